@@ -1,0 +1,90 @@
+//! The command line: one file per command, each only wiring stages together.
+
+mod check;
+mod diff;
+mod github;
+mod manual;
+mod merge;
+mod render;
+mod track;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::io::terminal;
+
+/// A test or traced command failed, or a budget was broken.
+const FAILED: u8 = 1;
+/// The job could not be done.
+const UNABLE: u8 = 2;
+
+/// Shows where each Rust test allocates, and what a pull request changed
+#[derive(Parser)]
+#[command(name = "alloc-flame", version, max_term_width = 110)]
+#[command(after_help = "\
+Examples:
+  alloc-flame test                 Profile every test of the crate in this folder
+  alloc-flame test --base main     Show what this branch changed
+
+Exit status: 0 done; 1 a test or traced command failed, or a budget was broken; 2 the job could not be done.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Render(render::Args),
+    Diff(diff::Args),
+    Check(check::Args),
+    Merge(merge::Args),
+    Track(track::Args),
+    Github(github::Args),
+    Completions(manual::Completions),
+    Man(manual::Man),
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Render(args) => render::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Merge(args) => merge::run(args),
+        Command::Track(args) => track::run(args),
+        Command::Github(args) => github::run(args),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::man(args, Cli::command()),
+    }
+}
+
+/// `cargo alloc-flame ARGS` means `alloc-flame test ARGS`, unless `ARGS` names a command.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    if arguments.get(1).is_some_and(|first| first == "alloc-flame") {
+        let is_top_level = |word: &OsString| {
+            Cli::command().find_subcommand(word).is_some()
+                || ["help", "--version", "-V"].iter().any(|w| word == w)
+        };
+        if arguments.get(2).is_some_and(is_top_level) {
+            arguments.remove(1);
+        } else {
+            arguments[1] = "test".into();
+        }
+    }
+    arguments
+}
+
+pub fn main() -> ExitCode {
+    run(Cli::parse_from(arguments()).command).unwrap_or_else(|error| {
+        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+        if causes.any(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe) {
+            // The reader has what it wanted, as with `| head`.
+            return ExitCode::SUCCESS;
+        }
+        terminal::error(format_args!("{error:#}"));
+        ExitCode::from(UNABLE)
+    })
+}

@@ -1,0 +1,73 @@
+//! `alloc-flame render`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use crate::io::{input, output, terminal};
+use crate::profile::{self, Metric};
+use crate::render::{self, Format, Request};
+use crate::text::counted;
+use crate::view::{self, Detail};
+
+/// Turn a profile into a flamegraph, a report or an export
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  alloc-flame render target/alloc-flame/profile.json --format text
+  alloc-flame render profile.json --test tests::parse --metric bytes -o parse.svg
+  alloc-flame collect | alloc-flame render --out-dir graphs")]
+pub struct Args {
+    /// The profile to read, or - for stdin [default: stdin]
+    profile: Option<PathBuf>,
+    /// Show only this test
+    #[arg(long, value_name = "NAME")]
+    test: Option<String>,
+    /// What widths and ranks stand for
+    #[arg(long, value_enum, default_value_t, value_name = "M")]
+    metric: Metric,
+    /// The output format [default: by the extension of -o, else svg]
+    #[arg(long, value_enum, value_name = "F")]
+    format: Option<Format>,
+    /// Show every frame: the harness, std's internals and the allocator
+    #[arg(long)]
+    full: bool,
+    /// Where to write the result [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write one file per test into this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "output")]
+    out_dir: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    ensure!(
+        args.profile.is_some() || input::stdin_is_redirected(),
+        "no profile given; name one, such as target/alloc-flame/profile.json, or pipe in `alloc-flame collect`"
+    );
+    let profile = profile::load(&args.profile.unwrap_or_else(|| "-".into()))?;
+    let by_extension = || Format::from_extension(args.output.as_ref()?.extension()?.to_str()?);
+    let format = args.format.or_else(by_extension).unwrap_or(Format::Svg);
+
+    let mut request =
+        Request::new(&profile, args.metric, if args.full { Detail::Full } else { Detail::Trimmed });
+    if let Some(name) = &args.test {
+        request.tests = vec![request.tests.swap_remove(view::select(&profile, name)?)];
+    }
+    if format != Format::Json {
+        request.check_metric()?;
+    }
+    // These formats have no place for a caveat.
+    if matches!(format, Format::Folded | Format::Pprof) && profile.recording.quality.complete == Some(false) {
+        terminal::warn(view::profile_caveats(&profile).join("; "));
+    }
+
+    if let Some(folder) = args.out_dir {
+        let files = render::write_per_test(request, format, &folder)?;
+        terminal::say(format_args!("wrote {} to {}", counted(files.len() as u64, "file"), folder.display()));
+    } else {
+        output::emit(args.output.as_deref(), &render::render(&request, format)?)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

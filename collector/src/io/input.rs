@@ -1,0 +1,57 @@
+//! Opening input as people save it: gzipped or not, with a byte order mark or none.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use flate2::read::MultiGzDecoder;
+
+const BUFFER_BYTES: usize = 256 << 10;
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// How messages refer to `path`.
+pub fn name(path: &Path) -> String {
+    if is_stdin(path) { "on stdin".to_owned() } else { path.display().to_string() }
+}
+
+/// Whether stdin is a pipe, socket or file, as opposed to a terminal or `/dev/null`.
+pub fn stdin_is_redirected() -> bool {
+    let stdin = io::stdin();
+    let metadata = stdin.as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
+    !stdin.is_terminal() && metadata.is_ok_and(|metadata| !metadata.file_type().is_char_device())
+}
+
+/// Opens a file, or stdin for `-`, and takes off gzip and a UTF-8 byte order mark.
+pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
+    let raw: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let (mut start, mut rest) = split_start(raw, 3)?;
+    if start.starts_with(&[0x1f, 0x8b]) {
+        (start, rest) = split_start(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest))), 3)?;
+    }
+    match start[..] {
+        [0xef, 0xbb, 0xbf] => start.clear(),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            bail!("it is UTF-16 text; convert it with `iconv -f UTF-16 -t UTF-8`")
+        }
+        _ => {}
+    }
+    Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(rest))))
+}
+
+/// The first `count` bytes, or all if there are fewer, and a reader that still yields them.
+pub fn peek(reader: Box<dyn BufRead>, count: u64) -> io::Result<(Vec<u8>, Box<dyn BufRead>)> {
+    let (start, rest) = split_start(reader, count)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(rest))))
+}
+
+fn split_start<R: Read + ?Sized>(mut reader: Box<R>, count: u64) -> io::Result<(Vec<u8>, Box<R>)> {
+    let mut start = Vec::new();
+    (&mut reader).take(count).read_to_end(&mut start)?;
+    Ok((start, reader))
+}

@@ -1,0 +1,77 @@
+//! Writing results so that a failure never harms what was there before.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+/// Writes to `path`, or to stdout when there is none or it is `-`.
+pub fn emit(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
+    match path.filter(|&path| path != Path::new("-")) {
+        Some(path) => write_file(path, bytes),
+        None => {
+            let mut stdout = io::stdout().lock();
+            stdout.write_all(bytes).and_then(|()| stdout.flush()).context("cannot write to stdout")
+        }
+    }
+}
+
+/// Replaces `path` in one step, through a temporary file beside it.
+pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace(path, bytes).map_err(|error| explain(error, path))
+}
+
+pub fn create_dir(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).map_err(|error| explain(error, path))
+}
+
+/// Fails now if `path` could not be written later, so that a long recording is not wasted.
+pub fn check_writable(path: &Path) -> Result<()> {
+    if path == Path::new("-") || is_special(path) {
+        return Ok(());
+    }
+    tempfile::tempfile_in(folder_of(path)).map(drop).map_err(|error| explain(error, path))
+}
+
+/// A device or a named pipe is written to, never replaced.
+fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if is_special(path) {
+        return fs::write(path, bytes);
+    }
+    // A link stays a link: its target is what gets replaced.
+    let target = if path.is_symlink() { fs::canonicalize(path).ok() } else { None };
+    let path = target.as_deref().unwrap_or(path);
+    let mut file = tempfile::Builder::new()
+        .prefix(".alloc-flame-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder_of(path))?;
+    file.as_file_mut().write_all(bytes)?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+fn explain(error: io::Error, path: &Path) -> anyhow::Error {
+    use io::ErrorKind::{NotFound, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    let path = path.display();
+    match error.kind() {
+        StorageFull | QuotaExceeded => {
+            anyhow::anyhow!("cannot write {path}: no space left on the disk; free some or write elsewhere")
+        }
+        PermissionDenied | ReadOnlyFilesystem => anyhow::anyhow!(
+            "cannot write {path}: permission denied or read-only folder; make it writable or write elsewhere"
+        ),
+        NotFound => {
+            anyhow::anyhow!("cannot write {path}: its folder does not exist; create it first")
+        }
+        _ => anyhow::Error::new(error).context(format!("cannot write {path}")),
+    }
+}

@@ -1,0 +1,28 @@
+//! Messages for people. They all go to stderr, and a closed stderr is no error.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use crate::text::printable_lines;
+
+pub fn say(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable_lines(&message.to_string()));
+}
+
+pub fn warn(message: impl Display) {
+    labelled("warning", 33, message);
+}
+
+pub fn error(message: impl Display) {
+    labelled("error", 31, message);
+}
+
+fn labelled(label: &str, ansi_colour: u8, message: impl Display) {
+    let message = printable_lines(&message.to_string());
+    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let _ = if io::stderr().is_terminal() && !plain {
+        writeln!(io::stderr(), "\x1b[1;{ansi_colour}m{label}\x1b[0m: {message}")
+    } else {
+        writeln!(io::stderr(), "{label}: {message}")
+    };
+}

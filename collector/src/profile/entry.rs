@@ -1,0 +1,200 @@
+//! One test's entry in a profile.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Metric, Site};
+
+/// What tells one test from every other. A part that the source cannot know is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TestKey {
+    pub package: Option<String>,
+    /// The cargo target's kind: `lib`, `bin`, `test`, `bench` or `example`.
+    pub kind: Option<String>,
+    /// The cargo target, without hash.
+    pub binary: Option<String>,
+    /// What libtest prints.
+    pub name: String,
+}
+
+impl TestKey {
+    /// The name of the entry for events that no evidence ties to a test.
+    pub const UNATTRIBUTED: &str = "(unattributed)";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Passed,
+    Failed,
+    Crashed,
+    TimedOut,
+    Ignored,
+}
+
+impl Status {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Crashed | Self::TimedOut)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Crashed => "crashed",
+            Self::TimedOut => "timed out",
+            Self::Ignored => "ignored",
+        }
+    }
+}
+
+/// Where allocations were intercepted. The hooks see slightly different calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hook {
+    /// `LockedAllocator`: Rust's global allocator.
+    Allocator,
+    /// The preloaded shim: `malloc` and its relatives.
+    Malloc,
+}
+
+/// Which figures the source could know. The default is none of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// The test ran and its allocator was visible.
+    pub calls: bool,
+    /// Events carried pointers and sizes.
+    pub sizes: bool,
+    /// Frees were recorded.
+    pub frees: bool,
+}
+
+impl Coverage {
+    pub const FULL: Self = Self { calls: true, sizes: true, frees: true };
+}
+
+/// How far the figures can be trusted. `None` means that a loss could not have been seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quality {
+    pub complete: Option<bool>,
+    pub lost_events: Option<u64>,
+    /// Events that arrived twice and were counted once.
+    pub duplicate_events: u64,
+    /// Events whose stack lacks its outer frames.
+    pub cut_stacks: u64,
+}
+
+impl Quality {
+    pub const EXACT: Self =
+        Self { complete: Some(true), lost_events: Some(0), duplicate_events: 0, cut_stacks: 0 };
+
+    /// The quality of two recordings taken together.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            complete: match (self.complete, other.complete) {
+                (Some(false), _) | (_, Some(false)) => Some(false),
+                (a, b) => a.and(b),
+            },
+            lost_events: match (self.lost_events, other.lost_events) {
+                (Some(a), Some(b)) => Some(a.saturating_add(b)),
+                (a, b) => a.or(b).filter(|&lost| lost > 0),
+            },
+            duplicate_events: self.duplicate_events.saturating_add(other.duplicate_events),
+            cut_stacks: self.cut_stacks.saturating_add(other.cut_stacks),
+        }
+    }
+}
+
+/// Live bytes over a test's life. The clock is the test's own count of allocator operations, so
+/// that two runs and two sources draw the same line.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timeline {
+    /// Operations per point.
+    pub step: u64,
+    /// The highest live total within each step.
+    pub live_bytes: Vec<u64>,
+    /// The operation, counted from 1, at which the peak was first reached.
+    pub peak_at: u64,
+    pub operations: u64,
+}
+
+/// A test's sums, under the names that `render --format json` gives them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub allocations: Option<u64>,
+    pub reallocations: Option<u64>,
+    pub deallocations: Option<u64>,
+    pub bytes: Option<u64>,
+    pub peak_bytes: Option<u64>,
+    pub leaked_bytes: Option<u64>,
+    pub temporary: Option<u64>,
+}
+
+impl Totals {
+    pub fn get(&self, metric: Metric) -> Option<u64> {
+        match metric {
+            Metric::Calls => Some(self.allocations?.saturating_add(self.reallocations?)),
+            Metric::Bytes => self.bytes,
+            Metric::Reallocs => self.reallocations,
+            Metric::Frees => self.deallocations,
+            Metric::Peak => self.peak_bytes,
+            Metric::Leaked => self.leaked_bytes,
+            Metric::Temporary => self.temporary,
+        }
+    }
+}
+
+/// The totals of every run of a test that ran more than once. The sites are the first run's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Runs(pub Vec<Totals>);
+
+impl Runs {
+    /// The lowest and highest value over the runs.
+    pub fn range(&self, metric: Metric) -> Option<(u64, u64)> {
+        let values = || self.0.iter().filter_map(|run| run.get(metric));
+        values().min().zip(values().max())
+    }
+
+    /// Whether the test gave different numbers from one run to the next.
+    pub fn vary(&self) -> bool {
+        self.0.windows(2).any(|pair| pair[0] != pair[1])
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Test {
+    #[serde(flatten)]
+    pub key: TestKey,
+    pub status: Option<Status>,
+    pub hook: Option<Hook>,
+    pub coverage: Coverage,
+    pub quality: Quality,
+    /// Things that a reader of this test's figures should know, as sentences.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs: Option<Runs>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Timeline>,
+    pub sites: Vec<Site>,
+}
+
+impl Test {
+    /// The test's total, or `None` where the source could not know it.
+    pub fn value(&self, metric: Metric) -> Option<u64> {
+        let sum = || self.sites.iter().map(|site| metric.of(site)).fold(0, u64::saturating_add);
+        metric.is_known(self.coverage).then(sum)
+    }
+
+    pub fn totals(&self) -> Totals {
+        let reallocations = self.value(Metric::Reallocs);
+        Totals {
+            allocations: self.value(Metric::Calls).zip(reallocations).map(|(all, re)| all - re),
+            reallocations,
+            deallocations: self.value(Metric::Frees),
+            bytes: self.value(Metric::Bytes),
+            peak_bytes: self.value(Metric::Peak),
+            leaked_bytes: self.value(Metric::Leaked),
+            temporary: self.value(Metric::Temporary),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The profile: where `collect` ends and `render`, `diff` and `check` start.
+//!
+//! It is symbolized and self-contained. `docs/profile-format.md` describes the stored form.
+
+mod entry;
+mod file;
+mod merge;
+mod metric;
+mod order;
+mod recording;
+#[cfg(test)]
+pub mod sample;
+mod site;
+mod stacks;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use entry::{Coverage, Hook, Quality, Runs, Status, Test, TestKey, Timeline, Totals};
+pub use file::{from_bytes, load, to_bytes};
+pub use merge::merge;
+pub use metric::Metric;
+pub use recording::{Build, Partition, Recording, Source};
+pub use site::{Growth, LIFETIME_BUCKETS, Site};
+pub use stacks::{Frame, FrameId, Origin, StackId, Stacks};
+
+/// Source text around the lines that allocate: file, then line number, then the line.
+pub type Excerpts = BTreeMap<Arc<str>, BTreeMap<u32, String>>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub recording: Recording,
+    pub stacks: Stacks,
+    /// Sorted by key, with no key twice, once [`Profile::sorted`] has run or a file was read.
+    pub tests: Vec<Test>,
+    pub excerpts: Excerpts,
+}

@@ -1,0 +1,70 @@
+//! How a profile came to be.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::Quality;
+
+/// Where the events came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    #[default]
+    Builtin,
+    /// `perf.data` or `perf script` text.
+    Perf,
+    Ebpf,
+    Bpftrace,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Builtin => "builtin",
+            Self::Perf => "perf",
+            Self::Ebpf => "ebpf",
+            Self::Bpftrace => "bpftrace",
+        }
+    }
+}
+
+/// How `alloc-flame test` built the tests.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    /// The first line of `rustc --version`.
+    pub toolchain: String,
+    pub target: String,
+    /// The cargo profile.
+    pub profile: String,
+    /// The feature flags as given to cargo, sorted.
+    pub features: Vec<String>,
+}
+
+/// The parts of a split suite that a profile holds, numbered from 1.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partition {
+    pub parts: BTreeSet<u32>,
+    pub of: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recording {
+    pub source: Source,
+    pub build: Option<Build>,
+    /// No filter or target selection left a test out. A partition may still have.
+    pub unfiltered: bool,
+    pub partition: Option<Partition>,
+    /// The probes or events that were seen.
+    pub probes: BTreeSet<String>,
+    /// Over the whole recording, losses that belong to no test included.
+    pub quality: Quality,
+    pub warnings: BTreeSet<String>,
+}
+
+impl Recording {
+    /// Whether the profile holds every test of its suite.
+    pub fn is_whole_suite(&self) -> bool {
+        self.unfiltered && self.partition.is_none()
+    }
+}

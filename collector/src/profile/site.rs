@@ -1,0 +1,87 @@
+//! What one test did at one stack.
+
+use serde::{Deserialize, Serialize};
+
+use super::StackId;
+
+/// Length of [`Site::lifetimes`].
+pub const LIFETIME_BUCKETS: usize = 8;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A test's figures at one stack. A figure that the test's [`Coverage`](super::Coverage) rules
+/// out is stored as 0 and must not be shown: read figures through [`Test::value`](super::Test::value).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Site {
+    pub stack: StackId,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allocations: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reallocations: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub frees: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub peak: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub leaked: u64,
+    /// How many blocks make up `leaked`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leaked_blocks: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub temporary: u64,
+    /// The smallest and largest size asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sizes: Option<(u64, u64)>,
+    /// Freed blocks by how many allocator operations their test made while they lived:
+    /// none, 1 to 9, 10 to 99, and so on; the last bucket has no upper end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lifetimes: [u64; LIFETIME_BUCKETS],
+    /// The longest run of growing reallocations that reached this stack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub growth: Option<Growth>,
+    /// Bytes that were still live when the innermost region around this stack ended, summed over
+    /// the region's repeats.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outlived: u64,
+    /// How often the test entered that region; 0 outside any region.
+    #[serde(skip_serializing_if = "is_default")]
+    pub region_repeats: u64,
+}
+
+/// One block that grew `steps` times, to `to_bytes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Growth {
+    pub steps: u32,
+    pub to_bytes: u64,
+}
+
+impl Site {
+    /// Adds the figures of another site of the same test.
+    pub fn absorb(&mut self, other: &Self) {
+        let sums = [
+            (&mut self.allocations, other.allocations),
+            (&mut self.reallocations, other.reallocations),
+            (&mut self.frees, other.frees),
+            (&mut self.bytes, other.bytes),
+            (&mut self.peak, other.peak),
+            (&mut self.leaked, other.leaked),
+            (&mut self.leaked_blocks, other.leaked_blocks),
+            (&mut self.temporary, other.temporary),
+            (&mut self.outlived, other.outlived),
+        ];
+        for (sum, more) in sums.into_iter().chain(self.lifetimes.iter_mut().zip(other.lifetimes)) {
+            *sum = sum.saturating_add(more);
+        }
+        self.sizes = match (self.sizes, other.sizes) {
+            (Some(a), Some(b)) => Some((a.0.min(b.0), a.1.max(b.1))),
+            (a, b) => a.or(b),
+        };
+        self.growth = self.growth.max(other.growth);
+        self.region_repeats = self.region_repeats.max(other.region_repeats);
+    }
+}

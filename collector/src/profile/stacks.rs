@@ -1,0 +1,134 @@
+//! Symbolized frames, and stacks as a tree of (caller, frame) pairs.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// Whose code a frame is. Views hide and fold frames by this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The project under test.
+    User,
+    /// Another crate, or a library other than the C runtime.
+    Dependency,
+    /// Rust's standard library.
+    Std,
+    /// The C runtime, the loader and the kernel.
+    System,
+    /// libtest.
+    Harness,
+    /// An allocator's entry point. Every frame further in is the allocator's too.
+    Allocator,
+    /// A measuring helper that calls back into the user's code, such as `memory_measured`.
+    Helper,
+    /// Not a function: the name given to `probe_alloc::region`.
+    Region,
+    /// Not a function: a remark such as "(stack cut)".
+    Marker,
+}
+
+impl Origin {
+    /// Whether a change can be blamed on a frame of this origin.
+    pub fn is_blamable(self) -> bool {
+        matches!(self, Self::User | Self::Dependency)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Frame {
+    /// Demangled, without hashes.
+    pub function: Arc<str>,
+    /// Relative to the workspace root for the user's code, `crate-1.2.3/src/..` for a registry
+    /// crate, `library/..` for std, and otherwise as the debug info has it.
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+    pub origin: Origin,
+    /// Whether the function was inlined into the frame before it.
+    pub inlined: bool,
+}
+
+impl Frame {
+    /// A frame with no place in the source.
+    pub fn named(function: &str, origin: Origin) -> Self {
+        Self { function: function.into(), file: None, line: None, origin, inlined: false }
+    }
+
+    /// `file:line`, or as much of it as is known.
+    pub fn location(&self) -> Option<String> {
+        let file = self.file.as_deref()?;
+        Some(self.line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}")))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FrameId(pub(super) u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StackId(pub(super) u32);
+
+impl StackId {
+    /// The stack with no frames.
+    pub const EMPTY: Self = Self(0);
+}
+
+/// Interned frames and stacks. A caller's id is always lower than its callee's.
+#[derive(Clone, Debug, Default)]
+pub struct Stacks {
+    pub(super) frames: Vec<Frame>,
+    /// Entry `n` is stack `n + 1`.
+    pub(super) nodes: Vec<(StackId, FrameId)>,
+    frame_ids: FxHashMap<Frame, FrameId>,
+    node_ids: FxHashMap<(StackId, FrameId), StackId>,
+}
+
+impl Stacks {
+    pub fn intern(&mut self, frame: &Frame) -> FrameId {
+        if let Some(&id) = self.frame_ids.get(frame) {
+            return id;
+        }
+        let id = FrameId(self.frames.len() as u32);
+        self.frames.push(frame.clone());
+        self.frame_ids.insert(frame.clone(), id);
+        id
+    }
+
+    /// The stack `caller` with `frame` as its new innermost frame.
+    pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
+        *self.node_ids.entry((caller, frame)).or_insert_with(|| {
+            self.nodes.push((caller, frame));
+            StackId(self.nodes.len() as u32)
+        })
+    }
+
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize]
+    }
+
+    /// The caller's stack and the innermost frame, or `None` for the empty stack.
+    pub fn split(&self, stack: StackId) -> Option<(StackId, FrameId)> {
+        stack.0.checked_sub(1).map(|index| self.nodes[index as usize])
+    }
+
+    /// A stack's frames, outermost first.
+    pub fn frame_ids(&self, mut stack: StackId) -> Vec<FrameId> {
+        let mut ids = Vec::new();
+        while let Some((caller, frame)) = self.split(stack) {
+            ids.push(frame);
+            stack = caller;
+        }
+        ids.reverse();
+        ids
+    }
+
+    /// Copies in every stack of `other`, and returns what their ids have become.
+    pub(super) fn import(&mut self, other: &Self) -> impl Fn(StackId) -> StackId + use<> {
+        let frames: Vec<_> = other.frames.iter().map(|frame| self.intern(frame)).collect();
+        let mut ids = vec![StackId::EMPTY];
+        for &(caller, frame) in &other.nodes {
+            ids.push(self.push(ids[caller.0 as usize], frames[frame.0 as usize]));
+        }
+        move |stack| ids[stack.0 as usize]
+    }
+}

@@ -1,0 +1,1 @@
+//! Whole-process memory.

@@ -1,0 +1,57 @@
+//! Names for tests that are as short as they can be while still telling them apart.
+
+use anyhow::{Result, bail};
+use rustc_hash::FxHashMap;
+
+use crate::profile::{Profile, TestKey};
+
+/// `name [package/kind/binary]`, with the parts that are known.
+pub fn qualified_label(key: &TestKey) -> String {
+    let parts: Vec<&str> =
+        [&key.package, &key.kind, &key.binary].into_iter().flatten().map(String::as_str).collect();
+    if parts.is_empty() { key.name.clone() } else { format!("{} [{}]", key.name, parts.join("/")) }
+}
+
+/// One label per key, in order: the test's name, qualified where two tests share it.
+pub fn labels<'a>(keys: impl IntoIterator<Item = &'a TestKey, IntoIter: Clone>) -> Vec<String> {
+    let keys = keys.into_iter();
+    let mut uses: FxHashMap<&str, usize> = FxHashMap::default();
+    for key in keys.clone() {
+        *uses.entry(&key.name).or_default() += 1;
+    }
+    keys.map(|key| if uses[key.name.as_str()] > 1 { qualified_label(key) } else { key.name.clone() })
+        .collect()
+}
+
+/// The index of the one test that `wanted` names: by its name, its qualified label,
+/// `binary::name`, or the end of its path.
+pub fn select(profile: &Profile, wanted: &str) -> Result<usize> {
+    let matching = |is_match: &dyn Fn(&TestKey) -> bool| -> Vec<usize> {
+        (0..profile.tests.len()).filter(|&index| is_match(&profile.tests[index].key)).collect()
+    };
+    let list = |indexes: &[usize]| -> String {
+        indexes
+            .iter()
+            .take(10)
+            .map(|&index| format!("\n  {}", qualified_label(&profile.tests[index].key)))
+            .collect()
+    };
+    let suffix = format!("::{wanted}");
+    let rules: [&dyn Fn(&TestKey) -> bool; 3] = [
+        &|key| key.name == wanted || qualified_label(key) == wanted,
+        &|key| key.binary.as_ref().is_some_and(|binary| format!("{binary}::{}", key.name) == wanted),
+        &|key| key.name.ends_with(&suffix),
+    ];
+    for rule in rules {
+        match matching(rule)[..] {
+            [] => {}
+            [index] => return Ok(index),
+            ref several => bail!("several tests are named `{wanted}`; give --test one of:{}", list(several)),
+        }
+    }
+    let mut near = matching(&|key| key.name.contains(wanted));
+    if near.is_empty() {
+        near = matching(&|_| true);
+    }
+    bail!("the profile has no test `{wanted}`; `--format text` lists all, among them:{}", list(&near))
+}

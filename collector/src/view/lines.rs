@@ -1,0 +1,60 @@
+//! The source line that answers for a stack, and a test's figures by such line.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::View;
+use crate::profile::{FrameId, Metric, Origin, Site, Test};
+
+/// The position, among trimmed frames, of the innermost user or dependency frame.
+pub fn blame(view: &View, frames: &[FrameId]) -> Option<usize> {
+    frames.iter().rposition(|&id| view.frame(id).origin.is_blamable())
+}
+
+/// Like [`blame`], but a frame of the user's own code wins over a dependency's.
+pub fn blame_user(view: &View, frames: &[FrameId]) -> Option<usize> {
+    frames.iter().rposition(|&id| view.frame(id).origin == Origin::User).or_else(|| blame(view, frames))
+}
+
+/// Everything that a test allocated through one call on one line.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub function: Arc<str>,
+    /// `file:line`.
+    pub location: Option<String>,
+    /// The function that this line calls on the way to the allocator.
+    pub call: Option<Arc<str>>,
+    /// The innermost region around it.
+    pub region: Option<Arc<str>>,
+    /// The sum over its stacks.
+    pub figures: Site,
+}
+
+/// A test's lines in the user's code, heaviest first by `metric`.
+pub fn lines(view: &View, test: &Test, metric: Metric) -> Vec<Line> {
+    let mut sums: BTreeMap<_, Site> = BTreeMap::new();
+    for site in &test.sites {
+        let frames = view.frame_ids(site.stack);
+        let at = blame_user(view, &frames).or(frames.len().checked_sub(1));
+        let frame = at.map(|at| view.frame(frames[at]));
+        let key = (
+            at.map_or_else(|| "(no stack)".into(), |at| view.name(frames[at])),
+            frame.and_then(|frame| frame.location()),
+            at.and_then(|at| frames.get(at + 1)).map(|&id| view.name(id)),
+            frames.iter().rfind(|&&id| view.frame(id).origin == Origin::Region).map(|&id| view.name(id)),
+        );
+        sums.entry(key).or_default().absorb(site);
+    }
+    let mut lines: Vec<Line> = sums
+        .into_iter()
+        .map(|((function, location, call, region), figures)| Line {
+            function,
+            location,
+            call,
+            region,
+            figures,
+        })
+        .collect();
+    lines.sort_by_key(|line| std::cmp::Reverse(metric.of(&line.figures)));
+    lines
+}
