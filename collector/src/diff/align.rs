@@ -1,0 +1,119 @@
+//! Which line of a function in the base is which line in the head. Line numbers prove nothing, as
+//! code moves, so the best evidence is used first and numbers last.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use super::Edits;
+use super::identity::{Identities, Side};
+use crate::profile::{Frame, FrameId, Site};
+
+/// A site with its trimmed frames, and the position among them of the one that answers for it.
+#[derive(Clone, Copy)]
+pub struct Charge<'a> {
+    pub site: &'a Site,
+    pub frames: &'a [FrameId],
+    pub at: Option<usize>,
+}
+
+/// Everything that is charged to one line on one side.
+pub struct Line<'a> {
+    pub frame: Option<&'a Frame>,
+    pub figures: Site,
+    pub charges: Vec<Charge<'a>>,
+    text: Option<String>,
+}
+
+impl<'a> Line<'a> {
+    pub fn location(&self) -> Option<(&'a str, u32)> {
+        location(self.frame?)
+    }
+
+    /// What a line keeps when it is only moved.
+    pub fn fingerprint(&self) -> [u64; 3] {
+        [self.figures.allocations, self.figures.reallocations, self.figures.bytes]
+    }
+}
+
+pub fn location(frame: &Frame) -> Option<(&str, u32)> {
+    frame.file.as_deref().zip(frame.line)
+}
+
+/// A line in the base and in the head. At least one is there.
+pub type Pair<'a> = [Option<Line<'a>>; 2];
+
+fn lines<'a>(charges: Vec<Charge<'a>>, side: &Side<'a>) -> Vec<Line<'a>> {
+    let mut lines = BTreeMap::new();
+    for charge in charges {
+        let frame = charge.at.map(|at| side.view.frame(charge.frames[at]));
+        let place = frame.and_then(location);
+        let line = lines.entry(place).or_insert_with(|| {
+            let text = place.and_then(|(file, line)| side.view.profile.excerpts.get(file)?.get(&line));
+            let text = text.map(|text| text.split_whitespace().collect());
+            Line { frame, figures: Site::default(), charges: Vec::new(), text }
+        });
+        line.figures.absorb(charge.site);
+        line.charges.push(charge);
+    }
+    lines.into_values().collect()
+}
+
+/// Takes out of `rest` the lines that have equal keys, in order, and returns them in pairs.
+pub fn take_equal<'a, K: Hash + Eq>(
+    rest: &mut [Vec<Line<'a>>; 2],
+    old_key: impl Fn(&Line<'a>) -> Option<K>,
+    new_key: impl Fn(&Line<'a>) -> Option<K>,
+) -> Vec<Pair<'a>> {
+    let [old, new] = std::mem::take(rest);
+    let mut waiting: FxHashMap<K, VecDeque<usize>> = FxHashMap::default();
+    for (index, key) in old.iter().enumerate().filter_map(|(index, line)| Some((index, old_key(line)?))) {
+        waiting.entry(key).or_default().push_back(index);
+    }
+    let mut old: Vec<_> = old.into_iter().map(Some).collect();
+    let mut pairs = Vec::new();
+    for line in new {
+        match new_key(&line).and_then(|key| waiting.get_mut(&key)?.pop_front()) {
+            Some(index) => pairs.push([old[index].take(), Some(line)]),
+            None => rest[1].push(line),
+        }
+    }
+    rest[0] = old.into_iter().flatten().collect();
+    pairs
+}
+
+/// Lines that have no partner, each as a pair of its own.
+pub fn singles(rest: [Vec<Line<'_>>; 2]) -> impl Iterator<Item = Pair<'_>> {
+    let [old, new] = rest;
+    old.into_iter().map(|line| [Some(line), None]).chain(new.into_iter().map(|line| [None, Some(line)]))
+}
+
+/// Groups each side's charges by function and by the call it makes, and pairs each group's lines.
+pub fn pairs<'a>(charges: [Vec<Charge<'a>>; 2], sides: &Identities<'a>, edits: &'a Edits) -> Vec<Pair<'a>> {
+    let mut groups: BTreeMap<_, [Vec<Charge>; 2]> = BTreeMap::new();
+    for (index, (charges, side)) in charges.into_iter().zip([&sides.base, &sides.head]).enumerate() {
+        for charge in charges {
+            let function = |offset| Some(side.identity(*charge.frames.get(charge.at? + offset)?).function);
+            groups.entry((function(0), function(1))).or_default()[index].push(charge);
+        }
+    }
+    let mut pairs = Vec::new();
+    for [old, new] in groups.into_values() {
+        let mut rest = [lines(old, &sides.base), lines(new, &sides.head)];
+        let followed = |line: &Line<'a>| line.location().and_then(|(file, line)| edits.follow(file, line));
+        let text = |line: &Line| line.text.clone();
+        let figures = |line: &Line| Some(line.fingerprint());
+        let text_and_figures = |line: &Line| text(line).zip(figures(line));
+        let place_and_figures = |line: &Line<'a>| line.location().zip(figures(line));
+        pairs.extend(take_equal(&mut rest, followed, Line::location));
+        pairs.extend(take_equal(&mut rest, text_and_figures, text_and_figures));
+        pairs.extend(take_equal(&mut rest, text, text));
+        pairs.extend(take_equal(&mut rest, place_and_figures, place_and_figures));
+        pairs.extend(take_equal(&mut rest, figures, figures));
+        // A line that git can follow and that found no partner has stopped allocating.
+        pairs.extend(take_equal(&mut rest, |line| followed(line).is_none().then_some(()), |_| Some(())));
+        pairs.extend(singles(rest));
+    }
+    pairs
+}

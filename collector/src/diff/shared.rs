@@ -1,0 +1,44 @@
+//! One cause that hits many tests, told once.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{Cause, Delta, TestDiff};
+use crate::profile::Metric;
+
+pub struct SharedCause<'a> {
+    /// As it shows in the test that it hit hardest.
+    pub cause: &'a Cause,
+    /// The sum over the tests; for the peak, which does not add up, the largest.
+    pub total: Delta,
+    /// Hardest hit first.
+    pub tests: Vec<(&'a TestDiff<'a>, &'a Cause)>,
+}
+
+pub fn gather<'a>(tests: &'a [TestDiff<'a>]) -> Vec<SharedCause<'a>> {
+    let mut hits: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for test in tests {
+        for cause in &test.causes {
+            let place = &cause.place;
+            // The instances of a generic function differ in name, and share their line.
+            let function = place.line.is_none().then_some(&place.function);
+            // Gains and losses stay apart, or they would hide each other.
+            let key =
+                (&place.file, place.line, function, place.in_base, &cause.call, cause.delta.is_growth());
+            hits.entry(key).or_default().push((test, cause));
+        }
+    }
+    let share = |mut tests: Vec<(&'a TestDiff<'a>, &'a Cause)>| {
+        tests.sort_by_key(|(_, cause)| Reverse(cause.delta.size()));
+        let total = Delta::from_fn(|metric| {
+            let parts = tests.iter().filter_map(|(_, cause)| cause.delta.get(metric));
+            if metric == Metric::Peak { parts.max_by_key(|by| by.abs()) } else { parts.reduce(|a, b| a + b) }
+        });
+        SharedCause { cause: tests[0].1, total, tests }
+    };
+    let mut causes: Vec<_> = hits.into_values().map(share).collect();
+    causes.sort_by_cached_key(|shared| {
+        Reverse((shared.tests.iter().any(|(_, cause)| cause.is_touched()), shared.total.size()))
+    });
+    causes
+}

@@ -1,0 +1,69 @@
+//! Telling a change from a test's own variation. `docs/budgets.md` states the rule for users.
+
+use crate::profile::{Metric, Test};
+
+/// With this many runs a side, ranges that lie apart need no margin. If nothing changed, every
+/// order of the 24 values is as likely as any other, whatever their distribution, and only one
+/// order in C(24, 12) = 2,704,156 puts all of the head's on top.
+pub const CONCLUSIVE_RUNS: usize = 12;
+/// Below this many runs a side, a range says little about the true spread.
+const FEW_RUNS: usize = 5;
+const FEW_RUNS_FACTOR: f64 = 4.0;
+
+/// The values of one metric over a test's runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub low: u64,
+    pub high: u64,
+    pub runs: usize,
+}
+
+impl Range {
+    /// `None` where the source could not know the metric.
+    pub fn of(test: &Test, metric: Metric) -> Option<Self> {
+        let value = test.value(metric)?;
+        let runs = test.runs.as_ref();
+        let (low, high) = runs.and_then(|runs| runs.range(metric)).unwrap_or((value, value));
+        Some(Self { low: low.min(value), high: high.max(value), runs: runs.map_or(1, |runs| runs.0.len()) })
+    }
+
+    pub fn width(self) -> u64 {
+        self.high - self.low
+    }
+
+    fn relative_width(self) -> f64 {
+        self.width() as f64 / self.high.max(1) as f64
+    }
+}
+
+/// One metric of one test, before and after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shift {
+    pub base: Range,
+    pub head: Range,
+}
+
+impl Shift {
+    pub fn varies(self) -> bool {
+        self.base.width() > 0 || self.head.width() > 0
+    }
+
+    /// The signed distance between the two ranges, and 0 if they overlap.
+    pub fn gap(self) -> i128 {
+        i128::from(self.head.low.saturating_sub(self.base.high))
+            - i128::from(self.base.low.saturating_sub(self.head.high))
+    }
+
+    /// The gap if the test's own spread cannot explain it, else 0.
+    pub fn certain(self) -> i128 {
+        let factor = match self.base.runs.min(self.head.runs) {
+            CONCLUSIVE_RUNS.. => 0.0,
+            FEW_RUNS.. => 1.0,
+            _ => FEW_RUNS_FACTOR,
+        };
+        // Relative, since a change that multiplies the work multiplies its spread too.
+        let spread = self.base.relative_width() + self.head.relative_width();
+        let margin = factor * spread * self.base.high.min(self.head.high) as f64;
+        Some(self.gap()).filter(|gap| gap.abs() as f64 > margin).unwrap_or(0)
+    }
+}
