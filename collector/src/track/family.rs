@@ -1,0 +1,217 @@
+//! The command's process and its descendants, with the high-water marks of each.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use super::procfs::{self, Memory, Pid, Status};
+use super::report::ProcessPeak;
+
+/// How many processes are listed by name.
+const LISTED: usize = 100;
+
+#[derive(Default)]
+struct Process {
+    name: String,
+    /// Those that have not begun to exit. Any of them can tell the process's memory.
+    threads: BTreeSet<Pid>,
+    /// False while the memory is, or may be, another's: ours, or a parent's during `vfork`.
+    owns_memory: bool,
+    /// How many times it has called `exec`.
+    programs: u32,
+    peak: Option<Memory>,
+    /// Whether the latest reading was taken as a thread exited.
+    read_at_exit: bool,
+}
+
+impl Process {
+    fn note(&mut self, task: Pid, status: Status, at_exit: bool) {
+        if self.owns_memory {
+            self.peak = Some(self.peak.unwrap_or_default().highest(status.peak));
+            self.read_at_exit = at_exit;
+        }
+        if task == status.process {
+            self.name = status.name;
+        }
+    }
+
+    fn listing(&self, pid: Pid) -> Option<ProcessPeak> {
+        self.peak.map(|peak| ProcessPeak {
+            pid,
+            name: self.name.clone(),
+            peak_resident_bytes: peak.resident_bytes,
+            peak_virtual_bytes: peak.virtual_bytes,
+        })
+    }
+}
+
+/// What is known once the command has ended.
+pub struct Census {
+    pub root: Pid,
+    /// The command's own process.
+    pub own_peak: Option<Memory>,
+    pub read_at_exit: bool,
+    pub was_replaced: bool,
+    /// The highest marks of any one descendant.
+    pub descendant_peak: Memory,
+    pub descendants: u64,
+    /// The processes with the highest resident peaks.
+    pub heaviest: Vec<ProcessPeak>,
+}
+
+pub struct Family {
+    root: Pid,
+    /// The root stays here to the end; a descendant leaves with its last thread.
+    processes: BTreeMap<Pid, Process>,
+    process_of: FxHashMap<Pid, Pid>,
+    heaviest: Vec<ProcessPeak>,
+    descendant_peak: Memory,
+    descendants: u64,
+}
+
+impl Family {
+    pub fn new(root: Pid) -> Self {
+        Self {
+            root,
+            processes: BTreeMap::from([(root, Process::default())]),
+            process_of: FxHashMap::default(),
+            heaviest: Vec::new(),
+            descendant_peak: Memory::default(),
+            descendants: 0,
+        }
+    }
+
+    /// The task's process. A new task may report before its parent does, so any report can be the first.
+    pub fn meet(&mut self, task: Pid) -> Option<Pid> {
+        if let Some(&pid) = self.process_of.get(&task) {
+            return Some(pid);
+        }
+        let pid = procfs::status(task)?.process;
+        self.descendants += u64::from(!self.processes.contains_key(&pid));
+        self.processes.entry(pid).or_default().threads.insert(task);
+        self.process_of.insert(task, pid);
+        Some(pid)
+    }
+
+    pub fn contains(&self, process: Pid) -> bool {
+        self.processes.contains_key(&process)
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = Pid> {
+        self.process_of.keys().copied()
+    }
+
+    pub fn living_descendants(&self) -> impl Iterator<Item = Pid> {
+        self.processes.keys().copied().filter(|&pid| pid != self.root)
+    }
+
+    fn process(&mut self, task: Pid) -> Option<&mut Process> {
+        let pid = self.meet(task)?;
+        self.processes.get_mut(&pid)
+    }
+
+    /// Starts to count the memory of the task's process.
+    pub fn adopt(&mut self, task: Pid) {
+        if let Some(process) = self.process(task) {
+            process.owns_memory = true;
+        }
+    }
+
+    /// Without ptrace: looks for new threads and children.
+    pub fn discover(&mut self) {
+        let mut unvisited: Vec<Pid> = self.processes.keys().copied().collect();
+        while let Some(pid) = unvisited.pop() {
+            for thread in procfs::threads(pid) {
+                self.adopt(thread);
+                unvisited.extend(procfs::children(thread).into_iter().filter(|&child| !self.contains(child)));
+            }
+        }
+    }
+
+    /// Notes an `exec`, and returns whether it was the process's first.
+    pub fn replaced(&mut self, pid: Pid) -> bool {
+        let is_root = pid == self.root;
+        let Some(process) = self.process(pid) else { return false };
+        process.programs = process.programs.saturating_add(1);
+        process.owns_memory = true;
+        let is_first = process.programs == 1;
+        if is_first && !is_root {
+            // Until now it was a copy of its parent.
+            process.peak = None;
+        }
+        // The calling thread has taken over the process's id, and the others are gone.
+        for thread in std::mem::replace(&mut process.threads, BTreeSet::from([pid])) {
+            if thread != pid {
+                self.process_of.remove(&thread);
+            }
+        }
+        is_first
+    }
+
+    /// Whether the task is all that is left of the command's own process.
+    pub fn is_last_of_root(&self, task: Pid) -> bool {
+        self.processes.get(&self.root).is_some_and(|root| root.threads.iter().eq([&task]))
+    }
+
+    pub fn was_read_at_exit(&self) -> bool {
+        self.processes.get(&self.root).is_some_and(|root| root.read_at_exit)
+    }
+
+    /// Takes the task's last reading.
+    pub fn exiting(&mut self, task: Pid) {
+        if let Some((process, status)) = self.process(task).zip(procfs::status(task)) {
+            process.note(task, status, true);
+        }
+        self.forget(task);
+    }
+
+    pub fn forget(&mut self, task: Pid) {
+        let Some(pid) = self.process_of.remove(&task) else { return };
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        process.threads.remove(&task);
+        if process.threads.is_empty() && pid != self.root {
+            self.retire(pid);
+        }
+    }
+
+    fn retire(&mut self, pid: Pid) {
+        let Some(process) = self.processes.remove(&pid) else { return };
+        if pid != self.root {
+            self.descendant_peak = self.descendant_peak.highest(process.peak.unwrap_or_default());
+        }
+        self.heaviest.extend(process.listing(pid));
+        self.heaviest.sort_by_key(|process| Reverse(process.peak_resident_bytes));
+        self.heaviest.truncate(LISTED);
+    }
+
+    /// Reads every process, and returns the memory of the root or the sum over all.
+    pub fn sample(&mut self, with_descendants: bool) -> Option<Memory> {
+        let (mut sum, mut gone) = (None::<Memory>, Vec::new());
+        for (&pid, process) in self.processes.iter_mut().filter(|(_, process)| process.owns_memory) {
+            let reading = process.threads.iter().find_map(|&thread| {
+                let status = procfs::status(thread).filter(|status| status.process == pid);
+                gone.extend(status.is_none().then_some(thread));
+                Some((thread, status?))
+            });
+            if let Some((thread, status)) = reading {
+                if with_descendants || pid == self.root {
+                    sum = Some(sum.unwrap_or_default().plus(status.now));
+                }
+                process.note(thread, status, false);
+            }
+        }
+        gone.into_iter().for_each(|thread| self.forget(thread));
+        sum
+    }
+
+    pub fn census(mut self) -> Census {
+        let root = &self.processes[&self.root];
+        let (own_peak, read_at_exit, was_replaced) = (root.peak, root.read_at_exit, root.programs > 1);
+        while let Some(&pid) = self.processes.keys().next() {
+            self.retire(pid);
+        }
+        let Self { root, descendant_peak, descendants, heaviest, .. } = self;
+        Census { root, own_peak, read_at_exit, was_replaced, descendant_peak, descendants, heaviest }
+    }
+}

@@ -1,0 +1,134 @@
+//! Waiting for tasks, and the ptrace requests that hold and release them. See ptrace(2).
+
+use std::io;
+use std::mem::zeroed;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use libc::{c_int, c_uint};
+
+use super::procfs::Pid;
+
+/// Why a task is reported. Under ptrace, all but `Ended` hold the task until it is resumed.
+#[derive(Clone, Copy)]
+pub enum Event {
+    Ended(ExitStatus),
+    /// It is about to exit, and still has its memory.
+    Exiting,
+    /// It has just become another program.
+    Replaced,
+    /// It made a thread or a process. A child of `vfork` borrows its parent's memory.
+    Spawned {
+        borrowed: bool,
+    },
+    /// It is about to receive this signal.
+    Signalled(c_int),
+    /// Job control stopped it.
+    Stopped,
+    /// It is new, or job control continued it.
+    Running,
+}
+
+pub struct Report {
+    pub event: Event,
+    /// `ru_maxrss`: the highest resident size of the process under any program it has run, of the
+    /// copy of its parent that it began as, and of the children that it has waited for.
+    pub most_resident_bytes: u64,
+}
+
+fn wait_flags(traced: bool) -> c_int {
+    libc::WNOHANG | libc::__WALL | if traced { 0 } else { libc::WSTOPPED | libc::WCONTINUED }
+}
+
+/// A task that has something to report. Fails when we have neither child nor tracee.
+pub fn pending(traced: bool) -> io::Result<Option<Pid>> {
+    // SAFETY: all zeros are a valid `siginfo_t`, which `waitid` fills in or leaves with a pid of 0.
+    unsafe {
+        let mut info: libc::siginfo_t = zeroed();
+        if libc::waitid(libc::P_ALL, 0, &mut info, wait_flags(traced) | libc::WEXITED | libc::WNOWAIT) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Some(info.si_pid()).filter(|&task| task != 0))
+    }
+}
+
+/// Takes the task's report. A task that has ended leaves `/proc` with it.
+pub fn take(task: Pid, traced: bool) -> Option<Report> {
+    let mut status = 0;
+    // SAFETY: all zeros are a valid `rusage`, and both pointers are to live locals.
+    let usage = unsafe {
+        let mut usage: libc::rusage = zeroed();
+        (libc::wait4(task, &mut status, wait_flags(traced), &mut usage) > 0).then_some(usage)?
+    };
+    let signal = libc::WSTOPSIG(status);
+    let event = match status >> 16 {
+        _ if libc::WIFCONTINUED(status) => Event::Running,
+        _ if !libc::WIFSTOPPED(status) => Event::Ended(ExitStatus::from_raw(status)),
+        _ if !traced => Event::Stopped,
+        0 => Event::Signalled(signal),
+        libc::PTRACE_EVENT_EXIT => Event::Exiting,
+        libc::PTRACE_EVENT_EXEC => Event::Replaced,
+        libc::PTRACE_EVENT_VFORK => Event::Spawned { borrowed: true },
+        libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_CLONE => Event::Spawned { borrowed: false },
+        _ if signal == libc::SIGTRAP => Event::Running,
+        _ => Event::Stopped,
+    };
+    Some(Report { event, most_resident_bytes: (usage.ru_maxrss as u64).saturating_mul(1024) })
+}
+
+/// A request whose argument is a number. It fails when the task was killed meanwhile, which the
+/// next wait tells.
+fn request(request: c_uint, task: Pid, argument: c_int) -> bool {
+    // SAFETY: none of the requests made here reads or writes our memory.
+    unsafe { libc::ptrace(request as _, task, 0_usize, argument as usize) == 0 }
+}
+
+/// Follows the process and all that it starts. The kernel kills them if we die first.
+pub fn seize(process: Pid) -> io::Result<()> {
+    let options = libc::PTRACE_O_TRACEEXIT
+        | libc::PTRACE_O_TRACEEXEC
+        | libc::PTRACE_O_TRACECLONE
+        | libc::PTRACE_O_TRACEFORK
+        | libc::PTRACE_O_TRACEVFORK
+        | libc::PTRACE_O_EXITKILL;
+    if request(libc::PTRACE_SEIZE as _, process, options) { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Lets the task do what it would have done without us.
+pub fn resume(task: Pid, event: Event) {
+    match event {
+        Event::Ended(_) => false,
+        // A main thread that has exited cannot be let go later, while other threads live on.
+        Event::Exiting => request(libc::PTRACE_DETACH as _, task, 0),
+        Event::Stopped => request(libc::PTRACE_LISTEN as _, task, 0),
+        Event::Signalled(signal) => request(libc::PTRACE_CONT as _, task, signal),
+        _ => request(libc::PTRACE_CONT as _, task, 0),
+    };
+}
+
+/// Makes a running task report, so that it can be detached.
+pub fn interrupt(task: Pid) {
+    request(libc::PTRACE_INTERRUPT as _, task, 0);
+}
+
+pub fn detach(task: Pid, event: Event) {
+    request(libc::PTRACE_DETACH as _, task, if let Event::Signalled(signal) = event { signal } else { 0 });
+}
+
+/// The new task, after [`Event::Spawned`].
+pub fn spawned(task: Pid) -> Option<Pid> {
+    let mut message: libc::c_ulong = 0;
+    // SAFETY: this request writes one `c_ulong`.
+    let result = unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, task, 0_usize, &raw mut message) };
+    (result == 0).then_some(message as Pid)
+}
+
+/// Who sent the signal, after [`Event::Signalled`].
+pub fn sender(task: Pid) -> Option<Pid> {
+    // SAFETY: this request writes one `siginfo_t`, which has a pid when its code is `SI_USER`.
+    unsafe {
+        let mut info: libc::siginfo_t = zeroed();
+        let result = libc::ptrace(libc::PTRACE_GETSIGINFO, task, 0_usize, &raw mut info);
+        (result == 0 && info.si_code == libc::SI_USER).then(|| info.si_pid())
+    }
+}

@@ -1,0 +1,249 @@
+//! The loop that runs beside the command: it samples, answers ptrace, and relays signals.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use libc::c_int;
+
+use super::family::Family;
+use super::launch::{self, Job};
+use super::peaks::{self, Findings, Usage};
+use super::procfs::{self, Pid};
+use super::ptrace::{self, Event};
+use super::report::Report;
+use super::series::Series;
+use super::signals::{self, Inbox, Signal};
+use crate::io::terminal;
+
+/// A signal that reaches both the command and us within this time was sent to the process group.
+const SAME_SIGNAL: Duration = Duration::from_millis(100);
+/// How long descendants get to handle Ctrl-Z before we stop too, and can no longer pass it on.
+const STOP_GRACE: Duration = Duration::from_millis(50);
+/// How long we wait to let go of a process that outlives the command.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
+/// The most reports that are answered between two looks at the clock and the signals.
+const BATCH: usize = 64;
+
+struct Supervisor<'a> {
+    job: &'a Job,
+    root: Pid,
+    traced: bool,
+    started: Instant,
+    family: Family,
+    series: Series,
+    usage: Usage,
+    is_childless: bool,
+    status: Option<ExitStatus>,
+    stopped_since: Option<Instant>,
+    /// Job control's request that we stop, which waits for the command to do so.
+    stop_request: Option<c_int>,
+    /// The latest signal that we passed on to end the command.
+    end_request: Option<c_int>,
+    /// The latest signal that a process sent straight to the command.
+    delivered: Option<(Signal, Instant)>,
+}
+
+/// Runs the command to its end.
+pub fn run(job: &Job) -> Result<Report> {
+    let inbox = Inbox::open();
+    let (usage, started) = (Usage::new(), Instant::now());
+    let mut child = launch::start(job, &inbox)?;
+    let traced = child.untraced.is_none();
+    if !traced {
+        child.check_started(job)?;
+    }
+    let mut supervisor = Supervisor {
+        job,
+        root: child.pid,
+        traced,
+        started,
+        family: Family::new(child.pid),
+        series: Series::default(),
+        usage,
+        is_childless: true,
+        status: None,
+        stopped_since: None,
+        stop_request: None,
+        end_request: None,
+        delivered: None,
+    };
+    let status = supervisor.watch(&inbox)?;
+    let seconds = supervisor.seconds();
+    let left_running = supervisor.release(status);
+    child.check_started(job)?;
+
+    let Supervisor { family, series, usage, is_childless, .. } = supervisor;
+    let (census, untraced, had_children) = (family.census(), child.untraced, !is_childless);
+    Ok(peaks::report(
+        job,
+        Findings { status, seconds, census, usage, series, untraced, had_children, left_running },
+    ))
+}
+
+impl Supervisor<'_> {
+    fn seconds(&self) -> f64 {
+        self.started.elapsed().as_micros() as f64 / 1e6
+    }
+
+    fn watch(&mut self, inbox: &Inbox) -> Result<ExitStatus> {
+        let (mut next_sample, mut is_busy) = (Instant::now(), false);
+        loop {
+            let now = Instant::now();
+            if now >= next_sample {
+                self.sample();
+                // However many processes there are, sampling takes at most a fifth of a core.
+                next_sample = now + self.job.interval.max(now.elapsed() * 5);
+            }
+            let stop_at = self.stop_request.and(self.stopped_since).map(|since| since + STOP_GRACE);
+            if stop_at.is_some_and(|at| now >= at)
+                && let Some(signal) = self.stop_request.take()
+            {
+                inbox.stop_self(signal);
+            }
+            let wake_at = if is_busy { now } else { stop_at.map_or(next_sample, |at| at.min(next_sample)) };
+            let signal = inbox.next(wake_at.saturating_duration_since(Instant::now()));
+            is_busy = self.answer_reports()?;
+            if let Some(status) = self.status {
+                return Ok(status);
+            }
+            if let Some(signal) = signal {
+                self.relay(signal);
+            }
+        }
+    }
+
+    fn sample(&mut self) {
+        if !self.traced {
+            self.family.discover();
+        }
+        if let Some(memory) = self.family.sample(self.job.children) {
+            self.series.push(self.seconds(), memory);
+        }
+    }
+
+    /// Returns whether more reports may be waiting.
+    fn answer_reports(&mut self) -> Result<bool> {
+        for _ in 0..BATCH {
+            let Some(task) = ptrace::pending(self.traced).context("cannot wait for the command")? else {
+                return Ok(false);
+            };
+            if task == self.root {
+                self.is_childless = procfs::is_childless(task);
+            }
+            let Some(report) = ptrace::take(task, self.traced) else { continue };
+            self.handle(task, &report);
+            if self.traced {
+                ptrace::resume(task, report.event);
+            }
+            if self.status.is_some() {
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    fn handle(&mut self, task: Pid, report: &ptrace::Report) {
+        let in_root = task == self.root || self.family.meet(task) == Some(self.root);
+        match report.event {
+            Event::Ended(status) => {
+                self.family.forget(task);
+                if task == self.root {
+                    self.status = Some(status);
+                    if !self.family.was_read_at_exit() {
+                        self.usage.note(report.most_resident_bytes, self.is_childless);
+                    }
+                }
+            }
+            Event::Exiting => {
+                if self.family.is_last_of_root(task) {
+                    self.sample();
+                }
+                self.family.exiting(task);
+            }
+            Event::Replaced => {
+                if procfs::wants_another_user(task) {
+                    terminal::warn("a set-user-ID program gets no privileges under ptrace; add --no-ptrace");
+                }
+                match (in_root, self.family.replaced(task)) {
+                    (true, true) => self.sample(),
+                    (true, false) => self.usage.note(report.most_resident_bytes, self.is_childless),
+                    (false, _) => {}
+                }
+            }
+            Event::Spawned { borrowed: false } => {
+                if let Some(new) = ptrace::spawned(task) {
+                    self.family.adopt(new);
+                }
+            }
+            Event::Signalled(number) if in_root => {
+                if let sender @ Some(_) = ptrace::sender(task) {
+                    self.delivered = Some((Signal { number, sender }, Instant::now()));
+                }
+            }
+            Event::Stopped if in_root => self.stopped_since = Some(Instant::now()),
+            Event::Running if in_root => self.stopped_since = None,
+            _ => {}
+        }
+    }
+
+    /// Passes a signal on to the command, unless the command got it too.
+    fn relay(&mut self, signal: Signal) {
+        let number = signal.number;
+        if number == libc::SIGCHLD {
+            return;
+        } else if signals::STOPPING.contains(&number) {
+            self.stop_request = Some(number);
+        } else if number == libc::SIGCONT {
+            self.stop_request = None;
+        }
+        let command_has_it = match signal.sender {
+            None => number != libc::SIGALRM && !(number == libc::SIGHUP && signals::leads_session()),
+            Some(sender) => {
+                let twin = self.delivered.take_if(|(seen, at)| *seen == signal && at.elapsed() < SAME_SIGNAL);
+                twin.is_some() || self.family.contains(sender)
+            }
+        };
+        if command_has_it {
+            return;
+        }
+        if !self.traced {
+            // The children cannot be found once their parent is gone.
+            self.family.discover();
+        }
+        signals::send(self.root, number);
+        if signals::ENDING.contains(&number) {
+            self.end_request = Some(number);
+            // It may be stopped, or just about to be.
+            signals::send(self.root, libc::SIGCONT);
+        }
+    }
+
+    /// Lets go of the processes that outlive the command, and returns how many they are. If we
+    /// were told to end, so are they.
+    fn release(&mut self, status: ExitStatus) -> usize {
+        // Drops those that have ended, whose ids may be given out again.
+        self.family.sample(false);
+        // A program may take SIGHUP for "reload", and end much later for reasons of its own.
+        if self.end_request.is_some_and(|signal| signal == libc::SIGTERM || status.signal() == Some(signal)) {
+            for process in self.family.living_descendants() {
+                signals::send(process, libc::SIGTERM);
+                signals::send(process, libc::SIGCONT);
+            }
+        }
+        if self.traced {
+            self.family.tasks().for_each(ptrace::interrupt);
+            let deadline = Instant::now() + RELEASE_PATIENCE;
+            while let Ok(pending) = ptrace::pending(true)
+                && Instant::now() < deadline
+            {
+                match pending.and_then(|task| Some((task, ptrace::take(task, true)?))) {
+                    Some((task, report)) => ptrace::detach(task, report.event),
+                    None => std::thread::sleep(Duration::from_millis(1)),
+                }
+            }
+        }
+        self.family.living_descendants().count()
+    }
+}
