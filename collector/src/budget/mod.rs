@@ -1,1 +1,10 @@
-//! Budgets.
+//! Budgets: what `alloc-flame.toml` allows, and whether a profile or a diff keeps to it.
+
+mod amount;
+mod config;
+mod judge;
+#[cfg(test)]
+mod tests;
+
+pub use config::{Budgets, FILE_NAME};
+pub use judge::{Breach, Excess, Outcome, Verdict};

@@ -1,12 +1,76 @@
 //! `alloc-flame diff`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
+use super::check::{self, Config};
+use crate::budget::Outcome;
+use crate::diff::{Diff, Edits};
+use crate::io::{input, output, terminal};
+use crate::profile::{self, Metric};
+use crate::render::change::{self, Format, Report};
+
+/// Compare two profiles, and name the lines that changed
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  alloc-flame diff main.json target/alloc-flame/profile.json
+  alloc-flame diff before.json after.json --format markdown
+  alloc-flame diff before.json after.json --test tests::parse --metric bytes -o parse.svg
 
-pub fn run(_args: Args) -> Result<ExitCode> {
-    bail!("this command is not built yet")
+Without budgets a diff only informs, and exits 0. To compare with a commit, use `alloc-flame test --base REV`.")]
+pub struct Args {
+    /// The profile from before the change, or - for stdin
+    base: PathBuf,
+    /// The profile from after the change, or - for stdin
+    head: PathBuf,
+    /// The output format [default: by the extension of -o, else text]
+    #[arg(long, value_enum, value_name = "F")]
+    format: Option<Format>,
+    #[command(flatten)]
+    config: Config,
+    /// For svg: draw this test [default: all that changed]
+    #[arg(long, value_name = "NAME")]
+    test: Option<String>,
+    /// For svg: what widths stand for [default: the first metric that changed]
+    #[arg(long, value_enum, value_name = "M")]
+    metric: Option<Metric>,
+    /// Where to write the result [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let by_extension = || Format::from_extension(args.output.as_ref()?.extension()?.to_str()?);
+    let format = args.format.or_else(by_extension).unwrap_or_default();
+    ensure!(
+        format == Format::Svg || args.test.is_none() && args.metric.is_none(),
+        "--test and --metric choose what a graph shows; add --format svg, or leave them out"
+    );
+    ensure!(
+        !(input::is_stdin(&args.base) && input::is_stdin(&args.head)),
+        "only one profile can come from stdin; name a file for the other"
+    );
+    let budgets = args.config.budgets()?;
+    let (base, head) = (profile::load(&args.base)?, profile::load(&args.head)?);
+    let diff = Diff::new(&base, &head, &Edits::default());
+    let verdict = budgets.map(|budgets| budgets.review(&diff));
+
+    let bytes = if format == Format::Svg {
+        change::graph(&diff, args.test.map(|name| diff.select(&name)).transpose()?, args.metric)?
+    } else {
+        Report { diff: &diff, verdict: verdict.as_ref() }.render(format)?
+    };
+    let file = args.output.filter(|path| path != Path::new("-"));
+    file.as_ref().map_or_else(|| check::print(&bytes), |path| output::write_file(path, &bytes))?;
+    // The reason for an exit status belongs in the log, wherever the report went.
+    if let Some(verdict) = verdict.as_ref().filter(|_| format != Format::Text || file.is_some()) {
+        verdict.warnings.iter().for_each(terminal::warn);
+        if verdict.outcome() != Outcome::Kept {
+            terminal::say(change::budgets(verdict).trim_end());
+        }
+    }
+    Ok(check::status(verdict.as_ref()))
 }

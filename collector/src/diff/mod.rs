@@ -18,12 +18,15 @@ mod warnings;
 
 pub use cause::{Cause, Delta, Place};
 pub use edits::Edits;
-pub use pair::{Change, TestDiff, why_incomplete};
+pub use pair::{Change, TestDiff, gaps};
 pub use shared::SharedCause;
 pub use spread::{CONCLUSIVE_RUNS, Range, Shift};
 pub use stacks::{MatchedFrame, MatchedStack};
 
+use anyhow::{Context, Result};
+
 use crate::profile::{Metric, Profile};
+use crate::view;
 use identity::Identities;
 
 /// The metrics that are compared, in the order in which reports show them.
@@ -44,17 +47,31 @@ impl<'a> Diff<'a> {
     /// Compares two profiles. `edits` is how the source changed between them; the default stands
     /// for "not known".
     pub fn new(base: &'a Profile, head: &'a Profile, edits: &Edits) -> Self {
-        let identities = Identities::new(base, head);
-        let mut tests = pair::tests(base, head);
-        for test in tests.iter_mut().filter(|test| test.change == Change::Changed) {
-            test.causes = cause::find(test, &identities, edits);
+        let mut diff = Self::without_causes(base, head);
+        for test in diff.tests.iter_mut().filter(|test| test.change == Change::Changed) {
+            test.causes = cause::find(test, &diff.identities, edits);
         }
-        Self { base, head, tests, warnings: warnings::between(base, head), identities }
+        diff
+    }
+
+    /// Only which tests changed, and by how much.
+    pub fn without_causes(base: &'a Profile, head: &'a Profile) -> Self {
+        let (tests, warnings) = (pair::tests(base, head), warnings::between(base, head));
+        Self { base, head, tests, warnings, identities: Identities::new(base, head) }
     }
 
     /// The tests of one kind.
     pub fn with(&self, change: Change) -> impl Iterator<Item = &TestDiff<'a>> {
         self.tests.iter().filter(move |test| test.change == change)
+    }
+
+    /// The test that `wanted` names, as `--test` does: in the head, or else in the base.
+    pub fn select(&self, wanted: &str) -> Result<&TestDiff<'a>> {
+        let find = |profile: &'a Profile| view::select(profile, wanted).map(|index| &profile.tests[index]);
+        let found = find(self.head).or_else(|error| find(self.base).map_err(|_| error))?;
+        let holds =
+            |test: &&TestDiff| test.head.iter().chain(&test.base).any(|&side| std::ptr::eq(side, found));
+        self.tests.iter().find(holds).context("the test is on neither side")
     }
 
     /// The changed tests, largest change first.

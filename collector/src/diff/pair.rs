@@ -81,31 +81,31 @@ fn shift(base: &Test, head: &Test, metric: Metric) -> Option<Shift> {
     Some(Shift { base: Range::of(base, metric)?, head: Range::of(head, metric)? })
 }
 
-/// Why a test's figures cannot carry a verdict, as a phrase.
-pub fn why_incomplete(test: &Test) -> Option<String> {
-    match (test.coverage.calls, test.quality.complete, test.quality.lost_events) {
+/// Finds out why a test's figures cannot carry a verdict, as a phrase.
+pub fn gaps(profile: &Profile) -> impl Fn(&Test) -> Option<String> + use<> {
+    let has_unplaced_loss = profile.recording.quality.complete == Some(false)
+        && profile.tests.iter().all(|test| test.quality.complete != Some(false));
+    move |test| match (test.coverage.calls, test.quality.complete, test.quality.lost_events) {
         (false, ..) => Some("allocations could not be seen".to_owned()),
         (_, _, Some(lost @ 1..)) => Some(format!("{} lost", counted(lost, "event"))),
+        _ if has_unplaced_loss => Some("the recording lost events".to_owned()),
         (_, Some(false), _) => Some("events are missing".to_owned()),
         _ => None,
     }
 }
 
-/// Why no test of the two recordings can be compared.
-fn why_incomparable(base: &Profile, head: &Profile) -> Option<String> {
-    let measurements_only = |profile: &Profile| {
-        let probes = &profile.recording.probes;
-        (!probes.is_empty()).then(|| probes.iter().all(|probe| probe.ends_with("_locked")))
-    };
-    let has_unplaced_loss = |profile: &Profile| {
-        profile.recording.quality.complete == Some(false)
-            && profile.tests.iter().all(|test| test.quality.complete != Some(false))
-    };
-    if measurements_only(base).zip(measurements_only(head)).is_some_and(|(base, head)| base != head) {
-        return Some("one side covers measurements only".to_owned());
+fn covers_measurements_only(profile: &Profile) -> Option<bool> {
+    let probes = &profile.recording.probes;
+    (!probes.is_empty()).then(|| probes.iter().all(|probe| probe.ends_with("_locked")))
+}
+
+/// One phrase for what is wrong with either side.
+fn on_a_side(base: Option<String>, head: Option<String>) -> Option<String> {
+    match (base, head) {
+        (Some(before), Some(after)) if before == after => Some(format!("{after} on both sides")),
+        (_, Some(after)) => Some(format!("{after} in the head")),
+        (before, None) => before.map(|before| format!("{before} in the base")),
     }
-    let (side, _) = [("head", head), ("base", base)].into_iter().find(|side| has_unplaced_loss(side.1))?;
-    Some(format!("the {side} lost events that may be this test's"))
 }
 
 fn hook_name(hook: Hook) -> &'static str {
@@ -115,14 +115,12 @@ fn hook_name(hook: Hook) -> &'static str {
     }
 }
 
-fn classify(base: Option<&Test>, head: Option<&Test>, obstacle: Option<&str>) -> (Change, Option<String>) {
-    let on_a_side = |why: &dyn Fn(&Test) -> Option<String>| match (base.and_then(why), head.and_then(why)) {
-        (Some(before), Some(after)) if before == after => Some(format!("{after} on both sides")),
-        (_, Some(after)) => Some(format!("{after} in the head")),
-        (before, None) => before.map(|before| format!("{before} in the base")),
-    };
+/// `obstacle` is why the figures of two tests that both ran cannot be compared.
+fn classify(base: Option<&Test>, head: Option<&Test>, obstacle: Option<String>) -> (Change, Option<String>) {
     let with_status = |is_wanted: fn(Status) -> bool| {
-        on_a_side(&|test| test.status.filter(|&status| is_wanted(status)).map(|s| s.name().to_owned()))
+        let name =
+            |test: Option<&Test>| Some(test?.status.filter(|&status| is_wanted(status))?.name().to_owned());
+        on_a_side(name(base), name(head))
     };
     let Some(head) = head else { return (Change::Removed, None) };
     if let Some(reason) = with_status(Status::is_failure) {
@@ -135,7 +133,7 @@ fn classify(base: Option<&Test>, head: Option<&Test>, obstacle: Option<&str>) ->
     let hooks = base.hook.zip(head.hook).filter(|(base, head)| base != head).map(|(base, head)| {
         format!("different hooks: {} in the base, {} in the head", hook_name(base), hook_name(head))
     });
-    if let Some(reason) = on_a_side(&why_incomplete).or(hooks).or(obstacle.map(str::to_owned)) {
+    if let Some(reason) = obstacle.or(hooks) {
         return (Change::Incomplete, Some(reason));
     }
     let shifts = METRICS.map(|metric| shift(base, head, metric));
@@ -190,9 +188,12 @@ fn pairs<'a>(base: &'a Profile, head: &'a Profile) -> Vec<(&'a TestKey, Option<&
 pub fn tests<'a>(base: &'a Profile, head: &'a Profile) -> Vec<TestDiff<'a>> {
     let pairs = pairs(base, head);
     let labels = view::labels(pairs.iter().map(|pair| pair.0));
-    let obstacle = why_incomparable(base, head);
-    let compare = |((key, base, head), label)| {
-        let (change, reason) = classify(base, head, obstacle.as_deref());
+    let (base_gaps, head_gaps) = (gaps(base), gaps(head));
+    let scopes = covers_measurements_only(base).zip(covers_measurements_only(head));
+    let scope = scopes.filter(|(base, head)| base != head).map(|_| "one side covers measurements only");
+    let compare = |((key, base, head), label): ((_, Option<&'a Test>, Option<&'a Test>), _)| {
+        let gap = on_a_side(base.and_then(&base_gaps), head.and_then(&head_gaps));
+        let (change, reason) = classify(base, head, gap.or(scope.map(str::to_owned)));
         TestDiff { key, label, change, reason, base, head, causes: Vec::new() }
     };
     pairs.into_iter().zip(labels).map(compare).collect()
