@@ -1,12 +1,60 @@
 //! `alloc-flame github`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
+use crate::io::output;
+use crate::review::Repository;
+use crate::review::github::{self, Event, Options};
+
+const EXAMPLES: &str = "\
+Examples:
+  alloc-flame test --base \"$(alloc-flame github base)\" --out-dir reports
+  alloc-flame github report reports --graphs-url \"$ARTIFACT_URL\"";
+
+/// The steps of the GitHub Action
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    step: Step,
+}
 
-pub fn run(_args: Args) -> Result<ExitCode> {
-    bail!("this command is not built yet")
+#[derive(clap::Subcommand)]
+enum Step {
+    /// Print the commit to compare with, after fetching it into a shallow checkout
+    #[command(after_help = EXAMPLES)]
+    Base,
+    /// Publish the result of `test --base`: job summary, annotations and, with GITHUB_TOKEN, a comment
+    #[command(after_help = EXAMPLES)]
+    Report {
+        /// The --out-dir of `test --base`
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// Where the folder was uploaded to
+        #[arg(long, value_name = "URL")]
+        graphs_url: Option<String>,
+        /// Each name has a comment of its own
+        #[arg(long, default_value = "alloc-flame")]
+        name: String,
+        /// Write no comment
+        #[arg(long)]
+        no_comment: bool,
+    },
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    match args.step {
+        Step::Base => {
+            let base = Event::of_this_run()?.base(&Repository::around(Path::new("."))?)?;
+            output::emit(None, format!("{base}\n").as_bytes())?;
+        }
+        Step::Report { folder, graphs_url, name, no_comment } => {
+            let graphs_url = graphs_url.as_deref().filter(|url| !url.is_empty());
+            github::publish(&folder, &Options { name: &name, graphs_url, comment: !no_comment })?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }
