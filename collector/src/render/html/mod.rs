@@ -1,14 +1,20 @@
-//! The self-contained HTML report.
+//! The self-contained HTML report: the files in `page/`, with the figures as JSON.
 
-use anyhow::{Result, bail};
+mod assemble;
+mod comparison;
+mod data;
+mod profile;
+mod tables;
+
+use anyhow::Result;
 
 use super::Request;
 use crate::diff::Diff;
 
-pub fn report(_request: &Request) -> Result<Vec<u8>> {
-    bail!("the HTML report is not built yet")
+pub fn report(request: &Request) -> Result<Vec<u8>> {
+    assemble::page(&profile::report(request))
 }
 
-pub fn comparison(_diff: &Diff) -> Result<Vec<u8>> {
-    bail!("the HTML report is not built yet")
+pub fn comparison(diff: &Diff) -> Result<Vec<u8>> {
+    assemble::page(&comparison::report(diff))
 }

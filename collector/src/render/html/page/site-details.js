@@ -1,0 +1,102 @@
+// What an opened call site shows: its source, and what its blocks were like.
+
+import { locationOf, report } from "./data.js";
+import { div, el, span } from "./dom.js";
+import { counted, grouped } from "./format.js";
+import { bar } from "./widgets.js";
+
+/** @typedef {import("./data.js").Line} Line */
+
+const LIFETIME_NAMES = [
+  "0",
+  "1–9",
+  "10–99",
+  "100–999",
+  "1,000–9,999",
+  "10,000–99,999",
+  "100,000–999,999",
+  "1,000,000+",
+];
+
+/** @param {import("./data.js").Place} place */
+export function sourceExcerpt({ file, line, in_base: inBase }) {
+  const source = file === null ? undefined : (inBase ? report.base_sources : report.sources)[file];
+  if (line === null || source?.[line] === undefined) {
+    return el("p", { class: "muted" }, "The profile holds no source for this place.");
+  }
+  const numbers = [-3, -2, -1, 0, 1, 2, 3]
+    .map((offset) => line + offset)
+    .filter((number) => number in source);
+  const indents = numbers.map((number) => source[number].search(/\S/)).filter((indent) => indent >= 0);
+  const indent = indents.length > 0 ? Math.min(...indents) : 0;
+  const rows = numbers.map((number) =>
+    span(
+      number === line ? "source-line blamed" : "source-line",
+      span("number", String(number)),
+      el("code", {}, source[number].slice(indent)),
+    ),
+  );
+  return el("pre", { class: "source", tabindex: 0 }, rows);
+}
+
+/** @param {Line} line */
+function lifetimeChart({ lifetimes = [], never_freed: neverFreed = 0 }) {
+  const buckets = lifetimes.map((blocks, index) => ({
+    name: index === 0 ? "freed at once" : `${LIFETIME_NAMES[index]} operations`,
+    blocks,
+  }));
+  const used = [...buckets, { name: "never freed", blocks: neverFreed }].filter(({ blocks }) => blocks > 0);
+  const most = Math.max(0, ...used.map(({ blocks }) => blocks));
+  const rows = used.flatMap(({ name, blocks }) => [
+    el("span", {}, name),
+    bar(blocks, most),
+    el("span", {}, counted(blocks, "block")),
+  ]);
+  return rows.length > 0 && div("lifetimes", rows);
+}
+
+/** @param {[number, number]} sizes */
+function sizeRange([smallest, largest]) {
+  return `${smallest === largest ? "" : `${grouped(smallest)} to `}${counted(largest, "byte")}`;
+}
+
+/**
+ * A description list, without the terms that have nothing to say.
+ * @param {[string, import("./dom.js").Child][]} facts
+ */
+export function factList(facts) {
+  const known = facts.filter(([, fact]) => fact);
+  return el(
+    "dl",
+    { class: "facts" },
+    known.flatMap(([term, fact]) => [el("dt", {}, term), el("dd", {}, fact)]),
+  );
+}
+
+/** @param {Line} line */
+export function blockFacts(line) {
+  const { sizes, growth, outlived } = line;
+  const totals = report.metrics.map(({ name }, index) => `${name} ${grouped(line.figures[index])}`);
+  const perRepeat = outlived && counted(Math.ceil(outlived[0] / outlived[1]), "byte");
+  return factList([
+    ["Totals", totals.join(" · ")],
+    ["Sizes", sizes && sizeRange(sizes)],
+    ["Lifetimes", lifetimeChart(line)],
+    [
+      "Longest chain",
+      growth && `one block grew ${counted(growth.steps, "time")}, to ${counted(growth.to_bytes, "byte")}`,
+    ],
+    ["Outlives region", outlived && `${perRepeat} per repeat, over ${counted(outlived[1], "repeat")}`],
+  ]);
+}
+
+/** @param {Line} cause */
+export function causeFacts({ via, hint }) {
+  const caller = typeof via === "number" && report.places[via];
+  return [
+    hint ? el("p", { class: "hint" }, `Hint: ${hint}`) : null,
+    caller &&
+      el("p", {}, "Reached through ", span("code", locationOf(caller)), caller.in_base && " of the base"),
+    caller && sourceExcerpt(caller),
+  ];
+}

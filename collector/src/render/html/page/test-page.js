@@ -1,0 +1,76 @@
+// One test's page.
+
+import { metricNamed, report } from "./data.js";
+import { div, el, span } from "./dom.js";
+import { flamegraphPanel } from "./flamegraph.js";
+import { beforeAndAfter, grouped, roundedSize } from "./format.js";
+import { currentRoute, linkWith } from "./route.js";
+import { sitesPanel } from "./sites.js";
+import { timelinePanel } from "./timeline.js";
+import { badge, differenceText, warningList } from "./widgets.js";
+
+/**
+ * The test's totals, which are also the switch between metrics.
+ * @param {import("./data.js").Test} test
+ * @param {number} metric
+ */
+function metricTiles({ totals, comparison }, metric) {
+  const tiles = report.metrics.map(({ name, meaning, is_bytes: isBytes }, index) => {
+    const [total, ranges] = [totals[index], comparison?.ranges[index]];
+    const rounded = isBytes && total !== null && total >= 1024 && roundedSize(total);
+    const attributes = { id: `metric-${name}`, title: meaning, "aria-current": index === metric && "true" };
+    return el(
+      "a",
+      { ...attributes, ...linkWith({ metric: name }) },
+      span("tile-name", name, span("muted", ranges ? beforeAndAfter(ranges) : rounded)),
+      span(
+        total || ranges ? "tile-figure" : "tile-figure muted",
+        comparison && ranges ? differenceText(comparison.delta[index]) : grouped(total),
+      ),
+    );
+  });
+  return el("nav", { class: "tiles", "aria-label": "Metric" }, tiles);
+}
+
+/** @param {import("./data.js").Test} test */
+export function testPage(test) {
+  const { comparison } = test;
+  const firstMoved = comparison?.delta.findIndex(Boolean) ?? -1;
+  const metric =
+    [metricNamed(currentRoute().metric), firstMoved].find((index) => index >= 0) ?? report.metric;
+  const listing = { metric, areCauses: false, acrossTests: false };
+  const side = comparison?.change === "removed" ? "base" : "head";
+  const isOneSide = comparison?.ranges.every((ranges) => ranges === null);
+  const notes = [
+    ...test.notes,
+    ...(isOneSide ? [`These are the figures of the ${side} alone.`] : []),
+    ...(test.flags.includes("unstable") ? ["The graphs and call sites are those of the first run."] : []),
+  ];
+  return [
+    div(
+      "title",
+      el("h1", { class: "code", tabindex: -1 }, test.label),
+      test.flags.map((flag) => badge(flag)),
+      span("muted target", test.target),
+    ),
+    warningList([
+      ...new Set([
+        ...test.caveats,
+        ...report.warnings.map((warning) => `Whole recording: ${warning}`),
+        ...notes,
+      ]),
+    ]),
+    metricTiles(test, metric),
+    flamegraphPanel(test, metric),
+    div(
+      "columns wide-first",
+      div(
+        "stack",
+        comparison?.change === "changed" &&
+          sitesPanel("Lines that caused the change", [test], { ...listing, areCauses: true }),
+        sitesPanel(comparison ? `Call sites in the ${side}` : "Call sites", [test], listing),
+      ),
+      timelinePanel(test),
+    ),
+  ];
+}

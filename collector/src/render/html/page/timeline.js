@@ -1,0 +1,87 @@
+// Live bytes over a test's life.
+
+import { div, el, shape, span } from "./dom.js";
+import { counted, grouped, roundedSize } from "./format.js";
+import { emptyNote, panelHead } from "./widgets.js";
+
+/** @typedef {import("./data.js").Timeline} Timeline */
+
+const CHART = { width: 440, height: 200, left: 62, right: 428, top: 24, bottom: 176 };
+
+/** @param {Timeline} timeline */
+function peakOf(timeline) {
+  return timeline.live_bytes.reduce((peak, bytes) => Math.max(peak, bytes), 0);
+}
+
+/**
+ * @param {Timeline} head
+ * @param {Timeline | null} base
+ */
+function chart(head, base) {
+  const { left, right, top, bottom } = CHART;
+  const peak = peakOf(head);
+  const highest = Math.max(1, peak, base ? peakOf(base) : 0);
+  const operations = Math.max(1, head.operations, base?.operations ?? 0);
+  const x = (/** @type {number} */ operation) => left + ((right - left) * operation) / operations;
+  const y = (/** @type {number} */ bytes) => bottom - ((bottom - top) * bytes) / highest;
+  const outline = (/** @type {Timeline} */ { live_bytes: points, step, operations: end }) =>
+    `M${left} ${bottom}${points.map((bytes, index) => `V${y(bytes)}H${x(Math.min(end, (index + 1) * step))}`).join("")}`;
+
+  const tick = 2 ** Math.max(0, Math.ceil(Math.log2(highest / 4)));
+  const grid = [0, 1, 2, 3, 4]
+    .map((count) => count * tick)
+    .filter((bytes) => bytes <= highest)
+    .flatMap((bytes) => [
+      shape("path", { class: "grid", d: `M${left} ${y(bytes)}H${right}` }),
+      shape("text", { x: left - 6, y: y(bytes) + 4, "text-anchor": "end" }, roundedSize(bytes)),
+    ]);
+  const peakX = x(Math.max(0, head.peak_at - 0.5));
+  const anchor = peakX < left + 70 ? "start" : peakX > right - 70 ? "end" : "middle";
+  const label = `Live bytes peak at ${grouped(peak)}, at operation ${grouped(head.peak_at)}`;
+  const image = shape(
+    "svg",
+    { class: "timeline", viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "img", "aria-label": label },
+    grid,
+    shape("path", { class: "area", d: `${outline(head)}V${bottom}Z` }),
+    base && shape("path", { class: "line base", d: outline(base) }),
+    shape("path", { class: "line", d: outline(head) }),
+    shape("circle", { class: "peak", cx: peakX, cy: y(peak), r: 4 }),
+    shape(
+      "text",
+      { class: "peak-label", x: peakX, y: y(peak) - 9, "text-anchor": anchor },
+      `peak ${counted(peak, "byte")}`,
+    ),
+    shape("text", { x: left, y: bottom + 17 }, "0"),
+    shape(
+      "text",
+      { x: right, y: bottom + 17, "text-anchor": "end" },
+      counted(operations, "allocator operation"),
+    ),
+  );
+
+  const atRest = `The peak is first reached at operation ${grouped(head.peak_at)}.`;
+  const caption = el("span", {}, atRest);
+  image.addEventListener("pointermove", (event) => {
+    const bounds = image.getBoundingClientRect();
+    const at = ((event.clientX - bounds.left) * CHART.width) / bounds.width;
+    const index = Math.floor((((at - left) / (right - left)) * operations) / head.step);
+    const bytes = head.live_bytes[index];
+    const where = `operation ${grouped(index * head.step + 1)}`;
+    const reading = head.step === 1 ? `After ${where}:` : `From ${where}: up to`;
+    caption.textContent = bytes === undefined ? atRest : `${reading} ${counted(bytes, "byte")}.`;
+  });
+  image.addEventListener("pointerleave", () => (caption.textContent = atRest));
+  return [image, div("legend", caption, base && el("span", {}, span("swatch dashed"), "base"))];
+}
+
+/** @param {import("./data.js").Test} test */
+export function timelinePanel({ timeline, comparison, totals }) {
+  const body = timeline?.live_bytes.length
+    ? chart(timeline, comparison?.base_timeline ?? null)
+    : emptyNote(
+        totals[0] === 0
+          ? "No allocations."
+          : "Unknown: the recording does not follow live bytes for this test.",
+      );
+  return el("section", { class: "panel", id: "timeline" }, panelHead("Live bytes over time"), body);
+}

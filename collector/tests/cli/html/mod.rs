@@ -1,0 +1,84 @@
+//! The HTML report. What happens in the browser is in `web-checks/report.test.js`.
+
+pub mod profiles;
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Run, alloc_flame, has_program, repository, skip};
+use profiles::AWKWARD;
+
+#[test]
+fn the_reports_work_in_chromium() {
+    let checks = repository().join("collector/web-checks");
+    let has_packages =
+        || checks.join("node_modules").is_dir() || skip("needs `npm ci` in collector/web-checks");
+    if !(has_program("node") && has_program("chromium") && has_packages()) {
+        return;
+    }
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = temporary.path();
+    let (base, head) = (profiles::base(folder), profiles::head(folder));
+    for profile in [&head, &profiles::deep(folder)] {
+        alloc_flame(["render", "-o"]).arg(profile.with_extension("html")).arg(profile).run().exits(0);
+    }
+    alloc_flame(["diff", "--format", "html", "-o", "diff.html"])
+        .args([base, head])
+        .current_dir(folder)
+        .run()
+        .exits(0);
+
+    let chromium = Command::new("sh").args(["-c", "command -v chromium"]).run().exits(0).stdout;
+    let mut node = Command::new("node");
+    node.arg(checks.join("report.test.js")).env("CHROMIUM", chromium.trim());
+    let ran = node.env("REPORTS", folder).env("AWKWARD", AWKWARD).run();
+    assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
+}
+
+#[test]
+fn no_name_can_end_a_script_and_the_output_is_reproducible() {
+    let folder = tempfile::tempdir().unwrap();
+    let render = || {
+        alloc_flame(["render", "--format", "html"]).arg(profiles::head(folder.path())).run().exits(0).stdout
+    };
+    let page = render();
+    assert_eq!((page.matches("</script").count(), page.matches("<!--").count()), (2, 0));
+    assert!(page == render());
+}
+
+#[test]
+fn a_report_of_one_test_holds_nothing_of_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut render = alloc_flame(["render", "--format", "html", "--test", "parse_small"]);
+    let page = render.arg(profiles::head(folder.path())).run().exits(0).stdout;
+    assert!(page.contains("demo::parse"));
+    assert!(["parse_large", "demo::index", "all.push(key)"].iter().all(|other| !page.contains(other)));
+}
+
+#[test]
+fn awkward_names_stay_text_in_svg_and_markdown() {
+    let folder = tempfile::tempdir().unwrap();
+    let (base, head) = (profiles::base(folder.path()), profiles::head(folder.path()));
+    let diff = |format| alloc_flame(["diff", "--format", format]).args([&base, &head]).run().exits(0).stdout;
+    for svg in [alloc_flame(["render"]).arg(&head).run().exits(0).stdout, diff("svg")] {
+        let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+        let document = roxmltree::Document::parse_with_options(&svg, options).unwrap();
+        let titles =
+            document.descendants().filter(|node| node.has_tag_name("title")).filter_map(|node| node.text());
+        assert_eq!(titles.filter(|title| title.starts_with(AWKWARD)).count(), 2, "the test and its function");
+    }
+    // A code span needs a longer fence than the backticks that it holds.
+    assert!(diff("markdown").contains(&format!("`` {AWKWARD} ``")), "{}", diff("markdown"));
+}
+
+#[test]
+fn files_per_test_stay_in_their_folder() {
+    let (input, output) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let nested = output.path().join("a/b/c");
+    for format in ["html", "svg", "pprof"] {
+        let mut render = alloc_flame(["render", "--format", format, "--out-dir"]);
+        render.arg(&nested).arg(profiles::head(input.path())).run().exits(0);
+    }
+    let counts = nested.ancestors().take(4).map(|folder| fs::read_dir(folder).unwrap().count());
+    assert_eq!(counts.collect::<Vec<_>>(), [3 * 7, 1, 1, 1]);
+}
