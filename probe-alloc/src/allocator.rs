@@ -1,0 +1,142 @@
+//! The allocator itself. Only this thin layer is generic.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use crate::operations;
+
+/// Wraps an allocator, counts its calls inside measurements, and fires a probe for each.
+///
+/// ```
+/// use probe_alloc::LockedAllocator;
+/// use std::alloc::System;
+///
+/// #[global_allocator]
+/// static GLOBAL: LockedAllocator<System> = LockedAllocator::system();
+/// ```
+#[derive(Debug, Default)]
+pub struct LockedAllocator<A: GlobalAlloc> {
+    inner: A,
+}
+
+/// The argument of [`LockedAllocator::new`], for code written against `stats_alloc_helper`.
+///
+/// It counts nothing itself: counters shared between threads would slow every allocation.
+#[derive(Debug, Default)]
+pub struct StatsAlloc<A: GlobalAlloc>(LockedAllocator<A>);
+
+impl StatsAlloc<System> {
+    /// Holds the system's allocator.
+    pub const fn system() -> Self {
+        Self::new(System)
+    }
+}
+
+impl<A: GlobalAlloc> StatsAlloc<A> {
+    /// Holds any allocator.
+    pub const fn new(inner: A) -> Self {
+        Self(LockedAllocator::wrap(inner))
+    }
+}
+
+impl LockedAllocator<System> {
+    /// Wraps the system's allocator.
+    pub const fn system() -> Self {
+        Self::wrap(System)
+    }
+}
+
+impl<A: GlobalAlloc> LockedAllocator<A> {
+    /// Wraps any allocator, such as `MiMalloc` or `Jemalloc`.
+    pub const fn wrap(inner: A) -> Self {
+        Self { inner }
+    }
+
+    /// The constructor of `stats_alloc_helper`: `LockedAllocator::new(StatsAlloc::system())`.
+    pub const fn new(holder: StatsAlloc<A>) -> Self {
+        // A `const fn` cannot move a field out of a value that might have a destructor.
+        // SAFETY: the holder is forgotten, so the value read from it has one owner.
+        let allocator = unsafe { std::ptr::read(&raw const holder.0) };
+        std::mem::forget(holder);
+        allocator
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn alloc_watched(&self, layout: Layout, zeroed: bool) -> *mut u8 {
+        operations::before_alloc();
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        let pointer =
+            unsafe { if zeroed { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
+        operations::allocated(pointer as usize, layout.size());
+        pointer
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn dealloc_watched(&self, pointer: *mut u8, layout: Layout) {
+        operations::freeing(pointer as usize, layout.size());
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe { self.inner.dealloc(pointer, layout) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn realloc_watched(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        operations::reallocating(old as usize, layout.size());
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        let pointer = unsafe { self.inner.realloc(old, layout, size) };
+        operations::reallocated(pointer as usize, size, old as usize, layout.size());
+        pointer
+    }
+}
+
+// SAFETY: every call goes to the inner allocator unchanged, and nothing in between unwinds.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            if operations::are_watched() {
+                self.alloc_watched(layout, false)
+            } else {
+                self.inner.alloc(layout)
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            if operations::are_watched() {
+                self.alloc_watched(layout, true)
+            } else {
+                self.inner.alloc_zeroed(layout)
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            if operations::are_watched() {
+                self.dealloc_watched(pointer, layout)
+            } else {
+                self.inner.dealloc(pointer, layout)
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            if operations::are_watched() {
+                self.realloc_watched(old, layout, size)
+            } else {
+                self.inner.realloc(old, layout, size)
+            }
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The one test that an allocation makes when nobody is watching.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// On a cache line of its own, so that the program's writes never evict it.
+#[repr(align(128))]
+struct Watchers(AtomicUsize);
+
+/// Running measurements, plus one while the builtin recorder is on.
+static WATCHERS: Watchers = Watchers(AtomicUsize::new(0));
+
+#[inline(always)]
+pub fn watchers() -> usize {
+    WATCHERS.0.load(Relaxed)
+}
+
+/// Sends every thread's allocations down the watched path for as long as it lives.
+pub struct Watcher(());
+
+impl Watcher {
+    pub fn new() -> Self {
+        WATCHERS.0.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        WATCHERS.0.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,28 @@
+//! The table through which a `LockedAllocator` reaches a recorder.
+//!
+//! Where the shim is loaded, that is the shim's: it is optimised even when the tests are not, and
+//! it is as new as the collector. A released `probe-alloc` looks it up by name, so this layout and
+//! the record kinds that `note` takes never change.
+
+#[repr(C)]
+pub struct Recorder {
+    /// Asks the recorder to stop watching `malloc`, and says whether a ring is being read.
+    pub take_over: extern "C" fn() -> bool,
+    pub allocated: extern "C" fn(pointer: usize, size: usize),
+    pub freeing: extern "C" fn(pointer: usize),
+    pub reallocating: extern "C" fn(pointer: usize, size: usize),
+    pub reallocated: extern "C" fn(pointer: usize, size: usize),
+    /// A thread's full name, or a region's start or end. `text` points to `length` bytes.
+    pub note: unsafe extern "C" fn(kind: u8, text: *const u8, length: usize),
+}
+
+impl Recorder {
+    /// A table for this copy of the core.
+    pub const fn new(
+        take_over: extern "C" fn() -> bool,
+        note: unsafe extern "C" fn(kind: u8, text: *const u8, length: usize),
+    ) -> Self {
+        use super::record::{allocated, freeing, reallocated, reallocating};
+        Self { take_over, allocated, freeing, reallocating, reallocated, note }
+    }
+}

@@ -1,0 +1,63 @@
+//! Whole stacks from unwind tables, with no frame pointers.
+//!
+//! `cfi` turns a return address into a rule, `rules` remembers those, and `walker` follows them
+//! and reuses the part of the previous stack that is provably unchanged. Frames that no simple
+//! rule describes, such as a signal's, send the whole stack through `fallback`.
+
+mod cfi;
+mod fallback;
+mod rules;
+mod walker;
+
+use std::sync::atomic::AtomicU64;
+
+pub use walker::Walker;
+
+/// Counts `dlclose` calls, where the shim can see them. Code addresses hold for one count only.
+pub static UNLOADS: AtomicU64 = AtomicU64::new(0);
+
+pub struct Stack<'a> {
+    /// Return addresses, outermost first.
+    pub addresses: &'a [u64],
+    /// `seed` with every address mixed in.
+    pub id: u64,
+    pub seed: u64,
+    /// Outer frames are missing: the stack is too deep, or some code has no unwind table.
+    pub is_cut: bool,
+    /// Some of its code could be unloaded without [`UNLOADS`] changing.
+    pub may_be_unloaded: bool,
+}
+
+/// The registers that unwinding needs, in one frame.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    ip: u64,
+    sp: u64,
+    bp: u64,
+}
+
+impl Registers {
+    /// They describe the calling function, and are good for as long as it runs.
+    #[inline(always)]
+    pub fn here() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let (ip, sp, bp);
+            // SAFETY: this only copies registers. `rbp` is read first, as an output may be put in it.
+            unsafe {
+                std::arch::asm!(
+                    "mov {bp}, rbp",
+                    "mov {sp}, rsp",
+                    "lea {ip}, [rip]",
+                    bp = out(reg) bp,
+                    sp = out(reg) sp,
+                    ip = out(reg) ip,
+                    options(nomem, preserves_flags)
+                );
+            }
+            Self { ip, sp, bp }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        Self { ip: 0, sp: 0, bp: 0 }
+    }
+}

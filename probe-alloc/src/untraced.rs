@@ -1,0 +1,13 @@
+//! Takes the place of `tracer` on platforms without probes.
+
+#[inline(always)]
+pub fn semaphores() -> u64 {
+    0
+}
+
+pub fn allocated(_is_measured: bool, _pointer: usize, _size: usize) {}
+pub fn freeing(_is_measured: bool, _pointer: usize, _size: usize) {}
+pub fn reallocating(_old: usize, _old_size: usize) {}
+pub fn reallocated(_is_measured: bool, _pointer: usize, _size: usize, _old: usize, _old_size: usize) {}
+pub fn enter_region(_name: &str) {}
+pub fn exit_region() {}
