@@ -10,7 +10,7 @@ use crate::trace::probes::Probe;
 pub use crate::trace::probes::unlocked_semaphores as semaphores;
 use crate::trace::recorder::Recorder;
 use crate::trace::thread::Thread;
-use crate::trace::wire::{ENVIRONMENT, hook, kind};
+use crate::trace::wire::{ENVIRONMENT, FORCE_MALLOC, hook, kind};
 use crate::trace::{Output, announce, fire, process, ring, sys};
 
 pub const FIRST_HOOK: u8 = hook::ALLOCATOR;
@@ -63,7 +63,8 @@ extern "C" fn start() {
     let shim =
         current_thread().quietly(|| unsafe { sys::dlsym(null_mut(), c"alloc_flame_recorder_v1".as_ptr()) });
     MALLOC_RECORDER.store(shim.cast(), Relaxed);
-    if process::is_in_executable() && is_global_allocator() {
+    let must_yield = !shim.is_null() && sys::environment(FORCE_MALLOC).is_some();
+    if !must_yield && process::is_in_executable() && is_global_allocator() {
         let recorder = load(&MALLOC_RECORDER).unwrap_or(&OWN_RECORDER);
         MALLOC_RECORDER.store(null_mut(), Relaxed);
         if (recorder.take_over)() {

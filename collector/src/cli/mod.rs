@@ -1,15 +1,22 @@
 //! The command line: one file per command, each only wiring stages together.
 
 mod check;
+mod collect;
 mod diff;
+mod doctor;
 mod github;
+mod helper;
 mod manual;
 mod merge;
+mod probes;
 mod render;
+mod report;
+mod test;
 mod track;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -37,18 +44,36 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Test(Box<test::Args>),
+    Collect(collect::Args),
     Render(render::Args),
     Diff(diff::Args),
     Check(check::Args),
     Merge(merge::Args),
+    Probes(probes::Args),
     Track(track::Args),
+    Doctor(doctor::Args),
     Github(github::Args),
     Completions(manual::Completions),
     Man(manual::Man),
+    /// What cargo runs in place of each test binary
+    #[command(hide = true, name = crate::suite::RUNNER_COMMAND)]
+    Runner {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true, required = true)]
+        command: Vec<OsString>,
+    },
+    #[command(hide = true, name = "__trace-helper")]
+    Helper(helper::Args),
 }
 
 fn run(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Test(args) => test::run(*args),
+        Command::Collect(args) => collect::run(args),
+        Command::Probes(args) => probes::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Helper(args) => helper::run(args),
+        Command::Runner { command } => crate::suite::report_launch(&command[0]).map(|()| ExitCode::SUCCESS),
         Command::Render(args) => render::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),
@@ -58,6 +83,16 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Completions(args) => manual::completions(args, Cli::command()),
         Command::Man(args) => manual::man(args, Cli::command()),
     }
+}
+
+/// Reads `90`, `1.5s`, `500ms` or `5m`.
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds = units
+        .iter()
+        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a time such as 90, 1.5s, 500ms or 5m")
 }
 
 /// `cargo alloc-flame ARGS` means `alloc-flame test ARGS`, unless `ARGS` names a command.

@@ -1,5 +1,6 @@
 //! Files, pipes and the terminal, as every command uses them.
 
+pub mod child;
 pub mod input;
 pub mod interrupt;
 pub mod output;

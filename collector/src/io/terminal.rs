@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use crate::text::printable_lines;
+use crate::text::{printable_lines, shell_word};
 
 pub fn say(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable_lines(&message.to_string()));
@@ -25,4 +25,17 @@ fn labelled(label: &str, ansi_colour: u8, message: impl Display) {
     } else {
         writeln!(io::stderr(), "{label}: {message}")
     };
+}
+
+/// Shows another program's output as it was written.
+pub fn relay(output: &[u8]) {
+    let _ = io::stderr().write_all(output).and_then(|()| writeln!(io::stderr()));
+}
+
+/// The command line that started this program, for a message to suggest. It has the program's full
+/// path, because sudo does not search the user's `PATH`.
+pub fn this_command_with_sudo() -> String {
+    let program = std::env::current_exe().map_or_else(|_| "alloc-flame".into(), |path| path.into_os_string());
+    let words = [program].into_iter().chain(std::env::args_os().skip(1));
+    words.fold("sudo".to_owned(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
 }

@@ -44,6 +44,20 @@ pub fn write_per_test(mut request: Request, format: Format, folder: &Path) -> Re
     Ok(names)
 }
 
+/// Like [`write_per_test`], and removes the files that an earlier call wrote for other tests.
+pub fn replace_per_test(request: Request, format: Format, folder: &Path) -> Result<()> {
+    // Only files on this list are ever removed, so a folder that the user also writes to is safe.
+    let list = folder.join(".written");
+    let earlier = std::fs::read_to_string(&list).unwrap_or_default();
+    let names = write_per_test(request, format, folder)?;
+    let current: FxHashSet<&str> = names.iter().map(String::as_str).collect();
+    for stale in earlier.lines().filter(|name| !current.contains(name) && !name.contains('/')) {
+        // Another run may have removed it already.
+        let _ = std::fs::remove_file(folder.join(stale));
+    }
+    output::write_file(&list, names.join("\n").as_bytes())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

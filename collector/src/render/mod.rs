@@ -11,7 +11,7 @@ mod text;
 
 use anyhow::{Result, bail};
 
-pub use files::{file_names, write_per_test};
+pub use files::{replace_per_test, write_per_test};
 pub use text::summary;
 
 use crate::profile::{Metric, Profile, Test};

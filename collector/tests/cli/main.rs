@@ -1,8 +1,15 @@
 //! End-to-end tests of the `alloc-flame` binary. They share one executable to save link time.
 
 mod action;
+mod builtin;
+mod faults;
 mod html;
+mod kernel;
+mod perf;
+mod perf_text;
 mod pprof;
+mod render;
 mod review;
+mod suite;
 mod support;
 mod track;

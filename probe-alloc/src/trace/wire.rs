@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Holds the path of the ring. When it is set but empty, only the probes are in use.
 pub const ENVIRONMENT: &std::ffi::CStr = c"ALLOC_FLAME_RECORDER";
+/// When it is set, a `LockedAllocator` leaves the recording to the shim.
+pub const FORCE_MALLOC: &std::ffi::CStr = c"ALLOC_FLAME_FORCE_MALLOC";
 
 /// The most frames in a stack. A deeper one keeps its innermost frames and is marked as cut.
 pub const MAX_FRAMES: usize = 4096;

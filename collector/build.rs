@@ -1,0 +1,41 @@
+//! Builds the preload shim from `probe-alloc`'s source, for the binary to embed.
+//!
+//! It is a bare `rustc` call: a build-dependency would be unoptimised, and a nested cargo project
+//! would not survive `cargo package`.
+
+use std::env::var;
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let root = PathBuf::from(var("DEP_PROBE_ALLOC_ROOT")?);
+    let generated = PathBuf::from(var("DEP_PROBE_ALLOC_GENERATED")?);
+    if !generated.join("probes.rs").exists() {
+        return Err("alloc-flame builds on Linux, for the x86-64 or AArch64 that it is built on".into());
+    }
+    for source in ["shim", "src/trace"] {
+        println!("cargo::rerun-if-changed={}", root.join(source).display());
+    }
+    println!("cargo::rustc-env=WIRE_SOURCE={}", root.join("src/trace/wire.rs").display());
+
+    let mut rustc = Command::new(var("RUSTC")?);
+    rustc
+        .env("OUT_DIR", generated)
+        .arg(root.join("shim/lib.rs"))
+        .args(["--crate-name=alloc_flame_shim", "--crate-type=cdylib", "--edition=2024", "--cfg=traced"])
+        .args(["-Copt-level=3", "-Clto", "-Ccodegen-units=1", "-Cpanic=abort", "-Cforce-unwind-tables"])
+        .args([
+            "-Cstrip=debuginfo",
+            "-Clink-arg=-Wl,--build-id",
+            "--cap-lints=allow",
+            "--target",
+            &var("TARGET")?,
+        ])
+        .arg("-o")
+        .arg(PathBuf::from(var("OUT_DIR")?).join("shim.so"));
+    if let Ok(linker) = var("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
+    if rustc.status()?.success() { Ok(()) } else { Err("cannot compile the preload shim".into()) }
+}

@@ -1,0 +1,104 @@
+//! `alloc-flame collect`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::{FAILED, UNABLE, parse_duration};
+use crate::collect::{self, Backend, Collected, Role, Tracer};
+use crate::io::child::Settings;
+use crate::io::{input, interrupt, output, terminal};
+use crate::profile::{self, Status};
+use crate::symbolize::Symbols;
+use crate::view;
+
+/// Make a profile from a recording, a command or a running process
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  alloc-flame collect -o profile.json -- ./target/debug/server --once
+  perf script | alloc-flame collect | alloc-flame render > graph.svg
+  alloc-flame collect perf.data -o profile.json
+  alloc-flame collect --pid 4242 --duration 10s -o profile.json")]
+pub struct Args {
+    /// perf.data, `perf script` text or bpftrace output; - for stdin [default: stdin if piped, else ./perf.data]
+    #[arg(conflicts_with_all = ["command", "pid", "backend"])]
+    file: Option<PathBuf>,
+    /// Count each sample of the events that match as one call
+    #[arg(long, value_name = "GLOB", conflicts_with_all = ["command", "pid"])]
+    event: Vec<String>,
+    /// The recorded executable, if it is no longer at the recorded path
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["command", "pid"])]
+    binary: Option<PathBuf>,
+    /// How to trace [default: builtin; with --pid, ebpf]
+    #[arg(long, value_enum, value_name = "B")]
+    backend: Option<Backend>,
+    /// Attach to this running process
+    #[arg(long, conflicts_with = "command")]
+    pid: Option<u32>,
+    /// How long to stay attached, such as 10s or 500ms [default: until Ctrl-C]
+    #[arg(long, requires = "pid", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Where to write the profile [default: stdout]
+    #[arg(short, long, value_name = "PROFILE")]
+    output: Option<PathBuf>,
+    /// The command to run and trace
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if let Some(path) = &args.output {
+        output::check_writable(path)?;
+    }
+    let (collected, mut code) = if let Some((program, arguments)) = args.command.split_first() {
+        trace_command(args.backend.unwrap_or_default(), program, arguments)?
+    } else if let Some(pid) = args.pid {
+        interrupt::watch()?;
+        (collect::attach(args.backend, pid, args.duration)?, 0)
+    } else if args.backend.is_some() {
+        bail!("--backend needs something to trace; add `-- COMMAND` or `--pid PID`");
+    } else {
+        let default = || if input::stdin_is_redirected() { "-" } else { "perf.data" }.into();
+        (collect::read_recording(&args.file.unwrap_or_else(default), &args.event, args.binary)?, 0)
+    };
+
+    let profile = collected.into_profile();
+    profile.recording.warnings.iter().chain(&view::profile_caveats(&profile)).for_each(terminal::warn);
+    if !profile.tests.is_empty() && profile.tests.iter().all(|test| !test.coverage.calls) {
+        code = UNABLE;
+    }
+    output::emit(args.output.as_deref(), &profile::to_bytes(&profile)?)?;
+    Ok(ExitCode::from(code))
+}
+
+fn trace_command(backend: Backend, program: &OsString, arguments: &[OsString]) -> Result<(Collected, u8)> {
+    interrupt::watch()?;
+    let tracer = Tracer::start(backend, &[program.into()], false)?;
+    let mut command = Command::new(program);
+    command.args(arguments);
+    let (mut collected, ended) = tracer.trace(command, Settings::Foreground, &Symbols::default())?;
+    if !collected.saw_a_process {
+        bail!(collect::hidden_allocator(&program.to_string_lossy()));
+    }
+
+    // A test binary's status says nothing about any one of its tests, unless all passed.
+    let status = ended.status();
+    for (test, &(role, pid)) in collected.profile.tests.iter_mut().zip(&collected.roles) {
+        if pid == Some(ended.pid) && (role == Role::Program || role == Role::Test && status == Status::Passed)
+        {
+            test.status = Some(status);
+        }
+    }
+    if status != Status::Passed {
+        terminal::warn(format_args!(
+            "{} failed ({}); what it did until then is kept",
+            program.display(),
+            ended.exit
+        ));
+    }
+    Ok((collected, if status == Status::Passed { 0 } else { FAILED }))
+}

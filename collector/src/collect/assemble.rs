@@ -1,0 +1,191 @@
+//! From the ledger's statements to a profile.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Collector;
+use super::visibility::{self, LINE_TO_ADD, Visibility};
+use crate::attribute::{Named, Owner, name_accounts};
+use crate::event::{ThreadId, Trace};
+use crate::ledger::{AccountId, Statement};
+use crate::profile::{Coverage, Hook, Metric, Profile, Quality, Recording, Source, Test};
+use crate::symbolize::{self, Resolver};
+use crate::text::counted;
+
+/// What an entry stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Test,
+    Program,
+    /// Threads that no evidence ties to a test.
+    Other,
+}
+
+/// A profile, before it is sorted and given its excerpts.
+#[derive(Default)]
+pub struct Collected {
+    pub profile: Profile,
+    /// One for each of the profile's tests, with its process's id, in the order of their first events.
+    pub roles: Vec<(Role, Option<u32>)>,
+    /// Whether any process was traced at all.
+    pub saw_a_process: bool,
+    source_paths: FxHashMap<Arc<str>, Arc<Path>>,
+}
+
+impl Collected {
+    /// Adds another recording's tests.
+    pub fn absorb(&mut self, other: Self) {
+        self.profile.absorb(other.profile);
+        self.roles.extend(other.roles);
+        self.source_paths.extend(other.source_paths);
+    }
+
+    pub fn into_profile(self) -> Profile {
+        let mut profile = self.profile.sorted();
+        profile.excerpts = symbolize::excerpts(&profile, &self.source_paths);
+        profile
+    }
+}
+
+impl Collector<'_> {
+    pub fn finish(self, trace: &Trace, source: Source) -> Collected {
+        let Self { mut resolver, mut attribution, ledger, allocations } = self;
+        attribution.add_silent_programs(trace, &mut resolver);
+        let mut statements = ledger.finish(|thread| attribution.account_of(trace, thread));
+        let is_complete = trace
+            .lost_events
+            .map(|lost| lost == 0)
+            .filter(|_| !trace.is_damaged)
+            .or(trace.is_damaged.then_some(false));
+        let lost_events = trace.lost_events.filter(|&lost| lost > 0 || !trace.is_damaged);
+        let mut quality = Quality { complete: is_complete, lost_events, ..Quality::default() };
+
+        // Lost and duplicate events, by account.
+        let mut flaws: FxHashMap<AccountId, (u64, u64)> = FxHashMap::default();
+        for (id, thread) in (0..).map(ThreadId).zip(&trace.threads) {
+            quality.duplicate_events += thread.duplicate_events;
+            if let Some(flaws) =
+                attribution.account_of(trace, id).map(|account| flaws.entry(account).or_default())
+            {
+                *flaws = (flaws.0 + thread.lost_events, flaws.1 + thread.duplicate_events);
+            }
+        }
+
+        let saw_a_process = trace.processes.iter().any(|process| process.hook.is_some());
+        let mut collected = Collected { saw_a_process, ..Collected::default() };
+        let mut warnings = trace.warnings.clone();
+        for named in name_accounts(&attribution, trace, &mut resolver) {
+            let statement =
+                statements.get_mut(named.account.0 as usize).map(std::mem::take).unwrap_or_default();
+            let (lost, duplicate_events) = flaws.get(&named.account).copied().unwrap_or_default();
+            // Any loss may be a free of this test's, or one of its last events.
+            let lost_events =
+                if is_complete == Some(true) { Some(0) } else { Some(lost).filter(|&lost| lost > 0) };
+            let own_quality = Quality { complete: is_complete, lost_events, duplicate_events, cut_stacks: 0 };
+            let role = match named.owner {
+                Owner::Test(..) => Role::Test,
+                Owner::Program(_) => Role::Program,
+                _ => Role::Other,
+            };
+            collected.roles.push((role, trace.process(named.process).pid));
+            let seen = allocations.get(named.process.0 as usize).copied().unwrap_or(0);
+            let is_unattributed = matches!(named.owner, Owner::Unattributed(_));
+            let test = entry(trace, &mut resolver, named, statement, own_quality, seen);
+
+            quality.cut_stacks += test.quality.cut_stacks;
+            if !test.coverage.calls {
+                quality.complete = Some(false);
+                warnings.insert(hidden_allocator(test.key.binary.as_deref().unwrap_or(&test.key.name)));
+            } else if is_unattributed {
+                let calls = counted(test.value(Metric::Calls).unwrap_or(0), "call");
+                warnings.insert(format!(
+                    "{calls} on threads that nothing ties to a test went to `{}`",
+                    test.key.name
+                ));
+            }
+            collected.profile.tests.push(test);
+        }
+
+        let sites = || {
+            collected
+                .profile
+                .tests
+                .iter()
+                .flat_map(|test| &test.sites)
+                .filter(|site| Metric::Calls.of(site) > 0)
+        };
+        if sites().next().is_some() && sites().all(|site| resolver.stacks.split(site.stack).is_none()) {
+            warnings.insert("the recording has no stacks; record them with `perf record --call-graph dwarf`, and keep `ip` in `perf script -F`".into());
+        }
+        warnings.extend(resolver.warnings());
+        collected.profile.recording =
+            Recording { source, probes: trace.probes.clone(), quality, warnings, ..Recording::default() };
+        collected.profile.stacks = resolver.stacks;
+        collected.source_paths = resolver.source_paths;
+        collected
+    }
+}
+
+pub fn hidden_allocator(program: &str) -> String {
+    format!(
+        "cannot see the allocator of `{program}`: it is linked statically, or has an allocator that does not call malloc. {LINE_TO_ADD}"
+    )
+}
+
+/// `allocations` are those of its whole process.
+fn entry(
+    trace: &Trace,
+    resolver: &mut Resolver,
+    named: Named,
+    statement: Statement,
+    quality: Quality,
+    allocations: u64,
+) -> Test {
+    let process = trace.process(named.process);
+    let mut test =
+        Test { key: named.key, hook: process.hook, notes: named.notes, quality, ..Test::default() };
+    let sizes = trace.has_sizes && !statement.tallies.iter().any(|tally| tally.lacks_sizes);
+    test.coverage = Coverage { calls: true, sizes, frees: trace.records_frees };
+
+    let mut saw_rust_allocator = false;
+    for tally in statement.tallies {
+        let class = resolver.class(trace, tally.stack);
+        saw_rust_allocator |= class.has_rust_allocator;
+        let mut site = tally.site;
+        if class.is_cut() {
+            test.quality.cut_stacks += Metric::Calls.of(&site);
+        }
+        if !sizes {
+            (site.sizes, site.growth) = (None, None);
+        }
+        let regions: Vec<&str> =
+            tally.region_names.iter().map(|&name| trace.region_names[name as usize].as_str()).collect();
+        site.stack = resolver.stack(trace, tally.stack, &regions);
+        test.sites.push(site);
+    }
+    test.timeline = Some(statement.timeline)
+        .filter(|timeline| Metric::Peak.is_known(test.coverage) && timeline.operations > 0);
+
+    let binary = resolver
+        .program(trace, named.process)
+        .filter(|_| process.hook == Some(Hook::Malloc) && !process.is_fork);
+    let visibility = binary
+        .filter(|_| trace.sees_whole_processes)
+        .map(|binary| visibility::through_malloc(&binary, allocations, saw_rust_allocator));
+    match visibility {
+        _ if process.is_hidden => hide(&mut test),
+        Some(Visibility::Hidden) => hide(&mut test),
+        Some(Visibility::Wrapped) => {
+            test.notes.push("The program has its own global allocator; these are its calls to malloc.".into())
+        }
+        Some(Visibility::Direct) | None => {}
+    }
+    test
+}
+
+fn hide(test: &mut Test) {
+    (test.coverage, test.timeline, test.sites) = (Coverage::default(), None, Vec::new());
+    test.quality = Quality { complete: Some(false), ..Quality::default() };
+}

@@ -1,0 +1,68 @@
+//! Joins the stages: events go through attribution into the ledger, and come out as a profile.
+
+mod assemble;
+mod live;
+mod recorded;
+mod spool;
+mod visibility;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub use assemble::{Collected, Role, hidden_allocator};
+pub use live::{Backend, Tracer, attach};
+pub use recorded::read_recording;
+pub use spool::Spool;
+
+use crate::attribute::Attribution;
+use crate::event::{Event, Op, Sink, Trace};
+use crate::ledger::Ledger;
+use crate::symbolize::{Resolver, Symbols};
+
+/// Books events as they come. That suits a source with fork records; others go through a [`Spool`].
+pub struct Collector<'a> {
+    resolver: Resolver<'a>,
+    attribution: Attribution,
+    ledger: Ledger,
+    /// By process: its allocations, nobody's included.
+    allocations: Vec<u64>,
+}
+
+impl<'a> Collector<'a> {
+    /// `binary` stands in for the recording's executable.
+    pub fn new(symbols: &'a Symbols, binary: Option<PathBuf>) -> Self {
+        let resolver = Resolver::new(symbols, binary);
+        Self {
+            resolver,
+            attribution: Attribution::default(),
+            ledger: Ledger::default(),
+            allocations: Vec::new(),
+        }
+    }
+}
+
+impl Sink for Collector<'_> {
+    #[inline]
+    fn event(&mut self, trace: &Trace, event: Event) -> Result<()> {
+        let process = trace.thread(event.thread).process;
+        match event.op {
+            Op::ThreadEnd => self
+                .attribution
+                .account_ending_with(event.thread)
+                .into_iter()
+                .for_each(|id| self.ledger.close(id)),
+            Op::Alloc => {
+                if self.allocations.len() <= process.0 as usize {
+                    self.allocations.resize(trace.processes.len(), 0);
+                }
+                self.allocations[process.0 as usize] += 1;
+            }
+            _ => {}
+        }
+        self.ledger.apply(&event, process, || {
+            self.attribution.account_for(trace, &mut self.resolver, event.thread, event.stack)
+        });
+        Ok(())
+    }
+}

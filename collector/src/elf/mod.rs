@@ -1,0 +1,120 @@
+//! What an ELF file says about itself: its identity, layout, probes and tests.
+
+mod notes;
+mod test_table;
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use memmap2::Mmap;
+use object::elf::PF_X;
+use object::{Object, ObjectSection, ObjectSegment, SegmentFlags};
+
+pub use notes::ProbeSite;
+#[cfg(fuzzing)]
+pub use notes::parse as parse_probe_notes;
+pub use test_table::TestEntry;
+
+struct Segment {
+    addresses: Range<u64>,
+    file_offset: u64,
+    is_code: bool,
+}
+
+pub struct Elf {
+    pub path: PathBuf,
+    bytes: Mmap,
+    segments: Vec<Segment>,
+}
+
+impl Elf {
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            // Opening a named pipe would wait for ever.
+            ensure!(path.metadata()?.is_file(), "it is not a file");
+            // SAFETY: linkers replace a binary and do not write to it, so the mapping stays as it is.
+            let bytes = unsafe { Mmap::map(&File::open(path)?) }?;
+            let file = object::File::parse(&*bytes).ok().context("it is not an ELF executable or library")?;
+            let segments = file.segments().map(|segment| Segment {
+                addresses: segment.address()..segment.address().saturating_add(segment.file_range().1),
+                file_offset: segment.file_range().0,
+                is_code: matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & PF_X != 0),
+            });
+            let segments = segments.collect();
+            Ok(Self { path: path.to_owned(), bytes, segments })
+        };
+        open().with_context(|| format!("cannot read the binary {}", path.display()))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Parsing reads only the headers, so it is cheap to repeat.
+    pub fn object(&self) -> Option<object::File<'_>> {
+        object::File::parse(self.bytes()).ok()
+    }
+
+    fn section(&self, name: &str) -> Option<&[u8]> {
+        self.object()?.section_by_name(name)?.data().ok()
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.object()?.build_id().ok()?
+    }
+
+    /// The build id in the form that probes carry: its first 8 bytes, little-endian.
+    pub fn short_build_id(&self) -> Option<u64> {
+        self.build_id()?.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        self.object().is_some_and(|file| file.has_debug_symbols())
+    }
+
+    /// Whether part of its debug info is in `.dwo` or `.dwp` files.
+    pub fn is_split(&self) -> bool {
+        self.section(".debug_str").is_some_and(|strings| memchr::memmem::find(strings, b".dwo\0").is_some())
+    }
+
+    /// Whether it still has its symbol table.
+    pub fn has_symbols(&self) -> bool {
+        self.section(".strtab").is_some()
+    }
+
+    /// Whether a symbol's mangled name holds `part`.
+    pub fn has_symbol_with(&self, part: &str) -> bool {
+        self.section(".strtab").is_some_and(|names| memchr::memmem::find(names, part.as_bytes()).is_some())
+    }
+
+    /// Whether it runs its tests through libtest. v0 mangling adds an underscore.
+    pub fn is_libtest(&self) -> bool {
+        self.has_symbol_with("4test28___rust_begin_short_backtrace")
+            || self.has_symbol_with("4test28__rust_begin_short_backtrace")
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.segments.iter().any(|segment| segment.is_code && segment.addresses.contains(&address))
+    }
+
+    /// The address that the linker gave to the code at a file offset.
+    pub fn code_address(&self, file_offset: u64) -> Option<u64> {
+        self.segments.iter().filter(|segment| segment.is_code).find_map(|segment| {
+            let address =
+                segment.addresses.start.checked_add(file_offset.checked_sub(segment.file_offset)?)?;
+            segment.addresses.contains(&address).then_some(address)
+        })
+    }
+
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        let segment = self.segments.iter().find(|segment| segment.addresses.contains(&address))?;
+        segment.file_offset.checked_add(address - segment.addresses.start)
+    }
+
+    /// The file's contents at an address that the linker gave.
+    pub fn read(&self, address: u64, length: u64) -> Option<&[u8]> {
+        self.bytes.get(self.file_offset(address)? as usize..)?.get(..length as usize)
+    }
+}

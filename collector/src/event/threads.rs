@@ -1,0 +1,85 @@
+//! The threads and processes of a recording.
+
+use std::path::PathBuf;
+
+use super::Trace;
+use crate::profile::Hook;
+
+/// Indexes [`Trace::threads`]. Unlike the kernel's ids, it is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId(pub u32);
+
+/// Indexes [`Trace::processes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId(pub u32);
+
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// `None` where the source does not tell threads apart.
+    pub tid: Option<u32>,
+    pub process: ProcessId,
+    /// The thread that started it. For the first thread of a forked child, that is in another process.
+    pub parent: Option<ThreadId>,
+    /// The kernel's name: at most 15 bytes, and inherited by a thread that sets none.
+    pub short_name: Option<String>,
+    pub full_name: Option<String>,
+    pub lost_events: u64,
+    pub duplicate_events: u64,
+}
+
+/// One run of one program. An `exec` starts another.
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pub pid: Option<u32>,
+    pub program: Option<PathBuf>,
+    pub hook: Option<Hook>,
+    /// It was forked and has run no `exec`, so its stacks look like its parent's.
+    pub is_fork: bool,
+    /// Its allocator is out of the hook's sight.
+    pub is_hidden: bool,
+    /// A `LockedAllocator` took over from the shim, and a new process entry has the real events.
+    pub is_superseded: bool,
+}
+
+impl Trace {
+    pub fn add_process(&mut self, process: Process) -> ProcessId {
+        self.processes.push(process);
+        ProcessId(self.processes.len() as u32 - 1)
+    }
+
+    pub fn add_thread(&mut self, tid: Option<u32>, process: ProcessId, parent: Option<ThreadId>) -> ThreadId {
+        let (short_name, full_name) = (None, None);
+        self.threads.push(Thread {
+            tid,
+            process,
+            parent,
+            short_name,
+            full_name,
+            lost_events: 0,
+            duplicate_events: 0,
+        });
+        ThreadId(self.threads.len() as u32 - 1)
+    }
+
+    /// Whether the process is known as a whole, or was sampled without probes. Then stacks that
+    /// cannot be read are no reason to take its threads for tests.
+    pub fn is_of_any_program(&self, process: ProcessId) -> bool {
+        self.sees_whole_processes || self.process(process).hook.is_none()
+    }
+
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.0 as usize]
+    }
+
+    pub fn thread_mut(&mut self, id: ThreadId) -> &mut Thread {
+        &mut self.threads[id.0 as usize]
+    }
+
+    pub fn process(&self, id: ProcessId) -> &Process {
+        &self.processes[id.0 as usize]
+    }
+
+    pub fn process_mut(&mut self, id: ProcessId) -> &mut Process {
+        &mut self.processes[id.0 as usize]
+    }
+}

@@ -1,0 +1,60 @@
+//! Reading text line by line, with limits, and without copying.
+
+use std::io::{BufRead, ErrorKind};
+
+use anyhow::{Context, Result, bail};
+
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// How the text ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Newline,
+    /// The last line had no line break, so it may be only part of one.
+    MidLine,
+    /// A compressed stream broke off.
+    Broken,
+}
+
+/// Calls `take` with each line, less its line break and trailing white space.
+pub fn for_each(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<Ending> {
+    let mut number = 0_u64;
+    let mut take = |line: &[u8]| {
+        number += 1;
+        if line.len() > MAX_LINE_BYTES {
+            bail!(
+                "line {number} is longer than the limit of {} MiB, so this is no trace; check the file",
+                MAX_LINE_BYTES >> 20
+            );
+        }
+        take(line.trim_ascii_end()).with_context(|| format!("line {number}"))
+    };
+    let mut partial = Vec::new();
+    loop {
+        let buffer = match reader.fill_buf() {
+            Ok([]) if partial.is_empty() => return Ok(Ending::Newline),
+            Ok([]) => return take(&partial).map(|()| Ending::MidLine),
+            Ok(buffer) => buffer,
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(Ending::Broken),
+            Err(error) => return Err(error.into()),
+        };
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', buffer) {
+            if partial.is_empty() {
+                take(&buffer[start..end])?;
+            } else {
+                partial.extend_from_slice(&buffer[start..end]);
+                take(&partial)?;
+                partial.clear();
+            }
+            start = end + 1;
+        }
+        partial.extend_from_slice(&buffer[start..]);
+        if partial.len() > MAX_LINE_BYTES {
+            take(&partial)?;
+        }
+        let length = buffer.len();
+        reader.consume(length);
+    }
+}

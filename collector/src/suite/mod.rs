@@ -1,0 +1,15 @@
+//! A cargo project's tests: building them, listing them, and running each in a process of its own.
+
+mod build;
+mod launch;
+mod list;
+mod run;
+mod selection;
+mod workspace;
+
+pub use build::{Suite, TestBinary};
+pub use launch::{RUNNER_COMMAND, report_launch};
+pub use list::Case;
+pub use run::RunOptions;
+pub use selection::{CargoFlags, Filter, Part};
+pub use workspace::Workspace;

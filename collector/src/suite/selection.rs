@@ -1,0 +1,208 @@
+//! Which tests to build and run, as the command line gives it.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// The flags of `cargo test` that choose what is built.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Passed on to cargo")]
+pub struct CargoFlags {
+    /// Package to test
+    #[arg(short, long, value_name = "SPEC")]
+    package: Vec<String>,
+    /// Test every package of the workspace
+    #[arg(long, alias = "all")]
+    workspace: bool,
+    /// Package to leave out of --workspace
+    #[arg(long, value_name = "SPEC")]
+    exclude: Vec<String>,
+    /// Path to Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    pub manifest_path: Option<PathBuf>,
+    /// Features to turn on, separated by commas or spaces
+    #[arg(short = 'F', long)]
+    features: Vec<String>,
+    /// Turn on every feature
+    #[arg(long)]
+    all_features: bool,
+    /// Turn off the default features
+    #[arg(long)]
+    no_default_features: bool,
+    /// Build with optimisations
+    #[arg(short, long, conflicts_with = "profile")]
+    release: bool,
+    /// Build with this cargo profile
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Build for this target
+    #[arg(long, value_name = "TRIPLE")]
+    pub(super) target: Option<String>,
+    /// Cargo's target directory; the tests are built in a folder of their own inside it
+    #[arg(long, value_name = "DIR")]
+    pub(super) target_dir: Option<PathBuf>,
+    /// Test only the library
+    #[arg(long)]
+    lib: bool,
+    /// Test this binary
+    #[arg(long, value_name = "NAME")]
+    bin: Vec<String>,
+    /// Test every binary
+    #[arg(long)]
+    bins: bool,
+    /// Test this integration test
+    #[arg(long, value_name = "NAME")]
+    test: Vec<String>,
+    /// Test every target that has `test = true` [default]
+    #[arg(long)]
+    tests: bool,
+    /// Test this example
+    #[arg(long, value_name = "NAME")]
+    example: Vec<String>,
+    /// Test every example
+    #[arg(long)]
+    examples: bool,
+    /// Test this benchmark
+    #[arg(long, value_name = "NAME")]
+    bench: Vec<String>,
+    /// Test every benchmark
+    #[arg(long)]
+    benches: bool,
+    /// Test every target
+    #[arg(long)]
+    all_targets: bool,
+    /// Require that Cargo.lock stays as it is
+    #[arg(long)]
+    locked: bool,
+    /// Do not use the network
+    #[arg(long)]
+    offline: bool,
+    /// Both --locked and --offline
+    #[arg(long)]
+    frozen: bool,
+}
+
+fn switches(flags: &[(bool, &str)]) -> Vec<String> {
+    flags.iter().filter(|(is_set, _)| *is_set).map(|(_, name)| format!("--{name}")).collect()
+}
+
+fn options(flags: &[(&[String], &str)]) -> Vec<String> {
+    flags
+        .iter()
+        .flat_map(|(values, name)| values.iter().map(move |value| format!("--{name}={value}")))
+        .collect()
+}
+
+impl CargoFlags {
+    pub fn profile_name(&self) -> &str {
+        self.profile.as_deref().unwrap_or(if self.release { "release" } else { "test" })
+    }
+
+    /// The feature flags in one order, however they were written.
+    pub(super) fn feature_flags(&self) -> Vec<String> {
+        let named =
+            self.features.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
+        let mut flags: Vec<String> = named.map(|name| format!("--features={name}")).collect();
+        flags.extend(switches(&[
+            (self.all_features, "all-features"),
+            (self.no_default_features, "no-default-features"),
+        ]));
+        flags.sort();
+        flags.dedup();
+        flags
+    }
+
+    fn target_flags(&self) -> Vec<String> {
+        let kinds =
+            [(self.lib, "lib"), (self.bins, "bins"), (self.examples, "examples"), (self.benches, "benches")];
+        let named = [
+            (&self.bin[..], "bin"),
+            (&self.test, "test"),
+            (&self.example, "example"),
+            (&self.bench, "bench"),
+        ];
+        [switches(&kinds), options(&named)].concat()
+    }
+
+    /// Whether they leave out a package or target that a plain run would test.
+    pub(super) fn narrows(&self) -> bool {
+        let narrows_targets = !self.target_flags().is_empty() && !self.tests && !self.all_targets;
+        narrows_targets || !self.package.is_empty() || !self.exclude.is_empty()
+    }
+
+    /// Everything for `cargo test` but the manifest and target directory. Naming targets leaves
+    /// doctests out.
+    pub fn to_arguments(&self) -> Vec<String> {
+        let tests = self.tests || self.target_flags().is_empty() && !self.all_targets;
+        [
+            options(&[
+                (&self.package, "package"),
+                (&self.exclude, "exclude"),
+                (self.target.as_slice(), "target"),
+            ]),
+            switches(&[(self.workspace, "workspace"), (tests, "tests"), (self.all_targets, "all-targets")]),
+            switches(&[(self.locked, "locked"), (self.offline, "offline"), (self.frozen, "frozen")]),
+            vec![format!("--profile={}", self.profile_name())],
+            self.feature_flags(),
+            self.target_flags(),
+        ]
+        .concat()
+    }
+}
+
+/// Which of the built tests to run. These may also follow `--`, as with `cargo test`.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Filter {
+    /// Run only tests whose name holds this text
+    #[arg(value_name = "FILTER")]
+    names: Vec<String>,
+    /// Match whole names
+    #[arg(long)]
+    exact: bool,
+    /// Leave out tests whose name holds this text
+    #[arg(long, value_name = "FILTER")]
+    skip: Vec<String>,
+    /// Run only the ignored tests
+    #[arg(long)]
+    pub(super) ignored: bool,
+    /// Run the ignored tests too
+    #[arg(long)]
+    pub(super) include_ignored: bool,
+}
+
+impl Filter {
+    pub fn extend(&mut self, other: Self) {
+        self.names.extend(other.names);
+        self.skip.extend(other.skip);
+        self.exact |= other.exact;
+        self.ignored |= other.ignored;
+        self.include_ignored |= other.include_ignored;
+    }
+
+    pub(super) fn accepts(&self, name: &str) -> bool {
+        let matches = |filter: &String| if self.exact { name == filter } else { name.contains(filter) };
+        (self.names.is_empty() || self.names.iter().any(matches)) && !self.skip.iter().any(matches)
+    }
+
+    pub(super) fn narrows(&self) -> bool {
+        self.ignored || !self.names.is_empty() || !self.skip.is_empty()
+    }
+}
+
+/// `I/N`: the I-th of N parts of a suite, counted from 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub(super) number: u32,
+    pub(super) of: u32,
+}
+
+impl FromStr for Part {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let part = text
+            .split_once('/')
+            .and_then(|(number, of)| Some(Self { number: number.parse().ok()?, of: of.parse().ok()? }));
+        part.filter(|part| (1..=part.of).contains(&part.number))
+            .ok_or("expected I/N with I from 1 to N, such as 2/4")
+    }
+}

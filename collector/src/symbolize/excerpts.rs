@@ -1,0 +1,47 @@
+//! The source lines around each line that allocates, kept so that a report needs no checkout.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::profile::{Excerpts, Origin, Profile};
+
+const LINES_AROUND: u32 = 2;
+const MAX_LINE_CHARS: usize = 200;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// Covers each stack's innermost frame of the user's code, and of any code that can be blamed.
+pub fn excerpts(profile: &Profile, paths: &FxHashMap<Arc<str>, Arc<Path>>) -> Excerpts {
+    let mut wanted: BTreeMap<&Arc<str>, BTreeSet<u32>> = BTreeMap::new();
+    let stacks: FxHashSet<_> =
+        profile.tests.iter().flat_map(|test| &test.sites).map(|site| site.stack).collect();
+    for stack in stacks {
+        let frames = profile.stacks.frame_ids(stack).into_iter().map(|id| profile.stacks.frame(id));
+        let frames: Vec<_> = frames.take_while(|frame| frame.origin != Origin::Allocator).collect();
+        let user = frames.iter().rfind(|frame| frame.origin == Origin::User);
+        for frame in user.into_iter().chain(frames.iter().rfind(|frame| frame.origin.is_blamable())) {
+            if let (Some(file), Some(line)) = (&frame.file, frame.line) {
+                wanted
+                    .entry(file)
+                    .or_default()
+                    .extend(line.saturating_sub(LINES_AROUND)..=line.saturating_add(LINES_AROUND));
+            }
+        }
+    }
+    let read = |(file, numbers): (&Arc<str>, BTreeSet<u32>)| {
+        let path = paths.get(file)?;
+        path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_BYTES)?;
+        let bytes = std::fs::read(path).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let lines = (1..)
+            .zip(text.trim_start_matches('\u{feff}').lines())
+            .filter(|(number, _)| numbers.contains(number));
+        Some((
+            Arc::clone(file),
+            lines.map(|(number, line)| (number, line.chars().take(MAX_LINE_CHARS).collect())).collect(),
+        ))
+    };
+    wanted.into_iter().filter_map(read).collect()
+}
