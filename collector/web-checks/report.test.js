@@ -117,7 +117,13 @@ scenario("the keyboard is enough", "head.html", async (page) => {
 
 scenario("doubts are plain, and unknown is not zero", "head.html", async (page) => {
   await shows(page, ".warnings li", ["incomplete: 7 events lost"]);
-  await shows(page, ".title .badge", ["1 failed", "1 incomplete", "1 cut stacks", "1 unstable", "1 ignored"]);
+  await shows(page, ".title .badge", [
+    "1 failed",
+    "1 incomplete",
+    "1 with cut stacks",
+    "1 unstable",
+    "1 ignored",
+  ]);
   await page.getByRole("link", { name: "1 incomplete" }).click();
   await shows(page, "tbody td", ["3", "unknown", "unknown", "unknown"]);
   await page.getByRole("link", { name: "lossy" }).click();

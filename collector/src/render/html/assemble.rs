@@ -5,8 +5,12 @@ use anyhow::{Context, Result};
 use super::data::Report;
 
 const TEMPLATE: &str = include_str!("page/index.html");
-const STYLES: [&str; 3] =
-    [include_str!("page/theme.css"), include_str!("page/layout.css"), include_str!("page/graphs.css")];
+const STYLES: [&str; 4] = [
+    include_str!("page/theme.css"),
+    include_str!("page/layout.css"),
+    include_str!("page/lists.css"),
+    include_str!("page/graphs.css"),
+];
 /// Each after those that it imports. They end up in one scope, so no two may declare the same name.
 const SCRIPTS: [&str; 14] = [
     include_str!("page/data.js"),

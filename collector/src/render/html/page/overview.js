@@ -36,7 +36,11 @@ function flagFilters() {
     const attributes = { id: `only-${flag}`, class: `badge ${tone}`, "aria-current": isCurrent && "true" };
     return (
       count > 0 &&
-      el("a", { ...attributes, ...linkWith({ only: isCurrent ? "" : flag }) }, `${grouped(count)} ${flag}`)
+      el(
+        "a",
+        { ...attributes, ...linkWith({ only: isCurrent ? "" : flag }) },
+        `${grouped(count)} ${flag === "cut stacks" ? "with " : ""}${flag}`,
+      )
     );
   });
 }

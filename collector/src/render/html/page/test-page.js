@@ -10,6 +10,16 @@ import { timelinePanel } from "./timeline.js";
 import { badge, differenceText, warningList } from "./widgets.js";
 
 /**
+ * Words where nothing moved, since a 0 would read as the figure itself.
+ * @param {number | null} difference
+ * @param {number[]} ranges
+ */
+function changeText(difference, ranges) {
+  if (difference !== 0) return differenceText(difference);
+  return span("muted", new Set(ranges).size === 1 ? "no change" : "within its spread");
+}
+
+/**
  * The test's totals, which are also the switch between metrics.
  * @param {import("./data.js").Test} test
  * @param {number} metric
@@ -18,15 +28,14 @@ function metricTiles({ totals, comparison }, metric) {
   const tiles = report.metrics.map(({ name, meaning, is_bytes: isBytes }, index) => {
     const [total, ranges] = [totals[index], comparison?.ranges[index]];
     const rounded = isBytes && total !== null && total >= 1024 && roundedSize(total);
+    const plain = total ? grouped(total) : span("muted", grouped(total));
+    const figure = comparison && ranges ? changeText(comparison.delta[index], ranges) : plain;
     const attributes = { id: `metric-${name}`, title: meaning, "aria-current": index === metric && "true" };
     return el(
       "a",
       { ...attributes, ...linkWith({ metric: name }) },
       span("tile-name", name, span("muted", ranges ? beforeAndAfter(ranges) : rounded)),
-      span(
-        total || ranges ? "tile-figure" : "tile-figure muted",
-        comparison && ranges ? differenceText(comparison.delta[index]) : grouped(total),
-      ),
+      span("tile-figure", figure),
     );
   });
   return el("nav", { class: "tiles", "aria-label": "Metric" }, tiles);

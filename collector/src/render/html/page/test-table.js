@@ -56,11 +56,15 @@ function figureCell({ comparison, totals, flags }, metric, heaviest) {
     );
   }
   const text = total === null && flags.includes("ignored") ? "not run" : grouped(total);
+  if (comparison) {
+    const side = comparison.change === "removed" ? "base" : "head";
+    return el("td", {}, span("context", total === null ? text : `${text} in the ${side}`));
+  }
   return el(
     "td",
-    { class: (!total || comparison) && "muted" },
+    { class: !total && "muted" },
     text,
-    heaviest !== null && !comparison && bar(total ?? 0, heaviest),
+    heaviest !== null && total !== null && bar(total, heaviest),
   );
 }
 
@@ -98,7 +102,10 @@ function headerRow(columns, metric, sort) {
 export function testTable(tests, metric) {
   if (tests.length === 0) return [emptyNote("No test matches.")];
   const route = currentRoute();
-  const usual = report.is_diff ? ["calls", "bytes", "peak"] : ["calls", "bytes", "peak", "leaked"];
+  const showsLeaks = report.tests.some(
+    (test) => test.comparison?.delta[metricNamed("leaked")] ?? !report.is_diff,
+  );
+  const usual = ["calls", "bytes", "peak", ...(showsLeaks ? ["leaked"] : [])];
   const columns = [...new Set([...usual.map(metricNamed), metric])];
   const heaviest = tests.reduce((most, test) => Math.max(most, test.totals[metric] ?? 0), 0);
   const row = (/** @type {Test} */ test) => {
