@@ -101,6 +101,16 @@ export function locationOf({ file, line, function: name }) {
 }
 
 /**
+ * The lines that the report has of a place's file, by number.
+ * @param {Place} place
+ * @returns {Record<number, string>}
+ */
+export function sourceOf({ file, in_base: inBase }) {
+  const sources = inBase ? report.base_sources : report.sources;
+  return file !== null && Object.hasOwn(sources, file) ? sources[file] : {};
+}
+
+/**
  * Whether the first figure that moved went up.
  * @param {Figures} differences
  */

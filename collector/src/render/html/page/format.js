@@ -69,5 +69,5 @@ export function beforeAndAfter([baseLow, baseHigh, headLow, headHigh]) {
  * @param {string} name
  */
 export function withoutModules(name) {
-  return name.replace(/\b(?:[a-z_]\w*::)+(?=\w)/g, "");
+  return name.replace(/\b(?:[a-z_]\w*::)+(?=\w|<impl )/g, "");
 }

@@ -1,6 +1,6 @@
 // What an opened call site shows: its source, and what its blocks were like.
 
-import { locationOf, report } from "./data.js";
+import { locationOf, report, sourceOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { bar } from "./widgets.js";
@@ -19,9 +19,9 @@ const LIFETIME_NAMES = [
 ];
 
 /** @param {import("./data.js").Place} place */
-export function sourceExcerpt({ file, line, in_base: inBase }) {
-  const source = file === null ? undefined : (inBase ? report.base_sources : report.sources)[file];
-  if (line === null || source?.[line] === undefined) {
+export function sourceExcerpt(place) {
+  const [{ line }, source] = [place, sourceOf(place)];
+  if (line === null || !(line in source)) {
     return el("p", { class: "muted" }, "The profile holds no source for this place.");
   }
   const numbers = [-3, -2, -1, 0, 1, 2, 3]
@@ -64,7 +64,7 @@ function sizeRange([smallest, largest]) {
  * A description list, without the terms that have nothing to say.
  * @param {[string, import("./dom.js").Child][]} facts
  */
-export function factList(facts) {
+function factList(facts) {
   const known = facts.filter(([, fact]) => fact);
   return el(
     "dl",

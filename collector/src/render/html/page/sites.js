@@ -1,6 +1,6 @@
 // Ranked call sites, or causes of change, for one test or across many.
 
-import { isGrowth, locationOf, metricNamed, report } from "./data.js";
+import { isGrowth, locationOf, metricNamed, report, sourceOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped, signed, unitOf, withoutModules } from "./format.js";
 import { amendRoute, currentRoute, fragment } from "./route.js";
@@ -108,16 +108,16 @@ function testsOfSite({ key, uses }, { metric, areCauses }) {
  * @param {number} heaviest
  */
 function siteSummary({ figures, uses }, { metric, areCauses, acrossTests }, heaviest) {
-  const { test, line } = uses[0];
+  const { line } = uses[0];
   const place = report.places[line.place];
   const testCount = new Set(uses.map((use) => use.test)).size;
   const moved = report.metrics.flatMap(({ name }, index) => {
     const difference = figures[index];
     return difference && index !== metric ? [`${signed(difference)} ${unitOf(name, difference)}`] : [];
   });
-  const scope = testCount > 1 ? `in ${counted(testCount, "test")}` : `in ${test.label}`;
+  const code = place.line !== null && sourceOf(place)[place.line]?.trim();
   const via = typeof line.via === "number" && `via ${locationOf(report.places[line.via])}`;
-  const remarks = [areCauses && moved.join(", "), via, acrossTests && scope].filter(Boolean).join(" · ");
+  const remarks = [areCauses && moved.join(", "), via].filter(Boolean).join(" · ");
   return el(
     "summary",
     {},
@@ -135,15 +135,17 @@ function siteSummary({ figures, uses }, { metric, areCauses, acrossTests }, heav
       place.region !== null && badge(`region ${place.region}`),
       (line.growth?.steps ?? 0) > 1 && !acrossTests && badge(`grew ${line.growth?.steps} times`, "doubt"),
       span(
-        "context",
+        "context one-line",
+        code && span("preview code", code),
         el(
           "span",
-          { class: "code", title: place.function },
+          { title: place.function, class: "code" },
           acrossTests ? withoutModules(place.function) : place.function,
         ),
-        remarks && ` · ${remarks}`,
       ),
+      remarks && span("context", remarks),
     ),
+    span("context", acrossTests && counted(testCount, "test")),
   );
 }
 

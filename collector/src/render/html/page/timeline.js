@@ -59,7 +59,8 @@ function chart(head, base) {
     ),
   );
 
-  const atRest = `The peak is first reached at operation ${grouped(head.peak_at)}.`;
+  const steps = head.step > 1 ? ` Each step is the highest of ${grouped(head.step)}.` : "";
+  const atRest = `Peak at operation ${grouped(head.peak_at)}.${steps}`;
   const caption = el("span", {}, atRest);
   image.addEventListener("pointermove", (event) => {
     const bounds = image.getBoundingClientRect();
