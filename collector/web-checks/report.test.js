@@ -148,7 +148,7 @@ for (const file of ["head.html", "diff.html"]) {
 }
 
 scenario("a diff opens on the largest change and its line", "diff.html", async (page) => {
-  await shows(page, "h1", ["2 of 4 tests changed"]);
+  await shows(page, "h1", ["2 of 4 compared tests changed"]);
   await shows(page, "tbody tr:first-child > :nth-child(-n+2) > *", ["parse_large", "+600", "400 → 1,000"]);
   await shows(page, "#causes .site:first-child .location", ["src/parser.rs:88"]);
   await page.locator("tbody").getByRole("link", { name: "parse_large" }).click();

@@ -23,10 +23,9 @@ function headline() {
   }
   const compared = report.tests.filter((test) => test.comparison?.delta.some((by) => by !== null)).length;
   const changed = countFlagged("changed");
+  const subject = counted(compared, compared < report.tests.length ? "compared test" : "test");
   if (compared === 0) return "No test could be compared";
-  return changed === 0
-    ? `No change in ${counted(compared, "test")}`
-    : `${grouped(changed)} of ${counted(compared, "test")} changed`;
+  return changed === 0 ? `No change in ${subject}` : `${grouped(changed)} of ${subject} changed`;
 }
 
 function flagFilters() {

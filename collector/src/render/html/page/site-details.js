@@ -84,7 +84,8 @@ export function blockFacts(line) {
     ["Lifetimes", lifetimeChart(line)],
     [
       "Longest chain",
-      growth && `one block grew ${counted(growth.steps, "time")}, to ${counted(growth.to_bytes, "byte")}`,
+      growth &&
+        `one block grew ${growth.steps === 1 ? "once" : counted(growth.steps, "time")}, to ${counted(growth.to_bytes, "byte")}`,
     ],
     ["Outlives region", outlived && `${perRepeat} per repeat, over ${counted(outlived[1], "repeat")}`],
   ]);

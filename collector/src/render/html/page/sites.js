@@ -115,6 +115,8 @@ function siteSummary({ figures, uses }, { metric, areCauses, acrossTests }, heav
     const difference = figures[index];
     return difference && index !== metric ? [`${signed(difference)} ${unitOf(name, difference)}`] : [];
   });
+  const location = locationOf(place);
+  const folderEnd = (place.file ?? "").lastIndexOf("/") + 1;
   const code = place.line !== null && sourceOf(place)[place.line]?.trim();
   const via = typeof line.via === "number" && `via ${locationOf(report.places[line.via])}`;
   const remarks = [areCauses && moved.join(", "), via].filter(Boolean).join(" · ");
@@ -128,7 +130,7 @@ function siteSummary({ figures, uses }, { metric, areCauses, acrossTests }, heav
     ),
     span(
       "what",
-      span("location code", locationOf(place)),
+      span("location code", span("muted", location.slice(0, folderEnd)), location.slice(folderEnd)),
       place.call !== null && span("call code", place.call),
       uses.some(isEdited) && badge("edited", "accent"),
       place.in_base && badge("line of the base"),

@@ -1,5 +1,6 @@
 // Live bytes over a test's life.
 
+import { metricNamed } from "./data.js";
 import { div, el, shape, span } from "./dom.js";
 import { counted, grouped, roundedSize } from "./format.js";
 import { emptyNote, panelHead } from "./widgets.js";
@@ -16,8 +17,9 @@ function peakOf(timeline) {
 /**
  * @param {Timeline} head
  * @param {Timeline | null} base
+ * @param {import("./data.js").Figures} leaked The bytes that the head and the base ended with.
  */
-function chart(head, base) {
+function chart(head, base, leaked) {
   const { left, right, top, bottom } = CHART;
   const peak = peakOf(head);
   const highest = Math.max(1, peak, base ? peakOf(base) : 0);
@@ -26,6 +28,10 @@ function chart(head, base) {
   const y = (/** @type {number} */ bytes) => bottom - ((bottom - top) * bytes) / highest;
   const outline = (/** @type {Timeline} */ { live_bytes: points, step, operations: end }) =>
     `M${left} ${bottom}${points.map((bytes, index) => `V${y(bytes)}H${x(Math.min(end, (index + 1) * step))}`).join("")}`;
+
+  // A step shows its highest total, so without this a test would seem to end on its last high.
+  const ending = (/** @type {number | null} */ bytes) =>
+    bytes === null ? "" : `V${y(Math.min(bytes, highest))}`;
 
   const tick = 2 ** Math.max(0, Math.ceil(Math.log2(highest / 4)));
   const grid = [0, 1, 2, 3, 4]
@@ -43,8 +49,8 @@ function chart(head, base) {
     { class: "timeline", viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "img", "aria-label": label },
     grid,
     shape("path", { class: "area", d: `${outline(head)}V${bottom}Z` }),
-    base && shape("path", { class: "line base", d: outline(base) }),
-    shape("path", { class: "line", d: outline(head) }),
+    base && shape("path", { class: "line base", d: outline(base) + ending(leaked[1]) }),
+    shape("path", { class: "line", d: outline(head) + ending(leaked[0]) }),
     shape("circle", { class: "peak", cx: peakX, cy: y(peak), r: 4 }),
     shape(
       "text",
@@ -77,8 +83,12 @@ function chart(head, base) {
 
 /** @param {import("./data.js").Test} test */
 export function timelinePanel({ timeline, comparison, totals }) {
+  const leaked = metricNamed("leaked");
   const body = timeline?.live_bytes.length
-    ? chart(timeline, comparison?.base_timeline ?? null)
+    ? chart(timeline, comparison?.base_timeline ?? null, [
+        totals[leaked],
+        comparison?.ranges[leaked]?.[0] ?? null,
+      ])
     : emptyNote(
         totals[0] === 0
           ? "No allocations."
