@@ -1,0 +1,59 @@
+//! Tests that vary by themselves.
+
+use std::fs;
+
+use super::scratch::{NO_GROWTH, Scratch};
+use crate::support::{Run, entry};
+
+/// A test whose `n`th run, on either side, makes as many allocations as `count` says.
+fn varying(count: &str) -> String {
+    format!(
+        r#"#[test]
+fn varies() {{
+    use std::io::Write;
+    let mut log = std::fs::File::options().append(true).create(true).open(env!("RUN_LOG")).unwrap();
+    let n = log.metadata().unwrap().len();
+    log.write_all(b".").unwrap();
+    for _ in 0..{count} {{
+        std::hint::black_box(Box::new(n));
+    }}
+}}
+"#
+    )
+}
+
+#[test]
+fn runs_that_agree_by_chance_break_no_budget() {
+    // The first ten runs look like a steady +1.
+    let scratch = Scratch::new(&[
+        ("src/lib.rs", &varying("(if n < 12 { 50 } else { 51 })")),
+        ("alloc-flame.toml", NO_GROWTH),
+    ]);
+    scratch.commit(&[("src/lib.rs", &varying("51"))]);
+    scratch.review_command().env("RUN_LOG", scratch.path("log")).run().exits(0).prints("calls 50..51 → 51");
+    assert_eq!(entry(&scratch.diff(), "varies")["change"], "unstable");
+}
+
+#[test]
+fn a_change_beyond_the_spread_does() {
+    let scratch = Scratch::new(&[("src/lib.rs", &varying("n % 7")), ("alloc-flame.toml", NO_GROWTH)]);
+    scratch.commit(&[("src/lib.rs", &varying("n % 7 + 7"))]);
+    let ran = scratch.review_command().env("RUN_LOG", scratch.path("log")).run().exits(1);
+    ran.prints("At src/lib.rs:8").prints("varies (unstable, 12 runs)");
+}
+
+#[test]
+fn stored_runs_let_a_plain_diff_tell_chance_from_change() {
+    let scratch = Scratch::new(&[("src/lib.rs", &varying("n % 4")), ("alloc-flame.toml", NO_GROWTH)]);
+    let record = |name: &str| {
+        let mut test = scratch.command(&["test", "--runs", "5", "--out-dir", name]);
+        test.env("RUN_LOG", scratch.path("log")).run().exits(0).says("need a base");
+    };
+    record("../a");
+    record("../b");
+    assert_eq!(fs::read(scratch.path("log")).unwrap().len(), 10);
+    scratch.command(&["diff", "../a/profile.json", "../b/profile.json"]).run().exits(0).prints("calls 0..3");
+    scratch.write(&[("src/lib.rs", &varying("n % 4 + 100"))]);
+    record("../c");
+    scratch.command(&["diff", "../a/profile.json", "../c/profile.json"]).run().exits(1).prints("+97 calls");
+}
