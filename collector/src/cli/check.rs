@@ -47,9 +47,9 @@ impl Config {
     }
 }
 
-/// The exit status that a verdict asks for.
-pub fn status(verdict: Option<&Verdict>) -> ExitCode {
-    match verdict.map(Verdict::outcome) {
+/// The exit status that an outcome asks for.
+pub fn status(outcome: Option<Outcome>) -> ExitCode {
+    match outcome {
         None | Some(Outcome::Kept) => ExitCode::SUCCESS,
         Some(Outcome::Broken) => ExitCode::from(super::FAILED),
         Some(Outcome::NoVerdict) => ExitCode::from(super::UNABLE),
@@ -82,5 +82,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let profile = profile::load(&args.profile)?;
     crate::view::profile_caveats(&profile).iter().for_each(terminal::warn);
-    Ok(status(Some(&apply(&budgets, &profile)?)))
+    Ok(status(Some(apply(&budgets, &profile)?.outcome())))
 }

@@ -72,5 +72,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
             terminal::say(change::budgets(verdict).trim_end());
         }
     }
-    Ok(check::status(verdict.as_ref()))
+    Ok(check::status(verdict.map(|verdict| verdict.outcome())))
 }

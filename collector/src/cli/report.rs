@@ -6,18 +6,28 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
+use super::check;
 use crate::io::{output, terminal};
 use crate::profile::{self, Metric, Profile, Status};
+use crate::render::change::{self, Report};
 use crate::render::{self, Format, Request};
+use crate::review::Record;
 use crate::text::{counted, grouped};
 use crate::view::{self, Detail};
 
-pub const PROFILE: &str = "profile.json";
+pub const PROFILE: &str = Record::HEAD_PROFILE;
 const PAGE: &str = "index.html";
 const GRAPHS: &str = "flamegraphs";
+const DIFF_PAGE: &str = "diff.html";
+const DIFFS: [(&str, change::Format); 4] = [
+    (DIFF_PAGE, change::Format::Html),
+    ("diff.svg", change::Format::Svg),
+    ("diff.md", change::Format::Markdown),
+    ("diff.json", change::Format::Json),
+];
 const TABLE_ROWS: usize = 10;
 
-pub fn write(profile: &Profile, folder: &Path, open: bool) -> Result<()> {
+fn write_files(profile: &Profile, folder: &Path) -> Result<()> {
     let request = || Request::new(profile, Metric::Calls, Detail::Trimmed);
     output::write_file(&folder.join(PROFILE), &profile::to_bytes(profile)?)?;
     std::thread::scope(|scope| {
@@ -25,22 +35,53 @@ pub fn write(profile: &Profile, folder: &Path, open: bool) -> Result<()> {
         let page = render::render(&request(), Format::Html)
             .and_then(|page| output::write_file(&folder.join(PAGE), &page));
         graphs.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(page)
-    })?;
+    })
+}
 
-    profile.recording.warnings.iter().chain(&view::profile_caveats(profile)).for_each(terminal::warn);
-    if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
-        output::emit(None, render::summary(&request(), TABLE_ROWS).as_bytes())?;
-    }
+/// Says how the tests went and where the files are.
+fn conclude(profile: &Profile, folder: &Path, page: &str, open: bool) {
     terminal::say(format_args!("\n{}; doctests are left out", outcome(profile)));
     let here = std::env::current_dir().unwrap_or_default();
-    for (label, name) in [("report", PAGE), ("flamegraphs", GRAPHS), ("profile", PROFILE)] {
+    for (label, name) in [("report", page), ("flamegraphs", GRAPHS), ("profile", PROFILE)] {
         let path = folder.join(name);
         terminal::say(format_args!("{label:>11}: {}", path.strip_prefix(&here).unwrap_or(&path).display()));
     }
     if open {
-        open_in_browser(&folder.join(PAGE));
+        open_in_browser(&folder.join(page));
     }
+}
+
+pub fn write(profile: &Profile, folder: &Path, open: bool) -> Result<()> {
+    write_files(profile, folder)?;
+    profile.recording.warnings.iter().chain(&view::profile_caveats(profile)).for_each(terminal::warn);
+    if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
+        let request = Request::new(profile, Metric::Calls, Detail::Trimmed);
+        check::print(render::summary(&request, TABLE_ROWS).as_bytes())?;
+    }
+    conclude(profile, folder, PAGE, open);
     Ok(())
+}
+
+/// The head's files, and beside them the base's profile and the diff in every format.
+pub fn write_review(report: Report, record: &Record, folder: &Path, open: bool) -> Result<()> {
+    write_files(report.diff.head, folder)?;
+    output::write_file(&folder.join(Record::BASE_PROFILE), &profile::to_bytes(report.diff.base)?)?;
+    for (name, format) in DIFFS {
+        output::write_file(&folder.join(name), &report.render(format)?)?;
+    }
+    record.write(folder)?;
+    check::print(&report.render(change::Format::Text)?)?;
+    conclude(report.diff.head, folder, DIFF_PAGE, open);
+    Ok(())
+}
+
+/// Removes what an earlier `--base` wrote, which would pass for the result of this run.
+pub fn remove_review(folder: &Path) {
+    if Record::read(folder).is_ok_and(|record| record.is_some()) {
+        for name in DIFFS.map(|(name, _)| name).into_iter().chain([Record::BASE_PROFILE, Record::FILE]) {
+            let _ = std::fs::remove_file(folder.join(name));
+        }
+    }
 }
 
 /// `96 tests: 95 passed, 1 ignored`.

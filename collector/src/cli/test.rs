@@ -8,10 +8,16 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 
-use super::{FAILED, UNABLE, parse_duration, report};
+use super::check::{self, Config};
+use super::{parse_duration, report};
+use crate::budget::{Budgets, Outcome, Verdict};
 use crate::collect::Backend;
-use crate::io::{interrupt, output};
-use crate::profile::Status;
+use crate::diff::Diff;
+use crate::io::{interrupt, output, terminal};
+use crate::profile::{Profile, Status};
+use crate::render::change::Report;
+use crate::review::reruns::{self, Keys};
+use crate::review::{Base, Comparison, Record, Runner};
 use crate::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
 
 /// Build a crate's tests and profile each one; needs no edits and no root
@@ -20,6 +26,7 @@ use crate::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
 Examples:
   alloc-flame test
   alloc-flame test parser --release --open
+  alloc-flame test --base main
   alloc-flame test --workspace --partition 1/4 --out-dir part-1")]
 pub struct Args {
     #[command(flatten)]
@@ -27,6 +34,14 @@ pub struct Args {
     /// How to trace
     #[arg(long, value_enum, default_value_t, value_name = "B")]
     backend: Backend,
+    /// Show what changed since the merge base of HEAD and this commit, uncommitted work included
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// Run each test N times and store its range; with --base, only those that changed [default: 1, or 5 with --base]
+    #[arg(long, value_name = "N")]
+    runs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    config: Config,
     /// Run only the I-th of N parts of the suite; `merge` joins their profiles
     #[arg(long, value_name = "I/N")]
     partition: Option<Part>,
@@ -59,10 +74,15 @@ struct AfterDashes {
 pub fn run(mut args: Args) -> Result<ExitCode> {
     args.filter.extend(AfterDashes::parse_from(&args.after_dashes).filter);
     interrupt::watch()?;
-    let workspace = Workspace::find(&std::env::current_dir()?, &args.cargo)?;
+    let here = std::env::current_dir()?;
+    let workspace = Workspace::find(&here, &args.cargo)?;
     let out_dir = args.out_dir.unwrap_or_else(|| workspace.own_dir.clone());
     output::create_dir(&out_dir)?;
     output::check_writable(&out_dir.join(report::PROFILE))?;
+    report::remove_review(&out_dir);
+    let start = if here.starts_with(&workspace.root) { &here } else { &workspace.root };
+    let budgets = Budgets::find(args.config.file.as_deref(), start)?;
+    let base = args.base.map(|revision| Base::find(&revision, &workspace, &here, &args.cargo)).transpose()?;
 
     let suite = Suite::build(&workspace, &args.cargo, &workspace.own_dir.join("build"))?;
     let options = RunOptions {
@@ -72,15 +92,48 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         force_malloc: false,
         shows_failures: true,
     };
-    let profile = suite.run_selected(&args.filter, args.partition, options)?;
-    report::write(&profile, &out_dir, args.open)?;
+    let mut profile = suite.run_selected(&args.filter, args.partition, options)?;
 
-    let tests = || profile.tests.iter();
-    Ok(if tests().any(|test| test.status.is_some_and(Status::is_failure)) {
-        ExitCode::from(FAILED)
-    } else if tests().any(|test| test.status == Some(Status::Passed) && !test.coverage.calls) {
-        ExitCode::from(UNABLE)
-    } else {
-        ExitCode::SUCCESS
-    })
+    let Some(base) = base else {
+        if let Some(runs) = args.runs {
+            let runner = Runner::new(&suite, &args.filter, options)?;
+            reruns::repeat(&mut profile, runs.get(), |keys, number| {
+                terminal::say(format_args!("run {number} of {runs}"));
+                runner.run(keys, &Keys::new())
+            })?;
+        }
+        report::write(&profile, &out_dir, args.open)?;
+        let verdict = budgets.map(|budgets| check::apply(&budgets, &profile)).transpose()?;
+        return Ok(status(&profile, verdict.as_ref()));
+    };
+    let comparison = Comparison {
+        base: &base,
+        suite: &suite,
+        own_dir: &workspace.own_dir,
+        filter: &args.filter,
+        options,
+        runs: args.runs.map_or(reruns::DEFAULT_RUNS, NonZeroUsize::get),
+        budgets: budgets.as_ref(),
+    };
+    // Kept even if the base then fails to build.
+    output::write_file(&out_dir.join(report::PROFILE), &crate::profile::to_bytes(&profile)?)?;
+    let [before, after] = comparison.run(profile)?;
+    let record = Record {
+        commit: base.commit,
+        workspace: workspace.root,
+        budgets: budgets.as_ref().map(|budgets| here.join(&budgets.path)),
+    };
+    let diff = Diff::new(&before, &after, &record.edits()?);
+    let verdict = budgets.map(|budgets| budgets.review(&diff));
+    report::write_review(Report { diff: &diff, verdict: verdict.as_ref() }, &record, &out_dir, args.open)?;
+    Ok(status(&after, verdict.as_ref()))
+}
+
+fn status(profile: &Profile, verdict: Option<&Verdict>) -> ExitCode {
+    let outcomes = profile.tests.iter().map(|test| match test.status {
+        Some(status) if status.is_failure() => Outcome::Broken,
+        Some(Status::Passed) if !test.coverage.calls => Outcome::NoVerdict,
+        _ => Outcome::Kept,
+    });
+    check::status(outcomes.chain(verdict.map(Verdict::outcome)).max())
 }

@@ -82,11 +82,6 @@ impl Cause {
         self.place.touched || self.via.as_ref().is_some_and(|via| via.touched)
     }
 
-    /// The line that a reviewer should look at.
-    pub fn nearest_place(&self) -> &Place {
-        self.via.as_ref().unwrap_or(&self.place)
-    }
-
     /// The fix that the data suggests. `quote` marks up a location.
     pub fn hint(&self, quote: impl Fn(&str) -> String) -> Option<String> {
         if let Some(growth) = self.growth {
@@ -168,7 +163,13 @@ impl<'a> Search<'a> {
     }
 
     fn cause(&self, pair: &Pair<'a>) -> Option<Cause> {
-        let delta = self.delta(pair);
+        let raw = self.delta(pair);
+        // A line answers only for the part of the test's change in peak that it can have made.
+        let peak = self.total.get(Metric::Peak).unwrap_or(0);
+        let delta = Delta::from_fn(|metric| match metric {
+            Metric::Peak => raw.get(metric).map(|by| by.clamp(peak.min(0), peak.max(0))),
+            _ => raw.get(metric),
+        });
         let (line, in_base) = latest(pair)?;
         let place = self.place(line, in_base);
         let rose = |metric| delta.get(metric).is_some_and(|by| by > 0);

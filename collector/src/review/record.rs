@@ -20,7 +20,7 @@ pub struct Record {
 
 impl Record {
     pub const FILE: &str = "review.json";
-    pub const BASE_PROFILE: &str = "base.json";
+    pub const BASE_PROFILE: &str = "merge-base.json";
     pub const HEAD_PROFILE: &str = "profile.json";
 
     pub fn write(&self, folder: &Path) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::budget::Budgets;
-use crate::diff::{self, CONCLUSIVE_RUNS, Change, Diff, Edits, METRICS, TestDiff};
+use crate::diff::{self, CONCLUSIVE_RUNS, Change, Diff, METRICS, TestDiff};
 use crate::profile::{Profile, Runs, Status, Test, TestKey};
 
 pub const DEFAULT_RUNS: usize = 5;

@@ -90,7 +90,9 @@ impl Runner {
         {
             bash.env(name, &self.context[expression.trim_end_matches(" }}")]);
         }
-        ["outputs", "summary.md"].map(|file| fs::write(self.origin.path(file), "").unwrap());
+        for file in ["outputs", "summary.md"] {
+            fs::write(self.origin.path(file), "").unwrap();
+        }
         let ran = bash.run();
         for line in fs::read_to_string(self.origin.path("outputs")).unwrap().lines() {
             let (name, value) = line.split_once('=').unwrap();

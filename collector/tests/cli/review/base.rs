@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use super::scratch::{MANIFEST, NO_GROWTH, Scratch, WORDS, words_with_clone};
-use crate::support::{Run, entry, repository};
+use crate::support::{Run, cache_dir, entry, repository};
 
 #[test]
 fn a_clone_in_a_loop_is_blamed_at_its_line_and_breaks_a_budget() {
@@ -86,7 +86,10 @@ fn the_change_that_adds_the_allocator_gets_its_report() {
     let allocator = "#[cfg(test)]\n#[global_allocator]\n\
                      static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::system();";
     scratch.commit(&[("Cargo.toml", &manifest), ("src/lib.rs", &(words_with_clone() + allocator))]);
-    scratch.review().exits(0).prints("1 of 2 tests changed").prints("+100 calls, +400 bytes at src/lib.rs:4");
+    // Our own versions of probe-alloc's dependencies, built once.
+    fs::copy(repository().join("Cargo.lock"), scratch.root.join("Cargo.lock")).unwrap();
+    let ran = scratch.review_command().arg("--offline").arg("--target-dir").arg(cache_dir("review")).run();
+    ran.exits(0).prints("1 of 2 tests changed").prints("+100 calls, +400 bytes at src/lib.rs:4");
 }
 
 #[test]
@@ -104,6 +107,30 @@ fn a_workspace_below_the_root_keeps_its_submodule_and_outside_dependency() {
     scratch.write(&[("rust/src/lib.rs", &words_with_clone())]);
     let mut review = scratch.review_command();
     review.args(["--manifest-path", "rust/Cargo.toml"]).run().exits(0).prints("at src/lib.rs:4 (edited)");
+}
+
+#[test]
+fn the_parts_of_a_split_suite_hold_the_same_tests_on_both_sides() {
+    let tests =
+        |names: &str| names.chars().map(|name| format!("#[test] fn {name}() {{}}\n")).collect::<String>();
+    let scratch = Scratch::new(&[("src/lib.rs", &tests("bcde"))]);
+    scratch.commit(&[("src/lib.rs", &tests("abcd"))]);
+    let part = |part: &str| scratch.review_command().args(["--partition", part]).run().exits(0);
+    part("1/2").prints("No change in 1 test, 1 added, 1 removed\n");
+    part("2/2").prints("No change in 2 tests\n");
+}
+
+#[test]
+fn a_new_crate_has_only_added_tests() {
+    let scratch = Scratch::new(&[("src/lib.rs", "")]);
+    scratch.commit(&[("new/Cargo.toml", MANIFEST), ("new/src/lib.rs", WORDS)]);
+    let mut review = scratch.review_command();
+    review
+        .current_dir(scratch.root.join("new"))
+        .run()
+        .exits(0)
+        .prints("2 added")
+        .prints("does not have this crate");
 }
 
 /// Every file of the repository, git's own included, with its time and content.

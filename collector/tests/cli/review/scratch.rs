@@ -65,7 +65,9 @@ impl Scratch {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let home = tempfile::tempdir().unwrap();
         let root = home.path().join("a working tree");
-        [&root, &home.path().join("tmp")].map(|folder| fs::create_dir(folder).unwrap());
+        for folder in [&root, &home.path().join("tmp")] {
+            fs::create_dir(folder).unwrap();
+        }
         let scratch = Self { home, root };
         scratch.git(&["init", "--quiet", "--initial-branch=main"]);
         scratch.write(&[("Cargo.toml", MANIFEST), (".gitignore", "target\nCargo.lock\n")]);
