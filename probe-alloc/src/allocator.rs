@@ -82,10 +82,10 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
     #[cold]
     #[inline(never)]
     unsafe fn realloc_watched(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        operations::reallocating(old as usize, layout.size());
+        let ticket = operations::reallocating(old as usize, layout.size());
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         let pointer = unsafe { self.inner.realloc(old, layout, size) };
-        operations::reallocated(pointer as usize, size, old as usize, layout.size());
+        operations::reallocated(ticket, pointer as usize, size, old as usize, layout.size());
         pointer
     }
 }

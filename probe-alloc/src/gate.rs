@@ -1,4 +1,5 @@
-//! The one test that an allocation makes when nobody is watching.
+//! The one test that an allocation makes when nobody is watching, and the one that a watched free
+//! makes when no other thread cares about it.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,5 +29,31 @@ impl Watcher {
 impl Drop for Watcher {
     fn drop(&mut self) {
         WATCHERS.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Measurements that other threads must heed: exclusive ones, and those that follow their blocks.
+static ALERTS: Watchers = Watchers(AtomicUsize::new(0));
+
+#[inline(always)]
+pub fn is_alerted() -> bool {
+    ALERTS.0.load(Relaxed) != 0
+}
+
+/// A [`Watcher`] that also sets [`is_alerted`].
+pub struct Alert {
+    _watcher: Watcher,
+}
+
+impl Alert {
+    pub fn new() -> Self {
+        ALERTS.0.fetch_add(1, Relaxed);
+        Self { _watcher: Watcher::new() }
+    }
+}
+
+impl Drop for Alert {
+    fn drop(&mut self) {
+        ALERTS.0.fetch_sub(1, Relaxed);
     }
 }

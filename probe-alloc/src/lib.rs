@@ -2,25 +2,39 @@
 //! `alloc-flame`, `perf` or eBPF through USDT probes.
 //!
 //! ```
-//! use probe_alloc::{LockedAllocator, memory_measured};
+//! use probe_alloc::{LockedAllocator, measure};
 //! use std::alloc::System;
 //!
 //! #[global_allocator]
 //! static GLOBAL: LockedAllocator<System> = LockedAllocator::system();
 //!
-//! let stats = memory_measured(&GLOBAL, || drop(std::hint::black_box(vec![0_u8; 100])));
-//! assert_eq!((stats.allocations, stats.bytes_allocated), (1, 100));
+//! let (length, report) = measure(|| std::hint::black_box(vec![0_u8; 100]).len());
+//! assert_eq!((length, report.allocations, report.peak_bytes), (100, 1, 100));
+//! report.assert_calls_at_most(1).assert_no_leaks();
 //! ```
 //!
+//! | To check that | Use |
+//! |---|---|
+//! | code stays within a number of calls or bytes, or leaks nothing | [`measure()`] and the assertions of [`Report`] |
+//! | the same holds with threads, tasks or a future | [`Handle`], [`measure_future`] |
+//! | memory does not depend on the size of the input | [`assert_constant_memory`] |
+//! | repeating an operation does not keep more and more | [`assert_no_growth`] |
+//! | tests written for `stats_alloc_helper` still pass | [`memory_measured`] |
+//!
 //! A measurement is locked to its thread, so tests that run in parallel cannot disturb it.
-//! Probes exist on Linux, on x86-64 and AArch64. Elsewhere the crate only counts.
+//! [`untracked`] leaves set-up out, and [`region()`] labels a phase in flamegraphs.
+//!
+//! Probes and call sites exist on Linux, on x86-64 and AArch64. Elsewhere the crate only counts.
 
 #![warn(missing_docs)]
 
 mod allocator;
+mod assert;
 mod gate;
+mod ledger;
 mod measure;
 mod operations;
+mod place;
 mod region;
 mod stats;
 #[cfg(traced)]
@@ -29,9 +43,14 @@ mod trace;
 mod tracer;
 
 pub use allocator::{LockedAllocator, StatsAlloc};
+pub use assert::{
+    Scaling, assert_constant_memory, assert_constant_memory_at, assert_no_growth, assert_no_growth_over,
+};
 #[cfg(feature = "async_tokio")]
 pub use measure::memory_measured_future;
-pub use measure::{Exclusive, memory_measured, memory_measured_exclusive, untracked};
+pub use measure::{
+    Exclusive, Handle, Report, measure, measure_future, memory_measured, memory_measured_exclusive, untracked,
+};
 pub use region::region;
 pub use stats::Stats;
 

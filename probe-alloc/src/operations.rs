@@ -1,5 +1,6 @@
 //! What happens around a watched allocator call: it is counted, then traced.
 
+use crate::ledger::{self, Reallocation, Ticket};
 use crate::measure::{counter, exclusive};
 use crate::{gate, tracer};
 
@@ -16,22 +17,38 @@ pub fn before_alloc() {
 /// `pointer` is 0 if the allocation failed.
 pub fn allocated(pointer: usize, size: usize) {
     let is_measured = counter::allocated(size);
+    if is_measured {
+        ledger::allocated(pointer, size);
+    }
     if pointer != 0 {
         tracer::allocated(is_measured, pointer, size);
     }
 }
 
 pub fn freeing(pointer: usize, size: usize) {
-    exclusive::wait_for_turn();
-    tracer::freeing(counter::freed(size), pointer, size);
+    let is_measured = counter::freed(size);
+    if gate::is_alerted() {
+        exclusive::wait_for_turn();
+        ledger::freeing(is_measured, pointer, size);
+    }
+    tracer::freeing(is_measured, pointer, size);
 }
 
-pub fn reallocating(old: usize, old_size: usize) {
-    exclusive::wait_for_turn();
+pub fn reallocating(old: usize, old_size: usize) -> Ticket {
+    let mut ticket = Ticket::NONE;
+    if gate::is_alerted() {
+        exclusive::wait_for_turn();
+        ticket = ledger::reallocating(old);
+    }
     tracer::reallocating(old, old_size);
+    ticket
 }
 
 /// `pointer` is 0 if the reallocation failed.
-pub fn reallocated(pointer: usize, size: usize, old: usize, old_size: usize) {
-    tracer::reallocated(counter::reallocated(size, old_size), pointer, size, old, old_size);
+pub fn reallocated(ticket: Ticket, pointer: usize, size: usize, old: usize, old_size: usize) {
+    let is_measured = counter::reallocated(size, old_size);
+    if is_measured || ticket.0 != 0 {
+        ledger::reallocated(Reallocation { ticket, old, old_size, pointer, size });
+    }
+    tracer::reallocated(is_measured, pointer, size, old, old_size);
 }

@@ -9,6 +9,8 @@ use crate::gate::Watcher;
 struct Counter {
     measurements: Cell<usize>,
     stats: Cell<Stats>,
+    /// The calls being counted are this crate's own.
+    is_on_trial: Cell<bool>,
 }
 
 thread_local! {
@@ -21,7 +23,7 @@ thread_local! {
             bytes_deallocated: 0,
             bytes_reallocated: 0,
         };
-        Counter { measurements: Cell::new(0), stats: Cell::new(stats) }
+        Counter { measurements: Cell::new(0), stats: Cell::new(stats), is_on_trial: Cell::new(false) }
     };
 }
 
@@ -29,54 +31,48 @@ thread_local! {
 #[inline(always)]
 fn count(change: impl FnOnce(&mut Stats)) -> bool {
     COUNTER.with(|counter| {
-        let is_measured = counter.measurements.get() > 0;
-        if is_measured {
+        if counter.measurements.get() > 0 {
             let mut stats = counter.stats.get();
             change(&mut stats);
             counter.stats.set(stats);
+            return !counter.is_on_trial.get();
         }
-        is_measured
+        false
     })
-}
-
-fn add(sum: &mut usize, more: usize) {
-    *sum = sum.wrapping_add(more);
 }
 
 #[inline(always)]
 pub fn allocated(size: usize) -> bool {
-    count(|stats| {
-        add(&mut stats.allocations, 1);
-        add(&mut stats.bytes_allocated, size);
-    })
+    count(|stats| stats.count_allocation(size))
 }
 
 #[inline(always)]
 pub fn freed(size: usize) -> bool {
-    count(|stats| {
-        add(&mut stats.deallocations, 1);
-        add(&mut stats.bytes_deallocated, size);
-    })
+    count(|stats| stats.count_deallocation(size))
 }
 
 #[inline(always)]
 pub fn reallocated(size: usize, old_size: usize) -> bool {
-    count(|stats| {
-        add(&mut stats.reallocations, 1);
-        add(&mut stats.bytes_allocated, size.saturating_sub(old_size));
-        add(&mut stats.bytes_deallocated, old_size.saturating_sub(size));
-        stats.bytes_reallocated = stats.bytes_reallocated.wrapping_add(size.wrapping_sub(old_size) as isize);
-    })
+    count(|stats| stats.count_reallocation(size, old_size))
+}
+
+/// Whether a trial allocation reaches a `LockedAllocator`. It fires no `_locked` probe.
+pub fn sees_allocations() -> bool {
+    let counting = Counting::start();
+    COUNTER.with(|counter| counter.is_on_trial.set(true));
+    drop(std::hint::black_box(Box::new(0_u8)));
+    COUNTER.with(|counter| counter.is_on_trial.set(false));
+    counting.stats().allocations > 0
 }
 
 /// Counts until it is dropped.
-pub struct Measurement {
+pub struct Counting {
     at_start: Stats,
     _watcher: Watcher,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
-impl Measurement {
+impl Counting {
     pub fn start() -> Self {
         COUNTER.with(|counter| {
             counter.measurements.set(counter.measurements.get() + 1);
@@ -93,7 +89,7 @@ impl Measurement {
     }
 }
 
-impl Drop for Measurement {
+impl Drop for Counting {
     fn drop(&mut self) {
         COUNTER.with(|counter| counter.measurements.set(counter.measurements.get() - 1));
     }

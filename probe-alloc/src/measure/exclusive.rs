@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::Stats;
+use crate::place::this_thread;
 
 /// The result of [`memory_measured_exclusive`](crate::memory_measured_exclusive).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,11 +30,6 @@ static PARKED: AtomicUsize = AtomicUsize::new(0);
 static TIMED_OUT: AtomicBool = AtomicBool::new(false);
 /// Whether the settings above are the owner's yet.
 static IS_READY: AtomicBool = AtomicBool::new(false);
-
-fn this_thread() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark) as usize)
-}
 
 #[inline(always)]
 pub fn wait_for_turn() {

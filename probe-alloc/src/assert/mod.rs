@@ -1,0 +1,24 @@
+//! Verdicts on measurements, and the messages that explain a failure.
+
+mod constant;
+mod growth;
+mod limits;
+mod numbers;
+mod sites;
+mod stack;
+mod symbols;
+
+pub use constant::{Scaling, assert_constant_memory, assert_constant_memory_at};
+pub use growth::{assert_no_growth, assert_no_growth_over};
+
+/// Whether `bytes` more over `units` is growth. The tolerance is a tenth of a byte per unit, so even
+/// one bit per unit is.
+fn exceeds_tolerance(bytes: usize, units: usize) -> bool {
+    bytes > units / 10
+}
+
+/// Panics with a message whose making no measurement or profile sees.
+#[track_caller]
+fn fail(message: impl FnOnce() -> String) -> ! {
+    std::panic::panic_any(crate::untracked(message))
+}

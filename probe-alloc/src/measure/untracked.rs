@@ -1,0 +1,60 @@
+//! Leaving work out: the user's set-up, and this crate's own bookkeeping.
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+
+use super::counter::Pause;
+use crate::ledger::scope;
+use crate::region::through_frame;
+
+/// Runs `work`, such as a test's set-up, outside every running measurement and outside the profile.
+///
+/// It covers this thread only, and ends when `work` returns or panics. A measured block that `work`
+/// frees is no longer retained, though the call is not counted.
+///
+/// ```
+/// # #[global_allocator]
+/// # static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::system();
+/// let (_input, report) = probe_alloc::measure(|| probe_alloc::untracked(|| "x".repeat(1000)));
+/// report.assert_no_allocations();
+/// ```
+pub fn untracked<T>(work: impl FnOnce() -> T) -> T {
+    through_frame(untracked_frame, work)
+}
+
+/// The collector finds this function on a stack by its name, and leaves the allocation out.
+#[inline(never)]
+fn untracked_frame(work: &mut dyn FnMut()) {
+    let _pause = Pause::start();
+    scope::switch(None, work);
+}
+
+/// A value that is made, cloned and dropped [`untracked`], wherever that happens.
+pub struct Hidden<T>(ManuallyDrop<T>);
+
+impl<T> Hidden<T> {
+    pub fn new(make: impl FnOnce() -> T) -> Self {
+        Self(ManuallyDrop::new(untracked(make)))
+    }
+}
+
+impl<T> Deref for Hidden<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Clone> Clone for Hidden<T> {
+    fn clone(&self) -> Self {
+        Self::new(|| T::clone(self))
+    }
+}
+
+impl<T> Drop for Hidden<T> {
+    fn drop(&mut self) {
+        // SAFETY: the value is never used again.
+        untracked(|| unsafe { ManuallyDrop::drop(&mut self.0) });
+    }
+}

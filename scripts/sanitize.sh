@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs probe-alloc's tests under AddressSanitizer. It needs a nightly toolchain.
+#
+#   scripts/sanitize.sh [arguments for cargo test, such as --test stress]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+toolchain=${NIGHTLY:-nightly}
+if ! version=$(rustup run "$toolchain" rustc -vV); then
+    echo "sanitize.sh: install the toolchain with 'rustup toolchain install $toolchain', or set NIGHTLY" >&2
+    exit 2
+fi
+host=$(sed -n 's/^host: //p' <<<"$version")
+
+# With --target, build scripts and macros are left uninstrumented.
+export RUSTFLAGS="-Zsanitizer=address ${RUSTFLAGS:-}"
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target}/sanitize"
+# The tests ask for blocks that no machine has, and expect a null pointer.
+export ASAN_OPTIONS="allocator_may_return_null=1:detect_stack_use_after_return=1:${ASAN_OPTIONS:-}"
+export RUST_BACKTRACE=0
+
+if (($# == 0)); then
+    set -- --lib --tests
+fi
+exec rustup run "$toolchain" cargo test --locked -p probe-alloc --all-features --target "$host" --no-fail-fast "$@"
