@@ -33,7 +33,7 @@ runs:
       shell: bash
       run: |
         # In the action's folder, where the project's own toolchain file does not apply.
-        cd "$GITHUB_ACTION_PATH/../.."
+        cd "$GITHUB_ACTION_PATH/../.." || exit
         command -v alloc-flame || cargo install --locked --path collector
 
     - name: Compare with the base
@@ -44,9 +44,9 @@ runs:
         ARGS: ${{ inputs.args }}
       run: |
         reports=$(mktemp -d "$RUNNER_TEMP/alloc-flame.XXXXXX")
-        read -ra args <<<"${ARGS//$'\n'/ }"
+        read -ra words <<<"${ARGS//$'\n'/ }"
         status=0
-        base=$(alloc-flame github base) && alloc-flame test --base "$base" --out-dir "$reports" "${args[@]}" || status=$?
+        base=$(alloc-flame github base) && alloc-flame test --base "$base" --out-dir "$reports" "${words[@]}" || status=$?
         printf 'reports=%s\nstatus=%s\n' "$reports" "$status" >>"$GITHUB_OUTPUT"
 
     - name: Upload the flamegraphs
