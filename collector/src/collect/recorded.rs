@@ -1,14 +1,17 @@
 //! Reading a recording that another tool made.
 
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Collected, Collector, Spool};
 use crate::elf::Elf;
-use crate::io::input;
+use crate::event::Trace;
+use crate::io::{input, terminal};
 use crate::profile::Source;
-use crate::source::perf_script;
+use crate::source::{bpftrace, perf_data, perf_script};
 use crate::symbolize::Symbols;
 
 /// Reads `path`, or stdin for `-`. Samples of events that match one of `globs` count as calls.
@@ -17,10 +20,8 @@ pub fn read_recording(path: &Path, globs: &[String], binary: Option<PathBuf>) ->
         Elf::open(binary)?;
     }
     let mut spool = Spool::new()?;
-    let read =
-        |spool: &mut Spool| perf_script::read(&mut input::open(path)?, globs, binary.as_deref(), spool);
-    let mut trace =
-        read(&mut spool).with_context(|| format!("cannot read the recording {}", input::name(path)))?;
+    let (mut trace, source) = read(path, globs, binary.as_deref(), &mut spool)
+        .with_context(|| format!("cannot read the recording {}", input::name(path)))?;
 
     let file = if input::is_stdin(path) { Path::new("/dev/stdin") } else { path };
     let written = file
@@ -33,5 +34,51 @@ pub fn read_recording(path: &Path, globs: &[String], binary: Option<PathBuf>) ->
     let symbols = Symbols::default();
     let mut collector = Collector::new(&symbols, binary);
     spool.replay(&trace, &mut collector)?;
-    Ok(collector.finish(&trace, Source::Perf))
+    Ok(collector.finish(&trace, source))
+}
+
+/// Room for a traced program's own output, ahead of the first line that shows the format.
+const TELLING_BYTES: u64 = 1 << 20;
+
+fn read(path: &Path, globs: &[String], binary: Option<&Path>, spool: &mut Spool) -> Result<(Trace, Source)> {
+    let options = perf_data::Options { globs, binary, live: None };
+    if !input::is_stdin(path)
+        && let Some(file) = open_perf_data(path)?
+    {
+        return Ok((perf_data::read_file(&file, options, spool)?, Source::Perf));
+    }
+    let (start, mut input) = input::peek(input::open(path)?, TELLING_BYTES)?;
+    Ok(if perf_data::is_format_of(&start) {
+        (perf_data::read(&mut input, options, spool)?, Source::Perf)
+    } else if bpftrace::is_format_of(&start) {
+        (bpftrace::read(&mut input, spool)?, Source::Bpftrace)
+    } else {
+        (perf_script::read(&mut input, globs, binary, spool)?, Source::Perf)
+    })
+}
+
+/// The file, if it is a `perf.data` that can be read in place.
+fn open_perf_data(path: &Path) -> Result<Option<File>> {
+    // Opening a named pipe would use up its writer.
+    let open = || if path.metadata()?.is_file() { File::open(path).map(Some) } else { Ok(None) };
+    match open() {
+        Ok(Some(file)) => {
+            let mut start = Vec::new();
+            (&file).take(16).read_to_end(&mut start)?;
+            Ok(perf_data::is_file_layout(&start).then_some(file))
+        }
+        Ok(None) if path.is_dir() => {
+            bail!("it is a folder; name a file, and leave `--threads` and `--kcore` out of `perf record`")
+        }
+        Ok(None) => Ok(None),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
+            "permission denied, as after `sudo perf record`. Run `{}`, or make the file yours with `sudo chown \"$USER\" {}`",
+            terminal::this_command_with_sudo(),
+            crate::text::shell_word(&path.to_string_lossy())
+        ),
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!(
+            "there is no such file; name a recording, pipe one in, or trace a command with `alloc-flame collect -- COMMAND`"
+        ),
+        Err(error) => Err(error.into()),
+    }
 }

@@ -4,18 +4,24 @@
 mod kind;
 mod sequence;
 mod tasks;
+mod window;
 
 use anyhow::Result;
+use rustc_hash::FxHashSet;
 
 pub use kind::Probe;
 use sequence::{Arrival, Sequences};
 use tasks::Tasks;
 pub use tasks::Who;
+pub use window::Window;
 
 use super::records::Decoder;
 use super::wire::{self, hook};
 use crate::event::{Event, ModuleId, Op, RawStack, Sink, ThreadId, Trace};
 use crate::profile::Hook;
+
+/// What a profile of a process that was already running must say.
+pub const WINDOW_ONLY: &str = "the process was already running, so peak and leaked bytes cover only blocks allocated while it was traced";
 
 /// One firing of a probe.
 pub struct Hit<'a> {
@@ -46,12 +52,35 @@ pub struct Hits {
     reported_lost: Option<u64>,
     /// Some event had no sequence number, so a gap beside it would not show.
     has_unnumbered: bool,
+    /// `reported_lost` is the very number of allocator operations that were dropped.
+    is_loss_exact: bool,
+    /// Every process, or those with these ids, ran before the tracer came.
+    are_all_late: bool,
+    late_pids: FxHashSet<u32>,
+    saw_late_operation: bool,
 }
 
 impl Hits {
     /// For a process that was running before the tracer came: what it did until then is no loss.
     pub fn attached_late() -> Self {
-        Self { sequences: Sequences::starting_anywhere(), ..Self::default() }
+        Self { are_all_late: true, ..Self::default() }
+    }
+
+    /// The same for one process, until it runs another program.
+    pub fn was_running(&mut self, pid: u32) {
+        self.late_pids.insert(pid);
+    }
+
+    /// The tracer counted every hit that it dropped: allocator operations, and the other probes'.
+    pub fn lost_exactly(&mut self, operations: u64, descriptions: u64) {
+        (self.reported_lost, self.is_loss_exact) = (Some(operations), true);
+        if descriptions > 0 {
+            self.trace.is_damaged = true;
+            self.trace.warnings.insert(
+                "descriptions of threads or stacks were lost, so some events may be in the wrong place"
+                    .into(),
+            );
+        }
     }
 
     /// The tracer dropped `count` events. A count of 0 says that it would report any.
@@ -66,6 +95,7 @@ impl Hits {
 
     /// The process has started another program.
     pub fn executed(&mut self, pid: u32) {
+        self.late_pids.remove(&pid);
         self.tasks.executed(pid);
     }
 
@@ -148,7 +178,10 @@ impl Hits {
             return std::mem::replace(&mut self.previous, this) == this && this.is_some();
         };
         let process = self.trace.thread(thread).process;
-        match self.sequences.arrive(process, thread, hit.probe, &arguments) {
+        let was_running = hit.who.pid.is_some_and(|pid| self.late_pids.contains(&pid));
+        self.saw_late_operation |= was_running;
+        match self.sequences.arrive(process, thread, hit.probe, &arguments, self.are_all_late || was_running)
+        {
             Arrival::Duplicate => return true,
             Arrival::AfterGap(_) if hit.probe.op().is_none() => self.decoder.resynchronize(thread),
             Arrival::AfterGap(missing) => self.trace.thread_mut(thread).lost_events += missing,
@@ -158,7 +191,11 @@ impl Hits {
     }
 
     pub fn finish(mut self) -> Trace {
-        let gaps = self.sequences.missing();
+        let gaps = self.sequences.missing(!self.is_loss_exact);
+        if self.saw_late_operation {
+            self.trace.warnings.insert(WINDOW_ONLY.into());
+        }
+        self.tasks.mark_superseded(&mut self.trace);
         if gaps == 0 {
             // A thread's numbers also jump when a signal handler overtakes it.
             self.trace.threads.iter_mut().for_each(|thread| thread.lost_events = 0);

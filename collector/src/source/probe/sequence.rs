@@ -20,8 +20,9 @@ pub enum Arrival {
 /// The numbers of one probe in one process.
 #[derive(Default)]
 struct Counter {
-    /// The number before the first one that is expected.
-    base: u64,
+    /// For a process that was traced from its middle: the gaps inside its threads' own numbers.
+    /// Threads race with the tracer's start and end, so the process's numbers have false gaps there.
+    late_gaps: Option<u64>,
     highest: u64,
     received: u64,
     /// Recent numbers, each with a hash of its event, by the number's remainder.
@@ -30,13 +31,12 @@ struct Counter {
 
 impl Counter {
     fn missing(&self) -> u64 {
-        (self.highest - self.base).saturating_sub(self.received)
+        self.late_gaps.unwrap_or(self.highest.saturating_sub(self.received))
     }
 }
 
 #[derive(Default)]
 pub struct Sequences {
-    starts_anywhere: bool,
     processes: FxHashMap<(ProcessId, Probe), Counter>,
     threads: FxHashMap<(ThreadId, Probe), u32>,
     /// From counters that have started over.
@@ -44,16 +44,14 @@ pub struct Sequences {
 }
 
 impl Sequences {
-    pub fn starting_anywhere() -> Self {
-        Self { starts_anywhere: true, ..Self::default() }
-    }
-
+    /// `is_late` says that the process ran before the tracer came.
     pub fn arrive(
         &mut self,
         process: ProcessId,
         thread: ThreadId,
         probe: Probe,
         arguments: &Arguments,
+        is_late: bool,
     ) -> Arrival {
         let (in_process, in_thread) = ((arguments[4] >> 32) as u32, arguments[4] as u32);
         let hash = FxBuildHasher.hash_one(arguments);
@@ -71,25 +69,24 @@ impl Sequences {
             self.missing_earlier += std::mem::take(counter).missing();
             number = in_process.into();
         }
-        if self.starts_anywhere && (counter.received == 0 || number <= counter.base) {
-            counter.base = number.saturating_sub(1);
-        }
         counter.highest = counter.highest.max(number);
         counter.received += 1;
         counter.recent.insert(number as u16, (number, hash));
 
-        let first_expected = if self.starts_anywhere { in_thread.wrapping_sub(1) } else { 0 };
+        let first_expected = if is_late { in_thread.wrapping_sub(1) } else { 0 };
         let previous = self.threads.insert((thread, probe), in_thread).unwrap_or(first_expected);
-        match in_thread.wrapping_sub(previous) as i32 {
-            step @ 2.. => Arrival::AfterGap(step as u64 - 1),
-            _ => Arrival::InOrder,
+        let gap = (in_thread.wrapping_sub(previous) as i32).max(1) as u64 - 1;
+        if is_late {
+            *counter.late_gaps.get_or_insert(0) += gap;
         }
+        if gap > 0 { Arrival::AfterGap(gap) } else { Arrival::InOrder }
     }
 
-    /// How many allocator events never arrived. Where a record of threads or regions is missing,
-    /// that counts too, since events would be shown in the wrong place.
-    pub fn missing(&self) -> u64 {
-        let counters = self.processes.iter().filter(|((_, probe), _)| *probe != Probe::Stack);
+    /// How many allocator events never arrived. `with_context` also counts the missing records of
+    /// threads and regions, without which events would be shown in the wrong place.
+    pub fn missing(&self, with_context: bool) -> u64 {
+        let counts = |probe: Probe| probe.op().is_some() || with_context && probe == Probe::Context;
+        let counters = self.processes.iter().filter(|((_, probe), _)| counts(*probe));
         counters.map(|(_, counter)| counter.missing()).fold(self.missing_earlier, u64::saturating_add)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use crate::event::{Process, ProcessId, ThreadId, Trace};
-use crate::source::wire::REPEATED;
+use crate::source::wire::{REPEATED, hook};
 use crate::text::symbol::without_cargo_hash;
 
 /// What a recording says about where an event happened.
@@ -30,6 +30,8 @@ pub struct Tasks {
     /// By process id: the image and hook that its `context` probe last gave.
     images: FxHashMap<u32, (u64, u8)>,
     latest_process: Option<ProcessId>,
+    /// Processes under the shim whose id next showed a `LockedAllocator`, and what they became.
+    handovers: Vec<(ProcessId, ProcessId)>,
 }
 
 impl Tasks {
@@ -125,23 +127,31 @@ impl Tasks {
         self.threads.remove(&pid);
     }
 
+    /// A handover within one program is a `LockedAllocator` taking over; any other is an `exec`.
+    pub fn mark_superseded(&self, trace: &mut Trace) {
+        for &(earlier, later) in &self.handovers {
+            trace.process_mut(earlier).is_superseded =
+                trace.process(earlier).program == trace.process(later).program;
+        }
+    }
+
     /// Takes the `context` probe's record of a thread, which shows an `exec`, a fork or a reused
     /// id even where the tracer records none of those.
     pub fn introduced(&mut self, trace: &mut Trace, who: &Who, [ids, image, flags]: [u64; 3]) {
         let (pid, hook) = (ids as u32, flags as u8);
         let Some(tid) = who.tid else { return };
         let parent = self.find((ids >> 32) as u32);
-        if let Some((earlier_image, _)) =
-            self.images.get(&pid).copied().filter(|&earlier| earlier != (image, hook))
-        {
-            if let Some(&process) = self.processes.get(&pid).filter(|_| earlier_image == image) {
-                trace.process_mut(process).is_superseded = true;
-            }
+        let mut under_shim = None;
+        if let Some(&(_, earlier_hook)) = self.images.get(&pid).filter(|&&earlier| earlier != (image, hook)) {
+            let is_handover = earlier_hook != hook::ALLOCATOR && hook == hook::ALLOCATOR;
+            under_shim = self.processes.get(&pid).copied().filter(|_| is_handover);
             self.executed(pid);
         }
         self.images.insert(pid, (image, hook));
 
         let process = self.process_by_pid(trace, pid);
+        self.handovers.extend(under_shim.map(|earlier| (earlier, process)));
+        trace.process_mut(process).is_hidden = hook == hook::NONE;
         // A fork record leaves a thread without a name until its first event.
         let is_reused =
             |thread: &ThreadId| flags & REPEATED == 0 && trace.thread(*thread).short_name.is_some();

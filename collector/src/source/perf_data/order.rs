@@ -1,0 +1,71 @@
+//! Puts records in order of time. perf empties one CPU's buffer after another, and marks the end of
+//! each round: nothing that follows a mark is older than what came before the previous one.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use anyhow::Result;
+
+use super::framing::Record;
+
+/// Past this, the oldest records are let go without waiting for the end of a round.
+const MAX_WAITING_BYTES: usize = 1 << 30;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Waiting {
+    time: u64,
+    arrival: u64,
+    event: usize,
+    kind: u32,
+    misc: u16,
+    body: Box<[u8]>,
+}
+
+#[derive(Default)]
+pub struct Order {
+    waiting: BinaryHeap<Reverse<Waiting>>,
+    bytes: usize,
+    arrivals: u64,
+    latest: u64,
+    latest_of_previous_round: u64,
+    /// Records up to this time may go.
+    settled: u64,
+}
+
+impl Order {
+    pub fn push(&mut self, time: u64, event: usize, Record { kind, misc, body }: Record) {
+        self.arrivals += 1;
+        self.bytes += size_of::<Waiting>() + body.len();
+        self.latest = self.latest.max(time);
+        self.waiting.push(Reverse(Waiting {
+            time,
+            arrival: self.arrivals,
+            event,
+            kind,
+            misc,
+            body: body.into(),
+        }));
+    }
+
+    pub fn end_round(&mut self) {
+        self.settled = std::mem::replace(&mut self.latest_of_previous_round, self.latest);
+    }
+
+    pub fn end(&mut self) {
+        self.settled = u64::MAX;
+    }
+
+    /// Calls `take` with the time, event and contents of each record whose turn has come.
+    pub fn release(&mut self, mut take: impl FnMut(u64, usize, Record) -> Result<()>) -> Result<()> {
+        while self
+            .waiting
+            .peek()
+            .is_some_and(|next| next.0.time <= self.settled || self.bytes > MAX_WAITING_BYTES)
+            && let Some(Reverse(Waiting { time, event, kind, misc, body, .. })) = self.waiting.pop()
+        {
+            self.bytes -= size_of::<Waiting>() + body.len();
+            take(time, event, Record { kind, misc, body: &body })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,35 @@
+//! The time for which a running process counts as traced. Its probes come on and go off one after
+//! another, and a block whose free came too early or too late to be seen would pass for a leak.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+/// Both ends are nanoseconds of `CLOCK_MONOTONIC`.
+pub struct Window {
+    opened: u64,
+    closed: AtomicU64,
+}
+
+fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+impl Window {
+    pub fn always() -> Self {
+        Self { opened: 0, closed: u64::MAX.into() }
+    }
+
+    pub fn from_now() -> Self {
+        Self { opened: now(), ..Self::always() }
+    }
+
+    pub fn close(&self) {
+        self.closed.store(now(), SeqCst);
+    }
+
+    pub fn holds(&self, time: u64) -> bool {
+        (self.opened..self.closed.load(SeqCst)).contains(&time)
+    }
+}
