@@ -22,4 +22,6 @@ export RUST_BACKTRACE=0
 if (($# == 0)); then
     set -- --lib --tests
 fi
-exec rustup run "$toolchain" cargo test --locked -p probe-alloc --all-features --target "$host" --no-fail-fast "$@"
+# Optimising the dependencies would take longer than the tests do.
+exec rustup run "$toolchain" cargo test --locked -p probe-alloc --all-features --target "$host" --no-fail-fast \
+    --config 'profile.dev.package."*".opt-level=0' "$@"

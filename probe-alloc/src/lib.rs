@@ -57,3 +57,7 @@ pub use stats::Stats;
 // What `trace` asks of the crate that it is compiled into.
 #[cfg(traced)]
 use tracer::{FIRST_HOOK, SEES_UNLOADS, current_thread};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

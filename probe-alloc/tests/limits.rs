@@ -46,7 +46,9 @@ fn each_limit_passes_at_its_figure_and_fails_below_it_at_the_right_line() {
             &message,
             "1,212 allocations, 0 reallocations, 1,211 deallocations; 12,230 bytes allocated",
         );
-        if HAS_SITES {
+        if !cfg!(debug_assertions) && message.contains("note: for `file:line`") {
+            assert_has(&message, share);
+        } else if HAS_SITES {
             assert_has(&message, &format!("top call sites:\n  {share} at tests/limits.rs:{line} in "));
         } else {
             assert_has(

@@ -106,13 +106,6 @@ mod linux {
 
     use super::*;
 
-    /// AddressSanitizer's own allocator needs address space, and ends the process without it.
-    fn is_sanitized() -> bool {
-        // SAFETY: the name is a C string.
-        !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__asan_init".as_ptr()) }.is_null()
-            || std::env::var_os("ASAN_OPTIONS").is_some()
-    }
-
     #[test]
     fn forks_under_load() {
         finishes(|| {
@@ -138,7 +131,7 @@ mod linux {
 
     #[test]
     fn without_memory_for_its_tables_a_measurement_gives_no_figures() {
-        if is_sanitized() {
+        if std::env::var_os("ASAN_OPTIONS").is_some() {
             return eprintln!("skipped: the sanitizer cannot run without address space");
         }
         assert!(support::holds_in_child(|| {

@@ -11,18 +11,18 @@ use probe_alloc::{LockedAllocator, assert_constant_memory, assert_no_growth, mea
 #[global_allocator]
 static GLOBAL: LockedAllocator<System> = LockedAllocator::system();
 
-/// Call sites are recorded on Linux only.
-const HAS_SITES: bool = cfg!(target_os = "linux");
-
 fn caught<T>(assertion: impl FnOnce() -> T) -> String {
     let panic = catch_unwind(AssertUnwindSafe(assertion)).err().expect("the fault was not caught");
     *panic.downcast().expect("the failure has no message")
 }
 
-/// How a message starts its list if the line that ends in `comment` tops it.
-fn top_site(amount: &str, comment: &str) -> String {
+/// The message must blame the line that ends in `comment` first, if this build can name lines.
+fn assert_top_site(message: &str, amount: &str, comment: &str) {
     let index = include_str!("../src/lib.rs").lines().position(|line| line.ends_with(comment));
-    format!("top call sites:\n  {amount} at src/lib.rs:{} in ", index.expect("no such comment") + 1)
+    let site =
+        format!("top call sites:\n  {amount} at src/lib.rs:{} in ", index.expect("no such comment") + 1);
+    let lacks_debug_info = !cfg!(debug_assertions) && message.contains("note: for `file:line`");
+    assert!(message.contains(&site) || lacks_debug_info || !cfg!(target_os = "linux"), "expected {site}");
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_loop_runs_in_constant_memory() {
 fn a_leak_of_one_byte_per_step_is_caught() {
     let message = caught(|| assert_constant_memory(count_odd_leaking));
     assert!(message.starts_with("memory is not constant: the heap grows by 1 byte per unit"));
-    assert!(!HAS_SITES || message.contains(&top_site("1 byte per unit", "// leaks a byte")));
+    assert_top_site(&message, "1 byte per unit", "// leaks a byte");
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn closures_that_keep_their_environment_are_caught() {
     let message = caught(|| assert_no_growth(|| interpreter.run()));
     // 512 variables of 8 bytes, the closure's 24, and its 16 in the list.
     assert!(message.starts_with("every repeat keeps more memory: 4,136 bytes per repeat"));
-    assert!(!HAS_SITES || message.contains(&top_site("4,096 bytes per repeat", "// kept by every closure")));
+    assert_top_site(&message, "4,096 bytes per repeat", "// kept by every closure");
 }
 
 /// The others run beside this one, which must not show in their figures.

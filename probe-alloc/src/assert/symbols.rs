@@ -4,6 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 const SHOWN_FRAMES: usize = 5;
+const OWN_SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/");
+/// Frames further out than this file's are the same for every site.
+const MEASUREMENT_START: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/measure/handle.rs");
 
 /// Calls in std that allocate where a reader may not expect it, with what to do about them.
 const NOTES: [(&str, &str); 2] = [
@@ -52,9 +55,8 @@ impl Frame {
             let mut paths = self.function.split(" as ").filter(|path| path.contains("::"));
             paths.all(|path| is_in(path, &["std", "core", "alloc", "hashbrown"]))
         };
-        let own_source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/");
         is_in(&self.function, &["probe_alloc"])
-            || self.is_under(&["/rustc/", "/rust/deps/", "/rustlib/src/", own_source])
+            || self.is_under(&["/rustc/", "/rust/deps/", "/rustlib/src/", OWN_SOURCE])
             || self.source.is_none() && is_std()
     }
 
@@ -94,13 +96,15 @@ impl Symbols {
         let mut note = stack.iter().take_while(|frame| frame.is_plumbing()).find_map(|frame| {
             NOTES.iter().find(|(function, _)| frame.function.contains(function)).map(|(_, note)| *note)
         });
-        let mut callers = stack.iter().filter(|frame| !frame.is_plumbing());
+        let mut callers = stack.iter().skip_while(|frame| frame.is_plumbing());
         let first = callers.next();
         if first.is_none_or(|frame| frame.source.is_none()) {
             note = note.or(Some(NO_LINES));
         }
         // One frame of a dependency is enough: the rest of the room is for the way there.
-        let callers = callers.filter(|frame| !frame.is_under(&["/registry/src/", "/git/checkouts/"]));
+        let callers = callers
+            .take_while(|frame| !frame.is_under(&[MEASUREMENT_START]))
+            .filter(|frame| !frame.is_plumbing() && !frame.is_under(&["/registry/src/", "/git/checkouts/"]));
         let mut frames: Vec<_> =
             first.into_iter().chain(callers).map(|frame| frame.text(&self.folder)).collect();
         frames.dedup();
