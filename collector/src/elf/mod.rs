@@ -79,6 +79,14 @@ impl Elf {
         self.section(".debug_str").is_some_and(|strings| memchr::memmem::find(strings, b".dwo\0").is_some())
     }
 
+    /// Whether its debug info names `folder` as a place where something was compiled.
+    pub fn was_compiled_in(&self, folder: &Path) -> bool {
+        let name = [folder.as_os_str().as_encoded_bytes(), b"\0"].concat();
+        let sections =
+            [".debug_str", ".debug_line_str"].into_iter().filter_map(|section| self.section(section));
+        sections.into_iter().any(|strings| memchr::memmem::find(strings, &name).is_some())
+    }
+
     /// Whether it still has its symbol table.
     pub fn has_symbols(&self) -> bool {
         self.section(".strtab").is_some()

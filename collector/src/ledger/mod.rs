@@ -21,8 +21,8 @@ use crate::profile::{Growth, LIFETIME_BUCKETS};
 
 #[derive(Default)]
 struct ThreadState {
-    /// The pointer and birth of its latest block, while that could still turn out temporary.
-    latest: (u64, u64),
+    /// The tally and birth of its latest block, while that could still turn out temporary.
+    latest: (u32, u64),
     /// When its previous event came, by [`Ledger::events`].
     previous_event: u64,
     /// Blocks that it is reallocating.
@@ -140,7 +140,7 @@ impl Ledger {
         let repeat = self.region_of(event.thread).1;
         let block = Block { size: event.size, born, tally: tally_id, repeat, growth_steps };
         self.blocks[process].insert(event.pointer, block, event.thread, self.events);
-        self.threads[event.thread.0 as usize].latest = (event.pointer, born);
+        self.threads[event.thread.0 as usize].latest = (tally_id, born);
     }
 
     /// Takes a block's bytes off the books.
@@ -154,7 +154,7 @@ impl Ledger {
 
     #[inline]
     fn free(&mut self, event: &Event, block: Block) {
-        let is_temporary = self.threads[event.thread.0 as usize].latest == (event.pointer, block.born);
+        let is_temporary = self.threads[event.thread.0 as usize].latest == (block.tally, block.born);
         let has_outlived = self.regions.has_ended(block.repeat);
         let (account, tally) = self.retire(&block);
         let lifetime = account.tick() - block.born - 1;

@@ -32,7 +32,8 @@ pub fn for_each(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<
     let mut partial = Vec::new();
     loop {
         let buffer = match reader.fill_buf() {
-            Ok([]) if partial.is_empty() => return Ok(Ending::Newline),
+            // Indentation alone is no blank line, which would end a sample.
+            Ok([]) if partial.trim_ascii().is_empty() => return Ok(Ending::Newline),
             Ok([]) => return take(&partial).map(|()| Ending::MidLine),
             Ok(buffer) => buffer,
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,

@@ -61,6 +61,7 @@ pub struct Binary {
     pub build_id: Option<u64>,
     root: Option<PathBuf>,
     is_libtest: OnceLock<bool>,
+    has_user_debug_info: OnceLock<bool>,
     has_custom_allocator: OnceLock<bool>,
     tests: OnceLock<Vec<TestEntry>>,
     lookup: Mutex<Lookup>,
@@ -106,6 +107,7 @@ impl Binary {
             root: root.map(Path::to_owned).or_else(|| guess_root(&elf.path)),
             elf,
             is_libtest: OnceLock::new(),
+            has_user_debug_info: OnceLock::new(),
             has_custom_allocator: OnceLock::new(),
             tests: OnceLock::new(),
             lookup: Mutex::default(),
@@ -125,6 +127,13 @@ impl Binary {
             let known = ["_rjem_malloc", "mi_malloc", "snmalloc", "rpmalloc", "tcmalloc"];
             !has("__rdl_dealloc") && (has("__rust_dealloc") || known.into_iter().any(has))
         })
+    }
+
+    /// std has debug info of its own, so a release build has some even when the user's code has none.
+    fn has_user_debug_info(&self) -> bool {
+        *self
+            .has_user_debug_info
+            .get_or_init(|| self.root.as_ref().is_some_and(|root| self.elf.was_compiled_in(root)))
     }
 
     pub fn tests(&self) -> &[TestEntry] {
@@ -193,6 +202,8 @@ impl Binary {
                     (short.into(), origin, Path::new(file).into())
                 })
             });
+            let is_bare = file.is_none() && otherwise == Origin::User && self.has_user_debug_info();
+            let otherwise = if is_bare { origin::without_debug_info(&function) } else { otherwise };
             let frame = Frame {
                 origin: origin::of(&function, file.as_ref().and_then(|file| file.1), otherwise),
                 function: function.into(),

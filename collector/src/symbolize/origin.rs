@@ -49,7 +49,8 @@ pub fn by_name(function: &str) -> Option<Origin> {
         Some(Origin::Helper)
     } else if LIBTEST_ITEMS.contains(&item) {
         Some(Origin::Harness)
-    } else if !crates.is_empty() && crates.iter().all(|name| STD_CRATES.contains(name))
+    } else if function.starts_with("__rust_")
+        || !crates.is_empty() && crates.iter().all(|name| STD_CRATES.contains(name))
         || function.contains("ops::function::Fn") && symbol::segments(function).len() == 2
         || ["<str>::", "<[", "<char>::"].iter().any(|start| function.starts_with(start)) && crates.is_empty()
     {
@@ -116,6 +117,22 @@ fn without_build_folder(path: &str) -> String {
     match generated.filter(|(folder, _)| symbol::without_cargo_hash(folder) != *folder) {
         Some((folder, file)) => format!("{}/$OUT_DIR/{file}", symbol::without_cargo_hash(folder)),
         None => path.to_owned(),
+    }
+}
+
+/// The origin of a function that has no debug info in a binary that has some. It cannot be the
+/// user's, and std ships its backtrace crates that way.
+pub fn without_debug_info(function: &str) -> Origin {
+    let std_dependencies =
+        ["gimli", "addr2line", "object", "miniz_oxide", "adler2", "rustc_demangle", "getopts"];
+    match symbol::home_crates(function)[..] {
+        _ if function == "main" => Origin::User,
+        [first, ..] if std_dependencies.contains(&first) => Origin::Std,
+        // The start of a thread or program in a statically linked musl.
+        [] if function == "start" || function.starts_with("libc_start") || function.starts_with("_start") => {
+            Origin::System
+        }
+        _ => Origin::Dependency,
     }
 }
 

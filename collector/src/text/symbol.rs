@@ -85,21 +85,26 @@ fn type_name(type_: &str) -> &str {
 
 /// A std function as its caller would write it: `Vec::push`, `String::clone`, `fmt::format`.
 pub fn short_name(function: &str) -> String {
-    let mut names: Vec<&str> = Vec::new();
+    let (mut names, mut owner): (Vec<&str>, _) = (Vec::new(), None);
     for (index, segment) in segments(function).into_iter().enumerate() {
         match impl_parts(segment) {
             Some((type_, trait_)) if index == 0 || segment.starts_with("<impl ") => {
                 let name = type_name(type_);
                 let is_parameter = name.len() <= 1 || name.starts_with(['&', '(']);
                 names.push(trait_.filter(|_| is_parameter).map_or(name, type_name));
+                owner = names.last().copied();
             }
             Some(_generic_arguments) => {}
             None if is_generated(segment) => {}
             None => names.push(without_generics(segment)),
         }
     }
+    // A free function goes under its public module, which is the first: `thread::spawn`.
+    let owner = owner.or_else(|| names.iter().copied().rfind(|name| name.starts_with(char::is_uppercase)));
     match names[..] {
-        [.., owner, name] => format!("{owner}::{name}"),
+        [first, ref modules @ .., name] => {
+            format!("{}::{name}", owner.or(modules.first().copied()).unwrap_or(first))
+        }
         [name] if !name.is_empty() => name.to_owned(),
         _ => function.to_owned(),
     }
@@ -119,7 +124,7 @@ mod tests {
             ("alloc::str::<impl alloc::borrow::ToOwned for str>::to_owned", "str::to_owned"),
             ("alloc::slice::<impl [T]>::to_vec", "slice::to_vec"),
             ("alloc::fmt::format::{{closure}}", "fmt::format"),
-            ("std::thread::spawn::<fn() -> u8, u8>", "thread::spawn"),
+            ("std::thread::functions::spawn::<fn() -> u8, u8>", "thread::spawn"),
             ("strdup", "strdup"),
         ] {
             assert_eq!(short_name(function), short);

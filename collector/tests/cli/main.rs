@@ -10,6 +10,8 @@ mod perf_text;
 mod pprof;
 mod render;
 mod review;
+mod stacks;
 mod suite;
 mod support;
 mod track;
+mod zoo;

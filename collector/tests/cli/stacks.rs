@@ -1,0 +1,104 @@
+//! The recorder's unwinder against libgcc's, and the symbolizer on each way to store debug info.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::{Run, has_program};
+use crate::zoo::{self, BOTH_HOOKS_AND_PROFILES, SHIM};
+
+/// The frames from the test function down to `leaf`, without hashes.
+fn path<'a>(frames: impl Iterator<Item = &'a str>) -> String {
+    let frames = frames.map(|frame| {
+        frame.rsplit_once("::h").filter(|(_, hash)| hash.len() == 16).map_or(frame, |(name, _)| name)
+    });
+    let frames =
+        frames.skip_while(|&frame| frame != "stacks::walks").take_while(|&frame| frame != "stacks::leaf");
+    frames.collect::<Vec<_>>().join(";")
+}
+
+#[test]
+fn every_stack_is_the_one_that_libgcc_finds() {
+    for build in BOTH_HOOKS_AND_PROFILES {
+        let folder = tempfile::tempdir().unwrap();
+        let profiled =
+            zoo::collect(&zoo::binary(build, "stacks", &[], folder.path()), &["--nocapture"]).exits(0);
+
+        let mut expected: BTreeMap<String, u64> = BTreeMap::new();
+        for stack in profiled.ran.stderr.lines().filter_map(|line| line.strip_prefix("stack ")) {
+            let frames =
+                stack.split(';').rev().map(|frame| frame.split_once(" - ").map_or(frame, |(_, name)| name));
+            *expected.entry(path(frames)).or_default() += 1;
+        }
+        let mut recorded: BTreeMap<String, u64> = BTreeMap::new();
+        for (stack, calls) in
+            profiled.folded("walks", &["--full"]).iter().filter(|(stack, _)| stack.contains("zoo::block"))
+        {
+            *recorded.entry(path(stack.split(';'))).or_default() += calls;
+        }
+        assert!(expected.len() > 200, "{expected:?}");
+        for kind in [
+            "left",
+            "right",
+            "inlined",
+            "over_aligned",
+            "recursive",
+            "c_plain",
+            "c_alloca",
+            "c_aligned_alloca",
+        ] {
+            assert!(expected.keys().any(|stack| stack.contains(kind)), "no path has {kind}");
+        }
+        assert_eq!(recorded, expected, "{build:?}");
+    }
+}
+
+/// The line of `every_metric` that reallocates, if the profile has it, and the warnings.
+fn blamed_line(binary: &Path) -> (bool, String) {
+    let profiled = zoo::collect(binary, &["every_metric"]).exits(0);
+    let source = include_str!("../fixtures/zoo/tests/counted.rs");
+    let line = source.lines().position(|line| line.contains("reserve_exact(50)")).unwrap() + 1;
+    let text = profiled.render(&["--format=text"]);
+    (
+        text.contains(&format!("tests/counted.rs:{line}  counted::every_metric > Vec::reserve_exact")),
+        profiled.ran.stderr,
+    )
+}
+
+#[test]
+fn lines_survive_every_mangling_layout_and_kind_of_debug_info() {
+    for flag in [
+        "-Csymbol-mangling-version=v0",
+        "-Crelocation-model=static",
+        "-Csplit-debuginfo=unpacked",
+        "-Clink-arg=-Wl,--compress-debug-sections=zlib",
+        "-Cforce-frame-pointers",
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let (has_line, warnings) = blamed_line(&zoo::binary(SHIM, "counted", &[flag], folder.path()));
+        assert!(has_line && !warnings.contains("warning"), "{flag}: {warnings}");
+    }
+}
+
+#[test]
+fn a_debuglink_is_followed_only_to_the_right_file() {
+    if !has_program("objcopy") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (binary, debug) =
+        (zoo::binary(SHIM, "counted", &[], folder.path()), folder.path().join("counted.debug"));
+    Command::new("objcopy").arg("--only-keep-debug").arg(&binary).arg(&debug).run().exits(0);
+    Command::new("objcopy")
+        .arg("--strip-all")
+        .arg("--add-gnu-debuglink")
+        .arg(&debug)
+        .arg(&binary)
+        .run()
+        .exits(0);
+    assert!(blamed_line(&binary).0);
+
+    let other_build = [std::fs::read(&debug).unwrap(), vec![0]].concat();
+    std::fs::write(&debug, other_build).unwrap();
+    assert!(!blamed_line(&binary).0);
+}
