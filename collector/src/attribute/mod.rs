@@ -142,6 +142,7 @@ impl Attribution {
     }
 
     /// The account that an event on `stack` goes to.
+    #[inline(never)]
     pub fn account_for(
         &mut self,
         trace: &Trace,

@@ -43,7 +43,7 @@ impl<'a> Collector<'a> {
 }
 
 impl Sink for Collector<'_> {
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, trace: &Trace, event: Event) -> Result<()> {
         let process = trace.thread(event.thread).process;
         match event.op {

@@ -4,7 +4,7 @@
 //! `main` has an array of pointers to those. The layout is not stable, so only the pointers are
 //! used, as the relocations give them. A binary that is not position-independent has none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use object::{Object, RelocationTarget};
 
@@ -36,18 +36,18 @@ impl Elf {
         };
         let is_path = |text: &&str| text.chars().all(|c| c.is_alphanumeric() || "_:#".contains(c));
 
+        let starts: BTreeSet<u64> = pointers.values().copied().collect();
         let entry = |&start: &u64| {
-            // The function comes first, after the tag of its enum.
-            let mut fields = pointers.range(start..start.checked_add(MAX_STATIC_BYTES)?);
-            let (_, &function_address) =
-                fields.next().filter(|&(&place, &target)| place == start + 8 && self.is_code(target))?;
-            let texts = fields.take_while(|&(_, &target)| !self.is_code(target));
-            let texts: Vec<&str> = texts.filter_map(|(&place, &target)| text(place, target)).collect();
+            let next = starts.range(start.checked_add(1)?..).next().copied().unwrap_or(u64::MAX);
+            let fields = pointers.range(start..next.min(start.saturating_add(MAX_STATIC_BYTES)));
+            let function_address =
+                fields.clone().map(|(_, &target)| target).find(|&target| self.is_code(target))?;
+            let texts: Vec<&str> = fields.filter_map(|(&place, &target)| text(place, target)).collect();
             let file = texts.iter().position(|text| text.ends_with(".rs"))?;
             let name = texts[..file].iter().copied().rfind(is_path)?;
             Some(TestEntry { name: name.to_owned(), function_address })
         };
-        let mut entries: Vec<TestEntry> = pointers.values().filter_map(entry).collect();
+        let mut entries: Vec<TestEntry> = starts.iter().filter_map(entry).collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         entries.dedup();
         entries

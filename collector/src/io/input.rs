@@ -32,7 +32,7 @@ pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     let raw: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let (mut start, mut rest) = split_start(raw, 3)?;
     if start.starts_with(&[0x1f, 0x8b]) {
-        (start, rest) = split_start(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest))), 3)?;
+        (start, rest) = split_start(Box::new(Unzipped::new(Cursor::new(start).chain(rest))), 3)?;
     }
     match start[..] {
         [0xef, 0xbb, 0xbf] => start.clear(),
@@ -42,6 +42,37 @@ pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
         _ => {}
     }
     Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(rest))))
+}
+
+/// Gzip with a limit on how far it expands. Real traces reach 200 times, and bombs 1,000.
+struct Unzipped<R> {
+    decoder: MultiGzDecoder<io::Take<R>>,
+    produced: u64,
+}
+
+impl<R: Read> Unzipped<R> {
+    const MAX_RATIO: u64 = 400;
+    /// Up to here any ratio is harmless.
+    const FREE_BYTES: u64 = 64 << 20;
+
+    fn new(compressed: R) -> Self {
+        Self { decoder: MultiGzDecoder::new(compressed.take(u64::MAX)), produced: 0 }
+    }
+}
+
+impl<R: Read> Read for Unzipped<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.decoder.read(buffer)?;
+        self.produced += read as u64;
+        let consumed = u64::MAX - self.decoder.get_ref().limit();
+        if self.produced > Self::FREE_BYTES && self.produced / Self::MAX_RATIO > consumed {
+            let limit = Self::MAX_RATIO;
+            return Err(io::Error::other(format!(
+                "it unpacks to over {limit} times its size; if it is genuine, pass it through `gunzip`"
+            )));
+        }
+        Ok(read)
+    }
 }
 
 /// The first `count` bytes, or all if there are fewer, and a reader that still yields them.

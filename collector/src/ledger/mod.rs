@@ -46,16 +46,21 @@ pub struct Ledger {
     events: u64,
 }
 
+#[inline(always)]
 fn grow_to<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
-    if items.len() <= index as usize {
+    #[cold]
+    fn grow<T: Default>(items: &mut Vec<T>, index: u32) {
         items.resize_with(index as usize + 1, T::default);
+    }
+    if items.len() <= index as usize {
+        grow(items, index);
     }
     &mut items[index as usize]
 }
 
 impl Ledger {
     /// `owner` is asked whose event it is, the first time that a thread shows a stack.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&mut self, event: &Event, process: ProcessId, owner: impl FnOnce() -> AccountId) {
         self.events += 1;
         grow_to(&mut self.threads, event.thread.0);
@@ -105,7 +110,7 @@ impl Ledger {
         self.threads[thread.0 as usize].regions.last().copied().unwrap_or((RegionPath::NONE, 0))
     }
 
-    #[inline]
+    #[inline(always)]
     fn tally_for(&mut self, event: &Event, owner: impl FnOnce() -> AccountId) -> u32 {
         let (path, _) = self.region_of(event.thread);
         match *grow_to(&mut self.recent, event.stack.0) {
@@ -118,6 +123,7 @@ impl Ledger {
         }
     }
 
+    #[inline(never)]
     fn tally(&mut self, account: AccountId, stack: RawStack, path: RegionPath) -> u32 {
         *self.tally_ids.entry((account, stack, path)).or_insert_with(|| {
             let id = self.tallies.len() as u32;
@@ -127,7 +133,7 @@ impl Ledger {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_block(&mut self, event: &Event, process: usize, tally_id: u32, growth_steps: u32) {
         let tally = &mut self.tallies[tally_id as usize];
         if event.pointer == 0 {
@@ -144,7 +150,7 @@ impl Ledger {
     }
 
     /// Takes a block's bytes off the books.
-    #[inline]
+    #[inline(always)]
     fn retire(&mut self, block: &Block) -> (&mut Account, &mut Tally) {
         let tally = &mut self.tallies[block.tally as usize];
         let account = &mut self.accounts[tally.account.0 as usize];
@@ -152,7 +158,7 @@ impl Ledger {
         (account, tally)
     }
 
-    #[inline]
+    #[inline(always)]
     fn free(&mut self, event: &Event, block: Block) {
         let is_temporary = self.threads[event.thread.0 as usize].latest == (block.tally, block.born);
         let has_outlived = self.regions.has_ended(block.repeat);

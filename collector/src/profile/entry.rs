@@ -68,6 +68,7 @@ pub struct Coverage {
     pub frees: bool,
 }
 
+#[cfg(test)]
 impl Coverage {
     pub const FULL: Self = Self { calls: true, sizes: true, frees: true };
 }

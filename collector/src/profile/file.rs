@@ -17,8 +17,11 @@ const VERSION: u64 = 1;
 
 /// The most JSON that is read, after decompression.
 const MAX_BYTES: u64 = 512 << 20;
+const STEP_BYTES: u64 = 16 << 20;
 /// The most frames in a stack, inlined ones included.
 const MAX_DEPTH: u32 = 65_536;
+
+const DAMAGED: &str = "it is damaged or cut off, so record it again";
 
 /// Function, file, line, origin, inlined. Function and file index `strings`.
 type StoredFrame = (u32, Option<u32>, Option<u32>, Origin, bool);
@@ -77,7 +80,15 @@ pub fn load(path: &Path) -> Result<Profile> {
         // The start alone tells most wrong files, however large they are.
         reader.by_ref().take(4096).read_to_end(&mut bytes)?;
         check_start(&bytes)?;
-        reader.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        // Reading in steps keeps the buffer from doubling past the limit.
+        while bytes.len() as u64 <= MAX_BYTES {
+            let start = bytes.len();
+            bytes.try_reserve_exact(STEP_BYTES as usize).context("there is not enough memory for it")?;
+            if reader.by_ref().take(STEP_BYTES).read_to_end(&mut bytes)? == 0 {
+                break;
+            }
+            ensure!(!bytes[start..].contains(&0), DAMAGED);
+        }
         ensure!(
             bytes.len() as u64 <= MAX_BYTES,
             "it is larger than the limit of {} MiB; record fewer tests per profile with --partition",
@@ -99,7 +110,6 @@ fn check_start(bytes: &[u8]) -> Result<()> {
 }
 
 pub fn from_bytes(bytes: &[u8]) -> Result<Profile> {
-    const DAMAGED: &str = "it is damaged or cut off, so record it again";
     check_start(bytes)?;
     let header: Header = serde_json::from_slice(bytes).context(DAMAGED)?;
     ensure!(
@@ -152,4 +162,28 @@ fn restore(stored: Stored) -> Result<Profile> {
         tests,
         excerpts: stored.excerpts.into_owned(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::profile::sample;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn the_bytes_do_not_depend_on_the_order_of_events_and_read_back(
+            stacks in proptest::collection::vec(proptest::collection::vec("[ab;\"é]{1,2}(@[fg]:[12])?", 0..5), 1..12),
+        ) {
+            let stacks: Vec<Vec<&str>> = stacks.iter().map(|stack| stack.iter().map(String::as_str).collect()).collect();
+            let mut sites: Vec<sample::SampleSite> = stacks.iter().zip(1..).map(|(stack, n)| (&stack[..], n, n * 8)).collect();
+            let bytes = to_bytes(&sample::profile(&[("t", &sites)])).unwrap();
+            sites.reverse();
+            prop_assert_eq!(&to_bytes(&sample::profile(&[("t", &sites)])).unwrap(), &bytes);
+            prop_assert_eq!(&to_bytes(&from_bytes(&bytes).unwrap()).unwrap(), &bytes);
+        }
+    }
 }

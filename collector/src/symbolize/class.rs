@@ -31,6 +31,7 @@ pub struct Class {
     has_own_code_in_test: bool,
     is_in_allocator: bool,
     is_printing: bool,
+    is_in_spawn_hook: bool,
     is_in_panic_hook: bool,
     reaches_start: bool,
     is_known_cut: bool,
@@ -69,6 +70,8 @@ impl Class {
         let is_backtrace_start = name.contains("__rust_begin_short_backtrace");
         self.reaches_start |= is_backtrace_start || STARTS.contains(&name) || name.contains("__libc_start");
         match frame.origin {
+            // libtest passes its output capture on to every new thread, a test's own included.
+            Origin::Harness if self.is_in_spawn_hook => self.is_excluded = true,
             Origin::Harness if is_backtrace_start => (self.has_harness, self.is_in_test) = (true, true),
             Origin::Harness => {
                 self.has_harness = true;
@@ -104,6 +107,7 @@ impl Class {
     fn enter_std(&mut self, name: &str) {
         self.reaches_start |= name.contains("::thread_start") || name.starts_with("std::rt::lang_start");
         self.has_rust_allocator |= name.contains("alloc::raw_vec") || name.starts_with("alloc::alloc::");
+        self.is_in_spawn_hook |= name.contains("std::thread::spawnhook::");
         self.is_printing |= name.contains("print_to_buffer_if_capture_used");
         self.is_in_panic_hook |= name.starts_with("std::panicking::default_hook");
         let is_buffer_write = name.contains("std::io::Write") && name.contains("alloc::vec::Vec");

@@ -8,5 +8,5 @@ mod trim;
 
 pub use caveats::{profile_caveats, test_caveats};
 pub use labels::{labels, qualified_label, select};
-pub use lines::{Line, blame, blame_user, lines};
+pub use lines::{Line, blame, lines};
 pub use trim::{Detail, View};

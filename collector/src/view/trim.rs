@@ -72,7 +72,7 @@ fn is_runtime(frame: &Frame) -> bool {
 
 /// Indexes of the frames that survive trimming.
 fn kept(frames: &[&Frame]) -> Vec<usize> {
-    let end = frames.iter().position(|frame| frame.origin == Origin::Allocator).unwrap_or(frames.len());
+    let end = allocator_start(frames);
     let frames = &frames[..end];
     let start = entry_point(frames);
     let mut kept: Vec<usize> = (0..start).filter(|&index| frames[index].origin == Origin::Marker).collect();
@@ -87,7 +87,7 @@ fn kept(frames: &[&Frame]) -> Vec<usize> {
             };
             from_code && !only_calls_back()
         } else {
-            frame.origin != Origin::Helper
+            !matches!(frame.origin, Origin::Helper | Origin::Allocator)
         };
         if keep {
             kept.push(index);
@@ -99,6 +99,18 @@ fn kept(frames: &[&Frame]) -> Vec<usize> {
         kept.extend(first_std.or(end.checked_sub(1)));
     }
     kept
+}
+
+/// Where the allocator's frames start. A signal handler can interrupt the allocator and call it again.
+fn allocator_start(frames: &[&Frame]) -> usize {
+    let handler = frames
+        .windows(2)
+        .rposition(|pair| pair[0].origin == Origin::System && pair[1].origin == Origin::User);
+    let from = handler.unwrap_or(0);
+    frames[from..]
+        .iter()
+        .position(|frame| frame.origin == Origin::Allocator)
+        .map_or(frames.len(), |at| from + at)
 }
 
 /// The index of the test function, or of a thread's or program's first function of its own.

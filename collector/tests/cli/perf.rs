@@ -123,7 +123,7 @@ fn any_selection_of_fields_gives_the_same_graph_and_shows_losses() {
     for flags in [
         "--header --ns",
         "--no-demangle --no-inline",
-        "-F +srcline",
+        "-F comm,tid,event,ip,sym,dso,srcline",
         "-F +pid,+period,+misc",
         "-F comm,pid,event,ip,sym,dso",
         "-F event,ip,sym,dso,trace",

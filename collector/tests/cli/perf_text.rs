@@ -222,7 +222,9 @@ fn public_recordings_agree_with_infernos_collapser() {
         let folded = alloc_flame(["render", "--format=folded", "--full"])
             .run_with_input(collected.exits(0).stdout)
             .exits(0);
-        let ours = shapes(&folded.stdout);
+        // We count a sample that has no frames, and keep a frame that has no address; inferno drops both.
+        let mut ours = shapes(&folded.stdout);
+        ours.retain(|stack, _| !stack.is_empty() && stack != &["THIS_IS_A_WEIRD_LINE"]);
         let depths = |shapes: &BTreeMap<Vec<String>, u64>| {
             let mut depths: BTreeMap<usize, u64> = BTreeMap::new();
             shapes.iter().for_each(|(stack, count)| *depths.entry(stack.len()).or_default() += count);

@@ -26,16 +26,21 @@ pub fn with_stack<T>(thread: &Thread, read: impl FnOnce(Stack) -> T) -> Option<T
 #[inline(always)]
 pub fn stack_id(thread: &Thread, output: Output) -> u64 {
     let registers = Registers::here();
-    let identify = |workspace: &mut Workspace| {
-        let stack = workspace.walker.walk(thread, registers, &mut workspace.line);
-        let described = &mut workspace.described[output as usize];
-        let is_current = output.listener(thread).describer.get() == &raw const *described as usize;
-        if !is_current || described.stacks.get(stack.id).is_none() {
-            describe(thread, output, &stack, described, &mut workspace.line);
-        }
-        stack.id
-    };
-    with_workspace(thread, identify).unwrap_or(0)
+    // Not inlined, the closure would get the registers through memory, and stall on reading them.
+    let id = with_workspace(
+        thread,
+        #[inline(always)]
+        |workspace| {
+            let stack = workspace.walker.walk(thread, registers, &mut workspace.line);
+            let described = &mut workspace.described[output as usize];
+            let is_current = output.listener(thread).describer.get() == &raw const *described as usize;
+            if !is_current || described.stacks.get(stack.id).is_none() {
+                describe(thread, output, &stack, described, &mut workspace.line);
+            }
+            stack.id
+        },
+    );
+    id.unwrap_or(0)
 }
 
 #[cold]

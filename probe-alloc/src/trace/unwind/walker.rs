@@ -96,7 +96,7 @@ impl Walker {
                     may_be_unloaded: false,
                 }
             }
-            _ => self.walk_slowly(thread, start, line, count, outcome),
+            _ => self.walk_slowly(thread, (start.ip, start.sp), start.bp, line, count, outcome),
         }
     }
 
@@ -197,24 +197,27 @@ impl Walker {
         id
     }
 
-    /// Finishes a stack that cannot be remembered.
+    /// Finishes a stack that cannot be remembered. The registers come apart, so that the common path
+    /// need not put them in memory.
     #[cold]
     #[inline(never)]
     fn walk_slowly(
         &mut self,
         thread: &Thread,
-        start: Registers,
+        (ip, sp): (u64, u64),
+        bp: u64,
         line: &mut LineBuffer,
         count: usize,
         outcome: Outcome,
     ) -> Stack<'_> {
+        let start = Registers { ip, sp, bp };
         self.depth = 0;
         let (depth, is_whole, may_be_unloaded) = match outcome {
             // Too deep, with the remembered frames: walk again without them.
             Outcome::Whole { .. } => {
                 let (count, outcome) = self.follow_rules(thread, start, line);
                 let outcome = if let Outcome::Unusual = outcome { outcome } else { Outcome::Cut };
-                return self.walk_slowly(thread, start, line, count, outcome);
+                return self.walk_slowly(thread, (ip, sp), bp, line, count, outcome);
             }
             Outcome::Cut => {
                 for (address, (registers, _)) in
