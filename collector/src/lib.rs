@@ -9,6 +9,8 @@ mod diff;
 mod doctor;
 mod elf;
 mod event;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod io;
 mod kernel;
 mod ledger;

@@ -124,7 +124,7 @@ fn any_selection_of_fields_gives_the_same_graph_and_shows_losses() {
         "--header --ns",
         "--no-demangle --no-inline",
         "-F comm,tid,event,ip,sym,dso,srcline",
-        "-F +pid,+period,+misc",
+        "-F comm,pid,tid,cpu,misc,time,period,event,trace,ip,sym,symoff,dso",
         "-F comm,pid,event,ip,sym,dso",
         "-F event,ip,sym,dso,trace",
         "-F tid,ip,sym,dso",

@@ -80,6 +80,18 @@ fn parse(text: &str, stacks: &mut RawStacks) -> Line {
     }
 }
 
+/// A JVM names a frame `Outer;::f->Inner;::g` when it has inlined one method into another.
+fn with_jit_inlining(printed: &Printed) -> Vec<Printed> {
+    if !printed.symbol.contains(";::") {
+        return vec![printed.clone()];
+    }
+    printed
+        .symbol
+        .rsplit("->")
+        .map(|symbol| Printed { symbol: symbol.to_owned(), ..Printed::default() })
+        .collect()
+}
+
 fn split_offset(text: &str) -> (&str, Option<u64>) {
     let split =
         text.rsplit_once("+0x").and_then(|(name, hex)| Some((name, u64::from_str_radix(hex, 16).ok()?)));
@@ -161,7 +173,7 @@ impl Frames {
                 is_module_guessed: outermost.module.is_none(),
                 address: module.map_or(address, |module| mappings.file_offset(module, address)),
                 is_return: !codes.is_empty(),
-                printed: group.iter().map(|&id| self.line(id).printed.clone()).collect(),
+                printed: group.iter().flat_map(|&id| with_jit_inlining(&self.line(id).printed)).collect(),
             }));
         }
         let root = if lines.is_empty() { RawStack::NONE } else { root };
