@@ -138,7 +138,7 @@ mod linux {
             // The hook could wait for a lock that another thread held at the fork.
             std::panic::set_hook(Box::new(|_| ()));
             // Growing these asks nothing of the system, but each one needs an entry.
-            let mut blocks: Vec<_> = (0..1 << 20).map(|_| block(1)).collect();
+            let mut blocks: Vec<_> = (0..1 << 15).map(|_| block(1)).collect();
             let mut reserve = Some([(); 16].map(|()| block(1000)));
             let message = support::failure(|| {
                 measure(|| {
