@@ -114,11 +114,6 @@ fn arguments() -> Vec<OsString> {
 
 pub fn main() -> ExitCode {
     run(Cli::parse_from(arguments()).command).unwrap_or_else(|error| {
-        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-        if causes.any(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe) {
-            // The reader has what it wanted, as with `| head`.
-            return ExitCode::SUCCESS;
-        }
         terminal::error(format_args!("{error:#}"));
         ExitCode::from(UNABLE)
     })

@@ -10,7 +10,7 @@ use super::visibility::{self, LINE_TO_ADD, Visibility};
 use crate::attribute::{Named, Owner, name_accounts};
 use crate::event::{ThreadId, Trace};
 use crate::ledger::{AccountId, Statement};
-use crate::profile::{Coverage, Hook, Metric, Profile, Quality, Recording, Source, Test};
+use crate::profile::{Coverage, Hook, Metric, Profile, Quality, Recording, Source, Status, Test, TestKey};
 use crate::symbolize::{self, Resolver};
 use crate::text::counted;
 
@@ -44,6 +44,7 @@ impl Collected {
 
     pub fn into_profile(self) -> Profile {
         let mut profile = self.profile.sorted();
+        warn_about_entries(&mut profile);
         profile.excerpts = symbolize::excerpts(&profile, &self.source_paths);
         profile
     }
@@ -91,20 +92,9 @@ impl Collector<'_> {
             };
             collected.roles.push((role, trace.process(named.process).pid));
             let seen = allocations.get(named.process.0 as usize).copied().unwrap_or(0);
-            let is_unattributed = matches!(named.owner, Owner::Unattributed(_));
             let test = entry(trace, &mut resolver, named, statement, own_quality, seen);
 
             quality.cut_stacks += test.quality.cut_stacks;
-            if !test.coverage.calls {
-                quality.complete = Some(false);
-                warnings.insert(hidden_allocator(test.key.binary.as_deref().unwrap_or(&test.key.name)));
-            } else if is_unattributed {
-                let calls = counted(test.value(Metric::Calls).unwrap_or(0), "call");
-                warnings.insert(format!(
-                    "{calls} on threads that nothing ties to a test went to `{}`",
-                    test.key.name
-                ));
-            }
             collected.profile.tests.push(test);
         }
 
@@ -128,6 +118,25 @@ impl Collector<'_> {
     }
 }
 
+/// Raises what is wrong with single entries to the whole recording.
+fn warn_about_entries(profile: &mut Profile) {
+    let Recording { quality, warnings, .. } = &mut profile.recording;
+    for test in profile.tests.iter().filter(|test| test.status != Some(Status::Ignored)) {
+        if test.quality.complete == Some(false) {
+            quality.complete = Some(false);
+        }
+        if !test.coverage.calls && test.notes.is_empty() {
+            warnings.insert(hidden_allocator(test.key.binary.as_deref().unwrap_or(&test.key.name)));
+        } else if test.key.name.starts_with(TestKey::UNATTRIBUTED) {
+            let calls = counted(test.value(Metric::Calls).unwrap_or(0), "call");
+            warnings.insert(format!(
+                "{calls} on threads that nothing ties to a test went to `{}`",
+                test.key.name
+            ));
+        }
+    }
+}
+
 pub fn hidden_allocator(program: &str) -> String {
     format!(
         "cannot see the allocator of `{program}`: it is linked statically, or has an allocator that does not call malloc. {LINE_TO_ADD}"
@@ -148,6 +157,11 @@ fn entry(
         Test { key: named.key, hook: process.hook, notes: named.notes, quality, ..Test::default() };
     let sizes = trace.has_sizes && !statement.tallies.iter().any(|tally| tally.lacks_sizes);
     test.coverage = Coverage { calls: true, sizes, frees: trace.records_frees };
+
+    if process.outlives_recording {
+        test.quality.complete = Some(false);
+        test.notes.push("It was still running when the command ended.".into());
+    }
 
     let mut saw_rust_allocator = false;
     for tally in statement.tallies {
@@ -186,6 +200,7 @@ fn entry(
 }
 
 fn hide(test: &mut Test) {
+    test.notes.clear();
     (test.coverage, test.timeline, test.sites) = (Coverage::default(), None, Vec::new());
     test.quality = Quality { complete: Some(false), ..Quality::default() };
 }

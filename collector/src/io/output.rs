@@ -13,7 +13,11 @@ pub fn emit(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
         Some(path) => write_file(path, bytes),
         None => {
             let mut stdout = io::stdout().lock();
-            stdout.write_all(bytes).and_then(|()| stdout.flush()).context("cannot write to stdout")
+            match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+                // The reader has what it wanted, as with `| head`. The command's own status still stands.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+                other => other.context("cannot write to stdout"),
+            }
         }
     }
 }

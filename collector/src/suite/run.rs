@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Case, Filter, Part, Suite};
-use crate::collect::{Backend, Collected, Role, Tracer, hidden_allocator};
+use crate::collect::{Backend, Collected, Role, Tracer};
 use crate::io::child::{Ended, Settings};
 use crate::io::{interrupt, terminal};
 use crate::profile::{Metric, Partition, Profile, Quality, Status, Test};
@@ -119,31 +119,20 @@ impl Suite {
         let wanted = (if binary.is_libtest { Role::Test } else { Role::Program }, Some(ended.pid));
         let mut others = std::mem::take(&mut collected.profile.tests);
         let mut roles = std::mem::take(&mut collected.roles);
-        let recording = &mut collected.profile.recording;
         let mut test = if let Some(index) = roles.iter().position(|&role| role == wanted) {
             roles.remove(index);
             others.remove(index)
         } else {
-            recording.quality.complete = Some(false);
-            let mut unseen =
-                Test { quality: Quality { complete: Some(false), ..Quality::default() }, ..Test::default() };
-            if collected.saw_a_process && ended.status().is_failure() {
-                unseen.notes.push("The process ended before the test started.".into());
-            } else {
-                recording.warnings.insert(hidden_allocator(&binary.key.name.replace('-', "_")));
-            }
-            unseen
+            let never_started = collected.saw_a_process && ended.status().is_failure();
+            let notes = never_started.then(|| "The process ended before the test started.".to_owned());
+            let quality = Quality { complete: Some(false), ..Quality::default() };
+            Test { quality, notes: Vec::from_iter(notes), ..Test::default() }
         };
         (test.key, test.status) = (case.key.clone(), Some(ended.status()));
-        recording.quality.cut_stacks = test.quality.cut_stacks;
-        // What is not the test is no entry here, so a warning about it becomes a note.
         if test.coverage.calls {
-            recording.quality.complete = test.quality.complete;
-            recording.warnings.retain(|warning| {
-                !warning.starts_with("cannot see the allocator") && !warning.contains("nothing ties")
-            });
             test.notes.extend(left_out(&others, &roles));
         }
+        collected.profile.recording.quality.cut_stacks = test.quality.cut_stacks;
         collected.profile.tests = vec![test];
         Ok((collected, ended))
     }

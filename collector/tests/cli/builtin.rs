@@ -132,6 +132,19 @@ fn a_program_has_one_entry_and_its_children_their_own() {
 }
 
 #[test]
+fn a_child_that_outlives_the_command_is_marked() {
+    let script = "mkfifo \"$0\"; sh -c 'echo >\"$0\"; read -r _ <\"$0.end\"' \"$0\" >/dev/null 2>&1 & read -r _ <\"$0\"";
+    let folder = tempfile::tempdir().unwrap();
+    let (started, end) = (folder.path().join("pipe"), folder.path().join("pipe.end"));
+    Command::new("mkfifo").arg(&end).run().exits(0);
+    let report = zoo::collect("sh".as_ref(), &["-c", script, started.to_str().unwrap()]).exits(0).totals();
+    std::fs::write(end, "\n").unwrap();
+    let is_marked = |test: &&serde_json::Value| test["complete"] == false;
+    assert_eq!(report["tests"].as_array().unwrap().iter().filter(is_marked).count(), 1);
+    assert_eq!(report["complete"], false);
+}
+
+#[test]
 fn a_static_program_needs_the_allocator_and_works_with_it() {
     let folder = tempfile::tempdir().unwrap();
     let flags = ["-Ctarget-feature=+crt-static"];

@@ -18,6 +18,12 @@ const SUSPICIOUS: Duration = Duration::from_millis(5);
 /// How long a running writer may hold a slot. One that jumped out of a signal handler never fills it.
 const ABANDONED: Duration = Duration::from_secs(20);
 
+/// The kernel's letter for a thread's state, or `None` once it has ended.
+pub fn state_of(tid: u32) -> Option<u8> {
+    let stat = std::fs::read(format!("/proc/{tid}/stat")).ok()?;
+    stat.rsplit(|&byte| byte == b')').next()?.get(1).copied().filter(|state| !b"ZX".contains(state))
+}
+
 pub struct Ring {
     file: File,
     memory: MmapMut,
@@ -97,15 +103,17 @@ impl Ring {
         if since.elapsed() < SUSPICIOUS {
             return false;
         }
-        let stat = std::fs::read(format!("/proc/{tid}/stat")).unwrap_or_default();
-        let state = stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1));
-        let is_abandoned = match state {
-            None | Some(b'Z' | b'X') => true,
+        let is_abandoned = match state_of(tid) {
+            None => true,
             Some(b'T' | b't') => {
                 self.stuck = None;
                 false
             }
-            Some(_) => since.elapsed() > ABANDONED && self.shared().lost.fetch_add(1, Relaxed) < u64::MAX,
+            Some(_) if since.elapsed() > ABANDONED => {
+                self.shared().lost.fetch_add(1, Relaxed);
+                true
+            }
+            Some(_) => false,
         };
         // The writer may have filled the slot just before it ended.
         is_abandoned && self.shared().slot(self.tail).control().kind() == kind::CLAIMED

@@ -4,9 +4,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustc_hash::FxHashSet;
 
 use super::reader::Reader;
-use super::ring::Ring;
+use super::ring::{Ring, state_of};
 use super::shim;
 use crate::event::{Sink, Trace};
 use crate::io::child::{Child, Ended, Settings};
@@ -39,6 +40,12 @@ pub fn record(mut command: Command, settings: Settings, sink: &mut impl Sink) ->
     };
 
     let mut trace = reader.trace;
+    // After an `exec`, a process id belongs to the last of its programs.
+    let mut seen = FxHashSet::from_iter([ended.pid]);
+    for process in trace.processes.iter_mut().rev() {
+        process.outlives_recording =
+            process.pid.is_some_and(|pid| seen.insert(pid) && state_of(pid).is_some());
+    }
     trace.lost_events = Some(ring.lost());
     trace.probes.extend(["alloc", "dealloc", "realloc"].map(String::from));
     if ring.saw_mismatch() {

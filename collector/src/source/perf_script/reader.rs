@@ -73,7 +73,8 @@ impl Reader {
         let line = String::from_utf8_lossy(bytes);
         // Files that were joined keep a byte order mark in the middle.
         let line = line.trim_start_matches('\u{feff}');
-        if line.starts_with('#') {
+        // A frame that follows no header belongs to no sample.
+        if line.starts_with(['#', '\t']) {
             return Ok(());
         }
         let header = header::parse(line);
