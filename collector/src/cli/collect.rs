@@ -77,7 +77,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn trace_command(backend: Backend, program: &OsString, arguments: &[OsString]) -> Result<(Collected, u8)> {
     interrupt::watch()?;
-    let tracer = Tracer::start(backend, &[program.into()], false)?;
+    // The program that matters may be an argument, as in `timeout 5 ./server`.
+    let words: Vec<PathBuf> = [program].into_iter().chain(arguments).map(PathBuf::from).collect();
+    let tracer = Tracer::start(backend, &words, false)?;
     let mut command = Command::new(program);
     command.args(arguments);
     let (mut collected, ended) = tracer.trace(command, Settings::Foreground, &Symbols::default())?;

@@ -1,12 +1,12 @@
-//! `alloc-flame helper`.
+//! `alloc-flame __trace-helper`: the part of the kernel backends that runs as root.
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub fn run(_args: Args) -> Result<ExitCode> {
-    bail!("this command is not built yet")
+    crate::kernel::serve().map(|()| ExitCode::SUCCESS)
 }

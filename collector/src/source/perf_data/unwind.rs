@@ -97,7 +97,7 @@ impl Stacks {
     pub fn probe_at(&mut self, place: Place, space: &Space, stacks: &RawStacks) -> Option<Probe> {
         let sites = self.file(place.0, space, stacks)?.probe_sites();
         let site = sites.into_iter().find(|site| site.file_offset == place.1)?;
-        Probe::from_event(&format!("{}:{}", site.provider, site.name))
+        Probe::of_site(&site.provider, &site.name)
     }
 
     /// Says whether it reached the stack's outer end.

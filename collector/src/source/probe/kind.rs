@@ -57,6 +57,11 @@ impl Probe {
         }
     }
 
+    /// The probe that a note in a binary names.
+    pub fn of_site(provider: &str, name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|probe| (probe.provider(), probe.name()) == (provider, name))
+    }
+
     /// Reads a perf event name such as `sdt_LockedAllocator:alloc_locked`. The group may have any
     /// prefix and suffix, and perf numbers a probe's further sites `_1`, `_2` and so on.
     pub fn from_event(event: &str) -> Option<Self> {

@@ -1,5 +1,7 @@
 //! Tracing a process as it runs, with any backend.
 
+mod probed;
+
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -8,9 +10,11 @@ use anyhow::{Result, bail};
 
 use super::{Collected, Collector};
 use crate::io::child::{Ended, Settings};
+use crate::kernel::Method;
 use crate::profile::Source;
 use crate::source::builtin;
 use crate::symbolize::Symbols;
+use probed::Probed;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Backend {
@@ -23,23 +27,38 @@ pub enum Backend {
     Ebpf,
 }
 
+impl Backend {
+    fn method(self) -> Option<Method> {
+        match self {
+            Self::Builtin => None,
+            Self::Perf => Some(Method::Perf),
+            // This lets the tests take the path of older kernels.
+            Self::Ebpf if std::env::var_os("__ALLOC_FLAME_SINGLE_UPROBES").is_some() => {
+                Some(Method::EbpfSingly)
+            }
+            Self::Ebpf => Some(Method::Ebpf),
+        }
+    }
+}
+
 /// A backend that is ready to trace commands, several at a time.
 pub struct Tracer {
     /// Record `malloc` even in a program that has a `LockedAllocator`.
     force_malloc: bool,
+    /// `None` for the builtin backend.
+    probed: Option<Probed>,
 }
 
 impl Tracer {
     /// `binaries` are the executables that will be run, for backends that attach to files.
-    pub fn start(backend: Backend, _binaries: &[PathBuf], force_malloc: bool) -> Result<Self> {
-        if backend != Backend::Builtin {
-            bail!("this backend is not built yet");
-        }
-        Ok(Self { force_malloc })
+    pub fn start(backend: Backend, binaries: &[PathBuf], force_malloc: bool) -> Result<Self> {
+        let binaries = if force_malloc { &[] } else { binaries };
+        let probed = backend.method().map(|method| Probed::start(method, binaries)).transpose()?;
+        Ok(Self { force_malloc, probed })
     }
 
     pub fn source(&self) -> Source {
-        Source::Builtin
+        self.probed.as_ref().map_or(Source::Builtin, Probed::source)
     }
 
     /// Runs `command` to its end, with its threads and child processes.
@@ -53,12 +72,20 @@ impl Tracer {
             builtin::shim::force_malloc(&mut command);
         }
         let mut collector = Collector::new(symbols, None);
-        let (trace, ended) = builtin::record(command, settings, &mut collector)?;
+        let (trace, ended) = match &self.probed {
+            Some(probed) => probed.trace(command, settings, &mut collector)?,
+            None => builtin::record(command, settings, &mut collector)?,
+        };
         Ok((collector.finish(&trace, self.source()), ended))
     }
 }
 
 /// Traces a running process until `duration` has passed, it ends, or the user interrupts.
-pub fn attach(_backend: Option<Backend>, _pid: u32, _duration: Option<Duration>) -> Result<Collected> {
-    bail!("attaching is not built yet")
+pub fn attach(backend: Option<Backend>, pid: u32, duration: Option<Duration>) -> Result<Collected> {
+    let Some(method) = backend.unwrap_or(Backend::Ebpf).method() else {
+        bail!(
+            "the builtin backend can only trace a command that it starts; use `--backend ebpf` or `perf` with --pid"
+        );
+    };
+    probed::attach(method, pid, duration)
 }

@@ -1,0 +1,198 @@
+//! Tracing through the kernel's probes: commands, and processes that are already running.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+
+use crate::collect::{Collected, Collector};
+use crate::event::Trace;
+use crate::io::child::{Child, Ended, Settings};
+use crate::io::{interrupt, terminal};
+use crate::kernel::{Helper, Method, Running, Scope, Session, Sites};
+use crate::profile::{Hook, Source};
+use crate::source::builtin::shim;
+use crate::source::probe::{Hits, WINDOW_ONLY, Window};
+use crate::source::{ebpf, perf_data};
+use crate::symbolize::Symbols;
+use crate::text::counted;
+
+const PAUSE: Duration = Duration::from_millis(10);
+
+pub struct Probed {
+    helper: Helper,
+    method: Method,
+    /// The programs whose own probes are attached. Any other is seen through the shim's.
+    programs: Vec<Sites>,
+}
+
+/// The file that `name` runs, or else names.
+fn locate(name: &OsStr) -> PathBuf {
+    let folders = std::env::var_os("PATH").filter(|_| !name.as_encoded_bytes().contains(&b'/'));
+    let on_path = folders.and_then(|folders| {
+        std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file())
+    });
+    std::path::absolute(on_path.as_deref().unwrap_or(name.as_ref())).unwrap_or_default()
+}
+
+impl Probed {
+    fn new(method: Method, scope: Scope, programs: Vec<Sites>) -> Result<Self> {
+        let advice = match scope {
+            Scope::Commands(_) => "`--backend builtin` needs no privileges and gives the same numbers",
+            Scope::Process(_) => {
+                "`alloc-flame collect --backend builtin -- COMMAND` traces any new process, without privileges"
+            }
+        };
+        let name = if method == Method::Perf { "perf" } else { "ebpf" };
+        let helper = Helper::start(method, scope)
+            .map_err(|error| anyhow!("the {name} backend cannot run: {error:#}\n{advice}"))?;
+        Ok(Self { helper, method, programs })
+    }
+
+    /// Those of `candidates` that are no executables with probes are passed over.
+    pub fn start(method: Method, candidates: &[PathBuf]) -> Result<Self> {
+        let (mut paths, mut programs) = (vec![shim::path()?.into_os_string()], Vec::<Sites>::new());
+        for path in candidates.iter().map(|name| locate(name.as_os_str())) {
+            if !programs.iter().any(|program| program.is_at(&path))
+                && let Ok(Some(sites)) = Sites::of(&path)
+            {
+                paths.push(sites.path().into());
+                programs.push(sites);
+            }
+        }
+        Self::new(method, Scope::Commands(paths), programs)
+    }
+
+    pub fn source(&self) -> Source {
+        if self.method == Method::Perf { Source::Perf } else { Source::Ebpf }
+    }
+
+    fn is_attached(&self, path: &Path) -> bool {
+        self.programs.iter().any(|program| program.is_at(path))
+    }
+
+    /// Reads the session while another thread calls `poll`, until that has a result.
+    fn record<T: Send>(
+        &self,
+        mut session: Session,
+        (hits, window): (Hits, Window),
+        collector: &mut Collector,
+        mut poll: impl FnMut() -> Result<Option<T>> + Send,
+    ) -> Result<(Trace, T)> {
+        let (id, has_failed) = (session.id, AtomicBool::new(false));
+        let (trace, outcome) = std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| {
+                let mut polls =
+                    std::iter::repeat_with(|| poll().transpose()).take_while(|_| !has_failed.load(Relaxed));
+                let outcome = polls.find_map(|outcome| outcome);
+                window.close();
+                self.helper.end(id);
+                outcome
+            });
+            let trace = if self.method == Method::Perf {
+                let options = perf_data::Options { live: Some(&window), ..perf_data::Options::default() };
+                perf_data::read(&mut session, options, collector)
+            } else {
+                ebpf::read(&mut session, hits, collector)
+            };
+            has_failed.store(trace.is_err(), Relaxed);
+            drop(session);
+            (trace, waiter.join().ok().flatten())
+        });
+        let mut trace = trace.context("the recording broke off")?;
+        (trace.records_frees, trace.has_sizes) = (true, true);
+        trace.probes.extend(["alloc", "dealloc", "realloc"].map(String::from));
+        if trace.lost_events != Some(0) || trace.is_damaged {
+            let advice = "the kernel's buffer overflowed; set ALLOC_FLAME_BUFFER_KIB higher, or use `--backend builtin`";
+            trace.warnings.insert(advice.into());
+        }
+        Ok((trace, outcome.context("cannot wait for the traced process")??))
+    }
+
+    pub fn trace(
+        &self,
+        mut command: Command,
+        settings: Settings,
+        collector: &mut Collector,
+    ) -> Result<(Trace, Ended)> {
+        shim::preload(&mut command, &shim::path()?, None);
+        // What a script or cargo will run is not known, so no `LockedAllocator` may take over there.
+        let is_attached = |word| self.is_attached(&locate(word));
+        let is_malloc_only = !is_attached(command.get_program()) && !command.get_args().any(is_attached);
+        if is_malloc_only {
+            shim::force_malloc(&mut command);
+        }
+        // SAFETY: `gettid` has no preconditions.
+        let session = self.helper.follow(unsafe { libc::gettid() } as u32)?;
+        interrupt::check()?;
+        let mut child = Child::spawn(command, settings).inspect_err(|_| self.helper.end(session.id))?;
+        let mut hits = Hits::default();
+        hits.trace.sees_whole_processes = true;
+        let (mut trace, ended) =
+            self.record(session, (hits, Window::always()), collector, || child.wait(PAUSE))?;
+        trace.sees_whole_processes = true;
+        if !is_malloc_only {
+            self.hide_unattached(&mut trace);
+        }
+        Ok((trace, ended))
+    }
+
+    /// The shim stands aside for any `LockedAllocator`, also for one whose probes nobody listens to.
+    fn hide_unattached(&self, trace: &mut Trace) {
+        let under_shim = trace.processes.iter().filter(|process| process.hook == Some(Hook::Malloc));
+        let mut programs: BTreeSet<PathBuf> =
+            under_shim.filter_map(|process| process.program.clone()).collect();
+        programs.retain(|path| !self.is_attached(path) && Sites::of(path).is_ok_and(|sites| sites.is_some()));
+        for process in &mut trace.processes {
+            process.is_hidden |= process.program.as_ref().is_some_and(|path| programs.contains(path));
+        }
+        trace.warnings.extend(programs.iter().map(|path| {
+            format!(
+                "a child process ran {}, whose probes were not attached; trace it by itself, or use `--backend builtin`",
+                path.display()
+            )
+        }));
+    }
+}
+
+pub fn attach(method: Method, pid: u32, duration: Option<Duration>) -> Result<Collected> {
+    let running = Running::find(pid)?;
+    let symbols = running.workspace().map_or_else(Symbols::default, |root| Symbols::for_workspace(&root));
+    let mut collector = Collector::new(&symbols, running.executable());
+    let probed = Probed::new(method, Scope::Process(running.pid), Vec::new())?;
+    let session = probed.helper.follow(running.pid)?;
+    let (window, started) = (Window::from_now(), Instant::now());
+    terminal::say(format_args!("Tracing process {}; Ctrl-C ends the recording.", running.pid));
+    if let others @ 1.. = running.namesakes() {
+        terminal::warn(format_args!(
+            "the probes also slow down, but do not record, {} of the same executable",
+            counted(others as u64, "other instance")
+        ));
+    }
+    let poll = || {
+        let left = duration.map_or(PAUSE, |duration| duration.saturating_sub(started.elapsed()));
+        std::thread::sleep(left.min(PAUSE));
+        Ok((left.is_zero() || interrupt::requested() || !running.is_alive()).then_some(()))
+    };
+    let (mut trace, ()) = probed.record(session, (Hits::attached_late(), window), &mut collector, poll)?;
+    // The process is back at full speed before any more debug info is read.
+    let source = probed.source();
+    drop(probed);
+    trace.warnings.insert(WINDOW_ONLY.into());
+    let programs = trace.processes.iter_mut().filter_map(|process| process.program.as_mut());
+    for path in programs.chain(trace.stacks.modules.iter_mut().map(|module| &mut module.path)) {
+        if let Some(name) = path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+            *path = name.into();
+        }
+    }
+    let mut collected = collector.finish(&trace, source);
+    if collected.profile.tests.is_empty() {
+        let warning = format!("process {} did not call its allocator while it was traced", running.pid);
+        collected.profile.recording.warnings.insert(warning);
+    }
+    Ok(collected)
+}

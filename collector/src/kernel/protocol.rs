@@ -1,0 +1,98 @@
+//! What the user's process and the helper say to each other. Requests are lines of JSON on the
+//! helper's stdin, and replies are frames on its stdout.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Method {
+    Ebpf,
+    /// As `Ebpf`, with one perf event for each site, which is all that kernels before 6.6 offer.
+    EbpfSingly,
+    Perf,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Scope {
+    /// Commands that are yet to start, and the files that hold their probes.
+    Commands(Vec<OsString>),
+    Process(u32),
+}
+
+/// The first request. It is answered in session 0.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub method: Method,
+    pub scope: Scope,
+    /// A power of two, in place of the default.
+    pub buffer_bytes: Option<u32>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Starts a session with all that descends from `root`: the thread that will start a command,
+    /// or the process of [`Scope::Process`].
+    Follow {
+        session: u32,
+        root: u32,
+    },
+    End {
+        session: u32,
+    },
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Ready,
+    Data(Vec<u8>),
+    Ended,
+    Failed(String),
+}
+
+pub const MAX_DATA_BYTES: usize = 256 << 10;
+
+/// The helper's end, which its threads share.
+pub struct Replies(pub Mutex<File>);
+
+impl Replies {
+    /// A frame is its session, its kind and its length, and then that many bytes.
+    fn frame(&self, session: u32, kind: u32, bytes: &[u8]) -> io::Result<()> {
+        let mut output = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        output.write_all([session, kind, bytes.len() as u32].map(u32::to_ne_bytes).as_flattened())?;
+        output.write_all(bytes)
+    }
+
+    pub fn data(&self, session: u32, bytes: &[u8]) -> io::Result<()> {
+        bytes.chunks(MAX_DATA_BYTES).try_for_each(|chunk| self.frame(session, 1, chunk))
+    }
+
+    pub fn send(&self, session: u32, reply: &Reply) -> io::Result<()> {
+        match reply {
+            Reply::Ready => self.frame(session, 0, &[]),
+            Reply::Data(bytes) => self.data(session, bytes),
+            Reply::Ended => self.frame(session, 2, &[]),
+            Reply::Failed(why) => self.frame(session, 3, &why.as_bytes()[..why.len().min(MAX_DATA_BYTES)]),
+        }
+    }
+}
+
+/// `None` at the end, and for anything that the helper would not write.
+pub fn receive(input: &mut impl Read) -> Option<(u32, Reply)> {
+    let mut header = [[0; 4]; 3];
+    input.read_exact(header.as_flattened_mut()).ok()?;
+    let [session, kind, length] = header.map(u32::from_ne_bytes);
+    let mut bytes = (length as usize <= MAX_DATA_BYTES).then(|| vec![0; length as usize])?;
+    input.read_exact(&mut bytes).ok()?;
+    let reply = match kind {
+        0 => Reply::Ready,
+        1 => Reply::Data(bytes),
+        2 => Reply::Ended,
+        3 => Reply::Failed(String::from_utf8_lossy(&bytes).into_owned()),
+        _ => return None,
+    };
+    Some((session, reply))
+}

@@ -1,0 +1,8 @@
+//! The sources that go through the kernel, against the real one.
+
+mod agreement;
+mod attach;
+mod backends;
+mod doctor;
+mod recordings;
+mod subject;
