@@ -16,7 +16,7 @@ pub enum Ending {
     Broken,
 }
 
-/// Calls `take` with each line, less its line break and trailing white space.
+/// Calls `take` with each line, less its line break (LF, CRLF or CR) and trailing white space.
 pub fn for_each(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<Ending> {
     let mut number = 0_u64;
     let mut take = |line: &[u8]| {
@@ -29,7 +29,7 @@ pub fn for_each(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<
         }
         take(line.trim_ascii_end()).with_context(|| format!("line {number}"))
     };
-    let mut partial = Vec::new();
+    let (mut partial, mut ended_in_return) = (Vec::new(), false);
     loop {
         let buffer = match reader.fill_buf() {
             // Indentation alone is no blank line, which would end a sample.
@@ -41,8 +41,11 @@ pub fn for_each(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<
             Err(error) => return Err(error.into()),
         };
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', buffer) {
-            if partial.is_empty() {
+        for end in memchr::memchr2_iter(b'\n', b'\r', buffer) {
+            let follows_return = std::mem::replace(&mut ended_in_return, buffer[end] == b'\r');
+            if follows_return && end == start && partial.is_empty() && buffer[end] == b'\n' {
+                // The second half of a CRLF.
+            } else if partial.is_empty() {
                 take(&buffer[start..end])?;
             } else {
                 partial.extend_from_slice(&buffer[start..end]);

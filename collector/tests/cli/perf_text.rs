@@ -98,6 +98,7 @@ fn text_as_people_save_it_reads_like_the_original() {
         "perf 77 [000] 931.1: sched:sched_switch: prev_comm=perf\n\tffff810 schedule ([kernel.kallsyms])\n\n";
     let variants = [
         text.replace('\n', "\r\n").into_bytes(),
+        text.replace('\n', "\r").into_bytes(),
         format!("\u{feff}{text}").into_bytes(),
         text.replace('\t', "    ").into_bytes(),
         text.replace("\n\n", "\n\n\n  \n").into_bytes(),
