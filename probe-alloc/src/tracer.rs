@@ -1,9 +1,10 @@
 //! Connects `LockedAllocator` to the tracing core: to its probes, and to the builtin recorder when
 //! the program was started under `alloc-flame`.
 
+use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use crate::gate::Watcher;
 use crate::trace::probes::Probe;
@@ -34,7 +35,7 @@ static OWN_RECORDER: Recorder = Recorder::new(attach_own_ring, note_to_own_ring)
 #[inline(always)]
 fn load(recorder: &AtomicPtr<Recorder>) -> Option<&'static Recorder> {
     // SAFETY: the pointer is null or points to a static, here or in the shim.
-    unsafe { recorder.load(Relaxed).as_ref() }
+    unsafe { transmute::<u64, Option<&Recorder>>(sys::read_word(&raw const *recorder as u64)) }
 }
 
 extern "C" fn attach_own_ring() -> bool {
@@ -96,12 +97,40 @@ fn note(kind: u8, text: &[u8]) {
 
 /// The kernel keeps 15 bytes of a thread's name, and tests often share those.
 #[cold]
-fn send_full_name(thread: &Thread, output: Output) {
-    output.listener(thread).has_full_name.set(true);
-    if thread.quietly(sys::thread_name)[14] != 0
+fn send_full_name() {
+    if current_thread().quietly(sys::thread_name)[14] != 0
         && let Some(name) = std::thread::current().name()
     {
         note(kind::FULL_NAME, name.as_bytes());
+    }
+}
+
+#[inline(always)]
+pub fn load_relaxed(value: &AtomicUsize) -> usize {
+    // SAFETY: the reference is to an aligned word.
+    unsafe { sys::read_word(&raw const *value as u64) as usize }
+}
+
+/// Whether the builtin recorder is on. It counts as one watcher.
+#[inline(always)]
+pub fn is_recording() -> bool {
+    // SAFETY: the address is that of an aligned word.
+    unsafe { sys::read_word(&raw const RECORDER as u64) != 0 }
+}
+
+#[inline(always)]
+pub fn record_allocated(pointer: usize, size: usize) {
+    if let Some(recorder) = load(&RECORDER)
+        && (recorder.allocated)(pointer, size)
+    {
+        send_full_name();
+    }
+}
+
+#[inline(always)]
+pub fn record_freeing(pointer: usize) {
+    if let Some(recorder) = load(&RECORDER) {
+        (recorder.freeing)(pointer);
     }
 }
 
@@ -111,26 +140,19 @@ pub fn allocated(is_measured: bool, pointer: usize, size: usize) {
     if thread.muted.get() {
         return SAW_TRIAL.store(true, Relaxed);
     }
-    if let Some(recorder) = load(&RECORDER) {
-        if !Output::Ring.listener(thread).has_full_name.get() {
-            send_full_name(thread, Output::Ring);
-        }
-        (recorder.allocated)(pointer, size);
-    }
+    record_allocated(pointer, size);
     let probe = if is_measured { Probe::AllocLocked } else { Probe::Alloc };
     if probe.is_attached() {
         fire::operation(probe, pointer, size, None);
-        if !Output::Probes.listener(thread).has_full_name.get() && Output::Probes.is_heard() {
-            send_full_name(thread, Output::Probes);
+        if Output::Probes.is_heard() && !Output::Probes.listener(thread).has_full_name.replace(true) {
+            send_full_name();
         }
     }
 }
 
 #[inline(always)]
 pub fn freeing(is_measured: bool, pointer: usize, size: usize) {
-    if let Some(recorder) = load(&RECORDER) {
-        (recorder.freeing)(pointer);
-    }
+    record_freeing(pointer);
     let probe = if is_measured { Probe::DeallocLocked } else { Probe::Dealloc };
     if probe.is_attached() {
         fire::operation(probe, pointer, size, None);

@@ -62,7 +62,7 @@ fn semaphores() -> *const u16 {
 #[inline(always)]
 pub fn unlocked_semaphores() -> u64 {
     // SAFETY: the first four semaphores form one aligned word, which only the kernel writes.
-    unsafe { semaphores().cast::<u64>().read_volatile() }
+    unsafe { super::sys::read_word(semaphores() as u64) }
 }
 
 #[allow(non_snake_case, clippy::all, clippy::undocumented_unsafe_blocks)]

@@ -19,7 +19,7 @@ fn write(kind: u8, pointer: usize, size: usize, with_stack: bool) {
 
 /// After an allocation that succeeded.
 #[inline(always)]
-pub extern "C" fn allocated(pointer: usize, size: usize) {
+pub fn allocated(pointer: usize, size: usize) {
     write(kind::ALLOC, pointer, size, true);
 }
 

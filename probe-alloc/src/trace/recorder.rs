@@ -8,7 +8,8 @@
 pub struct Recorder {
     /// Asks the recorder to stop watching `malloc`, and says whether a ring is being read.
     pub take_over: extern "C" fn() -> bool,
-    pub allocated: extern "C" fn(pointer: usize, size: usize),
+    /// Returns true the first time on each thread, to ask for the thread's full name.
+    pub allocated: extern "C" fn(pointer: usize, size: usize) -> bool,
     pub freeing: extern "C" fn(pointer: usize),
     pub reallocating: extern "C" fn(pointer: usize, size: usize),
     pub reallocated: extern "C" fn(pointer: usize, size: usize),
@@ -22,7 +23,12 @@ impl Recorder {
         take_over: extern "C" fn() -> bool,
         note: unsafe extern "C" fn(kind: u8, text: *const u8, length: usize),
     ) -> Self {
-        use super::record::{allocated, freeing, reallocated, reallocating};
+        use super::record::{freeing, reallocated, reallocating};
         Self { take_over, allocated, freeing, reallocating, reallocated, note }
     }
+}
+
+extern "C" fn allocated(pointer: usize, size: usize) -> bool {
+    super::record::allocated(pointer, size);
+    !super::Output::Ring.listener(crate::current_thread()).has_full_name.replace(true)
 }

@@ -42,6 +42,24 @@ const FACCESSAT: c_long = number(269, 48);
 const AT_FDCWD: c_long = -100;
 const ENOENT: c_int = 2;
 
+/// A relaxed atomic load. As assembly it is one instruction in a debug build too, and sanitizers
+/// do not object when the word belongs to another function's frame.
+///
+/// # Safety
+/// `address` is that of a readable, aligned word.
+#[inline(always)]
+pub unsafe fn read_word(address: u64) -> u64 {
+    let value;
+    // SAFETY: the caller's promise.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, [{}]", lateout(reg) value, in(reg) address, options(readonly, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("ldr {}, [{}]", lateout(reg) value, in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    value
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: `gettid` takes no arguments.
     unsafe { syscall(GETTID) as u32 }

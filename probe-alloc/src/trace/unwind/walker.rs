@@ -11,6 +11,7 @@ use super::cfi::{Rule, Step};
 use super::rules::Rules;
 use super::{Registers, Stack, UNLOADS, fallback};
 use crate::trace::mappings::LineBuffer;
+use crate::trace::sys::read_word as read;
 use crate::trace::thread::Thread;
 use crate::trace::wire::{MAX_FRAMES, mix};
 
@@ -53,22 +54,6 @@ enum Outcome {
     },
     Cut,
     Unusual,
-}
-
-/// # Safety
-/// `address` is a slot of a live frame, as its unwind rule says.
-#[inline(always)]
-unsafe fn read(address: u64) -> u64 {
-    let value;
-    // Assembly, because the word belongs to another function's frame: sanitizers would object.
-    // SAFETY: the caller's promise.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("mov {}, [{}]", lateout(reg) value, in(reg) address, options(readonly, nostack, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("ldr {}, [{}]", lateout(reg) value, in(reg) address, options(readonly, nostack, preserves_flags));
-    }
-    value
 }
 
 impl Walker {
