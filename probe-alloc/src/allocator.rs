@@ -92,7 +92,7 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
 
 // SAFETY: every call goes to the inner allocator unchanged, and nothing in between unwinds.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
-    #[inline]
+    #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -104,7 +104,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -116,7 +116,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -128,7 +128,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {

@@ -13,7 +13,7 @@ static WATCHERS: Watchers = Watchers(AtomicUsize::new(0));
 
 #[inline(always)]
 pub fn watchers() -> usize {
-    WATCHERS.0.load(Relaxed)
+    crate::tracer::load_relaxed(&WATCHERS.0)
 }
 
 /// Sends every thread's allocations down the watched path for as long as it lives.

@@ -5,6 +5,18 @@ pub fn semaphores() -> u64 {
     0
 }
 
+#[inline(always)]
+pub fn load_relaxed(value: &std::sync::atomic::AtomicUsize) -> usize {
+    value.load(std::sync::atomic::Ordering::Relaxed)
+}
+
+#[inline(always)]
+pub fn is_recording() -> bool {
+    false
+}
+
+pub fn record_allocated(_pointer: usize, _size: usize) {}
+pub fn record_freeing(_pointer: usize) {}
 pub fn allocated(_is_measured: bool, _pointer: usize, _size: usize) {}
 pub fn freeing(_is_measured: bool, _pointer: usize, _size: usize) {}
 pub fn reallocating(_old: usize, _old_size: usize) {}

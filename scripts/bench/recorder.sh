@@ -28,11 +28,11 @@ for profile in "${profiles[@]}"; do
   plain_program=$(workloads "$profile")
   locked_program=$(workloads "$profile" locked)
   dhat_program=$(workloads "$profile" dhat)
-  for workload in loop:5000000 json:300 syn:80 threads:5000000; do
+  for workload in loop:4000000 json:200 syn:20 threads:4000000; do
     name=${workload%:*} repeats=${workload#*:}
 
-    # dhat-rs is slow enough that a fortieth of the work shows its rate.
-    job=("$name" $((repeats / 40)) "$large_file")
+    # dhat-rs is slow enough that a twentieth of the work shows its rate.
+    job=("$name" $((repeats / 20)) "$large_file")
     race 1 plain shim dhat
     dhat_added=$(added dhat "$(calls_in shim.json)")
 

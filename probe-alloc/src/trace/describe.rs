@@ -6,7 +6,7 @@ use super::probes::Probe;
 use super::thread::Thread;
 use super::unwind::{Registers, Stack};
 use super::wire::kind;
-use super::workspace::{Described, Workspace, with_workspace};
+use super::workspace::{Described, with_workspace};
 use super::{Output, build_id};
 
 /// Unwinds from the calling function, for use inside the process. `None` if the core itself is
