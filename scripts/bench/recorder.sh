@@ -28,7 +28,7 @@ for profile in "${profiles[@]}"; do
   plain_program=$(workloads "$profile")
   locked_program=$(workloads "$profile" locked)
   dhat_program=$(workloads "$profile" dhat)
-  for workload in loop:4000000 json:200 syn:20 threads:4000000; do
+  for workload in loop:4000000 json:200 syn:40 threads:4000000; do
     name=${workload%:*} repeats=${workload#*:}
 
     # dhat-rs is slow enough that a twentieth of the work shows its rate.

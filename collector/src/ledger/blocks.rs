@@ -3,9 +3,8 @@
 //! A probe reports a reallocation after the call, and by then another thread may have been given
 //! the old address and reported that. The old block is then set aside until its thread reports.
 
-use std::collections::VecDeque;
-
-use rustc_hash::FxHashMap;
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasherDefault, Hasher};
 
 use crate::event::{Event, ThreadId};
 
@@ -31,9 +30,33 @@ struct Displaced {
     at_event: u64,
 }
 
+/// Keeps blocks that are neighbours in the heap near each other in the table. Programs allocate and
+/// free in runs, so this spares most cache misses.
+#[derive(Default)]
+struct NearHasher(u64);
+
+impl Hasher for NearHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.0 = self.0 << 8 | u64::from(byte));
+    }
+
+    #[inline(always)]
+    fn write_u64(&mut self, pointer: u64) {
+        self.0 = pointer;
+    }
+
+    /// The table takes its bucket from the low bits, and a tag from the top seven.
+    #[inline(always)]
+    fn finish(&self) -> u64 {
+        let scatter = |value: u64| value.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let bucket = (scatter(self.0 >> 11) >> 32) + (self.0 >> 6 & 31);
+        scatter(self.0) >> 57 << 57 | bucket
+    }
+}
+
 #[derive(Default)]
 pub struct Blocks {
-    live: FxHashMap<u64, Block>,
+    live: HashMap<u64, Block, BuildHasherDefault<NearHasher>>,
     displaced: VecDeque<Displaced>,
 }
 

@@ -54,15 +54,16 @@ fn renumber(old: &Stacks, used: impl Iterator<Item = StackId>) -> (Stacks, Vec<S
     }
     edges.sort_unstable();
 
+    let mut first_edges = vec![edges.len(); is_used.len()];
+    edges.iter().enumerate().rev().for_each(|(index, edge)| first_edges[edge.0.0 as usize] = index);
     let callees = |caller: StackId| {
-        let start = edges.partition_point(|edge| edge.0 < caller);
-        edges[start..].iter().take_while(move |edge| edge.0 == caller)
+        edges[first_edges[caller.0 as usize]..].iter().take_while(move |edge| edge.0 == caller)
     };
     let mut new_ids = vec![StackId::EMPTY; is_used.len()];
     let mut path = vec![callees(StackId::EMPTY)];
     while let Some(siblings) = path.last_mut() {
         if let Some(&(caller, frame, stack)) = siblings.next() {
-            new_ids[stack.0 as usize] = new.push(new_ids[caller.0 as usize], frame);
+            new_ids[stack.0 as usize] = new.push_new(new_ids[caller.0 as usize], frame);
             path.push(callees(stack));
         } else {
             path.pop();

@@ -96,10 +96,19 @@ impl Stacks {
 
     /// The stack `caller` with `frame` as its new innermost frame.
     pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
+        if self.node_ids.len() < self.nodes.len() {
+            self.node_ids = self.nodes.iter().copied().zip((1..).map(StackId)).collect();
+        }
         *self.node_ids.entry((caller, frame)).or_insert_with(|| {
             self.nodes.push((caller, frame));
             StackId(self.nodes.len() as u32)
         })
+    }
+
+    /// [`Stacks::push`] for a stack that is known to be new. The index is rebuilt if it is needed again.
+    pub(super) fn push_new(&mut self, caller: StackId, frame: FrameId) -> StackId {
+        self.nodes.push((caller, frame));
+        StackId(self.nodes.len() as u32)
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
@@ -112,14 +121,15 @@ impl Stacks {
     }
 
     /// A stack's frames, outermost first.
-    pub fn frame_ids(&self, mut stack: StackId) -> Vec<FrameId> {
-        let mut ids = Vec::new();
-        while let Some((caller, frame)) = self.split(stack) {
-            ids.push(frame);
-            stack = caller;
-        }
+    pub fn frame_ids(&self, stack: StackId) -> Vec<FrameId> {
+        let mut ids: Vec<FrameId> = self.outwards(stack).collect();
         ids.reverse();
         ids
+    }
+
+    /// A stack's frames, innermost first.
+    pub fn outwards(&self, stack: StackId) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(self.split(stack), |&(caller, _)| self.split(caller)).map(|(_, frame)| frame)
     }
 
     /// Copies in every stack of `other`, and returns what their ids have become.

@@ -15,19 +15,26 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Covers each stack's innermost frame of the user's code, and of any code that can be blamed.
 pub fn excerpts(profile: &Profile, paths: &FxHashMap<Arc<str>, Arc<Path>>) -> Excerpts {
     let mut wanted: BTreeMap<&Arc<str>, BTreeSet<u32>> = BTreeMap::new();
-    let stacks: FxHashSet<_> =
-        profile.tests.iter().flat_map(|test| &test.sites).map(|site| site.stack).collect();
+    let stacks = profile.tests.iter().flat_map(|test| &test.sites).map(|site| site.stack);
+    let mut blamed = FxHashSet::default();
     for stack in stacks {
-        let frames = profile.stacks.frame_ids(stack).into_iter().map(|id| profile.stacks.frame(id));
-        let frames: Vec<_> = frames.take_while(|frame| frame.origin != Origin::Allocator).collect();
-        let user = frames.iter().rfind(|frame| frame.origin == Origin::User);
-        for frame in user.into_iter().chain(frames.iter().rfind(|frame| frame.origin.is_blamable())) {
-            if let (Some(file), Some(line)) = (&frame.file, frame.line) {
-                wanted
-                    .entry(file)
-                    .or_default()
-                    .extend(line.saturating_sub(LINES_AROUND)..=line.saturating_add(LINES_AROUND));
+        let (mut user, mut blamable) = (None, None);
+        for id in profile.stacks.outwards(stack) {
+            match profile.stacks.frame(id).origin {
+                Origin::Allocator => (user, blamable) = (None, None),
+                Origin::User => (user, blamable) = (user.or(Some(id)), blamable.or(Some(id))),
+                Origin::Dependency => blamable = blamable.or(Some(id)),
+                _ => {}
             }
+        }
+        blamed.extend(user.into_iter().chain(blamable));
+    }
+    for frame in blamed.into_iter().map(|id| profile.stacks.frame(id)) {
+        if let (Some(file), Some(line)) = (&frame.file, frame.line) {
+            wanted
+                .entry(file)
+                .or_default()
+                .extend(line.saturating_sub(LINES_AROUND)..=line.saturating_add(LINES_AROUND));
         }
     }
     let read = |(file, numbers): (&Arc<str>, BTreeSet<u32>)| {

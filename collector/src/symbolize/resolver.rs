@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -19,7 +20,7 @@ const MAX_FRAMES: usize = 32_768;
 struct Resolved {
     frames: Arc<[Located]>,
     is_named: bool,
-    ids: Option<Vec<FrameId>>,
+    ids: Option<Rc<[FrameId]>>,
 }
 
 pub struct Resolver<'a> {
@@ -215,7 +216,7 @@ impl<'a> Resolver<'a> {
         self.classes[stack.0 as usize].get_or_insert_with(|| Class::of_root(stack))
     }
 
-    fn frame_ids(&mut self, trace: &Trace, code: CodeId) -> Vec<FrameId> {
+    fn frame_ids(&mut self, trace: &Trace, code: CodeId) -> Rc<[FrameId]> {
         let resolved = self.resolve(trace, code);
         if let Some(ids) = &resolved.ids {
             return ids.clone();
@@ -225,7 +226,7 @@ impl<'a> Resolver<'a> {
             self.source_paths
                 .extend(frame.file.clone().zip(path.clone()).filter(|_| frame.origin.is_blamable()));
         }
-        let ids: Vec<FrameId> = frames.iter().map(|(frame, _)| self.stacks.intern(frame)).collect();
+        let ids: Rc<[FrameId]> = frames.iter().map(|(frame, _)| self.stacks.intern(frame)).collect();
         self.resolve(trace, code).ids.insert(ids).clone()
     }
 
@@ -233,23 +234,27 @@ impl<'a> Resolver<'a> {
     pub fn stack(&mut self, trace: &Trace, stack: RawStack, regions: &[&str]) -> StackId {
         let class = self.class(trace, stack);
         let (is_cut, has_region) = (class.is_cut(), class.has_region);
-        let cut_mark = self.stacks.intern(&Frame::named("(stack cut)", Origin::Marker));
-        let root = if is_cut { self.stacks.push(StackId::EMPTY, cut_mark) } else { StackId::EMPTY };
+        let root = if is_cut { self.cut_mark() } else { StackId::EMPTY };
 
         let built = &mut self.built[usize::from(is_cut)];
         built.resize(trace.stacks.count(), None);
         let (outer, pending) = Self::pending(trace, stack, |stack| built[stack.0 as usize].is_some());
         let (mut id, mut depth) = built[outer.0 as usize].unwrap_or((root, 0));
         for (stack, code) in pending {
-            for frame in self.frame_ids(trace, code) {
+            for &frame in &*self.frame_ids(trace, code) {
                 if depth >= MAX_FRAMES {
-                    (id, depth) = (self.stacks.push(StackId::EMPTY, cut_mark), 0);
+                    (id, depth) = (self.cut_mark(), 0);
                 }
                 (id, depth) = (self.stacks.push(id, frame), depth + 1);
             }
             self.built[usize::from(is_cut)][stack.0 as usize] = Some((id, depth));
         }
         if has_region { self.with_regions(id, regions) } else { id }
+    }
+
+    fn cut_mark(&mut self) -> StackId {
+        let mark = self.stacks.intern(&Frame::named("(stack cut)", Origin::Marker));
+        self.stacks.push(StackId::EMPTY, mark)
     }
 
     /// Puts each region's name in place of its frame, from the inside out, as a cut takes the outer ones.

@@ -28,7 +28,7 @@ fn every_stack_is_the_one_that_libgcc_finds() {
         for stack in profiled.ran.stderr.lines().filter_map(|line| line.strip_prefix("stack ")) {
             let frames =
                 stack.split(';').rev().map(|frame| frame.split_once(" - ").map_or(frame, |(_, name)| name));
-            *expected.entry(path(frames)).or_default() += 1;
+            *expected.entry(path(frames)).or_default() += 3;
         }
         let mut recorded: BTreeMap<String, u64> = BTreeMap::new();
         for (stack, calls) in

@@ -1,10 +1,12 @@
 //! Giving a stack an id, and sending its frames and their modules the first time it is seen.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::announce::{update_short_name, watch_for_end};
 use super::mappings::{self, LineBuffer};
 use super::probes::Probe;
 use super::thread::Thread;
-use super::unwind::{Registers, Stack};
+use super::unwind::{Registers, Stack, UNLOADS};
 use super::wire::kind;
 use super::workspace::{Described, with_workspace};
 use super::{Output, build_id};
@@ -31,13 +33,20 @@ pub fn stack_id(thread: &Thread, output: Output) -> u64 {
         thread,
         #[inline(always)]
         |workspace| {
-            let stack = workspace.walker.walk(thread, registers, &mut workspace.line);
             let described = &mut workspace.described[output as usize];
-            let is_current = output.listener(thread).describer.get() == &raw const *described as usize;
-            if !is_current || described.stacks.get(stack.id).is_none() {
+            let listener = output.listener(thread);
+            let is_current = listener.describer.get() == &raw const *described as usize
+                && described.epoch == listener.token.get() ^ UNLOADS.load(Relaxed);
+            if is_current && let Some(id) = described.familiar.recognize(registers) {
+                return id;
+            }
+            let stack = workspace.walker.walk(thread, registers, &mut workspace.line);
+            let id = stack.id;
+            if !is_current || described.stacks.get(id).is_none() {
                 describe(thread, output, &stack, described, &mut workspace.line);
             }
-            stack.id
+            described.familiar.consider(registers, id, &workspace.walker);
+            id
         },
     );
     id.unwrap_or(0)
@@ -61,6 +70,7 @@ fn describe(
         if described.epoch != epoch || (!is_current && output == Output::Probes) {
             described.epoch = epoch;
             described.stacks.clear();
+            described.familiar.clear();
             (described.module_count, described.depth) = (0, 0);
         }
         // Probes can lose records, so their stacks never lean on an earlier one.

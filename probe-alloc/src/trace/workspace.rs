@@ -9,7 +9,7 @@ use super::mappings::LineBuffer;
 use super::sys;
 use super::table::Table;
 use super::thread::Thread;
-use super::unwind::Walker;
+use super::unwind::{Familiar, Walker};
 
 /// All zeros is a new workspace.
 pub struct Workspace {
@@ -23,6 +23,8 @@ pub struct Described {
     /// What is listed here holds for this epoch only.
     pub epoch: u64,
     pub stacks: Table<()>,
+    /// Some of those.
+    pub familiar: Familiar,
     /// Start and end addresses.
     pub modules: [(u64, u64); 128],
     pub module_count: usize,

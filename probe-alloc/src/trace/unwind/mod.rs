@@ -2,15 +2,19 @@
 //!
 //! `cfi` turns a return address into a rule, `rules` remembers those, and `walker` follows them
 //! and reuses the part of the previous stack that is provably unchanged. Frames that no simple
-//! rule describes, such as a signal's, send the whole stack through `fallback`.
+//! rule describes, such as a signal's, send the whole stack through `fallback`. `familiar`
+//! spares even the walk for a stack that keeps coming back.
 
 mod cfi;
+mod checks;
 mod fallback;
+mod familiar;
 mod rules;
 mod walker;
 
 use std::sync::atomic::AtomicU64;
 
+pub use familiar::Familiar;
 pub use walker::Walker;
 
 /// Counts `dlclose` calls, where the shim can see them. Code addresses hold for one count only.
@@ -37,6 +41,12 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// Whether a walk from here starts as one from `other` did.
+    #[inline(always)]
+    fn continues_like(self, other: Self, needs_bp: bool) -> bool {
+        self.sp == other.sp && self.ip == other.ip && (!needs_bp || self.bp == other.bp)
+    }
+
     /// They describe the calling function, and are good for as long as it runs.
     #[inline(always)]
     pub fn here() -> Self {

@@ -3,11 +3,11 @@
 //! A frame's caller follows from the frame's registers and a few words of stack. The walker keeps
 //! those words as checks. When a walk reaches a frame with the same registers as a remembered one,
 //! and every check outside it still holds, a full walk would find exactly the remembered frames.
-//! The checks are independent loads, so they cost far less than following the chain.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::cfi::{Rule, Step};
+use super::checks::{Check, failed_check};
 use super::rules::Rules;
 use super::{Registers, Stack, UNLOADS, fallback};
 use crate::trace::mappings::LineBuffer;
@@ -24,12 +24,6 @@ struct Remembered {
     checks_end: u32,
     /// Whether the walk outwards from here depends on `rbp`.
     needs_bp: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Check {
-    address: u64,
-    value: u64,
 }
 
 /// All zeros is a new walker.
@@ -101,8 +95,8 @@ impl Walker {
             }
             if candidates > 0 {
                 let Remembered { registers: then, needs_bp, checks_end, .. } = self.frames[candidates - 1];
-                if then.sp == now.sp && then.ip == now.ip && (!needs_bp || then.bp == now.bp) {
-                    let Some(failed) = self.failed_check(checks_end as usize) else {
+                if now.continues_like(then, needs_bp) {
+                    let Some(failed) = failed_check(&self.checks[..checks_end as usize]) else {
                         return (count, Outcome::Whole { kept: candidates });
                     };
                     while candidates > 0 && self.frames[candidates - 1].checks_end as usize > failed {
@@ -141,20 +135,11 @@ impl Walker {
         (MAX_FRAMES, Outcome::Cut)
     }
 
-    /// The innermost of the first `count` checks that no longer holds.
+    /// The checks that prove the latest stack, and whether it depends on its innermost `rbp`.
     #[inline(always)]
-    fn failed_check(&self, count: usize) -> Option<usize> {
-        // SAFETY: going outwards, each check that holds proves that the next one's frame is live.
-        let fails = |check: &Check| unsafe { read(check.address) } != check.value;
-        let (outermost, groups) = self.checks.get(..count)?.as_rchunks::<4>();
-        let mut end = count;
-        for group in groups.iter().rev() {
-            if let Some(index) = group.iter().rposition(fails) {
-                return Some(end - 4 + index);
-            }
-            end -= 4;
-        }
-        outermost.iter().rposition(fails)
+    pub(super) fn proof(&self) -> Option<(&[Check], bool)> {
+        let innermost = self.frames.get(self.depth.checked_sub(1)?)?;
+        Some((self.checks.get(..innermost.checks_end as usize)?, innermost.needs_bp))
     }
 
     /// Puts the fresh frames on top of the kept ones, and returns the stack's id.
