@@ -138,9 +138,10 @@ impl Tasks {
     /// Takes the `context` probe's record of a thread, which shows an `exec`, a fork or a reused
     /// id even where the tracer records none of those.
     pub fn introduced(&mut self, trace: &mut Trace, who: &Who, [ids, image, flags]: [u64; 3]) {
-        let (pid, hook) = (ids as u32, flags as u8);
+        let (pid, hook) = (who.pid.unwrap_or(ids as u32), flags as u8);
         let Some(tid) = who.tid else { return };
-        let parent = self.find((ids >> 32) as u32);
+        // A process in a container knows itself and its parent by other ids than the tracer does.
+        let parent = self.find((ids >> 32) as u32).filter(|_| pid == ids as u32);
         let mut under_shim = None;
         if let Some(&(_, earlier_hook)) = self.images.get(&pid).filter(|&&earlier| earlier != (image, hook)) {
             let is_handover = earlier_hook != hook::ALLOCATOR && hook == hook::ALLOCATOR;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::subject::{Subject, assert_complete, folded, turn};
+use super::subject::{Subject, assert_complete, folded, through, turn};
 use crate::support::{Run, alloc_flame, cache_dir, entry, fixture, repository, totals};
 
 const FIELDS: [&str; 7] =
@@ -85,11 +85,12 @@ fn all_sources_agree_on_tests_with_threads() {
 fn the_backends_agree_through_the_shim() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let subject = Subject::new("plain");
+    // One test alone: libc allocates for a new thread only if no other has left it a stack.
     for backend in ["builtin", "ebpf", "perf"] {
-        subject.trace(backend).arg("--nocapture").run().exits(0);
+        subject.trace(backend).args(["--nocapture", "workers_have_names"]).run().exits(0);
         assert_same(&subject.file(backend), &subject.file("builtin"));
     }
-    assert_eq!(entry(&totals(&subject.file("ebpf")), "grows_and_leaks")["reallocations"], 5);
+    assert_eq!(through(&subject.file("ebpf"), "calls", "plain::boxes"), 30 + 1);
 }
 
 #[test]

@@ -86,6 +86,19 @@ fn children_get_entries_of_their_own_and_two_runs_at_once_keep_apart() {
 }
 
 #[test]
+fn a_pid_namespace_of_its_own_changes_no_number() {
+    let Some(_turn) = turn(&["perf", "unshare"]) else { return };
+    let subject = Subject::new("load");
+    for backend in BACKENDS {
+        let mut command = alloc_flame(["collect", "--backend", backend, "-o"]);
+        command.arg(subject.file(backend)).args(["--", "unshare", "--pid", "--fork"]).arg(&subject.path);
+        command.args(["50", "2", "3", "fork"]).run().exits(0);
+        assert_eq!(churn_by_entry(&subject.file(backend)), [7 + 7, 50], "{backend}");
+    }
+    assert_eq!(kept_and_lost(&subject.file("perf")), kept_and_lost(&subject.file("ebpf")));
+}
+
+#[test]
 fn a_program_that_only_a_script_names_is_never_read_as_silent() {
     let Some(_turn) = turn(&[]) else { return };
     let (parent, child) = (Subject::new("load"), Subject::new("load"));
