@@ -89,7 +89,7 @@ pub fn read_file(mut file: &File, options: Options, sink: &mut impl Sink) -> Res
     reader.finish()
 }
 
-const CUT_OFF: &str = "the recording is cut off, as when perf is killed; the events before the cut are kept";
+const CUT_OFF: &str = "the recording is cut off, as when perf is killed or `-z` fails to write its last samples; the events before the cut are kept";
 
 /// Counts the bytes since the last record that the kernel writes about a process.
 #[derive(Default)]

@@ -100,6 +100,21 @@ impl Stacks {
         Probe::of_site(&site.provider, &site.name)
     }
 
+    /// `None` if the file is not at hand.
+    fn frame_address(
+        &mut self,
+        (module, offset): Place,
+        is_return: bool,
+        space: &Space,
+        stacks: &RawStacks,
+    ) -> Option<FrameAddress> {
+        let linked = self.file(module, space, stacks)?.code_address(offset).filter(|&at| at < RANGE_BYTES)?;
+        match base_of(module) + linked {
+            made_up if is_return => FrameAddress::from_return_address(made_up),
+            made_up => Some(FrameAddress::from_instruction_pointer(made_up)),
+        }
+    }
+
     /// Says whether it reached the stack's outer end.
     fn unwind(&mut self, sample: &Sample, space: &Space, stacks: &RawStacks) -> Option<()> {
         let (mut address, stack_pointer, mut registers) = registers(sample)?;
@@ -107,15 +122,9 @@ impl Stacks {
             address.checked_sub(stack_pointer).and_then(|at| word_at(sample.stack, at as usize)).ok_or(())
         };
         while self.places.len() < MAX_FRAMES {
-            let (module, offset) = space.place(address)?;
-            let is_return = !self.places.is_empty();
-            self.places.push((module, offset));
-            let linked =
-                self.file(module, space, stacks)?.code_address(offset).filter(|&at| at < RANGE_BYTES)?;
-            let frame = match base_of(module) + linked {
-                made_up if is_return => FrameAddress::from_return_address(made_up)?,
-                made_up => FrameAddress::from_instruction_pointer(made_up),
-            };
+            let place = space.place(address)?;
+            self.places.push(place);
+            let frame = self.frame_address(place, self.places.len() > 1, space, stacks)?;
             match self.unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read).ok()? {
                 Some(caller) => address = caller,
                 None => return Some(()),
@@ -131,6 +140,23 @@ impl Stacks {
         self.places.extend(addresses.map_while(|address| space.place(address)));
     }
 
+    /// A function without a frame pointer is missing from a chain, or its caller is. The chain may
+    /// then go on through std, which has them, and look whole. So it ends at such a function.
+    #[cfg(target_arch = "x86_64")]
+    fn sound_frames(&mut self, space: &Space, stacks: &RawStacks) -> usize {
+        // Made-up registers show whether a function's unwind rule goes by the frame pointer.
+        const FRAME_POINTER: u64 = 1 << 40;
+        let count = self.places.len();
+        let mut lacks_frame_pointer = |depth: usize| {
+            let frame = self.frame_address(self.places[depth], depth > 0, space, stacks)?;
+            let mut registers = UnwindRegsNative::new(1, 4096, FRAME_POINTER);
+            let mut read = |_| Ok(2 * FRAME_POINTER);
+            self.unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read).ok()??;
+            Some(registers.sp() < FRAME_POINTER)
+        };
+        (0..count).position(|depth| lacks_frame_pointer(depth) == Some(true)).map_or(count, |depth| depth + 1)
+    }
+
     /// `root` is `NONE` for a probe, whose stack is marked if it is cut, and `UNJUDGED` otherwise.
     pub fn of(
         &mut self,
@@ -142,6 +168,14 @@ impl Stacks {
         self.places.clear();
         if sample.stack.is_empty() {
             self.follow_chain(sample, space);
+            #[cfg(target_arch = "x86_64")]
+            if root == RawStack::NONE {
+                let sound = self.sound_frames(space, stacks);
+                if sound < self.places.len() {
+                    self.places.truncate(sound);
+                    root = RawStack::CUT;
+                }
+            }
         } else if self.unwind(sample, space, stacks).is_none() && root == RawStack::NONE {
             root = RawStack::CUT;
         }

@@ -1,5 +1,6 @@
 //! Losses and duplicates, from the sequence numbers in a probe's fifth argument.
 
+use std::collections::VecDeque;
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -25,11 +26,19 @@ struct Counter {
     late_gaps: Option<u64>,
     highest: u64,
     received: u64,
-    /// Recent numbers, each with a hash of its event, by the number's remainder.
-    recent: FxHashMap<u16, (u64, u64)>,
+    /// The highest numbers so far, in order, each with a hash of its event.
+    recent: VecDeque<(u64, u64)>,
 }
 
 impl Counter {
+    /// Where `number` is in `recent`, or else where it belongs. Nearly always, that is at the end.
+    fn find(&self, number: u64) -> Result<usize, usize> {
+        if number > self.highest {
+            return Err(self.recent.len());
+        }
+        self.recent.binary_search_by_key(&number, |&(number, _)| number)
+    }
+
     fn missing(&self) -> u64 {
         self.late_gaps.unwrap_or(self.highest.saturating_sub(self.received))
     }
@@ -60,18 +69,21 @@ impl Sequences {
         let ahead = i64::from(in_process.wrapping_sub(counter.highest as u32) as i32);
         let mut number = counter.highest.checked_add_signed(ahead).unwrap_or(in_process.into());
 
-        let earlier = counter.recent.get(&(number as u16)).filter(|earlier| earlier.0 == number);
-        if earlier.is_some_and(|earlier| earlier.1 == hash) {
+        let mut place = counter.find(number);
+        if place.is_ok_and(|index| counter.recent[index].1 == hash) {
             return Arrival::Duplicate;
         }
-        if earlier.is_some() || (number == 1 && counter.highest > WINDOW) {
+        if place.is_ok() || (number == 1 && counter.highest > WINDOW) {
             // The same number on another event: an `exec` has started the count over.
             self.missing_earlier += std::mem::take(counter).missing();
-            number = in_process.into();
+            (number, place) = (in_process.into(), Err(0));
         }
         counter.highest = counter.highest.max(number);
         counter.received += 1;
-        counter.recent.insert(number as u16, (number, hash));
+        counter.recent.insert(place.unwrap_or_else(|index| index), (number, hash));
+        if counter.recent.len() as u64 == WINDOW {
+            counter.recent.pop_front();
+        }
 
         let first_expected = if is_late { in_thread.wrapping_sub(1) } else { 0 };
         let previous = self.threads.insert((thread, probe), in_thread).unwrap_or(first_expected);

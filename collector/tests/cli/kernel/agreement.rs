@@ -48,7 +48,7 @@ fn compare_all(target: &str) -> Value {
         .run()
         .exits(0);
     // Room for every sample, so that none is lost however slow perf is.
-    let dwarf = ["-m256M", "-z", "--call-graph", "dwarf,16384", "-o", "dwarf.data"];
+    let dwarf = ["-m256M", "--call-graph", "dwarf,16384", "-o", "dwarf.data"];
     subject.perf_record(&["LockedAllocator"]).args(dwarf).arg(&path).run().exits(0);
     let text = File::create(subject.file("script.txt")).unwrap();
     let mut script = Command::new("perf");

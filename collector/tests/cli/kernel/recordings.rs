@@ -14,13 +14,15 @@ fn files_and_streams_read_alike_compressed_or_not_and_without_perf() {
     let mut subject = Subject::new("load");
     let (path, profile) = (subject.path.clone(), subject.file("profile.json"));
     for flags in [&["-o", "perf.data"][..], &["-z", "-o", "perf.data"], &["-o", "-"], &["-z", "-o", "-"]] {
-        let mut record = subject.perf_record(&["LockedAllocator"]);
-        let output = record
-            .args(["-m32M", "--call-graph=dwarf"])
-            .args(flags)
-            .arg(&path)
-            .args(["500", "2", "3"])
-            .output();
+        // With -z, perf 6.1 often fails to write the last of a large batch of samples.
+        let (providers, call_graph) = if flags.contains(&"-z") {
+            (&BOTH[..], "--sample-cpu")
+        } else {
+            (&BOTH[..1], "--call-graph=dwarf")
+        };
+        let mut record = subject.perf_record(providers);
+        let output =
+            record.args(["-m32M", call_graph]).args(flags).arg(&path).args(["500", "2", "3"]).output();
         if flags.contains(&"-") {
             std::fs::write(subject.file("perf.data"), output.unwrap().stdout).unwrap();
         }
@@ -41,6 +43,24 @@ fn files_and_streams_read_alike_compressed_or_not_and_without_perf() {
             assert_eq!(totals(&half)["complete"], false);
         }
     }
+}
+
+#[test]
+fn compressed_copies_of_stacks_give_the_events_that_perf_itself_finds() {
+    let Some(_turn) = turn(&["perf"]) else { return };
+    let mut subject = Subject::new("load");
+    let path = subject.path.clone();
+    let flags = ["-m32M", "-z", "--call-graph=dwarf"];
+    subject.perf_record(&BOTH[..1]).args(flags).arg(&path).args(["500", "2", "3"]).run().exits(0);
+    let events =
+        Command::new("perf").args(["script", "-Fevent"]).current_dir(&subject.folder).run().exits(0).stdout;
+    let (ran, profile) = subject.collect("perf.data");
+    ran.exits(0);
+    assert_eq!(
+        through(&profile, "calls", ""),
+        (events.matches(":alloc:").count() + events.matches(":realloc:").count()) as u64
+    );
+    assert!(through(&profile, "calls", "descend;load::churn") > 400);
 }
 
 #[test]
