@@ -187,10 +187,11 @@ impl<'a> Reader<'a> {
             return Err(self.why_empty());
         }
         match self.lost_samples {
-            Some((counted, all)) if all >= self.lost_records => {
-                self.hits.lost_exactly(counted, all - counted)
+            Some((counted, all)) => {
+                let unexplained = self.lost_records.saturating_sub(all);
+                self.hits.lost_exactly(counted.saturating_add(unexplained), all - counted);
             }
-            _ => self.hits.lost(self.lost_records),
+            None => self.hits.lost(self.lost_records),
         }
         let was_recorded = |probe| self.events.all.iter().any(|event| event.probe == Some(probe));
         self.hits.trace.records_frees |=
