@@ -10,6 +10,7 @@ trap 'rm -rf "$scratch"' EXIT
 if [ -z "${ALLOC_FLAME:-}" ]; then
   cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p alloc-flame
 fi
+# shellcheck disable=SC2034 # The benchmarks use it.
 alloc_flame=${ALLOC_FLAME:-$root/target/release/alloc-flame}
 
 # race ROUNDS FUNCTION...: runs the functions in turn, and sets `best[FUNCTION]` in nanoseconds.

@@ -77,8 +77,8 @@ fn without_generics(segment: &str) -> &str {
 
 /// The last name of a type or trait: `Vec` for `alloc::vec::Vec<T>`, `slice` for `[T]`.
 fn type_name(type_: &str) -> &str {
-    if type_.starts_with('[') {
-        return if split_outside_brackets(&type_[1..], ";").len() > 1 { "array" } else { "slice" };
+    if let Some(inside) = type_.strip_prefix('[') {
+        return if split_outside_brackets(inside, ";").len() > 1 { "array" } else { "slice" };
     }
     without_generics(segments(type_).last().copied().unwrap_or(type_))
 }

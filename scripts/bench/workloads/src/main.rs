@@ -24,7 +24,11 @@ fn deep_loop(depth: usize, repeats: usize) {
 }
 
 fn json(repeats: usize) {
-    let item = |n| format!(r#"{{"id":{n},"name":"item {n}","tags":["a","b","c"],"owner":{{"login":"user{n}","roles":[{{"kind":"admin"}}]}}}}"#);
+    let item = |n| {
+        format!(
+            r#"{{"id":{n},"name":"item {n}","tags":["a","b","c"],"owner":{{"login":"user{n}","roles":[{{"kind":"admin"}}]}}}}"#
+        )
+    };
     let text = format!("[{}]", (0..1000).map(item).collect::<Vec<_>>().join(","));
     for _ in 0..repeats {
         black_box(serde_json::from_str::<serde_json::Value>(&text).expect("the text is JSON"));

@@ -49,6 +49,11 @@ fn main() {
             best[1] = best[1].min(nanoseconds_per_pair(&OURS, threads));
             best[2] = best[2].min(nanoseconds_per_pair(&HELPER, threads));
         }
-        println!("| {threads} | {:.1} | {:.2} times | {:.1} times |", best[0], best[1] / best[0], best[2] / best[0]);
+        println!(
+            "| {threads} | {:.1} | {:.2} times | {:.1} times |",
+            best[0],
+            best[1] / best[0],
+            best[2] / best[0]
+        );
     }
 }
