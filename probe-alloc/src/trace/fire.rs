@@ -6,7 +6,14 @@ use super::announce::ensure_introduced;
 use super::describe::stack_id;
 use super::output::next_sequence;
 use super::probes::Probe;
+use super::thread::Thread;
 use super::{Output, process};
+
+/// Apart, so that the unwinder's large frame is gone when the probe fires: perf copies only 8 KB of stack.
+#[inline(never)]
+fn current_stack(thread: &Thread) -> u64 {
+    stack_id(thread, Output::Probes)
+}
 
 /// Fires an attached probe. `old` is the pointer and size that a reallocation started from.
 #[inline(never)]
@@ -17,7 +24,7 @@ pub fn operation(probe: Probe, pointer: usize, size: usize, old: Option<(usize, 
     }
     ensure_introduced(thread, Output::Probes);
     let needs_stack = Probe::Stack.is_attached() && !matches!(probe, Probe::Dealloc | Probe::DeallocLocked);
-    let stack = if needs_stack { stack_id(thread, Output::Probes) } else { 0 };
+    let stack = if needs_stack { current_stack(thread) } else { 0 };
     let process = process::current();
     let (third, fourth) = match old {
         Some((pointer, size)) => (pointer as u64, size as u64),

@@ -9,7 +9,7 @@ use super::{Arguments, Probe};
 use crate::event::{ProcessId, ThreadId};
 
 /// How far apart two copies of an event, or two events out of order, can be and still be told.
-const WINDOW: u64 = 1 << 16;
+const WINDOW: u64 = 1 << 10;
 
 pub enum Arrival {
     InOrder,
