@@ -19,6 +19,15 @@ fn hit(tid: u64, in_thread: u64, in_process: u64) -> String {
     )
 }
 
+#[test]
+fn a_first_event_that_comes_late_is_no_restart() {
+    let text: String = (2..3000)
+        .map(|number| hit(1, number - 1, number))
+        .chain([hit(2, 1, 1), hit(1, 2999, 3000)])
+        .collect();
+    assert_eq!(events(text.as_bytes()).unwrap().1.lost_events, Some(0));
+}
+
 proptest! {
     #![proptest_config(crate::testing::seeded())]
 

@@ -26,6 +26,7 @@ struct Counter {
     late_gaps: Option<u64>,
     highest: u64,
     received: u64,
+    has_first: bool,
     /// The highest numbers so far, in order, each with a hash of its event.
     recent: VecDeque<(u64, u64)>,
 }
@@ -73,13 +74,15 @@ impl Sequences {
         if place.is_ok_and(|index| counter.recent[index].1 == hash) {
             return Arrival::Duplicate;
         }
-        if place.is_ok() || (number == 1 && counter.highest > WINDOW) {
-            // The same number on another event: an `exec` has started the count over.
+        // A thread can be preempted between taking a number and firing, so even the first may come late.
+        if number <= WINDOW && (place.is_ok() || number == 1 && counter.has_first) {
+            // The same low number on another event: an `exec` has started the count over.
             self.missing_earlier += std::mem::take(counter).missing();
             (number, place) = (in_process.into(), Err(0));
         }
         counter.highest = counter.highest.max(number);
         counter.received += 1;
+        counter.has_first |= number == 1;
         counter.recent.insert(place.unwrap_or_else(|index| index), (number, hash));
         if counter.recent.len() as u64 == WINDOW {
             counter.recent.pop_front();
