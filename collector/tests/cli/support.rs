@@ -35,7 +35,7 @@ pub fn skip(reason: &str) -> bool {
 pub fn say_skipped(reason: &str) {
     // Not `eprintln!`, which libtest hides for a test that passes.
     let name = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "skipped {name}: it {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped {name}: it {reason}");
 }
 
 /// Whether `program` is on the `PATH`; skips if not.
