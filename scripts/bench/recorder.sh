@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The time that recording adds per allocation, beside heaptrack and dhat-rs. Each figure is the
 # whole run under the tool, symbolizing and writing included, less the plain run.
-#   scripts/bench/recorder.sh [release|dev]...
+#   [ROUNDS=3] [WORKLOADS='json:200'] scripts/bench/recorder.sh [release|dev]...
 set -euo pipefail
 # shellcheck source=scripts/bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -28,7 +28,7 @@ for profile in "${profiles[@]}"; do
   plain_program=$(workloads "$profile")
   locked_program=$(workloads "$profile" locked)
   dhat_program=$(workloads "$profile" dhat)
-  for workload in loop:4000000 json:200 syn:40 threads:4000000; do
+  for workload in ${WORKLOADS:-loop:4000000 json:200 syn:40 threads:4000000}; do
     name=${workload%:*} repeats=${workload#*:}
 
     # dhat-rs is slow enough that a twentieth of the work shows its rate.
