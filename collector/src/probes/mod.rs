@@ -21,10 +21,7 @@ pub struct Probes {
 impl Probes {
     /// There may be none. Other providers' probes are left out.
     pub fn of(binary: &Path) -> Result<Self> {
-        let ours = |site: ProbeSite| {
-            let is_it = |probe: &Probe| probe.provider() == site.provider && probe.name() == site.name;
-            Some((Probe::ALL.into_iter().find(is_it)?, site))
-        };
+        let ours = |site: ProbeSite| Some((Probe::of_site(&site.provider, &site.name)?, site));
         let mut sites: Vec<_> = Elf::open(binary)?.probe_sites().into_iter().filter_map(ours).collect();
         sites.sort();
         Ok(Self { path: binary.canonicalize()?, sites })
