@@ -14,6 +14,7 @@ mod report;
 mod series;
 mod signals;
 mod supervisor;
+mod twins;
 
 pub use launch::Job;
 pub use plot::plot;

@@ -15,10 +15,9 @@ use super::ptrace::{self, Event};
 use super::report::Report;
 use super::series::Series;
 use super::signals::{self, Inbox, Signal};
+use super::twins::Twins;
 use crate::io::terminal;
 
-/// A signal that reaches both the command and us within this time was sent to the process group.
-const SAME_SIGNAL: Duration = Duration::from_millis(100);
 /// How long descendants get to handle Ctrl-Z before we stop too, and can no longer pass it on.
 const STOP_GRACE: Duration = Duration::from_millis(50);
 /// How long we wait to let go of a process that outlives the command.
@@ -41,8 +40,7 @@ struct Supervisor<'a> {
     stop_request: Option<c_int>,
     /// The latest signal that we passed on to end the command.
     end_request: Option<c_int>,
-    /// The latest signal that a process sent straight to the command.
-    delivered: Option<(Signal, Instant)>,
+    twins: Twins,
 }
 
 /// Runs the command to its end.
@@ -67,7 +65,7 @@ pub fn run(job: &Job) -> Result<Report> {
         stopped_since: None,
         stop_request: None,
         end_request: None,
-        delivered: None,
+        twins: Twins::default(),
     };
     let status = supervisor.watch(&inbox)?;
     let seconds = supervisor.seconds();
@@ -133,9 +131,9 @@ impl Supervisor<'_> {
                 self.is_childless = procfs::is_childless(task);
             }
             let Some(report) = ptrace::take(task, self.traced) else { continue };
-            self.handle(task, &report);
+            let event = self.handle(task, &report);
             if self.traced {
-                ptrace::resume(task, report.event);
+                ptrace::resume(task, event);
             }
             if self.status.is_some() {
                 break;
@@ -144,7 +142,8 @@ impl Supervisor<'_> {
         Ok(true)
     }
 
-    fn handle(&mut self, task: Pid, report: &ptrace::Report) {
+    /// Returns the event with which the task goes on.
+    fn handle(&mut self, task: Pid, report: &ptrace::Report) -> Event {
         let in_root = task == self.root || self.family.meet(task) == Some(self.root);
         match report.event {
             Event::Ended(status) => {
@@ -178,14 +177,16 @@ impl Supervisor<'_> {
                 }
             }
             Event::Signalled(number) if in_root => {
-                if let sender @ Some(_) = ptrace::sender(task) {
-                    self.delivered = Some((Signal { number, sender }, Instant::now()));
+                let sender = ptrace::sender(task);
+                if sender.is_some() && !self.twins.must_deliver(Signal { number, sender }) {
+                    return Event::Signalled(0);
                 }
             }
             Event::Stopped if in_root => self.stopped_since = Some(Instant::now()),
             Event::Running if in_root => self.stopped_since = None,
             _ => {}
         }
+        report.event
     }
 
     /// Passes a signal on to the command, unless the command got it too.
@@ -200,10 +201,7 @@ impl Supervisor<'_> {
         }
         let command_has_it = match signal.sender {
             None => number != libc::SIGALRM && !(number == libc::SIGHUP && signals::leads_session()),
-            Some(sender) => {
-                let twin = self.delivered.take_if(|(seen, at)| *seen == signal && at.elapsed() < SAME_SIGNAL);
-                twin.is_some() || self.family.contains(sender)
-            }
+            Some(sender) => self.family.contains(sender) || !self.twins.must_relay(signal),
         };
         if command_has_it {
             return;

@@ -159,3 +159,23 @@ fn a_signal_reaches_the_commands_handler_once() {
     assert_eq!(job.finish(), Some(0));
     assert_eq!(job.output.read(&mut [0]).unwrap(), 0, "a signal came twice");
 }
+
+#[test]
+fn signals_to_the_whole_group_are_not_passed_on_again() {
+    let Some(subject) = subject() else { return };
+    // Which of the two processes wakes first varies, so it takes many tries to see both orders.
+    let mut jobs: Vec<Job> =
+        (0..20).map(|_| Job::start(&[], &[subject, "catch", "ready", "read", "nap"])).collect();
+    for _ in 0..10 {
+        for job in &mut jobs {
+            send(-job.track, libc::SIGINT);
+            assert_eq!(job.line(), "signal");
+        }
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    jobs.iter_mut().for_each(|job| job.input = None);
+    for mut job in jobs {
+        assert_eq!(job.status(), Some(0));
+        assert_eq!(job.output.read(&mut [0]).unwrap(), 0, "a signal came twice");
+    }
+}

@@ -1,0 +1,52 @@
+//! A signal to the process group reaches both the command and us, in either order. The command must
+//! get it once, and a signal to us alone must still be passed on at once.
+
+use std::time::{Duration, Instant};
+
+use super::procfs::Pid;
+use super::signals::Signal;
+
+/// A signal that reaches both the command and us within this time was sent to the process group.
+const SAME_SIGNAL: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Twins {
+    /// The latest signal that a process sent straight to the command.
+    delivered: Option<(Signal, Instant)>,
+    /// The latest signal that we passed on, and whether it or our copy has reached the command.
+    relayed: Option<(Signal, Instant, bool)>,
+}
+
+impl Twins {
+    /// A signal has reached us. Returns whether to pass it on.
+    pub fn must_relay(&mut self, signal: Signal) -> bool {
+        let twin = self.delivered.take_if(|(seen, at)| *seen == signal && at.elapsed() < SAME_SIGNAL);
+        if twin.is_none() {
+            self.relayed = Some((signal, Instant::now(), false));
+        }
+        twin.is_none()
+    }
+
+    /// A signal is about to reach the command. Returns whether to let it: if we passed one on and
+    /// the original comes too, only the first of the two does.
+    pub fn must_deliver(&mut self, signal: Signal) -> bool {
+        let is_copy = signal.sender == Some(std::process::id() as Pid);
+        match &mut self.relayed {
+            Some((original, at, has_arrived))
+                if is_copy && signal.number == original.number
+                    || signal == *original && at.elapsed() < SAME_SIGNAL =>
+            {
+                let is_second = std::mem::replace(has_arrived, true);
+                if is_second {
+                    self.relayed = None;
+                }
+                !is_second
+            }
+            _ if is_copy => true,
+            _ => {
+                self.delivered = Some((signal, Instant::now()));
+                true
+            }
+        }
+    }
+}
