@@ -37,6 +37,17 @@ fn allocate_rarely(size: usize, real: &dyn Fn(&Next) -> Pointer) -> Pointer {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn malloc(size: usize) -> Pointer {
     // SAFETY: the caller keeps libc's contract.
+    unsafe {
+        match next::after_takeover() {
+            Some(next) => (next.malloc)(size),
+            None => traced_malloc(size),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn traced_malloc(size: usize) -> Pointer {
+    // SAFETY: the caller keeps libc's contract.
     allocate(size, |next| unsafe { (next.malloc)(size) })
 }
 
@@ -95,6 +106,17 @@ fn report_free(pointer: Pointer) {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn free(pointer: Pointer) {
+    // SAFETY: the caller keeps libc's contract.
+    unsafe {
+        match next::after_takeover() {
+            Some(next) if next::early_room(pointer).is_none() => (next.free)(pointer),
+            _ => traced_free(pointer),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn traced_free(pointer: Pointer) {
     if !pointer.is_null()
         && next::early_room(pointer).is_none()
         && let Some(next) = next::get()

@@ -45,6 +45,14 @@ pub fn get() -> Option<&'static Next> {
     (STATE.load(Acquire) == READY || set_up()).then(|| unsafe { (*NEXT.0.get()).assume_init_ref() })
 }
 
+/// [`get`], once a `LockedAllocator` does the recording. Its calls can then be passed on with a jump.
+#[inline(always)]
+pub fn after_takeover() -> Option<&'static Next> {
+    let is_ready = process::hook() == hook::ALLOCATOR && STATE.load(Acquire) == READY;
+    // SAFETY: `NEXT` is written before the state becomes `READY`.
+    is_ready.then(|| unsafe { (*NEXT.0.get()).assume_init_ref() })
+}
+
 #[cold]
 fn set_up() -> bool {
     if STATE.compare_exchange(UNSET, SEARCHING, Acquire, Acquire).is_err() {

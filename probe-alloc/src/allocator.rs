@@ -2,7 +2,8 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use crate::operations;
+use crate::operations::{self, NOBODY, ONLY_RECORDER};
+use crate::tracer;
 
 /// Wraps an allocator, counts its calls inside measurements, and fires a probe for each.
 ///
@@ -62,6 +63,25 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
 
     #[cold]
     #[inline(never)]
+    unsafe fn alloc_recorded(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        let pointer = unsafe { self.inner.alloc(layout) };
+        if pointer as usize != 0 {
+            tracer::record_allocated(pointer as usize, layout.size());
+        }
+        pointer
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn dealloc_recorded(&self, pointer: *mut u8, layout: Layout) {
+        tracer::record_freeing(pointer as usize);
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe { self.inner.dealloc(pointer, layout) }
+    }
+
+    #[cold]
+    #[inline(never)]
     unsafe fn alloc_watched(&self, layout: Layout, zeroed: bool) -> *mut u8 {
         operations::before_alloc();
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
@@ -96,10 +116,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
-            if operations::are_watched() {
-                self.alloc_watched(layout, false)
-            } else {
-                self.inner.alloc(layout)
+            match operations::watchers() {
+                NOBODY => self.inner.alloc(layout),
+                ONLY_RECORDER => self.alloc_recorded(layout),
+                _ => self.alloc_watched(layout, false),
             }
         }
     }
@@ -108,10 +128,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
-            if operations::are_watched() {
-                self.alloc_watched(layout, true)
-            } else {
-                self.inner.alloc_zeroed(layout)
+            match operations::watchers() {
+                NOBODY => self.inner.alloc_zeroed(layout),
+                _ => self.alloc_watched(layout, true),
             }
         }
     }
@@ -120,10 +139,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
-            if operations::are_watched() {
-                self.dealloc_watched(pointer, layout)
-            } else {
-                self.inner.dealloc(pointer, layout)
+            match operations::watchers() {
+                NOBODY => self.inner.dealloc(pointer, layout),
+                ONLY_RECORDER => self.dealloc_recorded(pointer, layout),
+                _ => self.dealloc_watched(pointer, layout),
             }
         }
     }
@@ -132,10 +151,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
-            if operations::are_watched() {
-                self.realloc_watched(old, layout, size)
-            } else {
-                self.inner.realloc(old, layout, size)
+            match operations::watchers() {
+                NOBODY => self.inner.realloc(old, layout, size),
+                _ => self.realloc_watched(old, layout, size),
             }
         }
     }

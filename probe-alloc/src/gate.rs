@@ -8,8 +8,16 @@ use std::sync::atomic::Ordering::Relaxed;
 #[repr(align(128))]
 struct Watchers(AtomicUsize);
 
-/// Running measurements, plus one while the builtin recorder is on.
+/// Running measurements, plus [`RECORDER`].
 static WATCHERS: Watchers = Watchers(AtomicUsize::new(0));
+
+/// Added to the watchers for good when the builtin recorder comes on. No count reaches it.
+pub const RECORDER: usize = 1 << (usize::BITS - 1);
+
+#[cfg(traced)]
+pub fn add_recorder() {
+    WATCHERS.0.fetch_or(RECORDER, Relaxed);
+}
 
 #[inline(always)]
 pub fn watchers() -> usize {

@@ -4,41 +4,25 @@ use crate::ledger::{self, Reallocation, Ticket};
 use crate::measure::{counter, exclusive};
 use crate::{gate, tracer};
 
+/// Who watches: [`NOBODY`], [`ONLY_RECORDER`], or anything else. The fourth semaphore is never
+/// raised, so the recorder's bit is its own.
 #[inline(always)]
-pub fn are_watched() -> bool {
-    gate::watchers() as u64 | tracer::semaphores() != 0
+pub fn watchers() -> u64 {
+    gate::watchers() as u64 | tracer::semaphores()
 }
 
-/// Whether the builtin recorder is the only watcher, as it is in most of a profiled test. That
-/// path calls nothing but the recorder, so it is quick even when this crate is not optimised.
-#[inline(always)]
-fn are_only_recorded() -> bool {
-    gate::watchers() == 1 && tracer::semaphores() == 0 && tracer::is_recording()
-}
+pub const NOBODY: u64 = 0;
+/// So it is in most of a profiled test. That path calls nothing but the recorder, and is quick even
+/// when this crate is not optimised.
+pub const ONLY_RECORDER: u64 = gate::RECORDER as u64;
 
 #[inline(always)]
 pub fn before_alloc() {
-    if !are_only_recorded() {
-        exclusive::wait_for_turn();
-    }
+    exclusive::wait_for_turn();
 }
 
 /// `pointer` is 0 if the allocation failed.
-#[inline(always)]
 pub fn allocated(pointer: usize, size: usize) {
-    if pointer != 0 && are_only_recorded() {
-        tracer::record_allocated(pointer, size)
-    } else {
-        count_allocated(pointer, size)
-    }
-}
-
-#[inline(always)]
-pub fn freeing(pointer: usize, size: usize) {
-    if are_only_recorded() { tracer::record_freeing(pointer) } else { count_freeing(pointer, size) }
-}
-
-fn count_allocated(pointer: usize, size: usize) {
     let is_measured = counter::allocated(size);
     if is_measured {
         ledger::allocated(pointer, size);
@@ -48,7 +32,7 @@ fn count_allocated(pointer: usize, size: usize) {
     }
 }
 
-fn count_freeing(pointer: usize, size: usize) {
+pub fn freeing(pointer: usize, size: usize) {
     let is_measured = counter::freed(size);
     if gate::is_alerted() {
         exclusive::wait_for_turn();

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use crate::gate::Watcher;
+use crate::gate::{self, Watcher};
 use crate::trace::probes::Probe;
 pub use crate::trace::probes::unlocked_semaphores as semaphores;
 use crate::trace::recorder::Recorder;
@@ -57,6 +57,7 @@ static START: extern "C" fn() = start;
 
 /// Runs before `main` and before other constructors.
 extern "C" fn start() {
+    announce::note_start();
     if sys::environment(ENVIRONMENT).is_none() {
         return;
     }
@@ -70,7 +71,7 @@ extern "C" fn start() {
         MALLOC_RECORDER.store(null_mut(), Relaxed);
         if (recorder.take_over)() {
             RECORDER.store(std::ptr::from_ref(recorder).cast_mut(), Relaxed);
-            std::mem::forget(Watcher::new());
+            gate::add_recorder();
         }
     }
 }
@@ -109,13 +110,6 @@ fn send_full_name() {
 pub fn load_relaxed(value: &AtomicUsize) -> usize {
     // SAFETY: the reference is to an aligned word.
     unsafe { sys::read_word(&raw const *value as u64) as usize }
-}
-
-/// Whether the builtin recorder is on. It counts as one watcher.
-#[inline(always)]
-pub fn is_recording() -> bool {
-    // SAFETY: the address is that of an aligned word.
-    unsafe { sys::read_word(&raw const RECORDER as u64) != 0 }
 }
 
 #[inline(always)]

@@ -10,11 +10,6 @@ pub fn load_relaxed(value: &std::sync::atomic::AtomicUsize) -> usize {
     value.load(std::sync::atomic::Ordering::Relaxed)
 }
 
-#[inline(always)]
-pub fn is_recording() -> bool {
-    false
-}
-
 pub fn record_allocated(_pointer: usize, _size: usize) {}
 pub fn record_freeing(_pointer: usize) {}
 pub fn allocated(_is_measured: bool, _pointer: usize, _size: usize) {}

@@ -22,13 +22,15 @@ fn every_stack_is_the_one_that_libgcc_finds() {
     for build in BOTH_HOOKS_AND_PROFILES {
         let folder = tempfile::tempdir().unwrap();
         let profiled =
-            zoo::collect(&zoo::binary(build, "stacks", &[], folder.path()), &["--nocapture"]).exits(0);
+            zoo::collect(&zoo::binary(build, "stacks", &[], folder.path()), &["walks", "--nocapture"])
+                .exits(0);
 
         let mut expected: BTreeMap<String, u64> = BTreeMap::new();
-        for stack in profiled.ran.stderr.lines().filter_map(|line| line.strip_prefix("stack ")) {
+        for line in profiled.ran.stderr.lines().filter_map(|line| line.strip_prefix("stack ")) {
+            let (calls, stack) = line.split_once(' ').unwrap();
             let frames =
                 stack.split(';').rev().map(|frame| frame.split_once(" - ").map_or(frame, |(_, name)| name));
-            *expected.entry(path(frames)).or_default() += 3;
+            *expected.entry(path(frames)).or_default() += calls.parse::<u64>().unwrap();
         }
         let mut recorded: BTreeMap<String, u64> = BTreeMap::new();
         for (stack, calls) in
@@ -51,6 +53,18 @@ fn every_stack_is_the_one_that_libgcc_finds() {
         }
         assert_eq!(recorded, expected, "{build:?}");
     }
+}
+
+#[test]
+fn a_signal_handler_does_not_garble_the_stacks_that_it_interrupts() {
+    let profiled = zoo::test(SHIM, &["--test=stacks", "interrupted"]).exits(0);
+    let stacks = profiled.folded("interrupted", &["--full"]);
+    let calls = |in_handler: bool| -> u64 {
+        let is_it = |stack: &str| stack.contains("zoo::block") && stack.contains("::handler") == in_handler;
+        stacks.iter().filter(|(stack, _)| is_it(stack)).map(|(_, calls)| calls).sum()
+    };
+    assert!(calls(true) > 1);
+    assert_eq!(calls(false), 6 * 20_000);
 }
 
 /// The line of `every_metric` that reallocates, if the profile has it, and the warnings.

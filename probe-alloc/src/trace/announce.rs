@@ -2,19 +2,26 @@
 
 use std::ffi::{c_uint, c_void};
 use std::mem::MaybeUninit;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use super::probes::Probe;
 use super::thread::Thread;
-use super::wire::{REPEATED, kind};
+use super::wire::{LATE, REPEATED, kind};
 use super::workspace::{self, with_workspace};
 use super::{Output, process, sys};
 
 /// An idle process cannot see a tracer leave and another come. So after a silence this long, a
 /// thread takes its listener for a new one and describes everything again.
 const SILENCE: Duration = Duration::from_millis(50);
+
+static STARTED_UNHEARD: AtomicBool = AtomicBool::new(false);
+
+/// Call it as the program starts, so that a tracer that comes later is told what it has missed.
+pub fn note_start() {
+    STARTED_UNHEARD.store(!Output::Probes.is_heard(), Relaxed);
+}
 
 /// Introduces the thread, unless `output` knows it. Every other record comes after this.
 #[inline(always)]
@@ -65,8 +72,9 @@ fn introduce(thread: &Thread, output: Output) {
         watch_for_end(thread);
 
         let repeated = if listener.has_met.replace(true) { REPEATED } else { 0 };
+        let late = if output == Output::Probes && STARTED_UNHEARD.load(Relaxed) { LATE } else { 0 };
         let ids = u64::from(thread.parent.get()) << 32 | u64::from(pid);
-        output.write(thread, Probe::Context, kind::THREAD, [ids, token >> 8, token & 0xff | repeated]);
+        output.write(thread, Probe::Context, kind::THREAD, [ids, token >> 8, token & 0xff | repeated | late]);
         with_workspace(thread, |workspace| {
             let path = sys::read_link(c"/proc/thread-self/exe", &mut workspace.line);
             output.write_text(thread, Probe::Context, kind::PROGRAM, [0; 3], path);

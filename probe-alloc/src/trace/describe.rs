@@ -6,9 +6,9 @@ use super::announce::{update_short_name, watch_for_end};
 use super::mappings::{self, LineBuffer};
 use super::probes::Probe;
 use super::thread::Thread;
-use super::unwind::{Registers, Stack, UNLOADS};
+use super::unwind::{Habits, Registers, Stack, UNLOADS};
 use super::wire::kind;
-use super::workspace::{Described, with_workspace};
+use super::workspace::{Described, Workspace, with_workspace};
 use super::{Output, build_id};
 
 /// Unwinds from the calling function, for use inside the process. `None` if the core itself is
@@ -37,19 +37,61 @@ pub fn stack_id(thread: &Thread, output: Output) -> u64 {
             let listener = output.listener(thread);
             let is_current = listener.describer.get() == &raw const *described as usize
                 && described.epoch == listener.token.get() ^ UNLOADS.load(Relaxed);
-            if is_current && let Some(id) = described.familiar.recognize(registers) {
+            if is_current
+                && output == Output::Ring
+                && let Some(id) = workspace.habits.guess(registers)
+            {
                 return id;
             }
-            let stack = workspace.walker.walk(thread, registers, &mut workspace.line);
-            let id = stack.id;
-            if !is_current || described.stacks.get(id).is_none() {
-                describe(thread, output, &stack, described, &mut workspace.line);
-            }
-            described.familiar.consider(registers, id, &workspace.walker);
-            id
+            let Registers { ip, sp, bp } = registers;
+            walk_and_describe(workspace, output, is_current, ip, sp, bp)
         },
     );
     id.unwrap_or(0)
+}
+
+/// The registers come apart, so that they are passed in registers.
+#[inline(never)]
+fn walk_and_describe(
+    workspace: &mut Workspace,
+    output: Output,
+    is_current: bool,
+    ip: u64,
+    sp: u64,
+    bp: u64,
+) -> u64 {
+    let (thread, registers) = (crate::current_thread(), Registers { ip, sp, bp });
+    let described = &mut workspace.described[output as usize];
+    let stack = workspace.walker.walk(thread, registers, &mut workspace.line);
+    if !is_current || stack.seed != described.epoch ^ output.listener(thread).token.get() {
+        catch_up(thread, output, stack.seed, described, &mut workspace.habits);
+    }
+    let proof = stack.proof.filter(|_| output == Output::Ring);
+    let is_known = proof.is_some_and(|proof| workspace.habits.learn(thread, registers, stack.id, proof));
+    if !is_current || !is_known && described.stacks.get(stack.id).is_none() {
+        describe(thread, output, &stack, described, &mut workspace.line);
+    }
+    stack.id
+}
+
+/// Forgets what no longer holds, after a change of thread, process, tracer or loaded code.
+#[cold]
+fn catch_up(thread: &Thread, output: Output, seed: u64, described: &mut Described, habits: &mut Habits) {
+    let listener = output.listener(thread);
+    let describer = &raw const *described as usize;
+    let is_new_thread = listener.describer.replace(describer) != describer;
+    // A ring remembers what other threads of this process sent; a new tracer knows nothing.
+    let epoch = listener.token.get() ^ seed;
+    if described.epoch != epoch || (is_new_thread && output == Output::Probes) {
+        (described.epoch, described.module_count) = (epoch, 0);
+        thread.quietly(|| {
+            described.stacks.clear();
+            if output == Output::Ring {
+                habits.clear();
+            }
+        });
+    }
+    described.depth = 0;
 }
 
 #[cold]
@@ -62,19 +104,14 @@ fn describe(
     line: &mut LineBuffer,
 ) {
     thread.quietly(|| {
-        let listener = output.listener(thread);
-        let is_current =
-            listener.describer.replace(&raw const *described as usize) == &raw const *described as usize;
-        // A ring remembers what other threads of this process sent; a new tracer knows nothing.
-        let epoch = listener.token.get() ^ stack.seed;
-        if described.epoch != epoch || (!is_current && output == Output::Probes) {
-            described.epoch = epoch;
-            described.stacks.clear();
-            described.familiar.clear();
-            (described.module_count, described.depth) = (0, 0);
+        // A signal handler has just described a stack of its own, so neither can lean on its last one.
+        let describer = &output.listener(thread).describer;
+        if describer.get() != &raw const *described as usize {
+            describer.set(0);
+            described.depth = 0;
         }
         // Probes can lose records, so their stacks never lean on an earlier one.
-        if !is_current || output == Output::Probes {
+        if output == Output::Probes {
             described.depth = 0;
         }
         if stack.may_be_unloaded {

@@ -45,11 +45,26 @@ pub fn attach(path: &CStr) -> Option<()> {
 
 #[inline(always)]
 pub fn write(ring: &Ring, tid: u32, kind: u8, words: [u64; 3]) {
-    let mut position = ring.head.0.load(Relaxed);
-    if !try_claim(ring, tid, position, SLOTS - RESERVE) {
-        let Some(claimed) = claim(ring, tid, position) else { return };
-        position = claimed;
+    let position = ring.head.0.load(Relaxed);
+    if try_claim(ring, tid, position, SLOTS - RESERVE) {
+        fill(ring, tid, position, kind, words);
+    } else {
+        let [first, second, third] = words;
+        write_later(ring, tid, kind, first, second, third);
     }
+}
+
+/// The words come apart, so that they are passed in registers.
+#[cold]
+#[inline(never)]
+fn write_later(ring: &Ring, tid: u32, kind: u8, first: u64, second: u64, third: u64) {
+    if let Some(position) = claim(ring, tid, ring.head.0.load(Relaxed)) {
+        fill(ring, tid, position, kind, [first, second, third]);
+    }
+}
+
+#[inline(always)]
+fn fill(ring: &Ring, tid: u32, position: u64, kind: u8, words: [u64; 3]) {
     ring.head.0.store(position + 1, Relaxed);
     let slot = ring.slot(position);
     slot.words[0].store(words[0], Relaxed);
@@ -76,7 +91,6 @@ fn try_claim(ring: &Ring, tid: u32, position: u64, room: u64) -> bool {
 }
 
 /// Claims the first free slot from `position` on, and waits for one if it must.
-#[inline(never)]
 fn claim(ring: &Ring, tid: u32, mut position: u64) -> Option<u64> {
     let mut room = SLOTS - RESERVE;
     loop {

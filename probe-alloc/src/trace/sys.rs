@@ -60,6 +60,17 @@ pub unsafe fn read_word(address: u64) -> u64 {
     value
 }
 
+/// Starts to fetch a cache line. Any address will do.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect but on timing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: `gettid` takes no arguments.
     unsafe { syscall(GETTID) as u32 }
@@ -122,6 +133,13 @@ fn map_raw(length: usize, flags: c_int, fd: c_int) -> Option<NonNull<u8>> {
 pub fn map(length: usize) -> Option<NonNull<u8>> {
     const PRIVATE_ANONYMOUS_NORESERVE: c_int = 0x4022;
     map_raw(length, PRIVATE_ANONYMOUS_NORESERVE, -1)
+}
+
+/// Like [`map`], for memory of which little is touched: it never gets huge pages.
+pub fn map_sparse(length: usize) -> Option<NonNull<u8>> {
+    const MADV_NOHUGEPAGE: c_int = 15;
+    // SAFETY: the advice concerns only the new mapping.
+    map(length).inspect(|at| _ = unsafe { madvise(at.as_ptr().cast(), length, MADV_NOHUGEPAGE) })
 }
 
 /// Like [`map`], but the child of a `fork` finds it zeroed again.

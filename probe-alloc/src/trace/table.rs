@@ -15,7 +15,27 @@ pub struct Table<V> {
     used: usize,
 }
 
+/// Looks only where a key belongs, and so misses the few that a collision has moved on.
+#[derive(Clone, Copy)]
+pub struct Glance<'a, V>(&'a [(u64, V)]);
+
+impl<V: Copy> Glance<'_, V> {
+    /// The key 0 may give a value of all zeros.
+    #[inline(always)]
+    pub fn get(self, key: u64) -> Option<V> {
+        // SAFETY: the length is a power of two, so the index is in bounds.
+        let &(found, value) = unsafe { self.0.get_unchecked(key as usize & (self.0.len() - 1)) };
+        (found == key).then_some(value)
+    }
+}
+
 impl<V: Copy> Table<V> {
+    #[inline(always)]
+    pub fn glance(&self) -> Option<Glance<'_, V>> {
+        // SAFETY: the mapping holds that many entries.
+        Some(Glance(unsafe { std::slice::from_raw_parts(self.entries?.as_ptr(), self.capacity) }))
+    }
+
     /// The entry that holds `key`, or the empty one where it would go.
     #[inline(always)]
     fn entry(&self, key: u64) -> Option<*mut (u64, V)> {
@@ -42,9 +62,14 @@ impl<V: Copy> Table<V> {
         (found != 0).then_some(value)
     }
 
+    /// Whether the next insertion makes system calls.
+    pub fn must_grow(&self) -> bool {
+        self.used * 4 >= self.capacity
+    }
+
     /// Does nothing when there is no memory for it.
     pub fn insert(&mut self, key: u64, value: V) {
-        if self.used * 4 >= self.capacity {
+        if self.must_grow() {
             self.grow();
         }
         if let Some(entry) = self.entry(key) {

@@ -24,7 +24,7 @@ pub mod kind {
     /// Pointer (0 on failure), size, stack: ends the thread's latest `RELEASE`.
     pub const REALLOC: u8 = 4;
     /// Process id and, above bit 32, the starting thread's id or 0; the process image's id; the
-    /// hook and `REPEATED`.
+    /// hook, `REPEATED` and `LATE`.
     pub const THREAD: u8 = 5;
     pub const THREAD_END: u8 = 6;
     /// 24 bytes of text, padded with zeros, for the next record that takes text.
@@ -60,6 +60,8 @@ pub mod hook {
 
 /// Set in a `THREAD` record that describes a thread again.
 pub const REPEATED: u64 = 1 << 8;
+/// Set in a probe's `THREAD` record when the program started with no tracer attached.
+pub const LATE: u64 = 1 << 9;
 
 /// A stack's id is its seed with each return address mixed in, outermost first.
 #[inline(always)]

@@ -9,13 +9,15 @@ use super::mappings::LineBuffer;
 use super::sys;
 use super::table::Table;
 use super::thread::Thread;
-use super::unwind::{Familiar, Walker};
+use super::unwind::{Habits, Walker};
 
 /// All zeros is a new workspace.
 pub struct Workspace {
     pub described: [Described; 2],
     pub line: LineBuffer,
     pub walker: Walker,
+    /// Among stacks that the ring has been sent. Beside a probe's cost, a walk's does not matter.
+    pub habits: Habits,
 }
 
 /// The stacks and modules that one output has been sent.
@@ -23,8 +25,6 @@ pub struct Described {
     /// What is listed here holds for this epoch only.
     pub epoch: u64,
     pub stacks: Table<()>,
-    /// Some of those.
-    pub familiar: Familiar,
     /// Start and end addresses.
     pub modules: [(u64, u64); 128],
     pub module_count: usize,
@@ -41,7 +41,7 @@ static POOL_END: AtomicUsize = AtomicUsize::new(0);
 fn acquire(thread: &Thread) -> Option<NonNull<Workspace>> {
     let mut pool = POOL.iter().take(POOL_END.load(Acquire));
     let pooled = pool.find_map(|slot| NonNull::new(slot.swap(null_mut(), AcqRel)));
-    pooled.or_else(|| thread.quietly(|| sys::map(size_of::<Workspace>())).map(NonNull::cast))
+    pooled.or_else(|| thread.quietly(|| sys::map_sparse(size_of::<Workspace>())).map(NonNull::cast))
 }
 
 /// A workspace for which the pool has no room is abandoned.

@@ -1,27 +1,80 @@
 //! The words of stack that a walk depended on. They are independent loads, so re-reading them
 //! costs far less than following the chain of frames again.
+//!
+//! Checks are listed outermost first, and read innermost first. They must come from a walk that
+//! passed through a frame with the same registers as one that is running now. Each check that
+//! holds then proves that the next one's frame is live, and so that its word can be read.
 
 use crate::trace::sys::read_word;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
+#[repr(C)]
 pub struct Check {
     pub address: u64,
     pub value: u64,
 }
 
-/// The innermost check that no longer holds. `checks` are outermost first, and come from a walk
-/// that passed through a frame with the same registers as one that is running now.
+/// The address of the innermost check that no longer holds, or 0.
+///
+/// # Safety
+/// The checks are as described above.
 #[inline(always)]
-pub fn failed_check(checks: &[Check]) -> Option<usize> {
-    // SAFETY: going outwards, each check that holds proves that the next one's frame is live.
-    let fails = |check: &Check| unsafe { read_word(check.address) } != check.value;
-    let (outermost, groups) = checks.as_rchunks::<4>();
-    let mut end = checks.len();
-    for group in groups.iter().rev() {
-        if let Some(index) = group.iter().rposition(fails) {
-            return Some(end - 4 + index);
+pub unsafe fn first_change(checks: &[Check]) -> u64 {
+    const GROUP: usize = 8;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(outermost) = checks.first_chunk::<GROUP>() else { return one_by_one(checks) };
+        // The outermost group overlaps the one before. That costs less than a loop over a remainder.
+        let mut rest = checks;
+        while let Some((outer @ [_, ..], group)) = rest.split_last_chunk::<GROUP>() {
+            match first_change_in(group) {
+                0 => rest = outer,
+                address => return address,
+            }
         }
-        end -= 4;
+        first_change_in(outermost)
     }
-    outermost.iter().rposition(fails)
+}
+
+#[inline(always)]
+unsafe fn one_by_one(checks: &[Check]) -> u64 {
+    // SAFETY: the caller's promise.
+    let fails = |check: &&Check| unsafe { read_word(check.address) } != check.value;
+    checks.iter().rfind(fails).map_or(0, |check| check.address)
+}
+
+/// [`first_change`] without a loop. This is the recorder's hottest code, and the compiler cannot
+/// fold `read_word` into a comparison.
+///
+/// # Safety
+/// As for [`first_change`].
+#[inline(always)]
+pub unsafe fn first_change_in<const N: usize>(checks: &[Check; N]) -> u64 {
+    let address;
+    // SAFETY: the caller's promise. The assembly spells out `one_by_one`.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!(
+            ".irp index, 7, 6, 5, 4, 3, 2, 1, 0",
+            r".if \index < {count}",
+            r"mov {address}, [{checks} + 16 * \index]",
+            r"mov {value}, [{checks} + 16 * \index + 8]",
+            "cmp [{address}], {value}",
+            "jne 2f",
+            ".endif",
+            ".endr",
+            "xor {address:e}, {address:e}",
+            "2:",
+            count = const { assert!(N <= 8); N },
+            checks = in(reg) checks,
+            address = out(reg) address,
+            value = out(reg) _,
+            options(readonly, nostack)
+        );
+        #[cfg(not(target_arch = "x86_64"))]
+        {
+            address = one_by_one(checks);
+        }
+    }
+    address
 }

@@ -1,20 +1,22 @@
 //! Whole stacks from unwind tables, with no frame pointers.
 //!
 //! `cfi` turns a return address into a rule, `rules` remembers those, and `walker` follows them
-//! and reuses the part of the previous stack that is provably unchanged. Frames that no simple
-//! rule describes, such as a signal's, send the whole stack through `fallback`. `familiar`
-//! spares even the walk for a stack that keeps coming back.
+//! until it meets the `trail` of the previous walk, where `checks` prove the rest unchanged. Frames
+//! that no simple rule describes, such as a signal's, send the whole stack through `fallback`.
+//! `habits` spares most walks, by guessing the stack from the one before.
 
 mod cfi;
 mod checks;
 mod fallback;
-mod familiar;
+mod habits;
 mod rules;
+mod trail;
 mod walker;
 
 use std::sync::atomic::AtomicU64;
 
-pub use familiar::Familiar;
+pub use habits::Habits;
+use trail::Proof;
 pub use walker::Walker;
 
 /// Counts `dlclose` calls, where the shim can see them. Code addresses hold for one count only.
@@ -30,23 +32,19 @@ pub struct Stack<'a> {
     pub is_cut: bool,
     /// Some of its code could be unloaded without [`UNLOADS`] changing.
     pub may_be_unloaded: bool,
+    /// `None` for a stack that the rules alone could not walk to its end.
+    pub proof: Option<Proof<'a>>,
 }
 
 /// The registers that unwinding needs, in one frame.
 #[derive(Clone, Copy)]
 pub struct Registers {
-    ip: u64,
-    sp: u64,
-    bp: u64,
+    pub ip: u64,
+    pub sp: u64,
+    pub bp: u64,
 }
 
 impl Registers {
-    /// Whether a walk from here starts as one from `other` did.
-    #[inline(always)]
-    fn continues_like(self, other: Self, needs_bp: bool) -> bool {
-        self.sp == other.sp && self.ip == other.ip && (!needs_bp || self.bp == other.bp)
-    }
-
     /// They describe the calling function, and are good for as long as it runs.
     #[inline(always)]
     pub fn here() -> Self {

@@ -1,53 +1,32 @@
-//! Walking a stack by rules, and only as far as it differs from the previous one.
-//!
-//! A frame's caller follows from the frame's registers and a few words of stack. The walker keeps
-//! those words as checks. When a walk reaches a frame with the same registers as a remembered one,
-//! and every check outside it still holds, a full walk would find exactly the remembered frames.
+//! Walking a stack by rules, and only as far as it differs from the one walked last.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::cfi::{Rule, Step};
-use super::checks::{Check, failed_check};
+use super::cfi::Step;
+use super::checks::first_change;
 use super::rules::Rules;
+use super::trail::{Trail, Walked};
 use super::{Registers, Stack, UNLOADS, fallback};
 use crate::trace::mappings::LineBuffer;
-use crate::trace::sys::read_word as read;
 use crate::trace::thread::Thread;
 use crate::trace::wire::{MAX_FRAMES, mix};
-
-#[derive(Clone, Copy)]
-struct Remembered {
-    registers: Registers,
-    /// The id of the stack that ends in this frame.
-    id: u64,
-    /// The checks up to here prove all of this frame's callers.
-    checks_end: u32,
-    /// Whether the walk outwards from here depends on `rbp`.
-    needs_bp: bool,
-}
 
 /// All zeros is a new walker.
 pub struct Walker {
     unloads: u64,
     rules: Rules,
-    /// How many of `frames` are remembered.
-    depth: usize,
-    /// Outermost first, like `addresses` and `checks`.
-    frames: [Remembered; MAX_FRAMES],
-    addresses: [u64; MAX_FRAMES],
-    checks: [Check; 2 * MAX_FRAMES],
+    trail: Trail,
     /// The frames of the current walk that are new, innermost first.
-    fresh: [(Registers, Rule); MAX_FRAMES],
+    fresh: [Walked; MAX_FRAMES],
 }
 
-/// How a walk by rules ended.
-enum Outcome {
-    /// Outside the fresh frames lie this many remembered ones, and then the stack's end.
-    Whole {
-        kept: usize,
-    },
-    Cut,
-    Unusual,
+/// Where a walk by rules ended.
+enum End {
+    /// At the innermost of this many frames of the trail.
+    Trail(usize),
+    /// At a frame with no caller that the rules could find. It is not among the fresh ones.
+    Obstacle(Step, Registers),
+    TooDeep,
 }
 
 impl Walker {
@@ -56,157 +35,103 @@ impl Walker {
     pub fn walk(&mut self, thread: &Thread, start: Registers, line: &mut LineBuffer) -> Stack<'_> {
         let seed = UNLOADS.load(Relaxed);
         if seed != self.unloads {
-            (self.unloads, self.depth) = (seed, 0);
+            self.unloads = seed;
+            self.trail.forget();
             thread.quietly(|| self.rules.clear());
         }
-        let (count, outcome) = if cfg!(target_arch = "x86_64") {
-            self.follow_rules(thread, start, line)
-        } else {
-            (0, Outcome::Unusual)
-        };
-        match outcome {
-            Outcome::Whole { kept } if kept + count <= MAX_FRAMES => {
-                let id = self.remember(kept, count);
-                Stack {
-                    addresses: &self.addresses[..self.depth],
-                    id,
-                    seed,
-                    is_cut: false,
-                    may_be_unloaded: false,
+        if !cfg!(target_arch = "x86_64") {
+            return self.ask_system(thread, start.sp, line);
+        }
+        loop {
+            let (count, end) = self.follow_rules(thread, start, line);
+            let kept = match end {
+                End::Trail(kept) if kept + count <= MAX_FRAMES => kept,
+                // Too deep, with the remembered frames: walk again without them.
+                End::Trail(_) => {
+                    self.trail.forget();
+                    continue;
                 }
-            }
-            _ => self.walk_slowly(thread, (start.ip, start.sp), start.bp, line, count, outcome),
+                End::Obstacle(Step::End, outermost) => {
+                    self.trail.restart(outermost, seed);
+                    1
+                }
+                End::Obstacle(Step::Missing, last) => return self.cut(count, last.ip),
+                End::Obstacle(..) => return self.ask_system(thread, start.sp, line),
+                End::TooDeep => return self.cut(count, 0),
+            };
+            let id = self.trail.extend(kept, self.fresh.get(..count).unwrap_or_default());
+            let addresses = self.trail.addresses(kept + count);
+            return Stack {
+                addresses,
+                id,
+                seed,
+                is_cut: false,
+                may_be_unloaded: false,
+                proof: self.trail.proof(),
+            };
         }
     }
 
     /// Fills `fresh`, and returns how many frames it holds.
     #[inline(always)]
-    fn follow_rules(
-        &mut self,
-        thread: &Thread,
-        mut now: Registers,
-        line: &mut LineBuffer,
-    ) -> (usize, Outcome) {
-        // The remembered frames that the walk could still join.
-        let mut candidates = self.depth.min(MAX_FRAMES);
-        for count in 0..MAX_FRAMES {
-            while candidates > 0 && self.frames[candidates - 1].registers.sp < now.sp {
-                candidates -= 1;
-            }
-            if candidates > 0 {
-                let Remembered { registers: then, needs_bp, checks_end, .. } = self.frames[candidates - 1];
-                if now.continues_like(then, needs_bp) {
-                    let Some(failed) = failed_check(&self.checks[..checks_end as usize]) else {
-                        return (count, Outcome::Whole { kept: candidates });
-                    };
-                    while candidates > 0 && self.frames[candidates - 1].checks_end as usize > failed {
-                        candidates -= 1;
-                    }
+    fn follow_rules(&mut self, thread: &Thread, mut now: Registers, line: &mut LineBuffer) -> (usize, End) {
+        // A word of the trail that has changed. No frame inside it can be joined.
+        let mut changed_at = 0;
+        let mut glance = self.rules.glance();
+        for (count, fresh) in self.fresh.iter_mut().enumerate() {
+            if let Some((kept, checks)) = self.trail.meet(now)
+                && now.sp > changed_at
+            {
+                // SAFETY: the trail passed through a frame like this one, which is live.
+                changed_at = unsafe { first_change(checks) };
+                if changed_at == 0 {
+                    return (count, End::Trail(kept));
                 }
             }
-
-            let rule = self.rules.get(now.ip, thread, line);
-            self.fresh[count] = (now, rule);
-            let end = match rule.step {
-                Step::FromSp => now.sp,
-                Step::FromBp => now.bp,
-                Step::End => return (count + 1, Outcome::Whole { kept: 0 }),
-                Step::Missing => return (count + 1, Outcome::Cut),
-                Step::Unusual => return (count, Outcome::Unusual),
-            }
-            .wrapping_add(rule.end_offset.into());
-            if end <= now.sp {
-                // The program has switched stacks.
-                return (count, Outcome::Unusual);
-            }
-            // SAFETY: the rule says that the frame keeps these two words there.
-            unsafe {
-                let bp = if rule.bp_offset == 0 {
-                    now.bp
-                } else {
-                    read(end.wrapping_add_signed(rule.bp_offset.into()))
-                };
-                now = Registers { ip: read(end - 8), sp: end, bp };
-            }
-            if now.ip == 0 {
-                return (count + 1, Outcome::Cut);
+            let stride = match glance.and_then(|glance| glance.get(now.ip)) {
+                Some(stride) => stride,
+                None => {
+                    std::hint::cold_path();
+                    let stride = self.rules.get(now.ip, thread, line);
+                    glance = self.rules.glance();
+                    stride
+                }
+            };
+            *fresh = Walked { registers: now, stride };
+            // SAFETY: the first frame is running, and each caller of a live frame is live.
+            match unsafe { stride.caller(now) } {
+                Some(caller) => now = caller,
+                None => return (count, End::Obstacle(stride.obstacle(), now)),
             }
         }
-        (MAX_FRAMES, Outcome::Cut)
+        (MAX_FRAMES, End::TooDeep)
     }
 
-    /// The checks that prove the latest stack, and whether it depends on its innermost `rbp`.
-    #[inline(always)]
-    pub(super) fn proof(&self) -> Option<(&[Check], bool)> {
-        let innermost = self.frames.get(self.depth.checked_sub(1)?)?;
-        Some((self.checks.get(..innermost.checks_end as usize)?, innermost.needs_bp))
-    }
-
-    /// Puts the fresh frames on top of the kept ones, and returns the stack's id.
-    #[inline(always)]
-    fn remember(&mut self, kept: usize, count: usize) -> u64 {
-        let mut caller = kept.checked_sub(1).map(|index| self.frames[index]);
-        let mut id = caller.map_or(self.unloads, |caller| caller.id);
-        let mut checks_end = caller.map_or(0, |caller| caller.checks_end as usize);
-        for (depth, &(registers, rule)) in (kept..MAX_FRAMES).zip(self.fresh[..count].iter().rev()) {
-            let mut needs_bp = rule.step == Step::FromBp;
-            if let Some(Remembered { registers: outer, needs_bp: outer_needs_bp, .. }) = caller {
-                // A frame adds at most two checks, so the remainders change nothing.
-                self.checks[checks_end % (2 * MAX_FRAMES)] = Check { address: outer.sp - 8, value: outer.ip };
-                let address = outer.sp.wrapping_add_signed(rule.bp_offset.into());
-                self.checks[(checks_end + 1) % (2 * MAX_FRAMES)] = Check { address, value: outer.bp };
-                checks_end += 1 + usize::from(outer_needs_bp & (rule.bp_offset != 0));
-                needs_bp |= outer_needs_bp & (rule.bp_offset == 0);
-            }
-            id = mix(id, registers.ip);
-            let frame = Remembered { registers, id, checks_end: checks_end as u32, needs_bp };
-            (self.frames[depth], self.addresses[depth]) = (frame, registers.ip);
-            caller = Some(frame);
-        }
-        self.depth = kept + count;
-        id
-    }
-
-    /// Finishes a stack that cannot be remembered. The registers come apart, so that the common path
-    /// need not put them in memory.
+    /// A stack of the fresh frames alone, inside the one at `outermost` unless that is 0.
     #[cold]
     #[inline(never)]
-    fn walk_slowly(
-        &mut self,
-        thread: &Thread,
-        (ip, sp): (u64, u64),
-        bp: u64,
-        line: &mut LineBuffer,
-        count: usize,
-        outcome: Outcome,
-    ) -> Stack<'_> {
-        let start = Registers { ip, sp, bp };
-        self.depth = 0;
-        let (depth, is_whole, may_be_unloaded) = match outcome {
-            // Too deep, with the remembered frames: walk again without them.
-            Outcome::Whole { .. } => {
-                let (count, outcome) = self.follow_rules(thread, start, line);
-                let outcome = if let Outcome::Unusual = outcome { outcome } else { Outcome::Cut };
-                return self.walk_slowly(thread, (ip, sp), bp, line, count, outcome);
-            }
-            Outcome::Cut => {
-                for (address, (registers, _)) in
-                    self.addresses.iter_mut().zip(self.fresh[..count].iter().rev())
-                {
-                    *address = registers.ip;
-                }
-                (count, false, false)
-            }
-            Outcome::Unusual => thread.quietly(|| {
-                let (depth, is_whole) = fallback::walk(&mut self.addresses, start.sp);
-                let mut addresses = self.addresses.iter().take(depth);
-                let is_safe =
-                    crate::SEES_UNLOADS || addresses.all(|&address| self.rules.is_lasting(address, line));
-                (depth, is_whole, !is_safe)
-            }),
-        };
-        let (addresses, seed) = (&self.addresses[..depth], self.unloads);
+    fn cut(&mut self, count: usize, outermost: u64) -> Stack<'_> {
+        let fresh = self.fresh.iter().take(count).rev().map(|walked| walked.registers.ip);
+        let found = Some(outermost).filter(|&ip| ip != 0).into_iter().chain(fresh);
+        let depth = self.trail.forget().iter_mut().zip(found).map(|(address, ip)| *address = ip).count();
+        self.unremembered(depth, true, false)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn ask_system(&mut self, thread: &Thread, first_sp: u64, line: &mut LineBuffer) -> Stack<'_> {
+        let (depth, is_whole, is_safe) = thread.quietly(|| {
+            let addresses = self.trail.forget();
+            let (depth, is_whole) = fallback::walk(addresses, first_sp);
+            let is_lasting = |&address: &u64| self.rules.is_lasting(address, line);
+            (depth, is_whole, crate::SEES_UNLOADS || addresses.iter().take(depth).all(is_lasting))
+        });
+        self.unremembered(depth, !is_whole, !is_safe)
+    }
+
+    fn unremembered(&self, depth: usize, is_cut: bool, may_be_unloaded: bool) -> Stack<'_> {
+        let (addresses, seed) = (self.trail.addresses(depth), self.unloads);
         let id = addresses.iter().fold(seed, |id, &address| mix(id, address));
-        Stack { addresses, id, seed, is_cut: !is_whole, may_be_unloaded }
+        Stack { addresses, id, seed, is_cut, may_be_unloaded, proof: None }
     }
 }
