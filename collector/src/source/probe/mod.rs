@@ -57,7 +57,7 @@ pub struct Hits {
     /// Every process, or those with these ids, ran before the tracer came.
     are_all_late: bool,
     late_pids: FxHashSet<u32>,
-    saw_late_operation: bool,
+    saw_late_process: bool,
 }
 
 impl Hits {
@@ -136,6 +136,7 @@ impl Hits {
         let process = self.trace.thread(thread).process;
         let Some(op) = op else {
             if first == u64::from(wire::kind::THREAD) {
+                self.saw_late_process |= fourth & wire::LATE != 0;
                 let is_shim = fourth as u8 != hook::ALLOCATOR;
                 self.trace.process_mut(process).hook =
                     Some(if is_shim { Hook::Malloc } else { Hook::Allocator });
@@ -179,7 +180,7 @@ impl Hits {
         };
         let process = self.trace.thread(thread).process;
         let was_running = hit.who.pid.is_some_and(|pid| self.late_pids.contains(&pid));
-        self.saw_late_operation |= was_running;
+        self.saw_late_process |= was_running;
         match self.sequences.arrive(process, thread, hit.probe, &arguments, self.are_all_late || was_running)
         {
             Arrival::Duplicate => return true,
@@ -192,7 +193,7 @@ impl Hits {
 
     pub fn finish(mut self) -> Trace {
         let gaps = self.sequences.missing(!self.is_loss_exact);
-        if self.saw_late_operation {
+        if self.saw_late_process {
             self.trace.warnings.insert(WINDOW_ONLY.into());
         }
         self.tasks.mark_superseded(&mut self.trace);

@@ -121,6 +121,6 @@ fn bpftrace_agrees_on_the_example() {
         .arg(&subject.path);
     bpftrace.arg(repository().join("scripts/alloc-flame.bt")).arg(&subject.path).run().exits(0);
     let (ran, profile) = subject.collect("hits");
-    ran.exits(0);
+    assert!(!ran.exits(0).stderr.contains("already running"));
     assert_same(&profile, &subject.file("builtin"));
 }

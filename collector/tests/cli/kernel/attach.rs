@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::backends::churn_by_entry;
 use super::subject::{Running, Subject, UPROBE_EVENTS, assert_complete, eventually, through, turn};
-use crate::support::{Run, alloc_flame};
+use crate::support::{Run, alloc_flame, repository};
 
 #[test]
 fn ten_visits_leave_the_example_healthy_and_unprobed() {
@@ -68,6 +68,26 @@ fn later_threads_and_children_are_followed_and_other_processes_are_not() {
         assert_complete(&profile);
         assert_eq!(churn_by_entry(&profile), [7 + 7, 1000], "{backend}");
     }
+}
+
+#[test]
+fn bpftrace_on_a_running_process_is_known_to_have_missed_its_start() {
+    let Some(_turn) = turn(&["bpftrace"]) else { return };
+    let subject = Subject::new("session-cache");
+    let mut service = Running(Command::new(&subject.path).stdout(Stdio::piped()).spawn().unwrap());
+    let mut output = BufReader::new(service.0.stdout.take().unwrap());
+    output.fill_buf().unwrap();
+    let mut bpftrace = Command::new("bpftrace");
+    bpftrace.arg("-o").arg(subject.file("hits")).arg("-p").arg(service.0.id().to_string());
+    bpftrace.arg(repository().join("scripts/alloc-flame.bt")).arg(&subject.path);
+    let mut bpftrace = Running(bpftrace.spawn().unwrap());
+    eventually("bpftrace prints an allocation", || {
+        let hits = std::fs::read_to_string(subject.file("hits")).ok()?;
+        hits.split_once(": context ")?.1.contains(": alloc ").then_some(())
+    });
+    drop(service);
+    bpftrace.0.wait().unwrap();
+    subject.collect("hits").0.says("the process was already running");
 }
 
 #[test]
