@@ -25,6 +25,7 @@ mod symbolize;
 mod testing;
 mod text;
 mod track;
+mod tree;
 mod view;
 
 #[doc(hidden)]

@@ -60,9 +60,8 @@ impl Sink for Collector<'_> {
             }
             _ => {}
         }
-        self.ledger.apply(&event, process, || {
-            self.attribution.account_for(trace, &mut self.resolver, event.thread, event.stack)
-        });
+        let (Self { attribution, resolver, ledger, .. }, Event { thread, stack, .. }) = (self, event);
+        ledger.apply(event, process, move || attribution.account_for(trace, resolver, thread, stack));
         Ok(())
     }
 }

@@ -6,6 +6,8 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
+use crate::tree::Tree;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ModuleId(pub u32);
 
@@ -81,10 +83,9 @@ impl RawStack {
 pub struct RawStacks {
     pub modules: Vec<Module>,
     pub codes: Vec<Code>,
-    nodes: Vec<(RawStack, CodeId)>,
+    tree: Tree<{ RawStack::ROOTS }>,
     module_ids: FxHashMap<(PathBuf, Option<u64>), ModuleId>,
     code_ids: FxHashMap<Code, CodeId>,
-    node_ids: FxHashMap<(RawStack, CodeId), RawStack>,
 }
 
 impl RawStacks {
@@ -108,19 +109,16 @@ impl RawStacks {
 
     /// The stack `caller` with `code` as its new innermost frame.
     pub fn push(&mut self, caller: RawStack, code: CodeId) -> RawStack {
-        *self.node_ids.entry((caller, code)).or_insert_with(|| {
-            self.nodes.push((caller, code));
-            RawStack(self.nodes.len() as u32 - 1 + RawStack::ROOTS)
-        })
+        RawStack(self.tree.child(caller.0, code.0))
     }
 
     /// The caller's stack and the innermost frame, or `None` for a root.
     pub fn split(&self, stack: RawStack) -> Option<(RawStack, CodeId)> {
-        stack.0.checked_sub(RawStack::ROOTS).map(|index| self.nodes[index as usize])
+        self.tree.split(stack.0).map(|(caller, code)| (RawStack(caller), CodeId(code)))
     }
 
     /// One more than the highest stack id.
     pub fn count(&self) -> usize {
-        self.nodes.len() + RawStack::ROOTS as usize
+        self.tree.count()
     }
 }

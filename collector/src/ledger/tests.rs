@@ -18,7 +18,7 @@ fn book(events: &[Event]) -> BTreeMap<(u32, u32), Site> {
     for event in events {
         match event.op {
             Op::ThreadEnd => ledger.close(AccountId(event.thread.0)),
-            _ => ledger.apply(event, ProcessId(0), || AccountId(event.thread.0)),
+            _ => ledger.apply(*event, ProcessId(0), || AccountId(event.thread.0)),
         }
     }
     let mut sites = BTreeMap::new();

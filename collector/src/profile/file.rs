@@ -63,7 +63,7 @@ pub fn to_bytes(profile: &Profile) -> Result<Vec<u8>> {
                 (index[&f.function], file, f.line, f.origin, f.inlined)
             })
             .collect(),
-        stacks: profile.stacks.nodes.iter().map(|(caller, frame)| (caller.0, frame.0)).collect(),
+        stacks: profile.stacks.tree.edges().collect(),
         tests: Cow::Borrowed(&profile.tests),
         excerpts: Cow::Borrowed(&profile.excerpts),
     };

@@ -1,5 +1,9 @@
 //! The one order in which a profile is stored, whatever order it was built in.
 
+use std::cmp::Reverse;
+use std::iter::successors;
+use std::num::NonZero;
+
 use super::{FrameId, Profile, Site, StackId, Stacks};
 
 impl Profile {
@@ -13,7 +17,7 @@ impl Profile {
             for site in &mut test.sites {
                 site.stack = new_ids[site.stack.0 as usize];
             }
-            test.sites.sort_by_key(|site| site.stack);
+            test.sites.sort_by_cached_key(|site| site.stack);
             test.sites.dedup_by(|later: &mut Site, kept| {
                 let same = later.stack == kept.stack;
                 if same {
@@ -28,46 +32,41 @@ impl Profile {
 
 /// Rebuilds the tree depth first, with frames and siblings in sorted order.
 fn renumber(old: &Stacks, used: impl Iterator<Item = StackId>) -> (Stacks, Vec<StackId>) {
-    let mut is_used = vec![false; old.nodes.len() + 1];
-    let mut edges: Vec<(StackId, FrameId, StackId)> = Vec::new();
+    // By stack, for those in use: one of its callees, and another with the same caller.
+    let mut links = vec![(None, None); old.tree.count()];
+    let mut is_used = vec![false; old.tree.count()];
+    let mut frames = vec![None; old.frames.len()];
     for mut stack in used {
         while let Some((caller, frame)) = old.split(stack) {
             if std::mem::replace(&mut is_used[stack.0 as usize], true) {
                 break;
             }
-            edges.push((caller, frame, stack));
+            links[stack.0 as usize].1 =
+                std::mem::replace(&mut links[caller.0 as usize].0, NonZero::new(stack.0));
+            frames[frame.0 as usize] = Some(frame);
             stack = caller;
         }
     }
 
-    let mut frames: Vec<FrameId> = edges.iter().map(|edge| edge.1).collect();
-    frames.sort_unstable();
-    frames.dedup();
+    let mut frames: Vec<FrameId> = frames.into_iter().flatten().collect();
     frames.sort_unstable_by_key(|&id| old.frame(id));
     let mut new = Stacks::default();
     let mut new_frames = vec![FrameId(0); old.frames.len()];
     for id in frames {
         new_frames[id.0 as usize] = new.intern(old.frame(id));
     }
-    for edge in &mut edges {
-        edge.1 = new_frames[edge.1.0 as usize];
-    }
-    edges.sort_unstable();
 
-    let mut first_edges = vec![edges.len(); is_used.len()];
-    edges.iter().enumerate().rev().for_each(|(index, edge)| first_edges[edge.0.0 as usize] = index);
-    let callees = |caller: StackId| {
-        edges[first_edges[caller.0 as usize]..].iter().take_while(move |edge| edge.0 == caller)
-    };
     let mut new_ids = vec![StackId::EMPTY; is_used.len()];
-    let mut path = vec![callees(StackId::EMPTY)];
-    while let Some(siblings) = path.last_mut() {
-        if let Some(&(caller, frame, stack)) = siblings.next() {
-            new_ids[stack.0 as usize] = new.push_new(new_ids[caller.0 as usize], frame);
-            path.push(callees(stack));
-        } else {
-            path.pop();
+    let (mut stack, mut waiting) = (StackId::EMPTY, Vec::new());
+    loop {
+        let (caller, first_callee) = (new_ids[stack.0 as usize], waiting.len());
+        let callees = successors(links[stack.0 as usize].0, |callee| links[callee.get() as usize].1);
+        for callee in callees.map(|callee| StackId(callee.get())) {
+            waiting
+                .extend(old.split(callee).map(|(_, frame)| (new_frames[frame.0 as usize], caller, callee)));
         }
+        waiting[first_callee..].sort_unstable_by_key(|&(frame, ..)| Reverse(frame));
+        let Some((frame, caller, next)) = waiting.pop() else { return (new, new_ids) };
+        (stack, new_ids[next.0 as usize]) = (next, new.push(caller, frame));
     }
-    (new, new_ids)
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::tree::Tree;
+
 /// Whose code a frame is. Views hide and fold frames by this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -77,10 +79,8 @@ impl StackId {
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
     pub(super) frames: Vec<Frame>,
-    /// Entry `n` is stack `n + 1`.
-    pub(super) nodes: Vec<(StackId, FrameId)>,
+    pub(super) tree: Tree<1>,
     frame_ids: FxHashMap<Frame, FrameId>,
-    node_ids: FxHashMap<(StackId, FrameId), StackId>,
 }
 
 impl Stacks {
@@ -96,19 +96,7 @@ impl Stacks {
 
     /// The stack `caller` with `frame` as its new innermost frame.
     pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
-        if self.node_ids.len() < self.nodes.len() {
-            self.node_ids = self.nodes.iter().copied().zip((1..).map(StackId)).collect();
-        }
-        *self.node_ids.entry((caller, frame)).or_insert_with(|| {
-            self.nodes.push((caller, frame));
-            StackId(self.nodes.len() as u32)
-        })
-    }
-
-    /// [`Stacks::push`] for a stack that is known to be new. The index is rebuilt if it is needed again.
-    pub(super) fn push_new(&mut self, caller: StackId, frame: FrameId) -> StackId {
-        self.nodes.push((caller, frame));
-        StackId(self.nodes.len() as u32)
+        StackId(self.tree.child(caller.0, frame.0))
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
@@ -117,7 +105,7 @@ impl Stacks {
 
     /// The caller's stack and the innermost frame, or `None` for the empty stack.
     pub fn split(&self, stack: StackId) -> Option<(StackId, FrameId)> {
-        stack.0.checked_sub(1).map(|index| self.nodes[index as usize])
+        self.tree.split(stack.0).map(|(caller, frame)| (StackId(caller), FrameId(frame)))
     }
 
     /// A stack's frames, outermost first.
@@ -136,8 +124,8 @@ impl Stacks {
     pub(super) fn import(&mut self, other: &Self) -> impl Fn(StackId) -> StackId + use<> {
         let frames: Vec<_> = other.frames.iter().map(|frame| self.intern(frame)).collect();
         let mut ids = vec![StackId::EMPTY];
-        for &(caller, frame) in &other.nodes {
-            ids.push(self.push(ids[caller.0 as usize], frames[frame.0 as usize]));
+        for (caller, frame) in other.tree.edges() {
+            ids.push(self.push(ids[caller as usize], frames[frame as usize]));
         }
         move |stack| ids[stack.0 as usize]
     }

@@ -8,6 +8,7 @@ pub mod perf_data;
 pub mod perf_script;
 pub mod probe;
 mod records;
+mod stack_ids;
 
 /// `probe-alloc`'s own definition of its records.
 #[allow(dead_code, reason = "the writing half is the traced process's")]

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
+use super::stack_ids::StackIds;
 use super::wire::{MAX_FRAMES, kind, mix};
 use crate::event::{Code, CodeId, Event, ModuleId, Op, RawStack, ThreadId, Trace};
 
@@ -36,7 +37,7 @@ struct Mapping {
 struct AddressSpace {
     mappings: BTreeMap<u64, Mapping>,
     codes: FxHashMap<u64, CodeId>,
-    stacks: FxHashMap<u64, RawStack>,
+    stacks: StackIds,
 }
 
 #[derive(Default)]
@@ -49,9 +50,9 @@ pub struct Decoder {
 
 impl Decoder {
     /// The stack that the thread's process has described under `id`.
-    #[inline]
-    pub fn stack(&self, trace: &Trace, thread: ThreadId, id: u64) -> Option<RawStack> {
-        self.spaces.get(trace.thread(thread).process.0 as usize)?.stacks.get(&id).copied()
+    #[inline(always)]
+    pub fn stack(&mut self, trace: &Trace, thread: ThreadId, id: u64) -> Option<RawStack> {
+        self.spaces.get_mut(trace.thread(thread).process.0 as usize)?.stacks.get(id)
     }
 
     /// Drops the thread's unfinished text, after a record of it was lost.

@@ -6,7 +6,7 @@ use crate::event::RawStack;
 use crate::profile::{Frame, Origin};
 use crate::text::symbol;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Class {
     pub has_frames: bool,
     /// Some frame has a real name, so the absence of libtest's means something.

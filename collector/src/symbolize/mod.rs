@@ -2,6 +2,7 @@
 
 mod binary;
 mod class;
+mod classes;
 mod debug_file;
 mod excerpts;
 mod names;

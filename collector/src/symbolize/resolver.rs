@@ -9,13 +9,14 @@ use rustc_hash::FxHashMap;
 
 use super::binary::Located;
 use super::class::is_region;
+use super::classes::Classes;
 use super::trust::{self, Trusted};
 use super::{Binary, Class, Symbols, names, origin};
 use crate::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, Trace};
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
 
 /// Half of what a profile may hold. Inlining would have to multiply a stack eightfold to reach it.
-const MAX_FRAMES: usize = 32_768;
+const MAX_FRAMES: u32 = 32_768;
 
 struct Resolved {
     frames: Arc<[Located]>,
@@ -29,9 +30,9 @@ pub struct Resolver<'a> {
     named_binary: Option<PathBuf>,
     modules: FxHashMap<ModuleId, Option<Trusted>>,
     codes: Vec<Option<Resolved>>,
-    classes: Vec<Option<Class>>,
+    classes: Classes,
     /// Each raw stack's profile stack and depth: without, and with, the mark of a cut.
-    built: [Vec<Option<(StackId, usize)>>; 2],
+    built: [Vec<Option<(StackId, u32)>>; 2],
     pub stacks: Stacks,
     /// Where each frame's file is on this machine.
     pub source_paths: FxHashMap<Arc<str>, Arc<Path>>,
@@ -45,7 +46,7 @@ impl<'a> Resolver<'a> {
             named_binary,
             modules: FxHashMap::default(),
             codes: Vec::new(),
-            classes: Vec::new(),
+            classes: Classes::default(),
             built: Default::default(),
             stacks: Stacks::default(),
             source_paths: FxHashMap::default(),
@@ -202,18 +203,19 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn class(&mut self, trace: &Trace, stack: RawStack) -> &Class {
-        self.classes.resize(trace.stacks.count(), None);
-        if self.classes[stack.0 as usize].is_none() {
-            let (outer, pending) =
-                Self::pending(trace, stack, |stack| self.classes[stack.0 as usize].is_some());
-            let mut class = self.classes[outer.0 as usize].clone().unwrap_or_else(|| Class::of_root(outer));
-            for (stack, code) in pending {
+        let (outer, pending) = Self::pending(trace, stack, |stack| self.classes.known(stack).is_some());
+        let mut class =
+            self.classes.known(outer).unwrap_or_else(|| self.classes.intern(Class::of_root(outer)));
+        for (stack, code) in pending {
+            class = self.classes.step(class, code).unwrap_or_else(|| {
+                let mut inner = self.classes.get(class).clone();
                 let resolved = self.resolve(trace, code);
-                resolved.frames.iter().for_each(|(frame, _)| class.enter(frame, resolved.is_named));
-                self.classes[stack.0 as usize] = Some(class.clone());
-            }
+                resolved.frames.iter().for_each(|(frame, _)| inner.enter(frame, resolved.is_named));
+                self.classes.add_step(class, code, inner)
+            });
+            self.classes.set(stack, class);
         }
-        self.classes[stack.0 as usize].get_or_insert_with(|| Class::of_root(stack))
+        self.classes.get(class)
     }
 
     fn frame_ids(&mut self, trace: &Trace, code: CodeId) -> Rc<[FrameId]> {

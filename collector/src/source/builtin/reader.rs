@@ -25,30 +25,56 @@ pub struct Reader {
 }
 
 impl Reader {
-    #[inline]
+    /// The two common kinds each get a copy of the sink's code, with all tests of the kind folded away.
+    #[inline(always)]
     pub fn record(&mut self, sink: &mut impl Sink, tid: u32, kind: u8, words: [u64; 3]) -> Result<()> {
+        let [pointer, size, stack] = words;
+        match self.latest {
+            Some((latest, thread)) if latest == tid && kind == kind::ALLOC => {
+                let stack = self.stack(thread, stack);
+                sink.event(&self.trace, Event { pointer, size, stack, ..Event::new(Op::Alloc, thread) })
+            }
+            Some((latest, thread)) if latest == tid && kind == kind::FREE => {
+                sink.event(&self.trace, Event { pointer, ..Event::new(Op::Free, thread) })
+            }
+            _ => self.any_record(sink, tid, kind, pointer, size, stack),
+        }
+    }
+
+    #[inline(always)]
+    fn stack(&mut self, thread: ThreadId, id: u64) -> RawStack {
+        self.decoder.stack(&self.trace, thread, id).unwrap_or(RawStack::CUT)
+    }
+
+    /// The words come apart, so that they stay in registers.
+    #[inline(never)]
+    fn any_record(
+        &mut self,
+        sink: &mut impl Sink,
+        tid: u32,
+        kind: u8,
+        pointer: u64,
+        size: u64,
+        stack: u64,
+    ) -> Result<()> {
+        let words = [pointer, size, stack];
         if kind == kind::THREAD {
             self.introduce(tid, words);
             return Ok(());
         }
-        let thread = match self.latest {
-            Some((latest, thread)) if latest == tid => thread,
-            _ => {
-                let Some(&thread) = self.threads.get(&tid) else { return self.damaged() };
-                self.latest.insert((tid, thread)).1
-            }
-        };
-        let [pointer, size, stack] = words;
-        let stack = || self.decoder.stack(&self.trace, thread, stack).unwrap_or(RawStack::CUT);
+        let Some(&thread) = self.threads.get(&tid) else { return self.damaged() };
+        self.latest = Some((tid, thread));
         let event = match kind {
-            kind::ALLOC => Event { pointer, size, stack: stack(), ..Event::new(Op::Alloc, thread) },
+            kind::ALLOC => {
+                Event { pointer, size, stack: self.stack(thread, stack), ..Event::new(Op::Alloc, thread) }
+            }
             kind::FREE => Event { pointer, ..Event::new(Op::Free, thread) },
             kind::RELEASE if self.releases[thread.0 as usize].len() < MAX_RELEASES => {
                 self.releases[thread.0 as usize].push((pointer, size));
                 Event { pointer, ..Event::new(Op::Release, thread) }
             }
             kind::REALLOC => {
-                let stack = stack();
+                let stack = self.stack(thread, stack);
                 let Some((old_pointer, old_size)) = self.releases[thread.0 as usize].pop() else {
                     return self.damaged();
                 };
