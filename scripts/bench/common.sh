@@ -14,19 +14,32 @@ fi
 alloc_flame=${ALLOC_FLAME:-$root/target/release/alloc-flame}
 
 # race ROUNDS FUNCTION...: runs the functions in turn, and sets `best[FUNCTION]` in nanoseconds.
-declare -A best
+# `all[FUNCTION]` lists every round's time.
+declare -A best all
 race() {
   local rounds=$1 name start elapsed
   shift
-  best=()
+  best=() all=()
   for ((; rounds > 0; rounds--)); do
     for name in "$@"; do
       start=$(date +%s%N)
       "$name" >"$scratch/log" 2>&1 || { cat "$scratch/log" >&2; return 1; }
       elapsed=$(($(date +%s%N) - start))
+      all[$name]+="$elapsed "
       if ((elapsed < ${best[$name]:-elapsed + 1})); then best[$name]=$elapsed; fi
     done
   done
+}
+
+# median_excess A B: how much longer A took than B within a round of the last race, at the median.
+# Unlike a difference of best times, it holds up while the machine's speed drifts.
+median_excess() {
+  local -a ours theirs
+  local round
+  read -ra ours <<<"${all[$1]}"
+  read -ra theirs <<<"${all[$2]}"
+  for round in "${!ours[@]}"; do echo $((ours[round] - theirs[round])); done |
+    sort -n | sed -n "$((${#ours[@]} / 2 + 1))p"
 }
 
 # quotient A B [DIGITS]

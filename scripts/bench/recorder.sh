@@ -1,13 +1,16 @@
 #!/usr/bin/env bash
 # The time that recording adds per allocation, beside heaptrack and dhat-rs. Each figure is the
-# whole run under the tool, symbolizing and writing included, less the plain run.
-#   [ROUNDS=3] [WORKLOADS='json:200'] scripts/bench/recorder.sh [release|dev]...
+# whole run under the tool, symbolizing and writing included, less the plain run beside it.
+#   [WORKLOADS='NAME:REPEATS:ROUNDS ...'] scripts/bench/recorder.sh [release|dev]...
 set -euo pipefail
 # shellcheck source=scripts/bench/common.sh
 source "$(dirname "$0")/common.sh"
 
 large_file=$(crate_copy syn 2.0.119)/src/expr.rs
 cd "$scratch"
+# Whether glibc returns the heap to the kernel between repeats depends on the heap's exact layout,
+# which each tool changes. That would outweigh the costs that are compared here.
+export MALLOC_TRIM_THRESHOLD_=1073741824
 
 plain() { "$plain_program" "${job[@]}"; }
 shim() { "$alloc_flame" collect -o shim.json -- "$plain_program" "${job[@]}"; }
@@ -18,7 +21,8 @@ dhat() { "$dhat_program" "${job[@]}"; }
 calls_in() {
   "$alloc_flame" render "$1" --format folded | awk '{ calls += $NF } END { print calls }'
 }
-added() { quotient $((best[$1] - best[plain])) "$2" 0; }
+added() { quotient "$(median_excess "$1" plain)" "$2" 0; }
+advantage() { quotient "$(median_excess heaptrack plain)" "$(median_excess "$1" plain)" 1; }
 
 profiles=("$@")
 [ $# -gt 0 ] || profiles=(release dev)
@@ -28,8 +32,9 @@ for profile in "${profiles[@]}"; do
   plain_program=$(workloads "$profile")
   locked_program=$(workloads "$profile" locked)
   dhat_program=$(workloads "$profile" dhat)
-  for workload in ${WORKLOADS:-loop:4000000 json:200 syn:40 threads:4000000}; do
-    name=${workload%:*} repeats=${workload#*:}
+  # serde_json's own time is long beside what recording adds, so it needs the most rounds.
+  for workload in ${WORKLOADS:-loop:4000000:7 json:200:21 syn:40:5 threads:4000000:7}; do
+    IFS=: read -r name repeats rounds <<<"$workload"
 
     # dhat-rs is slow enough that a twentieth of the work shows its rate.
     job=("$name" $((repeats / 20)) "$large_file")
@@ -37,10 +42,9 @@ for profile in "${profiles[@]}"; do
     dhat_added=$(added dhat "$(calls_in shim.json)")
 
     job=("$name" "$repeats" "$large_file")
-    race "${ROUNDS:-3}" plain shim locked heaptrack
+    race "${rounds:-7}" shim plain locked heaptrack
     calls=$(calls_in shim.json)
-    slowest=$((best[heaptrack] - best[plain]))
     echo "| $profile | $name | $calls | $(added shim "$calls") | $(added locked "$calls") | $(added heaptrack "$calls") | $dhat_added" \
-      "| $(quotient "$slowest" $((best[shim] - best[plain])) 1) | $(quotient "$slowest" $((best[locked] - best[plain])) 1) |"
+      "| $(advantage shim) | $(advantage locked) |"
   done
 done
