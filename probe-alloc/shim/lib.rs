@@ -30,6 +30,7 @@ static RECORDER: Recorder = Recorder::new(take_over, note);
 extern "C" fn take_over() -> bool {
     start();
     process::set_hook(hook::ALLOCATOR);
+    malloc::step_aside();
     threads::introduce();
     ring::current().is_some()
 }

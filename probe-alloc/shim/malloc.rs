@@ -3,7 +3,10 @@
 #![allow(clippy::missing_safety_doc)]
 
 use std::ffi::c_int;
+use std::mem::transmute;
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{self, Next, Pointer};
 use crate::trace::probes::Probe;
@@ -34,18 +37,28 @@ fn allocate_rarely(size: usize, real: &dyn Fn(&Next) -> Pointer) -> Pointer {
     allocate(size, real)
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn malloc(size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    unsafe {
-        match next::after_takeover() {
-            Some(next) => (next.malloc)(size),
-            None => traced_malloc(size),
-        }
+type Malloc = unsafe extern "C" fn(usize) -> Pointer;
+type Free = unsafe extern "C" fn(Pointer);
+
+/// Where the two most frequent calls jump to.
+static MALLOC: AtomicPtr<()> = AtomicPtr::new(traced_malloc as Malloc as *mut ());
+static FREE: AtomicPtr<()> = AtomicPtr::new(traced_free as Free as *mut ());
+
+/// Gets out of the way, once a `LockedAllocator` does the recording.
+pub fn step_aside() {
+    let Some(next) = next::get() else { return };
+    MALLOC.store(next.malloc as *mut (), Relaxed);
+    if !next::has_early_blocks() {
+        FREE.store(next.free as *mut (), Relaxed);
     }
 }
 
-#[inline(never)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn malloc(size: usize) -> Pointer {
+    // SAFETY: only a `Malloc` is stored there, and the caller keeps libc's contract.
+    unsafe { transmute::<*mut (), Malloc>(MALLOC.load(Relaxed))(size) }
+}
+
 unsafe extern "C" fn traced_malloc(size: usize) -> Pointer {
     // SAFETY: the caller keeps libc's contract.
     allocate(size, |next| unsafe { (next.malloc)(size) })
@@ -106,16 +119,10 @@ fn report_free(pointer: Pointer) {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn free(pointer: Pointer) {
-    // SAFETY: the caller keeps libc's contract.
-    unsafe {
-        match next::after_takeover() {
-            Some(next) if next::early_room(pointer).is_none() => (next.free)(pointer),
-            _ => traced_free(pointer),
-        }
-    }
+    // SAFETY: only a `Free` is stored there, and the caller keeps libc's contract.
+    unsafe { transmute::<*mut (), Free>(FREE.load(Relaxed))(pointer) }
 }
 
-#[inline(never)]
 unsafe extern "C" fn traced_free(pointer: Pointer) {
     if !pointer.is_null()
         && next::early_room(pointer).is_none()

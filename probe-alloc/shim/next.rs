@@ -45,14 +45,6 @@ pub fn get() -> Option<&'static Next> {
     (STATE.load(Acquire) == READY || set_up()).then(|| unsafe { (*NEXT.0.get()).assume_init_ref() })
 }
 
-/// [`get`], once a `LockedAllocator` does the recording. Its calls can then be passed on with a jump.
-#[inline(always)]
-pub fn after_takeover() -> Option<&'static Next> {
-    let is_ready = process::hook() == hook::ALLOCATOR && STATE.load(Acquire) == READY;
-    // SAFETY: `NEXT` is written before the state becomes `READY`.
-    is_ready.then(|| unsafe { (*NEXT.0.get()).assume_init_ref() })
-}
-
 #[cold]
 fn set_up() -> bool {
     if STATE.compare_exchange(UNSET, SEARCHING, Acquire, Acquire).is_err() {
@@ -137,6 +129,10 @@ pub fn early_alloc(size: usize) -> Pointer {
     } else {
         EARLY.0.get().wrapping_byte_add(start).cast()
     }
+}
+
+pub fn has_early_blocks() -> bool {
+    EARLY_USED.load(Relaxed) != 0
 }
 
 /// For a block from [`early_alloc`], how many bytes can be read at it.

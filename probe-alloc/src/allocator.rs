@@ -63,9 +63,10 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
 
     #[cold]
     #[inline(never)]
-    unsafe fn alloc_recorded(&self, layout: Layout) -> *mut u8 {
+    unsafe fn alloc_recorded<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
-        let pointer = unsafe { self.inner.alloc(layout) };
+        let pointer =
+            unsafe { if ZEROED { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
         if pointer as usize != 0 {
             tracer::record_allocated(pointer as usize, layout.size());
         }
@@ -78,6 +79,16 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         tracer::record_freeing(pointer as usize);
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe { self.inner.dealloc(pointer, layout) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn realloc_recorded(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        tracer::reallocating(old as usize, layout.size());
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        let pointer = unsafe { self.inner.realloc(old, layout, size) };
+        tracer::record_reallocated(pointer as usize, size);
+        pointer
     }
 
     #[cold]
@@ -118,7 +129,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         unsafe {
             match operations::watchers() {
                 NOBODY => self.inner.alloc(layout),
-                ONLY_RECORDER => self.alloc_recorded(layout),
+                ONLY_RECORDER => self.alloc_recorded::<false>(layout),
                 _ => self.alloc_watched(layout, false),
             }
         }
@@ -130,6 +141,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         unsafe {
             match operations::watchers() {
                 NOBODY => self.inner.alloc_zeroed(layout),
+                ONLY_RECORDER => self.alloc_recorded::<true>(layout),
                 _ => self.alloc_watched(layout, true),
             }
         }
@@ -153,6 +165,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         unsafe {
             match operations::watchers() {
                 NOBODY => self.inner.realloc(old, layout, size),
+                ONLY_RECORDER => self.realloc_recorded(old, layout, size),
                 _ => self.realloc_watched(old, layout, size),
             }
         }

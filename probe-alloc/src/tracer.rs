@@ -129,6 +129,13 @@ pub fn record_freeing(pointer: usize) {
 }
 
 #[inline(always)]
+pub fn record_reallocated(pointer: usize, size: usize) {
+    if let Some(recorder) = load(&RECORDER) {
+        (recorder.reallocated)(pointer, size);
+    }
+}
+
+#[inline(always)]
 pub fn allocated(is_measured: bool, pointer: usize, size: usize) {
     let thread = current_thread();
     if thread.muted.get() {
@@ -162,9 +169,7 @@ pub fn reallocating(old: usize, old_size: usize) {
 
 #[inline(always)]
 pub fn reallocated(is_measured: bool, pointer: usize, size: usize, old: usize, old_size: usize) {
-    if let Some(recorder) = load(&RECORDER) {
-        (recorder.reallocated)(pointer, size);
-    }
+    record_reallocated(pointer, size);
     let probe = if is_measured { Probe::ReallocLocked } else { Probe::Realloc };
     if probe.is_attached() && pointer != 0 {
         fire::operation(probe, pointer, size, Some((old, old_size)));

@@ -12,6 +12,7 @@ pub fn load_relaxed(value: &std::sync::atomic::AtomicUsize) -> usize {
 
 pub fn record_allocated(_pointer: usize, _size: usize) {}
 pub fn record_freeing(_pointer: usize) {}
+pub fn record_reallocated(_pointer: usize, _size: usize) {}
 pub fn allocated(_is_measured: bool, _pointer: usize, _size: usize) {}
 pub fn freeing(_is_measured: bool, _pointer: usize, _size: usize) {}
 pub fn reallocating(_old: usize, _old_size: usize) {}

@@ -29,10 +29,15 @@ pub fn ensure_introduced(thread: &Thread, output: Output) {
     if output == Output::Probes {
         notice_new_tracer(thread);
     }
-    let token = process::token();
-    if token == 0 || token != output.listener(thread).token.get() {
+    if !is_introduced(thread, output) {
         introduce(thread, output);
     }
+}
+
+#[inline(always)]
+pub fn is_introduced(thread: &Thread, output: Output) -> bool {
+    let token = process::token();
+    token != 0 && token == output.listener(thread).token.get()
 }
 
 fn notice_new_tracer(thread: &Thread) {

@@ -8,7 +8,7 @@ use super::probes::Probe;
 use super::thread::Thread;
 use super::unwind::{Habits, Registers, Stack, UNLOADS};
 use super::wire::kind;
-use super::workspace::{Described, Workspace, with_workspace};
+use super::workspace::{Described, Workspace, with_kept_workspace, with_workspace};
 use super::{Output, build_id};
 
 /// Unwinds from the calling function, for use inside the process. `None` if the core itself is
@@ -24,54 +24,44 @@ pub fn with_stack<T>(thread: &Thread, read: impl FnOnce(Stack) -> T) -> Option<T
     with_workspace(thread, |workspace| read(workspace.walker.walk(thread, registers, &mut workspace.line)))
 }
 
-/// The id of the calling function's stack, which `output` can then look up; 0 without memory.
+/// The id of the running function's stack, if the ring knows it and it can be guessed.
 #[inline(always)]
-pub fn stack_id(thread: &Thread, output: Output) -> u64 {
-    let registers = Registers::here();
+pub fn guessed_id(thread: &Thread, registers: Registers) -> Option<u64> {
+    with_kept_workspace(
+        thread,
+        #[inline(always)]
+        |workspace| {
+            let epoch = Output::Ring.listener(thread).token.get() ^ UNLOADS.load(Relaxed);
+            (workspace.described[Output::Ring as usize].epoch == epoch).then_some(())?;
+            workspace.habits.guess(registers)
+        },
+    )?
+}
+
+/// The id of the running function's stack, which `output` can then look up; 0 without memory.
+#[inline(always)]
+pub fn walked_id(thread: &Thread, output: Output, registers: Registers) -> u64 {
     // Not inlined, the closure would get the registers through memory, and stall on reading them.
     let id = with_workspace(
         thread,
         #[inline(always)]
-        |workspace| {
-            let described = &mut workspace.described[output as usize];
-            let listener = output.listener(thread);
+        |Workspace { described, line, walker, habits }| {
+            let (described, listener) = (&mut described[output as usize], output.listener(thread));
+            let stack = walker.walk(thread, registers, line);
             let is_current = listener.describer.get() == &raw const *described as usize
-                && described.epoch == listener.token.get() ^ UNLOADS.load(Relaxed);
-            if is_current
-                && output == Output::Ring
-                && let Some(id) = workspace.habits.guess(registers)
-            {
-                return id;
+                && described.epoch == listener.token.get() ^ stack.seed;
+            if !is_current {
+                catch_up(thread, output, stack.seed, described, habits);
             }
-            let Registers { ip, sp, bp } = registers;
-            walk_and_describe(workspace, output, is_current, ip, sp, bp)
+            let proof = stack.proof.filter(|_| output == Output::Ring);
+            let is_known = proof.is_some_and(|proof| habits.learn(thread, registers, stack.id, proof));
+            if !is_current || !is_known && described.stacks.get(stack.id).is_none() {
+                describe(thread, output, &stack, described, line);
+            }
+            stack.id
         },
     );
     id.unwrap_or(0)
-}
-
-/// The registers come apart, so that they are passed in registers.
-#[inline(never)]
-fn walk_and_describe(
-    workspace: &mut Workspace,
-    output: Output,
-    is_current: bool,
-    ip: u64,
-    sp: u64,
-    bp: u64,
-) -> u64 {
-    let (thread, registers) = (crate::current_thread(), Registers { ip, sp, bp });
-    let described = &mut workspace.described[output as usize];
-    let stack = workspace.walker.walk(thread, registers, &mut workspace.line);
-    if !is_current || stack.seed != described.epoch ^ output.listener(thread).token.get() {
-        catch_up(thread, output, stack.seed, described, &mut workspace.habits);
-    }
-    let proof = stack.proof.filter(|_| output == Output::Ring);
-    let is_known = proof.is_some_and(|proof| workspace.habits.learn(thread, registers, stack.id, proof));
-    if !is_current || !is_known && described.stacks.get(stack.id).is_none() {
-        describe(thread, output, &stack, described, &mut workspace.line);
-    }
-    stack.id
 }
 
 /// Forgets what no longer holds, after a change of thread, process, tracer or loaded code.

@@ -3,16 +3,17 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::announce::ensure_introduced;
-use super::describe::stack_id;
+use super::describe::walked_id;
 use super::output::next_sequence;
 use super::probes::Probe;
 use super::thread::Thread;
+use super::unwind::Registers;
 use super::{Output, process};
 
 /// Apart, so that the unwinder's large frame is gone when the probe fires: perf copies only 8 KB of stack.
 #[inline(never)]
 fn current_stack(thread: &Thread) -> u64 {
-    stack_id(thread, Output::Probes)
+    walked_id(thread, Output::Probes, Registers::here())
 }
 
 /// Fires an attached probe. `old` is the pointer and size that a reallocation started from.

@@ -4,6 +4,8 @@
 //! it is as new as the collector. A released `probe-alloc` looks it up by name, so this layout and
 //! the record kinds that `note` takes never change.
 
+use super::{Output, record};
+
 #[repr(C)]
 pub struct Recorder {
     /// Asks the recorder to stop watching `malloc`, and says whether a ring is being read.
@@ -23,12 +25,22 @@ impl Recorder {
         take_over: extern "C" fn() -> bool,
         note: unsafe extern "C" fn(kind: u8, text: *const u8, length: usize),
     ) -> Self {
-        use super::record::{freeing, reallocated, reallocating};
+        use record::{freeing, reallocated, reallocating};
         Self { take_over, allocated, freeing, reallocating, reallocated, note }
     }
 }
 
 extern "C" fn allocated(pointer: usize, size: usize) -> bool {
-    super::record::allocated(pointer, size);
-    !super::Output::Ring.listener(crate::current_thread()).has_full_name.replace(true)
+    if !Output::Ring.listener(crate::current_thread()).has_full_name.get() {
+        return first_allocated(pointer, size);
+    }
+    record::allocated(pointer, size);
+    false
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn first_allocated(pointer: usize, size: usize) -> bool {
+    record::allocated(pointer, size);
+    !Output::Ring.listener(crate::current_thread()).has_full_name.replace(true)
 }

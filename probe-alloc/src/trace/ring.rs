@@ -45,70 +45,61 @@ pub fn attach(path: &CStr) -> Option<()> {
 
 #[inline(always)]
 pub fn write(ring: &Ring, tid: u32, kind: u8, words: [u64; 3]) {
-    let position = ring.head.0.load(Relaxed);
-    if try_claim(ring, tid, position, SLOTS - RESERVE) {
-        fill(ring, tid, position, kind, words);
-    } else {
+    if !try_write(ring, tid, ring.head.0.load(Relaxed), SLOTS - RESERVE, kind, words) {
         let [first, second, third] = words;
-        write_later(ring, tid, kind, first, second, third);
+        write_later(first, second, third, kind, tid, ring);
     }
 }
 
-/// The words come apart, so that they are passed in registers.
-#[cold]
-#[inline(never)]
-fn write_later(ring: &Ring, tid: u32, kind: u8, first: u64, second: u64, third: u64) {
-    if let Some(position) = claim(ring, tid, ring.head.0.load(Relaxed)) {
-        fill(ring, tid, position, kind, [first, second, third]);
-    }
-}
-
+/// Fails if the slot is taken, or lies `room` or more beyond the tail.
 #[inline(always)]
-fn fill(ring: &Ring, tid: u32, position: u64, kind: u8, words: [u64; 3]) {
+fn try_write(ring: &Ring, tid: u32, position: u64, room: u64, kind: u8, words: [u64; 3]) -> bool {
+    let (slot, claim) = (ring.slot(position), Control::claim(position, tid));
+    let before = slot.control();
+    // Reading the tail second proves that `before` is no lap newer than `position`.
+    if before.is_for(position)
+        || position.wrapping_sub(ring.tail.0.load(Acquire)) >= room
+        || slot.control.compare_exchange(before.0, claim.0, Acquire, Relaxed).is_err()
+    {
+        return false;
+    }
     ring.head.0.store(position + 1, Relaxed);
-    let slot = ring.slot(position);
     slot.words[0].store(words[0], Relaxed);
     slot.words[1].store(words[1], Relaxed);
     slot.words[2].store(words[2], Relaxed);
-    slot.control.store(Control::claim(position, tid).0 | u64::from(kind), Release);
+    slot.control.store(claim.0 | u64::from(kind), Release);
 
     // The collector's core last held the lines ahead. Claiming one is slow unless it is fetched early.
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch has no effect but on timing.
+    // SAFETY: a prefetch has no effect but on timing, even past the ring's end.
     unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) ring.slot(position + 16), options(nostack, preserves_flags, readonly));
+        std::arch::asm!("prefetchw [{} + 512]", in(reg) slot, options(nostack, preserves_flags, readonly));
     }
+    true
 }
 
-#[inline(always)]
-fn try_claim(ring: &Ring, tid: u32, position: u64, room: u64) -> bool {
-    let slot = ring.slot(position);
-    let before = slot.control();
-    // Reading the tail second proves that `before` is no lap newer than `position`.
-    !before.is_for(position)
-        && position.wrapping_sub(ring.tail.0.load(Acquire)) < room
-        && slot.control.compare_exchange(before.0, Control::claim(position, tid).0, Acquire, Relaxed).is_ok()
-}
-
-/// Claims the first free slot from `position` on, and waits for one if it must.
-fn claim(ring: &Ring, tid: u32, mut position: u64) -> Option<u64> {
-    let mut room = SLOTS - RESERVE;
+/// Writes to the first free slot, and waits for one if it must. The words come apart, so that they
+/// are passed in registers.
+#[cold]
+#[inline(never)]
+fn write_later(first: u64, second: u64, third: u64, kind: u8, tid: u32, ring: &Ring) {
+    let (mut position, mut room) = (ring.head.0.load(Relaxed), SLOTS - RESERVE);
     loop {
         let tail = ring.tail.0.load(Acquire);
         position = position.max(tail);
         if ring.slot(position).control().is_for(position) {
             position += 1;
         } else if position - tail < room {
-            if try_claim(ring, tid, position, room) {
-                return Some(position);
+            if try_write(ring, tid, position, room, kind, [first, second, third]) {
+                return;
             }
         } else if !is_held_up_by(ring, tail, tid) {
-            wait(ring)?;
+            let Some(()) = wait(ring) else { return };
         } else if room < SLOTS {
             room = SLOTS;
         } else {
             ring.lost.fetch_add(1, Relaxed);
-            return None;
+            return;
         }
     }
 }

@@ -18,8 +18,8 @@ pub struct Thread {
     pub muted: Cell<bool>,
     /// Its end will be noticed.
     pub is_watched: Cell<bool>,
-    /// The thread's last destructor has run.
-    pub ended: Cell<bool>,
+    /// It has been given a workspace to keep, or its last destructor has run.
+    pub only_borrows: Cell<bool>,
     /// The `Workspace` that this thread keeps between allocations.
     pub workspace: Cell<Option<NonNull<()>>>,
     /// One for each `Output`.

@@ -2,8 +2,8 @@
 //! take one from a pool and give it back, so memory follows the threads that are alive.
 
 use std::ptr::{NonNull, null_mut};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, compiler_fence};
 
 use super::mappings::LineBuffer;
 use super::sys;
@@ -54,19 +54,32 @@ fn release(workspace: NonNull<Workspace>) {
     }
 }
 
-/// Lends out the thread's workspace. A signal handler that allocates meanwhile gets another one.
+/// Runs `work` so that a signal handler sees all that was done before it, and nothing done after.
+#[inline(always)]
+fn lend<T>(mut workspace: NonNull<Workspace>, work: impl FnOnce(&mut Workspace) -> T) -> T {
+    compiler_fence(SeqCst);
+    // SAFETY: a workspace is in one place at a time, and the callers have just taken it from there.
+    let result = work(unsafe { workspace.as_mut() });
+    compiler_fence(SeqCst);
+    result
+}
+
+/// Lends out the workspace that the thread keeps, if it has one and has not lent it already.
+#[inline(always)]
+pub fn with_kept_workspace<T>(thread: &Thread, work: impl FnOnce(&mut Workspace) -> T) -> Option<T> {
+    let kept = thread.workspace.take()?;
+    let result = lend(kept.cast(), work);
+    thread.workspace.set(Some(kept));
+    Some(result)
+}
+
+/// Lends out the thread's workspace. A signal handler that allocates meanwhile borrows another one.
 #[inline(always)]
 pub fn with_workspace<T>(thread: &Thread, work: impl FnOnce(&mut Workspace) -> T) -> Option<T> {
-    let fence = || std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
-    let mut workspace = match thread.workspace.take() {
-        Some(kept) => kept.cast(),
-        None => acquire(thread)?,
-    };
-    fence();
-    // SAFETY: a workspace is in one place at a time, and this one was just taken from its place.
-    let result = work(unsafe { workspace.as_mut() });
-    fence();
-    if thread.workspace.get().is_none() && !thread.ended.get() {
+    let kept = thread.workspace.take();
+    let workspace = kept.map(NonNull::cast).or_else(|| acquire(thread))?;
+    let result = lend(workspace, work);
+    if kept.is_some() || !thread.only_borrows.replace(true) {
         thread.workspace.set(Some(workspace.cast()));
     } else {
         release(workspace);
@@ -76,7 +89,7 @@ pub fn with_workspace<T>(thread: &Thread, work: impl FnOnce(&mut Workspace) -> T
 
 /// Gives an ending thread's workspace back.
 pub fn retire(thread: &Thread) {
-    thread.ended.set(true);
+    thread.only_borrows.set(true);
     if let Some(workspace) = thread.workspace.take() {
         release(workspace.cast());
     }

@@ -27,12 +27,12 @@ pub unsafe fn first_change(checks: &[Check]) -> u64 {
         // The outermost group overlaps the one before. That costs less than a loop over a remainder.
         let mut rest = checks;
         while let Some((outer @ [_, ..], group)) = rest.split_last_chunk::<GROUP>() {
-            match first_change_in(group) {
-                0 => rest = outer,
-                address => return address,
+            if !all_hold(group) {
+                return one_by_one(group);
             }
+            rest = outer;
         }
-        first_change_in(outermost)
+        if all_hold(outermost) { 0 } else { one_by_one(outermost) }
     }
 }
 
@@ -43,38 +43,30 @@ unsafe fn one_by_one(checks: &[Check]) -> u64 {
     checks.iter().rfind(fails).map_or(0, |check| check.address)
 }
 
-/// [`first_change`] without a loop. This is the recorder's hottest code, and the compiler cannot
-/// fold `read_word` into a comparison.
+/// This is the recorder's hottest code, and the compiler cannot fold `read_word` into a comparison.
 ///
 /// # Safety
 /// As for [`first_change`].
 #[inline(always)]
-pub unsafe fn first_change_in<const N: usize>(checks: &[Check; N]) -> u64 {
-    let address;
+pub unsafe fn all_hold<const N: usize>(checks: &[Check; N]) -> bool {
     // SAFETY: the caller's promise. The assembly spells out `one_by_one`.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         std::arch::asm!(
             ".irp index, 7, 6, 5, 4, 3, 2, 1, 0",
             r".if \index < {count}",
-            r"mov {address}, [{checks} + 16 * \index]",
-            r"mov {value}, [{checks} + 16 * \index + 8]",
-            "cmp [{address}], {value}",
-            "jne 2f",
+            r"mov {word}, [{checks} + 16 * \index]",
+            "mov {word}, [{word}]",
+            r"cmp {word}, [{checks} + 16 * \index + 8]",
+            "jne {changed}",
             ".endif",
             ".endr",
-            "xor {address:e}, {address:e}",
-            "2:",
             count = const { assert!(N <= 8); N },
             checks = in(reg) checks,
-            address = out(reg) address,
-            value = out(reg) _,
+            word = out(reg) _,
+            changed = label { return false },
             options(readonly, nostack)
         );
-        #[cfg(not(target_arch = "x86_64"))]
-        {
-            address = one_by_one(checks);
-        }
+        cfg!(target_arch = "x86_64") || one_by_one(checks) == 0
     }
-    address
 }

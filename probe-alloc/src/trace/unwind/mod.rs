@@ -68,4 +68,11 @@ impl Registers {
         #[cfg(not(target_arch = "x86_64"))]
         Self { ip: 0, sp: 0, bp: 0 }
     }
+
+    /// Keeps the call before this from becoming a jump, which would end the frame that they describe.
+    #[inline(always)]
+    pub fn outlive_call(self) {
+        // SAFETY: there is no instruction.
+        unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) }
+    }
 }
