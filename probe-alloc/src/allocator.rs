@@ -121,9 +121,11 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
     }
 }
 
+// Inlined, these would grow their callers, so that `Vec`'s and `Box`'s code is no longer inlined in
+// turn. That slows a program more than the call does, which `System` has too.
 // SAFETY: every call goes to the inner allocator unchanged, and nothing in between unwinds.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -135,7 +137,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -147,7 +149,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -159,7 +161,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
