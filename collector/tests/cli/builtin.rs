@@ -14,6 +14,8 @@ fn check_counted(profiled: &Profiled) {
         ("nothing", [0; 6]),
         ("prints", [0; 6]),
         ("every_metric", [5, 1, 4, 100 + 50 + 3 * 7, 150, 50]),
+        ("zeroed_and_aligned", [3, 0, 3, 2 * 2000 + 256, 2000, 0]),
+        ("refused", [1, 0, 0, 10, 10, 10]),
         ("kept_in_a_static", [1, 0, 0, 33, 33, 33]),
         ("same_first_15_bytes::one", [11, 0, 11, 11, 1, 0]),
         ("same_first_15_bytes::two", [22, 0, 22, 22, 1, 0]),
