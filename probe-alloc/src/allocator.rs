@@ -61,8 +61,8 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         allocator
     }
 
-    #[cold]
-    #[inline(never)]
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), cold, inline(never))]
     unsafe fn alloc_recorded<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         let pointer =
@@ -73,16 +73,16 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         pointer
     }
 
-    #[cold]
-    #[inline(never)]
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), cold, inline(never))]
     unsafe fn dealloc_recorded(&self, pointer: *mut u8, layout: Layout) {
         tracer::record_freeing(pointer as usize);
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe { self.inner.dealloc(pointer, layout) }
     }
 
-    #[cold]
-    #[inline(never)]
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), cold, inline(never))]
     unsafe fn realloc_recorded(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         tracer::reallocating(old as usize, layout.size());
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
@@ -122,10 +122,12 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
 }
 
 // Inlined, these would grow their callers, so that `Vec`'s and `Box`'s code is no longer inlined in
-// turn. That slows a program more than the call does, which `System` has too.
+// turn. That slows a program more than the call does, which `System` has too. A debug build
+// has no such inlining to lose, and pays for every frame.
 // SAFETY: every call goes to the inner allocator unchanged, and nothing in between unwinds.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
-    #[inline(never)]
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -137,7 +139,8 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline(never)]
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -149,7 +152,8 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline(never)]
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
@@ -161,7 +165,8 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
         }
     }
 
-    #[inline(never)]
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe {
