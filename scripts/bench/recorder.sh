@@ -33,7 +33,7 @@ for profile in "${profiles[@]}"; do
   locked_program=$(workloads "$profile" locked)
   dhat_program=$(workloads "$profile" dhat)
   # serde_json's own time is long beside what recording adds, so it needs the most rounds.
-  for workload in ${WORKLOADS:-loop:4000000:7 json:200:21 syn:40:5 threads:4000000:7}; do
+  for workload in ${WORKLOADS:-loop:4000000:7 json:200:61 syn:40:5 threads:4000000:7}; do
     IFS=: read -r name repeats rounds <<<"$workload"
 
     # dhat-rs is slow enough that a twentieth of the work shows its rate.
