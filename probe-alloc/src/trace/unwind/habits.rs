@@ -106,6 +106,7 @@ impl Habits {
     /// The id of the stack of the running function whose registers are given, if it can be guessed.
     #[inline(always)]
     pub fn guess(&mut self, now: Registers) -> Option<u64> {
+        Registers::ARE_READ.then_some(())?;
         let mut next = self.move_at(self.latest).next.iter();
         let place = next.find(|link| link.low_sp == now.sp as u32 && self.leads_to(link.place, now))?.place;
         self.hits += 1;

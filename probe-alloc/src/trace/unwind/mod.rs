@@ -45,6 +45,9 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// Elsewhere they are all 0, and tell no stack from another.
+    const ARE_READ: bool = cfg!(target_arch = "x86_64");
+
     /// They describe the calling function, and are good for as long as it runs.
     #[inline(always)]
     pub fn here() -> Self {

@@ -39,7 +39,7 @@ impl Walker {
             self.trail.forget();
             thread.quietly(|| self.rules.clear());
         }
-        if !cfg!(target_arch = "x86_64") {
+        if !Registers::ARE_READ {
             return self.ask_system(thread, start.sp, line);
         }
         loop {
