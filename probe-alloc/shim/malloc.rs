@@ -48,6 +48,7 @@ static FREE: AtomicPtr<()> = AtomicPtr::new(traced_free as Free as *mut ());
 pub fn step_aside() {
     let Some(next) = next::get() else { return };
     MALLOC.store(next.malloc as *mut (), Relaxed);
+    // An early block must never reach libc's `free`.
     if !next::has_early_blocks() {
         FREE.store(next.free as *mut (), Relaxed);
     }

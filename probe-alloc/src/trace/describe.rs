@@ -31,7 +31,7 @@ pub fn guessed_id(thread: &Thread, registers: Registers) -> Option<u64> {
         thread,
         #[inline(always)]
         |workspace| {
-            let epoch = Output::Ring.listener(thread).token.get() ^ UNLOADS.load(Relaxed);
+            let epoch = Output::Ring.listener(thread).epoch(UNLOADS.load(Relaxed));
             (workspace.described[Output::Ring as usize].epoch == epoch).then_some(())?;
             workspace.habits.guess(registers)
         },
@@ -49,7 +49,7 @@ pub fn walked_id(thread: &Thread, output: Output, registers: Registers) -> u64 {
             let (described, listener) = (&mut described[output as usize], output.listener(thread));
             let stack = walker.walk(thread, registers, line);
             let is_current = listener.describer.get() == &raw const *described as usize
-                && described.epoch == listener.token.get() ^ stack.seed;
+                && described.epoch == listener.epoch(stack.seed);
             if !is_current {
                 catch_up(thread, output, stack.seed, described, habits);
             }
@@ -71,7 +71,7 @@ fn catch_up(thread: &Thread, output: Output, seed: u64, described: &mut Describe
     let describer = &raw const *described as usize;
     let is_new_thread = listener.describer.replace(describer) != describer;
     // A ring remembers what other threads of this process sent; a new tracer knows nothing.
-    let epoch = listener.token.get() ^ seed;
+    let epoch = listener.epoch(seed);
     if described.epoch != epoch || (is_new_thread && output == Output::Probes) {
         (described.epoch, described.module_count) = (epoch, 0);
         thread.quietly(|| {

@@ -73,7 +73,12 @@ fn try_write(ring: &Ring, tid: u32, position: u64, room: u64, kind: u8, words: [
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch has no effect but on timing, even past the ring's end.
     unsafe {
-        std::arch::asm!("prefetchw [{} + 512]", in(reg) slot, options(nostack, preserves_flags, readonly));
+        std::arch::asm!(
+            "prefetchw [{slot} + {ahead}]",
+            slot = in(reg) slot,
+            ahead = const 16 * size_of::<super::wire::Slot>(),
+            options(nostack, preserves_flags, readonly)
+        );
     }
     true
 }
@@ -94,7 +99,9 @@ fn write_later(first: u64, second: u64, third: u64, kind: u8, tid: u32, ring: &R
                 return;
             }
         } else if !is_held_up_by(ring, tail, tid) {
-            let Some(()) = wait(ring) else { return };
+            if !wait(ring) {
+                return;
+            }
         } else if room < SLOTS {
             room = SLOTS;
         } else {
@@ -109,9 +116,9 @@ fn is_held_up_by(ring: &Ring, tail: u64, tid: u32) -> bool {
     oldest.is_for(tail) && oldest.kind() == kind::CLAIMED && oldest.tid() == tid
 }
 
-/// Gives the collector time. If it is gone, recording stops for good.
+/// Gives the collector time. If it is gone, this returns false and recording stops for good.
 #[cold]
-fn wait(ring: &Ring) -> Option<()> {
+fn wait(ring: &Ring) -> bool {
     let is_gone = sys::undisturbed(|| {
         sys::sleep_microseconds(50);
         let path = PATH.each_ref().map(|byte| byte.load(Relaxed));
@@ -121,5 +128,5 @@ fn wait(ring: &Ring) -> Option<()> {
         ring.closed.store(1, Relaxed);
         RING.store(null_mut(), Relaxed);
     }
-    (!is_gone).then_some(())
+    !is_gone
 }

@@ -43,6 +43,14 @@ pub struct Listener {
     pub describer: Cell<usize>,
 }
 
+impl Listener {
+    /// Stacks that were described hold until the process, its hook or the count of unloads changes.
+    #[inline(always)]
+    pub fn epoch(&self, unloads: u64) -> u64 {
+        self.token.get() ^ unloads
+    }
+}
+
 impl Thread {
     #[allow(dead_code, reason = "the shim's thread-local is declared in assembly")]
     pub const fn new() -> Self {
