@@ -3,14 +3,14 @@
 
 use anyhow::Result;
 
+use crate::collect::event::Trace;
+use crate::collect::source::{bpftrace, builtin, perf_data, perf_script};
+use crate::collect::symbolize::Symbols;
 use crate::collect::{Collector, Spool};
-use crate::diff::{Diff, Edits};
-use crate::event::Trace;
 use crate::profile::{self, Metric, Profile, Source};
-use crate::render::{self, Format, Request};
-use crate::source::{bpftrace, builtin, perf_data, perf_script};
-use crate::symbolize::Symbols;
-use crate::view::Detail;
+use crate::report::diff::{Diff, Edits};
+use crate::report::render::{self, Format, Request};
+use crate::report::select::Detail;
 
 fn report(profile: &Profile) {
     for format in [Format::Svg, Format::Html, Format::Folded, Format::Json, Format::Text, Format::Pprof] {
@@ -65,5 +65,5 @@ pub fn ring_records(bytes: &[u8]) {
 }
 
 pub fn probe_notes(bytes: &[u8]) {
-    assert!(crate::elf::parse_probe_notes(bytes).len() <= bytes.len() / 44);
+    assert!(crate::support::elf::parse_probe_notes(bytes).len() <= bytes.len() / 44);
 }

@@ -6,7 +6,7 @@ export default [
   { rules: { eqeqeq: "error", "prefer-const": "error" } },
   { files: ["web-checks/*.js"], languageOptions: { globals: globals.node } },
   {
-    files: ["src/render/html/page/*.js"],
+    files: ["src/report/render/html/page/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-restricted-syntax": [

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use crate::budget::{Budgets, FILE_NAME, Outcome, Verdict};
-use crate::io::{output, terminal};
 use crate::profile;
-use crate::render::change;
+use crate::report::budget::{Budgets, FILE_NAME, Outcome, Verdict};
+use crate::report::render::change;
+use crate::support::io::{output, terminal};
 
 /// Hold a profile against the limits in alloc-flame.toml
 #[derive(clap::Args)]
@@ -81,6 +81,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         format!("no {FILE_NAME} in this folder or above it; write one (`alloc-flame check --help` has an example) or give --config")
     })?;
     let profile = profile::load(&args.profile)?;
-    crate::view::profile_caveats(&profile).iter().for_each(terminal::warn);
+    crate::report::select::profile_caveats(&profile).iter().for_each(terminal::warn);
     Ok(status(Some(apply(&budgets, &profile)?.outcome())))
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::{FAILED, UNABLE, parse_duration};
+use crate::collect::symbolize::Symbols;
 use crate::collect::{self, Backend, Collected, Role, Tracer};
-use crate::io::child::Settings;
-use crate::io::{input, interrupt, output, terminal};
 use crate::profile::{self, Status};
-use crate::symbolize::Symbols;
-use crate::view;
+use crate::report::select;
+use crate::support::io::child::Settings;
+use crate::support::io::{input, interrupt, output, terminal};
 
 /// Make a profile from a recording, a command or a running process
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
 
     let profile = collected.into_profile();
-    profile.recording.warnings.iter().chain(&view::profile_caveats(&profile)).for_each(terminal::warn);
+    profile.recording.warnings.iter().chain(&select::profile_caveats(&profile)).for_each(terminal::warn);
     if !profile.tests.is_empty() && profile.tests.iter().all(|test| !test.coverage.calls) {
         code = UNABLE;
     }
@@ -88,7 +88,7 @@ fn trace_command(backend: Backend, program: &OsString, arguments: &[OsString]) -
     }
 
     // A test binary's status says nothing about any one of its tests, unless all passed.
-    let status = ended.status();
+    let status = Status::of(&ended);
     for (test, &(role, pid)) in collected.profile.tests.iter_mut().zip(&collected.roles) {
         if pid == Some(ended.pid) && (role == Role::Program || role == Role::Test && status == Status::Passed)
         {

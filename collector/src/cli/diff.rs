@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::check::{self, Config};
-use crate::budget::Outcome;
-use crate::diff::{Diff, Edits};
-use crate::io::{input, output, terminal};
 use crate::profile::{self, Metric};
-use crate::render::change::{self, Format, Report};
+use crate::report::budget::Outcome;
+use crate::report::diff::{Diff, Edits};
+use crate::report::render::change::{self, Format, Report};
+use crate::support::io::{input, output, terminal};
 
 /// Compare two profiles, and name the lines that changed
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::doctor::{self, Finding};
-use crate::io::output;
-use crate::text::printable_lines;
+use crate::collect::doctor::{self, Finding};
+use crate::support::io::output;
+use crate::support::text::printable_lines;
 
 /// Check what this machine can trace and what a binary offers, with a fix for each problem
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::io::output;
-use crate::review::Repository;
-use crate::review::github::{self, Event, Options};
+use crate::project::github::{self, Event, Options};
+use crate::project::review::Repository;
+use crate::support::io::output;
 
 const EXAMPLES: &str = "\
 Examples:

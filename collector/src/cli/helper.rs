@@ -8,5 +8,5 @@ use anyhow::Result;
 pub struct Args {}
 
 pub fn run(_args: Args) -> Result<ExitCode> {
-    crate::kernel::serve().map(|()| ExitCode::SUCCESS)
+    crate::collect::kernel::serve().map(|()| ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use crate::io::output;
+use crate::support::io::output;
 
 /// Print a completion script for a shell
 #[derive(clap::Args)]

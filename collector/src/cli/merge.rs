@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::io::{input, output, terminal};
 use crate::profile;
+use crate::support::io::{input, output, terminal};
 
 /// Join the profiles of a partitioned suite into one
 #[derive(clap::Args)]

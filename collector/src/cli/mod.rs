@@ -21,7 +21,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::io::terminal;
+use crate::support::io::terminal;
 
 /// A test or traced command failed, or a budget was broken.
 const FAILED: u8 = 1;
@@ -57,7 +57,7 @@ enum Command {
     Completions(manual::Completions),
     Man(manual::Man),
     /// What cargo runs in place of each test binary
-    #[command(hide = true, name = crate::suite::RUNNER_COMMAND)]
+    #[command(hide = true, name = crate::project::suite::RUNNER_COMMAND)]
     Runner {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true, required = true)]
         command: Vec<OsString>,
@@ -73,7 +73,9 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Probes(args) => probes::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Helper(args) => helper::run(args),
-        Command::Runner { command } => crate::suite::report_launch(&command[0]).map(|()| ExitCode::SUCCESS),
+        Command::Runner { command } => {
+            crate::project::suite::report_launch(&command[0]).map(|()| ExitCode::SUCCESS)
+        }
         Command::Render(args) => render::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),

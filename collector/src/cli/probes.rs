@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::io::{output, terminal};
-use crate::probes::{self, Definition, Probes, Tracefs};
-use crate::text::counted;
+use crate::collect::kernel::register::{self, Definition, Probes, Tracefs};
+use crate::support::io::{output, terminal};
+use crate::support::text::counted;
 
 /// List a binary's probes, or register them for `perf record`
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
         Action::Add => ("added", Probes::required(&args.binary)?.add(&Tracefs::open()?)?),
-        Action::Remove => ("removed", probes::remove(&args.binary, &Tracefs::open()?)?),
+        Action::Remove => ("removed", register::remove(&args.binary, &Tracefs::open()?)?),
     };
     let events: BTreeSet<String> =
         definitions.iter().map(|definition| definition.perf_name() + "\n").collect();

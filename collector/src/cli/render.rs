@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use crate::io::{input, output, terminal};
 use crate::profile::{self, Metric};
-use crate::render::{self, Format, Request};
-use crate::text::counted;
-use crate::view::{self, Detail};
+use crate::report::render::{self, Format, Request};
+use crate::report::select::{self, Detail};
+use crate::support::io::{input, output, terminal};
+use crate::support::text::counted;
 
 /// Turn a profile into a flamegraph, a report or an export
 #[derive(clap::Args)]
@@ -53,14 +53,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut request =
         Request::new(&profile, args.metric, if args.full { Detail::Full } else { Detail::Trimmed });
     if let Some(name) = &args.test {
-        request.tests = vec![request.tests.swap_remove(view::select(&profile, name)?)];
+        request.tests = vec![request.tests.swap_remove(select::select(&profile, name)?)];
     }
     if format != Format::Json {
         request.check_metric()?;
     }
     // These formats have no place for a caveat.
     if matches!(format, Format::Folded | Format::Pprof) && profile.recording.quality.complete == Some(false) {
-        terminal::warn(view::profile_caveats(&profile).join("; "));
+        terminal::warn(select::profile_caveats(&profile).join("; "));
     }
 
     if let Some(folder) = args.out_dir {

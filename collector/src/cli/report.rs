@@ -7,13 +7,13 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use super::check;
-use crate::io::{output, terminal};
 use crate::profile::{self, Metric, Profile, Status};
-use crate::render::change::{self, Report};
-use crate::render::{self, Format, Request};
-use crate::review::Record;
-use crate::text::{counted, grouped};
-use crate::view::{self, Detail};
+use crate::project::review::Record;
+use crate::report::render::change::{self, Report};
+use crate::report::render::{self, Format, Request};
+use crate::report::select::{self, Detail};
+use crate::support::io::{output, terminal};
+use crate::support::text::{counted, grouped};
 
 pub const PROFILE: &str = Record::HEAD_PROFILE;
 const PAGE: &str = "index.html";
@@ -53,7 +53,7 @@ fn conclude(profile: &Profile, folder: &Path, page: &str, open: bool) {
 
 pub fn write(profile: &Profile, folder: &Path, open: bool) -> Result<()> {
     write_files(profile, folder)?;
-    profile.recording.warnings.iter().chain(&view::profile_caveats(profile)).for_each(terminal::warn);
+    profile.recording.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
     if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
         let request = Request::new(profile, Metric::Calls, Detail::Trimmed);
         check::print(render::summary(&request, TABLE_ROWS).as_bytes())?;

@@ -10,15 +10,15 @@ use clap::Parser;
 
 use super::check::{self, Config};
 use super::{parse_duration, report};
-use crate::budget::{Budgets, Outcome, Verdict};
 use crate::collect::Backend;
-use crate::diff::Diff;
-use crate::io::{interrupt, output, terminal};
 use crate::profile::{Profile, Status};
-use crate::render::change::Report;
-use crate::review::reruns::{self, Keys};
-use crate::review::{Base, Comparison, Record, Runner};
-use crate::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
+use crate::project::review::reruns::{self, Keys};
+use crate::project::review::{Base, Comparison, Record, Runner};
+use crate::project::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
+use crate::report::budget::{Budgets, Outcome, Verdict};
+use crate::report::diff::Diff;
+use crate::report::render::change::Report;
+use crate::support::io::{interrupt, output, terminal};
 
 /// Build a crate's tests and profile each one; needs no edits and no root
 #[derive(clap::Args)]

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::io::{output, terminal};
-use crate::render::json;
+use crate::report::render::json;
+use crate::support::io::{output, terminal};
 use crate::track::{self, Job};
 
 /// Run any program, and report its peak resident and virtual memory

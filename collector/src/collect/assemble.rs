@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 
 use super::Collector;
 use super::visibility::{self, LINE_TO_ADD, Visibility};
-use crate::attribute::{Named, Owner, name_accounts};
-use crate::event::{ThreadId, Trace};
-use crate::ledger::{AccountId, Statement};
+use crate::collect::attribute::{Named, Owner, name_accounts};
+use crate::collect::event::{ThreadId, Trace};
+use crate::collect::ledger::{AccountId, Statement};
+use crate::collect::symbolize::{self, Resolver};
 use crate::profile::{Coverage, Hook, Metric, Profile, Quality, Recording, Source, Status, Test, TestKey};
-use crate::symbolize::{self, Resolver};
-use crate::text::counted;
+use crate::support::text::counted;
 
 /// What an entry stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,16 @@
 //! Joins the stages: events go through attribution into the ledger, and come out as a profile.
 
 mod assemble;
+mod attribute;
+pub mod doctor;
+pub mod event;
+pub mod kernel;
+mod ledger;
 mod live;
 mod recorded;
+pub mod source;
 mod spool;
+pub mod symbolize;
 mod visibility;
 
 use std::path::PathBuf;
@@ -15,10 +22,10 @@ pub use live::{Backend, Tracer, attach};
 pub use recorded::read_recording;
 pub use spool::Spool;
 
-use crate::attribute::Attribution;
-use crate::event::{Event, Op, Sink, Trace};
-use crate::ledger::Ledger;
-use crate::symbolize::{Resolver, Symbols};
+use crate::collect::attribute::Attribution;
+use crate::collect::event::{Event, Op, Sink, Trace};
+use crate::collect::ledger::Ledger;
+use crate::collect::symbolize::{Resolver, Symbols};
 
 /// Books events as they come. That suits a source with fork records; others go through a [`Spool`].
 pub struct Collector<'a> {

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::{Collected, Collector, Spool};
-use crate::elf::Elf;
-use crate::event::Trace;
-use crate::io::{input, terminal};
+use crate::collect::event::Trace;
+use crate::collect::source::{bpftrace, perf_data, perf_script};
+use crate::collect::symbolize::Symbols;
 use crate::profile::Source;
-use crate::source::{bpftrace, perf_data, perf_script};
-use crate::symbolize::Symbols;
+use crate::support::elf::Elf;
+use crate::support::io::{input, terminal};
 
 /// Reads `path`, or stdin for `-`. Samples of events that match one of `globs` count as calls.
 pub fn read_recording(path: &Path, globs: &[String], binary: Option<PathBuf>) -> Result<Collected> {
@@ -74,7 +74,7 @@ fn open_perf_data(path: &Path) -> Result<Option<File>> {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
             "permission denied, as after `sudo perf record`. Run `{}`, or make the file yours with `sudo chown \"$USER\" {}`",
             terminal::this_command_with_sudo(),
-            crate::text::shell_word(&path.to_string_lossy())
+            crate::support::text::shell_word(&path.to_string_lossy())
         ),
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
             "there is no such file; name a recording, pipe one in, or trace a command with `alloc-flame collect -- COMMAND`"

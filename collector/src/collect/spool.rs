@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Collector;
-use crate::event::{Event, Op, RawStack, Sink, ThreadId, Trace};
+use crate::collect::event::{Event, Op, RawStack, Sink, ThreadId, Trace};
 
 const OPS: [Op; 8] = [
     Op::Alloc,

@@ -1,7 +1,7 @@
 //! Whether the shim could see a program's allocator. If not, its few stray `malloc` calls would
 //! pass for a program that hardly allocates.
 
-use crate::symbolize::Binary;
+use crate::collect::symbolize::Binary;
 
 pub const LINE_TO_ADD: &str = "Add probe-alloc as a dev-dependency and this line to the test or program, with your own allocator in place of `System` if you have one:\n    #[global_allocator] static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::wrap(std::alloc::System);";
 

@@ -1,8 +1,11 @@
 //! One test's entry in a profile.
 
+use std::os::unix::process::ExitStatusExt;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Metric, Site};
+use crate::support::io::child::Ended;
 
 /// What tells one test from every other. A part that the source cannot know is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -32,6 +35,15 @@ pub enum Status {
 }
 
 impl Status {
+    pub fn of(ended: &Ended) -> Self {
+        match ended.exit.signal() {
+            _ if ended.timed_out => Self::TimedOut,
+            Some(_) => Self::Crashed,
+            None if ended.exit.success() => Self::Passed,
+            None => Self::Failed,
+        }
+    }
+
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Crashed | Self::TimedOut)
     }

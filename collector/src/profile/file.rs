@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Excerpts, Frame, Origin, Profile, Recording, StackId, Stacks, Test};
-use crate::io::input;
+use crate::support::io::input;
 
 const FORMAT: &str = "alloc-flame-profile";
 const VERSION: u64 = 1;
@@ -172,7 +172,7 @@ mod tests {
     use crate::profile::sample;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(crate::support::testing::seeded())]
 
         #[test]
         fn the_bytes_do_not_depend_on_the_order_of_events_and_read_back(

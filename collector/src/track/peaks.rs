@@ -8,7 +8,7 @@ use super::launch::Job;
 use super::procfs::{self, Pid};
 use super::report::{Report, size};
 use super::series::Series;
-use crate::text::grouped;
+use crate::support::text::grouped;
 
 /// What `ru_maxrss` says. It outlasts `exec` and exit, but mixes in other processes.
 pub struct Usage {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::procfs::Memory;
 use super::report::{Report, peak_phrase, size};
-use crate::text::escape_xml;
+use crate::support::text::escape_xml;
 
 const WIDTH: f64 = 960.0;
 const LEFT: f64 = 96.0;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::series::Series;
-use crate::text::{counted, grouped, printable, shell_word};
+use crate::support::text::{counted, grouped, printable, shell_word};
 
 /// How many processes the summary names.
 const NAMED: usize = 5;

@@ -16,7 +16,7 @@ use super::report::Report;
 use super::series::Series;
 use super::signals::{self, Inbox, Signal};
 use super::twins::Twins;
-use crate::io::terminal;
+use crate::support::io::terminal;
 
 /// How long descendants get to handle Ctrl-Z before we stop too, and can no longer pass it on.
 const STOP_GRACE: Duration = Duration::from_millis(50);

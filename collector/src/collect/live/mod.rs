@@ -9,11 +9,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::{Collected, Collector};
-use crate::io::child::{Ended, Settings};
-use crate::kernel::Method;
+use crate::collect::kernel::Method;
+use crate::collect::source::builtin;
+use crate::collect::symbolize::Symbols;
 use crate::profile::Source;
-use crate::source::builtin;
-use crate::symbolize::Symbols;
+use crate::support::io::child::{Ended, Settings};
 use probed::Probed;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

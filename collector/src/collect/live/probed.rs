@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
+use crate::collect::event::Trace;
+use crate::collect::kernel::{Helper, Method, Running, Scope, Session, Sites};
+use crate::collect::source::builtin::shim;
+use crate::collect::source::probe::{Hits, WINDOW_ONLY, Window};
+use crate::collect::source::{ebpf, perf_data};
+use crate::collect::symbolize::Symbols;
 use crate::collect::{Collected, Collector};
-use crate::event::Trace;
-use crate::io::child::{Child, Ended, Settings};
-use crate::io::{interrupt, terminal};
-use crate::kernel::{Helper, Method, Running, Scope, Session, Sites};
 use crate::profile::{Hook, Source};
-use crate::source::builtin::shim;
-use crate::source::probe::{Hits, WINDOW_ONLY, Window};
-use crate::source::{ebpf, perf_data};
-use crate::symbolize::Symbols;
-use crate::text::counted;
+use crate::support::io::child::{Child, Ended, Settings};
+use crate::support::io::{interrupt, terminal};
+use crate::support::text::counted;
 
 const PAUSE: Duration = Duration::from_millis(10);
 

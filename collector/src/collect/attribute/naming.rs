@@ -1,0 +1,157 @@
+//! Each account's name. A test's comes from the source where it has the full one, and else from
+//! its stack and its binary's list of tests, checked against the kernel's 15-byte thread name.
+
+use std::collections::BTreeMap;
+
+use super::{Attribution, Owner};
+use crate::collect::event::{ProcessId, Thread, ThreadId, Trace};
+use crate::collect::ledger::AccountId;
+use crate::collect::symbolize::Resolver;
+use crate::profile::TestKey;
+use crate::support::elf::TestEntry;
+use crate::support::text::symbol::without_cargo_hash;
+
+/// The most bytes of a thread's name that the kernel keeps.
+const SHORT_NAME_BYTES: usize = 15;
+
+pub struct Named {
+    pub account: AccountId,
+    pub owner: Owner,
+    pub process: ProcessId,
+    pub key: TestKey,
+    pub notes: Vec<String>,
+}
+
+fn agrees(name: &str, thread: &Thread) -> bool {
+    // The cut may fall inside a character.
+    let kept = || String::from_utf8_lossy(&name.as_bytes()[..name.len().min(SHORT_NAME_BYTES)]);
+    thread.short_name.as_deref().is_none_or(|short| kept() == short)
+}
+
+fn by_thread_id(thread: &Thread) -> String {
+    let short = thread.short_name.as_deref().unwrap_or("thread");
+    thread.tid.map_or_else(|| short.to_owned(), |tid| format!("{short} (thread {tid})"))
+}
+
+/// The names that a test's thread can have. Several mean identical functions that were merged.
+fn possible_names<'a>(thread: &'a Thread, from_stacks: &[&'a str], table: &'a [TestEntry]) -> Vec<&'a str> {
+    let whole_short_name = thread.short_name.as_deref().filter(|name| name.len() < SHORT_NAME_BYTES);
+    if let Some(name) = thread.full_name.as_deref().or(whole_short_name) {
+        return vec![name];
+    }
+    let agreeing: Vec<&TestEntry> = table.iter().filter(|test| agrees(&test.name, thread)).collect();
+    // libtest prints a raw identifier with its `r#`, and a symbol has none.
+    let on_stack = table.iter().find(|test| from_stacks.contains(&&*test.name.replace("r#", "")));
+    match (on_stack, &agreeing[..]) {
+        (_, [only]) if thread.short_name.is_some() => vec![&only.name],
+        (Some(seen), _) => {
+            let twins = agreeing.iter().filter(|test| test.function_address == seen.function_address);
+            twins.map(|test| test.name.as_str()).collect()
+        }
+        (None, _) => from_stacks.iter().copied().filter(|name| agrees(name, thread)).take(1).collect(),
+    }
+}
+
+impl Attribution {
+    /// The test threads of each process, grouped by the names that they can have.
+    fn test_names(
+        &self,
+        trace: &Trace,
+        resolver: &mut Resolver,
+    ) -> BTreeMap<ThreadId, Result<String, String>> {
+        let mut groups: BTreeMap<(ProcessId, Vec<String>), Vec<ThreadId>> = BTreeMap::new();
+        for owner in &self.owners {
+            let &Owner::Test(id, None) = owner else { continue };
+            let thread = trace.thread(id);
+            let evidence = self.threads.get(&id);
+            let from_stacks: Vec<&str> = evidence
+                .iter()
+                .flat_map(|e| e.certain_names.iter().chain(&e.names))
+                .map(|name| &**name)
+                .collect();
+            let binary = resolver.program(trace, thread.process).filter(|_| thread.full_name.is_none());
+            let names =
+                possible_names(thread, &from_stacks, binary.as_ref().map_or(&[], |binary| binary.tests()));
+            groups
+                .entry((thread.process, names.into_iter().map(str::to_owned).collect()))
+                .or_default()
+                .push(id);
+        }
+
+        let mut named = BTreeMap::new();
+        for ((_, names), mut threads) in groups {
+            if names.len() == threads.len() {
+                // libtest starts tests in the order of their names.
+                threads.sort_by_key(|&id| trace.thread(id).tid);
+                named.extend(threads.into_iter().zip(names.into_iter().map(Ok)));
+                continue;
+            }
+            let note = match &names[..] {
+                [] => "The recording does not hold this test's full name.".to_owned(),
+                _ => format!(
+                    "The optimiser merged identical tests, so the name is uncertain; the stack says {}.",
+                    names.join(" or ")
+                ),
+            };
+            named.extend(threads.into_iter().map(|id| (id, Err(note.clone()))));
+        }
+        named
+    }
+}
+
+/// Names every account but nobody's, each with a key of its own.
+pub fn name_accounts(attribution: &Attribution, trace: &Trace, resolver: &mut Resolver) -> Vec<Named> {
+    let test_names = attribution.test_names(trace, resolver);
+    let mut namesakes: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+    for owner in &attribution.owners {
+        if let Owner::Thread(id) = owner {
+            *namesakes.entry(trace.thread(*id).short_name.as_deref()).or_default() += 1;
+        }
+    }
+
+    let mut named = Vec::new();
+    let mut uses: BTreeMap<TestKey, usize> = BTreeMap::new();
+    for (account, owner) in (0..).map(AccountId).zip(&attribution.owners) {
+        let process = match *owner {
+            Owner::Nobody => continue,
+            Owner::Test(thread, _) | Owner::Thread(thread) => trace.thread(thread).process,
+            Owner::Program(process) | Owner::Unattributed(process) => process,
+        };
+        if trace.process(process).is_superseded {
+            continue;
+        }
+        let program = trace.process(process).program.as_ref().and_then(|path| path.file_name());
+        let binary = program.map(|name| without_cargo_hash(&name.to_string_lossy()).to_owned());
+        let mut notes = Vec::new();
+        let name = match owner {
+            Owner::Test(_, Some(name)) => name.to_string(),
+            Owner::Test(id, None) => test_names[id].clone().unwrap_or_else(|note| {
+                notes.push(note);
+                by_thread_id(trace.thread(*id))
+            }),
+            Owner::Thread(id) => {
+                let thread = trace.thread(*id);
+                let short = thread.short_name.as_deref();
+                let whole = short.filter(|name| name.len() < SHORT_NAME_BYTES && namesakes[&short] == 1);
+                thread.full_name.as_deref().or(whole).map_or_else(|| by_thread_id(thread), str::to_owned)
+            }
+            Owner::Program(_) => {
+                let first_thread = || trace.threads.iter().find(|thread| thread.process == process);
+                let name = binary
+                    .clone()
+                    .or_else(|| first_thread()?.short_name.clone())
+                    .unwrap_or_else(|| "program".into());
+                if trace.process(process).is_fork { format!("{name} (forked child)") } else { name }
+            }
+            Owner::Unattributed(_) | Owner::Nobody => TestKey::UNATTRIBUTED.to_owned(),
+        };
+        let mut key = TestKey { binary, name, ..TestKey::default() };
+        // A program or test that ran again is numbered, which is the same from one recording to the next.
+        let count = *uses.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if count > 1 {
+            key.name = format!("{} #{count}", key.name);
+        }
+        named.push(Named { account, owner: owner.clone(), process, key, notes });
+    }
+    named
+}

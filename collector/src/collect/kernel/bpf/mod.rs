@@ -1,0 +1,158 @@
+//! The `ebpf` backend. Its probes are attached to files, once for all sessions, and its program
+//! passes over every task that does not descend from a session's root.
+
+mod assembler;
+mod programs;
+mod ring;
+mod sys;
+
+use std::ffi::CString;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+
+use super::protocol::{MAX_DATA_BYTES, Replies, Reply};
+use super::{Running, Sites, sites, uprobe};
+use crate::collect::source::ebpf::{self, word};
+use crate::collect::source::probe::Probe;
+use programs::Programs;
+use ring::Ring;
+use sys::Kind;
+
+/// Room for 300,000 operations, which is most of a second of one thread that does nothing else.
+const RING_BYTES: u32 = 32 << 20;
+/// Closing a link waits for the kernel's readers, and many can wait together.
+const MAX_CLOSING_THREADS: usize = 32;
+
+struct Session {
+    root: u64,
+    unsent: Vec<u8>,
+}
+
+pub struct Bpf {
+    files: Vec<Sites>,
+    running: Option<Running>,
+    programs: Programs,
+    ring: Ring,
+    links: Vec<OwnedFd>,
+    sessions: FxHashMap<u32, Session>,
+    replies: Arc<Replies>,
+}
+
+fn attach_together(programs: &Programs, files: &[Sites]) -> Result<Vec<OwnedFd>> {
+    let program = sys::load(Kind::ManyUprobes, &programs.on_hit(None))?;
+    let attach = |file: &Sites| {
+        let sites = file.probes.sites.iter();
+        let sites =
+            sites.map(|(probe, site)| [site.file_offset, site.semaphore_offset.unwrap_or(0), *probe as u64]);
+        let path = CString::new(file.probes.path.as_os_str().as_bytes())?;
+        Ok(sys::attach_to_sites(&program, &path, &sites.collect::<Vec<_>>())?)
+    };
+    files.iter().map(attach).collect()
+}
+
+fn attach_singly(programs: &Programs, files: &[Sites]) -> Result<Vec<OwnedFd>> {
+    let load = |&probe: &Probe| sys::load(Kind::Uprobe, &programs.on_hit(Some(probe)));
+    let loaded = Probe::ALL.iter().map(load).collect::<Result<Vec<_>>>()?;
+    let mut events = Vec::new();
+    for probes in files.iter().map(|file| &file.probes) {
+        for (probe, site) in &probes.sites {
+            let event = uprobe::open(&probes.path, site.file_offset, site.semaphore_offset)?;
+            sys::attach_to_event(&loaded[*probe as usize], &event)
+                .context("cannot attach the BPF program")?;
+            events.push(event);
+        }
+    }
+    Ok(events)
+}
+
+impl Bpf {
+    pub fn start(
+        files: Vec<Sites>,
+        running: Option<Running>,
+        is_singly: bool,
+        ring_bytes: Option<u32>,
+        replies: Arc<Replies>,
+    ) -> Result<Self> {
+        // Before Linux 5.11, maps count as locked memory.
+        let unlimited = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: the pointer is valid for the call.
+        unsafe { libc::setrlimit(libc::RLIMIT_MEMLOCK, &raw const unlimited) };
+
+        let namespace = running.as_ref().map_or("/proc/self/ns/pid".into(), |running| running.path("ns/pid"));
+        let (device, inode) = sites::identity(namespace.metadata().context("cannot read the pid namespace")?);
+        // The kernel numbers devices in its own way.
+        let device = u64::from(libc::major(device)) << 20 | u64::from(libc::minor(device));
+        let ring_bytes = ring_bytes.unwrap_or(RING_BYTES).max(ring::page_bytes() as u32);
+        let programs = Programs::new(ring_bytes, (device, inode), running.is_some()).context(
+            "the kernel refused a BPF ring buffer; that takes Linux 5.8 and CAP_SYS_ADMIN (in a container, --privileged)",
+        )?;
+        let ring = Ring::map(&programs.ring, ring_bytes).context("cannot map the BPF ring buffer")?;
+
+        let together = if is_singly { None } else { attach_together(&programs, &files).ok() };
+        let mut links = together.map_or_else(|| attach_singly(&programs, &files), Ok)?;
+        for (name, code) in
+            [(c"sched_process_exit", programs.on_exit()), (c"sched_process_fork", programs.on_fork())]
+        {
+            let link = sys::attach_to_tracepoint(&sys::load(Kind::RawTracepoint, &code)?, name);
+            links.push(link.context("cannot follow new threads and processes")?);
+        }
+        Ok(Self { files, running, programs, ring, links, sessions: FxHashMap::default(), replies })
+    }
+
+    pub fn follow(&mut self, session: u32, root: u32) -> Result<()> {
+        let root = self.running.as_ref().map_or(root, Running::inner_pid).into();
+        self.sessions.insert(session, Session { root, unsent: Vec::new() });
+        self.programs.roots.insert(root, [session.into()])?;
+        if self.running.is_some() {
+            self.programs.sessions.insert(session.into(), [0, 0, 0])?;
+            uprobe::nudge(&self.files)?;
+        }
+        self.programs.sessions.insert(session.into(), [0, 0, 1])?;
+        Ok(self.replies.send(session, &Reply::Ready)?)
+    }
+
+    /// Sends each session the records that are in the ring now.
+    pub fn drain(&mut self) -> Result<()> {
+        let end = self.ring.end();
+        while let Some(record) = self.ring.next(end) {
+            let id = u64::from_ne_bytes(record[word::KEY]) as u32;
+            let Some(Session { unsent, .. }) = self.sessions.get_mut(&id) else { continue };
+            if unsent.len() + size_of_val(&record) > MAX_DATA_BYTES {
+                self.replies.data(id, unsent)?;
+                unsent.clear();
+            }
+            unsent.extend_from_slice(record.as_flattened());
+        }
+        for (&id, Session { unsent, .. }) in &mut self.sessions {
+            self.replies.data(id, unsent)?;
+            unsent.clear();
+        }
+        Ok(())
+    }
+
+    pub fn end(&mut self, session: u32) -> Result<()> {
+        let [lost_operations, lost_descriptions, _] = self.programs.sessions.remove(session.into())?;
+        self.drain()?;
+        if let Some(Session { root, .. }) = self.sessions.remove(&session) {
+            self.programs.roots.remove(root)?;
+        }
+        self.replies.data(session, ebpf::summary(lost_operations, lost_descriptions).as_flattened())?;
+        Ok(self.replies.send(session, &Reply::Ended)?)
+    }
+}
+
+impl Drop for Bpf {
+    fn drop(&mut self) {
+        let share = self.links.len().div_ceil(MAX_CLOSING_THREADS);
+        std::thread::scope(|scope| {
+            while !self.links.is_empty() {
+                let links = self.links.split_off(self.links.len().saturating_sub(share));
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || drop(links));
+            }
+        });
+    }
+}

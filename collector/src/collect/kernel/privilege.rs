@@ -1,0 +1,77 @@
+//! How the helper comes by the right to trace.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, bail};
+
+use super::HELPER_COMMAND;
+use crate::support::io::terminal;
+
+const CAP_SYS_ADMIN: u32 = 21;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Privilege {
+    /// This process is root, or passes `CAP_SYS_ADMIN` on.
+    Own,
+    /// sudo runs the helper without asking.
+    Sudo,
+    /// sudo wants a password, or may refuse.
+    SudoAsks,
+    NoSudo,
+}
+
+/// The value of one line of `/proc/PID/status`.
+pub(super) fn status_field(pid: &str, name: &str) -> Option<String> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+}
+
+/// Outside the terminal's foreground group, the helper gets no Ctrl-C and sudo leaves the terminal alone.
+fn helper(program: &Path, through_sudo: bool) -> Command {
+    let mut command = Command::new(if through_sudo { Path::new("sudo") } else { program });
+    if through_sudo {
+        command.args(["-n", "--"]).arg(program);
+    }
+    command.arg(HELPER_COMMAND).process_group(0);
+    command
+}
+
+impl Privilege {
+    pub fn find() -> Result<Self> {
+        let ambient = status_field("self", "CapAmb").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+        // SAFETY: `geteuid` has no preconditions.
+        if unsafe { libc::geteuid() } == 0 || ambient.is_some_and(|mask| mask >> CAP_SYS_ADMIN & 1 == 1) {
+            return Ok(Self::Own);
+        }
+        // A helper that gets no request ends at once.
+        Ok(match helper(&std::env::current_exe()?, true).stdin(Stdio::null()).output() {
+            Ok(output) if output.status.success() => Self::Sudo,
+            Err(error) if error.kind() == ErrorKind::NotFound => Self::NoSudo,
+            _ => Self::SudoAsks,
+        })
+    }
+
+    /// The command that starts the helper. It lets sudo ask for a password first.
+    pub(super) fn helper_command() -> Result<Command> {
+        let mut privilege = Self::find()?;
+        if privilege == Self::SudoAsks && File::open("/dev/tty").is_ok() {
+            terminal::say("Tracing through the kernel needs root. Only the tracing helper runs under sudo.");
+            if Command::new("sudo").arg("-v").stdin(Stdio::null()).status()?.success() {
+                privilege = Self::find()?;
+            }
+        }
+        let obstacle = match privilege {
+            Self::Own | Self::Sudo => return Ok(helper(&std::env::current_exe()?, privilege == Self::Sudo)),
+            Self::SudoAsks => "sudo wants a password or does not permit it; run `sudo -v` first, or",
+            Self::NoSudo => "sudo is not installed; become root and",
+        };
+        let command = terminal::this_command_with_sudo();
+        let command = if privilege == Self::NoSudo { command.trim_start_matches("sudo ") } else { &command };
+        bail!("it needs root, and {obstacle} run `{command}`")
+    }
+}

@@ -1,0 +1,163 @@
+//! The kernel's list of uprobe events. Its format is in `Documentation/trace/uprobetracer.rst`.
+
+use std::ffi::OsStr;
+use std::fs::OpenOptions;
+use std::io::{ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+
+const MOUNT_POINTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
+/// The list splits its lines at spaces, so a path that has any is registered through a link here.
+const LINKS: &str = "/run/alloc-flame";
+
+/// One site of one event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Definition {
+    /// `group/name`.
+    pub event: String,
+    pub path: PathBuf,
+    pub file_offset: u64,
+    pub semaphore_offset: Option<u64>,
+    /// Such as `%di:u64`.
+    pub arguments: Vec<String>,
+}
+
+impl Definition {
+    /// `group:name`.
+    pub fn perf_name(&self) -> String {
+        self.event.replacen('/', ":", 1)
+    }
+
+    /// `p:group/name /path:0x1234(0x5678) arg1=%di:u64`
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut words = line.split(|&byte| byte == b' ');
+        let event = str::from_utf8(words.next()?.strip_prefix(b"p:")?).ok()?.to_owned();
+        let mut place = words.next()?.rsplitn(2, |&byte| byte == b':');
+        let offsets = str::from_utf8(place.next()?).ok()?.trim_end_matches(')');
+        let mut offsets =
+            offsets.split('(').map(|hex| u64::from_str_radix(hex.trim_start_matches("0x"), 16).ok());
+        Some(Self {
+            event,
+            path: OsStr::from_bytes(place.next()?).into(),
+            file_offset: offsets.next()??,
+            semaphore_offset: offsets.next().flatten(),
+            arguments: words
+                .filter_map(|word| Some(str::from_utf8(word).ok()?.split_once('=')?.1.to_owned()))
+                .collect(),
+        })
+    }
+
+    fn line(&self, verb: char) -> Vec<u8> {
+        let mut line = format!("{verb}:{} ", self.event).into_bytes();
+        line.extend(registered_path(&self.path).as_os_str().as_bytes());
+        // Removing a site takes the text that the kernel lists, which has 16 digits here.
+        line.extend(format!(":{:#018x}", self.file_offset).bytes());
+        line.extend(self.semaphore_offset.iter().flat_map(|offset| format!("({offset:#x})").into_bytes()));
+        line
+    }
+}
+
+/// The path under which `path` goes on the list.
+fn registered_path(path: &Path) -> PathBuf {
+    let bytes = path.as_os_str().as_bytes();
+    // The kernel's `isspace` includes 0xa0, which is part of letters such as `à`.
+    if bytes.iter().any(|&byte| byte <= b' ' || byte == b'#' || byte == 0xa0) {
+        Path::new(LINKS).join(format!("{:08x}-{}", crc32fast::hash(bytes), bytes.len()))
+    } else {
+        path.to_owned()
+    }
+}
+
+pub struct Tracefs {
+    list: PathBuf,
+}
+
+impl Tracefs {
+    /// Finds the file system and, like perf, mounts it if nobody has.
+    pub fn open() -> Result<Self> {
+        let find = || {
+            MOUNT_POINTS
+                .iter()
+                .map(|folder| Path::new(folder).join("uprobe_events"))
+                .find(|list| list.exists())
+        };
+        // SAFETY: the arguments are C strings, and the call takes no data.
+        let mount = || unsafe {
+            libc::mount(
+                c"tracefs".as_ptr(),
+                c"/sys/kernel/tracing".as_ptr(),
+                c"tracefs".as_ptr(),
+                0,
+                std::ptr::null(),
+            )
+        };
+        let list = find().or_else(|| (mount() == 0).then(find)?);
+        // SAFETY: `geteuid` has no preconditions.
+        let is_root = unsafe { libc::geteuid() } == 0;
+        match list.filter(|list| OpenOptions::new().append(true).open(list).is_ok()) {
+            Some(list) => Ok(Self { list }),
+            None if is_root => Err(anyhow!(
+                "this kernel or container offers no uprobe events in tracefs; use `alloc-flame test`, which needs none"
+            )),
+            None => Err(anyhow!(
+                "registering probes needs root (permission denied on tracefs); run `{}`",
+                crate::support::io::terminal::this_command_with_sudo()
+            )),
+        }
+    }
+
+    pub fn definitions(&self) -> Result<Vec<Definition>> {
+        let list =
+            std::fs::read(&self.list).with_context(|| format!("cannot read {}", self.list.display()))?;
+        Ok(list.split(|&byte| byte == b'\n').filter_map(Definition::parse).collect())
+    }
+
+    /// Whether a listed definition is for the binary at `path`.
+    pub fn is_for(&self, definition: &Definition, path: &Path) -> bool {
+        definition.path == registered_path(path)
+    }
+
+    /// Appends one line. Opening the list any other way would erase everybody's probes.
+    fn append(&self, mut line: Vec<u8>) -> std::io::Result<()> {
+        line.push(b'\n');
+        OpenOptions::new().append(true).open(&self.list)?.write_all(&line)
+    }
+
+    pub fn add(&self, definition: &Definition) -> Result<()> {
+        let add = || {
+            let mut line = definition.line('p');
+            line.extend(
+                (1..)
+                    .zip(&definition.arguments)
+                    .flat_map(|(number, fetch)| format!(" arg{number}={fetch}").into_bytes()),
+            );
+            let link = registered_path(&definition.path);
+            if link == definition.path {
+                return self.append(line);
+            }
+            // The kernel keeps the file itself, so the link is needed only for a moment.
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(LINKS)?;
+            let _ = std::fs::remove_file(&link);
+            std::os::unix::fs::symlink(&definition.path, &link)?;
+            self.append(line).and(std::fs::remove_file(&link))
+        };
+        add().with_context(|| {
+            format!("the kernel refused {} for {}", definition.perf_name(), definition.path.display())
+        })
+    }
+
+    /// Removes that one site. Other sites of its event stay.
+    pub fn remove(&self, definition: &Definition) -> Result<()> {
+        match self.append(definition.line('-')) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => Err(anyhow!(
+                "{} is in use; stop the `perf record` that reads it first",
+                definition.perf_name()
+            )),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other.with_context(|| format!("cannot remove {}", definition.perf_name())),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The helper's main loop. This side runs as root.
+
+use std::fs::File;
+use std::io::{self, BufRead};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::bpf::Bpf;
+use super::perf::Perf;
+use super::protocol::{Method, Replies, Reply, Request, Scope, Setup};
+use super::{Running, Sites};
+use crate::support::io::interrupt;
+
+/// How often the BPF ring is emptied. Having the kernel wake the reader would double a hit's cost.
+const PAUSE: Duration = Duration::from_millis(2);
+
+enum Recorder {
+    Bpf(Bpf),
+    Perf(Perf),
+}
+
+fn start(setup: Setup, replies: &Arc<Replies>) -> Result<Recorder> {
+    let (files, running) = match setup.scope {
+        Scope::Commands(paths) => {
+            let files = paths.iter().filter_map(|path| Sites::of(Path::new(path)).transpose());
+            (files.collect::<Result<_>>()?, None)
+        }
+        Scope::Process(pid) => {
+            Running::find(pid).and_then(|running| Ok((running.sites()?, Some(running))))?
+        }
+    };
+    let replies = Arc::clone(replies);
+    Ok(match setup.method {
+        Method::Perf => Recorder::Perf(Perf::start(files, running.is_some(), setup.buffer_bytes, replies)?),
+        method => {
+            let is_singly = method == Method::EbpfSingly;
+            Recorder::Bpf(Bpf::start(files, running, is_singly, setup.buffer_bytes, replies)?)
+        }
+    })
+}
+
+/// Attaching singly takes a descriptor for each site of each test binary.
+fn raise_file_limit() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid for both calls.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit);
+        limit.rlim_cur = limit.rlim_max;
+        libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit);
+    }
+}
+
+/// Serves requests until stdin closes or a signal comes.
+pub fn serve() -> Result<()> {
+    interrupt::watch()?;
+    raise_file_limit();
+    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    // SAFETY: the descriptor is open. If it is no pipe, the call fails and does no harm.
+    unsafe { libc::fcntl(output.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20) };
+    let replies = Arc::new(Replies(output.into()));
+    let (sender, lines) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    })?;
+
+    let Ok(first) = lines.recv() else { return Ok(()) };
+    let setup = serde_json::from_str(&first).context("this command is for alloc-flame's own use")?;
+    match start(setup, &replies) {
+        Ok(recorder) => run(recorder, &lines, &replies),
+        Err(error) => Ok(replies.send(0, &Reply::Failed(format!("{error:#}")))?),
+    }
+}
+
+fn run(mut recorder: Recorder, lines: &Receiver<String>, replies: &Replies) -> Result<()> {
+    replies.send(0, &Reply::Ready)?;
+    while !interrupt::requested() {
+        if let Recorder::Bpf(bpf) = &mut recorder {
+            bpf.drain()?;
+        }
+        let request = match lines.recv_timeout(PAUSE) {
+            Ok(line) => serde_json::from_str(&line)?,
+            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => break,
+        };
+        let (Request::Follow { session, .. } | Request::End { session }) = request;
+        let result = match (&mut recorder, request) {
+            (Recorder::Bpf(bpf), Request::Follow { root, .. }) => bpf.follow(session, root),
+            (Recorder::Bpf(bpf), Request::End { .. }) => bpf.end(session),
+            (Recorder::Perf(perf), Request::Follow { root, .. }) => perf.follow(session, root),
+            (Recorder::Perf(perf), Request::End { .. }) => {
+                perf.end(session);
+                Ok(())
+            }
+        };
+        if let Err(error) = result {
+            replies.send(session, &Reply::Failed(format!("{error:#}")))?;
+        }
+    }
+    Ok(())
+}

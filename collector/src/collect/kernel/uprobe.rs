@@ -1,0 +1,62 @@
+//! Uprobes as perf events. The kernel takes them away when their descriptors close.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+
+use super::Sites;
+use crate::collect::source::probe::Probe;
+use crate::support::elf::Elf;
+
+const PMU_TYPE: &str = "/sys/bus/event_source/devices/uprobe/type";
+/// Longer than the silence after which a traced thread describes itself again.
+const NUDGE: Duration = Duration::from_millis(60);
+
+/// Opens an event that samples nothing. While it is open, its breakpoints are set in every process
+/// that runs its file.
+pub fn hold(mut attr: perf_event_attr) -> io::Result<OwnedFd> {
+    attr.size = size_of::<perf_event_attr>() as u32;
+    attr.set_disabled(1);
+    // SAFETY: `attr` is valid for the call, and a descriptor that is not negative is new and ours.
+    unsafe {
+        let fd = perf_event_open_sys::perf_event_open(&raw mut attr, -1, 0, -1, PERF_FLAG_FD_CLOEXEC.into());
+        if fd < 0 { Err(io::Error::last_os_error()) } else { Ok(OwnedFd::from_raw_fd(fd)) }
+    }
+}
+
+pub fn open(path: &Path, file_offset: u64, semaphore_offset: Option<u64>) -> Result<OwnedFd> {
+    let pmu = std::fs::read_to_string(PMU_TYPE).ok().and_then(|text| text.trim().parse().ok());
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let mut attr = perf_event_attr {
+        type_: pmu.context("this kernel has no uprobes; it needs CONFIG_UPROBE_EVENTS")?,
+        config: semaphore_offset.unwrap_or(0) << 32,
+        ..perf_event_attr::default()
+    };
+    attr.__bindgen_anon_3.uprobe_path = path.as_ptr() as u64;
+    attr.__bindgen_anon_4.probe_offset = file_offset;
+    hold(attr).context("the kernel refused a uprobe")
+}
+
+/// Has running threads describe themselves and their stacks again, for a tracer that only now
+/// listens. They do so when a semaphore changes, and a semaphore counts sites, not tracers. So this
+/// briefly makes a second site of the instruction after the `stack` probe.
+pub fn nudge(files: &[Sites]) -> Result<()> {
+    let mut held = Vec::new();
+    for probes in files.iter().map(|file| &file.probes) {
+        let Some((_, site)) = probes.sites.iter().find(|(probe, _)| *probe == Probe::Stack) else { continue };
+        let nop_bytes = match Elf::open(&probes.path)?.read(site.address, 1) {
+            Some([0x90]) => 1,
+            Some([0x1f]) => 4,
+            _ => continue,
+        };
+        held.push(open(&probes.path, site.file_offset + nop_bytes, site.semaphore_offset)?);
+    }
+    std::thread::sleep(NUDGE);
+    Ok(())
+}

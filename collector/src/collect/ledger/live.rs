@@ -1,0 +1,148 @@
+//! A map from a live block's address to its entry, made for the order in which programs allocate.
+//!
+//! Neighbours in the heap are neighbours among the buckets, and a freed entry is the next one to be
+//! used. With a general hash map, the collector could not keep up with one busy thread.
+
+/// Past the end of any list of entries.
+const NONE: u32 = u32::MAX;
+/// One bucket serves this many bits of address: glibc's smallest block.
+const GRAIN_BITS: u32 = 5;
+
+#[derive(Clone, Copy)]
+struct Entry<V> {
+    /// 0 while the entry is unused.
+    pointer: u64,
+    /// The bucket's next entry, or the next unused one.
+    next: u32,
+    value: V,
+}
+
+/// Keys are never 0.
+pub struct LiveMap<V> {
+    /// None, or a power of two that is at least twice the number of entries.
+    buckets: Vec<u32>,
+    entries: Vec<Entry<V>>,
+    unused: u32,
+}
+
+impl<V> Default for LiveMap<V> {
+    fn default() -> Self {
+        Self { buckets: Vec::new(), entries: Vec::new(), unused: NONE }
+    }
+}
+
+/// The address space is wound around the buckets, and each turn starts somewhere else.
+#[inline(always)]
+fn bucket_of(pointer: u64, count: usize) -> usize {
+    let grain = pointer >> GRAIN_BITS;
+    let start = grain.wrapping_shr(count.trailing_zeros()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    (grain + start) as usize & count.wrapping_sub(1)
+}
+
+/// Starts to fetch a cache line. Any address will do.
+#[inline(always)]
+fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect but on timing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
+impl<V: Copy + Default> LiveMap<V> {
+    /// Returns the value that `pointer` had before.
+    #[inline(always)]
+    pub fn insert(&mut self, pointer: u64, value: V) -> Option<V> {
+        if self.unused == NONE {
+            self.add_entry();
+        }
+        let bucket = bucket_of(pointer, self.buckets.len());
+        let first = &mut self.buckets[bucket];
+        let mut index = *first;
+        while let Some(entry) = self.entries.get_mut(index as usize) {
+            if entry.pointer == pointer {
+                return Some(std::mem::replace(&mut entry.value, value));
+            }
+            index = entry.next;
+        }
+        let entry = &mut self.entries[self.unused as usize];
+        let next = std::mem::replace(first, std::mem::replace(&mut self.unused, entry.next));
+        *entry = Entry { pointer, next, value };
+        prefetch(self.entries.as_ptr().wrapping_add(self.unused as usize));
+        None
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, pointer: u64) -> Option<V> {
+        let bucket = bucket_of(pointer, self.buckets.len());
+        let first = self.buckets.get_mut(bucket)?;
+        let (mut before, mut index) = (NONE, *first);
+        let entry = loop {
+            let entry = self.entries.get_mut(index as usize)?;
+            if entry.pointer == pointer {
+                break entry;
+            }
+            (before, index) = (index, entry.next);
+        };
+        let Entry { next, value, .. } = *entry;
+        (entry.pointer, entry.next, self.unused) = (0, self.unused, index);
+        *self.entries.get_mut(before as usize).map_or(first, |before| &mut before.next) = next;
+        Some(value)
+    }
+
+    /// Makes an unused entry, when all are in use.
+    #[inline(never)]
+    fn add_entry(&mut self) {
+        if self.entries.len() * 2 >= self.buckets.len() {
+            self.buckets = vec![NONE; (self.buckets.len() * 4).max(64)];
+            for (index, entry) in (0..).zip(&mut self.entries) {
+                let bucket = bucket_of(entry.pointer, self.buckets.len());
+                entry.next = std::mem::replace(&mut self.buckets[bucket], index);
+            }
+        }
+        self.unused = self.entries.len() as u32;
+        self.entries.push(Entry { pointer: 0, next: NONE, value: V::default() });
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.entries.iter().filter(|entry| entry.pointer != 0).map(|entry| &entry.value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+
+    use proptest::prelude::*;
+
+    use super::{LiveMap, bucket_of};
+
+    proptest! {
+        #![proptest_config(crate::support::testing::seeded())]
+
+        #[test]
+        fn agrees_with_an_ordered_map(
+            steps in proptest::collection::vec((1..200_u64, proptest::sample::select(&[0, 3, 12, 56][..]), 0..3), 0..900),
+        ) {
+            let (mut map, mut model) = (LiveMap::default(), BTreeMap::new());
+            for (value, (number, shift, choice)) in steps.into_iter().enumerate() {
+                let pointer = number << shift;
+                if choice == 0 {
+                    prop_assert_eq!(map.remove(pointer), model.remove(&pointer));
+                } else {
+                    prop_assert_eq!(map.insert(pointer, value), model.insert(pointer, value));
+                }
+            }
+            prop_assert_eq!(map.values().collect::<BTreeSet<_>>(), model.values().collect::<BTreeSet<_>>());
+        }
+    }
+
+    #[test]
+    fn blocks_of_any_size_spread_over_the_buckets() {
+        for stride in (5..33).flat_map(|bits| [1 << bits, (1 << bits) + 16, 3 << bits]) {
+            let mut lengths = vec![0; 1 << 14];
+            (0..1 << 13).for_each(|n| lengths[bucket_of(0x5555_0000_0000 + n * stride, 1 << 14)] += 1);
+            assert!(lengths.iter().all(|&length| length <= 16), "stride {stride}");
+        }
+    }
+}

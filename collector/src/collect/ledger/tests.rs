@@ -1,0 +1,120 @@
+//! The ledger against a model that copies everything at every step.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+
+use super::{AccountId, Ledger};
+use crate::collect::event::{Event, Op, ProcessId, RawStack, ThreadId};
+use crate::profile::Site;
+
+fn event(op: Op, thread: u32, stack: u32, pointer: u64, size: u64) -> Event {
+    Event { stack: RawStack(stack), pointer, size, ..Event::new(op, ThreadId(thread)) }
+}
+
+/// Each thread is its own account. Returns the sites by account and stack.
+fn book(events: &[Event]) -> BTreeMap<(u32, u32), Site> {
+    let mut ledger = Ledger::default();
+    for event in events {
+        match event.op {
+            Op::ThreadEnd => ledger.close(AccountId(event.thread.0)),
+            _ => ledger.apply(*event, ProcessId(0), || AccountId(event.thread.0)),
+        }
+    }
+    let mut sites = BTreeMap::new();
+    for (account, statement) in (0..).zip(ledger.finish(|_| None)) {
+        let peak: u64 = statement.tallies.iter().map(|tally| tally.site.peak).sum();
+        assert_eq!(statement.timeline.live_bytes.iter().max().unwrap_or(&0), &peak);
+        sites.extend(statement.tallies.into_iter().map(|tally| ((account, tally.stack.0), tally.site)));
+    }
+    sites
+}
+
+proptest! {
+    #![proptest_config(crate::support::testing::seeded())]
+
+    #[test]
+    fn agrees_with_a_naive_model(steps in proptest::collection::vec((0..2_u32, 0..4_u32, 1..9_u64, 1..100_u64, any::<bool>()), 0..400)) {
+        let mut events = Vec::new();
+        let mut model: BTreeMap<(u32, u32), Site> = BTreeMap::new();
+        let mut live: BTreeMap<u64, ((u32, u32), u64)> = BTreeMap::new();
+        let (mut peaks, mut latest) = ([0; 2], [None; 2]);
+        for (thread, stack, pointer, size, frees) in steps {
+            let old = live.remove(&pointer);
+            let old_latest = latest[thread as usize];
+            latest.iter_mut().for_each(|latest| _ = latest.take_if(|latest| *latest == pointer));
+            if let Some((holder, _)) = old.filter(|_| frees) {
+                events.push(event(Op::Free, thread, stack, pointer, 0));
+                let site = model.entry(holder).or_default();
+                site.frees += 1;
+                site.temporary += u64::from(old_latest == Some(pointer));
+                continue;
+            }
+            let site = model.entry((thread, stack)).or_default();
+            *(if old.is_some() { &mut site.reallocations } else { &mut site.allocations }) += 1;
+            site.bytes += size.saturating_sub(old.map_or(0, |(_, size)| size));
+            let op = if old.is_some() { Op::Realloc } else { Op::Alloc };
+            events.push(Event { old_pointer: pointer, ..event(op, thread, stack, pointer, size) });
+            latest[thread as usize] = Some(pointer);
+
+            let account = old.map_or(thread, |((account, _), _)| account);
+            live.insert(pointer, ((account, stack), size));
+            model.entry((account, stack)).or_default();
+            let total: u64 = live.values().filter(|(holder, _)| holder.0 == account).map(|(_, size)| size).sum();
+            if total > peaks[account as usize] {
+                peaks[account as usize] = total;
+                for (key, site) in model.iter_mut().filter(|(key, _)| key.0 == account) {
+                    site.peak = live.values().filter(|(holder, _)| holder == key).map(|(_, size)| size).sum();
+                }
+            }
+        }
+        live.values().for_each(|(holder, size)| model.entry(*holder).or_default().leaked += size);
+
+        let figures = |sites: &BTreeMap<(u32, u32), Site>| -> Vec<_> {
+            sites.iter().map(|(key, s)| (*key, [s.allocations, s.reallocations, s.frees, s.bytes, s.peak, s.leaked, s.temporary])).collect()
+        };
+        prop_assert_eq!(figures(&book(&events)), figures(&model));
+    }
+}
+
+#[test]
+fn a_late_reallocation_does_not_free_the_block_that_took_its_address() {
+    let sites = book(&[
+        event(Op::Alloc, 0, 0, 8, 10),
+        event(Op::Alloc, 1, 1, 8, 10),
+        Event { old_pointer: 8, old_size: 10, ..event(Op::Realloc, 0, 2, 16, 30) },
+        event(Op::Free, 0, 0, 16, 30),
+    ]);
+    assert_eq!([(0, 0), (0, 2), (1, 1)].map(|key| sites[&key].leaked), [0, 0, 10]);
+}
+
+#[test]
+fn a_failed_reallocation_leaves_its_block_live() {
+    let failed = Event { old_pointer: 8, ..event(Op::ReallocFailed, 0, 1, 0, 99) };
+    let sites = book(&[
+        event(Op::Alloc, 0, 0, 8, 10),
+        event(Op::Release, 0, 0, 8, 0),
+        failed,
+        event(Op::Free, 0, 1, 8, 0),
+    ]);
+    assert_eq!((sites.len(), sites[&(0, 0)].frees, sites[&(0, 0)].leaked), (1, 1, 0));
+}
+
+#[test]
+fn a_free_after_the_tests_end_does_not_undo_its_leak() {
+    let sites =
+        book(&[event(Op::Alloc, 0, 0, 8, 10), event(Op::ThreadEnd, 0, 0, 0, 0), event(Op::Free, 1, 0, 8, 0)]);
+    assert_eq!((sites[&(0, 0)].leaked, sites[&(0, 0)].frees), (10, 1));
+}
+
+#[test]
+fn lifetimes_count_the_operations_in_between() {
+    let mut events = vec![event(Op::Alloc, 0, 0, 8, 1)];
+    events.extend((0..5).flat_map(|_| [event(Op::Alloc, 0, 1, 16, 1), event(Op::Free, 0, 1, 16, 1)]));
+    events.push(event(Op::Free, 0, 0, 8, 1));
+    let sites = book(&events);
+    assert_eq!(
+        (&sites[&(0, 0)].lifetimes[..3], &sites[&(0, 1)].lifetimes[..3]),
+        (&[0, 0, 1][..], &[5, 0, 0][..])
+    );
+}

@@ -1,0 +1,145 @@
+//! The output of `scripts/alloc-flame.bt`. Each hit is one line, with its numbers in hexadecimal:
+//!
+//! ```text
+//! alloc-flame: PROBE NANOSECONDS TID ARGUMENT*6 ;
+//! ```
+
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::BufRead;
+
+use anyhow::{Result, ensure};
+use memchr::memmem;
+
+use super::lines::{self, Ending};
+use super::probe::{Arguments, Hit, Hits, Probe, Who};
+use crate::collect::event::{RawStack, Sink, Trace};
+
+const MARK: &[u8] = b"alloc-flame: ";
+/// bpftrace prints the script's count of allocator operations when it ends.
+const TOTAL: &[u8] = b"@alloc_flame_operations: ";
+/// bpftrace prints one CPU's buffer after another. This many lines wait for older ones.
+const MAX_WAITING: usize = 1 << 20;
+const MAX_STRAY_BYTES: usize = 16 << 20;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Line {
+    nanoseconds: u64,
+    number: u64,
+    probe: Probe,
+    tid: u32,
+    arguments: Arguments,
+}
+
+/// A traced program's own output may come before the mark.
+fn parse(line: &[u8], number: u64) -> Option<Line> {
+    let text = str::from_utf8(&line[memmem::rfind(line, MARK)? + MARK.len()..]).ok()?;
+    let mut words = text.split_ascii_whitespace();
+    let name = words.next()?;
+    let probe = Probe::ALL.into_iter().find(|probe| probe.name() == name)?;
+    let mut next = || u64::from_str_radix(words.next()?, 16).ok();
+    let (nanoseconds, tid) = (next()?, next()?.try_into().ok()?);
+    let arguments = [next()?, next()?, next()?, next()?, next()?, next()?];
+    words.next()?.starts_with(';').then_some(Line { nanoseconds, number, probe, tid, arguments })
+}
+
+/// Whether input that starts with `start` is in this format.
+pub fn is_format_of(start: &[u8]) -> bool {
+    let is_greeting =
+        |line: &[u8]| line.starts_with(b"Attaching ") && memmem::find(line, b" probe").is_some();
+    start.split(|&byte| byte == b'\n').any(|line| is_greeting(line) || parse(line, 0).is_some())
+}
+
+#[derive(Default)]
+struct Reader {
+    hits: Hits,
+    waiting: BinaryHeap<Reverse<Line>>,
+    lines: u64,
+    latest: u64,
+    operations: u64,
+    total: Option<u64>,
+    reported_lost: u64,
+    stray_bytes: usize,
+}
+
+pub fn read(input: &mut dyn BufRead, sink: &mut impl Sink) -> Result<Trace> {
+    let mut reader = Reader { hits: Hits::attached_late(), ..Reader::default() };
+    let ending = lines::for_each(input, |line| reader.line(line, sink))?;
+    reader.release(0, sink)?;
+    ensure!(
+        reader.operations > 0,
+        "it is bpftrace's output, but holds no allocation; run scripts/alloc-flame.bt on a binary that has a LockedAllocator"
+    );
+    let Reader { mut hits, total, operations, reported_lost, .. } = reader;
+    match total.filter(|_| ending != Ending::Broken) {
+        Some(total) => {
+            let lost = total.saturating_sub(operations);
+            hits.lost_exactly(lost, reported_lost.saturating_sub(lost));
+        }
+        None => {
+            hits.lost(reported_lost);
+            hits.trace.is_damaged = true;
+            let warning = "bpftrace's output ends before its final count; the events before that are kept";
+            hits.trace.warnings.insert(warning.into());
+        }
+    }
+    hits.trace.records_frees = true;
+    let mut trace = hits.finish();
+    if trace.lost_events != Some(0) {
+        trace
+            .warnings
+            .insert("bpftrace lost events; raise BPFTRACE_PERF_RB_PAGES, or use `--backend ebpf`".into());
+    }
+    Ok(trace)
+}
+
+impl Reader {
+    fn line(&mut self, text: &[u8], sink: &mut impl Sink) -> Result<()> {
+        self.lines += 1;
+        if let Some(line) = parse(text, self.lines) {
+            self.stray_bytes = 0;
+            self.operations += u64::from(line.probe.op().is_some());
+            self.waiting.push(Reverse(line));
+            return self.release(MAX_WAITING, sink);
+        }
+        let number = |digits: &[u8]| str::from_utf8(digits).ok()?.parse::<u64>().ok();
+        if let Some(total) = text.strip_prefix(TOTAL).and_then(number) {
+            self.total = Some(self.total.unwrap_or(0).saturating_add(total));
+        } else if let Some(lost) =
+            text.strip_prefix(b"Lost ").and_then(|rest| number(rest.strip_suffix(b" events")?))
+        {
+            self.reported_lost = self.reported_lost.saturating_add(lost);
+        }
+        self.stray_bytes += text.len() + 1;
+        ensure!(
+            self.stray_bytes < MAX_STRAY_BYTES,
+            "{} MiB of text hold no probe hit; keep the program's own output apart with `bpftrace -o FILE`",
+            MAX_STRAY_BYTES >> 20
+        );
+        Ok(())
+    }
+
+    /// Passes on the oldest lines until `kept` are left.
+    fn release(&mut self, kept: usize, sink: &mut impl Sink) -> Result<()> {
+        while self.waiting.len() > kept
+            && let Some(Reverse(Line { nanoseconds, probe, tid, arguments, .. })) = self.waiting.pop()
+        {
+            if std::mem::replace(&mut self.latest, nanoseconds) > nanoseconds {
+                self.hits.trace.is_damaged = true;
+                self.hits
+                    .trace
+                    .warnings
+                    .insert("bpftrace printed some events too late to put them in order".into());
+            }
+            // The arguments hold the process's id as it sees it, also in a container.
+            let who = Who { tid: Some(tid), ..Who::default() };
+            let (arguments, nanoseconds) = (Some(arguments), Some(nanoseconds));
+            self.hits
+                .hit(sink, Hit { probe, who, arguments, stack: RawStack::NONE, module: None, nanoseconds })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! The events that were recorded, and the layout that each gives its records.
+//! `perf_event_open(2)` describes the fields.
+
+use anyhow::{Context, Result, ensure};
+use perf_event_open_sys::bindings as abi;
+use rustc_hash::FxHashMap;
+
+use super::bytes::{Bytes, until_nul, word_at, words};
+use super::framing::{Record, kind};
+use crate::collect::source::probe::{Arguments, Probe};
+
+const MAX_EVENTS: usize = 1 << 16;
+const MAX_IDS: usize = 1 << 22;
+const SAMPLE_ID_ALL: u64 = 1 << 18;
+
+pub struct Event {
+    /// Empty when the recording lacks its list of names.
+    pub name: String,
+    pub probe: Option<Probe>,
+    pub is_tracepoint: bool,
+    sample_type: u64,
+    read_format: u64,
+    has_trailer: bool,
+    branch_type: u64,
+    register_mask: u64,
+}
+
+#[derive(Default)]
+pub struct Sample<'a> {
+    pub address: Option<u64>,
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub time: Option<u64>,
+    pub call_chain: &'a [u8],
+    raw: &'a [u8],
+    register_mask: u64,
+    registers: &'a [u8],
+    /// The memory above the stack pointer.
+    pub stack: &'a [u8],
+}
+
+impl Sample<'_> {
+    /// A uprobe's data is 8 bytes common to all events, the probe's address, and its arguments.
+    pub fn arguments(&self) -> Option<Arguments> {
+        let mut arguments = Arguments::default();
+        let recorded = self.raw.get(16..).filter(|recorded| recorded.len() >= 16)?;
+        arguments.iter_mut().zip(words(recorded)).for_each(|(argument, word)| *argument = word);
+        Some(arguments)
+    }
+
+    /// A user register, by its number in the kernel's `perf_regs.h`.
+    pub fn register(&self, number: u32) -> Option<u64> {
+        let before = (self.register_mask & ((1 << number) - 1)).count_ones() as usize;
+        word_at(self.registers, before * 8).filter(|_| self.register_mask >> number & 1 == 1)
+    }
+}
+
+impl Event {
+    fn has(&self, field: u32) -> bool {
+        self.sample_type & u64::from(field) != 0
+    }
+
+    /// The bytes that those of `fields` take that were recorded, at one word each.
+    fn span(&self, fields: u32) -> usize {
+        (self.sample_type & u64::from(fields)).count_ones() as usize * 8
+    }
+
+    pub fn sample<'a>(&self, body: &'a [u8]) -> Option<Sample<'a>> {
+        let mut bytes = Bytes(body);
+        let mut word = |field| if self.has(field) { bytes.u64().map(Some) } else { Some(None) };
+        word(abi::PERF_SAMPLE_IDENTIFIER)?;
+        let (address, ids, time) =
+            (word(abi::PERF_SAMPLE_IP)?, word(abi::PERF_SAMPLE_TID)?, word(abi::PERF_SAMPLE_TIME)?);
+        let (pid, tid) = ids.map(|ids| (ids as u32, (ids >> 32) as u32)).unzip();
+        let mut sample = Sample { address, pid, tid, time, ..Sample::default() };
+        let unused = abi::PERF_SAMPLE_ADDR | abi::PERF_SAMPLE_ID | abi::PERF_SAMPLE_STREAM_ID;
+        bytes.take(self.span(unused | abi::PERF_SAMPLE_CPU | abi::PERF_SAMPLE_PERIOD) as u64)?;
+        if self.has(abi::PERF_SAMPLE_READ) {
+            let count = |fields: u32| u64::from((self.read_format & u64::from(fields)).count_ones());
+            let members = if count(abi::PERF_FORMAT_GROUP) == 1 { bytes.u64()? } else { 1 };
+            bytes.words(count(abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING))?;
+            bytes.words(members.checked_mul(1 + count(abi::PERF_FORMAT_ID | abi::PERF_FORMAT_LOST))?)?;
+        }
+        if self.has(abi::PERF_SAMPLE_CALLCHAIN) {
+            let count = bytes.u64()?;
+            sample.call_chain = bytes.words(count)?;
+        }
+        if self.has(abi::PERF_SAMPLE_RAW) {
+            let length = bytes.u32()?;
+            sample.raw = bytes.take(length.into())?;
+        }
+        if self.has(abi::PERF_SAMPLE_BRANCH_STACK) {
+            let count = bytes.u64()?;
+            let has = |flag: u32| u64::from(self.branch_type & u64::from(flag) != 0);
+            bytes.words(has(abi::PERF_SAMPLE_BRANCH_HW_INDEX))?;
+            bytes.words(count.checked_mul(3 + has(abi::PERF_SAMPLE_BRANCH_COUNTERS))?)?;
+        }
+        if self.has(abi::PERF_SAMPLE_REGS_USER) && bytes.u64()? != 0 {
+            sample.register_mask = self.register_mask;
+            sample.registers = bytes.words(self.register_mask.count_ones().into())?;
+        }
+        if self.has(abi::PERF_SAMPLE_STACK_USER)
+            && let length @ 1.. = bytes.u64()?
+        {
+            let copy = bytes.take(length)?;
+            sample.stack = Bytes(copy).take(bytes.u64()?)?;
+        }
+        Some(sample)
+    }
+
+    pub fn time(&self, record: Record) -> Option<u64> {
+        let offset = if record.kind == kind::SAMPLE {
+            self.span(abi::PERF_SAMPLE_IDENTIFIER | abi::PERF_SAMPLE_IP | abi::PERF_SAMPLE_TID)
+        } else {
+            let after = abi::PERF_SAMPLE_ID | abi::PERF_SAMPLE_STREAM_ID | abi::PERF_SAMPLE_CPU;
+            let from_end = 8 + self.span(after | abi::PERF_SAMPLE_IDENTIFIER);
+            record.body.len().checked_sub(from_end).filter(|_| self.has_trailer)?
+        };
+        word_at(record.body, offset).filter(|_| self.has(abi::PERF_SAMPLE_TIME))
+    }
+
+    fn id(&self, record: Record) -> Option<u64> {
+        let from_end = |bytes: usize| record.body.len().checked_sub(bytes).filter(|_| self.has_trailer);
+        let before =
+            abi::PERF_SAMPLE_IP | abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME | abi::PERF_SAMPLE_ADDR;
+        let offset = match (record.kind == kind::SAMPLE, self.has(abi::PERF_SAMPLE_IDENTIFIER)) {
+            (true, true) => 0,
+            (false, true) => from_end(8)?,
+            _ if !self.has(abi::PERF_SAMPLE_ID) => return None,
+            (true, false) => self.span(before),
+            (false, false) => from_end(8 + self.span(abi::PERF_SAMPLE_STREAM_ID | abi::PERF_SAMPLE_CPU))?,
+        };
+        word_at(record.body, offset)
+    }
+}
+
+#[derive(Default)]
+pub struct Events {
+    pub all: Vec<Event>,
+    by_id: FxHashMap<u64, usize>,
+}
+
+impl Events {
+    /// Takes a `perf_event_attr` and the ids that the kernel gave its copies.
+    pub fn add(&mut self, attr: &[u8], ids: &[u8]) -> Result<()> {
+        ensure!(
+            self.all.len() < MAX_EVENTS && self.by_id.len() + ids.len() / 8 <= MAX_IDS,
+            "it lists more than the limit of {MAX_EVENTS} events or {MAX_IDS} counters; record fewer"
+        );
+        let flags = word_at(attr, 40).context("it is damaged: an event's description is too short")?;
+        let field = |offset| word_at(attr, offset).unwrap_or(0);
+        self.by_id.extend(words(ids).map(|id| (id, self.all.len())));
+        self.all.push(Event {
+            name: String::new(),
+            probe: None,
+            is_tracepoint: field(0) as u32 == abi::PERF_TYPE_TRACEPOINT,
+            sample_type: field(24),
+            read_format: field(32),
+            has_trailer: flags & SAMPLE_ID_ALL != 0,
+            branch_type: field(72),
+            register_mask: field(80),
+        });
+        Ok(())
+    }
+
+    /// Takes the `EVENT_DESC` feature, which names the events in the order of their descriptions.
+    pub fn name(&mut self, feature: &[u8]) -> Option<()> {
+        let mut bytes = Bytes(feature);
+        let (count, attr_bytes) = (bytes.u32()?, bytes.u32()?);
+        for event in self.all.iter_mut().take(count as usize) {
+            bytes.take(attr_bytes.into())?;
+            let (ids, name_bytes) = (bytes.u32()?, bytes.u32()?);
+            event.name = String::from_utf8_lossy(until_nul(bytes.take(name_bytes.into())?)).into_owned();
+            // Settings come between slashes, as in `group:name/call-graph=dwarf/`.
+            event.probe = event.name.split('/').next().and_then(Probe::from_event);
+            bytes.words(ids.into())?;
+        }
+        Some(())
+    }
+
+    /// The index of a record's event. Records that perf made up have no id, and the first event's layout.
+    pub fn of(&self, record: Record) -> Option<usize> {
+        match self.all.first()?.id(record) {
+            Some(id @ 1..) if self.all.len() > 1 => self.by_id.get(&id).copied(),
+            _ => Some(0),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! From records, once they are in order, to probe hits.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use anyhow::{Result, anyhow};
+use rustc_hash::FxHashMap;
+use wildmatch::WildMatch;
+
+use super::Options;
+use super::bytes::{Bytes, until_nul};
+use super::events::Events;
+use super::framing::{Record, kind};
+use super::spaces::Spaces;
+use super::unwind::Stacks;
+use crate::collect::event::{RawStack, Sink, Trace};
+use crate::collect::source::probe::{Hit, Hits, Probe, Who};
+
+const MISC_COMM_EXEC: u16 = 1 << 13;
+
+/// What becomes of an event's samples.
+#[derive(Clone, Copy)]
+enum Use {
+    Probe(Probe),
+    Call,
+    Nothing,
+}
+
+pub struct Reader<'a> {
+    options: Options<'a>,
+    pub events: Events,
+    pub hits: Hits,
+    uses: FxHashMap<usize, Use>,
+    spaces: Spaces,
+    stacks: Stacks,
+    names: FxHashMap<u32, Rc<str>>,
+    counted: u64,
+    /// Records of all kinds that found a buffer full.
+    lost_records: u64,
+    /// The same by event, which perf 6.1 adds at the end: allocator operations, and all samples.
+    lost_samples: Option<(u64, u64)>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(options: Options<'a>) -> Self {
+        Self {
+            events: Events::default(),
+            hits: Hits::default(),
+            uses: FxHashMap::default(),
+            spaces: Spaces::default(),
+            stacks: Stacks::new(options.binary),
+            names: FxHashMap::default(),
+            counted: 0,
+            lost_records: 0,
+            lost_samples: None,
+            options,
+        }
+    }
+
+    /// `time` is 0 for a record in which perf describes what was there before it started.
+    pub fn record(&mut self, time: u64, event: usize, record: Record, sink: &mut impl Sink) -> Result<()> {
+        let mut bytes = Bytes(record.body);
+        let mut task_ids = || Some([bytes.u32()?, bytes.u32()?, bytes.u32()?, bytes.u32()?]);
+        let is_sound = match record.kind {
+            kind::SAMPLE => return self.sample(event, record, sink),
+            kind::MMAP | kind::MMAP2 => self.spaces.map(record, &mut self.hits.trace.stacks),
+            kind::COMM => self.named(time, record),
+            kind::FORK => task_ids().map(|ids| self.forked(time, ids)),
+            kind::EXIT => task_ids().map(|[_, _, tid, _]| self.hits.exited(sink, tid)).transpose()?,
+            kind::LOST => bytes.u64().and(bytes.u64()).map(|count| {
+                self.lost_records = self.lost_records.saturating_add(count);
+            }),
+            kind::LOST_SAMPLES => bytes.u64().map(|count| self.lost(event, count)),
+            kind::THROTTLE => {
+                self.damaged("the kernel throttled the recording; sample less often");
+                Some(())
+            }
+            _ => Some(()),
+        };
+        if is_sound.is_none() {
+            self.damaged("some records are too short for their type, and were left out");
+        }
+        Ok(())
+    }
+
+    pub fn damaged(&mut self, warning: &str) {
+        self.hits.trace.is_damaged = true;
+        self.hits.trace.warnings.insert(warning.to_owned());
+    }
+
+    fn lost(&mut self, event: usize, count: u64) {
+        let is_counted = match self.use_of(event) {
+            Some(Use::Probe(probe)) => probe.op().is_some(),
+            Some(Use::Call) | None => true,
+            Some(Use::Nothing) => false,
+        };
+        let (counted, all) = self.lost_samples.get_or_insert_default();
+        *counted = counted.saturating_add(if is_counted { count } else { 0 });
+        *all = all.saturating_add(count);
+    }
+
+    fn named(&mut self, time: u64, record: Record) -> Option<()> {
+        let mut bytes = Bytes(record.body);
+        let (pid, tid) = (bytes.u32()?, bytes.u32()?);
+        self.names.insert(tid, String::from_utf8_lossy(until_nul(bytes.0)).into());
+        if record.misc & MISC_COMM_EXEC != 0 {
+            self.spaces.executed(pid);
+            self.hits.executed(pid);
+        } else if time == 0 {
+            self.hits.was_running(pid);
+        }
+        Some(())
+    }
+
+    fn forked(&mut self, time: u64, [pid, parent_pid, tid, parent_tid]: [u32; 4]) {
+        // For a thread that was already there, perf makes up a parent.
+        if time == 0 {
+            return;
+        }
+        if let Some(name) = self.names.get(&parent_tid) {
+            self.names.insert(tid, Rc::clone(name));
+        }
+        if pid != parent_pid {
+            self.spaces.forked(pid, parent_pid);
+        }
+        self.hits.forked((pid, tid), (parent_pid, parent_tid));
+    }
+
+    /// `None` while it may be a probe that has no name.
+    fn use_of(&mut self, index: usize) -> Option<Use> {
+        if let Some(&known) = self.uses.get(&index) {
+            return Some(known);
+        }
+        let event = &self.events.all[index];
+        let bare = event.name.rsplit_once(':').map_or(&*event.name, |(name, _modifiers)| name);
+        let matches =
+            |glob: &String| [&*event.name, bare].iter().any(|name| WildMatch::new(glob).matches(name));
+        let found = match event.probe {
+            Some(probe) => Use::Probe(probe),
+            None if self.options.globs.iter().any(matches) => Use::Call,
+            None if event.name.is_empty() && event.is_tracepoint => return None,
+            None => Use::Nothing,
+        };
+        Some(*self.uses.entry(index).or_insert(found))
+    }
+
+    fn sample(&mut self, event: usize, record: Record, sink: &mut impl Sink) -> Result<()> {
+        let Some(sample) = self.events.all[event].sample(record.body) else {
+            self.damaged("some samples are too short for their fields, and were left out");
+            return Ok(());
+        };
+        let space = self.spaces.of(sample.pid);
+        let place = sample.address.and_then(|address| space.place(address));
+        let how = self.use_of(event).unwrap_or_else(|| {
+            let probe = place.and_then(|place| self.stacks.probe_at(place, &space, &self.hits.trace.stacks));
+            *self.uses.entry(event).or_insert(probe.map_or(Use::Nothing, Use::Probe))
+        });
+        let comm = sample.tid.and_then(|tid| self.names.get(&tid)).map(|name| &**name);
+        let who = Who { pid: sample.pid, tid: sample.tid, comm, program: space.program.as_deref() };
+        let stacks = &mut self.hits.trace.stacks;
+        let probe = match how {
+            Use::Probe(probe) => probe,
+            Use::Nothing => return Ok(()),
+            Use::Call => {
+                self.counted += 1;
+                let stack = self.stacks.of(&sample, &space, RawStack::UNJUDGED, stacks);
+                return self.hits.sample(sink, &self.events.all[event].name, who, stack);
+            }
+        };
+        let mut stack = RawStack::NONE;
+        if probe.op().is_some() {
+            if self.options.live.is_some_and(|window| !window.holds(sample.time.unwrap_or(0))) {
+                return Ok(());
+            }
+            self.counted += 1;
+            stack = self.stacks.of(&sample, &space, stack, stacks);
+        }
+        if let Some((module, offset)) = place {
+            stacks.module_mut(module).probe_addresses.insert(offset);
+        }
+        let (arguments, module) = (sample.arguments(), place.map(|(module, _)| module));
+        self.hits.hit(sink, Hit { probe, who, arguments, stack, module, nanoseconds: sample.time })
+    }
+
+    pub fn finish(mut self) -> Result<Trace> {
+        if self.counted == 0 && self.options.live.is_none() {
+            return Err(self.why_empty());
+        }
+        match self.lost_samples {
+            Some((counted, all)) => {
+                let unexplained = self.lost_records.saturating_sub(all);
+                self.hits.lost_exactly(counted.saturating_add(unexplained), all - counted);
+            }
+            None => self.hits.lost(self.lost_records),
+        }
+        let was_recorded = |probe| self.events.all.iter().any(|event| event.probe == Some(probe));
+        self.hits.trace.records_frees |=
+            was_recorded(Probe::Dealloc) || was_recorded(Probe::DeallocLocked) && !was_recorded(Probe::Alloc);
+        let mut trace = self.hits.finish();
+        if self.options.live.is_none() && trace.lost_events != Some(0) {
+            trace.warnings.insert(
+                "perf lost events; record `sdt_AllocFlame:*` in place of a call graph and add `-m 64M`, or use `alloc-flame collect --backend perf`".into(),
+            );
+        }
+        Ok(trace)
+    }
+
+    fn why_empty(&self) -> anyhow::Error {
+        let events = &self.events.all;
+        let names: BTreeSet<&str> = events.iter().map(|event| &*event.name).take(8).collect();
+        if events.iter().any(|event| event.probe.and_then(Probe::op).is_some()) {
+            anyhow!(
+                "no probe fired in it. Register the probes of this very build with `alloc-flame probes add BINARY`; the `_locked` ones fire only inside a measurement"
+            )
+        } else if names.iter().all(|name| name.is_empty()) {
+            anyhow!(
+                "it is cut off before the names of its events; record again, and let perf end by itself or with Ctrl-C"
+            )
+        } else {
+            anyhow!(
+                "it has no LockedAllocator events, only {}. Record `-e 'sdt_LockedAllocator:*'`, or count samples as calls with `--event '*'`",
+                Vec::from_iter(names).join(", ")
+            )
+        }
+    }
+}

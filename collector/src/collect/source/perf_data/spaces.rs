@@ -1,0 +1,99 @@
+//! Which file each process has at which address.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::bytes::{Bytes, until_nul, word_at};
+use super::framing::{Record, kind};
+use crate::collect::event::{ModuleId, RawStacks};
+
+const MISC_MMAP_DATA: u16 = 1 << 13;
+const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
+
+/// A file and an offset in it.
+pub type Place = (ModuleId, u64);
+
+#[derive(Clone, Copy)]
+struct Mapping {
+    end: u64,
+    start_place: Place,
+}
+
+#[derive(Clone, Default)]
+pub struct Space {
+    mappings: BTreeMap<u64, Mapping>,
+    /// The first file with code, which the kernel maps before any library.
+    pub program: Option<PathBuf>,
+}
+
+impl Space {
+    pub fn place(&self, address: u64) -> Option<Place> {
+        let (start, mapping) = self.mappings.range(..=address).next_back()?;
+        let (module, offset) = mapping.start_place;
+        (address < mapping.end).then(|| (module, offset.wrapping_add(address - start)))
+    }
+
+    fn map(&mut self, start: u64, mapping: Mapping) {
+        // What lies beyond the new mapping stays, also when it is the rest of an old one.
+        let beyond = self.mappings.range(..mapping.end).next_back().map(|(_, old)| old.end);
+        if let Some((end, start_place)) = beyond.zip(self.place(mapping.end)) {
+            self.mappings.entry(mapping.end).or_insert(Mapping { end, start_place });
+        }
+        while let Some((&covered, _)) = self.mappings.range(start..mapping.end).next() {
+            self.mappings.remove(&covered);
+        }
+        self.mappings.insert(start, mapping);
+    }
+}
+
+#[derive(Default)]
+pub struct Spaces(FxHashMap<u32, Rc<Space>>);
+
+impl Spaces {
+    pub fn of(&self, pid: Option<u32>) -> Rc<Space> {
+        pid.and_then(|pid| self.0.get(&pid)).cloned().unwrap_or_default()
+    }
+
+    pub fn forked(&mut self, child: u32, parent: u32) {
+        self.0.insert(child, self.of(Some(parent)));
+    }
+
+    pub fn executed(&mut self, pid: u32) {
+        self.0.remove(&pid);
+    }
+
+    /// Takes an `MMAP` or `MMAP2` record.
+    pub fn map(&mut self, record: Record, stacks: &mut RawStacks) -> Option<()> {
+        let mut bytes = Bytes(record.body);
+        let (pid, _tid) = (bytes.u32()?, bytes.u32()?);
+        let (start, length, offset) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
+        let identity = bytes.take(if record.kind == kind::MMAP2 { 32 } else { 0 })?;
+        let is_kernels = pid == u32::MAX;
+        if is_kernels || record.misc & MISC_MMAP_DATA != 0 {
+            return Some(());
+        }
+        let path = Path::new(OsStr::from_bytes(until_nul(bytes.0)));
+        let module = stacks.module(path, None);
+        if let Some(build_id) = word_at(identity, 4).filter(|_| record.misc & MISC_MMAP_BUILD_ID != 0) {
+            stacks.module_mut(module).note_build_id(build_id);
+        }
+        let space = Rc::make_mut(self.0.entry(pid).or_default());
+        if space.program.is_none() && path.is_absolute() && path != "//anon" {
+            space.program = Some(path.to_owned());
+        }
+        space.map(start, Mapping { end: start.saturating_add(length), start_place: (module, offset) });
+        Some(())
+    }
+}
+
+/// Takes the body of a `BUILD_ID` record: a process id, 24 bytes for the id, and a path.
+pub fn note_build_id(body: &[u8], stacks: &mut RawStacks) -> Option<()> {
+    let module = stacks.module(Path::new(OsStr::from_bytes(until_nul(body.get(28..)?))), None);
+    stacks.module_mut(module).note_build_id(word_at(body, 4).filter(|&id| id != 0)?);
+    Some(())
+}

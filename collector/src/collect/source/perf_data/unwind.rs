@@ -1,0 +1,200 @@
+//! A sample's stack: from the kernel's call chain, or unwound from a copy of the stack's memory.
+
+use std::path::{Path, PathBuf};
+
+use framehop::{
+    CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, UnwindRegsNative,
+    Unwinder, UnwinderNative,
+};
+use object::{Object, ObjectSection};
+use perf_event_open_sys::bindings::{PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
+use rustc_hash::FxHashMap;
+
+use super::bytes::{word_at, words};
+use super::events::Sample;
+use super::spaces::{Place, Space};
+use crate::collect::event::{Code, CodeId, ModuleId, RawStack, RawStacks};
+use crate::collect::source::probe::Probe;
+use crate::collect::source::wire::MAX_FRAMES;
+use crate::support::elf::Elf;
+
+/// The instruction pointer, the stack pointer, and the registers as framehop takes them.
+#[cfg(target_arch = "x86_64")]
+fn registers(sample: &Sample) -> Option<(u64, u64, UnwindRegsNative)> {
+    let (bp, sp, ip) = (sample.register(6)?, sample.register(7)?, sample.register(8)?);
+    Some((ip, sp, UnwindRegsNative::new(ip, sp, bp)))
+}
+
+#[cfg(target_arch = "aarch64")]
+fn registers(sample: &Sample) -> Option<(u64, u64, UnwindRegsNative)> {
+    let (fp, lr, sp) = (sample.register(29)?, sample.register(30)?, sample.register(31)?);
+    Some((sample.register(32)?, sp, UnwindRegsNative::new(lr, sp, fp)))
+}
+
+/// Every file gets a range of made-up addresses this long, so that one unwinder and one cache
+/// serve all processes, wherever they loaded it.
+const RANGE_BYTES: u64 = 1 << 32;
+
+fn base_of(module: ModuleId) -> u64 {
+    (u64::from(module.0) + 1) * RANGE_BYTES
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    /// Stands in for the recording's executable.
+    named_binary: Option<PathBuf>,
+    /// `None` for a file that is missing, or is another build.
+    files: FxHashMap<ModuleId, Option<Elf>>,
+    unwinder: UnwinderNative<Vec<u8>, MayAllocateDuringUnwind>,
+    cache: CacheNative<MayAllocateDuringUnwind>,
+    codes: FxHashMap<(Place, bool), CodeId>,
+    /// The latest sample's frames, innermost first.
+    places: Vec<Place>,
+}
+
+impl Stacks {
+    pub fn new(named_binary: Option<&Path>) -> Self {
+        Self { named_binary: named_binary.map(Path::to_owned), ..Self::default() }
+    }
+
+    fn file(&mut self, id: ModuleId, space: &Space, stacks: &RawStacks) -> Option<&Elf> {
+        let open = || {
+            let module = &stacks.modules[id.0 as usize];
+            let named = self.named_binary.as_ref().filter(|named| {
+                named.file_name() == module.path.file_name() || space.program.as_ref() == Some(&module.path)
+            });
+            let is_recorded_build =
+                |elf: &Elf| module.build_id.is_none_or(|id| elf.short_build_id() == Some(id));
+            let mut candidates = named.into_iter().chain([&module.path]);
+            let elf = candidates.find_map(|path| Elf::open(path).ok().filter(is_recorded_build))?;
+            let object = elf.object()?;
+            let section = |name| object.section_by_name(name);
+            let range = |name| section(name).map(|it| it.address()..it.address().saturating_add(it.size()));
+            let data = |name| Some(section(name)?.uncompressed_data().ok()?.into_owned());
+            let sections = ExplicitModuleSectionInfo {
+                text_svma: range(".text"),
+                got_svma: range(".got"),
+                eh_frame_svma: range(".eh_frame"),
+                eh_frame: data(".eh_frame"),
+                eh_frame_hdr_svma: range(".eh_frame_hdr"),
+                eh_frame_hdr: data(".eh_frame_hdr"),
+                debug_frame: data(".debug_frame"),
+                ..ExplicitModuleSectionInfo::default()
+            };
+            let base = base_of(id);
+            self.unwinder.add_module(framehop::Module::new(
+                String::new(),
+                base..base + RANGE_BYTES,
+                base,
+                sections,
+            ));
+            Some(elf)
+        };
+        self.files.entry(id).or_insert_with(open).as_ref()
+    }
+
+    /// The probe whose site is at `place`, for a recording that names no events.
+    pub fn probe_at(&mut self, place: Place, space: &Space, stacks: &RawStacks) -> Option<Probe> {
+        let sites = self.file(place.0, space, stacks)?.probe_sites();
+        let site = sites.into_iter().find(|site| site.file_offset == place.1)?;
+        Probe::of_site(&site.provider, &site.name)
+    }
+
+    /// `None` if the file is not at hand.
+    fn frame_address(
+        &mut self,
+        (module, offset): Place,
+        is_return: bool,
+        space: &Space,
+        stacks: &RawStacks,
+    ) -> Option<FrameAddress> {
+        let linked = self.file(module, space, stacks)?.code_address(offset).filter(|&at| at < RANGE_BYTES)?;
+        match base_of(module) + linked {
+            made_up if is_return => FrameAddress::from_return_address(made_up),
+            made_up => Some(FrameAddress::from_instruction_pointer(made_up)),
+        }
+    }
+
+    /// Says whether it reached the stack's outer end.
+    fn unwind(&mut self, sample: &Sample, space: &Space, stacks: &RawStacks) -> Option<()> {
+        let (mut address, stack_pointer, mut registers) = registers(sample)?;
+        let mut read = |address: u64| {
+            address.checked_sub(stack_pointer).and_then(|at| word_at(sample.stack, at as usize)).ok_or(())
+        };
+        while self.places.len() < MAX_FRAMES {
+            let place = space.place(address)?;
+            self.places.push(place);
+            let frame = self.frame_address(place, self.places.len() > 1, space, stacks)?;
+            match self.unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read).ok()? {
+                Some(caller) => address = caller,
+                None => return Some(()),
+            }
+        }
+        None
+    }
+
+    /// Code without frame pointers ends a chain with words that are no addresses.
+    fn follow_chain(&mut self, sample: &Sample, space: &Space) {
+        let in_user_code = words(sample.call_chain).skip_while(|&word| word != PERF_CONTEXT_USER).skip(1);
+        let addresses = in_user_code.take_while(|&word| word < PERF_CONTEXT_MAX);
+        self.places.extend(addresses.map_while(|address| space.place(address)));
+    }
+
+    /// A function without a frame pointer is missing from a chain, or its caller is. The chain may
+    /// then go on through std, which has them, and look whole. So it ends at such a function.
+    #[cfg(target_arch = "x86_64")]
+    fn sound_frames(&mut self, space: &Space, stacks: &RawStacks) -> usize {
+        // Made-up registers show whether a function's unwind rule goes by the frame pointer.
+        const FRAME_POINTER: u64 = 1 << 40;
+        let count = self.places.len();
+        let mut lacks_frame_pointer = |depth: usize| {
+            let frame = self.frame_address(self.places[depth], depth > 0, space, stacks)?;
+            let mut registers = UnwindRegsNative::new(1, 4096, FRAME_POINTER);
+            let mut read = |_| Ok(2 * FRAME_POINTER);
+            self.unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read).ok()??;
+            Some(registers.sp() < FRAME_POINTER)
+        };
+        (0..count).position(|depth| lacks_frame_pointer(depth) == Some(true)).map_or(count, |depth| depth + 1)
+    }
+
+    /// `root` is `NONE` for a probe, whose stack is marked if it is cut, and `UNJUDGED` otherwise.
+    pub fn of(
+        &mut self,
+        sample: &Sample,
+        space: &Space,
+        mut root: RawStack,
+        stacks: &mut RawStacks,
+    ) -> RawStack {
+        self.places.clear();
+        if sample.stack.is_empty() {
+            self.follow_chain(sample, space);
+            #[cfg(target_arch = "x86_64")]
+            if root == RawStack::NONE {
+                let sound = self.sound_frames(space, stacks);
+                if sound < self.places.len() {
+                    self.places.truncate(sound);
+                    root = RawStack::CUT;
+                }
+            }
+        } else if self.unwind(sample, space, stacks).is_none() && root == RawStack::NONE {
+            root = RawStack::CUT;
+        }
+        if self.places.is_empty() && root == RawStack::UNJUDGED {
+            self.places.extend(sample.address.and_then(|address| space.place(address)));
+        }
+        let mut stack = root;
+        for (depth, &(module, address)) in self.places.iter().enumerate().rev() {
+            let is_return = depth > 0;
+            let code = *self.codes.entry(((module, address), is_return)).or_insert_with(|| {
+                stacks.code(Code { module: Some(module), address, is_return, ..Code::default() })
+            });
+            stack = stacks.push(stack, code);
+        }
+        if root == RawStack::UNJUDGED && sample.address.is_some_and(|address| address >> 63 == 1) {
+            let module = Some(stacks.module(Path::new("[kernel]"), None));
+            let code = stacks.code(Code { module, ..Code::default() });
+            stack = stacks.push(stack, code);
+        }
+        stack
+    }
+}

@@ -1,0 +1,73 @@
+//! The probes that `probe-alloc` has.
+
+use crate::collect::event::Op;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Probe {
+    Alloc,
+    Dealloc,
+    Realloc,
+    AllocLocked,
+    DeallocLocked,
+    ReallocLocked,
+    /// Threads, their names and regions.
+    Context,
+    /// Modules and whole stacks.
+    Stack,
+}
+
+impl Probe {
+    pub const ALL: [Self; 8] = [
+        Self::Alloc,
+        Self::Dealloc,
+        Self::Realloc,
+        Self::AllocLocked,
+        Self::DeallocLocked,
+        Self::ReallocLocked,
+        Self::Context,
+        Self::Stack,
+    ];
+
+    /// `stack` fires many times for each new stack, so it has a provider of its own and stays out
+    /// of `perf record -e 'sdt_LockedAllocator:*'`.
+    pub fn provider(self) -> &'static str {
+        if self == Self::Stack { "AllocFlame" } else { "LockedAllocator" }
+    }
+
+    pub fn name(self) -> &'static str {
+        [
+            "alloc",
+            "dealloc",
+            "realloc",
+            "alloc_locked",
+            "dealloc_locked",
+            "realloc_locked",
+            "context",
+            "stack",
+        ][self as usize]
+    }
+
+    /// The allocator operation that it reports, if any.
+    pub fn op(self) -> Option<Op> {
+        match self {
+            Self::Alloc | Self::AllocLocked => Some(Op::Alloc),
+            Self::Dealloc | Self::DeallocLocked => Some(Op::Free),
+            Self::Realloc | Self::ReallocLocked => Some(Op::Realloc),
+            Self::Context | Self::Stack => None,
+        }
+    }
+
+    /// The probe that a note in a binary names.
+    pub fn of_site(provider: &str, name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|probe| (probe.provider(), probe.name()) == (provider, name))
+    }
+
+    /// Reads a perf event name such as `sdt_LockedAllocator:alloc_locked`. The group may have any
+    /// prefix and suffix, and perf numbers a probe's further sites `_1`, `_2` and so on.
+    pub fn from_event(event: &str) -> Option<Self> {
+        let mut parts = event.split(':');
+        let (group, name) = (parts.next()?, parts.next()?);
+        let name = name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('_');
+        Self::ALL.into_iter().find(|probe| probe.name() == name && group.contains(probe.provider()))
+    }
+}

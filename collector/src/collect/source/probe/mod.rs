@@ -1,0 +1,210 @@
+//! From probe hits to events. Every source that goes through the kernel shares this: it finds a
+//! hit's thread, drops duplicates, counts gaps, and decodes the `context` and `stack` probes.
+
+mod kind;
+mod sequence;
+mod tasks;
+mod window;
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+
+pub use kind::Probe;
+use sequence::{Arrival, Sequences};
+use tasks::Tasks;
+pub use tasks::Who;
+pub use window::Window;
+
+use super::records::Decoder;
+use super::wire::{self, hook};
+use crate::collect::event::{Event, ModuleId, Op, RawStack, Sink, ThreadId, Trace};
+use crate::profile::Hook;
+
+/// What a profile of a process that was already running must say.
+pub const WINDOW_ONLY: &str = "the process was already running, so peak and leaked bytes cover only blocks allocated while it was traced";
+
+/// One firing of a probe.
+pub struct Hit<'a> {
+    pub probe: Probe,
+    pub who: Who<'a>,
+    /// `None` for a probe without arguments, or when they were not printed.
+    pub arguments: Option<Arguments>,
+    /// The tracer's own call graph, used when the probe refers to no stack that was described.
+    pub stack: RawStack,
+    /// The file that holds the probe.
+    pub module: Option<ModuleId>,
+    /// Only a timestamp exact to the nanosecond.
+    pub nanoseconds: Option<u64>,
+}
+
+/// A probe's arguments. Those that were not recorded are 0.
+pub type Arguments = [u64; 6];
+
+#[derive(Default)]
+pub struct Hits {
+    pub trace: Trace,
+    tasks: Tasks,
+    decoder: Decoder,
+    sequences: Sequences,
+    seen: [bool; Probe::ALL.len()],
+    previous: Option<(ThreadId, Probe, u64)>,
+    /// Losses that the tracer itself counted, if it counts them.
+    reported_lost: Option<u64>,
+    /// Some event had no sequence number, so a gap beside it would not show.
+    has_unnumbered: bool,
+    /// `reported_lost` is the very number of allocator operations that were dropped.
+    is_loss_exact: bool,
+    /// Every process, or those with these ids, ran before the tracer came.
+    are_all_late: bool,
+    late_pids: FxHashSet<u32>,
+    saw_late_process: bool,
+}
+
+impl Hits {
+    /// For a process that was running before the tracer came: what it did until then is no loss.
+    pub fn attached_late() -> Self {
+        Self { are_all_late: true, ..Self::default() }
+    }
+
+    /// The same for one process, until it runs another program.
+    pub fn was_running(&mut self, pid: u32) {
+        self.late_pids.insert(pid);
+    }
+
+    /// The tracer counted every hit that it dropped: allocator operations, and the other probes'.
+    pub fn lost_exactly(&mut self, operations: u64, descriptions: u64) {
+        (self.reported_lost, self.is_loss_exact) = (Some(operations), true);
+        if descriptions > 0 {
+            self.trace.is_damaged = true;
+            self.trace.warnings.insert(
+                "descriptions of threads or stacks were lost, so some events may be in the wrong place"
+                    .into(),
+            );
+        }
+    }
+
+    /// The tracer dropped `count` events. A count of 0 says that it would report any.
+    pub fn lost(&mut self, count: u64) {
+        self.reported_lost = Some(self.reported_lost.unwrap_or(0).saturating_add(count));
+    }
+
+    /// A thread or process was started. Each pair is a process id and a thread id.
+    pub fn forked(&mut self, child: (u32, u32), parent: (u32, u32)) {
+        self.tasks.forked(&mut self.trace, child, parent);
+    }
+
+    /// The process has started another program.
+    pub fn executed(&mut self, pid: u32) {
+        self.late_pids.remove(&pid);
+        self.tasks.executed(pid);
+    }
+
+    pub fn exited(&mut self, sink: &mut impl Sink, tid: u32) -> Result<()> {
+        match self.tasks.find(tid) {
+            Some(thread) => sink.event(&self.trace, Event::new(Op::ThreadEnd, thread)),
+            None => Ok(()),
+        }
+    }
+
+    /// Counts a sample of any other event as one call.
+    pub fn sample(&mut self, sink: &mut impl Sink, event: &str, who: Who, stack: RawStack) -> Result<()> {
+        if !self.trace.probes.contains(event) {
+            self.trace.probes.insert(event.to_owned());
+        }
+        self.has_unnumbered = true;
+        let thread = self.tasks.sampled_thread(&mut self.trace, &who);
+        sink.event(&self.trace, Event { stack, ..Event::new(Op::Alloc, thread) })
+    }
+
+    pub fn hit(&mut self, sink: &mut impl Sink, mut hit: Hit) -> Result<()> {
+        let arguments = hit.arguments.unwrap_or_default();
+        let [first, second, third, fourth, sequence, sixth] = arguments;
+        let op = hit.probe.op();
+        let is_numbered = sequence != 0;
+        if is_numbered && op != Some(Op::Realloc) {
+            hit.who.pid = hit.who.pid.or(u32::try_from(if op.is_some() { third } else { sixth }).ok());
+        }
+        if hit.probe == Probe::Context && first == u64::from(wire::kind::THREAD) {
+            self.tasks.introduced(&mut self.trace, &hit.who, [second, third, fourth]);
+        }
+        let thread = self.tasks.thread(&mut self.trace, &hit.who, is_numbered);
+        if self.is_duplicate(thread, &hit) {
+            self.trace.thread_mut(thread).duplicate_events += u64::from(op.is_some());
+            return Ok(());
+        }
+
+        let process = self.trace.thread(thread).process;
+        let Some(op) = op else {
+            if first == u64::from(wire::kind::THREAD) {
+                self.saw_late_process |= fourth & wire::LATE != 0;
+                let is_shim = fourth as u8 != hook::ALLOCATOR;
+                self.trace.process_mut(process).hook =
+                    Some(if is_shim { Hook::Malloc } else { Hook::Allocator });
+            }
+            let event = self.decoder.record(&mut self.trace, thread, first as u8, [second, third, fourth]);
+            return event.map_or(Ok(()), |event| sink.event(&self.trace, event));
+        };
+        if !std::mem::replace(&mut self.seen[hit.probe as usize], true) {
+            self.trace.probes.insert(hit.probe.name().to_owned());
+            self.trace.records_frees |= op == Op::Free;
+        }
+        self.has_unnumbered |= !is_numbered;
+        self.trace.has_sizes |= hit.arguments.is_some();
+        let module = hit.module.map(|module| self.trace.stacks.module_mut(module));
+        let is_shim = module.as_ref().is_some_and(|module| module.is_shim());
+        if let Some(module) = module.filter(|_| is_numbered && op != Op::Realloc && fourth != 0) {
+            module.note_build_id(fourth);
+        }
+        self.trace.process_mut(process).hook.get_or_insert(if is_shim {
+            Hook::Malloc
+        } else {
+            Hook::Allocator
+        });
+
+        let stack = match self.decoder.stack(&self.trace, thread, sixth) {
+            Some(described) => described,
+            None if sixth != 0 && hit.stack == RawStack::NONE => RawStack::CUT,
+            None => hit.stack,
+        };
+        let (old_pointer, old_size) = if op == Op::Realloc { (third, fourth) } else { (0, 0) };
+        sink.event(
+            &self.trace,
+            Event { op, thread, stack, pointer: first, size: second, old_pointer, old_size },
+        )
+    }
+
+    fn is_duplicate(&mut self, thread: ThreadId, hit: &Hit) -> bool {
+        let Some(arguments) = hit.arguments.filter(|arguments| arguments[4] != 0) else {
+            let this = hit.nanoseconds.map(|time| (thread, hit.probe, time));
+            return std::mem::replace(&mut self.previous, this) == this && this.is_some();
+        };
+        let process = self.trace.thread(thread).process;
+        let was_running = hit.who.pid.is_some_and(|pid| self.late_pids.contains(&pid));
+        self.saw_late_process |= was_running;
+        match self.sequences.arrive(process, thread, hit.probe, &arguments, self.are_all_late || was_running)
+        {
+            Arrival::Duplicate => return true,
+            Arrival::AfterGap(_) if hit.probe.op().is_none() => self.decoder.resynchronize(thread),
+            Arrival::AfterGap(missing) => self.trace.thread_mut(thread).lost_events += missing,
+            Arrival::InOrder => {}
+        }
+        false
+    }
+
+    pub fn finish(mut self) -> Trace {
+        let gaps = self.sequences.missing(!self.is_loss_exact);
+        if self.saw_late_process {
+            self.trace.warnings.insert(WINDOW_ONLY.into());
+        }
+        self.tasks.mark_superseded(&mut self.trace);
+        if gaps == 0 {
+            // A thread's numbers also jump when a signal handler overtakes it.
+            self.trace.threads.iter_mut().for_each(|thread| thread.lost_events = 0);
+        }
+        self.trace.lost_events = match self.reported_lost {
+            Some(reported) => Some(reported.max(gaps)),
+            None => Some(gaps).filter(|&gaps| gaps > 0 || !self.has_unnumbered),
+        };
+        self.trace
+    }
+}

@@ -1,0 +1,107 @@
+//! Losses and duplicates, from the sequence numbers in a probe's fifth argument.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::{Arguments, Probe};
+use crate::collect::event::{ProcessId, ThreadId};
+
+/// How far apart two copies of an event, or two events out of order, can be and still be told.
+const WINDOW: u64 = 1 << 10;
+
+pub enum Arrival {
+    InOrder,
+    /// The thread's previous events of this probe, this many, are missing.
+    AfterGap(u64),
+    Duplicate,
+}
+
+/// The numbers of one probe in one process.
+#[derive(Default)]
+struct Counter {
+    /// For a process that was traced from its middle: the gaps inside its threads' own numbers.
+    /// Threads race with the tracer's start and end, so the process's numbers have false gaps there.
+    late_gaps: Option<u64>,
+    highest: u64,
+    received: u64,
+    has_first: bool,
+    /// The highest numbers so far, in order, each with a hash of its event.
+    recent: VecDeque<(u64, u64)>,
+}
+
+impl Counter {
+    /// Where `number` is in `recent`, or else where it belongs. Nearly always, that is at the end.
+    fn find(&self, number: u64) -> Result<usize, usize> {
+        if number > self.highest {
+            return Err(self.recent.len());
+        }
+        self.recent.binary_search_by_key(&number, |&(number, _)| number)
+    }
+
+    fn missing(&self) -> u64 {
+        self.late_gaps.unwrap_or(self.highest.saturating_sub(self.received))
+    }
+}
+
+#[derive(Default)]
+pub struct Sequences {
+    processes: FxHashMap<(ProcessId, Probe), Counter>,
+    threads: FxHashMap<(ThreadId, Probe), u32>,
+    /// From counters that have started over.
+    missing_earlier: u64,
+}
+
+impl Sequences {
+    /// `is_late` says that the process ran before the tracer came.
+    pub fn arrive(
+        &mut self,
+        process: ProcessId,
+        thread: ThreadId,
+        probe: Probe,
+        arguments: &Arguments,
+        is_late: bool,
+    ) -> Arrival {
+        let (in_process, in_thread) = ((arguments[4] >> 32) as u32, arguments[4] as u32);
+        let hash = FxBuildHasher.hash_one(arguments);
+        let counter = self.processes.entry((process, probe)).or_default();
+        // The number has 32 bits, and may wrap.
+        let ahead = i64::from(in_process.wrapping_sub(counter.highest as u32) as i32);
+        let mut number = counter.highest.checked_add_signed(ahead).unwrap_or(in_process.into());
+
+        let mut place = counter.find(number);
+        if place.is_ok_and(|index| counter.recent[index].1 == hash) {
+            return Arrival::Duplicate;
+        }
+        // A thread can be preempted between taking a number and firing, so even the first may come late.
+        if number <= WINDOW && (place.is_ok() || number == 1 && counter.has_first) {
+            // The same low number on another event: an `exec` has started the count over.
+            self.missing_earlier += std::mem::take(counter).missing();
+            (number, place) = (in_process.into(), Err(0));
+        }
+        counter.highest = counter.highest.max(number);
+        counter.received += 1;
+        counter.has_first |= number == 1;
+        counter.recent.insert(place.unwrap_or_else(|index| index), (number, hash));
+        if counter.recent.len() as u64 == WINDOW {
+            counter.recent.pop_front();
+        }
+
+        let first_expected = if is_late { in_thread.wrapping_sub(1) } else { 0 };
+        let previous = self.threads.insert((thread, probe), in_thread).unwrap_or(first_expected);
+        let gap = (in_thread.wrapping_sub(previous) as i32).max(1) as u64 - 1;
+        if is_late {
+            *counter.late_gaps.get_or_insert(0) += gap;
+        }
+        if gap > 0 { Arrival::AfterGap(gap) } else { Arrival::InOrder }
+    }
+
+    /// How many allocator events never arrived. `with_context` also counts the missing records of
+    /// threads and regions, without which events would be shown in the wrong place.
+    pub fn missing(&self, with_context: bool) -> u64 {
+        let counts = |probe: Probe| probe.op().is_some() || with_context && probe == Probe::Context;
+        let counters = self.processes.iter().filter(|((_, probe), _)| counts(*probe));
+        counters.map(|(_, counter)| counter.missing()).fold(self.missing_earlier, u64::saturating_add)
+    }
+}

@@ -1,0 +1,255 @@
+//! Binaries, each opened once, and the frames at their addresses, each looked up once.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use addr2line::Loader;
+use object::{Object, ObjectSymbol, SymbolKind};
+use rustc_hash::FxHashMap;
+
+use super::{debug_file, names, origin};
+use crate::profile::{Frame, Origin};
+use crate::support::elf::{Elf, TestEntry};
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A binary, or why it cannot be read.
+type Opened = Result<Arc<Binary>, String>;
+
+/// The binaries of one command, shared between its threads.
+#[derive(Default)]
+pub struct Symbols {
+    /// The user's files are given relative to this. Without it, each binary's workspace is used.
+    root: Option<PathBuf>,
+    binaries: Mutex<FxHashMap<(PathBuf, Option<u64>), Opened>>,
+}
+
+impl Symbols {
+    pub fn for_workspace(root: &Path) -> Self {
+        Self { root: Some(root.to_owned()), ..Self::default() }
+    }
+
+    /// The file at `path` now. `build_id` only keeps a later build from getting an earlier one's entry.
+    pub fn binary(&self, path: &Path, build_id: Option<u64>) -> Opened {
+        let mut binaries = locked(&self.binaries);
+        let key = (path.to_owned(), None);
+        let is_stale = |binary: &Arc<Binary>| build_id.is_some_and(|id| binary.build_id != Some(id));
+        let key = if binaries.get(&key).is_some_and(|known| known.as_ref().is_ok_and(is_stale)) {
+            (key.0, build_id)
+        } else {
+            key
+        };
+        let open = || Elf::open(path).map(|elf| Arc::new(Binary::new(elf, self.root.as_deref())));
+        binaries.entry(key).or_insert_with(|| open().map_err(|error| error.root_cause().to_string())).clone()
+    }
+
+    /// Lets go of a binary's debug info, once its tests have run.
+    pub fn forget(&self, path: &Path) {
+        locked(&self.binaries).retain(|(known, _), _| known != path);
+    }
+}
+
+/// A frame, and where its source file is on this machine.
+pub type Located = (Frame, Option<Arc<Path>>);
+
+pub struct Binary {
+    pub elf: Elf,
+    pub build_id: Option<u64>,
+    root: Option<PathBuf>,
+    is_libtest: OnceLock<bool>,
+    has_user_debug_info: OnceLock<bool>,
+    has_custom_allocator: OnceLock<bool>,
+    tests: OnceLock<Vec<TestEntry>>,
+    lookup: Mutex<Lookup>,
+}
+
+#[derive(Default)]
+struct Lookup {
+    debug_file: OnceCell<Option<Elf>>,
+    dwarf: OnceCell<Option<Dwarf>>,
+    is_split: OnceCell<bool>,
+    /// Sorted.
+    functions: OnceCell<Vec<Function>>,
+    frames: FxHashMap<u64, Arc<[Located]>>,
+    files: FxHashMap<String, SourceFile>,
+    problems: BTreeSet<String>,
+}
+
+/// A source file's short form, its origin and its path.
+type SourceFile = (Arc<str>, Option<Origin>, Arc<Path>);
+
+/// Start, size and mangled name.
+type Function = (u64, u64, Box<str>);
+
+struct Dwarf(Loader);
+
+// SAFETY: a `Loader` is not `Send` only because its parts point at each other. It owns them all,
+// uses no thread-local state, and none of its references leaves the mutex that holds it.
+unsafe impl Send for Dwarf {}
+
+/// The nearest folder above `path` with a `Cargo.lock`, or else the working folder.
+fn guess_root(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    let workspace = path.ancestors().find(|folder| folder.join("Cargo.lock").exists());
+    workspace
+        .map(Path::to_owned)
+        .or_else(|| std::env::current_dir().ok().filter(|folder| folder.parent().is_some()))
+}
+
+impl Binary {
+    fn new(elf: Elf, root: Option<&Path>) -> Self {
+        Self {
+            build_id: elf.short_build_id(),
+            root: root.map(Path::to_owned).or_else(|| guess_root(&elf.path)),
+            elf,
+            is_libtest: OnceLock::new(),
+            has_user_debug_info: OnceLock::new(),
+            has_custom_allocator: OnceLock::new(),
+            tests: OnceLock::new(),
+            lookup: Mutex::default(),
+        }
+    }
+
+    pub fn is_libtest(&self) -> bool {
+        *self.is_libtest.get_or_init(|| {
+            self.elf.is_libtest() || self.debug_file(&locked(&self.lookup)).is_some_and(Elf::is_libtest)
+        })
+    }
+
+    /// Whether it has a `#[global_allocator]`. Without one, std's `__rdl_` functions are linked.
+    pub fn has_custom_allocator(&self) -> bool {
+        *self.has_custom_allocator.get_or_init(|| {
+            let has = |part: &str| self.elf.has_symbol_with(part);
+            let known = ["_rjem_malloc", "mi_malloc", "snmalloc", "rpmalloc", "tcmalloc"];
+            !has("__rdl_dealloc") && (has("__rust_dealloc") || known.into_iter().any(has))
+        })
+    }
+
+    /// std has debug info of its own, so a release build has some even when the user's code has none.
+    fn has_user_debug_info(&self) -> bool {
+        *self
+            .has_user_debug_info
+            .get_or_init(|| self.root.as_ref().is_some_and(|root| self.elf.was_compiled_in(root)))
+    }
+
+    pub fn tests(&self) -> &[TestEntry] {
+        self.tests.get_or_init(|| self.elf.test_table())
+    }
+
+    /// What went wrong in the lookups so far, as sentences.
+    pub fn problems(&self) -> BTreeSet<String> {
+        locked(&self.lookup).problems.clone()
+    }
+
+    fn debug_file<'a>(&self, lookup: &'a Lookup) -> Option<&'a Elf> {
+        lookup.debug_file.get_or_init(|| debug_file::find(&self.elf)).as_ref()
+    }
+
+    fn function<'a>(&self, lookup: &'a Lookup, address: u64) -> Option<(u64, &'a str)> {
+        let functions = lookup.functions.get_or_init(|| {
+            let files =
+                [Some(&self.elf), self.debug_file(lookup)].into_iter().flatten().filter_map(Elf::object);
+            let mut functions: Vec<Function> = Vec::new();
+            for file in files {
+                let symbols = file.symbols().chain(file.dynamic_symbols());
+                let symbols = symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
+                functions.extend(symbols.filter_map(|symbol| {
+                    Some((symbol.address(), symbol.size(), symbol.name().ok()?.into()))
+                }));
+            }
+            // Among aliases the shortest is the public one: `strdup`, not `__GI___strdup`.
+            functions.sort_unstable_by(|a, b| (a.0, a.2.len(), &a.2).cmp(&(b.0, b.2.len(), &b.2)));
+            functions.dedup_by_key(|function| function.0);
+            functions
+        });
+        let (start, size, name) =
+            functions[..functions.partition_point(|function| function.0 <= address)].last()?;
+        (address - start < *size).then_some((*start, name))
+    }
+
+    /// Where the function that holds `address` starts, by the symbol table.
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        self.function(&locked(&self.lookup), address).map(|(start, _)| start)
+    }
+
+    /// The function at `address` and those inlined into it, outermost first; empty if none is known.
+    /// `otherwise` is the origin of a frame whose name and file do not tell.
+    pub fn frames(&self, address: u64, otherwise: Origin) -> Arc<[Located]> {
+        let lookup = &mut *locked(&self.lookup);
+        if let Some(frames) = lookup.frames.get(&address) {
+            return Arc::clone(frames);
+        }
+        // libc's debug info takes longer to unpack than most suites take to run, and is folded away.
+        let mut found =
+            if otherwise == Origin::System { Vec::new() } else { self.dwarf_frames(lookup, address) };
+        if found.is_empty() {
+            found.push((None, None));
+        }
+        let mut frames = Vec::new();
+        for (name, place) in found.into_iter().rev() {
+            // Line tables alone give a bare name such as `push`, where the symbol has the whole path.
+            let symbol = || self.function(lookup, address).map(|(_, name)| names::readable(name));
+            let is_whole = |name: &String| !frames.is_empty() || name.contains("::");
+            let Some(function) = name.clone().filter(is_whole).or_else(symbol).or(name) else { continue };
+            let (file, line) = place.unzip();
+            let file = file.map(|file| {
+                lookup.files.entry(file).or_insert_with_key(|file| {
+                    let (short, origin) = origin::by_file(file, self.root.as_deref());
+                    (short.into(), origin, Path::new(file).into())
+                })
+            });
+            let is_bare = file.is_none() && otherwise == Origin::User && self.has_user_debug_info();
+            let otherwise = if is_bare { origin::without_debug_info(&function) } else { otherwise };
+            let frame = Frame {
+                origin: origin::of(&function, file.as_ref().and_then(|file| file.1), otherwise),
+                function: function.into(),
+                file: file.as_ref().map(|file| Arc::clone(&file.0)),
+                line: line.flatten(),
+                inlined: !frames.is_empty(),
+            };
+            frames.push((frame, file.map(|file| Arc::clone(&file.2))));
+        }
+        Arc::clone(lookup.frames.entry(address).or_insert(frames.into()))
+    }
+
+    /// Each function's name, file and line, innermost first.
+    fn dwarf_frames(&self, lookup: &mut Lookup, address: u64) -> Vec<DwarfFrame> {
+        let mut problem = None;
+        let dwarf = lookup.dwarf.get_or_init(|| {
+            let path = &self.debug_file(lookup).unwrap_or(&self.elf).path;
+            Loader::new(path).map_err(|error| problem = Some(error.to_string())).ok().map(Dwarf)
+        });
+        let found = dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| find_frames(&dwarf.0, address));
+        let found = found.map_err(|error| problem = Some(error.to_string())).unwrap_or_default();
+        if found.first().is_some_and(|(name, _)| name.is_none())
+            && *lookup.is_split.get_or_init(|| self.elf.is_split())
+        {
+            problem = Some("a .dwo or .dwp file is missing, so inlined frames are too".into());
+        }
+        if let Some(problem) = problem {
+            let path = self.elf.path.display();
+            lookup
+                .problems
+                .insert(format!("cannot read all debug info of {path}: {problem}; build it again"));
+        }
+        found
+    }
+}
+
+type DwarfFrame = (Option<String>, Option<(String, Option<u32>)>);
+
+fn find_frames(loader: &Loader, address: u64) -> Result<Vec<DwarfFrame>, Box<dyn std::error::Error>> {
+    let (mut frames, mut found) = (loader.find_frames(address)?, Vec::new());
+    while let Some(frame) = frames.next()? {
+        let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
+        let place = frame
+            .location
+            .and_then(|place| Some((place.file?.to_owned(), place.line.filter(|&line| line != 0))));
+        found.push((name.map(|name| names::readable(&name)), place));
+    }
+    Ok(found)
+}

@@ -1,0 +1,117 @@
+//! What a stack says about whose event it is. It is worked out frame by frame, from the outside in.
+
+use std::sync::Arc;
+
+use crate::collect::event::RawStack;
+use crate::profile::{Frame, Origin};
+use crate::support::text::symbol;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Class {
+    pub has_frames: bool,
+    /// Some frame has a real name, so the absence of libtest's means something.
+    pub has_names: bool,
+    /// It passes through libtest.
+    pub has_harness: bool,
+    /// It is libtest's main thread's.
+    pub is_runner: bool,
+    /// It is inside a test function.
+    pub is_in_test: bool,
+    /// It has frames other than the runtime's.
+    pub has_own_code: bool,
+    /// It is inside `untracked`, libtest's output capture or the printing of a backtrace.
+    pub is_excluded: bool,
+    /// It passes through Rust's global allocator.
+    pub has_rust_allocator: bool,
+    pub has_region: bool,
+    /// The first function inside the test's start, as libtest would name it.
+    pub test_name: Option<Arc<str>>,
+    /// That function is the closure that `#[test]` makes, so the name is a test's for certain.
+    pub is_name_certain: bool,
+    has_own_code_in_test: bool,
+    is_in_allocator: bool,
+    is_printing: bool,
+    is_in_spawn_hook: bool,
+    is_in_panic_hook: bool,
+    reaches_start: bool,
+    is_known_cut: bool,
+}
+
+/// Functions that only a thread's or a program's start has outside it.
+const STARTS: [&str; 6] = ["_start", "start_thread", "clone", "clone3", "__clone", "__clone3"];
+
+pub fn is_region(frame: &Frame) -> bool {
+    frame.origin == Origin::Helper && frame.function.ends_with("::region_frame")
+}
+
+impl Class {
+    pub(super) fn of_root(root: RawStack) -> Self {
+        let reaches_start = root == RawStack::WHOLE || root == RawStack::UNJUDGED;
+        Self { reaches_start, is_known_cut: root == RawStack::CUT, ..Self::default() }
+    }
+
+    /// Outer frames that matter are missing. A stack that shows its test's start lacks only libtest's.
+    pub fn is_cut(&self) -> bool {
+        !self.reaches_start && (self.has_names || self.is_known_cut)
+    }
+
+    /// It shows where its thread started.
+    pub fn is_whole(&self) -> bool {
+        self.reaches_start && self.has_names
+    }
+
+    pub(super) fn enter(&mut self, frame: &Frame, is_named: bool) {
+        let name = &*frame.function;
+        self.has_frames = true;
+        self.has_names |= is_named && frame.origin != Origin::System;
+        if self.is_in_allocator {
+            return;
+        }
+        let is_backtrace_start = name.contains("__rust_begin_short_backtrace");
+        self.reaches_start |= is_backtrace_start || STARTS.contains(&name) || name.contains("__libc_start");
+        match frame.origin {
+            // libtest passes its output capture on to every new thread, a test's own included.
+            Origin::Harness if self.is_in_spawn_hook => self.is_excluded = true,
+            Origin::Harness if is_backtrace_start => (self.has_harness, self.is_in_test) = (true, true),
+            Origin::Harness => {
+                self.has_harness = true;
+                self.is_runner |= ["test::test_main", "test::console::", "test::run_tests"]
+                    .iter()
+                    .any(|start| name.starts_with(start));
+            }
+            Origin::Allocator => {
+                (self.is_in_allocator, self.has_rust_allocator) = (true, !name.contains("System"))
+            }
+            Origin::Helper => {
+                self.is_excluded |= name.ends_with("::untracked_frame");
+                self.has_region |= is_region(frame);
+            }
+            Origin::Std => self.enter_std(name),
+            Origin::User | Origin::Dependency => {
+                if self.is_in_test && !self.has_own_code_in_test {
+                    let segments = symbol::segments(name);
+                    let path: Vec<&str> =
+                        segments.iter().copied().take_while(|part| !symbol::is_generated(part)).collect();
+                    self.is_name_certain = path.len() + 1 == segments.len();
+                    self.test_name =
+                        path.get(1..).filter(|path| !path.is_empty()).map(|path| path.join("::").into());
+                }
+                self.has_own_code_in_test = self.is_in_test;
+                // A `Display` impl that allocates is the test's doing, also when its output is captured.
+                (self.has_own_code, self.is_printing) = (true, false);
+            }
+            Origin::System | Origin::Region | Origin::Marker => {}
+        }
+    }
+
+    fn enter_std(&mut self, name: &str) {
+        self.reaches_start |= name.contains("::thread_start") || name.starts_with("std::rt::lang_start");
+        self.has_rust_allocator |= name.contains("alloc::raw_vec") || name.starts_with("alloc::alloc::");
+        self.is_in_spawn_hook |= name.contains("std::thread::spawnhook::");
+        self.is_printing |= name.contains("print_to_buffer_if_capture_used");
+        self.is_in_panic_hook |= name.starts_with("std::panicking::default_hook");
+        let is_buffer_write = name.contains("std::io::Write") && name.contains("alloc::vec::Vec");
+        let is_backtrace = name.contains("BacktraceLock>::print") || name.contains("BacktraceLock::print");
+        self.is_excluded |= is_backtrace || is_buffer_write && (self.is_printing || self.is_in_panic_hook);
+    }
+}

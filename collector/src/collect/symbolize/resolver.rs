@@ -1,0 +1,274 @@
+//! Symbolizes one recording's stacks, on demand and each frame once.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::binary::Located;
+use super::class::is_region;
+use super::classes::Classes;
+use super::trust::{self, Trusted};
+use super::{Binary, Class, Symbols, names, origin};
+use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, Trace};
+use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
+
+/// Half of what a profile may hold. Inlining would have to multiply a stack eightfold to reach it.
+const MAX_FRAMES: u32 = 32_768;
+
+struct Resolved {
+    frames: Arc<[Located]>,
+    is_named: bool,
+    ids: Option<Rc<[FrameId]>>,
+}
+
+pub struct Resolver<'a> {
+    symbols: &'a Symbols,
+    /// Stands in for the recording's executable.
+    named_binary: Option<PathBuf>,
+    modules: FxHashMap<ModuleId, Option<Trusted>>,
+    codes: Vec<Option<Resolved>>,
+    classes: Classes,
+    /// Each raw stack's profile stack and depth: without, and with, the mark of a cut.
+    built: [Vec<Option<(StackId, u32)>>; 2],
+    pub stacks: Stacks,
+    /// Where each frame's file is on this machine.
+    pub source_paths: FxHashMap<Arc<str>, Arc<Path>>,
+    warnings: BTreeSet<String>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(symbols: &'a Symbols, named_binary: Option<PathBuf>) -> Self {
+        Self {
+            symbols,
+            named_binary,
+            modules: FxHashMap::default(),
+            codes: Vec::new(),
+            classes: Classes::default(),
+            built: Default::default(),
+            stacks: Stacks::default(),
+            source_paths: FxHashMap::default(),
+            warnings: BTreeSet::new(),
+        }
+    }
+
+    pub fn warnings(&self) -> BTreeSet<String> {
+        let problems = self.modules.values().flatten().flat_map(|trusted| trusted.binary.problems());
+        self.warnings.iter().cloned().chain(problems).collect()
+    }
+
+    /// The executable of a process, if it is at hand and is the one that was recorded.
+    pub fn program(&mut self, trace: &Trace, process: ProcessId) -> Option<Arc<Binary>> {
+        let Some(path) = &trace.process(process).program else {
+            return self.symbols.binary(self.named_binary.as_ref()?, None).ok();
+        };
+        match trace.stacks.modules.iter().rposition(|module| module.path == *path) {
+            Some(index) => {
+                self.trusted(trace, ModuleId(index as u32)).map(|trusted| Arc::clone(&trusted.binary))
+            }
+            None => self.symbols.binary(path, None).ok(),
+        }
+    }
+
+    fn trusted(&mut self, trace: &Trace, id: ModuleId) -> Option<&Trusted> {
+        if !self.modules.contains_key(&id) {
+            let trusted = self.open(trace, id).map_err(|warning| self.warnings.extend(warning)).ok();
+            self.modules.insert(id, trusted);
+        }
+        self.modules.get(&id)?.as_ref()
+    }
+
+    fn open(&self, trace: &Trace, id: ModuleId) -> Result<Trusted, Option<String>> {
+        let module = &trace.stacks.modules[id.0 as usize];
+        let is_program = trace.processes.iter().any(|process| process.program.as_ref() == Some(&module.path));
+        let named = self.named_binary.as_deref().filter(|named| {
+            let has_same_name = |module: &Module| module.path.file_name() == named.file_name();
+            has_same_name(module) || is_program && !trace.stacks.modules.iter().any(has_same_name)
+        });
+        let path = named.unwrap_or(&module.path);
+        let codes = || trace.stacks.codes.iter().filter(|code| code.module == Some(id));
+        let has_names = codes().any(|code| code.printed.iter().any(|printed| !printed.symbol.is_empty()));
+        let consequence =
+            if has_names { "perf's own names are used, without lines" } else { "its frames have no names" };
+        let warning = |problem: String| {
+            let matters = is_program
+                || !has_names && module.path.is_absolute() && !origin::is_system_file(&module.file_name());
+            matters.then(|| {
+                format!("{problem}, so {consequence}; give the recorded build with --binary, or record again")
+            })
+        };
+        let binary = self.symbols.binary(path, module.build_id);
+        let binary = binary.map_err(|cause| {
+            warning(format!("the binary {} is missing or unreadable ({cause})", path.display()))
+        })?;
+        trust::check(binary, module, codes(), named.is_some()).map_err(|cause| {
+            warning(format!(
+                "the binary {} was rebuilt or changed since the recording ({cause})",
+                path.display()
+            ))
+        })
+    }
+
+    fn resolve(&mut self, trace: &Trace, id: CodeId) -> &mut Resolved {
+        let index = id.0 as usize;
+        self.codes.resize_with(self.codes.len().max(index + 1), || None);
+        let resolved = self.codes[index].take().unwrap_or_else(|| {
+            let (frames, is_named) = self.look_up(trace, &trace.stacks.codes[index]);
+            Resolved { frames, is_named, ids: None }
+        });
+        self.codes[index].insert(resolved)
+    }
+
+    fn look_up(&mut self, trace: &Trace, code: &Code) -> (Arc<[Located]>, bool) {
+        let module = code.module.map(|id| &trace.stacks.modules[id.0 as usize]);
+        if module.is_some_and(Module::is_shim) {
+            return (Arc::default(), false);
+        }
+        let file = module.map(Module::file_name).unwrap_or_default();
+        let otherwise = match &*file {
+            _ if origin::is_system_file(&file) => Origin::System,
+            _ if file.starts_with("libstd-") => Origin::Std,
+            _ if file.contains(".so") => Origin::Dependency,
+            _ => Origin::User,
+        };
+        if let Some(trusted) = code.module.and_then(|id| self.trusted(trace, id))
+            && let Some(address) = trusted.address(code.address)
+            && (!code.is_module_guessed || trusted.is_plausible(address, code.is_return))
+        {
+            let frames = trusted.binary.frames(address.saturating_sub(code.is_return.into()), otherwise);
+            // perf may have had debug info that is no longer here.
+            if frames.len() >= code.printed.len().max(1)
+                || frames.iter().any(|(frame, _)| frame.file.is_some())
+                || !frames.is_empty() && otherwise == Origin::System
+            {
+                return (frames, true);
+            }
+        }
+
+        let named =
+            code.printed.iter().rev().filter(|printed| !["", "[unknown]"].contains(&printed.symbol.as_str()));
+        let frames: Arc<[Located]> = named
+            .enumerate()
+            .map(|(index, printed)| {
+                let function = names::readable(&printed.symbol);
+                let (file, line) =
+                    printed.source.as_ref().map(|(file, line)| (origin::by_file(file, None), *line)).unzip();
+                let origin = origin::of(&function, file.as_ref().and_then(|file| file.1), otherwise);
+                (
+                    Frame {
+                        file: file.map(|file| file.0.into()),
+                        line,
+                        inlined: index > 0,
+                        ..Frame::named(&function, origin)
+                    },
+                    None,
+                )
+            })
+            .collect();
+        if !frames.is_empty() {
+            return (frames, true);
+        }
+        let was_looked_up = code.printed.iter().any(|printed| !printed.symbol.is_empty());
+        let frame = match &*file {
+            "" if was_looked_up || code.address == 0 || code.address == u64::MAX => {
+                Frame::named("[unknown]", Origin::System)
+            }
+            _ if file.starts_with('[') => Frame::named(&file, otherwise),
+            _ if was_looked_up || otherwise == Origin::System => {
+                Frame::named(&format!("[{file}]"), otherwise)
+            }
+            _ => Frame::named(
+                &format!("{}+{:#x}", crate::support::text::symbol::without_cargo_hash(&file), code.address),
+                otherwise,
+            ),
+        };
+        (Arc::new([(frame, None)]), false)
+    }
+
+    /// The stacks from `stack` outwards that `is_done` rejects, outermost first, and the one outside them.
+    fn pending(
+        trace: &Trace,
+        mut stack: RawStack,
+        is_done: impl Fn(RawStack) -> bool,
+    ) -> (RawStack, Vec<(RawStack, CodeId)>) {
+        let mut pending = Vec::new();
+        while let Some((caller, code)) = trace.stacks.split(stack).filter(|_| !is_done(stack)) {
+            pending.push((stack, code));
+            stack = caller;
+        }
+        pending.reverse();
+        (stack, pending)
+    }
+
+    pub fn class(&mut self, trace: &Trace, stack: RawStack) -> &Class {
+        let (outer, pending) = Self::pending(trace, stack, |stack| self.classes.known(stack).is_some());
+        let mut class =
+            self.classes.known(outer).unwrap_or_else(|| self.classes.intern(Class::of_root(outer)));
+        for (stack, code) in pending {
+            class = self.classes.step(class, code).unwrap_or_else(|| {
+                let mut inner = self.classes.get(class).clone();
+                let resolved = self.resolve(trace, code);
+                resolved.frames.iter().for_each(|(frame, _)| inner.enter(frame, resolved.is_named));
+                self.classes.add_step(class, code, inner)
+            });
+            self.classes.set(stack, class);
+        }
+        self.classes.get(class)
+    }
+
+    fn frame_ids(&mut self, trace: &Trace, code: CodeId) -> Rc<[FrameId]> {
+        let resolved = self.resolve(trace, code);
+        if let Some(ids) = &resolved.ids {
+            return ids.clone();
+        }
+        let frames = Arc::clone(&resolved.frames);
+        for (frame, path) in &*frames {
+            self.source_paths
+                .extend(frame.file.clone().zip(path.clone()).filter(|_| frame.origin.is_blamable()));
+        }
+        let ids: Rc<[FrameId]> = frames.iter().map(|(frame, _)| self.stacks.intern(frame)).collect();
+        self.resolve(trace, code).ids.insert(ids).clone()
+    }
+
+    /// The stack as the profile holds it. `regions` are the names of the open regions, outermost first.
+    pub fn stack(&mut self, trace: &Trace, stack: RawStack, regions: &[&str]) -> StackId {
+        let class = self.class(trace, stack);
+        let (is_cut, has_region) = (class.is_cut(), class.has_region);
+        let root = if is_cut { self.cut_mark() } else { StackId::EMPTY };
+
+        let built = &mut self.built[usize::from(is_cut)];
+        built.resize(trace.stacks.count(), None);
+        let (outer, pending) = Self::pending(trace, stack, |stack| built[stack.0 as usize].is_some());
+        let (mut id, mut depth) = built[outer.0 as usize].unwrap_or((root, 0));
+        for (stack, code) in pending {
+            for &frame in &*self.frame_ids(trace, code) {
+                if depth >= MAX_FRAMES {
+                    (id, depth) = (self.cut_mark(), 0);
+                }
+                (id, depth) = (self.stacks.push(id, frame), depth + 1);
+            }
+            self.built[usize::from(is_cut)][stack.0 as usize] = Some((id, depth));
+        }
+        if has_region { self.with_regions(id, regions) } else { id }
+    }
+
+    fn cut_mark(&mut self) -> StackId {
+        let mark = self.stacks.intern(&Frame::named("(stack cut)", Origin::Marker));
+        self.stacks.push(StackId::EMPTY, mark)
+    }
+
+    /// Puts each region's name in place of its frame, from the inside out, as a cut takes the outer ones.
+    fn with_regions(&mut self, stack: StackId, regions: &[&str]) -> StackId {
+        let mut frames = self.stacks.frame_ids(stack);
+        let mut names = regions.iter().rev();
+        for frame in frames.iter_mut().rev() {
+            if is_region(self.stacks.frame(*frame)) {
+                *frame =
+                    self.stacks.intern(&Frame::named(names.next().unwrap_or(&"(region)"), Origin::Region));
+            }
+        }
+        frames.into_iter().fold(StackId::EMPTY, |caller, frame| self.stacks.push(caller, frame))
+    }
+}

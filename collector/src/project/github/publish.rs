@@ -1,0 +1,128 @@
+//! One finished comparison as a job summary, annotations and a comment.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Event, comment, variable};
+use crate::profile;
+use crate::project::review::{Record, Repository, git};
+use crate::report::budget::Budgets;
+use crate::report::diff::Diff;
+use crate::report::render::change::annotations::{self, Anchor};
+use crate::report::render::change::{self, COMMENT_BYTES, Report, SUMMARY_BYTES};
+use crate::support::io::{output, terminal};
+
+/// Room in the summary for the reason why there is no comment.
+const REMARK_BYTES: usize = 4096;
+const LONGEST_URL: usize = 2048;
+
+pub struct Options<'a> {
+    /// Tells this report's comment from those of other jobs.
+    pub name: &'a str,
+    pub graphs_url: Option<&'a str>,
+    pub comment: bool,
+}
+
+struct Texts {
+    summary: String,
+    comment: String,
+    /// A comment that is short beyond doubt.
+    brief: String,
+    annotations: String,
+}
+
+fn link(text: &str, url: &str) -> Result<String> {
+    ensure!(
+        url.len() <= LONGEST_URL
+            && url.starts_with("http")
+            && !url.contains(|c: char| c.is_whitespace() || "<>".contains(c)),
+        "`{url:.200}` cannot be linked to; give an http or https address without spaces"
+    );
+    Ok(format!("[{text}](<{url}>)"))
+}
+
+/// The links, and which commits were compared.
+fn footer(options: &Options, record: Option<&Record>, event: &Event) -> Result<String> {
+    let run = || {
+        let [server, repository, id] =
+            ["GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"].map(variable);
+        Some(format!("{}/{}/actions/runs/{}", server?, repository?, id?))
+    };
+    let short = |commit: &str| change::code(&format!("{commit:.12}"));
+    let parts = [
+        options.graphs_url.map(|url| link("Flamegraphs", url)).transpose()?,
+        run().map(|url| link("Job summary and log", &url)).transpose()?,
+        record.map(|record| format!("base {}", short(&record.commit))),
+        event.pull_request_head().map(|head| format!("head {}", short(head))),
+        Some(change::code(options.name)),
+    ];
+    Ok(format!("\n{}\n", parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")))
+}
+
+/// Finds a line of the checkout in the pull request. GitHub counts the lines of the pull request's
+/// own last commit, while the checkout has the target's newer commits merged in.
+fn locator(record: &Record, event: &Event) -> Result<impl Fn(&str, u32) -> Option<Anchor> + use<>> {
+    let (root, workspace) = (Repository::around(&record.workspace)?.root, record.workspace.canonicalize()?);
+    let to_own = event.pull_request_head().and_then(|head| git::edits_between("HEAD", head, &root).ok());
+    Ok(move |file: &str, line| {
+        let path = workspace.join(file).canonicalize().ok()?;
+        let inside = path.strip_prefix(&root).ok()?.to_str()?;
+        let (file, line) =
+            to_own.as_ref().map_or(Some((inside, line)), |edits| edits.follow(inside, line))?;
+        Some((file.to_owned(), line))
+    })
+}
+
+fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
+    let record = Record::read(folder)?;
+    let footer = footer(options, record.as_ref(), event)?;
+    let Some(record) = record else {
+        // Said aloud, or the last commit's comment would pass for this one's.
+        terminal::warn(format_args!("{} holds no result of `alloc-flame test --base`", folder.display()));
+        let text =
+            format!("### Allocations\n\nThe comparison could not be made. The job's log says why.\n{footer}");
+        return Ok(Texts {
+            summary: text.clone(),
+            comment: text.clone(),
+            brief: text,
+            annotations: String::new(),
+        });
+    };
+    let base = profile::load(&folder.join(Record::BASE_PROFILE))?;
+    let head = profile::load(&folder.join(Record::HEAD_PROFILE))?;
+    let diff = Diff::new(&base, &head, &record.edits()?);
+    let budgets = record.budgets.as_deref().map(Budgets::load).transpose()?;
+    let verdict = budgets.map(|budgets| budgets.review(&diff));
+    let report = Report { diff: &diff, verdict: verdict.as_ref() };
+    Ok(Texts {
+        summary: change::markdown(report, &footer, SUMMARY_BYTES - REMARK_BYTES),
+        comment: change::markdown(report, &footer, COMMENT_BYTES - comment::marker(options.name).len()),
+        brief: format!(
+            "{}\nGitHub refused the full report as a comment. The job summary has it.\n{footer}",
+            change::heading(report)
+        ),
+        annotations: annotations::commands(report, locator(&record, event)?),
+    })
+}
+
+/// Publishes what `test --base` left in `folder`. A comment that cannot be posted is no error.
+pub fn publish(folder: &Path, options: &Options) -> Result<()> {
+    let event = Event::of_this_run()?;
+    let mut texts = texts(folder, options, &event)?;
+    output::emit(None, texts.annotations.as_bytes())?;
+    if let Some(number) = event.pull_request().filter(|_| options.comment)
+        && let Err(error) = comment::put(number, &comment::marker(options.name), &texts.comment, &texts.brief)
+    {
+        let remark = format!("No comment was posted: {error:#}");
+        terminal::warn(&remark);
+        texts.summary += &format!("\n{}\n", change::prose(&format!("{remark:.500}")));
+    }
+    let path = variable("GITHUB_STEP_SUMMARY")
+        .context("GITHUB_STEP_SUMMARY is not set, so there is no job summary to write")?;
+    let append =
+        || File::options().append(true).create(true).open(&path)?.write_all(texts.summary.as_bytes());
+    append().with_context(|| format!("cannot write the job summary to {path}"))
+}

@@ -1,0 +1,105 @@
+//! The merge base of a cargo project: finding it, and building it with the head's flags.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::cache::Cache;
+use super::checkout::Checkout;
+use super::git::Repository;
+use crate::project::suite::{CargoFlags, Suite, Workspace};
+use crate::support::io::terminal;
+
+/// Variables that change what is built.
+const BUILD_SETTINGS: [&str; 5] =
+    ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_"];
+
+pub struct Base {
+    pub commit: String,
+    repository: Repository,
+    /// Where cargo runs for the head.
+    folder: PathBuf,
+    /// The head's workspace, and the manifest that cargo starts from, within the repository.
+    workspace: PathBuf,
+    manifest: PathBuf,
+    flags: CargoFlags,
+}
+
+pub struct BuiltBase {
+    pub suite: Suite,
+    /// The tests read their files from it.
+    _checkout: Checkout,
+}
+
+impl Base {
+    /// `folder` and `flags` are those that gave `head`.
+    pub fn find(revision: &str, head: &Workspace, folder: &Path, flags: &CargoFlags) -> Result<Self> {
+        let repository = Repository::around(&head.root)?;
+        let within = |path: &Path| -> Result<PathBuf> {
+            let path = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
+            let inside = path.strip_prefix(&repository.root).map(Path::to_owned);
+            inside.with_context(|| format!("{} is outside the git repository", path.display()))
+        };
+        let nearest =
+            || folder.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.exists());
+        let manifest = flags.manifest_path.clone().or_else(nearest).context("there is no Cargo.toml here")?;
+        Ok(Self {
+            commit: repository.merge_base(revision)?,
+            folder: folder.to_owned(),
+            workspace: within(&head.root)?,
+            manifest: within(&manifest)?,
+            flags: flags.clone(),
+            repository,
+        })
+    }
+
+    /// The commit as messages name it.
+    pub fn name(&self) -> String {
+        format!("the merge base {:.12}", self.commit)
+    }
+
+    /// False for a change that adds the crate.
+    pub fn has_the_crate(&self) -> bool {
+        self.repository
+            .ask(&["cat-file", "-e", &format!("{}:{}", self.commit, self.manifest.display())])
+            .is_ok()
+    }
+
+    /// What decides the build, as text.
+    pub fn fingerprint(&self) -> String {
+        let is_setting = |name: &str| BUILD_SETTINGS.iter().any(|start| name.starts_with(start));
+        let mut settings: Vec<_> =
+            std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())).collect();
+        settings.sort();
+        let lock = std::fs::read(self.repository.root.join(&self.workspace).join("Cargo.lock")).ok();
+        format!(
+            "{:?}",
+            (&self.commit, &self.folder, &self.flags, settings, lock.as_deref().map(crc32fast::hash))
+        )
+    }
+
+    pub fn build(&self, cache: &Cache, head: &Suite) -> Result<BuiltBase> {
+        terminal::say(format_args!("building {}", self.name()));
+        let checkout = Checkout::new(&self.repository, &self.commit, &self.workspace, &cache.folder)
+            .with_context(|| format!("cannot check out {}", self.name()))?;
+        if checkout.root.as_os_str().len() != self.repository.root.as_os_str().len() {
+            terminal::warn(
+                "the base is built in a folder whose path has another length than the repository's, so a test that allocates its own path will differ in bytes",
+            );
+        }
+        let folder = match self.folder.strip_prefix(&self.repository.root) {
+            Ok(inside) => inside.ancestors().map(|it| checkout.root.join(it)).find(|it| it.is_dir()),
+            Err(_) => None,
+        };
+        let mut flags = self.flags.clone();
+        flags.manifest_path = Some(checkout.root.join(&self.manifest));
+        let suite = Workspace::find(folder.as_ref().unwrap_or(&self.folder), &flags)
+            .and_then(|workspace| Suite::build(&workspace, &flags, &cache.folder))
+            .with_context(|| format!("cannot build {} with the flags of the head", self.name()))?;
+        ensure!(
+            suite.binaries.iter().all(|ours| head.binaries.iter().all(|theirs| ours.path() != theirs.path())),
+            "cargo built base and head in one folder; put {{workspace-path-hash}} in its `build.build-dir`, and run `cargo clean`"
+        );
+        Ok(BuiltBase { suite, _checkout: checkout })
+    }
+}

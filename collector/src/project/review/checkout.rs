@@ -1,0 +1,173 @@
+//! A commit's files in a folder of their own.
+//!
+//! It is no git worktree, as that would be entered in the user's repository and outlive a kill. It
+//! lies outside the repository, where cargo cannot take the head's workspace for its own. And its
+//! path is as long as the repository's, since a test that opens a fixture allocates that path.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+
+use super::git::{self, Repository};
+use super::manifest;
+use crate::support::io::output;
+
+/// Names the cache that a checkout belongs to, so that no other folder is ever taken for it.
+const OWNER_FILE: &str = ".git/alloc-flame";
+const LONGEST_NAME: usize = 200;
+const ATTEMPTS: u32 = 16;
+
+/// Removed when dropped, or else by the next checkout for the same cache.
+pub struct Checkout {
+    pub root: PathBuf,
+}
+
+impl Checkout {
+    /// Checks out `commit`. `workspace` is the cargo workspace's path within the repository. The
+    /// caller must be the only user of the folder `cache`.
+    pub fn new(repository: &Repository, commit: &str, workspace: &Path, cache: &Path) -> Result<Self> {
+        let checkout = Self { root: claim(cache, repository.root.as_os_str().len())? };
+        let root = &checkout.root;
+        for name in export(repository, commit, root)?.iter().filter(|name| name.ends_with("Cargo.toml")) {
+            manifest::anchor_outside_paths(root, name, &repository.root)?;
+        }
+        // Where the lock file is not committed, both sides still get the same dependencies.
+        let lock = workspace.join("Cargo.lock");
+        let borrowed = fs::read(repository.root.join(&lock)).ok();
+        let borrowed = borrowed
+            .filter(|_| root.join(workspace).is_dir() && root.join(&lock).symlink_metadata().is_err());
+        if let Some(bytes) = &borrowed {
+            fs::write(root.join(&lock), bytes)?;
+        }
+        set_times(root, first_seen(cache, &format!("{commit} {}\n", root.display()))?)?;
+        Ok(checkout)
+    }
+}
+
+impl Drop for Checkout {
+    fn drop(&mut self) {
+        let _ = remove(&self.root);
+    }
+}
+
+/// Removes the owner file last, so that a removal that was cut short can be finished.
+fn remove(root: &Path) -> std::io::Result<()> {
+    for entry in fs::read_dir(root)? {
+        let entry = entry?;
+        if !entry.file_type()?.is_dir() {
+            fs::remove_file(entry.path())?;
+        } else if entry.file_name() != ".git" {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    fs::remove_dir_all(root)
+}
+
+/// Makes a private folder, the same for every run, whose path has `length` bytes if it can.
+fn claim(cache: &Path, length: usize) -> Result<PathBuf> {
+    let places: Vec<_> =
+        [std::env::temp_dir(), "/tmp".into()].iter().filter_map(|it| it.canonicalize().ok()).collect();
+    let room = |place: &Path| {
+        length.checked_sub(place.as_os_str().len() + 1).filter(|room| (1..=LONGEST_NAME).contains(room))
+    };
+    let fitting = places.iter().filter_map(|place| Some((place, room(place)?)));
+    let owner = cache.as_os_str().as_bytes();
+    // SAFETY: `geteuid` has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    for (place, room) in fitting.chain(places.iter().map(|place| (place, 20))) {
+        for attempt in 0..ATTEMPTS {
+            let hash = crc32fast::hash(owner).wrapping_add(attempt);
+            let name = format!("{:_>room$}", format!("alloc-flame-{hash:08x}"));
+            let root = place.join(&name[name.len() - room..]);
+            let is_ours = root.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == user)
+                && fs::read(root.join(OWNER_FILE)).is_ok_and(|named| named == owner);
+            if is_ours {
+                let _ = remove(&root);
+            }
+            if DirBuilder::new().mode(0o700).create(&root).is_ok() {
+                output::create_dir(&root.join(".git"))?;
+                output::write_file(&root.join(OWNER_FILE), owner)?;
+                return Ok(root);
+            }
+        }
+    }
+    bail!(
+        "cannot make a folder for the base in {}; set TMPDIR to one that can be written",
+        std::env::temp_dir().display()
+    )
+}
+
+/// Writes the files of `commit` and of its submodules to `target`, and returns their names.
+fn export(source: &Repository, commit: &str, target: &Path) -> Result<Vec<PathBuf>> {
+    // A repository that borrows the objects, for build scripts that ask git for a version.
+    let format = format!("--object-format={}", source.ask(&["rev-parse", "--show-object-format"])?);
+    git::output(git::command(target).args(["init", "--quiet", "--template=", &format]))?;
+    let objects = source.root.join(source.ask(&["rev-parse", "--git-path", "objects"])?);
+    fs::write(target.join(".git/objects/info/alternates"), objects.as_os_str().as_bytes())?;
+    for name in ["HEAD", "shallow"] {
+        fs::write(target.join(".git").join(name), format!("{commit}\n"))?;
+    }
+
+    // The user's repository does the work, as it knows its filters, but with an index of ours.
+    let with_our_index = |arguments: &[&str]| {
+        let mut git = git::command(&source.root);
+        git.env("GIT_INDEX_FILE", target.join(".git/index"))
+            .args(["-c", "core.sparseCheckout=false"])
+            .args(arguments);
+        git
+    };
+    git::output(&mut with_our_index(&["read-tree", commit]))?;
+    git::output(with_our_index(&["checkout-index", "--all", "--prefix"]).arg(target.join("")))?;
+    let listing = git::output(&mut with_our_index(&["ls-files", "--stage", "-z"]))?;
+
+    let mut names = Vec::new();
+    for entry in listing.split(|&byte| byte == 0) {
+        let Some(tab) = entry.iter().position(|&byte| byte == b'\t') else { continue };
+        let (fields, name) = (String::from_utf8_lossy(&entry[..tab]), git::path(&entry[tab + 1..]));
+        let submodule = Repository { root: source.root.join(name) };
+        match fields.split(' ').collect::<Vec<_>>()[..] {
+            // One that the user has not checked out is missing on both sides.
+            ["160000", commit, _] if submodule.root.join(".git").exists() => {
+                let inner = export(&submodule, commit, &target.join(name)).with_context(|| {
+                    format!(
+                        "cannot check out the submodule {} at {commit}; run `git fetch` in it",
+                        name.display()
+                    )
+                })?;
+                names.extend(inner.into_iter().map(|inner| name.join(inner)));
+            }
+            _ => names.push(name.to_owned()),
+        }
+    }
+    Ok(names)
+}
+
+/// When `what` became the cache's content. cargo rebuilds what is newer than its last build, so
+/// files of this age are rebuilt just when the base has changed.
+fn first_seen(cache: &Path, what: &str) -> Result<SystemTime> {
+    let stamp = cache.join("checkout");
+    if !fs::read(&stamp).is_ok_and(|seen| seen == what.as_bytes()) {
+        output::write_file(&stamp, what.as_bytes())?;
+    }
+    Ok(stamp.metadata()?.modified()?)
+}
+
+fn set_times(root: &Path, time: SystemTime) -> Result<()> {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            match entry.file_type()? {
+                kind if kind.is_dir() => folders.push(entry.path()),
+                kind if kind.is_file() => File::open(entry.path())?.set_modified(time)?,
+                _ => {}
+            }
+        }
+        File::open(folder)?.set_modified(time)?;
+    }
+    Ok(())
+}

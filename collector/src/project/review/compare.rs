@@ -1,0 +1,144 @@
+//! From the head's first run to two profiles that can be compared fairly.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::base::Base;
+use super::cache::Cache;
+use super::reruns::{self, Keys};
+use super::runner::Runner;
+use crate::profile::{Hook, Profile, Recording, Status, Test};
+use crate::project::suite::{Filter, RunOptions, Suite};
+use crate::report::budget::Budgets;
+use crate::report::diff::{Change, Diff};
+use crate::support::io::terminal;
+use crate::support::text::counted;
+
+pub struct Comparison<'a> {
+    pub base: &'a Base,
+    /// The head's.
+    pub suite: &'a Suite,
+    pub own_dir: &'a Path,
+    pub filter: &'a Filter,
+    pub options: RunOptions,
+    pub runs: usize,
+    pub budgets: Option<&'a Budgets>,
+}
+
+fn get_or_make<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}
+
+fn keys<'a>(tests: impl IntoIterator<Item = &'a Test>) -> Keys {
+    tests.into_iter().map(|test| test.key.clone()).collect()
+}
+
+/// Puts the sound tests of `again` in the place of their first runs, and returns their keys.
+fn replace(profile: &mut Profile, mut again: Profile) -> Keys {
+    let is_sound = reruns::is_sound(&again);
+    again.tests.retain(is_sound);
+    let (replaced, recording) = (keys(&again.tests), profile.recording.clone());
+    profile.tests.retain(|test| !replaced.contains(&test.key));
+    profile.absorb(again);
+    *profile = Profile { recording, ..std::mem::take(profile).sorted() };
+    replaced
+}
+
+/// The tests of a cached base that must be seen again: the machine may have changed since.
+fn doubted(sides: &[Profile; 2]) -> Keys {
+    let diff = Diff::without_causes(&sides[0], &sides[1]);
+    let is_doubted = |change| matches!(change, Change::Changed | Change::Failed | Change::Incomplete);
+    let passed =
+        diff.tests.iter().filter(|test| test.head.is_some_and(|head| head.status == Some(Status::Passed)));
+    keys(passed.filter(|test| is_doubted(test.change)).filter_map(|test| test.base))
+}
+
+/// For each side, the tests that it saw through `LockedAllocator` and the other side at `malloc`.
+fn mismatched(sides: &[Profile; 2]) -> [Keys; 2] {
+    let diff = Diff::without_causes(&sides[0], &sides[1]);
+    let pairs = || diff.with(Change::Incomplete).filter_map(|test| Some([test.base?, test.head?]));
+    let differs =
+        |ours: &Test, theirs: &Test| (ours.hook, theirs.hook) == (Some(Hook::Allocator), Some(Hook::Malloc));
+    [0, 1].map(|side| keys(pairs().filter(|pair| differs(pair[side], pair[1 - side])).map(|pair| pair[side])))
+}
+
+impl Comparison<'_> {
+    /// Everything that decides the base's first run, this very program included.
+    fn cache_key(&self, head: &Profile) -> String {
+        let program = std::env::current_exe().and_then(|path| path.metadata()?.modified()).ok();
+        let part = head.recording.partition.as_ref().map(|part| (part, keys(&head.tests)));
+        let run = (self.filter, self.options.backend, part, &self.suite.build);
+        format!("{} {program:?} {} {run:?}", env!("CARGO_PKG_VERSION"), self.base.fingerprint())
+    }
+
+    /// Runs the base's side of the tests that the head ran. In a split suite the head decides
+    /// which part a test is in, and the first part takes those that the head has no more.
+    fn first_run(base: &Runner, head: &Runner, ran: &Profile) -> Result<Profile> {
+        let (ours, all): (Keys, Keys) =
+            (keys(&ran.tests), head.cases.iter().map(|case| case.key.clone()).collect());
+        let takes_removed = ran.recording.partition.as_ref().is_none_or(|part| part.parts.contains(&1));
+        let listed = base.cases.iter().map(|case| &case.key);
+        let wanted = listed.filter(|key| ours.contains(key) || takes_removed && !all.contains(key));
+        let mut profile = base.run(&wanted.cloned().collect(), &Keys::new())?;
+        profile.recording.unfiltered = ran.recording.unfiltered;
+        profile.recording.partition.clone_from(&ran.recording.partition);
+        Ok(profile)
+    }
+
+    /// Base and head, with the tests that differ run again.
+    pub fn run(&self, head: Profile) -> Result<[Profile; 2]> {
+        if !self.base.has_the_crate() {
+            let warnings = [format!("{} does not have this crate", self.base.name())].into();
+            let recording = Recording { warnings, ..head.recording.clone() };
+            return Ok([Profile { recording, ..Profile::default() }, head]);
+        }
+        let cache = Cache::open(self.own_dir)?;
+        let options = RunOptions { shows_failures: false, ..self.options };
+        // Made on first use: with a cached profile and no change, the base is not even checked out.
+        let built = OnceCell::new();
+        let runners = [OnceCell::new(), OnceCell::new()];
+        let runner = |side: usize| {
+            get_or_make(&runners[side], || {
+                let base = || get_or_make(&built, || self.base.build(&cache, self.suite));
+                Runner::new(if side == 0 { &base()?.suite } else { self.suite }, self.filter, options)
+            })
+        };
+        let run = |side: usize, keys: &Keys, at_malloc: &Keys| {
+            if keys.is_empty() { Ok(Profile::default()) } else { runner(side)?.run(keys, at_malloc) }
+        };
+
+        let key = self.cache_key(&head);
+        let mut sides;
+        if let Some(cached) = cache.load(&key) {
+            terminal::say(format_args!("using the cached profile of {}", self.base.name()));
+            sides = [cached, head];
+            let fresh = run(0, &doubted(&sides), &Keys::new())?;
+            replace(&mut sides[0], fresh);
+        } else {
+            sides = [Self::first_run(runner(0)?, runner(1)?, &head)?, head];
+            if sides[0].recording.quality.complete != Some(false) {
+                cache.store(&key, &sides[0])?;
+            }
+        }
+
+        let mut at_malloc = mismatched(&sides);
+        for (side, keys) in at_malloc.iter_mut().enumerate().filter(|(_, keys)| !keys.is_empty()) {
+            let count = counted(keys.len() as u64, "test");
+            terminal::say(format_args!(
+                "only one side has LockedAllocator, so both record {count} at malloc"
+            ));
+            *keys = replace(&mut sides[side], run(side, keys, keys)?);
+        }
+        reruns::settle(&mut sides, self.runs, self.budgets, |keys, number| {
+            let count = counted(keys[1].len() as u64, "test");
+            terminal::say(format_args!("running {count} again on both sides (run {number})"));
+            Ok([run(0, &keys[0], &at_malloc[0])?, run(1, &keys[1], &at_malloc[1])?])
+        })?;
+        Ok(sides)
+    }
+}

@@ -1,0 +1,158 @@
+//! Finding and reading `alloc-flame.toml`.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+use toml::Spanned;
+use wildmatch::WildMatch;
+
+use super::amount::Amount;
+use crate::profile::{Metric, Profile, TestKey};
+use crate::report::diff::METRICS;
+use crate::report::select;
+use crate::support::io::input;
+
+pub const FILE_NAME: &str = "alloc-flame.toml";
+const MAX_BYTES: u64 = 4 << 20;
+
+type StoredAmounts = BTreeMap<Spanned<String>, toml::Value>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Stored {
+    default: StoredDefault,
+    test: Vec<StoredTest>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct StoredDefault {
+    max: StoredAmounts,
+    growth: StoredAmounts,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[test]] table")]
+struct StoredTest {
+    name: String,
+    #[serde(default)]
+    max: StoredAmounts,
+    #[serde(default)]
+    growth: StoredAmounts,
+}
+
+/// What one test may do.
+#[derive(Clone, Debug, Default)]
+pub struct Rule {
+    pub max: BTreeMap<Metric, Amount>,
+    pub growth: BTreeMap<Metric, Amount>,
+}
+
+#[derive(Debug)]
+pub struct Budgets {
+    pub path: PathBuf,
+    default: Rule,
+    /// In the order of the file.
+    tests: Vec<(WildMatch, Rule)>,
+}
+
+/// The names by which a glob can pick a test.
+fn names(key: &TestKey) -> [String; 3] {
+    let in_binary = key.binary.as_ref().map(|binary| format!("{binary}::{}", key.name));
+    [key.name.clone(), in_binary.unwrap_or_else(|| key.name.clone()), select::qualified_label(key)]
+}
+
+impl Budgets {
+    /// Reads `explicit`, or else the nearest budget file from `folder` up to its repository's root.
+    pub fn find(explicit: Option<&Path>, folder: &Path) -> Result<Option<Self>> {
+        if let Some(path) = explicit {
+            return Self::load(path).map(Some);
+        }
+        for folder in folder.ancestors() {
+            let path = folder.join(FILE_NAME);
+            if path.symlink_metadata().is_ok() {
+                return Self::load(&path).map(Some);
+            }
+            if folder.join(".git").exists() {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let read = || {
+            let mut text = String::new();
+            input::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
+            ensure!(
+                text.len() as u64 <= MAX_BYTES,
+                "it is larger than the limit of {} MiB; cover many tests with one glob",
+                MAX_BYTES >> 20
+            );
+            Self::parse(path, &text)
+        };
+        read().with_context(|| format!("cannot read the budgets in {}", input::name(path)))
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let stored: Stored =
+            toml::from_str(text).map_err(|error| anyhow!("{}", error.to_string().trim_end()))?;
+        let rule = |max, growth| -> Result<Rule> {
+            Ok(Rule { max: amounts(text, "max", max)?, growth: amounts(text, "growth", growth)? })
+        };
+        let tests = stored
+            .test
+            .into_iter()
+            .map(|test| Ok((WildMatch::new(&test.name), rule(test.max, test.growth)?)));
+        Ok(Self {
+            path: path.to_owned(),
+            default: rule(stored.default.max, stored.default.growth)?,
+            tests: tests.collect::<Result<_>>()?,
+        })
+    }
+
+    /// The default, overridden key by key by each entry that matches.
+    pub(super) fn rule(&self, key: &TestKey) -> Rule {
+        let (mut rule, names) = (self.default.clone(), names(key));
+        for (_, entry) in self.tests.iter().filter(|(glob, _)| names.iter().any(|name| glob.matches(name))) {
+            rule.max.extend(&entry.max);
+            rule.growth.extend(&entry.growth);
+        }
+        for amounts in [&mut rule.max, &mut rule.growth] {
+            amounts.retain(|_, amount| *amount != Amount::Unlimited);
+        }
+        rule
+    }
+
+    /// The globs that match no test, if the profile holds its whole suite.
+    pub(super) fn idle_globs(&self, profile: &Profile) -> Vec<String> {
+        if !profile.recording.is_whole_suite() {
+            return Vec::new();
+        }
+        let names: Vec<String> = profile.tests.iter().flat_map(|test| names(&test.key)).collect();
+        let globs = self.tests.iter().map(|(glob, _)| glob);
+        globs.filter(|glob| !names.iter().any(|name| glob.matches(name))).map(ToString::to_string).collect()
+    }
+}
+
+fn amounts(text: &str, table: &str, stored: StoredAmounts) -> Result<BTreeMap<Metric, Amount>> {
+    let read = |(key, value): (Spanned<String>, toml::Value)| {
+        let line = || text.bytes().take(key.span().start).filter(|&byte| byte == b'\n').count() + 1;
+        let name = key.get_ref();
+        let Some(metric) = METRICS.into_iter().find(|metric| metric.name() == name) else {
+            let known = METRICS.map(Metric::name).join(", ");
+            bail!("line {}: unknown key `{table}.{name}`; use one of {known}", line());
+        };
+        match Amount::parse(&value, metric) {
+            Ok(Amount::Share(_)) if table == "max" => {
+                bail!("line {}: `max.{name}` cannot be a percentage; use `growth.{name}`", line())
+            }
+            Ok(amount) => Ok((metric, amount)),
+            Err(fix) => bail!("line {}: `{table}.{name}` cannot be {value}; {fix}", line()),
+        }
+    };
+    stored.into_iter().map(read).collect()
+}

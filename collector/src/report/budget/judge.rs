@@ -1,0 +1,213 @@
+//! Holding tests against their budgets.
+
+use super::Budgets;
+use super::amount::Amount;
+use crate::profile::{Metric, Origin, Profile, Status, Test, TestKey};
+use crate::report::diff::{self, Cause, Change, Diff, Place, Range, Shift, TestDiff};
+use crate::report::select::{self, Detail, View};
+use crate::support::text::counted;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Excess {
+    /// Every run was above `max`.
+    Max {
+        value: Range,
+        max: u64,
+    },
+    Growth {
+        shift: Shift,
+        allowed: Amount,
+    },
+}
+
+/// One test over one of its budgets.
+#[derive(Clone, Debug)]
+pub struct Breach {
+    pub key: TestKey,
+    pub label: String,
+    pub metric: Metric,
+    pub excess: Excess,
+    /// The line that grew most, or else the one that holds most.
+    pub place: Option<Place>,
+    /// As in [`Cause::via`].
+    pub via: Option<Place>,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Kept,
+    /// A budget was asked of data that cannot answer it.
+    NoVerdict,
+    /// A budget was broken, or a test that has one failed.
+    Broken,
+}
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// How many tests were held against a budget.
+    pub judged: usize,
+    pub breaches: Vec<Breach>,
+    /// Label and reason of each test whose figures cannot answer its budget.
+    pub unjudged: Vec<(String, String)>,
+    /// The labels of the tests that have a budget and failed.
+    pub failed: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Verdict {
+    pub fn outcome(&self) -> Outcome {
+        if !self.breaches.is_empty() || !self.failed.is_empty() {
+            Outcome::Broken
+        } else if !self.unjudged.is_empty() {
+            Outcome::NoVerdict
+        } else {
+            Outcome::Kept
+        }
+    }
+
+    /// How it went, as a phrase.
+    pub fn summary(&self) -> String {
+        let mut parts = Vec::new();
+        let tests = |count: usize| counted(count as u64, "test");
+        let over = self.breaches.chunk_by(|a, b| a.key == b.key).count();
+        if over > 0 {
+            parts.push(format!("{} over budget", tests(over)));
+        }
+        if !self.failed.is_empty() {
+            parts.push(format!("{} with a budget failed", tests(self.failed.len())));
+        }
+        if !self.unjudged.is_empty() {
+            parts.push(format!("no verdict on the budget of {}", tests(self.unjudged.len())));
+        }
+        match self.judged {
+            _ if !parts.is_empty() => parts.join("; "),
+            0 => "no budget applies".to_owned(),
+            judged => format!("{} within budget", tests(judged)),
+        }
+    }
+}
+
+fn heaviest_line(view: &View, test: &Test, metric: Metric) -> Option<Place> {
+    let heaviest = select::lines(view, test, metric).into_iter().next()?;
+    let location = heaviest.location.as_deref();
+    let split = location.and_then(|text| text.rsplit_once(':')).and_then(|(f, l)| Some((f, l.parse().ok()?)));
+    Some(Place {
+        function: heaviest.function,
+        file: split.map(|(file, _)| file).or(location).map(Into::into),
+        line: split.map(|(_, line)| line),
+        origin: Origin::User,
+        in_base: false,
+        touched: false,
+    })
+}
+
+fn largest_rise<'a>(compared: &'a TestDiff, metric: Metric) -> Option<&'a Cause> {
+    let rise = |cause: &&Cause| cause.delta.get(metric).filter(|&by| by > 0);
+    compared
+        .causes
+        .iter()
+        .filter(|cause| rise(cause).is_some())
+        .max_by_key(|cause| (rise(cause), cause.is_touched()))
+}
+
+/// A test of the head, its label, and its comparison with the base.
+type Subject<'a> = (&'a Test, &'a String, Option<&'a TestDiff<'a>>);
+
+impl Budgets {
+    /// Applies the absolute limits to one profile.
+    pub fn check(&self, profile: &Profile) -> Verdict {
+        let labels = select::labels(profile.tests.iter().map(|test| &test.key));
+        self.judge_all(profile, profile.tests.iter().zip(&labels).map(|(test, label)| (test, label, None)))
+    }
+
+    /// Applies the absolute limits to the head, and the allowed growth to the change.
+    pub fn review(&self, diff: &Diff) -> Verdict {
+        self.judge_all(diff.head, diff.tests.iter().filter_map(|it| Some((it.head?, &it.label, Some(it)))))
+    }
+
+    /// Whether some test of the profile has a budget for growth, which only a diff can judge.
+    pub fn limits_growth(&self, profile: &Profile) -> bool {
+        profile.tests.iter().any(|test| !self.rule(&test.key).growth.is_empty())
+    }
+
+    fn judge_all<'a>(&self, profile: &Profile, tests: impl Iterator<Item = Subject<'a>>) -> Verdict {
+        let file = self.path.file_name().unwrap_or_default().display();
+        let idle = |glob| format!("{file}: `{glob}` matches no test; correct or remove that entry");
+        let warnings = self.idle_globs(profile).into_iter().map(idle).collect();
+        let mut verdict = Verdict { warnings, ..Verdict::default() };
+        let (view, gap) = (View::new(profile, Detail::Trimmed), diff::gaps(profile));
+        for subject in tests {
+            self.judge(&mut verdict, &view, subject, gap(subject.0));
+        }
+        verdict
+    }
+
+    fn judge(
+        &self,
+        verdict: &mut Verdict,
+        view: &View,
+        (test, label, compared): Subject,
+        gap: Option<String>,
+    ) {
+        let mut rule = self.rule(&test.key);
+        let is_failure = test.status.is_some_and(Status::is_failure);
+        // A test that is new, or that the base did not finish, has nothing to grow from.
+        if !compared
+            .is_some_and(|it| it.change.is_comparable() || it.change == Change::Incomplete || is_failure)
+        {
+            rule.growth.clear();
+        }
+        if rule.max.is_empty() && rule.growth.is_empty() || test.status == Some(Status::Ignored) {
+            return;
+        }
+        if is_failure {
+            return verdict.failed.push(label.to_owned());
+        }
+        if let Some(reason) = gap {
+            return verdict.unjudged.push((label.to_owned(), reason));
+        }
+
+        let limits = rule.max.iter().map(|(&metric, max)| {
+            let max = max.allows(0);
+            (
+                metric,
+                Range::of(test, metric).map(|value| (value.low > max).then_some(Excess::Max { value, max })),
+            )
+        });
+        let growths = rule.growth.iter().map(|(&metric, &allowed)| {
+            let exceeds = |shift: Shift| shift.certain() > allowed.allows(shift.base.high).into();
+            let shift = compared.and_then(|compared| compared.shift(metric));
+            (metric, shift.map(|shift| exceeds(shift).then_some(Excess::Growth { shift, allowed })))
+        });
+        let mut unknown = Vec::new();
+        for (metric, finding) in limits.chain(growths) {
+            match finding {
+                None => unknown.push(metric.name()),
+                Some(None) => {}
+                Some(Some(excess)) => {
+                    let cause = compared.and_then(|compared| largest_rise(compared, metric));
+                    verdict.breaches.push(Breach {
+                        key: test.key.clone(),
+                        label: label.to_owned(),
+                        metric,
+                        excess,
+                        place: cause
+                            .map(|cause| cause.place.clone())
+                            .or_else(|| heaviest_line(view, test, metric)),
+                        via: cause.and_then(|cause| cause.via.clone()),
+                    });
+                }
+            }
+        }
+        match unknown.first() {
+            None => verdict.judged += 1,
+            Some(metric) => {
+                let reason = compared.and_then(|compared| compared.reason.clone());
+                verdict
+                    .unjudged
+                    .push((label.to_owned(), reason.unwrap_or_else(|| format!("{metric} was not recorded"))));
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! When two frames are the same function: whatever their lines, files, hashes, generic arguments,
+//! closure numbers, mangling or inlining, and after a move to another module.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::profile::{FrameId, Origin, Profile};
+use crate::report::select::{Detail, View};
+use crate::support::text::symbol;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Identity {
+    /// The same number on both sides. A closure has the number of the function around it.
+    pub function: usize,
+    pub is_closure: bool,
+}
+
+/// One of the two profiles.
+pub struct Side<'a> {
+    pub view: View<'a>,
+    identities: FxHashMap<FrameId, Identity>,
+}
+
+impl Side<'_> {
+    /// The identity of a frame on one of this side's stacks.
+    pub fn identity(&self, frame: FrameId) -> Identity {
+        self.identities[&frame]
+    }
+}
+
+pub struct Identities<'a> {
+    pub base: Side<'a>,
+    pub head: Side<'a>,
+}
+
+impl<'a> Identities<'a> {
+    pub fn new(base: &'a Profile, head: &'a Profile) -> Self {
+        let mut numbers = FxHashMap::default();
+        let [mut base, head] = [base, head].map(|profile| side(profile, &mut numbers));
+        let moves = moves(&numbers, &base, &head);
+        for identity in base.identities.values_mut() {
+            identity.function = moves.get(&identity.function).copied().unwrap_or(identity.function);
+        }
+        Self { base, head }
+    }
+}
+
+fn side<'a>(profile: &'a Profile, numbers: &mut FxHashMap<String, usize>) -> Side<'a> {
+    let view = View::new(profile, Detail::Trimmed);
+    let mut by_name: FxHashMap<(Arc<str>, bool), Identity> = FxHashMap::default();
+    let (mut identities, mut seen) = (FxHashMap::default(), FxHashSet::default());
+    for site in profile.tests.iter().flat_map(|test| &test.sites) {
+        let mut stack = site.stack;
+        while let Some((caller, frame)) = profile.stacks.split(stack).filter(|_| seen.insert(stack)) {
+            identities.entry(frame).or_insert_with(|| {
+                let is_symbol = !matches!(view.frame(frame).origin, Origin::Region | Origin::Marker);
+                *by_name.entry((view.name(frame), is_symbol)).or_insert_with_key(|(name, _)| {
+                    let (path, is_closure) =
+                        if is_symbol { canonical(name) } else { (name.to_string(), false) };
+                    let next = numbers.len();
+                    Identity { function: *numbers.entry(path).or_insert(next), is_closure }
+                })
+            });
+            stack = caller;
+        }
+    }
+    Side { view, identities }
+}
+
+/// From base to head: each function that only the base has, if just one function that only the
+/// head has bears the same name.
+fn moves(numbers: &FxHashMap<String, usize>, base: &Side, head: &Side) -> FxHashMap<usize, usize> {
+    let [old, new] =
+        [base, head].map(|side| side.identities.values().map(|id| id.function).collect::<FxHashSet<_>>());
+    let mut by_name: FxHashMap<&str, [Vec<usize>; 2]> = FxHashMap::default();
+    for (path, number) in numbers.iter().filter(|(_, number)| old.contains(number) != new.contains(number)) {
+        by_name.entry(without_modules(path)).or_default()[usize::from(new.contains(number))].push(*number);
+    }
+    let unique = |[from, to]: [Vec<usize>; 2]| (from.len() == 1 && to.len() == 1).then(|| (from[0], to[0]));
+    by_name.into_values().filter_map(unique).collect()
+}
+
+/// `Parser::next` for `demo::parse::Parser::next`, `run` for `demo::cli::run`.
+fn without_modules(mut path: &str) -> &str {
+    while let Some((_, rest)) = path.split_once("::").filter(|_| !path.starts_with(char::is_uppercase)) {
+        path = rest;
+    }
+    path
+}
+
+fn without_generics(text: &str) -> &str {
+    text.split('<').next().unwrap_or(text)
+}
+
+fn is_hash(segment: &str) -> bool {
+    segment.strip_prefix('h').is_some_and(|hex| hex.len() == 16 && hex.bytes().all(|b| b.is_ascii_hexdigit()))
+}
+
+/// A function's path in a form that both manglings share, and whether it is a closure in it.
+fn canonical(function: &str) -> (String, bool) {
+    // What LLVM appends to a copy, and the address in the name of a frame that has no symbol.
+    let ends = [".llvm.", ".cold", ".isra.", ".constprop.", ".part.", "+0x"].map(|mark| function.find(mark));
+    let function = &function[..ends.into_iter().flatten().min().unwrap_or(function.len())];
+    if function.starts_with("0x") {
+        return ("0x".to_owned(), false);
+    }
+    let (mut parts, mut is_closure) = (Vec::new(), false);
+    for (index, segment) in symbol::segments(function).into_iter().enumerate() {
+        match symbol::impl_parts(segment) {
+            Some((type_, trait_)) if index == 0 || segment.starts_with("<impl ") => {
+                parts = vec![without_generics(type_)];
+                parts.extend(trait_.and_then(|path| without_generics(path).rsplit("::").next()));
+            }
+            Some(_generic_arguments) => {}
+            None if symbol::is_generated(segment) => is_closure = true,
+            None if is_hash(segment) => {}
+            None => parts.push(without_generics(segment)),
+        }
+    }
+    (parts.join("::"), is_closure)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_function_agree() {
+        for spellings in [
+            &["a::Map<K,V>::get", "<a::Map<u8, b::C>>::get::<str>", "a::b::<impl a::Map<K,V>>::get"][..],
+            &[
+                "<a::X<T> as core::clone::Clone>::clone",
+                "a::b::<impl core::clone::Clone for a::X<u8>>::clone",
+            ],
+            &["a::f::{{closure}}", "a::f::{closure#0}", "a::f::<u8>::{closure#7}"],
+            &["a::f", "a::f::h0123456789abcdef", "a::f.llvm.4711"],
+            &["libz.so+0x12", "libz.so+0x9f0"],
+        ] {
+            assert!(spellings.iter().all(|name| canonical(name) == canonical(spellings[0])), "{spellings:?}");
+        }
+        assert_ne!(canonical("<a::X as a::Debug>::fmt"), canonical("<a::X as a::Display>::fmt"));
+    }
+}

@@ -1,0 +1,200 @@
+//! Which test of the base is which test of the head, and whether the two can be compared.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+
+use super::{Cause, Delta, METRICS, Range, Shift};
+use crate::profile::{Hook, Metric, Profile, Status, Test, TestKey};
+use crate::report::select;
+use crate::support::text::counted;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// By more than the test's own spread explains.
+    Changed,
+    Unchanged,
+    /// It varies from run to run, and that explains any difference.
+    Unstable,
+    Added,
+    Removed,
+    /// On either side.
+    Failed,
+    /// On either side.
+    Ignored,
+    /// Events were lost, or the two sides did not record the same thing.
+    Incomplete,
+}
+
+impl Change {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Unchanged => "unchanged",
+            Self::Unstable => "unstable",
+            Self::Added => "added",
+            Self::Removed => "removed",
+            Self::Failed => "failed",
+            Self::Ignored => "ignored",
+            Self::Incomplete => "incomplete",
+        }
+    }
+
+    /// Whether the two sides' figures may be set against each other.
+    pub fn is_comparable(self) -> bool {
+        matches!(self, Self::Changed | Self::Unchanged | Self::Unstable)
+    }
+}
+
+pub struct TestDiff<'a> {
+    /// The head's key, or the base's for a removed test.
+    pub key: &'a TestKey,
+    pub label: String,
+    pub change: Change,
+    /// Why a test is failed, ignored or incomplete, as a phrase.
+    pub reason: Option<String>,
+    pub base: Option<&'a Test>,
+    pub head: Option<&'a Test>,
+    /// For a changed test: by the size of `calls`, then of `bytes`.
+    pub causes: Vec<Cause>,
+}
+
+impl TestDiff<'_> {
+    /// `None` unless both sides know the metric and can be compared.
+    pub fn shift(&self, metric: Metric) -> Option<Shift> {
+        let (base, head) = self.base.zip(self.head).filter(|_| self.change.is_comparable())?;
+        shift(base, head, metric)
+    }
+
+    /// The change in each metric that the test's own spread cannot explain.
+    pub fn delta(&self) -> Delta {
+        Delta::from_fn(|metric| self.shift(metric).map(Shift::certain))
+    }
+
+    /// Whether a compared metric differs between two runs of one side.
+    pub fn varies(&self) -> bool {
+        METRICS.into_iter().filter_map(|metric| self.shift(metric)).any(Shift::varies)
+    }
+}
+
+fn shift(base: &Test, head: &Test, metric: Metric) -> Option<Shift> {
+    Some(Shift { base: Range::of(base, metric)?, head: Range::of(head, metric)? })
+}
+
+/// Finds out why a test's figures cannot carry a verdict, as a phrase.
+pub fn gaps(profile: &Profile) -> impl Fn(&Test) -> Option<String> + use<> {
+    let has_unplaced_loss = profile.recording.quality.complete == Some(false)
+        && profile.tests.iter().all(|test| test.quality.complete != Some(false));
+    move |test| match (test.coverage.calls, test.quality.complete, test.quality.lost_events) {
+        (false, ..) => Some("allocations could not be seen".to_owned()),
+        (_, _, Some(lost @ 1..)) => Some(format!("{} lost", counted(lost, "event"))),
+        _ if has_unplaced_loss => Some("the recording lost events".to_owned()),
+        (_, Some(false), _) => Some("events are missing".to_owned()),
+        _ => None,
+    }
+}
+
+fn covers_measurements_only(profile: &Profile) -> Option<bool> {
+    let probes = &profile.recording.probes;
+    (!probes.is_empty()).then(|| probes.iter().all(|probe| probe.ends_with("_locked")))
+}
+
+/// One phrase for what is wrong with either side.
+fn on_a_side(base: Option<String>, head: Option<String>) -> Option<String> {
+    match (base, head) {
+        (Some(before), Some(after)) if before == after => Some(format!("{after} on both sides")),
+        (_, Some(after)) => Some(format!("{after} in the head")),
+        (before, None) => before.map(|before| format!("{before} in the base")),
+    }
+}
+
+fn hook_name(hook: Hook) -> &'static str {
+    match hook {
+        Hook::Allocator => "LockedAllocator",
+        Hook::Malloc => "malloc",
+    }
+}
+
+/// `obstacle` is why the figures of two tests that both ran cannot be compared.
+fn classify(base: Option<&Test>, head: Option<&Test>, obstacle: Option<String>) -> (Change, Option<String>) {
+    let with_status = |is_wanted: fn(Status) -> bool| {
+        let name =
+            |test: Option<&Test>| Some(test?.status.filter(|&status| is_wanted(status))?.name().to_owned());
+        on_a_side(name(base), name(head))
+    };
+    let Some(head) = head else { return (Change::Removed, None) };
+    if let Some(reason) = with_status(Status::is_failure) {
+        return (Change::Failed, Some(reason));
+    }
+    let Some(base) = base else { return (Change::Added, None) };
+    if let Some(reason) = with_status(|status| status == Status::Ignored) {
+        return (Change::Ignored, Some(reason));
+    }
+    let hooks = base.hook.zip(head.hook).filter(|(base, head)| base != head).map(|(base, head)| {
+        format!("different hooks: {} in the base, {} in the head", hook_name(base), hook_name(head))
+    });
+    if let Some(reason) = obstacle.or(hooks) {
+        return (Change::Incomplete, Some(reason));
+    }
+    let shifts = METRICS.map(|metric| shift(base, head, metric));
+    let change = if shifts.iter().flatten().any(|shift| shift.certain() != 0) {
+        Change::Changed
+    } else if shifts.iter().flatten().any(|shift| shift.varies()) {
+        Change::Unstable
+    } else {
+        Change::Unchanged
+    };
+    (change, None)
+}
+
+fn target(key: &TestKey) -> [Option<&str>; 3] {
+    [&key.package, &key.kind, &key.binary].map(Option::as_deref)
+}
+
+/// The tests, by name, whose cargo target the other side lacks. A name that two of them share
+/// maps to `None`.
+fn strays<'a>(ours: &'a Profile, theirs: &Profile) -> FxHashMap<&'a str, Option<&'a Test>> {
+    let targets: FxHashSet<_> = theirs.tests.iter().map(|test| target(&test.key)).collect();
+    let mut by_name = FxHashMap::default();
+    for test in ours.tests.iter().filter(|test| !targets.contains(&target(&test.key))) {
+        by_name.entry(test.key.name.as_str()).and_modify(|only| *only = None).or_insert(Some(test));
+    }
+    by_name
+}
+
+/// Pairs by key. The tests of a renamed package or target pair by name, and so do two programs.
+fn pairs<'a>(base: &'a Profile, head: &'a Profile) -> Vec<(&'a TestKey, Option<&'a Test>, Option<&'a Test>)> {
+    if let ([before], [after]) = (&base.tests[..], &head.tests[..])
+        && [before, after].iter().all(|test| test.key.binary.as_ref() == Some(&test.key.name))
+    {
+        return vec![(&after.key, Some(before), Some(after))];
+    }
+    let mut unpaired: FxHashMap<_, _> = base.tests.iter().map(|test| (&test.key, test)).collect();
+    let (old_strays, new_strays) = (strays(base, head), strays(head, base));
+    let mut pairs = Vec::new();
+    for test in &head.tests {
+        let renamed = || {
+            let name = test.key.name.as_str();
+            new_strays.get(name)?.filter(|stray| stray.key == test.key).and(*old_strays.get(name)?)
+        };
+        let before = unpaired.remove(&test.key).or_else(|| unpaired.remove(&renamed()?.key));
+        pairs.push((&test.key, before, Some(test)));
+    }
+    pairs.extend(unpaired.into_iter().map(|(key, test)| (key, Some(test), None)));
+    pairs.sort_by_key(|pair| pair.0);
+    pairs
+}
+
+pub fn tests<'a>(base: &'a Profile, head: &'a Profile) -> Vec<TestDiff<'a>> {
+    let pairs = pairs(base, head);
+    let labels = select::labels(pairs.iter().map(|pair| pair.0));
+    let (base_gaps, head_gaps) = (gaps(base), gaps(head));
+    let scopes = covers_measurements_only(base).zip(covers_measurements_only(head));
+    let scope = scopes.filter(|(base, head)| base != head).map(|_| "one side covers measurements only");
+    let compare = |((key, base, head), label): ((_, Option<&'a Test>, Option<&'a Test>), _)| {
+        let gap = on_a_side(base.and_then(&base_gaps), head.and_then(&head_gaps));
+        let (change, reason) = classify(base, head, gap.or(scope.map(str::to_owned)));
+        TestDiff { key, label, change, reason, base, head, causes: Vec::new() }
+    };
+    pairs.into_iter().zip(labels).map(compare).collect()
+}

@@ -1,0 +1,10 @@
+//! The reporting half: from profiles to answers.
+//!
+//! ```text
+//!   profile ─> select ─> diff ─> budget ─> render
+//! ```
+
+pub mod budget;
+pub mod diff;
+pub mod render;
+pub mod select;

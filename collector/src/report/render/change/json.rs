@@ -1,0 +1,133 @@
+//! A diff as JSON. The field names are a public contract.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Report, phrases};
+use crate::profile::{Metric, TestKey};
+use crate::report::budget::{Breach, Excess, Outcome, Verdict};
+use crate::report::diff::{Cause, Change, Place, TestDiff};
+use crate::report::render::json::{Entry, pretty};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    warnings: Vec<&'a String>,
+    budgets: Option<BudgetsEntry<'a>>,
+    tests: Vec<TestEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct BudgetsEntry<'a> {
+    verdict: &'static str,
+    broken: Vec<BreachEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct BreachEntry<'a> {
+    #[serde(flatten)]
+    key: &'a TestKey,
+    metric: &'static str,
+    budget: &'static str,
+    allowed: u64,
+    over_by: u64,
+    #[serde(flatten)]
+    place: Option<PlaceEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct TestEntry<'a> {
+    #[serde(flatten)]
+    key: &'a TestKey,
+    change: Change,
+    reason: Option<&'a str>,
+    varies: bool,
+    base: Option<Entry<'a>>,
+    head: Option<Entry<'a>>,
+    causes: Vec<CauseEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct PlaceEntry<'a> {
+    function: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    in_base: bool,
+    edited: bool,
+}
+
+#[derive(Serialize)]
+struct CauseEntry<'a> {
+    #[serde(flatten)]
+    place: PlaceEntry<'a>,
+    call: Option<&'a str>,
+    calls: Option<i128>,
+    bytes: Option<i128>,
+    reallocations: Option<i128>,
+    peak_bytes: Option<i128>,
+    leaked_bytes: Option<i128>,
+    via: Option<PlaceEntry<'a>>,
+    hint: Option<String>,
+}
+
+fn place(place: &Place) -> PlaceEntry<'_> {
+    let Place { function, file, line, in_base, touched, .. } = place;
+    PlaceEntry { function, file: file.as_deref(), line: *line, in_base: *in_base, edited: *touched }
+}
+
+fn cause(cause: &Cause) -> CauseEntry<'_> {
+    CauseEntry {
+        place: place(&cause.place),
+        call: cause.call.as_deref(),
+        calls: cause.delta.get(Metric::Calls),
+        bytes: cause.delta.get(Metric::Bytes),
+        reallocations: cause.delta.get(Metric::Reallocs),
+        peak_bytes: cause.delta.get(Metric::Peak),
+        leaked_bytes: cause.delta.get(Metric::Leaked),
+        via: cause.via.as_ref().map(place),
+        hint: cause.hint(str::to_owned),
+    }
+}
+
+fn test<'a>(test: &'a TestDiff) -> TestEntry<'a> {
+    TestEntry {
+        key: test.key,
+        change: test.change,
+        reason: test.reason.as_deref(),
+        varies: test.varies(),
+        base: test.base.map(Entry::new),
+        head: test.head.map(Entry::new),
+        causes: test.causes.iter().map(cause).collect(),
+    }
+}
+
+fn breach(breach: &Breach) -> BreachEntry<'_> {
+    let (budget, allowed) = match breach.excess {
+        Excess::Max { max, .. } => ("max", max),
+        Excess::Growth { shift, allowed } => ("growth", allowed.allows(shift.base.high)),
+    };
+    BreachEntry {
+        key: &breach.key,
+        metric: breach.metric.name(),
+        budget,
+        allowed,
+        over_by: phrases::overshoot(breach),
+        place: breach.place.as_ref().map(place),
+    }
+}
+
+fn budgets(verdict: &Verdict) -> BudgetsEntry<'_> {
+    let name = match verdict.outcome() {
+        Outcome::Kept => "kept",
+        Outcome::NoVerdict => "unknown",
+        Outcome::Broken => "broken",
+    };
+    BudgetsEntry { verdict: name, broken: verdict.breaches.iter().map(breach).collect() }
+}
+
+pub fn report(report: Report) -> Result<Vec<u8>> {
+    pretty(&Document {
+        warnings: report.warnings().collect(),
+        budgets: report.verdict.map(budgets),
+        tests: report.diff.tests.iter().map(test).collect(),
+    })
+}

@@ -1,0 +1,133 @@
+//! A diff for a pull request, in GitHub's Markdown.
+
+use rustc_hash::FxHashSet;
+
+use super::document::{self, Section};
+use super::phrases::{self, clipped, plain};
+use super::{Report, tree};
+use crate::profile::Origin;
+use crate::report::diff::{Change, Diff, METRICS, MatchedFrame, SharedCause, TestDiff};
+use crate::support::text::grouped;
+
+/// GitHub's limit is in characters, so this many bytes always fit.
+pub const COMMENT_BYTES: usize = 65_536;
+pub const SUMMARY_BYTES: usize = 1 << 20;
+
+/// Entries in view before the rest is folded away.
+const UNFOLDED: usize = 10;
+const TREES: usize = 5;
+const LONGEST_NAME: usize = 240;
+
+/// A name or path as a code span, in which nothing is markup, a mention or a link.
+pub fn code(text: &str) -> String {
+    let text = clipped(&plain(text), LONGEST_NAME);
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let pad = if text.is_empty() || text.contains('`') { " " } else { "" };
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+/// A sentence that may hold names. It stays readable, and none of it is markup or a mention.
+pub fn prose(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in clipped(&plain(text), 4 * LONGEST_NAME).chars() {
+        match c {
+            '@' | '#' => escaped.extend(['\\', c, '\u{200b}']),
+            _ if r"\`*_[]<>&~|$!".contains(c) => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+fn open(rank: u8, heading: &str, entries: Vec<String>) -> Section {
+    Section { rank, opening: format!("\n**{heading}**\n\n"), entries, closing: "" }
+}
+
+fn folded(rank: u8, heading: &str, entries: Vec<String>) -> Section {
+    let opening = format!("\n<details><summary>{heading} ({})</summary>\n\n", grouped(entries.len() as u64));
+    Section { rank, opening, entries, closing: "\n</details>\n" }
+}
+
+fn table(mut section: Section) -> Section {
+    let names = METRICS.map(|metric| metric.name()).join(" | ");
+    section.opening += &format!("| test | {names} |\n|---|{}\n", "--:|".repeat(METRICS.len()));
+    section
+}
+
+fn item(first: String, details: impl IntoIterator<Item = String>) -> String {
+    details.into_iter().fold(format!("- {first}\n"), |item, detail| format!("{item}  - {detail}\n"))
+}
+
+fn cause(shared: &SharedCause) -> String {
+    item(phrases::sentence(shared, code), phrases::details(shared, code))
+}
+
+fn row(test: &TestDiff) -> String {
+    let remarks =
+        phrases::instability(test).into_iter().chain(phrases::notes(test).into_iter().take(3).map(prose));
+    // A table is split at its bars before code spans are read.
+    let name =
+        remarks.fold(code(&test.label).replace('|', r"\|"), |name, remark| format!("{name} ({remark})"));
+    let figures = METRICS.map(|metric| phrases::before_and_after(test.shift(metric)));
+    format!("| {name} | {} |\n", figures.join(" | "))
+}
+
+/// The call trees of the tests that the top causes hit hardest.
+fn trees(diff: &Diff, causes: &[SharedCause]) -> Vec<String> {
+    let mut seen = FxHashSet::default();
+    let tests = causes.iter().map(|shared| shared.tests[0].0).filter(|test| seen.insert(test.key));
+    let tree = |test: &TestDiff| {
+        let (metric, by) = test.delta().moved().next()?;
+        let root = MatchedFrame { name: "".into(), origin: Origin::Marker };
+        let lines = tree::outline(&tree::nodes(&root, &diff.stacks(test), metric)).join("\n");
+        // No line can end the block, as each starts with a number. `diff` colours them by sign.
+        Some(format!("{}: {}\n\n```diff\n{lines}\n```\n\n", code(&test.label), phrases::amount(metric, by)))
+    };
+    tests.take(TREES).filter_map(tree).collect()
+}
+
+fn split(mut entries: Vec<String>) -> (Vec<String>, Vec<String>) {
+    let rest = entries.split_off(entries.len().min(UNFOLDED));
+    (entries, rest)
+}
+
+/// How the report starts.
+pub fn heading(report: Report) -> String {
+    format!("### Allocations\n\n{}.\n", phrases::headline(report))
+}
+
+/// The report in at most `limit` bytes. `footer` is Markdown that ends it, such as links.
+pub fn markdown(report: Report, footer: &str, limit: usize) -> String {
+    let diff = report.diff;
+    let warnings = report.warnings().map(|warning| item(prose(warning), None)).collect();
+    let mut sections = vec![open(1, "Warnings", warnings)];
+    let reason = |label: &str, reason: &str| item(format!("{}: {}", code(label), prose(reason)), None);
+    let offences = report.verdict.map(phrases::offences).unwrap_or_default();
+    let (offences, more_offences) =
+        split(offences.iter().map(|it| item(it.heading(code), it.lines(UNFOLDED, code))).collect());
+    let unjudged = report.verdict.iter().flat_map(|verdict| phrases::unjudged(verdict, &diff.tests));
+    let shared = diff.shared_causes();
+    let (causes, more_causes) = split(shared.iter().map(cause).collect());
+    let (changed, more_changed) = split(diff.ranked().into_iter().map(row).collect());
+    sections.extend([
+        open(0, "Over budget", offences),
+        folded(4, "More lines over budget", more_offences),
+        open(1, "Causes", causes),
+        folded(6, "More causes", more_causes),
+        table(open(2, "Changed tests", changed)),
+        table(folded(7, "More changed tests", more_changed)),
+        folded(3, "Call trees", trees(diff, &shared)),
+        folded(5, "Budget not judged", unjudged.map(|(label, why)| reason(label, why)).collect()),
+        table(folded(
+            8,
+            "Unstable, and within their own spread",
+            diff.with(Change::Unstable).map(row).collect(),
+        )),
+    ]);
+    for (change, heading) in phrases::APART {
+        let entries = diff.with(change).map(|test| reason(&test.label, &phrases::why_apart(test))).collect();
+        let is_trouble = matches!(change, Change::Failed | Change::Incomplete);
+        sections.push(folded(if is_trouble { 5 } else { 9 }, heading, entries));
+    }
+    document::fit(&heading(report), sections, footer, limit)
+}

@@ -1,0 +1,71 @@
+//! A diff, and the verdict of its budgets, as people and other tools read them.
+
+pub mod annotations;
+mod document;
+mod json;
+mod markdown;
+mod phrases;
+mod svg;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tree;
+
+use anyhow::Result;
+
+pub use markdown::{COMMENT_BYTES, SUMMARY_BYTES, code, heading, markdown, prose};
+pub use svg::graph;
+pub use text::budgets;
+
+use crate::report::budget::Verdict;
+use crate::report::diff::Diff;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For a terminal
+    #[default]
+    Text,
+    /// For a pull request; it fits a GitHub comment
+    Markdown,
+    /// Every test and every cause
+    Json,
+    /// A self-contained report
+    Html,
+    /// A differential flamegraph
+    Svg,
+}
+
+impl Format {
+    pub fn from_extension(extension: &str) -> Option<Self> {
+        Some(match extension.to_ascii_lowercase().as_str() {
+            "md" | "markdown" => Self::Markdown,
+            "json" => Self::Json,
+            "html" | "htm" => Self::Html,
+            "svg" => Self::Svg,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub diff: &'a Diff<'a>,
+    /// `None` without budgets.
+    pub verdict: Option<&'a Verdict>,
+}
+
+impl Report<'_> {
+    pub fn render(self, format: Format) -> Result<Vec<u8>> {
+        match format {
+            Format::Text => Ok(text::report(self).into_bytes()),
+            Format::Markdown => Ok(markdown(self, "", COMMENT_BYTES).into_bytes()),
+            Format::Json => json::report(self),
+            Format::Html => super::html::comparison(self.diff),
+            Format::Svg => graph(self.diff, None, None),
+        }
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.diff.warnings.iter().chain(self.verdict.iter().flat_map(|verdict| &verdict.warnings))
+    }
+}

@@ -1,0 +1,252 @@
+//! The wording that text, Markdown and annotations share. `Quote` marks up a name or a path.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::Report;
+use crate::profile::{Metric, Status};
+use crate::report::budget::{Breach, Excess, Verdict};
+use crate::report::diff::{Cause, Change, Delta, METRICS, Place, Range, SharedCause, Shift, TestDiff};
+use crate::report::select;
+use crate::support::text::{counted, grouped, printable};
+
+pub type Quote = fn(&str) -> String;
+
+/// A [`Quote`] for formats without markup.
+pub fn plain(text: &str) -> String {
+    printable(text).into_owned()
+}
+
+/// Cuts the middle out of a text that is longer than `most` characters.
+pub fn clipped(text: &str, most: usize) -> String {
+    let length = text.chars().count();
+    if length <= most {
+        return text.to_owned();
+    }
+    text.chars().take(most / 2).chain(['…']).chain(text.chars().skip(length - most / 2)).collect()
+}
+
+pub fn tests(count: usize) -> String {
+    counted(count as u64, "test")
+}
+
+fn magnitude(value: i128) -> u64 {
+    value.unsigned_abs().try_into().unwrap_or(u64::MAX)
+}
+
+/// `+1,200`, `-3` or `0`.
+pub fn signed(value: i128) -> String {
+    let sign = ["-", "", "+"][(value.signum() + 1) as usize];
+    format!("{sign}{}", grouped(magnitude(value)))
+}
+
+fn unit(metric: Metric, count: u64) -> String {
+    let (noun, rest) = match metric {
+        Metric::Calls => ("call", ""),
+        Metric::Reallocs => ("reallocation", ""),
+        Metric::Frees => ("free", ""),
+        Metric::Temporary => ("temporary block", ""),
+        Metric::Bytes => ("byte", ""),
+        Metric::Peak => ("byte", " at peak"),
+        Metric::Leaked => ("byte", " leaked"),
+    };
+    format!("{noun}{}{rest}", if count == 1 { "" } else { "s" })
+}
+
+/// `+1,200 calls`.
+pub fn amount(metric: Metric, by: i128) -> String {
+    format!("{} {}", signed(by), unit(metric, magnitude(by)))
+}
+
+/// `+1,200 calls, +9,600 bytes`.
+pub fn amounts(delta: Delta) -> String {
+    delta.moved().map(|(metric, by)| amount(metric, by)).collect::<Vec<_>>().join(", ")
+}
+
+/// `100`, or `100..120` for a figure that varies.
+fn range(range: Range) -> String {
+    if range.width() == 0 {
+        grouped(range.low)
+    } else {
+        format!("{}..{}", grouped(range.low), grouped(range.high))
+    }
+}
+
+/// `100 → 1,300 (+1,200)`, or one figure if it stayed the same.
+pub fn before_and_after(shift: Option<Shift>) -> String {
+    let Some(shift) = shift else { return "unknown".to_owned() };
+    let (base, head) = (range(shift.base), range(shift.head));
+    match shift.certain() {
+        0 if base == head => head,
+        0 => format!("{base} → {head}"),
+        by if shift.varies() => format!("{base} → {head} ({} or more)", signed(by)),
+        by => format!("{base} → {head} ({})", signed(by)),
+    }
+}
+
+/// `unstable, 5 runs` for a test that varies.
+pub fn instability(test: &TestDiff) -> Option<String> {
+    let shift = test.shift(Metric::Calls).filter(|_| test.varies())?;
+    Some(format!("unstable, {}", counted(shift.base.runs.max(shift.head.runs) as u64, "run")))
+}
+
+/// `src/a.rs:7`, `src/a.rs:7 via src/b.rs:3`, each marked if it is a line of the base.
+pub fn route(place: &Place, via: Option<&Place>, quote: Quote) -> String {
+    let one = |place: &Place| {
+        let side = if place.in_base && place.line.is_some() { " of the base" } else { "" };
+        format!("{}{side}", quote(&place.location()))
+    };
+    via.map_or_else(|| one(place), |via| format!("{} via {}", one(place), one(via)))
+}
+
+/// `demo::parse > String::clone`.
+fn call(cause: &Cause, quote: Quote) -> String {
+    let function = quote(&cause.place.function);
+    cause.call.as_ref().map_or_else(|| function.clone(), |call| format!("{function} > {}", quote(call)))
+}
+
+/// `parse_large: +1,200 calls at src/parser.rs:88`, or `200 tests: ..`.
+pub fn sentence(shared: &SharedCause, quote: Quote) -> String {
+    let who = if let [(only, _)] = shared.tests[..] { quote(&only.label) } else { tests(shared.tests.len()) };
+    let route = route(&shared.cause.place, shared.cause.via.as_ref(), quote);
+    let edited = if shared.cause.is_touched() { " (edited)" } else { "" };
+    format!("{who}: {} at {route}{edited}", amounts(shared.total))
+}
+
+/// What follows a cause's [`sentence`], a line each.
+pub fn details(shared: &SharedCause, quote: Quote) -> impl Iterator<Item = String> + use<> {
+    [Some(call(shared.cause, quote)), hardest_hit(shared, quote), shared.cause.hint(quote)]
+        .into_iter()
+        .flatten()
+}
+
+/// `in a (+3), b (+2) and 198 more`, for a cause that hit several tests.
+fn hardest_hit(shared: &SharedCause, quote: Quote) -> Option<String> {
+    const NAMED: usize = 3;
+    let (metric, _) = shared.total.moved().next().filter(|_| shared.tests.len() > 1)?;
+    let part = |(test, cause): &(&TestDiff, &Cause)| {
+        format!("{} ({})", quote(&test.label), signed(cause.delta.get(metric).unwrap_or(0)))
+    };
+    let named = shared.tests.iter().take(NAMED).map(part).collect::<Vec<_>>().join(", ");
+    Some(match shared.tests.len().saturating_sub(NAMED) {
+        0 => format!("in {named}"),
+        more => format!("in {named} and {} more", grouped(more as u64)),
+    })
+}
+
+/// The first line of a report. It counts as compared only what was compared.
+pub fn headline(report: Report) -> String {
+    let count = |change| report.diff.with(change).count();
+    let compared = report.diff.tests.iter().filter(|test| test.change.is_comparable()).count();
+    let mut parts = vec![match count(Change::Changed) {
+        _ if compared == 0 => "No test could be compared".to_owned(),
+        0 => format!("No change in {}", tests(compared)),
+        changed => format!("{} of {} changed", grouped(changed as u64), tests(compared)),
+    }];
+    for change in [Change::Unstable, Change::Failed, Change::Incomplete, Change::Added, Change::Removed] {
+        if count(change) > 0 {
+            parts.push(format!("{} {}", grouped(count(change) as u64), change.name()));
+        }
+    }
+    let tests = parts.join(", ");
+    report.verdict.map_or_else(|| tests.clone(), |verdict| format!("{tests}; {}", verdict.summary()))
+}
+
+/// The kinds of test that are listed apart, most important first, with their headings.
+pub const APART: [(Change, &str); 5] = [
+    (Change::Failed, "Failed, so not compared"),
+    (Change::Incomplete, "Incomplete, so no verdict"),
+    (Change::Added, "Added"),
+    (Change::Removed, "Removed"),
+    (Change::Ignored, "Ignored"),
+];
+
+/// Why a test was not compared, or the figures of its one side.
+pub fn why_apart(test: &TestDiff) -> String {
+    test.reason.clone().unwrap_or_else(|| {
+        let Some(only) = test.head.or(test.base) else { return String::new() };
+        let figure =
+            |metric| Range::of(only, metric).map(|all| format!("{} {}", range(all), unit(metric, all.high)));
+        let figures = METRICS[..2].iter().filter(|_| only.status != Some(Status::Ignored)).copied();
+        figures.filter_map(figure).chain(select::test_caveats(only)).collect::<Vec<_>>().join(", ")
+    })
+}
+
+/// The notes of either side's recording, such as a rerun that failed.
+pub fn notes<'a>(test: &TestDiff<'a>) -> Vec<&'a str> {
+    let mut notes: Vec<_> =
+        test.base.iter().chain(&test.head).flat_map(|side| &side.notes).map(String::as_str).collect();
+    notes.sort_unstable();
+    notes.dedup();
+    notes
+}
+
+/// The budgets that one line breaks.
+pub struct Offence<'a> {
+    pub place: Option<&'a Place>,
+    pub via: Option<&'a Place>,
+    /// Each test's breaches, worst test first.
+    pub tests: Vec<Vec<&'a Breach>>,
+}
+
+/// By how much a budget was passed.
+pub fn overshoot(breach: &Breach) -> u64 {
+    match breach.excess {
+        Excess::Max { value, max } => value.low - max,
+        Excess::Growth { shift, allowed } => magnitude(shift.certain()) - allowed.allows(shift.base.high),
+    }
+}
+
+/// Each line once, worst first.
+pub fn offences(verdict: &Verdict) -> Vec<Offence<'_>> {
+    let mut by_line: BTreeMap<_, Vec<&Breach>> = BTreeMap::new();
+    for breach in &verdict.breaches {
+        by_line.entry(breach.place.as_ref().map(Place::location)).or_default().push(breach);
+    }
+    let badness = |test: &Vec<&Breach>| (test[0].metric, Reverse(overshoot(test[0])));
+    let mut offences = Vec::new();
+    for breaches in by_line.into_values() {
+        let mut tests: Vec<_> = breaches.chunk_by(|a, b| a.key == b.key).map(<[_]>::to_vec).collect();
+        tests.sort_by_key(badness);
+        offences.push(Offence { place: tests[0][0].place.as_ref(), via: tests[0][0].via.as_ref(), tests });
+    }
+    offences.sort_by_key(|offence| badness(&offence.tests[0]));
+    offences
+}
+
+impl Offence<'_> {
+    pub fn heading(&self, quote: Quote) -> String {
+        self.place.map_or_else(
+            || "At no known line".to_owned(),
+            |place| format!("At {}", route(place, self.via, quote)),
+        )
+    }
+
+    /// `parse_large: +1,200 calls (allowed growth 0)` for the `most` worst tests, then a count.
+    pub fn lines(&self, most: usize, quote: Quote) -> Vec<String> {
+        let excess = |breach: &&Breach| match breach.excess {
+            Excess::Max { value, max } => {
+                let (unit, over) = (unit(breach.metric, value.high), grouped(overshoot(breach)));
+                format!("{} {unit} ({over} over the limit of {})", range(value), grouped(max))
+            }
+            Excess::Growth { shift, allowed } => {
+                format!("{} (allowed growth {allowed})", amount(breach.metric, shift.certain()))
+            }
+        };
+        let line = |test: &Vec<&Breach>| {
+            format!("{}: {}", quote(&test[0].label), test.iter().map(excess).collect::<Vec<_>>().join(", "))
+        };
+        let rest = self.tests.len().checked_sub(most).filter(|&rest| rest > 0);
+        let rest = rest.map(|rest| format!("and {}", counted(rest as u64, "more test")));
+        self.tests.iter().take(most).map(line).chain(rest).collect()
+    }
+}
+
+/// Label and reason of the tests whose budgets got no answer, but for those that a diff lists anyway.
+pub fn unjudged<'a>(verdict: &'a Verdict, listed: &[TestDiff]) -> Vec<(&'a str, &'a str)> {
+    let listed: rustc_hash::FxHashSet<&str> =
+        listed.iter().filter(|test| test.reason.is_some()).map(|test| test.label.as_str()).collect();
+    let failed = verdict.failed.iter().map(|label| (label.as_str(), "failed"));
+    let unknown = verdict.unjudged.iter().map(|(label, reason)| (label.as_str(), reason.as_str()));
+    failed.chain(unknown).filter(|(label, _)| !listed.contains(label)).collect()
+}

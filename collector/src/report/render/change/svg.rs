@@ -1,0 +1,102 @@
+//! Differential flamegraphs. inferno's own drop removed stacks and colour only a frame's own
+//! change, so it is given widths, labels and colours that were worked out here.
+
+use anyhow::{Result, ensure};
+use inferno::flamegraph::color::{Color, PaletteMap};
+
+use super::phrases::{self, signed};
+use super::tree::{self, Node};
+use crate::profile::{Metric, Origin};
+use crate::report::diff::{Change, Diff, MatchedFrame, TestDiff};
+use crate::report::render::svg::{draw, notice, options, protect};
+use crate::support::text::grouped;
+
+const LEGEND: &str = "red grew, blue shrank; a stack is as wide as its larger side";
+
+/// Stronger the larger the share of the frame that changed.
+fn colour(base: u64, head: u64) -> Color {
+    let share = base.abs_diff(head) as f64 / base.max(head).max(1) as f64;
+    let pale = (205.0 - 95.0 * share) as u8;
+    match head.cmp(&base) {
+        std::cmp::Ordering::Greater => Color { r: 255, g: pale, b: pale },
+        std::cmp::Ordering::Less => Color { r: pale, g: pale + 30, b: 255 },
+        std::cmp::Ordering::Equal => Color { r: 222, g: 222, b: 222 },
+    }
+}
+
+fn label(node: &Node) -> String {
+    let (name, base, head) = (&node.frame.name, grouped(node.base), grouped(node.head));
+    protect(&match node.change() {
+        0 => format!("{name}: {head}"),
+        by => format!("{name}: {base} → {head}, {}", signed(by)),
+    })
+}
+
+/// Whether every side that the test has can be drawn.
+fn is_drawable(test: &TestDiff, metric: Metric) -> bool {
+    test.reason.is_none() && test.base.iter().chain(&test.head).all(|side| metric.is_known(side.coverage))
+}
+
+/// One test, or else all that changed. The metric defaults to the first that changed.
+pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Result<Vec<u8>> {
+    let mut tests = only.map_or_else(|| diff.ranked(), |test| vec![test]);
+    let first_moved =
+        || tests.iter().filter_map(|test| test.delta().moved().next()).map(|moved| moved.0).min();
+    let metric = metric.or_else(first_moved).unwrap_or_default();
+    let chosen = tests.len();
+    tests.retain(|test| is_drawable(test, metric));
+
+    let mut caveats = diff.warnings.clone();
+    let subject = if let Some(test) = only {
+        caveats.extend(test.reason.clone().or_else(|| phrases::instability(test)));
+        caveats.extend(
+            matches!(test.change, Change::Added | Change::Removed).then(|| test.change.name().to_owned()),
+        );
+        test.label.clone()
+    } else {
+        phrases::headline(super::Report { diff, verdict: None })
+    };
+    if tests.len() < chosen {
+        caveats.push(format!(
+            "{} cannot be compared for {}",
+            metric.name(),
+            phrases::tests(chosen - tests.len())
+        ));
+    }
+
+    let (mut palette, mut lines) = (PaletteMap::default(), Vec::new());
+    let (mut width, mut change) = (0_u64, 0);
+    for test in &tests {
+        let root = MatchedFrame { name: test.label.as_str().into(), origin: Origin::Marker };
+        let stacks = diff.stacks(test);
+        let nodes = tree::nodes(&root, &stacks, metric);
+        let labels: Vec<String> = nodes.iter().map(label).collect();
+        for (at, node) in nodes.iter().enumerate() {
+            palette.insert(&labels[at], colour(node.base, node.head));
+            if node.own_width > 0 {
+                let mut path: Vec<&str> = std::iter::successors(Some(at), |&at| nodes[at].parent)
+                    .map(|at| labels[at].as_str())
+                    .collect();
+                path.reverse();
+                lines.push(format!("{} {}", path.join(";"), node.own_width));
+                width = width.saturating_add(node.own_width);
+            }
+        }
+        change += nodes[0].change();
+    }
+    if lines.is_empty() {
+        return Ok(notice(&subject, &caveats.join("; "), "Nothing to draw"));
+    }
+    ensure!(
+        width < u64::MAX,
+        "the profiles' {} add up to more than can be drawn; record them again",
+        metric.name()
+    );
+    palette.insert("", colour(0, 0));
+    caveats.push(LEGEND.to_owned());
+    let mut options =
+        options(&format!("{subject}: {}", phrases::amount(metric, change)), &caveats.join("; "), metric);
+    options.count_name = "wide".to_owned();
+    options.palette_map = Some(&mut palette);
+    draw(&mut options, &lines)
+}

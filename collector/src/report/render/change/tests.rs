@@ -1,0 +1,113 @@
+use super::*;
+use crate::profile::sample::{self, SampleSite};
+use crate::profile::{Profile, Status};
+use crate::report::diff::Edits;
+
+const PUSH: &str = "alloc::vec::Vec<T>::push";
+
+fn shown(base: &Profile, head: &Profile, format: Format) -> String {
+    let diff = Diff::new(base, head, &Edits::default());
+    String::from_utf8(Report { diff: &diff, verdict: None }.render(format).unwrap()).unwrap()
+}
+
+/// `count` tests that each allocate on a line of their own, or all on one.
+fn suite(count: usize, calls: u64, is_shared: bool) -> Profile {
+    let names: Vec<_> = (0..count).map(|n| format!("tests::größe_{n}")).collect();
+    let frames: Vec<_> =
+        (0..count).map(|n| format!("demo::f@a.rs:{}", if is_shared { 7 } else { n + 1 })).collect();
+    let stacks: Vec<_> = frames.iter().map(|frame| [frame.as_str(), PUSH]).collect();
+    let sites: Vec<[SampleSite; 1]> = stacks.iter().map(|stack| [(&stack[..], calls, 8 * calls)]).collect();
+    sample::profile(
+        &names.iter().zip(&sites).map(|(name, sites)| (name.as_str(), &sites[..])).collect::<Vec<_>>(),
+    )
+}
+
+#[test]
+fn a_cause_in_two_hundred_tests_is_told_once() {
+    for format in [Format::Text, Format::Markdown] {
+        let text = shown(&suite(200, 1, true), &suite(200, 7, true), format);
+        assert_eq!(text.matches("a.rs:7").count(), 1);
+        assert!(text.contains("200 tests: +1,200 calls, +9,600 bytes at "), "{text}");
+    }
+}
+
+#[test]
+fn markdown_fits_and_keeps_what_matters() {
+    let (base, mut head) = (suite(3000, 1, false), suite(3000, 2, false));
+    head.tests[2000].sites[0].allocations = 999;
+    head.tests[2999].status = Some(Status::Failed);
+    let text = shown(&base, &head, Format::Markdown);
+    assert!((60_000..=COMMENT_BYTES).contains(&text.len()));
+    assert!(
+        text.contains("+998 calls") && text.contains("failed in the head") && text.contains("cut to fit")
+    );
+    assert_eq!(text.matches("<details>").count(), text.matches("</details>").count());
+    assert!(!shown(&suite(3, 1, false), &suite(3, 2, false), Format::Markdown).contains("cut to fit"));
+}
+
+#[test]
+fn annotations_stop_at_ten_and_say_so() {
+    let (base, head) = (suite(30, 1, false), suite(30, 2, false));
+    let diff = Diff::new(&base, &head, &Edits::default());
+    let text = annotations::commands(Report { diff: &diff, verdict: None }, |file, line| {
+        Some((format!("a,b:/{file}"), line))
+    });
+    assert_eq!(text.lines().count(), 10);
+    assert!(
+        text.starts_with("::warning file=a%2Cb%3A/a.rs,line=1,title=") && text.contains("21 more lines"),
+        "{text}"
+    );
+}
+
+#[test]
+fn names_stay_text() {
+    let name = "`a`|<b>@c;\n```\n::error::%0A";
+    let [base, head] =
+        [1, 2].map(|calls| sample::profile(&[(name, &[(&["demo::f<[u8; 2]>\n```@a.rs:1"], calls, 1)])]));
+    let markdown = shown(&base, &head, Format::Markdown);
+    assert!(markdown.contains(r"| ```` `a`\|<b>@c;\n```\n::error::%0A ```` | 1 → 2 (+1) |"), "{markdown}");
+    assert_eq!(
+        markdown.lines().filter(|line| line.starts_with("```") && !line.starts_with("````")).count(),
+        2
+    );
+    assert!(!shown(&base, &head, Format::Text).contains("\n::error"));
+    frames_of(&shown(&base, &head, Format::Svg))
+        .iter()
+        .find(|(title, _)| title.contains("f<[u8; 2]>"))
+        .unwrap();
+}
+
+/// Each frame's tooltip and colour.
+fn frames_of(svg: &str) -> Vec<(String, String)> {
+    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+    let document = roxmltree::Document::parse_with_options(svg, options).unwrap();
+    let frame = |title: roxmltree::Node| {
+        Some((title.text()?.to_owned(), title.next_sibling_element()?.attribute("fill")?.to_owned()))
+    };
+    document.descendants().filter(|node| node.has_tag_name("title")).filter_map(frame).collect()
+}
+
+#[test]
+fn the_graph_shows_removed_stacks_and_a_parent_its_childrens_change() {
+    let kept: SampleSite = (&["demo::t", "demo::kept", PUSH], 10, 10);
+    let base = sample::profile(&[("t", &[kept, (&["demo::t", "demo::gone", PUSH], 30, 30)])]);
+    let head = sample::profile(&[("t", &[kept, (&["demo::t", "demo::new", PUSH], 5, 5)])]);
+    let frames = frames_of(&shown(&base, &head, Format::Svg));
+    let fill = |start: &str| &frames.iter().find(|(title, _)| title.starts_with(start)).expect(start).1;
+    assert!(fill("demo::gone: 30 → 0, -30 (30 wide").ends_with(",255)"));
+    assert!(fill("demo::t: 40 → 15, -25 (45 wide").ends_with(",255)"));
+    assert!(fill("demo::new: 0 → 5, +5").starts_with("rgb(255,"));
+    assert_eq!(fill("demo::kept: 10 "), "rgb(222,222,222)");
+}
+
+#[test]
+fn a_call_tree_shortens_long_runs_and_leaves_out_what_stayed() {
+    let names: Vec<String> = (1..=9).map(|n| format!("demo::f{n}")).collect();
+    let deep: Vec<&str> = names.iter().map(String::as_str).collect();
+    let same: SampleSite = (&["demo::f1", "demo::same"], 500, 500);
+    let [base, head] = [1, 13].map(|calls| sample::profile(&[("t", &[same, (&deep, calls, 1)])]));
+    let expected = "```diff\n+12  demo::f1\n+12    demo::f2\n+12      (4 frames)\n+12        demo::f7\n\
+                    +12          demo::f8\n+12            demo::f9\n```";
+    let markdown = shown(&base, &head, Format::Markdown);
+    assert!(markdown.contains(expected), "{markdown}");
+}

@@ -1,0 +1,119 @@
+//! What the page's scripts read. `page/data.js` declares the same types. This is not a public format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::profile::{Growth, LIFETIME_BUCKETS, Origin, Timeline};
+
+/// One figure per metric of the report; `None` where it is unknown.
+pub type Figures<T = u64> = Vec<Option<T>>;
+
+/// Name, `file:line` and origin.
+pub type Frame = (String, Option<String>, Origin);
+
+/// File, then line number, then the line.
+pub type Sources = BTreeMap<String, BTreeMap<u32, String>>;
+
+#[derive(Default, Serialize)]
+pub struct Report<'a> {
+    pub title: String,
+    /// How the profile was recorded.
+    pub about: Vec<String>,
+    pub warnings: Vec<String>,
+    pub is_diff: bool,
+    pub metrics: Vec<MetricInfo>,
+    /// The index of the metric to open on.
+    pub metric: usize,
+    pub tests: Vec<Test<'a>>,
+    pub frames: Vec<Frame>,
+    /// Caller and frame. Entry `n` is stack `n + 1`; stack 0 is empty.
+    pub stacks: Vec<(u32, u32)>,
+    pub places: Vec<Place>,
+    pub sources: Sources,
+    pub base_sources: Sources,
+}
+
+#[derive(Serialize)]
+pub struct MetricInfo {
+    pub name: &'static str,
+    pub meaning: String,
+    pub is_bytes: bool,
+}
+
+#[derive(Serialize)]
+pub struct Test<'a> {
+    pub label: String,
+    pub target: String,
+    /// Single words to filter by.
+    pub flags: Vec<&'static str>,
+    pub caveats: Vec<String>,
+    pub notes: Vec<String>,
+    pub totals: Figures,
+    pub timeline: Option<&'a Timeline>,
+    /// Each stack with its figures.
+    pub stacks: Vec<(u32, Vec<u64>)>,
+    pub lines: Vec<Line>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison<'a>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Place {
+    pub function: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub call: Option<String>,
+    pub region: Option<String>,
+    pub in_base: bool,
+    pub edited: bool,
+}
+
+#[derive(Serialize)]
+pub struct Line {
+    pub place: u32,
+    pub figures: Figures,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sizes: Option<(u64, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifetimes: Option<[u64; LIFETIME_BUCKETS]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub never_freed: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub growth: Option<Growth>,
+    /// Bytes that outlived the region, and how often it was entered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outlived: Option<(u64, u64)>,
+}
+
+#[derive(Serialize)]
+pub struct Comparison<'a> {
+    pub change: &'static str,
+    /// The lowest and highest figure over the runs of the base, then of the head.
+    pub ranges: Figures<[u64; 4]>,
+    /// What the test's own spread cannot explain.
+    pub delta: Figures<i128>,
+    pub causes: Vec<Cause>,
+    /// For a changed test: each stack with the head's figures and the base's.
+    pub stacks: Vec<(u32, Vec<u64>, Vec<u64>)>,
+    pub base_timeline: Option<&'a Timeline>,
+}
+
+#[derive(Serialize)]
+pub struct Cause {
+    pub place: u32,
+    pub via: Option<u32>,
+    /// Signed differences.
+    pub figures: Figures<i128>,
+    pub hint: Option<String>,
+}
+
+/// A name as the page shows it.
+pub fn text(name: &str) -> String {
+    crate::support::text::printable(name).into_owned()
+}
+
+pub fn optional_text(name: Option<&Arc<str>>) -> Option<String> {
+    name.map(|name| text(name))
+}

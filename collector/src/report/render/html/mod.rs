@@ -1,0 +1,20 @@
+//! The self-contained HTML report: the files in `page/`, with the figures as JSON.
+
+mod assemble;
+mod comparison;
+mod data;
+mod profile;
+mod tables;
+
+use anyhow::Result;
+
+use super::Request;
+use crate::report::diff::Diff;
+
+pub fn report(request: &Request) -> Result<Vec<u8>> {
+    assemble::page(&profile::report(request))
+}
+
+pub fn comparison(diff: &Diff) -> Result<Vec<u8>> {
+    assemble::page(&comparison::report(diff))
+}

@@ -1,0 +1,177 @@
+//! Export to pprof, with the sample types of a Go heap profile.
+
+mod message;
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::{Labelled, Request};
+use crate::profile::{FrameId, Metric, Site};
+use crate::report::select::{self, View};
+use crate::support::text::printable;
+use message::{Function, Label, Line, Location, Mapping, Sample, ValueType};
+
+const MAPPING_ID: u64 = 1;
+
+/// One sample type.
+#[derive(Clone, Copy)]
+enum Column {
+    Of(Metric),
+    LeakedBlocks,
+}
+
+const HEAP_COLUMNS: [Column; 4] =
+    [Column::Of(Metric::Calls), Column::Of(Metric::Bytes), Column::LeakedBlocks, Column::Of(Metric::Leaked)];
+
+impl Column {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Of(Metric::Calls) => "alloc_objects",
+            Self::Of(Metric::Bytes) => "alloc_space",
+            Self::LeakedBlocks => "inuse_objects",
+            Self::Of(Metric::Leaked) => "inuse_space",
+            Self::Of(other) => other.name(),
+        }
+    }
+
+    fn unit(self) -> &'static str {
+        if matches!(self, Self::Of(metric) if metric.is_bytes()) { "bytes" } else { "count" }
+    }
+
+    /// The metric that a recording must know for this column to mean something.
+    fn metric(self) -> Metric {
+        if let Self::Of(metric) = self { metric } else { Metric::Leaked }
+    }
+
+    fn of(self, site: &Site) -> u64 {
+        if let Self::Of(metric) = self { metric.of(site) } else { site.leaked_blocks }
+    }
+}
+
+struct Builder<'a> {
+    view: &'a View<'a>,
+    message: message::Profile,
+    strings: FxHashMap<String, i64>,
+    functions: FxHashMap<(i64, i64), u64>,
+    locations: FxHashMap<FrameId, u64>,
+}
+
+impl Builder<'_> {
+    fn string(&mut self, text: &str) -> i64 {
+        let table = &mut self.message.string_table;
+        *self.strings.entry(text.to_owned()).or_insert_with(|| {
+            table.push(printable(text).into_owned());
+            table.len() as i64 - 1
+        })
+    }
+
+    fn comment(&mut self, text: &str) {
+        let index = self.string(text);
+        self.message.comment.push(index);
+    }
+
+    fn value_type(&mut self, kind: &str, unit: &str) -> ValueType {
+        ValueType { kind: self.string(kind), unit: self.string(unit) }
+    }
+
+    fn location(&mut self, frame_id: FrameId) -> u64 {
+        if let Some(&id) = self.locations.get(&frame_id) {
+            return id;
+        }
+        let frame = self.view.frame(frame_id);
+        let name = self.string(&self.view.name(frame_id));
+        let filename = self.string(frame.file.as_deref().unwrap_or_default());
+        let functions = &mut self.message.function;
+        let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
+            functions.push(Function { id: functions.len() as u64 + 1, name, filename });
+            functions.len() as u64
+        });
+        let id = self.message.location.len() as u64 + 1;
+        let line = vec![Line { function_id, line: frame.line.map_or(0, i64::from) }];
+        self.message.location.push(Location { id, mapping_id: MAPPING_ID, line });
+        self.locations.insert(frame_id, id);
+        id
+    }
+
+    fn add_test(&mut self, entry: &Labelled, columns: &[Column]) -> Result<()> {
+        let key = &entry.test.key;
+        let texts = [
+            ("test", Some(&entry.label)),
+            ("package", key.package.as_ref()),
+            ("binary", key.binary.as_ref()),
+        ];
+        let label: Vec<Label> = texts
+            .into_iter()
+            .filter_map(|(key, text)| {
+                text.map(|text| Label { key: self.string(key), text: self.string(text) })
+            })
+            .collect();
+        for site in entry.test.sites.iter().filter(|site| columns.iter().any(|column| column.of(site) > 0)) {
+            let values = columns.iter().map(|column| i64::try_from(column.of(site)).ok());
+            let value = values.collect::<Option<_>>().with_context(|| {
+                format!("a figure of `{}` is larger than pprof can hold; record it again", entry.label)
+            })?;
+            let frames = self.view.frame_ids(site.stack);
+            let location_id = frames.into_iter().rev().map(|frame| self.location(frame)).collect();
+            self.message.sample.push(Sample { location_id, value, label: label.clone() });
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn export(request: &Request) -> Result<Vec<u8>> {
+    let mut builder = Builder {
+        view: &request.view,
+        message: message::Profile::default(),
+        strings: FxHashMap::default(),
+        functions: FxHashMap::default(),
+        locations: FxHashMap::default(),
+    };
+    // The format wants it first.
+    builder.string("");
+    let profile = request.view.profile;
+    for caveat in select::profile_caveats(profile).iter().chain(&profile.recording.warnings) {
+        builder.comment(caveat);
+    }
+
+    // pprof has no "unknown", and a zero would pass for a measurement.
+    let measured = || request.tests.iter().filter(|entry| entry.test.coverage.calls);
+    let wanted = Column::Of(request.metric);
+    let extra = HEAP_COLUMNS.iter().all(|column| column.name() != wanted.name()).then_some(wanted);
+    let mut columns = Vec::new();
+    for column in HEAP_COLUMNS.into_iter().chain(extra) {
+        if let Some(entry) = measured().find(|entry| !column.metric().is_known(entry.test.coverage)) {
+            builder.comment(&format!("{} is left out: it is unknown for {}", column.name(), entry.label));
+        } else {
+            let sample_type = builder.value_type(column.name(), column.unit());
+            builder.message.sample_type.push(sample_type);
+            columns.push(column);
+        }
+    }
+    let shown = columns.iter().find(|column| column.name() == wanted.name()).unwrap_or(&HEAP_COLUMNS[0]);
+    builder.message.default_sample_type = builder.string(shown.name());
+    // Nothing is sampled: every byte counts.
+    builder.message.period_type = Some(builder.value_type("space", "bytes"));
+    builder.message.period = 1;
+    let symbolized =
+        Mapping { id: MAPPING_ID, has_functions: true, has_filenames: true, has_line_numbers: true };
+    builder.message.mapping.push(symbolized);
+
+    for entry in &request.tests {
+        let caveats = select::test_caveats(entry.test);
+        if !caveats.is_empty() && caveats != ["ignored"] {
+            builder.comment(&format!("{}: {}", entry.label, caveats.join("; ")));
+        }
+        if entry.test.coverage.calls {
+            builder.add_test(entry, &columns)?;
+        }
+    }
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(&builder.message.encode_to_vec())?;
+    Ok(gzip.finish()?)
+}

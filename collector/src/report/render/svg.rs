@@ -1,0 +1,133 @@
+//! Flamegraphs, drawn by inferno.
+
+use anyhow::{Context, Result};
+use inferno::flamegraph::color::{Color, PaletteMap};
+use inferno::flamegraph::{self, Options, TextTruncateDirection};
+
+use super::{Request, folded};
+use crate::profile::{Metric, Origin};
+use crate::report::select;
+use crate::support::text::{counted, escape_xml, grouped, printable};
+
+/// Stands in for `;`, which inferno takes for the end of a frame.
+const SEMICOLON: char = '\u{f8fe}';
+/// Guards both ends of a name: inferno trims spaces, skips lines that start with `#`, strips
+/// suffixes such as `_[k]`, and takes trailing digits for a count.
+const GUARD: char = '\u{f8ff}';
+
+/// A name in the form that passes through inferno unharmed. [`draw`] undoes it.
+pub fn protect(name: &str) -> String {
+    let name = printable(name).replace([SEMICOLON, GUARD], "\u{fffd}").replace(';', &SEMICOLON.to_string());
+    format!("{GUARD}{name}{GUARD}")
+}
+
+/// The options that all of our graphs share.
+pub fn options<'a>(title: &str, subtitle: &str, metric: Metric) -> Options<'a> {
+    let mut options = Options::default();
+    options.title = protect(title);
+    options.subtitle = (!subtitle.is_empty()).then(|| protect(subtitle));
+    options.count_name = unit(metric).to_owned();
+    options.text_truncate_direction = TextTruncateDirection::Left;
+    options.deterministic = true;
+    options
+}
+
+/// Draws folded lines whose names went through [`protect`].
+pub fn draw(options: &mut Options, lines: &[String]) -> Result<Vec<u8>> {
+    let mut svg = Vec::new();
+    flamegraph::from_lines(options, lines.iter().map(String::as_str), &mut svg)
+        .context("cannot draw the flamegraph")?;
+    Ok(String::from_utf8_lossy(&svg).replace(GUARD, "").replace(SEMICOLON, ";").into_bytes())
+}
+
+/// An image that only says why there is no graph. inferno refuses a total of zero.
+pub fn notice(title: &str, subtitle: &str, message: &str) -> Vec<u8> {
+    let [title, subtitle, message] = [title, subtitle, message].map(escape_xml);
+    format!(
+        r##"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="120" font-family="monospace" text-anchor="middle">
+<rect width="100%" height="100%" fill="#f4f4ec"/>
+<text x="50%" y="28" font-size="17">{title}</text>
+<text x="50%" y="52" font-size="12">{subtitle}</text>
+<text x="50%" y="92" font-size="15">{message}</text>
+</svg>
+"##
+    )
+    .into_bytes()
+}
+
+fn unit(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Peak => "bytes at peak",
+        Metric::Leaked => "bytes leaked",
+        Metric::Temporary => "temporary blocks",
+        _ => metric.name(),
+    }
+}
+
+/// Warm for the user's code, yellow for dependencies, cool for the runtime.
+fn colour(name: &str, origin: Origin) -> Color {
+    let (r, g, b) = match origin {
+        Origin::User => (250, 140, 70),
+        Origin::Dependency => (235, 200, 80),
+        Origin::Region => (130, 205, 130),
+        Origin::Marker => (200, 185, 225),
+        _ => (145, 185, 220),
+    };
+    let shade = (crc32fast::hash(name.as_bytes()) % 28) as u8;
+    Color { r, g: g + shade, b: b + shade }
+}
+
+pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
+    let metric = request.metric;
+    let values = || request.tests.iter().map(|entry| entry.test.value(metric));
+    let total = values().flatten().fold(0, u64::saturating_add);
+    let unknown = values().filter(Option::is_none).count();
+    let mut caveats = select::profile_caveats(request.view.profile);
+    let subject = if let [only] = &request.tests[..] {
+        caveats.retain(|caveat| caveat.starts_with("covers"));
+        caveats.extend(select::test_caveats(only.test));
+        only.label.clone()
+    } else {
+        if unknown > 0 {
+            caveats.push(format!("{} without figures", counted(unknown as u64, "test")));
+        }
+        counted(request.tests.len() as u64, "test")
+    };
+    let subtitle = caveats.join("; ");
+    if total == 0 {
+        let message = match metric {
+            _ if unknown > 0 && unknown == request.tests.len() => {
+                format!("Not measured: {} unknown", metric.name())
+            }
+            Metric::Calls | Metric::Bytes => "No allocations".to_owned(),
+            _ => format!("No {}", unit(metric)),
+        };
+        return Ok(notice(&subject, &subtitle, &message));
+    }
+    anyhow::ensure!(
+        total < u64::MAX,
+        "the profile's {} add up to more than can be drawn; record it again",
+        metric.name()
+    );
+
+    let mut palette = PaletteMap::default();
+    let mut lines = Vec::new();
+    for (stack, value) in folded::fold(request) {
+        let mut line = String::new();
+        for (name, origin) in stack {
+            let protected = protect(&name);
+            if palette.get(&protected).is_none() {
+                palette.insert(&protected, colour(&name, origin));
+            }
+            line.push_str(&protected);
+            line.push(';');
+        }
+        line.pop();
+        lines.push(format!("{line} {value}"));
+    }
+    palette.insert("", colour("", Origin::Marker));
+    let mut options = options(&format!("{subject}: {} {}", grouped(total), unit(metric)), &subtitle, metric);
+    options.palette_map = Some(&mut palette);
+    draw(&mut options, &lines)
+}

@@ -1,0 +1,61 @@
+//! What a reader must be told beside the figures.
+
+use crate::profile::{Metric, Profile, Quality, Status, Test};
+use crate::support::text::{counted, grouped};
+
+fn quality_caveats(quality: Quality) -> Vec<String> {
+    let mut caveats = Vec::new();
+    match (quality.complete, quality.lost_events) {
+        (_, Some(lost @ 1..)) => caveats.push(format!("incomplete: {} lost", counted(lost, "event"))),
+        (Some(false), _) => caveats.push("incomplete".to_owned()),
+        (None, _) => caveats.push("may be incomplete: this recording cannot show lost events".to_owned()),
+        (Some(true), _) => {}
+    }
+    if quality.cut_stacks > 0 {
+        caveats.push(format!("{} with a cut stack", counted(quality.cut_stacks, "event")));
+    }
+    if quality.duplicate_events > 0 {
+        caveats.push(format!("{} dropped", counted(quality.duplicate_events, "duplicate event")));
+    }
+    caveats
+}
+
+/// Short phrases about the whole recording; empty when it is exact.
+pub fn profile_caveats(profile: &Profile) -> Vec<String> {
+    let mut caveats = quality_caveats(profile.recording.quality);
+    let probes = &profile.recording.probes;
+    if !probes.is_empty() && probes.iter().all(|probe| probe.ends_with("_locked")) {
+        caveats.push("covers measurements only".to_owned());
+    }
+    if let Some(partition) = &profile.recording.partition {
+        caveats.push(format!("holds {} of the suite's {} partitions", partition.parts.len(), partition.of));
+    }
+    caveats
+}
+
+/// Short phrases about one test; empty when it passed and its figures are exact.
+pub fn test_caveats(test: &Test) -> Vec<String> {
+    let mut caveats = Vec::new();
+    match test.status {
+        Some(Status::Ignored) => return vec!["ignored".to_owned()],
+        Some(status) if status.is_failure() => caveats.push(status.name().to_owned()),
+        _ => {}
+    }
+    if !test.coverage.calls {
+        caveats.push("allocations could not be seen".to_owned());
+        return caveats;
+    }
+    caveats.extend(quality_caveats(test.quality));
+    if let Some(runs) = test.runs.as_ref().filter(|runs| runs.vary()) {
+        let varying = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked]
+            .into_iter()
+            .find_map(|metric| Some((metric, runs.range(metric).filter(|(low, high)| low != high)?)));
+        caveats.push(match varying {
+            Some((metric, (low, high))) => {
+                format!("unstable: {} {} to {}", metric.name(), grouped(low), grouped(high))
+            }
+            None => "unstable".to_owned(),
+        });
+    }
+    caveats
+}

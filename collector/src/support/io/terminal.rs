@@ -1,0 +1,41 @@
+//! Messages for people. They all go to stderr, and a closed stderr is no error.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use crate::support::text::{printable_lines, shell_word};
+
+pub fn say(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable_lines(&message.to_string()));
+}
+
+pub fn warn(message: impl Display) {
+    labelled("warning", 33, message);
+}
+
+pub fn error(message: impl Display) {
+    labelled("error", 31, message);
+}
+
+fn labelled(label: &str, ansi_colour: u8, message: impl Display) {
+    let message = printable_lines(&message.to_string());
+    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let _ = if io::stderr().is_terminal() && !plain {
+        writeln!(io::stderr(), "\x1b[1;{ansi_colour}m{label}\x1b[0m: {message}")
+    } else {
+        writeln!(io::stderr(), "{label}: {message}")
+    };
+}
+
+/// Shows another program's output as it was written.
+pub fn relay(output: &[u8]) {
+    let _ = io::stderr().write_all(output).and_then(|()| writeln!(io::stderr()));
+}
+
+/// The command line that started this program, for a message to suggest. It has the program's full
+/// path, because sudo does not search the user's `PATH`.
+pub fn this_command_with_sudo() -> String {
+    let program = std::env::current_exe().map_or_else(|_| "alloc-flame".into(), |path| path.into_os_string());
+    let words = [program].into_iter().chain(std::env::args_os().skip(1));
+    words.fold("sudo".to_owned(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
+}
