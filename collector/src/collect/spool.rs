@@ -53,7 +53,7 @@ impl Spool {
         for &(thread, stack) in &self.evidence {
             collector.attribution.observe(trace, &mut collector.resolver, thread, stack);
         }
-        collector.attribution.has_all_evidence = true;
+        collector.attribution.end_observation();
         // A thread frees its own handle last, so with every free recorded its last event is its end.
         let ends_show = trace.probes.contains("dealloc");
 

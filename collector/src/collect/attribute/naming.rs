@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Attribution, Owner};
+use super::attribution::Attribution;
+use super::lookup::Lookup;
+use super::owner::Owner;
 use crate::collect::event::{ProcessId, Thread, ThreadId, Trace};
 use crate::collect::ledger::AccountId;
-use crate::collect::symbolize::Resolver;
 use crate::profile::TestKey;
 use crate::support::elf::TestEntry;
 use crate::support::text::symbol::without_cargo_hash;
@@ -52,58 +53,53 @@ fn possible_names<'a>(thread: &'a Thread, from_stacks: &[&'a str], table: &'a [T
     }
 }
 
-impl Attribution {
-    /// The test threads of each process, grouped by the names that they can have.
-    fn test_names(
-        &self,
-        trace: &Trace,
-        resolver: &mut Resolver,
-    ) -> BTreeMap<ThreadId, Result<String, String>> {
-        let mut groups: BTreeMap<(ProcessId, Vec<String>), Vec<ThreadId>> = BTreeMap::new();
-        for owner in &self.owners {
-            let &Owner::Test(id, None) = owner else { continue };
-            let thread = trace.thread(id);
-            let evidence = self.threads.get(&id);
-            let from_stacks: Vec<&str> = evidence
-                .iter()
-                .flat_map(|e| e.certain_names.iter().chain(&e.names))
-                .map(|name| &**name)
-                .collect();
-            let binary = resolver.program(trace, thread.process).filter(|_| thread.full_name.is_none());
-            let names =
-                possible_names(thread, &from_stacks, binary.as_ref().map_or(&[], |binary| binary.tests()));
-            groups
-                .entry((thread.process, names.into_iter().map(str::to_owned).collect()))
-                .or_default()
-                .push(id);
-        }
-
-        let mut named = BTreeMap::new();
-        for ((_, names), mut threads) in groups {
-            if names.len() == threads.len() {
-                // libtest starts tests in the order of their names.
-                threads.sort_by_key(|&id| trace.thread(id).tid);
-                named.extend(threads.into_iter().zip(names.into_iter().map(Ok)));
-                continue;
-            }
-            let note = match &names[..] {
-                [] => "The recording does not hold this test's full name.".to_owned(),
-                _ => format!(
-                    "The optimiser merged identical tests, so the name is uncertain; the stack says {}.",
-                    names.join(" or ")
-                ),
-            };
-            named.extend(threads.into_iter().map(|id| (id, Err(note.clone()))));
-        }
-        named
+/// The name of each test that has a thread of its own, or a note on why it is not known.
+fn test_names(
+    attribution: &Attribution,
+    trace: &Trace,
+    lookup: &mut impl Lookup,
+) -> BTreeMap<ThreadId, Result<String, String>> {
+    let mut by_possible_names: BTreeMap<(ProcessId, Vec<String>), Vec<ThreadId>> = BTreeMap::new();
+    for (_, owner) in attribution.accounts.iter() {
+        let &Owner::Test(id, None) = owner else { continue };
+        let (thread, evidence) = (trace.thread(id), attribution.evidence.thread(id));
+        let from_stacks: Vec<&str> =
+            evidence.certain_names.iter().chain(&evidence.names).map(|name| &**name).collect();
+        let names_given = |table: &[TestEntry]| -> Vec<String> {
+            possible_names(thread, &from_stacks, table).into_iter().map(str::to_owned).collect()
+        };
+        let names = match thread.full_name {
+            Some(_) => names_given(&[]),
+            None => lookup.with_tests(trace, thread.process, names_given),
+        };
+        by_possible_names.entry((thread.process, names)).or_default().push(id);
     }
+
+    let mut named = BTreeMap::new();
+    for ((_, names), mut threads) in by_possible_names {
+        if names.len() == threads.len() {
+            // libtest starts tests in the order of their names.
+            threads.sort_by_key(|&id| trace.thread(id).tid);
+            named.extend(threads.into_iter().zip(names.into_iter().map(Ok)));
+            continue;
+        }
+        let note = match &names[..] {
+            [] => "The recording does not hold this test's full name.".to_owned(),
+            _ => format!(
+                "The optimiser merged identical tests, so the name is uncertain; the stack says {}.",
+                names.join(" or ")
+            ),
+        };
+        named.extend(threads.into_iter().map(|id| (id, Err(note.clone()))));
+    }
+    named
 }
 
 /// Names every account but nobody's, each with a key of its own.
-pub fn name_accounts(attribution: &Attribution, trace: &Trace, resolver: &mut Resolver) -> Vec<Named> {
-    let test_names = attribution.test_names(trace, resolver);
+pub fn name_accounts(attribution: &Attribution, trace: &Trace, lookup: &mut impl Lookup) -> Vec<Named> {
+    let test_names = test_names(attribution, trace, lookup);
     let mut namesakes: BTreeMap<Option<&str>, usize> = BTreeMap::new();
-    for owner in &attribution.owners {
+    for (_, owner) in attribution.accounts.iter() {
         if let Owner::Thread(id) = owner {
             *namesakes.entry(trace.thread(*id).short_name.as_deref()).or_default() += 1;
         }
@@ -111,7 +107,7 @@ pub fn name_accounts(attribution: &Attribution, trace: &Trace, resolver: &mut Re
 
     let mut named = Vec::new();
     let mut uses: BTreeMap<TestKey, usize> = BTreeMap::new();
-    for (account, owner) in (0..).map(AccountId).zip(&attribution.owners) {
+    for (account, owner) in attribution.accounts.iter() {
         let process = match *owner {
             Owner::Nobody => continue,
             Owner::Test(thread, _) | Owner::Thread(thread) => trace.thread(thread).process,
