@@ -1,8 +1,14 @@
 //! What both halves use and neither owns. Nothing here knows of events or profiles.
+//!
+//! `arch`, `procfs` and `toolchain` each hold all that depends on one part of the outside: the CPU,
+//! `/proc`, and the names in other people's code.
 
+pub mod arch;
 pub mod elf;
 pub mod io;
+pub mod procfs;
 #[cfg(test)]
 pub mod testing;
 pub mod text;
+pub mod toolchain;
 pub mod tree;

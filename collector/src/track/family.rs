@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::procfs::{self, Memory, Pid, Status};
 use super::report::ProcessPeak;
+use crate::support::procfs::{self, Memory, Pid, Status};
 
 /// How many processes are listed by name.
 const LISTED: usize = 100;

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::procfs::Pid;
 use super::ptrace;
 use super::signals::Inbox;
+use crate::support::procfs::Pid;
 
 /// What to run, and how to watch it.
 pub struct Job {
@@ -60,6 +60,7 @@ pub fn start(job: &Job, inbox: &Inbox) -> Result<Child> {
         unsafe { libc::_exit(127) }
     }
 
+    let pid = pid.cast_unsigned();
     let untraced = if job.ptrace {
         ptrace::seize(pid).err().map(|error| format!("ptrace was refused ({})", error.kind()))
     } else {

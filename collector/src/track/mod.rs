@@ -8,7 +8,6 @@ mod family;
 mod launch;
 mod peaks;
 mod plot;
-mod procfs;
 mod ptrace;
 mod report;
 mod series;

@@ -5,9 +5,9 @@ use std::process::ExitStatus;
 
 use super::family::Census;
 use super::launch::Job;
-use super::procfs::{self, Pid};
 use super::report::{Report, size};
 use super::series::Series;
+use crate::support::procfs;
 use crate::support::text::grouped;
 
 /// What `ru_maxrss` says. It outlasts `exec` and exit, but mixes in other processes.
@@ -24,7 +24,7 @@ impl Usage {
     pub fn new() -> Self {
         /// For the pages that the copy touches on its way to `exec`.
         const MARGIN: u64 = 1 << 20;
-        let ours = procfs::status(std::process::id() as Pid);
+        let ours = procfs::status(std::process::id());
         let inherited = ours.map_or(u64::MAX, |status| status.peak.resident_bytes.saturating_add(MARGIN));
         Self { inherited, ceiling: 0, own: None }
     }

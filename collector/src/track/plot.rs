@@ -3,8 +3,8 @@
 
 use std::fmt::Write;
 
-use super::procfs::Memory;
 use super::report::{Report, peak_phrase, size};
+use crate::support::procfs::Memory;
 use crate::support::text::escape_xml;
 
 const WIDTH: f64 = 960.0;

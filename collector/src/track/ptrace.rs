@@ -2,12 +2,14 @@
 
 use std::io;
 use std::mem::zeroed;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use libc::{c_int, c_uint};
+use rustix::fs::Mode;
 
-use super::procfs::Pid;
+use crate::support::procfs::{self, Pid};
 
 /// Why a task is reported. Under ptrace, all but `Ended` hold the task until it is resumed.
 #[derive(Clone, Copy)]
@@ -48,7 +50,7 @@ pub fn pending(traced: bool) -> io::Result<Option<Pid>> {
         if libc::waitid(libc::P_ALL, 0, &mut info, wait_flags(traced) | libc::WEXITED | libc::WNOWAIT) != 0 {
             return Err(io::Error::last_os_error());
         }
-        Ok(Some(info.si_pid()).filter(|&task| task != 0))
+        Ok(Some(info.si_pid().cast_unsigned()).filter(|&task| task != 0))
     }
 }
 
@@ -58,7 +60,7 @@ pub fn take(task: Pid, traced: bool) -> Option<Report> {
     // SAFETY: all zeros are a valid `rusage`, and both pointers are to live locals.
     let usage = unsafe {
         let mut usage: libc::rusage = zeroed();
-        (libc::wait4(task, &mut status, wait_flags(traced), &mut usage) > 0).then_some(usage)?
+        (libc::wait4(task.cast_signed(), &mut status, wait_flags(traced), &mut usage) > 0).then_some(usage)?
     };
     let signal = libc::WSTOPSIG(status);
     let event = match status >> 16 {
@@ -92,6 +94,15 @@ pub fn seize(process: Pid) -> io::Result<()> {
         | libc::PTRACE_O_TRACEVFORK
         | libc::PTRACE_O_EXITKILL;
     if request(libc::PTRACE_SEIZE as _, process, options) { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Whether the process runs a set-user-ID program that, but for ptrace, would have made it another user.
+pub fn withholds_set_user_id(process: Pid) -> bool {
+    let user = rustix::process::geteuid();
+    let changes_user = |file: std::fs::Metadata| {
+        Mode::from_raw_mode(file.mode()).contains(Mode::SUID) && file.uid() != user.as_raw()
+    };
+    !user.is_root() && procfs::executable(process).metadata().is_ok_and(changes_user)
 }
 
 /// Lets the task do what it would have done without us.
@@ -129,6 +140,6 @@ pub fn sender(task: Pid) -> Option<Pid> {
     unsafe {
         let mut info: libc::siginfo_t = zeroed();
         let result = libc::ptrace(libc::PTRACE_GETSIGINFO, task, 0_usize, &raw mut info);
-        (result == 0 && info.si_code == libc::SI_USER).then(|| info.si_pid())
+        (result == 0 && info.si_code == libc::SI_USER).then(|| info.si_pid().cast_unsigned())
     }
 }

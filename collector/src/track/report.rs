@@ -12,7 +12,7 @@ const NAMED: usize = 5;
 
 #[derive(Serialize)]
 pub struct ProcessPeak {
-    pub pid: i32,
+    pub pid: u32,
     pub name: String,
     pub peak_resident_bytes: u64,
     pub peak_virtual_bytes: u64,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::procfs::Memory;
+use crate::support::procfs::Memory;
 
 /// When there are this many points, neighbours are joined.
 const MOST_POINTS: usize = 4096;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use libc::{c_int, sigset_t};
 
-use super::procfs::Pid;
+use crate::support::procfs::Pid;
 
 /// Signals that ask a program to end.
 pub const ENDING: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
@@ -60,7 +60,10 @@ impl Inbox {
         unsafe {
             let mut info: libc::siginfo_t = zeroed();
             let number = libc::sigtimedwait(&self.blocked, &mut info, &timeout);
-            (number > 0).then(|| Signal { number, sender: (info.si_code <= 0).then(|| info.si_pid()) })
+            (number > 0).then(|| Signal {
+                number,
+                sender: (info.si_code <= 0).then(|| info.si_pid().cast_unsigned()),
+            })
         }
     }
 
@@ -95,7 +98,7 @@ impl Drop for Inbox {
 
 pub fn send(process: Pid, signal: c_int) {
     // SAFETY: `kill` touches no memory.
-    unsafe { libc::kill(process, signal) };
+    unsafe { libc::kill(process.cast_signed(), signal) };
 }
 
 /// A terminal that hangs up tells only the leader of its session.

@@ -10,13 +10,13 @@ use libc::c_int;
 use super::family::Family;
 use super::launch::{self, Job};
 use super::peaks::{self, Findings, Usage};
-use super::procfs::{self, Pid};
 use super::ptrace::{self, Event};
 use super::report::Report;
 use super::series::Series;
 use super::signals::{self, Inbox, Signal};
 use super::twins::Twins;
 use crate::support::io::terminal;
+use crate::support::procfs::{self, Pid};
 
 /// How long descendants get to handle Ctrl-Z before we stop too, and can no longer pass it on.
 const STOP_GRACE: Duration = Duration::from_millis(50);
@@ -128,7 +128,7 @@ impl Supervisor<'_> {
                 return Ok(false);
             };
             if task == self.root {
-                self.is_childless = procfs::is_childless(task);
+                self.is_childless = procfs::has_reaped_no_child(task);
             }
             let Some(report) = ptrace::take(task, self.traced) else { continue };
             let event = self.handle(task, &report);
@@ -162,7 +162,7 @@ impl Supervisor<'_> {
                 self.family.exiting(task);
             }
             Event::Replaced => {
-                if procfs::wants_another_user(task) {
+                if ptrace::withholds_set_user_id(task) {
                     terminal::warn("a set-user-ID program gets no privileges under ptrace; add --no-ptrace");
                 }
                 match (in_root, self.family.replaced(task)) {

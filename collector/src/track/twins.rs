@@ -3,7 +3,6 @@
 
 use std::time::{Duration, Instant};
 
-use super::procfs::Pid;
 use super::signals::Signal;
 
 /// A signal that reaches both the command and us within this time was sent to the process group.
@@ -30,7 +29,7 @@ impl Twins {
     /// A signal is about to reach the command. Returns whether to let it: if we passed one on and
     /// the original comes too, only the first of the two does.
     pub fn must_deliver(&mut self, signal: Signal) -> bool {
-        let is_copy = signal.sender == Some(std::process::id() as Pid);
+        let is_copy = signal.sender == Some(std::process::id());
         match &mut self.relayed {
             Some((original, at, has_arrived))
                 if is_copy && signal.number == original.number

@@ -9,7 +9,7 @@ use super::lookup::{Executable, Lookup};
 use super::owner::Owner;
 use crate::collect::event::{Process, ProcessId, Thread, ThreadId, Trace};
 use crate::collect::symbolize::Class;
-use crate::support::text::symbol::without_cargo_hash;
+use crate::support::toolchain::paths::without_cargo_hash;
 
 #[derive(Default)]
 pub struct ThreadEvidence {

@@ -10,7 +10,7 @@ use crate::collect::event::{ProcessId, Thread, ThreadId, Trace};
 use crate::collect::ledger::AccountId;
 use crate::profile::TestKey;
 use crate::support::elf::TestEntry;
-use crate::support::text::symbol::without_cargo_hash;
+use crate::support::toolchain::paths::without_cargo_hash;
 
 /// The most bytes of a thread's name that the kernel keeps.
 const SHORT_NAME_BYTES: usize = 15;

@@ -10,15 +10,15 @@ use crate::collect::kernel::register::Probes;
 use crate::collect::source::probe::Probe;
 use crate::collect::symbolize::{Binary, Symbols};
 use crate::profile::Origin;
+use crate::support::arch::MIN_PAGE_BYTES;
 use crate::support::elf::{Elf, ProbeSite};
 
 const ADD_ALLOCATOR: &str = "make `probe_alloc::LockedAllocator` its #[global_allocator]";
-const PAGE_BYTES: u64 = 4096;
 
 /// The kernel raises a semaphore in the first writable mapping of its file page. If an earlier
 /// segment has that page too, it raises a copy that the program never reads.
 fn is_out_of_reach(elf: &Elf, semaphore: u64) -> bool {
-    let page = semaphore / PAGE_BYTES * PAGE_BYTES;
+    let page = semaphore / MIN_PAGE_BYTES * MIN_PAGE_BYTES;
     let ends_in_page =
         |(start, length): (u64, u64)| (page + 1..=semaphore).contains(&start.saturating_add(length));
     let is_writable =

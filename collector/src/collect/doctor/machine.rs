@@ -12,6 +12,7 @@ use crate::collect::symbolize::Symbols;
 use crate::collect::{Backend, Tracer};
 use crate::profile::Metric;
 use crate::support::io::child::Settings;
+use crate::support::procfs;
 
 const OR_BUILTIN: &str = "or use `--backend builtin`, which gives the same numbers";
 
@@ -40,8 +41,8 @@ fn cargo() -> Finding {
 }
 
 fn kernel() -> Finding {
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let name = format!("Linux {}", release.trim());
+    let release = procfs::kernel_release().unwrap_or_default();
+    let name = format!("Linux {release}");
     if !Path::new("/sys/bus/event_source/devices/uprobe/format/ref_ctr_offset").exists() {
         let fix = format!("boot Linux 5.8 or newer with CONFIG_UPROBE_EVENTS and /sys mounted, {OR_BUILTIN}");
         Finding::problem("kernel", format!("{name} shows no uprobes with semaphores"), fix)

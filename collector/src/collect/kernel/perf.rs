@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Child, ChildStderr, ChildStdin, Command, Stdio};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -17,6 +16,7 @@ use rustc_hash::FxHashMap;
 use super::protocol::{MAX_DATA_BYTES, Replies, Reply};
 use super::{Sites, uprobe};
 use crate::collect::kernel::register::{Definition, Tracefs};
+use crate::support::procfs;
 
 /// It is followed by the helper's process id and the time, which keeps two runs apart.
 const GROUP_MARK: &str = "_flame";
@@ -44,7 +44,9 @@ fn remove_stale(tracefs: &Tracefs) -> Result<()> {
     for definition in tracefs.definitions()? {
         let owner = definition.event.split_once(GROUP_MARK).and_then(|(_, rest)| rest.split_once('_'));
         let is_stale = |(pid, _): (&str, &str)| {
-            definition.path.starts_with(format!("/proc/{pid}/fd")) && !Path::new("/proc").join(pid).exists()
+            pid.parse().is_ok_and(|pid| {
+                definition.path.starts_with(procfs::descriptors(pid)) && !procfs::exists(pid)
+            })
         };
         if owner.is_some_and(is_stale) {
             let _ = tracefs.remove(&definition);

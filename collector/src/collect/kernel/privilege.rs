@@ -7,11 +7,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail};
+use rustix::thread::CapabilitySet;
 
 use super::HELPER_COMMAND;
 use crate::support::io::terminal;
-
-const CAP_SYS_ADMIN: u32 = 21;
+use crate::support::procfs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Privilege {
@@ -22,13 +22,6 @@ pub enum Privilege {
     /// sudo wants a password, or may refuse.
     SudoAsks,
     NoSudo,
-}
-
-/// The value of one line of `/proc/PID/status`.
-pub(super) fn status_field(pid: &str, name: &str) -> Option<String> {
-    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
 }
 
 /// Outside the terminal's foreground group, the helper gets no Ctrl-C and sudo leaves the terminal alone.
@@ -43,9 +36,7 @@ fn helper(program: &Path, through_sudo: bool) -> Command {
 
 impl Privilege {
     pub fn find() -> Result<Self> {
-        let ambient = status_field("self", "CapAmb").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
-        // SAFETY: `geteuid` has no preconditions.
-        if unsafe { libc::geteuid() } == 0 || ambient.is_some_and(|mask| mask >> CAP_SYS_ADMIN & 1 == 1) {
+        if rustix::process::geteuid().is_root() || procfs::has_ambient_capability(CapabilitySet::SYS_ADMIN) {
             return Ok(Self::Own);
         }
         // A helper that gets no request ends at once.

@@ -1,33 +1,21 @@
 //! The probes of one file, which stays open so that a rebuild cannot move them.
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::collect::kernel::register::Probes;
 use crate::collect::source::probe::Probe;
+use crate::support::arch::ARGUMENT_REGISTERS;
 use crate::support::elf::Elf;
-
-/// Where usdt puts a probe's arguments: as a note names each register, and its offset in `pt_regs`.
-#[cfg(target_arch = "x86_64")]
-pub const ARGUMENT_REGISTERS: [(&str, i16); 6] =
-    [("rdi", 112), ("rsi", 104), ("rdx", 96), ("rcx", 88), ("r8", 72), ("r9", 64)];
-#[cfg(target_arch = "aarch64")]
-pub const ARGUMENT_REGISTERS: [(&str, i16); 6] =
-    [("x0", 0), ("x1", 8), ("x2", 16), ("x3", 24), ("x4", 32), ("x5", 40)];
+use crate::support::procfs;
 
 pub struct Sites {
     file: File,
     /// Its path leads to the open file.
     pub(super) probes: Probes,
-}
-
-/// A path to `file` that other processes of this user, and the kernel, can follow.
-pub fn path_of(file: &File) -> PathBuf {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }
 
 /// What makes two paths the same file to a uprobe.
@@ -44,12 +32,12 @@ impl Sites {
             Ok(File::open(path)?)
         };
         let file = open().with_context(|| format!("cannot read {}", path.display()))?;
-        let path = path_of(&file);
+        let path = procfs::own_fd_path(&file);
         let mut sites = Vec::new();
         for site in Elf::open(&path)?.probe_sites() {
             let registers =
                 site.arguments.iter().map(|text| text.trim_start_matches("8@").trim_start_matches('%'));
-            if registers.eq(ARGUMENT_REGISTERS.map(|(name, _)| name)) {
+            if registers.eq(ARGUMENT_REGISTERS.map(|register| register.name)) {
                 sites.extend(Probe::of_site(&site.provider, &site.name).map(|probe| (probe, site)));
             }
         }

@@ -12,6 +12,7 @@ use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 
 use super::Sites;
 use crate::collect::source::probe::Probe;
+use crate::support::arch::instructions::{NOP_WINDOW_BYTES, usdt_nop_bytes};
 use crate::support::elf::Elf;
 
 const PMU_TYPE: &str = "/sys/bus/event_source/devices/uprobe/type";
@@ -50,10 +51,9 @@ pub fn nudge(files: &[Sites]) -> Result<()> {
     let mut held = Vec::new();
     for probes in files.iter().map(|file| &file.probes) {
         let Some((_, site)) = probes.sites.iter().find(|(probe, _)| *probe == Probe::Stack) else { continue };
-        let nop_bytes = match Elf::open(&probes.path)?.read(site.address, 1) {
-            Some([0x90]) => 1,
-            Some([0x1f]) => 4,
-            _ => continue,
+        let elf = Elf::open(&probes.path)?;
+        let Some(nop_bytes) = elf.read(site.address, NOP_WINDOW_BYTES).and_then(usdt_nop_bytes) else {
+            continue;
         };
         held.push(open(&probes.path, site.file_offset + nop_bytes, site.semaphore_offset)?);
     }

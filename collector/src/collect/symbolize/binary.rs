@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::{debug_file, names, origin};
 use crate::profile::{Frame, Origin};
 use crate::support::elf::{Elf, TestEntry};
+use crate::support::toolchain::{allocator, paths};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -91,11 +92,10 @@ struct Dwarf(Loader);
 // uses no thread-local state, and none of its references leaves the mutex that holds it.
 unsafe impl Send for Dwarf {}
 
-/// The nearest folder above `path` with a `Cargo.lock`, or else the working folder.
+/// The workspace that `path` lies in, or else the working folder.
 fn guess_root(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
-    let workspace = path.ancestors().find(|folder| folder.join("Cargo.lock").exists());
-    workspace
+    paths::workspace_around(&path)
         .map(Path::to_owned)
         .or_else(|| std::env::current_dir().ok().filter(|folder| folder.parent().is_some()))
 }
@@ -120,12 +120,11 @@ impl Binary {
         })
     }
 
-    /// Whether it has a `#[global_allocator]`. Without one, std's `__rdl_` functions are linked.
+    /// Whether it has a `#[global_allocator]`.
     pub fn has_custom_allocator(&self) -> bool {
         *self.has_custom_allocator.get_or_init(|| {
             let has = |part: &str| self.elf.has_symbol_with(part);
-            let known = ["_rjem_malloc", "mi_malloc", "snmalloc", "rpmalloc", "tcmalloc"];
-            !has("__rdl_dealloc") && (has("__rust_dealloc") || known.into_iter().any(has))
+            !has(allocator::DEFAULT_SYMBOL) && allocator::SYMBOLS.into_iter().any(has)
         })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::collect::event::RawStack;
 use crate::profile::{Frame, Origin};
 use crate::support::text::symbol;
+use crate::support::toolchain::{allocator, helpers, libtest, stdlib, system};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Class {
@@ -37,11 +38,8 @@ pub struct Class {
     is_known_cut: bool,
 }
 
-/// Functions that only a thread's or a program's start has outside it.
-const STARTS: [&str; 6] = ["_start", "start_thread", "clone", "clone3", "__clone", "__clone3"];
-
 pub fn is_region(frame: &Frame) -> bool {
-    frame.origin == Origin::Helper && frame.function.ends_with("::region_frame")
+    frame.origin == Origin::Helper && frame.function.ends_with(helpers::REGION_FRAME)
 }
 
 impl Class {
@@ -67,23 +65,22 @@ impl Class {
         if self.is_in_allocator {
             return;
         }
-        let is_backtrace_start = name.contains("__rust_begin_short_backtrace");
-        self.reaches_start |= is_backtrace_start || STARTS.contains(&name) || name.contains("__libc_start");
+        let is_backtrace_start = name.contains(stdlib::BACKTRACE_START);
+        self.reaches_start |=
+            is_backtrace_start || system::starts_thread(name) || name.contains(system::LIBC_START);
         match frame.origin {
             // libtest passes its output capture on to every new thread, a test's own included.
             Origin::Harness if self.is_in_spawn_hook => self.is_excluded = true,
             Origin::Harness if is_backtrace_start => (self.has_harness, self.is_in_test) = (true, true),
             Origin::Harness => {
                 self.has_harness = true;
-                self.is_runner |= ["test::test_main", "test::console::", "test::run_tests"]
-                    .iter()
-                    .any(|start| name.starts_with(start));
+                self.is_runner |= libtest::is_on_main_thread(name);
             }
             Origin::Allocator => {
-                (self.is_in_allocator, self.has_rust_allocator) = (true, !name.contains("System"))
+                (self.is_in_allocator, self.has_rust_allocator) = (true, !allocator::is_system(name))
             }
             Origin::Helper => {
-                self.is_excluded |= name.ends_with("::untracked_frame");
+                self.is_excluded |= name.ends_with(helpers::UNTRACKED_FRAME);
                 self.has_region |= is_region(frame);
             }
             Origin::Std => self.enter_std(name),
@@ -105,13 +102,12 @@ impl Class {
     }
 
     fn enter_std(&mut self, name: &str) {
-        self.reaches_start |= name.contains("::thread_start") || name.starts_with("std::rt::lang_start");
-        self.has_rust_allocator |= name.contains("alloc::raw_vec") || name.starts_with("alloc::alloc::");
-        self.is_in_spawn_hook |= name.contains("std::thread::spawnhook::");
-        self.is_printing |= name.contains("print_to_buffer_if_capture_used");
-        self.is_in_panic_hook |= name.starts_with("std::panicking::default_hook");
-        let is_buffer_write = name.contains("std::io::Write") && name.contains("alloc::vec::Vec");
-        let is_backtrace = name.contains("BacktraceLock>::print") || name.contains("BacktraceLock::print");
-        self.is_excluded |= is_backtrace || is_buffer_write && (self.is_printing || self.is_in_panic_hook);
+        self.reaches_start |= stdlib::starts_thread_or_main(name);
+        self.has_rust_allocator |= stdlib::calls_global_allocator(name);
+        self.is_in_spawn_hook |= stdlib::runs_spawn_hooks(name);
+        self.is_printing |= stdlib::prints_to_capture(name);
+        self.is_in_panic_hook |= stdlib::is_panic_hook(name);
+        let is_captured_output = stdlib::writes_to_vec(name) && (self.is_printing || self.is_in_panic_hook);
+        self.is_excluded |= is_captured_output || stdlib::prints_backtrace(name);
     }
 }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use object::Object;
 
 use crate::support::elf::Elf;
-
-const DEBUG_FOLDER: &str = "/usr/lib/debug";
+use crate::support::toolchain::system::DEBUG_FOLDER;
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()

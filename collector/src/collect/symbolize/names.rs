@@ -1,8 +1,10 @@
 //! Symbols as people read them: demangled, and without what changes from build to build.
 
+use crate::support::toolchain::suffixes;
+
 /// Demangles legacy Rust, v0 and C++ names. Other text comes back with only its hashes removed.
 pub fn readable(symbol: &str) -> String {
-    let symbol = symbol.split(".llvm.").next().unwrap_or(symbol);
+    let symbol = symbol.split(suffixes::LLVM_UNIQUE).next().unwrap_or(symbol);
     if let Ok(demangled) = rustc_demangle::try_demangle(symbol) {
         return format!("{demangled:#}");
     }

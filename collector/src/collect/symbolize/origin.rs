@@ -4,60 +4,36 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::profile::Origin;
 use crate::support::text::symbol;
+use crate::support::toolchain::paths::{self, without_cargo_hash};
+use crate::support::toolchain::{allocator, helpers, libtest, stdlib, system};
 
-const STD_CRATES: [&str; 7] = ["std", "core", "alloc", "hashbrown", "panic_unwind", "__rustc", "std_detect"];
-const HELPER_CRATES: [&str; 3] = ["probe_alloc", "stats_alloc_helper", "stats_alloc"];
-/// `tests/test.rs` is a crate named `test` too, so libtest is known by its items.
-const LIBTEST_ITEMS: [&str; 12] = [
-    "__rust_begin_short_backtrace",
-    "run_test",
-    "run_tests",
-    "run_test_in_process",
-    "test_main",
-    "test_main_static",
-    "test_main_with_exit_callback",
-    "assert_test_result",
-    "console",
-    "formatters",
-    "test_result",
-    "types",
-];
+/// What perf, and we, call a frame that has neither symbol nor file.
+pub const UNKNOWN_FUNCTION: &str = "[unknown]";
 
-/// Whether a file is the C runtime's, the loader's or the kernel's.
-pub fn is_system_file(name: &str) -> bool {
-    let prefixes =
-        ["libc.so", "libc-2.", "ld-", "libpthread", "libdl.so", "libm.so", "libgcc_s", "[", "vmlinux"];
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
-}
-
-fn is_allocator_entry(function: &str) -> bool {
-    let name = function.trim_start_matches("__rustc::");
-    let operation = ["__rust_", "__rdl_", "__rg_"].iter().find_map(|prefix| name.strip_prefix(prefix));
-    matches!(operation, Some("alloc" | "alloc_zeroed" | "realloc" | "dealloc"))
-        || function.contains("GlobalAlloc>::")
-        || function.contains("GlobalAlloc for ")
+/// `crates` are those that could hold the function.
+fn is_std(function: &str, crates: &[&str]) -> bool {
+    let is_in_std_crate = !crates.is_empty() && crates.iter().all(|name| stdlib::CRATES.contains(name));
+    // Such as `<demo::f as FnOnce<()>>::call_once`, which the compiler writes.
+    let is_call_shim = || function.contains(stdlib::FN_TRAITS) && symbol::segments(function).len() == 2;
+    let is_primitive_method =
+        crates.is_empty() && stdlib::PRIMITIVE_IMPLS.iter().any(|start| function.starts_with(start));
+    function.starts_with(stdlib::RUNTIME_PREFIX) || is_in_std_crate || is_call_shim() || is_primitive_method
 }
 
 /// The origin that a function's name alone suggests.
-pub fn by_name(function: &str) -> Option<Origin> {
+fn by_name(function: &str) -> Option<Origin> {
     let crates = symbol::home_crates(function);
-    let path = function.trim_start_matches('<').strip_prefix("test::").unwrap_or_default();
-    let item = path.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-    if is_allocator_entry(function) {
+    if allocator::is_entry(function) {
         Some(Origin::Allocator)
-    } else if crates.first().is_some_and(|name| HELPER_CRATES.contains(name)) {
+    } else if crates.first().is_some_and(|name| helpers::CRATES.contains(name)) {
         Some(Origin::Helper)
-    } else if LIBTEST_ITEMS.contains(&item) {
+    } else if libtest::owns(function) {
         Some(Origin::Harness)
-    } else if function.starts_with("__rust_")
-        || !crates.is_empty() && crates.iter().all(|name| STD_CRATES.contains(name))
-        || function.contains("ops::function::Fn") && symbol::segments(function).len() == 2
-        || ["<str>::", "<[", "<char>::"].iter().any(|start| function.starts_with(start)) && crates.is_empty()
-    {
+    } else if is_std(function, &crates) {
         Some(Origin::Std)
-    } else if ["_start", "start_thread", "clone", "clone3", "__clone", "__clone3", "[unknown]"]
-        .contains(&function)
-        || function.starts_with("__libc_start")
+    } else if system::starts_thread(function)
+        || function.starts_with(system::LIBC_START)
+        || function == UNKNOWN_FUNCTION
     {
         Some(Origin::System)
     } else {
@@ -86,36 +62,37 @@ pub fn by_file(file: &str, root: Option<&Path>) -> (String, Option<Origin>) {
     let without_first = |rest: &str| rest.split_once('/').map_or(rest, |(_, rest)| rest).to_owned();
 
     let in_rust = text
-        .strip_prefix("/rustc/")
+        .strip_prefix(paths::RUST_REPOSITORY)
         .map(without_first)
-        .or_else(|| after("/lib/rustlib/src/rust/").map(str::to_owned));
-    if let Some(rest) = in_rust.or_else(|| text.strip_prefix("/rust/deps/").map(str::to_owned)) {
-        let origin = if rest.starts_with("library/test/") { Origin::Harness } else { Origin::Std };
+        .or_else(|| after(paths::RUST_SRC).map(str::to_owned));
+    if let Some(rest) = in_rust.or_else(|| text.strip_prefix(paths::RUST_DEPENDENCIES).map(str::to_owned)) {
+        let origin = if rest.starts_with(paths::LIBTEST) { Origin::Harness } else { Origin::Std };
         return (rest, Some(origin));
     }
     // The root comes first, as it may itself be in the registry; but a cargo home may be under it.
     let inside =
         root.and_then(|root| path.strip_prefix(root).ok()).map(|rest| format!("/{}", rest.display()));
     let scope = inside.as_deref().unwrap_or(&text);
-    if let Some((_, rest)) = scope.split_once("/registry/src/") {
+    if let Some((_, rest)) = scope.split_once(paths::REGISTRY) {
         (without_first(rest), Some(Origin::Dependency))
-    } else if let Some((_, rest)) = scope.split_once("/git/checkouts/") {
+    } else if let Some((_, rest)) = scope.split_once(paths::GIT_CHECKOUTS) {
         // `name-hash/revision/path`
-        let name = rest.split_once('/').map_or(rest, |(folder, _)| symbol::without_cargo_hash(folder));
+        let name = rest.split_once('/').map_or(rest, |(folder, _)| without_cargo_hash(folder));
         (format!("{name}/{}", without_first(&without_first(rest))), Some(Origin::Dependency))
     } else if let Some(inside) = &inside {
-        let origin = if inside.starts_with("/vendor/") { Origin::Dependency } else { Origin::User };
+        let origin = if inside.starts_with(paths::VENDOR) { Origin::Dependency } else { Origin::User };
         (without_build_folder(&inside[1..]), Some(origin))
     } else {
-        (without_build_folder(&text), text.starts_with("/usr/").then_some(Origin::Dependency))
+        (without_build_folder(&text), text.starts_with(system::SOURCE_FOLDER).then_some(Origin::Dependency))
     }
 }
 
 /// `$OUT_DIR/x.rs` for a file that a build script wrote, whose folder changes with every setting.
 fn without_build_folder(path: &str) -> String {
-    let generated = path.rsplit_once("/build/").and_then(|(_, rest)| rest.split_once("/out/"));
-    match generated.filter(|(folder, _)| symbol::without_cargo_hash(folder) != *folder) {
-        Some((folder, file)) => format!("{}/$OUT_DIR/{file}", symbol::without_cargo_hash(folder)),
+    let (before, after) = paths::OUT_DIR;
+    let generated = path.rsplit_once(before).and_then(|(_, rest)| rest.split_once(after));
+    match generated.filter(|(folder, _)| without_cargo_hash(folder) != *folder) {
+        Some((folder, file)) => format!("{}/$OUT_DIR/{file}", without_cargo_hash(folder)),
         None => path.to_owned(),
     }
 }
@@ -123,15 +100,10 @@ fn without_build_folder(path: &str) -> String {
 /// The origin of a function that has no debug info in a binary that has some. It cannot be the
 /// user's, and std ships its backtrace crates that way.
 pub fn without_debug_info(function: &str) -> Origin {
-    let std_dependencies =
-        ["gimli", "addr2line", "object", "miniz_oxide", "adler2", "rustc_demangle", "getopts"];
     match symbol::home_crates(function)[..] {
         _ if function == "main" => Origin::User,
-        [first, ..] if std_dependencies.contains(&first) => Origin::Std,
-        // The start of a thread or program in a statically linked musl.
-        [] if function == "start" || function.starts_with("libc_start") || function.starts_with("_start") => {
-            Origin::System
-        }
+        [first, ..] if stdlib::BUNDLED_CRATES.contains(&first) => Origin::Std,
+        [] if system::starts_musl_thread(function) => Origin::System,
         _ => Origin::Dependency,
     }
 }

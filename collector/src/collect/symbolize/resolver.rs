@@ -14,6 +14,7 @@ use super::trust::{self, Trusted};
 use super::{Binary, Class, Symbols, names, origin};
 use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, Trace};
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
+use crate::support::toolchain::{paths, stdlib, system};
 
 /// Half of what a profile may hold. Inlining would have to multiply a stack eightfold to reach it.
 const MAX_FRAMES: u32 = 32_768;
@@ -94,7 +95,7 @@ impl<'a> Resolver<'a> {
             if has_names { "perf's own names are used, without lines" } else { "its frames have no names" };
         let warning = |problem: String| {
             let matters = is_program
-                || !has_names && module.path.is_absolute() && !origin::is_system_file(&module.file_name());
+                || !has_names && module.path.is_absolute() && !system::owns_file(&module.file_name());
             matters.then(|| {
                 format!("{problem}, so {consequence}; give the recorded build with --binary, or record again")
             })
@@ -128,8 +129,8 @@ impl<'a> Resolver<'a> {
         }
         let file = module.map(Module::file_name).unwrap_or_default();
         let otherwise = match &*file {
-            _ if origin::is_system_file(&file) => Origin::System,
-            _ if file.starts_with("libstd-") => Origin::Std,
+            _ if system::owns_file(&file) => Origin::System,
+            _ if file.starts_with(stdlib::SHARED_LIBRARY_PREFIX) => Origin::Std,
             _ if file.contains(".so") => Origin::Dependency,
             _ => Origin::User,
         };
@@ -147,8 +148,11 @@ impl<'a> Resolver<'a> {
             }
         }
 
-        let named =
-            code.printed.iter().rev().filter(|printed| !["", "[unknown]"].contains(&printed.symbol.as_str()));
+        let named = code
+            .printed
+            .iter()
+            .rev()
+            .filter(|printed| !["", origin::UNKNOWN_FUNCTION].contains(&printed.symbol.as_str()));
         let frames: Arc<[Located]> = named
             .enumerate()
             .map(|(index, printed)| {
@@ -173,16 +177,15 @@ impl<'a> Resolver<'a> {
         let was_looked_up = code.printed.iter().any(|printed| !printed.symbol.is_empty());
         let frame = match &*file {
             "" if was_looked_up || code.address == 0 || code.address == u64::MAX => {
-                Frame::named("[unknown]", Origin::System)
+                Frame::named(origin::UNKNOWN_FUNCTION, Origin::System)
             }
             _ if file.starts_with('[') => Frame::named(&file, otherwise),
             _ if was_looked_up || otherwise == Origin::System => {
                 Frame::named(&format!("[{file}]"), otherwise)
             }
-            _ => Frame::named(
-                &format!("{}+{:#x}", crate::support::text::symbol::without_cargo_hash(&file), code.address),
-                otherwise,
-            ),
+            _ => {
+                Frame::named(&format!("{}+{:#x}", paths::without_cargo_hash(&file), code.address), otherwise)
+            }
         };
         (Arc::new([(frame, None)]), false)
     }

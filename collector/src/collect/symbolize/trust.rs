@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Binary;
 use super::debug_file::hex;
 use crate::collect::event::{Code, Module};
+use crate::support::arch::{MIN_PAGE_BYTES, instructions};
 
 /// A binary that matches the recording.
 pub struct Trusted {
@@ -32,15 +33,12 @@ impl Trusted {
     pub fn is_plausible(&self, address: u64, is_return: bool) -> bool {
         let elf = &self.binary.elf;
         if !is_return {
-            return elf.read(address, 1) == Some(&[0x90]);
+            return elf.read(address, 1).is_some_and(instructions::starts_with_x86_nop);
         }
         // perf prints the return address for frame pointers, and the byte before it for DWARF.
-        [address, address + 1].into_iter().any(|end| {
-            let opcode =
-                |length: u64| end.checked_sub(length).and_then(|start| elf.read(start, 2)).unwrap_or(&[0, 0]);
-            let is_indirect = |length| opcode(length)[0] == 0xff && opcode(length)[1] & 0x38 == 0x10;
-            opcode(5)[0] == 0xe8 || [2, 3, 4, 6, 7].into_iter().any(is_indirect)
-        })
+        [address, address + 1]
+            .into_iter()
+            .any(|end| instructions::may_follow_x86_call(|length| elf.read(end.checked_sub(length)?, 2)))
     }
 }
 
@@ -66,7 +64,7 @@ pub fn check<'a>(
         if !sites.iter().any(|site| site.file_offset == fired) {
             let biases = sites.iter().filter_map(|site| fired.checked_sub(site.address));
             let is_load_address =
-                |bias: &u64| *bias == 0 || bias.is_multiple_of(4096) && *bias > u32::MAX.into();
+                |bias: &u64| *bias == 0 || bias.is_multiple_of(MIN_PAGE_BYTES) && *bias > u32::MAX.into();
             match biases.into_iter().find(is_load_address) {
                 Some(bias) if !trusted.biases.contains(&bias) => trusted.biases.push(bias),
                 None if !is_identified => return Err("its probes have moved"),

@@ -11,6 +11,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::support::io::output;
+use crate::support::procfs;
 
 pub const RUNNER_COMMAND: &str = "__runner";
 /// Starts the runner's line among cargo's own messages.
@@ -34,7 +35,7 @@ pub fn report_launch(program: &OsStr) -> Result<()> {
 /// Makes this program the runner of `cargo`, in place of any that the project sets for `triple`.
 pub fn set_runner(cargo: &mut Command, triple: &str) {
     // Cargo splits a runner at spaces, and this path has none.
-    let runner = format!("/proc/{}/exe {RUNNER_COMMAND}", std::process::id());
+    let runner = format!("{} {RUNNER_COMMAND}", procfs::executable(std::process::id()).display());
     cargo.env(format!("CARGO_TARGET_{}_RUNNER", triple.to_uppercase().replace(['-', '.'], "_")), &runner);
     // For a target that only cargo's configuration names.
     cargo.arg("--config").arg(format!("target.'cfg(all())'.runner='{runner}'"));

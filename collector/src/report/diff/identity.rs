@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::profile::{FrameId, Origin, Profile};
 use crate::report::select::{Detail, View};
 use crate::support::text::symbol;
+use crate::support::toolchain::suffixes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity {
@@ -99,9 +100,9 @@ fn is_hash(segment: &str) -> bool {
 
 /// A function's path in a form that both manglings share, and whether it is a closure in it.
 fn canonical(function: &str) -> (String, bool) {
-    // What LLVM appends to a copy, and the address in the name of a frame that has no symbol.
-    let ends = [".llvm.", ".cold", ".isra.", ".constprop.", ".part.", "+0x"].map(|mark| function.find(mark));
-    let function = &function[..ends.into_iter().flatten().min().unwrap_or(function.len())];
+    // A frame that has no symbol is named by its address, after `+0x`.
+    let ends = suffixes::COPIES.into_iter().chain(["+0x"]).filter_map(|mark| function.find(mark));
+    let function = &function[..ends.min().unwrap_or(function.len())];
     if function.starts_with("0x") {
         return ("0x".to_owned(), false);
     }

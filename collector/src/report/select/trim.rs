@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::profile::{Frame, FrameId, Origin, Profile, StackId};
 use crate::support::text::symbol;
+use crate::support::toolchain::stdlib;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Detail {
@@ -82,7 +83,7 @@ fn kept(frames: &[&Frame]) -> Vec<usize> {
             let caller = index.checked_sub(1).map(|caller| frames[caller].origin);
             let from_code = caller.is_some_and(|origin| origin.is_blamable() || origin == Origin::Marker);
             let only_calls_back = || {
-                frame.function.contains("ops::function::")
+                frame.function.contains(stdlib::FN_MODULE)
                     && !frames[index..].iter().all(|frame| is_runtime(frame))
             };
             from_code && !only_calls_back()
@@ -115,9 +116,8 @@ fn allocator_start(frames: &[&Frame]) -> usize {
 
 /// The index of the test function, or of a thread's or program's first function of its own.
 fn entry_point(frames: &[&Frame]) -> usize {
-    let is_test_start = |frame: &&Frame| {
-        frame.origin == Origin::Harness && frame.function.contains("__rust_begin_short_backtrace")
-    };
+    let is_test_start =
+        |frame: &&Frame| frame.origin == Origin::Harness && frame.function.contains(stdlib::BACKTRACE_START);
     let test_start = frames.iter().position(is_test_start);
     let mut index = test_start.unwrap_or(0);
     while let Some(frame) = frames.get(index) {

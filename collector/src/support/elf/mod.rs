@@ -12,6 +12,7 @@ use memmap2::Mmap;
 use object::elf::PF_X;
 use object::{Object, ObjectSection, ObjectSegment, SegmentFlags};
 
+use crate::support::toolchain::libtest;
 pub use notes::ProbeSite;
 #[cfg(fuzzing)]
 pub use notes::parse as parse_probe_notes;
@@ -97,10 +98,9 @@ impl Elf {
         self.section(".strtab").is_some_and(|names| memchr::memmem::find(names, part.as_bytes()).is_some())
     }
 
-    /// Whether it runs its tests through libtest. v0 mangling adds an underscore.
+    /// Whether it runs its tests through libtest.
     pub fn is_libtest(&self) -> bool {
-        self.has_symbol_with("4test28___rust_begin_short_backtrace")
-            || self.has_symbol_with("4test28__rust_begin_short_backtrace")
+        libtest::MANGLED_TEST_START.iter().any(|name| self.has_symbol_with(name))
     }
 
     pub fn is_code(&self, address: u64) -> bool {

@@ -3,6 +3,7 @@
 use object::{Object, ObjectSection};
 
 use super::Elf;
+use crate::support::arch::instructions::{NOP_WINDOW_BYTES, starts_with_nop};
 
 const NT_STAPSDT: u32 = 3;
 
@@ -71,12 +72,8 @@ impl Elf {
             let shift = base.filter(|_| note.base != 0).map_or(0, |base| base.wrapping_sub(note.base));
             let address = note.address.wrapping_add(shift);
             // The note of code that the linker dropped stays behind, with an address that is no probe's.
-            let is_nop = |code: &[u8]| {
-                code.starts_with(&[0x90])
-                    || code.starts_with(&[0x0f, 0x1f])
-                    || code == [0x1f, 0x20, 0x03, 0xd5]
-            };
-            (self.is_code(address) && self.read(address, 4).is_some_and(is_nop)).then_some(())?;
+            let is_nop = self.read(address, NOP_WINDOW_BYTES).is_some_and(starts_with_nop);
+            (self.is_code(address) && is_nop).then_some(())?;
             Some(ProbeSite {
                 provider: note.provider,
                 name: note.name,

@@ -63,14 +63,6 @@ pub fn home_crates(function: &str) -> Vec<&str> {
     }
 }
 
-/// `demo` for `demo-87a6fc047a4a7409`, as cargo names a test binary.
-pub fn without_cargo_hash(file_name: &str) -> &str {
-    match file_name.rsplit_once('-') {
-        Some((name, hash)) if hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => name,
-        _ => file_name,
-    }
-}
-
 fn without_generics(segment: &str) -> &str {
     segment.split('<').next().unwrap_or(segment)
 }

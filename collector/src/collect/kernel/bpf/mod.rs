@@ -18,6 +18,7 @@ use super::protocol::{MAX_DATA_BYTES, Replies, Reply};
 use super::{Running, Sites, sites, uprobe};
 use crate::collect::source::ebpf::{self, word};
 use crate::collect::source::probe::Probe;
+use crate::support::procfs;
 use programs::Programs;
 use ring::Ring;
 use sys::Kind;
@@ -82,7 +83,7 @@ impl Bpf {
         // SAFETY: the pointer is valid for the call.
         unsafe { libc::setrlimit(libc::RLIMIT_MEMLOCK, &raw const unlimited) };
 
-        let namespace = running.as_ref().map_or("/proc/self/ns/pid".into(), |running| running.path("ns/pid"));
+        let namespace = procfs::pid_namespace(running.as_ref().map(|running| running.pid));
         let (device, inode) = sites::identity(namespace.metadata().context("cannot read the pid namespace")?);
         // The kernel numbers devices in its own way.
         let device = u64::from(libc::major(device)) << 20 | u64::from(libc::minor(device));

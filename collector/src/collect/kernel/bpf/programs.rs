@@ -7,9 +7,9 @@ use std::os::fd::OwnedFd;
 use super::assembler::Register::{Frame, R0, R1, R2, R3, R4, R6, R7, R8, R9};
 use super::assembler::{Assembler, Function, Test};
 use super::sys::{self, Map};
-use crate::collect::kernel::sites::ARGUMENT_REGISTERS;
 use crate::collect::source::ebpf::{Record, word};
 use crate::collect::source::probe::Probe;
+use crate::support::arch::ARGUMENT_REGISTERS;
 
 const MAX_SESSIONS: u32 = 4096;
 const MAX_TASKS: u32 = 1 << 16;
@@ -106,8 +106,8 @@ impl Programs {
         let is_root = code.set(R1, 0).jump_if(R9, Test::Equal, 0);
         code.load(R1, R9, PARENT_IDS).set(R2, 0).store(R9, PARENT_IDS, R2).land(is_root);
         code.store(R0, at(word::PARENT_IDS), R1);
-        for (index, (_, offset)) in (word::ARGUMENTS..).zip(ARGUMENT_REGISTERS) {
-            code.load(R1, R6, offset).store(R0, at(index), R1);
+        for (index, register) in (word::ARGUMENTS..).zip(ARGUMENT_REGISTERS) {
+            code.load(R1, R6, register.pt_regs_offset).store(R0, at(index), R1);
         }
         code.copy(R1, R0).set(R2, NO_WAKEUP).call(Function::RingSubmit).exit();
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 pub use tracefs::{Definition, Tracefs};
 
 use crate::collect::source::probe::Probe;
+use crate::support::arch;
 use crate::support::elf::{Elf, ProbeSite};
 
 /// The allocator probes of one binary.
@@ -96,8 +97,6 @@ pub fn remove(binary: &Path, tracefs: &Tracefs) -> Result<Vec<Definition>> {
 
 /// An argument of a probe's note, such as `8@%rdi`, as the kernel fetches it: `%di:u64`.
 fn fetch(argument: &str) -> Option<String> {
-    let register = argument.strip_prefix("8@")?.trim_start_matches('%');
-    let is_numbered = register.get(1..)?.bytes().all(|byte| byte.is_ascii_digit());
-    let register = if is_numbered { register } else { register.strip_prefix('r')? };
+    let register = arch::tracefs_register(argument.strip_prefix("8@")?.trim_start_matches('%'))?;
     register.bytes().all(|byte| byte.is_ascii_alphanumeric()).then(|| format!("%{register}:u64"))
 }

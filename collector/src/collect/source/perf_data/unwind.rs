@@ -2,10 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use framehop::{
-    CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, UnwindRegsNative,
-    Unwinder, UnwinderNative,
-};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Unwinder};
 use object::{Object, ObjectSection};
 use perf_event_open_sys::bindings::{PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 use rustc_hash::FxHashMap;
@@ -16,20 +13,8 @@ use super::spaces::{Place, Space};
 use crate::collect::event::{Code, CodeId, ModuleId, RawStack, RawStacks};
 use crate::collect::source::probe::Probe;
 use crate::collect::source::wire::MAX_FRAMES;
+use crate::support::arch::{self, UnwindStart};
 use crate::support::elf::Elf;
-
-/// The instruction pointer, the stack pointer, and the registers as framehop takes them.
-#[cfg(target_arch = "x86_64")]
-fn registers(sample: &Sample) -> Option<(u64, u64, UnwindRegsNative)> {
-    let (bp, sp, ip) = (sample.register(6)?, sample.register(7)?, sample.register(8)?);
-    Some((ip, sp, UnwindRegsNative::new(ip, sp, bp)))
-}
-
-#[cfg(target_arch = "aarch64")]
-fn registers(sample: &Sample) -> Option<(u64, u64, UnwindRegsNative)> {
-    let (fp, lr, sp) = (sample.register(29)?, sample.register(30)?, sample.register(31)?);
-    Some((sample.register(32)?, sp, UnwindRegsNative::new(lr, sp, fp)))
-}
 
 /// Every file gets a range of made-up addresses this long, so that one unwinder and one cache
 /// serve all processes, wherever they loaded it.
@@ -45,8 +30,8 @@ pub struct Stacks {
     named_binary: Option<PathBuf>,
     /// `None` for a file that is missing, or is another build.
     files: FxHashMap<ModuleId, Option<Elf>>,
-    unwinder: UnwinderNative<Vec<u8>, MayAllocateDuringUnwind>,
-    cache: CacheNative<MayAllocateDuringUnwind>,
+    unwinder: arch::Unwinder,
+    cache: arch::UnwindCache,
     codes: FxHashMap<(Place, bool), CodeId>,
     /// The latest sample's frames, innermost first.
     places: Vec<Place>,
@@ -117,7 +102,8 @@ impl Stacks {
 
     /// Says whether it reached the stack's outer end.
     fn unwind(&mut self, sample: &Sample, space: &Space, stacks: &RawStacks) -> Option<()> {
-        let (mut address, stack_pointer, mut registers) = registers(sample)?;
+        let UnwindStart { instruction_pointer: mut address, stack_pointer, mut registers } =
+            arch::unwind_start(|number| sample.register(number))?;
         let mut read = |address: u64| {
             address.checked_sub(stack_pointer).and_then(|at| word_at(sample.stack, at as usize)).ok_or(())
         };
@@ -142,19 +128,13 @@ impl Stacks {
 
     /// A function without a frame pointer is missing from a chain, or its caller is. The chain may
     /// then go on through std, which has them, and look whole. So it ends at such a function.
-    #[cfg(target_arch = "x86_64")]
     fn sound_frames(&mut self, space: &Space, stacks: &RawStacks) -> usize {
-        // Made-up registers show whether a function's unwind rule goes by the frame pointer.
-        const FRAME_POINTER: u64 = 1 << 40;
         let count = self.places.len();
-        let mut lacks_frame_pointer = |depth: usize| {
-            let frame = self.frame_address(self.places[depth], depth > 0, space, stacks)?;
-            let mut registers = UnwindRegsNative::new(1, 4096, FRAME_POINTER);
-            let mut read = |_| Ok(2 * FRAME_POINTER);
-            self.unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read).ok()??;
-            Some(registers.sp() < FRAME_POINTER)
+        let lacks_frame_pointer = |depth: usize| {
+            self.frame_address(self.places[depth], depth > 0, space, stacks)
+                .is_some_and(|frame| arch::lacks_frame_pointer(&self.unwinder, &mut self.cache, frame))
         };
-        (0..count).position(|depth| lacks_frame_pointer(depth) == Some(true)).map_or(count, |depth| depth + 1)
+        (0..count).position(lacks_frame_pointer).map_or(count, |depth| depth + 1)
     }
 
     /// `root` is `NONE` for a probe, whose stack is marked if it is cut, and `UNJUDGED` otherwise.
@@ -168,8 +148,7 @@ impl Stacks {
         self.places.clear();
         if sample.stack.is_empty() {
             self.follow_chain(sample, space);
-            #[cfg(target_arch = "x86_64")]
-            if root == RawStack::NONE {
+            if arch::MAY_OMIT_FRAME_POINTERS && root == RawStack::NONE {
                 let sound = self.sound_frames(space, stacks);
                 if sound < self.places.len() {
                     self.places.truncate(sound);
@@ -190,7 +169,7 @@ impl Stacks {
             });
             stack = stacks.push(stack, code);
         }
-        if root == RawStack::UNJUDGED && sample.address.is_some_and(|address| address >> 63 == 1) {
+        if root == RawStack::UNJUDGED && sample.address.is_some_and(arch::is_kernel_address) {
             let module = Some(stacks.module(Path::new("[kernel]"), None));
             let code = stacks.code(Code { module, ..Code::default() });
             stack = stacks.push(stack, code);

@@ -13,6 +13,7 @@ use super::side_band::{self, Mappings};
 use crate::collect::event::{ModuleId, RawStack, Sink, Trace};
 use crate::collect::source::lines::Ending;
 use crate::collect::source::probe::{Hit, Hits, Probe, Who};
+use crate::support::toolchain::{helpers, stdlib, system};
 
 const MAX_STACK_LINES: usize = 32_768;
 /// The most text in a row that holds no sample.
@@ -175,19 +176,18 @@ impl Reader {
     /// Without `event` among the fields, only the allocator's frames say which probe fired.
     fn probe_by_stack(&self) -> Option<Probe> {
         let mut symbols = self.stack.iter().take(24).map(|&id| &self.frames.line(id).printed.symbol);
-        let is_locked =
-            |symbol: &String| symbol.contains("stats_alloc_helper") || symbol.ends_with("_locked");
+        let is_locked = |symbol: &String| helpers::is_measuring(symbol);
         let probes = if symbols.clone().any(is_locked) { &Probe::ALL[3..6] } else { &Probe::ALL[..3] };
-        symbols
-            .clone()
-            .find(|symbol| symbol.contains("LockedAllocator") || symbol.contains("probe_alloc"))?;
-        symbols.find_map(|symbol| match symbol.rsplit("::").next()?.trim_start_matches("__rust_") {
-            "alloc" | "alloc_zeroed" | "alloc_locked" => Some(probes[0]),
-            "dealloc" | "dealloc_locked" => Some(probes[1]),
-            "realloc" | "realloc_locked" => Some(probes[2]),
-            "context" => Some(Probe::Context),
-            "stack" => Some(Probe::Stack),
-            _ => None,
+        symbols.clone().find(|symbol| helpers::is_locked_allocator(symbol))?;
+        symbols.find_map(|symbol| {
+            match symbol.rsplit("::").next()?.trim_start_matches(stdlib::RUNTIME_PREFIX) {
+                "alloc" | "alloc_zeroed" | "alloc_locked" => Some(probes[0]),
+                "dealloc" | "dealloc_locked" => Some(probes[1]),
+                "realloc" | "realloc_locked" => Some(probes[2]),
+                "context" => Some(Probe::Context),
+                "stack" => Some(Probe::Stack),
+                _ => None,
+            }
         })
     }
 
@@ -200,8 +200,7 @@ impl Reader {
                 && (ending == Ending::Newline || looks_finished && words >= self.previous_words);
         };
         let line = self.frames.line(*last);
-        let is_root =
-            ["clone", "clone3", "__clone", "__clone3", "_start"].contains(&line.printed.symbol.as_str());
+        let is_root = system::OUTERMOST_FUNCTIONS.contains(&line.printed.symbol.as_str());
         let is_probe = Probe::from_event(header::parse(&self.header).event).is_some();
         self.last_lines.contains(last)
             || is_root

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::collect::event::{Process, ProcessId, ThreadId, Trace};
 use crate::collect::source::wire::{REPEATED, hook};
-use crate::support::text::symbol::without_cargo_hash;
+use crate::support::toolchain::paths::without_cargo_hash;
 
 /// What a recording says about where an event happened.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,0 +1,43 @@
+//! AArch64.
+
+use framehop::FrameAddress;
+use framehop::aarch64::{CacheAarch64, UnwindRegsAarch64, UnwinderAarch64};
+
+use super::{ArgumentRegister, UnwindStart};
+
+pub type Unwinder = UnwinderAarch64<Vec<u8>>;
+pub type UnwindCache = CacheAarch64;
+pub type UnwindRegisters = UnwindRegsAarch64;
+
+/// Where usdt puts a probe's arguments.
+pub const ARGUMENT_REGISTERS: [ArgumentRegister; 6] = [
+    ArgumentRegister { name: "x0", pt_regs_offset: 0 },
+    ArgumentRegister { name: "x1", pt_regs_offset: 8 },
+    ArgumentRegister { name: "x2", pt_regs_offset: 16 },
+    ArgumentRegister { name: "x3", pt_regs_offset: 24 },
+    ArgumentRegister { name: "x4", pt_regs_offset: 32 },
+    ArgumentRegister { name: "x5", pt_regs_offset: 40 },
+];
+
+const PERF_REG_FP: u32 = 29;
+const PERF_REG_LR: u32 = 30;
+const PERF_REG_SP: u32 = 31;
+const PERF_REG_PC: u32 = 32;
+
+/// `register` gives a sample's registers by their numbers in the kernel's `perf_regs.h`.
+pub fn unwind_start(register: impl Fn(u32) -> Option<u64>) -> Option<UnwindStart> {
+    let (fp, lr, sp) = (register(PERF_REG_FP)?, register(PERF_REG_LR)?, register(PERF_REG_SP)?);
+    let registers = UnwindRegisters::new(lr, sp, fp);
+    Some(UnwindStart { instruction_pointer: register(PERF_REG_PC)?, stack_pointer: sp, registers })
+}
+
+/// Chains of frame pointers are taken as they come.
+pub const MAY_OMIT_FRAME_POINTERS: bool = false;
+
+pub fn lacks_frame_pointer(_unwinder: &Unwinder, _cache: &mut UnwindCache, _frame: FrameAddress) -> bool {
+    false
+}
+
+/// Does nothing, as stable Rust has no intrinsic for it here.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {}

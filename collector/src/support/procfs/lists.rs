@@ -1,0 +1,35 @@
+//! The processes of this machine, and the threads, children and libraries of one.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::Pid;
+use super::paths::{ROOT, entry, read};
+
+fn ids_in(folder: &Path) -> Vec<Pid> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// All that this user can see.
+pub fn processes() -> Vec<Pid> {
+    ids_in(Path::new(ROOT))
+}
+
+pub fn threads(process: Pid) -> Vec<Pid> {
+    ids_in(&entry(process, "task"))
+}
+
+/// The processes that one thread has started.
+pub fn children(thread: Pid) -> Vec<Pid> {
+    let list = read(thread, &format!("task/{thread}/children")).unwrap_or_default();
+    list.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+}
+
+/// The files whose code the process has mapped, by the paths that it knows them under.
+pub fn mapped_code(process: Pid) -> io::Result<BTreeSet<PathBuf>> {
+    let maps = read(process, "maps")?;
+    let code = maps.lines().filter(|line| line.contains(" r-xp "));
+    Ok(code.filter_map(|line| Some(Path::new("/").join(line.split_once(" /")?.1))).collect())
+}

@@ -1,0 +1,55 @@
+//! `/proc/PID/stat`: one line of numbered fields. See proc_pid_stat(5).
+
+use super::Pid;
+use super::paths::read;
+
+/// By their numbers in the manual.
+#[derive(Clone, Copy)]
+enum Field {
+    State = 3,
+    ChildMinorFaults = 11,
+    Threads = 20,
+    StartTime = 22,
+}
+
+/// The fields after the task's name, which may itself hold spaces and brackets.
+struct Stat(String);
+
+impl Stat {
+    fn of(task: Pid) -> Option<Self> {
+        Some(Self(read(task, "stat").ok()?.rsplit_once(')')?.1.to_owned()))
+    }
+
+    fn get(&self, field: Field) -> Option<&str> {
+        self.0.split_whitespace().nth(field as usize - Field::State as usize)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadState {
+    /// Running, or waiting for something.
+    Active,
+    /// Held by job control or a debugger.
+    Stopped,
+    Ended,
+}
+
+pub fn thread_state(thread: Pid) -> ThreadState {
+    match Stat::of(thread).as_ref().and_then(|stat| stat.get(Field::State)) {
+        None | Some("Z" | "X") => ThreadState::Ended,
+        Some("T" | "t") => ThreadState::Stopped,
+        Some(_) => ThreadState::Active,
+    }
+}
+
+/// When the process started, in clock ticks since boot. `None` once all its threads have ended.
+pub fn start_time(process: Pid) -> Option<u64> {
+    let stat = Stat::of(process)?;
+    let has_ended = stat.get(Field::State)? == "Z" && stat.get(Field::Threads)? == "1";
+    stat.get(Field::StartTime).filter(|_| !has_ended)?.parse().ok()
+}
+
+/// Whether the process is known to have waited for no child. Any child would have faulted in a page.
+pub fn has_reaped_no_child(process: Pid) -> bool {
+    Stat::of(process).is_some_and(|stat| stat.get(Field::ChildMinorFaults) == Some("0"))
+}
