@@ -91,6 +91,8 @@ fn calls_on_stacks_too_deep_to_record_are_counted_and_shown() {
             &failure(|| report.assert_no_allocations()),
             "calls on stacks too deep or too many to record",
         );
+    } else {
+        support::skip("needs call sites to check the message");
     }
 }
 

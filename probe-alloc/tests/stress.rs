@@ -132,7 +132,7 @@ mod linux {
     #[test]
     fn without_memory_for_its_tables_a_measurement_gives_no_figures() {
         if std::env::var_os("ASAN_OPTIONS").is_some() {
-            return eprintln!("skipped: the sanitizer cannot run without address space");
+            return support::skip("cannot run under the sanitizer, which needs address space");
         }
         assert!(support::holds_in_child(|| {
             // The hook could wait for a lock that another thread held at the fork.

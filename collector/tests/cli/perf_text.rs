@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
+use std::path::PathBuf;
 
 use inferno::collapse::{Collapse, perf};
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Run, alloc_flame, fixture, repository, say_skipped};
+use crate::support::{Ran, Run, alloc_flame, fixture, repository, skip};
 
 fn sample(name: &str) -> String {
     fs::read_to_string(fixture("perf-script").join(name)).unwrap()
@@ -185,61 +186,78 @@ fn shapes(folded: &str) -> BTreeMap<Vec<String>, u64> {
     shapes
 }
 
+fn assert_agrees_with_inferno(name: &str, bytes: &[u8]) {
+    // inferno weighs by period and keeps one event, so it is given one event with a period of 1.
+    let text = String::from_utf8_lossy(bytes);
+    let uniform = |line: &str| match line.split_whitespace().position(|word| {
+        word.starts_with("cycles")
+            || ["cpu-clock:", "cpu-clock:uhH:", "instructions:", "page-faults:"].contains(&word)
+    }) {
+        Some(at) if !line.starts_with(['#', '\t']) => format!(
+            "comm 1 1.0: 1 event: {}\n",
+            line.split_whitespace().skip(at + 1).collect::<Vec<_>>().join(" ")
+        ),
+        _ => format!("{line}\n"),
+    };
+    let mut reference = Vec::new();
+    perf::Folder::default()
+        .collapse(text.lines().map(uniform).collect::<String>().as_bytes(), &mut reference)
+        .unwrap();
+    let reference = shapes(&String::from_utf8(reference).unwrap());
+
+    let collected = alloc_flame(["collect", "--event", "*"]).run_with_input(bytes);
+    if text.is_empty() {
+        collected.exits(2);
+        return;
+    }
+    let folded = alloc_flame(["render", "--format=folded", "--full"])
+        .run_with_input(collected.exits(0).stdout)
+        .exits(0);
+    assert!(!folded.stdout.is_empty(), "{name}");
+    // We count a sample that has no frames, and keep a frame that has no address; inferno drops both.
+    let mut ours = shapes(&folded.stdout);
+    ours.retain(|stack, _| !stack.is_empty() && stack != &["THIS_IS_A_WEIRD_LINE"]);
+    let depths = |shapes: &BTreeMap<Vec<String>, u64>| {
+        let mut depths: BTreeMap<usize, u64> = BTreeMap::new();
+        shapes.iter().for_each(|(stack, count)| *depths.entry(stack.len()).or_default() += count);
+        depths
+    };
+    assert_eq!(depths(&ours), depths(&reference), "{name}");
+    // inferno also cuts parameters off a name, which can make it plain only there.
+    for stack in ours.keys() {
+        let is_alike = |other: &Vec<String>| {
+            other.len() == stack.len() && stack.iter().zip(other).all(|(a, b)| a.is_empty() || a == b)
+        };
+        assert!(reference.keys().any(is_alike), "{name}: {stack:?}");
+    }
+}
+
+#[test]
+fn samples_of_another_event_agree_with_infernos_collapser() {
+    for name in ["default.txt", "no-inline.txt"] {
+        let as_sample = |line: &str| match line.split_once("sdt_LockedAllocator:") {
+            Some((who, _)) => format!("{who}cpu-clock:\n"),
+            // inferno takes `->` for Java's mark between two inlined frames.
+            None => format!("{}\n", line.replace("->", "to")),
+        };
+        assert_agrees_with_inferno(name, sample(name).lines().map(as_sample).collect::<String>().as_bytes());
+    }
+}
+
+/// The recordings are the test data of FlameGraph and inferno, whose licence keeps them out of this project.
 #[test]
 fn public_recordings_agree_with_infernos_collapser() {
-    let Ok(files) = fs::read_dir(repository().join("../shared/data/public-perf-script")) else {
-        say_skipped("needs the public recordings in ../shared/data");
+    let folder = std::env::var_os("ALLOC_FLAME_PUBLIC_RECORDINGS")
+        .map_or_else(|| repository().join("../shared/data/public-perf-script"), PathBuf::from);
+    if !folder.is_dir() {
+        skip(&format!("needs the public recordings in {}", folder.display()));
         return;
-    };
-    let mut compared = 0;
-    for path in files.map(|file| file.unwrap().path()) {
-        let name = path.file_name().unwrap().to_str().unwrap();
-        if name.starts_with("LICENSE") || name.starts_with("README") {
-            continue;
-        }
-        // inferno weighs by period and keeps one event, so it is given one event with a period of 1.
-        let text = String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned();
-        let uniform = |line: &str| match line.split_whitespace().position(|word| {
-            word.starts_with("cycles")
-                || ["cpu-clock:", "cpu-clock:uhH:", "instructions:", "page-faults:"].contains(&word)
-        }) {
-            Some(at) if !line.starts_with(['#', '\t']) => format!(
-                "comm 1 1.0: 1 event: {}\n",
-                line.split_whitespace().skip(at + 1).collect::<Vec<_>>().join(" ")
-            ),
-            _ => format!("{line}\n"),
-        };
-        let mut reference = Vec::new();
-        perf::Folder::default()
-            .collapse(text.lines().map(uniform).collect::<String>().as_bytes(), &mut reference)
-            .unwrap();
-        let reference = shapes(&String::from_utf8(reference).unwrap());
-
-        let collected = alloc_flame(["collect", "--event", "*"]).arg(&path).run();
-        if text.is_empty() {
-            collected.exits(2);
-            continue;
-        }
-        let folded = alloc_flame(["render", "--format=folded", "--full"])
-            .run_with_input(collected.exits(0).stdout)
-            .exits(0);
-        // We count a sample that has no frames, and keep a frame that has no address; inferno drops both.
-        let mut ours = shapes(&folded.stdout);
-        ours.retain(|stack, _| !stack.is_empty() && stack != &["THIS_IS_A_WEIRD_LINE"]);
-        let depths = |shapes: &BTreeMap<Vec<String>, u64>| {
-            let mut depths: BTreeMap<usize, u64> = BTreeMap::new();
-            shapes.iter().for_each(|(stack, count)| *depths.entry(stack.len()).or_default() += count);
-            depths
-        };
-        assert_eq!(depths(&ours), depths(&reference), "{name}");
-        // inferno also cuts parameters off a name, which can make it plain only there.
-        for stack in ours.keys() {
-            let is_alike = |other: &Vec<String>| {
-                other.len() == stack.len() && stack.iter().zip(other).all(|(a, b)| a.is_empty() || a == b)
-            };
-            assert!(reference.keys().any(is_alike), "{name}: {stack:?}");
-        }
-        compared += 1;
     }
-    assert!(compared > 20);
+    let names = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+    let names: Vec<String> =
+        names.filter(|name| !name.starts_with("LICENSE") && !name.starts_with("README")).collect();
+    assert!(names.len() > 20, "{names:?}");
+    for name in names {
+        assert_agrees_with_inferno(&name, &fs::read(folder.join(&name)).unwrap());
+    }
 }

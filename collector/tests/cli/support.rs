@@ -27,15 +27,10 @@ pub fn cache_dir(name: &str) -> PathBuf {
 /// Says that a test cannot run, and returns false. With `ALLOC_FLAME_NO_SKIP` set, it fails.
 pub fn skip(reason: &str) -> bool {
     assert!(std::env::var_os("ALLOC_FLAME_NO_SKIP").is_none(), "this test {reason}");
-    say_skipped(reason);
-    false
-}
-
-/// Says that a test did not run, for a reason that no installation can mend.
-pub fn say_skipped(reason: &str) {
     // Not `eprintln!`, which libtest hides for a test that passes.
     let name = std::thread::current().name().unwrap_or_default().to_owned();
     let _ = writeln!(std::io::stderr(), "skipped {name}: it {reason}");
+    false
 }
 
 /// Whether `program` is on the `PATH`; skips if not.

@@ -2,12 +2,21 @@
 #![allow(dead_code)]
 
 use std::hint::black_box;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 /// Whether failure messages can name call sites in this build.
 pub const HAS_SITES: bool = cfg!(all(traced, feature = "symbolize"));
+
+/// Says that a test cannot run. With `ALLOC_FLAME_NO_SKIP` set, it fails.
+pub fn skip(reason: &str) {
+    assert!(std::env::var_os("ALLOC_FLAME_NO_SKIP").is_none(), "this test {reason}");
+    // Not `eprintln!`, which libtest hides for a test that passes.
+    let name = std::thread::current().name().unwrap_or_default().to_owned();
+    let _ = writeln!(std::io::stderr(), "skipped {name}: it {reason}");
+}
 
 /// One allocation of exactly `size` bytes.
 #[inline(never)]

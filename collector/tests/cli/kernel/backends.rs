@@ -5,10 +5,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::subject::{
-    PERF_SLACK, Running, Subject, UPROBE_EVENTS, assert_complete, eventually, folded, kept_and_lost, through,
-    turn,
+    Running, Subject, UPROBE_EVENTS, assert_complete, eventually, folded, kept_and_lost, through, turn,
 };
-use crate::support::{BINARY, Run, alloc_flame, totals};
+use crate::support::{BINARY, Run, alloc_flame, is_root, totals};
 
 const BACKENDS: [&str; 2] = ["ebpf", "perf"];
 
@@ -36,17 +35,16 @@ fn a_small_buffer_counts_what_it_drops_and_gets_no_verdict() {
     let check = |backend| alloc_flame(["check", "--config"]).arg(&config).arg(subject.file(backend)).run();
     subject.trace("builtin").args(["100000", "2", "3"]).run().exits(0);
     check("builtin").exits(0);
+    let (all, _) = kept_and_lost(&subject.file("builtin"));
     for backend in BACKENDS {
-        let error = || {
-            let mut command = subject.trace(backend);
-            command.args(["100000", "2", "3"]).env("ALLOC_FLAME_BUFFER_KIB", "4").run().exits(0).says("lost");
-            let (kept, lost) = kept_and_lost(&subject.file(backend));
-            assert!(kept > 0 && lost > 0, "{backend} kept {kept} and lost {lost}");
-            (kept + lost).abs_diff(kept_and_lost(&subject.file("builtin")).0)
-        };
-        // The kernel's miscount of perf's losses has no bound, so perf gets three tries.
-        let (tries, slack) = if backend == "perf" { (3, PERF_SLACK) } else { (1, 0) };
-        assert!((0..tries).any(|_| error() <= slack), "{backend} miscounts its losses");
+        let mut command = subject.trace(backend);
+        command.args(["100000", "2", "3"]).env("ALLOC_FLAME_BUFFER_KIB", "4").run().exits(0).says("lost");
+        let (kept, lost) = kept_and_lost(&subject.file(backend));
+        assert!(0 < kept && kept < all && lost > 0, "{backend} kept {kept} of {all}, and lost {lost}");
+        // perf's figure is the kernel's, whose error has no bound. `losses` holds it to perf's own reading.
+        if backend == "ebpf" {
+            assert_eq!(kept + lost, all);
+        }
         assert_eq!(totals(&subject.file(backend))["complete"], false);
         check(backend).exits(2);
     }
@@ -163,14 +161,21 @@ fn a_backend_that_cannot_run_says_why_and_suggests_builtin() {
     command.args(["collect", "--backend", "ebpf", "--", "/bin/true"]).env("PATH", folder.path());
     // SAFETY: `geteuid` has no preconditions.
     if unsafe { libc::geteuid() } == 0 {
-        let mut without_perf = alloc_flame(["collect", "--backend", "perf", "--", "/bin/true"]);
-        without_perf
-            .env("PATH", folder.path())
+        command.uid(65534);
+    }
+    command.run().exits(2).says("needs root").says("sudo is not installed").says("--backend builtin");
+}
+
+#[test]
+fn the_perf_backend_says_that_perf_is_missing() {
+    if is_root() {
+        let empty = tempfile::tempdir().unwrap();
+        let mut command = alloc_flame(["collect", "--backend", "perf", "--", "/bin/true"]);
+        command
+            .env("PATH", empty.path())
             .run()
             .exits(2)
             .says("perf is not installed")
             .says("--backend builtin");
-        command.uid(65534);
     }
-    command.run().exits(2).says("needs root").says("sudo is not installed").says("--backend builtin");
 }

@@ -4,5 +4,6 @@ mod agreement;
 mod attach;
 mod backends;
 mod doctor;
+mod losses;
 mod recordings;
 mod subject;

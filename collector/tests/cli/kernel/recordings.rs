@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::subject::{PERF_SLACK, Subject, assert_complete, kept_and_lost, through, turn};
+use super::subject::{Subject, assert_complete, through, turn};
 use crate::support::{BINARY, Run, alloc_flame, totals};
 
 const BOTH: [&str; 2] = ["LockedAllocator", "AllocFlame"];
@@ -98,23 +98,6 @@ fn frame_pointers_give_whole_stacks() {
     ran.exits(0);
     assert_eq!(through(&profile, "calls", "descend;load::churn"), 100);
     assert_eq!(through(&profile, "calls", "(stack cut)"), 0);
-}
-
-#[test]
-fn what_perf_lost_is_counted() {
-    let Some(_turn) = turn(&["perf"]) else { return };
-    let mut subject = Subject::new("load");
-    let path = subject.path.clone();
-    subject.trace("builtin").args(["20000", "2", "3"]).run().exits(0);
-    subject.perf_record(&BOTH).args(["-m1", "-z"]).arg(&path).args(["20000", "2", "3"]).run().exits(0);
-    let (ran, profile) = subject.collect("perf.data");
-    ran.exits(0).says("perf lost events");
-    let (kept, lost) = kept_and_lost(&profile);
-    assert!(lost > 0);
-    assert!(
-        (kept + lost).abs_diff(kept_and_lost(&subject.file("builtin")).0) <= PERF_SLACK,
-        "{kept} + {lost}"
-    );
 }
 
 #[test]

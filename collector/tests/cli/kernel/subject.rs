@@ -194,9 +194,6 @@ pub fn assert_complete(profile: &Path) {
     assert_eq!(through(profile, "calls", "(stack cut)"), 0);
 }
 
-/// The kernel now and then writes a perf sample twice, or not at all, and so miscounts perf's losses by a few.
-pub const PERF_SLACK: u64 = 100;
-
 /// The events in a profile, and the number that it says were lost.
 pub fn kept_and_lost(profile: &Path) -> (u64, u64) {
     let report = totals(profile);
