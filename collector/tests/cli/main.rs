@@ -8,6 +8,7 @@ mod kernel;
 mod perf;
 mod perf_text;
 mod pprof;
+mod released;
 mod render;
 mod review;
 mod stacks;

@@ -7,3 +7,5 @@ mod doctor;
 mod losses;
 mod recordings;
 mod subject;
+
+pub use subject::{eventually, turn};
