@@ -62,7 +62,7 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true, required = true)]
         command: Vec<OsString>,
     },
-    #[command(hide = true, name = "__trace-helper")]
+    #[command(hide = true, name = crate::collect::kernel::HELPER_COMMAND)]
     Helper(helper::Args),
 }
 

@@ -38,7 +38,7 @@ pub fn read_recording(path: &Path, globs: &[String], binary: Option<PathBuf>) ->
 }
 
 /// Room for a traced program's own output, ahead of the first line that shows the format.
-const TELLING_BYTES: u64 = 1 << 20;
+const SNIFF_BYTES: u64 = 1 << 20;
 
 fn read(path: &Path, globs: &[String], binary: Option<&Path>, spool: &mut Spool) -> Result<(Trace, Source)> {
     let options = perf_data::Options { globs, binary, live: None };
@@ -47,7 +47,7 @@ fn read(path: &Path, globs: &[String], binary: Option<&Path>, spool: &mut Spool)
     {
         return Ok((perf_data::read_file(&file, options, spool)?, Source::Perf));
     }
-    let (start, mut input) = input::peek(input::open(path)?, TELLING_BYTES)?;
+    let (start, mut input) = input::peek(input::open(path)?, SNIFF_BYTES)?;
     Ok(if perf_data::is_format_of(&start) {
         (perf_data::read(&mut input, options, spool)?, Source::Perf)
     } else if bpftrace::is_format_of(&start) {
@@ -64,7 +64,7 @@ fn open_perf_data(path: &Path) -> Result<Option<File>> {
     match open() {
         Ok(Some(file)) => {
             let mut start = Vec::new();
-            (&file).take(16).read_to_end(&mut start)?;
+            (&file).take(perf_data::STREAM_HEADER_BYTES).read_to_end(&mut start)?;
             Ok(perf_data::is_file_layout(&start).then_some(file))
         }
         Ok(None) if path.is_dir() => {

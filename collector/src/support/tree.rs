@@ -1,13 +1,14 @@
 //! Call stacks as a tree of interned (caller, frame) pairs.
 
+use std::num::NonZeroU32;
+
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Node {
     parent: u32,
     label: u32,
-    /// 0 if it has none.
-    first_child: u32,
+    first_child: Option<NonZeroU32>,
 }
 
 /// Nodes are numbered in the order of their making, after the roots. There is at least one root.
@@ -30,15 +31,15 @@ impl<const ROOTS: u32> Tree<ROOTS> {
     pub fn child(&mut self, parent: u32, label: u32) -> u32 {
         let new = self.nodes.len() as u32;
         let child = match self.nodes[parent as usize].first_child {
-            0 => {
-                self.nodes[parent as usize].first_child = new;
+            None => {
+                self.nodes[parent as usize].first_child = NonZeroU32::new(new);
                 new
             }
-            first if self.nodes[first as usize].label == label => first,
+            Some(first) if self.nodes[first.get() as usize].label == label => first.get(),
             _ => *self.later_children.entry((parent, label)).or_insert(new),
         };
         if child == new {
-            self.nodes.push(Node { parent, label, first_child: 0 });
+            self.nodes.push(Node { parent, label, first_child: None });
         }
         child
     }

@@ -7,10 +7,15 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rustix::io::Errno;
+use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::ptrace;
-use super::signals::Inbox;
+use super::signals::BlockedSignals;
 use crate::support::procfs::Pid;
+
+/// The exit status of a child that could not become the command, as a shell gives it.
+const NOT_STARTED: i32 = 127;
 
 /// What to run, and how to watch it.
 pub struct Job {
@@ -29,18 +34,19 @@ pub struct Child {
     /// Why the command runs without ptrace, if it does.
     pub untraced: Option<String>,
     /// Closed by a successful `exec`; carries the error of a failed one.
-    failure: PipeReader,
+    exec_error: PipeReader,
 }
 
 /// `Command::spawn` would return only after the `exec`, by when a short program may be gone.
-pub fn start(job: &Job, inbox: &Inbox) -> Result<Child> {
+pub fn start(job: &Job, blocked: &BlockedSignals) -> Result<Child> {
     let mut command = Command::new(&job.program);
     command.args(&job.arguments);
     if job.divert_stdout {
         command.stdout(io::stderr());
     }
-    let (mut gate, mut opener) = io::pipe().context("cannot make a pipe")?;
-    let (failure, mut complaint) = io::pipe().context("cannot make a pipe")?;
+    // The child waits for a byte on this pipe, which comes once ptrace is attached.
+    let (mut go_reader, mut go_writer) = io::pipe().context("cannot make a pipe")?;
+    let (exec_error, mut error_writer) = io::pipe().context("cannot make a pipe")?;
 
     // SAFETY: `track` has one thread, so the child may do anything that the parent could.
     let pid = unsafe { libc::fork() };
@@ -48,16 +54,16 @@ pub fn start(job: &Job, inbox: &Inbox) -> Result<Child> {
         return Err(io::Error::last_os_error()).context("cannot start a process");
     }
     if pid == 0 {
-        drop(opener);
-        // SAFETY: this `prctl` takes a number. It ties the command's life to ours without ptrace too.
-        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
-        if gate.read_exact(&mut [0]).is_ok() {
-            inbox.restore();
-            let code = command.exec().raw_os_error().unwrap_or(libc::EINVAL);
-            let _ = complaint.write_all(&code.to_ne_bytes());
+        drop(go_writer);
+        // This ties the command's life to ours without ptrace too.
+        let _ = set_parent_process_death_signal(Some(Signal::KILL));
+        if go_reader.read_exact(&mut [0]).is_ok() {
+            blocked.restore();
+            let code = command.exec().raw_os_error().unwrap_or(Errno::INVAL.raw_os_error());
+            let _ = error_writer.write_all(&code.to_ne_bytes());
         }
         // SAFETY: `_exit` has no preconditions, and runs none of the parent's destructors.
-        unsafe { libc::_exit(127) }
+        unsafe { libc::_exit(NOT_STARTED) }
     }
 
     let pid = pid.cast_unsigned();
@@ -66,8 +72,8 @@ pub fn start(job: &Job, inbox: &Inbox) -> Result<Child> {
     } else {
         Some("ptrace is turned off".to_owned())
     };
-    opener.write_all(&[0]).context("cannot start the command")?;
-    Ok(Child { pid, untraced, failure })
+    go_writer.write_all(&[0]).context("cannot start the command")?;
+    Ok(Child { pid, untraced, exec_error })
 }
 
 impl Child {
@@ -75,7 +81,7 @@ impl Child {
     /// it only once it has ended.
     pub fn check_started(&mut self, job: &Job) -> Result<()> {
         let mut code = [0; 4];
-        if self.failure.read_exact(&mut code).is_err() {
+        if self.exec_error.read_exact(&mut code).is_err() {
             return Ok(());
         }
         let (error, program) =

@@ -18,10 +18,10 @@ pub enum Event {
     /// It is about to exit, and still has its memory.
     Exiting,
     /// It has just become another program.
-    Replaced,
+    Exec,
     /// It made a thread or a process. A child of `vfork` borrows its parent's memory.
     Spawned {
-        borrowed: bool,
+        is_vfork: bool,
     },
     /// It is about to receive this signal.
     Signalled(c_int),
@@ -35,7 +35,14 @@ pub struct Report {
     pub event: Event,
     /// `ru_maxrss`: the highest resident size of the process under any program it has run, of the
     /// copy of its parent that it began as, and of the children that it has waited for.
-    pub most_resident_bytes: u64,
+    pub max_rss_bytes: u64,
+}
+
+const NO_PTRACE_EVENT: c_int = 0;
+
+/// The `PTRACE_EVENT_` number in a wait status.
+fn ptrace_event(status: c_int) -> c_int {
+    status >> 16
 }
 
 fn wait_flags(traced: bool) -> c_int {
@@ -63,19 +70,19 @@ pub fn take(task: Pid, traced: bool) -> Option<Report> {
         (libc::wait4(task.cast_signed(), &mut status, wait_flags(traced), &mut usage) > 0).then_some(usage)?
     };
     let signal = libc::WSTOPSIG(status);
-    let event = match status >> 16 {
+    let event = match ptrace_event(status) {
         _ if libc::WIFCONTINUED(status) => Event::Running,
         _ if !libc::WIFSTOPPED(status) => Event::Ended(ExitStatus::from_raw(status)),
         _ if !traced => Event::Stopped,
-        0 => Event::Signalled(signal),
+        NO_PTRACE_EVENT => Event::Signalled(signal),
         libc::PTRACE_EVENT_EXIT => Event::Exiting,
-        libc::PTRACE_EVENT_EXEC => Event::Replaced,
-        libc::PTRACE_EVENT_VFORK => Event::Spawned { borrowed: true },
-        libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_CLONE => Event::Spawned { borrowed: false },
+        libc::PTRACE_EVENT_EXEC => Event::Exec,
+        libc::PTRACE_EVENT_VFORK => Event::Spawned { is_vfork: true },
+        libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_CLONE => Event::Spawned { is_vfork: false },
         _ if signal == libc::SIGTRAP => Event::Running,
         _ => Event::Stopped,
     };
-    Some(Report { event, most_resident_bytes: (usage.ru_maxrss as u64).saturating_mul(1024) })
+    Some(Report { event, max_rss_bytes: (usage.ru_maxrss as u64).saturating_mul(1024) })
 }
 
 /// A request whose argument is a number. It fails when the task was killed meanwhile, which the

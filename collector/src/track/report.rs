@@ -8,7 +8,7 @@ use super::series::Series;
 use crate::support::text::{counted, grouped, printable, shell_word};
 
 /// How many processes the summary names.
-const NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 #[derive(Serialize)]
 pub struct ProcessPeak {
@@ -75,7 +75,7 @@ impl Report {
         }
         if self.processes.len() > 1 {
             text.push_str("\nlargest processes, by their own resident peak:");
-            for process in self.processes.iter().take(NAMED) {
+            for process in self.processes.iter().take(MAX_NAMED) {
                 let (peak, name) = (size(process.peak_resident_bytes), printable(&process.name));
                 let _ = write!(text, "\n  {peak:>11}  {name} (pid {})", process.pid);
             }

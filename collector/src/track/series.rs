@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::support::procfs::Memory;
 
 /// When there are this many points, neighbours are joined.
-const MOST_POINTS: usize = 4096;
+const MAX_POINTS: usize = 4096;
 
 /// The highest figures of one or more samples in a row, at the time of the first.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -28,7 +28,7 @@ impl Series {
     pub fn push(&mut self, seconds: f64, memory: Memory) {
         let starts_point = self.samples.is_multiple_of(1 << self.halvings);
         self.samples += 1;
-        if starts_point && self.points.len() == MOST_POINTS {
+        if starts_point && self.points.len() == MAX_POINTS {
             let join = |pair: &[Point]| Point { memory: pair[0].memory.highest(pair[1].memory), ..pair[0] };
             self.points = self.points.chunks_exact(2).map(join).collect();
             self.halvings += 1;

@@ -22,7 +22,7 @@ pub struct Signal {
 }
 
 /// Holds the signals back until it is dropped.
-pub struct Inbox {
+pub struct BlockedSignals {
     blocked: sigset_t,
     inherited_mask: sigset_t,
     inherited_child_action: libc::sighandler_t,
@@ -40,8 +40,8 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
     }
 }
 
-impl Inbox {
-    pub fn open() -> Self {
+impl BlockedSignals {
+    pub fn block() -> Self {
         let blocked = set_of(ENDING.into_iter().chain(STOPPING).chain(OTHERS));
         let mut inherited_mask = set_of([]);
         // SAFETY: both sets are initialised, and no handler is installed.
@@ -53,9 +53,8 @@ impl Inbox {
         Self { blocked, inherited_mask, inherited_child_action }
     }
 
-    pub fn next(&self, patience: Duration) -> Option<Signal> {
-        let timeout =
-            libc::timespec { tv_sec: patience.as_secs() as _, tv_nsec: patience.subsec_nanos() as _ };
+    pub fn next(&self, timeout: Duration) -> Option<Signal> {
+        let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos() as _ };
         // SAFETY: the pointers are to live values, and a signal whose code is not positive has a pid.
         unsafe {
             let mut info: libc::siginfo_t = zeroed();
@@ -80,7 +79,7 @@ impl Inbox {
 
     /// Puts back what this process inherited, for the command to inherit in turn.
     pub fn restore(&self) {
-        // SAFETY: both values are what the same calls returned in `open`.
+        // SAFETY: both values are what the same calls returned in `block`.
         unsafe {
             libc::signal(libc::SIGCHLD, self.inherited_child_action);
             libc::sigprocmask(libc::SIG_SETMASK, &self.inherited_mask, null_mut());
@@ -88,7 +87,7 @@ impl Inbox {
     }
 }
 
-impl Drop for Inbox {
+impl Drop for BlockedSignals {
     fn drop(&mut self) {
         // What is still pending was meant for the command, and must not cost us its report.
         while self.next(Duration::ZERO).is_some() {}
@@ -97,12 +96,15 @@ impl Drop for Inbox {
 }
 
 pub fn send(process: Pid, signal: c_int) {
-    // SAFETY: `kill` touches no memory.
-    unsafe { libc::kill(process.cast_signed(), signal) };
+    let process = process.try_into().ok().and_then(rustix::process::Pid::from_raw);
+    if let Some((process, signal)) = process.zip(rustix::process::Signal::from_named_raw(signal)) {
+        let _ = rustix::process::kill_process(process, signal);
+    }
 }
 
 /// A terminal that hangs up tells only the leader of its session.
 pub fn leads_session() -> bool {
-    // SAFETY: neither call has preconditions.
-    unsafe { libc::getsid(0) == libc::getpid() }
+    // SAFETY: `getsid` has no preconditions. It gives 0 for a leader outside our pid namespace.
+    let leader = unsafe { libc::getsid(0) };
+    leader.cast_unsigned() == std::process::id()
 }

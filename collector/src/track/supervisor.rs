@@ -7,32 +7,34 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use libc::c_int;
 
-use super::family::Family;
+use super::group_signals::GroupSignals;
 use super::launch::{self, Job};
-use super::peaks::{self, Findings, Usage};
+use super::peaks::{self, MaxRss, Measurements};
+use super::process_tree::ProcessTree;
 use super::ptrace::{self, Event};
 use super::report::Report;
 use super::series::Series;
-use super::signals::{self, Inbox, Signal};
-use super::twins::Twins;
+use super::signals::{self, BlockedSignals, Signal};
 use crate::support::io::terminal;
 use crate::support::procfs::{self, Pid};
 
 /// How long descendants get to handle Ctrl-Z before we stop too, and can no longer pass it on.
 const STOP_GRACE: Duration = Duration::from_millis(50);
 /// How long we wait to let go of a process that outlives the command.
-const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most reports that are answered between two looks at the clock and the signals.
 const BATCH: usize = 64;
+/// However many processes there are, sampling takes at most one part in this many of a core.
+const SAMPLING_SLOWDOWN: u32 = 5;
 
 struct Supervisor<'a> {
     job: &'a Job,
     root: Pid,
     traced: bool,
     started: Instant,
-    family: Family,
+    tree: ProcessTree,
     series: Series,
-    usage: Usage,
+    max_rss: MaxRss,
     is_childless: bool,
     status: Option<ExitStatus>,
     stopped_since: Option<Instant>,
@@ -40,14 +42,14 @@ struct Supervisor<'a> {
     stop_request: Option<c_int>,
     /// The latest signal that we passed on to end the command.
     end_request: Option<c_int>,
-    twins: Twins,
+    group_signals: GroupSignals,
 }
 
 /// Runs the command to its end.
 pub fn run(job: &Job) -> Result<Report> {
-    let inbox = Inbox::open();
-    let (usage, started) = (Usage::new(), Instant::now());
-    let mut child = launch::start(job, &inbox)?;
+    let blocked = BlockedSignals::block();
+    let (max_rss, started) = (MaxRss::new(), Instant::now());
+    let mut child = launch::start(job, &blocked)?;
     let traced = child.untraced.is_none();
     if !traced {
         child.check_started(job)?;
@@ -57,26 +59,26 @@ pub fn run(job: &Job) -> Result<Report> {
         root: child.pid,
         traced,
         started,
-        family: Family::new(child.pid),
+        tree: ProcessTree::new(child.pid),
         series: Series::default(),
-        usage,
+        max_rss,
         is_childless: true,
         status: None,
         stopped_since: None,
         stop_request: None,
         end_request: None,
-        twins: Twins::default(),
+        group_signals: GroupSignals::default(),
     };
-    let status = supervisor.watch(&inbox)?;
+    let status = supervisor.watch(&blocked)?;
     let seconds = supervisor.seconds();
     let left_running = supervisor.release(status);
     child.check_started(job)?;
 
-    let Supervisor { family, series, usage, is_childless, .. } = supervisor;
-    let (census, untraced, had_children) = (family.census(), child.untraced, !is_childless);
+    let Supervisor { tree, series, max_rss, is_childless, .. } = supervisor;
+    let (summary, untraced, had_children) = (tree.into_summary(), child.untraced, !is_childless);
     Ok(peaks::report(
         job,
-        Findings { status, seconds, census, usage, series, untraced, had_children, left_running },
+        Measurements { status, seconds, summary, max_rss, series, untraced, had_children, left_running },
     ))
 }
 
@@ -85,23 +87,22 @@ impl Supervisor<'_> {
         self.started.elapsed().as_micros() as f64 / 1e6
     }
 
-    fn watch(&mut self, inbox: &Inbox) -> Result<ExitStatus> {
+    fn watch(&mut self, blocked: &BlockedSignals) -> Result<ExitStatus> {
         let (mut next_sample, mut is_busy) = (Instant::now(), false);
         loop {
             let now = Instant::now();
             if now >= next_sample {
                 self.sample();
-                // However many processes there are, sampling takes at most a fifth of a core.
-                next_sample = now + self.job.interval.max(now.elapsed() * 5);
+                next_sample = now + self.job.interval.max(now.elapsed() * SAMPLING_SLOWDOWN);
             }
             let stop_at = self.stop_request.and(self.stopped_since).map(|since| since + STOP_GRACE);
             if stop_at.is_some_and(|at| now >= at)
                 && let Some(signal) = self.stop_request.take()
             {
-                inbox.stop_self(signal);
+                blocked.stop_self(signal);
             }
             let wake_at = if is_busy { now } else { stop_at.map_or(next_sample, |at| at.min(next_sample)) };
-            let signal = inbox.next(wake_at.saturating_duration_since(Instant::now()));
+            let signal = blocked.next(wake_at.saturating_duration_since(Instant::now()));
             is_busy = self.answer_reports()?;
             if let Some(status) = self.status {
                 return Ok(status);
@@ -114,9 +115,9 @@ impl Supervisor<'_> {
 
     fn sample(&mut self) {
         if !self.traced {
-            self.family.discover();
+            self.tree.discover();
         }
-        if let Some(memory) = self.family.sample(self.job.children) {
+        if let Some(memory) = self.tree.sample(self.job.children) {
             self.series.push(self.seconds(), memory);
         }
     }
@@ -144,42 +145,44 @@ impl Supervisor<'_> {
 
     /// Returns the event with which the task goes on.
     fn handle(&mut self, task: Pid, report: &ptrace::Report) -> Event {
-        let in_root = task == self.root || self.family.meet(task) == Some(self.root);
+        let in_root = task == self.root || self.tree.register(task) == Some(self.root);
         match report.event {
             Event::Ended(status) => {
-                self.family.forget(task);
+                self.tree.forget(task);
                 if task == self.root {
                     self.status = Some(status);
-                    if !self.family.was_read_at_exit() {
-                        self.usage.note(report.most_resident_bytes, self.is_childless);
+                    if !self.tree.was_read_at_exit() {
+                        self.max_rss.note(report.max_rss_bytes, self.is_childless);
                     }
                 }
             }
             Event::Exiting => {
-                if self.family.is_last_of_root(task) {
+                if self.tree.is_last_of_root(task) {
                     self.sample();
                 }
-                self.family.exiting(task);
+                self.tree.note_exit(task);
             }
-            Event::Replaced => {
+            Event::Exec => {
                 if ptrace::withholds_set_user_id(task) {
                     terminal::warn("a set-user-ID program gets no privileges under ptrace; add --no-ptrace");
                 }
-                match (in_root, self.family.replaced(task)) {
-                    (true, true) => self.sample(),
-                    (true, false) => self.usage.note(report.most_resident_bytes, self.is_childless),
-                    (false, _) => {}
+                let is_first_exec = self.tree.note_exec(task);
+                if in_root && is_first_exec {
+                    self.sample();
+                } else if in_root {
+                    self.max_rss.note(report.max_rss_bytes, self.is_childless);
                 }
             }
-            Event::Spawned { borrowed: false } => {
+            Event::Spawned { is_vfork: false } => {
                 if let Some(new) = ptrace::spawned(task) {
-                    self.family.adopt(new);
+                    self.tree.count_memory_of(new);
                 }
             }
             Event::Signalled(number) if in_root => {
                 let sender = ptrace::sender(task);
-                if sender.is_some() && !self.twins.must_deliver(Signal { number, sender }) {
-                    return Event::Signalled(0);
+                if sender.is_some() && !self.group_signals.must_deliver(Signal { number, sender }) {
+                    // It goes on without the signal.
+                    return Event::Running;
                 }
             }
             Event::Stopped if in_root => self.stopped_since = Some(Instant::now()),
@@ -201,14 +204,14 @@ impl Supervisor<'_> {
         }
         let command_has_it = match signal.sender {
             None => number != libc::SIGALRM && !(number == libc::SIGHUP && signals::leads_session()),
-            Some(sender) => self.family.contains(sender) || !self.twins.must_relay(signal),
+            Some(sender) => self.tree.contains(sender) || !self.group_signals.must_relay(signal),
         };
         if command_has_it {
             return;
         }
         if !self.traced {
             // The children cannot be found once their parent is gone.
-            self.family.discover();
+            self.tree.discover();
         }
         signals::send(self.root, number);
         if signals::ENDING.contains(&number) {
@@ -222,17 +225,17 @@ impl Supervisor<'_> {
     /// were told to end, so are they.
     fn release(&mut self, status: ExitStatus) -> usize {
         // Drops those that have ended, whose ids may be given out again.
-        self.family.sample(false);
+        self.tree.sample(false);
         // A program may take SIGHUP for "reload", and end much later for reasons of its own.
         if self.end_request.is_some_and(|signal| signal == libc::SIGTERM || status.signal() == Some(signal)) {
-            for process in self.family.living_descendants() {
+            for process in self.tree.living_descendants() {
                 signals::send(process, libc::SIGTERM);
                 signals::send(process, libc::SIGCONT);
             }
         }
         if self.traced {
-            self.family.tasks().for_each(ptrace::interrupt);
-            let deadline = Instant::now() + RELEASE_PATIENCE;
+            self.tree.tasks().for_each(ptrace::interrupt);
+            let deadline = Instant::now() + RELEASE_TIMEOUT;
             while let Ok(pending) = ptrace::pending(true)
                 && Instant::now() < deadline
             {
@@ -242,6 +245,6 @@ impl Supervisor<'_> {
                 }
             }
         }
-        self.family.living_descendants().count()
+        self.tree.living_descendants().count()
     }
 }

@@ -1,13 +1,12 @@
 //! What each backend needs, and whether it then works: each is tried on a real process.
 
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use super::Finding;
-use crate::collect::kernel::Privilege;
+use crate::collect::kernel::{Privilege, has_semaphore_support};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Backend, Tracer};
 use crate::profile::Metric;
@@ -15,6 +14,10 @@ use crate::support::io::child::Settings;
 use crate::support::procfs;
 
 const OR_BUILTIN: &str = "or use `--backend builtin`, which gives the same numbers";
+/// The first with a BPF ring buffer.
+const OLDEST_KERNEL: (u32, u32) = (5, 8);
+/// The first that `--backend perf` can control through a pipe.
+const OLDEST_PERF: (u32, u32) = (5, 12);
 
 /// The first `MAJOR.MINOR` in `text`.
 fn version(text: &str) -> Option<(u32, u32)> {
@@ -43,10 +46,10 @@ fn cargo() -> Finding {
 fn kernel() -> Finding {
     let release = procfs::kernel_release().unwrap_or_default();
     let name = format!("Linux {release}");
-    if !Path::new("/sys/bus/event_source/devices/uprobe/format/ref_ctr_offset").exists() {
+    if !has_semaphore_support() {
         let fix = format!("boot Linux 5.8 or newer with CONFIG_UPROBE_EVENTS and /sys mounted, {OR_BUILTIN}");
         Finding::problem("kernel", format!("{name} shows no uprobes with semaphores"), fix)
-    } else if version(&release).is_some_and(|version| version < (5, 8)) {
+    } else if version(&release).is_some_and(|version| version < OLDEST_KERNEL) {
         let fix = format!("boot Linux 5.8 or newer, {OR_BUILTIN}");
         Finding::problem("kernel", format!("{name} has no BPF ring buffer"), fix)
     } else {
@@ -71,7 +74,7 @@ fn perf() -> Finding {
     let fix =
         "install linux-perf (Debian), linux-tools-generic (Ubuntu) or perf; reading perf.data needs none";
     match version_line("perf") {
-        Some(line) if version(&line).is_some_and(|version| version < (5, 12)) => {
+        Some(line) if version(&line).is_some_and(|version| version < OLDEST_PERF) => {
             Finding::problem("perf", format!("{line}; `--backend perf` needs 5.12"), fix)
         }
         Some(line) => Finding::fine("perf", line),

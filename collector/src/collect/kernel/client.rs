@@ -12,15 +12,17 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Privilege;
-use super::protocol::{self, Method, Reply, Request, Scope, Setup};
+use super::protocol::{self, Method, Reply, Request, SETUP_SESSION, Scope, Setup};
 
 const BUFFER_VARIABLE: &str = "ALLOC_FLAME_BUFFER_KIB";
+const MIN_BUFFER_KIB: u32 = 4;
+const MAX_BUFFER_KIB: u32 = 1 << 20;
 /// Frames that wait while a session reads debug info. Past this, the kernel's buffer fills and
 /// counts what it drops.
 const MAX_WAITING_FRAMES: usize = 2048;
 const GONE: &str = "the tracing helper ended unexpectedly";
 
-/// `None` once the helper has gone.
+/// Where each session's replies go. `None` once the helper has gone.
 type Routes = Mutex<Option<FxHashMap<u32, SyncSender<Reply>>>>;
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -32,17 +34,21 @@ pub struct Helper {
     process: Child,
     requests: Mutex<Option<ChildStdin>>,
     routes: Arc<Routes>,
-    sessions: AtomicU32,
+    next_session: AtomicU32,
 }
 
 fn buffer_bytes() -> Result<Option<u32>> {
     let Some(text) = std::env::var_os(BUFFER_VARIABLE).filter(|text| !text.is_empty()) else {
         return Ok(None);
     };
-    let kib =
-        text.to_str().and_then(|text| text.parse::<u32>().ok()).filter(|kib| (4..=1 << 20).contains(kib));
-    let kib = kib.with_context(|| format!("{BUFFER_VARIABLE} must be a number from 4 to {}", 1 << 20))?;
-    Ok(Some(kib.next_power_of_two() << 10))
+    let kib = text
+        .to_str()
+        .and_then(|text| text.parse::<u32>().ok())
+        .filter(|kib| (MIN_BUFFER_KIB..=MAX_BUFFER_KIB).contains(kib));
+    let kib = kib.with_context(|| {
+        format!("{BUFFER_VARIABLE} must be a number from {MIN_BUFFER_KIB} to {MAX_BUFFER_KIB}")
+    })?;
+    Ok(Some(kib.next_power_of_two() * 1024))
 }
 
 fn route(mut replies: ChildStdout, routes: &Routes) {
@@ -66,7 +72,8 @@ impl Helper {
             .context("cannot start the tracing helper")?;
         let (requests, replies) = (process.stdin.take().into(), process.stdout.take().context(GONE)?);
         let routes = Arc::new(Mutex::new(Some(FxHashMap::default())));
-        let helper = Self { process, requests, routes: Arc::clone(&routes), sessions: 0.into() };
+        let helper =
+            Self { process, requests, routes: Arc::clone(&routes), next_session: SETUP_SESSION.into() };
         std::thread::Builder::new().spawn(move || route(replies, &routes))?;
         helper.open(|_| setup)?;
         Ok(helper)
@@ -79,7 +86,7 @@ impl Helper {
     }
 
     fn open<R: Serialize>(&self, request: impl FnOnce(u32) -> R) -> Result<Session<'_>> {
-        let id = self.sessions.fetch_add(1, Relaxed);
+        let id = self.next_session.fetch_add(1, Relaxed);
         let (sender, replies) = mpsc::sync_channel(MAX_WAITING_FRAMES);
         locked(&self.routes).as_mut().context(GONE)?.insert(id, sender);
         let mut session = Session {
@@ -124,6 +131,7 @@ pub struct Session<'a> {
     pub id: u32,
     helper: &'a Helper,
     replies: Receiver<Reply>,
+    /// Replies that came before `Ready`.
     early: VecDeque<Reply>,
     data: Cursor<Vec<u8>>,
     is_over: bool,

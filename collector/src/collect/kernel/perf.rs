@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStderr, ChildStdin, Command, Stdio};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -14,20 +13,25 @@ use perf_event_open_sys::bindings::{PERF_TYPE_TRACEPOINT, perf_event_attr};
 use rustc_hash::FxHashMap;
 
 use super::protocol::{MAX_DATA_BYTES, Replies, Reply};
-use super::{Sites, uprobe};
-use crate::collect::kernel::register::{Definition, Tracefs};
+use super::register::{Definition, Tracefs};
+use super::{ProbedFile, uprobe};
+use crate::support::io::child;
 use crate::support::procfs;
 
 /// It is followed by the helper's process id and the time, which keeps two runs apart.
 const GROUP_MARK: &str = "_flame";
 /// One session's buffers, over all CPUs, and the least for one.
 const BUFFER_BYTES: u32 = 64 << 20;
-const LEAST_BUFFER_BYTES: u32 = 4 << 20;
+const MIN_BUFFER_BYTES: u32 = 4 << 20;
+/// How much of what perf says is kept for an error message.
+const MAX_MESSAGE_BYTES: usize = 2048;
+const REMOVAL_ATTEMPTS: u32 = 100;
+const REMOVAL_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Perf {
-    files: Arc<Vec<Sites>>,
+    files: Arc<Vec<ProbedFile>>,
     /// The target was running before the probes came.
-    is_late: bool,
+    is_attached_late: bool,
     buffer_bytes: u32,
     replies: Arc<Replies>,
     tracefs: Tracefs,
@@ -35,8 +39,9 @@ pub struct Perf {
     /// These keep the breakpoints set. Else the kernel would spend 100 ms on each event after each
     /// session, and would set them only for the tasks that it believes the events to follow.
     held: Vec<OwnedFd>,
+    /// By session, the pipe on which its perf takes commands.
     controls: FxHashMap<u32, Arc<ChildStdin>>,
-    pumps: Vec<JoinHandle<()>>,
+    forwarders: Vec<JoinHandle<()>>,
 }
 
 /// Removes the events of helpers that were killed. The kernel keeps those that are in use.
@@ -56,18 +61,16 @@ fn remove_stale(tracefs: &Tracefs) -> Result<()> {
 }
 
 fn hold(event: &str) -> Result<OwnedFd> {
-    let id = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"].iter().find_map(|tracefs| {
-        std::fs::read_to_string(format!("{tracefs}/events/{event}/id")).ok()?.trim().parse().ok()
-    });
-    let config = id.with_context(|| format!("tracefs does not list the event {event}"))?;
+    let config =
+        Tracefs::event_id(event).with_context(|| format!("tracefs does not list the event {event}"))?;
     uprobe::hold(perf_event_attr { type_: PERF_TYPE_TRACEPOINT, config, ..perf_event_attr::default() })
         .context("the kernel refused perf_event_open; in a container, it takes --privileged")
 }
 
 impl Perf {
     pub fn start(
-        files: Vec<Sites>,
-        is_late: bool,
+        files: Vec<ProbedFile>,
+        is_attached_late: bool,
         buffer_bytes: Option<u32>,
         replies: Arc<Replies>,
     ) -> Result<Self> {
@@ -81,15 +84,15 @@ impl Perf {
         let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u32;
         let mut perf = Self {
             files: Arc::new(files),
-            is_late,
+            is_attached_late,
             buffer_bytes: buffer_bytes
-                .unwrap_or((BUFFER_BYTES / cpus.next_power_of_two()).max(LEAST_BUFFER_BYTES)),
+                .unwrap_or((BUFFER_BYTES / cpus.next_power_of_two()).max(MIN_BUFFER_BYTES)),
             replies,
             tracefs,
             definitions: Vec::new(),
             held: Vec::new(),
             controls: FxHashMap::default(),
-            pumps: Vec::new(),
+            forwarders: Vec::new(),
         };
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
         let suffix = format!("{GROUP_MARK}{}_{time:x}", std::process::id());
@@ -112,34 +115,30 @@ impl Perf {
         // and acknowledges them on stderr.
         command.args(["record", "-o", "-", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"]);
         command.args(["--control", "fd:0,2", "--clockid", "monotonic", "--inherit", "-e", &events]);
-        command.args(["-m", &format!("{}K", self.buffer_bytes >> 10)]);
-        command.args([if self.is_late { "--pid" } else { "--tid" }, &root.to_string()]);
+        command.args(["-m", &format!("{}K", self.buffer_bytes / 1024)]);
+        command.args([if self.is_attached_late { "--pid" } else { "--tid" }, &root.to_string()]);
         command
             .env("PERF_CONFIG", "/dev/null")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        // SAFETY: `prctl` may be called between fork and exec.
-        unsafe {
-            command.pre_exec(|| {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                Ok(())
-            });
-        }
+        child::end_with_this_thread(&mut command);
         let mut child = command.spawn().context("cannot run perf")?;
         let control = Arc::new(child.stdin.take().context("perf has no input")?);
         let _ = (&*control).write_all(b"ping\n");
         self.controls.insert(session, Arc::clone(&control));
-        let (replies, to_nudge) = (Arc::clone(&self.replies), self.is_late.then(|| Arc::clone(&self.files)));
-        self.pumps.retain(|pump| !pump.is_finished());
-        self.pumps.push(std::thread::Builder::new().spawn(move || {
+        let (replies, files_to_describe) =
+            (Arc::clone(&self.replies), self.is_attached_late.then(|| Arc::clone(&self.files)));
+        self.forwarders.retain(|thread| !thread.is_finished());
+        self.forwarders.push(std::thread::Builder::new().spawn(move || {
             let on_ready = || {
-                let nudged = to_nudge.map_or(Ok(()), |files| uprobe::nudge(&files));
+                let requested =
+                    files_to_describe.map_or(Ok(()), |files| uprobe::request_descriptions(&files));
                 let reply =
-                    nudged.map_or_else(|error| Reply::Failed(format!("{error:#}")), |()| Reply::Ready);
+                    requested.map_or_else(|error| Reply::Failed(format!("{error:#}")), |()| Reply::Ready);
                 let _ = replies.send(session, &reply);
             };
-            let ended = pump(child, on_ready, |bytes| replies.data(session, bytes).is_ok());
+            let ended = forward_output(child, on_ready, |bytes| replies.data(session, bytes).is_ok());
             // perf 6.1 fails if this closes before it has ended.
             drop(control);
             let reply = ended.map_or_else(|error| Reply::Failed(format!("{error:#}")), |()| Reply::Ended);
@@ -161,7 +160,7 @@ fn listen(messages: ChildStderr, on_ready: impl FnOnce()) -> (bool, String) {
     for line in BufReader::new(messages).split(b'\n').map_while(Result::ok) {
         match String::from_utf8_lossy(&line).trim_matches(['\0', ' ']) {
             "ack" => on_ready.take().into_iter().for_each(|on_ready| on_ready()),
-            line if !line.is_empty() && said.len() < 2048 => said.extend([" ", line]),
+            line if !line.is_empty() && said.len() < MAX_MESSAGE_BYTES => said.extend([" ", line]),
             _ => {}
         }
     }
@@ -169,7 +168,11 @@ fn listen(messages: ChildStderr, on_ready: impl FnOnce()) -> (bool, String) {
 }
 
 /// Passes perf's output to `send` until perf ends, or `send` fails.
-fn pump(mut perf: Child, on_ready: impl FnOnce() + Send, send: impl Fn(&[u8]) -> bool) -> Result<()> {
+fn forward_output(
+    mut perf: Child,
+    on_ready: impl FnOnce() + Send,
+    send: impl Fn(&[u8]) -> bool,
+) -> Result<()> {
     let (mut output, messages) = perf.stdout.take().zip(perf.stderr.take()).context("perf has no output")?;
     std::thread::scope(|scope| {
         let listener = scope.spawn(|| listen(messages, on_ready));
@@ -190,15 +193,15 @@ fn pump(mut perf: Child, on_ready: impl FnOnce() + Send, send: impl Fn(&[u8]) ->
 impl Drop for Perf {
     fn drop(&mut self) {
         Vec::from_iter(self.controls.keys().copied()).into_iter().for_each(|session| self.end(session));
-        self.pumps.drain(..).for_each(|pump| drop(pump.join()));
+        self.forwarders.drain(..).for_each(|thread| drop(thread.join()));
         self.held.clear();
         // The kernel may free the events of a task that has just ended a moment later.
-        for _ in 0..100 {
+        for _ in 0..REMOVAL_ATTEMPTS {
             self.definitions.retain(|definition| self.tracefs.remove(definition).is_err());
             if self.definitions.is_empty() {
                 break;
             }
-            std::thread::sleep(Duration::from_millis(20));
+            std::thread::sleep(REMOVAL_PAUSE);
         }
     }
 }

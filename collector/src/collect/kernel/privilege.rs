@@ -1,4 +1,4 @@
-//! How the helper comes by the right to trace.
+//! Starting the helper with the right to trace.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, bail};
 use rustix::thread::CapabilitySet;
 
-use super::HELPER_COMMAND;
+use super::protocol::HELPER_COMMAND;
 use crate::support::io::terminal;
 use crate::support::procfs;
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub enum Method {
     Ebpf,
     /// As `Ebpf`, with one perf event for each site, which is all that kernels before 6.6 offer.
-    EbpfSingly,
+    EbpfPerSite,
     Perf,
 }
 
@@ -23,7 +23,12 @@ pub enum Scope {
     Process(u32),
 }
 
-/// The first request. It is answered in session 0.
+/// The hidden command that runs the helper.
+pub const HELPER_COMMAND: &str = "__trace-helper";
+/// The session in which [`Setup`] is answered. Later ones count on from it.
+pub const SETUP_SESSION: u32 = 0;
+
+/// The first request.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
     pub method: Method,
@@ -53,6 +58,14 @@ pub enum Reply {
     Failed(String),
 }
 
+/// How a frame says which [`Reply`] it holds.
+mod kind {
+    pub const READY: u32 = 0;
+    pub const DATA: u32 = 1;
+    pub const ENDED: u32 = 2;
+    pub const FAILED: u32 = 3;
+}
+
 pub const MAX_DATA_BYTES: usize = 256 << 10;
 
 /// The helper's end, which its threads share.
@@ -67,15 +80,17 @@ impl Replies {
     }
 
     pub fn data(&self, session: u32, bytes: &[u8]) -> io::Result<()> {
-        bytes.chunks(MAX_DATA_BYTES).try_for_each(|chunk| self.frame(session, 1, chunk))
+        bytes.chunks(MAX_DATA_BYTES).try_for_each(|chunk| self.frame(session, kind::DATA, chunk))
     }
 
     pub fn send(&self, session: u32, reply: &Reply) -> io::Result<()> {
         match reply {
-            Reply::Ready => self.frame(session, 0, &[]),
+            Reply::Ready => self.frame(session, kind::READY, &[]),
             Reply::Data(bytes) => self.data(session, bytes),
-            Reply::Ended => self.frame(session, 2, &[]),
-            Reply::Failed(why) => self.frame(session, 3, &why.as_bytes()[..why.len().min(MAX_DATA_BYTES)]),
+            Reply::Ended => self.frame(session, kind::ENDED, &[]),
+            Reply::Failed(why) => {
+                self.frame(session, kind::FAILED, &why.as_bytes()[..why.len().min(MAX_DATA_BYTES)])
+            }
         }
     }
 }
@@ -88,10 +103,10 @@ pub fn receive(input: &mut impl Read) -> Option<(u32, Reply)> {
     let mut bytes = (length as usize <= MAX_DATA_BYTES).then(|| vec![0; length as usize])?;
     input.read_exact(&mut bytes).ok()?;
     let reply = match kind {
-        0 => Reply::Ready,
-        1 => Reply::Data(bytes),
-        2 => Reply::Ended,
-        3 => Reply::Failed(String::from_utf8_lossy(&bytes).into_owned()),
+        kind::READY => Reply::Ready,
+        kind::DATA => Reply::Data(bytes),
+        kind::ENDED => Reply::Ended,
+        kind::FAILED => Reply::Failed(String::from_utf8_lossy(&bytes).into_owned()),
         _ => return None,
     };
     Some((session, reply))

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::sites::{self, Sites};
+use super::probed_file::{FileId, ProbedFile};
 use crate::support::procfs;
 use crate::support::toolchain::paths;
 
-pub struct Running {
+pub struct RunningProcess {
     pub pid: u32,
     /// Tells it from a later process with its id.
     start_time: Option<u64>,
@@ -17,7 +17,7 @@ pub struct Running {
     executable: Option<File>,
 }
 
-impl Running {
+impl RunningProcess {
     /// The id of any of its threads will do.
     pub fn find(id: u32) -> Result<Self> {
         let pid = procfs::process_of(id)
@@ -52,20 +52,22 @@ impl Running {
     }
 
     /// How many other processes run its executable, as far as this user can see.
-    pub fn namesakes(&self) -> usize {
-        let identity = |path: PathBuf| path.metadata().map(sites::identity).ok();
-        let Some(own) = identity(procfs::executable(self.pid)) else { return 0 };
+    pub fn other_instances(&self) -> usize {
+        let executable = |pid| FileId::at(&procfs::executable(pid)).ok();
+        let Some(own) = executable(self.pid) else { return 0 };
         let processes = procfs::processes().into_iter();
-        processes.filter(|&pid| identity(procfs::executable(pid)) == Some(own)).count().saturating_sub(1)
+        processes.filter(|&pid| executable(pid) == Some(own)).count().saturating_sub(1)
     }
 
     /// Its executable's probes, or else those of its libraries.
-    pub(super) fn sites(&self) -> Result<Vec<Sites>> {
-        let mut found = Vec::from_iter(Sites::of(&procfs::executable(self.pid))?);
+    pub(super) fn probed_files(&self) -> Result<Vec<ProbedFile>> {
+        let mut found = Vec::from_iter(ProbedFile::of(&procfs::executable(self.pid))?);
         if found.is_empty() {
             let libraries = procfs::mapped_code(self.pid)?;
             found.extend(
-                libraries.iter().filter_map(|path| Sites::of(&procfs::seen_from(self.pid, path)).ok()?),
+                libraries
+                    .iter()
+                    .filter_map(|path| ProbedFile::of(&procfs::seen_from(self.pid, path)).ok()?),
             );
         }
         ensure!(

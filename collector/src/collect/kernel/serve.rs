@@ -2,22 +2,24 @@
 
 use std::fs::File;
 use std::io::{self, BufRead};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::bpf::Bpf;
 use super::perf::Perf;
-use super::protocol::{Method, Replies, Reply, Request, Scope, Setup};
-use super::{Running, Sites};
+use super::protocol::{Method, Replies, Reply, Request, SETUP_SESSION, Scope, Setup};
+use super::{ProbedFile, RunningProcess};
 use crate::support::io::interrupt;
 
 /// How often the BPF ring is emptied. Having the kernel wake the reader would double a hit's cost.
 const PAUSE: Duration = Duration::from_millis(2);
+const PIPE_BYTES: usize = 1 << 20;
 
 enum Recorder {
     Bpf(Bpf),
@@ -27,32 +29,27 @@ enum Recorder {
 fn start(setup: Setup, replies: &Arc<Replies>) -> Result<Recorder> {
     let (files, running) = match setup.scope {
         Scope::Commands(paths) => {
-            let files = paths.iter().filter_map(|path| Sites::of(Path::new(path)).transpose());
+            let files = paths.iter().filter_map(|path| ProbedFile::of(Path::new(path)).transpose());
             (files.collect::<Result<_>>()?, None)
         }
         Scope::Process(pid) => {
-            Running::find(pid).and_then(|running| Ok((running.sites()?, Some(running))))?
+            RunningProcess::find(pid).and_then(|running| Ok((running.probed_files()?, Some(running))))?
         }
     };
     let replies = Arc::clone(replies);
     Ok(match setup.method {
         Method::Perf => Recorder::Perf(Perf::start(files, running.is_some(), setup.buffer_bytes, replies)?),
         method => {
-            let is_singly = method == Method::EbpfSingly;
-            Recorder::Bpf(Bpf::start(files, running, is_singly, setup.buffer_bytes, replies)?)
+            let is_per_site = method == Method::EbpfPerSite;
+            Recorder::Bpf(Bpf::start(files, running, is_per_site, setup.buffer_bytes, replies)?)
         }
     })
 }
 
-/// Attaching singly takes a descriptor for each site of each test binary.
+/// Before Linux 6.6, each site of each test binary takes a descriptor.
 fn raise_file_limit() {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is valid for both calls.
-    unsafe {
-        libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit);
-        limit.rlim_cur = limit.rlim_max;
-        libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit);
-    }
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 /// Serves requests until stdin closes or a signal comes.
@@ -60,8 +57,8 @@ pub fn serve() -> Result<()> {
     interrupt::watch()?;
     raise_file_limit();
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    // SAFETY: the descriptor is open. If it is no pipe, the call fails and does no harm.
-    unsafe { libc::fcntl(output.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20) };
+    // If it is no pipe, the call fails and does no harm.
+    let _ = rustix::pipe::fcntl_setpipe_size(&output, PIPE_BYTES);
     let replies = Arc::new(Replies(output.into()));
     let (sender, lines) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {
@@ -72,12 +69,12 @@ pub fn serve() -> Result<()> {
     let setup = serde_json::from_str(&first).context("this command is for alloc-flame's own use")?;
     match start(setup, &replies) {
         Ok(recorder) => run(recorder, &lines, &replies),
-        Err(error) => Ok(replies.send(0, &Reply::Failed(format!("{error:#}")))?),
+        Err(error) => Ok(replies.send(SETUP_SESSION, &Reply::Failed(format!("{error:#}")))?),
     }
 }
 
 fn run(mut recorder: Recorder, lines: &Receiver<String>, replies: &Replies) -> Result<()> {
-    replies.send(0, &Reply::Ready)?;
+    replies.send(SETUP_SESSION, &Reply::Ready)?;
     while !interrupt::requested() {
         if let Recorder::Bpf(bpf) = &mut recorder {
             bpf.drain()?;

@@ -10,14 +10,23 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 
-use super::Sites;
+use super::ProbedFile;
 use crate::collect::source::probe::Probe;
 use crate::support::arch::instructions::{NOP_WINDOW_BYTES, usdt_nop_bytes};
 use crate::support::elf::Elf;
 
-const PMU_TYPE: &str = "/sys/bus/event_source/devices/uprobe/type";
+const PMU: &str = "/sys/bus/event_source/devices/uprobe";
+/// Where in an event's `config` the semaphore's file offset goes, as `format/ref_ctr_offset` says.
+const SEMAPHORE_SHIFT: u32 = 32;
+const ANY_PROCESS: i32 = -1;
+const FIRST_CPU: i32 = 0;
+const NO_GROUP: i32 = -1;
 /// Longer than the silence after which a traced thread describes itself again.
-const NUDGE: Duration = Duration::from_millis(60);
+const REQUEST_TIME: Duration = Duration::from_millis(60);
+
+pub fn has_semaphore_support() -> bool {
+    Path::new(PMU).join("format/ref_ctr_offset").exists()
+}
 
 /// Opens an event that samples nothing. While it is open, its breakpoints are set in every process
 /// that runs its file.
@@ -26,17 +35,24 @@ pub fn hold(mut attr: perf_event_attr) -> io::Result<OwnedFd> {
     attr.set_disabled(1);
     // SAFETY: `attr` is valid for the call, and a descriptor that is not negative is new and ours.
     unsafe {
-        let fd = perf_event_open_sys::perf_event_open(&raw mut attr, -1, 0, -1, PERF_FLAG_FD_CLOEXEC.into());
+        let fd = perf_event_open_sys::perf_event_open(
+            &raw mut attr,
+            ANY_PROCESS,
+            FIRST_CPU,
+            NO_GROUP,
+            PERF_FLAG_FD_CLOEXEC.into(),
+        );
         if fd < 0 { Err(io::Error::last_os_error()) } else { Ok(OwnedFd::from_raw_fd(fd)) }
     }
 }
 
 pub fn open(path: &Path, file_offset: u64, semaphore_offset: Option<u64>) -> Result<OwnedFd> {
-    let pmu = std::fs::read_to_string(PMU_TYPE).ok().and_then(|text| text.trim().parse().ok());
+    let pmu =
+        std::fs::read_to_string(Path::new(PMU).join("type")).ok().and_then(|text| text.trim().parse().ok());
     let path = CString::new(path.as_os_str().as_bytes())?;
     let mut attr = perf_event_attr {
         type_: pmu.context("this kernel has no uprobes; it needs CONFIG_UPROBE_EVENTS")?,
-        config: semaphore_offset.unwrap_or(0) << 32,
+        config: semaphore_offset.map_or(0, |offset| offset << SEMAPHORE_SHIFT),
         ..perf_event_attr::default()
     };
     attr.__bindgen_anon_3.uprobe_path = path.as_ptr() as u64;
@@ -47,7 +63,7 @@ pub fn open(path: &Path, file_offset: u64, semaphore_offset: Option<u64>) -> Res
 /// Has running threads describe themselves and their stacks again, for a tracer that only now
 /// listens. They do so when a semaphore changes, and a semaphore counts sites, not tracers. So this
 /// briefly makes a second site of the instruction after the `stack` probe.
-pub fn nudge(files: &[Sites]) -> Result<()> {
+pub fn request_descriptions(files: &[ProbedFile]) -> Result<()> {
     let mut held = Vec::new();
     for probes in files.iter().map(|file| &file.probes) {
         let Some((_, site)) = probes.sites.iter().find(|(probe, _)| *probe == Probe::Stack) else { continue };
@@ -57,6 +73,6 @@ pub fn nudge(files: &[Sites]) -> Result<()> {
         };
         held.push(open(&probes.path, site.file_offset + nop_bytes, site.semaphore_offset)?);
     }
-    std::thread::sleep(NUDGE);
+    std::thread::sleep(REQUEST_TIME);
     Ok(())
 }

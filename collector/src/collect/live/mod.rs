@@ -1,6 +1,6 @@
 //! Tracing a process as it runs, with any backend.
 
-mod probed;
+mod kernel_tracer;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -14,7 +14,7 @@ use crate::collect::source::builtin;
 use crate::collect::symbolize::Symbols;
 use crate::profile::Source;
 use crate::support::io::child::{Ended, Settings};
-use probed::Probed;
+use kernel_tracer::KernelTracer;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Backend {
@@ -34,7 +34,7 @@ impl Backend {
             Self::Perf => Some(Method::Perf),
             // This lets the tests take the path of older kernels.
             Self::Ebpf if std::env::var_os("__ALLOC_FLAME_SINGLE_UPROBES").is_some() => {
-                Some(Method::EbpfSingly)
+                Some(Method::EbpfPerSite)
             }
             Self::Ebpf => Some(Method::Ebpf),
         }
@@ -46,19 +46,19 @@ pub struct Tracer {
     /// Record `malloc` even in a program that has a `LockedAllocator`.
     force_malloc: bool,
     /// `None` for the builtin backend.
-    probed: Option<Probed>,
+    kernel: Option<KernelTracer>,
 }
 
 impl Tracer {
     /// `binaries` are the executables that will be run, for backends that attach to files.
     pub fn start(backend: Backend, binaries: &[PathBuf], force_malloc: bool) -> Result<Self> {
         let binaries = if force_malloc { &[] } else { binaries };
-        let probed = backend.method().map(|method| Probed::start(method, binaries)).transpose()?;
-        Ok(Self { force_malloc, probed })
+        let kernel = backend.method().map(|method| KernelTracer::start(method, binaries)).transpose()?;
+        Ok(Self { force_malloc, kernel })
     }
 
     pub fn source(&self) -> Source {
-        self.probed.as_ref().map_or(Source::Builtin, Probed::source)
+        self.kernel.as_ref().map_or(Source::Builtin, KernelTracer::source)
     }
 
     /// Runs `command` to its end, with its threads and child processes.
@@ -72,8 +72,8 @@ impl Tracer {
             builtin::shim::force_malloc(&mut command);
         }
         let mut collector = Collector::new(symbols, None);
-        let (trace, ended) = match &self.probed {
-            Some(probed) => probed.trace(command, settings, &mut collector)?,
+        let (trace, ended) = match &self.kernel {
+            Some(kernel) => kernel.trace(command, settings, &mut collector)?,
             None => builtin::record(command, settings, &mut collector)?,
         };
         Ok((collector.finish(&trace, self.source()), ended))
@@ -87,5 +87,5 @@ pub fn attach(backend: Option<Backend>, pid: u32, duration: Option<Duration>) ->
             "the builtin backend can only trace a command that it starts; use `--backend ebpf` or `perf` with --pid"
         );
     };
-    probed::attach(method, pid, duration)
+    kernel_tracer::attach(method, pid, duration)
 }

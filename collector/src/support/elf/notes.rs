@@ -1,5 +1,7 @@
 //! USDT probes, from the `.note.stapsdt` section that SystemTap defined.
 
+use std::num::NonZeroU64;
+
 use object::{Object, ObjectSection};
 
 use super::Elf;
@@ -11,8 +13,9 @@ const NT_STAPSDT: u32 = 3;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
     address: u64,
-    base: u64,
-    semaphore: u64,
+    /// Where the linker put `.stapsdt.base`.
+    base: Option<NonZeroU64>,
+    semaphore: Option<NonZeroU64>,
     provider: String,
     name: String,
     arguments: String,
@@ -54,8 +57,8 @@ fn parse_contents(mut contents: &[u8]) -> Option<Note> {
     let mut texts = contents.split(|&byte| byte == 0).map(|text| String::from_utf8_lossy(text).into_owned());
     Some(Note {
         address,
-        base,
-        semaphore,
+        base: NonZeroU64::new(base),
+        semaphore: NonZeroU64::new(semaphore),
         provider: texts.next()?,
         name: texts.next()?,
         arguments: texts.next()?,
@@ -69,7 +72,7 @@ impl Elf {
         let base = self.object().and_then(|file| Some(file.section_by_name(".stapsdt.base")?.address()));
         let site = |note: Note| {
             // Prelinking moves the sections and leaves the notes as they were.
-            let shift = base.filter(|_| note.base != 0).map_or(0, |base| base.wrapping_sub(note.base));
+            let shift = base.zip(note.base).map_or(0, |(now, linked)| now.wrapping_sub(linked.get()));
             let address = note.address.wrapping_add(shift);
             // The note of code that the linker dropped stays behind, with an address that is no probe's.
             let is_nop = self.read(address, NOP_WINDOW_BYTES).is_some_and(starts_with_nop);
@@ -79,9 +82,9 @@ impl Elf {
                 name: note.name,
                 file_offset: self.file_offset(address)?,
                 address,
-                semaphore_offset: self
-                    .file_offset(note.semaphore.wrapping_add(shift))
-                    .filter(|_| note.semaphore != 0),
+                semaphore_offset: note
+                    .semaphore
+                    .and_then(|at| self.file_offset(at.get().wrapping_add(shift))),
                 arguments: note.arguments.split_whitespace().map(str::to_owned).collect(),
             })
         };
@@ -100,7 +103,8 @@ mod tests {
     use super::*;
 
     fn encode(note: &Note) -> Vec<u8> {
-        let mut contents = [note.address, note.base, note.semaphore].map(u64::to_le_bytes).concat();
+        let [base, semaphore] = [note.base, note.semaphore].map(|address| address.map_or(0, NonZeroU64::get));
+        let mut contents = [note.address, base, semaphore].map(u64::to_le_bytes).concat();
         contents.extend(format!("{}\0{}\0{}\0", note.provider, note.name, note.arguments).bytes());
         let mut bytes = [8, contents.len() as u32, NT_STAPSDT].map(u32::to_le_bytes).concat();
         bytes.extend(b"stapsdt\0".iter().chain(&contents));
@@ -118,7 +122,10 @@ mod tests {
         ) {
             let notes: Vec<Note> = fields
                 .into_iter()
-                .map(|([address, base, semaphore], provider, name, arguments)| Note { address, base, semaphore, provider, name, arguments })
+                .map(|([address, base, semaphore], provider, name, arguments)| {
+                    let [base, semaphore] = [base, semaphore].map(NonZeroU64::new);
+                    Note { address, base, semaphore, provider, name, arguments }
+                })
                 .collect();
             let section: Vec<u8> = notes.iter().flat_map(encode).collect();
             let cut = cut.index(section.len() + 1);

@@ -1,19 +1,24 @@
 //! A traced command or test as a child process: its output, its time limit and its end.
 
 use std::io::{self, PipeReader, Read};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{self, Pid, PidfdFlags, Signal};
 
 use super::interrupt;
 
 /// How much of the end of a test's output is kept.
 const KEPT_OUTPUT_BYTES: usize = 256 << 10;
-/// How long a command has to end by itself after an interrupt, and then after SIGTERM.
-const GRACE: Duration = Duration::from_secs(1);
+/// The most output that is read between two looks at the clock.
+const READ_STEP_BYTES: u64 = 1 << 20;
+/// How long after an interrupt a command that has not ended gets SIGTERM, and SIGKILL.
+const TERMINATE_AFTER: Duration = Duration::from_secs(1);
+const KILL_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Settings {
@@ -30,6 +35,16 @@ pub struct Ended {
     pub timed_out: bool,
     /// The end of what a test wrote to stdout and stderr.
     pub output: Vec<u8>,
+}
+
+/// Has the kernel kill the command when the thread that spawns it ends.
+pub fn end_with_this_thread(command: &mut Command) {
+    let ask_for_signal = || {
+        let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+        Ok(())
+    };
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(ask_for_signal) };
 }
 
 /// A child that is killed if it is dropped before its end.
@@ -53,14 +68,8 @@ impl Child {
         if let Settings::Test { .. } = settings {
             let (reader, writer) = io::pipe()?;
             command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
-            // SAFETY: the descriptor is open, and `prctl` may be called between fork and exec.
-            unsafe {
-                libc::fcntl(reader.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
-                command.pre_exec(|| {
-                    libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                    Ok(())
-                });
-            }
+            rustix::io::ioctl_fionbio(&reader, true)?;
+            end_with_this_thread(&mut command);
             pipe = Some(reader);
         } else {
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
@@ -68,11 +77,7 @@ impl Child {
         let process = command.spawn().with_context(|| {
             format!("cannot run {}; check that it exists and is executable", command.get_program().display())
         })?;
-        // SAFETY: the call takes no pointers, and a descriptor that is not negative is new and ours.
-        let pidfd = unsafe {
-            let fd = libc::syscall(libc::SYS_pidfd_open, process.id(), 0);
-            (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))
-        };
+        let pidfd = process::pidfd_open(Pid::from_child(&process), PidfdFlags::empty()).ok();
         let (output, started) = (Vec::new(), Instant::now());
         Ok(Self {
             process,
@@ -90,13 +95,11 @@ impl Child {
 
     /// Waits for at most `pause`, and returns the child's end if it has come.
     pub fn wait(&mut self, pause: Duration) -> Result<Option<Ended>> {
-        let descriptors =
-            [self.pidfd.as_ref().map(AsRawFd::as_raw_fd), self.pipe.as_ref().map(AsRawFd::as_raw_fd)];
-        let mut watched =
-            descriptors.map(|fd| libc::pollfd { fd: fd.unwrap_or(-1), events: libc::POLLIN, revents: 0 });
-        let pause = libc::timespec { tv_sec: pause.as_secs() as _, tv_nsec: pause.subsec_nanos().into() };
-        // SAFETY: both pointers are valid for the call; negative descriptors are ignored.
-        unsafe { libc::ppoll(watched.as_mut_ptr(), 2, &raw const pause, std::ptr::null()) };
+        let descriptors = [self.pidfd.as_ref().map(AsFd::as_fd), self.pipe.as_ref().map(AsFd::as_fd)];
+        let mut watched: Vec<_> =
+            descriptors.into_iter().flatten().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        // A signal only makes the pause shorter.
+        let _ = rustix::event::poll(&mut watched, Some(&Timespec::try_from(pause)?));
 
         let exit = self.process.try_wait()?;
         self.read_output();
@@ -112,8 +115,8 @@ impl Child {
     fn read_output(&mut self) {
         if let Some(pipe) = &mut self.pipe {
             // It stops with an error once the pipe is empty, and short of the limit at its end.
-            let limit = 1 << 20;
-            if pipe.take(limit).read_to_end(&mut self.output).is_ok_and(|read| (read as u64) < limit) {
+            let read = pipe.take(READ_STEP_BYTES).read_to_end(&mut self.output);
+            if read.is_ok_and(|bytes| (bytes as u64) < READ_STEP_BYTES) {
                 self.pipe = None;
             }
         }
@@ -127,15 +130,18 @@ impl Child {
             Settings::Test { timeout } => {
                 self.timed_out |= self.started.elapsed() > timeout;
                 if self.timed_out || interrupt::requested() {
-                    self.signal(libc::SIGKILL);
+                    self.signal(Signal::KILL);
                 }
             }
             // Ctrl-C reaches the command by itself; a signal sent to this process alone does not.
             Settings::Foreground if interrupt::requested() => {
                 match self.interrupted.get_or_insert_with(Instant::now).elapsed() {
-                    waited if waited > 5 * GRACE => self.signal(libc::SIGKILL),
-                    waited if waited > GRACE && !std::mem::replace(&mut self.was_told_to_end, true) => {
-                        self.signal(libc::SIGTERM);
+                    waited if waited > KILL_AFTER => self.signal(Signal::KILL),
+                    waited
+                        if waited > TERMINATE_AFTER
+                            && !std::mem::replace(&mut self.was_told_to_end, true) =>
+                    {
+                        self.signal(Signal::TERM);
                     }
                     _ => {}
                 }
@@ -144,17 +150,20 @@ impl Child {
         }
     }
 
-    fn signal(&self, signal: i32) {
-        let pid = self.process.id() as i32;
-        // SAFETY: the child is not reaped, so the id is still its own, and a test leads its group.
-        unsafe { libc::kill(if let Settings::Test { .. } = self.settings { -pid } else { pid }, signal) };
+    /// The child is not reaped yet, so its id is still its own.
+    fn signal(&self, signal: Signal) {
+        let pid = Pid::from_child(&self.process);
+        let _ = match self.settings {
+            Settings::Test { .. } => process::kill_process_group(pid, signal),
+            Settings::Foreground => process::kill_process(pid, signal),
+        };
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
         if !self.is_reaped {
-            self.signal(libc::SIGKILL);
+            self.signal(Signal::KILL);
             let _ = self.process.wait();
         }
     }

@@ -10,6 +10,11 @@ use anyhow::{Result, bail};
 use flate2::read::MultiGzDecoder;
 
 const BUFFER_BYTES: usize = 256 << 10;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+const UTF16_MARKS: [&[u8]; 2] = [&[0xff, 0xfe], &[0xfe, 0xff]];
+/// Enough for the longest of those.
+const START_BYTES: u64 = UTF8_MARK.len() as u64;
 
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
@@ -30,16 +35,15 @@ pub fn stdin_is_redirected() -> bool {
 /// Opens a file, or stdin for `-`, and takes off gzip and a UTF-8 byte order mark.
 pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     let raw: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let (mut start, mut rest) = split_start(raw, 3)?;
-    if start.starts_with(&[0x1f, 0x8b]) {
-        (start, rest) = split_start(Box::new(Unzipped::new(Cursor::new(start).chain(rest))), 3)?;
+    let (mut start, mut rest) = split_start(raw, START_BYTES)?;
+    if start.starts_with(GZIP_MAGIC) {
+        (start, rest) = split_start(Box::new(Unzipped::new(Cursor::new(start).chain(rest))), START_BYTES)?;
     }
-    match start[..] {
-        [0xef, 0xbb, 0xbf] => start.clear(),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            bail!("it is UTF-16 text; convert it with `iconv -f UTF-16 -t UTF-8`")
-        }
-        _ => {}
+    if UTF16_MARKS.iter().any(|mark| start.starts_with(mark)) {
+        bail!("it is UTF-16 text; convert it with `iconv -f UTF-16 -t UTF-8`");
+    }
+    if start == UTF8_MARK {
+        start.clear();
     }
     Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(rest))))
 }
@@ -53,7 +57,7 @@ struct Unzipped<R> {
 impl<R: Read> Unzipped<R> {
     const MAX_RATIO: u64 = 400;
     /// Up to here any ratio is harmless.
-    const FREE_BYTES: u64 = 64 << 20;
+    const UNCHECKED_BYTES: u64 = 64 << 20;
 
     fn new(compressed: R) -> Self {
         Self { decoder: MultiGzDecoder::new(compressed.take(u64::MAX)), produced: 0 }
@@ -65,7 +69,7 @@ impl<R: Read> Read for Unzipped<R> {
         let read = self.decoder.read(buffer)?;
         self.produced += read as u64;
         let consumed = u64::MAX - self.decoder.get_ref().limit();
-        if self.produced > Self::FREE_BYTES && self.produced / Self::MAX_RATIO > consumed {
+        if self.produced > Self::UNCHECKED_BYTES && self.produced / Self::MAX_RATIO > consumed {
             let limit = Self::MAX_RATIO;
             return Err(io::Error::other(format!(
                 "it unpacks to over {limit} times its size; if it is genuine, pass it through `gunzip`"

@@ -5,16 +5,19 @@ use std::io::{self, IsTerminal, Write};
 
 use crate::support::text::{printable_lines, shell_word};
 
+const ANSI_RED: u8 = 31;
+const ANSI_YELLOW: u8 = 33;
+
 pub fn say(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable_lines(&message.to_string()));
 }
 
 pub fn warn(message: impl Display) {
-    labelled("warning", 33, message);
+    labelled("warning", ANSI_YELLOW, message);
 }
 
 pub fn error(message: impl Display) {
-    labelled("error", 31, message);
+    labelled("error", ANSI_RED, message);
 }
 
 fn labelled(label: &str, ansi_colour: u8, message: impl Display) {

@@ -11,6 +11,9 @@ pub(super) const ROOT: &str = "/proc";
 /// Stands for this process's id, whichever pid namespace `/proc` belongs to.
 pub(super) const OWN: &str = "self";
 
+/// What the kernel appends to the path of a file that no longer has it.
+pub const DELETED_SUFFIX: &str = " (deleted)";
+
 pub(super) fn entry(task: impl Display, name: &str) -> PathBuf {
     format!("{ROOT}/{task}/{name}").into()
 }

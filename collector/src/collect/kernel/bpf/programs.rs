@@ -2,48 +2,100 @@
 //! memory, so they need no compiler and no BTF, and fit any kernel from 5.8 on.
 
 use std::io;
+use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 
 use super::assembler::Register::{Frame, R0, R1, R2, R3, R4, R6, R7, R8, R9};
-use super::assembler::{Assembler, Function, Test};
-use super::sys::{self, Map};
-use crate::collect::source::ebpf::{Record, word};
+use super::assembler::{Assembler, Condition, Function, Instruction};
+use super::sys::{self, Map, MapValue};
+use crate::collect::kernel::probed_file::FileId;
+use crate::collect::source::ebpf::{Record, TaskIds};
 use crate::collect::source::probe::Probe;
 use crate::support::arch::ARGUMENT_REGISTERS;
 
 const MAX_SESSIONS: u32 = 4096;
 const MAX_TASKS: u32 = 1 << 16;
+/// `BPF_RB_NO_WAKEUP`, `BPF_RB_AVAIL_DATA` and `BPF_ANY`.
 const NO_WAKEUP: u64 = 1;
+const UNREAD_BYTES: u64 = 0;
+const INSERT_OR_REPLACE: u64 = 0;
+/// Where `sched_process_fork` has its second argument, the new task.
+const FORKED_TASK: i16 = 8;
 
-/// Offsets in a session's value.
-const LOST_OPERATIONS: i16 = 0;
-const LOST_DESCRIPTIONS: i16 = 8;
-const IS_OPEN: i16 = 16;
-/// The offset of the second word in a task's value.
-const PARENT_IDS: i16 = 8;
+/// An offset in a struct, as an instruction takes it.
+macro_rules! offset {
+    ($type:ty, $field:ident) => {
+        offset_of!($type, $field) as i16
+    };
+}
 
-/// Slots on the stack. `SESSION` and `IDS` together are the value for a new task.
-const KEY: i16 = -8;
-const IDS: i16 = -16;
-const SESSION: i16 = -24;
+#[derive(Default)]
+#[repr(C)]
+pub struct SessionState {
+    pub lost_operations: u64,
+    pub lost_descriptions: u64,
+    /// While this is 0, only descriptions are recorded.
+    pub takes_operations: u64,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct RootState {
+    pub session: u64,
+}
+
+/// It starts as a [`RootState`] does, so that one instruction reads the session from either.
+#[derive(Default)]
+#[repr(C)]
+struct TaskState {
+    session: u64,
+    /// Cleared by the task's first record.
+    parent: TaskIds,
+}
+
+// SAFETY: it holds only integers, without gaps.
+unsafe impl MapValue for SessionState {}
+// SAFETY: it holds only an integer.
+unsafe impl MapValue for RootState {}
+// SAFETY: it holds only integers, without gaps.
+unsafe impl MapValue for TaskState {}
+
+/// Slots on the stack: a map's key, and the [`TaskState`] that a child of the current task gets.
+const KEY: i16 = -(size_of::<u64>() as i16);
+const CHILD_STATE: i16 = KEY - size_of::<TaskState>() as i16;
+const SESSION: i16 = CHILD_STATE + offset!(TaskState, session);
+const IDS: i16 = CHILD_STATE + offset!(TaskState, parent);
+
+/// A pid namespace, as `bpf_get_ns_current_pid_tgid` takes it.
+pub struct PidNamespace {
+    device: u64,
+    inode: u64,
+}
+
+impl From<FileId> for PidNamespace {
+    fn from(FileId { device, inode }: FileId) -> Self {
+        /// Inside the kernel, a device's number is its major number above this many bits of minor.
+        const MINOR_BITS: u32 = 20;
+        let (major, minor) = (rustix::fs::major(device), rustix::fs::minor(device));
+        Self { device: u64::from(major) << MINOR_BITS | u64::from(minor), inode }
+    }
+}
 
 pub struct Programs {
     pub ring: OwnedFd,
     pub ring_bytes: u32,
-    /// By session: its lost operations, its lost descriptions, and whether it takes operations yet.
-    pub sessions: Map<3>,
+    pub sessions: Map<SessionState>,
     /// The session of a thread or process, by its id.
-    pub roots: Map<1>,
-    /// For each descendant of a root, by the address of its `task_struct`: its session and, until
-    /// its first record, its parent's ids.
-    tasks: Map<2>,
-    /// The device and inode of the pid namespace in which ids are given.
-    namespace: (u64, u64),
+    pub roots: Map<RootState>,
+    /// Each descendant of a root, by the address of its `task_struct`.
+    tasks: Map<TaskState>,
+    /// The one in which ids are given.
+    namespace: PidNamespace,
     roots_are_processes: bool,
 }
 
 impl Programs {
-    pub fn new(ring_bytes: u32, namespace: (u64, u64), roots_are_processes: bool) -> io::Result<Self> {
+    pub fn new(ring_bytes: u32, namespace: PidNamespace, roots_are_processes: bool) -> io::Result<Self> {
         Ok(Self {
             ring: sys::create_ring(ring_bytes)?,
             ring_bytes,
@@ -60,29 +112,33 @@ impl Programs {
     fn in_session(&self) -> Assembler {
         let mut code = Assembler::default();
         let look_up = |code: &mut Assembler, map: &OwnedFd, slot| {
-            code.set_map(R1, map).point(R2, slot).call(Function::MapLookup);
+            code.set_map(R1, map).set_address(R2, slot).call(Function::MapLookup);
         };
-        code.copy(R6, R1).set(R1, self.namespace.0).set(R2, self.namespace.1).point(R3, IDS).set(R4, 8);
+        code.copy(R6, R1)
+            .set(R1, self.namespace.device)
+            .set(R2, self.namespace.inode)
+            .set_address(R3, IDS)
+            .set(R4, size_of::<TaskIds>() as u64);
         code.call(Function::CurrentIdsInNamespace);
         code.call(Function::CurrentTask).store(Frame, KEY, R0);
         look_up(&mut code, &self.tasks.fd, KEY);
-        let is_descendant = code.copy(R9, R0).jump_if(R0, Test::NotEqual, 0);
-        code.load_half(R1, Frame, if self.roots_are_processes { IDS + 4 } else { IDS }).store(Frame, KEY, R1);
+        let is_descendant = code.copy(R9, R0).jump_if(R0, Condition::NotEqual, 0);
+        let root_id = if self.roots_are_processes { offset!(TaskIds, pid) } else { offset!(TaskIds, tid) };
+        code.load_u32(R1, Frame, IDS + root_id).store(Frame, KEY, R1);
         look_up(&mut code, &self.roots.fd, KEY);
-        code.exit_if_zero(R0).land(is_descendant);
+        code.exit_if_zero(R0).label(is_descendant);
 
-        code.load(R1, R0, 0).store(Frame, SESSION, R1);
+        code.load(R1, R0, offset!(RootState, session)).store(Frame, SESSION, R1);
         look_up(&mut code, &self.sessions.fd, SESSION);
         code.exit_if_zero(R0).copy(R8, R0);
         // A task in another namespace has no ids in ours, and goes by the kernel's own thread id.
-        let has_ids = code.load(R1, Frame, IDS).jump_if(R1, Test::NotEqual, 0);
-        code.call(Function::CurrentIds).store_half(Frame, IDS, R0).land(has_ids);
+        let has_ids = code.load(R1, Frame, IDS).jump_if(R1, Condition::NotEqual, 0);
+        code.call(Function::CurrentIds).store_u32(Frame, IDS, R0).label(has_ids);
         code
     }
 
     /// Writes one record. Without `probe`, the site's cookie says which it is.
-    pub fn on_hit(&self, probe: Option<Probe>) -> Vec<u64> {
-        let at = |index: usize| 8 * index as i16;
+    pub fn on_hit(&self, probe: Option<Probe>) -> Vec<Instruction> {
         let last_operation = Probe::ReallocLocked as i32;
         let mut code = self.in_session();
         match probe {
@@ -90,50 +146,63 @@ impl Programs {
             None => code.copy(R1, R6).call(Function::AttachCookie).copy(R7, R0),
         };
         // The last quarter of the ring is kept for descriptions, on which all later events depend.
-        let is_description = code.jump_if(R7, Test::Above, last_operation);
-        code.load(R1, R8, IS_OPEN).exit_if_zero(R1);
-        code.set_map(R1, &self.ring).set(R2, 0).call(Function::RingQuery);
-        let is_crowded = code.jump_if(R0, Test::Above, (self.ring_bytes / 4 * 3) as i32);
-        code.land(is_description);
+        let is_description = code.jump_if(R7, Condition::Above, last_operation);
+        code.load(R1, R8, offset!(SessionState, takes_operations)).exit_if_zero(R1);
+        code.set_map(R1, &self.ring).set(R2, UNREAD_BYTES).call(Function::RingQuery);
+        let is_crowded = code.jump_if(R0, Condition::Above, (self.ring_bytes / 4 * 3) as i32);
+        code.label(is_description);
         code.set_map(R1, &self.ring)
             .set(R2, size_of::<Record>() as u64)
             .set(R3, 0)
             .call(Function::RingReserve);
-        let is_full = code.jump_if(R0, Test::Equal, 0);
+        let is_full = code.jump_if(R0, Condition::Equal, 0);
 
-        code.load(R1, Frame, SESSION).store_half(R0, at(word::KEY), R1).store_half(R0, at(word::KEY) + 4, R7);
-        code.load(R1, Frame, IDS).store(R0, at(word::IDS), R1);
-        let is_root = code.set(R1, 0).jump_if(R9, Test::Equal, 0);
-        code.load(R1, R9, PARENT_IDS).set(R2, 0).store(R9, PARENT_IDS, R2).land(is_root);
-        code.store(R0, at(word::PARENT_IDS), R1);
-        for (index, register) in (word::ARGUMENTS..).zip(ARGUMENT_REGISTERS) {
-            code.load(R1, R6, register.pt_regs_offset).store(R0, at(index), R1);
+        code.load(R1, Frame, SESSION).store_u32(R0, offset!(Record, session), R1).store_u32(
+            R0,
+            offset!(Record, probe),
+            R7,
+        );
+        code.load(R1, Frame, IDS).store(R0, offset!(Record, task), R1);
+        let is_root = code.set(R1, 0).jump_if(R9, Condition::Equal, 0);
+        code.load(R1, R9, offset!(TaskState, parent))
+            .set(R2, 0)
+            .store(R9, offset!(TaskState, parent), R2)
+            .label(is_root);
+        code.store(R0, offset!(Record, parent), R1);
+        for (offset, register) in
+            (offset!(Record, arguments)..).step_by(size_of::<u64>()).zip(ARGUMENT_REGISTERS)
+        {
+            code.load(R1, R6, register.pt_regs_offset).store(R0, offset, R1);
         }
         code.copy(R1, R0).set(R2, NO_WAKEUP).call(Function::RingSubmit).exit();
 
-        let is_description = code.land(is_crowded).land(is_full).jump_if(R7, Test::Above, last_operation);
-        code.count(R8, LOST_OPERATIONS).exit().land(is_description).count(R8, LOST_DESCRIPTIONS);
+        let is_description =
+            code.label(is_crowded).label(is_full).jump_if(R7, Condition::Above, last_operation);
+        code.increment(R8, offset!(SessionState, lost_operations))
+            .exit()
+            .label(is_description)
+            .increment(R8, offset!(SessionState, lost_descriptions));
         code.finish()
     }
 
-    /// For `sched_process_fork`, whose second argument is the new thread or process.
-    pub fn on_fork(&self) -> Vec<u64> {
+    /// For `sched_process_fork`: a new thread or process joins its parent's session.
+    pub fn on_fork(&self) -> Vec<Instruction> {
         let mut code = self.in_session();
-        code.load(R1, R6, 8).store(Frame, KEY, R1);
+        code.load(R1, R6, FORKED_TASK).store(Frame, KEY, R1);
         code.set_map(R1, &self.tasks.fd)
-            .point(R2, KEY)
-            .point(R3, SESSION)
-            .set(R4, 0)
+            .set_address(R2, KEY)
+            .set_address(R3, CHILD_STATE)
+            .set(R4, INSERT_OR_REPLACE)
             .call(Function::MapUpdate);
-        code.exit_if_zero(R0).count(R8, LOST_DESCRIPTIONS);
+        code.exit_if_zero(R0).increment(R8, offset!(SessionState, lost_descriptions));
         code.finish()
     }
 
-    /// For `sched_process_exit`: the address will be another task's.
-    pub fn on_exit(&self) -> Vec<u64> {
+    /// For `sched_process_exit`: forgets the task, whose address will be another's.
+    pub fn on_exit(&self) -> Vec<Instruction> {
         let mut code = Assembler::default();
         code.call(Function::CurrentTask).store(Frame, KEY, R0);
-        code.set_map(R1, &self.tasks.fd).point(R2, KEY).call(Function::MapDelete);
+        code.set_map(R1, &self.tasks.fd).set_address(R2, KEY).call(Function::MapDelete);
         code.finish()
     }
 }

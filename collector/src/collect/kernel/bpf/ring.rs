@@ -7,15 +7,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::collect::source::ebpf::Record;
+use crate::collect::source::ebpf::RecordBytes;
 
 const HEADER_BYTES: usize = 8;
 const IS_BEING_WRITTEN: u32 = 1 << 31;
-
-pub fn page_bytes() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
 
 pub struct Ring {
     /// One page, which starts with the reader's position.
@@ -28,7 +23,7 @@ pub struct Ring {
 
 impl Ring {
     pub fn map(ring: &OwnedFd, bytes: u32) -> io::Result<Self> {
-        let (page, bytes) = (page_bytes(), bytes as usize);
+        let (page, bytes) = (rustix::param::page_size(), bytes as usize);
         let consumer = MmapOptions::new().len(page).map_raw(ring)?;
         let producer =
             MmapOptions::new().offset(page as u64).len(page + 2 * bytes).map_raw_read_only(ring)?;
@@ -46,7 +41,7 @@ impl Ring {
     }
 
     /// The next record, if it lies before `end`. It waits for one that is still being written.
-    pub fn next(&mut self, end: u64) -> Option<Record> {
+    pub fn next(&mut self, end: u64) -> Option<RecordBytes> {
         let position =
             Some(Self::position(&self.consumer).load(Acquire)).filter(|&position| position < end)?;
         // SAFETY: a record starts at every position that the reader reaches, and lies inside the
@@ -57,9 +52,10 @@ impl Ring {
             while (*header.cast::<AtomicU32>()).load(Acquire) & IS_BEING_WRITTEN != 0 {
                 std::thread::yield_now();
             }
-            header.add(HEADER_BYTES).cast::<Record>().read()
+            header.add(HEADER_BYTES).cast::<RecordBytes>().read()
         };
-        Self::position(&self.consumer).store(position + (HEADER_BYTES + size_of::<Record>()) as u64, Release);
+        Self::position(&self.consumer)
+            .store(position + (HEADER_BYTES + size_of::<RecordBytes>()) as u64, Release);
         Some(record)
     }
 }

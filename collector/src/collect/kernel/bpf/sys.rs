@@ -1,5 +1,5 @@
-//! The `bpf` system call. Each command's attributes are laid out as in `include/uapi/linux/bpf.h`,
-//! here in 64-bit words.
+//! The `bpf` system call. Each struct here is the start of one member of `union bpf_attr` in
+//! `include/uapi/linux/bpf.h`, under the same field names. None has implicit padding.
 
 use std::ffi::CStr;
 use std::io;
@@ -7,6 +7,8 @@ use std::marker::PhantomData;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use anyhow::{Result, anyhow};
+
+use super::assembler::Instruction;
 
 const MAP_CREATE: i32 = 0;
 const MAP_LOOKUP_ELEM: i32 = 1;
@@ -17,103 +19,174 @@ const RAW_TRACEPOINT_OPEN: i32 = 17;
 const LINK_CREATE: i32 = 28;
 const MAP_TYPE_HASH: u32 = 1;
 const MAP_TYPE_RINGBUF: u32 = 27;
+const PROG_TYPE_KPROBE: u32 = 2;
+const PROG_TYPE_RAW_TRACEPOINT: u32 = 17;
 const TRACE_UPROBE_MULTI: u32 = 48;
+const VERIFIER_LOG_LEVEL: u32 = 1;
+const VERIFIER_LOG_BYTES: u32 = 256 << 10;
 /// What `bpftool` shows for our maps and programs.
 const NAME: [u8; 16] = *b"alloc_flame\0\0\0\0\0";
 
-/// Two 32-bit fields as one word.
-fn pair(first: u32, second: u32) -> u64 {
-    u64::from(second) << 32 | u64::from(first)
+#[derive(Default)]
+#[repr(C)]
+struct MapCreate {
+    map_type: u32,
+    key_size: u32,
+    value_size: u32,
+    max_entries: u32,
+    map_flags: u32,
+    inner_map_fd: u32,
+    numa_node: u32,
+    map_name: [u8; 16],
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct MapElement {
+    map_fd: u32,
+    padding: u32,
+    key: u64,
+    value: u64,
+    flags: u64,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct ProgramLoad {
+    prog_type: u32,
+    insn_cnt: u32,
+    insns: u64,
+    license: u64,
+    log_level: u32,
+    log_size: u32,
+    log_buf: u64,
+    kern_version: u32,
+    prog_flags: u32,
+    prog_name: [u8; 16],
+    prog_ifindex: u32,
+    expected_attach_type: u32,
+}
+
+#[repr(C)]
+struct RawTracepointOpen {
+    name: u64,
+    prog_fd: u32,
+    padding: u32,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct UprobeMultiLinkCreate {
+    prog_fd: u32,
+    target_fd: u32,
+    attach_type: u32,
+    flags: u32,
+    path: u64,
+    offsets: u64,
+    ref_ctr_offsets: u64,
+    cookies: u64,
+    cnt: u32,
+    uprobe_flags: u32,
+    pid: u32,
+    padding: u32,
 }
 
 fn number(fd: &OwnedFd) -> u32 {
-    fd.as_raw_fd() as u32
+    fd.as_raw_fd().cast_unsigned()
 }
 
 /// # Safety
-/// Every address in `attributes` must be valid for what `command` does with it.
-unsafe fn call(command: i32, attributes: &mut [u64]) -> io::Result<i32> {
+/// `attributes` must be those of `command`, and each address in them valid for what it does there.
+unsafe fn call<A>(command: i32, mut attributes: A) -> io::Result<i32> {
     // SAFETY: the caller's promise; the kernel uses no more of the attributes than their size.
-    let result =
-        unsafe { libc::syscall(libc::SYS_bpf, command, attributes.as_mut_ptr(), size_of_val(attributes)) };
+    let result = unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut attributes, size_of::<A>()) };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
 }
 
 /// # Safety
 /// As for [`call`], and `command` must return a new descriptor.
-unsafe fn open(command: i32, attributes: &mut [u64]) -> io::Result<OwnedFd> {
+unsafe fn open<A>(command: i32, attributes: A) -> io::Result<OwnedFd> {
     // SAFETY: the caller's promise.
     unsafe { call(command, attributes).map(|fd| OwnedFd::from_raw_fd(fd)) }
 }
 
-fn create_map(kind: u32, key_bytes: u32, value_bytes: u32, capacity: u32) -> io::Result<OwnedFd> {
-    let name = u128::from_le_bytes(NAME) << 32;
-    let mut attributes =
-        [pair(kind, key_bytes), pair(value_bytes, capacity), 0, name as u64, (name >> 64) as u64];
+fn create_map(attributes: MapCreate) -> io::Result<OwnedFd> {
     // SAFETY: the attributes hold no address.
-    unsafe { open(MAP_CREATE, &mut attributes) }
+    unsafe { open(MAP_CREATE, MapCreate { map_name: NAME, ..attributes }) }
 }
 
 pub fn create_ring(bytes: u32) -> io::Result<OwnedFd> {
-    create_map(MAP_TYPE_RINGBUF, 0, 0, bytes)
+    create_map(MapCreate { map_type: MAP_TYPE_RINGBUF, max_entries: bytes, ..MapCreate::default() })
 }
 
-/// A hash map from one word to `WORDS` words.
-pub struct Map<const WORDS: usize> {
+/// What a [`Map`] can hold.
+///
+/// # Safety
+/// The type has no padding, and any bytes are a valid value of it.
+pub unsafe trait MapValue: Default {}
+
+/// A hash map whose keys are 64-bit words.
+pub struct Map<V> {
     pub fd: OwnedFd,
-    value: PhantomData<[u64; WORDS]>,
+    value: PhantomData<V>,
 }
 
-impl<const WORDS: usize> Map<WORDS> {
-    pub fn new(capacity: u32) -> io::Result<Self> {
-        Ok(Self { fd: create_map(MAP_TYPE_HASH, 8, 8 * WORDS as u32, capacity)?, value: PhantomData })
+impl<V: MapValue> Map<V> {
+    pub fn new(max_entries: u32) -> io::Result<Self> {
+        let (key_size, value_size) = (size_of::<u64>() as u32, size_of::<V>() as u32);
+        let attributes =
+            MapCreate { map_type: MAP_TYPE_HASH, key_size, value_size, max_entries, ..MapCreate::default() };
+        Ok(Self { fd: create_map(attributes)?, value: PhantomData })
     }
 
-    fn access(&self, command: i32, key: u64, value: Option<&mut [u64; WORDS]>) -> io::Result<()> {
-        let value = value.map_or(0, |value| value.as_mut_ptr() as u64);
+    fn access(&self, command: i32, key: u64, value: Option<&mut V>) -> io::Result<()> {
+        let (key, value) = (&raw const key as u64, value.map_or(0, |value| std::ptr::from_mut(value) as u64));
         // SAFETY: the key and the value have the sizes that the map was made with.
-        unsafe { call(command, &mut [number(&self.fd).into(), &raw const key as u64, value, 0]) }.map(drop)
+        unsafe { call(command, MapElement { map_fd: number(&self.fd), key, value, ..MapElement::default() }) }
+            .map(drop)
     }
 
-    pub fn insert(&self, key: u64, mut value: [u64; WORDS]) -> io::Result<()> {
+    pub fn insert(&self, key: u64, mut value: V) -> io::Result<()> {
         self.access(MAP_UPDATE_ELEM, key, Some(&mut value))
     }
 
-    pub fn remove(&self, key: u64) -> io::Result<[u64; WORDS]> {
-        let mut value = [0; WORDS];
+    pub fn remove(&self, key: u64) -> io::Result<V> {
+        let mut value = V::default();
         self.access(MAP_LOOKUP_ELEM, key, Some(&mut value))?;
         self.access(MAP_DELETE_ELEM, key, None).map(|()| value)
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Kind {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ProgramKind {
     Uprobe,
     /// For [`attach_to_sites`], which needs Linux 6.6.
-    ManyUprobes,
+    UprobeMulti,
     RawTracepoint,
 }
 
-pub fn load(kind: Kind, instructions: &[u64]) -> Result<OwnedFd> {
-    let (program_type, attach_type) = match kind {
-        Kind::Uprobe => (2, 0),
-        Kind::ManyUprobes => (2, TRACE_UPROBE_MULTI),
-        Kind::RawTracepoint => (17, 0),
+pub fn load(kind: ProgramKind, instructions: &[Instruction]) -> Result<OwnedFd> {
+    let mut log = vec![0_u8; VERIFIER_LOG_BYTES as usize];
+    let mut attributes = ProgramLoad {
+        prog_type: if kind == ProgramKind::RawTracepoint {
+            PROG_TYPE_RAW_TRACEPOINT
+        } else {
+            PROG_TYPE_KPROBE
+        },
+        insn_cnt: instructions.len() as u32,
+        insns: instructions.as_ptr() as u64,
+        license: c"Dual MIT/GPL".as_ptr() as u64,
+        log_level: VERIFIER_LOG_LEVEL,
+        log_size: VERIFIER_LOG_BYTES,
+        log_buf: log.as_mut_ptr() as u64,
+        prog_name: NAME,
+        ..ProgramLoad::default()
     };
-    let (mut log, name) = (vec![0_u8; 1 << 18], u128::from_le_bytes(NAME));
-    let mut attributes = [
-        pair(program_type, instructions.len() as u32),
-        instructions.as_ptr() as u64,
-        c"Dual MIT/GPL".as_ptr() as u64,
-        pair(1, log.len() as u32),
-        log.as_mut_ptr() as u64,
-        0,
-        name as u64,
-        (name >> 64) as u64,
-        pair(0, attach_type),
-    ];
+    if kind == ProgramKind::UprobeMulti {
+        attributes.expected_attach_type = TRACE_UPROBE_MULTI;
+    }
     // SAFETY: the instructions and the log are as long as stated, and the licence is a C string.
-    unsafe { open(PROG_LOAD, &mut attributes) }.map_err(|error| {
+    unsafe { open(PROG_LOAD, attributes) }.map_err(|error| {
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
         // The verifier's last line is a count, and the one before says what it disliked.
         anyhow!(
@@ -124,19 +197,34 @@ pub fn load(kind: Kind, instructions: &[u64]) -> Result<OwnedFd> {
 }
 
 pub fn attach_to_tracepoint(program: &OwnedFd, name: &CStr) -> io::Result<OwnedFd> {
+    let attributes = RawTracepointOpen { name: name.as_ptr() as u64, prog_fd: number(program), padding: 0 };
     // SAFETY: the name is a C string.
-    unsafe { open(RAW_TRACEPOINT_OPEN, &mut [name.as_ptr() as u64, number(program).into()]) }
+    unsafe { open(RAW_TRACEPOINT_OPEN, attributes) }
 }
 
-/// Each site is a file offset, its semaphore's or 0, and a cookie for the program.
-pub fn attach_to_sites(program: &OwnedFd, path: &CStr, sites: &[[u64; 3]]) -> io::Result<OwnedFd> {
-    let columns = [0, 1, 2].map(|column| sites.iter().map(|site| site[column]).collect::<Vec<_>>());
-    let [offsets, semaphores, cookies] = columns.each_ref().map(|column| column.as_ptr() as u64);
-    let (program, kind, count) = (number(program).into(), TRACE_UPROBE_MULTI.into(), sites.len() as u64);
-    // SAFETY: the path is a C string, and each column has `count` words.
-    unsafe {
-        open(LINK_CREATE, &mut [program, kind, path.as_ptr() as u64, offsets, semaphores, cookies, count, 0])
-    }
+pub struct Site {
+    pub file_offset: u64,
+    pub semaphore_offset: Option<u64>,
+    /// What the program is told when this site is hit.
+    pub cookie: u64,
+}
+
+pub fn attach_to_sites(program: &OwnedFd, path: &CStr, sites: &[Site]) -> io::Result<OwnedFd> {
+    let column = |field: fn(&Site) -> u64| sites.iter().map(field).collect::<Vec<_>>();
+    let (offsets, cookies) = (column(|site| site.file_offset), column(|site| site.cookie));
+    let semaphores = column(|site| site.semaphore_offset.unwrap_or(0));
+    let attributes = UprobeMultiLinkCreate {
+        prog_fd: number(program),
+        attach_type: TRACE_UPROBE_MULTI,
+        path: path.as_ptr() as u64,
+        offsets: offsets.as_ptr() as u64,
+        ref_ctr_offsets: semaphores.as_ptr() as u64,
+        cookies: cookies.as_ptr() as u64,
+        cnt: sites.len() as u32,
+        ..UprobeMultiLinkCreate::default()
+    };
+    // SAFETY: the path is a C string, and each column has `cnt` words.
+    unsafe { open(LINK_CREATE, attributes) }
 }
 
 pub fn attach_to_event(program: &OwnedFd, event: &OwnedFd) -> io::Result<()> {

@@ -8,10 +8,16 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use rustix::mount::MountFlags;
 
 const MOUNT_POINTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 /// The list splits its lines at spaces, so a path that has any is registered through a link here.
 const LINKS: &str = "/run/alloc-flame";
+/// What a line that is written to the list starts with.
+const ADD_PROBE: char = 'p';
+const REMOVE_PROBE: char = '-';
+/// The kernel's `isspace` includes this byte, which is part of letters such as `à`.
+const LATIN1_NO_BREAK_SPACE: u8 = 0xa0;
 
 /// One site of one event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,8 +69,7 @@ impl Definition {
 /// The path under which `path` goes on the list.
 fn registered_path(path: &Path) -> PathBuf {
     let bytes = path.as_os_str().as_bytes();
-    // The kernel's `isspace` includes 0xa0, which is part of letters such as `à`.
-    if bytes.iter().any(|&byte| byte <= b' ' || byte == b'#' || byte == 0xa0) {
+    if bytes.iter().any(|&byte| byte <= b' ' || byte == b'#' || byte == LATIN1_NO_BREAK_SPACE) {
         Path::new(LINKS).join(format!("{:08x}-{}", crc32fast::hash(bytes), bytes.len()))
     } else {
         path.to_owned()
@@ -84,19 +89,9 @@ impl Tracefs {
                 .map(|folder| Path::new(folder).join("uprobe_events"))
                 .find(|list| list.exists())
         };
-        // SAFETY: the arguments are C strings, and the call takes no data.
-        let mount = || unsafe {
-            libc::mount(
-                c"tracefs".as_ptr(),
-                c"/sys/kernel/tracing".as_ptr(),
-                c"tracefs".as_ptr(),
-                0,
-                std::ptr::null(),
-            )
-        };
-        let list = find().or_else(|| (mount() == 0).then(find)?);
-        // SAFETY: `geteuid` has no preconditions.
-        let is_root = unsafe { libc::geteuid() } == 0;
+        let mount = || rustix::mount::mount("tracefs", MOUNT_POINTS[0], "tracefs", MountFlags::empty(), None);
+        let list = find().or_else(|| mount().ok().and_then(|()| find()));
+        let is_root = rustix::process::geteuid().is_root();
         match list.filter(|list| OpenOptions::new().append(true).open(list).is_ok()) {
             Some(list) => Ok(Self { list }),
             None if is_root => Err(anyhow!(
@@ -107,6 +102,12 @@ impl Tracefs {
                 crate::support::io::terminal::this_command_with_sudo()
             )),
         }
+    }
+
+    /// The number by which `perf_event_open` knows the event `group/name`.
+    pub fn event_id(event: &str) -> Option<u64> {
+        let read = |folder| std::fs::read_to_string(format!("{folder}/events/{event}/id")).ok();
+        MOUNT_POINTS.iter().find_map(|folder| read(folder)?.trim().parse().ok())
     }
 
     pub fn definitions(&self) -> Result<Vec<Definition>> {
@@ -128,7 +129,7 @@ impl Tracefs {
 
     pub fn add(&self, definition: &Definition) -> Result<()> {
         let add = || {
-            let mut line = definition.line('p');
+            let mut line = definition.line(ADD_PROBE);
             line.extend(
                 (1..)
                     .zip(&definition.arguments)
@@ -151,7 +152,7 @@ impl Tracefs {
 
     /// Removes that one site. Other sites of its event stay.
     pub fn remove(&self, definition: &Definition) -> Result<()> {
-        match self.append(definition.line('-')) {
+        match self.append(definition.line(REMOVE_PROBE)) {
             Err(error) if error.kind() == ErrorKind::ResourceBusy => Err(anyhow!(
                 "{} is in use; stop the `perf record` that reads it first",
                 definition.perf_name()

@@ -1,5 +1,7 @@
 //! Little-endian fields, taken off the front of a slice. `None` means that the slice ran out.
 
+pub const WORD_BYTES: usize = size_of::<u64>();
+
 pub struct Bytes<'a>(pub &'a [u8]);
 
 impl<'a> Bytes<'a> {
@@ -16,7 +18,23 @@ impl<'a> Bytes<'a> {
     }
 
     pub fn words(&mut self, count: u64) -> Option<&'a [u8]> {
-        self.take(count.checked_mul(8)?)
+        self.take(count.checked_mul(WORD_BYTES as u64)?)
+    }
+}
+
+/// Says which of 64 optional items are stored, one after the other.
+#[derive(Clone, Copy, Default)]
+pub struct BitSet(pub u64);
+
+impl BitSet {
+    pub fn count(self) -> u64 {
+        self.0.count_ones().into()
+    }
+
+    /// How many items come before `item`, if it is stored.
+    pub fn position(self, item: u64) -> Option<usize> {
+        let bit = 1_u64.checked_shl(item.try_into().ok()?)?;
+        (self.0 & bit != 0).then(|| (self.0 & (bit - 1)).count_ones() as usize)
     }
 }
 

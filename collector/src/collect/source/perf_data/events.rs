@@ -1,17 +1,27 @@
 //! The events that were recorded, and the layout that each gives its records.
 //! `perf_event_open(2)` describes the fields.
 
+use std::mem::offset_of;
+
 use anyhow::{Context, Result, ensure};
-use perf_event_open_sys::bindings as abi;
+use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 use rustc_hash::FxHashMap;
 
-use super::bytes::{Bytes, until_nul, word_at, words};
+use super::bytes::{BitSet, Bytes, WORD_BYTES, until_nul, word_at, words};
 use super::framing::{Record, kind};
 use crate::collect::source::probe::{Arguments, Probe};
 
 const MAX_EVENTS: usize = 1 << 16;
 const MAX_IDS: usize = 1 << 22;
+/// The word of one-bit fields in a `perf_event_attr`, and its `sample_id_all`.
+const FLAGS_OFFSET: usize = offset_of!(perf_event_attr, read_format) + WORD_BYTES;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
+/// A uprobe's data starts with a word that all events have, and the probe's address.
+const UPROBE_HEADER_BYTES: usize = 2 * WORD_BYTES;
+/// A pointer and a size.
+const MIN_ARGUMENT_BYTES: usize = 2 * WORD_BYTES;
+/// From, to and flags.
+const BRANCH_WORDS: u64 = 3;
 
 pub struct Event {
     /// Empty when the recording lacks its list of names.
@@ -20,9 +30,10 @@ pub struct Event {
     pub is_tracepoint: bool,
     sample_type: u64,
     read_format: u64,
+    /// Whether records other than samples end with their time and id.
     has_trailer: bool,
     branch_type: u64,
-    register_mask: u64,
+    register_mask: BitSet,
 }
 
 #[derive(Default)]
@@ -33,25 +44,24 @@ pub struct Sample<'a> {
     pub time: Option<u64>,
     pub call_chain: &'a [u8],
     raw: &'a [u8],
-    register_mask: u64,
+    register_mask: BitSet,
     registers: &'a [u8],
     /// The memory above the stack pointer.
     pub stack: &'a [u8],
 }
 
 impl Sample<'_> {
-    /// A uprobe's data is 8 bytes common to all events, the probe's address, and its arguments.
     pub fn arguments(&self) -> Option<Arguments> {
         let mut arguments = Arguments::default();
-        let recorded = self.raw.get(16..).filter(|recorded| recorded.len() >= 16)?;
+        let recorded =
+            self.raw.get(UPROBE_HEADER_BYTES..).filter(|recorded| recorded.len() >= MIN_ARGUMENT_BYTES)?;
         arguments.iter_mut().zip(words(recorded)).for_each(|(argument, word)| *argument = word);
         Some(arguments)
     }
 
     /// A user register, by its number in the kernel's `perf_regs.h`.
     pub fn register(&self, number: u32) -> Option<u64> {
-        let before = (self.register_mask & ((1 << number) - 1)).count_ones() as usize;
-        word_at(self.registers, before * 8).filter(|_| self.register_mask >> number & 1 == 1)
+        word_at(self.registers, self.register_mask.position(number.into())? * WORD_BYTES)
     }
 }
 
@@ -62,16 +72,19 @@ impl Event {
 
     /// The bytes that those of `fields` take that were recorded, at one word each.
     fn span(&self, fields: u32) -> usize {
-        (self.sample_type & u64::from(fields)).count_ones() as usize * 8
+        (self.sample_type & u64::from(fields)).count_ones() as usize * WORD_BYTES
     }
 
     pub fn sample<'a>(&self, body: &'a [u8]) -> Option<Sample<'a>> {
         let mut bytes = Bytes(body);
-        let mut word = |field| if self.has(field) { bytes.u64().map(Some) } else { Some(None) };
-        word(abi::PERF_SAMPLE_IDENTIFIER)?;
-        let (address, ids, time) =
-            (word(abi::PERF_SAMPLE_IP)?, word(abi::PERF_SAMPLE_TID)?, word(abi::PERF_SAMPLE_TIME)?);
-        let (pid, tid) = ids.map(|ids| (ids as u32, (ids >> 32) as u32)).unzip();
+        bytes.take(self.span(abi::PERF_SAMPLE_IDENTIFIER) as u64)?;
+        let address = if self.has(abi::PERF_SAMPLE_IP) { Some(bytes.u64()?) } else { None };
+        let (pid, tid) = if self.has(abi::PERF_SAMPLE_TID) {
+            (Some(bytes.u32()?), Some(bytes.u32()?))
+        } else {
+            (None, None)
+        };
+        let time = if self.has(abi::PERF_SAMPLE_TIME) { Some(bytes.u64()?) } else { None };
         let mut sample = Sample { address, pid, tid, time, ..Sample::default() };
         let unused = abi::PERF_SAMPLE_ADDR | abi::PERF_SAMPLE_ID | abi::PERF_SAMPLE_STREAM_ID;
         bytes.take(self.span(unused | abi::PERF_SAMPLE_CPU | abi::PERF_SAMPLE_PERIOD) as u64)?;
@@ -93,11 +106,11 @@ impl Event {
             let count = bytes.u64()?;
             let has = |flag: u32| u64::from(self.branch_type & u64::from(flag) != 0);
             bytes.words(has(abi::PERF_SAMPLE_BRANCH_HW_INDEX))?;
-            bytes.words(count.checked_mul(3 + has(abi::PERF_SAMPLE_BRANCH_COUNTERS))?)?;
+            bytes.words(count.checked_mul(BRANCH_WORDS + has(abi::PERF_SAMPLE_BRANCH_COUNTERS))?)?;
         }
-        if self.has(abi::PERF_SAMPLE_REGS_USER) && bytes.u64()? != 0 {
+        if self.has(abi::PERF_SAMPLE_REGS_USER) && bytes.u64()? != u64::from(abi::PERF_SAMPLE_REGS_ABI_NONE) {
             sample.register_mask = self.register_mask;
-            sample.registers = bytes.words(self.register_mask.count_ones().into())?;
+            sample.registers = bytes.words(self.register_mask.count())?;
         }
         if self.has(abi::PERF_SAMPLE_STACK_USER)
             && let length @ 1.. = bytes.u64()?
@@ -113,7 +126,7 @@ impl Event {
             self.span(abi::PERF_SAMPLE_IDENTIFIER | abi::PERF_SAMPLE_IP | abi::PERF_SAMPLE_TID)
         } else {
             let after = abi::PERF_SAMPLE_ID | abi::PERF_SAMPLE_STREAM_ID | abi::PERF_SAMPLE_CPU;
-            let from_end = 8 + self.span(after | abi::PERF_SAMPLE_IDENTIFIER);
+            let from_end = WORD_BYTES + self.span(after | abi::PERF_SAMPLE_IDENTIFIER);
             record.body.len().checked_sub(from_end).filter(|_| self.has_trailer)?
         };
         word_at(record.body, offset).filter(|_| self.has(abi::PERF_SAMPLE_TIME))
@@ -125,10 +138,12 @@ impl Event {
             abi::PERF_SAMPLE_IP | abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME | abi::PERF_SAMPLE_ADDR;
         let offset = match (record.kind == kind::SAMPLE, self.has(abi::PERF_SAMPLE_IDENTIFIER)) {
             (true, true) => 0,
-            (false, true) => from_end(8)?,
+            (false, true) => from_end(WORD_BYTES)?,
             _ if !self.has(abi::PERF_SAMPLE_ID) => return None,
             (true, false) => self.span(before),
-            (false, false) => from_end(8 + self.span(abi::PERF_SAMPLE_STREAM_ID | abi::PERF_SAMPLE_CPU))?,
+            (false, false) => {
+                from_end(WORD_BYTES + self.span(abi::PERF_SAMPLE_STREAM_ID | abi::PERF_SAMPLE_CPU))?
+            }
         };
         word_at(record.body, offset)
     }
@@ -144,21 +159,23 @@ impl Events {
     /// Takes a `perf_event_attr` and the ids that the kernel gave its copies.
     pub fn add(&mut self, attr: &[u8], ids: &[u8]) -> Result<()> {
         ensure!(
-            self.all.len() < MAX_EVENTS && self.by_id.len() + ids.len() / 8 <= MAX_IDS,
+            self.all.len() < MAX_EVENTS && self.by_id.len() + ids.len() / WORD_BYTES <= MAX_IDS,
             "it lists more than the limit of {MAX_EVENTS} events or {MAX_IDS} counters; record fewer"
         );
-        let flags = word_at(attr, 40).context("it is damaged: an event's description is too short")?;
+        let flags =
+            word_at(attr, FLAGS_OFFSET).context("it is damaged: an event's description is too short")?;
+        // An older kernel's struct ends before the fields that it lacks.
         let field = |offset| word_at(attr, offset).unwrap_or(0);
         self.by_id.extend(words(ids).map(|id| (id, self.all.len())));
         self.all.push(Event {
             name: String::new(),
             probe: None,
-            is_tracepoint: field(0) as u32 == abi::PERF_TYPE_TRACEPOINT,
-            sample_type: field(24),
-            read_format: field(32),
+            is_tracepoint: Bytes(attr).u32() == Some(abi::PERF_TYPE_TRACEPOINT),
+            sample_type: field(offset_of!(perf_event_attr, sample_type)),
+            read_format: field(offset_of!(perf_event_attr, read_format)),
             has_trailer: flags & SAMPLE_ID_ALL != 0,
-            branch_type: field(72),
-            register_mask: field(80),
+            branch_type: field(offset_of!(perf_event_attr, branch_sample_type)),
+            register_mask: BitSet(field(offset_of!(perf_event_attr, sample_regs_user))),
         });
         Ok(())
     }

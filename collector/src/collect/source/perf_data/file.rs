@@ -2,16 +2,28 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
 
-use super::bytes::{Bytes, word_at};
+use super::bytes::{BitSet, word_at};
 use super::events::Events;
-use super::{MAX_SECTION_BYTES, framing};
+use super::framing::{self, MAX_SECTION_BYTES};
 
 pub const HEADER_BYTES: usize = 104;
+pub const BUFFER_BYTES: usize = 256 << 10;
+/// The sizes that an entry in the list of events can have, with room for the kernel's struct to grow.
+const ENTRY_BYTES: RangeInclusive<u64> = 64..=4096;
 const CUT_OFF: &str = "it is cut off or damaged before its first record; record again";
+
+/// Offsets in the file's header.
+mod field {
+    pub const ENTRY_BYTES: usize = 16;
+    pub const EVENTS: usize = 24;
+    pub const DATA: usize = 40;
+    pub const FEATURES: usize = 72;
+}
 
 pub mod feature {
     pub const BUILD_ID: u64 = 2;
@@ -20,12 +32,15 @@ pub mod feature {
 }
 
 #[derive(Clone, Copy)]
-pub struct Section {
-    pub offset: u64,
-    pub length: u64,
+struct Section {
+    offset: u64,
+    length: u64,
 }
 
 impl Section {
+    /// The room that its offset and length take in a table.
+    const BYTES: u64 = 16;
+
     fn at(bytes: &[u8], offset: usize) -> Option<Self> {
         Some(Self { offset: word_at(bytes, offset)?, length: word_at(bytes, offset + 8)? })
     }
@@ -42,22 +57,30 @@ impl Section {
 pub struct Header {
     entry_bytes: u64,
     events: Section,
-    /// Its length is 0 if perf was killed before it could fill that in.
-    pub data: Section,
-    features: u64,
+    pub data_offset: u64,
+    /// `None` if perf was killed before it could fill that in.
+    data_bytes: Option<u64>,
+    features: BitSet,
 }
 
 impl Header {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let parse = || {
-            let (events, data) = (Section::at(bytes, 24)?, Section::at(bytes, 40)?);
-            let entry_bytes = word_at(bytes, 16).filter(|bytes| (64..=4096).contains(bytes))?;
-            let is_sound = (HEADER_BYTES as u64..MAX_SECTION_BYTES).contains(&data.offset);
-            is_sound.then_some(Self { entry_bytes, events, data, features: word_at(bytes, 72)? })
+            let (events, data) = (Section::at(bytes, field::EVENTS)?, Section::at(bytes, field::DATA)?);
+            let entry_bytes =
+                word_at(bytes, field::ENTRY_BYTES).filter(|bytes| ENTRY_BYTES.contains(bytes))?;
+            let is_valid = (HEADER_BYTES as u64..MAX_SECTION_BYTES).contains(&data.offset);
+            is_valid.then_some(Self {
+                entry_bytes,
+                events,
+                data_offset: data.offset,
+                data_bytes: Some(data.length).filter(|&bytes| bytes > 0),
+                features: BitSet(word_at(bytes, field::FEATURES)?),
+            })
         };
         let header = parse().context(CUT_OFF)?;
         ensure!(
-            header.features >> feature::DIR_FORMAT & 1 == 0,
+            header.features.position(feature::DIR_FORMAT).is_none(),
             "its samples are in other files; record without `--threads`"
         );
         Ok(header)
@@ -66,7 +89,7 @@ impl Header {
     /// Each entry is a `perf_event_attr` and the section that holds its ids.
     pub fn read_events(&self, file: &File, events: &mut Events) -> Result<()> {
         for entry in self.events.read(file).context(CUT_OFF)?.chunks_exact(self.entry_bytes as usize) {
-            let (attr, ids) = entry.split_at(entry.len() - 16);
+            let (attr, ids) = entry.split_at(entry.len() - Section::BYTES as usize);
             events.add(attr, &Section::at(ids, 0).and_then(|ids| ids.read(file)).context(CUT_OFF)?)?;
         }
         Ok(())
@@ -74,23 +97,14 @@ impl Header {
 
     /// After the data comes a table with a section for each feature whose bit is set.
     pub fn read_feature(&self, file: &File, feature: u64) -> Option<Vec<u8>> {
-        (self.features >> feature & 1 == 1 && self.data.length > 0).then_some(())?;
-        let index = u64::from((self.features & ((1 << feature) - 1)).count_ones());
-        let offset = self.data.offset.checked_add(self.data.length)?.checked_add(index * 16)?;
-        Section::at(&Section { offset, length: 16 }.read(file)?, 0)?.read(file)
+        let index = self.features.position(feature)? as u64;
+        let offset = self.data_offset.checked_add(self.data_bytes?)?.checked_add(index * Section::BYTES)?;
+        Section::at(&Section { offset, length: Section::BYTES }.read(file)?, 0)?.read(file)
     }
 
     pub fn data_limit(&self) -> u64 {
-        if self.data.length == 0 { u64::MAX } else { self.data.length }
+        self.data_bytes.unwrap_or(u64::MAX)
     }
-}
-
-/// The bodies of the records in the `BUILD_ID` feature.
-pub fn build_id_records(mut feature: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let size = Bytes(feature).u64()? >> 48;
-        feature.split_off(..size as usize)?.get(8..)
-    })
 }
 
 struct Tee<'a>(&'a mut dyn Read, BufWriter<File>);
@@ -114,11 +128,11 @@ impl Read for Tee<'_> {
 /// sees each record on the way, so that nonsense does not get to fill the disk.
 pub fn copy(input: &mut dyn Read, check: impl FnMut(framing::Record) -> Result<()>) -> Result<File> {
     let file = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to another folder")?;
-    let mut tee = Tee(input, BufWriter::with_capacity(1 << 18, file));
+    let mut tee = Tee(input, BufWriter::with_capacity(BUFFER_BYTES, file));
     let mut start = [0; HEADER_BYTES];
     tee.read_exact(&mut start).context(CUT_OFF)?;
     let header = Header::parse(&start)?;
-    io::copy(&mut (&mut tee).take(header.data.offset - HEADER_BYTES as u64), &mut io::sink())?;
+    io::copy(&mut (&mut tee).take(header.data_offset - HEADER_BYTES as u64), &mut io::sink())?;
     framing::for_each(&mut (&mut tee).take(header.data_limit()), check)?;
     io::copy(&mut (&mut tee).take(2 * MAX_SECTION_BYTES), &mut io::sink())?;
     Ok(tee.1.into_inner().map_err(io::IntoInnerError::into_error)?)

@@ -30,11 +30,15 @@ pub mod kind {
     pub const HIGHEST: u32 = 255;
 }
 
-const HEADER_BYTES: usize = 8;
+/// The most in a section that describes the recording, and in a run of records that are of no use.
+pub const MAX_SECTION_BYTES: u64 = 64 << 20;
+pub const HEADER_BYTES: usize = 8;
 /// Samples with 64 KiB of nearly equal stack shrink about 1,000 times.
 const MAX_RATIO: u64 = 4096;
 /// Every real record has a timestamp of its own, which takes more room than this allows.
 const MAX_RECORDS_PER_BYTE: u64 = 2;
+/// The limits count this many compressed bytes more, so that they spare a short recording.
+const GRACE_BYTES: u64 = 16 << 10;
 const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
@@ -52,6 +56,14 @@ fn header([a, b, c, d, e, f, g, h]: [u8; HEADER_BYTES]) -> Result<(u32, u16, usi
         "it is damaged: a record has type {kind} and size {size}; record again, and keep other output out of `perf record -o -`"
     );
     Ok((kind, u16::from_le_bytes([e, f]), size))
+}
+
+/// The bodies of records that follow each other in `bytes`, whatever their types.
+pub fn bodies(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let &[.., low, high] = bytes.first_chunk::<HEADER_BYTES>()?;
+        bytes.split_off(..usize::from(u16::from_le_bytes([low, high])))?.get(HEADER_BYTES..)
+    })
 }
 
 /// Fills `buffer`, and returns how much of it there was input for.
@@ -72,11 +84,15 @@ fn fill(input: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
 /// Calls `take` with each record, and says whether the stream ended between two.
 pub fn for_each(input: &mut dyn Read, mut take: impl FnMut(Record) -> Result<()>) -> Result<bool> {
     let mut buffer = vec![0; usize::from(u16::MAX)];
-    let mut unpacker = None;
+    let mut decompressor = None;
     loop {
         let mut start = [0; HEADER_BYTES];
         match fill(input, &mut start)? {
-            0 => return Ok(unpacker.is_none_or(|unpacker: Unpacker| unpacker.pending.is_empty())),
+            0 => {
+                return Ok(
+                    decompressor.is_none_or(|decompressor: Decompressor| decompressor.pending.is_empty())
+                );
+            }
             HEADER_BYTES => {}
             _ => return Ok(false),
         }
@@ -95,16 +111,16 @@ pub fn for_each(input: &mut dyn Read, mut take: impl FnMut(Record) -> Result<()>
                 let packed = length.and_then(|length| fields.take(length));
                 let packed =
                     packed.context("it is damaged: a compressed record is too short; record again")?;
-                unpacker.get_or_insert_with(Unpacker::default).unpack(packed, &mut take)?;
+                decompressor.get_or_insert_with(Decompressor::default).unpack(packed, &mut take)?;
                 continue;
             }
             _ => 0,
         };
         take(Record { kind, misc, body })?;
         ensure!(
-            unlisted <= super::MAX_SECTION_BYTES,
+            unlisted <= MAX_SECTION_BYTES,
             "a record holds {unlisted} bytes of tracing data, above the limit of {} MiB; record the probes alone",
-            super::MAX_SECTION_BYTES >> 20
+            MAX_SECTION_BYTES >> 20
         );
         if unlisted > 0 && io::copy(&mut input.take(unlisted), &mut io::sink())? < unlisted {
             return Ok(false);
@@ -114,7 +130,7 @@ pub fn for_each(input: &mut dyn Read, mut take: impl FnMut(Record) -> Result<()>
 
 /// All compressed records form one zstd stream, and a record inside may span two of them.
 #[derive(Default)]
-struct Unpacker {
+struct Decompressor {
     context: DCtx<'static>,
     pending: Vec<u8>,
     packed_bytes: u64,
@@ -122,7 +138,7 @@ struct Unpacker {
     records: u64,
 }
 
-impl Unpacker {
+impl Decompressor {
     fn unpack(&mut self, packed: &[u8], take: &mut impl FnMut(Record) -> Result<()>) -> Result<()> {
         self.packed_bytes += packed.len() as u64;
         let mut input = InBuffer::around(packed);
@@ -145,7 +161,7 @@ impl Unpacker {
                 take(Record { kind, misc, body: &record[HEADER_BYTES..] })?;
             }
             self.pending.drain(..self.pending.len() - rest.len());
-            let allowance = self.packed_bytes + (16 << 10);
+            let allowance = self.packed_bytes + GRACE_BYTES;
             ensure!(
                 self.unpacked_bytes <= allowance * MAX_RATIO
                     && self.records <= allowance * MAX_RECORDS_PER_BYTE,

@@ -22,17 +22,17 @@ struct Waiting {
 }
 
 #[derive(Default)]
-pub struct Order {
+pub struct TimeOrder {
     waiting: BinaryHeap<Reverse<Waiting>>,
     bytes: usize,
     arrivals: u64,
     latest: u64,
     latest_of_previous_round: u64,
     /// Records up to this time may go.
-    settled: u64,
+    safe_time: u64,
 }
 
-impl Order {
+impl TimeOrder {
     pub fn push(&mut self, time: u64, event: usize, Record { kind, misc, body }: Record) {
         self.arrivals += 1;
         self.bytes += size_of::<Waiting>() + body.len();
@@ -48,23 +48,23 @@ impl Order {
     }
 
     pub fn end_round(&mut self) {
-        self.settled = std::mem::replace(&mut self.latest_of_previous_round, self.latest);
+        self.safe_time = std::mem::replace(&mut self.latest_of_previous_round, self.latest);
     }
 
     pub fn end(&mut self) {
-        self.settled = u64::MAX;
+        self.safe_time = u64::MAX;
     }
 
-    /// Calls `take` with the time, event and contents of each record whose turn has come.
-    pub fn release(&mut self, mut take: impl FnMut(u64, usize, Record) -> Result<()>) -> Result<()> {
+    /// Calls `take` with the event and contents of each record whose turn has come.
+    pub fn release(&mut self, mut take: impl FnMut(usize, Record) -> Result<()>) -> Result<()> {
         while self
             .waiting
             .peek()
-            .is_some_and(|next| next.0.time <= self.settled || self.bytes > MAX_WAITING_BYTES)
-            && let Some(Reverse(Waiting { time, event, kind, misc, body, .. })) = self.waiting.pop()
+            .is_some_and(|next| next.0.time <= self.safe_time || self.bytes > MAX_WAITING_BYTES)
+            && let Some(Reverse(Waiting { event, kind, misc, body, .. })) = self.waiting.pop()
         {
             self.bytes -= size_of::<Waiting>() + body.len();
-            take(time, event, Record { kind, misc, body: &body })?;
+            take(event, Record { kind, misc, body: &body })?;
         }
         Ok(())
     }

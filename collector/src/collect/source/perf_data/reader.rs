@@ -7,20 +7,38 @@ use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
-use super::Options;
+use super::address_space::AddressSpaces;
 use super::bytes::{Bytes, until_nul};
 use super::events::Events;
 use super::framing::{Record, kind};
-use super::spaces::Spaces;
-use super::unwind::Stacks;
+use super::options::Options;
+use super::unwind::StackReader;
 use crate::collect::event::{RawStack, Sink, Trace};
 use crate::collect::source::probe::{Hit, Hits, Probe, Who};
 
 const MISC_COMM_EXEC: u16 = 1 << 13;
+/// How many events an error message lists.
+const MAX_NAMED_EVENTS: usize = 8;
+
+/// Who wrote a record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    Kernel,
+    /// It describes what was there before the recording started.
+    Perf,
+}
+
+/// Losses by event, which perf 6.1 adds at the end.
+#[derive(Default)]
+struct LostSamples {
+    /// Of allocator operations, and of the events that count as calls.
+    counted: u64,
+    all: u64,
+}
 
 /// What becomes of an event's samples.
 #[derive(Clone, Copy)]
-enum Use {
+enum Treatment {
     Probe(Probe),
     Call,
     Nothing,
@@ -30,15 +48,14 @@ pub struct Reader<'a> {
     options: Options<'a>,
     pub events: Events,
     pub hits: Hits,
-    uses: FxHashMap<usize, Use>,
-    spaces: Spaces,
-    stacks: Stacks,
+    treatments: FxHashMap<usize, Treatment>,
+    spaces: AddressSpaces,
+    stacks: StackReader,
     names: FxHashMap<u32, Rc<str>>,
     counted: u64,
     /// Records of all kinds that found a buffer full.
     lost_records: u64,
-    /// The same by event, which perf 6.1 adds at the end: allocator operations, and all samples.
-    lost_samples: Option<(u64, u64)>,
+    lost_samples: Option<LostSamples>,
 }
 
 impl<'a> Reader<'a> {
@@ -46,9 +63,9 @@ impl<'a> Reader<'a> {
         Self {
             events: Events::default(),
             hits: Hits::default(),
-            uses: FxHashMap::default(),
-            spaces: Spaces::default(),
-            stacks: Stacks::new(options.binary),
+            treatments: FxHashMap::default(),
+            spaces: AddressSpaces::default(),
+            stacks: StackReader::new(options.binary),
             names: FxHashMap::default(),
             counted: 0,
             lost_records: 0,
@@ -57,15 +74,20 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `time` is 0 for a record in which perf describes what was there before it started.
-    pub fn record(&mut self, time: u64, event: usize, record: Record, sink: &mut impl Sink) -> Result<()> {
+    pub fn record(
+        &mut self,
+        author: Author,
+        event: usize,
+        record: Record,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
         let mut bytes = Bytes(record.body);
         let mut task_ids = || Some([bytes.u32()?, bytes.u32()?, bytes.u32()?, bytes.u32()?]);
-        let is_sound = match record.kind {
+        let is_valid = match record.kind {
             kind::SAMPLE => return self.sample(event, record, sink),
             kind::MMAP | kind::MMAP2 => self.spaces.map(record, &mut self.hits.trace.stacks),
-            kind::COMM => self.named(time, record),
-            kind::FORK => task_ids().map(|ids| self.forked(time, ids)),
+            kind::COMM => self.note_name(author, record),
+            kind::FORK => task_ids().map(|ids| self.forked(author, ids)),
             kind::EXIT => task_ids().map(|[_, _, tid, _]| self.hits.exited(sink, tid)).transpose()?,
             kind::LOST => bytes.u64().and(bytes.u64()).map(|count| {
                 self.lost_records = self.lost_records.saturating_add(count);
@@ -77,7 +99,7 @@ impl<'a> Reader<'a> {
             }
             _ => Some(()),
         };
-        if is_sound.is_none() {
+        if is_valid.is_none() {
             self.damaged("some records are too short for their type, and were left out");
         }
         Ok(())
@@ -89,32 +111,32 @@ impl<'a> Reader<'a> {
     }
 
     fn lost(&mut self, event: usize, count: u64) {
-        let is_counted = match self.use_of(event) {
-            Some(Use::Probe(probe)) => probe.op().is_some(),
-            Some(Use::Call) | None => true,
-            Some(Use::Nothing) => false,
+        let is_counted = match self.treatment_of(event) {
+            Some(Treatment::Probe(probe)) => probe.op().is_some(),
+            Some(Treatment::Call) | None => true,
+            Some(Treatment::Nothing) => false,
         };
-        let (counted, all) = self.lost_samples.get_or_insert_default();
+        let LostSamples { counted, all } = self.lost_samples.get_or_insert_default();
         *counted = counted.saturating_add(if is_counted { count } else { 0 });
         *all = all.saturating_add(count);
     }
 
-    fn named(&mut self, time: u64, record: Record) -> Option<()> {
+    fn note_name(&mut self, author: Author, record: Record) -> Option<()> {
         let mut bytes = Bytes(record.body);
         let (pid, tid) = (bytes.u32()?, bytes.u32()?);
         self.names.insert(tid, String::from_utf8_lossy(until_nul(bytes.0)).into());
         if record.misc & MISC_COMM_EXEC != 0 {
             self.spaces.executed(pid);
             self.hits.executed(pid);
-        } else if time == 0 {
+        } else if author == Author::Perf {
             self.hits.was_running(pid);
         }
         Some(())
     }
 
-    fn forked(&mut self, time: u64, [pid, parent_pid, tid, parent_tid]: [u32; 4]) {
+    fn forked(&mut self, author: Author, [pid, parent_pid, tid, parent_tid]: [u32; 4]) {
         // For a thread that was already there, perf makes up a parent.
-        if time == 0 {
+        if author == Author::Perf {
             return;
         }
         if let Some(name) = self.names.get(&parent_tid) {
@@ -127,8 +149,8 @@ impl<'a> Reader<'a> {
     }
 
     /// `None` while it may be a probe that has no name.
-    fn use_of(&mut self, index: usize) -> Option<Use> {
-        if let Some(&known) = self.uses.get(&index) {
+    fn treatment_of(&mut self, index: usize) -> Option<Treatment> {
+        if let Some(&known) = self.treatments.get(&index) {
             return Some(known);
         }
         let event = &self.events.all[index];
@@ -136,12 +158,12 @@ impl<'a> Reader<'a> {
         let matches =
             |glob: &String| [&*event.name, bare].iter().any(|name| WildMatch::new(glob).matches(name));
         let found = match event.probe {
-            Some(probe) => Use::Probe(probe),
-            None if self.options.globs.iter().any(matches) => Use::Call,
+            Some(probe) => Treatment::Probe(probe),
+            None if self.options.globs.iter().any(matches) => Treatment::Call,
             None if event.name.is_empty() && event.is_tracepoint => return None,
-            None => Use::Nothing,
+            None => Treatment::Nothing,
         };
-        Some(*self.uses.entry(index).or_insert(found))
+        Some(*self.treatments.entry(index).or_insert(found))
     }
 
     fn sample(&mut self, event: usize, record: Record, sink: &mut impl Sink) -> Result<()> {
@@ -151,17 +173,17 @@ impl<'a> Reader<'a> {
         };
         let space = self.spaces.of(sample.pid);
         let place = sample.address.and_then(|address| space.place(address));
-        let how = self.use_of(event).unwrap_or_else(|| {
+        let treatment = self.treatment_of(event).unwrap_or_else(|| {
             let probe = place.and_then(|place| self.stacks.probe_at(place, &space, &self.hits.trace.stacks));
-            *self.uses.entry(event).or_insert(probe.map_or(Use::Nothing, Use::Probe))
+            *self.treatments.entry(event).or_insert(probe.map_or(Treatment::Nothing, Treatment::Probe))
         });
         let comm = sample.tid.and_then(|tid| self.names.get(&tid)).map(|name| &**name);
         let who = Who { pid: sample.pid, tid: sample.tid, comm, program: space.program.as_deref() };
         let stacks = &mut self.hits.trace.stacks;
-        let probe = match how {
-            Use::Probe(probe) => probe,
-            Use::Nothing => return Ok(()),
-            Use::Call => {
+        let probe = match treatment {
+            Treatment::Probe(probe) => probe,
+            Treatment::Nothing => return Ok(()),
+            Treatment::Call => {
                 self.counted += 1;
                 let stack = self.stacks.of(&sample, &space, RawStack::UNJUDGED, stacks);
                 return self.hits.sample(sink, &self.events.all[event].name, who, stack);
@@ -187,7 +209,7 @@ impl<'a> Reader<'a> {
             return Err(self.why_empty());
         }
         match self.lost_samples {
-            Some((counted, all)) => {
+            Some(LostSamples { counted, all }) => {
                 let unexplained = self.lost_records.saturating_sub(all);
                 self.hits.lost_exactly(counted.saturating_add(unexplained), all - counted);
             }
@@ -207,7 +229,7 @@ impl<'a> Reader<'a> {
 
     fn why_empty(&self) -> anyhow::Error {
         let events = &self.events.all;
-        let names: BTreeSet<&str> = events.iter().map(|event| &*event.name).take(8).collect();
+        let names: BTreeSet<&str> = events.iter().map(|event| &*event.name).take(MAX_NAMED_EVENTS).collect();
         if events.iter().any(|event| event.probe.and_then(Probe::op).is_some()) {
             anyhow!(
                 "no probe fired in it. Register the probes of this very build with `alloc-flame probes add BINARY`; the `_locked` ones fire only inside a measurement"

@@ -3,6 +3,7 @@
 use perf_event_open_sys::bindings as abi;
 use proptest::prelude::*;
 
+use super::framing::kind;
 use super::*;
 use crate::collect::event::Event;
 

@@ -7,9 +7,9 @@ use object::{Object, ObjectSection};
 use perf_event_open_sys::bindings::{PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 use rustc_hash::FxHashMap;
 
+use super::address_space::{AddressSpace, Place};
 use super::bytes::{word_at, words};
 use super::events::Sample;
-use super::spaces::{Place, Space};
 use crate::collect::event::{Code, CodeId, ModuleId, RawStack, RawStacks};
 use crate::collect::source::probe::Probe;
 use crate::collect::source::wire::MAX_FRAMES;
@@ -25,7 +25,7 @@ fn base_of(module: ModuleId) -> u64 {
 }
 
 #[derive(Default)]
-pub struct Stacks {
+pub struct StackReader {
     /// Stands in for the recording's executable.
     named_binary: Option<PathBuf>,
     /// `None` for a file that is missing, or is another build.
@@ -37,12 +37,12 @@ pub struct Stacks {
     places: Vec<Place>,
 }
 
-impl Stacks {
+impl StackReader {
     pub fn new(named_binary: Option<&Path>) -> Self {
         Self { named_binary: named_binary.map(Path::to_owned), ..Self::default() }
     }
 
-    fn file(&mut self, id: ModuleId, space: &Space, stacks: &RawStacks) -> Option<&Elf> {
+    fn file(&mut self, id: ModuleId, space: &AddressSpace, stacks: &RawStacks) -> Option<&Elf> {
         let open = || {
             let module = &stacks.modules[id.0 as usize];
             let named = self.named_binary.as_ref().filter(|named| {
@@ -79,7 +79,7 @@ impl Stacks {
     }
 
     /// The probe whose site is at `place`, for a recording that names no events.
-    pub fn probe_at(&mut self, place: Place, space: &Space, stacks: &RawStacks) -> Option<Probe> {
+    pub fn probe_at(&mut self, place: Place, space: &AddressSpace, stacks: &RawStacks) -> Option<Probe> {
         let sites = self.file(place.0, space, stacks)?.probe_sites();
         let site = sites.into_iter().find(|site| site.file_offset == place.1)?;
         Probe::of_site(&site.provider, &site.name)
@@ -90,7 +90,7 @@ impl Stacks {
         &mut self,
         (module, offset): Place,
         is_return: bool,
-        space: &Space,
+        space: &AddressSpace,
         stacks: &RawStacks,
     ) -> Option<FrameAddress> {
         let linked = self.file(module, space, stacks)?.code_address(offset).filter(|&at| at < RANGE_BYTES)?;
@@ -100,8 +100,8 @@ impl Stacks {
         }
     }
 
-    /// Says whether it reached the stack's outer end.
-    fn unwind(&mut self, sample: &Sample, space: &Space, stacks: &RawStacks) -> Option<()> {
+    /// `Some` if it reached the stack's outer end.
+    fn unwind(&mut self, sample: &Sample, space: &AddressSpace, stacks: &RawStacks) -> Option<()> {
         let UnwindStart { instruction_pointer: mut address, stack_pointer, mut registers } =
             arch::unwind_start(|number| sample.register(number))?;
         let mut read = |address: u64| {
@@ -120,7 +120,7 @@ impl Stacks {
     }
 
     /// Code without frame pointers ends a chain with words that are no addresses.
-    fn follow_chain(&mut self, sample: &Sample, space: &Space) {
+    fn follow_chain(&mut self, sample: &Sample, space: &AddressSpace) {
         let in_user_code = words(sample.call_chain).skip_while(|&word| word != PERF_CONTEXT_USER).skip(1);
         let addresses = in_user_code.take_while(|&word| word < PERF_CONTEXT_MAX);
         self.places.extend(addresses.map_while(|address| space.place(address)));
@@ -128,7 +128,7 @@ impl Stacks {
 
     /// A function without a frame pointer is missing from a chain, or its caller is. The chain may
     /// then go on through std, which has them, and look whole. So it ends at such a function.
-    fn sound_frames(&mut self, space: &Space, stacks: &RawStacks) -> usize {
+    fn reliable_frames(&mut self, space: &AddressSpace, stacks: &RawStacks) -> usize {
         let count = self.places.len();
         let lacks_frame_pointer = |depth: usize| {
             self.frame_address(self.places[depth], depth > 0, space, stacks)
@@ -141,7 +141,7 @@ impl Stacks {
     pub fn of(
         &mut self,
         sample: &Sample,
-        space: &Space,
+        space: &AddressSpace,
         mut root: RawStack,
         stacks: &mut RawStacks,
     ) -> RawStack {
@@ -149,9 +149,9 @@ impl Stacks {
         if sample.stack.is_empty() {
             self.follow_chain(sample, space);
             if arch::MAY_OMIT_FRAME_POINTERS && root == RawStack::NONE {
-                let sound = self.sound_frames(space, stacks);
-                if sound < self.places.len() {
-                    self.places.truncate(sound);
+                let reliable = self.reliable_frames(space, stacks);
+                if reliable < self.places.len() {
+                    self.places.truncate(reliable);
                     root = RawStack::CUT;
                 }
             }

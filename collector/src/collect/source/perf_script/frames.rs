@@ -133,8 +133,10 @@ impl Frames {
         let place = place.trim_end_matches(" (inlined)");
         if !place.ends_with(']') {
             let (file, number) = place.rsplit_once(':')?;
-            let number = if number == "?" { 0 } else { number.parse().ok()? };
-            line.printed.source = (number != 0).then(|| (file.to_owned(), number));
+            // addr2line has two ways to say that it knows no line.
+            let number =
+                if number == "?" { None } else { Some(number.parse().ok()?).filter(|&number| number != 0) };
+            line.printed.source = number.map(|number| (file.to_owned(), number));
         }
         let id = self.add(line);
         self.with_sources.insert(key, id);

@@ -9,6 +9,11 @@
 
 use crate::collect::source::probe::{Arguments, Probe};
 
+/// perf pads a period to this many columns, and a thread id to fewer.
+const PERIOD_COLUMNS: usize = 10;
+const MAX_COMM_BYTES: usize = 16;
+const NANOSECOND_DIGITS: usize = 9;
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Header<'a> {
     pub comm: Option<&'a str>,
@@ -88,13 +93,12 @@ pub fn parse(line: &str) -> Header<'_> {
         certain.or(unnamed).or(likely.filter(|_| !follows_field)).unwrap_or((line.len(), ""));
 
     let mut before = &line[..start];
-    // perf pads a period to ten columns, and a thread id to fewer.
     let mut without_period = before;
     if let Some(period) = pop(&mut without_period, is_digits) {
         let padding = without_period.len() - without_period.trim_ascii_end().len();
         let follows_later_field =
             pop(&mut { without_period }, |word| time(word).is_some() || is_cpu(word)).is_some();
-        if follows_later_field || padding + period.len() >= 10 {
+        if follows_later_field || padding + period.len() >= PERIOD_COLUMNS {
             before = without_period;
         }
     }
@@ -112,12 +116,16 @@ pub fn parse(line: &str) -> Header<'_> {
         comm: Some(before.trim_ascii()).filter(|comm| !comm.is_empty()),
         pid: pid.parse().ok(),
         tid: tid.parse().ok(),
-        nanoseconds: time.filter(|(_, fraction)| fraction.len() == 9).and_then(|(seconds, fraction)| {
-            seconds.parse::<u64>().ok()?.checked_mul(1_000_000_000)?.checked_add(fraction.parse().ok()?)
-        }),
+        nanoseconds: time.filter(|(_, fraction)| fraction.len() == NANOSECOND_DIGITS).and_then(
+            |(seconds, fraction)| {
+                seconds.parse::<u64>().ok()?.checked_mul(1_000_000_000)?.checked_add(fraction.parse().ok()?)
+            },
+        ),
         event: event.trim_end_matches(':'),
         rest: line[start + event.len()..].trim_ascii(),
-        is_certain: time.is_some() || cpu.is_some() || certain.is_some() && before.trim_ascii().len() <= 16,
+        is_certain: time.is_some()
+            || cpu.is_some()
+            || certain.is_some() && before.trim_ascii().len() <= MAX_COMM_BYTES,
     }
 }
 

@@ -1,4 +1,7 @@
 //! `perf script` text, in any field selection and from any version of perf.
+//!
+//! `reader` groups the lines into samples, each a `header` and its `frames`. `side_band` reads the
+//! lines about processes and losses.
 
 mod frames;
 mod header;

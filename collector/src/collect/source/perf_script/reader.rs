@@ -18,6 +18,10 @@ use crate::support::toolchain::{helpers, stdlib, system};
 const MAX_STACK_LINES: usize = 32_768;
 /// The most text in a row that holds no sample.
 const MAX_STRAY_BYTES: usize = 16 << 20;
+/// How many events an error message lists.
+const MAX_NAMED_EVENTS: usize = 8;
+/// How far out from a probe the allocator's frames can lie.
+const MAX_ALLOCATOR_FRAMES: usize = 24;
 
 #[derive(Default)]
 pub struct Reader {
@@ -133,7 +137,7 @@ impl Reader {
             Probe::from_event(header.event)
         };
         if probe.is_none() && !is_wanted {
-            if self.other_events.len() < 8 {
+            if self.other_events.len() < MAX_NAMED_EVENTS {
                 self.other_events.insert(header.event.to_owned());
             }
             return Ok(());
@@ -175,15 +179,20 @@ impl Reader {
 
     /// Without `event` among the fields, only the allocator's frames say which probe fired.
     fn probe_by_stack(&self) -> Option<Probe> {
-        let mut symbols = self.stack.iter().take(24).map(|&id| &self.frames.line(id).printed.symbol);
+        let mut symbols =
+            self.stack.iter().take(MAX_ALLOCATOR_FRAMES).map(|&id| &self.frames.line(id).printed.symbol);
         let is_locked = |symbol: &String| helpers::is_measuring(symbol);
-        let probes = if symbols.clone().any(is_locked) { &Probe::ALL[3..6] } else { &Probe::ALL[..3] };
+        let [alloc, dealloc, realloc] = if symbols.clone().any(is_locked) {
+            [Probe::AllocLocked, Probe::DeallocLocked, Probe::ReallocLocked]
+        } else {
+            [Probe::Alloc, Probe::Dealloc, Probe::Realloc]
+        };
         symbols.clone().find(|symbol| helpers::is_locked_allocator(symbol))?;
         symbols.find_map(|symbol| {
             match symbol.rsplit("::").next()?.trim_start_matches(stdlib::RUNTIME_PREFIX) {
-                "alloc" | "alloc_zeroed" | "alloc_locked" => Some(probes[0]),
-                "dealloc" | "dealloc_locked" => Some(probes[1]),
-                "realloc" | "realloc_locked" => Some(probes[2]),
+                "alloc" | "alloc_zeroed" | "alloc_locked" => Some(alloc),
+                "dealloc" | "dealloc_locked" => Some(dealloc),
+                "realloc" | "realloc_locked" => Some(realloc),
                 "context" => Some(Probe::Context),
                 "stack" => Some(Probe::Stack),
                 _ => None,

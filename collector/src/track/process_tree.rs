@@ -9,7 +9,7 @@ use super::report::ProcessPeak;
 use crate::support::procfs::{self, Memory, Pid, Status};
 
 /// How many processes are listed by name.
-const LISTED: usize = 100;
+const MAX_LISTED: usize = 100;
 
 #[derive(Default)]
 struct Process {
@@ -19,7 +19,7 @@ struct Process {
     /// False while the memory is, or may be, another's: ours, or a parent's during `vfork`.
     owns_memory: bool,
     /// How many times it has called `exec`.
-    programs: u32,
+    execs: u32,
     peak: Option<Memory>,
     /// Whether the latest reading was taken as a thread exited.
     read_at_exit: bool,
@@ -47,12 +47,12 @@ impl Process {
 }
 
 /// What is known once the command has ended.
-pub struct Census {
+pub struct TreeSummary {
     pub root: Pid,
     /// The command's own process.
     pub own_peak: Option<Memory>,
     pub read_at_exit: bool,
-    pub was_replaced: bool,
+    pub called_exec: bool,
     /// The highest marks of any one descendant.
     pub descendant_peak: Memory,
     pub descendants: u64,
@@ -60,7 +60,7 @@ pub struct Census {
     pub heaviest: Vec<ProcessPeak>,
 }
 
-pub struct Family {
+pub struct ProcessTree {
     root: Pid,
     /// The root stays here to the end; a descendant leaves with its last thread.
     processes: BTreeMap<Pid, Process>,
@@ -70,7 +70,7 @@ pub struct Family {
     descendants: u64,
 }
 
-impl Family {
+impl ProcessTree {
     pub fn new(root: Pid) -> Self {
         Self {
             root,
@@ -83,7 +83,7 @@ impl Family {
     }
 
     /// The task's process. A new task may report before its parent does, so any report can be the first.
-    pub fn meet(&mut self, task: Pid) -> Option<Pid> {
+    pub fn register(&mut self, task: Pid) -> Option<Pid> {
         if let Some(&pid) = self.process_of.get(&task) {
             return Some(pid);
         }
@@ -107,12 +107,12 @@ impl Family {
     }
 
     fn process(&mut self, task: Pid) -> Option<&mut Process> {
-        let pid = self.meet(task)?;
+        let pid = self.register(task)?;
         self.processes.get_mut(&pid)
     }
 
     /// Starts to count the memory of the task's process.
-    pub fn adopt(&mut self, task: Pid) {
+    pub fn count_memory_of(&mut self, task: Pid) {
         if let Some(process) = self.process(task) {
             process.owns_memory = true;
         }
@@ -123,19 +123,19 @@ impl Family {
         let mut unvisited: Vec<Pid> = self.processes.keys().copied().collect();
         while let Some(pid) = unvisited.pop() {
             for thread in procfs::threads(pid) {
-                self.adopt(thread);
+                self.count_memory_of(thread);
                 unvisited.extend(procfs::children(thread).into_iter().filter(|&child| !self.contains(child)));
             }
         }
     }
 
     /// Notes an `exec`, and returns whether it was the process's first.
-    pub fn replaced(&mut self, pid: Pid) -> bool {
+    pub fn note_exec(&mut self, pid: Pid) -> bool {
         let is_root = pid == self.root;
         let Some(process) = self.process(pid) else { return false };
-        process.programs = process.programs.saturating_add(1);
+        process.execs = process.execs.saturating_add(1);
         process.owns_memory = true;
-        let is_first = process.programs == 1;
+        let is_first = process.execs == 1;
         if is_first && !is_root {
             // Until now it was a copy of its parent.
             process.peak = None;
@@ -159,7 +159,7 @@ impl Family {
     }
 
     /// Takes the task's last reading.
-    pub fn exiting(&mut self, task: Pid) {
+    pub fn note_exit(&mut self, task: Pid) {
         if let Some((process, status)) = self.process(task).zip(procfs::status(task)) {
             process.note(task, status, true);
         }
@@ -182,7 +182,7 @@ impl Family {
         }
         self.heaviest.extend(process.listing(pid));
         self.heaviest.sort_by_key(|process| Reverse(process.peak_resident_bytes));
-        self.heaviest.truncate(LISTED);
+        self.heaviest.truncate(MAX_LISTED);
     }
 
     /// Reads every process, and returns the memory of the root or the sum over all.
@@ -205,13 +205,13 @@ impl Family {
         sum
     }
 
-    pub fn census(mut self) -> Census {
+    pub fn into_summary(mut self) -> TreeSummary {
         let root = &self.processes[&self.root];
-        let (own_peak, read_at_exit, was_replaced) = (root.peak, root.read_at_exit, root.programs > 1);
+        let (own_peak, read_at_exit, called_exec) = (root.peak, root.read_at_exit, root.execs > 1);
         while let Some(&pid) = self.processes.keys().next() {
             self.retire(pid);
         }
         let Self { root, descendant_peak, descendants, heaviest, .. } = self;
-        Census { root, own_peak, read_at_exit, was_replaced, descendant_peak, descendants, heaviest }
+        TreeSummary { root, own_peak, read_at_exit, called_exec, descendant_peak, descendants, heaviest }
     }
 }

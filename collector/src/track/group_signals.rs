@@ -6,24 +6,33 @@ use std::time::{Duration, Instant};
 use super::signals::Signal;
 
 /// A signal that reaches both the command and us within this time was sent to the process group.
-const SAME_SIGNAL: Duration = Duration::from_millis(100);
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
 
-#[derive(Default)]
-pub struct Twins {
-    /// The latest signal that a process sent straight to the command.
-    delivered: Option<(Signal, Instant)>,
-    /// The latest signal that we passed on, and whether it or our copy has reached the command.
-    relayed: Option<(Signal, Instant, bool)>,
+struct Relayed {
+    original: Signal,
+    at: Instant,
+    /// Whether the original or our copy has reached the command.
+    has_arrived: bool,
 }
 
-impl Twins {
+/// Drops the second of two signals that are really one.
+#[derive(Default)]
+pub struct GroupSignals {
+    /// The latest signal that a process sent straight to the command.
+    delivered: Option<(Signal, Instant)>,
+    /// The latest signal that we passed on.
+    relayed: Option<Relayed>,
+}
+
+impl GroupSignals {
     /// A signal has reached us. Returns whether to pass it on.
     pub fn must_relay(&mut self, signal: Signal) -> bool {
-        let twin = self.delivered.take_if(|(seen, at)| *seen == signal && at.elapsed() < SAME_SIGNAL);
-        if twin.is_none() {
-            self.relayed = Some((signal, Instant::now(), false));
+        let duplicate =
+            self.delivered.take_if(|(seen, at)| *seen == signal && at.elapsed() < DUPLICATE_WINDOW);
+        if duplicate.is_none() {
+            self.relayed = Some(Relayed { original: signal, at: Instant::now(), has_arrived: false });
         }
-        twin.is_none()
+        duplicate.is_none()
     }
 
     /// A signal is about to reach the command. Returns whether to let it: if we passed one on and
@@ -31,9 +40,9 @@ impl Twins {
     pub fn must_deliver(&mut self, signal: Signal) -> bool {
         let is_copy = signal.sender == Some(std::process::id());
         match &mut self.relayed {
-            Some((original, at, has_arrived))
+            Some(Relayed { original, at, has_arrived })
                 if is_copy && signal.number == original.number
-                    || signal == *original && at.elapsed() < SAME_SIGNAL =>
+                    || signal == *original && at.elapsed() < DUPLICATE_WINDOW =>
             {
                 let is_second = std::mem::replace(has_arrived, true);
                 if is_second {

@@ -14,6 +14,14 @@ use crate::collect::event::{ModuleId, RawStacks};
 
 const MISC_MMAP_DATA: u16 = 1 << 13;
 const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
+/// The process that the kernel's own mappings are listed under.
+const KERNEL_PID: u32 = u32::MAX;
+/// What `MMAP2` adds to `MMAP`: a device and inode, or a build id, and then protection and flags.
+const MMAP2_EXTRA_BYTES: u64 = 32;
+const MMAP2_BUILD_ID_OFFSET: usize = 4;
+/// A `BUILD_ID` record holds a process id, 24 bytes for the build id, and a path.
+const BUILD_ID_OFFSET: usize = 4;
+const BUILD_ID_PATH_OFFSET: usize = 28;
 
 /// A file and an offset in it.
 pub type Place = (ModuleId, u64);
@@ -25,13 +33,13 @@ struct Mapping {
 }
 
 #[derive(Clone, Default)]
-pub struct Space {
+pub struct AddressSpace {
     mappings: BTreeMap<u64, Mapping>,
     /// The first file with code, which the kernel maps before any library.
     pub program: Option<PathBuf>,
 }
 
-impl Space {
+impl AddressSpace {
     pub fn place(&self, address: u64) -> Option<Place> {
         let (start, mapping) = self.mappings.range(..=address).next_back()?;
         let (module, offset) = mapping.start_place;
@@ -52,10 +60,10 @@ impl Space {
 }
 
 #[derive(Default)]
-pub struct Spaces(FxHashMap<u32, Rc<Space>>);
+pub struct AddressSpaces(FxHashMap<u32, Rc<AddressSpace>>);
 
-impl Spaces {
-    pub fn of(&self, pid: Option<u32>) -> Rc<Space> {
+impl AddressSpaces {
+    pub fn of(&self, pid: Option<u32>) -> Rc<AddressSpace> {
         pid.and_then(|pid| self.0.get(&pid)).cloned().unwrap_or_default()
     }
 
@@ -72,14 +80,15 @@ impl Spaces {
         let mut bytes = Bytes(record.body);
         let (pid, _tid) = (bytes.u32()?, bytes.u32()?);
         let (start, length, offset) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
-        let identity = bytes.take(if record.kind == kind::MMAP2 { 32 } else { 0 })?;
-        let is_kernels = pid == u32::MAX;
-        if is_kernels || record.misc & MISC_MMAP_DATA != 0 {
+        let identity = bytes.take(if record.kind == kind::MMAP2 { MMAP2_EXTRA_BYTES } else { 0 })?;
+        if pid == KERNEL_PID || record.misc & MISC_MMAP_DATA != 0 {
             return Some(());
         }
         let path = Path::new(OsStr::from_bytes(until_nul(bytes.0)));
         let module = stacks.module(path, None);
-        if let Some(build_id) = word_at(identity, 4).filter(|_| record.misc & MISC_MMAP_BUILD_ID != 0) {
+        if let Some(build_id) =
+            word_at(identity, MMAP2_BUILD_ID_OFFSET).filter(|_| record.misc & MISC_MMAP_BUILD_ID != 0)
+        {
             stacks.module_mut(module).note_build_id(build_id);
         }
         let space = Rc::make_mut(self.0.entry(pid).or_default());
@@ -91,9 +100,10 @@ impl Spaces {
     }
 }
 
-/// Takes the body of a `BUILD_ID` record: a process id, 24 bytes for the id, and a path.
+/// Takes the body of a `BUILD_ID` record.
 pub fn note_build_id(body: &[u8], stacks: &mut RawStacks) -> Option<()> {
-    let module = stacks.module(Path::new(OsStr::from_bytes(until_nul(body.get(28..)?))), None);
-    stacks.module_mut(module).note_build_id(word_at(body, 4).filter(|&id| id != 0)?);
+    let module =
+        stacks.module(Path::new(OsStr::from_bytes(until_nul(body.get(BUILD_ID_PATH_OFFSET..)?))), None);
+    stacks.module_mut(module).note_build_id(word_at(body, BUILD_ID_OFFSET).filter(|&id| id != 0)?);
     Some(())
 }

@@ -1,29 +1,42 @@
 //! The probes of one file, which stays open so that a rebuild cannot move them.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::collect::kernel::register::Probes;
+use super::register::Probes;
 use crate::collect::source::probe::Probe;
 use crate::support::arch::ARGUMENT_REGISTERS;
 use crate::support::elf::Elf;
 use crate::support::procfs;
 
-pub struct Sites {
+pub struct ProbedFile {
     file: File,
     /// Its path leads to the open file.
     pub(super) probes: Probes,
 }
 
-/// What makes two paths the same file to a uprobe.
-pub fn identity(metadata: std::fs::Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
+/// What makes two paths the same file, also to a uprobe.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
 }
 
-impl Sites {
+impl FileId {
+    pub fn at(path: &Path) -> io::Result<Self> {
+        path.metadata().map(Self::of)
+    }
+
+    fn of(metadata: Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino() }
+    }
+}
+
+impl ProbedFile {
     /// `None` for an ELF file without probe-alloc's probes. Those of `stats_alloc_helper` have no
     /// arguments, and are of no use here.
     pub fn of(path: &Path) -> Result<Option<Self>> {
@@ -51,8 +64,6 @@ impl Sites {
 
     /// Whether `path` is this very file.
     pub fn is_at(&self, path: &Path) -> bool {
-        path.metadata()
-            .map(identity)
-            .is_ok_and(|other| self.file.metadata().map(identity).is_ok_and(|it| it == other))
+        FileId::at(path).is_ok_and(|other| self.file.metadata().is_ok_and(|own| FileId::of(own) == other))
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 
 use crate::collect::event::Trace;
-use crate::collect::kernel::{Helper, Method, Running, Scope, Session, Sites};
+use crate::collect::kernel::{Helper, Method, ProbedFile, RunningProcess, Scope, Session};
 use crate::collect::source::builtin::shim;
 use crate::collect::source::probe::{Hits, WINDOW_ONLY, Window};
 use crate::collect::source::{ebpf, perf_data};
@@ -19,15 +19,16 @@ use crate::collect::{Collected, Collector};
 use crate::profile::{Hook, Source};
 use crate::support::io::child::{Child, Ended, Settings};
 use crate::support::io::{interrupt, terminal};
+use crate::support::procfs;
 use crate::support::text::counted;
 
 const PAUSE: Duration = Duration::from_millis(10);
 
-pub struct Probed {
+pub struct KernelTracer {
     helper: Helper,
     method: Method,
     /// The programs whose own probes are attached. Any other is seen through the shim's.
-    programs: Vec<Sites>,
+    programs: Vec<ProbedFile>,
 }
 
 /// The file that `name` runs, or else names.
@@ -39,8 +40,8 @@ fn locate(name: &OsStr) -> PathBuf {
     std::path::absolute(on_path.as_deref().unwrap_or(name.as_ref())).unwrap_or_default()
 }
 
-impl Probed {
-    fn new(method: Method, scope: Scope, programs: Vec<Sites>) -> Result<Self> {
+impl KernelTracer {
+    fn new(method: Method, scope: Scope, programs: Vec<ProbedFile>) -> Result<Self> {
         let advice = match scope {
             Scope::Commands(_) => "`--backend builtin` needs no privileges and gives the same numbers",
             Scope::Process(_) => {
@@ -55,10 +56,10 @@ impl Probed {
 
     /// Those of `candidates` that are no executables with probes are passed over.
     pub fn start(method: Method, candidates: &[PathBuf]) -> Result<Self> {
-        let (mut paths, mut programs) = (vec![shim::path()?.into_os_string()], Vec::<Sites>::new());
+        let (mut paths, mut programs) = (vec![shim::path()?.into_os_string()], Vec::<ProbedFile>::new());
         for path in candidates.iter().map(|name| locate(name.as_os_str())) {
             if !programs.iter().any(|program| program.is_at(&path))
-                && let Ok(Some(sites)) = Sites::of(&path)
+                && let Ok(Some(sites)) = ProbedFile::of(&path)
             {
                 paths.push(sites.path().into());
                 programs.push(sites);
@@ -126,8 +127,7 @@ impl Probed {
         if is_malloc_only {
             shim::force_malloc(&mut command);
         }
-        // SAFETY: `gettid` has no preconditions.
-        let session = self.helper.follow(unsafe { libc::gettid() } as u32)?;
+        let session = self.helper.follow(rustix::thread::gettid().as_raw_pid().cast_unsigned())?;
         interrupt::check()?;
         let mut child = Child::spawn(command, settings).inspect_err(|_| self.helper.end(session.id))?;
         let mut hits = Hits::default();
@@ -146,7 +146,9 @@ impl Probed {
         let under_shim = trace.processes.iter().filter(|process| process.hook == Some(Hook::Malloc));
         let mut programs: BTreeSet<PathBuf> =
             under_shim.filter_map(|process| process.program.clone()).collect();
-        programs.retain(|path| !self.is_attached(path) && Sites::of(path).is_ok_and(|sites| sites.is_some()));
+        programs.retain(|path| {
+            !self.is_attached(path) && ProbedFile::of(path).is_ok_and(|sites| sites.is_some())
+        });
         for process in &mut trace.processes {
             process.is_hidden |= process.program.as_ref().is_some_and(|path| programs.contains(path));
         }
@@ -160,14 +162,14 @@ impl Probed {
 }
 
 pub fn attach(method: Method, pid: u32, duration: Option<Duration>) -> Result<Collected> {
-    let running = Running::find(pid)?;
+    let running = RunningProcess::find(pid)?;
     let symbols = running.workspace().map_or_else(Symbols::default, |root| Symbols::for_workspace(&root));
     let mut collector = Collector::new(&symbols, running.executable());
-    let probed = Probed::new(method, Scope::Process(running.pid), Vec::new())?;
-    let session = probed.helper.follow(running.pid)?;
+    let tracer = KernelTracer::new(method, Scope::Process(running.pid), Vec::new())?;
+    let session = tracer.helper.follow(running.pid)?;
     let (window, started) = (Window::from_now(), Instant::now());
     terminal::say(format_args!("Tracing process {}; Ctrl-C ends the recording.", running.pid));
-    if let others @ 1.. = running.namesakes() {
+    if let others @ 1.. = running.other_instances() {
         terminal::warn(format_args!(
             "the probes also slow down, but do not record, {} of the same executable",
             counted(others as u64, "other instance")
@@ -178,14 +180,14 @@ pub fn attach(method: Method, pid: u32, duration: Option<Duration>) -> Result<Co
         std::thread::sleep(left.min(PAUSE));
         Ok((left.is_zero() || interrupt::requested() || !running.is_alive()).then_some(()))
     };
-    let (mut trace, ()) = probed.record(session, (Hits::attached_late(), window), &mut collector, poll)?;
+    let (mut trace, ()) = tracer.record(session, (Hits::attached_late(), window), &mut collector, poll)?;
     // The process is back at full speed before any more debug info is read.
-    let source = probed.source();
-    drop(probed);
+    let source = tracer.source();
+    drop(tracer);
     trace.warnings.insert(WINDOW_ONLY.into());
     let programs = trace.processes.iter_mut().filter_map(|process| process.program.as_mut());
     for path in programs.chain(trace.stacks.modules.iter_mut().map(|module| &mut module.path)) {
-        if let Some(name) = path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        if let Some(name) = path.to_str().and_then(|path| path.strip_suffix(procfs::DELETED_SUFFIX)) {
             *path = name.into();
         }
     }

@@ -1,0 +1,53 @@
+//! The one record that the BPF program writes for each hit.
+
+use crate::collect::source::probe::Arguments;
+
+/// The kernel's `struct bpf_pidns_info`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct TaskIds {
+    pub tid: u32,
+    /// The kernel leaves it 0 for a task in another pid namespace.
+    pub pid: u32,
+}
+
+impl TaskIds {
+    pub fn known_pid(self) -> Option<u32> {
+        Some(self.pid).filter(|&pid| pid != 0)
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct Record {
+    pub session: u32,
+    /// An index into `Probe::ALL`, or none in a [summary](Self::summary).
+    pub probe: u32,
+    pub task: TaskIds,
+    /// In a thread's first record, the thread that started it.
+    pub parent: TaskIds,
+    pub arguments: Arguments,
+}
+
+pub type RecordBytes = [u8; size_of::<Record>()];
+
+impl Record {
+    pub fn from_bytes(bytes: RecordBytes) -> Self {
+        // SAFETY: a record holds only integers, so any bytes are one.
+        unsafe { std::mem::transmute(bytes) }
+    }
+
+    pub fn into_bytes(self) -> RecordBytes {
+        // SAFETY: a record has no padding: six 32-bit fields come before the 64-bit ones.
+        unsafe { std::mem::transmute(self) }
+    }
+
+    /// A session's last record, which stands for no probe: how many hits of each sort were dropped.
+    pub fn summary(lost_operations: u64, lost_descriptions: u64) -> Self {
+        Self {
+            probe: u32::MAX,
+            arguments: [lost_operations, lost_descriptions, 0, 0, 0, 0],
+            ..Self::default()
+        }
+    }
+}
