@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use super::exit;
 use crate::profile;
-use crate::report::budget::{Budgets, FILE_NAME, Outcome, Verdict};
+use crate::report::budget::{Budgets, FILE_NAME, Verdict};
 use crate::report::render::change;
 use crate::support::io::{output, terminal};
 
@@ -47,27 +48,11 @@ impl Config {
     }
 }
 
-/// The exit status that an outcome asks for.
-pub fn status(outcome: Option<Outcome>) -> ExitCode {
-    match outcome {
-        None | Some(Outcome::Kept) => ExitCode::SUCCESS,
-        Some(Outcome::Broken) => ExitCode::from(super::FAILED),
-        Some(Outcome::NoVerdict) => ExitCode::from(super::UNABLE),
-    }
-}
-
-/// Prints a report. A reader that stops early, such as `head`, must not turn a broken budget into success.
-pub fn print(bytes: &[u8]) -> Result<()> {
-    let is_closed = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
-    output::emit(None, bytes)
-        .or_else(|error| if error.downcast_ref().is_some_and(is_closed) { Ok(()) } else { Err(error) })
-}
-
 /// Applies the absolute limits, and prints the verdict.
 pub fn apply(budgets: &Budgets, profile: &profile::Profile) -> Result<Verdict> {
     let verdict = budgets.check(profile);
     verdict.warnings.iter().for_each(terminal::warn);
-    print(change::budgets(&verdict).as_bytes())?;
+    output::emit(None, change::budgets(&verdict).as_bytes())?;
     if budgets.limits_growth(profile) {
         terminal::say(
             "note: `growth` budgets need a base; use `alloc-flame test --base REV` or `alloc-flame diff`",
@@ -82,5 +67,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let profile = profile::load(&args.profile)?;
     crate::report::select::profile_caveats(&profile).iter().for_each(terminal::warn);
-    Ok(status(Some(apply(&budgets, &profile)?.outcome())))
+    Ok(exit::for_outcome(Some(apply(&budgets, &profile)?.outcome())))
 }

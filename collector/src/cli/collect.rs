@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::{FAILED, UNABLE, parse_duration};
+use super::duration::parse_duration;
+use super::exit::{DONE, FAILED, UNABLE};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{self, Backend, Collected, Role, Tracer};
 use crate::profile::{self, Status};
@@ -58,12 +59,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         trace_command(args.backend.unwrap_or_default(), program, arguments)?
     } else if let Some(pid) = args.pid {
         interrupt::watch()?;
-        (collect::attach(args.backend, pid, args.duration)?, 0)
+        (collect::attach(args.backend, pid, args.duration)?, DONE)
     } else if args.backend.is_some() {
         bail!("--backend needs something to trace; add `-- COMMAND` or `--pid PID`");
     } else {
         let default = || if input::stdin_is_redirected() { "-" } else { "perf.data" }.into();
-        (collect::read_recording(&args.file.unwrap_or_else(default), &args.event, args.binary)?, 0)
+        (collect::read_recording(&args.file.unwrap_or_else(default), &args.event, args.binary)?, DONE)
     };
 
     let profile = collected.into_profile();
@@ -102,5 +103,5 @@ fn trace_command(backend: Backend, program: &OsString, arguments: &[OsString]) -
             ended.exit
         ));
     }
-    Ok((collected, if status == Status::Passed { 0 } else { FAILED }))
+    Ok((collected, if status == Status::Passed { DONE } else { FAILED }))
 }

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::check::{self, Config};
+use super::check::Config;
+use super::exit;
 use crate::profile::{self, Metric};
 use crate::report::budget::Outcome;
 use crate::report::diff::{Diff, Edits};
@@ -64,7 +65,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Report { diff: &diff, verdict: verdict.as_ref() }.render(format)?
     };
     let file = args.output.filter(|path| path != Path::new("-"));
-    file.as_ref().map_or_else(|| check::print(&bytes), |path| output::write_file(path, &bytes))?;
+    file.as_ref().map_or_else(|| output::emit(None, &bytes), |path| output::write_file(path, &bytes))?;
     // The reason for an exit status belongs in the log, wherever the report went.
     if let Some(verdict) = verdict.as_ref().filter(|_| format != Format::Text || file.is_some()) {
         verdict.warnings.iter().for_each(terminal::warn);
@@ -72,5 +73,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
             terminal::say(change::budgets(verdict).trim_end());
         }
     }
-    Ok(check::status(verdict.map(|verdict| verdict.outcome())))
+    Ok(exit::for_outcome(verdict.map(|verdict| verdict.outcome())))
 }

@@ -4,29 +4,25 @@ mod check;
 mod collect;
 mod diff;
 mod doctor;
+mod duration;
+mod exit;
 mod github;
 mod helper;
 mod manual;
 mod merge;
 mod probes;
 mod render;
-mod report;
 mod test;
+mod test_output;
 mod track;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::support::io::terminal;
-
-/// A test or traced command failed, or a budget was broken.
-const FAILED: u8 = 1;
-/// The job could not be done.
-const UNABLE: u8 = 2;
 
 /// Shows where each Rust test allocates, and what a pull request changed
 #[derive(Parser)]
@@ -87,16 +83,6 @@ fn run(command: Command) -> Result<ExitCode> {
     }
 }
 
-/// Reads `90`, `1.5s`, `500ms` or `5m`.
-fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
-    let seconds = units
-        .iter()
-        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a time such as 90, 1.5s, 500ms or 5m")
-}
-
 /// `cargo alloc-flame ARGS` means `alloc-flame test ARGS`, unless `ARGS` names a command.
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
@@ -117,6 +103,6 @@ fn arguments() -> Vec<OsString> {
 pub fn main() -> ExitCode {
     run(Cli::parse_from(arguments()).command).unwrap_or_else(|error| {
         terminal::error(format_args!("{error:#}"));
-        ExitCode::from(UNABLE)
+        ExitCode::from(exit::UNABLE)
     })
 }

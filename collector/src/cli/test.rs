@@ -9,7 +9,8 @@ use anyhow::Result;
 use clap::Parser;
 
 use super::check::{self, Config};
-use super::{parse_duration, report};
+use super::duration::parse_duration;
+use super::{exit, test_output};
 use crate::collect::Backend;
 use crate::profile::{Profile, Status};
 use crate::project::review::reruns::{self, Keys};
@@ -78,8 +79,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let workspace = Workspace::find(&here, &args.cargo)?;
     let out_dir = args.out_dir.unwrap_or_else(|| workspace.own_dir.clone());
     output::create_dir(&out_dir)?;
-    output::check_writable(&out_dir.join(report::PROFILE))?;
-    report::remove_review(&out_dir);
+    output::check_writable(&out_dir.join(test_output::PROFILE))?;
+    test_output::remove_review(&out_dir);
     let start = if here.starts_with(&workspace.root) { &here } else { &workspace.root };
     let budgets = Budgets::find(args.config.file.as_deref(), start)?;
     let base = args.base.map(|revision| Base::find(&revision, &workspace, &here, &args.cargo)).transpose()?;
@@ -102,7 +103,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 runner.run(keys, &Keys::new())
             })?;
         }
-        report::write(&profile, &out_dir, args.open)?;
+        test_output::write(&profile, &out_dir, args.open)?;
         let verdict = budgets.map(|budgets| check::apply(&budgets, &profile)).transpose()?;
         return Ok(status(&profile, verdict.as_ref()));
     };
@@ -116,7 +117,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         budgets: budgets.as_ref(),
     };
     // Kept even if the base then fails to build.
-    output::write_file(&out_dir.join(report::PROFILE), &crate::profile::to_bytes(&profile)?)?;
+    output::write_file(&out_dir.join(test_output::PROFILE), &crate::profile::to_bytes(&profile)?)?;
     let [before, after] = comparison.run(profile)?;
     let record = Record {
         commit: base.commit,
@@ -125,7 +126,12 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     };
     let diff = Diff::new(&before, &after, &record.edits()?);
     let verdict = budgets.map(|budgets| budgets.review(&diff));
-    report::write_review(Report { diff: &diff, verdict: verdict.as_ref() }, &record, &out_dir, args.open)?;
+    test_output::write_review(
+        Report { diff: &diff, verdict: verdict.as_ref() },
+        &record,
+        &out_dir,
+        args.open,
+    )?;
     Ok(status(&after, verdict.as_ref()))
 }
 
@@ -135,5 +141,5 @@ fn status(profile: &Profile, verdict: Option<&Verdict>) -> ExitCode {
         Some(Status::Passed) if !test.coverage.calls => Outcome::NoVerdict,
         _ => Outcome::Kept,
     });
-    check::status(outcomes.chain(verdict.map(Verdict::outcome)).max())
+    exit::for_outcome(outcomes.chain(verdict.map(Verdict::outcome)).max())
 }

@@ -17,6 +17,7 @@ const VERSION: u64 = 1;
 
 /// The most JSON that is read, after decompression.
 const MAX_BYTES: u64 = 512 << 20;
+const START_BYTES: u64 = 4096;
 const STEP_BYTES: u64 = 16 << 20;
 /// The most frames in a stack, inlined ones included.
 const MAX_DEPTH: u32 = 65_536;
@@ -78,7 +79,7 @@ pub fn load(path: &Path) -> Result<Profile> {
         let mut reader = input::open(path)?;
         let mut bytes = Vec::new();
         // The start alone tells most wrong files, however large they are.
-        reader.by_ref().take(4096).read_to_end(&mut bytes)?;
+        reader.by_ref().take(START_BYTES).read_to_end(&mut bytes)?;
         check_start(&bytes)?;
         // Reading in steps keeps the buffer from doubling past the limit.
         while bytes.len() as u64 <= MAX_BYTES {

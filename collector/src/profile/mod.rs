@@ -1,4 +1,4 @@
-//! The profile: where `collect` ends and `render`, `diff` and `check` start.
+//! The profile: where `collect` ends and `report` starts.
 //!
 //! It is symbolized and self-contained. `docs/profile-format.md` describes the stored form.
 
@@ -7,6 +7,7 @@ mod file;
 mod merge;
 mod metric;
 mod order;
+mod quality;
 mod recording;
 #[cfg(test)]
 pub mod sample;
@@ -16,10 +17,11 @@ mod stacks;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use entry::{Coverage, Hook, Quality, Runs, Status, Test, TestKey, Timeline, Totals};
+pub use entry::{Hook, Runs, Status, Test, TestKey, Timeline, Totals};
 pub use file::{from_bytes, load, to_bytes};
 pub use merge::merge;
 pub use metric::Metric;
+pub use quality::{Coverage, Quality};
 pub use recording::{Build, Partition, Recording, Source};
 pub use site::{Growth, LIFETIME_BUCKETS, Site};
 pub use stacks::{Frame, FrameId, Origin, StackId, Stacks};

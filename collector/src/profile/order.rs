@@ -30,10 +30,16 @@ impl Profile {
     }
 }
 
+/// A stack's place among those in use. The empty stack, number 0, is nobody's callee.
+#[derive(Clone, Copy, Default)]
+struct Links {
+    first_callee: Option<NonZero<u32>>,
+    next_sibling: Option<NonZero<u32>>,
+}
+
 /// Rebuilds the tree depth first, with frames and siblings in sorted order.
 fn renumber(old: &Stacks, used: impl Iterator<Item = StackId>) -> (Stacks, Vec<StackId>) {
-    // By stack, for those in use: one of its callees, and another with the same caller.
-    let mut links = vec![(None, None); old.tree.count()];
+    let mut links = vec![Links::default(); old.tree.count()];
     let mut is_used = vec![false; old.tree.count()];
     let mut frames = vec![None; old.frames.len()];
     for mut stack in used {
@@ -41,8 +47,8 @@ fn renumber(old: &Stacks, used: impl Iterator<Item = StackId>) -> (Stacks, Vec<S
             if std::mem::replace(&mut is_used[stack.0 as usize], true) {
                 break;
             }
-            links[stack.0 as usize].1 =
-                std::mem::replace(&mut links[caller.0 as usize].0, NonZero::new(stack.0));
+            links[stack.0 as usize].next_sibling =
+                std::mem::replace(&mut links[caller.0 as usize].first_callee, NonZero::new(stack.0));
             frames[frame.0 as usize] = Some(frame);
             stack = caller;
         }
@@ -60,7 +66,9 @@ fn renumber(old: &Stacks, used: impl Iterator<Item = StackId>) -> (Stacks, Vec<S
     let (mut stack, mut waiting) = (StackId::EMPTY, Vec::new());
     loop {
         let (caller, first_callee) = (new_ids[stack.0 as usize], waiting.len());
-        let callees = successors(links[stack.0 as usize].0, |callee| links[callee.get() as usize].1);
+        let callees = successors(links[stack.0 as usize].first_callee, |callee| {
+            links[callee.get() as usize].next_sibling
+        });
         for callee in callees.map(|callee| StackId(callee.get())) {
             waiting
                 .extend(old.split(callee).map(|(_, frame)| (new_frames[frame.0 as usize], caller, callee)));

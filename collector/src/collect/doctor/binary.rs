@@ -14,6 +14,8 @@ use crate::support::arch::MIN_PAGE_BYTES;
 use crate::support::elf::{Elf, ProbeSite};
 
 const ADD_ALLOCATOR: &str = "make `probe_alloc::LockedAllocator` its #[global_allocator]";
+/// The kernel refuses a semaphore that is not aligned to its size.
+const SEMAPHORE_BYTES: u64 = 2;
 
 /// The kernel raises a semaphore in the first writable mapping of its file page. If an earlier
 /// segment has that page too, it raises a copy that the program never reads.
@@ -23,7 +25,7 @@ fn is_out_of_reach(elf: &Elf, semaphore: u64) -> bool {
         |(start, length): (u64, u64)| (page + 1..=semaphore).contains(&start.saturating_add(length));
     let is_writable =
         |flags| matches!(flags, object::SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_W != 0);
-    semaphore % 2 == 1
+    !semaphore.is_multiple_of(SEMAPHORE_BYTES)
         || elf.object().is_some_and(|file| {
             file.segments().any(|segment| is_writable(segment.flags()) && ends_in_page(segment.file_range()))
         })

@@ -116,7 +116,7 @@ fn backend(subject: &'static str, backend: Backend) -> Finding {
 
 pub fn check_machine() -> Result<Vec<Finding>> {
     let (privilege, perf) = (Privilege::find()?, perf());
-    let has_perf = perf.fix.is_none();
+    let has_perf = perf.is_fine();
     let mut findings =
         vec![cargo(), backend("builtin backend", Backend::Builtin), kernel(), privileges(privilege), perf];
     if matches!(privilege, Privilege::Own | Privilege::Sudo) {

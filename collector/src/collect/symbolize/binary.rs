@@ -1,4 +1,4 @@
-//! Binaries, each opened once, and the frames at their addresses, each looked up once.
+//! One binary, and the frames at its addresses, each looked up once.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -14,44 +14,8 @@ use crate::profile::{Frame, Origin};
 use crate::support::elf::{Elf, TestEntry};
 use crate::support::toolchain::{allocator, paths};
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A binary, or why it cannot be read.
-type Opened = Result<Arc<Binary>, String>;
-
-/// The binaries of one command, shared between its threads.
-#[derive(Default)]
-pub struct Symbols {
-    /// The user's files are given relative to this. Without it, each binary's workspace is used.
-    root: Option<PathBuf>,
-    binaries: Mutex<FxHashMap<(PathBuf, Option<u64>), Opened>>,
-}
-
-impl Symbols {
-    pub fn for_workspace(root: &Path) -> Self {
-        Self { root: Some(root.to_owned()), ..Self::default() }
-    }
-
-    /// The file at `path` now. `build_id` only keeps a later build from getting an earlier one's entry.
-    pub fn binary(&self, path: &Path, build_id: Option<u64>) -> Opened {
-        let mut binaries = locked(&self.binaries);
-        let key = (path.to_owned(), None);
-        let is_stale = |binary: &Arc<Binary>| build_id.is_some_and(|id| binary.build_id != Some(id));
-        let key = if binaries.get(&key).is_some_and(|known| known.as_ref().is_ok_and(is_stale)) {
-            (key.0, build_id)
-        } else {
-            key
-        };
-        let open = || Elf::open(path).map(|elf| Arc::new(Binary::new(elf, self.root.as_deref())));
-        binaries.entry(key).or_insert_with(|| open().map_err(|error| error.root_cause().to_string())).clone()
-    }
-
-    /// Lets go of a binary's debug info, once its tests have run.
-    pub fn forget(&self, path: &Path) {
-        locked(&self.binaries).retain(|(known, _), _| known != path);
-    }
 }
 
 /// A frame, and where its source file is on this machine.
@@ -80,11 +44,25 @@ struct Lookup {
     problems: BTreeSet<String>,
 }
 
-/// A source file's short form, its origin and its path.
-type SourceFile = (Arc<str>, Option<Origin>, Arc<Path>);
+struct SourceFile {
+    /// The form that is the same on every machine.
+    short: Arc<str>,
+    origin: Option<Origin>,
+    path: Arc<Path>,
+}
 
-/// Start, size and mangled name.
-type Function = (u64, u64, Box<str>);
+struct Function {
+    start: u64,
+    size: u64,
+    mangled: Box<str>,
+}
+
+#[derive(Default)]
+struct DwarfFrame {
+    name: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+}
 
 struct Dwarf(Loader);
 
@@ -101,7 +79,7 @@ fn guess_root(path: &Path) -> Option<PathBuf> {
 }
 
 impl Binary {
-    fn new(elf: Elf, root: Option<&Path>) -> Self {
+    pub(super) fn new(elf: Elf, root: Option<&Path>) -> Self {
         Self {
             build_id: elf.short_build_id(),
             root: root.map(Path::to_owned).or_else(|| guess_root(&elf.path)),
@@ -157,17 +135,23 @@ impl Binary {
                 let symbols = file.symbols().chain(file.dynamic_symbols());
                 let symbols = symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
                 functions.extend(symbols.filter_map(|symbol| {
-                    Some((symbol.address(), symbol.size(), symbol.name().ok()?.into()))
+                    Some(Function {
+                        start: symbol.address(),
+                        size: symbol.size(),
+                        mangled: symbol.name().ok()?.into(),
+                    })
                 }));
             }
             // Among aliases the shortest is the public one: `strdup`, not `__GI___strdup`.
-            functions.sort_unstable_by(|a, b| (a.0, a.2.len(), &a.2).cmp(&(b.0, b.2.len(), &b.2)));
-            functions.dedup_by_key(|function| function.0);
+            functions.sort_unstable_by(|a, b| {
+                (a.start, a.mangled.len(), &a.mangled).cmp(&(b.start, b.mangled.len(), &b.mangled))
+            });
+            functions.dedup_by_key(|function| function.start);
             functions
         });
-        let (start, size, name) =
-            functions[..functions.partition_point(|function| function.0 <= address)].last()?;
-        (address - start < *size).then_some((*start, name))
+        let Function { start, size, mangled } =
+            functions[..functions.partition_point(|function| function.start <= address)].last()?;
+        (address - start < *size).then_some((*start, mangled))
     }
 
     /// Where the function that holds `address` starts, by the symbol table.
@@ -186,36 +170,35 @@ impl Binary {
         let mut found =
             if otherwise == Origin::System { Vec::new() } else { self.dwarf_frames(lookup, address) };
         if found.is_empty() {
-            found.push((None, None));
+            found.push(DwarfFrame::default());
         }
         let mut frames = Vec::new();
-        for (name, place) in found.into_iter().rev() {
+        for DwarfFrame { name, file, line } in found.into_iter().rev() {
             // Line tables alone give a bare name such as `push`, where the symbol has the whole path.
             let symbol = || self.function(lookup, address).map(|(_, name)| names::readable(name));
             let is_whole = |name: &String| !frames.is_empty() || name.contains("::");
             let Some(function) = name.clone().filter(is_whole).or_else(symbol).or(name) else { continue };
-            let (file, line) = place.unzip();
             let file = file.map(|file| {
                 lookup.files.entry(file).or_insert_with_key(|file| {
                     let (short, origin) = origin::by_file(file, self.root.as_deref());
-                    (short.into(), origin, Path::new(file).into())
+                    SourceFile { short: short.into(), origin, path: Path::new(file).into() }
                 })
             });
             let is_bare = file.is_none() && otherwise == Origin::User && self.has_user_debug_info();
             let otherwise = if is_bare { origin::without_debug_info(&function) } else { otherwise };
             let frame = Frame {
-                origin: origin::of(&function, file.as_ref().and_then(|file| file.1), otherwise),
+                origin: origin::of(&function, file.as_ref().and_then(|file| file.origin), otherwise),
                 function: function.into(),
-                file: file.as_ref().map(|file| Arc::clone(&file.0)),
-                line: line.flatten(),
+                file: file.as_ref().map(|file| Arc::clone(&file.short)),
+                line,
                 inlined: !frames.is_empty(),
             };
-            frames.push((frame, file.map(|file| Arc::clone(&file.2))));
+            frames.push((frame, file.map(|file| Arc::clone(&file.path))));
         }
         Arc::clone(lookup.frames.entry(address).or_insert(frames.into()))
     }
 
-    /// Each function's name, file and line, innermost first.
+    /// Innermost first.
     fn dwarf_frames(&self, lookup: &mut Lookup, address: u64) -> Vec<DwarfFrame> {
         let mut problem = None;
         let dwarf = lookup.dwarf.get_or_init(|| {
@@ -224,7 +207,7 @@ impl Binary {
         });
         let found = dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| find_frames(&dwarf.0, address));
         let found = found.map_err(|error| problem = Some(error.to_string())).unwrap_or_default();
-        if found.first().is_some_and(|(name, _)| name.is_none())
+        if found.first().is_some_and(|frame| frame.name.is_none())
             && *lookup.is_split.get_or_init(|| self.elf.is_split())
         {
             problem = Some("a .dwo or .dwp file is missing, so inlined frames are too".into());
@@ -239,16 +222,14 @@ impl Binary {
     }
 }
 
-type DwarfFrame = (Option<String>, Option<(String, Option<u32>)>);
-
 fn find_frames(loader: &Loader, address: u64) -> Result<Vec<DwarfFrame>, Box<dyn std::error::Error>> {
     let (mut frames, mut found) = (loader.find_frames(address)?, Vec::new());
     while let Some(frame) = frames.next()? {
         let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
-        let place = frame
-            .location
-            .and_then(|place| Some((place.file?.to_owned(), place.line.filter(|&line| line != 0))));
-        found.push((name.map(|name| names::readable(&name)), place));
+        let file = frame.location.as_ref().and_then(|place| place.file).map(str::to_owned);
+        // DWARF gives line 0 to code that belongs to no line.
+        let line = frame.location.and_then(|place| place.line).filter(|&line| line != 0 && file.is_some());
+        found.push(DwarfFrame { name: name.map(|name| names::readable(&name)), file, line });
     }
     Ok(found)
 }

@@ -1,4 +1,7 @@
 //! From raw stacks to frames with names, lines and origins, and to what a stack says about tests.
+//!
+//! A `resolver` serves one recording. It takes each `binary` from `symbols`, and uses it if it can
+//! `trust` it to be the recorded one. `names` and `origin` finish a frame, and `class` sums up a stack.
 
 mod binary;
 mod class;
@@ -8,9 +11,11 @@ mod excerpts;
 mod names;
 mod origin;
 mod resolver;
+mod symbols;
 mod trust;
 
-pub use binary::{Binary, Symbols};
+pub use binary::Binary;
 pub use class::Class;
 pub use excerpts::excerpts;
 pub use resolver::Resolver;
+pub use symbols::Symbols;

@@ -18,6 +18,8 @@ use crate::support::toolchain::{paths, stdlib, system};
 
 /// Half of what a profile may hold. Inlining would have to multiply a stack eightfold to reach it.
 const MAX_FRAMES: u32 = 32_768;
+/// What stands in a stack where an unwinder, or the text of `perf script`, has no address.
+const NO_ADDRESS: [u64; 2] = [0, u64::MAX];
 
 struct Resolved {
     frames: Arc<[Located]>,
@@ -176,7 +178,7 @@ impl<'a> Resolver<'a> {
         }
         let was_looked_up = code.printed.iter().any(|printed| !printed.symbol.is_empty());
         let frame = match &*file {
-            "" if was_looked_up || code.address == 0 || code.address == u64::MAX => {
+            "" if was_looked_up || NO_ADDRESS.contains(&code.address) => {
                 Frame::named(origin::UNKNOWN_FUNCTION, Origin::System)
             }
             _ if file.starts_with('[') => Frame::named(&file, otherwise),

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::variable;
+use super::environment::variable;
 
 pub struct Api {
     /// Without a final slash.

@@ -4,10 +4,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::api::{Api, Response};
-use super::variable;
+use super::environment::variable;
 
 /// Of 100 comments each.
 const MOST_PAGES: usize = 100;
+const FORBIDDEN: u16 = 403;
+const NOT_FOUND: u16 = 404;
+const UNPROCESSABLE: u16 = 422;
 
 /// The first line of the comment of the report called `name`. GitHub does not show it.
 pub fn marker(name: &str) -> String {
@@ -17,7 +20,7 @@ pub fn marker(name: &str) -> String {
 fn accepted(response: Response) -> Result<Response> {
     match response.status {
         _ if response.is_success() => Ok(response),
-        403 if !response.describe().contains("rate limit") => bail!(
+        FORBIDDEN if !response.describe().contains("rate limit") => bail!(
             "GitHub answered {}. The token of a pull request from a fork is read-only; for others, give the job the permission `pull-requests: write`",
             response.describe()
         ),
@@ -69,9 +72,9 @@ pub fn put(pull_request: u64, marker: &str, full: &str, brief: &str) -> Result<(
             )
         };
         // It may have been deleted since it was listed.
-        let updated = existing.map(update).transpose()?.filter(|response| response.status != 404);
+        let updated = existing.map(update).transpose()?.filter(|response| response.status != NOT_FOUND);
         updated.map_or_else(|| api.request("POST", &comments, Some(&body)), Ok)
     };
     let response = send(full)?;
-    accepted(if response.status == 422 { send(brief)? } else { response }).map(drop)
+    accepted(if response.status == UNPROCESSABLE { send(brief)? } else { response }).map(drop)
 }

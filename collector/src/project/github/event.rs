@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::variable;
+use super::environment::variable;
 use crate::project::review::Repository;
 use crate::support::io::terminal;
 

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Event, comment, variable};
+use super::environment::variable;
+use super::{Event, comment};
 use crate::profile;
 use crate::project::review::{Record, Repository, git};
 use crate::report::budget::Budgets;

@@ -19,7 +19,11 @@ use crate::support::io::output;
 /// Names the cache that a checkout belongs to, so that no other folder is ever taken for it.
 const OWNER_FILE: &str = ".git/alloc-flame";
 const LONGEST_NAME: usize = 200;
+/// `alloc-flame-` and the hash, where no name gives the path the right length.
+const DEFAULT_NAME_BYTES: usize = 20;
 const ATTEMPTS: u32 = 16;
+/// What git lists in place of a submodule's file mode.
+const SUBMODULE_MODE: &str = "160000";
 
 /// Removed when dropped, or else by the next checkout for the same cache.
 pub struct Checkout {
@@ -76,9 +80,8 @@ fn claim(cache: &Path, length: usize) -> Result<PathBuf> {
     };
     let fitting = places.iter().filter_map(|place| Some((place, room(place)?)));
     let owner = cache.as_os_str().as_bytes();
-    // SAFETY: `geteuid` has no preconditions.
-    let user = unsafe { libc::geteuid() };
-    for (place, room) in fitting.chain(places.iter().map(|place| (place, 20))) {
+    let user = rustix::process::geteuid().as_raw();
+    for (place, room) in fitting.chain(places.iter().map(|place| (place, DEFAULT_NAME_BYTES))) {
         for attempt in 0..ATTEMPTS {
             let hash = crc32fast::hash(owner).wrapping_add(attempt);
             let name = format!("{:_>room$}", format!("alloc-flame-{hash:08x}"));
@@ -131,7 +134,7 @@ fn export(source: &Repository, commit: &str, target: &Path) -> Result<Vec<PathBu
         let submodule = Repository { root: source.root.join(name) };
         match fields.split(' ').collect::<Vec<_>>()[..] {
             // One that the user has not checked out is missing on both sides.
-            ["160000", commit, _] if submodule.root.join(".git").exists() => {
+            [SUBMODULE_MODE, commit, _] if submodule.root.join(".git").exists() => {
                 let inner = export(&submodule, commit, &target.join(name)).with_context(|| {
                     format!(
                         "cannot check out the submodule {} at {commit}; run `git fetch` in it",

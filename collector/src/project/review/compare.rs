@@ -12,7 +12,7 @@ use super::runner::Runner;
 use crate::profile::{Hook, Profile, Recording, Status, Test};
 use crate::project::suite::{Filter, RunOptions, Suite};
 use crate::report::budget::Budgets;
-use crate::report::diff::{Change, Diff};
+use crate::report::diff::{BASE, Change, Diff, HEAD};
 use crate::support::io::terminal;
 use crate::support::text::counted;
 
@@ -38,10 +38,10 @@ fn keys<'a>(tests: impl IntoIterator<Item = &'a Test>) -> Keys {
     tests.into_iter().map(|test| test.key.clone()).collect()
 }
 
-/// Puts the sound tests of `again` in the place of their first runs, and returns their keys.
+/// Puts the complete, passed tests of `again` in the place of their first runs, and returns their keys.
 fn replace(profile: &mut Profile, mut again: Profile) -> Keys {
-    let is_sound = reruns::is_sound(&again);
-    again.tests.retain(is_sound);
+    let is_usable = reruns::is_usable(&again);
+    again.tests.retain(is_usable);
     let (replaced, recording) = (keys(&again.tests), profile.recording.clone());
     profile.tests.retain(|test| !replaced.contains(&test.key));
     profile.absorb(again);
@@ -50,21 +50,23 @@ fn replace(profile: &mut Profile, mut again: Profile) -> Keys {
 }
 
 /// The tests of a cached base that must be seen again: the machine may have changed since.
-fn doubted(sides: &[Profile; 2]) -> Keys {
-    let diff = Diff::without_causes(&sides[0], &sides[1]);
-    let is_doubted = |change| matches!(change, Change::Changed | Change::Failed | Change::Incomplete);
+fn to_recheck(sides: &[Profile; 2]) -> Keys {
+    let diff = Diff::without_causes(&sides[BASE], &sides[HEAD]);
+    let needs_recheck = |change| matches!(change, Change::Changed | Change::Failed | Change::Incomplete);
     let passed =
         diff.tests.iter().filter(|test| test.head.is_some_and(|head| head.status == Some(Status::Passed)));
-    keys(passed.filter(|test| is_doubted(test.change)).filter_map(|test| test.base))
+    keys(passed.filter(|test| needs_recheck(test.change)).filter_map(|test| test.base))
 }
 
 /// For each side, the tests that it saw through `LockedAllocator` and the other side at `malloc`.
-fn mismatched(sides: &[Profile; 2]) -> [Keys; 2] {
-    let diff = Diff::without_causes(&sides[0], &sides[1]);
+fn with_mismatched_hooks(sides: &[Profile; 2]) -> [Keys; 2] {
+    let diff = Diff::without_causes(&sides[BASE], &sides[HEAD]);
     let pairs = || diff.with(Change::Incomplete).filter_map(|test| Some([test.base?, test.head?]));
     let differs =
         |ours: &Test, theirs: &Test| (ours.hook, theirs.hook) == (Some(Hook::Allocator), Some(Hook::Malloc));
-    [0, 1].map(|side| keys(pairs().filter(|pair| differs(pair[side], pair[1 - side])).map(|pair| pair[side])))
+    [(BASE, HEAD), (HEAD, BASE)].map(|(side, other)| {
+        keys(pairs().filter(|pair| differs(pair[side], pair[other])).map(|pair| pair[side]))
+    })
 }
 
 impl Comparison<'_> {
@@ -105,7 +107,7 @@ impl Comparison<'_> {
         let runner = |side: usize| {
             get_or_make(&runners[side], || {
                 let base = || get_or_make(&built, || self.base.build(&cache, self.suite));
-                Runner::new(if side == 0 { &base()?.suite } else { self.suite }, self.filter, options)
+                Runner::new(if side == BASE { &base()?.suite } else { self.suite }, self.filter, options)
             })
         };
         let run = |side: usize, keys: &Keys, at_malloc: &Keys| {
@@ -117,16 +119,16 @@ impl Comparison<'_> {
         if let Some(cached) = cache.load(&key) {
             terminal::say(format_args!("using the cached profile of {}", self.base.name()));
             sides = [cached, head];
-            let fresh = run(0, &doubted(&sides), &Keys::new())?;
-            replace(&mut sides[0], fresh);
+            let fresh = run(BASE, &to_recheck(&sides), &Keys::new())?;
+            replace(&mut sides[BASE], fresh);
         } else {
-            sides = [Self::first_run(runner(0)?, runner(1)?, &head)?, head];
-            if sides[0].recording.quality.complete != Some(false) {
-                cache.store(&key, &sides[0])?;
+            sides = [Self::first_run(runner(BASE)?, runner(HEAD)?, &head)?, head];
+            if sides[BASE].recording.quality.complete != Some(false) {
+                cache.store(&key, &sides[BASE])?;
             }
         }
 
-        let mut at_malloc = mismatched(&sides);
+        let mut at_malloc = with_mismatched_hooks(&sides);
         for (side, keys) in at_malloc.iter_mut().enumerate().filter(|(_, keys)| !keys.is_empty()) {
             let count = counted(keys.len() as u64, "test");
             terminal::say(format_args!(
@@ -134,10 +136,10 @@ impl Comparison<'_> {
             ));
             *keys = replace(&mut sides[side], run(side, keys, keys)?);
         }
-        reruns::settle(&mut sides, self.runs, self.budgets, |keys, number| {
-            let count = counted(keys[1].len() as u64, "test");
+        reruns::repeat_changed(&mut sides, self.runs, self.budgets, |keys, number| {
+            let count = counted(keys[HEAD].len() as u64, "test");
             terminal::say(format_args!("running {count} again on both sides (run {number})"));
-            Ok([run(0, &keys[0], &at_malloc[0])?, run(1, &keys[1], &at_malloc[1])?])
+            Ok([run(BASE, &keys[BASE], &at_malloc[BASE])?, run(HEAD, &keys[HEAD], &at_malloc[HEAD])?])
         })?;
         Ok(sides)
     }

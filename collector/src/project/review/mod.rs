@@ -1,5 +1,7 @@
-//! Reviewing a change: its merge base, built apart from the working tree, the reruns that tell a
-//! change from chance, and the report on GitHub.
+//! Reviewing a change: two profiles that can be compared fairly.
+//!
+//! `base` finds the merge base with `git`, and builds it from a `checkout` into a `cache`. `compare`
+//! runs both sides, with `reruns` to tell a change from chance. `record` is what it leaves for CI.
 
 mod base;
 mod cache;

@@ -6,26 +6,26 @@ use anyhow::Result;
 
 use crate::profile::{Profile, Runs, Status, Test, TestKey};
 use crate::report::budget::Budgets;
-use crate::report::diff::{self, CONCLUSIVE_RUNS, Change, Diff, METRICS, TestDiff};
+use crate::report::diff::{self, BASE, CONCLUSIVE_RUNS, Change, Diff, HEAD, METRICS, TestDiff};
 
 pub const DEFAULT_RUNS: usize = 5;
 
 pub type Keys = BTreeSet<TestKey>;
 
 /// Whether a test's figures are those of a whole, successful run.
-pub fn is_sound(profile: &Profile) -> impl Fn(&Test) -> bool + use<> {
-    let gap = diff::gaps(profile);
-    move |test| test.status == Some(Status::Passed) && gap(test).is_none()
+pub fn is_usable(profile: &Profile) -> impl Fn(&Test) -> bool + use<> {
+    let incompleteness = diff::incompleteness(profile);
+    move |test| test.status == Some(Status::Passed) && incompleteness(test).is_none()
 }
 
 /// Adds the totals of one more run to the sorted `profile`. A run that failed or lost events is
 /// noted and left out, as its figures would pass for variation.
 fn add_run(profile: &mut Profile, again: &Profile, fails_the_test: bool) {
-    let is_sound = is_sound(again);
+    let is_usable = is_usable(again);
     for rerun in &again.tests {
         let Ok(at) = profile.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) else { continue };
         let test = &mut profile.tests[at];
-        if is_sound(rerun) {
+        if is_usable(rerun) {
             let first = test.totals();
             test.runs.get_or_insert_with(|| Runs(vec![first])).0.push(rerun.totals());
             continue;
@@ -46,9 +46,9 @@ pub fn repeat(
     mut rerun: impl FnMut(&Keys, usize) -> Result<Profile>,
 ) -> Result<()> {
     for number in 2..=runs {
-        let is_sound = is_sound(profile);
+        let is_usable = is_usable(profile);
         let keys: Keys =
-            profile.tests.iter().filter(|test| is_sound(test)).map(|test| test.key.clone()).collect();
+            profile.tests.iter().filter(|test| is_usable(test)).map(|test| test.key.clone()).collect();
         if !keys.is_empty() {
             add_run(profile, &rerun(&keys, number)?, true);
         }
@@ -62,13 +62,13 @@ fn pick(
     budgets: Option<&Budgets>,
     is_wanted: impl Fn(&TestDiff, bool) -> bool,
 ) -> [Keys; 2] {
-    let diff = Diff::without_causes(&sides[0], &sides[1]);
+    let diff = Diff::without_causes(&sides[BASE], &sides[HEAD]);
     let breaches = budgets.map(|budgets| budgets.review(&diff).breaches).unwrap_or_default();
     let over: Keys = breaches.into_iter().map(|breach| breach.key).collect();
     let mut keys = [Keys::new(), Keys::new()];
     for test in diff.tests.iter().filter(|test| is_wanted(test, over.contains(test.key))) {
-        keys[0].extend(test.base.filter(|_| test.change.is_comparable()).map(|base| base.key.clone()));
-        keys[1].insert(test.key.clone());
+        keys[BASE].extend(test.base.filter(|_| test.change.is_comparable()).map(|base| base.key.clone()));
+        keys[HEAD].insert(test.key.clone());
     }
     keys
 }
@@ -76,7 +76,7 @@ fn pick(
 /// Runs the tests that changed until base and head each have `runs` runs of them. A test that would
 /// then break a budget, or that varies and whose ranges lie apart, goes on until that ends or the
 /// runs are conclusive. The sides take turns, so that a busy spell of the machine hits both.
-pub fn settle(
+pub fn repeat_changed(
     sides: &mut [Profile; 2],
     runs: usize,
     budgets: Option<&Budgets>,
@@ -90,7 +90,7 @@ pub fn settle(
                 |test: &TestDiff| METRICS.into_iter().filter_map(|m| test.shift(m)).any(|it| it.gap() != 0);
             keys = pick(sides, budgets, |test, is_over| is_over || test.varies() && lies_apart(test));
         }
-        if keys[1].is_empty() {
+        if keys[HEAD].is_empty() {
             break;
         }
         for (profile, again) in sides.iter_mut().zip(rerun(&keys, number)?) {
@@ -122,8 +122,8 @@ mod tests {
         let mut both = || [0, extra].map(|extra| run(calls(random()) + extra));
         let is_alarm = |_: &usize| {
             let mut sides = both();
-            settle(&mut sides, DEFAULT_RUNS, Some(&budgets), |_, _| Ok(both())).unwrap();
-            budgets.review(&Diff::without_causes(&sides[0], &sides[1])).outcome() == Outcome::Broken
+            repeat_changed(&mut sides, DEFAULT_RUNS, Some(&budgets), |_, _| Ok(both())).unwrap();
+            budgets.review(&Diff::without_causes(&sides[BASE], &sides[HEAD])).outcome() == Outcome::Broken
         };
         (0..reviews).filter(is_alarm).count()
     }

@@ -161,6 +161,6 @@ fn show_failure(case: &Case, ended: &Ended, timeout: Duration) {
     } else {
         ended.exit.to_string()
     };
-    terminal::error(format_args!("{} {} ({how})", qualified_label(&case.key), Status::of(&ended).name()));
+    terminal::error(format_args!("{} {} ({how})", qualified_label(&case.key), Status::of(ended).name()));
     terminal::relay(&ended.output);
 }

@@ -128,7 +128,7 @@ impl Budgets {
     }
 
     /// The globs that match no test, if the profile holds its whole suite.
-    pub(super) fn idle_globs(&self, profile: &Profile) -> Vec<String> {
+    pub(super) fn unused_globs(&self, profile: &Profile) -> Vec<String> {
         if !profile.recording.is_whole_suite() {
             return Vec::new();
         }

@@ -98,7 +98,7 @@ fn heaviest_line(view: &View, test: &Test, metric: Metric) -> Option<Place> {
         line: split.map(|(_, line)| line),
         origin: Origin::User,
         in_base: false,
-        touched: false,
+        edited: false,
     })
 }
 
@@ -108,7 +108,7 @@ fn largest_rise<'a>(compared: &'a TestDiff, metric: Metric) -> Option<&'a Cause>
         .causes
         .iter()
         .filter(|cause| rise(cause).is_some())
-        .max_by_key(|cause| (rise(cause), cause.is_touched()))
+        .max_by_key(|cause| (rise(cause), cause.is_edited()))
 }
 
 /// A test of the head, its label, and its comparison with the base.
@@ -133,12 +133,12 @@ impl Budgets {
 
     fn judge_all<'a>(&self, profile: &Profile, tests: impl Iterator<Item = Subject<'a>>) -> Verdict {
         let file = self.path.file_name().unwrap_or_default().display();
-        let idle = |glob| format!("{file}: `{glob}` matches no test; correct or remove that entry");
-        let warnings = self.idle_globs(profile).into_iter().map(idle).collect();
+        let unused = |glob| format!("{file}: `{glob}` matches no test; correct or remove that entry");
+        let warnings = self.unused_globs(profile).into_iter().map(unused).collect();
         let mut verdict = Verdict { warnings, ..Verdict::default() };
-        let (view, gap) = (View::new(profile, Detail::Trimmed), diff::gaps(profile));
+        let (view, incompleteness) = (View::new(profile, Detail::Trimmed), diff::incompleteness(profile));
         for subject in tests {
-            self.judge(&mut verdict, &view, subject, gap(subject.0));
+            self.judge(&mut verdict, &view, subject, incompleteness(subject.0));
         }
         verdict
     }
@@ -148,7 +148,7 @@ impl Budgets {
         verdict: &mut Verdict,
         view: &View,
         (test, label, compared): Subject,
-        gap: Option<String>,
+        why_incomplete: Option<String>,
     ) {
         let mut rule = self.rule(&test.key);
         let is_failure = test.status.is_some_and(Status::is_failure);
@@ -164,7 +164,7 @@ impl Budgets {
         if is_failure {
             return verdict.failed.push(label.to_owned());
         }
-        if let Some(reason) = gap {
+        if let Some(reason) = why_incomplete {
             return verdict.unjudged.push((label.to_owned(), reason));
         }
 

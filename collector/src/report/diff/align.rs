@@ -6,11 +6,11 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::Edits;
 use super::identity::{Identities, Side};
+use super::{BASE, Edits, HEAD};
 use crate::profile::{Frame, FrameId, Site};
 
-/// A site with its trimmed frames, and the position among them of the one that answers for it.
+/// A site with its trimmed frames, and the position among them of the one that is blamed.
 #[derive(Clone, Copy)]
 pub struct Charge<'a> {
     pub site: &'a Site,
@@ -76,10 +76,10 @@ pub fn take_equal<'a, K: Hash + Eq>(
     for line in new {
         match new_key(&line).and_then(|key| waiting.get_mut(&key)?.pop_front()) {
             Some(index) => pairs.push([old[index].take(), Some(line)]),
-            None => rest[1].push(line),
+            None => rest[HEAD].push(line),
         }
     }
-    rest[0] = old.into_iter().flatten().collect();
+    rest[BASE] = old.into_iter().flatten().collect();
     pairs
 }
 

@@ -1,43 +1,10 @@
-//! The lines that answer for a test's change.
+//! A line that caused a test's change.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::align::{self, Charge, Line, Pair};
-use super::identity::{Identities, Side};
-use super::{Edits, METRICS, TestDiff};
-use crate::profile::{Frame, Growth, Metric, Origin, Site};
-use crate::report::select;
+use super::Delta;
+use crate::profile::{Growth, Origin};
 use crate::support::text::{counted, grouped};
-
-/// Head minus base for each of [`METRICS`]; `None` where a side could not know the metric.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Delta([Option<i128>; METRICS.len()]);
-
-impl Delta {
-    pub fn from_fn(value: impl FnMut(Metric) -> Option<i128>) -> Self {
-        Self(METRICS.map(value))
-    }
-
-    pub fn get(&self, metric: Metric) -> Option<i128> {
-        self.0[METRICS.iter().position(|&compared| compared == metric)?]
-    }
-
-    /// The metrics that moved, in the order of [`METRICS`].
-    pub fn moved(&self) -> impl Iterator<Item = (Metric, i128)> + use<> {
-        METRICS.into_iter().zip(self.0).filter_map(|(metric, by)| Some((metric, by.filter(|&by| by != 0)?)))
-    }
-
-    /// Whether the first metric that moved went up.
-    pub fn is_growth(&self) -> bool {
-        self.moved().next().is_some_and(|(_, by)| by > 0)
-    }
-
-    /// Orders by the size of `calls`, then of `bytes`, and so on.
-    pub fn size(&self) -> [u128; METRICS.len()] {
-        self.0.map(|by| by.map_or(0, i128::unsigned_abs))
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
@@ -48,7 +15,7 @@ pub struct Place {
     /// The head has no such line: file and line are the base's.
     pub in_base: bool,
     /// The change wrote or removed this line.
-    pub touched: bool,
+    pub edited: bool,
 }
 
 impl Place {
@@ -78,8 +45,8 @@ pub struct Cause {
 
 impl Cause {
     /// Whether the change edited the line or one that leads to it.
-    pub fn is_touched(&self) -> bool {
-        self.place.touched || self.via.as_ref().is_some_and(|via| via.touched)
+    pub fn is_edited(&self) -> bool {
+        self.place.edited || self.via.as_ref().is_some_and(|via| via.edited)
     }
 
     /// The fix that the data suggests. `quote` marks up a location.
@@ -94,161 +61,4 @@ impl Cause {
         self.is_temporary
             .then(|| "each block is freed before the next allocation; borrow, or reuse one buffer".to_owned())
     }
-}
-
-/// One test's comparison.
-struct Search<'a> {
-    sides: &'a Identities<'a>,
-    edits: &'a Edits,
-    total: Delta,
-}
-
-impl<'a> Search<'a> {
-    fn side(&self, in_base: bool) -> &'a Side<'a> {
-        if in_base { &self.sides.base } else { &self.sides.head }
-    }
-
-    fn delta(&self, pair: &Pair) -> Delta {
-        let figure =
-            |side: usize, metric: Metric| pair[side].as_ref().map_or(0, |line| metric.of(&line.figures));
-        Delta::from_fn(|metric| {
-            self.total.get(metric).map(|_| i128::from(figure(1, metric)) - i128::from(figure(0, metric)))
-        })
-    }
-
-    fn is_touched(&self, frame: &Frame, in_base: bool) -> bool {
-        let edited = if in_base { Edits::removed } else { Edits::wrote };
-        align::location(frame).is_some_and(|(file, line)| edited(self.edits, file, line))
-    }
-
-    fn place(&self, line: &Line<'a>, in_base: bool) -> Place {
-        let nowhere = Frame::named("(no stack)", Origin::Marker);
-        let frame = line.frame.unwrap_or(&nowhere);
-        let survivor = align::location(frame)
-            .filter(|_| in_base && frame.origin == Origin::User)
-            .and_then(|(file, line)| self.edits.follow(file, line));
-        Place {
-            function: Arc::clone(&frame.function),
-            file: survivor.map(|(file, _)| file.into()).or_else(|| frame.file.clone()),
-            line: survivor.map(|(_, line)| line).or(frame.line),
-            origin: frame.origin,
-            in_base: in_base && survivor.is_none(),
-            touched: self.is_touched(frame, in_base),
-        }
-    }
-
-    /// Charges the same sites to the callers that a reviewer knows, and picks the one that moved most.
-    fn via(&self, pair: &Pair<'a>, place: &Place, delta: Delta) -> Option<Place> {
-        let (metric, by) = delta.moved().next().filter(|_| !place.touched)?;
-        let charges = [0, 1].map(|index| {
-            let in_base = index == 0;
-            let to_caller = |charge: &Charge<'a>| {
-                let callers = &charge.frames[..charge.at.unwrap_or(0)];
-                let frames = callers.iter().map(|&id| self.side(in_base).view.frame(id));
-                let edited = frames.clone().rposition(|frame| self.is_touched(frame, in_base));
-                let user = || frames.clone().rposition(|frame| frame.origin == Origin::User);
-                Charge { at: edited.or_else(|| user().filter(|_| place.origin != Origin::User)), ..*charge }
-            };
-            pair[index].iter().flat_map(|line| &line.charges).map(to_caller).collect()
-        });
-        let callers = align::pairs(charges, self.sides, self.edits);
-        let share = |pair: &&Pair| self.delta(pair).get(metric).unwrap_or(0) * by.signum();
-        let (line, in_base) = latest(callers.iter().max_by_key(share)?)?;
-        line.frame.map(|_| self.place(line, in_base))
-    }
-
-    fn call(&self, line: &Line, in_base: bool) -> Option<Arc<str>> {
-        let charge = line.charges.first()?;
-        charge.frames.get(charge.at? + 1).map(|&id| self.side(in_base).view.name(id))
-    }
-
-    fn cause(&self, pair: &Pair<'a>) -> Option<Cause> {
-        let raw = self.delta(pair);
-        // A line answers only for the part of the test's change in peak that it can have made.
-        let peak = self.total.get(Metric::Peak).unwrap_or(0);
-        let delta = Delta::from_fn(|metric| match metric {
-            Metric::Peak => raw.get(metric).map(|by| by.clamp(peak.min(0), peak.max(0))),
-            _ => raw.get(metric),
-        });
-        let (line, in_base) = latest(pair)?;
-        let place = self.place(line, in_base);
-        let rose = |metric| delta.get(metric).is_some_and(|by| by > 0);
-        let Site { allocations, temporary, growth, .. } = line.figures;
-        Some(Cause {
-            call: self.call(line, in_base),
-            via: self.via(pair, &place, delta),
-            growth: growth.filter(|growth| growth.steps > 1 && rose(Metric::Reallocs)),
-            is_temporary: rose(Metric::Calls) && allocations > 1 && temporary >= allocations,
-            place,
-            delta,
-        })
-    }
-
-    /// Pairs a line that vanished with one that appeared with the same figures: its code was
-    /// renamed, or moved to another function.
-    fn join_moved(&self, pairs: Vec<Pair<'a>>) -> Vec<Pair<'a>> {
-        let (mut joined, mut rest) = (Vec::new(), [Vec::new(), Vec::new()]);
-        for pair in pairs {
-            match pair {
-                [Some(old), None] => rest[0].push(old),
-                [None, Some(new)] => rest[1].push(new),
-                both => joined.push(both),
-            }
-        }
-        let key = |in_base| move |line: &Line| Some((line.fingerprint(), self.call(line, in_base)));
-        joined.extend(align::take_equal(&mut rest, key(true), key(false)));
-        let figures = |line: &Line| Some(line.fingerprint());
-        joined.extend(align::take_equal(&mut rest, figures, figures));
-        joined.extend(align::singles(rest));
-        joined
-    }
-}
-
-/// The head's line if there is one, and whether it is the base's instead.
-fn latest<'p, 'a>(pair: &'p Pair<'a>) -> Option<(&'p Line<'a>, bool)> {
-    pair[1].as_ref().map(|line| (line, false)).or(pair[0].as_ref().map(|line| (line, true)))
-}
-
-/// The pairs that say something about the test's change.
-fn telling<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) -> Vec<&'p Pair<'a>> {
-    let deltas: Vec<Delta> = pairs.iter().map(|pair| search.delta(pair)).collect();
-    let mut is_kept = vec![false; pairs.len()];
-    for metric in METRICS {
-        let (Some(shift), Some(total)) = (test.shift(metric), search.total.get(metric)) else { continue };
-        let by = |index: usize| deltas[index].get(metric).unwrap_or(0);
-        let is_explained =
-            |is_kept: &[bool]| (0..pairs.len()).any(|at| is_kept[at] && by(at) * total.signum() > 0);
-        // When the moment of the peak moves, every line's share of it does, through no fault of theirs.
-        if metric == Metric::Peak && (total == 0 || is_explained(&is_kept)) || shift.varies() && total == 0 {
-            continue;
-        }
-        let noise = u128::from(shift.base.width().max(shift.head.width()));
-        for (index, is_kept) in is_kept.iter_mut().enumerate() {
-            *is_kept |= by(index).unsigned_abs() > noise;
-        }
-        if total != 0
-            && !is_explained(&is_kept)
-            && let Some(largest) = (0..pairs.len()).max_by_key(|&index| by(index) * total.signum())
-        {
-            is_kept[largest] = true;
-        }
-    }
-    pairs.iter().zip(is_kept).filter_map(|(pair, is_kept)| is_kept.then_some(pair)).collect()
-}
-
-pub fn find(test: &TestDiff, sides: &Identities, edits: &Edits) -> Vec<Cause> {
-    let stacks = [(test.base, &sides.base), (test.head, &sides.head)].map(|(test, side)| {
-        let sites = test.iter().flat_map(|test| &test.sites);
-        (sites.map(|site| (site, side.view.frame_ids(site.stack))).collect::<Vec<_>>(), side)
-    });
-    let charges = stacks.each_ref().map(|(sites, side)| {
-        let blame = |frames| select::blame(&side.view, frames).or(frames.len().checked_sub(1));
-        sites.iter().map(|(site, frames)| Charge { site, frames, at: blame(frames) }).collect()
-    });
-    let search = Search { sides, edits, total: test.delta() };
-    let pairs = search.join_moved(align::pairs(charges, sides, edits));
-    let mut causes: Vec<Cause> =
-        telling(&pairs, &search, test).into_iter().filter_map(|pair| search.cause(pair)).collect();
-    causes.sort_by(|a, b| (Reverse(a.delta.size()), &a.place).cmp(&(Reverse(b.delta.size()), &b.place)));
-    causes
 }

@@ -106,11 +106,18 @@ fn file_name(text: &str) -> Option<String> {
     while let Some(byte) = bytes.next() {
         name.push(match if byte == b'\\' { bytes.next() } else { None } {
             None => byte,
+            // Three octal digits.
             Some(first @ b'0'..=b'3') => {
-                bytes.by_ref().take(2).fold(first & 7, |value, digit| value << 3 | digit & 7)
+                bytes.by_ref().take(2).fold(first - b'0', |value, digit| value * 8 + digit % 8)
             }
-            // The escapes of the codes 7 to 13, in order.
-            Some(escape) => b"abtnvfr".iter().position(|&e| e == escape).map_or(escape, |at| 7 + at as u8),
+            Some(b'a') => b'\x07',
+            Some(b'b') => b'\x08',
+            Some(b't') => b'\t',
+            Some(b'n') => b'\n',
+            Some(b'v') => b'\x0b',
+            Some(b'f') => b'\x0c',
+            Some(b'r') => b'\r',
+            Some(other) => other,
         });
     }
     Some(String::from_utf8_lossy(&name).into_owned())

@@ -1,14 +1,16 @@
 //! What changed between two profiles, and which lines caused it.
 //!
 //! `pair` decides which tests can be compared, `spread` whether a difference is more than the
-//! test's own variation, `identity` which frames are the same function, and `cause` and `align`
-//! which lines answer for a difference.
+//! test's own variation, `identity` which frames are the same function, and `search` and `align`
+//! which lines are the `cause` of a difference.
 
 mod align;
 mod cause;
+mod delta;
 mod edits;
 mod identity;
 mod pair;
+mod search;
 mod shared;
 mod spread;
 mod stacks;
@@ -16,22 +18,23 @@ mod stacks;
 mod tests;
 mod warnings;
 
-pub use cause::{Cause, Delta, Place};
+pub use cause::{Cause, Place};
+pub use delta::{Delta, METRICS};
 pub use edits::Edits;
-pub use pair::{Change, TestDiff, gaps};
+pub use pair::{Change, TestDiff, incompleteness};
 pub use shared::SharedCause;
 pub use spread::{CONCLUSIVE_RUNS, Range, Shift};
 pub use stacks::{MatchedFrame, MatchedStack};
 
 use anyhow::{Context, Result};
 
-use crate::profile::{Metric, Profile};
+use crate::profile::Profile;
 use crate::report::select;
 use identity::Identities;
 
-/// The metrics that are compared, in the order in which reports show them.
-pub const METRICS: [Metric; 5] =
-    [Metric::Calls, Metric::Bytes, Metric::Reallocs, Metric::Peak, Metric::Leaked];
+/// Indexes into an array that has one item for each side of a comparison.
+pub const BASE: usize = 0;
+pub const HEAD: usize = 1;
 
 pub struct Diff<'a> {
     pub base: &'a Profile,
@@ -49,7 +52,7 @@ impl<'a> Diff<'a> {
     pub fn new(base: &'a Profile, head: &'a Profile, edits: &Edits) -> Self {
         let mut diff = Self::without_causes(base, head);
         for test in diff.tests.iter_mut().filter(|test| test.change == Change::Changed) {
-            test.causes = cause::find(test, &diff.identities, edits);
+            test.causes = search::causes(test, &diff.identities, edits);
         }
         diff
     }

@@ -82,7 +82,7 @@ fn shift(base: &Test, head: &Test, metric: Metric) -> Option<Shift> {
 }
 
 /// Finds out why a test's figures cannot carry a verdict, as a phrase.
-pub fn gaps(profile: &Profile) -> impl Fn(&Test) -> Option<String> + use<> {
+pub fn incompleteness(profile: &Profile) -> impl Fn(&Test) -> Option<String> + use<> {
     let has_unplaced_loss = profile.recording.quality.complete == Some(false)
         && profile.tests.iter().all(|test| test.quality.complete != Some(false));
     move |test| match (test.coverage.calls, test.quality.complete, test.quality.lost_events) {
@@ -153,7 +153,7 @@ fn target(key: &TestKey) -> [Option<&str>; 3] {
 
 /// The tests, by name, whose cargo target the other side lacks. A name that two of them share
 /// maps to `None`.
-fn strays<'a>(ours: &'a Profile, theirs: &Profile) -> FxHashMap<&'a str, Option<&'a Test>> {
+fn without_shared_target<'a>(ours: &'a Profile, theirs: &Profile) -> FxHashMap<&'a str, Option<&'a Test>> {
     let targets: FxHashSet<_> = theirs.tests.iter().map(|test| target(&test.key)).collect();
     let mut by_name = FxHashMap::default();
     for test in ours.tests.iter().filter(|test| !targets.contains(&target(&test.key))) {
@@ -170,12 +170,12 @@ fn pairs<'a>(base: &'a Profile, head: &'a Profile) -> Vec<(&'a TestKey, Option<&
         return vec![(&after.key, Some(before), Some(after))];
     }
     let mut unpaired: FxHashMap<_, _> = base.tests.iter().map(|test| (&test.key, test)).collect();
-    let (old_strays, new_strays) = (strays(base, head), strays(head, base));
+    let (old_by_name, new_by_name) = (without_shared_target(base, head), without_shared_target(head, base));
     let mut pairs = Vec::new();
     for test in &head.tests {
         let renamed = || {
             let name = test.key.name.as_str();
-            new_strays.get(name)?.filter(|stray| stray.key == test.key).and(*old_strays.get(name)?)
+            new_by_name.get(name)?.filter(|only| only.key == test.key).and(*old_by_name.get(name)?)
         };
         let before = unpaired.remove(&test.key).or_else(|| unpaired.remove(&renamed()?.key));
         pairs.push((&test.key, before, Some(test)));
@@ -188,12 +188,12 @@ fn pairs<'a>(base: &'a Profile, head: &'a Profile) -> Vec<(&'a TestKey, Option<&
 pub fn tests<'a>(base: &'a Profile, head: &'a Profile) -> Vec<TestDiff<'a>> {
     let pairs = pairs(base, head);
     let labels = select::labels(pairs.iter().map(|pair| pair.0));
-    let (base_gaps, head_gaps) = (gaps(base), gaps(head));
+    let (base_incompleteness, head_incompleteness) = (incompleteness(base), incompleteness(head));
     let scopes = covers_measurements_only(base).zip(covers_measurements_only(head));
     let scope = scopes.filter(|(base, head)| base != head).map(|_| "one side covers measurements only");
     let compare = |((key, base, head), label): ((_, Option<&'a Test>, Option<&'a Test>), _)| {
-        let gap = on_a_side(base.and_then(&base_gaps), head.and_then(&head_gaps));
-        let (change, reason) = classify(base, head, gap.or(scope.map(str::to_owned)));
+        let incomplete = on_a_side(base.and_then(&base_incompleteness), head.and_then(&head_incompleteness));
+        let (change, reason) = classify(base, head, incomplete.or(scope.map(str::to_owned)));
         TestDiff { key, label, change, reason, base, head, causes: Vec::new() }
     };
     pairs.into_iter().zip(labels).map(compare).collect()

@@ -38,7 +38,7 @@ pub fn gather<'a>(tests: &'a [TestDiff<'a>]) -> Vec<SharedCause<'a>> {
     };
     let mut causes: Vec<_> = hits.into_values().map(share).collect();
     causes.sort_by_cached_key(|shared| {
-        Reverse((shared.tests.iter().any(|(_, cause)| cause.is_touched()), shared.total.size()))
+        Reverse((shared.tests.iter().any(|(_, cause)| cause.is_edited()), shared.total.size()))
     });
     causes
 }

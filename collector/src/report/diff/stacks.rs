@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::TestDiff;
 use super::identity::{Identities, Identity};
+use super::{BASE, HEAD, TestDiff};
 use crate::profile::{Origin, Site};
 
 /// One function. It has the same name wherever it appears in a test: the head's, if it has one.
@@ -28,7 +28,7 @@ pub struct MatchedStack {
 pub fn matched(test: &TestDiff, sides: &Identities) -> Vec<MatchedStack> {
     let mut shown: FxHashMap<Identity, MatchedFrame> = FxHashMap::default();
     let mut sums: BTreeMap<Vec<Identity>, [Site; 2]> = BTreeMap::new();
-    for (index, test, side) in [(1, test.head, &sides.head), (0, test.base, &sides.base)] {
+    for (index, test, side) in [(HEAD, test.head, &sides.head), (BASE, test.base, &sides.base)] {
         for site in test.iter().flat_map(|test| &test.sites) {
             let path = side.view.frame_ids(site.stack).into_iter().map(|id| {
                 let frame = || MatchedFrame { name: side.view.name(id), origin: side.view.frame(id).origin };

@@ -1,6 +1,6 @@
 use super::*;
 use crate::profile::sample::{self, SampleSite};
-use crate::profile::{Growth, Hook, Runs, Status, Totals};
+use crate::profile::{Growth, Hook, Metric, Runs, Status, Totals};
 
 fn one(sites: &[SampleSite]) -> Profile {
     sample::profile(&[("t", sites)])

@@ -11,7 +11,7 @@ use crate::support::io::output;
 const MAX_STEM_BYTES: usize = 180;
 
 /// One distinct file name per label, even on a file system that ignores case.
-pub fn file_names<'a>(labels: impl IntoIterator<Item = &'a str>, format: Format) -> Vec<String> {
+fn file_names<'a>(labels: impl IntoIterator<Item = &'a str>, format: Format) -> Vec<String> {
     let mut taken = FxHashSet::default();
     let name = |label: &str| {
         let safe = |c: char| {

@@ -15,6 +15,9 @@ const SEMICOLON: char = '\u{f8fe}';
 /// suffixes such as `_[k]`, and takes trailing digits for a count.
 const GUARD: char = '\u{f8ff}';
 
+/// Frames of one origin differ in shade, so that neighbours can be told apart.
+const SHADES: u32 = 28;
+
 /// A name in the form that passes through inferno unharmed. [`draw`] undoes it.
 pub fn protect(name: &str) -> String {
     let name = printable(name).replace([SEMICOLON, GUARD], "\u{fffd}").replace(';', &SEMICOLON.to_string());
@@ -74,7 +77,7 @@ fn colour(name: &str, origin: Origin) -> Color {
         Origin::Marker => (200, 185, 225),
         _ => (145, 185, 220),
     };
-    let shade = (crc32fast::hash(name.as_bytes()) % 28) as u8;
+    let shade = (crc32fast::hash(name.as_bytes()) % SHADES) as u8;
     Color { r, g: g + shade, b: b + shade }
 }
 

@@ -5,6 +5,9 @@ use rustc_hash::FxHashMap;
 
 use crate::profile::{Profile, TestKey};
 
+/// How many tests an error message lists.
+const MAX_LISTED: usize = 10;
+
 /// `name [package/kind/binary]`, with the parts that are known.
 pub fn qualified_label(key: &TestKey) -> String {
     let parts: Vec<&str> =
@@ -32,7 +35,7 @@ pub fn select(profile: &Profile, wanted: &str) -> Result<usize> {
     let list = |indexes: &[usize]| -> String {
         indexes
             .iter()
-            .take(10)
+            .take(MAX_LISTED)
             .map(|&index| format!("\n  {}", qualified_label(&profile.tests[index].key)))
             .collect()
     };

@@ -1,4 +1,4 @@
-//! The source line that answers for a stack, and a test's figures by such line.
+//! The source line to blame for a stack, and a test's figures by such line.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ pub fn blame(view: &View, frames: &[FrameId]) -> Option<usize> {
 }
 
 /// Like [`blame`], but a frame of the user's own code wins over a dependency's.
-pub fn blame_user(view: &View, frames: &[FrameId]) -> Option<usize> {
+fn blame_user(view: &View, frames: &[FrameId]) -> Option<usize> {
     frames.iter().rposition(|&id| view.frame(id).origin == Origin::User).or_else(|| blame(view, frames))
 }
 

@@ -1,5 +1,8 @@
-//! What reports show of a profile: trimmed stacks, the lines to blame, labels and caveats.
-//! Every output format and the diff read a profile through these, so that they agree.
+//! What is taken from a profile. Every output format, the diff and the budgets read it through
+//! this, so that they agree.
+//!
+//! `labels` names and picks tests, `trim` picks a stack's frames, `lines` the line to blame for it,
+//! and `caveats` what must be said beside the figures.
 
 mod caveats;
 mod labels;

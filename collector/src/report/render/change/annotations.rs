@@ -9,6 +9,7 @@ use crate::report::diff::Place;
 /// GitHub shows this many of each kind for a step, and drops the rest in silence.
 const MOST_OF_A_KIND: usize = 10;
 const TESTS_NAMED: usize = 5;
+const MAX_MESSAGE_CHARS: usize = 4000;
 
 /// A path from the repository's root, and a line.
 pub type Anchor = (String, u32);
@@ -18,11 +19,11 @@ fn escape(text: &str) -> String {
 }
 
 /// One command, with its newline. `kind` is `error`, `warning` or `notice`.
-pub fn command(kind: &str, anchor: Option<&Anchor>, title: &str, message: &str) -> String {
+fn command(kind: &str, anchor: Option<&Anchor>, title: &str, message: &str) -> String {
     let property = |text: &str| escape(text).replace(':', "%3A").replace(',', "%2C");
     let place =
         anchor.map(|(file, line)| format!("file={},line={line},", property(file))).unwrap_or_default();
-    format!("::{kind} {place}title={}::{}\n", property(title), escape(&clipped(message, 4000)))
+    format!("::{kind} {place}title={}::{}\n", property(title), escape(&clipped(message, MAX_MESSAGE_CHARS)))
 }
 
 /// If there are too many, the last one that GitHub shows counts the rest.

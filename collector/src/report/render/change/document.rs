@@ -9,9 +9,23 @@ const COUNT_BYTES: usize = 64;
 const CUT_NOTICE: &str = "\n_This report was cut to fit GitHub's size limit, by leaving out the least important \
                           entries. `diff.json` or `alloc-flame diff --format json` has all of them._\n";
 
+/// The order in which sections are given room.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    OverBudget,
+    CausesAndWarnings,
+    ChangedTests,
+    CallTrees,
+    MoreOverBudget,
+    NoVerdict,
+    MoreCauses,
+    MoreChangedTests,
+    Unstable,
+    Other,
+}
+
 pub struct Section {
-    /// The lower, the more important.
-    pub rank: u8,
+    pub rank: Rank,
     pub opening: String,
     /// Most important first, each ending in a newline.
     pub entries: Vec<String>,

@@ -70,8 +70,8 @@ struct CauseEntry<'a> {
 }
 
 fn place(place: &Place) -> PlaceEntry<'_> {
-    let Place { function, file, line, in_base, touched, .. } = place;
-    PlaceEntry { function, file: file.as_deref(), line: *line, in_base: *in_base, edited: *touched }
+    let Place { function, file, line, in_base, edited, .. } = place;
+    PlaceEntry { function, file: file.as_deref(), line: *line, in_base: *in_base, edited: *edited }
 }
 
 fn cause(cause: &Cause) -> CauseEntry<'_> {

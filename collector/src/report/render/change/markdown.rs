@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::document::{self, Section};
+use super::document::{self, Rank, Section};
 use super::phrases::{self, clipped, plain};
 use super::{Report, tree};
 use crate::profile::Origin;
@@ -15,6 +15,7 @@ pub const SUMMARY_BYTES: usize = 1 << 20;
 
 /// Entries in view before the rest is folded away.
 const UNFOLDED: usize = 10;
+const NOTES_PER_ROW: usize = 3;
 const TREES: usize = 5;
 const LONGEST_NAME: usize = 240;
 
@@ -39,11 +40,11 @@ pub fn prose(text: &str) -> String {
     escaped
 }
 
-fn open(rank: u8, heading: &str, entries: Vec<String>) -> Section {
+fn open(rank: Rank, heading: &str, entries: Vec<String>) -> Section {
     Section { rank, opening: format!("\n**{heading}**\n\n"), entries, closing: "" }
 }
 
-fn folded(rank: u8, heading: &str, entries: Vec<String>) -> Section {
+fn folded(rank: Rank, heading: &str, entries: Vec<String>) -> Section {
     let opening = format!("\n<details><summary>{heading} ({})</summary>\n\n", grouped(entries.len() as u64));
     Section { rank, opening, entries, closing: "\n</details>\n" }
 }
@@ -63,8 +64,9 @@ fn cause(shared: &SharedCause) -> String {
 }
 
 fn row(test: &TestDiff) -> String {
-    let remarks =
-        phrases::instability(test).into_iter().chain(phrases::notes(test).into_iter().take(3).map(prose));
+    let remarks = phrases::instability(test)
+        .into_iter()
+        .chain(phrases::notes(test).into_iter().take(NOTES_PER_ROW).map(prose));
     // A table is split at its bars before code spans are read.
     let name =
         remarks.fold(code(&test.label).replace('|', r"\|"), |name, remark| format!("{name} ({remark})"));
@@ -100,7 +102,7 @@ pub fn heading(report: Report) -> String {
 pub fn markdown(report: Report, footer: &str, limit: usize) -> String {
     let diff = report.diff;
     let warnings = report.warnings().map(|warning| item(prose(warning), None)).collect();
-    let mut sections = vec![open(1, "Warnings", warnings)];
+    let mut sections = vec![open(Rank::CausesAndWarnings, "Warnings", warnings)];
     let reason = |label: &str, reason: &str| item(format!("{}: {}", code(label), prose(reason)), None);
     let offences = report.verdict.map(phrases::offences).unwrap_or_default();
     let (offences, more_offences) =
@@ -110,24 +112,29 @@ pub fn markdown(report: Report, footer: &str, limit: usize) -> String {
     let (causes, more_causes) = split(shared.iter().map(cause).collect());
     let (changed, more_changed) = split(diff.ranked().into_iter().map(row).collect());
     sections.extend([
-        open(0, "Over budget", offences),
-        folded(4, "More lines over budget", more_offences),
-        open(1, "Causes", causes),
-        folded(6, "More causes", more_causes),
-        table(open(2, "Changed tests", changed)),
-        table(folded(7, "More changed tests", more_changed)),
-        folded(3, "Call trees", trees(diff, &shared)),
-        folded(5, "Budget not judged", unjudged.map(|(label, why)| reason(label, why)).collect()),
+        open(Rank::OverBudget, "Over budget", offences),
+        folded(Rank::MoreOverBudget, "More lines over budget", more_offences),
+        open(Rank::CausesAndWarnings, "Causes", causes),
+        folded(Rank::MoreCauses, "More causes", more_causes),
+        table(open(Rank::ChangedTests, "Changed tests", changed)),
+        table(folded(Rank::MoreChangedTests, "More changed tests", more_changed)),
+        folded(Rank::CallTrees, "Call trees", trees(diff, &shared)),
+        folded(
+            Rank::NoVerdict,
+            "Budget not judged",
+            unjudged.map(|(label, why)| reason(label, why)).collect(),
+        ),
         table(folded(
-            8,
+            Rank::Unstable,
             "Unstable, and within their own spread",
             diff.with(Change::Unstable).map(row).collect(),
         )),
     ]);
-    for (change, heading) in phrases::APART {
-        let entries = diff.with(change).map(|test| reason(&test.label, &phrases::why_apart(test))).collect();
+    for (change, heading) in phrases::NOT_COMPARED {
+        let entries =
+            diff.with(change).map(|test| reason(&test.label, &phrases::why_not_compared(test))).collect();
         let is_trouble = matches!(change, Change::Failed | Change::Incomplete);
-        sections.push(folded(if is_trouble { 5 } else { 9 }, heading, entries));
+        sections.push(folded(if is_trouble { Rank::NoVerdict } else { Rank::Other }, heading, entries));
     }
     document::fit(&heading(report), sections, footer, limit)
 }

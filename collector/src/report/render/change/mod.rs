@@ -1,4 +1,7 @@
 //! A diff, and the verdict of its budgets, as people and other tools read them.
+//!
+//! Each format has a file. `phrases` is the wording that they share, `tree` the call tree of a
+//! change, and `document` fits Markdown into a size limit.
 
 pub mod annotations;
 mod document;

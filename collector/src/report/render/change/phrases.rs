@@ -109,7 +109,7 @@ fn call(cause: &Cause, quote: Quote) -> String {
 pub fn sentence(shared: &SharedCause, quote: Quote) -> String {
     let who = if let [(only, _)] = shared.tests[..] { quote(&only.label) } else { tests(shared.tests.len()) };
     let route = route(&shared.cause.place, shared.cause.via.as_ref(), quote);
-    let edited = if shared.cause.is_touched() { " (edited)" } else { "" };
+    let edited = if shared.cause.is_edited() { " (edited)" } else { "" };
     format!("{who}: {} at {route}{edited}", amounts(shared.total))
 }
 
@@ -153,7 +153,7 @@ pub fn headline(report: Report) -> String {
 }
 
 /// The kinds of test that are listed apart, most important first, with their headings.
-pub const APART: [(Change, &str); 5] = [
+pub const NOT_COMPARED: [(Change, &str); 5] = [
     (Change::Failed, "Failed, so not compared"),
     (Change::Incomplete, "Incomplete, so no verdict"),
     (Change::Added, "Added"),
@@ -162,7 +162,7 @@ pub const APART: [(Change, &str); 5] = [
 ];
 
 /// Why a test was not compared, or the figures of its one side.
-pub fn why_apart(test: &TestDiff) -> String {
+pub fn why_not_compared(test: &TestDiff) -> String {
     test.reason.clone().unwrap_or_else(|| {
         let Some(only) = test.head.or(test.base) else { return String::new() };
         let figure =

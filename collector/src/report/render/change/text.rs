@@ -65,8 +65,8 @@ pub fn report(report: Report) -> String {
     section(&mut text, "Causes", diff.shared_causes().iter().map(cause));
     section(&mut text, "Changed", diff.ranked().into_iter().map(figures));
     section(&mut text, "Unstable, and within their own spread", diff.with(Change::Unstable).map(figures));
-    for (change, heading) in phrases::APART {
-        let line = |test: &TestDiff| plain(&format!("{}: {}", test.label, phrases::why_apart(test)));
+    for (change, heading) in phrases::NOT_COMPARED {
+        let line = |test: &TestDiff| plain(&format!("{}: {}", test.label, phrases::why_not_compared(test)));
         section(&mut text, heading, diff.with(change).map(line));
     }
     if let Some(verdict) = report.verdict {

@@ -7,6 +7,10 @@ use crate::report::diff::{MatchedFrame, MatchedStack};
 const MOST_LINES: usize = 24;
 /// A branch is shown if its change is at least this fraction of the largest.
 const SHOWN_FRACTION: u128 = 10;
+const MAX_NAME_CHARS: usize = 120;
+/// Of a long chain of frames with one child each, this many are shown at its start and its end.
+const CHAIN_START: usize = 2;
+const CHAIN_END: usize = 3;
 
 pub struct Node<'a> {
     pub frame: &'a MatchedFrame,
@@ -51,26 +55,31 @@ pub fn outline(nodes: &[Node]) -> Vec<String> {
     let size = |node: &Node| node.change().unsigned_abs();
     let least = nodes.iter().map(size).max().unwrap_or(0).div_ceil(SHOWN_FRACTION).max(1);
     let mut is_shown: Vec<bool> = nodes.iter().map(|node| size(node) >= least).collect();
-    let (mut children, mut height) = (vec![0; nodes.len()], vec![0; nodes.len()]);
+    // `above` and `below` count the frames of a node's chain on either side of it.
+    let (mut children, mut below) = (vec![0; nodes.len()], vec![0; nodes.len()]);
     for (at, node) in nodes.iter().enumerate().rev() {
         if let Some(parent) = node.parent.filter(|_| is_shown[at]) {
             is_shown[parent] = true;
             children[parent] += 1;
-            height[parent] = if children[parent] == 1 { height[at] + 1 } else { 0 };
+            below[parent] = if children[parent] == 1 { below[at] + 1 } else { 0 };
         }
     }
 
-    // Of a long run of frames with one child each, the first two and the last three are enough.
-    let (mut rows, mut indent, mut run) = (Vec::new(), vec![0; nodes.len()], vec![0; nodes.len()]);
+    let (mut rows, mut indent, mut above) = (Vec::new(), vec![0; nodes.len()], vec![0; nodes.len()]);
     for (at, node) in nodes.iter().enumerate().filter(|&(at, _)| is_shown[at]) {
         let Some(parent) = node.parent else { continue };
-        run[at] = if children[parent] == 1 && parent != 0 { run[parent] + 1 } else { 0 };
-        let is_skipped = run[at] >= 2 && height[at] >= 3 && run[at] + height[at] > 5;
+        above[at] = if children[parent] == 1 && parent != 0 { above[parent] + 1 } else { 0 };
+        let is_skipped = above[at] >= CHAIN_START
+            && below[at] >= CHAIN_END
+            && above[at] + below[at] > CHAIN_START + CHAIN_END;
         indent[at] = indent[parent];
-        if !is_skipped || run[at] == 2 {
-            let name =
-                if is_skipped { format!("({} frames)", height[at] - 2) } else { plain(&node.frame.name) };
-            rows.push((signed(node.change()), indent[at], clipped(&name, 120)));
+        if !is_skipped || above[at] == CHAIN_START {
+            let name = if is_skipped {
+                format!("({} frames)", below[at] + 1 - CHAIN_END)
+            } else {
+                plain(&node.frame.name)
+            };
+            rows.push((signed(node.change()), indent[at], clipped(&name, MAX_NAME_CHARS)));
             indent[at] += 1;
         }
     }

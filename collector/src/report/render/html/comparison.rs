@@ -17,7 +17,7 @@ fn place(tables: &mut Tables, diff: &Diff, place: &Place, call: Option<&Arc<str>
         call: optional_text(call),
         region: None,
         in_base: place.in_base,
-        edited: place.touched,
+        edited: place.edited,
     };
     tables.place(shown, place.file.as_deref(), if place.in_base { diff.base } else { diff.head })
 }

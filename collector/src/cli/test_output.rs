@@ -6,7 +6,6 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use super::check;
 use crate::profile::{self, Metric, Profile, Status};
 use crate::project::review::Record;
 use crate::report::render::change::{self, Report};
@@ -56,7 +55,7 @@ pub fn write(profile: &Profile, folder: &Path, open: bool) -> Result<()> {
     profile.recording.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
     if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
         let request = Request::new(profile, Metric::Calls, Detail::Trimmed);
-        check::print(render::summary(&request, TABLE_ROWS).as_bytes())?;
+        output::emit(None, render::summary(&request, TABLE_ROWS).as_bytes())?;
     }
     conclude(profile, folder, PAGE, open);
     Ok(())
@@ -70,7 +69,7 @@ pub fn write_review(report: Report, record: &Record, folder: &Path, open: bool) 
         output::write_file(&folder.join(name), &report.render(format)?)?;
     }
     record.write(folder)?;
-    check::print(&report.render(change::Format::Text)?)?;
+    output::emit(None, &report.render(change::Format::Text)?)?;
     conclude(report.diff.head, folder, DIFF_PAGE, open);
     Ok(())
 }

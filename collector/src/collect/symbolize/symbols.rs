@@ -1,0 +1,45 @@
+//! The binaries of one command, each opened once.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::binary::{Binary, locked};
+use crate::support::elf::Elf;
+
+/// A binary, or why it cannot be read.
+type Opened = Result<Arc<Binary>, String>;
+
+/// Shared between a command's threads.
+#[derive(Default)]
+pub struct Symbols {
+    /// The user's files are given relative to this. Without it, each binary's workspace is used.
+    root: Option<PathBuf>,
+    binaries: Mutex<FxHashMap<(PathBuf, Option<u64>), Opened>>,
+}
+
+impl Symbols {
+    pub fn for_workspace(root: &Path) -> Self {
+        Self { root: Some(root.to_owned()), ..Self::default() }
+    }
+
+    /// The file at `path` now. `build_id` only keeps a later build from getting an earlier one's entry.
+    pub fn binary(&self, path: &Path, build_id: Option<u64>) -> Opened {
+        let mut binaries = locked(&self.binaries);
+        let key = (path.to_owned(), None);
+        let is_stale = |binary: &Arc<Binary>| build_id.is_some_and(|id| binary.build_id != Some(id));
+        let key = if binaries.get(&key).is_some_and(|known| known.as_ref().is_ok_and(is_stale)) {
+            (key.0, build_id)
+        } else {
+            key
+        };
+        let open = || Elf::open(path).map(|elf| Arc::new(Binary::new(elf, self.root.as_deref())));
+        binaries.entry(key).or_insert_with(|| open().map_err(|error| error.root_cause().to_string())).clone()
+    }
+
+    /// Lets go of a binary's debug info, once its tests have run.
+    pub fn forget(&self, path: &Path) {
+        locked(&self.binaries).retain(|(known, _), _| known != path);
+    }
+}

@@ -1,0 +1,51 @@
+//! Which figures a recording could know, and how far they can be trusted.
+
+use serde::{Deserialize, Serialize};
+
+/// Which figures the source could know. The default is none of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// The test ran and its allocator was visible.
+    pub calls: bool,
+    /// Events carried pointers and sizes.
+    pub sizes: bool,
+    /// Frees were recorded.
+    pub frees: bool,
+}
+
+#[cfg(test)]
+impl Coverage {
+    pub const FULL: Self = Self { calls: true, sizes: true, frees: true };
+}
+
+/// How far the figures can be trusted. `None` means that a loss could not have been seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quality {
+    pub complete: Option<bool>,
+    pub lost_events: Option<u64>,
+    /// Events that arrived twice and were counted once.
+    pub duplicate_events: u64,
+    /// Events whose stack lacks its outer frames.
+    pub cut_stacks: u64,
+}
+
+impl Quality {
+    pub const EXACT: Self =
+        Self { complete: Some(true), lost_events: Some(0), duplicate_events: 0, cut_stacks: 0 };
+
+    /// The quality of two recordings taken together.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            complete: match (self.complete, other.complete) {
+                (Some(false), _) | (_, Some(false)) => Some(false),
+                (a, b) => a.and(b),
+            },
+            lost_events: match (self.lost_events, other.lost_events) {
+                (Some(a), Some(b)) => Some(a.saturating_add(b)),
+                (a, b) => a.or(b).filter(|&lost| lost > 0),
+            },
+            duplicate_events: self.duplicate_events.saturating_add(other.duplicate_events),
+            cut_stacks: self.cut_stacks.saturating_add(other.cut_stacks),
+        }
+    }
+}

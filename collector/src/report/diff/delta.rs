@@ -1,0 +1,36 @@
+//! A difference in each of the compared metrics.
+
+use crate::profile::Metric;
+
+/// The metrics that are compared, in the order in which reports show them.
+pub const METRICS: [Metric; 5] =
+    [Metric::Calls, Metric::Bytes, Metric::Reallocs, Metric::Peak, Metric::Leaked];
+
+/// Head minus base for each of [`METRICS`]; `None` where a side could not know the metric.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Delta([Option<i128>; METRICS.len()]);
+
+impl Delta {
+    pub fn from_fn(value: impl FnMut(Metric) -> Option<i128>) -> Self {
+        Self(METRICS.map(value))
+    }
+
+    pub fn get(&self, metric: Metric) -> Option<i128> {
+        self.0[METRICS.iter().position(|&compared| compared == metric)?]
+    }
+
+    /// The metrics that moved, in the order of [`METRICS`].
+    pub fn moved(&self) -> impl Iterator<Item = (Metric, i128)> + use<> {
+        METRICS.into_iter().zip(self.0).filter_map(|(metric, by)| Some((metric, by.filter(|&by| by != 0)?)))
+    }
+
+    /// Whether the first metric that moved went up.
+    pub fn is_growth(&self) -> bool {
+        self.moved().next().is_some_and(|(_, by)| by > 0)
+    }
+
+    /// Orders by the size of `calls`, then of `bytes`, and so on.
+    pub fn size(&self) -> [u128; METRICS.len()] {
+        self.0.map(|by| by.map_or(0, i128::unsigned_abs))
+    }
+}

@@ -1,0 +1,48 @@
+//! What is to be rendered.
+
+use anyhow::{Result, bail};
+
+use crate::profile::{Metric, Profile, Test};
+use crate::report::select::{self, Detail, View};
+
+/// A test with the label that reports give it.
+#[derive(Clone)]
+pub struct Labelled<'a> {
+    pub label: String,
+    pub test: &'a Test,
+}
+
+/// What to render: some of a profile's tests, by one metric.
+pub struct Request<'a> {
+    pub view: View<'a>,
+    pub tests: Vec<Labelled<'a>>,
+    pub metric: Metric,
+}
+
+impl<'a> Request<'a> {
+    /// All of the profile's tests.
+    pub fn new(profile: &'a Profile, metric: Metric, detail: Detail) -> Self {
+        let labels = select::labels(profile.tests.iter().map(|test| &test.key));
+        let tests =
+            labels.into_iter().zip(&profile.tests).map(|(label, test)| Labelled { label, test }).collect();
+        Self { view: View::new(profile, detail), tests, metric }
+    }
+
+    /// Refuses a metric that the recording holds for none of the tests, as it would read as zero.
+    pub fn check_metric(&self) -> Result<()> {
+        let mut seen = self.tests.iter().map(|entry| entry.test.coverage).filter(|coverage| coverage.calls);
+        if seen.clone().any(|coverage| self.metric.is_known(coverage)) {
+            return Ok(());
+        }
+        let metric = self.metric.name();
+        match seen.next() {
+            None => Ok(()),
+            Some(coverage) if !coverage.sizes && self.metric != Metric::Frees => bail!(
+                "`{metric}` is unknown: the recorded events carry no sizes. Use `--metric calls`, or record probe-alloc's probes and keep their arguments (`trace` in `perf script -F`)"
+            ),
+            Some(_) => bail!(
+                "`{metric}` is unknown: no free was recorded. Use `--metric calls`, or record the dealloc probes too"
+            ),
+        }
+    }
+}
