@@ -6,6 +6,7 @@
 pub mod arch;
 pub mod elf;
 pub mod io;
+pub mod narrow;
 pub mod procfs;
 #[cfg(test)]
 pub mod testing;

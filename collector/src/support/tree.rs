@@ -1,27 +1,48 @@
 //! Call stacks as a tree of interned (caller, frame) pairs.
-
-use std::num::NonZeroU32;
+//!
+//! A new stack adds its new frames in a row, so most nodes have the node before them as their
+//! parent, and cost only their label. The others are branches, which also store their parent.
+//!
+//! ```text
+//! node     0    1    2    3    4    5
+//! label         main parse push eval push
+//! parent                       1          node 4 is a branch
+//! ```
 
 use rustc_hash::FxHashMap;
 
+use super::narrow::NarrowVec;
+
+const BLOCK_NODES: u32 = u64::BITS;
+
+/// Which of [`BLOCK_NODES`] nodes in a row are branches.
 #[derive(Clone, Copy, Debug, Default)]
-struct Node {
-    parent: u32,
-    label: u32,
-    first_child: Option<NonZeroU32>,
+struct Block {
+    is_branch: u64,
+    branches_before: u32,
 }
 
-/// Nodes are numbered in the order of their making, after the roots. There is at least one root.
+/// Nodes are numbered in the order of their making, after the roots. There are 1 to 64 roots.
 #[derive(Clone, Debug)]
 pub struct Tree<const ROOTS: u32> {
-    nodes: Vec<Node>,
-    /// Most frames have one callee, so few nodes need a lookup, and its cache miss.
-    later_children: FxHashMap<(u32, u32), u32>,
+    count: u32,
+    labels: NarrowVec,
+    blocks: Vec<Block>,
+    branch_parents: Vec<u32>,
+    /// By parent and label.
+    branches: FxHashMap<(u32, u32), u32>,
 }
 
 impl<const ROOTS: u32> Default for Tree<ROOTS> {
     fn default() -> Self {
-        Self { nodes: vec![Node::default(); ROOTS as usize], later_children: FxHashMap::default() }
+        const { assert!(0 < ROOTS && ROOTS <= BLOCK_NODES) };
+        Self {
+            count: ROOTS,
+            labels: NarrowVec::default(),
+            blocks: vec![Block::default()],
+            branch_parents: Vec::new(),
+            branches: FxHashMap::default(),
+        }
     }
 }
 
@@ -29,35 +50,106 @@ impl<const ROOTS: u32> Tree<ROOTS> {
     /// The child of `parent` that has this label, made if need be.
     #[inline]
     pub fn child(&mut self, parent: u32, label: u32) -> u32 {
-        let new = self.nodes.len() as u32;
-        let child = match self.nodes[parent as usize].first_child {
-            None => {
-                self.nodes[parent as usize].first_child = NonZeroU32::new(new);
-                new
-            }
-            Some(first) if self.nodes[first.get() as usize].label == label => first.get(),
-            _ => *self.later_children.entry((parent, label)).or_insert(new),
-        };
+        let (next, new) = (parent + 1, self.count);
+        if next == new {
+            self.add(label, None);
+            return new;
+        }
+        if next >= ROOTS && self.labels.get(next) == label && !self.is_branch(next) {
+            return next;
+        }
+        let child = *self.branches.entry((parent, label)).or_insert(new);
         if child == new {
-            self.nodes.push(Node { parent, label, first_child: None });
+            self.add(label, Some(parent));
         }
         child
+    }
+
+    #[inline]
+    fn add(&mut self, label: u32, branch_parent: Option<u32>) {
+        let node = self.count;
+        self.count += 1;
+        self.labels.set(node, label);
+        if node.is_multiple_of(BLOCK_NODES) {
+            self.blocks.push(Block { is_branch: 0, branches_before: self.branch_parents.len() as u32 });
+        }
+        if let Some(parent) = branch_parent {
+            self.blocks[(node / BLOCK_NODES) as usize].is_branch |= 1 << (node % BLOCK_NODES);
+            self.branch_parents.push(parent);
+        }
+    }
+
+    #[inline]
+    fn is_branch(&self, node: u32) -> bool {
+        self.blocks[(node / BLOCK_NODES) as usize].is_branch >> (node % BLOCK_NODES) & 1 == 1
+    }
+
+    #[inline]
+    fn edge(&self, node: u32) -> (u32, u32) {
+        let parent = if self.is_branch(node) {
+            let block = self.blocks[(node / BLOCK_NODES) as usize];
+            let earlier = block.is_branch & ((1 << (node % BLOCK_NODES)) - 1);
+            self.branch_parents[(block.branches_before + earlier.count_ones()) as usize]
+        } else {
+            node - 1
+        };
+        (parent, self.labels.get(node))
     }
 
     /// A node's parent and label, or `None` for a root.
     #[inline]
     pub fn split(&self, node: u32) -> Option<(u32, u32)> {
-        (node >= ROOTS).then(|| self.nodes[node as usize]).map(|node| (node.parent, node.label))
+        (node >= ROOTS).then(|| self.edge(node))
+    }
+
+    /// The labels from a node up to its root.
+    pub fn labels_upwards(&self, node: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.split(node), |&(parent, _)| self.split(parent)).map(|(_, label)| label)
     }
 
     /// The parent and label of each node but the roots, in order.
-    pub fn edges(&self) -> impl ExactSizeIterator<Item = (u32, u32)> {
-        self.nodes[ROOTS as usize..].iter().map(|node| (node.parent, node.label))
+    pub fn edges(&self) -> impl ExactSizeIterator<Item = (u32, u32)> + DoubleEndedIterator {
+        (ROOTS..self.count).map(|node| self.edge(node))
     }
 
     /// How many nodes there are, the roots included.
     pub fn count(&self) -> usize {
-        self.nodes.len()
+        self.count as usize
+    }
+
+    /// Visits the nodes below `root` depth first, each with its depth from 0 and its label, and
+    /// siblings in the order of `rank`. A node with no rank is skipped with all below it.
+    pub fn walk(
+        &self,
+        root: u32,
+        rank: impl Fn(u32, u32) -> Option<u32>,
+        mut visit: impl FnMut(u32, usize, u32),
+    ) {
+        let mut branches: Vec<(u32, u32)> =
+            self.branches.iter().map(|(&(parent, _), &node)| (parent, node)).collect();
+        branches.sort_unstable();
+        let mut has_branches = vec![0_u64; self.blocks.len()];
+        for &(parent, _) in &branches {
+            has_branches[(parent / BLOCK_NODES) as usize] |= 1 << (parent % BLOCK_NODES);
+        }
+
+        let (mut node, mut depth, mut waiting) = (root, 0, Vec::new());
+        loop {
+            let first = waiting.len();
+            let mut add =
+                |child| waiting.extend(rank(child, self.labels.get(child)).map(|at| (at, child, depth)));
+            if (ROOTS..self.count).contains(&(node + 1)) && !self.is_branch(node + 1) {
+                add(node + 1);
+            }
+            if has_branches[(node / BLOCK_NODES) as usize] >> (node % BLOCK_NODES) & 1 == 1 {
+                let from = &branches[branches.partition_point(|&(parent, _)| parent < node)..];
+                from.iter().take_while(|&&(parent, _)| parent == node).for_each(|&(_, child)| add(child));
+                waiting[first..].sort_unstable_by(|a, b| b.cmp(a));
+            }
+            let Some((_, next, next_depth)) = waiting.pop() else { return };
+            visit(next, next_depth, self.labels.get(next));
+            (node, depth) = (next, next_depth + 1);
+        }
     }
 }
 
@@ -83,6 +175,20 @@ mod tests {
                 prop_assert_eq!(tree.split(node), Some(pair));
             }
             prop_assert_eq!(tree.edges().collect::<Vec<_>>(), pairs);
+
+            let (mut walked, mut path) = (Vec::new(), Vec::new());
+            for root in 0..2 {
+                tree.walk(root, |_, label| Some(label), |node, depth, label| {
+                    path.truncate(depth);
+                    path.push(label);
+                    walked.push((root, path.clone(), node));
+                });
+            }
+            prop_assert!(walked.is_sorted());
+            prop_assert_eq!(walked.len(), tree.count() - 2);
+            for (_, path, node) in walked {
+                prop_assert!(tree.labels_upwards(node).eq(path.into_iter().rev()));
+            }
         }
     }
 }

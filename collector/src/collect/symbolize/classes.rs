@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Class;
 use crate::collect::event::{CodeId, RawStack};
+use crate::support::narrow::NarrowVec;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ClassId(u32);
@@ -14,7 +15,8 @@ pub struct Classes {
     ids: FxHashMap<Class, ClassId>,
     /// What a stack's class becomes when it calls into this code.
     steps: FxHashMap<(ClassId, CodeId), ClassId>,
-    by_stack: Vec<Option<ClassId>>,
+    /// One more than the class's id; 0 while it is unknown.
+    by_stack: NarrowVec,
 }
 
 impl Classes {
@@ -40,12 +42,10 @@ impl Classes {
     }
 
     pub fn known(&self, stack: RawStack) -> Option<ClassId> {
-        *self.by_stack.get(stack.0 as usize)?
+        self.by_stack.get(stack.0).checked_sub(1).map(ClassId)
     }
 
     pub fn set(&mut self, stack: RawStack, class: ClassId) {
-        let index = stack.0 as usize;
-        self.by_stack.resize(self.by_stack.len().max(index + 1), None);
-        self.by_stack[index] = Some(class);
+        self.by_stack.set(stack.0, class.0 + 1);
     }
 }
