@@ -168,15 +168,16 @@ fn entry(
         let class = resolver.class(trace, tally.stack);
         saw_rust_allocator |= class.has_rust_allocator;
         let mut site = tally.site;
-        if class.is_cut() {
-            test.quality.cut_stacks += Metric::Calls.of(&site);
-        }
         if !sizes {
             (site.sizes, site.growth) = (None, None);
         }
         let regions: Vec<&str> =
             tally.region_names.iter().map(|&name| trace.region_names[name as usize].as_str()).collect();
-        site.stack = resolver.stack(trace, tally.stack, &regions);
+        let stack = resolver.stack(trace, tally.stack, &regions);
+        site.stack = stack.id;
+        if stack.is_cut {
+            test.quality.cut_stacks += Metric::Calls.of(&site);
+        }
         test.sites.push(site);
     }
     test.timeline = Some(statement.timeline)

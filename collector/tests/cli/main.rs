@@ -5,6 +5,7 @@ mod builtin;
 mod faults;
 mod html;
 mod kernel;
+mod large;
 mod perf;
 mod perf_text;
 mod pprof;

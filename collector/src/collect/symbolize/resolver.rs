@@ -16,8 +16,12 @@ use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack,
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
 use crate::support::toolchain::{paths, stdlib, system};
 
-/// Half of what a profile may hold. Inlining would have to multiply a stack eightfold to reach it.
-const MAX_FRAMES: u32 = 32_768;
+/// Half of what a profile may hold. Inlining has to multiply a stack eightfold to reach it.
+const MAX_FRAMES: usize = 32_768;
+/// A deeper stack loses a multiple of this many outer frames, so that its neighbours share its callers.
+const CUT_STEP: usize = MAX_FRAMES / 2;
+/// One raw stack in so many remembers its profile stack. The others are a few steps from one that does.
+const REMEMBER_EVERY: u32 = 16;
 /// What stands in a stack where an unwinder, or the text of `perf script`, has no address.
 const NO_ADDRESS: [u64; 2] = [0, u64::MAX];
 
@@ -27,6 +31,13 @@ struct Resolved {
     ids: Option<Rc<[FrameId]>>,
 }
 
+/// A stack as the profile holds it.
+pub struct Symbolized {
+    pub id: StackId,
+    /// It lacks outer frames: the recording has none, or they were too many to keep.
+    pub is_cut: bool,
+}
+
 pub struct Resolver<'a> {
     symbols: &'a Symbols,
     /// Stands in for the recording's executable.
@@ -34,7 +45,7 @@ pub struct Resolver<'a> {
     modules: FxHashMap<ModuleId, Option<Trusted>>,
     codes: Vec<Option<Resolved>>,
     classes: Classes,
-    /// Each raw stack's profile stack and depth: without, and with, the mark of a cut.
+    /// The profile stack and depth of each raw stack that remembers them: without, and with, the mark of a cut.
     built: [Vec<Option<(StackId, u32)>>; 2],
     pub stacks: Stacks,
     /// Where each frame's file is on this machine.
@@ -237,26 +248,45 @@ impl<'a> Resolver<'a> {
         self.resolve(trace, code).ids.insert(ids).clone()
     }
 
-    /// The stack as the profile holds it. `regions` are the names of the open regions, outermost first.
-    pub fn stack(&mut self, trace: &Trace, stack: RawStack, regions: &[&str]) -> StackId {
+    /// `regions` are the names of the open regions, outermost first.
+    pub fn stack(&mut self, trace: &Trace, stack: RawStack, regions: &[&str]) -> Symbolized {
         let class = self.class(trace, stack);
-        let (is_cut, has_region) = (class.is_cut(), class.has_region);
-        let root = if is_cut { self.cut_mark() } else { StackId::EMPTY };
+        let (was_cut, has_region) = (class.is_cut(), class.has_region);
+        let (id, depth) = self.every_frame(trace, stack, was_cut);
+        let is_too_deep = depth as usize > MAX_FRAMES;
+        let id = if is_too_deep { self.inner_frames(id) } else { id };
+        let id = if has_region { self.with_regions(id, regions) } else { id };
+        Symbolized { id, is_cut: was_cut || is_too_deep }
+    }
 
+    /// The stack with all its inlined frames, and its depth.
+    fn every_frame(&mut self, trace: &Trace, stack: RawStack, is_cut: bool) -> (StackId, u32) {
+        let root = if is_cut { self.cut_mark() } else { StackId::EMPTY };
+        let slot = |stack: RawStack| {
+            stack.0.is_multiple_of(REMEMBER_EVERY).then_some((stack.0 / REMEMBER_EVERY) as usize)
+        };
         let built = &mut self.built[usize::from(is_cut)];
-        built.resize(trace.stacks.count(), None);
-        let (outer, pending) = Self::pending(trace, stack, |stack| built[stack.0 as usize].is_some());
-        let (mut id, mut depth) = built[outer.0 as usize].unwrap_or((root, 0));
+        built.resize(trace.stacks.count().div_ceil(REMEMBER_EVERY as usize), None);
+        let remembered = |stack| built[slot(stack)?];
+        let (outer, pending) = Self::pending(trace, stack, |stack| remembered(stack).is_some());
+        let (mut id, mut depth) = remembered(outer).unwrap_or((root, 0));
         for (stack, code) in pending {
             for &frame in &*self.frame_ids(trace, code) {
-                if depth >= MAX_FRAMES {
-                    (id, depth) = (self.cut_mark(), 0);
-                }
                 (id, depth) = (self.stacks.push(id, frame), depth + 1);
             }
-            self.built[usize::from(is_cut)][stack.0 as usize] = Some((id, depth));
+            if let Some(slot) = slot(stack) {
+                self.built[usize::from(is_cut)][slot] = Some((id, depth));
+            }
         }
-        if has_region { self.with_regions(id, regions) } else { id }
+        (id, depth)
+    }
+
+    /// The inner part of a stack that is too deep, under the mark of a cut.
+    fn inner_frames(&mut self, stack: StackId) -> StackId {
+        let frames = self.stacks.frame_ids(stack);
+        let dropped = frames.len().saturating_sub(MAX_FRAMES).next_multiple_of(CUT_STEP);
+        let root = self.cut_mark();
+        frames.into_iter().skip(dropped).fold(root, |caller, frame| self.stacks.push(caller, frame))
     }
 
     fn cut_mark(&mut self) -> StackId {
