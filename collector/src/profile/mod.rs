@@ -37,3 +37,14 @@ pub struct Profile {
     pub tests: Vec<Test>,
     pub excerpts: Excerpts,
 }
+
+impl Profile {
+    /// Every list of sites. Sorting, reading and writing find the stacks in use through this.
+    fn site_lists(&self) -> impl Iterator<Item = &Vec<Site>> {
+        self.tests.iter().map(|test| &test.sites)
+    }
+
+    fn site_lists_mut(&mut self) -> impl Iterator<Item = &mut Vec<Site>> {
+        self.tests.iter_mut().map(|test| &mut test.sites)
+    }
+}

@@ -38,7 +38,8 @@ impl Origin {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// It is stored field by field: give a new one `#[serde(default)]`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// Demangled, without hashes.
     pub function: Arc<str>,
@@ -117,7 +118,7 @@ impl Stacks {
 
     /// A stack's frames, innermost first.
     pub fn outwards(&self, stack: StackId) -> impl Iterator<Item = FrameId> {
-        std::iter::successors(self.split(stack), |&(caller, _)| self.split(caller)).map(|(_, frame)| frame)
+        self.tree.labels_upwards(stack.0).map(FrameId)
     }
 
     /// Copies in every stack of `other`, and returns what their ids have become.

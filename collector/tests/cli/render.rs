@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::support::{Ran, Run, alloc_flame, entry, fixture, totals};
@@ -38,7 +39,20 @@ fn version_1_opens_whole() {
     // The figures that the test asserts, and the copy of its name that it prints.
     assert_eq!(crate::zoo::figures(entry(&report, "parse_one_line")), [4, 1, 4, 89 + 14, 89, 0]);
     let rewritten = alloc_flame(["merge"]).arg(stored()).run().exits(0);
-    assert_eq!(rewritten.json(), stored_json());
+    let (new, old) = (rewritten.json(), stored_json());
+    let packed = BASE64_STANDARD.decode(new["body"].as_str().unwrap()).unwrap();
+    let body: Value = serde_json::from_slice(&zstd::decode_all(&packed[..]).unwrap()).unwrap();
+    assert_eq!((&new["version"], &new["recording"]), (&2.into(), &old["recording"]));
+    assert_eq!((&body["tests"], &body["excerpts"]), (&old["tests"], &old["excerpts"]));
+}
+
+/// The same recording, as version 2 first stored it. It too must open for ever.
+#[test]
+fn version_2_opens_whole() {
+    for command in [&["merge"][..], &["render", "--full", "--format=html"]] {
+        let output = |profile| alloc_flame(command).arg(profile).run().exits(0).stdout;
+        assert!(output(fixture("profiles/version-2.json")) == output(stored()), "{command:?}");
+    }
 }
 
 #[test]
