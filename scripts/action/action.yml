@@ -17,6 +17,12 @@ inputs:
   token:
     description: The token that writes the comment.
     default: ${{ github.token }}
+  archive:
+    description: The path or address of a release archive, to use in place of a build from source.
+    default: ""
+  sha256:
+    description: The checksum that the archive must have.
+    default: ""
 
 outputs:
   status:
@@ -31,10 +37,11 @@ runs:
   steps:
     - name: Install alloc-flame
       shell: bash
+      env:
+        ARCHIVE: ${{ inputs.archive }}
+        SHA256: ${{ inputs.sha256 }}
       run: |
-        # In the action's folder, where the project's own toolchain file does not apply.
-        cd "$GITHUB_ACTION_PATH/../.." || exit
-        command -v alloc-flame || cargo install --locked --path collector
+        bash "$GITHUB_ACTION_PATH/install.sh"
 
     - name: Compare with the base
       id: test
@@ -43,15 +50,22 @@ runs:
       env:
         ARGS: ${{ inputs.args }}
       run: |
+        # In a container the workspace is another user's, and actions/checkout trusts it only for itself.
+        [ -O "$GITHUB_WORKSPACE" ] || git config --global --add safe.directory "$GITHUB_WORKSPACE"
         reports=$(mktemp -d "$RUNNER_TEMP/alloc-flame.XXXXXX")
         read -ra words <<<"${ARGS//$'\n'/ }"
         status=0
-        base=$(alloc-flame github base) && alloc-flame test --base "$base" --out-dir "$reports" "${words[@]}" || status=$?
-        printf 'reports=%s\nstatus=%s\n' "$reports" "$status" >>"$GITHUB_OUTPUT"
+        base=$(alloc-flame github base) || status=$?
+        needs_report=true
+        if [ "$status" = 0 ]; then
+          [ -n "$base" ] || needs_report=false
+          alloc-flame test ${base:+--base "$base"} --out-dir "$reports" "${words[@]}" || status=$?
+        fi
+        printf 'reports=%s\nstatus=%s\nneeds-report=%s\n' "$reports" "$status" "$needs_report" >>"$GITHUB_OUTPUT"
 
     - name: Upload the flamegraphs
       id: upload
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       continue-on-error: true
       with:
         name: ${{ inputs.name }}
@@ -59,17 +73,30 @@ runs:
         if-no-files-found: ignore
         overwrite: true
 
+    - name: Warn of a failed upload
+      if: steps.upload.outcome == 'failure'
+      shell: bash
+      run: |
+        message="The flamegraphs could not be uploaded, so the report has no link to them. The log of the upload says why."
+        echo "::warning title=alloc-flame::$message"
+        echo "$message" >>"$GITHUB_STEP_SUMMARY"
+
     - name: Publish the report
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
         REPORTS: ${{ steps.test.outputs.reports }}
         STATUS: ${{ steps.test.outputs.status }}
+        NEEDS_REPORT: ${{ steps.test.outputs.needs-report }}
         GRAPHS_URL: ${{ steps.upload.outputs.artifact-url }}
         NAME: ${{ inputs.name }}
         COMMENT: ${{ inputs.comment }}
       run: |
         options=(--name="$NAME" --graphs-url="$GRAPHS_URL")
         [ "$COMMENT" = true ] || options+=(--no-comment)
-        alloc-flame github report "$REPORTS" "${options[@]}"
+        if [ "$NEEDS_REPORT" = true ]; then
+          alloc-flame github report "$REPORTS" "${options[@]}"
+        else
+          printf '### Allocations\n\n%s\n' "This push has no earlier commit to compare with, so growth was not judged. The job's log has the figures." >>"$GITHUB_STEP_SUMMARY"
+        fi
         exit "$STATUS"

@@ -17,7 +17,7 @@ jobs:
   allocations:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           submodules: true
       - uses: ./tools/alloc-flame/scripts/action

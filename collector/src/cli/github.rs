@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::project::github::{self, Event, Options};
 use crate::project::review::Repository;
-use crate::support::io::output;
+use crate::support::io::{output, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,7 +24,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Step {
-    /// Print the commit to compare with, after fetching it into a shallow checkout
+    /// Print the commit to compare with, if there is one, after fetching it into a shallow checkout
     #[command(after_help = EXAMPLES)]
     Base,
     /// Publish the result of `test --base`: job summary, annotations and, with GITHUB_TOKEN, a comment
@@ -49,7 +49,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     match args.step {
         Step::Base => {
             let base = Event::of_this_run()?.base(&Repository::around(Path::new("."))?)?;
-            output::emit(None, format!("{base}\n").as_bytes())?;
+            match base {
+                Some(base) => output::emit(None, format!("{base}\n").as_bytes())?,
+                None => terminal::say("this push has no earlier commit to compare with"),
+            }
         }
         Step::Report { folder, graphs_url, name, no_comment } => {
             let graphs_url = graphs_url.as_deref().filter(|url| !url.is_empty());

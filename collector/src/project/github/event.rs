@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::environment::variable;
+use super::fetch;
 use crate::project::review::Repository;
 use crate::support::io::terminal;
 
@@ -33,28 +34,32 @@ impl Event {
         self.commit("/pull_request/head/sha")
     }
 
-    /// The commit to compare the checkout with. What a shallow clone lacks for that is fetched.
-    pub fn base(&self, repository: &Repository) -> Result<String> {
+    /// The commit to compare the checkout with, or `None` for a push that has none. What a shallow
+    /// clone lacks for that is fetched.
+    pub fn base(&self, repository: &Repository) -> Result<Option<String>> {
+        let is_push = self.0.get("before").is_some() && self.0.get("pull_request").is_none();
+        let base = if is_push { self.base_of_push(repository)? } else { Some(self.target(repository)?) };
+        if let Some(base) = &base {
+            fetch::submodules(repository, base)?;
+        }
+        Ok(base)
+    }
+
+    /// What a pull request or a merge group is merged into.
+    fn target(&self, repository: &Repository) -> Result<String> {
         let parents = repository.parents()?;
-        let named = ["/pull_request/base/sha", "/merge_group/base_sha", "/before"].map(|at| self.commit(at));
+        let named = self.commit("/pull_request/base/sha").or_else(|| self.commit("/merge_group/base_sha"));
         let head = self.pull_request_head();
         // A pull request is checked out merged into its target, which may have moved on since the
         // event named it. Against the named commit, the pull request would answer for others' work.
-        let base = match (&parents[..], named.into_iter().flatten().next()) {
+        let base = match (&parents[..], named) {
             ([target, own], _) if Some(own.as_str()) == head => target,
             (_, Some(named)) => named,
             _ => bail!(
-                "this event names no commit to compare with; run on `pull_request`, `merge_group` or a push to an existing branch"
+                "this event names no commit to compare with; run on `pull_request`, `merge_group` or `push`"
             ),
         };
-        let wanted: Vec<&str> = [base].into_iter().chain(head).collect();
-        let is_parent = parents.iter().any(|parent| parent == base);
-        let is_missing = wanted.iter().any(|commit| repository.commit(commit).is_none());
-        match (repository.is_shallow(), is_parent) {
-            (true, false) => fetch(repository, Some("--unshallow"), &wanted)?,
-            (is_shallow, _) if is_missing => fetch(repository, is_shallow.then_some("--depth=1"), &wanted)?,
-            _ => {}
-        }
+        fetch::history(repository, base, head)?;
         if let Some(head) = head {
             ensure!(
                 repository.merge_base(head).is_ok_and(|shared| shared == head),
@@ -63,14 +68,22 @@ impl Event {
         }
         repository.merge_base(base)
     }
-}
 
-fn fetch(repository: &Repository, depth: Option<&str>, commits: &[&str]) -> Result<()> {
-    terminal::say(format_args!("fetching {}", commits.join(" and ")));
-    let start = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"].into_iter().chain(depth);
-    let arguments: Vec<&str> = start.chain(["origin"]).chain(commits.iter().copied()).collect();
-    repository
-        .ask(&arguments)
-        .map(drop)
-        .context("cannot fetch the base; give actions/checkout `fetch-depth: 0`")
+    /// Where the branch was before, or else where it left the default branch.
+    fn base_of_push(&self, repository: &Repository) -> Result<Option<String>> {
+        if let Some(before) = self.commit("/before") {
+            match fetch::history(repository, before, None).and_then(|()| repository.merge_base(before)) {
+                // A forced push may leave that commit unreachable, or share no history with it.
+                Err(error) if self.0["forced"] == true => terminal::warn(format_args!("{error:#}")),
+                found => return found.map(Some),
+            }
+        }
+        let pushed = self.0["ref"].as_str().and_then(|name| name.strip_prefix("refs/heads/"));
+        let default = self.0["repository"]["default_branch"].as_str();
+        let Some(default) = default.filter(|&default| pushed.is_some_and(|pushed| pushed != default)) else {
+            return Ok(None);
+        };
+        let shared = repository.merge_base(&fetch::branch(repository, default)?).ok();
+        Ok(shared.filter(|shared| Some(shared) != repository.commit("HEAD").as_ref()))
+    }
 }

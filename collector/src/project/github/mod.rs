@@ -4,6 +4,7 @@ mod api;
 mod comment;
 mod environment;
 mod event;
+mod fetch;
 mod publish;
 
 pub use event::Event;

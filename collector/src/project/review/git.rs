@@ -1,6 +1,7 @@
 //! Asking git. Only plumbing is used, which never writes the user's index, refs or files.
 
 use std::ffi::OsStr;
+use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -8,11 +9,13 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::report::diff::Edits;
-use crate::support::io::interrupt;
+use crate::support::io::{interrupt, output as files};
 
 /// A git hook is started with these, and they would point our commands at the wrong place.
 const REDIRECTIONS: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_DIFF_OPTS"];
+/// What git lists in place of a submodule's file mode.
+const SUBMODULE_MODE: &str = "160000";
 
 /// `git`, to be run in `folder`.
 pub fn command(folder: &Path) -> Command {
@@ -38,8 +41,71 @@ pub fn output(git: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
+/// [`output`] of a command that reads `input`.
+pub fn output_for(git: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
+    let mut file = tempfile::tempfile().context("cannot make a temporary file; check TMPDIR")?;
+    file.write_all(input).and_then(|()| file.rewind()).context("cannot write a temporary file")?;
+    output(git.stdin(file))
+}
+
 pub fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
+}
+
+/// Runs git in the user's repository, which knows its filters, remotes and credentials, with
+/// another folder to store things in. Even a command that only reads downloads objects in a
+/// partial clone, and Git LFS keeps a copy of each file that it sees.
+pub struct Reader {
+    folder: PathBuf,
+    store: PathBuf,
+}
+
+impl Reader {
+    /// For commands in `folder`. `store` is laid out like a `.git`.
+    pub fn new(folder: &Path, store: &Path) -> Result<Self> {
+        let objects = output(command(folder).args(["rev-parse", "--git-path", "objects"]))?;
+        let objects = std::path::absolute(folder.join(path(&objects)))?;
+        let store = std::path::absolute(store)?;
+        files::create_dir(&store.join("objects/info"))?;
+        files::write_file(&store.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
+        Ok(Self { folder: folder.to_owned(), store })
+    }
+
+    /// Calls `read` with a reader whose store is thrown away afterwards.
+    fn briefly<T>(folder: &Path, read: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let store = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
+        read(&Self::new(folder, store.path())?)
+    }
+
+    pub fn command(&self) -> Command {
+        let mut lfs_store = std::ffi::OsString::from("lfs.storage=");
+        lfs_store.push(self.store.join("lfs"));
+        let mut git = command(&self.folder);
+        git.env("GIT_OBJECT_DIRECTORY", self.store.join("objects")).arg("-c").arg(lfs_store);
+        for setting in ["maintenance.auto=false", "gc.auto=0", "fetch.writeCommitGraph=false"] {
+            git.args(["-c", setting]);
+        }
+        git
+    }
+
+    /// Everything in `commit` that is no folder, by its path from the repository's root.
+    pub fn entries(&self, commit: &str) -> Result<Vec<Entry>> {
+        let listing =
+            output(self.command().args(["ls-tree", "-r", "-z", "--full-tree", "--end-of-options", commit]))?;
+        let entry = |line: &[u8]| {
+            let tab = line.iter().position(|&byte| byte == b'\t')?;
+            let fields = String::from_utf8_lossy(&line[..tab]);
+            let submodule = fields.rsplit(' ').next().filter(|_| fields.starts_with(SUBMODULE_MODE));
+            Some(Entry { path: path(&line[tab + 1..]).to_owned(), submodule: submodule.map(str::to_owned) })
+        };
+        Ok(listing.split(|&byte| byte == 0).filter_map(entry).collect())
+    }
+}
+
+pub struct Entry {
+    pub path: PathBuf,
+    /// The commit, if it is a submodule.
+    pub submodule: Option<String>,
 }
 
 pub struct Repository {
@@ -51,7 +117,7 @@ impl Repository {
     pub fn around(folder: &Path) -> Result<Self> {
         let root = output(command(folder).args(["rev-parse", "--show-toplevel"])).with_context(|| {
             format!(
-                "{} is in no git repository; without one, record two profiles and use `alloc-flame diff`",
+                "{} is in no git repository that git will read; without one, record two profiles and use `alloc-flame diff`",
                 folder.display()
             )
         })?;
@@ -60,6 +126,17 @@ impl Repository {
 
     pub fn ask(&self, arguments: &[&str]) -> Result<String> {
         output(command(&self.root).args(arguments)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// As [`Reader::entries`].
+    pub fn entries(&self, commit: &str) -> Result<Vec<Entry>> {
+        Reader::briefly(&self.root, |reader| reader.entries(commit))
+    }
+
+    /// The repository and the commit of an entry that is a submodule, if it is checked out.
+    pub fn submodule<'a>(&self, entry: &'a Entry) -> Option<(Self, &'a str)> {
+        let (root, commit) = (self.root.join(&entry.path), entry.submodule.as_deref()?);
+        root.join(".git").exists().then_some((Self { root }, commit))
     }
 
     /// The commit that `revision` names, if this clone has it.
@@ -118,6 +195,8 @@ pub fn edits_between(from: &str, to: &str, folder: &Path) -> Result<Edits> {
 fn patch(folder: &Path, verb: &[&str], commits: &[&str]) -> Result<Edits> {
     // A line that was only indented anew is the same line.
     let options = ["-p", "-U0", "-M", "--ignore-all-space", "--no-prefix", "--relative", "--end-of-options"];
-    let text = output(command(folder).args(verb).args(options).args(commits).arg("--"))?;
+    let text = Reader::briefly(folder, |reader| {
+        output(reader.command().args(verb).args(options).args(commits).arg("--"))
+    })?;
     Ok(Edits::parse(&String::from_utf8_lossy(&text)))
 }

@@ -1,5 +1,7 @@
 //! The GitHub Action, against a local stand-in for GitHub.
 
+mod checkouts;
+mod install;
 mod runner;
 mod server;
 
@@ -93,19 +95,47 @@ fn the_base_is_found_from_any_shallow_checkout_of_the_pull_request() {
 }
 
 #[test]
-fn the_example_workflow_passes_actionlint() {
+fn a_failed_upload_is_said_aloud() {
+    let mut runner = pull_request();
+    runner.step("Warn of a failed upload").exits(0).prints("::warning title=alloc-flame::The flamegraphs");
+    assert!(runner.summary().contains("could not be uploaded"));
+}
+
+#[test]
+fn no_action_needs_a_retired_node() {
+    // The first versions that run on Node 24.
+    let oldest = [("checkout", 5), ("upload-artifact", 6), ("download-artifact", 7)];
+    for file in [
+        "scripts/action/action.yml",
+        "scripts/action/example-workflow.yml",
+        ".github/workflows/release.yml",
+        "docs/pull-requests.md",
+    ] {
+        let text = fs::read_to_string(repository().join(file)).unwrap();
+        for (name, version) in
+            text.lines().filter_map(|it| it.split_once("uses: actions/")?.1.split_once("@v"))
+        {
+            let version: u32 = version.parse().unwrap();
+            assert!(oldest.iter().any(|&(known, least)| known == name && version >= least), "{file}: {name}");
+        }
+    }
+}
+
+#[test]
+fn the_workflows_pass_actionlint() {
     if !has_program("actionlint") {
         return;
     }
     let project = tempfile::tempdir().unwrap();
     git(project.path(), &["init", "--quiet"]);
     for (from, to) in [
-        ("example-workflow.yml", ".github/workflows/allocations.yml"),
-        ("action.yml", "tools/alloc-flame/scripts/action/action.yml"),
+        (".github/workflows/release.yml", ".github/workflows/release.yml"),
+        ("scripts/action/example-workflow.yml", ".github/workflows/allocations.yml"),
+        ("scripts/action/action.yml", "tools/alloc-flame/scripts/action/action.yml"),
     ] {
         let to = project.path().join(to);
         fs::create_dir_all(to.parent().unwrap()).unwrap();
-        fs::copy(repository().join("scripts/action").join(from), to).unwrap();
+        fs::copy(repository().join(from), to).unwrap();
     }
     Command::new("actionlint").current_dir(project.path()).run().exits(0);
 }

@@ -30,7 +30,22 @@ impl Runner {
         fs::write(origin.path("event.json"), event.to_string()).unwrap();
         origin.git(&["checkout", "--quiet", "-b", "merge", "main"]);
         origin.git(&["merge", "--quiet", "--no-ff", "--no-edit", "change"]);
+        Self::at(origin, "merge")
+    }
+
+    /// For a push of `reference`, which was at `before`.
+    pub fn for_push(origin: Scratch, reference: &str, before: &str, is_forced: bool) -> Self {
+        let repository = json!({"default_branch": "main"});
+        let event =
+            json!({"ref": reference, "before": before, "forced": is_forced, "repository": repository});
+        fs::write(origin.path("event.json"), event.to_string()).unwrap();
+        Self::at(origin, reference.rsplit('/').next().unwrap())
+    }
+
+    fn at(origin: Scratch, branch: &str) -> Self {
         let context = [
+            ("inputs.archive", ""),
+            ("inputs.sha256", ""),
             ("inputs.args", "--lib\n--no-default-features"),
             ("inputs.name", "alloc-flame"),
             ("inputs.comment", "true"),
@@ -44,7 +59,7 @@ impl Runner {
             server: Server::start(),
             context,
         };
-        runner.check_out("merge");
+        runner.check_out(branch);
         runner
     }
 
@@ -68,10 +83,13 @@ impl Runner {
             .env_remove("GITHUB_TOKEN");
         bash.env("GITHUB_API_URL", &self.server.url).env("GITHUB_REPOSITORY", "owner/name");
         bash.env("GITHUB_ACTION_PATH", repository().join("scripts/action"));
+        bash.env("GITHUB_WORKSPACE", &self.workspace);
         for (name, file) in [
             ("GITHUB_EVENT_PATH", "event.json"),
             ("GITHUB_OUTPUT", "outputs"),
             ("GITHUB_STEP_SUMMARY", "summary.md"),
+            ("GITHUB_PATH", "path"),
+            ("GIT_CONFIG_GLOBAL", "gitconfig"),
             ("RUNNER_TEMP", "tmp"),
         ] {
             bash.env(name, self.origin.path(file));
