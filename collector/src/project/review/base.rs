@@ -6,9 +6,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::cache::Cache;
 use super::checkout::Checkout;
+use super::dependencies;
 use super::git::Repository;
 use crate::project::suite::{CargoFlags, Suite, Workspace};
-use crate::support::io::terminal;
+use crate::support::io::{interrupt, terminal};
 
 /// Variables that change what is built.
 const BUILD_SETTINGS: [&str; 5] =
@@ -23,6 +24,8 @@ pub struct Base {
     workspace: PathBuf,
     manifest: PathBuf,
     flags: CargoFlags,
+    /// The head's target directory.
+    head_build: PathBuf,
 }
 
 pub struct BuiltBase {
@@ -49,6 +52,7 @@ impl Base {
             workspace: within(&head.root)?,
             manifest: within(&manifest)?,
             flags: flags.clone(),
+            head_build: head.own_dir.join("build"),
             repository,
         })
     }
@@ -60,9 +64,9 @@ impl Base {
 
     /// False for a change that adds the crate.
     pub fn has_the_crate(&self) -> bool {
-        self.repository
-            .ask(&["cat-file", "-e", &format!("{}:{}", self.commit, self.manifest.display())])
-            .is_ok()
+        // A commit that cannot be read is not one without the crate. Building it will say what is wrong.
+        let entries = self.repository.entries(&self.commit).ok();
+        entries.is_none_or(|entries| entries.iter().any(|entry| self.manifest.starts_with(&entry.path)))
     }
 
     /// What decides the build, as text.
@@ -78,6 +82,14 @@ impl Base {
         )
     }
 
+    /// Cargo's configuration can give a dependency's build script variables that cargo does not track.
+    fn has_same_cargo_config(&self, checkout: &Checkout) -> bool {
+        let inside = self.folder.strip_prefix(&self.repository.root).into_iter().flat_map(Path::ancestors);
+        let mut files = inside.flat_map(|it| [it.join(".cargo/config.toml"), it.join(".cargo/config")]);
+        let read = |root: &Path, file: &Path| std::fs::read(root.join(file)).ok();
+        files.all(|file| read(&self.repository.root, &file) == read(&checkout.root, &file))
+    }
+
     pub fn build(&self, cache: &Cache, head: &Suite) -> Result<BuiltBase> {
         terminal::say(format_args!("building {}", self.name()));
         let checkout = Checkout::new(&self.repository, &self.commit, &self.workspace, &cache.folder)
@@ -91,6 +103,13 @@ impl Base {
             Ok(inside) => inside.ancestors().map(|it| checkout.root.join(it)).find(|it| it.is_dir()),
             Err(_) => None,
         };
+        if self.has_same_cargo_config(&checkout) {
+            let lock = checkout.root.join(&self.workspace).join("Cargo.lock");
+            if let Err(error) = dependencies::share(&self.head_build, &cache.folder, &self.flags, &lock) {
+                interrupt::check()?;
+                terminal::warn(format_args!("the base compiles its dependencies again: {error:#}"));
+            }
+        }
         let mut flags = self.flags.clone();
         flags.manifest_path = Some(checkout.root.join(&self.manifest));
         let suite = Workspace::find(folder.as_ref().unwrap_or(&self.folder), &flags)

@@ -10,9 +10,10 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
-use super::git::{self, Repository};
+use super::export::export;
+use super::git::Repository;
 use super::manifest;
 use crate::support::io::output;
 
@@ -22,8 +23,6 @@ const LONGEST_NAME: usize = 200;
 /// `alloc-flame-` and the hash, where no name gives the path the right length.
 const DEFAULT_NAME_BYTES: usize = 20;
 const ATTEMPTS: u32 = 16;
-/// What git lists in place of a submodule's file mode.
-const SUBMODULE_MODE: &str = "160000";
 
 /// Removed when dropped, or else by the next checkout for the same cache.
 pub struct Checkout {
@@ -102,51 +101,6 @@ fn claim(cache: &Path, length: usize) -> Result<PathBuf> {
         "cannot make a folder for the base in {}; set TMPDIR to one that can be written",
         std::env::temp_dir().display()
     )
-}
-
-/// Writes the files of `commit` and of its submodules to `target`, and returns their names.
-fn export(source: &Repository, commit: &str, target: &Path) -> Result<Vec<PathBuf>> {
-    // A repository that borrows the objects, for build scripts that ask git for a version.
-    let format = format!("--object-format={}", source.ask(&["rev-parse", "--show-object-format"])?);
-    git::output(git::command(target).args(["init", "--quiet", "--template=", &format]))?;
-    let objects = source.root.join(source.ask(&["rev-parse", "--git-path", "objects"])?);
-    fs::write(target.join(".git/objects/info/alternates"), objects.as_os_str().as_bytes())?;
-    for name in ["HEAD", "shallow"] {
-        fs::write(target.join(".git").join(name), format!("{commit}\n"))?;
-    }
-
-    // The user's repository does the work, as it knows its filters, but with an index of ours.
-    let with_our_index = |arguments: &[&str]| {
-        let mut git = git::command(&source.root);
-        git.env("GIT_INDEX_FILE", target.join(".git/index"))
-            .args(["-c", "core.sparseCheckout=false"])
-            .args(arguments);
-        git
-    };
-    git::output(&mut with_our_index(&["read-tree", commit]))?;
-    git::output(with_our_index(&["checkout-index", "--all", "--prefix"]).arg(target.join("")))?;
-    let listing = git::output(&mut with_our_index(&["ls-files", "--stage", "-z"]))?;
-
-    let mut names = Vec::new();
-    for entry in listing.split(|&byte| byte == 0) {
-        let Some(tab) = entry.iter().position(|&byte| byte == b'\t') else { continue };
-        let (fields, name) = (String::from_utf8_lossy(&entry[..tab]), git::path(&entry[tab + 1..]));
-        let submodule = Repository { root: source.root.join(name) };
-        match fields.split(' ').collect::<Vec<_>>()[..] {
-            // One that the user has not checked out is missing on both sides.
-            [SUBMODULE_MODE, commit, _] if submodule.root.join(".git").exists() => {
-                let inner = export(&submodule, commit, &target.join(name)).with_context(|| {
-                    format!(
-                        "cannot check out the submodule {} at {commit}; run `git fetch` in it",
-                        name.display()
-                    )
-                })?;
-                names.extend(inner.into_iter().map(|inner| name.join(inner)));
-            }
-            _ => names.push(name.to_owned()),
-        }
-    }
-    Ok(names)
 }
 
 /// When `what` became the cache's content. cargo rebuilds what is newer than its last build, so

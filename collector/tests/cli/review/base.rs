@@ -134,7 +134,7 @@ fn a_new_crate_has_only_added_tests() {
 }
 
 /// Every file of the repository, git's own included, with its time and content.
-fn snapshot(folder: &Path, files: &mut BTreeMap<PathBuf, (SystemTime, Vec<u8>)>) {
+pub fn snapshot(folder: &Path, files: &mut BTreeMap<PathBuf, (SystemTime, Vec<u8>)>) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_file() && !path.ends_with("Cargo.lock") {
             files.insert(
