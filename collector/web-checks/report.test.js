@@ -166,6 +166,16 @@ scenario("a very deep stack can be explored", "deep.html", async (page) => {
   await shows(page, ".ancestor .name", ["deep", ...Array(5).fill("demo::recurse")]);
 });
 
+scenario("what a large page leaves out is counted, and said", "wide.html#test=wide", async (page) => {
+  await page.getByText("light stacks end early").waitFor();
+  await page.getByText("call sites are summed under (smaller call sites)").waitFor();
+  await assertWidth(page, "demo::heavy", 0.75);
+  await assertWidth(page, "(smaller stacks)", 0.25);
+  await page.getByLabel("Find a frame").fill("light");
+  await shows(page, "#flamegraph output", ["No match outside (smaller stacks)"]);
+  await page.locator(".site:nth-child(2)").getByText("(smaller call sites)").first().click();
+});
+
 scenario("it follows the colour scheme and fits the screen", "head.html#test=parse_large", async (page) => {
   const luminance = async (colorScheme) => {
     await page.emulateMedia({ colorScheme });

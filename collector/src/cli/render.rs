@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::profile::{self, Metric};
 use crate::report::render::{self, Format, Request};
 use crate::report::select::{self, Detail};
-use crate::support::io::{input, output, terminal};
+use crate::support::io::{input, terminal};
 use crate::support::text::counted;
 
 /// Turn a profile into a flamegraph, a report or an export
@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let files = render::write_per_test(request, format, &folder)?;
         terminal::say(format_args!("wrote {} to {}", counted(files.len() as u64, "file"), folder.display()));
     } else {
-        output::emit(args.output.as_deref(), &render::render(&request, format)?)?;
+        render::emit(&request, format, args.output.as_deref())?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -35,3 +35,24 @@ fn a_stack_that_inlining_makes_too_deep_is_whole_or_counted_as_cut() {
         assert!(if cut_stacks == 0 { kept == levels + 1 } else { kept >= 1024 }, "{kept} of {levels}");
     }
 }
+
+#[test]
+fn many_stacks_stay_small_on_disk_and_all_are_counted() {
+    if !has_program("cc") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let profile = record(folder.path(), "paths.c", &["-DTWO_NAMES"], &["10000", "48"]);
+    // A tenth of the stacks that may take 10 MB.
+    assert!(profile.metadata().unwrap().len() < 1_000_000);
+    assert_eq!(totals(&profile)["tests"][0]["allocations"], 10_000);
+    let folded = render(&profile, "folded");
+    assert_eq!(folded.lines().filter(|line| line.ends_with(" 1")).count(), 10_000);
+    assert!(folded.lines().is_sorted_by(|a, b| a < b));
+
+    let page = render(&profile, "html");
+    assert!(page.len() < 5_000_000 && page.contains(r#""has_joined_stacks":true"#));
+    let svg = render(&profile, "svg");
+    assert!(svg.contains("frames of under 2 calls are not drawn"));
+    assert!(svg.contains(">main (10,000 calls") && svg.contains(">left (5,000 calls"));
+}

@@ -1,11 +1,11 @@
-//! One file per test, under names that are safe in any folder and in a CI artifact.
+//! Writing a rendering out, and one file per test, under names that are safe in any folder and in a CI artifact.
 
 use std::path::Path;
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use super::{Format, Request, render};
+use super::{Format, Request, folded, render};
 use crate::support::io::output;
 
 const MAX_STEM_BYTES: usize = 180;
@@ -32,6 +32,15 @@ fn file_names<'a>(labels: impl IntoIterator<Item = &'a str>, format: Format) -> 
     labels.into_iter().map(name).collect()
 }
 
+/// Renders to `path`, or to stdout when there is none or it is `-`.
+pub fn emit(request: &Request, format: Format, path: Option<&Path>) -> Result<()> {
+    match format {
+        // It spells out every stack, so it can be many times the size of the profile in memory.
+        Format::Folded => output::stream(path, |out| folded::write(request, out)),
+        _ => output::emit(path, &render(request, format)?),
+    }
+}
+
 /// Writes each requested test to its own file in `folder`, and returns the files' names.
 pub fn write_per_test(mut request: Request, format: Format, folder: &Path) -> Result<Vec<String>> {
     output::create_dir(folder)?;
@@ -39,7 +48,7 @@ pub fn write_per_test(mut request: Request, format: Format, folder: &Path) -> Re
     let names = file_names(tests.iter().map(|entry| entry.label.as_str()), format);
     for (entry, name) in tests.into_iter().zip(&names) {
         request.tests = vec![entry];
-        output::write_file(&folder.join(name), &render(&request, format)?)?;
+        emit(&request, format, Some(&folder.join(name)))?;
     }
     Ok(names)
 }

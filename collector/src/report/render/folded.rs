@@ -1,46 +1,121 @@
 //! Stacks summed by the names on them, and the folded text format.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::io::{self, Write};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::Request;
-use crate::profile::Origin;
+use super::prune::Pruning;
+use crate::profile::{FrameId, Origin};
 use crate::support::text::printable;
+use crate::support::tree::Tree;
 
 /// A frame's name and origin. The first of each stack is the test's label, as a marker.
 pub type Named = (Arc<str>, Origin);
 
 /// The requested metric by stack. Stacks whose value is zero or unknown are left out.
-pub fn fold(request: &Request) -> BTreeMap<Vec<Named>, u64> {
-    let view = &request.view;
-    let mut sums: BTreeMap<Vec<Named>, u64> = BTreeMap::new();
-    for entry in request.tests.iter().filter(|entry| request.metric.is_known(entry.test.coverage)) {
-        let root: Named = (entry.label.as_str().into(), Origin::Marker);
-        for site in entry.test.sites.iter().filter(|site| request.metric.of(site) > 0) {
-            let frames =
-                view.frame_ids(site.stack).into_iter().map(|id| (view.name(id), view.frame(id).origin));
-            let sum = sums.entry([root.clone()].into_iter().chain(frames).collect()).or_default();
-            *sum = sum.saturating_add(request.metric.of(site));
+#[derive(Default)]
+pub struct Folded {
+    pub names: Vec<Named>,
+    /// Its labels index `names`.
+    tree: Tree<1>,
+    /// By the node at which stacks end.
+    sums: FxHashMap<u32, u64>,
+}
+
+fn add(sums: &mut FxHashMap<u32, u64>, node: u32, value: u64) {
+    let sum = sums.entry(node).or_default();
+    *sum = sum.saturating_add(value);
+}
+
+impl Folded {
+    pub fn new(request: &Request) -> Self {
+        let view = &request.view;
+        let Self { mut names, mut tree, mut sums } = Self::default();
+        let mut by_name: FxHashMap<Named, u32> = FxHashMap::default();
+        let mut by_frame: FxHashMap<FrameId, u32> = FxHashMap::default();
+        let mut index = |named| {
+            *by_name.entry(named).or_insert_with_key(|named| {
+                names.push(named.clone());
+                names.len() as u32 - 1
+            })
+        };
+        for entry in request.tests.iter().filter(|entry| request.metric.is_known(entry.test.coverage)) {
+            let label = index((entry.label.as_str().into(), Origin::Marker));
+            for site in entry.test.sites.iter().filter(|site| request.metric.of(site) > 0) {
+                let mut node = tree.child(0, label);
+                for id in view.frame_ids(site.stack) {
+                    let name =
+                        by_frame.entry(id).or_insert_with(|| index((view.name(id), view.frame(id).origin)));
+                    node = tree.child(node, *name);
+                }
+                add(&mut sums, node, request.metric.of(site));
+            }
         }
+        Self { names, tree, sums }
     }
-    sums
+
+    /// Ends the lightest stacks at a caller, until at most `max_frames` frames are left.
+    /// Returns a value that each frame left out stays below.
+    pub fn prune(&mut self, max_frames: usize) -> f32 {
+        if self.tree.count() <= max_frames {
+            return 0.0;
+        }
+        let ends = self.sums.iter().map(|(&node, &sum)| (node, sum as f32));
+        let pruning = Pruning::new(&self.tree, ends, max_frames);
+        for (node, sum) in std::mem::take(&mut self.sums) {
+            add(&mut self.sums, pruning.nearest_kept(&self.tree, node), sum);
+        }
+        pruning.least
+    }
+
+    /// Visits each stack in the order of its names, as its `texts` joined by `;`, with its sum.
+    /// There is one text for each of `names`.
+    pub fn for_each(&self, texts: &[String], mut visit: impl FnMut(&str, u64)) {
+        let mut sorted: Vec<usize> = (0..self.names.len()).collect();
+        sorted.sort_unstable_by_key(|&name| &self.names[name]);
+        let mut ranks = vec![0; sorted.len()];
+        for (rank, name) in (0..).zip(sorted) {
+            ranks[name] = rank;
+        }
+        let (mut line, mut lengths) = (String::new(), vec![0]);
+        // Pruning can leave out whole tests.
+        if let Some(&sum) = self.sums.get(&0) {
+            visit("(narrow frames)", sum);
+        }
+        let rank = |_, name: u32| Some(ranks[name as usize]);
+        self.tree.walk(0, rank, |node, depth, name| {
+            line.truncate(lengths[depth]);
+            line.push_str(&texts[name as usize]);
+            if let Some(&sum) = self.sums.get(&node) {
+                visit(&line, sum);
+            }
+            line.push(';');
+            lengths.truncate(depth + 1);
+            lengths.push(line.len());
+        });
+    }
 }
 
 /// The format has no escapes, so the two things that readers would misread get look-alikes: a
 /// full-width `;`, and a no-break space before digits at the end of a stack.
-pub fn text(request: &Request) -> String {
-    let mut text = String::new();
-    for (stack, value) in fold(request) {
-        let names: Vec<String> =
-            stack.iter().map(|(name, _)| printable(name).replace(';', "\u{ff1b}")).collect();
-        let mut line = names.join(";");
-        if let Some((start, last_word)) = line.rsplit_once(' ')
-            && last_word.chars().all(|c| c.is_ascii_digit() || c == '.')
-        {
-            line = format!("{start}\u{a0}{last_word}");
+pub fn write(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+    let folded = Folded::new(request);
+    let texts: Vec<String> =
+        folded.names.iter().map(|(name, _)| printable(name).replace(';', "\u{ff1b}")).collect();
+    let mut write_line = |line: &str, value| {
+        let before_digits = line.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        match before_digits.strip_suffix(' ') {
+            Some(start) => writeln!(out, "{start}\u{a0}{} {value}", &line[before_digits.len()..]),
+            None => writeln!(out, "{line} {value}"),
         }
-        let _ = writeln!(text, "{line} {value}");
-    }
-    text
+    };
+    let mut result = Ok(());
+    folded.for_each(&texts, |line, value| {
+        if result.is_ok() {
+            result = write_line(line, value);
+        }
+    });
+    result
 }

@@ -10,13 +10,14 @@ mod format;
 mod html;
 pub mod json;
 mod pprof;
+mod prune;
 mod request;
 mod svg;
 mod text;
 
 use anyhow::Result;
 
-pub use files::{replace_per_test, write_per_test};
+pub use files::{emit, replace_per_test, write_per_test};
 pub use format::Format;
 use request::Labelled;
 pub use request::Request;
@@ -26,7 +27,11 @@ pub fn render(request: &Request, format: Format) -> Result<Vec<u8>> {
     match format {
         Format::Svg => svg::flamegraph(request),
         Format::Html => html::report(request),
-        Format::Folded => Ok(folded::text(request).into_bytes()),
+        Format::Folded => {
+            let mut text = Vec::new();
+            folded::write(request, &mut text)?;
+            Ok(text)
+        }
         Format::Json => json::report(request),
         Format::Text => Ok(text::report(request).into_bytes()),
         Format::Pprof => pprof::export(request),

@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
-use super::{Request, folded};
+use super::Request;
+use super::folded::Folded;
 use crate::profile::{Metric, Origin};
 use crate::report::select;
 use crate::support::text::{counted, escape_xml, grouped, printable};
@@ -14,6 +15,9 @@ const SEMICOLON: char = '\u{f8fe}';
 /// Guards both ends of a name: inferno trims spaces, skips lines that start with `#`, strips
 /// suffixes such as `_[k]`, and takes trailing digits for a count.
 const GUARD: char = '\u{f8ff}';
+
+/// A graph with more frames loses its narrowest. It is above the depth of any one stack.
+const MAX_FRAMES: usize = 100_000;
 
 /// Frames of one origin differ in shade, so that neighbours can be told apart.
 const SHADES: u32 = 28;
@@ -97,7 +101,6 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
         }
         counted(request.tests.len() as u64, "test")
     };
-    let subtitle = caveats.join("; ");
     if total == 0 {
         let message = match metric {
             _ if unknown > 0 && unknown == request.tests.len() => {
@@ -106,7 +109,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
             Metric::Calls | Metric::Bytes => "No allocations".to_owned(),
             _ => format!("No {}", unit(metric)),
         };
-        return Ok(notice(&subject, &subtitle, &message));
+        return Ok(notice(&subject, &caveats.join("; "), &message));
     }
     anyhow::ensure!(
         total < u64::MAX,
@@ -114,21 +117,26 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
         metric.name()
     );
 
-    let mut palette = PaletteMap::default();
-    let mut lines = Vec::new();
-    for (stack, value) in folded::fold(request) {
-        let mut line = String::new();
-        for (name, origin) in stack {
-            let protected = protect(&name);
-            if palette.get(&protected).is_none() {
-                palette.insert(&protected, colour(&name, origin));
-            }
-            line.push_str(&protected);
-            line.push(';');
-        }
-        line.pop();
-        lines.push(format!("{line} {value}"));
+    let mut folded = Folded::new(request);
+    let least = folded.prune(MAX_FRAMES);
+    // inferno leaves out frames below its own limit in any case, as they would be less than a pixel wide.
+    if f64::from(least) / total as f64 * 100.0 > flamegraph::defaults::MIN_WIDTH {
+        caveats.push(format!(
+            "frames of under {} {} are not drawn",
+            grouped(least.ceil() as u64),
+            unit(metric)
+        ));
     }
+    let subtitle = caveats.join("; ");
+    let protected: Vec<String> = folded.names.iter().map(|(name, _)| protect(name)).collect();
+    let mut palette = PaletteMap::default();
+    for ((name, origin), protected) in folded.names.iter().zip(&protected) {
+        if palette.get(protected).is_none() {
+            palette.insert(protected, colour(name, *origin));
+        }
+    }
+    let mut lines = Vec::new();
+    folded.for_each(&protected, |line, value| lines.push(format!("{line} {value}")));
     palette.insert("", colour("", Origin::Marker));
     let mut options = options(&format!("{subject}: {} {}", grouped(total), unit(metric)), &subtitle, metric);
     options.palette_map = Some(&mut palette);

@@ -1,7 +1,7 @@
 //! Writing results so that a failure never harms what was there before.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -9,11 +9,15 @@ use anyhow::{Context, Result};
 
 /// Writes to `path`, or to stdout when there is none or it is `-`.
 pub fn emit(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
+    stream(path, |out| out.write_all(bytes))
+}
+
+/// Like [`emit`], for output that is made piece by piece.
+pub fn stream(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     match path.filter(|&path| path != Path::new("-")) {
-        Some(path) => write_file(path, bytes),
+        Some(path) => replace(path, write).map_err(|error| explain(error, path)),
         None => {
-            let mut stdout = io::stdout().lock();
-            match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            match buffered(io::stdout().lock(), write) {
                 // The reader has what it wanted, as with `| head`. The command's own status still stands.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
                 other => other.context("cannot write to stdout"),
@@ -24,7 +28,7 @@ pub fn emit(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
 
 /// Replaces `path` in one step, through a temporary file beside it.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace(path, bytes).map_err(|error| explain(error, path))
+    replace(path, |out| out.write_all(bytes)).map_err(|error| explain(error, path))
 }
 
 pub fn create_dir(path: &Path) -> Result<()> {
@@ -48,9 +52,14 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn buffered(out: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(out);
+    write(&mut out).and_then(|()| out.flush())
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     if is_special(path) {
-        return fs::write(path, bytes);
+        return buffered(fs::File::create(path)?, write);
     }
     // A link stays a link: its target is what gets replaced.
     let target = if path.is_symlink() { fs::canonicalize(path).ok() } else { None };
@@ -59,7 +68,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         .prefix(".alloc-flame-")
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder_of(path))?;
-    file.as_file_mut().write_all(bytes)?;
+    buffered(file.as_file_mut(), write)?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 

@@ -19,7 +19,7 @@ fn the_reports_work_in_chromium() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
     let (base, head) = (profiles::base(folder), profiles::head(folder));
-    for profile in [&head, &profiles::deep(folder)] {
+    for profile in [&head, &profiles::deep(folder), &profiles::wide(folder)] {
         alloc_flame(["render", "-o"]).arg(profile.with_extension("html")).arg(profile).run().exits(0);
     }
     alloc_flame(["diff", "--format", "html", "-o", "diff.html"])

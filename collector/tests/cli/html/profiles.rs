@@ -126,3 +126,16 @@ pub fn deep(folder: &Path) -> PathBuf {
     writer.test("deep", &[site], json!({}));
     writer.save(folder.join("deep.json"), 0)
 }
+
+/// 25,000 light call sites, whose long names do not fit on a page, and a heavy one.
+pub fn wide(folder: &Path) -> PathBuf {
+    let mut writer = Writer::default();
+    let mut site = |callee: &str, allocations: u64| {
+        writer.site(&["demo::wide@src/lib.rs@1", callee], json!({"allocations": allocations}))
+    };
+    let mut sites: Vec<Value> =
+        (1..=25_000).map(|n| site(&format!("demo::light_{n:0200}@src/light.rs@{n}"), 1)).collect();
+    sites.push(site("demo::heavy@src/lib.rs@2", 75_000));
+    writer.test("wide", &sites, json!({}));
+    writer.save(folder.join("wide.json"), 0)
+}

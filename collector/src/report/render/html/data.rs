@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::profile::{Growth, LIFETIME_BUCKETS, Origin, Timeline};
+use crate::support::tree::Tree;
 
 /// One figure per metric of the report; `None` where it is unknown.
 pub type Figures<T = u64> = Vec<Option<T>>;
@@ -28,11 +29,22 @@ pub struct Report<'a> {
     pub metric: usize,
     pub tests: Vec<Test<'a>>,
     pub frames: Vec<Frame>,
-    /// Caller and frame. Entry `n` is stack `n + 1`; stack 0 is empty.
-    pub stacks: Vec<(u32, u32)>,
+    /// The frames' lines were left out, to keep the page small.
+    pub lacks_frame_lines: bool,
+    pub stacks: Stacks,
     pub places: Vec<Place>,
     pub sources: Sources,
     pub base_sources: Sources,
+}
+
+/// Written as pairs of caller and frame. Entry `n` is stack `n + 1`; stack 0 is empty.
+#[derive(Default)]
+pub struct Stacks(pub Tree<1>);
+
+impl Serialize for Stacks {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.edges())
+    }
 }
 
 #[derive(Serialize)]
@@ -54,12 +66,14 @@ pub struct Test<'a> {
     pub timeline: Option<&'a Timeline>,
     /// Each stack with its figures.
     pub stacks: Vec<(u32, Vec<u64>)>,
+    /// Some of them stand for several, to keep the page small.
+    pub has_joined_stacks: bool,
     pub lines: Vec<Line>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison<'a>>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Place {
     pub function: String,
     pub file: Option<String>,
@@ -70,7 +84,7 @@ pub struct Place {
     pub edited: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Line {
     pub place: u32,
     pub figures: Figures,

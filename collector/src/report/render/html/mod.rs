@@ -4,6 +4,7 @@ mod assemble;
 mod comparison;
 mod data;
 mod profile;
+mod shrink;
 mod tables;
 
 use anyhow::Result;
@@ -12,9 +13,14 @@ use super::Request;
 use crate::report::diff::Diff;
 
 pub fn report(request: &Request) -> Result<Vec<u8>> {
-    assemble::page(&profile::report(request))
+    page(profile::report(request))
 }
 
 pub fn comparison(diff: &Diff) -> Result<Vec<u8>> {
-    assemble::page(&comparison::report(diff))
+    page(comparison::report(diff))
+}
+
+fn page(mut report: data::Report) -> Result<Vec<u8>> {
+    shrink::to_fit(&mut report);
+    assemble::page(&report)
 }

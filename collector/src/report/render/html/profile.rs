@@ -85,6 +85,7 @@ impl<'a> Reader<'a> {
             totals: metrics.iter().map(|&metric| test.value(metric)).collect(),
             timeline: test.timeline.as_ref().filter(|_| Metric::Peak.is_known(test.coverage)),
             stacks: test.sites.iter().map(|site| (self.stack(tables, site.stack), figures(site))).collect(),
+            has_joined_stacks: false,
             lines: select::lines(self.view, test, Metric::Calls)
                 .iter()
                 .map(|line| self.line(tables, test, line))

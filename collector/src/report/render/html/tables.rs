@@ -8,7 +8,7 @@ use super::data::{self, Place, Sources, text};
 use crate::profile::Profile;
 
 /// How many source lines are shown on each side of a place.
-const CONTEXT_LINES: u32 = 3;
+pub const CONTEXT_LINES: u32 = 3;
 
 /// Distinct values, numbered in the order of their first use.
 struct Table<T>(FxHashMap<T, u32>);
@@ -37,7 +37,7 @@ impl<T: Eq + Hash> Table<T> {
 #[derive(Default)]
 pub struct Tables {
     frames: Table<data::Frame>,
-    stacks: Table<(u32, u32)>,
+    stacks: data::Stacks,
     places: Table<Place>,
     sources: Sources,
     base_sources: Sources,
@@ -50,7 +50,7 @@ impl Tables {
 
     /// The stack of these frames, outermost first.
     pub fn stack(&mut self, frames: &[u32]) -> u32 {
-        frames.iter().fold(0, |caller, &frame| self.stacks.insert((caller, frame)).0 + 1)
+        frames.iter().fold(0, |caller, &frame| self.stacks.0.child(caller, frame))
     }
 
     /// Adds a place, and the lines around it that `profile` has of `file`.
@@ -77,7 +77,7 @@ impl Tables {
     pub fn into_report<'a>(self) -> data::Report<'a> {
         data::Report {
             frames: self.frames.into_list(),
-            stacks: self.stacks.into_list(),
+            stacks: self.stacks,
             places: self.places.into_list(),
             sources: self.sources,
             base_sources: self.base_sources,

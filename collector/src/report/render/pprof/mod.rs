@@ -2,7 +2,7 @@
 
 mod message;
 
-use std::io::Write;
+use std::io::{BufWriter, Write};
 
 use anyhow::{Context, Result};
 use flate2::Compression;
@@ -17,6 +17,8 @@ use crate::support::text::printable;
 use message::{Function, Label, Line, Location, Mapping, Sample, ValueType};
 
 const MAPPING_ID: u64 = 1;
+/// Higher levels are slow on stacks that repeat a few frames.
+const GZIP_LEVEL: u32 = 2;
 
 /// One sample type.
 #[derive(Clone, Copy)]
@@ -55,7 +57,10 @@ impl Column {
 
 struct Builder<'a> {
     view: &'a View<'a>,
+    /// All but the samples.
     message: message::Profile,
+    /// The samples so far. Protobuf reads messages in a row as one, so each is written as it is made.
+    gzip: BufWriter<GzEncoder<Vec<u8>>>,
     strings: FxHashMap<String, i64>,
     functions: FxHashMap<(i64, i64), u64>,
     locations: FxHashMap<FrameId, u64>,
@@ -118,7 +123,8 @@ impl Builder<'_> {
             })?;
             let frames = self.view.frame_ids(site.stack);
             let location_id = frames.into_iter().rev().map(|frame| self.location(frame)).collect();
-            self.message.sample.push(Sample { location_id, value, label: label.clone() });
+            let sample = vec![Sample { location_id, value, label: label.clone() }];
+            self.gzip.write_all(&message::Profile { sample, ..Default::default() }.encode_to_vec())?;
         }
         Ok(())
     }
@@ -128,6 +134,7 @@ pub(super) fn export(request: &Request) -> Result<Vec<u8>> {
     let mut builder = Builder {
         view: &request.view,
         message: message::Profile::default(),
+        gzip: BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(GZIP_LEVEL))),
         strings: FxHashMap::default(),
         functions: FxHashMap::default(),
         locations: FxHashMap::default(),
@@ -171,7 +178,6 @@ pub(super) fn export(request: &Request) -> Result<Vec<u8>> {
             builder.add_test(entry, &columns)?;
         }
     }
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(&builder.message.encode_to_vec())?;
-    Ok(gzip.finish()?)
+    builder.gzip.write_all(&builder.message.encode_to_vec())?;
+    Ok(builder.gzip.into_inner()?.finish()?)
 }

@@ -52,6 +52,7 @@
  * @property {Figures} totals
  * @property {Timeline | null} timeline
  * @property {StackFigures[]} stacks
+ * @property {boolean} has_joined_stacks
  * @property {Line[]} lines
  * @property {Comparison} [comparison]
  */
@@ -66,6 +67,7 @@
  * @property {number} metric
  * @property {Test[]} tests
  * @property {Frame[]} frames
+ * @property {boolean} lacks_frame_lines
  * @property {[caller: number, frame: number][]} stacks
  * @property {Place[]} places
  * @property {Sources} sources

@@ -5,7 +5,7 @@ import { div, el, span } from "./dom.js";
 import { grouped, percent, signed, unitOf, withoutModules } from "./format.js";
 import { amendRoute, currentRoute, linkWith } from "./route.js";
 import { ancestry, buildTree, layOut, outermostMatches } from "./tree.js";
-import { emptyNote, panelHead, searchBox } from "./widgets.js";
+import { emptyNote, panelHead, searchBox, warningList } from "./widgets.js";
 
 /** @typedef {import("./tree.js").TreeNode} TreeNode */
 /** @typedef {import("./tree.js").Box} Box */
@@ -24,6 +24,12 @@ const ORIGIN_LEGEND = {
   marker: "remarks",
 };
 const CHANGE_LEGEND = { grew: "more", shrank: "less", same: "same" };
+
+const JOINED_NOTE =
+  "To keep this page small, light stacks end early, in a (smaller stacks) frame that holds their figures. " +
+  "A function that is missing here may be inside one, and a search or the bottom-up view gives only a lower bound. " +
+  "The folded and pprof exports have every stack.";
+const NO_LINES_NOTE = "To keep this page small, frames have no file or line.";
 
 class Flamegraph {
   canvas = el("div", {
@@ -44,8 +50,10 @@ class Flamegraph {
    * @param {TreeNode} root
    * @param {string} metric
    * @param {boolean} isDifferential
+   * @param {boolean} hasJoinedStacks
    */
-  constructor(root, metric, isDifferential) {
+  constructor(root, metric, isDifferential, hasJoinedStacks) {
+    this.hasJoinedStacks = hasJoinedStacks;
     this.root = root;
     this.metric = metric;
     this.isDifferential = isDifferential;
@@ -140,8 +148,14 @@ class Flamegraph {
     const found = wanted === "" ? [] : outermostMatches(this.root, isMatch);
     const sum = (/** @type {"value" | "base"} */ side) =>
       found.reduce((total, node) => total + node[side], 0);
-    const amount = `Matched: ${this.amount({ ...this.root, value: sum("value"), base: sum("base") })}`;
-    this.matches.textContent = wanted === "" ? "" : found.length === 0 ? "No match" : amount;
+    const amount = this.amount({ ...this.root, value: sum("value"), base: sum("base") });
+    const among = this.hasJoinedStacks
+      ? " outside (smaller stacks)"
+      : report.lacks_frame_lines
+        ? " by name"
+        : "";
+    const result = found.length === 0 ? `No match${among}` : `Matched${among}: ${amount}`;
+    this.matches.textContent = wanted === "" ? "" : result;
   }
 
   /** @param {TreeNode} node */
@@ -224,10 +238,13 @@ export function flamegraphPanel(test, metric) {
       emptyNote(name === "calls" ? "No allocations." : `No ${unitOf(name, 0)}.`),
     );
   } else {
-    const graph = new Flamegraph(root, name, isDifferential);
+    const graph = new Flamegraph(root, name, isDifferential, test.has_joined_stacks);
     const find = searchBox("find", "Find a frame", () => graph.highlight());
     const head = panelHead(title, graph.matches, graph.reset, find, directionSwitch(bottomUp));
     panel.append(head, graph.canvas, div("flame-foot", graph.readout, graph.legend()));
+    if (report.lacks_frame_lines) {
+      head.after(warningList([...(test.has_joined_stacks ? [JOINED_NOTE] : []), NO_LINES_NOTE]) || "");
+    }
   }
   return panel;
 }

@@ -1,0 +1,103 @@
+//! Fewer stacks for the flamegraphs.
+
+use rustc_hash::FxHashMap;
+
+use super::{share, totals};
+use crate::profile::Origin;
+use crate::report::render::html::data::{Frame, Report, Test};
+use crate::report::render::prune::Pruning;
+use crate::support::tree::Tree;
+
+const JOINED_STACKS: &str = "(smaller stacks)";
+
+fn add(sums: &mut [u64], more: &[u64]) {
+    sums.iter_mut().zip(more).for_each(|(sum, &more)| *sum = sum.saturating_add(more));
+}
+
+/// Gives each of a test's stacks a new number, and sums those that then have the same.
+fn renumber_stacks(test: &mut Test, mut new: impl FnMut(u32) -> u32) {
+    test.stacks.iter_mut().for_each(|entry| entry.0 = new(entry.0));
+    test.stacks.sort_unstable_by_key(|entry| entry.0);
+    test.stacks.dedup_by(|later, kept| (later.0 == kept.0).then(|| add(&mut kept.1, &later.1)).is_some());
+    let Some(stacks) = test.comparison.as_mut().map(|comparison| &mut comparison.stacks) else { return };
+    stacks.iter_mut().for_each(|entry| entry.0 = new(entry.0));
+    stacks.sort_unstable_by_key(|entry| entry.0);
+    stacks.dedup_by(|later, kept| {
+        let same = later.0 == kept.0;
+        if same {
+            add(&mut kept.1, &later.1);
+            add(&mut kept.2, &later.2);
+        }
+        same
+    });
+}
+
+/// Stacks that are built anew, with one frame for each name.
+#[derive(Default)]
+struct Rebuilt {
+    frames: Vec<Frame>,
+    tree: Tree<1>,
+    by_name: FxHashMap<String, u32>,
+    by_old_frame: FxHashMap<u32, u32>,
+}
+
+impl Rebuilt {
+    fn frame(&mut self, name: &str, origin: Origin) -> u32 {
+        *self.by_name.entry(name.to_owned()).or_insert_with(|| {
+            self.frames.push((name.to_owned(), None, origin));
+            self.frames.len() as u32 - 1
+        })
+    }
+
+    fn copy(&mut self, frames: &[Frame], tree: &Tree<1>, stack: u32) -> u32 {
+        let inwards = tree.labels_upwards(stack).collect::<Vec<_>>().into_iter().rev();
+        inwards.fold(0, |caller, old| {
+            let frame = self.by_old_frame.get(&old).copied().unwrap_or_else(|| {
+                let (name, _, origin) = &frames[old as usize];
+                let frame = self.frame(name, *origin);
+                self.by_old_frame.insert(old, frame);
+                frame
+            });
+            self.tree.child(caller, frame)
+        })
+    }
+}
+
+/// The graph merges frames by name anyway, so this costs it only their lines. It also has to come
+/// before any joining: a name must not be shown with the figures of only some of its lines.
+pub fn merge_frames_by_name(report: &mut Report) {
+    let mut new = Rebuilt::default();
+    for test in &mut report.tests {
+        renumber_stacks(test, |stack| new.copy(&report.frames, &report.stacks.0, stack));
+    }
+    (report.frames, report.stacks.0, report.lacks_frame_lines) = (new.frames, new.tree, true);
+}
+
+/// Ends the lightest stacks in one marker below their nearest heavy caller.
+pub fn join_stacks(report: &mut Report, max_frames: usize) {
+    let tree = &report.stacks.0;
+    let ends = report.tests.iter().flat_map(|test| {
+        let totals = totals(test);
+        let compared = test.comparison.iter().flat_map(|comparison| &comparison.stacks);
+        let compared = compared.flat_map(|(stack, head, base)| [(stack, head), (stack, base)]);
+        let own = test.stacks.iter().map(|(stack, figures)| (stack, figures));
+        own.chain(compared).map(move |(&stack, figures)| (stack, share(figures.iter().copied(), &totals)))
+    });
+    let pruning = Pruning::new(tree, ends, max_frames);
+    let mut new = Rebuilt::default();
+    for test in &mut report.tests {
+        let mut is_joined = false;
+        renumber_stacks(test, |stack| {
+            let kept = pruning.nearest_kept(tree, stack);
+            let copy = new.copy(&report.frames, tree, kept);
+            if kept == stack {
+                return copy;
+            }
+            is_joined = true;
+            let marker = new.frame(JOINED_STACKS, Origin::Marker);
+            new.tree.child(copy, marker)
+        });
+        test.has_joined_stacks |= is_joined;
+    }
+    (report.frames, report.stacks.0) = (new.frames, new.tree);
+}

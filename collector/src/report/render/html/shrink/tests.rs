@@ -1,0 +1,83 @@
+use super::shrink;
+use crate::profile::{Metric, Profile, sample};
+use crate::report::diff::{Diff, Edits};
+use crate::report::render::Request;
+use crate::report::render::html::data::{Report, Test};
+use crate::report::render::html::{comparison, profile};
+use crate::report::select::Detail;
+
+const LIGHT: u64 = 5000;
+const ROOM: usize = 200_000;
+
+/// `many` has [`LIGHT`] sites of `calls` calls each, one with many calls, and one with many bytes.
+fn suite(calls: u64) -> Profile {
+    let names: Vec<String> = (1..=LIGHT).map(|n| format!("light_{n}@src/lib.rs:{n}")).collect();
+    let stacks: Vec<[&str; 2]> = names.iter().map(|name| ["outer@src/a.rs:1", name]).collect();
+    let mut sites: Vec<sample::SampleSite> = stacks.iter().map(|stack| (&stack[..], calls, 8)).collect();
+    sites.push((&["outer@src/a.rs:2", "busy@src/a.rs:3"], 900, 900));
+    sites.push((&["large@src/a.rs:4"], 1, 70_000));
+    sample::profile(&[("many", &sites), ("tiny", &[(&["only@src/b.rs:1"], 1, 1)])])
+}
+
+/// A stack's names, innermost first.
+fn names(report: &Report, stack: u32) -> String {
+    let frames = report.stacks.0.labels_upwards(stack);
+    frames.map(|frame| &*report.frames[frame as usize].0).collect::<Vec<_>>().join(" ")
+}
+
+fn calls_by_stack(report: &Report, test: &Test) -> Vec<(String, u64)> {
+    let mut calls: Vec<_> =
+        test.stacks.iter().map(|(stack, figures)| (names(report, *stack), figures[0])).collect();
+    calls.sort();
+    calls
+}
+
+#[test]
+fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
+    let profile = suite(1);
+    let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
+    let mut report = profile::report(&request);
+    shrink(&mut report, usize::MAX);
+    assert!(!report.lacks_frame_lines && report.warnings.is_empty());
+    shrink(&mut report, ROOM);
+    assert!(serde_json::to_vec(&report).unwrap().len() < 2 * ROOM);
+
+    let [many, tiny] = &report.tests[..] else { panic!("two tests") };
+    let expected = [("(smaller stacks) outer", LIGHT), ("busy outer", 900), ("large", 1)];
+    assert_eq!(calls_by_stack(&report, many), expected.map(|(names, calls)| (names.to_owned(), calls)));
+    assert_eq!(calls_by_stack(&report, tiny), [("only".to_owned(), 1)]);
+    assert!(report.lacks_frame_lines && many.has_joined_stacks && !tiny.has_joined_stacks);
+
+    let calls_at = |start: &str| -> u64 {
+        let lines =
+            many.lines.iter().filter(|line| report.places[line.place as usize].function.starts_with(start));
+        lines.map(|line| line.figures[0].unwrap()).sum()
+    };
+    let joined = calls_at("(smaller call sites)");
+    assert_eq!([calls_at("busy"), calls_at("large"), calls_at("light") + joined], [900, 1, LIGHT]);
+    let count = crate::support::text::grouped(joined);
+    assert!(
+        joined > 0 && report.warnings[0].contains(&format!(" {count} call sites")),
+        "{:?}",
+        report.warnings
+    );
+}
+
+#[test]
+fn both_sides_of_a_diff_keep_their_sums() {
+    let (base, head) = (suite(1), suite(3));
+    let diff = Diff::new(&base, &head, &Edits::default());
+    let mut report = comparison::report(&diff);
+    let causes = |report: &Report| -> Vec<String> {
+        let causes = report.tests.iter().flat_map(|test| &test.comparison).flat_map(|it| &it.causes);
+        causes.map(|cause| report.places[cause.place as usize].function.clone()).collect()
+    };
+    let before = causes(&report);
+    shrink(&mut report, ROOM);
+    assert_eq!(causes(&report), before);
+    let many = report.tests.iter().find(|test| test.label == "many").unwrap();
+    let stacks = &many.comparison.as_ref().unwrap().stacks;
+    let joined =
+        stacks.iter().find(|(stack, ..)| names(&report, *stack) == "(smaller stacks) outer").unwrap();
+    assert_eq!((joined.1[0], joined.2[0]), (3 * LIGHT, LIGHT));
+}
