@@ -6,9 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::exit;
+use super::selection::{Calls, Tests};
 use crate::profile;
-use crate::report::budget::{Budgets, FILE_NAME, Verdict};
+use crate::report::budget::{Budgets, FILE_NAME, Selection, Verdict};
 use crate::report::render::change;
+use crate::report::select::{self, Query};
 use crate::support::io::{output, terminal};
 
 /// Hold a profile against the limits in alloc-flame.toml
@@ -30,6 +32,10 @@ pub struct Args {
     profile: PathBuf,
     #[command(flatten)]
     config: Config,
+    #[command(flatten)]
+    tests: Tests,
+    #[command(flatten)]
+    calls: Calls,
 }
 
 #[derive(clap::Args)]
@@ -49,8 +55,10 @@ impl Config {
 }
 
 /// Applies the absolute limits, and prints the verdict.
-pub fn apply(budgets: &Budgets, profile: &profile::Profile) -> Result<Verdict> {
-    let verdict = budgets.check(profile);
+pub fn apply(budgets: &Budgets, flags: &Query, profile: &profile::Profile) -> Result<Verdict> {
+    let selected = Selection { budgets: Some(budgets), flags }.of(profile);
+    let verdict = budgets.check(&selected);
+    selected.recording.warnings.difference(&profile.recording.warnings).for_each(terminal::warn);
     verdict.warnings.iter().for_each(terminal::warn);
     output::emit(None, change::budgets(&verdict).as_bytes())?;
     if budgets.limits_growth(profile) {
@@ -65,7 +73,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let budgets = args.config.budgets()?.with_context(|| {
         format!("no {FILE_NAME} in this folder or above it; write one (`alloc-flame check --help` has an example) or give --config")
     })?;
-    let profile = profile::load(&args.profile)?;
-    crate::report::select::profile_caveats(&profile).iter().for_each(terminal::warn);
-    Ok(exit::for_outcome(Some(apply(&budgets, &profile)?.outcome())))
+    let mut profile = profile::load(&args.profile)?;
+    if let Some(wanted) = &args.tests.wanted {
+        let picked = select::select(&profile, wanted)?;
+        profile.tests = picked.into_iter().map(|at| std::mem::take(&mut profile.tests[at])).collect();
+        profile.recording.unfiltered = false;
+    }
+    select::profile_caveats(&profile).iter().for_each(terminal::warn);
+    Ok(exit::for_outcome(Some(apply(&budgets, &args.calls.query(), &profile)?.outcome())))
 }

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::check::Config;
 use super::exit;
+use super::selection::{Calls, Tests, Top};
 use crate::profile::{self, Metric};
-use crate::report::budget::Outcome;
+use crate::report::budget::{Outcome, Selection};
 use crate::report::diff::{Diff, Edits};
 use crate::report::render::change::{self, Format, Report};
 use crate::support::io::{input, output, terminal};
@@ -32,9 +33,12 @@ pub struct Args {
     format: Option<Format>,
     #[command(flatten)]
     config: Config,
-    /// For svg: draw this test [default: all that changed]
-    #[arg(long, value_name = "NAME")]
-    test: Option<String>,
+    #[command(flatten)]
+    tests: Tests,
+    #[command(flatten)]
+    calls: Calls,
+    #[command(flatten)]
+    top: Top,
     /// For svg: what widths stand for [default: the first metric that changed]
     #[arg(long, value_enum, value_name = "M")]
     metric: Option<Metric>,
@@ -47,8 +51,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let by_extension = || Format::from_extension(args.output.as_ref()?.extension()?.to_str()?);
     let format = args.format.or_else(by_extension).unwrap_or_default();
     ensure!(
-        format == Format::Svg || args.test.is_none() && args.metric.is_none(),
-        "--test and --metric choose what a graph shows; add --format svg, or leave them out"
+        format == Format::Svg || args.metric.is_none(),
+        "--metric chooses what a graph shows; add --format svg, or leave it out"
+    );
+    ensure!(
+        format == Format::Text || args.top.get().is_none(),
+        "--top shortens a text report; use --format text, or leave it out"
     );
     ensure!(
         !(input::is_stdin(&args.base) && input::is_stdin(&args.head)),
@@ -56,13 +64,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let budgets = args.config.budgets()?;
     let (base, head) = (profile::load(&args.base)?, profile::load(&args.head)?);
-    let diff = Diff::new(&base, &head, &Edits::default());
+    let flags = args.calls.query();
+    if format != Format::Json {
+        for (profile, path) in [(&base, &args.base), (&head, &args.head)] {
+            flags.check_scope(profile).with_context(|| format!("cannot compare {}", input::name(path)))?;
+        }
+    }
+    let [base, head] = Selection { budgets: budgets.as_ref(), flags: &flags }.of_both(&base, &head);
+    let mut diff = Diff::new(&base, &head, &Edits::default());
+    if let Some(wanted) = &args.tests.wanted {
+        diff.select(wanted)?;
+    }
     let verdict = budgets.map(|budgets| budgets.review(&diff));
 
-    let bytes = if format == Format::Svg {
-        change::graph(&diff, args.test.map(|name| diff.select(&name)).transpose()?, args.metric)?
-    } else {
-        Report { diff: &diff, verdict: verdict.as_ref() }.render(format)?
+    let report = Report { diff: &diff, verdict: verdict.as_ref() };
+    let only = diff.tests.first().filter(|_| args.tests.wanted.is_some() && diff.tests.len() == 1);
+    let bytes = match format {
+        Format::Svg => change::graph(&diff, only, args.metric)?,
+        Format::Text => report.text(args.top.get()),
+        _ => report.render(format)?,
     };
     let file = args.output.filter(|path| path != Path::new("-"));
     file.as_ref().map_or_else(|| output::emit(None, &bytes), |path| output::write_file(path, &bytes))?;

@@ -12,6 +12,8 @@ mod manual;
 mod merge;
 mod probes;
 mod render;
+mod selection;
+mod sites;
 mod test;
 mod test_output;
 mod track;
@@ -43,6 +45,7 @@ enum Command {
     Test(Box<test::Args>),
     Collect(collect::Args),
     Render(render::Args),
+    Sites(sites::Args),
     Diff(diff::Args),
     Check(check::Args),
     Merge(merge::Args),
@@ -73,6 +76,7 @@ fn run(command: Command) -> Result<ExitCode> {
             crate::project::suite::report_launch(&command[0]).map(|()| ExitCode::SUCCESS)
         }
         Command::Render(args) => render::run(args),
+        Command::Sites(args) => sites::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),
         Command::Merge(args) => merge::run(args),
@@ -101,7 +105,9 @@ fn arguments() -> Vec<OsString> {
 }
 
 pub fn main() -> ExitCode {
-    run(Cli::parse_from(arguments()).command).unwrap_or_else(|error| {
+    let result =
+        crate::project::suite::wrap_rustc().map_or_else(|| run(Cli::parse_from(arguments()).command), Err);
+    result.unwrap_or_else(|error| {
         terminal::error(format_args!("{error:#}"));
         ExitCode::from(exit::UNABLE)
     })

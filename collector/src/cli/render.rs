@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use super::selection::{Calls, Tests, Top};
 use crate::profile::{self, Metric};
 use crate::report::render::{self, Format, Request};
 use crate::report::select::{self, Detail};
@@ -15,15 +16,18 @@ use crate::support::text::counted;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  alloc-flame render target/alloc-flame/profile.json --format text
+  alloc-flame render target/alloc-flame/profile.json --format text --top 10
   alloc-flame render profile.json --test tests::parse --metric bytes -o parse.svg
   alloc-flame collect | alloc-flame render --out-dir graphs")]
 pub struct Args {
     /// The profile to read, or - for stdin [default: stdin]
     profile: Option<PathBuf>,
-    /// Show only this test
-    #[arg(long, value_name = "NAME")]
-    test: Option<String>,
+    #[command(flatten)]
+    tests: Tests,
+    #[command(flatten)]
+    calls: Calls,
+    #[command(flatten)]
+    top: Top,
     /// What widths and ranks stand for
     #[arg(long, value_enum, default_value_t, value_name = "M")]
     metric: Metric,
@@ -50,17 +54,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let by_extension = || Format::from_extension(args.output.as_ref()?.extension()?.to_str()?);
     let format = args.format.or_else(by_extension).unwrap_or(Format::Svg);
 
+    let query = args.calls.query();
+    if format != Format::Json {
+        query.check_scope(&profile)?;
+    }
+    let (warnings, profile) = (&profile.recording.warnings, query.apply(&profile));
+    if !matches!(format, Format::Json | Format::Text) {
+        profile.recording.warnings.difference(warnings).for_each(terminal::warn);
+    }
     let mut request =
         Request::new(&profile, args.metric, if args.full { Detail::Full } else { Detail::Trimmed });
-    if let Some(name) = &args.test {
-        request.tests = vec![request.tests.swap_remove(select::select(&profile, name)?)];
-    }
+    request.select(args.tests.wanted.as_deref())?;
+    request.top = args.top.get();
+    request.keep_heaviest(request.top.unwrap_or(usize::MAX));
     if format != Format::Json {
         request.check_metric()?;
     }
     // These formats have no place for a caveat.
     if matches!(format, Format::Folded | Format::Pprof) && profile.recording.quality.complete == Some(false) {
         terminal::warn(select::profile_caveats(&profile).join("; "));
+    }
+    let unscoped = request.tests.iter().filter(|entry| entry.test.lacks_scope()).count();
+    if matches!(format, Format::Folded | Format::Pprof) && unscoped > 0 {
+        terminal::warn(format_args!("{} left out: {}", counted(unscoped as u64, "test"), select::NO_SCOPE));
     }
 
     if let Some(folder) = args.out_dir {

@@ -10,14 +10,16 @@ use clap::Parser;
 
 use super::check::{self, Config};
 use super::duration::parse_duration;
+use super::selection::{Calls, Top};
+use super::test_output::Output;
 use super::{exit, test_output};
 use crate::collect::Backend;
 use crate::profile::{Profile, Status};
 use crate::project::review::reruns::{self, Keys};
-use crate::project::review::{Base, Comparison, Record, Runner};
+use crate::project::review::{Base, Comparison, Record, Runner, untouched};
 use crate::project::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
-use crate::report::budget::{Budgets, Outcome, Verdict};
-use crate::report::diff::Diff;
+use crate::report::budget::{Budgets, Outcome, Selection, Verdict};
+use crate::report::diff::{BASE, Diff, HEAD};
 use crate::report::render::change::Report;
 use crate::support::io::{interrupt, output, terminal};
 
@@ -43,6 +45,10 @@ pub struct Args {
     runs: Option<NonZeroUsize>,
     #[command(flatten)]
     config: Config,
+    #[command(flatten)]
+    calls: Calls,
+    #[command(flatten)]
+    top: Top,
     /// Run only the I-th of N parts of the suite; `merge` joins their profiles
     #[arg(long, value_name = "I/N")]
     partition: Option<Part>,
@@ -95,6 +101,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     };
     let mut profile = suite.run_selected(&args.filter, args.partition, options)?;
 
+    let flags = args.calls.query();
+    let output = Output { folder: &out_dir, flags: &flags, top: args.top.get(), open: args.open };
     let Some(base) = base else {
         if let Some(runs) = args.runs {
             let runner = Runner::new(&suite, &args.filter, options)?;
@@ -103,10 +111,18 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 runner.run(keys, &Keys::new())
             })?;
         }
-        test_output::write(&profile, &out_dir, args.open)?;
-        let verdict = budgets.map(|budgets| check::apply(&budgets, &profile)).transpose()?;
+        output.write(&profile)?;
+        let verdict = budgets.map(|budgets| check::apply(&budgets, &flags, &profile)).transpose()?;
         return Ok(status(&profile, verdict.as_ref()));
     };
+    let record = Record {
+        untouched: untouched::packages(&base.commit, &workspace.root)?,
+        commit: base.commit.clone(),
+        workspace: workspace.root.clone(),
+        budgets: budgets.as_ref().map(|budgets| here.join(&budgets.path)),
+        flags: flags.clone(),
+    };
+    let (selection, edits) = (Selection { budgets: budgets.as_ref(), flags: &flags }, record.edits()?);
     let comparison = Comparison {
         base: &base,
         suite: &suite,
@@ -114,31 +130,23 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         filter: &args.filter,
         options,
         runs: args.runs.map_or(reruns::DEFAULT_RUNS, NonZeroUsize::get),
-        budgets: budgets.as_ref(),
+        selection,
+        edits: &edits,
     };
     // Kept even if the base then fails to build.
     output::write_file(&out_dir.join(test_output::PROFILE), &crate::profile::to_bytes(&profile)?)?;
-    let [before, after] = comparison.run(profile)?;
-    let record = Record {
-        commit: base.commit,
-        workspace: workspace.root,
-        budgets: budgets.as_ref().map(|budgets| here.join(&budgets.path)),
-    };
-    let diff = Diff::new(&before, &after, &record.edits()?);
-    let verdict = budgets.map(|budgets| budgets.review(&diff));
-    test_output::write_review(
-        Report { diff: &diff, verdict: verdict.as_ref() },
-        &record,
-        &out_dir,
-        args.open,
-    )?;
-    Ok(status(&after, verdict.as_ref()))
+    let sides = comparison.run(profile)?;
+    let [before, after] = selection.of_both(&sides[BASE], &sides[HEAD]);
+    let diff = Diff::new(&before, &after, &edits);
+    let verdict = budgets.as_ref().map(|budgets| budgets.review(&diff));
+    output.write_review(&sides, Report { diff: &diff, verdict: verdict.as_ref() }, &record)?;
+    Ok(status(&sides[HEAD], verdict.as_ref()))
 }
 
 fn status(profile: &Profile, verdict: Option<&Verdict>) -> ExitCode {
     let outcomes = profile.tests.iter().map(|test| match test.status {
         Some(status) if status.is_failure() => Outcome::Broken,
-        Some(Status::Passed) if !test.coverage.calls => Outcome::NoVerdict,
+        Some(Status::Passed) if !test.coverage.calls && test.parent.is_none() => Outcome::NoVerdict,
         _ => Outcome::Kept,
     });
     exit::for_outcome(outcomes.chain(verdict.map(Verdict::outcome)).max())

@@ -10,7 +10,7 @@ use crate::profile::{self, Metric, Profile, Status};
 use crate::project::review::Record;
 use crate::report::render::change::{self, Report};
 use crate::report::render::{self, Format, Request};
-use crate::report::select::{self, Detail};
+use crate::report::select::{self, Detail, Query};
 use crate::support::io::{output, terminal};
 use crate::support::text::{counted, grouped};
 
@@ -26,52 +26,68 @@ const DIFFS: [(&str, change::Format); 4] = [
 ];
 const TABLE_ROWS: usize = 10;
 
-fn write_files(profile: &Profile, folder: &Path) -> Result<()> {
-    let request = || Request::new(profile, Metric::Calls, Detail::Trimmed);
-    output::write_file(&folder.join(PROFILE), &profile::to_bytes(profile)?)?;
-    std::thread::scope(|scope| {
-        let graphs = scope.spawn(|| render::replace_per_test(request(), Format::Svg, &folder.join(GRAPHS)));
-        let page = render::render(&request(), Format::Html)
-            .and_then(|page| output::write_file(&folder.join(PAGE), &page));
-        graphs.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(page)
-    })
+pub struct Output<'a> {
+    pub folder: &'a Path,
+    /// They narrow the reports, and never the stored profile.
+    pub flags: &'a Query,
+    pub top: Option<usize>,
+    pub open: bool,
 }
 
-/// Says how the tests went and where the files are.
-fn conclude(profile: &Profile, folder: &Path, page: &str, open: bool) {
-    terminal::say(format_args!("\n{}; doctests are left out", outcome(profile)));
-    let here = std::env::current_dir().unwrap_or_default();
-    for (label, name) in [("report", page), ("flamegraphs", GRAPHS), ("profile", PROFILE)] {
-        let path = folder.join(name);
-        terminal::say(format_args!("{label:>11}: {}", path.strip_prefix(&here).unwrap_or(&path).display()));
+impl Output<'_> {
+    fn write_files(&self, profile: &Profile, selected: &Profile) -> Result<()> {
+        let (request, folder) = (|| Request::new(selected, Metric::Calls, Detail::Trimmed), self.folder);
+        output::write_file(&folder.join(PROFILE), &profile::to_bytes(profile)?)?;
+        std::thread::scope(|scope| {
+            let graphs =
+                scope.spawn(|| render::replace_per_test(request(), Format::Svg, &folder.join(GRAPHS)));
+            let page = render::render(&request(), Format::Html)
+                .and_then(|page| output::write_file(&folder.join(PAGE), &page));
+            graphs.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(page)
+        })
     }
-    if open {
-        open_in_browser(&folder.join(page));
-    }
-}
 
-pub fn write(profile: &Profile, folder: &Path, open: bool) -> Result<()> {
-    write_files(profile, folder)?;
-    profile.recording.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
-    if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
-        let request = Request::new(profile, Metric::Calls, Detail::Trimmed);
-        output::emit(None, render::summary(&request, TABLE_ROWS).as_bytes())?;
+    /// Says how the tests went and where the files are.
+    fn conclude(&self, profile: &Profile, page: &str) {
+        terminal::say(format_args!("\n{}; doctests are left out", outcome(profile)));
+        let here = std::env::current_dir().unwrap_or_default();
+        for (label, name) in [("report", page), ("flamegraphs", GRAPHS), ("profile", PROFILE)] {
+            let path = self.folder.join(name);
+            terminal::say(format_args!(
+                "{label:>11}: {}",
+                path.strip_prefix(&here).unwrap_or(&path).display()
+            ));
+        }
+        if self.open {
+            open_in_browser(&self.folder.join(page));
+        }
     }
-    conclude(profile, folder, PAGE, open);
-    Ok(())
-}
 
-/// The head's files, and beside them the base's profile and the diff in every format.
-pub fn write_review(report: Report, record: &Record, folder: &Path, open: bool) -> Result<()> {
-    write_files(report.diff.head, folder)?;
-    output::write_file(&folder.join(Record::BASE_PROFILE), &profile::to_bytes(report.diff.base)?)?;
-    for (name, format) in DIFFS {
-        output::write_file(&folder.join(name), &report.render(format)?)?;
+    pub fn write(&self, profile: &Profile) -> Result<()> {
+        let selected = self.flags.apply(profile);
+        self.write_files(profile, &selected)?;
+        selected.recording.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
+        if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
+            let request = Request::new(&selected, Metric::Calls, Detail::Trimmed);
+            let table = render::summary(&request, self.flags.scope, self.top.unwrap_or(TABLE_ROWS));
+            output::emit(None, table.as_bytes())?;
+        }
+        self.conclude(profile, PAGE);
+        Ok(())
     }
-    record.write(folder)?;
-    output::emit(None, &report.render(change::Format::Text)?)?;
-    conclude(report.diff.head, folder, DIFF_PAGE, open);
-    Ok(())
+
+    /// The head's files, and beside them the base's profile and the diff in every format.
+    pub fn write_review(&self, [base, head]: &[Profile; 2], report: Report, record: &Record) -> Result<()> {
+        self.write_files(head, &self.flags.apply(head))?;
+        output::write_file(&self.folder.join(Record::BASE_PROFILE), &profile::to_bytes(base)?)?;
+        for (name, format) in DIFFS {
+            output::write_file(&self.folder.join(name), &report.render(format)?)?;
+        }
+        record.write(self.folder)?;
+        output::emit(None, &report.text(self.top))?;
+        self.conclude(head, DIFF_PAGE);
+        Ok(())
+    }
 }
 
 /// Removes what an earlier `--base` wrote, which would pass for the result of this run.
@@ -86,13 +102,14 @@ pub fn remove_review(folder: &Path) {
 /// `96 tests: 95 passed, 1 ignored`.
 fn outcome(profile: &Profile) -> String {
     let statuses = [Status::Passed, Status::Failed, Status::Crashed, Status::TimedOut, Status::Ignored];
-    let count = |status| profile.tests.iter().filter(|test| test.status == Some(status)).count() as u64;
+    let tests = || profile.tests.iter().filter(|test| test.parent.is_none());
+    let count = |status| tests().filter(|test| test.status == Some(status)).count() as u64;
     let parts: Vec<String> = statuses
         .into_iter()
         .filter(|&s| count(s) > 0)
         .map(|s| format!("{} {}", grouped(count(s)), s.name()))
         .collect();
-    let total = counted(profile.tests.len() as u64, "test");
+    let total = counted(tests().count() as u64, "test");
     if parts.is_empty() { total } else { format!("{total}: {}", parts.join(", ")) }
 }
 

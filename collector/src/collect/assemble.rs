@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
@@ -32,6 +33,8 @@ pub struct Collected {
     /// Whether any process was traced at all.
     pub saw_a_process: bool,
     source_paths: FxHashMap<Arc<str>, Arc<Path>>,
+    /// When the newest of the programs was built, unless cargo has just built them.
+    built: Option<SystemTime>,
 }
 
 impl Collected {
@@ -42,7 +45,8 @@ impl Collected {
         self.source_paths.extend(other.source_paths);
     }
 
-    pub fn into_profile(self) -> Profile {
+    pub fn into_profile(mut self) -> Profile {
+        symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built);
         let mut profile = self.profile.sorted();
         warn_about_entries(&mut profile);
         profile.excerpts = symbolize::excerpts(&profile, &self.source_paths);
@@ -113,6 +117,8 @@ impl Collector<'_> {
         collected.profile.recording =
             Recording { source, probes: trace.probes.clone(), quality, warnings, ..Recording::default() };
         collected.profile.stacks = resolver.stacks;
+        let programs = trace.processes.iter().filter_map(|process| process.program.as_ref());
+        collected.built = programs.filter_map(|path| path.metadata().ok()?.modified().ok()).max();
         collected.source_paths = resolver.source_paths;
         collected
     }

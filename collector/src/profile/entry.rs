@@ -108,7 +108,7 @@ impl Totals {
     }
 }
 
-/// The totals of every run of a test that ran more than once. The sites are the first run's.
+/// The totals of every run of a test that ran more than once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Runs(pub Vec<Totals>);
 
@@ -140,10 +140,38 @@ pub struct Test {
     pub runs: Option<Runs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<Timeline>,
+    /// Whether [`Site::library`] is known for every site.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub knows_library: bool,
+    /// A checksum of the test function's body, by which it is known under another name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<u32>,
+    /// For a binary of the workspace: the name of the test that spawned it, whose target its key has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    /// For a test that was narrowed to the library's calls: the test before that.
+    #[serde(skip)]
+    pub whole: Option<Box<Test>>,
+    /// For a test that was narrowed in any way: its own peak, of which its sites hold a share.
+    #[serde(skip)]
+    pub whole_peak: Option<u64>,
     pub sites: Vec<Site>,
 }
 
 impl Test {
+    /// Stands between a test's name and that of a binary that it spawned.
+    pub const SPAWNS: &str = " > ";
+
+    /// The name of the binary, if this entry is one that a test spawned.
+    pub fn program(&self) -> Option<&str> {
+        self.key.name.strip_prefix(self.parent.as_ref()?)?.strip_prefix(Self::SPAWNS)
+    }
+
+    /// The key of the test that this entry is, or that spawned it.
+    pub fn owner(&self) -> TestKey {
+        TestKey { name: self.parent.as_ref().unwrap_or(&self.key.name).clone(), ..self.key.clone() }
+    }
+
     /// The test's total, or `None` where the source could not know it.
     pub fn value(&self, metric: Metric) -> Option<u64> {
         let sum = || self.sites.iter().map(|site| metric.of(site)).fold(0, u64::saturating_add);

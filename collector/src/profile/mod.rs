@@ -9,8 +9,10 @@ mod metric;
 mod order;
 mod quality;
 mod recording;
+mod reruns;
 #[cfg(test)]
 pub mod sample;
+mod scope;
 mod site;
 mod stacks;
 
@@ -23,6 +25,7 @@ pub use merge::merge;
 pub use metric::Metric;
 pub use quality::{Coverage, Quality};
 pub use recording::{Build, Partition, Recording, Source};
+pub use scope::Scope;
 pub use site::{Growth, LIFETIME_BUCKETS, Site};
 pub use stacks::{Frame, FrameId, Origin, StackId, Stacks};
 
@@ -39,6 +42,13 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// The workspace's binaries that a test spawned. The profile must be sorted.
+    pub fn children<'a>(&'a self, test: &'a Test) -> impl Iterator<Item = &'a Test> {
+        let start = TestKey { name: format!("{}{}", test.key.name, Test::SPAWNS), ..test.key.clone() };
+        let from = self.tests.partition_point(|other| other.key < start);
+        self.tests[from..].iter().take_while(|other| other.parent.is_some() && other.owner() == test.key)
+    }
+
     /// Every list of sites. Sorting, reading and writing find the stacks in use through this.
     fn site_lists(&self) -> impl Iterator<Item = &Vec<Site>> {
         self.tests.iter().map(|test| &test.sites)

@@ -60,6 +60,9 @@ pub struct Recording {
     /// Over the whole recording, losses that belong to no test included.
     pub quality: Quality,
     pub warnings: BTreeSet<String>,
+    /// Which calls a query has kept, as a phrase. A stored profile has them all.
+    #[serde(skip)]
+    pub selection: Option<String>,
 }
 
 impl Recording {

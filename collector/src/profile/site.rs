@@ -51,7 +51,16 @@ pub struct Site {
     /// How often the test entered that region; 0 outside any region.
     #[serde(skip_serializing_if = "is_default")]
     pub region_repeats: u64,
+    /// The stack passes through the workspace's own code other than its tests.
+    #[serde(skip_serializing_if = "is_default")]
+    pub library: bool,
+    /// Its figures in the second run and each later one; empty if they never differ from the first's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reruns: Vec<Figures>,
 }
+
+/// A site's allocations, reallocations, frees, bytes, peak, leaked and temporary in one run.
+pub type Figures = [u64; 7];
 
 /// One block that grew `steps` times, to `to_bytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,9 +69,30 @@ pub struct Growth {
     pub to_bytes: u64,
 }
 
+impl From<Figures> for Site {
+    fn from([allocations, reallocations, frees, bytes, peak, leaked, temporary]: Figures) -> Self {
+        Self { allocations, reallocations, frees, bytes, peak, leaked, temporary, ..Self::default() }
+    }
+}
+
 impl Site {
+    /// The first run is number 0.
+    pub fn in_run(&self, run: usize) -> Figures {
+        let Self { allocations, reallocations, frees, bytes, peak, leaked, temporary, .. } = *self;
+        let later = run.checked_sub(1).and_then(|at| self.reruns.get(at)).copied();
+        later.unwrap_or([allocations, reallocations, frees, bytes, peak, leaked, temporary])
+    }
+
+    /// Whether only a later run reached its stack.
+    pub fn is_from_rerun(&self) -> bool {
+        !self.reruns.is_empty() && self.in_run(0) == Figures::default()
+    }
+
     /// Adds the figures of another site of the same test.
     pub fn absorb(&mut self, other: &Self) {
+        let sum = |run| std::array::from_fn(|at| self.in_run(run)[at].saturating_add(other.in_run(run)[at]));
+        self.reruns = (1..=self.reruns.len().max(other.reruns.len())).map(sum).collect();
+        self.library |= other.library;
         let sums = [
             (&mut self.allocations, other.allocations),
             (&mut self.reallocations, other.reallocations),

@@ -15,7 +15,7 @@ pub enum Origin {
     User,
     /// Another crate, or a library other than the C runtime.
     Dependency,
-    /// Rust's standard library.
+    /// Rust's standard library, and a `clone` that its derive wrote.
     Std,
     /// The C runtime, the loader and the kernel.
     System,
@@ -102,6 +102,10 @@ impl Stacks {
 
     pub fn frame(&self, id: FrameId) -> &Frame {
         &self.frames[id.0 as usize]
+    }
+
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames
     }
 
     /// The caller's stack and the innermost frame, or `None` for the empty stack.

@@ -22,6 +22,18 @@ pub mod stdlib {
     /// std and libtest each call the user's code through a function of this name.
     pub const BACKTRACE_START: &str = "__rust_begin_short_backtrace";
 
+    /// What std's macros call: its short name, the text of a call by hand, and the macro.
+    pub const MACRO_CALLS: [(&str, &str, &str); 4] = [
+        ("Box::new_uninit", "new_uninit", "vec!"),
+        ("alloc::exchange_malloc", "Box::new", "vec!"),
+        ("vec::from_elem", "from_elem", "vec!"),
+        ("fmt::format", "format(", "format!"),
+    ];
+
+    pub fn is_clone(function: &str) -> bool {
+        function.contains("core::clone::Clone") && function.ends_with("::clone")
+    }
+
     pub fn starts_thread_or_main(function: &str) -> bool {
         function.contains("::thread_start") || function.starts_with("std::rt::lang_start")
     }

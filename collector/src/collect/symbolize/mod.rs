@@ -2,6 +2,7 @@
 //!
 //! A `resolver` serves one recording. It takes each `binary` from `symbols`, and uses it if it can
 //! `trust` it to be the recorded one. `names` and `origin` finish a frame, and `class` sums up a stack.
+//! `source` adds what only the source files can tell.
 
 mod binary;
 mod class;
@@ -11,6 +12,7 @@ mod excerpts;
 mod names;
 mod origin;
 mod resolver;
+pub mod source;
 mod symbols;
 mod trust;
 

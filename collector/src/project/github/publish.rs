@@ -10,7 +10,7 @@ use super::environment::variable;
 use super::{Event, comment};
 use crate::profile;
 use crate::project::review::{Record, Repository, git};
-use crate::report::budget::Budgets;
+use crate::report::budget::{Budgets, Selection};
 use crate::report::diff::Diff;
 use crate::report::render::change::annotations::{self, Anchor};
 use crate::report::render::change::{self, COMMENT_BYTES, Report, SUMMARY_BYTES};
@@ -94,8 +94,9 @@ fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
     };
     let base = profile::load(&folder.join(Record::BASE_PROFILE))?;
     let head = profile::load(&folder.join(Record::HEAD_PROFILE))?;
-    let diff = Diff::new(&base, &head, &record.edits()?);
     let budgets = record.budgets.as_deref().map(Budgets::load).transpose()?;
+    let [base, head] = Selection { budgets: budgets.as_ref(), flags: &record.flags }.of_both(&base, &head);
+    let diff = Diff::new(&base, &head, &record.edits()?);
     let verdict = budgets.map(|budgets| budgets.review(&diff));
     let report = Report { diff: &diff, verdict: verdict.as_ref() };
     Ok(Texts {

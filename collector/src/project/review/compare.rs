@@ -11,8 +11,8 @@ use super::reruns::{self, Keys};
 use super::runner::Runner;
 use crate::profile::{Hook, Profile, Recording, Status, Test};
 use crate::project::suite::{Filter, RunOptions, Suite};
-use crate::report::budget::Budgets;
-use crate::report::diff::{BASE, Change, Diff, HEAD};
+use crate::report::budget::Selection;
+use crate::report::diff::{BASE, Change, Diff, Edits, HEAD};
 use crate::support::io::terminal;
 use crate::support::text::counted;
 
@@ -24,7 +24,8 @@ pub struct Comparison<'a> {
     pub filter: &'a Filter,
     pub options: RunOptions,
     pub runs: usize,
-    pub budgets: Option<&'a Budgets>,
+    pub selection: Selection<'a>,
+    pub edits: &'a Edits,
 }
 
 fn get_or_make<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -34,16 +35,18 @@ fn get_or_make<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Resul
     }
 }
 
+/// The keys of the tests to run for these entries.
 fn keys<'a>(tests: impl IntoIterator<Item = &'a Test>) -> Keys {
-    tests.into_iter().map(|test| test.key.clone()).collect()
+    tests.into_iter().map(Test::owner).collect()
 }
 
 /// Puts the complete, passed tests of `again` in the place of their first runs, and returns their keys.
 fn replace(profile: &mut Profile, mut again: Profile) -> Keys {
     let is_usable = reruns::is_usable(&again);
-    again.tests.retain(is_usable);
-    let (replaced, recording) = (keys(&again.tests), profile.recording.clone());
-    profile.tests.retain(|test| !replaced.contains(&test.key));
+    let replaced = keys(again.tests.iter().filter(|test| test.parent.is_none() && is_usable(test)));
+    let recording = profile.recording.clone();
+    again.tests.retain(|test| replaced.contains(&test.owner()));
+    profile.tests.retain(|test| !replaced.contains(&test.owner()));
     profile.absorb(again);
     *profile = Profile { recording, ..std::mem::take(profile).sorted() };
     replaced
@@ -136,7 +139,7 @@ impl Comparison<'_> {
             ));
             *keys = replace(&mut sides[side], run(side, keys, keys)?);
         }
-        reruns::repeat_changed(&mut sides, self.runs, self.budgets, |keys, number| {
+        reruns::repeat_changed(&mut sides, self.runs, self.selection, self.edits, |keys, number| {
             let count = counted(keys[HEAD].len() as u64, "test");
             terminal::say(format_args!("running {count} again on both sides (run {number})"));
             Ok([run(BASE, &keys[BASE], &at_malloc[BASE])?, run(HEAD, &keys[HEAD], &at_malloc[HEAD])?])

@@ -3,6 +3,7 @@
 //! `base` finds the merge base with `git`, and builds it from a `checkout` into a `cache`.
 //! `export` and `lfs` write the checkout's files, and `dependencies` spares it a second build. `compare`
 //! runs both sides, with `reruns` to tell a change from chance. `record` is what it leaves for CI.
+//! `untouched` finds the packages in which only tests changed.
 
 mod base;
 mod cache;
@@ -16,6 +17,7 @@ mod manifest;
 mod record;
 pub mod reruns;
 mod runner;
+pub mod untouched;
 
 pub use base::Base;
 pub use compare::Comparison;

@@ -1,5 +1,6 @@
 //! What `test --base` leaves in its folder for `github report`, which runs after the upload.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::git;
 use crate::report::diff::Edits;
+use crate::report::select::Query;
 use crate::support::io::output;
 
 #[derive(Serialize, Deserialize)]
@@ -16,6 +18,12 @@ pub struct Record {
     /// The head's cargo workspace, from which the profiles name the user's files.
     pub workspace: PathBuf,
     pub budgets: Option<PathBuf>,
+    /// What `--scope`, `--focus` and `--ignore` said.
+    #[serde(default)]
+    pub flags: Query,
+    /// As in [`Edits::untouched`].
+    #[serde(default)]
+    pub untouched: BTreeSet<String>,
 }
 
 impl Record {
@@ -36,6 +44,8 @@ impl Record {
     }
 
     pub fn edits(&self) -> Result<Edits> {
-        git::edits_since(&self.commit, &self.workspace)
+        let mut edits = git::edits_since(&self.commit, &self.workspace)?;
+        edits.untouched.clone_from(&self.untouched);
+        Ok(edits)
     }
 }

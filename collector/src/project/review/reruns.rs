@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use crate::profile::{Profile, Runs, Status, Test, TestKey};
-use crate::report::budget::Budgets;
-use crate::report::diff::{self, BASE, CONCLUSIVE_RUNS, Change, Diff, HEAD, METRICS, TestDiff};
+use crate::profile::{Profile, Scope, Status, Test, TestKey};
+use crate::report::budget::Selection;
+use crate::report::diff::{self, BASE, Diff, Edits, HEAD, METRICS, TestDiff};
 
 pub const DEFAULT_RUNS: usize = 5;
 
@@ -18,18 +18,15 @@ pub fn is_usable(profile: &Profile) -> impl Fn(&Test) -> bool + use<> {
     move |test| test.status == Some(Status::Passed) && incompleteness(test).is_none()
 }
 
-/// Adds the totals of one more run to the sorted `profile`. A run that failed or lost events is
-/// noted and left out, as its figures would pass for variation.
-fn add_run(profile: &mut Profile, again: &Profile, fails_the_test: bool) {
-    let is_usable = is_usable(again);
-    for rerun in &again.tests {
+/// Adds one more run to the sorted `profile`. A run that failed or lost events is noted and left
+/// out, as its figures would pass for variation.
+fn add_run(profile: &mut Profile, mut again: Profile, fails_the_test: bool) {
+    let is_usable = is_usable(&again);
+    let unusable: Vec<Test> = again.tests.extract_if(.., |test| !is_usable(test)).collect();
+    profile.add_runs(&again);
+    for rerun in unusable {
         let Ok(at) = profile.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) else { continue };
         let test = &mut profile.tests[at];
-        if is_usable(rerun) {
-            let first = test.totals();
-            test.runs.get_or_insert_with(|| Runs(vec![first])).0.push(rerun.totals());
-            continue;
-        }
         let failure = rerun.status.filter(|status| status.is_failure());
         let note = format!("a repeated run was left out: {}", failure.map_or("incomplete", Status::name));
         if !test.notes.contains(&note) {
@@ -47,10 +44,9 @@ pub fn repeat(
 ) -> Result<()> {
     for number in 2..=runs {
         let is_usable = is_usable(profile);
-        let keys: Keys =
-            profile.tests.iter().filter(|test| is_usable(test)).map(|test| test.key.clone()).collect();
+        let keys: Keys = profile.tests.iter().filter(|test| is_usable(test)).map(Test::owner).collect();
         if !keys.is_empty() {
-            add_run(profile, &rerun(&keys, number)?, true);
+            add_run(profile, rerun(&keys, number)?, true);
         }
     }
     Ok(())
@@ -59,42 +55,56 @@ pub fn repeat(
 /// The base's and the head's keys of the tests that `is_wanted` picks, given whether they break a budget.
 fn pick(
     sides: &[Profile; 2],
-    budgets: Option<&Budgets>,
+    selection: Selection,
+    edits: &Edits,
     is_wanted: impl Fn(&TestDiff, bool) -> bool,
 ) -> [Keys; 2] {
-    let diff = Diff::without_causes(&sides[BASE], &sides[HEAD]);
-    let breaches = budgets.map(|budgets| budgets.review(&diff).breaches).unwrap_or_default();
-    let over: Keys = breaches.into_iter().map(|breach| breach.key).collect();
+    let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
+    let diff = Diff::new(&base, &head, edits);
+    let breaches = selection.budgets.map(|budgets| budgets.review(&diff).breaches).unwrap_or_default();
+    let over: BTreeSet<String> = breaches.into_iter().map(|breach| breach.label).collect();
     let mut keys = [Keys::new(), Keys::new()];
-    for test in diff.tests.iter().filter(|test| is_wanted(test, over.contains(test.key))) {
-        keys[BASE].extend(test.base.filter(|_| test.change.is_comparable()).map(|base| base.key.clone()));
-        keys[HEAD].insert(test.key.clone());
+    for test in diff.tests.iter().filter(|test| is_wanted(test, over.contains(&test.label))) {
+        keys[BASE].extend(test.base.filter(|_| test.change.is_comparable()).map(Test::owner));
+        keys[HEAD].insert(test.owner());
     }
     keys
 }
 
-/// Runs the tests that changed until base and head each have `runs` runs of them. A test that would
-/// then break a budget, or that varies and whose ranges lie apart, goes on until that ends or the
-/// runs are conclusive. The sides take turns, so that a busy spell of the machine hits both.
+/// Whether a test differs in either scope, as reports show both.
+fn differs(test: &TestDiff) -> bool {
+    let shifts = [Scope::Library, Scope::All].into_iter().flat_map(|scope| test.shifts_in(scope));
+    shifts.flatten().any(|shift| shift.gap() != 0)
+}
+
+/// Whether a test varies, and yet its ranges lie apart or a steady line of it differs.
+fn may_have_changed(test: &TestDiff) -> bool {
+    let lies_apart = METRICS.into_iter().filter_map(|metric| test.shift(metric)).any(|it| it.gap() != 0);
+    test.varies() && (lies_apart || test.steady.change.moved().next().is_some())
+}
+
+/// Runs the tests that differ until base and head each have `runs` runs of them. A test that would
+/// then break a budget, or that may have changed, goes on until that ends or the runs are
+/// conclusive. The sides take turns, so that a busy spell of the machine hits both.
 pub fn repeat_changed(
     sides: &mut [Profile; 2],
     runs: usize,
-    budgets: Option<&Budgets>,
+    selection: Selection,
+    edits: &Edits,
     mut rerun: impl FnMut(&[Keys; 2], usize) -> Result<[Profile; 2]>,
 ) -> Result<()> {
-    let last = if runs > 1 { runs.max(CONCLUSIVE_RUNS) } else { 1 };
-    let mut keys = pick(sides, budgets, |test, is_over| is_over || test.change == Change::Changed);
-    for number in 2..=last {
+    let mut keys = pick(sides, selection, edits, |test, is_over| is_over || differs(test));
+    for number in 2.. {
         if number > runs {
-            let lies_apart =
-                |test: &TestDiff| METRICS.into_iter().filter_map(|m| test.shift(m)).any(|it| it.gap() != 0);
-            keys = pick(sides, budgets, |test, is_over| is_over || test.varies() && lies_apart(test));
+            keys = pick(sides, selection, edits, |test, is_over| {
+                number <= test.steady.runs_needed && (is_over || may_have_changed(test))
+            });
         }
-        if keys[HEAD].is_empty() {
+        if runs == 1 || keys[HEAD].is_empty() {
             break;
         }
         for (profile, again) in sides.iter_mut().zip(rerun(&keys, number)?) {
-            add_run(profile, &again, false);
+            add_run(profile, again, false);
         }
     }
     Ok(())
@@ -108,22 +118,33 @@ mod tests {
 
     use super::*;
     use crate::profile::sample;
-    use crate::report::budget::Outcome;
+    use crate::report::budget::{Budgets, Outcome};
 
-    fn run(calls: u64) -> Profile {
-        sample::profile(&[("t", &[(&["demo::t@a.rs:1"], calls, 8)])])
+    /// A test whose lines make these calls.
+    fn run_of(calls: &[u64]) -> Profile {
+        let frames: Vec<String> =
+            (1..=calls.len()).map(|line| format!("demo::f{line}@a.rs:{line}")).collect();
+        let stacks: Vec<[&str; 1]> = frames.iter().map(|frame| [frame.as_str()]).collect();
+        let sites = stacks.iter().zip(calls).filter(|(_, calls)| **calls > 0);
+        sample::profile(&[("t", &sites.map(|(stack, &calls)| (&stack[..], calls, 8)).collect::<Vec<_>>())])
     }
 
-    /// In how many of `reviews` a zero-growth budget breaks, if the head adds `extra` to `calls`.
-    fn alarms(reviews: usize, extra: u64, calls: fn(u64) -> u64) -> usize {
+    fn run(calls: u64) -> Profile {
+        run_of(&[calls])
+    }
+
+    /// In how many of `reviews` a zero-growth budget breaks. `lines` is given a random number and the side.
+    fn alarms<const N: usize>(reviews: usize, lines: fn(u64, u64) -> [u64; N]) -> usize {
         let budgets = Budgets::parse("b.toml".as_ref(), "default.growth.calls = 0").unwrap();
+        let (selection, edits) =
+            (Selection { budgets: Some(&budgets), flags: &Default::default() }, Edits::default());
         let mut seeded = TestRunner::deterministic();
         let mut random = || any::<u64>().new_tree(&mut seeded).unwrap().current();
-        let mut both = || [0, extra].map(|extra| run(calls(random()) + extra));
+        let mut both = || [0, 1].map(|side| run_of(&lines(random(), side)));
         let is_alarm = |_: &usize| {
             let mut sides = both();
-            repeat_changed(&mut sides, DEFAULT_RUNS, Some(&budgets), |_, _| Ok(both())).unwrap();
-            budgets.review(&Diff::without_causes(&sides[BASE], &sides[HEAD])).outcome() == Outcome::Broken
+            repeat_changed(&mut sides, DEFAULT_RUNS, selection, &edits, |_, _| Ok(both())).unwrap();
+            budgets.review(&Diff::new(&sides[BASE], &sides[HEAD], &edits)).outcome() == Outcome::Broken
         };
         (0..reviews).filter(is_alarm).count()
     }
@@ -131,15 +152,26 @@ mod tests {
     #[test]
     fn chance_breaks_no_budget() {
         // Five runs a side of this coin all agree, with the head on top, once in 1,024 reviews.
-        assert_eq!(alarms(5000, 0, |random| 100 + random % 2), 0);
-        assert_eq!(alarms(2000, 0, |random| 100 + random % 1000), 0);
-        assert_eq!(alarms(2000, 0, |random| 1 << (random % 20)), 0);
+        assert_eq!(alarms(3000, |random, _| [100 + random % 2]), 0);
+        assert_eq!(alarms(500, |random, _| [100 + random % 1000]), 0);
+        assert_eq!(alarms(500, |random, _| [1 << (random % 20)]), 0);
+        assert_eq!(alarms::<16>(100, |random, _| std::array::from_fn(|line| random >> line & 1)), 0);
     }
 
     #[test]
     fn a_real_change_always_does() {
-        assert_eq!(alarms(1, 1, |_| 100), 1);
-        assert_eq!(alarms(100, 1000, |random| 100 + random % 1000), 100);
+        assert_eq!(alarms(1, |_, side| [100 + side]), 1);
+        assert_eq!(alarms(100, |random, side| [100 + random % 1000 + 1000 * side]), 100);
+    }
+
+    #[test]
+    fn so_does_one_call_on_a_steady_line_of_a_noisy_test() {
+        assert_eq!(alarms(20, |random, side| [1 + random % 1_000_000, 7 + side]), 20);
+    }
+
+    #[test]
+    fn but_not_one_that_takes_the_place_of_noisy_ones() {
+        assert_eq!(alarms(20, |random, side| [random % 1000, (1 + random % 9) * (1 - side), side]), 0);
     }
 
     #[test]

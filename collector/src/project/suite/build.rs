@@ -8,7 +8,7 @@ use cargo_metadata::{Artifact, Message, TargetKind};
 
 use super::launch::{self, Launch};
 use super::workspace::tool;
-use super::{CargoFlags, Workspace};
+use super::{CargoFlags, Workspace, wrapper};
 use crate::profile::{Build, TestKey};
 use crate::support::elf::Elf;
 use crate::support::io::interrupt;
@@ -49,6 +49,7 @@ impl Suite {
             cargo.arg("--config").arg(format!("profile.{profile}.{setting}"));
         }
         let target = flags.target.clone().unwrap_or_else(|| workspace.host.clone());
+        wrapper::set_wrapper(&mut cargo, &workspace.toolchain, target_dir)?;
         launch::set_runner(&mut cargo, &target);
         let output =
             cargo.stdin(Stdio::null()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;

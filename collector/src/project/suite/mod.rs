@@ -6,6 +6,7 @@ mod list;
 mod run;
 mod selection;
 mod workspace;
+mod wrapper;
 
 pub use build::{Suite, TestBinary};
 pub use launch::{RUNNER_COMMAND, report_launch};
@@ -13,3 +14,4 @@ pub use list::Case;
 pub use run::RunOptions;
 pub use selection::{CargoFlags, Filter, Part};
 pub use workspace::Workspace;
+pub use wrapper::wrap_rustc;

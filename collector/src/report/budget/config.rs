@@ -10,9 +10,9 @@ use toml::Spanned;
 use wildmatch::WildMatch;
 
 use super::amount::Amount;
-use crate::profile::{Metric, Profile, TestKey};
+use crate::profile::{Metric, Profile, Scope, TestKey};
 use crate::report::diff::METRICS;
-use crate::report::select;
+use crate::report::select::{Query, names};
 use crate::support::io::input;
 
 pub const FILE_NAME: &str = "alloc-flame.toml";
@@ -30,6 +30,9 @@ struct Stored {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct StoredDefault {
+    scope: Option<Scope>,
+    focus: Option<Globs>,
+    ignore: Option<Globs>,
     max: StoredAmounts,
     growth: StoredAmounts,
 }
@@ -38,10 +41,28 @@ struct StoredDefault {
 #[serde(deny_unknown_fields, expecting = "a [[test]] table")]
 struct StoredTest {
     name: String,
+    scope: Option<Scope>,
+    focus: Option<Globs>,
+    ignore: Option<Globs>,
     #[serde(default)]
     max: StoredAmounts,
     #[serde(default)]
     growth: StoredAmounts,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "write a glob, or a list of globs, such as [\"regex*\", \"src/cache.rs\"]")]
+enum Globs {
+    One(String),
+    Several(Vec<String>),
+}
+
+fn query(scope: Option<Scope>, focus: Option<Globs>, ignore: Option<Globs>) -> Query {
+    let list = |globs| match globs {
+        Globs::One(glob) => vec![glob],
+        Globs::Several(globs) => globs,
+    };
+    Query { scope, focus: focus.map(list), ignore: ignore.map(list) }
 }
 
 /// What one test may do.
@@ -49,6 +70,7 @@ struct StoredTest {
 pub struct Rule {
     pub max: BTreeMap<Metric, Amount>,
     pub growth: BTreeMap<Metric, Amount>,
+    query: Query,
 }
 
 #[derive(Debug)]
@@ -57,12 +79,6 @@ pub struct Budgets {
     default: Rule,
     /// In the order of the file.
     tests: Vec<(WildMatch, Rule)>,
-}
-
-/// The names by which a glob can pick a test.
-fn names(key: &TestKey) -> [String; 3] {
-    let in_binary = key.binary.as_ref().map(|binary| format!("{binary}::{}", key.name));
-    [key.name.clone(), in_binary.unwrap_or_else(|| key.name.clone()), select::qualified_label(key)]
 }
 
 impl Budgets {
@@ -100,24 +116,38 @@ impl Budgets {
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let stored: Stored =
             toml::from_str(text).map_err(|error| anyhow!("{}", error.to_string().trim_end()))?;
-        let rule = |max, growth| -> Result<Rule> {
-            Ok(Rule { max: amounts(text, "max", max)?, growth: amounts(text, "growth", growth)? })
+        let rule = |max, growth, query| -> Result<Rule> {
+            Ok(Rule { max: amounts(text, "max", max)?, growth: amounts(text, "growth", growth)?, query })
         };
-        let tests = stored
-            .test
-            .into_iter()
-            .map(|test| Ok((WildMatch::new(&test.name), rule(test.max, test.growth)?)));
+        let tests = stored.test.into_iter().map(|test| {
+            let query = query(test.scope, test.focus, test.ignore);
+            Ok((WildMatch::new(&test.name), rule(test.max, test.growth, query)?))
+        });
+        let StoredDefault { scope, focus, ignore, max, growth } = stored.default;
         Ok(Self {
             path: path.to_owned(),
-            default: rule(stored.default.max, stored.default.growth)?,
+            default: rule(max, growth, query(scope, focus, ignore))?,
             tests: tests.collect::<Result<_>>()?,
         })
     }
 
+    fn entries(&self, key: &TestKey) -> impl Iterator<Item = &Rule> {
+        let names = names(key);
+        self.tests.iter().filter(move |(glob, _)| names.iter().any(|name| glob.matches(name))).map(|it| &it.1)
+    }
+
+    /// Which calls count, for one test or by default.
+    pub(super) fn query(&self, key: Option<&TestKey>, flags: &Query) -> Query {
+        let mut query = self.default.query.clone();
+        query.override_with(flags);
+        key.into_iter().flat_map(|key| self.entries(key)).for_each(|entry| query.override_with(&entry.query));
+        query
+    }
+
     /// The default, overridden key by key by each entry that matches.
     pub(super) fn rule(&self, key: &TestKey) -> Rule {
-        let (mut rule, names) = (self.default.clone(), names(key));
-        for (_, entry) in self.tests.iter().filter(|(glob, _)| names.iter().any(|name| glob.matches(name))) {
+        let mut rule = self.default.clone();
+        for entry in self.entries(key) {
             rule.max.extend(&entry.max);
             rule.growth.extend(&entry.growth);
         }

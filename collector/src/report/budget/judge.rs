@@ -1,11 +1,16 @@
 //! Holding tests against their budgets.
 
+use rustc_hash::FxHashSet;
+
 use super::Budgets;
 use super::amount::Amount;
-use crate::profile::{Metric, Origin, Profile, Status, Test, TestKey};
+use crate::profile::{Metric, Origin, Profile, Scope, Status, Test, TestKey};
 use crate::report::diff::{self, Cause, Change, Diff, Place, Range, Shift, TestDiff};
 use crate::report::select::{self, Detail, View};
 use crate::support::text::counted;
+
+const NO_OWN_PEAK: &str =
+    "the selected calls' own peak is not recorded, and may be over the limit; limit `peak` for all calls";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Excess {
@@ -23,6 +28,7 @@ pub enum Excess {
 /// One test over one of its budgets.
 #[derive(Clone, Debug)]
 pub struct Breach {
+    /// For a binary that a test spawned, that test's.
     pub key: TestKey,
     pub label: String,
     pub metric: Metric,
@@ -70,7 +76,7 @@ impl Verdict {
     pub fn summary(&self) -> String {
         let mut parts = Vec::new();
         let tests = |count: usize| counted(count as u64, "test");
-        let over = self.breaches.chunk_by(|a, b| a.key == b.key).count();
+        let over = FxHashSet::from_iter(self.breaches.iter().map(|breach| &breach.key)).len();
         if over > 0 {
             parts.push(format!("{} over budget", tests(over)));
         }
@@ -111,11 +117,26 @@ fn largest_rise<'a>(compared: &'a TestDiff, metric: Metric) -> Option<&'a Cause>
         .max_by_key(|cause| (rise(cause), cause.is_edited()))
 }
 
+/// Whether some of a test's calls may have passed a limit that their share of its peak keeps.
+fn may_exceed(test: &Test, metric: Metric, max: u64) -> bool {
+    let ceiling = test.whole_peak.zip(test.value(Metric::Bytes)).map(|(peak, bytes)| peak.min(bytes));
+    metric == Metric::Peak && ceiling.is_some_and(|ceiling| ceiling > max)
+}
+
+/// Whether a growth is not that of the calls under the budget.
+fn is_excused(compared: &TestDiff, metric: Metric) -> bool {
+    let peaks =
+        compared.base.zip(compared.head).and_then(|(base, head)| base.whole_peak.zip(head.whole_peak));
+    // A share of the peak also grows when a lower peak comes at another moment.
+    let only_the_moment = metric == Metric::Peak && peaks.is_some_and(|(base, head)| head <= base);
+    only_the_moment || compared.only_inputs && compared.scope() == Scope::Library
+}
+
 /// A test of the head, its label, and its comparison with the base.
 type Subject<'a> = (&'a Test, &'a String, Option<&'a TestDiff<'a>>);
 
 impl Budgets {
-    /// Applies the absolute limits to one profile.
+    /// Applies the absolute limits to one profile, as a [`Selection`](super::Selection) gave it.
     pub fn check(&self, profile: &Profile) -> Verdict {
         let labels = select::labels(profile.tests.iter().map(|test| &test.key));
         self.judge_all(profile, profile.tests.iter().zip(&labels).map(|(test, label)| (test, label, None)))
@@ -150,8 +171,13 @@ impl Budgets {
         (test, label, compared): Subject,
         why_incomplete: Option<String>,
     ) {
-        let mut rule = self.rule(&test.key);
+        let mut rule = self.rule(&test.owner());
         let is_failure = test.status.is_some_and(Status::is_failure);
+        // A limit is for the test's own process.
+        if test.parent.is_some() {
+            rule.max.clear();
+            rule.growth.retain(|_, _| !is_failure);
+        }
         // A test that is new, or that the base did not finish, has nothing to grow from.
         if !compared
             .is_some_and(|it| it.change.is_comparable() || it.change == Change::Incomplete || is_failure)
@@ -170,13 +196,13 @@ impl Budgets {
 
         let limits = rule.max.iter().map(|(&metric, max)| {
             let max = max.allows(0);
-            (
-                metric,
-                Range::of(test, metric).map(|value| (value.low > max).then_some(Excess::Max { value, max })),
-            )
+            let value = Range::of(test, metric).filter(|it| it.low > max || !may_exceed(test, metric, max));
+            (metric, value.map(|value| (value.low > max).then_some(Excess::Max { value, max })))
         });
         let growths = rule.growth.iter().map(|(&metric, &allowed)| {
-            let exceeds = |shift: Shift| shift.certain() > allowed.allows(shift.base.high).into();
+            let is_excused = compared.is_some_and(|compared| is_excused(compared, metric));
+            let exceeds =
+                |shift: Shift| !is_excused && shift.certain() > allowed.allows(shift.base.high).into();
             let shift = compared.and_then(|compared| compared.shift(metric));
             (metric, shift.map(|shift| exceeds(shift).then_some(Excess::Growth { shift, allowed })))
         });
@@ -188,7 +214,7 @@ impl Budgets {
                 Some(Some(excess)) => {
                     let cause = compared.and_then(|compared| largest_rise(compared, metric));
                     verdict.breaches.push(Breach {
-                        key: test.key.clone(),
+                        key: test.owner(),
                         label: label.to_owned(),
                         metric,
                         excess,
@@ -201,9 +227,11 @@ impl Budgets {
             }
         }
         match unknown.first() {
-            None => verdict.judged += 1,
+            None => verdict.judged += usize::from(test.parent.is_none()),
             Some(metric) => {
+                let is_share = *metric == Metric::Peak.name() && test.whole_peak.is_some();
                 let reason = compared.and_then(|compared| compared.reason.clone());
+                let reason = reason.or_else(|| is_share.then(|| NO_OWN_PEAK.to_owned()));
                 verdict
                     .unjudged
                     .push((label.to_owned(), reason.unwrap_or_else(|| format!("{metric} was not recorded"))));

@@ -3,8 +3,10 @@
 mod amount;
 mod config;
 mod judge;
+mod selection;
 #[cfg(test)]
 mod tests;
 
 pub use config::{Budgets, FILE_NAME};
 pub use judge::{Breach, Excess, Outcome, Verdict};
+pub use selection::Selection;

@@ -39,6 +39,8 @@ pub struct Cause {
     pub delta: Delta,
     /// The longest run of reallocations, where the line reallocates more than it did.
     pub growth: Option<Growth>,
+    /// Where that happens, if this line only made the block, with less room than it had.
+    pub grown_at: Option<Place>,
     /// The line allocates more, and each of its blocks is freed before the next allocation.
     pub is_temporary: bool,
 }
@@ -53,8 +55,10 @@ impl Cause {
     pub fn hint(&self, quote: impl Fn(&str) -> String) -> Option<String> {
         if let Some(growth) = self.growth {
             let (steps, size) = (grouped(growth.steps.into()), counted(growth.to_bytes, "byte"));
+            let at = self.grown_at.as_ref().map(|place| format!(" at {}", quote(&place.location())));
             return Some(format!(
-                "grew {steps} times to {size}; reserve at {}",
+                "grew {steps} times to {size}{}; reserve at {}",
+                at.unwrap_or_default(),
                 quote(&self.place.location())
             ));
         }

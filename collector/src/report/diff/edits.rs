@@ -1,6 +1,10 @@
 //! How the source changed between base and head, read from a unified diff without context lines.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
+
+use crate::profile::TestKey;
 
 /// The lines that a hunk takes up on one side. An empty span lies just before `start`.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +38,8 @@ pub struct Edits {
     by_old_name: FxHashMap<String, FileEdit>,
     /// The new spans, by new name.
     written: FxHashMap<String, Vec<Span>>,
+    /// The packages under whose tests no code or dependency changed, although tests or their data did.
+    pub untouched: BTreeSet<String>,
 }
 
 impl Edits {
@@ -61,6 +67,10 @@ impl Edits {
             edits.by_old_name.extend(old_name.map(|name| (name, edit)));
         }
         edits
+    }
+
+    pub fn spares_library_of(&self, test: &TestKey) -> bool {
+        test.package.as_ref().is_some_and(|package| self.untouched.contains(package))
     }
 
     /// Notes a file that git does not track: all of it is new.

@@ -1,32 +1,40 @@
 //! What changed between two profiles, and which lines caused it.
 //!
-//! `pair` decides which tests can be compared, `spread` whether a difference is more than the
-//! test's own variation, `identity` which frames are the same function, and `search` and `align`
-//! which lines are the `cause` of a difference.
+//! `matching` finds each test's base, and `pair` decides whether the two can be compared. `spread`
+//! says whether a difference is more than the test's own variation, and `steady` the same line by
+//! line. `identity` tells which frames are the same function, and `search`, `align` and `reserve`
+//! which lines are the `cause` of a difference. `total` sums up.
 
 mod align;
 mod cause;
 mod delta;
 mod edits;
 mod identity;
+mod matching;
 mod pair;
+mod reserve;
 mod search;
 mod shared;
 mod spread;
 mod stacks;
+mod steady;
 #[cfg(test)]
 mod tests;
+mod total;
 mod warnings;
 
 pub use cause::{Cause, Place};
 pub use delta::{Delta, METRICS};
 pub use edits::Edits;
+pub use matching::matches;
 pub use pair::{Change, TestDiff, incompleteness};
 pub use shared::SharedCause;
-pub use spread::{CONCLUSIVE_RUNS, Range, Shift};
+pub use spread::{Range, Shift};
 pub use stacks::{MatchedFrame, MatchedStack};
+pub use total::Total;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use rustc_hash::FxHashSet;
 
 use crate::profile::Profile;
 use crate::report::select;
@@ -51,13 +59,15 @@ impl<'a> Diff<'a> {
     /// for "not known".
     pub fn new(base: &'a Profile, head: &'a Profile, edits: &Edits) -> Self {
         let mut diff = Self::without_causes(base, head);
-        for test in diff.tests.iter_mut().filter(|test| test.change == Change::Changed) {
-            test.causes = search::causes(test, &diff.identities, edits);
+        for test in diff.tests.iter_mut().filter(|it| matches!(it.change, Change::Changed | Change::Unstable))
+        {
+            search::explain(test, &diff.identities, edits);
+            test.only_inputs = test.change == Change::Changed && edits.spares_library_of(test.key);
         }
         diff
     }
 
-    /// Only which tests changed, and by how much.
+    /// Only which tests' totals changed, and by how much.
     pub fn without_causes(base: &'a Profile, head: &'a Profile) -> Self {
         let (tests, warnings) = (pair::tests(base, head), warnings::between(base, head));
         Self { base, head, tests, warnings, identities: Identities::new(base, head) }
@@ -68,13 +78,25 @@ impl<'a> Diff<'a> {
         self.tests.iter().filter(move |test| test.change == change)
     }
 
-    /// The test that `wanted` names, as `--test` does: in the head, or else in the base.
-    pub fn select(&self, wanted: &str) -> Result<&TestDiff<'a>> {
-        let find = |profile: &'a Profile| select::select(profile, wanted).map(|index| &profile.tests[index]);
-        let found = find(self.head).or_else(|error| find(self.base).map_err(|_| error))?;
-        let holds =
-            |test: &&TestDiff| test.head.iter().chain(&test.base).any(|&side| std::ptr::eq(side, found));
-        self.tests.iter().find(holds).context("the test is on neither side")
+    /// Keeps the tests that `--test` picks, by their names in either side.
+    pub fn select(&mut self, wanted: &str) -> Result<()> {
+        let keys = |profile: &'a Profile| -> Result<FxHashSet<_>> {
+            Ok(select::select(profile, wanted)?.into_iter().map(|at| &profile.tests[at].key).collect())
+        };
+        let (in_base, in_head) = match (keys(self.base), keys(self.head)) {
+            (Err(_), Err(error)) => return Err(error),
+            (base, head) => (base.unwrap_or_default(), head.unwrap_or_default()),
+        };
+        self.tests.retain(|test| {
+            test.head.is_some_and(|it| in_head.contains(&it.key))
+                || test.base.is_some_and(|it| in_base.contains(&it.key))
+        });
+        Ok(())
+    }
+
+    /// Which calls were compared, as a sentence, unless it is all of them.
+    pub fn selection(&self) -> Option<String> {
+        self.head.recording.selection.as_ref().map(|calls| format!("Compared by {calls}."))
     }
 
     /// The changed tests, largest change first.

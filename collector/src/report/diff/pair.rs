@@ -1,10 +1,11 @@
-//! Which test of the base is which test of the head, and whether the two can be compared.
+//! A test on both sides, and whether the two can be compared.
 
-use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
+use super::matching::matches;
+use super::spread::Steady;
 use super::{Cause, Delta, METRICS, Range, Shift};
-use crate::profile::{Hook, Metric, Profile, Status, Test, TestKey};
+use crate::profile::{Hook, Metric, Profile, Scope, Status, Test, TestKey};
 use crate::report::select;
 use crate::support::text::counted;
 
@@ -57,13 +58,43 @@ pub struct TestDiff<'a> {
     pub head: Option<&'a Test>,
     /// For a changed test: by the size of `calls`, then of `bytes`.
     pub causes: Vec<Cause>,
+    /// It changed, but none of the code or dependencies under it did.
+    pub only_inputs: bool,
+    pub steady: Steady,
 }
 
 impl TestDiff<'_> {
     /// `None` unless both sides know the metric and can be compared.
     pub fn shift(&self, metric: Metric) -> Option<Shift> {
         let (base, head) = self.base.zip(self.head).filter(|_| self.change.is_comparable())?;
-        shift(base, head, metric)
+        let is_proven = base.run_count().min(head.run_count()) >= self.steady.runs_needed;
+        let on_steady_lines = self.steady.change.get(metric).filter(|_| is_proven).unwrap_or(0);
+        Some(Shift { on_steady_lines, ..shift(base, head, metric)? })
+    }
+
+    /// The scope in which it is compared.
+    pub fn scope(&self) -> Scope {
+        self.head.or(self.base).map(Test::scope).unwrap_or_default()
+    }
+
+    /// Each of [`METRICS`] in that scope or the other.
+    pub fn shifts_in(&self, scope: Scope) -> [Option<Shift>; METRICS.len()] {
+        let Some((base, head)) = self.base.zip(self.head).filter(|_| scope != self.scope()) else {
+            return METRICS.map(|metric| self.shift(metric));
+        };
+        let (base, head) = (base.in_scope(scope), head.in_scope(scope));
+        METRICS.map(|metric| shift(&base, &head, metric).filter(|_| self.change.is_comparable()))
+    }
+
+    /// The key of this test, or of the one that spawned this binary.
+    pub fn owner(&self) -> TestKey {
+        self.head.or(self.base).map_or_else(|| self.key.clone(), Test::owner)
+    }
+
+    /// The name of a test that the change moved or renamed, as the base has it.
+    pub fn former_name(&self) -> Option<&str> {
+        let (base, head) = self.base.zip(self.head)?;
+        (base.key.name != head.key.name).then_some(&base.key.name)
     }
 
     /// The change in each metric that the test's own spread cannot explain.
@@ -78,7 +109,7 @@ impl TestDiff<'_> {
 }
 
 fn shift(base: &Test, head: &Test, metric: Metric) -> Option<Shift> {
-    Some(Shift { base: Range::of(base, metric)?, head: Range::of(head, metric)? })
+    Some(Shift { base: Range::of(base, metric)?, head: Range::of(head, metric)?, on_steady_lines: 0 })
 }
 
 /// Finds out why a test's figures cannot carry a verdict, as a phrase.
@@ -86,6 +117,7 @@ pub fn incompleteness(profile: &Profile) -> impl Fn(&Test) -> Option<String> + u
     let has_unplaced_loss = profile.recording.quality.complete == Some(false)
         && profile.tests.iter().all(|test| test.quality.complete != Some(false));
     move |test| match (test.coverage.calls, test.quality.complete, test.quality.lost_events) {
+        _ if test.lacks_scope() => Some(select::NO_SCOPE.to_owned()),
         (false, ..) => Some("allocations could not be seen".to_owned()),
         (_, _, Some(lost @ 1..)) => Some(format!("{} lost", counted(lost, "event"))),
         _ if has_unplaced_loss => Some("the recording lost events".to_owned()),
@@ -147,46 +179,9 @@ fn classify(base: Option<&Test>, head: Option<&Test>, obstacle: Option<String>) 
     (change, None)
 }
 
-fn target(key: &TestKey) -> [Option<&str>; 3] {
-    [&key.package, &key.kind, &key.binary].map(Option::as_deref)
-}
-
-/// The tests, by name, whose cargo target the other side lacks. A name that two of them share
-/// maps to `None`.
-fn without_shared_target<'a>(ours: &'a Profile, theirs: &Profile) -> FxHashMap<&'a str, Option<&'a Test>> {
-    let targets: FxHashSet<_> = theirs.tests.iter().map(|test| target(&test.key)).collect();
-    let mut by_name = FxHashMap::default();
-    for test in ours.tests.iter().filter(|test| !targets.contains(&target(&test.key))) {
-        by_name.entry(test.key.name.as_str()).and_modify(|only| *only = None).or_insert(Some(test));
-    }
-    by_name
-}
-
-/// Pairs by key. The tests of a renamed package or target pair by name, and so do two programs.
-fn pairs<'a>(base: &'a Profile, head: &'a Profile) -> Vec<(&'a TestKey, Option<&'a Test>, Option<&'a Test>)> {
-    if let ([before], [after]) = (&base.tests[..], &head.tests[..])
-        && [before, after].iter().all(|test| test.key.binary.as_ref() == Some(&test.key.name))
-    {
-        return vec![(&after.key, Some(before), Some(after))];
-    }
-    let mut unpaired: FxHashMap<_, _> = base.tests.iter().map(|test| (&test.key, test)).collect();
-    let (old_by_name, new_by_name) = (without_shared_target(base, head), without_shared_target(head, base));
-    let mut pairs = Vec::new();
-    for test in &head.tests {
-        let renamed = || {
-            let name = test.key.name.as_str();
-            new_by_name.get(name)?.filter(|only| only.key == test.key).and(*old_by_name.get(name)?)
-        };
-        let before = unpaired.remove(&test.key).or_else(|| unpaired.remove(&renamed()?.key));
-        pairs.push((&test.key, before, Some(test)));
-    }
-    pairs.extend(unpaired.into_iter().map(|(key, test)| (key, Some(test), None)));
-    pairs.sort_by_key(|pair| pair.0);
-    pairs
-}
-
 pub fn tests<'a>(base: &'a Profile, head: &'a Profile) -> Vec<TestDiff<'a>> {
-    let pairs = pairs(base, head);
+    let keyed = |[base, head]: [Option<&'a Test>; 2]| Some((&head.or(base)?.key, base, head));
+    let pairs: Vec<_> = matches(base, head).into_iter().filter_map(keyed).collect();
     let labels = select::labels(pairs.iter().map(|pair| pair.0));
     let (base_incompleteness, head_incompleteness) = (incompleteness(base), incompleteness(head));
     let scopes = covers_measurements_only(base).zip(covers_measurements_only(head));
@@ -194,7 +189,8 @@ pub fn tests<'a>(base: &'a Profile, head: &'a Profile) -> Vec<TestDiff<'a>> {
     let compare = |((key, base, head), label): ((_, Option<&'a Test>, Option<&'a Test>), _)| {
         let incomplete = on_a_side(base.and_then(&base_incompleteness), head.and_then(&head_incompleteness));
         let (change, reason) = classify(base, head, incomplete.or(scope.map(str::to_owned)));
-        TestDiff { key, label, change, reason, base, head, causes: Vec::new() }
+        let (causes, only_inputs, steady) = Default::default();
+        TestDiff { key, label, change, reason, base, head, causes, only_inputs, steady }
     };
     pairs.into_iter().zip(labels).map(compare).collect()
 }

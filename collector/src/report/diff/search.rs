@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::align::{self, Charge, Line, Pair};
 use super::identity::{Identities, Side};
-use super::{BASE, Cause, Delta, Edits, HEAD, METRICS, Place, TestDiff};
+use super::{BASE, Cause, Change, Delta, Edits, HEAD, METRICS, Place, TestDiff, reserve, steady};
 use crate::profile::{Frame, Metric, Origin, Site};
 use crate::report::select;
 
@@ -14,6 +14,8 @@ struct Search<'a> {
     sides: &'a Identities<'a>,
     edits: &'a Edits,
     total: Delta,
+    /// As [`steady::run_counts`] gives them.
+    runs: Option<[usize; 2]>,
 }
 
 impl<'a> Search<'a> {
@@ -29,6 +31,12 @@ impl<'a> Search<'a> {
                 .get(metric)
                 .map(|_| i128::from(figure(HEAD, metric)) - i128::from(figure(BASE, metric)))
         })
+    }
+
+    /// The change that the line's own spread cannot explain, where each run of it is known.
+    fn certain(&self, pair: &Pair) -> Option<Delta> {
+        let runs = self.runs?;
+        Some(Delta::from_fn(|it| self.total.get(it).map(|_| steady::line_shift(pair, it, runs).certain())))
     }
 
     fn is_edited(&self, frame: &Frame, in_base: bool) -> bool {
@@ -78,7 +86,8 @@ impl<'a> Search<'a> {
     }
 
     fn cause(&self, pair: &Pair<'a>) -> Option<Cause> {
-        let raw = self.delta(pair);
+        let raw =
+            self.certain(pair).filter(|it| it.moved().next().is_some()).unwrap_or_else(|| self.delta(pair));
         // A line answers only for the part of the test's change in peak that it can have made.
         let peak = self.total.get(Metric::Peak).unwrap_or(0);
         let delta = Delta::from_fn(|metric| match metric {
@@ -93,10 +102,26 @@ impl<'a> Search<'a> {
             call: self.call(line, in_base),
             via: self.via(pair, &place, delta),
             growth: growth.filter(|growth| growth.steps > 1 && rose(Metric::Reallocs)),
+            grown_at: None,
             is_temporary: rose(Metric::Calls) && allocations > 1 && temporary >= allocations,
             place,
             delta,
         })
+    }
+
+    /// Each pair's cause. Growth that a smaller reserve brought about goes to the reserve's line.
+    fn causes(&self, pairs: &[&Pair<'a>]) -> Vec<Cause> {
+        let mut causes: Vec<Option<Cause>> = pairs.iter().map(|pair| self.cause(pair)).collect();
+        let follows_blocks = self.total.get(Metric::Leaked).is_some();
+        for (grower, maker) in reserve::makers(pairs).into_iter().enumerate().filter(|_| follows_blocks) {
+            let Some(maker) = maker else { continue };
+            let (Some(grower), Some(maker)) = (causes[grower].take(), &mut causes[maker]) else { continue };
+            maker.delta = Delta::from_fn(|metric| Some(maker.delta.get(metric)? + grower.delta.get(metric)?));
+            if grower.growth > maker.growth {
+                (maker.growth, maker.grown_at) = (grower.growth, Some(grower.place));
+            }
+        }
+        causes.into_iter().flatten().collect()
     }
 
     /// Pairs a line that vanished with one that appeared with the same figures: its code was
@@ -127,6 +152,7 @@ fn newer_side<'p, 'a>(pair: &'p Pair<'a>) -> Option<(&'p Line<'a>, bool)> {
 /// The pairs that say something about the test's change.
 fn significant<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) -> Vec<&'p Pair<'a>> {
     let deltas: Vec<Delta> = pairs.iter().map(|pair| search.delta(pair)).collect();
+    let certain: Vec<Option<Delta>> = pairs.iter().map(|pair| search.certain(pair)).collect();
     let mut is_kept = vec![false; pairs.len()];
     for metric in METRICS {
         let (Some(shift), Some(total)) = (test.shift(metric), search.total.get(metric)) else { continue };
@@ -139,7 +165,10 @@ fn significant<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) 
         }
         let noise = u128::from(shift.base.width().max(shift.head.width()));
         for (index, is_kept) in is_kept.iter_mut().enumerate() {
-            *is_kept |= by(index).unsigned_abs() > noise;
+            *is_kept |= match certain[index] {
+                Some(certain) => certain.get(metric).is_some_and(|by| by != 0),
+                None => by(index).unsigned_abs() > noise,
+            };
         }
         if total != 0
             && !is_explained(&is_kept)
@@ -151,7 +180,8 @@ fn significant<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) 
     pairs.iter().zip(is_kept).filter_map(|(pair, is_kept)| is_kept.then_some(pair)).collect()
 }
 
-pub fn causes(test: &TestDiff, sides: &Identities, edits: &Edits) -> Vec<Cause> {
+/// Judges a test that varies by its steady lines, and finds the causes of one that changed.
+pub fn explain(test: &mut TestDiff, sides: &Identities, edits: &Edits) {
     let stacks = [(test.base, &sides.base), (test.head, &sides.head)].map(|(test, side)| {
         let sites = test.iter().flat_map(|test| &test.sites);
         (sites.map(|site| (site, side.view.frame_ids(site.stack))).collect::<Vec<_>>(), side)
@@ -160,10 +190,16 @@ pub fn causes(test: &TestDiff, sides: &Identities, edits: &Edits) -> Vec<Cause> 
         let blame = |frames| select::blame(&side.view, frames).or(frames.len().checked_sub(1));
         sites.iter().map(|(site, frames)| Charge { site, frames, at: blame(frames) }).collect()
     });
-    let search = Search { sides, edits, total: test.delta() };
+    let mut search = Search { sides, edits, total: test.delta(), runs: steady::run_counts(test) };
     let pairs = search.join_moved(align::pairs(charges, sides, edits));
-    let mut causes: Vec<Cause> =
-        significant(&pairs, &search, test).into_iter().filter_map(|pair| search.cause(pair)).collect();
-    causes.sort_by(|a, b| (Reverse(a.delta.size()), &a.place).cmp(&(Reverse(b.delta.size()), &b.place)));
-    causes
+    if let Some(runs) = search.runs {
+        test.steady = steady::of(test, &pairs, runs);
+        search.total = test.delta();
+    }
+    if search.total.moved().next().is_some() {
+        test.change = Change::Changed;
+        test.causes = search.causes(&significant(&pairs, &search, test));
+        test.causes
+            .sort_by(|a, b| (Reverse(a.delta.size()), &a.place).cmp(&(Reverse(b.delta.size()), &b.place)));
+    }
 }

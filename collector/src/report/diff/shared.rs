@@ -15,6 +15,13 @@ pub struct SharedCause<'a> {
     pub tests: Vec<(&'a TestDiff<'a>, &'a Cause)>,
 }
 
+impl SharedCause<'_> {
+    /// Whether nothing changed under any of its tests.
+    pub fn only_inputs(&self) -> bool {
+        self.tests.iter().all(|(test, _)| test.only_inputs)
+    }
+}
+
 pub fn gather<'a>(tests: &'a [TestDiff<'a>]) -> Vec<SharedCause<'a>> {
     let mut hits: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for test in tests {

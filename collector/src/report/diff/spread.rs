@@ -1,5 +1,6 @@
 //! Telling a change from a test's own variation. `docs/budgets.md` states the rule for users.
 
+use super::Delta;
 use crate::profile::{Metric, Test};
 
 /// With this many runs a side, ranges that lie apart need no margin. If nothing changed, every
@@ -9,6 +10,35 @@ pub const CONCLUSIVE_RUNS: usize = 12;
 /// Below this many runs a side, a range says little about the true spread.
 const FEW_RUNS: usize = 5;
 const FEW_RUNS_FACTOR: f64 = 4.0;
+
+/// The runs a side that keep that bound in a test where this many lines are not the same in all
+/// runs. Each line is one more way to be unlucky, and the test's total is another.
+pub fn runs_needed(uneven_lines: usize) -> usize {
+    // Twice that, since a test that stops at `CONCLUSIVE_RUNS` has had a chance of its own.
+    let wanted = if uneven_lines > 1 { 2.0 * (uneven_lines as f64 + 1.0) } else { 1.0 };
+    let (mut runs, mut rarer) = (CONCLUSIVE_RUNS, 1.0);
+    while rarer < wanted {
+        runs += 1;
+        // C(2n, n) over C(2n - 2, n - 1).
+        rarer *= (4 * runs - 2) as f64 / runs as f64;
+    }
+    runs
+}
+
+/// What the lines of a test that varies say.
+#[derive(Clone, Copy, Debug)]
+pub struct Steady {
+    /// The net change of the lines that gave one figure in every run of each side.
+    pub change: Delta,
+    /// With fewer runs a side than this, that may be chance.
+    pub runs_needed: usize,
+}
+
+impl Default for Steady {
+    fn default() -> Self {
+        Self { change: Delta::default(), runs_needed: CONCLUSIVE_RUNS }
+    }
+}
 
 /// The values of one metric over a test's runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +71,8 @@ impl Range {
 pub struct Shift {
     pub base: Range,
     pub head: Range,
+    /// What its steady lines prove, in a test that varies.
+    pub on_steady_lines: i128,
 }
 
 impl Shift {
@@ -54,8 +86,16 @@ impl Shift {
             - i128::from(self.base.low.saturating_sub(self.head.high))
     }
 
-    /// The gap if the test's own spread cannot explain it, else 0.
+    /// The change that the test's own spread cannot explain.
     pub fn certain(self) -> i128 {
+        match (self.certain_gap(), self.on_steady_lines) {
+            (0, steady) => steady,
+            (gap, steady) if gap.signum() == steady.signum() && steady.abs() > gap.abs() => steady,
+            (gap, _) => gap,
+        }
+    }
+
+    fn certain_gap(self) -> i128 {
         let factor = match self.base.runs.min(self.head.runs) {
             CONCLUSIVE_RUNS.. => 0.0,
             FEW_RUNS.. => 1.0,

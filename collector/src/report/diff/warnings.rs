@@ -29,6 +29,8 @@ pub fn between(base: &Profile, head: &Profile) -> Vec<String> {
     }
     let [old, new] = [base, head].map(|profile| {
         let mut remarks = select::profile_caveats(profile);
+        // Both sides have the same, and reports say it apart.
+        remarks.retain(|remark| !profile.recording.selection.as_ref().is_some_and(|it| remark.ends_with(it)));
         remarks.extend(profile.recording.warnings.iter().cloned());
         remarks
     });

@@ -1,39 +1,66 @@
 //! Each test's totals as JSON. The field names are a public contract.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::Request;
-use crate::profile::{Hook, Quality, Runs, Source, Status, Test, TestKey, Totals};
+use crate::profile::{Hook, Metric, Profile, Quality, Runs, Scope, Source, Status, Test, TestKey, Totals};
+
+#[derive(Serialize)]
+struct Figures {
+    calls: Option<u64>,
+    #[serde(flatten)]
+    totals: Totals,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runs: Option<Runs>,
+}
+
+impl Figures {
+    fn of(test: &Test) -> Self {
+        Self { calls: test.value(Metric::Calls), totals: test.totals(), runs: test.runs.clone() }
+    }
+}
 
 /// A test as `render` and `diff` print it.
 #[derive(Serialize)]
 pub struct Entry<'a> {
     #[serde(flatten)]
-    key: &'a TestKey,
+    key: Cow<'a, TestKey>,
     status: Option<Status>,
+    scope: Scope,
     #[serde(flatten)]
-    totals: Totals,
+    figures: Figures,
+    library: Figures,
     #[serde(flatten)]
     quality: Quality,
     hook: Option<Hook>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    runs: Option<&'a Runs>,
     notes: &'a [String],
+    children: Vec<Entry<'a>>,
+}
+
+/// A spawned binary has the key that `collect` would give it.
+pub fn key(test: &Test) -> Cow<'_, TestKey> {
+    let of_program =
+        |name: &str| TestKey { binary: Some(name.into()), name: name.into(), ..TestKey::default() };
+    test.program().map_or(Cow::Borrowed(&test.key), |name| Cow::Owned(of_program(name)))
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(test: &'a Test) -> Self {
+    pub fn new(test: &'a Test, profile: &'a Profile) -> Self {
         Self {
-            key: &test.key,
+            key: key(test),
             status: test.status,
-            totals: test.totals(),
+            scope: test.scope(),
+            figures: Figures::of(test),
+            library: Figures::of(&test.in_scope(Scope::Library)),
             quality: test.quality,
             hook: test.hook,
-            runs: test.runs.as_ref(),
             notes: &test.notes,
+            children: profile.children(test).map(|child| Self::new(child, profile)).collect(),
         }
     }
 }
@@ -55,12 +82,15 @@ pub fn pretty(value: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub(super) fn report(request: &Request) -> Result<Vec<u8>> {
-    let recording = &request.view.profile.recording;
+    let (profile, recording) = (request.view.profile, &request.view.profile.recording);
+    let asked: FxHashSet<&TestKey> = request.tests.iter().map(|entry| &entry.test.key).collect();
+    let tests = request.tests.iter().map(|entry| entry.test);
+    let tests = tests.filter(|test| test.parent.is_none() || !asked.contains(&test.owner()));
     pretty(&Report {
         quality: recording.quality,
         source: recording.source,
         probes: &recording.probes,
         warnings: &recording.warnings,
-        tests: request.tests.iter().map(|entry| Entry::new(entry.test)).collect(),
+        tests: tests.map(|test| Entry::new(test, profile)).collect(),
     })
 }

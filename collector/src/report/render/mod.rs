@@ -1,7 +1,7 @@
 //! Profiles as files that people and other tools read. Each format returns its bytes.
 //!
 //! A `request` goes to the module of its `format`, once or, through `files`, for each test.
-//! `change` does the same for a diff.
+//! `change` does the same for a diff, and `sites` for a ranking of call sites.
 
 pub mod change;
 mod files;
@@ -12,6 +12,7 @@ pub mod json;
 mod pprof;
 mod prune;
 mod request;
+pub mod sites;
 mod svg;
 mod text;
 

@@ -1,6 +1,9 @@
 //! What is to be rendered.
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, bail};
+use rustc_hash::FxHashSet;
 
 use crate::profile::{Metric, Profile, Test};
 use crate::report::select::{self, Detail, View};
@@ -17,6 +20,8 @@ pub struct Request<'a> {
     pub view: View<'a>,
     pub tests: Vec<Labelled<'a>>,
     pub metric: Metric,
+    /// How many rows a list of lines may have.
+    pub top: Option<usize>,
 }
 
 impl<'a> Request<'a> {
@@ -25,7 +30,29 @@ impl<'a> Request<'a> {
         let labels = select::labels(profile.tests.iter().map(|test| &test.key));
         let tests =
             labels.into_iter().zip(&profile.tests).map(|(label, test)| Labelled { label, test }).collect();
-        Self { view: View::new(profile, detail), tests, metric }
+        Self { view: View::new(profile, detail), tests, metric, top: None }
+    }
+
+    /// Keeps the tests that `--test` picks. Call it before any other narrowing.
+    pub fn select(&mut self, wanted: Option<&str>) -> Result<()> {
+        if let Some(wanted) = wanted {
+            let picked = select::select(self.view.profile, wanted)?;
+            self.tests = picked.into_iter().filter_map(|at| self.tests.get(at).cloned()).collect();
+        }
+        Ok(())
+    }
+
+    /// Keeps the `most` heaviest tests, with the binaries that they spawned.
+    pub fn keep_heaviest(&mut self, most: usize) {
+        let mut ranked: Vec<&Test> = self.tests.iter().map(|entry| entry.test).collect();
+        ranked.sort_by_cached_key(|test| Reverse(test.value(self.metric)));
+        let mut kept = FxHashSet::default();
+        for test in ranked {
+            if kept.len() < most {
+                kept.insert(test.owner());
+            }
+        }
+        self.tests.retain(|entry| kept.contains(&entry.test.owner()));
     }
 
     /// Refuses a metric that the recording holds for none of the tests, as it would read as zero.

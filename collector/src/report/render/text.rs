@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::{Labelled, Request};
-use crate::profile::{LIFETIME_BUCKETS, Metric, Status, Test};
+use crate::profile::{LIFETIME_BUCKETS, Metric, Scope, Status, Test};
 use crate::report::select::{self, Line};
 use crate::support::text::{counted, grouped, printable};
 
 const COLUMNS: [Metric; 4] = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked];
+const LIBRARY_COLUMNS: [Metric; 2] = [Metric::Calls, Metric::Bytes];
 const LINES_PER_TEST: usize = 5;
 
 fn ranked<'a>(request: &'a Request) -> Vec<&'a Labelled<'a>> {
@@ -34,13 +35,19 @@ fn top_lines(request: &Request, test: &Test) -> Vec<Line> {
 }
 
 /// What the data says about a line beyond its count.
-fn remarks(line: &Line) -> Vec<String> {
+fn remarks(line: &Line, test: &Test) -> Vec<String> {
     let site = &line.figures;
     let mut remarks = Vec::new();
     if let Some(growth) = site.growth.filter(|growth| growth.steps > 1) {
         remarks.push(format!("grew {} times to {}", growth.steps, counted(growth.to_bytes, "byte")));
     }
-    if let Some(longest) = site.lifetimes.iter().rposition(|&blocks| blocks > 0) {
+    if site.leaked_blocks > 0 && Metric::Leaked.is_known(test.coverage) {
+        let blocks = site.lifetimes.into_iter().fold(site.leaked_blocks, u64::saturating_add);
+        remarks.push(match blocks {
+            _ if blocks == site.leaked_blocks => "never freed".to_owned(),
+            _ => format!("{} of {} never freed", grouped(site.leaked_blocks), grouped(blocks)),
+        });
+    } else if let Some(longest) = site.lifetimes.iter().rposition(|&blocks| blocks > 0) {
         remarks.push(match longest {
             0 => "freed at once".to_owned(),
             _ if longest == LIFETIME_BUCKETS - 1 => "lives for a million operations or more".to_owned(),
@@ -57,41 +64,55 @@ fn remarks(line: &Line) -> Vec<String> {
     remarks
 }
 
+/// The test's totals, the library's first where they are known.
+fn totals(test: &Test, metric: Metric) -> String {
+    let figures = |scope| {
+        let (test, extra) = (test.in_scope(scope), Some(metric).filter(|metric| !COLUMNS.contains(metric)));
+        let all =
+            COLUMNS.into_iter().chain(extra).map(|it| format!("{} {}", it.name(), figure(test.value(it))));
+        all.collect::<Vec<_>>().join(", ")
+    };
+    match test.in_scope(Scope::All).value(Metric::Calls) {
+        None => String::new(),
+        Some(0) => "  no allocations\n".to_owned(),
+        _ if test.knows_library => {
+            format!("  library: {}\n  all:     {}\n", figures(Scope::Library), figures(Scope::All))
+        }
+        _ => format!("  {}\n", figures(test.scope())),
+    }
+}
+
 /// Every test with its top lines.
 pub(super) fn report(request: &Request) -> String {
     let profile = request.view.profile;
+    let count = request.tests.iter().filter(|entry| entry.test.parent.is_none()).count();
+    let heaviest = if request.top.is_some() && count > 1 { "The heaviest " } else { "" };
     let mut text =
-        format!("{}, ranked by {}\n", counted(request.tests.len() as u64, "test"), request.metric.name());
+        format!("{heaviest}{}, ranked by {}\n", counted(count as u64, "test"), request.metric.name());
     for caveat in select::profile_caveats(profile).iter().chain(&profile.recording.warnings) {
         let _ = writeln!(text, "note: {}", printable(caveat));
     }
     for entry in ranked(request) {
         let test = entry.test;
         let _ = writeln!(text, "\n{}", with_caveats(entry));
-        if test.value(Metric::Calls) == Some(0) {
-            text.push_str("  no allocations\n");
-        } else if test.coverage.calls {
-            let extra = Some(request.metric).filter(|metric| !COLUMNS.contains(metric));
-            let totals =
-                COLUMNS.into_iter().chain(extra).map(|m| format!("{} {}", m.name(), figure(test.value(m))));
-            let _ = writeln!(text, "  {}", totals.collect::<Vec<_>>().join(", "));
-        }
+        text.push_str(&totals(test, request.metric));
         let lines = top_lines(request, test);
-        let shown = if request.tests.len() == 1 { lines.len() } else { LINES_PER_TEST };
+        let shown = if count == 1 { request.top.unwrap_or(lines.len()) } else { LINES_PER_TEST };
         for line in lines.iter().take(shown) {
             let mut row = line.location.iter().map(|location| format!("{location}  ")).collect::<String>();
             row.push_str(&line.function);
             row.extend(line.call.iter().map(|call| format!(" > {call}")));
-            row.extend(remarks(line).iter().map(|remark| format!("; {remark}")));
+            row.extend(remarks(line, test).iter().map(|remark| format!("; {remark}")));
             let _ =
                 writeln!(text, "  {:>11}  {}", grouped(request.metric.of(&line.figures)), printable(&row));
         }
         if lines.len() > shown {
             let _ = writeln!(
                 text,
-                "  {:>11}  {} (see --test)",
+                "  {:>11}  {}{}",
                 "",
-                counted((lines.len() - shown) as u64, "more line")
+                counted((lines.len() - shown) as u64, "more line"),
+                if count == 1 { "" } else { " (see --test)" }
             );
         }
         for note in &test.notes {
@@ -101,26 +122,41 @@ pub(super) fn report(request: &Request) -> String {
     text
 }
 
-/// A table of the `most` heaviest tests, each with its top line.
-pub fn summary(request: &Request, most: usize) -> String {
-    let mut tests = ranked(request);
-    tests.retain(|entry| entry.test.status != Some(Status::Ignored));
-    let header = COLUMNS.map(Metric::name).into_iter().chain(["test", "top line"]).map(str::to_owned);
+/// A table of the `most` heaviest tests, each with its top line. The library's figures lead and
+/// rank, unless `ranks_by` says otherwise or the profile has none.
+pub fn summary(request: &Request, ranks_by: Option<Scope>, most: usize) -> String {
+    let mut tests: Vec<_> =
+        request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)).collect();
+    let has_library = tests.iter().any(|entry| entry.test.knows_library);
+    let scope = ranks_by.unwrap_or(if has_library { Scope::Library } else { Scope::All });
+    tests.sort_by_cached_key(|it| {
+        Reverse([scope, Scope::All].map(|s| it.test.in_scope(s).value(request.metric)))
+    });
+
+    let library = LIBRARY_COLUMNS.map(|metric| (Scope::Library, metric)).into_iter().filter(|_| has_library);
+    let columns: Vec<_> = library.chain(COLUMNS.map(|metric| (Scope::All, metric))).collect();
+    let name = |&(scope, metric): &(Scope, Metric)| match (scope, metric) {
+        (Scope::Library, Metric::Calls) => "library: calls",
+        (Scope::All, Metric::Calls) if has_library => "all: calls",
+        _ => metric.name(),
+    };
+    let header = columns.iter().map(name).chain(["test", "top line"]).map(str::to_owned);
     let mut rows: Vec<Vec<String>> = vec![header.collect()];
     for entry in tests.iter().take(most) {
-        let top = top_lines(request, entry.test).into_iter().next().map(|line| {
+        let top_in = |scope| top_lines(request, &entry.test.in_scope(scope)).into_iter().next();
+        let top = top_in(scope).or_else(|| top_in(entry.test.scope())).map(|line| {
             let place = line.location.unwrap_or_else(|| line.function.to_string());
             line.call.map_or_else(|| place.clone(), |call| format!("{place} {call}"))
         });
-        let figures = COLUMNS.map(|metric| figure(entry.test.value(metric)));
+        let figures = columns.iter().map(|&(scope, metric)| figure(entry.test.in_scope(scope).value(metric)));
         let top = printable(&top.unwrap_or_default()).into_owned();
-        rows.push(figures.into_iter().chain([with_caveats(entry), top]).collect());
+        rows.push(figures.chain([with_caveats(entry), top]).collect());
     }
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let mut text = String::new();
     for row in &rows {
         let cells = row.iter().enumerate().map(|(column, cell)| match width(column) {
-            width if column < COLUMNS.len() => format!("{cell:>width$}"),
+            width if column < columns.len() => format!("{cell:>width$}"),
             width => format!("{cell:width$}"),
         });
         let _ = writeln!(text, "{}", cells.collect::<Vec<_>>().join("  ").trim_end());

@@ -3,6 +3,8 @@
 use crate::profile::{Metric, Profile, Quality, Status, Test};
 use crate::support::text::{counted, grouped};
 
+pub const NO_SCOPE: &str = "the library scope is unknown";
+
 fn quality_caveats(quality: Quality) -> Vec<String> {
     let mut caveats = Vec::new();
     match (quality.complete, quality.lost_events) {
@@ -27,6 +29,7 @@ pub fn profile_caveats(profile: &Profile) -> Vec<String> {
     if !probes.is_empty() && probes.iter().all(|probe| probe.ends_with("_locked")) {
         caveats.push("covers measurements only".to_owned());
     }
+    caveats.extend(profile.recording.selection.iter().map(|calls| format!("covers only {calls}")));
     if let Some(partition) = &profile.recording.partition {
         caveats.push(format!("holds {} of the suite's {} partitions", partition.parts.len(), partition.of));
     }
@@ -42,7 +45,7 @@ pub fn test_caveats(test: &Test) -> Vec<String> {
         _ => {}
     }
     if !test.coverage.calls {
-        caveats.push("allocations could not be seen".to_owned());
+        caveats.push(if test.lacks_scope() { NO_SCOPE } else { "allocations could not be seen" }.to_owned());
         return caveats;
     }
     caveats.extend(quality_caveats(test.quality));

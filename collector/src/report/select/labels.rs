@@ -1,9 +1,10 @@
 //! Names for tests that are as short as they can be while still telling them apart.
 
 use anyhow::{Result, bail};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use wildmatch::WildMatch;
 
-use crate::profile::{Profile, TestKey};
+use crate::profile::{Profile, Test, TestKey};
 
 /// How many tests an error message lists.
 const MAX_LISTED: usize = 10;
@@ -26,9 +27,22 @@ pub fn labels<'a>(keys: impl IntoIterator<Item = &'a TestKey, IntoIter: Clone>) 
         .collect()
 }
 
-/// The index of the one test that `wanted` names: by its name, its qualified label,
-/// `binary::name`, or the end of its path.
-pub fn select(profile: &Profile, wanted: &str) -> Result<usize> {
+/// The names by which a glob can pick a test.
+pub fn names(key: &TestKey) -> [String; 3] {
+    let in_binary = key.binary.as_ref().map(|binary| format!("{binary}::{}", key.name));
+    [key.name.clone(), in_binary.unwrap_or_else(|| key.name.clone()), qualified_label(key)]
+}
+
+/// The indexes of the tests that `wanted` picks, with the binaries that they spawned.
+pub fn select(profile: &Profile, wanted: &str) -> Result<Vec<usize>> {
+    let picked: FxHashSet<_> = pick(profile, wanted)?.into_iter().map(|at| &profile.tests[at].key).collect();
+    let is_picked = |test: &Test| picked.contains(&test.key) || picked.contains(&test.owner());
+    Ok((0..profile.tests.len()).filter(|&at| is_picked(&profile.tests[at])).collect())
+}
+
+/// The one test that `wanted` names: by its name, its qualified label, `binary::name`, or the end
+/// of its path. Failing that, all that it matches as a glob.
+fn pick(profile: &Profile, wanted: &str) -> Result<Vec<usize>> {
     let matching = |is_match: &dyn Fn(&TestKey) -> bool| -> Vec<usize> {
         (0..profile.tests.len()).filter(|&index| is_match(&profile.tests[index].key)).collect()
     };
@@ -48,9 +62,14 @@ pub fn select(profile: &Profile, wanted: &str) -> Result<usize> {
     for rule in rules {
         match matching(rule)[..] {
             [] => {}
-            [index] => return Ok(index),
+            [index] => return Ok(vec![index]),
             ref several => bail!("several tests are named `{wanted}`; give --test one of:{}", list(several)),
         }
+    }
+    let glob = WildMatch::new(wanted);
+    let matches = matching(&|key| names(key).iter().any(|name| glob.matches(name)));
+    if !matches.is_empty() {
+        return Ok(matches);
     }
     let mut near = matching(&|key| key.name.contains(wanted));
     if near.is_empty() {

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use super::View;
 use crate::profile::{FrameId, Metric, Origin, Site, Test};
 
+pub(super) const NO_STACK: &str = "(no stack)";
+
 /// The position, among trimmed frames, of the innermost user or dependency frame.
 pub fn blame(view: &View, frames: &[FrameId]) -> Option<usize> {
     frames.iter().rposition(|&id| view.frame(id).origin.is_blamable())
 }
 
 /// Like [`blame`], but a frame of the user's own code wins over a dependency's.
-fn blame_user(view: &View, frames: &[FrameId]) -> Option<usize> {
+pub(super) fn blame_user(view: &View, frames: &[FrameId]) -> Option<usize> {
     frames.iter().rposition(|&id| view.frame(id).origin == Origin::User).or_else(|| blame(view, frames))
 }
 
@@ -33,12 +35,12 @@ pub struct Line {
 /// A test's lines in the user's code, heaviest first by `metric`.
 pub fn lines(view: &View, test: &Test, metric: Metric) -> Vec<Line> {
     let mut sums: BTreeMap<_, Site> = BTreeMap::new();
-    for site in &test.sites {
+    for site in test.sites.iter().filter(|site| !site.is_from_rerun()) {
         let frames = view.frame_ids(site.stack);
         let at = blame_user(view, &frames).or(frames.len().checked_sub(1));
         let frame = at.map(|at| view.frame(frames[at]));
         let key = (
-            at.map_or_else(|| "(no stack)".into(), |at| view.name(frames[at])),
+            at.map_or_else(|| NO_STACK.into(), |at| view.name(frames[at])),
             frame.and_then(|frame| frame.location()),
             at.and_then(|at| frames.get(at + 1)).map(|&id| view.name(id)),
             frames.iter().rfind(|&&id| view.frame(id).origin == Origin::Region).map(|&id| view.name(id)),

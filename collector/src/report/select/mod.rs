@@ -1,15 +1,21 @@
 //! What is taken from a profile. Every output format, the diff and the budgets read it through
 //! this, so that they agree.
 //!
-//! `labels` names and picks tests, `trim` picks a stack's frames, `lines` the line to blame for it,
-//! and `caveats` what must be said beside the figures.
+//! A `query` picks calls, by scope and by their `frames`. `labels` names and picks tests, `trim`
+//! picks a stack's frames, `lines` the line to blame for it, `ranking` orders those across tests,
+//! and `caveats` is what must be said beside the figures.
 
 mod caveats;
+mod frames;
 mod labels;
 mod lines;
+mod query;
+mod ranking;
 mod trim;
 
-pub use caveats::{profile_caveats, test_caveats};
-pub use labels::{labels, qualified_label, select};
+pub use caveats::{NO_SCOPE, profile_caveats, test_caveats};
+pub use labels::{labels, names, qualified_label, select};
 pub use lines::{Line, blame, lines};
+pub use query::{Query, narrow};
+pub use ranking::{Grouping, Ranked, Ranking};
 pub use trim::{Detail, View};

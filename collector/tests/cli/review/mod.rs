@@ -4,5 +4,7 @@ mod base;
 mod clones;
 mod dependencies;
 mod profiles;
+mod scope;
 pub mod scratch;
 mod variation;
+mod verdicts;

@@ -53,7 +53,9 @@ pub fn commands(report: Report, locate: impl Fn(&str, u32) -> Option<Anchor>) ->
         errors.push(command("error", anchor.as_ref(), "Allocation budget broken", &message));
         marked.extend(anchor);
     }
-    for shared in report.diff.shared_causes() {
+    for shared in
+        report.diff.shared_causes().into_iter().filter(|it| it.cause.is_edited() || !it.only_inputs())
+    {
         let cause = shared.cause;
         let Some(anchor) = anchor(Some(&cause.place), cause.via.as_ref()).filter(|at| !marked.contains(at))
         else {

@@ -1,13 +1,17 @@
 //! A diff as JSON. The field names are a public contract.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
 use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::{Report, phrases};
 use crate::profile::{Metric, TestKey};
 use crate::report::budget::{Breach, Excess, Outcome, Verdict};
-use crate::report::diff::{Cause, Change, Place, TestDiff};
-use crate::report::render::json::{Entry, pretty};
+use crate::report::diff::{Cause, Change, Diff, Place, TestDiff};
+use crate::report::render::json::{Entry, key, pretty};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -37,13 +41,15 @@ struct BreachEntry<'a> {
 #[derive(Serialize)]
 struct TestEntry<'a> {
     #[serde(flatten)]
-    key: &'a TestKey,
+    key: Cow<'a, TestKey>,
     change: Change,
     reason: Option<&'a str>,
     varies: bool,
+    only_inputs: bool,
     base: Option<Entry<'a>>,
     head: Option<Entry<'a>>,
     causes: Vec<CauseEntry<'a>>,
+    children: Vec<TestEntry<'a>>,
 }
 
 #[derive(Serialize)]
@@ -88,16 +94,41 @@ fn cause(cause: &Cause) -> CauseEntry<'_> {
     }
 }
 
-fn test<'a>(test: &'a TestDiff) -> TestEntry<'a> {
+/// A test changed if one of its `children` did, and their causes are its own too.
+fn test<'a>(test: &'a TestDiff, children: &[&'a TestDiff], diff: &'a Diff) -> TestEntry<'a> {
+    let changed = || children.iter().filter(|child| child.change == Change::Changed);
+    let mut causes: Vec<&Cause> =
+        test.causes.iter().chain(changed().flat_map(|child| &child.causes)).collect();
+    causes.sort_by_key(|cause| Reverse(cause.delta.size()));
     TestEntry {
-        key: test.key,
-        change: test.change,
+        key: test.head.or(test.base).map_or(Cow::Borrowed(test.key), key),
+        change: if test.change.is_comparable() && changed().count() > 0 {
+            Change::Changed
+        } else {
+            test.change
+        },
         reason: test.reason.as_deref(),
         varies: test.varies(),
-        base: test.base.map(Entry::new),
-        head: test.head.map(Entry::new),
-        causes: test.causes.iter().map(cause).collect(),
+        only_inputs: test.only_inputs || changed().any(|child| child.only_inputs),
+        base: test.base.map(|base| Entry::new(base, diff.base)),
+        head: test.head.map(|head| Entry::new(head, diff.head)),
+        causes: causes.into_iter().map(cause).collect(),
+        children: children.iter().map(|child| self::test(child, &[], diff)).collect(),
     }
+}
+
+fn tests<'a>(diff: &'a Diff) -> Vec<TestEntry<'a>> {
+    let keys: FxHashSet<&TestKey> = diff.tests.iter().map(|test| test.key).collect();
+    let (mut tests, mut children) = (Vec::new(), FxHashMap::<TestKey, Vec<&TestDiff>>::default());
+    for test in &diff.tests {
+        match test.owner() {
+            owner if owner != *test.key && keys.contains(&owner) => {
+                children.entry(owner).or_default().push(test)
+            }
+            _ => tests.push(test),
+        }
+    }
+    tests.into_iter().map(|it| test(it, children.get(it.key).map_or(&[], Vec::as_slice), diff)).collect()
 }
 
 fn breach(breach: &Breach) -> BreachEntry<'_> {
@@ -128,6 +159,6 @@ pub fn report(report: Report) -> Result<Vec<u8>> {
     pretty(&Document {
         warnings: report.warnings().collect(),
         budgets: report.verdict.map(budgets),
-        tests: report.diff.tests.iter().map(test).collect(),
+        tests: tests(report.diff),
     })
 }

@@ -3,9 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::document::{self, Rank, Section};
+use super::headline::headline;
 use super::phrases::{self, clipped, plain};
 use super::{Report, tree};
-use crate::profile::Origin;
+use crate::profile::{Origin, Scope};
 use crate::report::diff::{Change, Diff, METRICS, MatchedFrame, SharedCause, TestDiff};
 use crate::support::text::grouped;
 
@@ -63,14 +64,21 @@ fn cause(shared: &SharedCause) -> String {
     item(phrases::sentence(shared, code), phrases::details(shared, code))
 }
 
+/// A table is split at its bars before code spans are read.
+fn cell(text: &str) -> String {
+    code(text).replace('|', r"\|")
+}
+
 fn row(test: &TestDiff) -> String {
-    let remarks = phrases::instability(test)
-        .into_iter()
-        .chain(phrases::notes(test).into_iter().take(NOTES_PER_ROW).map(prose));
-    // A table is split at its bars before code spans are read.
-    let name =
-        remarks.fold(code(&test.label).replace('|', r"\|"), |name, remark| format!("{name} ({remark})"));
-    let figures = METRICS.map(|metric| phrases::before_and_after(test.shift(metric)));
+    let remarks =
+        phrases::remarks(test, cell).chain(phrases::notes(test).into_iter().take(NOTES_PER_ROW).map(prose));
+    let name = remarks.fold(cell(&test.label), |name, remark| format!("{name} ({remark})"));
+    let mut figures = METRICS.map(|metric| phrases::before_and_after(test.shift(metric)));
+    figures[0] = match phrases::other_scope(test) {
+        Some((Scope::Library, library)) => format!("library {library}<br>all {}", figures[0]),
+        Some((Scope::All, all)) => format!("library {}<br>all {all}", figures[0]),
+        None => std::mem::take(&mut figures[0]),
+    };
     format!("| {name} | {} |\n", figures.join(" | "))
 }
 
@@ -95,7 +103,8 @@ fn split(mut entries: Vec<String>) -> (Vec<String>, Vec<String>) {
 
 /// How the report starts.
 pub fn heading(report: Report) -> String {
-    format!("### Allocations\n\n{}.\n", phrases::headline(report))
+    let selection = report.diff.selection().map(|sentence| format!("\n{}\n", prose(&sentence)));
+    format!("### Allocations\n\n{}.\n{}", headline(report), selection.unwrap_or_default())
 }
 
 /// The report in at most `limit` bytes. `footer` is Markdown that ends it, such as links.

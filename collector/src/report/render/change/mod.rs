@@ -1,10 +1,11 @@
 //! A diff, and the verdict of its budgets, as people and other tools read them.
 //!
-//! Each format has a file. `phrases` is the wording that they share, `tree` the call tree of a
+//! Each format has a file. `headline` and `phrases` are the wording that they share, `tree` the call tree of a
 //! change, and `document` fits Markdown into a size limit.
 
 pub mod annotations;
 mod document;
+mod headline;
 mod json;
 mod markdown;
 mod phrases;
@@ -60,12 +61,17 @@ pub struct Report<'a> {
 impl Report<'_> {
     pub fn render(self, format: Format) -> Result<Vec<u8>> {
         match format {
-            Format::Text => Ok(text::report(self).into_bytes()),
+            Format::Text => Ok(self.text(None)),
             Format::Markdown => Ok(markdown(self, "", COMMENT_BYTES).into_bytes()),
             Format::Json => json::report(self),
             Format::Html => super::html::comparison(self.diff),
             Format::Svg => graph(self.diff, None, None),
         }
+    }
+
+    /// As text, with at most `top` entries under a heading.
+    pub fn text(self, top: Option<usize>) -> Vec<u8> {
+        text::report(self, top).into_bytes()
     }
 
     fn warnings(&self) -> impl Iterator<Item = &String> {

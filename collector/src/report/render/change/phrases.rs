@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Report;
-use crate::profile::{Metric, Status};
+use crate::profile::{Metric, Scope, Status};
 use crate::report::budget::{Breach, Excess, Verdict};
 use crate::report::diff::{Cause, Change, Delta, METRICS, Place, Range, SharedCause, Shift, TestDiff};
 use crate::report::select;
@@ -30,7 +29,7 @@ pub fn tests(count: usize) -> String {
     counted(count as u64, "test")
 }
 
-fn magnitude(value: i128) -> u64 {
+pub fn magnitude(value: i128) -> u64 {
     value.unsigned_abs().try_into().unwrap_or(u64::MAX)
 }
 
@@ -40,7 +39,7 @@ pub fn signed(value: i128) -> String {
     format!("{sign}{}", grouped(magnitude(value)))
 }
 
-fn unit(metric: Metric, count: u64) -> String {
+pub fn unit(metric: Metric, count: u64) -> String {
     let (noun, rest) = match metric {
         Metric::Calls => ("call", ""),
         Metric::Reallocs => ("reallocation", ""),
@@ -79,9 +78,25 @@ pub fn before_and_after(shift: Option<Shift>) -> String {
     match shift.certain() {
         0 if base == head => head,
         0 => format!("{base} → {head}"),
+        by if by == shift.on_steady_lines => format!("{base} → {head} ({} on steady lines)", signed(by)),
         by if shift.varies() => format!("{base} → {head} ({} or more)", signed(by)),
         by => format!("{base} → {head} ({})", signed(by)),
     }
+}
+
+/// What to know about a compared test beside its figures.
+pub fn remarks(test: &TestDiff, quote: Quote) -> impl Iterator<Item = String> + use<> {
+    let inputs = test.only_inputs.then(|| "the library is as it was".to_owned());
+    [test.former_name().map(|name| format!("was {}", quote(name))), instability(test), inputs]
+        .into_iter()
+        .flatten()
+}
+
+/// The test's calls in the scope that it is not compared in, where they are known and are others.
+pub fn other_scope(test: &TestDiff) -> Option<(Scope, String)> {
+    let other = if test.scope() == Scope::All { Scope::Library } else { Scope::All };
+    let shift = test.shifts_in(other)[0]?;
+    (Some(shift) != test.shift(METRICS[0])).then(|| (other, before_and_after(Some(shift))))
 }
 
 /// `unstable, 5 runs` for a test that varies.
@@ -109,7 +124,11 @@ fn call(cause: &Cause, quote: Quote) -> String {
 pub fn sentence(shared: &SharedCause, quote: Quote) -> String {
     let who = if let [(only, _)] = shared.tests[..] { quote(&only.label) } else { tests(shared.tests.len()) };
     let route = route(&shared.cause.place, shared.cause.via.as_ref(), quote);
-    let edited = if shared.cause.is_edited() { " (edited)" } else { "" };
+    let edited = match shared.cause.is_edited() {
+        true => " (edited)",
+        false if shared.only_inputs() => " (from other inputs)",
+        false => "",
+    };
     format!("{who}: {} at {route}{edited}", amounts(shared.total))
 }
 
@@ -132,24 +151,6 @@ fn hardest_hit(shared: &SharedCause, quote: Quote) -> Option<String> {
         0 => format!("in {named}"),
         more => format!("in {named} and {} more", grouped(more as u64)),
     })
-}
-
-/// The first line of a report. It counts as compared only what was compared.
-pub fn headline(report: Report) -> String {
-    let count = |change| report.diff.with(change).count();
-    let compared = report.diff.tests.iter().filter(|test| test.change.is_comparable()).count();
-    let mut parts = vec![match count(Change::Changed) {
-        _ if compared == 0 => "No test could be compared".to_owned(),
-        0 => format!("No change in {}", tests(compared)),
-        changed => format!("{} of {} changed", grouped(changed as u64), tests(compared)),
-    }];
-    for change in [Change::Unstable, Change::Failed, Change::Incomplete, Change::Added, Change::Removed] {
-        if count(change) > 0 {
-            parts.push(format!("{} {}", grouped(count(change) as u64), change.name()));
-        }
-    }
-    let tests = parts.join(", ");
-    report.verdict.map_or_else(|| tests.clone(), |verdict| format!("{tests}; {}", verdict.summary()))
 }
 
 /// The kinds of test that are listed apart, most important first, with their headings.
@@ -206,7 +207,7 @@ pub fn offences(verdict: &Verdict) -> Vec<Offence<'_>> {
     let badness = |test: &Vec<&Breach>| (test[0].metric, Reverse(overshoot(test[0])));
     let mut offences = Vec::new();
     for breaches in by_line.into_values() {
-        let mut tests: Vec<_> = breaches.chunk_by(|a, b| a.key == b.key).map(<[_]>::to_vec).collect();
+        let mut tests: Vec<_> = breaches.chunk_by(|a, b| a.label == b.label).map(<[_]>::to_vec).collect();
         tests.sort_by_key(badness);
         offences.push(Offence { place: tests[0][0].place.as_ref(), via: tests[0][0].via.as_ref(), tests });
     }

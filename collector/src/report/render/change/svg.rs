@@ -4,6 +4,7 @@
 use anyhow::{Result, ensure};
 use inferno::flamegraph::color::{Color, PaletteMap};
 
+use super::headline::counts;
 use super::phrases::{self, signed};
 use super::tree::{self, Node};
 use crate::profile::{Metric, Origin};
@@ -47,6 +48,7 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
     tests.retain(|test| is_drawable(test, metric));
 
     let mut caveats = diff.warnings.clone();
+    caveats.extend(diff.selection());
     let subject = if let Some(test) = only {
         caveats.extend(test.reason.clone().or_else(|| phrases::instability(test)));
         caveats.extend(
@@ -54,7 +56,7 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
         );
         test.label.clone()
     } else {
-        phrases::headline(super::Report { diff, verdict: None })
+        counts(super::Report { diff, verdict: None })
     };
     if tests.len() < chosen {
         caveats.push(format!(

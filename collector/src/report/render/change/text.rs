@@ -3,20 +3,22 @@
 use std::fmt::Write;
 
 use super::Report;
+use super::headline::headline;
 use super::phrases::{self, plain};
+use crate::profile::Scope;
 use crate::report::budget::Verdict;
 use crate::report::diff::{Change, METRICS, SharedCause, TestDiff};
 use crate::support::text::grouped;
 
-/// The most entries under one heading.
+/// The most entries under one heading, without `--top`.
 const MOST: usize = 50;
 
-fn section(text: &mut String, heading: &str, entries: impl IntoIterator<Item = String>) {
+fn section(text: &mut String, most: usize, heading: &str, entries: impl IntoIterator<Item = String>) {
     let mut entries = entries.into_iter().peekable();
     if entries.peek().is_some() {
         let _ = writeln!(text, "\n{heading}");
     }
-    for entry in entries.by_ref().take(MOST) {
+    for entry in entries.by_ref().take(most) {
         let _ = writeln!(text, "  {entry}");
     }
     if let rest @ 1.. = entries.count() {
@@ -33,44 +35,71 @@ fn cause(shared: &SharedCause) -> String {
 }
 
 fn figures(test: &TestDiff) -> String {
-    let label = plain(&test.label);
-    let first =
-        phrases::instability(test).map_or_else(|| label.clone(), |remark| format!("{label} ({remark})"));
+    let first = phrases::remarks(test, plain).fold(plain(&test.label), |name, it| format!("{name} ({it})"));
     let figures =
         METRICS.map(|metric| format!("{} {}", metric.name(), phrases::before_and_after(test.shift(metric))));
     let notes = phrases::notes(test).into_iter().map(|note| format!("note: {}", plain(note)));
-    entry(first, [figures[..2].join(", "), figures[2..].join(", ")].into_iter().chain(notes))
+    let [upper, lower] = [&figures[..2], &figures[2..]].map(|figures| figures.join(", "));
+    let both = |library: String, all: String| [format!("library: {library}"), format!("all:     {all}")];
+    let lines = match phrases::other_scope(test) {
+        Some((Scope::Library, calls)) => {
+            let [library, all] = both(format!("calls {calls}"), upper);
+            vec![library, all, format!("         {lower}")]
+        }
+        Some((Scope::All, calls)) => {
+            let [library, all] = both(upper, format!("calls {calls}"));
+            vec![library, format!("         {lower}"), all]
+        }
+        None => vec![upper, lower],
+    };
+    entry(first, lines.into_iter().chain(notes))
 }
 
-fn budget_sections(text: &mut String, verdict: &Verdict, listed: &[TestDiff]) {
+fn budget_sections(text: &mut String, most: usize, verdict: &Verdict, listed: &[TestDiff]) {
     let offences = phrases::offences(verdict);
-    section(text, "Over budget", offences.iter().map(|it| entry(it.heading(plain), it.lines(MOST, plain))));
+    section(
+        text,
+        most,
+        "Over budget",
+        offences.iter().map(|it| entry(it.heading(plain), it.lines(most, plain))),
+    );
     let unjudged = phrases::unjudged(verdict, listed).into_iter();
-    section(text, "Budget not judged", unjudged.map(|(label, reason)| plain(&format!("{label}: {reason}"))));
+    section(
+        text,
+        most,
+        "Budget not judged",
+        unjudged.map(|(label, reason)| plain(&format!("{label}: {reason}"))),
+    );
 }
 
 /// The verdict alone.
 pub fn budgets(verdict: &Verdict) -> String {
     let mut text = format!("Budgets: {}\n", verdict.summary());
-    budget_sections(&mut text, verdict, &[]);
+    budget_sections(&mut text, MOST, verdict, &[]);
     text
 }
 
-pub fn report(report: Report) -> String {
-    let diff = report.diff;
-    let mut text = phrases::headline(report) + "\n";
+pub fn report(report: Report, top: Option<usize>) -> String {
+    let (diff, most) = (report.diff, top.unwrap_or(MOST));
+    let mut text = headline(report) + "\n";
+    text.extend(diff.selection().map(|sentence| plain(&sentence) + "\n"));
     for warning in report.warnings() {
         let _ = writeln!(text, "warning: {}", plain(warning));
     }
-    section(&mut text, "Causes", diff.shared_causes().iter().map(cause));
-    section(&mut text, "Changed", diff.ranked().into_iter().map(figures));
-    section(&mut text, "Unstable, and within their own spread", diff.with(Change::Unstable).map(figures));
+    section(&mut text, most, "Causes", diff.shared_causes().iter().map(cause));
+    section(&mut text, most, "Changed", diff.ranked().into_iter().map(figures));
+    section(
+        &mut text,
+        most,
+        "Unstable, and within their own spread",
+        diff.with(Change::Unstable).map(figures),
+    );
     for (change, heading) in phrases::NOT_COMPARED {
         let line = |test: &TestDiff| plain(&format!("{}: {}", test.label, phrases::why_not_compared(test)));
-        section(&mut text, heading, diff.with(change).map(line));
+        section(&mut text, most, heading, diff.with(change).map(line));
     }
     if let Some(verdict) = report.verdict {
-        budget_sections(&mut text, verdict, &diff.tests);
+        budget_sections(&mut text, most, verdict, &diff.tests);
     }
     text
 }

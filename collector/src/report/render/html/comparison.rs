@@ -99,7 +99,7 @@ pub fn report<'a>(diff: &Diff<'a>) -> data::Report<'a> {
     data::Report {
         title: profile::title(diff.head),
         about: profile::about(diff.head),
-        warnings: diff.warnings.iter().map(|warning| text(warning)).collect(),
+        warnings: diff.warnings.iter().chain(&diff.selection()).map(|warning| text(warning)).collect(),
         is_diff: true,
         metrics: profile::metric_infos(&METRICS),
         metric: METRICS.iter().position(has_moved).unwrap_or(0),

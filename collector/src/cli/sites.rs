@@ -1,0 +1,66 @@
+//! `alloc-flame sites`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::selection::{Calls, Tests, Top};
+use crate::profile::{self, Metric};
+use crate::report::render::Request;
+use crate::report::render::sites::{self, Format, Options};
+use crate::report::select::{Detail, Grouping};
+use crate::support::io::output;
+
+/// Rank the lines that allocate, across all tests
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  alloc-flame sites target/alloc-flame/profile.json --scope library --top 10
+  alloc-flame sites profile.json --callers src/parser.rs:88
+  alloc-flame sites profile.json --by crate --metric bytes --format json")]
+pub struct Args {
+    /// The profile to read, or - for stdin
+    profile: PathBuf,
+    /// What counts as one site
+    #[arg(long, value_enum, default_value_t)]
+    by: Grouping,
+    /// Rank the sites that lead to this line
+    #[arg(long, value_name = "FILE:LINE", value_parser = parse_line)]
+    callers: Option<(String, u32)>,
+    /// What to rank by
+    #[arg(long, value_enum, default_value_t, value_name = "M")]
+    metric: Metric,
+    /// The output format
+    #[arg(long, value_enum, default_value_t, value_name = "F")]
+    format: Format,
+    #[command(flatten)]
+    tests: Tests,
+    #[command(flatten)]
+    calls: Calls,
+    #[command(flatten)]
+    top: Top,
+}
+
+fn parse_line(text: &str) -> Result<(String, u32), &'static str> {
+    let parsed = text.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
+    parsed
+        .map(|(file, line)| (file.trim_start_matches("./").to_owned(), line))
+        .ok_or("write a file and a line, such as src/lib.rs:12")
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (profile, query) = (profile::load(&args.profile)?, args.calls.query());
+    query.check_scope(&profile)?;
+    let profile = query.apply(&profile);
+    let mut request = Request::new(&profile, args.metric, Detail::Trimmed);
+    request.select(args.tests.wanted.as_deref())?;
+    request.check_metric()?;
+    request.top = args.top.get();
+    let callers_of = args.callers.as_ref().map(|(file, line)| (file.as_str(), *line));
+    output::emit(
+        None,
+        &sites::report(&request, Options { grouping: args.by, callers_of, format: args.format })?,
+    )?;
+    Ok(ExitCode::SUCCESS)
+}

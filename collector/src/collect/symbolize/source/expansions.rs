@@ -1,0 +1,85 @@
+//! Gives code that std's macros wrote the name and the place that its user knows.
+//!
+//! ```text
+//! demo::list > Box::new_uninit                       demo::list > vec! > Box::new_uninit
+//! demo::copy > <Rec as Clone>::clone (at a field)    the same, but as std's: `demo::copy` is blamed
+//! ```
+
+use rustc_hash::FxHashMap;
+
+use super::{Files, Paths};
+use crate::profile::{Frame, FrameId, Origin, Profile, StackId, Stacks};
+use crate::support::text::symbol;
+use crate::support::toolchain::stdlib;
+
+struct Renamer<'a> {
+    paths: &'a Paths,
+    files: &'a mut Files,
+    /// Each derived `clone`, and the frame that takes its place.
+    derived: FxHashMap<FrameId, FrameId>,
+    /// Each std function that a macro calls, with the word that a call by hand has, and the macro.
+    called_by_macros: FxHashMap<FrameId, (&'static str, &'static str)>,
+    /// By caller and callee: the macro's frame between them.
+    between: FxHashMap<(FrameId, FrameId), Option<FrameId>>,
+}
+
+impl Renamer<'_> {
+    fn is_derived(&mut self, frame: &Frame) -> Option<bool> {
+        (frame.origin.is_blamable() && stdlib::is_clone(&frame.function)).then_some(())?;
+        Some(self.files.outline(self.paths.get(frame.file.as_ref()?)?)?.derives_clone(frame.line?))
+    }
+
+    fn macro_between(&mut self, stacks: &mut Stacks, caller: FrameId, callee: FrameId) -> Option<FrameId> {
+        let &(word, name) = self.called_by_macros.get(&callee)?;
+        *self.between.entry((caller, callee)).or_insert_with(|| {
+            let caller = Some(stacks.frame(caller)).filter(|frame| frame.origin.is_blamable())?;
+            let text = self.files.text(self.paths.get(caller.file.as_ref()?)?)?;
+            let line = text.lines().nth(caller.line?.checked_sub(1)? as usize)?;
+            let frame = Frame { inlined: true, ..Frame::named(name, Origin::Std) };
+            (!line.contains(word)).then(|| stacks.intern(&frame))
+        })
+    }
+
+    fn stack(&mut self, stacks: &mut Stacks, stack: StackId) -> StackId {
+        let may_change =
+            |id: FrameId| self.derived.contains_key(&id) || self.called_by_macros.contains_key(&id);
+        let count =
+            stacks.outwards(stack).zip(1..).filter(|&(id, _)| may_change(id)).last().map_or(0, |it| it.1);
+        let (mut outer, mut inner) = (stack, Vec::new());
+        while let Some((caller, frame)) = stacks.split(outer).filter(|_| inner.len() < count) {
+            inner.push(frame);
+            outer = caller;
+        }
+        for frame in inner.into_iter().rev() {
+            let caller = stacks.split(outer).map(|(_, caller)| caller);
+            if let Some(name) = caller.and_then(|caller| self.macro_between(stacks, caller, frame)) {
+                outer = stacks.push(outer, name);
+            }
+            outer = stacks.push(outer, self.derived.get(&frame).copied().unwrap_or(frame));
+        }
+        outer
+    }
+}
+
+pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
+    let (derived, called_by_macros, between) = Default::default();
+    let mut renamer = Renamer { paths, files, derived, called_by_macros, between };
+    let stacks = &mut profile.stacks;
+    for frame in stacks.frames().to_vec() {
+        if frame.origin == Origin::Std {
+            let call = symbol::short_name(&frame.function);
+            if let Some(&(_, word, name)) = stdlib::MACRO_CALLS.iter().find(|known| known.0 == call) {
+                renamer.called_by_macros.insert(stacks.intern(&frame), (word, name));
+            }
+        } else if renamer.is_derived(&frame) == Some(true) {
+            renamer
+                .derived
+                .insert(stacks.intern(&frame), stacks.intern(&Frame { origin: Origin::Std, ..frame }));
+        }
+    }
+    if !renamer.derived.is_empty() || !renamer.called_by_macros.is_empty() {
+        for site in profile.tests.iter_mut().flat_map(|test| &mut test.sites) {
+            site.stack = renamer.stack(stacks, site.stack);
+        }
+    }
+}

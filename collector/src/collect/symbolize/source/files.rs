@@ -1,0 +1,63 @@
+//! Source files and their packages, each read once.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use rustc_hash::FxHashMap;
+
+use super::Outline;
+use super::package::Package;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Default)]
+pub struct Files {
+    built: Option<SystemTime>,
+    texts: FxHashMap<PathBuf, Option<Rc<str>>>,
+    outlines: FxHashMap<PathBuf, Option<Rc<Outline>>>,
+    /// By the manifest's folder.
+    packages: FxHashMap<PathBuf, Option<Rc<Package>>>,
+}
+
+fn read(path: &Path) -> Option<String> {
+    path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_BYTES)?;
+    std::fs::read_to_string(path).ok()
+}
+
+impl Files {
+    /// A file that changed after `built` will count as unreadable.
+    pub(super) fn unchanged_since(built: Option<SystemTime>) -> Self {
+        Self { built, ..Self::default() }
+    }
+
+    fn is_current(&self, path: &Path) -> bool {
+        let changed = || path.metadata().and_then(|metadata| metadata.modified());
+        self.built.is_none_or(|built| changed().is_ok_and(|changed| changed <= built))
+    }
+
+    pub(super) fn text(&mut self, path: &Path) -> Option<Rc<str>> {
+        self.is_current(path).then_some(())?;
+        self.texts.entry(path.to_owned()).or_insert_with(|| read(path).map(Rc::from)).clone()
+    }
+
+    /// `None` if the file cannot be read, or is not Rust.
+    pub fn outline(&mut self, path: &Path) -> Option<Rc<Outline>> {
+        self.is_current(path).then(|| self.present_outline(path))?
+    }
+
+    fn present_outline(&mut self, path: &Path) -> Option<Rc<Outline>> {
+        let outline = || Outline::read(&read(path)?).map(Rc::new);
+        self.outlines.entry(path.to_owned()).or_insert_with(outline).clone()
+    }
+
+    /// The package whose manifest is the nearest above a canonical path.
+    pub fn package(&mut self, path: &Path) -> Option<Rc<Package>> {
+        let folder = path.ancestors().skip(1).find(|folder| folder.join("Cargo.toml").is_file())?;
+        if let Some(known) = self.packages.get(folder) {
+            return known.clone();
+        }
+        let package = Package::read(folder, |path| self.present_outline(path)).map(Rc::new);
+        self.packages.entry(folder.to_owned()).or_insert(package).clone()
+    }
+}

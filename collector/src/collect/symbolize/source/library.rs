@@ -1,0 +1,160 @@
+//! Marks the sites whose stack passes through the workspace's own code other than its tests.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Files, Outline, Paths};
+use crate::profile::{Frame, FrameId, Origin, Profile, StackId, Stacks, TestKey};
+use crate::support::text::symbol;
+
+/// In the name of a file that a build script wrote, after its package's.
+const GENERATED: &str = "/$OUT_DIR/";
+
+/// In rising order of what a frame proves about its stack.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Whose {
+    Others,
+    Unknown,
+    Library,
+}
+
+#[derive(Clone)]
+enum File {
+    /// All of its lines.
+    Whole(Whose),
+    /// The library's, but for its test code.
+    Mixed(Rc<Outline>),
+}
+
+struct Judge<'a> {
+    stacks: &'a Stacks,
+    paths: &'a Paths,
+    files: &'a mut Files,
+    /// The names of the workspace's packages.
+    packages: FxHashSet<String>,
+    /// The paths of the test functions that share a crate with the library. A macro may have
+    /// written them, and then the source does not show them to be tests.
+    unit_tests: FxHashSet<String>,
+    by_file: FxHashMap<Arc<str>, File>,
+    by_frame: FxHashMap<FrameId, Whose>,
+}
+
+/// The path that a test function's symbol has.
+fn function_of(key: &TestKey) -> Option<String> {
+    Some(format!("{}::{}", key.binary.as_ref()?.replace('-', "_"), key.name.replace("r#", "")))
+}
+
+/// The function that a closure is in.
+fn outside_closures(function: &str) -> &str {
+    function.split("::{").next().unwrap_or(function)
+}
+
+impl Judge<'_> {
+    fn read_file(&mut self, name: &str) -> Option<File> {
+        let generated_by = name.split_once(GENERATED).map(|(package, _)| package);
+        if Path::new(name).is_absolute() || generated_by.is_some_and(|it| !self.packages.contains(it)) {
+            return Some(File::Whole(Whose::Others));
+        }
+        let path = self.paths.get(name)?.canonicalize().ok()?;
+        if generated_by.is_none() && self.files.package(&path)?.is_test_file(&path) {
+            return Some(File::Whole(Whose::Others));
+        }
+        if path.extension().is_none_or(|extension| extension != "rs") {
+            return Some(File::Whole(Whose::Library));
+        }
+        self.files.outline(&path).map(File::Mixed)
+    }
+
+    fn read_frame(&mut self, frame: &Frame) -> Whose {
+        match frame.origin {
+            // Frames are missing here.
+            Origin::Marker => return Whose::Unknown,
+            Origin::User if !self.unit_tests.contains(outside_closures(&frame.function)) => {}
+            _ => return Whose::Others,
+        }
+        let Some(name) = &frame.file else {
+            return if &*frame.function == "main" { Whose::Others } else { Whose::Unknown };
+        };
+        let file = self.by_file.get(name).cloned().unwrap_or_else(|| {
+            let file = self.read_file(name).unwrap_or(File::Whole(Whose::Unknown));
+            self.by_file.entry(Arc::clone(name)).or_insert(file).clone()
+        });
+        // An optimiser leaves some calls without a line.
+        let is_in_test_module =
+            || symbol::segments(&frame.function).iter().skip(1).any(|it| ["test", "tests"].contains(it));
+        match file {
+            File::Whole(whose) => whose,
+            File::Mixed(outline)
+                if frame.line.map_or_else(is_in_test_module, |it| outline.is_test_code(it)) =>
+            {
+                Whose::Others
+            }
+            File::Mixed(_) => Whose::Library,
+        }
+    }
+
+    fn stack(&mut self, stack: StackId) -> Whose {
+        let (stacks, mut whose) = (self.stacks, None);
+        for id in stacks.outwards(stack) {
+            let frame = stacks.frame(id);
+            whose = match self.by_frame.get(&id) {
+                // A workspace's own global allocator is on every stack.
+                _ if frame.origin == Origin::Allocator => Some(Whose::Others),
+                Some(&known) => whose.max(Some(known)),
+                None => {
+                    let found = self.read_frame(frame);
+                    whose.max(Some(*self.by_frame.entry(id).or_insert(found)))
+                }
+            };
+        }
+        whose.unwrap_or(Whose::Unknown)
+    }
+
+    /// The checksum of the body of the test function `function`, if it is on the stack.
+    fn body(&mut self, stack: StackId, function: &str) -> Option<u32> {
+        let frames = self.stacks.outwards(stack).map(|id| self.stacks.frame(id));
+        let frame = frames.filter(|frame| outside_closures(&frame.function) == function).last()?;
+        self.files
+            .outline(&self.paths.get(frame.file.as_ref()?)?.canonicalize().ok()?)?
+            .test_body(frame.line?)
+    }
+}
+
+pub fn mark(profile: &mut Profile, paths: &Paths, files: &mut Files) {
+    let keys = || profile.tests.iter().map(|test| &test.key);
+    let mut packages: FxHashSet<String> = keys().filter_map(|key| key.package.clone()).collect();
+    let own_files: FxHashSet<&str> = (profile.stacks.frames().iter())
+        .filter(|frame| frame.origin == Origin::User)
+        .filter_map(|frame| frame.file.as_deref())
+        .filter(|name| Path::new(name).is_relative() && !name.contains(GENERATED))
+        .collect();
+    for path in own_files.into_iter().filter_map(|name| paths.get(name)?.canonicalize().ok()) {
+        packages.extend(files.package(&path).and_then(|package| package.name.clone()));
+    }
+    if packages.is_empty() {
+        return;
+    }
+    let is_unit_test = |key: &&TestKey| matches!(key.kind.as_deref(), Some("lib" | "bin"));
+    let mut judge = Judge {
+        stacks: &profile.stacks,
+        paths,
+        files,
+        packages,
+        unit_tests: keys().filter(is_unit_test).filter_map(function_of).collect(),
+        by_file: FxHashMap::default(),
+        by_frame: FxHashMap::default(),
+    };
+    for test in profile.tests.iter_mut().filter(|test| test.coverage.calls) {
+        test.knows_library = true;
+        for site in &mut test.sites {
+            let whose = judge.stack(site.stack);
+            site.library = whose == Whose::Library;
+            test.knows_library &= whose != Whose::Unknown;
+        }
+        let function = function_of(&test.key).filter(|_| test.key.package.is_some());
+        test.body = function.and_then(|it| test.sites.iter().find_map(|site| judge.body(site.stack, &it)));
+    }
+}

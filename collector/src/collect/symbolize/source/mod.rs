@@ -1,0 +1,37 @@
+//! What only the source can tell: which code is a test's, and what a macro or a derive wrote.
+//!
+//! An `outline` is read from one file, with the help of `attributes`. `files` finds each file's
+//! `package`. With those, `library` marks a profile's sites and `expansions` renames its frames.
+
+mod attributes;
+mod expansions;
+mod files;
+mod library;
+mod outline;
+mod package;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use rustc_hash::FxHashMap;
+
+pub use files::Files;
+pub use outline::Outline;
+pub use package::is_in_test_folder;
+
+use crate::profile::Profile;
+
+/// Where each frame's file is on this machine.
+type Paths = FxHashMap<Arc<str>, Arc<Path>>;
+
+/// Adds what the sources say to a profile that is yet to be sorted. A file that changed after
+/// `built` says nothing, as its lines are no longer those of the program.
+pub fn annotate(profile: &mut Profile, paths: &Paths, built: Option<SystemTime>) {
+    let mut files = Files::unchanged_since(built);
+    // In this order, since derived code is the library's.
+    library::mark(profile, paths, &mut files);
+    expansions::rename(profile, paths, &mut files);
+}

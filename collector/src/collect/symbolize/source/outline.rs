@@ -1,0 +1,202 @@
+//! The outline of one Rust file. It is read from tokens, not from a syntax tree, since tests and
+//! modules are often declared inside macros, where a parser does not look.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use crc32fast::Hasher;
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+
+use super::attributes::{Attributes, inside, is_punct, string_value};
+
+/// How deep brackets may be nested.
+const MAX_DEPTH: usize = 200;
+/// After one of these words a comma is inside an item. Elsewhere it ends a field or a match arm.
+const ITEM_WORDS: [&str; 9] = ["fn", "impl", "struct", "enum", "union", "trait", "type", "const", "static"];
+const INCLUDE_MACROS: [&str; 3] = ["include", "include_str", "include_bytes"];
+
+type Lines = RangeInclusive<u32>;
+
+/// `mod name;`
+#[derive(Debug)]
+pub struct Module {
+    /// The inline modules around it, as folders.
+    pub within: PathBuf,
+    pub name: String,
+    /// Its `#[path]`.
+    pub path: Option<String>,
+    pub is_test: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Outline {
+    pub modules: Vec<Module>,
+    /// The paths that code other than tests gives to `include!` and its relatives.
+    pub includes: Vec<String>,
+    /// A checksum of all but the test code, the comments and the layout.
+    pub without_tests: u32,
+    test_code: Vec<Lines>,
+    /// Each test function, with a checksum of its body.
+    bodies: Vec<(Lines, u32)>,
+    derived_clones: Vec<Lines>,
+}
+
+impl Outline {
+    /// `None` if the text is not Rust.
+    pub fn read(text: &str) -> Option<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let outline = text.parse::<TokenStream>().ok().and_then(|tokens| {
+            let mut walk = Walk::default();
+            walk.block(&Vec::from_iter(tokens), 1..=u32::MAX, &Context::default())?;
+            Some(Self { without_tests: walk.checksum.finalize(), ..walk.outline })
+        });
+        // The tokenizer keeps every text until it is told this.
+        proc_macro2::extra::invalidate_current_thread_spans();
+        outline
+    }
+
+    pub fn is_test_code(&self, line: u32) -> bool {
+        self.test_code.iter().any(|lines| lines.contains(&line))
+    }
+
+    pub fn derives_clone(&self, line: u32) -> bool {
+        self.derived_clones.iter().any(|lines| lines.contains(&line))
+    }
+
+    /// The checksum of the body of the test function around `line`.
+    pub fn test_body(&self, line: u32) -> Option<u32> {
+        self.bodies.iter().find(|(lines, _)| lines.contains(&line)).map(|&(_, checksum)| checksum)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Context {
+    within: PathBuf,
+    is_test: bool,
+    depth: usize,
+}
+
+#[derive(Default)]
+struct Walk {
+    outline: Outline,
+    checksum: Hasher,
+}
+
+fn lines(first: &TokenTree, last: &TokenTree) -> Lines {
+    first.span().start().line as u32..=last.span().end().line as u32
+}
+
+fn braces(token: &TokenTree) -> Option<&Group> {
+    match token {
+        TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => Some(group),
+        _ => None,
+    }
+}
+
+/// How many tokens the item, field or statement takes that `tokens` start with.
+fn item_length(tokens: &[TokenTree]) -> usize {
+    let mut is_item = false;
+    for (at, token) in tokens.iter().enumerate() {
+        is_item |= matches!(token, TokenTree::Ident(word) if ITEM_WORDS.iter().any(|it| word == it));
+        if is_punct(token, ';') || is_punct(token, ',') && !is_item {
+            return at + 1;
+        }
+        if braces(token).is_some() {
+            return at + 1 + usize::from(tokens.get(at + 1).is_some_and(|next| is_punct(next, ';')));
+        }
+    }
+    tokens.len()
+}
+
+impl Walk {
+    /// The inside of a file or of a pair of brackets. `None` if it is nested too deeply.
+    fn block(&mut self, tokens: &[TokenTree], whole: Lines, outer: &Context) -> Option<()> {
+        let (attributes, rest) = Attributes::take_inner(tokens);
+        let is_test = outer.is_test || attributes.needs_test;
+        let context = Context { is_test, depth: outer.depth + 1, ..outer.clone() };
+        self.outline.test_code.extend(attributes.needs_test.then_some(whole));
+        self.count_attributes(&tokens[..tokens.len() - rest.len()], &context);
+        (context.depth <= MAX_DEPTH).then(|| self.items(rest, &context))?
+    }
+
+    fn items(&mut self, mut tokens: &[TokenTree], context: &Context) -> Option<()> {
+        while let Some(first) = tokens.first() {
+            let (attributes, rest) = Attributes::take_outer(tokens);
+            let (item, after) = rest.split_at(item_length(rest));
+            let context =
+                Context { is_test: context.is_test || attributes.is_test_code(), ..context.clone() };
+            if let Some(last) = item.last() {
+                let outline = &mut self.outline;
+                outline.test_code.extend(attributes.is_test_code().then(|| lines(first, last)));
+                outline.derived_clones.extend(attributes.derives_clone.then(|| lines(first, last)));
+                if attributes.is_test_function {
+                    outline.bodies.push((lines(first, last), crc32fast::hash(last.to_string().as_bytes())));
+                }
+            }
+            self.count_attributes(&tokens[..tokens.len() - rest.len()], &context);
+            self.item(item, attributes.path, &context)?;
+            tokens = after;
+        }
+        Some(())
+    }
+
+    fn item(&mut self, tokens: &[TokenTree], path: Option<String>, context: &Context) -> Option<()> {
+        let mut inner = context.clone();
+        if let [.., TokenTree::Ident(word), TokenTree::Ident(name), end] = tokens
+            && word == "mod"
+        {
+            let name = name.to_string().trim_start_matches("r#").to_owned();
+            if braces(end).is_some() {
+                inner.within.push(path.unwrap_or(name));
+            } else {
+                let (within, is_test) = (context.within.clone(), context.is_test);
+                self.outline.modules.push(Module { within, name, path, is_test });
+            }
+        }
+        for (at, token) in tokens.iter().enumerate() {
+            let TokenTree::Group(group) = token else {
+                self.count(&token.to_string(), context);
+                continue;
+            };
+            let tokens_inside = inside(group);
+            if let [.., name @ TokenTree::Ident(_), bang] = &tokens[..at]
+                && is_punct(bang, '!')
+            {
+                self.macro_call(name, &tokens_inside, context);
+            }
+            self.count(&format!("{:?}", group.delimiter()), context);
+            self.block(&tokens_inside, lines(token, token), &inner)?;
+            self.count(")", context);
+        }
+        Some(())
+    }
+
+    fn macro_call(&mut self, name: &TokenTree, arguments: &[TokenTree], context: &Context) {
+        if !context.is_test && INCLUDE_MACROS.contains(&name.to_string().as_str()) {
+            self.outline.includes.extend(arguments.first().and_then(string_value));
+        }
+        // What a macro such as `proptest!` wraps around its tests has the line of the macro's name.
+        let has_tests = (0..arguments.len()).any(|at| {
+            arguments.get(at..at + 2).is_some_and(|pair| Attributes::take_outer(pair).0.is_test_function)
+        });
+        self.outline.test_code.extend(has_tests.then(|| lines(name, name)));
+    }
+
+    fn count(&mut self, token: &str, context: &Context) {
+        if !context.is_test {
+            self.checksum.update(token.as_bytes());
+            self.checksum.update(b" ");
+        }
+    }
+
+    /// The tokenizer turns each doc comment into an attribute, and those do not count.
+    fn count_attributes(&mut self, tokens: &[TokenTree], context: &Context) {
+        for token in tokens {
+            if let TokenTree::Group(attribute) = token
+                && attribute.stream().into_iter().next().is_some_and(|name| name.to_string() != "doc")
+            {
+                self.count(&attribute.to_string(), context);
+            }
+        }
+    }
+}

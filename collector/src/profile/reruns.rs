@@ -1,0 +1,58 @@
+//! The figures of a test's later runs, site by site.
+
+use rustc_hash::FxHashMap;
+
+use super::site::Figures;
+use super::{Profile, Runs, Site, StackId, Test, Totals};
+
+impl Test {
+    pub fn run_count(&self) -> usize {
+        self.runs.as_ref().map_or(1, |runs| runs.0.len())
+    }
+
+    pub(super) fn totals_in_run(&self, run: usize) -> Totals {
+        let mut sum = Site::default();
+        self.sites.iter().for_each(|site| sum.absorb(&site.in_run(run).into()));
+        Self { coverage: self.coverage, sites: vec![sum], ..Self::default() }.totals()
+    }
+
+    /// Whether the sites hold every run. A profile of format 1 has only each run's totals.
+    pub fn has_runs_by_site(&self) -> bool {
+        !self.runs.as_ref().is_some_and(Runs::vary) || self.sites.iter().any(|site| !site.reruns.is_empty())
+    }
+
+    fn add_run(&mut self, again: &Self, new_id: impl Fn(StackId) -> StackId) {
+        let (run, first) = (self.run_count(), self.totals());
+        self.runs.get_or_insert_with(|| Runs(vec![first])).0.push(again.totals());
+        self.knows_library &= again.knows_library;
+        let mut seen: FxHashMap<StackId, &Site> =
+            again.sites.iter().map(|site| (new_id(site.stack), site)).collect();
+        let note = |site: &mut Site, figures: Figures| {
+            if !site.reruns.is_empty() || figures != site.in_run(0) {
+                site.reruns.resize(run - 1, site.in_run(0));
+                site.reruns.push(figures);
+            }
+        };
+        for site in &mut self.sites {
+            note(site, seen.remove(&site.stack).map(|again| again.in_run(0)).unwrap_or_default());
+        }
+        for (stack, again) in seen {
+            let mut site = Site { stack, library: again.library, ..Site::default() };
+            note(&mut site, again.in_run(0));
+            self.sites.push(site);
+        }
+    }
+}
+
+impl Profile {
+    /// Adds each test of `again` as one more run of its namesake. Both profiles are sorted.
+    pub fn add_runs(&mut self, again: &Self) {
+        let new_id = self.stacks.import(&again.stacks);
+        for rerun in &again.tests {
+            if let Ok(at) = self.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) {
+                self.tests[at].add_run(rerun, &new_id);
+            }
+        }
+        *self = std::mem::take(self).sorted();
+    }
+}

@@ -1,0 +1,59 @@
+//! A test's figures in part: those of the library, or of any choice of its sites.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Coverage, Metric, Runs, Site, Test};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// Every call of a test
+    #[default]
+    All,
+    /// Calls whose stack passes through the workspace's own code other than its tests
+    Library,
+}
+
+impl Test {
+    /// The test with only some of its sites.
+    pub fn narrowed(&self, mut keeps: impl FnMut(&Site) -> bool) -> Self {
+        let whole_peak = self.whole_peak.or(self.value(Metric::Peak));
+        let mut test = Self { timeline: None, whole_peak, ..self.clone() };
+        test.sites.retain(|site| keeps(site));
+        if let Some(runs) = &self.runs {
+            if !self.has_runs_by_site() {
+                test.quality.complete = Some(false);
+                test.notes.push("It varies, and this profile has only its totals for each run.".into());
+            }
+            test.runs = Some(Runs((0..runs.0.len()).map(|run| test.totals_in_run(run)).collect()));
+        }
+        test
+    }
+
+    /// Which of the test's calls its sites hold.
+    pub fn scope(&self) -> Scope {
+        if self.whole.is_some() { Scope::Library } else { Scope::All }
+    }
+
+    /// The same test in another scope. It has no figures if it cannot know them.
+    pub fn in_scope(&self, scope: Scope) -> Cow<'_, Self> {
+        match (scope, &self.whole) {
+            (Scope::All, Some(whole)) => Cow::Borrowed(whole),
+            (Scope::Library, None) => {
+                let mut test = self.narrowed(|site| self.knows_library && site.library);
+                if !self.knows_library {
+                    (test.coverage, test.runs) = (Coverage::default(), None);
+                }
+                Cow::Owned(Self { whole: Some(Box::new(self.clone())), ..test })
+            }
+            _ => Cow::Borrowed(self),
+        }
+    }
+
+    /// Whether it lacks figures only because it cannot tell which calls are the library's.
+    pub fn lacks_scope(&self) -> bool {
+        !self.knows_library && self.whole.as_ref().is_some_and(|whole| whole.coverage.calls)
+    }
+}

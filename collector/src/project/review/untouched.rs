@@ -1,0 +1,136 @@
+//! The packages under whose tests nothing changed, although tests or their data did.
+//!
+//! Stacks cannot tell this: a constant, or a function that allocates nothing, may decide how much
+//! another line does. So it is read from the changed files, and a file that is not known to be
+//! harmless counts as the library's.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use cargo_metadata::{MetadataCommand, Package};
+
+use super::git::{self, Repository};
+use crate::collect::symbolize::source::{Files, Outline, is_in_test_folder};
+
+const DATA_FOLDERS: [&str; 6] =
+    ["testdata", "test_data", "test-data", "fixtures", "snapshots", "proptest-regressions"];
+/// Files and folders that no build reads, by how their names start.
+const INERT_NAMES: [&str; 5] = [".git", ".alloc-flame", "alloc-flame", "LICENSE", "CHANGELOG"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    None,
+    OnTests,
+    OnLibrary,
+}
+
+struct Change<'a> {
+    repository: &'a Repository,
+    commit: &'a str,
+    files: Files,
+}
+
+impl Change<'_> {
+    /// From the repository's root.
+    fn paths(&self) -> Result<Vec<PathBuf>> {
+        let list = |arguments: &[&str]| -> Result<Vec<PathBuf>> {
+            let names = git::output(git::command(&self.repository.root).args(arguments))?;
+            Ok(names
+                .split(|&byte| byte == 0)
+                .filter(|it| !it.is_empty())
+                .map(|it| git::path(it).into())
+                .collect())
+        };
+        // Unlike `--name-only`, this looks into a file that was only touched.
+        let counted = list(&["diff-index", "-z", "--numstat", "--no-renames", self.commit, "--"])?;
+        let name = |line: &Path| {
+            line.as_os_str()
+                .as_encoded_bytes()
+                .splitn(3, |&byte| byte == b'\t')
+                .last()
+                .map(git::path)
+                .map(Path::to_owned)
+        };
+        let mut untracked = list(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        // The base is given the same one.
+        untracked.retain(|path| !path.ends_with("Cargo.lock"));
+        Ok(counted.iter().filter_map(|line| name(line)).chain(untracked).collect())
+    }
+
+    fn effect(&mut self, name: &Path) -> Effect {
+        let path = self.repository.root.join(name);
+        let package = self.files.package(&path);
+        let is_built_in = package.as_ref().is_some_and(|package| package.builds_in(&path));
+        let has_part =
+            |is_wanted: &dyn Fn(&str) -> bool| name.iter().any(|it| is_wanted(&it.to_string_lossy()));
+        let is_test_file = package.map_or_else(|| is_in_test_folder(name), |it| it.is_test_file(&path));
+        let is_data = || has_part(&|part| DATA_FOLDERS.contains(&part));
+        match name.extension().and_then(|extension| extension.to_str()) {
+            _ if name.ends_with("Cargo.toml") => Effect::OnLibrary,
+            _ if is_test_file => Effect::OnTests,
+            Some("rs") => self.effect_of_source(name, &path),
+            _ if is_built_in => Effect::OnLibrary,
+            _ if is_data() => Effect::OnTests,
+            Some("md") => Effect::None,
+            _ if has_part(&|part| INERT_NAMES.iter().any(|start| part.starts_with(start))) => Effect::None,
+            _ => Effect::OnLibrary,
+        }
+    }
+
+    fn effect_of_source(&mut self, name: &Path, path: &Path) -> Effect {
+        let before =
+            self.repository.ask(&["cat-file", "blob", &format!("{}:{}", self.commit, name.display())]);
+        let before = before.ok().and_then(|text| Outline::read(&text));
+        match before.zip(self.files.outline(path)) {
+            Some((before, after)) if before.without_tests == after.without_tests => Effect::OnTests,
+            _ => Effect::OnLibrary,
+        }
+    }
+}
+
+fn folder(package: &Package) -> Option<PathBuf> {
+    package.manifest_path.parent()?.canonicalize().ok()
+}
+
+/// Whether `package` or a member that it depends on is among `touched`.
+fn builds_on(package: &Package, members: &[Package], touched: &BTreeSet<&str>) -> bool {
+    let (mut seen, mut waiting) = (BTreeSet::from([package.name.as_str()]), vec![package]);
+    while let Some(next) = waiting.pop() {
+        let names = next.dependencies.iter().map(|dependency| dependency.name.as_str());
+        let new: Vec<&str> = names.filter(|name| seen.insert(name)).collect();
+        waiting.extend(members.iter().filter(|member| new.contains(&member.name.as_str())));
+    }
+    !seen.is_disjoint(touched)
+}
+
+/// The names of such packages of `workspace`, since `commit`.
+pub fn packages(commit: &str, workspace: &Path) -> Result<BTreeSet<String>> {
+    let repository = Repository::around(workspace)?;
+    let mut change = Change { repository: &repository, commit, files: Files::default() };
+    let paths = change.paths()?.into_iter().map(|name| (change.effect(&name), repository.root.join(name)));
+    let (of_library, others): (Vec<_>, Vec<_>) = paths.partition(|(effect, _)| *effect == Effect::OnLibrary);
+    if !others.iter().any(|(effect, _)| *effect == Effect::OnTests) {
+        return Ok(BTreeSet::new());
+    }
+    let members = (MetadataCommand::new().current_dir(workspace).no_deps().exec())
+        .with_context(|| {
+            format!("cannot list the packages of {}; check `cargo metadata`", workspace.display())
+        })?
+        .packages;
+
+    let root = workspace.canonicalize()?;
+    let mut touched = BTreeSet::new();
+    for (_, path) in &of_library {
+        let home = path.ancestors().find(|folder| folder.join("Cargo.toml").is_file());
+        let member = members.iter().find(|member| home.is_some() && folder(member).as_deref() == home);
+        let is_rust = path.extension().is_some_and(|extension| extension == "rs");
+        // Any package may depend on the rest: the lock file, cargo's settings, a crate that is no member.
+        let Some(member) = member.filter(|_| is_rust || home != Some(&root)) else {
+            return Ok(BTreeSet::new());
+        };
+        touched.insert(member.name.as_str());
+    }
+    let untouched = members.iter().filter(|member| !builds_on(member, &members, &touched));
+    Ok(untouched.map(|member| member.name.to_string()).collect())
+}

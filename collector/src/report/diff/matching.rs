@@ -1,0 +1,90 @@
+//! Which test of the base is which test of the head.
+
+use std::hash::Hash;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{BASE, HEAD};
+use crate::profile::{Profile, Test, TestKey};
+
+/// A test in the base and in the head. At least one is there.
+pub type Match<'a> = [Option<&'a Test>; 2];
+
+struct Matching<'a> {
+    matched: Vec<[&'a Test; 2]>,
+    rest: [Vec<&'a Test>; 2],
+}
+
+impl<'a> Matching<'a> {
+    /// Matches the tests that are alone on their side with some mark. `mark` is also told the side.
+    fn take_unique<K: Hash + Eq>(&mut self, mark: impl Fn(&'a Test, usize) -> Option<K>) {
+        let mut marked: FxHashMap<K, [Vec<&Test>; 2]> = FxHashMap::default();
+        for (side, tests) in self.rest.iter().enumerate() {
+            for (test, mark) in tests.iter().filter_map(|&test| Some((test, mark(test, side)?))) {
+                marked.entry(mark).or_default()[side].push(test);
+            }
+        }
+        let is_unique = |sides: &[Vec<&Test>; 2]| sides.iter().all(|tests| tests.len() == 1);
+        let found: Vec<_> =
+            marked.into_values().filter(is_unique).map(|sides| sides.map(|it| it[0])).collect();
+        for (side, tests) in self.rest.iter_mut().enumerate() {
+            let taken: FxHashSet<&TestKey> = found.iter().map(|pair| &pair[side].key).collect();
+            tests.retain(|test| !taken.contains(&test.key));
+        }
+        self.matched.extend(found);
+    }
+}
+
+fn target(key: &TestKey) -> [Option<&str>; 3] {
+    [&key.package, &key.kind, &key.binary].map(Option::as_deref)
+}
+
+/// The test's package, and its name without modules.
+fn function(test: &Test) -> (Option<&str>, &str) {
+    (test.key.package.as_deref(), test.key.name.rsplit("::").next().unwrap_or_default())
+}
+
+/// Matches by key, and then the tests that were moved or renamed. Sorted by the newer side's key.
+pub fn matches<'a>(base: &'a Profile, head: &'a Profile) -> Vec<Match<'a>> {
+    if let ([before], [after]) = (&base.tests[..], &head.tests[..])
+        && [before, after].iter().all(|test| test.key.binary.as_ref() == Some(&test.key.name))
+    {
+        // Two programs.
+        return vec![[Some(before), Some(after)]];
+    }
+    let entries = |are_children: bool| {
+        [base, head]
+            .map(|it| Vec::from_iter(it.tests.iter().filter(|test| test.parent.is_some() == are_children)))
+    };
+    let mut tests = Matching { matched: Vec::new(), rest: entries(false) };
+    let targets = tests.rest.each_ref().map(|all| FxHashSet::from_iter(all.iter().map(|it| target(&it.key))));
+    tests.take_unique(|test, _| Some(&test.key));
+    // Its package or target was renamed.
+    tests.take_unique(|test, side| {
+        (!targets[1 - side].contains(&target(&test.key))).then_some(&test.key.name)
+    });
+    // It moved. A name that a third test has too, such as `basic`, is no proof without the body.
+    tests.take_unique(|test, _| Some((function(test), test.body?)));
+    let common: FxHashSet<_> = tests.matched.iter().flatten().map(|test| function(test)).collect();
+    tests.take_unique(|test, _| Some(function(test)).filter(|it| it.0.is_some() && !common.contains(it)));
+    // It was renamed.
+    tests.take_unique(|test, _| Some((&test.key.package, test.body?)));
+
+    let in_head: FxHashMap<_, _> = tests.matched.iter().map(|it| (&it[BASE].key, &it[HEAD].key)).collect();
+    let parent = |child: &Test, side| match side {
+        BASE => in_head.get(&child.owner()).map(|&key| key.clone()),
+        _ => Some(child.owner()),
+    };
+    let mut children = Matching { matched: Vec::new(), rest: entries(true) };
+    children.take_unique(|child, side| Some((parent(child, side)?, child.program()?)));
+    children.take_unique(parent);
+
+    let mut all = Vec::new();
+    for Matching { matched, rest: [removed, added] } in [tests, children] {
+        all.extend(matched.into_iter().map(|pair| pair.map(Some)));
+        all.extend(removed.into_iter().map(|test| [Some(test), None]));
+        all.extend(added.into_iter().map(|test| [None, Some(test)]));
+    }
+    all.sort_by_key(|pair| pair[HEAD].or(pair[BASE]).map(|test| &test.key));
+    all
+}

@@ -1,0 +1,60 @@
+//! What the steady lines of a test that varies prove. `docs/budgets.md` states the rule for users.
+
+use super::align::Pair;
+use super::spread::{Steady, runs_needed};
+use super::{BASE, Delta, HEAD, METRICS, Range, Shift, TestDiff};
+use crate::profile::Metric;
+
+/// How often each side ran, if the test varies and its sites hold every run.
+pub fn run_counts(test: &TestDiff) -> Option<[usize; 2]> {
+    let sides = [test.base?, test.head?];
+    (test.varies() && sides.iter().all(|side| side.has_runs_by_site()))
+        .then(|| sides.map(|it| it.run_count()))
+}
+
+/// A line's figure in each run of one side, sorted.
+fn values(pair: &Pair, side: usize, metric: Metric, runs: [usize; 2]) -> Vec<u64> {
+    let value = |run| pair[side].as_ref().map_or(0, |line| metric.of(&line.figures.in_run(run).into()));
+    let mut values: Vec<u64> = (0..runs[side].max(1)).map(value).collect();
+    values.sort_unstable();
+    values
+}
+
+pub fn line_shift(pair: &Pair, metric: Metric, runs: [usize; 2]) -> Shift {
+    let [base, head] = [BASE, HEAD].map(|side| {
+        let values = values(pair, side, metric, runs);
+        Range { low: values[0], high: values[values.len() - 1], runs: values.len() }
+    });
+    Shift { base, head, on_steady_lines: 0 }
+}
+
+/// The steady lines' change, less what the other lines may have given up for it.
+fn net_change(pairs: &[Pair], metric: Metric, runs: [usize; 2]) -> i128 {
+    let (mut steady, mut gains, mut losses) = (0, 0, 0);
+    for pair in pairs {
+        let shift = line_shift(pair, metric, runs);
+        let median = |side| i128::from(values(pair, side, metric, runs)[runs[side] / 2]);
+        // A line that began or ceased to vary was changed, though its ranges may overlap.
+        let is_changed = shift.base.width() == 0 || shift.head.width() == 0;
+        match if is_changed { median(HEAD) - median(BASE) } else { shift.gap() } {
+            by if !shift.varies() => steady += by,
+            by if by > 0 => gains += by,
+            by => losses += by,
+        }
+    }
+    if steady > 0 { (steady + losses).max(0) } else { (steady + gains).min(0) }
+}
+
+pub fn of(test: &TestDiff, pairs: &[Pair], runs: [usize; 2]) -> Steady {
+    // A line's share of the peak moves with the peak's moment.
+    let is_judged = |metric: Metric| metric != Metric::Peak && test.shift(metric).is_some_and(Shift::varies);
+    let uneven_lines = |metric| {
+        let shifts = pairs.iter().map(|pair| line_shift(pair, metric, runs));
+        shifts.filter(|shift| shift.varies() || shift.gap() != 0).count()
+    };
+    let lines = METRICS.into_iter().filter(|&metric| is_judged(metric)).map(uneven_lines).max();
+    Steady {
+        change: Delta::from_fn(|metric| is_judged(metric).then(|| net_change(pairs, metric, runs))),
+        runs_needed: runs_needed(lines.unwrap_or(0)),
+    }
+}

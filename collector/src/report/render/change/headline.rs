@@ -1,0 +1,91 @@
+//! The first line of a report.
+
+use rustc_hash::FxHashSet;
+
+use super::Report;
+use super::phrases::{magnitude, tests, unit};
+use crate::profile::Scope;
+use crate::report::diff::{Change, Diff, TestDiff, Total};
+use crate::support::text::grouped;
+
+/// ` (−4.1%)`, or nothing where the base is 0.
+fn percentage(by: i128, base: i128) -> String {
+    let sign = if by < 0 { '−' } else { '+' };
+    match magnitude(by) as f64 * 100.0 / base as f64 {
+        _ if base == 0 => String::new(),
+        ..0.05 => " (under 0.1%)".to_owned(),
+        // Rounded, 99.9 would say that nothing is left.
+        share @ ..100.0 => format!(" ({sign}{:.1}%)", share.min(99.9)),
+        share => format!(" ({sign}{}%)", grouped(share.round() as u64)),
+    }
+}
+
+/// `937 fewer calls (−4.1%) in 44 tests`.
+fn sentence(Total { metric, by, base, tests: count, grown }: Total) -> String {
+    let unit = unit(metric, magnitude(by));
+    let amount = match by {
+        0 => format!("as many {unit}"),
+        _ => {
+            let direction = if by > 0 { "more" } else { "fewer" };
+            format!("{} {direction} {unit}{}", grouped(magnitude(by)), percentage(by, base))
+        }
+    };
+    let mixed = (1..count).contains(&grown).then(|| format!(", {} of them up", grouped(grown as u64)));
+    format!("{amount} in {}{}", tests(count), mixed.unwrap_or_default())
+}
+
+/// A test and the binaries that it spawned count as one.
+fn count(diff: &Diff, is_wanted: impl Fn(&TestDiff) -> bool) -> usize {
+    FxHashSet::from_iter(diff.tests.iter().filter(|test| is_wanted(test)).map(TestDiff::owner)).len()
+}
+
+/// The totals as sentences, the library's first.
+fn totals(diff: &Diff) -> String {
+    let (library, all) = (diff.total(Scope::Library), diff.total(Scope::All));
+    let compared = || diff.tests.iter().filter(|test| test.change.is_comparable());
+    let is_known = |test: &TestDiff| test.base.iter().chain(&test.head).all(|side| side.knows_library);
+    if !compared().any(is_known) {
+        return all.map(|all| format!("{}. ", sentence(all))).unwrap_or_default();
+    }
+    if library.is_none() && all.is_none() {
+        return String::new();
+    }
+    let [library, all] = [library, all].map(|total| total.map_or_else(|| "no change".to_owned(), sentence));
+    let unknown = match count(diff, |test| test.change.is_comparable() && !is_known(test)) {
+        0 => String::new(),
+        unknown => format!(", unknown in {}", tests(unknown)),
+    };
+    format!("Library: {library}{unknown}. Overall: {all}. ")
+}
+
+pub fn headline(report: Report) -> String {
+    totals(report.diff) + &counts(report)
+}
+
+/// How many tests changed, and the verdict. It counts as compared only what was compared.
+pub fn counts(report: Report) -> String {
+    let diff = report.diff;
+    let compared = count(diff, |test| test.change.is_comparable());
+    let changed = count(diff, |test| test.change == Change::Changed);
+    let mut parts = vec![match changed {
+        _ if compared == 0 => "No test could be compared".to_owned(),
+        0 if diff.total(Scope::Library).or(diff.total(Scope::All)).is_none() => {
+            format!("No change in {}", tests(compared))
+        }
+        0 => format!("No change in the compared calls of {}", tests(compared)),
+        _ => format!("{} of {} changed", grouped(changed as u64), tests(compared)),
+    }];
+    for change in [Change::Unstable, Change::Failed, Change::Incomplete, Change::Added, Change::Removed] {
+        if let number @ 1.. = count(diff, |test| test.change == change) {
+            parts.push(format!("{} {}", grouped(number as u64), change.name()));
+        }
+    }
+    let inputs = match count(diff, |test| test.only_inputs) {
+        0 => None,
+        all if all < changed => Some(format!("in {} only the inputs changed", tests(all))),
+        _ if diff.total(Scope::Library).is_some() => Some("only the tests' inputs changed".to_owned()),
+        _ => Some("only the tests changed".to_owned()),
+    };
+    let clauses = [Some(parts.join(", ")), inputs, report.verdict.map(|verdict| verdict.summary())];
+    clauses.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,138 @@
+//! Ranked call sites, as text or JSON. The field names are a public contract.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::json::pretty;
+use super::{Labelled, Request};
+use crate::profile::{Metric, Quality, Status};
+use crate::report::select::{self, Grouping, Ranked, Ranking};
+use crate::support::text::{counted, grouped, printable};
+
+const TESTS_NAMED: usize = 3;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For a terminal
+    #[default]
+    Text,
+    /// Each site with every test that reaches it
+    Json,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    metric: &'static str,
+    #[serde(flatten)]
+    quality: Quality,
+    warnings: &'a BTreeSet<String>,
+    /// The tests that ran and do not know the metric.
+    unknown_tests: Vec<&'a str>,
+    sites: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    file: Option<&'a str>,
+    line: Option<u32>,
+    function: Option<&'a str>,
+    call: Option<&'a str>,
+    #[serde(rename = "type")]
+    type_: Option<&'a str>,
+    #[serde(rename = "crate")]
+    krate: Option<&'a str>,
+    value: u64,
+    tests: Vec<&'a str>,
+}
+
+fn entry<'a>(Ranked { site, value, tests }: &'a Ranked) -> Entry<'a> {
+    Entry {
+        file: site.file.as_deref(),
+        line: site.line,
+        function: site.function.as_deref(),
+        call: site.call.as_deref(),
+        type_: None,
+        krate: site.krate.as_deref(),
+        value: *value,
+        tests: tests.iter().map(|&(label, _)| label).collect(),
+    }
+}
+
+fn row(ranked: &Ranked) -> String {
+    let site = &ranked.site;
+    let place = site
+        .file
+        .as_ref()
+        .map(|file| site.line.map_or_else(|| format!("{file}  "), |at| format!("{file}:{at}  ")));
+    let name = site.function.as_deref().or(site.krate.as_deref()).unwrap_or("(no crate)");
+    let call = site.call.as_ref().map(|call| format!(" > {call}"));
+    let named =
+        ranked.tests.iter().take(TESTS_NAMED).map(|(label, value)| format!("{label} ({})", grouped(*value)));
+    let more = ranked.tests.len().checked_sub(TESTS_NAMED).filter(|&more| more > 0);
+    format!(
+        "{:>11}  {}\n{:11}    in {}{}\n",
+        grouped(ranked.value),
+        printable(&format!("{}{name}{}", place.unwrap_or_default(), call.unwrap_or_default())),
+        "",
+        printable(&named.collect::<Vec<_>>().join(", ")),
+        more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default()
+    )
+}
+
+pub struct Options<'a> {
+    pub grouping: Grouping,
+    pub callers_of: Option<(&'a str, u32)>,
+    pub format: Format,
+}
+
+pub fn report(request: &Request, Options { grouping, callers_of, format }: Options) -> Result<Vec<u8>> {
+    let (view, metric) = (&request.view, request.metric);
+    let ran: Vec<&Labelled> =
+        request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)).collect();
+    let sites = Ranking { view, metric, grouping, callers_of }.of(ran.iter().map(|it| (&*it.label, it.test)));
+    if let Some((file, line)) = callers_of {
+        ensure!(
+            !sites.is_empty(),
+            "no stack with any {} passes through {file}:{line}; give a line as `alloc-flame sites` prints it",
+            metric.name()
+        );
+    }
+    let shown = &sites[..request.top.map_or(sites.len(), |top| top.min(sites.len()))];
+    let unknown_tests: Vec<&str> =
+        ran.iter().filter(|it| !metric.is_known(it.test.coverage)).map(|it| &*it.label).collect();
+    let recording = &view.profile.recording;
+    if format == Format::Json {
+        let (quality, warnings, sites) =
+            (recording.quality, &recording.warnings, shown.iter().map(entry).collect());
+        return pretty(&Document { metric: metric.name(), quality, warnings, unknown_tests, sites });
+    }
+
+    let noun = match grouping {
+        Grouping::Line => "call site",
+        Grouping::Function => "function",
+        Grouping::Crate => "crate",
+    };
+    let calling = callers_of.map(|(file, line)| format!(" calling {}:{line}", printable(file)));
+    let mut text = format!(
+        "{}{} in {}, ranked by {}{}\n",
+        counted(sites.len() as u64, noun),
+        calling.unwrap_or_default(),
+        counted(ran.iter().filter(|it| it.test.parent.is_none()).count() as u64, "test"),
+        metric.name(),
+        if metric == Metric::Peak { " in any one test" } else { "" }
+    );
+    let unknown = Some(unknown_tests.len() as u64).filter(|&count| count > 0);
+    let unknown =
+        unknown.map(|count| format!("{} left out: {} unknown", counted(count, "test"), metric.name()));
+    for note in select::profile_caveats(view.profile).iter().chain(&recording.warnings).chain(&unknown) {
+        let _ = writeln!(text, "note: {}", printable(note));
+    }
+    text.extend(shown.iter().map(row));
+    if sites.len() > shown.len() {
+        let _ = writeln!(text, "and {} more", grouped((sites.len() - shown.len()) as u64));
+    }
+    Ok(text.into_bytes())
+}
