@@ -12,12 +12,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let root = PathBuf::from(var("DEP_PROBE_ALLOC_ROOT")?);
     let generated = PathBuf::from(var("DEP_PROBE_ALLOC_GENERATED")?);
     if !generated.join("probes.rs").exists() {
-        return Err("alloc-flame builds on Linux, for the x86-64 or AArch64 that it is built on".into());
+        return Err("alloc-flame builds on Linux and for Linux, on x86-64 and AArch64".into());
     }
-    for source in ["shim", "src/trace"] {
+    for source in ["shim", "src/recorder"] {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
-    println!("cargo::rustc-env=WIRE_SOURCE={}", root.join("src/trace/wire.rs").display());
+    println!("cargo::rustc-env=WIRE_FOLDER={}", root.join("src/recorder/wire").display());
 
     let mut rustc = Command::new(var("RUSTC")?);
     rustc

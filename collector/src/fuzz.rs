@@ -51,17 +51,13 @@ pub fn profile(bytes: &[u8]) {
     profile::from_bytes(bytes).iter().for_each(report);
 }
 
-/// Each 26 bytes are a thread id, a kind and three words.
-pub fn ring_records(bytes: &[u8]) {
+/// The bytes are the words of one stream.
+pub fn stream_entries(bytes: &[u8]) {
     let symbols = Symbols::default();
-    let (mut reader, mut collector) = (builtin::Reader::default(), Collector::new(&symbols, None));
-    (reader.trace.has_sizes, reader.trace.records_frees, reader.trace.sees_whole_processes) =
-        (true, true, true);
-    for [tid, kind, words @ ..] in bytes.as_chunks::<26>().0 {
-        let words = std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
-        reader.record(&mut collector, u32::from(tid % 4), kind % 20, words).expect("booking cannot fail");
-    }
-    finish(collector, &reader.trace);
+    let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+    let mut collector = Collector::new(&symbols, None);
+    let trace = builtin::read_words(&words, &mut collector).expect("counting cannot fail");
+    finish(collector, &trace);
 }
 
 pub fn probe_notes(bytes: &[u8]) {

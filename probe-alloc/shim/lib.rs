@@ -1,68 +1,74 @@
-//! The preload shim: it traces a program that has no `LockedAllocator`, by standing in for `malloc`.
+//! The preload shim: it records a program that has no `LockedAllocator`, by standing in for `malloc`.
+//! It also stands in for the calls that start and end threads and programs, so that none goes unseen.
 //!
 //! The collector's build script compiles this with one `rustc` call and embeds the result.
 
 #![cfg(traced)]
+#![allow(clippy::missing_safety_doc, reason = "each exported function has the contract of libc's")]
 
+mod direct;
+mod libraries;
 mod malloc;
 mod next;
-mod threads;
+mod programs;
+mod rebind;
 #[allow(dead_code, reason = "parts of the core serve only `LockedAllocator`")]
-#[path = "../src/trace/mod.rs"]
-mod trace;
+#[path = "../src/recorder/mod.rs"]
+mod recorder;
+mod start;
+mod stragglers;
+mod threads;
+mod tls;
 
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::Ordering::SeqCst;
+use std::ffi::c_char;
 
-use threads::current_thread;
-use trace::recorder::Recorder;
-use trace::unwind::UNLOADS;
-use trace::wire::hook;
-use trace::{Output, announce, process, ring};
+use recorder::abi::{Host, Recorder};
+use recorder::thread::Thread;
+use recorder::transport::connection;
+use recorder::wire::description::{Hook, Note};
+use recorder::{builtin, probes, process};
 
-const FIRST_HOOK: u8 = hook::MALLOC;
-const SEES_UNLOADS: bool = true;
+struct Shim;
 
-#[unsafe(export_name = "alloc_flame_recorder_v1")]
-static RECORDER: Recorder = Recorder::new(take_over, note);
+impl Host for Shim {
+    #[inline(always)]
+    fn thread() -> &'static Thread {
+        tls::thread()
+    }
 
-/// The program has a `LockedAllocator`, whose calls reach `malloc` too and must not count twice.
-extern "C" fn take_over() -> bool {
-    start();
-    process::set_hook(hook::ALLOCATOR);
-    malloc::step_aside();
-    threads::introduce();
-    ring::current().is_some()
-}
+    /// The program has a `LockedAllocator`, whose calls reach `malloc` too and must not count twice.
+    fn take_over() -> bool {
+        construct();
+        process::set_hook(Hook::Allocator);
+        malloc::step_aside();
+        threads::introduce();
+        connection::current().is_some()
+    }
 
-unsafe extern "C" fn note(kind: u8, text: *const u8, length: usize) {
-    // SAFETY: `Recorder::note` takes the parts of a slice.
-    let text = unsafe { std::slice::from_raw_parts(text, length) };
-    announce::note(current_thread(), Output::Ring, kind, text);
-    if process::hook() == hook::MALLOC {
-        announce::note(current_thread(), Output::Probes, kind, text);
+    fn note(note: Note, text: &[u8]) {
+        builtin::note(Self::thread(), note, text);
+        if process::is_hooked_at(Hook::Malloc) {
+            probes::note(Self::thread(), note, text);
+        }
     }
 }
 
+#[unsafe(export_name = "alloc_flame_recorder_v1")]
+static RECORDER: Recorder = Recorder::of::<Shim>();
+
 #[used]
 #[unsafe(link_section = ".init_array")]
-static START: extern "C" fn() = start;
+static CONSTRUCT: extern "C" fn() = construct;
 
 /// Has even a program that never allocates show up. An earlier `malloc` sets things up itself.
-extern "C" fn start() {
-    next::get();
+extern "C" fn construct() {
+    start::next();
     threads::introduce();
 }
 
-/// Once a library is gone, other code may be loaded at its addresses.
-///
-/// # Safety
-/// As for libc's `dlclose`.
+/// AddressSanitizer's runtime would refuse to start after a preloaded library. The shim passes every
+/// call on to it, so no harm comes of that order.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    let Some(real) = next::get().and_then(|next| next.dlclose) else { return -1 };
-    // SAFETY: the caller's promise.
-    let status = unsafe { real(handle) };
-    UNLOADS.fetch_add(1, SeqCst);
-    status
+pub extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
 }

@@ -1,7 +1,5 @@
 //! `malloc` and its relatives. Each passes its call on, and has libc's contract.
 
-#![allow(clippy::missing_safety_doc)]
-
 use std::ffi::c_int;
 use std::mem::transmute;
 use std::ptr::null_mut;
@@ -9,23 +7,32 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{self, Next, Pointer};
-use crate::trace::probes::Probe;
-use crate::trace::wire::hook;
-use crate::trace::{fire, process, record};
+use crate::recorder::probes::{self, Block};
+use crate::recorder::usdt::Probe;
+use crate::recorder::wire::description::Hook;
+use crate::recorder::{builtin, process};
+use crate::{start, tls};
 
 #[inline(always)]
 fn is_tracing() -> bool {
-    process::hook() == hook::MALLOC
+    process::is_hooked_at(Hook::Malloc)
+}
+
+/// `free` and `realloc` are not told a block's size.
+#[cold]
+fn fire(probe: Probe, pointer: Pointer, size: Option<usize>, old: Option<Pointer>) {
+    let old = old.map(|old| Block { pointer: old as usize, size: None });
+    probes::fire(tls::thread(), probe, Block { pointer: pointer as usize, size }, old);
 }
 
 #[inline(always)]
 fn allocate(size: usize, real: impl FnOnce(&Next) -> Pointer) -> Pointer {
-    let Some(next) = next::get() else { return next::early_alloc(size) };
+    let Some(next) = start::next() else { return next::early_alloc(size) };
     let pointer = real(next);
     if !pointer.is_null() && is_tracing() {
-        record::allocated(pointer as usize, size);
+        builtin::allocated(tls::thread(), pointer as usize, size);
         if Probe::Alloc.is_attached() {
-            fire::operation(Probe::Alloc, pointer as usize, size, None);
+            fire(Probe::Alloc, pointer, Some(size), None);
         }
     }
     pointer
@@ -46,11 +53,11 @@ static FREE: AtomicPtr<()> = AtomicPtr::new(traced_free as Free as *mut ());
 
 /// Gets out of the way, once a `LockedAllocator` does the recording.
 pub fn step_aside() {
-    let Some(next) = next::get() else { return };
-    MALLOC.store(next.malloc as *mut (), Relaxed);
+    let Some(next) = start::next() else { return };
+    MALLOC.store(next.allocator.malloc as *mut (), Relaxed);
     // An early block must never reach libc's `free`.
     if !next::has_early_blocks() {
-        FREE.store(next.free as *mut (), Relaxed);
+        FREE.store(next.allocator.free as *mut (), Relaxed);
     }
 }
 
@@ -60,15 +67,20 @@ pub unsafe extern "C" fn malloc(size: usize) -> Pointer {
     unsafe { transmute::<*mut (), Malloc>(MALLOC.load(Relaxed))(size) }
 }
 
-unsafe extern "C" fn traced_malloc(size: usize) -> Pointer {
+pub unsafe extern "C" fn traced_malloc(size: usize) -> Pointer {
     // SAFETY: the caller keeps libc's contract.
-    allocate(size, |next| unsafe { (next.malloc)(size) })
+    allocate(size, |next| unsafe { (next.allocator.malloc)(size) })
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn calloc(count: usize, size: usize) -> Pointer {
     // SAFETY: the caller keeps libc's contract.
-    allocate(count.saturating_mul(size), |next| unsafe { (next.calloc)(count, size) })
+    unsafe { traced_calloc(count, size) }
+}
+
+pub unsafe extern "C" fn traced_calloc(count: usize, size: usize) -> Pointer {
+    // SAFETY: the caller keeps libc's contract.
+    allocate(count.saturating_mul(size), |next| unsafe { (next.allocator.calloc)(count, size) })
 }
 
 #[unsafe(no_mangle)]
@@ -80,7 +92,12 @@ pub unsafe extern "C" fn aligned_alloc(alignment: usize, size: usize) -> Pointer
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn memalign(alignment: usize, size: usize) -> Pointer {
     // SAFETY: the caller keeps libc's contract.
-    allocate_rarely(size, &|next| unsafe { (next.memalign)(alignment, size) })
+    unsafe { traced_memalign(alignment, size) }
+}
+
+pub unsafe extern "C" fn traced_memalign(alignment: usize, size: usize) -> Pointer {
+    // SAFETY: the caller keeps libc's contract.
+    allocate_rarely(size, &|next| unsafe { (next.allocator.memalign)(alignment, size) })
 }
 
 #[unsafe(no_mangle)]
@@ -107,13 +124,12 @@ pub unsafe extern "C" fn posix_memalign(out: *mut Pointer, alignment: usize, siz
     status.get()
 }
 
-/// `free` is not told the size, so the probe gives 0.
 #[inline(always)]
 fn report_free(pointer: Pointer) {
     if is_tracing() {
-        record::freeing(pointer as usize);
+        builtin::freeing(tls::thread(), pointer as usize);
         if Probe::Dealloc.is_attached() {
-            fire::operation(Probe::Dealloc, pointer as usize, 0, None);
+            fire(Probe::Dealloc, pointer, None, None);
         }
     }
 }
@@ -124,26 +140,31 @@ pub unsafe extern "C" fn free(pointer: Pointer) {
     unsafe { transmute::<*mut (), Free>(FREE.load(Relaxed))(pointer) }
 }
 
-unsafe extern "C" fn traced_free(pointer: Pointer) {
+pub unsafe extern "C" fn traced_free(pointer: Pointer) {
     if !pointer.is_null()
         && next::early_room(pointer).is_none()
-        && let Some(next) = next::get()
+        && let Some(next) = start::next()
     {
         report_free(pointer);
         // SAFETY: the caller keeps libc's contract.
-        unsafe { (next.free)(pointer) }
+        unsafe { (next.allocator.free)(pointer) }
     }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn realloc(old: Pointer, size: usize) -> Pointer {
+    // SAFETY: the caller keeps libc's contract.
+    unsafe { traced_realloc(old, size) }
+}
+
+pub unsafe extern "C" fn traced_realloc(old: Pointer, size: usize) -> Pointer {
     // SAFETY: the caller keeps libc's contract, and an early block has `room` readable bytes.
     unsafe {
         if old.is_null() {
-            return allocate_rarely(size, &|next| (next.realloc)(old, size));
+            return allocate_rarely(size, &|next| (next.allocator.realloc)(old, size));
         }
         if let Some(room) = next::early_room(old) {
-            let pointer = allocate_rarely(size, &|next| (next.malloc)(size));
+            let pointer = allocate_rarely(size, &|next| (next.allocator.malloc)(size));
             if !pointer.is_null() {
                 std::ptr::copy(old.cast::<u8>(), pointer.cast(), room.min(size));
             }
@@ -152,17 +173,17 @@ pub unsafe extern "C" fn realloc(old: Pointer, size: usize) -> Pointer {
         if size == 0 {
             // This frees the block. Some allocators then hand out an empty one.
             report_free(old);
-            return allocate_rarely(0, &|next| (next.realloc)(old, 0));
+            return allocate_rarely(0, &|next| (next.allocator.realloc)(old, 0));
         }
-        let Some(next) = next::get() else { return null_mut() };
+        let Some(next) = start::next() else { return null_mut() };
         if !is_tracing() {
-            return (next.realloc)(old, size);
+            return (next.allocator.realloc)(old, size);
         }
-        record::reallocating(old as usize, 0);
-        let pointer = (next.realloc)(old, size);
-        record::reallocated(pointer as usize, size);
+        builtin::reallocating(tls::thread(), old as usize, None);
+        let pointer = (next.allocator.realloc)(old, size);
+        builtin::reallocated(tls::thread(), pointer as usize, size);
         if Probe::Realloc.is_attached() && !pointer.is_null() {
-            fire::operation(Probe::Realloc, pointer as usize, size, Some((old as usize, 0)));
+            fire(Probe::Realloc, pointer, Some(size), Some(old));
         }
         pointer
     }

@@ -1,105 +1,73 @@
-//! The shim's per-thread storage, and the record of which thread started which.
+//! The record of which thread started which.
 
 use std::ffi::c_int;
+use std::num::NonZeroU32;
 
-use crate::next::{self, Pointer, ThreadStart};
-use crate::trace::thread::Thread;
-use crate::trace::wire::hook;
-use crate::trace::{Output, announce, process, sys};
-
-// In a shared library, `thread_local!` goes through `__tls_get_addr`, which can call `malloc`
-// after a `dlopen`. A preloaded library may use a fixed offset from the thread pointer instead.
-std::arch::global_asm!(
-    r#".pushsection .tbss, "awT", "nobits""#,
-    ".balign 16",
-    ".globl alloc_flame_thread",
-    ".hidden alloc_flame_thread",
-    "alloc_flame_thread:",
-    ".zero {size}",
-    ".popsection",
-    size = const size_of::<Thread>(),
-);
-
-#[inline(always)]
-pub fn current_thread() -> &'static Thread {
-    let thread: *const Thread;
-    // SAFETY: this is the initial-exec access to the storage above. Zeros are a valid `Thread`,
-    // it lasts as long as its thread, and a `&Thread` cannot be sent to another.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!(
-            "mov {0}, fs:[0]",
-            "add {0}, [rip + alloc_flame_thread@GOTTPOFF]",
-            out(reg) thread,
-            options(pure, nomem, nostack)
-        );
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!(
-            "mrs {0}, tpidr_el0",
-            "adrp {1}, :gottprel:alloc_flame_thread",
-            "ldr {1}, [{1}, :gottprel_lo12:alloc_flame_thread]",
-            "add {0}, {0}, {1}",
-            out(reg) thread,
-            out(reg) _,
-            options(pure, nomem, nostack)
-        );
-        &*thread
-    }
-}
+use crate::next::{Pointer, ThreadStart};
+use crate::recorder::os::sys;
+use crate::recorder::usdt::Probe;
+use crate::recorder::wire::description::Hook;
+use crate::recorder::wire::entry::Key;
+use crate::recorder::{builtin, probes, process};
+use crate::stragglers::Started;
+use crate::{start, tls};
 
 /// Makes this thread known even if it never allocates, since it may start one that does.
 pub fn introduce() {
-    if Output::Ring.is_heard() {
-        announce::ensure_introduced(current_thread(), Output::Ring);
-    }
-    if Output::Probes.is_heard() && process::hook() != hook::ALLOCATOR {
-        announce::ensure_introduced(current_thread(), Output::Probes);
+    builtin::introduce(tls::thread());
+    if Probe::Context.is_attached() && !process::is_hooked_at(Hook::Allocator) {
+        probes::introduce(tls::thread());
     }
 }
 
 struct Launch {
-    start: ThreadStart,
+    function: ThreadStart,
     argument: Pointer,
-    parent: u32,
+    parent: Option<Key>,
+    parent_tid: u32,
 }
 
-unsafe extern "C" fn launch(parcel: Pointer) -> Pointer {
-    // SAFETY: `pthread_create` below made the parcel, with the real `malloc`, for this call alone.
-    unsafe {
-        let Launch { start, argument, parent } = parcel.cast::<Launch>().read();
-        if let Some(next) = next::get() {
-            (next.free)(parcel);
-        }
-        current_thread().parent.set(parent);
-        introduce();
-        start(argument)
+unsafe extern "C" fn launch(boxed: Pointer) -> Pointer {
+    // SAFETY: `pthread_create` below made it, with the real `malloc`, for this call alone.
+    let Launch { function, argument, parent, parent_tid } = unsafe { boxed.cast::<Launch>().read() };
+    if let Some(next) = start::next() {
+        // SAFETY: likewise.
+        unsafe { (next.allocator.free)(boxed) };
     }
+    tls::thread().builtin.parent.set(parent);
+    tls::thread().probes.parent_tid.set(NonZeroU32::new(parent_tid));
+    introduce();
+    let started = Started::now(parent_tid);
+    // SAFETY: the caller of `pthread_create` gave both.
+    let result = unsafe { function(argument) };
+    started.into_iter().for_each(Started::finish);
+    result
 }
 
-/// # Safety
-/// As for libc's `pthread_create`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pthread_create(
     id: Pointer,
     attributes: Pointer,
-    start: ThreadStart,
+    function: ThreadStart,
     argument: Pointer,
 ) -> c_int {
     const EAGAIN: c_int = 11;
-    let Some((next, create)) = next::get().and_then(|next| Some((next, next.pthread_create?))) else {
+    let Some((next, create)) = start::next().and_then(|next| Some((&next.allocator, next.pthread_create?)))
+    else {
         return EAGAIN;
     };
     introduce();
-    // SAFETY: the caller's promise. The parcel is large enough, and is freed once: here or by `launch`.
+    let (parent, parent_tid) = (tls::thread().builtin.key.get(), sys::thread_id());
+    // SAFETY: the caller keeps libc's contract. The block is large enough, and is freed once: here or by `launch`.
     unsafe {
-        let parcel = (next.malloc)(size_of::<Launch>());
-        if parcel.is_null() {
+        let boxed = (next.malloc)(size_of::<Launch>());
+        if boxed.is_null() {
             return EAGAIN;
         }
-        parcel.cast::<Launch>().write(Launch { start, argument, parent: sys::thread_id() });
-        let status = create(id, attributes, launch, parcel);
+        boxed.cast::<Launch>().write(Launch { function, argument, parent, parent_tid });
+        let status = create(id, attributes, launch, boxed);
         if status != 0 {
-            (next.free)(parcel);
+            (next.free)(boxed);
         }
         status
     }

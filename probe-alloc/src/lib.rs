@@ -30,33 +30,24 @@
 
 mod allocator;
 mod assert;
-mod gate;
-mod ledger;
+mod compat;
+mod hook;
 mod measure;
-mod operations;
-mod place;
+#[cfg(traced)]
+mod recorder;
 mod region;
 mod stats;
-#[cfg(traced)]
-mod trace;
-#[cfg_attr(not(traced), path = "untraced.rs")]
-mod tracer;
 
 pub use allocator::{LockedAllocator, StatsAlloc};
 pub use assert::{
     Scaling, assert_constant_memory, assert_constant_memory_at, assert_no_growth, assert_no_growth_over,
 };
 #[cfg(feature = "async_tokio")]
-pub use measure::memory_measured_future;
-pub use measure::{
-    Exclusive, Handle, Report, measure, measure_future, memory_measured, memory_measured_exclusive, untracked,
-};
+pub use compat::memory_measured_future;
+pub use compat::{memory_measured, memory_measured_exclusive};
+pub use measure::{Exclusive, Handle, Report, measure, measure_future, untracked};
 pub use region::region;
 pub use stats::Stats;
-
-// What `trace` asks of the crate that it is compiled into.
-#[cfg(traced)]
-use tracer::{FIRST_HOOK, SEES_UNLOADS, current_thread};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

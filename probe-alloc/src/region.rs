@@ -1,6 +1,6 @@
 //! Named phases of a test.
 
-use crate::tracer;
+use crate::hook;
 
 /// Runs `work` under a label, which shows as a frame in flamegraphs and diffs.
 ///
@@ -28,10 +28,10 @@ fn region_frame(name: &str, work: &mut dyn FnMut()) {
     struct Exit;
     impl Drop for Exit {
         fn drop(&mut self) {
-            tracer::exit_region();
+            hook::exit_region();
         }
     }
-    tracer::enter_region(name);
+    hook::enter_region(name);
     let _exit = Exit;
     work();
 }

@@ -1,5 +1,6 @@
 //! From the ledger's statements to a profile.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -7,13 +8,14 @@ use std::time::SystemTime;
 use rustc_hash::FxHashMap;
 
 use super::Collector;
-use super::visibility::{self, LINE_TO_ADD, Visibility};
+use super::visibility::{self, ESCAPING_CALLS, LINE_TO_ADD, Visibility};
 use crate::collect::attribute::{Named, Owner, name_accounts};
-use crate::collect::event::{ThreadId, Trace};
+use crate::collect::event::{Cause, ThreadId, Trace, Unseen};
 use crate::collect::ledger::{AccountId, Statement};
 use crate::collect::symbolize::{self, Resolver};
 use crate::profile::{Coverage, Hook, Metric, Profile, Quality, Recording, Source, Status, Test, TestKey};
 use crate::support::text::counted;
+use crate::support::toolchain::paths::without_cargo_hash;
 
 /// What an entry stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,8 @@ pub struct Collected {
     pub profile: Profile,
     /// One for each of the profile's tests, with its process's id, in the order of their first events.
     pub roles: Vec<(Role, Option<u32>)>,
+    /// Each becomes an entry with unknown figures.
+    pub unseen: Vec<Unseen>,
     /// Whether any process was traced at all.
     pub saw_a_process: bool,
     source_paths: FxHashMap<Arc<str>, Arc<Path>>,
@@ -42,11 +46,13 @@ impl Collected {
     pub fn absorb(&mut self, other: Self) {
         self.profile.absorb(other.profile);
         self.roles.extend(other.roles);
+        self.unseen.extend(other.unseen);
         self.source_paths.extend(other.source_paths);
     }
 
     pub fn into_profile(mut self) -> Profile {
         symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built);
+        self.profile.tests.extend(unseen_entries(&self.unseen));
         let mut profile = self.profile.sorted();
         warn_about_entries(&mut profile);
         profile.excerpts = symbolize::excerpts(&profile, &self.source_paths);
@@ -79,7 +85,7 @@ impl Collector<'_> {
         }
 
         let saw_a_process = trace.processes.iter().any(|process| process.hook.is_some());
-        let mut collected = Collected { saw_a_process, ..Collected::default() };
+        let mut collected = Collected { saw_a_process, unseen: trace.unseen.clone(), ..Collected::default() };
         let mut warnings = trace.warnings.clone();
         for named in name_accounts(&attribution, trace, &mut resolver) {
             let statement =
@@ -124,6 +130,30 @@ impl Collector<'_> {
     }
 }
 
+/// One entry for each name, with a note for each cause.
+pub fn unseen_entries(unseen: &[Unseen]) -> Vec<Test> {
+    let mut counts: BTreeMap<_, BTreeMap<_, u64>> = BTreeMap::new();
+    for Unseen { program, cause } in unseen {
+        let name = program.file_name().map_or("program".into(), |name| name.to_string_lossy());
+        *counts.entry(without_cargo_hash(&name).to_owned()).or_default().entry(cause).or_default() += 1;
+    }
+    let entry = |(name, causes): (String, BTreeMap<_, _>)| {
+        let note = |(cause, count): (&Cause, _)| {
+            format!(
+                "{} not recorded: {}.",
+                if count == 1 { "It was".into() } else { format!("{count} runs were") },
+                cause.explanation()
+            )
+        };
+        let key =
+            TestKey { name: format!("{name} (not recorded)"), binary: Some(name), ..TestKey::default() };
+        let mut test = Test { key, ..Test::default() };
+        test.make_unknown(causes.into_iter().map(note));
+        test
+    };
+    counts.into_iter().map(entry).collect()
+}
+
 /// Raises what is wrong with single entries to the whole recording.
 fn warn_about_entries(profile: &mut Profile) {
     let Recording { quality, warnings, .. } = &mut profile.recording;
@@ -133,6 +163,9 @@ fn warn_about_entries(profile: &mut Profile) {
         }
         if !test.coverage.calls && test.notes.is_empty() {
             warnings.insert(hidden_allocator(test.key.binary.as_deref().unwrap_or(&test.key.name)));
+        } else if !test.coverage.calls {
+            warnings
+                .extend(test.notes.iter().map(|note| format!("`{}` has no figures. {note}", test.key.name)));
         } else if test.key.name.starts_with(TestKey::UNATTRIBUTED) {
             let calls = counted(test.value(Metric::Calls).unwrap_or(0), "call");
             warnings.insert(format!(
@@ -159,9 +192,15 @@ fn entry(
     allocations: u64,
 ) -> Test {
     let process = trace.process(named.process);
-    let mut test =
-        Test { key: named.key, hook: process.hook, notes: named.notes, quality, ..Test::default() };
-    let sizes = trace.has_sizes && !statement.tallies.iter().any(|tally| tally.lacks_sizes);
+    let mut test = Test {
+        key: named.key,
+        hook: process.hook,
+        notes: named.notes,
+        quality,
+        sites: statement.sites,
+        ..Test::default()
+    };
+    let sizes = trace.has_sizes && !statement.lacks_sizes;
     test.coverage = Coverage { calls: true, sizes, frees: trace.records_frees };
 
     if process.outlives_recording {
@@ -170,21 +209,18 @@ fn entry(
     }
 
     let mut saw_rust_allocator = false;
-    for tally in statement.tallies {
-        let class = resolver.class(trace, tally.stack);
-        saw_rust_allocator |= class.has_rust_allocator;
-        let mut site = tally.site;
+    for (site, (stack, regions)) in test.sites.iter_mut().zip(statement.places) {
+        saw_rust_allocator |= resolver.class(trace, stack).has_rust_allocator;
         if !sizes {
             (site.sizes, site.growth) = (None, None);
         }
         let regions: Vec<&str> =
-            tally.region_names.iter().map(|&name| trace.region_names[name as usize].as_str()).collect();
-        let stack = resolver.stack(trace, tally.stack, &regions);
+            regions.iter().map(|name| trace.region_names[name.0 as usize].as_str()).collect();
+        let stack = resolver.stack(trace, stack, &regions);
         site.stack = stack.id;
         if stack.is_cut {
-            test.quality.cut_stacks += Metric::Calls.of(&site);
+            test.quality.cut_stacks += Metric::Calls.of(site);
         }
-        test.sites.push(site);
     }
     test.timeline = Some(statement.timeline)
         .filter(|timeline| Metric::Peak.is_known(test.coverage) && timeline.operations > 0);
@@ -192,22 +228,21 @@ fn entry(
     let binary = resolver
         .program(trace, named.process)
         .filter(|_| process.hook == Some(Hook::Malloc) && !process.is_fork);
+    let sanitizer =
+        binary.as_ref().filter(|_| process.is_hidden).and_then(|binary| visibility::sanitizer_of(binary));
     let visibility = binary
         .filter(|_| trace.sees_whole_processes)
         .map(|binary| visibility::through_malloc(&binary, allocations, saw_rust_allocator));
     match visibility {
-        _ if process.is_hidden => hide(&mut test),
-        Some(Visibility::Hidden) => hide(&mut test),
+        _ if process.is_hidden => test.make_unknown(sanitizer.map(|name| {
+            format!("It is built with {name}, which takes the place of malloc; build it without that.")
+        })),
+        Some(Visibility::Hidden) => test.make_unknown([]),
+        _ if process.has_escaping_calls => test.make_unknown([ESCAPING_CALLS.to_owned()]),
         Some(Visibility::Wrapped) => {
             test.notes.push("The program has its own global allocator; these are its calls to malloc.".into())
         }
         Some(Visibility::Direct) | None => {}
     }
     test
-}
-
-fn hide(test: &mut Test) {
-    test.notes.clear();
-    (test.coverage, test.timeline, test.sites) = (Coverage::default(), None, Vec::new());
-    test.quality = Quality { complete: Some(false), ..Quality::default() };
 }

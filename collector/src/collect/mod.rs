@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub use assemble::{Collected, Role, hidden_allocator};
+pub use assemble::{Collected, Role, hidden_allocator, unseen_entries};
 pub use live::{Backend, Tracer, attach};
 pub use recorded::read_recording;
 pub use spool::Spool;
@@ -54,12 +54,13 @@ impl Sink for Collector<'_> {
     fn event(&mut self, trace: &Trace, event: Event) -> Result<()> {
         let process = trace.thread(event.thread).process;
         match event.op {
-            Op::ThreadEnd => self
-                .attribution
-                .account_ending_with(event.thread)
-                .into_iter()
-                .for_each(|id| self.ledger.close(id)),
-            Op::Alloc => {
+            Op::ThreadEnd => {
+                self.attribution
+                    .end_thread(event.thread)
+                    .into_iter()
+                    .for_each(|account| self.ledger.close(account));
+            }
+            Op::Alloc { .. } => {
                 if self.allocations.len() <= process.0 as usize {
                     self.allocations.resize(trace.processes.len(), 0);
                 }
@@ -67,8 +68,10 @@ impl Sink for Collector<'_> {
             }
             _ => {}
         }
-        let (Self { attribution, resolver, ledger, .. }, Event { thread, stack, .. }) = (self, event);
-        ledger.apply(event, process, move || attribution.account_for(trace, resolver, thread, stack));
+        let Self { attribution, resolver, ledger, .. } = self;
+        ledger.apply(event, process, move |stack| {
+            attribution.account_for(trace, resolver, event.thread, stack)
+        });
         Ok(())
     }
 }

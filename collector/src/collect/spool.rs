@@ -5,27 +5,55 @@
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::num::NonZeroU64;
 
 use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Collector;
-use crate::collect::event::{Event, Op, RawStack, Sink, ThreadId, Trace};
+use crate::collect::event::{Address, Block, Event, Op, RawStack, RegionName, Sink, ThreadId, Trace};
 
-const OPS: [Op; 8] = [
-    Op::Alloc,
-    Op::Free,
-    Op::Release,
-    Op::Realloc,
-    Op::ReallocFailed,
-    Op::RegionEnter,
-    Op::RegionExit,
-    Op::ThreadEnd,
-];
 const ADVICE: &str =
     "cannot keep the events in a temporary file; free some space, or set TMPDIR to another folder";
 
+/// An event's kind, thread and stack or region, then its pointer, size, old pointer and old size.
 type Stored = [[u8; 8]; 6];
+
+fn store(Event { thread, op }: Event) -> Stored {
+    let of = |block: Option<Block>| block.map_or([0; 2], |block| [block.address.get(), block.size]);
+    let word = |value: Option<NonZeroU64>| value.map_or(0, NonZeroU64::get);
+    let (kind, index, [pointer, size], [old, old_size]) = match op {
+        Op::Alloc { stack, block } => (0, stack.0, of(block), [0; 2]),
+        Op::Free { stack, address } => (1, stack.0, [word(address), 0], [0; 2]),
+        Op::Realloc { stack, block, old, old_size } => (2, stack.0, of(block), [old, old_size].map(word)),
+        Op::ReallocStart { old } => (3, 0, [0; 2], [old.get(), 0]),
+        Op::ReallocFailed { old } => (4, 0, [0; 2], [old.get(), 0]),
+        Op::RegionEnter(name) => (5, name.0, [0; 2], [0; 2]),
+        Op::RegionExit => (6, 0, [0; 2], [0; 2]),
+        Op::UntrackedEnter => (7, 0, [0; 2], [0; 2]),
+        Op::UntrackedExit => (8, 0, [0; 2], [0; 2]),
+        Op::ThreadEnd => (9, 0, [0; 2], [0; 2]),
+    };
+    [kind, u64::from(thread.0) << 32 | u64::from(index), pointer, size, old, old_size].map(u64::to_ne_bytes)
+}
+
+fn restore(stored: Stored) -> Option<Event> {
+    let [kind, ids, pointer, size, old, old_size] = stored.map(u64::from_ne_bytes);
+    let (stack, block, old) = (RawStack(ids as u32), Block::at(pointer, size), Address::new(old));
+    let op = match kind {
+        0 => Op::Alloc { stack, block },
+        1 => Op::Free { stack, address: Address::new(pointer) },
+        2 => Op::Realloc { stack, block, old, old_size: NonZeroU64::new(old_size) },
+        3 => Op::ReallocStart { old: old? },
+        4 => Op::ReallocFailed { old: old? },
+        5 => Op::RegionEnter(RegionName(ids as u32)),
+        6 => Op::RegionExit,
+        7 => Op::UntrackedEnter,
+        8 => Op::UntrackedExit,
+        _ => Op::ThreadEnd,
+    };
+    Some(Event { thread: ThreadId((ids >> 32) as u32), op })
+}
 
 pub struct Spool {
     file: BufWriter<File>,
@@ -63,14 +91,10 @@ impl Spool {
         for index in 0..self.count {
             let mut stored = Stored::default();
             file.read_exact(stored.as_flattened_mut()).context(ADVICE)?;
-            let [op, ids, pointer, size, old_pointer, old_size] = stored.map(u64::from_ne_bytes);
-            let (thread, stack) = (ThreadId((ids >> 32) as u32), RawStack(ids as u32));
-            collector.event(
-                trace,
-                Event { op: OPS[op as usize], thread, stack, pointer, size, old_pointer, old_size },
-            )?;
+            let event @ Event { thread, .. } = restore(stored).context(ADVICE)?;
+            collector.event(trace, event)?;
             if ends_show && self.last_events.get(&thread) == Some(&index) {
-                collector.event(trace, Event::new(Op::ThreadEnd, thread))?;
+                collector.event(trace, Event { thread, op: Op::ThreadEnd })?;
             }
         }
         Ok(())
@@ -79,15 +103,10 @@ impl Spool {
 
 impl Sink for Spool {
     fn event(&mut self, _: &Trace, event: Event) -> Result<()> {
-        if event.is_allocator_call() && self.seen.insert((event.thread, event.stack)) {
-            self.evidence.push((event.thread, event.stack));
-        }
+        let shown = event.op.stack().map(|stack| (event.thread, stack));
+        self.evidence.extend(shown.filter(|&shown| self.seen.insert(shown)));
         self.last_events.insert(event.thread, self.count);
         self.count += 1;
-        let ids = u64::from(event.thread.0) << 32 | u64::from(event.stack.0);
-        let stored: Stored =
-            [event.op as u64, ids, event.pointer, event.size, event.old_pointer, event.old_size]
-                .map(u64::to_ne_bytes);
-        self.file.write_all(stored.as_flattened()).context(ADVICE)
+        self.file.write_all(store(event).as_flattened()).context(ADVICE)
     }
 }

@@ -178,6 +178,13 @@ impl Test {
         metric.is_known(self.coverage).then(sum)
     }
 
+    /// Takes its figures away, and says why.
+    pub fn make_unknown(&mut self, causes: impl IntoIterator<Item = String>) {
+        (self.coverage, self.timeline, self.sites) = (Coverage::default(), None, Vec::new());
+        self.quality = Quality { complete: Some(false), ..Quality::default() };
+        self.notes = Vec::from_iter(causes);
+    }
+
     pub fn totals(&self) -> Totals {
         let reallocations = self.value(Metric::Reallocs);
         Totals {

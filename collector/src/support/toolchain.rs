@@ -50,6 +50,10 @@ pub mod stdlib {
         function.contains("print_to_buffer_if_capture_used")
     }
 
+    pub fn calls_panic_hook(function: &str) -> bool {
+        function.starts_with("std::panicking::") && function.contains("panic_with_hook")
+    }
+
     pub fn is_panic_hook(function: &str) -> bool {
         function.starts_with("std::panicking::default_hook")
     }
@@ -106,6 +110,15 @@ pub mod allocator {
     /// In a mangled name of the global allocator, or of a well-known one that it may be inlined into.
     pub const SYMBOLS: [&str; 6] =
         ["__rust_dealloc", "_rjem_malloc", "mi_malloc", "snmalloc", "rpmalloc", "tcmalloc"];
+
+    /// A symbol of each runtime that has a `malloc`, and its name. The first ones include the last.
+    pub const SANITIZERS: [(&str, &str); 5] = [
+        ("__hwasan_init", "HWAddressSanitizer"),
+        ("__asan_init", "AddressSanitizer"),
+        ("__tsan_init", "ThreadSanitizer"),
+        ("__msan_init", "MemorySanitizer"),
+        ("__lsan_init", "LeakSanitizer"),
+    ];
 
     pub fn is_entry(function: &str) -> bool {
         let name = function.trim_start_matches("__rustc::");

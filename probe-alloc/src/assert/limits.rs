@@ -5,7 +5,7 @@ use std::fmt;
 use super::numbers::count;
 use super::sites::{self, Figure};
 use crate::Report;
-use crate::measure::Hidden;
+use crate::measure::Untracked;
 
 impl Report {
     /// Panics if anything was allocated or reallocated. Frees are allowed.
@@ -78,7 +78,7 @@ impl Report {
 /// All the figures, on one line.
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let text = Hidden::new(|| {
+        let text = Untracked::new(|| {
             format!(
                 "{}, {}, {}; {} allocated, {} at the peak, {} retained",
                 count(self.allocations, "allocation"),

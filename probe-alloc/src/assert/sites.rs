@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::numbers::count;
 use super::symbols::{Place, Symbols};
 use crate::Report;
-use crate::ledger::{HAS_STACKS, Site};
+use crate::hook::HAS_STACKS;
+use crate::measure::blocks::Site;
 
 const SHOWN_SITES: usize = 5;
 
@@ -35,7 +36,7 @@ pub fn describe(
     amount: impl Fn(usize) -> String,
 ) -> String {
     if !HAS_STACKS {
-        return "note: call sites are not recorded on this platform, only in native builds for Linux on \
+        return "note: call sites are not recorded on this platform, only in builds on and for Linux on \
                 x86-64 and AArch64"
             .to_owned();
     }

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::ptr::with_exposed_provenance_mut;
 use std::thread::Builder;
 
-use crate::place::stack_pointer;
+use crate::hook::stack_pointer;
 use crate::untracked;
 
 /// The size of the thread's stack. It is address space only, until it is painted or used.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 use crate::Stats;
-use crate::gate::Watcher;
+use crate::hook::watchers::Watcher;
 
 struct Counter {
     measurements: Cell<usize>,

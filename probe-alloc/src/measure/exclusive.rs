@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::Stats;
-use crate::place::this_thread;
+use crate::measure::thread_id::this_thread;
 
 /// The result of [`memory_measured_exclusive`](crate::memory_measured_exclusive).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

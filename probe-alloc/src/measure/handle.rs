@@ -5,10 +5,10 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 
+use super::blocks::AccountId;
+use super::blocks::scope::{self, Scope};
 use super::counter::Counting;
-use super::untracked::Hidden;
-use crate::ledger::AccountId;
-use crate::ledger::scope::{self, Scope};
+use super::untracked::Untracked;
 
 /// Lets worker threads and tasks into a running measurement, and into those around it.
 ///
@@ -28,7 +28,7 @@ use crate::ledger::scope::{self, Scope};
 /// assert!(report.peak_bytes >= 50_000);
 /// ```
 #[derive(Clone)]
-pub struct Handle(Hidden<Arc<Scope>>);
+pub struct Handle(Untracked<Arc<Scope>>);
 
 impl Handle {
     /// A handle to the measurement that the calling code is in.
@@ -44,12 +44,14 @@ impl Handle {
     }
 
     pub(crate) fn try_current() -> Option<Self> {
-        scope::with_current(|scope| scope.map(|scope| Self(Hidden::new(|| Arc::clone(scope)))))
+        scope::with_current(|scope| scope.map(|scope| Self(Untracked::new(|| Arc::clone(scope)))))
     }
 
     /// A handle to a new measurement, nested in the current one.
     pub(super) fn nested(account: AccountId) -> Self {
-        scope::with_current(|outer| Self(Hidden::new(|| Arc::new(Scope { account, outer: outer.cloned() }))))
+        scope::with_current(|outer| {
+            Self(Untracked::new(|| Arc::new(Scope { account, outer: outer.cloned() })))
+        })
     }
 
     pub(super) fn account(&self) -> AccountId {

@@ -3,10 +3,10 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::untracked::{Hidden, untracked};
+use super::blocks::{self, Totals};
+use super::untracked::{Untracked, untracked};
 use super::{Handle, Report, counter};
-use crate::gate::Alert;
-use crate::ledger::{self, Totals};
+use crate::hook::watchers::CrossThreadWatcher;
 
 /// Runs `work`, and returns its value with a [`Report`] of what it allocated.
 ///
@@ -79,27 +79,30 @@ pub fn require_allocator() {
 /// Counts whatever enters its handle, until it is dropped.
 pub struct Measurement {
     pub handle: Handle,
-    _alert: Alert,
+    _watcher: CrossThreadWatcher,
 }
 
 impl Measurement {
     #[track_caller]
     pub fn start() -> Self {
         require_allocator();
-        Self { _alert: Alert::new(), handle: Handle::nested(untracked(ledger::open).expect(NO_MEMORY)) }
+        Self {
+            _watcher: CrossThreadWatcher::new(),
+            handle: Handle::nested(untracked(blocks::open).expect(NO_MEMORY)),
+        }
     }
 
     #[track_caller]
     pub fn totals(&self) -> Totals {
-        ledger::totals(self.handle.account()).filter(|totals| !totals.has_lost_blocks).expect(NO_MEMORY)
+        blocks::totals(self.handle.account()).filter(|totals| !totals.has_lost_blocks).expect(NO_MEMORY)
     }
 
     /// The figures so far.
     #[track_caller]
     pub fn report(&self) -> Report {
         let mut totals = None;
-        let sites = Hidden::new(|| {
-            let (figures, sites) = ledger::statement(self.handle.account()).unzip();
+        let sites = Untracked::new(|| {
+            let (figures, sites) = blocks::statement(self.handle.account()).unzip();
             totals = figures;
             sites.unwrap_or_default()
         });
@@ -109,6 +112,6 @@ impl Measurement {
 
 impl Drop for Measurement {
     fn drop(&mut self) {
-        ledger::close(self.handle.account());
+        blocks::close(self.handle.account());
     }
 }

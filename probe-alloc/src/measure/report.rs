@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::untracked::Hidden;
+use super::blocks::{Site, Totals};
+use super::untracked::Untracked;
 use crate::Stats;
-use crate::ledger::{Site, Totals};
 
 /// What [`measure`](crate::measure()) found: the fields of [`Stats`], and how much was live.
 ///
@@ -33,13 +33,13 @@ pub struct Report {
     ///
     /// Older blocks count as for [`Self::peak_bytes`], so freeing one cannot hide a leak.
     pub retained_bytes: usize,
-    pub(crate) sites: Hidden<Vec<Site>>,
+    pub(crate) sites: Untracked<Vec<Site>>,
 }
 
 impl Report {
     pub(super) fn new(
         Totals { stats, peak_bytes, live_bytes, .. }: Totals,
-        sites: Hidden<Vec<Site>>,
+        sites: Untracked<Vec<Site>>,
     ) -> Self {
         Self {
             allocations: stats.allocations,

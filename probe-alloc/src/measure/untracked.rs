@@ -3,8 +3,9 @@
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
+use super::blocks::scope;
 use super::counter::Pause;
-use crate::ledger::scope;
+use crate::hook;
 use crate::region::through_frame;
 
 /// Runs `work`, such as a test's set-up, outside every running measurement and outside the profile.
@@ -22,23 +23,31 @@ pub fn untracked<T>(work: impl FnOnce() -> T) -> T {
     through_frame(untracked_frame, work)
 }
 
-/// The collector finds this function on a stack by its name, and leaves the allocation out.
+/// The collector is told of the start and the end. Where it hears only of allocator calls, it finds
+/// this function on their stacks by its name.
 #[inline(never)]
 fn untracked_frame(work: &mut dyn FnMut()) {
-    let _pause = Pause::start();
+    struct Exit;
+    impl Drop for Exit {
+        fn drop(&mut self) {
+            hook::exit_untracked();
+        }
+    }
+    hook::enter_untracked();
+    let (_exit, _pause) = (Exit, Pause::start());
     scope::switch(None, work);
 }
 
 /// A value that is made, cloned and dropped [`untracked`], wherever that happens.
-pub struct Hidden<T>(ManuallyDrop<T>);
+pub struct Untracked<T>(ManuallyDrop<T>);
 
-impl<T> Hidden<T> {
+impl<T> Untracked<T> {
     pub fn new(make: impl FnOnce() -> T) -> Self {
         Self(ManuallyDrop::new(untracked(make)))
     }
 }
 
-impl<T> Deref for Hidden<T> {
+impl<T> Deref for Untracked<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -46,13 +55,13 @@ impl<T> Deref for Hidden<T> {
     }
 }
 
-impl<T: Clone> Clone for Hidden<T> {
+impl<T: Clone> Clone for Untracked<T> {
     fn clone(&self) -> Self {
         Self::new(|| T::clone(self))
     }
 }
 
-impl<T> Drop for Hidden<T> {
+impl<T> Drop for Untracked<T> {
     fn drop(&mut self) {
         // SAFETY: the value is never used again.
         untracked(|| unsafe { ManuallyDrop::drop(&mut self.0) });

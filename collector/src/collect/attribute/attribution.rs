@@ -74,8 +74,9 @@ impl Attribution {
         }
     }
 
-    /// The account whose `leaked` is settled when this thread ends.
-    pub fn account_ending_with(&self, thread: ThreadId) -> Option<AccountId> {
+    /// Returns the account whose `leaked` is settled by that.
+    pub fn end_thread(&mut self, thread: ThreadId) -> Option<AccountId> {
+        self.evidence.end(thread);
         self.accounts.get(&Owner::Test(thread, None))
     }
 

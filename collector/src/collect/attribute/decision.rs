@@ -123,7 +123,7 @@ impl Rules<'_> {
 
     fn on_other_thread(self, id: ThreadId, class: &Class) -> Decision {
         if let Some(owner) = &self.evidence.thread(id).joined {
-            return Decision::Event(owner.clone());
+            return Decision::Event(self.unless_ended(owner.clone()));
         }
         let thread = self.trace.thread(id);
         let is_starting_up = !class.has_own_code;
@@ -133,9 +133,19 @@ impl Rules<'_> {
         }
         let starter = self.ancestors(id).find(|&ancestor| self.is_test(ancestor));
         Decision::Thread(match starter.or_else(|| self.test_by_elimination(id)) {
-            Some(test) => Owner::Test(test, None),
+            Some(test) => self.unless_ended(Owner::Test(test, None)),
             None => Owner::Unattributed(thread.process),
         })
+    }
+
+    /// A thread that outlives its test, as a pool's does, then works for others or for nobody.
+    fn unless_ended(self, owner: Owner) -> Owner {
+        match owner {
+            Owner::Test(test, _) if self.evidence.thread(test).has_ended => {
+                Owner::Unattributed(self.trace.thread(test).process)
+            }
+            _ => owner,
+        }
     }
 
     /// The only test whose name the thread can have inherited, or else the only test of its process.

@@ -24,6 +24,11 @@ pub struct ThreadEvidence {
     pub certain_names: BTreeSet<Arc<str>>,
     /// Whom it was found to work for, if it is no test itself. Later evidence does not change that.
     pub joined: Option<Owner>,
+    pub has_ended: bool,
+    /// How many of the threads that have joined it have not ended.
+    pub running_helpers: u32,
+    /// Some had not when it did.
+    pub is_outlived: bool,
 }
 
 pub struct ProcessEvidence {
@@ -86,7 +91,23 @@ impl Evidence {
     }
 
     pub fn join(&mut self, id: ThreadId, owner: Owner) {
+        if let Owner::Test(test, _) = owner
+            && !self.thread(id).has_ended
+        {
+            self.threads.entry(test).or_default().running_helpers += 1;
+        }
         self.threads.entry(id).or_default().joined = Some(owner);
+    }
+
+    pub fn end(&mut self, id: ThreadId) {
+        let thread = self.threads.entry(id).or_default();
+        if std::mem::replace(&mut thread.has_ended, true) {
+            return;
+        }
+        thread.is_outlived = thread.running_helpers > 0;
+        if let Some(Owner::Test(test, _)) = thread.joined {
+            self.threads.entry(test).or_default().running_helpers -= 1;
+        }
     }
 
     pub fn thread(&self, id: ThreadId) -> &ThreadEvidence {

@@ -15,6 +15,8 @@ use crate::support::toolchain::paths::without_cargo_hash;
 /// The most bytes of a thread's name that the kernel keeps.
 const SHORT_NAME_BYTES: usize = 15;
 
+const OUTLIVED: &str = "Threads that it started outlived it. Their calls count here until its end, even those made for other tests.";
+
 pub struct Named {
     pub account: AccountId,
     pub owner: Owner,
@@ -141,6 +143,12 @@ pub fn name_accounts(attribution: &Attribution, trace: &Trace, lookup: &mut impl
             }
             Owner::Unattributed(_) | Owner::Nobody => TestKey::UNATTRIBUTED.to_owned(),
         };
+        if let &Owner::Test(id, None) = owner
+            && attribution.evidence.thread(id).is_outlived
+            && attribution.evidence.process(process).tests.len() > 1
+        {
+            notes.push(OUTLIVED.to_owned());
+        }
         let mut key = TestKey { binary, name, ..TestKey::default() };
         // A program or test that ran again is numbered, which is the same from one recording to the next.
         let count = *uses.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);

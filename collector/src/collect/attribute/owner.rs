@@ -8,7 +8,7 @@ use crate::collect::event::{ProcessId, ThreadId};
 use crate::collect::ledger::AccountId;
 
 /// The account of [`Owner::Nobody`].
-pub const NOBODY: AccountId = AccountId(0);
+pub const NOBODY: AccountId = AccountId::NOBODY;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {

@@ -37,6 +37,8 @@ pub struct Process {
     pub is_fork: bool,
     /// Its allocator is out of the hook's sight.
     pub is_hidden: bool,
+    /// Some of its code can call an allocator that is out of sight.
+    pub has_escaping_calls: bool,
     /// It ran on after the recording had ended.
     pub outlives_recording: bool,
     /// A `LockedAllocator` took over from the shim, and a new process entry has the real events.

@@ -4,9 +4,14 @@
 //! the old address and reported that. The old block is then set aside until its thread reports.
 
 use std::collections::VecDeque;
+use std::num::NonZeroU64;
+
+use rustc_hash::FxHashMap;
 
 use super::live::LiveMap;
-use crate::collect::event::{Event, ThreadId};
+use super::regions::Repeat;
+use super::tally::TallyId;
+use crate::collect::event::{Address, ThreadId};
 
 /// More than there are threads inside `realloc` at one time. Older entries are blocks whose free
 /// was not recorded.
@@ -15,34 +20,53 @@ const MAX_DISPLACED: usize = 1024;
 /// Packed, so that its entry in the map takes 40 bytes.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(Rust, packed(4))]
-pub struct Block {
-    pub size: u64,
+pub struct LiveBlock {
+    /// Those that count for its account: its size, unless it is [`Shared`].
+    pub bytes: u64,
     /// Its account's operation that made it.
     pub born: u64,
-    pub tally: u32,
-    /// The repeat of the innermost region around its allocation, or 0.
-    pub repeat: u32,
+    pub tally: TallyId,
+    /// That of the innermost region around its allocation.
+    pub repeat: Option<Repeat>,
     pub growth_steps: u32,
 }
 
+impl LiveBlock {
+    /// No other block ever has the same.
+    #[inline(always)]
+    pub fn identity(&self) -> (TallyId, u64) {
+        (self.tally, self.born)
+    }
+}
+
+/// A block that was resized both inside and outside its account.
+#[derive(Clone, Copy)]
+pub struct Shared {
+    pub size: u64,
+    /// The size that it reached outside. Only what exceeds it counts.
+    pub base: u64,
+}
+
 struct Displaced {
-    pointer: u64,
-    block: Block,
+    address: Address,
+    block: LiveBlock,
     by: ThreadId,
     at_event: u64,
 }
 
 #[derive(Default)]
 pub struct Blocks {
-    live: LiveMap<Block>,
+    live: LiveMap<LiveBlock>,
     displaced: VecDeque<Displaced>,
+    /// By identity.
+    pub shared: FxHashMap<(TallyId, u64), Shared>,
 }
 
 impl Blocks {
     #[inline(always)]
-    pub fn insert(&mut self, pointer: u64, block: Block, by: ThreadId, at_event: u64) {
-        if let Some(block) = self.live.insert(pointer, block) {
-            self.set_aside(Displaced { pointer, block, by, at_event });
+    pub fn insert(&mut self, address: Address, block: LiveBlock, by: ThreadId, at_event: u64) {
+        if let Some(block) = self.live.insert(address, block) {
+            self.set_aside(Displaced { address, block, by, at_event });
         }
     }
 
@@ -55,26 +79,34 @@ impl Blocks {
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, pointer: u64) -> Option<Block> {
-        self.live.remove(pointer)
+    pub fn remove(&mut self, address: Address) -> Option<LiveBlock> {
+        self.live.remove(address)
     }
 
-    /// The block that a reallocation started from. A displaced one is the thread's only if the
-    /// thread has been silent since, as it was inside the call all that time.
-    pub fn remove_reallocated(&mut self, event: &Event, threads_previous_event: u64) -> Option<Block> {
+    /// The block that a thread's reallocation started from. A displaced one is the thread's only if
+    /// the thread has been silent since, as it was inside the call all that time.
+    pub fn remove_reallocated(
+        &mut self,
+        old: Address,
+        old_size: Option<NonZeroU64>,
+        thread: ThreadId,
+        silent_since: u64,
+    ) -> Option<LiveBlock> {
+        let size_of =
+            |block: LiveBlock| self.shared.get(&block.identity()).map_or(block.bytes, |shared| shared.size);
         let is_its_block = |displaced: &Displaced| {
-            displaced.pointer == event.old_pointer
-                && displaced.by != event.thread
-                && displaced.at_event > threads_previous_event
-                && (event.old_size == 0 || event.old_size == { displaced.block.size })
+            displaced.address == old
+                && displaced.by != thread
+                && displaced.at_event > silent_since
+                && old_size.is_none_or(|size| size.get() == size_of(displaced.block))
         };
         match self.displaced.iter().position(is_its_block) {
             Some(index) => self.displaced.remove(index).map(|displaced| displaced.block),
-            None => self.remove(event.old_pointer),
+            None => self.remove(old),
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Block> {
+    pub fn iter(&self) -> impl Iterator<Item = &LiveBlock> {
         self.live.values()
     }
 }

@@ -3,6 +3,9 @@
 //! Neighbours in the heap are neighbours among the buckets, and a freed entry is the next one to be
 //! used. With a general hash map, the collector could not keep up with one busy thread.
 
+use crate::collect::event::Address;
+use crate::support::arch::prefetch;
+
 /// Past the end of any list of entries.
 const NONE: u32 = u32::MAX;
 /// One bucket serves this many bits of address: glibc's smallest block.
@@ -10,14 +13,13 @@ const GRAIN_BITS: u32 = 5;
 
 #[derive(Clone, Copy)]
 struct Entry<V> {
-    /// 0 while the entry is unused.
-    pointer: u64,
+    /// `None` while the entry is unused.
+    pointer: Option<Address>,
     /// The bucket's next entry, or the next unused one.
     next: u32,
     value: V,
 }
 
-/// Keys are never 0.
 pub struct LiveMap<V> {
     /// None, or a power of two that is at least twice the number of entries.
     buckets: Vec<u32>,
@@ -39,53 +41,43 @@ fn bucket_of(pointer: u64, count: usize) -> usize {
     (grain + start) as usize & count.wrapping_sub(1)
 }
 
-/// Starts to fetch a cache line. Any address will do.
-#[inline(always)]
-fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch has no effect but on timing.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
-    }
-}
-
 impl<V: Copy + Default> LiveMap<V> {
     /// Returns the value that `pointer` had before.
     #[inline(always)]
-    pub fn insert(&mut self, pointer: u64, value: V) -> Option<V> {
+    pub fn insert(&mut self, pointer: Address, value: V) -> Option<V> {
         if self.unused == NONE {
             self.add_entry();
         }
-        let bucket = bucket_of(pointer, self.buckets.len());
+        let bucket = bucket_of(pointer.get(), self.buckets.len());
         let first = &mut self.buckets[bucket];
         let mut index = *first;
         while let Some(entry) = self.entries.get_mut(index as usize) {
-            if entry.pointer == pointer {
+            if entry.pointer == Some(pointer) {
                 return Some(std::mem::replace(&mut entry.value, value));
             }
             index = entry.next;
         }
         let entry = &mut self.entries[self.unused as usize];
         let next = std::mem::replace(first, std::mem::replace(&mut self.unused, entry.next));
-        *entry = Entry { pointer, next, value };
+        *entry = Entry { pointer: Some(pointer), next, value };
         prefetch(self.entries.as_ptr().wrapping_add(self.unused as usize));
         None
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, pointer: u64) -> Option<V> {
-        let bucket = bucket_of(pointer, self.buckets.len());
+    pub fn remove(&mut self, pointer: Address) -> Option<V> {
+        let bucket = bucket_of(pointer.get(), self.buckets.len());
         let first = self.buckets.get_mut(bucket)?;
         let (mut before, mut index) = (NONE, *first);
         let entry = loop {
             let entry = self.entries.get_mut(index as usize)?;
-            if entry.pointer == pointer {
+            if entry.pointer == Some(pointer) {
                 break entry;
             }
             (before, index) = (index, entry.next);
         };
         let Entry { next, value, .. } = *entry;
-        (entry.pointer, entry.next, self.unused) = (0, self.unused, index);
+        (entry.pointer, entry.next, self.unused) = (None, self.unused, index);
         *self.entries.get_mut(before as usize).map_or(first, |before| &mut before.next) = next;
         Some(value)
     }
@@ -96,16 +88,16 @@ impl<V: Copy + Default> LiveMap<V> {
         if self.entries.len() * 2 >= self.buckets.len() {
             self.buckets = vec![NONE; (self.buckets.len() * 4).max(64)];
             for (index, entry) in (0..).zip(&mut self.entries) {
-                let bucket = bucket_of(entry.pointer, self.buckets.len());
+                let bucket = bucket_of(entry.pointer.map_or(0, Address::get), self.buckets.len());
                 entry.next = std::mem::replace(&mut self.buckets[bucket], index);
             }
         }
         self.unused = self.entries.len() as u32;
-        self.entries.push(Entry { pointer: 0, next: NONE, value: V::default() });
+        self.entries.push(Entry { pointer: None, next: NONE, value: V::default() });
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.entries.iter().filter(|entry| entry.pointer != 0).map(|entry| &entry.value)
+        self.entries.iter().filter(|entry| entry.pointer.is_some()).map(|entry| &entry.value)
     }
 }
 
@@ -126,7 +118,7 @@ mod tests {
         ) {
             let (mut map, mut model) = (LiveMap::default(), BTreeMap::new());
             for (value, (number, shift, choice)) in steps.into_iter().enumerate() {
-                let pointer = number << shift;
+                let pointer = super::Address::new(number << shift).unwrap();
                 if choice == 0 {
                     prop_assert_eq!(map.remove(pointer), model.remove(&pointer));
                 } else {

@@ -1,9 +1,10 @@
 //! Nests of regions, and which of their repeats are still open.
 
+use std::num::NonZeroU32;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::AccountId;
-use crate::collect::event::ThreadId;
+use crate::collect::event::{RegionName, ThreadId};
 
 /// A region within its outer regions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,40 +14,45 @@ impl RegionPath {
     pub const NONE: Self = Self(0);
 }
 
+/// One passage through a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Repeat(NonZeroU32);
+
 #[derive(Default)]
 pub struct Regions {
-    /// Entry `n` is path `n + 1`: its outer path and its name's index.
-    paths: Vec<(RegionPath, u32)>,
-    ids: FxHashMap<(RegionPath, u32), RegionPath>,
+    /// Entry `n` is path `n + 1`: its outer path and its name.
+    paths: Vec<(RegionPath, RegionName)>,
+    ids: FxHashMap<(RegionPath, RegionName), RegionPath>,
     entries: FxHashMap<(ThreadId, RegionPath), u64>,
-    open: FxHashSet<u32>,
-    latest_repeat: u32,
+    open: FxHashSet<Repeat>,
+    latest: Option<Repeat>,
 }
 
 impl Regions {
-    /// Returns the region's path and a number for this repeat, which is never 0.
-    pub fn enter(&mut self, outer: RegionPath, name: u32, thread: ThreadId) -> (RegionPath, u32) {
+    pub fn enter(&mut self, outer: RegionPath, name: RegionName, thread: ThreadId) -> (RegionPath, Repeat) {
         let path = *self.ids.entry((outer, name)).or_insert_with(|| {
             self.paths.push((outer, name));
             RegionPath(self.paths.len() as u32)
         });
         *self.entries.entry((thread, path)).or_default() += 1;
-        self.latest_repeat = self.latest_repeat.checked_add(1).unwrap_or(1);
-        self.open.insert(self.latest_repeat);
-        (path, self.latest_repeat)
+        let repeat =
+            Repeat(self.latest.and_then(|latest| latest.0.checked_add(1)).unwrap_or(NonZeroU32::MIN));
+        self.latest = Some(repeat);
+        self.open.insert(repeat);
+        (path, repeat)
     }
 
-    pub fn exit(&mut self, repeat: u32) {
+    pub fn exit(&mut self, repeat: Repeat) {
         self.open.remove(&repeat);
     }
 
-    #[inline]
-    pub fn has_ended(&self, repeat: u32) -> bool {
-        repeat != 0 && !self.open.contains(&repeat)
+    #[inline(always)]
+    pub fn has_ended(&self, repeat: Option<Repeat>) -> bool {
+        repeat.is_some_and(|repeat| !self.open.contains(&repeat))
     }
 
-    /// The indexes of a path's names, outermost first.
-    pub fn names(&self, mut path: RegionPath) -> Vec<u32> {
+    /// Outermost first.
+    pub fn names(&self, mut path: RegionPath) -> Vec<RegionName> {
         let mut names = Vec::new();
         while let Some(&(outer, name)) =
             path.0.checked_sub(1).and_then(|index| self.paths.get(index as usize))
@@ -58,17 +64,8 @@ impl Regions {
         names
     }
 
-    /// How often each account's threads entered each region.
-    pub fn repeats(
-        &self,
-        account_of: impl Fn(ThreadId) -> Option<AccountId>,
-    ) -> FxHashMap<(AccountId, RegionPath), u64> {
-        let mut repeats = FxHashMap::default();
-        for (&(thread, path), &count) in &self.entries {
-            if let Some(account) = account_of(thread) {
-                *repeats.entry((account, path)).or_default() += count;
-            }
-        }
-        repeats
+    /// How often each thread entered each region.
+    pub fn repeats(&self) -> impl Iterator<Item = (ThreadId, RegionPath, u64)> {
+        self.entries.iter().map(|(&(thread, path), &count)| (thread, path, count))
     }
 }

@@ -5,27 +5,44 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::{AccountId, Ledger};
-use crate::collect::event::{Event, Op, ProcessId, RawStack, ThreadId};
+use crate::collect::event::{Address, Block, Event, Op, ProcessId, RawStack, ThreadId};
 use crate::profile::Site;
 
-fn event(op: Op, thread: u32, stack: u32, pointer: u64, size: u64) -> Event {
-    Event { stack: RawStack(stack), pointer, size, ..Event::new(op, ThreadId(thread)) }
+fn at(pointer: u64) -> Address {
+    Address::new(pointer).unwrap()
 }
 
-/// Each thread is its own account. Returns the sites by account and stack.
+fn on(thread: u32, op: Op) -> Event {
+    Event { thread: ThreadId(thread), op }
+}
+
+fn alloc(thread: u32, stack: u32, pointer: u64, size: u64) -> Event {
+    on(thread, Op::Alloc { stack: RawStack(stack), block: Block::at(pointer, size) })
+}
+
+fn free(thread: u32, stack: u32, pointer: u64) -> Event {
+    on(thread, Op::Free { stack: RawStack(stack), address: Some(at(pointer)) })
+}
+
+fn realloc(thread: u32, stack: u32, old: u64, pointer: u64, size: u64) -> Event {
+    on(thread, Op::realloc_end(RawStack(stack), Block::at(pointer, size), at(old), None))
+}
+
+/// Each thread has an account of its own. Returns the sites by thread and stack.
 fn book(events: &[Event]) -> BTreeMap<(u32, u32), Site> {
     let mut ledger = Ledger::default();
     for event in events {
+        let account = AccountId(event.thread.0 + 1);
         match event.op {
-            Op::ThreadEnd => ledger.close(AccountId(event.thread.0)),
-            _ => ledger.apply(*event, ProcessId(0), || AccountId(event.thread.0)),
+            Op::ThreadEnd => ledger.close(account),
+            _ => ledger.apply(*event, ProcessId(0), |_| account),
         }
     }
     let mut sites = BTreeMap::new();
-    for (account, statement) in (0..).zip(ledger.finish(|_| None)) {
-        let peak: u64 = statement.tallies.iter().map(|tally| tally.site.peak).sum();
+    for (thread, statement) in (0..).zip(ledger.finish(|_| None).into_iter().skip(1)) {
+        let peak: u64 = statement.sites.iter().map(|site| site.peak).sum();
         assert_eq!(statement.timeline.live_bytes.iter().max().unwrap_or(&0), &peak);
-        sites.extend(statement.tallies.into_iter().map(|tally| ((account, tally.stack.0), tally.site)));
+        sites.extend(statement.places.iter().map(|(stack, _)| (thread, stack.0)).zip(statement.sites));
     }
     sites
 }
@@ -44,7 +61,7 @@ proptest! {
             let old_latest = latest[thread as usize];
             latest.iter_mut().for_each(|latest| _ = latest.take_if(|latest| *latest == pointer));
             if let Some((holder, _)) = old.filter(|_| frees) {
-                events.push(event(Op::Free, thread, stack, pointer, 0));
+                events.push(free(thread, stack, pointer));
                 let site = model.entry(holder).or_default();
                 site.frees += 1;
                 site.temporary += u64::from(old_latest == Some(pointer));
@@ -53,8 +70,7 @@ proptest! {
             let site = model.entry((thread, stack)).or_default();
             *(if old.is_some() { &mut site.reallocations } else { &mut site.allocations }) += 1;
             site.bytes += size.saturating_sub(old.map_or(0, |(_, size)| size));
-            let op = if old.is_some() { Op::Realloc } else { Op::Alloc };
-            events.push(Event { old_pointer: pointer, ..event(op, thread, stack, pointer, size) });
+            events.push(if old.is_some() { realloc(thread, stack, pointer, pointer, size) } else { alloc(thread, stack, pointer, size) });
             latest[thread as usize] = Some(pointer);
 
             let account = old.map_or(thread, |((account, _), _)| account);
@@ -79,42 +95,45 @@ proptest! {
 
 #[test]
 fn a_late_reallocation_does_not_free_the_block_that_took_its_address() {
-    let sites = book(&[
-        event(Op::Alloc, 0, 0, 8, 10),
-        event(Op::Alloc, 1, 1, 8, 10),
-        Event { old_pointer: 8, old_size: 10, ..event(Op::Realloc, 0, 2, 16, 30) },
-        event(Op::Free, 0, 0, 16, 30),
-    ]);
+    let sites = book(&[alloc(0, 0, 8, 10), alloc(1, 1, 8, 10), realloc(0, 2, 8, 16, 30), free(0, 0, 16)]);
     assert_eq!([(0, 0), (0, 2), (1, 1)].map(|key| sites[&key].leaked), [0, 0, 10]);
 }
 
 #[test]
 fn a_failed_reallocation_leaves_its_block_live() {
-    let failed = Event { old_pointer: 8, ..event(Op::ReallocFailed, 0, 1, 0, 99) };
-    let sites = book(&[
-        event(Op::Alloc, 0, 0, 8, 10),
-        event(Op::Release, 0, 0, 8, 0),
-        failed,
-        event(Op::Free, 0, 1, 8, 0),
-    ]);
+    let failed = realloc(0, 1, 8, 0, 99);
+    let sites = book(&[alloc(0, 0, 8, 10), on(0, Op::ReallocStart { old: at(8) }), failed, free(0, 1, 8)]);
     assert_eq!((sites.len(), sites[&(0, 0)].frees, sites[&(0, 0)].leaked), (1, 1, 0));
 }
 
 #[test]
 fn a_free_after_the_tests_end_does_not_undo_its_leak() {
-    let sites =
-        book(&[event(Op::Alloc, 0, 0, 8, 10), event(Op::ThreadEnd, 0, 0, 0, 0), event(Op::Free, 1, 0, 8, 0)]);
+    let sites = book(&[alloc(0, 0, 8, 10), on(0, Op::ThreadEnd), free(1, 0, 8)]);
     assert_eq!((sites[&(0, 0)].leaked, sites[&(0, 0)].frees), (10, 1));
 }
 
 #[test]
 fn lifetimes_count_the_operations_in_between() {
-    let mut events = vec![event(Op::Alloc, 0, 0, 8, 1)];
-    events.extend((0..5).flat_map(|_| [event(Op::Alloc, 0, 1, 16, 1), event(Op::Free, 0, 1, 16, 1)]));
-    events.push(event(Op::Free, 0, 0, 8, 1));
+    let mut events = vec![alloc(0, 0, 8, 1)];
+    events.extend((0..5).flat_map(|_| [alloc(0, 1, 16, 1), free(0, 1, 16)]));
+    events.push(free(0, 0, 8));
     let sites = book(&events);
     assert_eq!(
         (&sites[&(0, 0)].lifetimes[..3], &sites[&(0, 1)].lifetimes[..3]),
         (&[0, 0, 1][..], &[5, 0, 0][..])
     );
+}
+
+#[test]
+fn a_test_answers_for_its_own_growth_of_an_untracked_block() {
+    let untracked = |event| [on(0, Op::UntrackedEnter), event, on(0, Op::UntrackedExit)];
+    let events = [
+        &untracked(alloc(0, 0, 8, 10))[..],
+        &[realloc(0, 1, 8, 16, 100)],
+        &untracked(realloc(0, 2, 16, 24, 1000)),
+        &[realloc(0, 3, 24, 32, 1005)],
+    ];
+    let sites = book(&events.concat());
+    assert_eq!([1, 3].map(|stack| sites[&(0, stack)].bytes), [90, 5]);
+    assert_eq!((sites.len(), sites[&(0, 3)].peak, sites[&(0, 3)].leaked), (2, 95, 95));
 }

@@ -2,16 +2,33 @@
 
 pub mod bpftrace;
 pub mod builtin;
+mod descriptions;
 pub mod ebpf;
 pub mod lines;
 pub mod perf_data;
 pub mod perf_script;
 pub mod probe;
-mod records;
-mod stack_ids;
 
-/// `probe-alloc`'s own definition of its records.
-#[allow(dead_code, reason = "the writing half is the traced process's")]
+use crate::collect::event::Process;
+use crate::profile;
+
+/// `probe-alloc`'s own definition of what it sends.
+#[allow(dead_code, reason = "the encoding half is the traced process's")]
 mod wire {
-    include!(env!("WIRE_SOURCE"));
+    pub mod description {
+        include!(concat!(env!("WIRE_FOLDER"), "/description.rs"));
+    }
+    pub mod entry {
+        include!(concat!(env!("WIRE_FOLDER"), "/entry.rs"));
+    }
+    pub mod shared {
+        include!(concat!(env!("WIRE_FOLDER"), "/shared.rs"));
+    }
+}
+
+/// A process that has said where it intercepts allocations.
+fn process_under(hook: wire::description::Hook, pid: u32) -> Process {
+    use wire::description::Hook::{Allocator, Bypassed};
+    let stored = if hook == Allocator { profile::Hook::Allocator } else { profile::Hook::Malloc };
+    Process { pid: Some(pid), hook: Some(stored), is_hidden: hook == Bypassed, ..Process::default() }
 }

@@ -33,6 +33,7 @@ pub struct Class {
     is_in_allocator: bool,
     is_printing: bool,
     is_in_spawn_hook: bool,
+    is_panicking: bool,
     is_in_panic_hook: bool,
     reaches_start: bool,
     is_known_cut: bool,
@@ -71,10 +72,12 @@ impl Class {
         match frame.origin {
             // libtest passes its output capture on to every new thread, a test's own included.
             Origin::Harness if self.is_in_spawn_hook => self.is_excluded = true,
+            // Its panic hook is a closure of the main thread's function, and runs on whichever panics.
+            Origin::Harness if self.is_panicking => {}
             Origin::Harness if is_backtrace_start => (self.has_harness, self.is_in_test) = (true, true),
             Origin::Harness => {
                 self.has_harness = true;
-                self.is_runner |= libtest::is_on_main_thread(name);
+                self.is_runner |= !self.is_in_test && libtest::is_on_main_thread(name);
             }
             Origin::Allocator => {
                 (self.is_in_allocator, self.has_rust_allocator) = (true, !allocator::is_system(name))
@@ -106,6 +109,7 @@ impl Class {
         self.has_rust_allocator |= stdlib::calls_global_allocator(name);
         self.is_in_spawn_hook |= stdlib::runs_spawn_hooks(name);
         self.is_printing |= stdlib::prints_to_capture(name);
+        self.is_panicking |= stdlib::calls_panic_hook(name);
         self.is_in_panic_hook |= stdlib::is_panic_hook(name);
         let is_captured_output = stdlib::writes_to_vec(name) && (self.is_printing || self.is_in_panic_hook);
         self.is_excluded |= is_captured_output || stdlib::prints_backtrace(name);

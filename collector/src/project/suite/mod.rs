@@ -1,5 +1,6 @@
 //! A cargo project's tests: building them, listing them, and running each in a process of its own.
 
+mod beside;
 mod build;
 mod launch;
 mod list;

@@ -8,14 +8,13 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Case, Filter, Part, Suite};
+use super::{Case, Filter, Part, Suite, beside};
 use crate::collect::symbolize::Symbols;
-use crate::collect::{Backend, Collected, Role, Tracer};
-use crate::profile::{Metric, Partition, Profile, Quality, Status, Test};
+use crate::collect::{Backend, Collected, Role, Tracer, unseen_entries};
+use crate::profile::{Partition, Profile, Quality, Status, Test};
 use crate::report::select::qualified_label;
 use crate::support::io::child::{Ended, Settings};
 use crate::support::io::{interrupt, terminal};
-use crate::support::text::counted;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RunOptions {
@@ -119,40 +118,24 @@ impl Suite {
         let wanted = (if binary.is_libtest { Role::Test } else { Role::Program }, Some(ended.pid));
         let mut others = std::mem::take(&mut collected.profile.tests);
         let mut roles = std::mem::take(&mut collected.roles);
-        let mut test = if let Some(index) = roles.iter().position(|&role| role == wanted) {
+        let found = roles.iter().position(|&role| role == wanted);
+        let mut test = found.map_or_else(Test::default, |index| {
             roles.remove(index);
             others.remove(index)
-        } else {
+        });
+        if found.is_none() {
             let never_started = collected.saw_a_process && Status::of(&ended).is_failure();
-            let notes = never_started.then(|| "The process ended before the test started.".to_owned());
-            let quality = Quality { complete: Some(false), ..Quality::default() };
-            Test { quality, notes: Vec::from_iter(notes), ..Test::default() }
-        };
-        (test.key, test.status) = (case.key.clone(), Some(Status::of(&ended)));
-        if test.coverage.calls {
-            test.notes.extend(left_out(&others, &roles));
+            test.make_unknown(never_started.then(|| "The process ended before the test started.".to_owned()));
         }
+        let mut beside: Vec<_> = roles.into_iter().map(|(role, _)| role).zip(others).collect();
+        let unseen = std::mem::take(&mut collected.unseen);
+        beside.extend(unseen_entries(&unseen).into_iter().map(|entry| (Role::Program, entry)));
+        beside::account_for(&mut test, &case.key.name, binary.path(), &beside);
+        (test.key, test.status) = (case.key.clone(), Some(Status::of(&ended)));
         collected.profile.recording.quality.cut_stacks = test.quality.cut_stacks;
         collected.profile.tests = vec![test];
         Ok((collected, ended))
     }
-}
-
-/// Notes on what ran beside the test and is not in its figures.
-fn left_out(others: &[Test], roles: &[(Role, Option<u32>)]) -> Vec<String> {
-    let calls_of = |is_wanted: fn(Role) -> bool| {
-        let wanted = others.iter().zip(roles).filter(move |(_, (role, _))| is_wanted(*role));
-        wanted.map(|(test, _)| test.value(Metric::Calls).unwrap_or(0)).reduce(u64::saturating_add)
-    };
-    let children = calls_of(|role| role != Role::Other)
-        .map(|calls| format!("Child processes made {} that are not counted here.", counted(calls, "call")));
-    let threads = calls_of(|role| role == Role::Other).map(|calls| {
-        format!(
-            "Threads that the test did not start made {} that are not counted here.",
-            counted(calls, "call")
-        )
-    });
-    children.into_iter().chain(threads).collect()
 }
 
 fn show_failure(case: &Case, ended: &Ended, timeout: Duration) {

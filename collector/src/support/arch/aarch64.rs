@@ -41,3 +41,17 @@ pub fn lacks_frame_pointer(_unwinder: &Unwinder, _cache: &mut UnwindCache, _fram
 /// Does nothing, as stable Rust has no intrinsic for it here.
 #[inline(always)]
 pub fn prefetch<T>(_address: *const T) {}
+
+/// The generic timer ticks too slowly to order the events of two cores.
+pub fn cores_agree_on_cycles() -> bool {
+    false
+}
+
+pub fn cycles() -> u64 {
+    let ticks;
+    // SAFETY: this only reads a counter.
+    unsafe {
+        std::arch::asm!("isb", "mrs {}, cntvct_el0", "isb", out(reg) ticks, options(nostack, preserves_flags))
+    };
+    ticks
+}

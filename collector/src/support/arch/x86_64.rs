@@ -46,6 +46,23 @@ pub fn lacks_frame_pointer(unwinder: &Unwinder, cache: &mut UnwindCache, frame: 
     matches!(caller, Ok(Some(_))) && registers.sp() < FRAME_POINTER
 }
 
+/// Whether [`cycles`] gives all cores one order. The kernel lists the counter only if it does.
+pub fn cores_agree_on_cycles() -> bool {
+    static AGREE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        let clocks =
+            std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/available_clocksource");
+        clocks.is_ok_and(|clocks| clocks.split_whitespace().any(|clock| clock == "tsc"))
+    });
+    *AGREE
+}
+
+/// The time-stamp counter, read after every earlier load and before every later one.
+pub fn cycles() -> u64 {
+    use std::arch::x86_64::{_mm_lfence, _rdtsc};
+    // SAFETY: every x86-64 processor has these.
+    unsafe { (_mm_lfence(), _rdtsc(), _mm_lfence()).1 }
+}
+
 /// Starts to fetch a cache line. Any address will do.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {

@@ -22,6 +22,23 @@ fn a_test_covers_its_function_and_not_libtest_or_untracked_code() {
 }
 
 #[test]
+fn libtests_panic_hook_does_not_make_a_thread_the_runner() {
+    let hook = |stack: Stack| {
+        stack.calling("std::panicking::panic_with_hook").calling("test::test_main::{closure#0}")
+    };
+    for mut recording in read_and_live() {
+        let test = recording.test("one");
+        let worker = recording.thread("pool", Some(test));
+        for (thread, stack) in [(test, Stack::test("one")), (worker, Stack::worker())] {
+            recording.event(thread, hook(stack.clone()));
+            recording.event(thread, hook(Stack::cut("demo::deep")));
+            recording.event(thread, stack);
+        }
+        assert_eq!(recording.attribute().owners(), ["one"; 7]);
+    }
+}
+
+#[test]
 fn a_test_that_never_allocates_has_an_entry() {
     let mut recording = Recording::of_tests();
     let seen = recording.thread("seen", None);
@@ -47,13 +64,13 @@ fn a_thread_joins_the_test_that_started_it_whatever_its_name() {
         let child = recording.thread("pool", Some(two));
         let grandchild = recording.thread("one", Some(child));
         recording.event(grandchild, Stack::worker());
-        let outcome = recording.attribute();
+        let mut outcome = recording.attribute();
         assert_eq!(outcome.owners(), ["one", "two", "two"]);
 
-        let (attribution, accounts) = (&outcome.attribution, &outcome.accounts);
+        let (attribution, accounts) = (&mut outcome.attribution, &outcome.accounts);
         assert_eq!(attribution.account_of(&recording.trace, grandchild), Some(accounts[1]));
-        assert_eq!(attribution.account_ending_with(one), Some(accounts[0]));
-        assert_eq!(attribution.account_ending_with(grandchild), None);
+        assert_eq!(attribution.end_thread(one), Some(accounts[0]));
+        assert_eq!(attribution.end_thread(grandchild), None);
     }
 }
 

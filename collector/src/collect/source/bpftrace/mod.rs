@@ -101,7 +101,7 @@ impl Reader {
         self.lines += 1;
         if let Some(line) = parse(text, self.lines) {
             self.stray_bytes = 0;
-            self.operations += u64::from(line.probe.op().is_some());
+            self.operations += u64::from(line.probe.call().is_some());
             self.waiting.push(Reverse(line));
             return self.release(MAX_WAITING, sink);
         }

@@ -47,7 +47,7 @@ proptest! {
         let text = format!("{lines}@alloc_flame_operations: 20{newline}");
         prop_assert!(is_format_of(text.as_bytes()));
         let (trace, events) = read_text(&text).unwrap();
-        prop_assert!(events.iter().map(|event| event.size).eq(1..=20));
+        prop_assert!(events.iter().map(|event| event.op.size()).eq((1..=20).map(Some)));
         prop_assert_eq!((trace.lost_events, trace.is_damaged), (Some(0), false));
     }
 }

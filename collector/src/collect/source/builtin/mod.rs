@@ -1,10 +1,22 @@
-//! The builtin recorder: a ring in shared memory, written by the shim or by `LockedAllocator`.
+//! The builtin recorder: streams in shared memory, written by the shim or by `LockedAllocator`.
+//!
+//! ```text
+//!   memory ─> chunks ─> merge ─> reader ─> events
+//!      │                           └─> processes: was each watched from its start to its end?
+//!      └────> released_ring ─────────────> events
+//! ```
 
+mod chunks;
+mod memory;
+mod merge;
+mod processes;
 mod reader;
-mod ring;
+mod released_ring;
 mod run;
 pub mod shim;
+#[cfg(test)]
+mod tests;
 
 #[cfg(fuzzing)]
-pub use reader::Reader;
+pub use reader::read_words;
 pub use run::record;

@@ -1,130 +1,156 @@
-//! From the ring's records to events.
+//! From the streams' entries to events.
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use crate::collect::event::{Event, Op, Process, ProcessId, RawStack, Sink, ThreadId, Trace};
-use crate::collect::source::records::Decoder;
-use crate::collect::source::wire::{REPEATED, hook, kind};
-use crate::profile::Hook;
-
-/// Signal handlers can nest reallocations, but not this deep.
-const MAX_RELEASES: usize = 64;
+use super::merge::Consumer;
+use super::processes::Processes;
+use crate::collect::event::{Address, Block, Event, Op, ProcessId, RawStack, Sink, ThreadId, Trace};
+use crate::collect::source::descriptions::{Decoded, Decoder, Partial};
+use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
 
 #[derive(Default)]
-pub struct Reader {
-    pub trace: Trace,
-    decoder: Decoder,
-    threads: FxHashMap<u32, ThreadId>,
-    /// The previous record's thread, which is nearly always the next one's too.
-    latest: Option<(u32, ThreadId)>,
-    /// By process image: its hook and its entry.
-    images: FxHashMap<u64, (u8, ProcessId)>,
-    /// By thread: the pointer and size of each reallocation under way.
-    releases: Vec<Vec<(u64, u64)>>,
+pub struct Stream {
+    /// Whose entries these are.
+    thread: Option<ThreadId>,
+    /// By index.
+    stacks: Vec<RawStack>,
+    process: Option<(ProcessId, Origin)>,
+    partial: Partial,
 }
 
-impl Reader {
-    /// The two common kinds each get a copy of the sink's code, with all tests of the kind folded away.
+impl Stream {
+    pub fn lease(&self) -> Option<Key> {
+        self.process?.1.lease
+    }
+
     #[inline(always)]
-    pub fn record(&mut self, sink: &mut impl Sink, tid: u32, kind: u8, words: [u64; 3]) -> Result<()> {
-        let [pointer, size, stack] = words;
-        match self.latest {
-            Some((latest, thread)) if latest == tid && kind == kind::ALLOC => {
-                let stack = self.stack(thread, stack);
-                sink.event(&self.trace, Event { pointer, size, stack, ..Event::new(Op::Alloc, thread) })
+    fn stack(&self, index: StackIndex) -> Option<RawStack> {
+        self.stacks.get(index.0 as usize).copied()
+    }
+}
+
+pub struct Reader<'a, S> {
+    pub trace: Trace,
+    pub sink: &'a mut S,
+    pub processes: Processes,
+    decoder: Decoder,
+    threads: FxHashMap<Key, ThreadId>,
+}
+
+impl<S: Sink> Consumer for Reader<'_, S> {
+    type Stream = Stream;
+
+    #[inline(always)]
+    fn entry(&mut self, stream: &mut Stream, entry: Entry) -> Result<()> {
+        let op = match entry {
+            Entry::Alloc { pointer, size, stack } => stream
+                .stack(stack)
+                .zip(Block::at(pointer, size))
+                .map(|(stack, block)| Op::Alloc { stack, block: Some(block) }),
+            Entry::Free { pointer } => {
+                Address::new(pointer).map(|at| Op::Free { stack: RawStack::NONE, address: Some(at) })
             }
-            Some((latest, thread)) if latest == tid && kind == kind::FREE => {
-                sink.event(&self.trace, Event { pointer, ..Event::new(Op::Free, thread) })
-            }
-            _ => self.any_record(sink, tid, kind, pointer, size, stack),
+            _ => return self.rarer_entry(stream, entry),
+        };
+        self.pass_on(stream, op)
+    }
+
+    #[cold]
+    fn damaged(&mut self) {
+        mark_damaged(&mut self.trace);
+    }
+}
+
+pub fn mark_damaged(trace: &mut Trace) {
+    trace.is_damaged = true;
+    trace.warnings.insert(
+        "the recorder's memory held records that make no sense; the program may have overwritten it".into(),
+    );
+}
+
+impl<'a, S: Sink> Reader<'a, S> {
+    pub fn new(sink: &'a mut S) -> Self {
+        let probes = ["alloc", "dealloc", "realloc"].map(String::from).into();
+        let trace = Trace {
+            probes,
+            records_frees: true,
+            has_sizes: true,
+            sees_whole_processes: true,
+            ..Trace::default()
+        };
+        Self {
+            trace,
+            sink,
+            processes: Processes::default(),
+            decoder: Decoder::default(),
+            threads: FxHashMap::default(),
         }
     }
 
+    /// `None` stands for an entry that makes no sense.
     #[inline(always)]
-    fn stack(&mut self, thread: ThreadId, id: u64) -> RawStack {
-        self.decoder.stack(&self.trace, thread, id).unwrap_or(RawStack::CUT)
-    }
-
-    /// The words come apart, so that they stay in registers.
-    #[inline(never)]
-    fn any_record(
-        &mut self,
-        sink: &mut impl Sink,
-        tid: u32,
-        kind: u8,
-        pointer: u64,
-        size: u64,
-        stack: u64,
-    ) -> Result<()> {
-        let words = [pointer, size, stack];
-        if kind == kind::THREAD {
-            self.introduce(tid, words);
+    fn pass_on(&mut self, stream: &Stream, op: Option<Op>) -> Result<()> {
+        let Some((thread, op)) = stream.thread.zip(op) else {
+            self.damaged();
             return Ok(());
-        }
-        let Some(&thread) = self.threads.get(&tid) else { return self.damaged() };
-        self.latest = Some((tid, thread));
-        let event = match kind {
-            kind::ALLOC => {
-                Event { pointer, size, stack: self.stack(thread, stack), ..Event::new(Op::Alloc, thread) }
-            }
-            kind::FREE => Event { pointer, ..Event::new(Op::Free, thread) },
-            kind::RELEASE if self.releases[thread.0 as usize].len() < MAX_RELEASES => {
-                self.releases[thread.0 as usize].push((pointer, size));
-                Event { pointer, ..Event::new(Op::Release, thread) }
-            }
-            kind::REALLOC => {
-                let stack = self.stack(thread, stack);
-                let Some((old_pointer, old_size)) = self.releases[thread.0 as usize].pop() else {
-                    return self.damaged();
-                };
-                let op = if pointer == 0 { Op::ReallocFailed } else { Op::Realloc };
-                Event { op, thread, stack, pointer, size, old_pointer, old_size }
-            }
-            _ => match self.decoder.record(&mut self.trace, thread, kind, words) {
-                Some(event) => event,
-                None => return Ok(()),
-            },
         };
-        sink.event(&self.trace, event)
+        self.sink.event(&self.trace, Event { thread, op })
     }
 
-    #[cold]
-    fn damaged(&mut self) -> Result<()> {
-        self.trace.is_damaged = true;
-        self.trace.warnings.insert(
-            "the recorder's memory held records that make no sense; the program may have overwritten it"
-                .into(),
-        );
-        Ok(())
-    }
-
-    #[cold]
-    fn introduce(&mut self, tid: u32, [ids, image, flags]: [u64; 3]) {
-        let (pid, parent, hook) = (ids as u32, self.threads.get(&((ids >> 32) as u32)).copied(), flags as u8);
-        let process = match self.images.get(&image).copied() {
-            Some((known_hook, process)) if known_hook == hook => process,
-            earlier => {
-                if let Some((_, superseded)) = earlier {
-                    self.trace.process_mut(superseded).is_superseded = true;
+    #[inline(never)]
+    fn rarer_entry(&mut self, stream: &mut Stream, entry: Entry) -> Result<()> {
+        let op = match (entry, stream.process, stream.thread) {
+            (Entry::ReallocStart { old }, ..) => Address::new(old).map(|old| Op::ReallocStart { old }),
+            (Entry::Realloc { pointer, size, stack, old, old_size }, ..) => {
+                let block = pointer.map(|address| Block { address, size });
+                stream
+                    .stack(stack)
+                    .zip(Address::new(old))
+                    .map(|(stack, old)| Op::realloc_end(stack, block, old, old_size))
+            }
+            (Entry::Process(origin), None, _) => {
+                stream.process = Some((self.processes.introduce(&mut self.trace, origin), origin));
+                return Ok(());
+            }
+            (Entry::Thread { thread, parent, tid }, Some((process, _)), _) => {
+                let parent = parent.and_then(|parent| self.threads.get(&parent).copied());
+                let add = || self.trace.add_thread(Some(tid), process, parent);
+                stream.thread = Some(*self.threads.entry(thread).or_insert_with(add));
+                return Ok(());
+            }
+            (Entry::Description(description), _, Some(thread)) => {
+                match self.decoder.decode(&mut self.trace, thread, &mut stream.partial, description) {
+                    Some(Decoded::Event(op)) => Some(op),
+                    Some(Decoded::Stack { stack: Some(stack), .. }) => {
+                        stream.stacks.push(stack);
+                        return Ok(());
+                    }
+                    Some(Decoded::Stack { stack: None, .. }) => None,
+                    None => return Ok(()),
                 }
-                let process = self.trace.add_process(Process {
-                    pid: Some(pid),
-                    hook: Some(if hook == hook::ALLOCATOR { Hook::Allocator } else { Hook::Malloc }),
-                    is_fork: parent.is_some(),
-                    is_hidden: hook == hook::NONE,
-                    ..Process::default()
-                });
-                self.images.insert(image, (hook, process));
-                process
             }
+            (Entry::ForgetStacks, ..) => {
+                stream.stacks.clear();
+                return Ok(());
+            }
+            (Entry::Lifecycle(step), Some((_, origin)), _) => {
+                self.processes.step(&mut self.trace, origin.process, step, stream.partial.take_path());
+                return Ok(());
+            }
+            (Entry::Unknown, ..) => return Ok(()),
+            _ => None,
         };
-        let is_known =
-            self.threads.get(&tid).is_some_and(|&thread| self.trace.thread(thread).process == process);
-        if !is_known || flags & REPEATED == 0 {
-            self.threads.insert(tid, self.trace.add_thread(Some(tid), process, parent));
-            self.releases.push(Vec::new());
-            self.latest = None;
-        }
+        self.pass_on(stream, op)
     }
+}
+
+/// Reads any words as one stream.
+#[cfg(any(test, fuzzing))]
+pub fn read_words(words: &[u64], sink: &mut impl Sink) -> Result<Trace> {
+    let words: Vec<_> = words.iter().copied().map(std::sync::atomic::AtomicU64::new).collect();
+    let mut reader = Reader::new(sink);
+    super::merge::read_entries(&mut &words[..], u64::MAX, &mut Stream::default(), &mut reader)?;
+    reader.processes.finish(&mut reader.trace, 1, true, &Default::default());
+    Ok(reader.trace)
 }

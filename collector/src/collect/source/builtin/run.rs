@@ -1,57 +1,180 @@
-//! Running a command under the builtin recorder, and draining its ring until it ends.
+//! Running a command under the builtin recorder, and reading its streams until it ends.
 
 use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 
-use super::reader::Reader;
-use super::ring::{Ring, state_of};
+use super::chunks::Chunks;
+use super::memory::{self, DeathNotice, Memory};
+use super::merge::Merger;
+use super::reader::{Reader, Stream};
+use super::released_ring::{Records, Ring};
 use super::shim;
-use crate::collect::event::{Sink, Trace};
-use crate::collect::source::wire::SLOTS;
+use crate::collect::event::{Cause, Sink, Trace};
+use crate::collect::source::wire::entry::Key;
+use crate::collect::source::wire::shared::WINDOW;
 use crate::support::io::child::{Child, Ended, Settings};
+use crate::support::procfs;
 
-/// Long enough for the writers to move on, so that reader and writers do not fight over cache
-/// lines; short enough that they cannot fill the ring.
-const BUSY_PAUSE: Duration = Duration::from_micros(200);
-const IDLE_PAUSE: Duration = Duration::from_millis(1);
+/// Writers wake the collector when there is much to read. Otherwise it looks this often.
+const PAUSE: Duration = Duration::from_millis(10);
+/// The first release's writers wake nobody.
+const RELEASED_RING_PAUSE: Duration = Duration::from_micros(200);
+/// The chunks of ended processes are taken back whenever this many more streams have begun.
+const STREAMS_PER_SWEEP: usize = 256;
+/// How many milliseconds a process that has reported its end is given to be gone.
+const EXIT_GRACE: u32 = 100;
 
-pub fn record(mut command: Command, settings: Settings, sink: &mut impl Sink) -> Result<(Trace, Ended)> {
-    let mut ring = Ring::new()?;
-    shim::preload(&mut command, &shim::path()?, Some(&ring.path()));
+pub fn record(command: Command, settings: Settings, sink: &mut impl Sink) -> Result<(Trace, Ended)> {
+    record_in(&Memory::new(memory::best_clock())?, command, settings, sink)
+}
+
+pub(super) fn record_in(
+    memory: &Memory,
+    mut command: Command,
+    settings: Settings,
+    sink: &mut impl Sink,
+) -> Result<(Trace, Ended)> {
+    let _notice = DeathNotice::arrange(&memory.header().collector);
+    let mut recording = Recording::new(memory, sink);
+    recording.reader.processes.launching(command.get_program().into(), Cause::NeverReported);
+    shim::preload(&mut command, &shim::path()?, Some(&memory.path()));
     let mut child = Child::spawn(command, settings)?;
-    let mut reader = Reader::default();
-    reader.trace =
-        Trace { records_frees: true, has_sizes: true, sees_whole_processes: true, ..Trace::default() };
-    let mut pause = IDLE_PAUSE;
-    let ended = loop {
-        let ended = child.wait(pause)?;
-        let read = ring.drain(ended.is_some(), |tid, kind, words| reader.record(sink, tid, kind, words))?;
-        if let Some(ended) = ended {
-            break ended;
-        }
-        pause = match read {
-            0 => IDLE_PAUSE,
-            _ if read < SLOTS / 4 => BUSY_PAUSE,
-            _ => Duration::ZERO,
-        };
-    };
 
-    let mut trace = reader.trace;
-    // After an `exec`, a process id belongs to the last of its programs.
-    let mut seen = FxHashSet::from_iter([ended.pid]);
-    for process in trace.processes.iter_mut().rev() {
-        process.outlives_recording =
-            process.pid.is_some_and(|pid| seen.insert(pid) && state_of(pid).is_some());
+    let is_over = AtomicBool::new(false);
+    let ended = std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| {
+            let polls = std::iter::repeat_with(|| child.wait(2 * PAUSE).transpose());
+            let ended = polls.take_while(|ended| ended.is_some() || !is_over.load(SeqCst)).flatten().next();
+            is_over.store(true, SeqCst);
+            memory.wake_up();
+            ended
+        });
+        let followed = recording.follow(&is_over);
+        is_over.store(true, SeqCst);
+        followed?;
+        waiter.join().ok().flatten().context("cannot wait for the traced command")?
+    })?;
+    Ok((recording.finish(&ended)?, ended))
+}
+
+struct Recording<'a, S> {
+    memory: &'a Memory,
+    chunks: Chunks<'a>,
+    merger: Merger<Stream>,
+    reader: Reader<'a, S>,
+    ring: Ring<'a>,
+    ring_records: Records,
+    sweep_at: usize,
+}
+
+impl<'a, S: Sink> Recording<'a, S> {
+    fn new(memory: &'a Memory, sink: &'a mut S) -> Self {
+        Self {
+            memory,
+            chunks: Chunks::new(memory.shared()),
+            merger: Merger::default(),
+            reader: Reader::new(sink),
+            ring: Ring::new(memory),
+            ring_records: Records::default(),
+            sweep_at: STREAMS_PER_SWEEP,
+        }
     }
-    trace.lost_events = Some(ring.lost());
-    trace.probes.extend(["alloc", "dealloc", "realloc"].map(String::from));
-    if ring.saw_mismatch() {
-        trace.warnings.insert(
-            "a statically linked program uses a probe-alloc that does not match this alloc-flame; use the same version of both".into(),
-        );
+
+    fn follow(&mut self, is_over: &AtomicBool) -> Result<()> {
+        loop {
+            let wake_ups = self.memory.header().wake_ups.0.load(SeqCst);
+            if is_over.load(SeqCst) {
+                return Ok(());
+            }
+            self.round()?;
+            let pause = if self.read_ring(false)? { RELEASED_RING_PAUSE } else { PAUSE };
+            if !self.chunks.is_behind() {
+                self.memory.sleep(wake_ups, pause);
+            }
+        }
     }
-    Ok((trace, ended))
+
+    /// Reads what there is, and makes room for more.
+    fn round(&mut self) -> Result<()> {
+        let must_sweep = self.merger.stream_count() >= self.sweep_at || self.chunks.spare() < WINDOW as usize;
+        // A lease that has ended by now covers nothing that this round leaves unread.
+        let mut ended: FxHashSet<Key> =
+            self.merger.states().take_while(|_| must_sweep).filter_map(Stream::lease).collect();
+        ended.retain(|&lease| !self.memory.is_held(lease));
+        self.read_streams_until(self.memory.now())?;
+        if must_sweep {
+            self.merger.remove(&mut self.chunks, |stream| {
+                stream.lease().is_some_and(|lease| ended.contains(&lease))
+            });
+            self.sweep_at = self.merger.stream_count() + STREAMS_PER_SWEEP;
+        }
+        self.chunks.offer();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn read_streams_until(&mut self, time: u64) -> Result<()> {
+        self.merger.round(&mut self.chunks, time, &mut self.reader)
+    }
+
+    fn read_ring(&mut self, is_last: bool) -> Result<bool> {
+        let Reader { trace, sink, .. } = &mut self.reader;
+        self.ring.drain(is_last, |slot| self.ring_records.read(trace, *sink, slot))
+    }
+
+    fn finish(mut self, ended: &Ended) -> Result<Trace> {
+        let held = self.leases_still_held(ended.pid)?;
+        self.read_streams_until(u64::MAX)?;
+        self.read_ring(true)?;
+
+        let Reader { mut trace, mut processes, .. } = self.reader;
+        for id in self.ring_records.processes() {
+            let process = trace.process_mut(id);
+            process.outlives_recording = process.pid.and_then(procfs::start_time).is_some();
+            process
+                .program
+                .iter()
+                .filter(|_| !process.is_fork)
+                .for_each(|program| processes.started_as_any(program));
+        }
+        processes.finish(&mut trace, ended.pid, ended.exit.code().is_some(), &held);
+
+        trace.lost_events = Some(self.ring.lost());
+        if self.memory.header().drops.load(Relaxed) > 0 || self.ring.was_given_up() {
+            trace.is_damaged = true;
+            trace.warnings.insert(
+                "a process could not record some of its calls: it had no memory left, over 30,000 threads were alive, or it lost touch with alloc-flame".into(),
+            );
+        }
+        if self.ring.saw_mismatch() {
+            trace.warnings.insert(
+                "a statically linked program uses a probe-alloc that is newer than this alloc-flame; upgrade alloc-flame".into(),
+            );
+        }
+        Ok(trace)
+    }
+
+    /// Reads on until every process that is known by then has been asked.
+    fn leases_still_held(&mut self, command_pid: u32) -> Result<FxHashSet<Key>> {
+        let (mut asked, mut held) = (FxHashSet::default(), FxHashSet::default());
+        for _ in 0..EXIT_GRACE {
+            self.round()?;
+            let new = &self.reader.processes.leases() - &asked;
+            let is_settled = self.reader.processes.unexplained(command_pid, &held).is_empty();
+            if new.is_empty() && is_settled {
+                break;
+            } else if !is_settled {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            asked.extend(&new);
+            held.extend(new);
+            held.retain(|&lease| self.memory.is_held(lease));
+        }
+        Ok(held)
+    }
 }

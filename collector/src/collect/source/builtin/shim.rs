@@ -1,44 +1,34 @@
 //! The preload shim that travels inside this binary, and the environment that loads it.
 
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::collect::source::wire::ENVIRONMENT;
+use crate::collect::source::wire::shared::{ENVIRONMENT, FORCE_MALLOC};
+use crate::support::procfs::own_fd_path;
+
+const FILE_NAME: &str = "alloc-flame-shim";
 
 pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
-
-/// A file in memory. Other processes open it through [`path_of`], so nothing is left on disk
-/// however this one ends.
-pub(super) fn memory_file(name: &CStr) -> io::Result<File> {
-    // SAFETY: `name` is a C string, and a descriptor that is not negative is new and ours.
-    unsafe {
-        let fd = libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC);
-        if fd < 0 { Err(io::Error::last_os_error()) } else { Ok(File::from_raw_fd(fd)) }
-    }
-}
-
-pub(super) fn path_of(file: &File) -> PathBuf {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
-}
 
 /// Where the shim can be loaded from while this process lives. Its frames are recognized by
 /// `alloc-flame-shim` in the file's name.
 pub fn path() -> Result<PathBuf> {
     static SHIM: OnceLock<File> = OnceLock::new();
     if let Some(file) = SHIM.get() {
-        return Ok(path_of(file));
+        return Ok(own_fd_path(file));
     }
-    let written = memory_file(c"alloc-flame-shim").and_then(|mut file| file.write_all(BYTES).map(|()| file));
+    let created = memfd_create(FILE_NAME, MemfdFlags::CLOEXEC).map(File::from).map_err(io::Error::from);
+    let written = created.and_then(|mut file| file.write_all(BYTES).map(|()| file));
     let file = written.context("cannot put the preload shim in memory")?;
-    Ok(path_of(SHIM.get_or_init(|| file)))
+    Ok(own_fd_path(SHIM.get_or_init(|| file)))
 }
 
 /// Has `command` load the shim at `shim`, ahead of anything else that it preloads. With no `ring`,
@@ -49,8 +39,14 @@ pub fn preload(command: &mut Command, shim: &Path, ring: Option<&Path>) {
         .find(|&(name, _)| name == "LD_PRELOAD")
         .map(|(_, value)| value.map(OsString::from));
     let mut preload = shim.as_os_str().to_owned();
-    if let Some(others) = set_here.unwrap_or_else(|| std::env::var_os("LD_PRELOAD")) {
-        preload.extend([OsStr::new(":"), &others]);
+    let others = set_here.unwrap_or_else(|| std::env::var_os("LD_PRELOAD")).unwrap_or_default();
+    // Under another alloc-flame, that one's shim would report every process a second time.
+    let is_a_shim =
+        |path: &Path| path.read_link().is_ok_and(|file| file.to_string_lossy().contains(FILE_NAME));
+    for other in
+        std::env::split_paths(&others).filter(|other| !other.as_os_str().is_empty() && !is_a_shim(other))
+    {
+        preload.extend([OsStr::new(":"), other.as_os_str()]);
     }
     command.env("LD_PRELOAD", preload);
     command.env(OsStr::from_bytes(ENVIRONMENT.to_bytes()), ring.unwrap_or(Path::new("")));
@@ -58,5 +54,5 @@ pub fn preload(command: &mut Command, shim: &Path, ring: Option<&Path>) {
 
 /// Keeps a `LockedAllocator` from taking over, so that the shim records `malloc` in its place.
 pub fn force_malloc(command: &mut Command) {
-    command.env(OsStr::from_bytes(crate::collect::source::wire::FORCE_MALLOC.to_bytes()), "1");
+    command.env(OsStr::from_bytes(FORCE_MALLOC.to_bytes()), "1");
 }

@@ -112,7 +112,7 @@ impl<'a> Reader<'a> {
 
     fn lost(&mut self, event: usize, count: u64) {
         let is_counted = match self.treatment_of(event) {
-            Some(Treatment::Probe(probe)) => probe.op().is_some(),
+            Some(Treatment::Probe(probe)) => probe.call().is_some(),
             Some(Treatment::Call) | None => true,
             Some(Treatment::Nothing) => false,
         };
@@ -190,7 +190,7 @@ impl<'a> Reader<'a> {
             }
         };
         let mut stack = RawStack::NONE;
-        if probe.op().is_some() {
+        if probe.call().is_some() {
             if self.options.live.is_some_and(|window| !window.holds(sample.time.unwrap_or(0))) {
                 return Ok(());
             }
@@ -230,7 +230,7 @@ impl<'a> Reader<'a> {
     fn why_empty(&self) -> anyhow::Error {
         let events = &self.events.all;
         let names: BTreeSet<&str> = events.iter().map(|event| &*event.name).take(MAX_NAMED_EVENTS).collect();
-        if events.iter().any(|event| event.probe.and_then(Probe::op).is_some()) {
+        if events.iter().any(|event| event.probe.and_then(Probe::call).is_some()) {
             anyhow!(
                 "no probe fired in it. Register the probes of this very build with `alloc-flame probes add BINARY`; the `_locked` ones fire only inside a measurement"
             )

@@ -51,7 +51,7 @@ fn compressed(records: &[u8], piece_bytes: usize) -> Vec<u8> {
 fn read_bytes(mut bytes: &[u8]) -> Result<(Trace, Vec<u64>)> {
     let mut events: Vec<Event> = Vec::new();
     let trace = read(&mut bytes, Options::default(), &mut events)?;
-    Ok((trace, events.iter().map(|event| event.size).collect()))
+    Ok((trace, events.iter().map(|event| event.op.size().unwrap_or_default()).collect()))
 }
 
 #[track_caller]

@@ -12,7 +12,7 @@ use super::bytes::{word_at, words};
 use super::events::Sample;
 use crate::collect::event::{Code, CodeId, ModuleId, RawStack, RawStacks};
 use crate::collect::source::probe::Probe;
-use crate::collect::source::wire::MAX_FRAMES;
+use crate::collect::source::wire::description::MAX_FRAMES;
 use crate::support::arch::{self, UnwindStart};
 use crate::support::elf::Elf;
 

@@ -164,7 +164,7 @@ impl Reader {
             let address = self.mappings.file_offset(module, address);
             self.hits.trace.stacks.module_mut(module).probe_addresses.insert(address);
         }
-        self.counted += u64::from(probe.op().is_some());
+        self.counted += u64::from(probe.call().is_some());
         self.hits.hit(
             sink,
             Hit { probe, who, arguments, stack, module: innermost, nanoseconds: header.nanoseconds },

@@ -1,6 +1,12 @@
 //! The probes that `probe-alloc` has.
 
-use crate::collect::event::Op;
+/// The allocator's function that a probe reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Alloc,
+    Free,
+    Realloc,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Probe {
@@ -47,12 +53,12 @@ impl Probe {
         ][self as usize]
     }
 
-    /// The allocator operation that it reports, if any.
-    pub fn op(self) -> Option<Op> {
+    /// `None` for a probe that sends descriptions.
+    pub fn call(self) -> Option<Call> {
         match self {
-            Self::Alloc | Self::AllocLocked => Some(Op::Alloc),
-            Self::Dealloc | Self::DeallocLocked => Some(Op::Free),
-            Self::Realloc | Self::ReallocLocked => Some(Op::Realloc),
+            Self::Alloc | Self::AllocLocked => Some(Call::Alloc),
+            Self::Dealloc | Self::DeallocLocked => Some(Call::Free),
+            Self::Realloc | Self::ReallocLocked => Some(Call::Realloc),
             Self::Context | Self::Stack => None,
         }
     }

@@ -1,22 +1,28 @@
 //! From probe hits to events. Every source that goes through the kernel shares this: it finds a
 //! hit's thread, drops duplicates, counts gaps, and decodes the `context` and `stack` probes.
 
+mod arguments;
 mod kind;
 mod sequence;
 mod tasks;
 mod window;
 
-use anyhow::Result;
-use rustc_hash::FxHashSet;
+use std::hash::BuildHasher;
 
+use anyhow::Result;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+pub use arguments::Arguments;
+use kind::Call;
 pub use kind::Probe;
 use sequence::{Arrival, Sequences};
 use tasks::Tasks;
 pub use tasks::Who;
 pub use window::Window;
 
-use super::records::Decoder;
-use super::wire::{self, hook};
+use super::descriptions::ByThread;
+use super::process_under;
+use super::wire::description::Description;
 use crate::collect::event::{Event, ModuleId, Op, RawStack, Sink, ThreadId, Trace};
 use crate::profile::Hook;
 
@@ -37,14 +43,11 @@ pub struct Hit<'a> {
     pub nanoseconds: Option<u64>,
 }
 
-/// A probe's arguments. Those that were not recorded are 0.
-pub type Arguments = [u64; 6];
-
 #[derive(Default)]
 pub struct Hits {
     pub trace: Trace,
     tasks: Tasks,
-    decoder: Decoder,
+    descriptions: ByThread,
     sequences: Sequences,
     seen: [bool; Probe::ALL.len()],
     previous: Option<(ThreadId, Probe, u64)>,
@@ -101,7 +104,7 @@ impl Hits {
 
     pub fn exited(&mut self, sink: &mut impl Sink, tid: u32) -> Result<()> {
         match self.tasks.find(tid) {
-            Some(thread) => sink.event(&self.trace, Event::new(Op::ThreadEnd, thread)),
+            Some(thread) => sink.event(&self.trace, Event { thread, op: Op::ThreadEnd }),
             None => Ok(()),
         }
     }
@@ -113,78 +116,76 @@ impl Hits {
         }
         self.has_unnumbered = true;
         let thread = self.tasks.sampled_thread(&mut self.trace, &who);
-        sink.event(&self.trace, Event { stack, ..Event::new(Op::Alloc, thread) })
+        sink.event(&self.trace, Event { thread, op: Op::Alloc { stack, block: None } })
     }
 
     pub fn hit(&mut self, sink: &mut impl Sink, mut hit: Hit) -> Result<()> {
-        let arguments = hit.arguments.unwrap_or_default();
-        let [first, second, third, fourth, sequence, sixth] = arguments;
-        let op = hit.probe.op();
-        let is_numbered = sequence != 0;
-        if is_numbered && op != Some(Op::Realloc) {
-            hit.who.pid = hit.who.pid.or(u32::try_from(if op.is_some() { third } else { sixth }).ok());
-        }
-        if hit.probe == Probe::Context && first == u64::from(wire::kind::THREAD) {
-            self.tasks.introduced(&mut self.trace, &hit.who, [second, third, fourth]);
+        let words = hit.arguments.unwrap_or_default();
+        let (call, description) = (hit.probe.call(), arguments::description(hit.probe, words));
+        let is_numbered = arguments::sequence(words).is_some();
+        hit.who.pid = hit.who.pid.or(arguments::pid(hit.probe, words));
+        if let Some(Description::Thread(introduction)) = description {
+            self.tasks.introduced(&mut self.trace, &hit.who, introduction);
         }
         let thread = self.tasks.thread(&mut self.trace, &hit.who, is_numbered);
         if self.is_duplicate(thread, &hit) {
-            self.trace.thread_mut(thread).duplicate_events += u64::from(op.is_some());
+            self.trace.thread_mut(thread).duplicate_events += u64::from(call.is_some());
             return Ok(());
         }
 
         let process = self.trace.thread(thread).process;
-        let Some(op) = op else {
-            if first == u64::from(wire::kind::THREAD) {
-                self.saw_late_process |= fourth & wire::LATE != 0;
-                let is_shim = fourth as u8 != hook::ALLOCATOR;
+        let Some(call) = call else {
+            if let Some(Description::Thread(introduction)) = description {
+                self.saw_late_process |= introduction.is_late;
                 self.trace.process_mut(process).hook =
-                    Some(if is_shim { Hook::Malloc } else { Hook::Allocator });
+                    process_under(introduction.hook, introduction.pid).hook;
             }
-            let event = self.decoder.record(&mut self.trace, thread, first as u8, [second, third, fourth]);
-            return event.map_or(Ok(()), |event| sink.event(&self.trace, event));
+            let op = description
+                .and_then(|description| self.descriptions.decode(&mut self.trace, thread, description));
+            return op.map_or(Ok(()), |op| sink.event(&self.trace, Event { thread, op }));
         };
         if !std::mem::replace(&mut self.seen[hit.probe as usize], true) {
             self.trace.probes.insert(hit.probe.name().to_owned());
-            self.trace.records_frees |= op == Op::Free;
+            self.trace.records_frees |= call == Call::Free;
         }
         self.has_unnumbered |= !is_numbered;
         self.trace.has_sizes |= hit.arguments.is_some();
         let module = hit.module.map(|module| self.trace.stacks.module_mut(module));
-        let is_shim = module.as_ref().is_some_and(|module| module.is_shim());
-        if let Some(module) = module.filter(|_| is_numbered && op != Op::Realloc && fourth != 0) {
-            module.note_build_id(fourth);
-        }
-        self.trace.process_mut(process).hook.get_or_insert(if is_shim {
+        let hook = if module.as_ref().is_some_and(|module| module.is_shim()) {
             Hook::Malloc
         } else {
             Hook::Allocator
-        });
-
-        let stack = match self.decoder.stack(&self.trace, thread, sixth) {
-            Some(described) => described,
-            None if sixth != 0 && hit.stack == RawStack::NONE => RawStack::CUT,
-            None => hit.stack,
         };
-        let (old_pointer, old_size) = if op == Op::Realloc { (third, fourth) } else { (0, 0) };
-        sink.event(
-            &self.trace,
-            Event { op, thread, stack, pointer: first, size: second, old_pointer, old_size },
-        )
+        if let Some((module, build_id)) = module.zip(arguments::build_id(call, words)) {
+            module.note_build_id(build_id);
+        }
+        self.trace.process_mut(process).hook.get_or_insert(hook);
+
+        let stack = match arguments::stack_id(words).map(|id| self.descriptions.stack(process, id)) {
+            Some(Some(described)) => described,
+            Some(None) if hit.stack == RawStack::NONE => RawStack::CUT,
+            _ => hit.stack,
+        };
+        sink.event(&self.trace, Event { thread, op: arguments::operation(call, stack, words) })
     }
 
     fn is_duplicate(&mut self, thread: ThreadId, hit: &Hit) -> bool {
-        let Some(arguments) = hit.arguments.filter(|arguments| arguments[4] != 0) else {
+        let Some(sequence) = hit.arguments.and_then(arguments::sequence) else {
             let this = hit.nanoseconds.map(|time| (thread, hit.probe, time));
             return std::mem::replace(&mut self.previous, this) == this && this.is_some();
         };
         let process = self.trace.thread(thread).process;
         let was_running = hit.who.pid.is_some_and(|pid| self.late_pids.contains(&pid));
         self.saw_late_process |= was_running;
-        match self.sequences.arrive(process, thread, hit.probe, &arguments, self.are_all_late || was_running)
-        {
+        match self.sequences.arrive(
+            process,
+            thread,
+            hit.probe,
+            (sequence, FxBuildHasher.hash_one(hit.arguments)),
+            self.are_all_late || was_running,
+        ) {
             Arrival::Duplicate => return true,
-            Arrival::AfterGap(_) if hit.probe.op().is_none() => self.decoder.resynchronize(thread),
+            Arrival::AfterGap(_) if hit.probe.call().is_none() => self.descriptions.resynchronize(thread),
             Arrival::AfterGap(missing) => self.trace.thread_mut(thread).lost_events += missing,
             Arrival::InOrder => {}
         }

@@ -1,12 +1,12 @@
 //! Losses and duplicates, from the sequence numbers in a probe's fifth argument.
 
 use std::collections::VecDeque;
-use std::hash::BuildHasher;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
-use super::{Arguments, Probe};
+use super::kind::Probe;
 use crate::collect::event::{ProcessId, ThreadId};
+use crate::collect::source::wire::description::Sequence;
 
 /// How far apart two copies of an event, or two events out of order, can be and still be told.
 const WINDOW: u64 = 1 << 10;
@@ -54,17 +54,15 @@ pub struct Sequences {
 }
 
 impl Sequences {
-    /// `is_late` says that the process ran before the tracer came.
+    /// `hash` is that of the whole event. `is_late` says that the process ran before the tracer came.
     pub fn arrive(
         &mut self,
         process: ProcessId,
         thread: ThreadId,
         probe: Probe,
-        arguments: &Arguments,
+        (Sequence { in_thread, in_process }, hash): (Sequence, u64),
         is_late: bool,
     ) -> Arrival {
-        let (in_process, in_thread) = ((arguments[4] >> 32) as u32, arguments[4] as u32);
-        let hash = FxBuildHasher.hash_one(arguments);
         let counter = self.processes.entry((process, probe)).or_default();
         // The number has 32 bits, and may wrap.
         let ahead = i64::from(in_process.wrapping_sub(counter.highest as u32) as i32);
@@ -100,7 +98,7 @@ impl Sequences {
     /// How many allocator events never arrived. `with_context` also counts the missing records of
     /// threads and regions, without which events would be shown in the wrong place.
     pub fn missing(&self, with_context: bool) -> u64 {
-        let counts = |probe: Probe| probe.op().is_some() || with_context && probe == Probe::Context;
+        let counts = |probe: Probe| probe.call().is_some() || with_context && probe == Probe::Context;
         let counters = self.processes.iter().filter(|((_, probe), _)| counts(*probe));
         counters.map(|(_, counter)| counter.missing()).fold(self.missing_earlier, u64::saturating_add)
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use crate::collect::event::{Process, ProcessId, ThreadId, Trace};
-use crate::collect::source::wire::{REPEATED, hook};
+use crate::collect::source::wire::description::{Hook, Introduction};
 use crate::support::toolchain::paths::without_cargo_hash;
 
 /// What a recording says about where an event happened.
@@ -28,7 +28,7 @@ pub struct Tasks {
     /// Processes that have to be told apart by their program or name.
     named_processes: FxHashMap<String, ProcessId>,
     /// By process id: the image and hook that its `context` probe last gave.
-    images: FxHashMap<u32, (u64, u8)>,
+    images: FxHashMap<u32, (u64, Hook)>,
     latest_process: Option<ProcessId>,
     /// Processes under the shim whose id next showed a `LockedAllocator`, and what they became.
     handovers: Vec<(ProcessId, ProcessId)>,
@@ -137,14 +137,15 @@ impl Tasks {
 
     /// Takes the `context` probe's record of a thread, which shows an `exec`, a fork or a reused
     /// id even where the tracer records none of those.
-    pub fn introduced(&mut self, trace: &mut Trace, who: &Who, [ids, image, flags]: [u64; 3]) {
-        let (pid, hook) = (who.pid.unwrap_or(ids as u32), flags as u8);
+    pub fn introduced(&mut self, trace: &mut Trace, who: &Who, introduction: Introduction) {
+        let Introduction { pid: own_pid, parent_tid, image, hook, is_repeated, .. } = introduction;
+        let pid = who.pid.unwrap_or(own_pid);
         let Some(tid) = who.tid else { return };
         // A process in a container knows itself and its parent by other ids than the tracer does.
-        let parent = self.find((ids >> 32) as u32).filter(|_| pid == ids as u32);
+        let parent = parent_tid.and_then(|tid| self.find(tid.get())).filter(|_| pid == own_pid);
         let mut under_shim = None;
         if let Some(&(_, earlier_hook)) = self.images.get(&pid).filter(|&&earlier| earlier != (image, hook)) {
-            let is_handover = earlier_hook != hook::ALLOCATOR && hook == hook::ALLOCATOR;
+            let is_handover = earlier_hook != Hook::Allocator && hook == Hook::Allocator;
             under_shim = self.processes.get(&pid).copied().filter(|_| is_handover);
             self.executed(pid);
         }
@@ -152,10 +153,9 @@ impl Tasks {
 
         let process = self.process_by_pid(trace, pid);
         self.handovers.extend(under_shim.map(|earlier| (earlier, process)));
-        trace.process_mut(process).is_hidden = hook == hook::NONE;
+        trace.process_mut(process).is_hidden = hook == Hook::Bypassed;
         // A fork record leaves a thread without a name until its first event.
-        let is_reused =
-            |thread: &ThreadId| flags & REPEATED == 0 && trace.thread(*thread).short_name.is_some();
+        let is_reused = |thread: &ThreadId| !is_repeated && trace.thread(*thread).short_name.is_some();
         if self
             .find(tid)
             .filter(|thread| trace.thread(*thread).process == process && !is_reused(thread))

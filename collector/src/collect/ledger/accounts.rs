@@ -1,0 +1,102 @@
+//! The accounts and their tallies, and the way from an event to its tally.
+
+use rustc_hash::FxHashMap;
+
+use super::account::Account;
+use super::regions::RegionPath;
+use super::tally::{AccountId, Tally, TallyId};
+use crate::collect::event::RawStack;
+
+/// Holds the blocks that were made inside `untracked`.
+pub const UNTRACKED: TallyId = TallyId(0);
+
+/// The tallies that one thread's calls have gone to. This spares the question of whose event it is.
+#[derive(Default)]
+pub struct KnownTallies {
+    by_place: FxHashMap<(RawStack, RegionPath), TallyId>,
+    /// The count of closed accounts for which they hold.
+    closures: u32,
+}
+
+pub struct Accounts {
+    pub accounts: Vec<Account>,
+    pub tallies: Vec<Tally>,
+    ids: FxHashMap<(AccountId, RawStack, RegionPath), TallyId>,
+    closures: u32,
+}
+
+#[inline(always)]
+pub fn grow_to<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
+        items.resize_with(index as usize + 1, T::default);
+        &mut items[index as usize]
+    }
+    if (index as usize) < items.len() { &mut items[index as usize] } else { grow(items, index) }
+}
+
+impl Default for Accounts {
+    fn default() -> Self {
+        let untracked = Tally::new(AccountId::NOBODY, RawStack::NONE, RegionPath::NONE);
+        Self {
+            accounts: vec![Account::default()],
+            tallies: vec![untracked],
+            ids: FxHashMap::default(),
+            closures: 0,
+        }
+    }
+}
+
+impl Accounts {
+    /// `owner` is asked the first time, and again once a test has ended, as its threads then work for others.
+    #[inline(always)]
+    pub fn tally_for(
+        &mut self,
+        known: &mut KnownTallies,
+        stack: RawStack,
+        regions: RegionPath,
+        owner: impl FnOnce(RawStack) -> AccountId,
+    ) -> TallyId {
+        match known.by_place.get(&(stack, regions)) {
+            Some(&tally) if known.closures == self.closures => tally,
+            _ => self.learn(known, stack, regions, owner(stack)),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn learn(
+        &mut self,
+        known: &mut KnownTallies,
+        stack: RawStack,
+        regions: RegionPath,
+        account: AccountId,
+    ) -> TallyId {
+        if std::mem::replace(&mut known.closures, self.closures) != self.closures {
+            known.by_place.clear();
+        }
+        let tally = self.tally(account, stack, regions);
+        known.by_place.insert((stack, regions), tally);
+        tally
+    }
+
+    pub fn tally(&mut self, account: AccountId, stack: RawStack, regions: RegionPath) -> TallyId {
+        *self.ids.entry((account, stack, regions)).or_insert_with(|| {
+            let id = TallyId(self.tallies.len() as u32);
+            self.tallies.push(Tally::new(account, stack, regions));
+            grow_to(&mut self.accounts, account.0).tallies.push(id);
+            id
+        })
+    }
+
+    #[inline(always)]
+    pub fn open(&mut self, tally: TallyId) -> (&mut Account, &mut Tally) {
+        let tally = &mut self.tallies[tally.0 as usize];
+        (&mut self.accounts[tally.account.0 as usize], tally)
+    }
+
+    pub fn close(&mut self, account: AccountId) {
+        grow_to(&mut self.accounts, account.0).close(&self.tallies);
+        self.closures = self.closures.wrapping_add(1);
+    }
+}

@@ -1,0 +1,127 @@
+//! One account's figures at one stack, within one nest of regions.
+
+use super::regions::RegionPath;
+use crate::collect::event::RawStack;
+use crate::profile::{Growth, LIFETIME_BUCKETS, Site};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AccountId(pub u32);
+
+impl AccountId {
+    /// Has what no entry shows: libtest's work, and all that is untracked.
+    pub const NOBODY: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TallyId(pub u32);
+
+/// What an allocation and a prompt free touch comes first, to share cache lines.
+#[repr(C)]
+pub struct Tally {
+    pub account: AccountId,
+    pub stack: RawStack,
+    pub live_bytes: u64,
+    pub live_blocks: u64,
+    /// The number of the account's peak that `peak` belongs to.
+    peak_number: u64,
+    peak: u64,
+    allocations: u64,
+    bytes: u64,
+    smallest: u64,
+    largest: u64,
+    frees: u64,
+    temporary: u64,
+    lifetimes: [u64; LIFETIME_BUCKETS],
+    reallocations: u64,
+    pub outlived: u64,
+    /// The longest run of growing reallocations, as a [`Growth`].
+    grown_to: u64,
+    growth_steps: u32,
+    pub regions: RegionPath,
+}
+
+impl Tally {
+    pub fn new(account: AccountId, stack: RawStack, regions: RegionPath) -> Self {
+        Self {
+            account,
+            stack,
+            live_bytes: 0,
+            live_blocks: 0,
+            peak_number: 0,
+            peak: 0,
+            allocations: 0,
+            bytes: 0,
+            smallest: u64::MAX,
+            largest: 0,
+            frees: 0,
+            temporary: 0,
+            lifetimes: [0; LIFETIME_BUCKETS],
+            reallocations: 0,
+            outlived: 0,
+            grown_to: 0,
+            growth_steps: 0,
+            regions,
+        }
+    }
+
+    #[inline(always)]
+    fn count_size(&mut self, size: u64, added_bytes: u64) {
+        (self.smallest, self.largest) = (self.smallest.min(size), self.largest.max(size));
+        self.bytes = self.bytes.saturating_add(added_bytes);
+    }
+
+    #[inline(always)]
+    pub fn count_allocation(&mut self, size: u64) {
+        self.allocations += 1;
+        self.count_size(size, size);
+    }
+
+    pub fn count_reallocation(&mut self, size: u64, old_size: u64, growth_steps: u32) {
+        self.reallocations += 1;
+        if size > old_size {
+            (self.growth_steps, self.grown_to) = (self.growth_steps, self.grown_to).max((growth_steps, size));
+        }
+        self.count_size(size, size.saturating_sub(old_size));
+    }
+
+    /// `lifetime` is the number of its account's operations since the block was made.
+    #[inline(always)]
+    pub fn count_free(&mut self, lifetime: u64, is_temporary: bool) {
+        let digits = lifetime.checked_ilog10().map_or(0, |log| log as usize + 1);
+        self.lifetimes[digits.min(LIFETIME_BUCKETS - 1)] += 1;
+        self.temporary += u64::from(is_temporary);
+        self.frees += 1;
+    }
+
+    pub fn count_free_of_unknown_block(&mut self) {
+        self.frees += 1;
+    }
+
+    /// Call it before the live bytes change. Copying every tally's at each new peak would cost too
+    /// much, so a tally saves its figure just before it first changes after the latest one.
+    #[inline(always)]
+    pub fn save_peak(&mut self, peak_number: u64) {
+        if self.peak_number != peak_number {
+            (self.peak, self.peak_number) = (self.live_bytes, peak_number);
+        }
+    }
+
+    /// Without its stack, its leak and its region's repeats.
+    pub fn into_site(mut self, peak_number: u64) -> Site {
+        self.save_peak(peak_number);
+        Site {
+            allocations: self.allocations,
+            reallocations: self.reallocations,
+            frees: self.frees,
+            bytes: self.bytes,
+            peak: self.peak,
+            temporary: self.temporary,
+            sizes: (self.smallest <= self.largest).then_some((self.smallest, self.largest)),
+            lifetimes: self.lifetimes,
+            growth: (self.growth_steps > 0)
+                .then_some(Growth { steps: self.growth_steps, to_bytes: self.grown_to }),
+            outlived: self.outlived,
+            ..Site::default()
+        }
+    }
+}

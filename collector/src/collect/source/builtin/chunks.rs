@@ -1,0 +1,82 @@
+//! Which chunks are on offer, taken or free.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use rustix::thread::futex;
+
+use crate::collect::source::wire::shared::{CHUNKS, Chunk, Shared, WINDOW};
+
+#[derive(Clone, Copy)]
+pub struct ChunkId(u32);
+
+pub struct Chunks<'a> {
+    shared: &'a Shared,
+    /// In the order in which writers will take them. The header's copy is not trusted.
+    on_offer: VecDeque<ChunkId>,
+    /// The header's `taken`, when it was last read.
+    taken: u32,
+    /// The latest to be freed is the first to be offered again, so that few pages are ever touched.
+    free: Vec<ChunkId>,
+    never_used: std::ops::Range<u32>,
+}
+
+impl<'a> Chunks<'a> {
+    pub fn new(shared: &'a Shared) -> Self {
+        let taken = shared.header.taken.0.load(Relaxed);
+        let mut chunks =
+            Self { shared, on_offer: VecDeque::new(), taken, free: Vec::new(), never_used: 0..CHUNKS as u32 };
+        chunks.offer();
+        chunks
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: ChunkId) -> &'a Chunk {
+        &self.shared.chunks[id.0 as usize]
+    }
+
+    fn newly_taken(&self) -> usize {
+        self.on_offer.len().min(self.shared.header.taken.0.load(SeqCst).wrapping_sub(self.taken) as usize)
+    }
+
+    /// The chunks that writers have taken since the last call, in order.
+    pub fn collect_taken(&mut self) -> impl Iterator<Item = ChunkId> {
+        let count = self.newly_taken();
+        self.taken = self.taken.wrapping_add(count as u32);
+        self.on_offer.drain(..count)
+    }
+
+    /// Whether writers have taken so many that the wake-up for it may have passed.
+    pub fn is_behind(&self) -> bool {
+        self.newly_taken() >= WINDOW as usize / 2
+    }
+
+    pub fn spare(&self) -> usize {
+        self.free.len() + self.never_used.len()
+    }
+
+    pub fn release(&mut self, id: ChunkId) {
+        let chunk = self.get(id);
+        chunk.length.store(0, Relaxed);
+        chunk.is_finished.store(0, Relaxed);
+        self.free.push(id);
+    }
+
+    /// Fills the window up, and wakes a writer if some are waiting.
+    pub fn offer(&mut self) {
+        let header = &self.shared.header;
+        let offered = |chunks: &Self| chunks.taken.wrapping_add(chunks.on_offer.len() as u32);
+        while self.on_offer.len() < WINDOW as usize
+            && let Some(id) = self.free.pop().or_else(|| self.never_used.next().map(ChunkId))
+        {
+            header.offer(offered(self)).store(id.0, Relaxed);
+            self.on_offer.push_back(id);
+        }
+        header.offered.0.store(offered(self), SeqCst);
+        header.is_exhausted.store(self.on_offer.is_empty().into(), SeqCst);
+        if header.waiters.0.load(SeqCst) > 0 {
+            let count = if self.on_offer.is_empty() { i32::MAX as u32 } else { 1 };
+            let _ = futex::wake(&header.offered.0, futex::Flags::empty(), count);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The transport, with the real shim at its other end and with made-up words.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::Result;
+use proptest::prelude::*;
+
+use super::chunks::Chunks;
+use super::memory::{Memory, best_clock};
+use super::merge::{Consumer, Merger};
+use super::reader::read_words;
+use super::run::record_in;
+use crate::collect::event::{Address, Event, Op, Sink, Trace};
+use crate::collect::source::wire::entry::{Compact, Entry};
+use crate::collect::source::wire::shared::{CHUNKS, Clock, WINDOW};
+use crate::support::io::child::Settings;
+
+/// Fails on any event that is out of order for its address.
+#[derive(Default)]
+struct Heap {
+    live: BTreeMap<Address, u64>,
+    /// By size.
+    freed: BTreeMap<u64, u64>,
+}
+
+impl Sink for Heap {
+    fn event(&mut self, _: &Trace, event: Event) -> Result<()> {
+        match event.op {
+            Op::Alloc { block: Some(block), .. } => {
+                assert_eq!(self.live.insert(block.address, block.size), None)
+            }
+            Op::Free { address: Some(at), .. } => {
+                *self.freed.entry(self.live.remove(&at).unwrap()).or_default() += 1
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Records `fixtures/recorder/load.c`, and returns how many blocks of each size it freed.
+fn record_load(memory: &Memory, arguments: &[&str]) -> BTreeMap<u64, u64> {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, program) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/recorder/load.c"), folder.path().join("load"));
+    assert!(Command::new("cc").args(["-pthread", source, "-o"]).arg(&program).status().unwrap().success());
+    let (mut command, mut heap) = (Command::new(program), Heap::default());
+    command.args(arguments);
+    let (trace, ended) = record_in(memory, command, Settings::Foreground, &mut heap).unwrap();
+    assert!(ended.exit.success() && !trace.is_damaged && trace.unseen.is_empty());
+    heap.freed
+}
+
+#[test]
+fn the_counts_of_chunks_wrap_around() {
+    let (memory, start) = (Memory::new(best_clock()).unwrap(), u32::MAX - WINDOW - 100);
+    memory.header().taken.0.store(start, Relaxed);
+    assert_eq!(record_load(&memory, &["crowd", "100000", "4"])[&100], 400_000);
+    assert!(memory.header().taken.0.load(Relaxed) < start);
+}
+
+#[test]
+fn either_clock_orders_the_events_of_an_address() {
+    for clock in [Clock::Counter, best_clock()] {
+        let freed = record_load(&Memory::new(clock).unwrap(), &["relay", "9700", "2"]);
+        assert_eq!(freed[&100_000], 9700 + 299 * 100);
+    }
+}
+
+#[test]
+fn the_chunks_of_ended_processes_are_used_again() {
+    let memory = Memory::new(best_clock()).unwrap();
+    assert_eq!(record_load(&memory, &["forks", "1000"])[&100], 1000);
+    let held =
+        memory.shared().chunks[..2 * WINDOW as usize].iter().filter(|chunk| chunk.length.load(Relaxed) > 0);
+    assert!(held.count() < 500);
+}
+
+/// Keeps the pointers of frees.
+#[derive(Default)]
+struct Pointers(Vec<u64>);
+
+impl Consumer for Pointers {
+    type Stream = ();
+
+    fn entry(&mut self, (): &mut (), entry: Entry) -> Result<()> {
+        let Entry::Free { pointer } = entry else { panic!("{entry:?}") };
+        self.0.push(pointer);
+        Ok(())
+    }
+
+    fn damaged(&mut self) {
+        panic!("damaged");
+    }
+}
+
+/// Appends words to the chunk that a stream holds, or to a new one.
+fn write(memory: &Memory, stream: u64, held: &mut Option<usize>, words: &[u64]) {
+    let index = *held.get_or_insert_with(|| {
+        let header = memory.header();
+        header.offer(header.taken.0.fetch_add(1, Relaxed)).load(Relaxed) as usize
+    });
+    let chunk = &memory.shared().chunks[index];
+    chunk.stream.store(stream, Relaxed);
+    let start = chunk.length.fetch_add(words.len() as u32, Relaxed) as usize;
+    chunk.words[start..].iter().zip(words).for_each(|(slot, &word)| slot.store(word, Relaxed));
+}
+
+#[test]
+fn writers_are_told_when_every_chunk_is_held() {
+    let memory = Memory::new(Clock::Counter).unwrap();
+    let (mut chunks, mut merger) = (Chunks::new(memory.shared()), Merger::default());
+    for _ in 0..CHUNKS / WINDOW as usize {
+        assert_eq!(memory.header().is_exhausted.load(Relaxed), 0);
+        memory.header().taken.0.fetch_add(WINDOW, Relaxed);
+        merger.round(&mut chunks, 0, &mut Pointers::default()).unwrap();
+        chunks.offer();
+    }
+    assert_eq!(memory.header().is_exhausted.load(Relaxed), 1);
+}
+
+proptest! {
+    #![proptest_config(crate::support::testing::seeded())]
+
+    /// Each step is a stream, whether it then finishes its chunk, and how far behind a round then reads.
+    #[test]
+    fn merging_restores_the_order_of_time(steps in proptest::collection::vec((0..5_usize, any::<bool>(), proptest::option::of(0..9_u64)), 0..100)) {
+        let memory = Memory::new(Clock::Counter).unwrap();
+        let (mut chunks, mut merger, mut seen) = (Chunks::new(memory.shared()), Merger::default(), Pointers::default());
+        let mut held = [None; 5];
+        for (time, &(stream, finishes, lag)) in (10..).zip(&steps) {
+            write(&memory, stream as u64, &mut held[stream], &Compact::time(time).unwrap());
+            Entry::Free { pointer: time }.encode(|words| write(&memory, stream as u64, &mut held[stream], words));
+            if let Some(index) = held[stream].take_if(|_| finishes) {
+                memory.shared().chunks[index].is_finished.store(1, Relaxed);
+            }
+            if let Some(lag) = lag {
+                merger.round(&mut chunks, time - lag, &mut seen).unwrap();
+                chunks.offer();
+            }
+        }
+        merger.round(&mut chunks, u64::MAX, &mut seen).unwrap();
+        prop_assert_eq!(seen.0, Vec::from_iter(10..10 + steps.len() as u64));
+    }
+
+    #[test]
+    fn an_allocation_without_a_thread_and_stack_is_damage(words in proptest::collection::vec((0..16_u64, 0..7_u64, 0..20_u64), 0..60)) {
+        let mut words: Vec<_> = words.into_iter().map(|(tag, length, detail)| tag | length << 8 | detail << 16).collect();
+        words.splice(..0, Compact::alloc(8, 8, crate::collect::source::wire::entry::StackIndex(0)));
+        let mut events = Vec::new();
+        let trace = read_words(&words, &mut events).unwrap();
+        prop_assert!(trace.is_damaged);
+        prop_assert!(events.iter().all(|event| (event.thread.0 as usize) < trace.threads.len()));
+    }
+}
+
+#[test]
+fn fields_and_entries_of_a_later_release_are_passed_over() {
+    let longer = Entry::Free { pointer: 7 }.encode(|words| [words[0] + (2 << 8), words[1], 11, 22]);
+    assert_eq!(Entry::length(longer[0]), 3);
+    assert_eq!(Entry::decode(longer[0], &longer[1..]), Some(Entry::Free { pointer: 7 }));
+    assert_eq!(Entry::decode(200, &[]), Some(Entry::Unknown));
+}

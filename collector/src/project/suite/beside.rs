@@ -1,0 +1,73 @@
+//! What ran beside a test, in its process or as its child, and what that means for its figures.
+
+use std::path::Path;
+
+use crate::collect::Role;
+use crate::profile::{Metric, Test};
+use crate::support::text::counted;
+use crate::support::toolchain::paths::without_cargo_hash;
+
+/// Whether cargo built a program of this name: the test binary, or one of the workspace's commands.
+fn is_projects_own(name: &str, test_binary: &Path) -> bool {
+    let is_itself =
+        test_binary.file_name().is_some_and(|file| without_cargo_hash(&file.to_string_lossy()) == name);
+    let profile_folder = test_binary.ancestors().nth(2);
+    is_itself
+        || profile_folder.is_some_and(|folder| {
+            [folder, &folder.join("examples")].iter().any(|folder| folder.join(name).is_file())
+        })
+}
+
+/// Adds notes on `beside`, the other entries of the test's recording. A child that was not watched to
+/// its end costs the test its verdict only if it is the project's own.
+pub fn account_for(test: &mut Test, name: &str, test_binary: &Path, beside: &[(Role, Test)]) {
+    let calls_of = |is_wanted: &dyn Fn(Role, &Test) -> bool| {
+        let wanted = beside.iter().filter(|(role, other)| is_wanted(*role, other));
+        wanted
+            .filter_map(|(_, other)| other.value(Metric::Calls))
+            .reduce(u64::saturating_add)
+            .map(|calls| counted(calls, "call"))
+    };
+    let is_own =
+        |other: &Test| other.key.binary.as_ref().is_some_and(|name| is_projects_own(name, test_binary));
+
+    if let Some(calls) =
+        calls_of(&|role, other| role == Role::Test && other.key.name == name && is_own(other))
+    {
+        return test.make_unknown([format!("Its harness ran it in another process, where it made {calls}.")]);
+    }
+    if !test.coverage.calls {
+        return;
+    }
+    let children = calls_of(&|role, _| role != Role::Other);
+    test.notes
+        .extend(children.map(|calls| format!("Child processes made {calls} that are not counted here.")));
+    let threads = calls_of(&|role, _| role == Role::Other);
+    test.notes.extend(threads.map(|calls| {
+        format!("Threads that the test did not start, or that outlived it, made {calls} that are not counted here.")
+    }));
+
+    // Otherwise the whole recording has lost events, and the test says so already.
+    let is_whole = test.quality.complete == Some(true);
+    let is_unwatched =
+        |child: &&Test| !child.coverage.calls || child.quality.complete == Some(false) && is_whole;
+    for child in
+        beside.iter().filter(|(role, _)| *role != Role::Other).map(|(_, child)| child).filter(is_unwatched)
+    {
+        let cause = if child.notes.is_empty() {
+            "Its allocator cannot be seen.".into()
+        } else {
+            child.notes.join(" ")
+        };
+        let note = format!(
+            "The calls of the child process `{}` are unknown. {cause}",
+            child.key.binary.as_ref().unwrap_or(&child.key.name)
+        );
+        if !test.notes.contains(&note) {
+            test.notes.push(note);
+        }
+        if is_own(child) {
+            test.quality.complete = Some(false);
+        }
+    }
+}

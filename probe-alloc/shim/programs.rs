@@ -1,0 +1,218 @@
+//! Starting other programs, and this one's end. Each start is reported before it happens, so the
+//! collector knows of a program that never reports itself.
+//!
+//! These run after `vfork` and in signal handlers, so they allocate nothing. libc's own functions
+//! call each other directly, which is why each of them needs a stand-in.
+
+use std::ffi::{CStr, c_int};
+
+use crate::next::{Next, Pointer, Spawn, Text, Texts};
+use crate::recorder::arch::{Syscall, call_with_argument_array};
+use crate::recorder::os::sys;
+use crate::recorder::transport::connection;
+use crate::recorder::wire::entry::Lifecycle;
+use crate::recorder::wire::shared::ENVIRONMENT;
+use crate::recorder::{builtin, process};
+use crate::{start, tls};
+
+unsafe extern "C" {
+    static environ: Texts;
+}
+
+const SHELL: &CStr = c"/bin/sh";
+
+/// # Safety
+/// `list` is null or ends with a null pointer, and its texts last for `'a`.
+unsafe fn texts<'a>(list: Texts) -> impl Iterator<Item = &'a CStr> {
+    // SAFETY: the caller's promise.
+    (0..).map_while(move |index| unsafe {
+        Some(CStr::from_ptr(list.as_ref().and_then(|_| list.add(index).read().as_ref())?))
+    })
+}
+
+/// Says whether a program that is given `environment` will find the shim. Where the path is there
+/// and leads nowhere, as for another user, it is blanked out, or the loader would print an error.
+///
+/// # Safety
+/// As for [`texts`].
+unsafe fn prospects(environment: Texts) -> Lifecycle {
+    const R_OK: usize = 4;
+    let value = |name: &[u8]| {
+        // SAFETY: the caller's promise.
+        unsafe { texts(environment) }.find_map(|text| text.to_bytes().strip_prefix(name)?.strip_prefix(b"="))
+    };
+    let Some((shim, preloaded)) = start::own_path().zip(value(b"LD_PRELOAD")) else {
+        return Lifecycle::LaunchingWithoutShim;
+    };
+    let Some(entry) = preloaded.split(|byte| b": ".contains(byte)).find(|&entry| entry == shim.to_bytes())
+    else {
+        return Lifecycle::LaunchingWithoutShim;
+    };
+    // SAFETY: the path is a C string. The entry holds the collector's process id, so it is no
+    // constant of the program's, and can be written.
+    unsafe {
+        if sys::call(Syscall::FACCESSAT, [sys::AT_FDCWD, shim.as_ptr() as usize, R_OK]).is_err() {
+            std::ptr::with_exposed_provenance_mut::<u8>(entry.as_ptr() as usize)
+                .write_bytes(b':', entry.len());
+            return Lifecycle::LaunchingOutOfReach;
+        }
+    }
+    if value(ENVIRONMENT.to_bytes()).is_some_and(connection::is_at) {
+        Lifecycle::Launching
+    } else {
+        Lifecycle::LaunchingWithoutShim
+    }
+}
+
+/// Reports a launch around `real`, which gives `None` if libc lacks the function.
+///
+/// # Safety
+/// `path` is null or a C string, and `environment` is as for [`texts`].
+unsafe fn launch<T>(
+    path: Text,
+    environment: Texts,
+    real: impl FnOnce(&Next) -> Option<T>,
+    has_failed: impl FnOnce(&T) -> bool,
+) -> Option<T> {
+    let next = start::next()?;
+    // SAFETY: the caller's promise.
+    let (path, step) = unsafe {
+        (path.as_ref().map_or(c"", |path| CStr::from_ptr(path)).to_bytes(), prospects(environment))
+    };
+    builtin::report(tls::thread(), step, path);
+    let result = real(next);
+    if result.as_ref().is_none_or(has_failed) {
+        builtin::report(tls::thread(), Lifecycle::LaunchFailed, path);
+    }
+    result
+}
+
+/// Reports `step` unless the caller is a child that has reported nothing, or that `vfork` has made.
+fn report_of_own_process(step: Lifecycle) {
+    if process::token().is_some() && process::current().0.pid() == sys::process_id() {
+        builtin::report(tls::thread(), step, &[]);
+    }
+}
+
+/// # Safety
+/// As for [`launch`].
+unsafe fn exec(path: Text, environment: Texts, real: impl FnOnce(&Next) -> Option<c_int>) -> c_int {
+    report_of_own_process(Lifecycle::Ending);
+    // SAFETY: the caller's promise.
+    let result = unsafe { launch(path, environment, real, |_| true) };
+    report_of_own_process(Lifecycle::WillReportEnd);
+    result.unwrap_or(-1)
+}
+
+unsafe fn exec_path(path: Text, arguments: Texts, environment: Texts) -> c_int {
+    // SAFETY: the callers keep libc's contract.
+    unsafe { exec(path, environment, |next| Some(next.execve?(path, arguments, environment))) }
+}
+
+unsafe fn exec_name(name: Text, arguments: Texts, environment: Texts) -> c_int {
+    // SAFETY: the callers keep libc's contract.
+    unsafe { exec(name, environment, |next| Some(next.execvpe?(name, arguments, environment))) }
+}
+
+/// Defines exported functions whose bodies rely on libc's contract.
+macro_rules! stand_ins {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            // SAFETY: the caller keeps libc's contract.
+            unsafe { $body }
+        }
+    )*};
+}
+
+stand_ins! {
+    fn execve(path: Text, arguments: Texts, environment: Texts) -> c_int {
+        exec_path(path, arguments, environment)
+    }
+    fn execv(path: Text, arguments: Texts) -> c_int {
+        exec_path(path, arguments, environ)
+    }
+    fn execvpe(name: Text, arguments: Texts, environment: Texts) -> c_int {
+        exec_name(name, arguments, environment)
+    }
+    fn execvp(name: Text, arguments: Texts) -> c_int {
+        exec_name(name, arguments, environ)
+    }
+    fn execveat(folder: c_int, path: Text, arguments: Texts, environment: Texts, flags: c_int) -> c_int {
+        exec(path, environment, |next| Some(next.execveat?(folder, path, arguments, environment, flags)))
+    }
+    fn fexecve(file: c_int, arguments: Texts, environment: Texts) -> c_int {
+        exec(std::ptr::null(), environment, |next| Some(next.fexecve?(file, arguments, environment)))
+    }
+    fn posix_spawn(pid: Pointer, path: Text, actions: Pointer, settings: Pointer, arguments: Texts, environment: Texts) -> c_int {
+        spawn(path, environment, |next| next.posix_spawn, |real| real(pid, path, actions, settings, arguments, environment))
+    }
+    fn posix_spawnp(pid: Pointer, name: Text, actions: Pointer, settings: Pointer, arguments: Texts, environment: Texts) -> c_int {
+        spawn(name, environment, |next| next.posix_spawnp, |real| real(pid, name, actions, settings, arguments, environment))
+    }
+    fn system(command: Text) -> c_int {
+        launch(SHELL.as_ptr(), environ, |next| Some(next.system?(command)), |&status| status == -1).unwrap_or(-1)
+    }
+    fn popen(command: Text, mode: Text) -> Pointer {
+        launch(SHELL.as_ptr(), environ, |next| Some(next.popen?(command, mode)), |pipe| pipe.is_null()).unwrap_or_default()
+    }
+    fn _exit(status: c_int) -> ! {
+        exit_at_once(status)
+    }
+    fn _Exit(status: c_int) -> ! {
+        exit_at_once(status)
+    }
+}
+
+/// # Safety
+/// As for [`launch`].
+unsafe fn spawn(
+    path: Text,
+    environment: Texts,
+    pick: fn(&Next) -> Option<Spawn>,
+    call: impl FnOnce(Spawn) -> c_int,
+) -> c_int {
+    const ENOSYS: c_int = 38;
+    // SAFETY: the caller's promise.
+    unsafe { launch(path, environment, |next| pick(next).map(call), |&error| error != 0) }.unwrap_or(ENOSYS)
+}
+
+/// Defines a function that takes its arguments as a list, which stable Rust cannot declare.
+macro_rules! with_list {
+    ($name:ident, |$path:ident, $list:ident| $body:expr) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() -> c_int {
+            unsafe extern "C" fn with_array($path: Text, $list: Texts) -> c_int {
+                // SAFETY: the caller keeps libc's contract.
+                unsafe { $body }
+            }
+            call_with_argument_array!(with_array)
+        }
+    };
+}
+
+with_list!(execl, |path, list| exec_path(path, list, environ));
+with_list!(execlp, |name, list| exec_name(name, list, environ));
+with_list!(execle, |path, list| exec_path(path, list, list.add(texts(list).count() + 1).read().cast()));
+
+unsafe fn exit_at_once(status: c_int) -> ! {
+    report_end();
+    // SAFETY: the process ends.
+    unsafe {
+        if let Some(real) = start::next().and_then(|next| next.exit_at_once) {
+            real(status);
+        }
+        loop {
+            let _ = sys::call(Syscall::EXIT_GROUP, [status as usize]);
+        }
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCT: extern "C" fn() = report_end;
+
+extern "C" fn report_end() {
+    report_of_own_process(Lifecycle::Ending);
+}

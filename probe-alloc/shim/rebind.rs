@@ -1,0 +1,125 @@
+//! Leading every later lookup of libc's allocator to the shim.
+//!
+//! Preloading only puts the shim first in the usual order of search. A library that is opened with
+//! `RTLD_DEEPBIND`, or `dlsym` on libc's own handle, would still find libc's `malloc`. So this
+//! process's copy of libc's symbol table is given the shim's addresses.
+
+use std::ffi::{CStr, c_char};
+
+use crate::next::{ALLOCATOR_NAMES, LIBC_NAMES, Next};
+use crate::recorder::arch::Syscall;
+use crate::recorder::os::elf::Elf;
+use crate::recorder::os::modules::Module;
+use crate::recorder::os::procfs::LineBuffer;
+use crate::recorder::os::sys::{self, Auxiliary};
+
+const OTHER_NAMES: [&CStr; 4] = [c"posix_memalign", c"aligned_alloc", c"valloc", c"pvalloc"];
+
+/// An `Elf64_Sym`.
+#[repr(C)]
+pub struct Symbol {
+    name: u32,
+    info_and_visibility: u16,
+    section: u16,
+    value: u64,
+    size: u64,
+}
+
+impl Symbol {
+    pub fn is_undefined(&self) -> bool {
+        const SHN_UNDEF: u16 = 0;
+        self.section == SHN_UNDEF
+    }
+}
+
+/// A loaded file's dynamic symbols.
+struct Symbols {
+    table: *mut Symbol,
+    names: *const c_char,
+    gnu_hash: *const u32,
+}
+
+impl Symbols {
+    fn of(elf: Elf) -> Option<Self> {
+        const PT_DYNAMIC: u32 = 2;
+        const DT_STRTAB: u64 = 5;
+        const DT_SYMTAB: u64 = 6;
+        const DT_GNU_HASH: u64 = 0x6fff_fef5;
+        let dynamic = elf.segments().find(|segment| segment.kind == PT_DYNAMIC)?.range();
+        let entries = elf.bytes_from(dynamic.start)?.get(..(dynamic.end - dynamic.start) as usize)?;
+        let entries = entries.as_chunks().0.as_chunks().0.iter().map(|&pair| pair.map(u64::from_ne_bytes));
+        // glibc has turned these offsets into addresses.
+        let find = |wanted| {
+            entries
+                .clone()
+                .find_map(|[tag, at]| (tag == wanted && elf.segment_at(at).is_some()).then_some(at))
+        };
+        Some(Self {
+            table: find(DT_SYMTAB)? as _,
+            names: find(DT_STRTAB)? as _,
+            gnu_hash: find(DT_GNU_HASH)? as _,
+        })
+    }
+
+    /// Calls `found` for each version of the symbol.
+    ///
+    /// # Safety
+    /// The file is still loaded.
+    unsafe fn look_up(&self, name: &CStr, mut found: impl FnMut(*mut Symbol)) {
+        let hash = name
+            .to_bytes()
+            .iter()
+            .fold(5381_u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        // SAFETY: the table is four counts, a filter, the buckets and the chains, as the loader reads it.
+        unsafe {
+            let [buckets, first_symbol, filter_words, _] =
+                self.gnu_hash.cast::<[u32; 4]>().read().map(|n| n as usize);
+            let bucket_table = self.gnu_hash.add(4 + 2 * filter_words);
+            let start = bucket_table.add(hash as usize % buckets).read() as usize;
+            for index in (start..).take_while(|_| start >= first_symbol) {
+                let symbol = self.table.add(index);
+                if CStr::from_ptr(self.names.add((*symbol).name as usize)) == name {
+                    found(symbol);
+                }
+                let is_last_of_chain = bucket_table.add(buckets + index - first_symbol).read() & 1 != 0;
+                if is_last_of_chain {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// `None` if that could not be done. Call it before the program has threads.
+pub fn lead_libc_to_shim(next: &Next) -> Option<()> {
+    const PF_X: u32 = 1;
+    const PF_W: u32 = 2;
+    const PROT_READ: usize = 1;
+    const PROT_WRITE: usize = 2;
+    const PROT_EXEC: usize = 4;
+    static mut LINE: LineBuffer = [0; size_of::<LineBuffer>()];
+    let line = &raw mut LINE;
+    // SAFETY: libc is never unloaded, and only one thread runs this, once.
+    let libc = unsafe { Module::at(next.allocator.malloc as usize as u64, &mut *line) }?.elf;
+    let symbols = Symbols::of(libc)?;
+    let segment = libc.segment_at(symbols.table as u64)?;
+    let access = PROT_READ
+        | if segment.flags & PF_W != 0 { PROT_WRITE } else { 0 }
+        | if segment.flags & PF_X != 0 { PROT_EXEC } else { 0 };
+    let start = segment.address & !(sys::auxiliary(Auxiliary::PageBytes)? - 1);
+    // SAFETY: the segment keeps at least the access that it had.
+    let protect = |access| unsafe {
+        sys::call(Syscall::MPROTECT, [start as usize, (segment.range().end - start) as usize, access]).ok()
+    };
+
+    protect(access | PROT_WRITE)?;
+    for name in ALLOCATOR_NAMES.iter().chain(&LIBC_NAMES).chain(&OTHER_NAMES) {
+        // SAFETY: a null handle is `RTLD_DEFAULT`, whose result is what the rest of the program calls.
+        // The table is writable now.
+        unsafe {
+            let ours = sys::dlsym(std::ptr::null_mut(), name.as_ptr()) as u64;
+            symbols.look_up(name, |symbol| (*symbol).value = libc.file_address(ours));
+        }
+    }
+    protect(access).map(drop)
+}

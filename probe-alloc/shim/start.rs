@@ -1,0 +1,106 @@
+//! Setting the shim up: once, at the first call that needs it, before the program has threads.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crate::next::{Next, Pointer};
+use crate::recorder::os::elf::Elf;
+use crate::recorder::os::{modules, sys};
+use crate::recorder::wire::description::Hook;
+use crate::recorder::wire::entry::Lifecycle;
+use crate::recorder::{builtin, process};
+use crate::{rebind, tls};
+
+struct Found(UnsafeCell<MaybeUninit<(Next, &'static CStr)>>);
+// SAFETY: `STATE` orders the one write before all reads.
+unsafe impl Sync for Found {}
+
+const UNSET: u8 = 0;
+const SEARCHING: u8 = 1;
+const READY: u8 = 2;
+
+static STATE: AtomicU8 = AtomicU8::new(UNSET);
+static FOUND: Found = Found(UnsafeCell::new(MaybeUninit::uninit()));
+
+#[inline(always)]
+fn found() -> Option<&'static (Next, &'static CStr)> {
+    // SAFETY: `FOUND` is written before the state becomes `READY`.
+    (STATE.load(Acquire) == READY || set_up()).then(|| unsafe { (*FOUND.0.get()).assume_init_ref() })
+}
+
+/// `None` while they are being looked for: `dlsym` itself may allocate.
+#[inline(always)]
+pub fn next() -> Option<&'static Next> {
+    Some(&found()?.0)
+}
+
+/// The path that the shim was loaded by.
+pub fn own_path() -> Option<&'static CStr> {
+    Some(found()?.1)
+}
+
+#[cold]
+fn set_up() -> bool {
+    if STATE.compare_exchange(UNSET, SEARCHING, Acquire, Acquire).is_err() {
+        return false;
+    }
+    let thread = tls::thread();
+    let Some(escapes) = thread.muted(find_and_bind) else { return false };
+    STATE.store(READY, Release);
+    // SAFETY: this runs once, and no thread can start without passing through here.
+    if unsafe { builtin::start(thread) } {
+        builtin::report(thread, Lifecycle::WillReportEnd, &[]);
+        if escapes {
+            builtin::report(thread, Lifecycle::MallocEscapes, &[]);
+        }
+    }
+    true
+}
+
+/// Returns whether code that is bound to libc directly can escape the shim.
+fn find_and_bind() -> Option<bool> {
+    modules::run_as_shim();
+    modules::use_loader();
+    let next = Next::find()?;
+    // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
+    let in_use = unsafe { sys::dlsym(std::ptr::null_mut(), c"malloc".as_ptr()) };
+    let is_ours = Elf::own()?.segment_at(in_use as u64).is_some() || is_import_stub(in_use);
+    process::set_hook(if is_ours { Hook::Malloc } else { Hook::Bypassed });
+    let escapes = is_ours && next.bypassed_libc.is_none() && rebind::lead_libc_to_shim(&next).is_none();
+    // SAFETY: only the thread that won the exchange gets here. The loader's name for us lasts.
+    unsafe { (*FOUND.0.get()).write((next, CStr::from_ptr(locate(set_up as Pointer).0.file_name))) };
+    Some(escapes)
+}
+
+/// A `Dl_info`.
+#[repr(C)]
+struct SymbolInfo {
+    file_name: *const c_char,
+    rest: [usize; 3],
+}
+
+/// The file that holds `address`, and its symbol if it has one.
+fn locate(address: Pointer) -> (SymbolInfo, Option<&'static rebind::Symbol>) {
+    unsafe extern "C" {
+        fn dladdr1(
+            address: Pointer,
+            info: *mut SymbolInfo,
+            symbol: *mut Option<&rebind::Symbol>,
+            flags: c_int,
+        ) -> c_int;
+    }
+    const RTLD_DL_SYMENT: c_int = 1;
+    let (mut info, mut symbol) = (SymbolInfo { file_name: c"".as_ptr(), rest: [0; 3] }, None);
+    // SAFETY: both outputs are writable and of the right layout.
+    unsafe { dladdr1(address, &raw mut info, &raw mut symbol, RTLD_DL_SYMENT) };
+    (info, symbol)
+}
+
+/// An executable that is not position-independent lists a stub of its own for a function whose
+/// address it takes.
+fn is_import_stub(address: Pointer) -> bool {
+    locate(address).1.is_some_and(rebind::Symbol::is_undefined)
+}

@@ -1,0 +1,181 @@
+//! The allocator itself. Only this thin layer is generic.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use super::watched;
+use crate::hook;
+use crate::hook::watchers::{self, NOBODY, ONLY_RECORDER};
+
+/// Wraps an allocator, counts its calls inside measurements, and fires a probe for each.
+///
+/// ```
+/// use probe_alloc::LockedAllocator;
+/// use std::alloc::System;
+///
+/// #[global_allocator]
+/// static GLOBAL: LockedAllocator<System> = LockedAllocator::system();
+/// ```
+#[derive(Debug, Default)]
+pub struct LockedAllocator<A: GlobalAlloc> {
+    inner: A,
+}
+
+/// The argument of [`LockedAllocator::new`], for code written against `stats_alloc_helper`.
+///
+/// It counts nothing itself: counters shared between threads would slow every allocation.
+#[derive(Debug, Default)]
+pub struct StatsAlloc<A: GlobalAlloc>(LockedAllocator<A>);
+
+impl StatsAlloc<System> {
+    /// Holds the system's allocator.
+    pub const fn system() -> Self {
+        Self::new(System)
+    }
+}
+
+impl<A: GlobalAlloc> StatsAlloc<A> {
+    /// Holds any allocator.
+    pub const fn new(inner: A) -> Self {
+        Self(LockedAllocator::wrap(inner))
+    }
+}
+
+impl LockedAllocator<System> {
+    /// Wraps the system's allocator.
+    pub const fn system() -> Self {
+        Self::wrap(System)
+    }
+}
+
+impl<A: GlobalAlloc> LockedAllocator<A> {
+    /// Wraps any allocator, such as `MiMalloc` or `Jemalloc`.
+    pub const fn wrap(inner: A) -> Self {
+        Self { inner }
+    }
+
+    /// The constructor of `stats_alloc_helper`: `LockedAllocator::new(StatsAlloc::system())`.
+    pub const fn new(holder: StatsAlloc<A>) -> Self {
+        // A `const fn` cannot move a field out of a value that might have a destructor.
+        // SAFETY: the holder is forgotten, so the value read from it has one owner.
+        let allocator = unsafe { std::ptr::read(&raw const holder.0) };
+        std::mem::forget(holder);
+        allocator
+    }
+
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), cold, inline(never))]
+    unsafe fn alloc_recorded<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        let pointer =
+            unsafe { if ZEROED { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
+        if pointer as usize != 0 {
+            hook::record_allocated(pointer as usize, layout.size());
+        }
+        pointer
+    }
+
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), cold, inline(never))]
+    unsafe fn dealloc_recorded(&self, pointer: *mut u8, layout: Layout) {
+        hook::record_freeing(pointer as usize);
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe { self.inner.dealloc(pointer, layout) }
+    }
+
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), cold, inline(never))]
+    unsafe fn realloc_recorded(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        hook::reallocating(old as usize, layout.size());
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        let pointer = unsafe { self.inner.realloc(old, layout, size) };
+        hook::record_reallocated(pointer as usize, size);
+        pointer
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn alloc_watched(&self, layout: Layout, zeroed: bool) -> *mut u8 {
+        watched::before_alloc();
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        let pointer =
+            unsafe { if zeroed { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
+        watched::allocated(pointer as usize, layout.size());
+        pointer
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn dealloc_watched(&self, pointer: *mut u8, layout: Layout) {
+        watched::freeing(pointer as usize, layout.size());
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe { self.inner.dealloc(pointer, layout) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn realloc_watched(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let ticket = watched::reallocating(old as usize, layout.size());
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        let pointer = unsafe { self.inner.realloc(old, layout, size) };
+        watched::reallocated(ticket, pointer as usize, size, old as usize, layout.size());
+        pointer
+    }
+}
+
+// Inlined, these would grow their callers, so that `Vec`'s and `Box`'s code is no longer inlined in
+// turn. That slows a program more than the call does, which `System` has too. A debug build
+// has no such inlining to lose, and pays for every frame.
+// SAFETY: every call goes to the inner allocator unchanged, and nothing in between unwinds.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            match watchers::current() {
+                NOBODY => self.inner.alloc(layout),
+                ONLY_RECORDER => self.alloc_recorded::<false>(layout),
+                _ => self.alloc_watched(layout, false),
+            }
+        }
+    }
+
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            match watchers::current() {
+                NOBODY => self.inner.alloc_zeroed(layout),
+                ONLY_RECORDER => self.alloc_recorded::<true>(layout),
+                _ => self.alloc_watched(layout, true),
+            }
+        }
+    }
+
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            match watchers::current() {
+                NOBODY => self.inner.dealloc(pointer, layout),
+                ONLY_RECORDER => self.dealloc_recorded(pointer, layout),
+                _ => self.dealloc_watched(pointer, layout),
+            }
+        }
+    }
+
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
+    unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            match watchers::current() {
+                NOBODY => self.inner.realloc(old, layout, size),
+                ONLY_RECORDER => self.realloc_recorded(old, layout, size),
+                _ => self.realloc_watched(old, layout, size),
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What happens around a watched allocator call: it is counted, and then recorded.
+//!
+//! A pointer here is the allocator's result, so it is null where the call failed.
+
+use std::num::NonZeroUsize;
+
+use crate::hook::{self, watchers};
+use crate::measure::blocks::{self, Reallocation, Ticket};
+use crate::measure::{counter, exclusive};
+
+#[inline(always)]
+pub fn before_alloc() {
+    exclusive::wait_for_turn();
+}
+
+pub fn allocated(pointer: usize, size: usize) {
+    let is_measured = counter::allocated(size);
+    if is_measured {
+        blocks::allocated(NonZeroUsize::new(pointer), size);
+    }
+    if pointer != 0 {
+        hook::allocated(is_measured, pointer, size);
+    }
+}
+
+pub fn freeing(pointer: usize, size: usize) {
+    let is_measured = counter::freed(size);
+    if watchers::any_cross_thread() {
+        exclusive::wait_for_turn();
+        blocks::freeing(is_measured, pointer, size);
+    }
+    hook::freeing(is_measured, pointer, size);
+}
+
+pub fn reallocating(old: usize, old_size: usize) -> Option<Ticket> {
+    let mut ticket = None;
+    if watchers::any_cross_thread() {
+        exclusive::wait_for_turn();
+        ticket = blocks::reallocating(old);
+    }
+    hook::reallocating(old, old_size);
+    ticket
+}
+
+pub fn reallocated(ticket: Option<Ticket>, pointer: usize, size: usize, old: usize, old_size: usize) {
+    let is_measured = counter::reallocated(size, old_size);
+    if is_measured || ticket.is_some() {
+        blocks::reallocated(Reallocation {
+            ticket,
+            old,
+            old_size,
+            pointer: NonZeroUsize::new(pointer),
+            size,
+        });
+    }
+    hook::reallocated(is_measured, pointer, size, old, old_size);
+}

@@ -1,0 +1,10 @@
+//! A stack as the measurements get it.
+
+use std::num::NonZeroU64;
+
+#[derive(Clone, Copy)]
+pub struct CallStack<'a> {
+    pub id: NonZeroU64,
+    /// Return addresses, outermost first.
+    pub addresses: &'a [u64],
+}

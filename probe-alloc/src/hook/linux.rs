@@ -1,0 +1,225 @@
+//! Connects `LockedAllocator` to its probes, and to the builtin recorder when the program was
+//! started under `alloc-flame`.
+
+use std::cell::Cell;
+use std::mem::transmute;
+use std::num::NonZeroU64;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use super::call_stack::CallStack;
+use super::watchers::{self, Watcher};
+use crate::recorder::abi::{Host, Recorder};
+pub use crate::recorder::os::sys::{map, unmap};
+use crate::recorder::os::{modules, sys};
+use crate::recorder::probes::{self, Block};
+use crate::recorder::thread::Thread;
+use crate::recorder::usdt::Probe;
+use crate::recorder::wire::description::{MAX_FRAMES, Note};
+use crate::recorder::wire::shared::{ENVIRONMENT, FORCE_MALLOC};
+use crate::recorder::{arch, builtin, workspace};
+
+pub const HAS_STACKS: bool = true;
+
+/// This crate's own copy of the recorder.
+struct Library;
+
+impl Host for Library {
+    #[inline(always)]
+    fn thread() -> &'static Thread {
+        thread_local!(static THREAD: Thread = const { Thread::new() });
+        // SAFETY: the value has no destructor, so it lasts as long as its thread, and a `&Thread`
+        // cannot be sent to another.
+        THREAD.with(|thread| unsafe { &*std::ptr::from_ref(thread) })
+    }
+
+    fn take_over() -> bool {
+        // SAFETY: only `start` calls this.
+        unsafe { builtin::start(Self::thread()) }
+    }
+
+    fn note(note: Note, text: &[u8]) {
+        builtin::note(Self::thread(), note, text);
+    }
+}
+
+/// Where operations are recorded: set only if a `LockedAllocator` is the global allocator.
+static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
+/// The shim, while it goes on watching `malloc`. It still wants to hear of regions.
+static MALLOC_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
+/// For static executables, which load no shim.
+static OWN_RECORDER: Recorder = Recorder::of::<Library>();
+
+#[inline(always)]
+fn load(recorder: &AtomicPtr<Recorder>) -> Option<&'static Recorder> {
+    // SAFETY: the pointer is null or points to a static, here or in the shim.
+    unsafe { transmute::<u64, Option<&Recorder>>(arch::read_word(&raw const *recorder as u64)) }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array.00100")]
+static START: extern "C" fn() = start;
+
+/// Runs before `main` and before other constructors.
+extern "C" fn start() {
+    probes::note_start();
+    modules::use_loader();
+    if sys::environment(ENVIRONMENT).is_none() {
+        return;
+    }
+    // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
+    let shim =
+        Library::thread().muted(|| unsafe { sys::dlsym(null_mut(), c"alloc_flame_recorder_v1".as_ptr()) });
+    MALLOC_RECORDER.store(shim.cast(), Relaxed);
+    let must_yield = !shim.is_null() && sys::environment(FORCE_MALLOC).is_some();
+    if !must_yield && modules::is_in_executable() && is_global_allocator() {
+        let recorder = load(&MALLOC_RECORDER).unwrap_or(&OWN_RECORDER);
+        MALLOC_RECORDER.store(null_mut(), Relaxed);
+        if (recorder.take_over)() {
+            RECORDER.store(std::ptr::from_ref(recorder).cast_mut(), Relaxed);
+            watchers::add_recorder();
+        }
+    }
+}
+
+/// Set by an allocation that passes through a `LockedAllocator` while the thread is muted.
+static SAW_TRIAL: AtomicBool = AtomicBool::new(false);
+
+/// Makes a trial allocation, which no probe reports.
+fn is_global_allocator() -> bool {
+    let _watcher = Watcher::new();
+    Library::thread().muted(|| drop(std::hint::black_box(Box::new(0_u8))));
+    SAW_TRIAL.load(Relaxed)
+}
+
+fn note(note: Note, text: &[u8]) {
+    if let Some(recorder) = load(&RECORDER).or(load(&MALLOC_RECORDER)) {
+        // SAFETY: these are the parts of a slice.
+        unsafe { (recorder.note)(note as u8, text.as_ptr(), text.len()) };
+    }
+    if load(&MALLOC_RECORDER).is_none() {
+        probes::note(Library::thread(), note, text);
+    }
+}
+
+/// The kernel keeps 15 bytes of a thread's name, and tests often share those.
+#[cold]
+fn send_full_name() {
+    let [.., last_byte, _terminator] = sys::thread_name();
+    if last_byte != 0
+        && let Some(name) = std::thread::current().name()
+    {
+        note(Note::FullName, name.as_bytes());
+    }
+}
+
+#[inline(always)]
+pub fn record_allocated(pointer: usize, size: usize) {
+    if let Some(recorder) = load(&RECORDER)
+        && (recorder.allocated)(pointer, size)
+    {
+        send_full_name();
+    }
+}
+
+#[inline(always)]
+pub fn record_freeing(pointer: usize) {
+    if let Some(recorder) = load(&RECORDER) {
+        (recorder.freeing)(pointer);
+    }
+}
+
+/// `pointer` is null if the reallocation failed.
+#[inline(always)]
+pub fn record_reallocated(pointer: usize, size: usize) {
+    if let Some(recorder) = load(&RECORDER) {
+        (recorder.reallocated)(pointer, size);
+    }
+}
+
+#[inline(always)]
+pub fn allocated(is_measured: bool, pointer: usize, size: usize) {
+    let thread = Library::thread();
+    if thread.is_muted.get() {
+        return SAW_TRIAL.store(true, Relaxed);
+    }
+    record_allocated(pointer, size);
+    let probe = if is_measured { Probe::AllocLocked } else { Probe::Alloc };
+    if probe.is_attached() {
+        probes::fire(thread, probe, Block { pointer, size: Some(size) }, None);
+        if Probe::Context.is_attached() && !thread.probes.has_full_name.replace(true) {
+            send_full_name();
+        }
+    }
+}
+
+#[inline(always)]
+pub fn freeing(is_measured: bool, pointer: usize, size: usize) {
+    record_freeing(pointer);
+    let probe = if is_measured { Probe::DeallocLocked } else { Probe::Dealloc };
+    if probe.is_attached() {
+        probes::fire(Library::thread(), probe, Block { pointer, size: Some(size) }, None);
+    }
+}
+
+#[inline(always)]
+pub fn reallocating(old: usize, old_size: usize) {
+    if let Some(recorder) = load(&RECORDER) {
+        (recorder.reallocating)(old, old_size);
+    }
+}
+
+/// `pointer` is null if the reallocation failed.
+#[inline(always)]
+pub fn reallocated(is_measured: bool, pointer: usize, size: usize, old: usize, old_size: usize) {
+    record_reallocated(pointer, size);
+    let probe = if is_measured { Probe::ReallocLocked } else { Probe::Realloc };
+    if probe.is_attached() && pointer != 0 {
+        let old = Block { pointer: old, size: Some(old_size) };
+        probes::fire(Library::thread(), probe, Block { pointer, size: Some(size) }, Some(old));
+    }
+}
+
+pub fn enter_region(name: &str) {
+    note(Note::RegionEnter, name.as_bytes());
+}
+
+pub fn exit_region() {
+    note(Note::RegionExit, &[]);
+}
+
+pub fn enter_untracked() {
+    note(Note::UntrackedEnter, &[]);
+}
+
+pub fn exit_untracked() {
+    note(Note::UntrackedExit, &[]);
+}
+
+/// An address in the calling function's frame. A local's would not do, as AddressSanitizer keeps
+/// locals elsewhere.
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    arch::registers().sp as usize
+}
+
+/// Calls `read` once, with the calling function's stack if that can be had.
+#[inline(always)]
+pub fn with_stack(mut read: impl FnMut(Option<CallStack>)) {
+    thread_local! {
+        /// A stack that reached down to here had too many frames. The unwinder remembers nothing of
+        /// such a stack, so walking it at every level of a deep recursion would take minutes.
+        static TOO_DEEP: Cell<Option<usize>> = const { Cell::new(None) };
+    }
+    let sp = stack_pointer();
+    let was_read = TOO_DEEP.get().is_none_or(|too_deep| sp >= too_deep)
+        && workspace::with_stack(Library::thread(), |stack| {
+            TOO_DEEP.set(Some(sp).filter(|_| stack.addresses.len() >= MAX_FRAMES));
+            read(NonZeroU64::new(stack.id).map(|id| CallStack { id, addresses: stack.addresses }));
+        })
+        .is_some();
+    if !was_read {
+        read(None);
+    }
+}

@@ -1,0 +1,10 @@
+//! How the allocator and the measurements reach the recorder, on the platforms that have one.
+
+mod call_stack;
+#[cfg_attr(traced, path = "linux.rs")]
+#[cfg_attr(not(traced), path = "unsupported.rs")]
+mod platform;
+pub mod watchers;
+
+pub use call_stack::CallStack;
+pub use platform::*;

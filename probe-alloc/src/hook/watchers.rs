@@ -1,0 +1,82 @@
+//! Who is watching the allocator. An allocation that nobody watches tests this, and nothing else.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// On a cache line of its own, so that the program's writes never evict it.
+#[repr(align(128))]
+struct Count(AtomicUsize);
+
+/// Running measurements, plus [`RECORDER`].
+static WATCHERS: Count = Count(AtomicUsize::new(0));
+
+/// Added to the watchers for good when the builtin recorder comes on. No count reaches it.
+const RECORDER: usize = 1 << (usize::BITS - 1);
+
+/// The values of [`current`] that have a path of their own.
+pub const NOBODY: u64 = 0;
+/// So it is in most of a profiled test. That path calls nothing but the recorder, and is quick even
+/// when this crate is not optimised.
+pub const ONLY_RECORDER: u64 = RECORDER as u64;
+
+/// The watchers and the probes' semaphores, in one word. The fourth semaphore is never raised, so
+/// the recorder's bit is its own.
+#[cfg(traced)]
+#[inline(always)]
+pub fn current() -> u64 {
+    use crate::recorder::{arch, usdt};
+    // SAFETY: the address is a static's.
+    usdt::unlocked_semaphores() | unsafe { arch::read_word(&raw const WATCHERS as u64) }
+}
+
+#[cfg(not(traced))]
+#[inline(always)]
+pub fn current() -> u64 {
+    WATCHERS.0.load(Relaxed) as u64
+}
+
+#[cfg(traced)]
+pub fn add_recorder() {
+    WATCHERS.0.fetch_or(RECORDER, Relaxed);
+}
+
+/// Sends every thread's allocations down the watched path for as long as it lives.
+pub struct Watcher(());
+
+impl Watcher {
+    pub fn new() -> Self {
+        WATCHERS.0.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        WATCHERS.0.fetch_sub(1, Relaxed);
+    }
+}
+
+static CROSS_THREAD_WATCHERS: Count = Count(AtomicUsize::new(0));
+
+#[inline(always)]
+pub fn any_cross_thread() -> bool {
+    CROSS_THREAD_WATCHERS.0.load(Relaxed) != 0
+}
+
+/// A [`Watcher`] that other threads must heed: an exclusive measurement, or one that follows its blocks.
+pub struct CrossThreadWatcher {
+    _watcher: Watcher,
+}
+
+impl CrossThreadWatcher {
+    pub fn new() -> Self {
+        CROSS_THREAD_WATCHERS.0.fetch_add(1, Relaxed);
+        Self { _watcher: Watcher::new() }
+    }
+}
+
+impl Drop for CrossThreadWatcher {
+    fn drop(&mut self) {
+        CROSS_THREAD_WATCHERS.0.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,197 @@
+//! x86-64, System V.
+
+use std::arch::asm;
+
+use super::{Check, Registers, SignalFrame, Syscall};
+
+/// The largest page that a kernel may use.
+pub const MAX_PAGE_BYTES: usize = 4096;
+
+/// DWARF's register numbers.
+pub mod dwarf {
+    pub const FP: usize = 6;
+    pub const SP: usize = 7;
+    pub const RETURN_ADDRESS: usize = 16;
+    pub const COUNT: usize = 17;
+}
+
+/// libc's trampoline has an unwind table.
+pub const SIGNAL_FRAME: Option<SignalFrame> = None;
+
+/// They describe the calling function, and are good for as long as it runs.
+#[inline(always)]
+pub fn registers() -> Registers {
+    let (ip, sp, fp);
+    // SAFETY: this only copies registers. `rbp` is read first, as an output may be put in it.
+    unsafe {
+        asm!(
+            "mov {fp}, rbp",
+            "mov {sp}, rsp",
+            "lea {ip}, [rip]",
+            fp = out(reg) fp,
+            sp = out(reg) sp,
+            ip = out(reg) ip,
+            options(nomem, preserves_flags)
+        );
+    }
+    Registers { ip, sp, fp }
+}
+
+/// The address in a return address as it lies on the stack.
+#[inline(always)]
+pub fn code_address(saved: u64) -> u64 {
+    saved
+}
+
+/// A relaxed atomic load. As assembly it is one instruction in a debug build too, and sanitizers
+/// do not object when the word belongs to another function's frame.
+///
+/// # Safety
+/// `address` is that of a readable word.
+#[inline(always)]
+pub unsafe fn read_word(address: u64) -> u64 {
+    let value;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("mov {}, [{}]", lateout(reg) value, in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    value
+}
+
+/// Whether all checks hold, from the last to the first. This is the recorder's hottest code, and
+/// the compiler cannot fold [`read_word`] into a comparison.
+///
+/// # Safety
+/// Each check's word is readable if the checks after it hold.
+#[inline(always)]
+pub unsafe fn all_hold<const N: usize>(checks: &[Check; N]) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            ".irp index, 7, 6, 5, 4, 3, 2, 1, 0",
+            r".if \index < {count}",
+            r"mov {word}, [{checks} + 16 * \index]",
+            "mov {word}, [{word}]",
+            r"cmp {word}, [{checks} + 16 * \index + 8]",
+            "jne {changed}",
+            ".endif",
+            ".endr",
+            count = const { assert!(N <= 8); N },
+            checks = in(reg) checks,
+            word = out(reg) _,
+            changed = label { return false },
+            options(readonly, nostack)
+        );
+    }
+    true
+}
+
+/// Starts to fetch a cache line. Any address will do.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    // SAFETY: a prefetch has no effect but on timing.
+    unsafe { asm!("prefetcht0 [{}]", in(reg) address, options(nostack, preserves_flags, readonly)) }
+}
+
+/// Likewise, for a line that is about to be written.
+#[inline(always)]
+pub fn prefetch_to_write<T>(address: *const T) {
+    // SAFETY: a prefetch has no effect but on timing.
+    unsafe { asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly)) }
+}
+
+/// Whether [`cycles`] ticks fast enough to order the events of two cores.
+pub const HAS_CYCLES: bool = true;
+
+/// The time-stamp counter, read after every earlier load and before every later one.
+#[inline(always)]
+pub fn cycles() -> u64 {
+    let (low, high): (u64, u64);
+    // SAFETY: this only reads a counter.
+    unsafe {
+        asm!("lfence", "rdtsc", "lfence", out("rax") low, out("rdx") high, options(nostack, preserves_flags))
+    };
+    high << 32 | low
+}
+
+/// Returns the result, or the error's number negated. `errno` is left alone.
+///
+/// # Safety
+/// The arguments suit the call.
+#[inline(always)]
+pub unsafe fn syscall(call: Syscall, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") call.0 => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack)
+        );
+    }
+    result
+}
+
+/// The address of a hidden symbol, without a detour through the global offset table.
+macro_rules! address_of_symbol {
+    ($symbol:literal) => {{
+        let address: u64;
+        // SAFETY: this only computes an address.
+        unsafe {
+            std::arch::asm!(
+                concat!("lea {}, [rip + ", $symbol, "]"),
+                out(reg) address,
+                options(pure, nomem, nostack, preserves_flags)
+            );
+        }
+        address
+    }};
+}
+
+/// The address of this thread's copy of a thread-local symbol, in the initial-exec model.
+#[allow(unused_macros, reason = "only the shim uses it")]
+macro_rules! address_of_thread_local {
+    ($symbol:literal) => {{
+        let address: u64;
+        // SAFETY: this only computes an address.
+        unsafe {
+            std::arch::asm!(
+                "mov {0}, fs:[0]",
+                concat!("add {0}, [rip + ", $symbol, "@GOTTPOFF]"),
+                out(reg) address,
+                options(pure, nomem, nostack)
+            );
+        }
+        address
+    }};
+}
+
+/// The body of a naked function `(first, ...)` whose arguments are all words. It returns
+/// `$target(first, rest)`, where `rest` points to the others, laid out as an array.
+#[allow(unused_macros, reason = "only the shim uses it")]
+macro_rules! call_with_argument_array {
+    ($target:path) => {
+        std::arch::naked_asm!(
+            // The arguments in registers take the return address's place, next to those on the stack.
+            "pop r11",
+            "push r9",
+            "push r8",
+            "push rcx",
+            "push rdx",
+            "push rsi",
+            "mov rsi, rsp",
+            "push r11",
+            "call {target}",
+            "pop r11",
+            "add rsp, 40",
+            "push r11",
+            "ret",
+            target = sym $target,
+        )
+    };
+}
+
+#[allow(unused_imports, reason = "only the shim uses some")]
+pub(crate) use {address_of_symbol, address_of_thread_local, call_with_argument_array};

@@ -1,0 +1,27 @@
+//! The recorder's core: it unwinds stacks, and reports allocator calls to the builtin recorder and
+//! through the probes.
+//!
+//! It is compiled into this crate and into the preload shim, which a bare `rustc` call builds, so it
+//! uses nothing outside itself but std. It runs inside an allocator, so it never allocates from one
+//! (its tables are `mmap`ed), never panics, has no thread-local with `Drop`, and takes no lock.
+//!
+//! ```text
+//!   abi ─> builtin ─┬─> workspace ─┬─> transport ─┬─> wire
+//!                   │              ├─> describe   │
+//!          probes ──┘              └─> unwind ────┴─> os ─> arch
+//! ```
+
+pub mod abi;
+pub mod arch;
+pub mod builtin;
+mod describe;
+pub mod os;
+pub mod probes;
+pub mod process;
+mod table;
+pub mod thread;
+pub mod transport;
+mod unwind;
+pub mod usdt;
+pub mod wire;
+pub mod workspace;

@@ -1,0 +1,126 @@
+//! A loaded ELF file, as its program headers describe it.
+
+use std::num::NonZeroU64;
+use std::ops::Range;
+
+use super::sys::PAGE_BYTES;
+
+const PT_LOAD: u32 = 1;
+const PT_NOTE: u32 = 4;
+const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
+const NT_GNU_BUILD_ID: u32 = 3;
+/// The offsets of `e_phoff` and `e_phnum` in an `Elf64_Ehdr`.
+const TABLE_OFFSET_AT: usize = 32;
+const TABLE_LENGTH_AT: usize = 56;
+/// A note starts with the lengths of its name and its contents, and its type.
+const NOTE_HEADER_BYTES: usize = 12;
+
+unsafe extern "C" {
+    /// The ELF header of the file that holds this code. Linkers define it.
+    static __ehdr_start: u8;
+}
+
+/// An `Elf64_Phdr`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Segment {
+    pub kind: u32,
+    pub flags: u32,
+    pub offset: u64,
+    /// In memory, once it comes from [`Elf::segments`].
+    pub address: u64,
+    physical_address: u64,
+    file_size: u64,
+    memory_size: u64,
+    alignment: u64,
+}
+
+impl Segment {
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.memory_size)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Elf<'a> {
+    /// Linkers put the program headers there.
+    first_page: &'a [u8],
+    /// What the loader has added to the addresses in the file.
+    bias: u64,
+}
+
+impl<'a> Elf<'a> {
+    /// # Safety
+    /// The page at `header` is readable. If an ELF file starts there, it stays loaded during `'a`.
+    pub unsafe fn at(header: u64) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let first_page = unsafe { std::slice::from_raw_parts(header as *const u8, PAGE_BYTES as usize) };
+        first_page.starts_with(b"\x7fELF\x02").then_some(())?;
+        let first = Self { first_page, bias: 0 }.segments().find(|segment| segment.kind == PT_LOAD)?;
+        Some(Self { first_page, bias: header.wrapping_sub(first.address).wrapping_add(first.offset) })
+    }
+
+    /// The file that holds this code.
+    pub fn own() -> Option<Self> {
+        // SAFETY: our own header is mapped while we run.
+        unsafe { Self::at(&raw const __ehdr_start as u64) }
+    }
+
+    pub fn header(self) -> u64 {
+        self.first_page.as_ptr() as u64
+    }
+
+    /// What the file itself would call an address in memory.
+    #[allow(dead_code, reason = "only the shim asks")]
+    pub fn file_address(self, address: u64) -> u64 {
+        address.wrapping_sub(self.bias)
+    }
+
+    pub fn segments(self) -> impl Iterator<Item = Segment> + 'a {
+        let start = bytes(self.first_page, TABLE_OFFSET_AT).map_or(usize::MAX, usize::from_ne_bytes);
+        let count = bytes(self.first_page, TABLE_LENGTH_AT).map_or(0, u16::from_ne_bytes);
+        let table = self.first_page.get(start..).unwrap_or_default();
+        table.chunks_exact(size_of::<Segment>()).take(count.into()).map(move |chunk| {
+            // SAFETY: the chunk has the size of a `Segment`, for which any bytes are valid.
+            let segment = unsafe { chunk.as_ptr().cast::<Segment>().read_unaligned() };
+            Segment { address: segment.address.wrapping_add(self.bias), ..segment }
+        })
+    }
+
+    /// The loaded segment that holds `address`.
+    pub fn segment_at(self, address: u64) -> Option<Segment> {
+        self.segments().find(|segment| segment.kind == PT_LOAD && segment.range().contains(&address))
+    }
+
+    /// The file's contents from `address` to the end of its segment.
+    pub fn bytes_from(self, address: u64) -> Option<&'a [u8]> {
+        let length = self.segment_at(address)?.range().end - address;
+        // SAFETY: the loader has mapped the segment.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, length as usize) })
+    }
+
+    /// The address of `.eh_frame_hdr`, the index of the unwind tables.
+    pub fn unwind_index(self) -> Option<u64> {
+        self.segments().find(|segment| segment.kind == PT_GNU_EH_FRAME).map(|segment| segment.address)
+    }
+
+    /// The first 8 bytes of the GNU build id, so that a rebuilt binary is never mistaken for this one.
+    pub fn build_id(self) -> Option<NonZeroU64> {
+        self.segments().filter(|segment| segment.kind == PT_NOTE).find_map(|segment| {
+            let mut notes = self.bytes_from(segment.address)?.get(..segment.file_size as usize)?;
+            loop {
+                let [name_bytes, contents_bytes, kind] =
+                    [0, 4, 8].map(|at| bytes(notes, at).map(u32::from_ne_bytes));
+                let contents = NOTE_HEADER_BYTES + (name_bytes? as usize).next_multiple_of(4);
+                if kind? == NT_GNU_BUILD_ID && notes.get(NOTE_HEADER_BYTES..contents)? == b"GNU\0" {
+                    return NonZeroU64::new(u64::from_le_bytes(bytes(notes, contents)?));
+                }
+                notes = notes.get(contents + (contents_bytes? as usize).next_multiple_of(4)..)?;
+            }
+        })
+    }
+}
+
+fn bytes<const N: usize>(from: &[u8], at: usize) -> Option<[u8; N]> {
+    from.get(at..)?.first_chunk().copied()
+}

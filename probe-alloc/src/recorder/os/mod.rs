@@ -1,0 +1,6 @@
+//! What the core asks of Linux and of the dynamic loader.
+
+pub mod elf;
+pub mod modules;
+pub mod procfs;
+pub mod sys;

@@ -1,0 +1,160 @@
+//! Which executable or library holds an address, found without a lock.
+//!
+//! `dl_iterate_phdr` and libgcc take locks that the program may hold while it allocates, or that a
+//! fork can strand. glibc 2.35 has `_dl_find_object`, which takes none. Without it, `/proc` tells.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+
+use super::elf::Elf;
+use super::procfs::{self, LineBuffer};
+use super::sys::{self, Auxiliary, PAGE_BYTES};
+
+/// A `struct dl_find_object`.
+#[repr(C)]
+struct Object {
+    flags: u64,
+    start: u64,
+    end: u64,
+    link_map: *const LinkMap,
+    rest: [u64; 8],
+}
+
+/// The start of a `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: u64,
+    name: *const c_char,
+}
+
+type FindObject = unsafe extern "C" fn(address: u64, found: *mut Object) -> c_int;
+
+static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+
+/// Call it once, as the program starts. It takes the loader's lock, and may allocate.
+pub fn use_loader() {
+    // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
+    FIND_OBJECT.store(unsafe { sys::dlsym(null_mut(), c"_dl_find_object".as_ptr()) }, Relaxed);
+}
+
+/// The collector knows the shim's frames by this name.
+const SHIM_PATH: &[u8] = b"alloc-flame-shim";
+static IS_SHIM: AtomicBool = AtomicBool::new(false);
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
+
+/// Says that this copy of the core is the shim's, which will report every `dlclose`.
+#[allow(dead_code, reason = "only the shim calls it")]
+pub fn run_as_shim() {
+    IS_SHIM.store(true, Relaxed);
+}
+
+#[allow(dead_code, reason = "only the shim calls it")]
+pub fn note_unload() {
+    UNLOADS.fetch_add(1, SeqCst);
+}
+
+/// What is known about a code address holds for one value of this count.
+#[inline(always)]
+pub fn unloads() -> u64 {
+    UNLOADS.load(Relaxed)
+}
+
+struct SavedPath {
+    bytes: UnsafeCell<LineBuffer>,
+    length: AtomicUsize,
+}
+
+// SAFETY: the bytes are written once, before the length is set.
+unsafe impl Sync for SavedPath {}
+
+static EXECUTABLE_PATH: SavedPath =
+    SavedPath { bytes: UnsafeCell::new([0; size_of::<LineBuffer>()]), length: AtomicUsize::new(0) };
+
+/// Looks the executable's path up while `/proc` is still there. The loader does not know it.
+///
+/// # Safety
+/// It is called once, before the program has started a thread.
+pub unsafe fn save_executable_path() {
+    // SAFETY: the caller's promise; the length is still 0.
+    let buffer = unsafe { &mut *EXECUTABLE_PATH.bytes.get() };
+    let start = buffer.as_ptr() as usize;
+    if let Some(file) = executable().and_then(|elf| procfs::file_at(elf.header(), buffer)) {
+        let (offset, length) = (file.path.as_ptr() as usize - start, file.path.len());
+        buffer.copy_within(offset..offset + length, 0);
+        EXECUTABLE_PATH.length.store(length, Release);
+    }
+}
+
+pub fn saved_executable_path() -> Option<&'static [u8]> {
+    let length = Some(EXECUTABLE_PATH.length.load(Acquire)).filter(|&length| length > 0)?;
+    // SAFETY: the bytes no longer change once there is a length.
+    unsafe { &*EXECUTABLE_PATH.bytes.get() }.get(..length)
+}
+
+fn executable() -> Option<Elf<'static>> {
+    // SAFETY: the page holds the executable's program headers, which stay loaded.
+    unsafe { Elf::at(sys::auxiliary(Auxiliary::ProgramHeaders)? & !(PAGE_BYTES - 1)) }
+}
+
+/// Whether this copy of the core is part of the executable, as opposed to a library.
+pub fn is_in_executable() -> bool {
+    executable().map(Elf::header) == Elf::own().map(Elf::header)
+}
+
+#[derive(Clone, Copy)]
+pub struct Module<'a> {
+    pub elf: Elf<'a>,
+    /// `None` where only `/proc` knows it.
+    known_path: Option<&'a [u8]>,
+    /// It cannot be unloaded without [`unloads`] changing.
+    pub is_stable: bool,
+}
+
+impl<'a> Module<'a> {
+    /// The module that holds `address`, or `None` for code that a JIT has made.
+    ///
+    /// # Safety
+    /// The code at `address` is running during `'a`, so that it stays loaded.
+    pub unsafe fn at(address: u64, line: &mut LineBuffer) -> Option<Self> {
+        let is_shim = IS_SHIM.load(Relaxed);
+        let holds_it = |elf: &Elf| elf.segment_at(address).is_some();
+        if let Some(elf) = executable().filter(holds_it) {
+            return Some(Self { elf, known_path: saved_executable_path(), is_stable: true });
+        }
+        if let Some(elf) = Elf::own().filter(holds_it) {
+            return Some(Self { elf, known_path: is_shim.then_some(SHIM_PATH), is_stable: true });
+        }
+        // SAFETY: the pointer is null or `_dl_find_object`. The rest is the caller's promise.
+        let (elf, known_path) = unsafe {
+            match std::mem::transmute::<*mut c_void, Option<FindObject>>(FIND_OBJECT.load(Relaxed)) {
+                Some(find) => ask_loader(find, address)?,
+                None => (Elf::at(procfs::file_at(address, line)?.header)?, None),
+            }
+        };
+        let is_libc = elf.segment_at(sys::pthread_self as *const () as u64).is_some();
+        Some(Self { elf, known_path, is_stable: is_shim || is_libc }).filter(|module| holds_it(&module.elf))
+    }
+
+    pub fn path<'b>(self, line: &'b mut LineBuffer) -> Option<&'b [u8]>
+    where
+        'a: 'b,
+    {
+        self.known_path.or_else(|| Some(procfs::file_at(self.elf.header(), line)?.path))
+    }
+}
+
+/// # Safety
+/// As for [`Module::at`].
+unsafe fn ask_loader<'a>(find: FindObject, address: u64) -> Option<(Elf<'a>, Option<&'a [u8]>)> {
+    // SAFETY: zeros are a valid `Object`. The loader fills in the file's first page and its name.
+    unsafe {
+        let mut object: Object = std::mem::zeroed();
+        (find(address, &raw mut object) == 0).then_some(())?;
+        let name = CStr::from_ptr((*object.link_map).name).to_bytes();
+        let means_the_same_to_others = name.starts_with(b"/") && !name.starts_with(b"/proc/");
+        Some((Elf::at(object.start)?, means_the_same_to_others.then_some(name)))
+    }
+}

@@ -1,0 +1,91 @@
+//! Everything that the core reads from `/proc`. After a `chroot` there may be none.
+//!
+//! The paths go through `thread-self`, which unlike `self` works after the main thread has exited.
+
+use std::ffi::CStr;
+use std::io::Write;
+
+use super::sys::{self, Access, File};
+
+/// Room for the longest line of `maps`: its numbers and a path of `PATH_MAX`.
+pub type LineBuffer = [u8; 8192];
+
+pub fn executable(buffer: &mut LineBuffer) -> Option<&[u8]> {
+    sys::read_link(c"/proc/thread-self/exe", buffer)
+}
+
+/// Whether a thread of this process is running, or about to.
+#[allow(dead_code, reason = "only the shim asks")]
+pub fn is_runnable(tid: u32) -> bool {
+    let state = || {
+        let (mut path, mut stat) = ([0; 48], [0; 64]);
+        write!(&mut path[..], "/proc/self/task/{tid}/stat").ok()?;
+        File::open(CStr::from_bytes_until_nul(&path).ok()?, Access::Read)?.read(&mut stat)?;
+        // `1234 (name) R ...`
+        stat.rsplit(|&byte| byte == b')').next()?.get(1).copied()
+    };
+    matches!(state(), Some(b'R' | b'D'))
+}
+
+/// The file that is mapped at some address.
+pub struct MappedFile<'a> {
+    pub path: &'a [u8],
+    /// Where its first page is readable.
+    pub header: u64,
+}
+
+/// Reads the list of mappings as far as `address`, which takes long in a process with many threads.
+pub fn file_at(address: u64, buffer: &mut LineBuffer) -> Option<MappedFile<'_>> {
+    let maps = File::open(c"/proc/thread-self/maps", Access::Read)?;
+    let (mut filled, mut header) = (0, None);
+    loop {
+        filled += maps.read(buffer.get_mut(filled..)?)?;
+        let mut consumed = 0;
+        while let Some(length) = buffer.get(consumed..filled)?.iter().position(|&byte| byte == b'\n') {
+            let end = consumed + length;
+            let line = Line::parse(buffer.get(consumed..end)?)?;
+            if line.file_offset == 0
+                && line.is_readable
+                && header.is_none_or(|(_, inode)| inode != line.inode)
+            {
+                header = Some((line.start, line.inode));
+            }
+            if (line.start..line.end).contains(&address) {
+                let (header, _) = header.filter(|&(_, inode)| inode == line.inode && inode != ANONYMOUS)?;
+                return Some(MappedFile { path: buffer.get(end - line.path_bytes..end)?, header });
+            }
+            consumed = end + 1;
+        }
+        buffer.copy_within(consumed..filled, 0);
+        filled -= consumed;
+    }
+}
+
+/// The inode of memory that no file backs.
+const ANONYMOUS: u64 = 0;
+
+/// `55d0-55e0 r-xp 00001000 fe:00 1234    /path`
+struct Line {
+    start: u64,
+    end: u64,
+    is_readable: bool,
+    file_offset: u64,
+    inode: u64,
+    path_bytes: usize,
+}
+
+impl Line {
+    fn parse(line: &[u8]) -> Option<Self> {
+        let number = |field: &[u8], radix| u64::from_str_radix(str::from_utf8(field).ok()?, radix).ok();
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut range = fields.next()?.split(|&byte| byte == b'-');
+        Some(Self {
+            start: number(range.next()?, 16)?,
+            end: number(range.next()?, 16)?,
+            is_readable: fields.next()?.starts_with(b"r"),
+            file_offset: number(fields.next()?, 16)?,
+            inode: number(fields.nth(1)?, 10)?,
+            path_bytes: fields.next().unwrap_or_default().trim_ascii_start().len(),
+        })
+    }
+}

@@ -1,0 +1,280 @@
+//! The few system calls that the core makes. They bypass libc, so they leave `errno` alone, are no
+//! cancellation points, and reach no wrapper that the program or a sanitizer has put in between.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+use crate::recorder::arch::{self, Syscall};
+
+unsafe extern "C" {
+    fn getenv(name: *const c_char) -> *const c_char;
+    safe fn getauxval(kind: c_ulong) -> c_ulong;
+    safe fn __errno_location() -> *mut c_int;
+    pub safe fn pthread_self() -> usize;
+    pub safe fn pthread_atfork(
+        before: extern "C" fn(),
+        in_parent: extern "C" fn(),
+        in_child: extern "C" fn(),
+    ) -> c_int;
+    pub fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    pub fn pthread_key_create(key: *mut c_uint, destructor: unsafe extern "C" fn(*mut c_void)) -> c_int;
+    pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
+}
+
+/// The smallest page of any kernel.
+pub const PAGE_BYTES: u64 = 4096;
+pub const AT_FDCWD: usize = -100_isize as usize;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Errno(isize);
+
+impl Errno {
+    const FAULT: Self = Self(14);
+    const TIMED_OUT: Self = Self(110);
+}
+
+/// # Safety
+/// The arguments suit the call.
+#[inline(always)]
+pub unsafe fn call<const N: usize>(call: Syscall, arguments: [usize; N]) -> Result<usize, Errno> {
+    let mut all = [0; 6];
+    all[..N].copy_from_slice(&arguments);
+    // SAFETY: the caller's promise.
+    match unsafe { arch::syscall(call, all) } {
+        error @ -4095..0 => Err(Errno(-error)),
+        result => Ok(result as usize),
+    }
+}
+
+/// What the kernel tells a program as it starts.
+#[derive(Clone, Copy)]
+pub enum Auxiliary {
+    ProgramHeaders = 3,
+    #[allow(dead_code, reason = "only the shim asks")]
+    PageBytes = 6,
+    /// Some bytes above the main thread's outermost frame.
+    Random = 25,
+    /// The path that was given to `exec`.
+    ExecPath = 31,
+}
+
+pub fn auxiliary(kind: Auxiliary) -> Option<u64> {
+    Some(keeping_errno(|| getauxval(kind as c_ulong))).filter(|&value| value != 0)
+}
+
+pub fn process_id() -> u32 {
+    // SAFETY: `getpid` takes no arguments.
+    unsafe { call(Syscall::GETPID, []) }.unwrap_or_default() as u32
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: `gettid` takes no arguments.
+    unsafe { call(Syscall::GETTID, []) }.unwrap_or_default() as u32
+}
+
+/// The kernel's name for a thread, padded with zeros.
+pub type ShortName = [u8; 16];
+
+pub fn thread_name() -> ShortName {
+    const PR_GET_NAME: usize = 16;
+    let mut name = ShortName::default();
+    // SAFETY: the call writes at most 16 bytes.
+    let _ = unsafe { call(Syscall::PRCTL, [PR_GET_NAME, name.as_mut_ptr() as usize]) };
+    name
+}
+
+pub fn environment(name: &CStr) -> Option<&'static CStr> {
+    // SAFETY: `getenv` returns null or a C string, which libc never frees.
+    unsafe { NonNull::new(getenv(name.as_ptr()).cast_mut()).map(|value| CStr::from_ptr(value.as_ptr())) }
+}
+
+pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let arguments = [AT_FDCWD, path.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()];
+    // SAFETY: the call writes at most `buffer.len()` bytes.
+    buffer.get(..unsafe { call(Syscall::READLINKAT, arguments) }.ok()?)
+}
+
+/// Runs `work`, which calls libc, and leaves `errno` as it was.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: `errno` is this thread's own.
+    unsafe {
+        let errno = *__errno_location();
+        let result = work();
+        *__errno_location() = errno;
+        result
+    }
+}
+
+const SIGNAL_MASK_BYTES: usize = 8;
+
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    const SIG_SETMASK: usize = 2;
+    let set_mask = |mask: u64| {
+        let mut before = 0_u64;
+        let arguments = [SIG_SETMASK, &raw const mask as usize, &raw mut before as usize, SIGNAL_MASK_BYTES];
+        // SAFETY: both masks have the stated size.
+        let _ = unsafe { call(Syscall::SIGPROCMASK, arguments) };
+        before
+    };
+    let before = set_mask(u64::MAX);
+    let result = work();
+    set_mask(before);
+    result
+}
+
+/// Whether the word at `address` can be read. The kernel reads a signal mask there before it looks
+/// at the operation, which does not exist. Sandboxes allow this call, as libc itself needs it.
+pub fn is_readable(address: u64) -> bool {
+    const NO_SUCH_OPERATION: usize = usize::MAX;
+    // SAFETY: the call fails either way, and changes nothing.
+    let result =
+        unsafe { call(Syscall::SIGPROCMASK, [NO_SUCH_OPERATION, address as usize, 0, SIGNAL_MASK_BYTES]) };
+    result.is_err_and(|error| error != Errno::FAULT)
+}
+
+/// A `struct timespec`.
+pub fn timespec(time: Duration) -> [u64; 2] {
+    [time.as_secs(), time.subsec_nanos().into()]
+}
+
+/// Sleeps while `word` is `value`, until any process wakes it. Returns false if `limit` ran out.
+pub fn futex_wait(word: &AtomicU32, value: u32, limit: Duration) -> bool {
+    const FUTEX_WAIT: usize = 0;
+    let limit = timespec(limit);
+    let arguments = [word.as_ptr() as usize, FUTEX_WAIT, value as usize, limit.as_ptr() as usize];
+    // SAFETY: both pointers are valid for the call.
+    unsafe { call(Syscall::FUTEX, arguments) != Err(Errno::TIMED_OUT) }
+}
+
+pub fn futex_wake_one(word: &AtomicU32) {
+    const FUTEX_WAKE: usize = 1;
+    // SAFETY: the pointer is valid for the call.
+    let _ = unsafe { call(Syscall::FUTEX, [word.as_ptr() as usize, FUTEX_WAKE, 1]) };
+}
+
+const PROT_READ_WRITE: usize = 3;
+const MAP_SHARED: usize = 0x1;
+const MAP_PRIVATE: usize = 0x2;
+const MAP_FIXED: usize = 0x10;
+const MAP_ANONYMOUS: usize = 0x20;
+const MAP_NORESERVE: usize = 0x4000;
+
+#[derive(Clone, Copy)]
+pub enum Advice {
+    NoHugePages = 15,
+    LeaveOutOfCoreDumps = 16,
+    /// The child of a `fork` finds the memory zeroed.
+    WipeOnFork = 18,
+}
+
+/// A kernel that does not know the advice ignores it.
+///
+/// # Safety
+/// `at` and `length` are those of a mapping made here.
+unsafe fn advise(at: NonNull<u8>, length: usize, advice: Advice) {
+    // SAFETY: the caller's promise.
+    let _ = unsafe { call(Syscall::MADVISE, [at.as_ptr() as usize, length, advice as usize]) };
+}
+
+/// Zeroed private memory, which costs nothing until it is touched.
+pub fn map(length: usize) -> Option<NonNull<u8>> {
+    let arguments = [0, length, PROT_READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, usize::MAX, 0];
+    // SAFETY: a mapping at an address of the kernel's choice disturbs no other memory.
+    NonNull::new(unsafe { call(Syscall::MMAP, arguments) }.ok()? as *mut u8)
+}
+
+/// Like [`map`], with advice.
+pub fn map_advised(length: usize, advice: Advice) -> Option<NonNull<u8>> {
+    // SAFETY: the mapping is new.
+    map(length).inspect(|&at| unsafe { advise(at, length, advice) })
+}
+
+/// # Safety
+/// `at` and `length` are those of a mapping made here, which nothing uses any more.
+pub unsafe fn unmap(at: NonNull<u8>, length: usize) {
+    // SAFETY: the caller's promise.
+    let _ = unsafe { call(Syscall::MUNMAP, [at.as_ptr() as usize, length]) };
+}
+
+#[derive(Clone, Copy)]
+pub enum Access {
+    Read = 0,
+    ReadWrite = 2,
+}
+
+pub struct File(usize);
+
+impl File {
+    pub fn open(path: &CStr, access: Access) -> Option<Self> {
+        const O_NOCTTY: usize = 0o400;
+        const O_NONBLOCK: usize = 0o4000;
+        const O_CLOEXEC: usize = 0o2_000_000;
+        let flags = access as usize | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
+        // SAFETY: `path` is a C string.
+        unsafe { call(Syscall::OPENAT, [AT_FDCWD, path.as_ptr() as usize, flags]) }.ok().map(Self)
+    }
+
+    /// The number of bytes read, or `None` at the end or on an error.
+    pub fn read(&self, buffer: &mut [u8]) -> Option<usize> {
+        // SAFETY: the call writes at most `buffer.len()` bytes.
+        let count = unsafe { call(Syscall::READ, [self.0, buffer.as_mut_ptr() as usize, buffer.len()]) };
+        count.ok().filter(|&count| count > 0)
+    }
+
+    pub fn word_at(&self, offset: usize) -> Option<u64> {
+        let mut word = 0_u64;
+        // SAFETY: the call writes at most one word.
+        let count =
+            unsafe { call(Syscall::PREAD, [self.0, &raw mut word as usize, size_of::<u64>(), offset]) };
+        (count == Ok(size_of::<u64>())).then_some(word)
+    }
+
+    pub fn set_word_at(&self, offset: usize, word: u64) {
+        // SAFETY: the call reads one word.
+        let _ =
+            unsafe { call(Syscall::PWRITE, [self.0, &raw const word as usize, size_of::<u64>(), offset]) };
+    }
+
+    pub fn length(&self) -> Option<usize> {
+        const SEEK_END: usize = 2;
+        // SAFETY: seeking touches no memory.
+        unsafe { call(Syscall::LSEEK, [self.0, 0, SEEK_END]) }.ok()
+    }
+
+    /// Takes a shared lock on one byte. It lasts until this file is closed and no longer mapped.
+    pub fn lock_byte(&self, offset: u64) -> bool {
+        const F_OFD_SETLK: usize = 37;
+        // A `struct flock`. Its first word, all zeros, is `F_RDLCK` and `SEEK_SET`.
+        let lock = [0, offset, 1, 0];
+        // SAFETY: `lock` has the layout that the call reads.
+        unsafe { call(Syscall::FCNTL, [self.0, F_OFD_SETLK, lock.as_ptr() as usize]) }.is_ok()
+    }
+
+    /// Maps `length` bytes from `offset` on, in place of `earlier` if that is given.
+    ///
+    /// # Safety
+    /// `earlier` is a mapping of the same bytes of the same file.
+    pub unsafe fn map_shared(
+        &self,
+        offset: usize,
+        length: usize,
+        earlier: Option<NonNull<u8>>,
+    ) -> Option<NonNull<u8>> {
+        let (at, flags) =
+            earlier.map_or((0, MAP_SHARED), |at| (at.as_ptr() as usize, MAP_SHARED | MAP_FIXED));
+        // SAFETY: the mapping goes where nothing is, or replaces its like.
+        unsafe {
+            let at = call(Syscall::MMAP, [at, length, PROT_READ_WRITE, flags, self.0, offset]).ok()?;
+            NonNull::new(at as *mut u8).inspect(|&at| advise(at, length, Advice::LeaveOutOfCoreDumps))
+        }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        let _ = unsafe { call(Syscall::CLOSE, [self.0]) };
+    }
+}

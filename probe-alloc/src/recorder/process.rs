@@ -1,0 +1,125 @@
+//! What the core keeps per process. It lives in memory that a fork wipes, which is how a child
+//! notices that it is one, however it was made.
+
+use std::num::NonZeroU64;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+use std::time::SystemTime;
+
+use super::os::elf::Elf;
+use super::os::sys::{self, Advice};
+use super::usdt::SEMAPHORES;
+use super::wire::description::{Hook, mix};
+
+/// Tells this run of this program, under this hook, from every other. When it changes, each thread
+/// introduces itself again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Token(NonZeroU64);
+
+impl Token {
+    fn new(image: u64, hook: Hook) -> Self {
+        const IS_SET: NonZeroU64 = NonZeroU64::new(1 << 7).unwrap();
+        Self(IS_SET | image << 8 | hook as u64)
+    }
+
+    /// The part that a change of hook leaves as it is.
+    pub fn image(self) -> u64 {
+        self.0.get() >> 8
+    }
+}
+
+/// All zeros is a process that is not set up.
+pub struct Process {
+    token: AtomicU64,
+    pid: AtomicU32,
+    build_id: AtomicU64,
+    /// How often each probe has fired.
+    pub sequences: [AtomicU32; SEMAPHORES],
+    /// The transport's names for this process and for its lease, once it has them.
+    pub key: AtomicU64,
+    pub lease: AtomicU64,
+    /// The key of the stream that may write without reading the clock.
+    pub sole_writer: AtomicU64,
+}
+
+/// For when there is no memory.
+// SAFETY: zeros are valid atomics.
+static UNWIPED: Process = unsafe { std::mem::zeroed() };
+static CURRENT: AtomicPtr<Process> = AtomicPtr::new(null_mut());
+static HOOK: AtomicU8 = AtomicU8::new(Hook::Allocator as u8);
+
+/// `None` while the process is not set up.
+#[inline(always)]
+pub fn token() -> Option<Token> {
+    // SAFETY: the pointer is null or points to a `Process` that is never unmapped.
+    NonZeroU64::new(unsafe { CURRENT.load(Acquire).as_ref() }?.token.load(Acquire)).map(Token)
+}
+
+/// The process, set up if need be, and its token.
+#[inline(always)]
+pub fn current() -> (&'static Process, Token) {
+    // SAFETY: the pointer is null or points to a `Process` that is never unmapped.
+    let process = unsafe { CURRENT.load(Acquire).as_ref() }.unwrap_or_else(map);
+    (process, NonZeroU64::new(process.token.load(Acquire)).map_or_else(|| process.set_up(), Token))
+}
+
+#[cold]
+fn map() -> &'static Process {
+    let page = sys::map_advised(size_of::<Process>(), Advice::WipeOnFork);
+    let new = page.map_or((&raw const UNWIPED).cast_mut(), |page| page.as_ptr().cast());
+    // The loser of a race leaks one page.
+    let process = CURRENT.compare_exchange(null_mut(), new, Release, Acquire).err().unwrap_or(new);
+    // SAFETY: zeroed memory is a valid `Process`.
+    unsafe { &*process }
+}
+
+impl Process {
+    #[cold]
+    fn set_up(&self) -> Token {
+        let pid = sys::process_id();
+        self.pid.store(pid, Relaxed);
+        self.build_id.store(Elf::own().and_then(Elf::build_id).map_or(0, NonZeroU64::get), Relaxed);
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let new = Token::new(mix(now, pid.into()), hook());
+        let earlier = self.token.compare_exchange(0, new.0.get(), Release, Acquire).err();
+        earlier.and_then(NonZeroU64::new).map_or(new, Token)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid.load(Relaxed)
+    }
+
+    /// That of the file which holds this code.
+    pub fn build_id(&self) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.build_id.load(Relaxed))
+    }
+}
+
+/// Does the kernel's wiping in the child of a `fork`, for emulators that ignore the advice.
+pub extern "C" fn wipe() {
+    let process = CURRENT.load(Acquire);
+    if !process.is_null() {
+        // SAFETY: the child has one thread, and all fields are atomics.
+        unsafe { process.write_bytes(0, 1) };
+    }
+}
+
+#[inline(always)]
+#[allow(dead_code, reason = "only the shim changes its hook")]
+pub fn is_hooked_at(hook: Hook) -> bool {
+    HOOK.load(Relaxed) == hook as u8
+}
+
+pub fn hook() -> Hook {
+    Hook::decode(HOOK.load(Relaxed)).unwrap_or(Hook::Allocator)
+}
+
+/// Changes the hook, before the program has started a thread.
+#[allow(dead_code, reason = "only the shim changes its hook")]
+pub fn set_hook(hook: Hook) {
+    HOOK.store(hook as u8, Relaxed);
+    let (process, token) = current();
+    process.token.store(Token::new(token.image(), hook).0.get(), Release);
+    process.sole_writer.store(0, SeqCst);
+}

@@ -1,0 +1,184 @@
+//! One writer's entries, and the times that let the collector merge them with other writers'.
+//!
+//! The merged order must put an event after every event that happened before it, on any thread.
+//! Reading the clock within each allocator call gives that, but costs as much as the rest of the
+//! call. So one stream of a process at a time may be its *sole writer*, and leave the times out:
+//!
+//! - To become it, a stream sets `sole_writer`, and then writes the time. Its events all carry that.
+//! - Any other stream reads the clock, and then clears `sole_writer`.
+//!
+//! An event that follows from the other stream's therefore finds `sole_writer` cleared, or set
+//! again at a later time. Streams that keep displacing each other try ever less often.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+
+use super::{chunks, connection};
+use crate::recorder::arch;
+use crate::recorder::describe::Output;
+use crate::recorder::process::{Process, Token};
+use crate::recorder::wire::description::Description;
+use crate::recorder::wire::entry::{Compact, Entry, Key};
+use crate::recorder::wire::shared::{CHUNK_WORDS, Chunk, Clock, Header};
+
+/// How many timed events lie between two attempts to become the sole writer.
+const MIN_INTERVAL: u32 = 8;
+const MAX_INTERVAL: u32 = 1 << 14;
+const NOBODY: u64 = 0;
+
+/// All zeros is a stream that has not begun.
+pub struct Stream {
+    chunk: Option<&'static Chunk>,
+    /// The words in `chunk`.
+    length: usize,
+    key: u64,
+    /// The process's `sole_writer`, while this stream has claimed it.
+    claim: Option<&'static AtomicU64>,
+    /// The process's token when the stream began, or `None` if it must begin anew.
+    token: Option<Token>,
+    /// Whose entries it is writing.
+    pub thread: Option<Key>,
+    /// Chunks that it has filled since its latest claim.
+    chunks_since_claim: u32,
+    interval: u32,
+    until_claim: u32,
+}
+
+impl Stream {
+    /// Whether it may write an event without [`Self::stamp`].
+    #[inline(always)]
+    pub fn is_sole_writer(&self) -> bool {
+        self.claim.is_some_and(|claim| claim.load(Relaxed) == self.key)
+    }
+
+    #[inline(always)]
+    pub fn belongs_to(&self, token: Token) -> bool {
+        self.token == Some(token)
+    }
+
+    /// Call it before another thread can use the stream.
+    pub fn leave_thread(&mut self) {
+        (self.claim, self.thread) = (None, None);
+    }
+
+    /// Starts a new stream: the first, or one for a forked child or another hook, or after a loss.
+    pub fn begin(&mut self, process: &'static Process, token: Token) -> Option<()> {
+        let shared = connection::current()?;
+        // A chunk from before a fork is still the parent's.
+        if let Some(chunk) = self.chunk.filter(|_| self.token.map(Token::image) == Some(token.image())) {
+            chunk.is_finished.store(1, Release);
+        }
+        let origin = connection::origin(shared, process)?;
+        *self = Self {
+            chunk: None,
+            length: 0,
+            key: connection::new_key(&shared.header).0.get(),
+            claim: None,
+            token: Some(token),
+            thread: None,
+            chunks_since_claim: 0,
+            interval: 0,
+            until_claim: 0,
+        };
+        self.stamp(&shared.header, process)?;
+        self.write(Entry::Process(origin))
+    }
+
+    /// Gives the entries that follow their place in the order.
+    #[inline(always)]
+    pub fn stamp(&mut self, header: &Header, process: &'static Process) -> Option<()> {
+        let time = if self.until_claim == 0 {
+            self.claim(process);
+            now(header)
+        } else {
+            let time = now(header);
+            if process.sole_writer.load(SeqCst) != NOBODY {
+                process.sole_writer.store(NOBODY, SeqCst);
+            }
+            self.until_claim -= 1;
+            time
+        };
+        match Compact::time(time) {
+            Some(words) => self.write_words(&words),
+            None => self.write(Entry::Time(time)),
+        }
+    }
+
+    #[cold]
+    fn claim(&mut self, process: &'static Process) {
+        // The chunks that the timed events since the last claim account for, and some more.
+        let has_lasted = self.chunks_since_claim > 4 + self.interval / 32;
+        self.interval =
+            if has_lasted { MIN_INTERVAL } else { (self.interval * 2).clamp(MIN_INTERVAL, MAX_INTERVAL) };
+        (self.until_claim, self.chunks_since_claim, self.claim) =
+            (self.interval, 0, Some(&process.sole_writer));
+        process.sole_writer.swap(self.key, SeqCst);
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self, words: usize) -> bool {
+        self.chunk.is_some() && self.length <= CHUNK_WORDS - words
+    }
+
+    /// Appends an entry if the current chunk has room for it.
+    #[inline(always)]
+    pub fn try_write(&mut self, words: &[u64]) -> Option<()> {
+        let chunk = self.chunk.filter(|_| self.has_room(words.len()))?;
+        for (slot, &word) in chunk.words[self.length..].iter().zip(words) {
+            slot.store(word, Relaxed);
+        }
+        self.length += words.len();
+        chunk.length.store(self.length as u32, Release);
+        Some(())
+    }
+
+    /// `None` if the entry was dropped, which is counted.
+    #[inline(always)]
+    pub fn write_words(&mut self, words: &[u64]) -> Option<()> {
+        if !self.has_room(words.len()) {
+            self.take_chunk()?;
+        }
+        self.try_write(words)
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, entry: Entry) -> Option<()> {
+        entry.encode(|words| self.write_words(words))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_chunk(&mut self) -> Option<()> {
+        if let Some(full) = self.chunk.take() {
+            full.is_finished.store(1, Release);
+        }
+        let shared = connection::current();
+        let Some(chunk) = shared.and_then(chunks::take) else {
+            shared.inspect(|shared| _ = shared.header.drops.fetch_add(1, Relaxed));
+            // Later entries could refer to the one that is lost.
+            (self.token, self.claim) = (None, None);
+            return None;
+        };
+        // The collector's core last held these lines.
+        chunk.words.iter().step_by(8).for_each(|line| arch::prefetch_to_write(line));
+        chunk.stream.store(self.key, Relaxed);
+        (self.chunk, self.length) = (Some(chunk), 0);
+        self.chunks_since_claim = self.chunks_since_claim.saturating_add(1);
+        Some(())
+    }
+}
+
+impl Output for Stream {
+    fn send(&mut self, description: Description) -> Option<()> {
+        self.write(Entry::Description(description))
+    }
+}
+
+#[inline(always)]
+fn now(header: &Header) -> u64 {
+    if arch::HAS_CYCLES && header.clock.load(Relaxed) == Clock::Cycles as u32 {
+        arch::cycles()
+    } else {
+        header.counter.0.fetch_add(1, SeqCst) + 1
+    }
+}

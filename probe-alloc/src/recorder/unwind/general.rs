@@ -1,0 +1,151 @@
+//! The slow unwinder, which follows every register and remembers nothing.
+
+use std::cell::Cell;
+
+use super::bounds::StackBounds;
+use super::dwarf::expression::Machine;
+use super::dwarf::{Cfa, Interpreter, Row, Saved};
+use crate::recorder::arch::dwarf::{COUNT, FP, RETURN_ADDRESS, SP};
+use crate::recorder::arch::{Registers, SIGNAL_FRAME, code_address, read_word};
+use crate::recorder::os::elf::Elf;
+use crate::recorder::os::modules::Module;
+use crate::recorder::os::procfs::LineBuffer;
+use crate::recorder::os::sys;
+
+const WORD: u64 = size_of::<u64>() as u64;
+
+/// By DWARF's numbers.
+type Values = [Option<u64>; COUNT];
+
+/// Room to work in, so that little of the program's stack is used. All zeros is valid.
+pub struct General {
+    pub interpreter: Interpreter,
+    values: Values,
+    callers_values: Values,
+}
+
+pub struct Outcome {
+    pub depth: usize,
+    pub is_whole: bool,
+    /// All of its code is in [stable](Module::is_stable) modules.
+    pub is_stable: bool,
+}
+
+struct Memory<'a> {
+    bounds: &'a StackBounds,
+    /// The start and end of what was last found readable.
+    readable: Cell<(u64, u64)>,
+}
+
+impl Memory<'_> {
+    fn word(&self, address: u64) -> Option<u64> {
+        let ((start, limit), end) = (self.readable.get(), address.checked_add(WORD)?);
+        if address < start || limit < end {
+            self.readable.set((address, self.bounds.limit_of(address..end)?));
+        }
+        // SAFETY: the word is readable.
+        Some(unsafe { read_word(address) })
+    }
+}
+
+struct Frame<'a> {
+    values: &'a Values,
+    memory: &'a Memory<'a>,
+}
+
+impl Machine for Frame<'_> {
+    fn register(&self, number: usize) -> Option<u64> {
+        *self.values.get(number)?
+    }
+
+    fn word(&self, address: u64) -> Option<u64> {
+        self.memory.word(address)
+    }
+}
+
+impl Frame<'_> {
+    /// Fills in the caller's registers, and returns its `ip`.
+    fn unwind(&self, elf: Elf, row: &Row, caller: &mut Values) -> Option<u64> {
+        let cfa = match row.cfa {
+            Cfa::Register { register, offset } => self.register(register)?.wrapping_add_signed(offset),
+            Cfa::Expression(expression) => expression.evaluate(elf, self, None)?,
+        };
+        for (number, (value, &saved)) in caller.iter_mut().zip(&row.saved).enumerate() {
+            *value = match saved {
+                Saved::Unchanged if number == SP => Some(cfa),
+                Saved::Unchanged => self.register(number),
+                Saved::Undefined => None,
+                Saved::AtOffset(offset) => self.word(cfa.wrapping_add_signed(offset)),
+                Saved::IsOffset(offset) => Some(cfa.wrapping_add_signed(offset)),
+                Saved::InRegister(other) => self.register(other),
+                Saved::AtExpression(place) => {
+                    place.evaluate(elf, self, Some(cfa)).and_then(|at| self.word(at))
+                }
+                Saved::IsExpression(value) => value.evaluate(elf, self, Some(cfa)),
+            };
+        }
+        caller[RETURN_ADDRESS].map(code_address)
+    }
+
+    /// Likewise, for a signal's frame that has no table.
+    fn unwind_signal(&self, caller: &mut Values) -> Option<u64> {
+        let saved = self.register(SP)?.checked_add(SIGNAL_FRAME?.registers_offset)?;
+        let mut words = (saved..).step_by(WORD as usize).map(|address| self.word(address));
+        caller.iter_mut().zip(&mut words).for_each(|(value, word)| *value = word);
+        words.next()?
+    }
+}
+
+/// Whether a signal handler returns to `ip`, where no table would say so.
+pub fn is_signal_trampoline(ip: u64) -> bool {
+    // SAFETY: the word has been found readable.
+    SIGNAL_FRAME.is_some_and(|frame| sys::is_readable(ip) && unsafe { read_word(ip) } == frame.trampoline)
+}
+
+impl General {
+    /// Fills `addresses`, outermost first.
+    ///
+    /// # Safety
+    /// `start` describes a function that is running.
+    pub unsafe fn walk(
+        &mut self,
+        start: Registers,
+        bounds: &StackBounds,
+        addresses: &mut [u64],
+        line: &mut LineBuffer,
+    ) -> Outcome {
+        let Self { interpreter, values, callers_values } = self;
+        values.fill(None);
+        (values[SP], values[FP]) = (Some(start.sp), Some(start.fp));
+        let memory = Memory { bounds, readable: Cell::default() };
+        let mut outcome = Outcome { depth: 0, is_whole: false, is_stable: true };
+        let (mut ip, mut was_interrupted) = (start.ip, false);
+        for address in addresses.iter_mut() {
+            // Readers step back one byte from a return address. An interrupted instruction is not one.
+            *address = ip.wrapping_add(was_interrupted.into());
+            outcome.depth += 1;
+            let (frame, instruction) = (Frame { values, memory: &memory }, address.wrapping_sub(1));
+            let mut unwind = || {
+                if is_signal_trampoline(ip) {
+                    return Some((frame.unwind_signal(callers_values)?, true));
+                }
+                // SAFETY: the callers of a running function are running.
+                let module = unsafe { Module::at(instruction, line) }?;
+                outcome.is_stable &= module.is_stable;
+                let row = interpreter.row_at(module.elf, instruction)?;
+                outcome.is_whole = row.saved[RETURN_ADDRESS] == Saved::Undefined;
+                Some((frame.unwind(module.elf, row, callers_values)?, row.is_signal_frame))
+            };
+            let Some(caller) = unwind() else { break };
+            // Some threads' first functions end the chain with a null return address.
+            outcome.is_whole = caller.0 == 0;
+            if outcome.is_whole || (caller.0, callers_values[SP]) == (ip, values[SP]) {
+                break;
+            }
+            (ip, was_interrupted) = caller;
+            values.copy_from_slice(callers_values);
+        }
+        addresses[..outcome.depth].reverse();
+        outcome
+    }
+}

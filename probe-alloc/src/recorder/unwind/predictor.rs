@@ -1,0 +1,240 @@
+//! Predicts a stack from the one before. Programs repeat themselves, and checking a prediction costs
+//! far less than a walk.
+//!
+//! A transition leads from one stack to the next. It is right if the registers are its own and
+//! `[address] == value` for each check of the new stack. The outer checks are mostly the old stack's,
+//! so a transition stores only the rest:
+//!
+//! ```text
+//!   old stack's checks:  | group | group | group |           outermost first
+//!   new stack's checks:  | group | group | group | group |
+//!                        '---- kept -----'---- added ----'
+//! ```
+//!
+//! Transitions lie in the order in which they were first made, and the likely next one is fetched
+//! into the cache while the program runs.
+
+use std::num::NonZeroU64;
+
+use super::last_walk::{MAX_CHECKS, Proof};
+use crate::recorder::arch::{Check, Registers, all_hold, prefetch};
+use crate::recorder::table::Table;
+use crate::recorder::wire::description::mix;
+use crate::recorder::wire::entry::StackIndex;
+
+/// When either runs out, all transitions are forgotten. The lines take 10 MiB, and their index 8 more.
+const TRANSITIONS: usize = 1 << 16;
+const LINES: usize = 5 << 15;
+
+/// If this many predictions fail before as many hold, the program's order is too random to be worth
+/// learning, and nothing is learnt from the next `PAUSE` stacks.
+const TRIAL: u64 = 1024;
+const PAUSE: u64 = 16 * TRIAL;
+
+/// A cache line. Each transition's is followed by those of the groups that it adds.
+#[repr(C, align(64))]
+union Line {
+    transition: Transition,
+    group: Group,
+}
+const LINE_BYTES: usize = size_of::<Line>();
+
+/// The offset of a line, in bytes.
+type Offset = u32;
+/// A transition to no stack at all, from which every other starts out.
+const START: Offset = 0;
+
+/// A stack's innermost group is filled up with copies of its last check.
+type Group = [Check; GROUP];
+const GROUP: usize = 4;
+
+/// A transition, and enough of its stack pointer to pass over most wrong ones without fetching them.
+#[derive(Clone, Copy, Default)]
+struct Link {
+    offset: Offset,
+    low_sp: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Transition {
+    fingerprint: u64,
+    sp: u64,
+    /// `None` if the stack does not depend on it.
+    fp: Option<NonZeroU64>,
+    stack: StackIndex,
+    /// Every walk starts in this core's own code, which is smaller than 4 GiB.
+    low_ip: u32,
+    kept: u16,
+    added: u16,
+    /// Transitions that came after this one, the latest to be learnt first.
+    next: [Link; 3],
+}
+
+/// All zeros is empty. The order of the fields puts each group of `checks` on one cache line.
+#[repr(C)]
+pub struct Predictor {
+    lines: [Line; LINES],
+    /// Those of the stack to which `latest` led. Copies are quicker to check than references.
+    checks: [Group; MAX_CHECKS / GROUP],
+    latest: Offset,
+    /// The index of the last line in use.
+    last_line: usize,
+    count: usize,
+    /// Since the trial began. The misses count on through the pause.
+    hits: u64,
+    misses: u64,
+    /// By the fingerprints of both stacks.
+    links: Table<Link>,
+}
+
+impl Predictor {
+    #[inline(always)]
+    fn line(&self, offset: usize) -> &Line {
+        // SAFETY: this file asks only for `START`, and for lines that `add` has found room for.
+        unsafe { &*self.lines.as_ptr().byte_add(offset) }
+    }
+
+    #[inline(always)]
+    fn transition(&self, offset: Offset) -> &Transition {
+        // SAFETY: any bytes are a valid `Transition`.
+        unsafe { &self.line(offset as usize).transition }
+    }
+
+    /// One of the groups that the transition at `offset` adds.
+    #[inline(always)]
+    fn added_group(&self, offset: Offset, index: usize) -> &Group {
+        // SAFETY: any bytes are a valid `Group`.
+        unsafe { &self.line(offset as usize + (index + 1) * LINE_BYTES).group }
+    }
+
+    fn set_next(&mut self, offset: Offset, next: [Link; 3]) {
+        if let Some(line) = self.lines.get_mut(offset as usize / LINE_BYTES) {
+            line.transition.next = next;
+        }
+    }
+
+    /// # Safety
+    /// `now` describes a function that is running.
+    #[inline(always)]
+    pub unsafe fn predict(&mut self, now: Registers) -> Option<StackIndex> {
+        let mut next = self.transition(self.latest).next.iter();
+        // SAFETY: the caller's promise.
+        let link =
+            next.find(|link| link.low_sp == now.sp as u32 && unsafe { self.holds(link.offset, now) })?;
+        let offset = link.offset;
+        self.hits += 1;
+        Some(self.follow(offset))
+    }
+
+    #[inline(always)]
+    unsafe fn holds(&self, offset: Offset, now: Registers) -> bool {
+        let transition = self.transition(offset);
+        (transition.sp, transition.low_ip) == (now.sp, now.ip as u32)
+            && transition.fp.is_none_or(|fp| fp.get() == now.fp)
+            // SAFETY: `add` has held the counts against `checks`. The added groups and then the kept
+            // ones are those of a whole walk that started from the same registers.
+            && unsafe {
+                (0..transition.added.into()).rev().all(|index| all_hold(self.added_group(offset, index)))
+                    && self.checks.get_unchecked(..transition.kept.into()).iter().rev().all(|group| all_hold(group))
+            }
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, offset: Offset) -> StackIndex {
+        let &Transition { stack, kept, added, next: [likely, other, _], .. } = self.transition(offset);
+        let line = |link: Link| self.lines.as_ptr().wrapping_byte_add(link.offset as usize);
+        (0..4).for_each(|index| prefetch(line(likely).wrapping_add(index)));
+        prefetch(line(other));
+
+        for index in 0..added.into() {
+            // SAFETY: `add` has held the counts against `checks`. The empty assembly keeps the loop
+            // from becoming a call to `memcpy`, which costs more than the usual group or two.
+            unsafe {
+                *self.checks.get_unchecked_mut(usize::from(kept) + index) = *self.added_group(offset, index);
+                std::arch::asm!("", options(nomem, nostack, preserves_flags));
+            }
+        }
+        self.latest = offset;
+        stack
+    }
+
+    /// Takes note of a stack that had to be walked, and returns its index. `look_up` gives that for
+    /// a stack that has not followed this one before.
+    #[inline(always)]
+    pub fn learn(
+        &mut self,
+        now: Registers,
+        proof: Proof,
+        look_up: impl FnOnce() -> Option<StackIndex>,
+    ) -> Option<StackIndex> {
+        if self.count_miss() >= TRIAL {
+            return look_up();
+        }
+        let &Transition { fingerprint, next: [first, second, _], .. } = self.transition(self.latest);
+        let key = mix(fingerprint.rotate_left(32), proof.fingerprint);
+        let link = match self.links.get(key) {
+            Some(link) => link,
+            None => {
+                let stack = look_up()?;
+                let Some(link) = self.add(key, now, stack, proof) else { return Some(stack) };
+                link
+            }
+        };
+        self.set_next(self.latest, [link, first, second]);
+        Some(self.follow(link.offset))
+    }
+
+    #[inline(always)]
+    fn count_miss(&mut self) -> u64 {
+        self.misses += 1;
+        if self.misses == TRIAL + PAUSE || self.misses == TRIAL && self.hits >= TRIAL {
+            (self.hits, self.misses) = (0, 0);
+        } else if self.misses == TRIAL {
+            self.return_to_start();
+        }
+        self.misses
+    }
+
+    fn return_to_start(&mut self) {
+        self.latest = START;
+        self.set_next(START, Default::default());
+    }
+
+    #[inline(never)]
+    fn add(&mut self, key: u64, now: Registers, stack: StackIndex, proof: Proof) -> Option<Link> {
+        let filled = |checks: &[Check]| std::array::from_fn(|index| checks[index.min(checks.len() - 1)]);
+        let groups = (proof.checks.len() <= MAX_CHECKS).then(|| proof.checks.chunks(GROUP).map(filled))?;
+        let latest = self.transition(self.latest);
+        let before = self.checks.iter().take(usize::from(latest.kept + latest.added));
+        let kept = before.zip(groups.clone()).take_while(|(before, now)| *before == now).count();
+        let (first, added) = (self.last_line + 1, groups.len() - kept);
+
+        let room = self.lines.get_mut(first..=first + added).filter(|_| self.count < TRANSITIONS);
+        let Some([line, room @ ..]) = room else {
+            self.clear();
+            return None;
+        };
+        line.transition = Transition {
+            fingerprint: proof.fingerprint,
+            sp: now.sp,
+            fp: proof.fp,
+            stack,
+            low_ip: now.ip as u32,
+            kept: kept as u16,
+            added: added as u16,
+            next: Default::default(),
+        };
+        room.iter_mut().zip(groups.skip(kept)).for_each(|(line, group)| line.group = group);
+        (self.last_line, self.count) = (first + added, self.count + 1);
+
+        let link = Link { offset: (first * LINE_BYTES) as Offset, low_sp: now.sp as u32 };
+        self.links.insert(key, link);
+        Some(link)
+    }
+
+    pub fn clear(&mut self) {
+        (self.last_line, self.count) = (0, 0);
+        self.return_to_start();
+        self.links.clear();
+    }
+}

@@ -1,0 +1,121 @@
+//! The rule by which an ordinary frame finds its caller, worked out once for each return address.
+//!
+//! ```text
+//!   higher   | caller's frame  |
+//!   cfa ---> |-----------------|     cfa = (sp or fp) + cfa_offset
+//!            | return address  |     caller's ip = [cfa + return_offset]
+//!            | saved fp        |     caller's fp = [cfa + fp_offset], or fp if it is not saved
+//!            | locals          |     caller's sp = cfa
+//!   sp ----> |-----------------|
+//! ```
+
+use std::hint::select_unpredictable as select;
+use std::ops::Range;
+
+use super::dwarf::{Cfa, Row, Saved};
+use crate::recorder::arch::dwarf::{FP, RETURN_ADDRESS, SP};
+use crate::recorder::arch::{Registers, code_address, read_word};
+
+/// Why a frame's rule leads to no caller.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// It has no unwind table.
+    NoTable,
+    Outermost,
+    /// It takes more than this kind of rule.
+    NeedsGeneral,
+}
+
+/// One word, which can be followed without a branch. All zeros is [`Stop::NoTable`].
+///
+/// ```text
+///   63       48 47           32   31        30         29    28 27         0
+///  | fp_offset | return_offset | from fp | saves fp |   stop   | cfa_offset |
+/// ```
+#[derive(Clone, Copy)]
+pub struct Rule(u64);
+
+const FROM_FP: u64 = 1 << 31;
+const SAVES_FP: u64 = 1 << 30;
+const STOP_SHIFT: u32 = 28;
+const CFA_OFFSET: u64 = (1 << STOP_SHIFT) - 1;
+
+impl Rule {
+    pub fn stop(reason: Stop) -> Self {
+        Self((reason as u64) << STOP_SHIFT)
+    }
+
+    pub fn of(row: &Row) -> Self {
+        if row.saved[RETURN_ADDRESS] == Saved::Undefined {
+            return Self::stop(Stop::Outermost);
+        }
+        Self::of_ordinary(row).unwrap_or(Self::stop(Stop::NeedsGeneral))
+    }
+
+    fn of_ordinary(row: &Row) -> Option<Self> {
+        let Cfa::Register { register: base @ (SP | FP), offset: cfa_offset } = row.cfa else { return None };
+        let fits = (1..=CFA_OFFSET as i64).contains(&cfa_offset);
+        (fits && !row.is_signal_frame && row.saved[SP] == Saved::Unchanged).then_some(())?;
+        let within_frame = |saved| match saved {
+            Saved::AtOffset(offset) if (-cfa_offset..=-8).contains(&offset) => i16::try_from(offset).ok(),
+            _ => None,
+        };
+        let return_offset = within_frame(row.saved[RETURN_ADDRESS])?;
+        // Where there is no saved word, some other readable one is loaded and not used.
+        let (saves_fp, fp_offset) = match row.saved[FP] {
+            Saved::Unchanged => (0, return_offset),
+            saved => (SAVES_FP, within_frame(saved)?),
+        };
+        let flags = saves_fp | if base == FP { FROM_FP } else { 0 };
+        Some(Self(
+            u64::from(fp_offset as u16) << 48
+                | u64::from(return_offset as u16) << 32
+                | flags
+                | cfa_offset as u64,
+        ))
+    }
+
+    /// `None` for an ordinary frame.
+    pub fn reason_to_stop(self) -> Option<Stop> {
+        [Stop::NoTable, Stop::Outermost, Stop::NeedsGeneral]
+            .into_iter()
+            .find(|&reason| Self::stop(reason).0 == self.0)
+    }
+
+    #[inline(always)]
+    pub fn is_from_fp(self) -> bool {
+        self.0 & FROM_FP != 0
+    }
+
+    #[inline(always)]
+    pub fn saves_fp(self) -> bool {
+        self.0 & SAVES_FP != 0
+    }
+
+    #[inline(always)]
+    pub fn return_slot(self, cfa: u64) -> u64 {
+        cfa.wrapping_add_signed(((self.0 >> 32) as i16).into())
+    }
+
+    #[inline(always)]
+    pub fn fp_slot(self, cfa: u64) -> u64 {
+        cfa.wrapping_add_signed(self.0 as i64 >> 48)
+    }
+
+    /// The part of the frame that holds both slots, up to the CFA. It is empty for a [`Stop`].
+    #[inline(always)]
+    pub fn slots(self, now: Registers) -> Range<u64> {
+        let base = select(self.is_from_fp(), now.fp, now.sp);
+        base..base.wrapping_add(self.0 & CFA_OFFSET)
+    }
+
+    /// # Safety
+    /// [`Self::slots`] is readable, and not empty.
+    #[inline(always)]
+    pub unsafe fn caller(self, now: Registers) -> Registers {
+        let cfa = self.slots(now).end;
+        // SAFETY: `of_ordinary` has seen to it that both words lie in that range.
+        let (ip, fp) = unsafe { (read_word(self.return_slot(cfa)), read_word(self.fp_slot(cfa))) };
+        Registers { ip: code_address(ip), sp: cfa, fp: select(self.saves_fp(), fp, now.fp) }
+    }
+}

@@ -1,0 +1,138 @@
+//! On random call paths, a predicted stack equals a full walk, and a full walk equals libgcc's.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::hint::black_box;
+
+use super::{Predictor, StackBounds, Walker};
+use crate::recorder::arch;
+use crate::recorder::os::procfs::LineBuffer;
+use crate::recorder::os::sys;
+use crate::recorder::wire::entry::StackIndex;
+
+struct State {
+    predictor: Predictor,
+    walker: Walker,
+    /// Remembers nothing, as it only ever walks generally.
+    plain: Walker,
+    bounds: StackBounds,
+    line: LineBuffer,
+    predicted: usize,
+}
+
+thread_local! {
+    static STATE: Cell<*mut State> = const { Cell::new(std::ptr::null_mut()) };
+    /// By index.
+    static STACKS: Cell<Vec<Vec<u64>>> = const { Cell::new(Vec::new()) };
+    /// The rest of the path, across a signal.
+    static REST: Cell<u32> = const { Cell::new(0) };
+}
+
+/// The return addresses outside the caller, outermost first.
+#[inline(never)]
+fn by_libgcc() -> Vec<u64> {
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(
+            visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+            found: *mut c_void,
+        ) -> c_int;
+        fn _Unwind_GetIPInfo(context: *mut c_void, was_interrupted: *mut c_int) -> u64;
+    }
+    unsafe extern "C" fn visit(context: *mut c_void, found: *mut c_void) -> c_int {
+        let mut was_interrupted = 0;
+        // SAFETY: libgcc has passed its context, and the vector below.
+        let (address, found) =
+            unsafe { (_Unwind_GetIPInfo(context, &raw mut was_interrupted), &mut *found.cast::<Vec<u64>>()) };
+        found.extend((address != 0).then_some(address + was_interrupted as u64));
+        0
+    }
+    let mut found: Vec<u64> = Vec::new();
+    // SAFETY: `visit` expects that vector.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut found).cast()) };
+    found.into_iter().skip(2).rev().collect()
+}
+
+#[inline(never)]
+fn leaf() {
+    let (now, mut stacks) = (arch::registers(), STACKS.take());
+    // SAFETY: the state is this thread's, and the registers are this function's.
+    unsafe {
+        let State { predictor, walker, plain, bounds, line, predicted } = &mut *STATE.get();
+        let index = predictor.predict(now).inspect(|_| *predicted += 1).or_else(|| {
+            let stack = walker.walk(now, bounds, line);
+            let mut look_up = || {
+                stacks.push(stack.addresses.to_vec());
+                Some(StackIndex(stacks.len() as u32 - 1))
+            };
+            stack.proof.and_then(|proof| predictor.learn(now, proof, &mut look_up)).or_else(look_up)
+        });
+        let full = plain.walk_generally(now, bounds, line);
+        assert!(!full.is_cut);
+        assert_eq!(stacks[index.unwrap().0 as usize], full.addresses);
+        assert_eq!(full.addresses[..full.addresses.len() - 1], by_libgcc());
+    }
+    STACKS.set(stacks);
+}
+
+#[repr(align(128))]
+struct Aligned(#[allow(dead_code)] u8);
+
+/// Twins have frames of one size, so that only their return addresses differ.
+#[inline(never)]
+fn with_local<T, const TWIN: u8>(path: u32) {
+    let local = std::mem::MaybeUninit::<T>::uninit();
+    black_box(&local);
+    step(path);
+    black_box((&local, TWIN));
+}
+
+extern "C" fn handler(_: c_int) {
+    step(REST.get());
+}
+
+/// Each octal digit of `path` picks the next kind of frame.
+#[inline(never)]
+fn step(path: u32) {
+    let rest = path / 8;
+    match path % 8 {
+        _ if path == 0 => leaf(),
+        0 => with_local::<u64, 0>(rest),
+        1 => with_local::<u64, 1>(rest),
+        2 => with_local::<u64, 2>(rest),
+        3 => with_local::<Aligned, 0>(rest),
+        4 => with_local::<Aligned, 1>(rest),
+        5 => with_local::<[u8; 48], 0>(rest),
+        6 => with_local::<[u8; 70_000], 0>(rest),
+        // A handler does not interrupt itself.
+        _ if rest >= 8 || rest == 7 => step(rest),
+        _ => {
+            REST.set(rest);
+            // SAFETY: the handler runs before this returns, and may do what this thread may.
+            unsafe { libc::raise(libc::SIGUSR2) };
+        }
+    }
+    black_box(path);
+}
+
+#[test]
+fn predictions_walks_and_libgcc_agree() {
+    STATE.set(sys::map(size_of::<State>()).unwrap().as_ptr().cast());
+    // SAFETY: no other test uses this signal.
+    unsafe { libc::signal(libc::SIGUSR2, handler as *const () as usize) };
+    let mut seed = 1_u64;
+    let mut random = |below: u32| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (seed >> 33) as u32 % below
+    };
+    let mut paths = [0o12345; 3];
+    for round in 0..6000 {
+        // Mostly in a cycle, which can be learnt, of paths that differ little.
+        if random(40) == 0 {
+            let shift = 3 * random(5);
+            paths[random(3) as usize] = paths[random(3) as usize] & !(7 << shift) | random(8) << shift;
+        }
+        step(paths[if random(10) == 0 { random(3) as usize } else { round % 3 }]);
+    }
+    // SAFETY: the state is this thread's.
+    assert!(unsafe { (*STATE.get()).predicted } > 2000);
+}

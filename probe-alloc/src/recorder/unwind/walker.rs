@@ -1,0 +1,203 @@
+//! Walking a stack by rules, and only as far as it differs from the one walked last.
+
+use super::bounds::StackBounds;
+use super::checks::first_change;
+use super::general::{General, is_signal_trampoline};
+use super::last_walk::{LastWalk, Proof, Walked};
+use super::rules::{Rule, Stop};
+use crate::recorder::arch::Registers;
+use crate::recorder::os::modules::{self, Module};
+use crate::recorder::os::procfs::LineBuffer;
+use crate::recorder::table::Table;
+use crate::recorder::wire::description::{MAX_FRAMES, mix};
+
+pub struct Stack<'a> {
+    /// Return addresses, outermost first.
+    pub addresses: &'a [u64],
+    /// `seed` with every address mixed in.
+    pub id: u64,
+    pub seed: u64,
+    /// Outer frames are missing: the stack is too deep, or some code has no usable unwind table.
+    pub is_cut: bool,
+    /// Some of its code could be unloaded unnoticed.
+    pub may_be_unloaded: bool,
+    /// `None` for a stack that the rules alone could not walk to its end.
+    pub proof: Option<Proof<'a>>,
+}
+
+/// All zeros is a new walker.
+pub struct Walker {
+    /// The count of unloads for which `rules` and `last` hold.
+    unloads: u64,
+    /// By return address.
+    rules: Table<Rule>,
+    general: General,
+    last: LastWalk,
+    /// The frames of the current walk that are new, innermost first.
+    fresh: [Walked; MAX_FRAMES],
+}
+
+/// Where a walk by rules ended.
+enum End {
+    /// At the innermost of this many frames of the last walk.
+    Joined(usize),
+    /// At a frame with no caller that the rules could find. It is not among the fresh ones.
+    Stopped(Stop, Registers),
+    TooDeep,
+}
+
+impl Walker {
+    /// # Safety
+    /// `start` describes a function that is running, on the thread that has these `bounds`.
+    #[inline(always)]
+    pub unsafe fn walk(
+        &mut self,
+        start: Registers,
+        bounds: &StackBounds,
+        line: &mut LineBuffer,
+    ) -> Stack<'_> {
+        let seed = modules::unloads();
+        if seed != self.unloads {
+            self.unloads = seed;
+            self.last.forget();
+            self.rules.clear();
+        }
+        loop {
+            // SAFETY: the caller's promise.
+            let (count, end) = unsafe { self.follow_rules(start, bounds, line) };
+            let kept = match end {
+                End::Joined(kept) if kept + count <= MAX_FRAMES => kept,
+                // Too deep, with the remembered frames: walk again without them.
+                End::Joined(_) => {
+                    self.last.forget();
+                    continue;
+                }
+                End::Stopped(Stop::Outermost, outermost) => {
+                    self.last.restart(outermost, seed);
+                    1
+                }
+                End::Stopped(Stop::NoTable, last) => {
+                    return self.cut(count, Some(last.ip).filter(|&ip| ip != 0));
+                }
+                End::Stopped(Stop::NeedsGeneral, _) => {
+                    // SAFETY: the caller's promise.
+                    return unsafe { self.walk_generally(start, bounds, line) };
+                }
+                End::TooDeep => return self.cut(count, None),
+            };
+            // SAFETY: those frames have just been walked.
+            let id = unsafe { self.last.extend(kept, self.fresh.get(..count).unwrap_or_default()) };
+            let (addresses, proof) = (self.last.addresses(kept + count), self.last.proof());
+            return Stack { addresses, id, seed, is_cut: false, may_be_unloaded: false, proof };
+        }
+    }
+
+    /// Fills `fresh`, and returns how many frames it holds.
+    #[inline(always)]
+    unsafe fn follow_rules(
+        &mut self,
+        mut now: Registers,
+        bounds: &StackBounds,
+        line: &mut LineBuffer,
+    ) -> (usize, End) {
+        // No frame inside a word that has changed since the last walk can be joined.
+        let mut joinable_above = 0;
+        let mut limit = bounds.limit_above(now.sp);
+        let mut known = self.rules.first_choices();
+        for (count, fresh) in self.fresh.iter_mut().enumerate() {
+            if let Some((kept, checks)) = self.last.meet(now)
+                && now.sp > joinable_above
+            {
+                // SAFETY: the last walk passed through a frame like this one, which is live.
+                let Some(changed) = (unsafe { first_change(checks) }) else {
+                    return (count, End::Joined(kept));
+                };
+                joinable_above = changed;
+            }
+            let rule = match known.and_then(|known| known.get(now.ip)) {
+                Some(rule) => rule,
+                None => {
+                    // SAFETY: the first frame is running, and so is each caller of one that is.
+                    let rule = unsafe { find_rule(&mut self.rules, &mut self.general, now.ip, line) };
+                    known = self.rules.first_choices();
+                    rule
+                }
+            };
+            *fresh = Walked { registers: now, rule };
+            let slots = rule.slots(now);
+            let is_further_out = now.sp <= slots.start && !slots.is_empty();
+            if !is_further_out || limit < slots.end {
+                let Some(higher) = is_further_out.then(|| bounds.limit_of(slots)).flatten() else {
+                    return (count, End::Stopped(rule.reason_to_stop().unwrap_or(Stop::NeedsGeneral), now));
+                };
+                limit = higher;
+            }
+            // SAFETY: the slots lie between the stack pointer and the limit.
+            now = unsafe { rule.caller(now) };
+        }
+        (MAX_FRAMES, End::TooDeep)
+    }
+
+    /// A stack of the fresh frames alone, inside `outermost`.
+    #[cold]
+    #[inline(never)]
+    fn cut(&mut self, count: usize, outermost: Option<u64>) -> Stack<'_> {
+        let fresh = self.fresh.iter().take(count).rev().map(|walked| walked.registers.ip);
+        let found = outermost.into_iter().chain(fresh);
+        let depth = self.last.forget().iter_mut().zip(found).map(|(address, ip)| *address = ip).count();
+        self.without_proof(depth, true, false)
+    }
+
+    /// Walks with nothing that was cached or remembered.
+    ///
+    /// # Safety
+    /// As for [`Self::walk`].
+    #[cold]
+    #[inline(never)]
+    pub(super) unsafe fn walk_generally(
+        &mut self,
+        start: Registers,
+        bounds: &StackBounds,
+        line: &mut LineBuffer,
+    ) -> Stack<'_> {
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { self.general.walk(start, bounds, self.last.forget(), line) };
+        self.without_proof(outcome.depth, !outcome.is_whole, !outcome.is_stable)
+    }
+
+    fn without_proof(&self, depth: usize, is_cut: bool, may_be_unloaded: bool) -> Stack<'_> {
+        let (addresses, seed) = (self.last.addresses(depth), self.unloads);
+        let id = addresses.iter().fold(seed, |id, &address| mix(id, address));
+        Stack { addresses, id, seed, is_cut, may_be_unloaded, proof: None }
+    }
+}
+
+/// # Safety
+/// The function that `return_address` points into is running.
+#[cold]
+#[inline(never)]
+unsafe fn find_rule(
+    rules: &mut Table<Rule>,
+    general: &mut General,
+    return_address: u64,
+    line: &mut LineBuffer,
+) -> Rule {
+    // The call is the instruction before; the one after may belong to another function.
+    let Some(call) = return_address.checked_sub(1) else { return Rule::stop(Stop::NoTable) };
+    if let Some(rule) = rules.get(return_address) {
+        return rule;
+    }
+    // SAFETY: the caller's promise.
+    let rule = match unsafe { Module::at(call, line) } {
+        _ if is_signal_trampoline(return_address) => Rule::stop(Stop::NeedsGeneral),
+        // Other code might take its place unnoticed, so nothing about it is kept.
+        Some(module) if !module.is_stable => Rule::stop(Stop::NeedsGeneral),
+        Some(module) => {
+            general.interpreter.row_at(module.elf, call).map_or(Rule::stop(Stop::NoTable), Rule::of)
+        }
+        // A JIT's tables are behind libgcc's lock, and change with its code.
+        None => Rule::stop(Stop::NoTable),
+    };
+    rules.insert(return_address, rule);
+    rule
+}

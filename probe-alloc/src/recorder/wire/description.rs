@@ -1,0 +1,210 @@
+// The records that describe threads, regions, modules and stacks. The builtin recorder's streams
+// and the `context` and `stack` probes carry the same ones, each as a kind and three words.
+// Released programs send them, so a kind never changes its number or its meaning.
+
+use std::num::{NonZeroU32, NonZeroU64};
+
+/// The most frames in a stack. A deeper one keeps its innermost frames and is marked as cut.
+pub const MAX_FRAMES: usize = 4096;
+/// Longer text is cut. It is `PATH_MAX`.
+pub const MAX_TEXT_BYTES: usize = 4096;
+pub const TEXT_PIECE_BYTES: usize = 24;
+pub const FRAMES_PER_RECORD: usize = 3;
+
+/// Kinds 0 to 4 were allocator operations in the ring of the first release.
+mod kind {
+    pub const THREAD: u8 = 5;
+    pub const THREAD_END: u8 = 6;
+    pub const TEXT: u8 = 7;
+    pub const PROGRAM: u8 = 8;
+    pub const SHORT_NAME: u8 = 9;
+    pub const FULL_NAME: u8 = 10;
+    pub const REGION_ENTER: u8 = 11;
+    pub const REGION_EXIT: u8 = 12;
+    pub const BUILD_ID: u8 = 13;
+    pub const MODULE: u8 = 14;
+    pub const STACK_START: u8 = 15;
+    pub const FRAMES: u8 = 16;
+    pub const STACK_END: u8 = 17;
+    pub const UNTRACKED_ENTER: u8 = 18;
+    pub const UNTRACKED_EXIT: u8 = 19;
+}
+
+/// Where a process intercepts allocations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Hook {
+    /// The shim is loaded, but the program has a `malloc` of its own.
+    Bypassed = 0,
+    Malloc = 1,
+    Allocator = 2,
+}
+
+impl Hook {
+    pub fn decode(byte: u8) -> Option<Self> {
+        [Self::Bypassed, Self::Malloc, Self::Allocator].into_iter().find(|&hook| hook as u8 == byte)
+    }
+}
+
+/// How a thread introduces itself to a tracer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Introduction {
+    pub pid: u32,
+    /// The thread that started it, or that forked its process.
+    pub parent_tid: Option<NonZeroU32>,
+    /// Tells this run of this program from every other.
+    pub image: u64,
+    pub hook: Hook,
+    /// The thread has been described before.
+    pub is_repeated: bool,
+    /// The program started with no tracer attached.
+    pub is_late: bool,
+}
+
+const REPEATED: u64 = 1 << 8;
+const LATE: u64 = 1 << 9;
+
+/// What a program says about itself, as opposed to what the recorder finds out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Note {
+    /// Takes the thread's whole name.
+    FullName = kind::FULL_NAME,
+    /// Takes the region's name.
+    RegionEnter = kind::REGION_ENTER,
+    RegionExit = kind::REGION_EXIT,
+    UntrackedEnter = kind::UNTRACKED_ENTER,
+    UntrackedExit = kind::UNTRACKED_EXIT,
+}
+
+impl Note {
+    pub fn decode(kind: u8) -> Option<Self> {
+        [Self::FullName, Self::RegionEnter, Self::RegionExit, Self::UntrackedEnter, Self::UntrackedExit]
+            .into_iter()
+            .find(|&note| note as u8 == kind)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Description {
+    Thread(Introduction),
+    ThreadEnd,
+    /// A piece of text, padded with zeros, for the next record that takes text.
+    Text([u8; TEXT_PIECE_BYTES]),
+    /// Takes the executable's path.
+    Program,
+    /// Takes the kernel's name for the thread, at most 15 bytes.
+    ShortName,
+    Note(Note),
+    /// The first 8 bytes of the next module's build id, little-endian.
+    BuildId(Option<NonZeroU64>),
+    /// Takes the path of the file that is mapped there.
+    Module {
+        start: u64,
+        end: u64,
+        file_offset: u64,
+    },
+    /// The next stack shares this many outer frames with the one described before it.
+    StackStart {
+        shared: u64,
+    },
+    /// More return addresses, outermost first.
+    Frames([Option<NonZeroU64>; FRAMES_PER_RECORD]),
+    /// `id` is `seed` with each return address [mixed](mix) in, outermost first.
+    StackEnd {
+        id: u64,
+        seed: u64,
+        is_cut: bool,
+    },
+}
+
+impl Description {
+    /// The pieces of `text`.
+    pub fn text(text: &[u8]) -> impl Iterator<Item = Self> {
+        text[..text.len().min(MAX_TEXT_BYTES)].chunks(TEXT_PIECE_BYTES).map(|piece| {
+            let mut padded = [0; TEXT_PIECE_BYTES];
+            padded[..piece.len()].copy_from_slice(piece);
+            Self::Text(padded)
+        })
+    }
+
+    pub fn frames(addresses: &[u64]) -> impl Iterator<Item = Self> {
+        addresses
+            .chunks(FRAMES_PER_RECORD)
+            .map(|some| Self::Frames(std::array::from_fn(|index| NonZeroU64::new(*some.get(index)?))))
+    }
+
+    pub fn encode(self) -> (u8, [u64; 3]) {
+        let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
+        let flag = |is_set, flag| if is_set { flag } else { 0 };
+        match self {
+            Self::Thread(Introduction { pid, parent_tid, image, hook, is_repeated, is_late }) => {
+                let ids = u64::from(parent_tid.map_or(0, NonZeroU32::get)) << 32 | u64::from(pid);
+                (kind::THREAD, [ids, image, hook as u64 | flag(is_repeated, REPEATED) | flag(is_late, LATE)])
+            }
+            Self::ThreadEnd => (kind::THREAD_END, [0; 3]),
+            Self::Text(text) => {
+                (kind::TEXT, std::array::from_fn(|index| u64::from_le_bytes(text.as_chunks().0[index])))
+            }
+            Self::Program => (kind::PROGRAM, [0; 3]),
+            Self::ShortName => (kind::SHORT_NAME, [0; 3]),
+            Self::Note(note) => (note as u8, [0; 3]),
+            Self::BuildId(id) => (kind::BUILD_ID, [or_zero(id), 0, 0]),
+            Self::Module { start, end, file_offset } => (kind::MODULE, [start, end, file_offset]),
+            Self::StackStart { shared } => (kind::STACK_START, [shared, 0, 0]),
+            Self::Frames(addresses) => (kind::FRAMES, addresses.map(or_zero)),
+            Self::StackEnd { id, seed, is_cut } => (kind::STACK_END, [id, seed, is_cut.into()]),
+        }
+    }
+
+    /// `None` for a record that a later release has added, or that is damaged.
+    pub fn decode(kind: u8, words: [u64; 3]) -> Option<Self> {
+        let [first, second, third] = words;
+        Some(match kind {
+            kind::THREAD => Self::Thread(Introduction {
+                pid: first as u32,
+                parent_tid: NonZeroU32::new((first >> 32) as u32),
+                image: second,
+                hook: Hook::decode(third as u8)?,
+                is_repeated: third & REPEATED != 0,
+                is_late: third & LATE != 0,
+            }),
+            kind::THREAD_END => Self::ThreadEnd,
+            kind::TEXT => Self::Text(*words.map(u64::to_le_bytes).as_flattened().first_chunk()?),
+            kind::PROGRAM => Self::Program,
+            kind::SHORT_NAME => Self::ShortName,
+            kind::BUILD_ID => Self::BuildId(NonZeroU64::new(first)),
+            kind::MODULE => Self::Module { start: first, end: second, file_offset: third },
+            kind::STACK_START => Self::StackStart { shared: first },
+            kind::FRAMES => Self::Frames(words.map(NonZeroU64::new)),
+            kind::STACK_END => Self::StackEnd { id: first, seed: second, is_cut: third != 0 },
+            _ => Self::Note(Note::decode(kind)?),
+        })
+    }
+}
+
+/// One step of the hash that gives a stack its id.
+#[inline(always)]
+pub fn mix(id: u64, address: u64) -> u64 {
+    let product = u128::from(id ^ address) * 0x9e37_79b9_7f4a_7c15_u128;
+    (product as u64 ^ (product >> 64) as u64).wrapping_add(0x2545_f491_4f6c_dd1d)
+}
+
+/// A probe's fifth argument: how often it has fired. A gap in the first count says which thread
+/// lost events; the second also shows the loss of a thread's last ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sequence {
+    pub in_thread: u32,
+    pub in_process: u32,
+}
+
+impl Sequence {
+    pub fn encode(self) -> u64 {
+        u64::from(self.in_process) << 32 | u64::from(self.in_thread)
+    }
+
+    /// `None` for an argument that was not recorded.
+    pub fn decode(word: u64) -> Option<Self> {
+        (word != 0).then_some(Self { in_thread: word as u32, in_process: (word >> 32) as u32 })
+    }
+}

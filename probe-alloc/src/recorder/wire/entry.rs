@@ -1,0 +1,279 @@
+// The entries of a stream. The three most frequent have a compact form:
+//
+//           63                 32 31              8 7    0
+//   alloc  |        size        |      stack      | tag |   then the pointer
+//   free   |               pointer                | tag |
+//   time   |                time                  | tag |
+//
+// Any other is a word of tag, length and detail, and then `length` words:
+//
+//           63                   24 23    16 15    8 7    0
+//          |                      | detail | length | tag |
+//
+// A reader passes over words and tags that it does not know. So an entry can gain fields, such as
+// an alignment, a free's size and stack or a sampling weight, with no new version of the layout.
+
+use std::num::NonZeroU64;
+
+use super::description::{Description, Hook};
+
+mod tag {
+    pub const COMPACT_ALLOC: u8 = 1;
+    pub const COMPACT_FREE: u8 = 2;
+    pub const COMPACT_TIME: u8 = 3;
+    pub const ALLOC: u8 = 4;
+    pub const FREE: u8 = 5;
+    pub const TIME: u8 = 6;
+    pub const REALLOC_START: u8 = 7;
+    pub const REALLOC: u8 = 8;
+    pub const PROCESS: u8 = 9;
+    pub const THREAD: u8 = 10;
+    pub const DESCRIPTION: u8 = 11;
+    pub const FORGET_STACKS: u8 = 12;
+    pub const LIFECYCLE: u8 = 13;
+}
+
+/// The most words that follow an entry's first, of those that this release knows.
+pub const MAX_FIELDS: usize = 5;
+
+/// Names a process, thread or stream. No two in a recording have the same, whatever their
+/// namespaces make of the kernel's ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(pub NonZeroU64);
+
+impl Key {
+    pub fn encode(key: Option<Self>) -> u64 {
+        key.map_or(0, |key| key.0.get())
+    }
+
+    pub fn decode(word: u64) -> Option<Self> {
+        NonZeroU64::new(word).map(Self)
+    }
+}
+
+/// Counts the stacks that a stream has described since it began or last forgot them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackIndex(pub u32);
+
+impl StackIndex {
+    /// More would not fit the compact form.
+    pub const LIMIT: u32 = 1 << 24;
+}
+
+/// The process whose stream this is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub process: Key,
+    pub forked_from: Option<Key>,
+    /// The byte of the shared file that is locked for as long as the process has it mapped. A
+    /// forked child that cannot open the file again holds its parent's.
+    pub lease: Option<Key>,
+    pub pid: u32,
+    pub hook: Hook,
+}
+
+/// What shows that every program was watched from its start to its end, or that one was not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Lifecycle {
+    /// Takes the path that this program was started by.
+    Started,
+    /// This program's end will be reported, unless a signal causes it.
+    WillReportEnd,
+    /// It has called `exit` or `exec`.
+    Ending,
+    /// Takes the path of a program that is about to be started, and should report [`Self::Started`].
+    Launching,
+    /// Likewise, but its environment lacks the shim.
+    LaunchingWithoutShim,
+    /// Likewise, but it could not open the shim or the shared file.
+    LaunchingOutOfReach,
+    /// Takes the path of a program that could not be started after all.
+    LaunchFailed,
+    /// Some of its code can call `malloc` without passing the shim.
+    MallocEscapes,
+}
+
+impl Lifecycle {
+    const ALL: [Self; 8] = [
+        Self::Started,
+        Self::WillReportEnd,
+        Self::Ending,
+        Self::Launching,
+        Self::LaunchingWithoutShim,
+        Self::LaunchingOutOfReach,
+        Self::LaunchFailed,
+        Self::MallocEscapes,
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    /// After an allocation that succeeded.
+    Alloc {
+        pointer: u64,
+        size: u64,
+        stack: StackIndex,
+    },
+    /// Before a free.
+    Free {
+        pointer: u64,
+    },
+    /// The entries that follow are no older than this.
+    Time(u64),
+    /// Before a reallocation. Another thread may be given the old address before the call returns,
+    /// so its release takes its place in the order now.
+    ReallocStart {
+        old: u64,
+    },
+    /// After a reallocation, with no pointer if it failed. `malloc`'s hook is not told the old size.
+    Realloc {
+        pointer: Option<NonZeroU64>,
+        size: u64,
+        stack: StackIndex,
+        old: u64,
+        old_size: Option<NonZeroU64>,
+    },
+    /// A stream's first, after its time.
+    Process(Origin),
+    /// The entries that follow are this thread's.
+    Thread {
+        thread: Key,
+        parent: Option<Key>,
+        tid: u32,
+    },
+    Description(Description),
+    /// The next stack to be described has the index 0.
+    ForgetStacks,
+    Lifecycle(Lifecycle),
+    /// One that a later release has added.
+    Unknown,
+}
+
+/// An entry in its compact form, as told by its first word.
+pub enum Compact {
+    /// The pointer is the next word.
+    Alloc {
+        size: u64,
+        stack: StackIndex,
+    },
+    Free {
+        pointer: u64,
+    },
+    Time(u64),
+}
+
+impl Compact {
+    #[inline(always)]
+    pub fn alloc(pointer: u64, size: u32, stack: StackIndex) -> [u64; 2] {
+        [u64::from(size) << 32 | u64::from(stack.0 << 8) | u64::from(tag::COMPACT_ALLOC), pointer]
+    }
+
+    #[inline(always)]
+    pub fn free(pointer: u64) -> Option<[u64; 1]> {
+        Self::tagged(tag::COMPACT_FREE, pointer)
+    }
+
+    #[inline(always)]
+    pub fn time(time: u64) -> Option<[u64; 1]> {
+        Self::tagged(tag::COMPACT_TIME, time)
+    }
+
+    #[inline(always)]
+    fn tagged(tag: u8, value: u64) -> Option<[u64; 1]> {
+        (value >> 56 == 0).then_some([value << 8 | u64::from(tag)])
+    }
+
+    #[inline(always)]
+    pub fn decode(word: u64) -> Option<Self> {
+        match word as u8 {
+            tag::COMPACT_ALLOC => Some(Self::Alloc { size: word >> 32, stack: StackIndex(word as u32 >> 8) }),
+            tag::COMPACT_FREE => Some(Self::Free { pointer: word >> 8 }),
+            tag::COMPACT_TIME => Some(Self::Time(word >> 8)),
+            _ => None,
+        }
+    }
+}
+
+impl Entry {
+    /// Passes the words of the general form to `write`.
+    #[inline(always)]
+    pub fn encode<T>(self, write: impl FnOnce(&[u64]) -> T) -> T {
+        let mut words = [0; 1 + MAX_FIELDS];
+        let mut set = |tag: u8, detail: u8, fields: &[u64]| {
+            words[0] = u64::from_le_bytes([tag, fields.len() as u8, detail, 0, 0, 0, 0, 0]);
+            words[1..=fields.len()].copy_from_slice(fields);
+            fields.len()
+        };
+        let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
+        let length = match self {
+            Self::Alloc { pointer, size, stack } => set(tag::ALLOC, 0, &[pointer, size, stack.0.into()]),
+            Self::Free { pointer } => set(tag::FREE, 0, &[pointer]),
+            Self::Time(time) => set(tag::TIME, 0, &[time]),
+            Self::ReallocStart { old } => set(tag::REALLOC_START, 0, &[old]),
+            Self::Realloc { pointer, size, stack, old, old_size } => {
+                set(tag::REALLOC, 0, &[or_zero(pointer), size, stack.0.into(), old, or_zero(old_size)])
+            }
+            Self::Process(Origin { process, forked_from, lease, pid, hook }) => set(
+                tag::PROCESS,
+                hook as u8,
+                &[process.0.get(), Key::encode(forked_from), Key::encode(lease), pid.into()],
+            ),
+            Self::Thread { thread, parent, tid } => {
+                set(tag::THREAD, 0, &[thread.0.get(), Key::encode(parent), tid.into()])
+            }
+            Self::Description(description) => {
+                let (kind, fields) = description.encode();
+                set(tag::DESCRIPTION, kind, &fields)
+            }
+            Self::ForgetStacks => set(tag::FORGET_STACKS, 0, &[]),
+            Self::Lifecycle(step) => set(tag::LIFECYCLE, step as u8, &[]),
+            Self::Unknown => set(u8::MAX, 0, &[]),
+        };
+        write(&words[..=length])
+    }
+
+    /// How many words follow `first`, the first word of an entry in the general form.
+    #[inline(always)]
+    pub fn length(first: u64) -> usize {
+        first.to_le_bytes()[1].into()
+    }
+
+    /// `None` if the entry is damaged.
+    #[inline(always)]
+    pub fn decode(first: u64, fields: &[u64]) -> Option<Self> {
+        let [tag, _, detail, ..] = first.to_le_bytes();
+        let index = |stack: u64| stack.try_into().ok().map(StackIndex);
+        Some(match (tag, fields) {
+            (tag::ALLOC, &[pointer, size, stack, ..]) => Self::Alloc { pointer, size, stack: index(stack)? },
+            (tag::FREE, &[pointer, ..]) => Self::Free { pointer },
+            (tag::TIME, &[time, ..]) => Self::Time(time),
+            (tag::REALLOC_START, &[old, ..]) => Self::ReallocStart { old },
+            (tag::REALLOC, &[pointer, size, stack, old, old_size, ..]) => {
+                let [pointer, old_size] = [pointer, old_size].map(NonZeroU64::new);
+                Self::Realloc { pointer, size, stack: index(stack)?, old, old_size }
+            }
+            (tag::PROCESS, &[process, forked_from, lease, pid, ..]) => Self::Process(Origin {
+                process: Key::decode(process)?,
+                forked_from: Key::decode(forked_from),
+                lease: Key::decode(lease),
+                pid: pid.try_into().ok()?,
+                hook: Hook::decode(detail)?,
+            }),
+            (tag::THREAD, &[thread, parent, tid, ..]) => Self::Thread {
+                thread: Key::decode(thread)?,
+                parent: Key::decode(parent),
+                tid: tid.try_into().ok()?,
+            },
+            (tag::DESCRIPTION, &[first, second, third, ..]) => {
+                Description::decode(detail, [first, second, third]).map_or(Self::Unknown, Self::Description)
+            }
+            (tag::FORGET_STACKS, _) => Self::ForgetStacks,
+            (tag::LIFECYCLE, _) => {
+                Lifecycle::ALL.get(usize::from(detail)).map_or(Self::Unknown, |&step| Self::Lifecycle(step))
+            }
+            (..=tag::LIFECYCLE, _) => return None,
+            _ => Self::Unknown,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+// The memory that the collector shares with a command and all its descendants.
+//
+//   0                   SHARED_OFFSET
+//   | release 1's ring  | header | chunk | chunk | ...
+//
+// A writer appends entries to a chunk that is its alone, and takes another when that is full. The
+// chunks of one writer form a stream. The collector keeps up to `WINDOW` empty chunks on offer, and
+// writers wait when those run out. So writers share nothing between one chunk and the next, and
+// one that stalls or is killed holds up no other.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// Holds the path of the shared file. When it is set but empty, only the probes are in use.
+pub const ENVIRONMENT: &CStr = c"ALLOC_FLAME_RECORDER";
+/// When it is set, a `LockedAllocator` leaves the recording to the shim.
+pub const FORCE_MALLOC: &CStr = c"ALLOC_FLAME_FORCE_MALLOC";
+
+/// In every release, the file's first word starts with these bytes.
+pub const MAGIC_PREFIX: &[u8] = b"aflame";
+/// In every release, a program that finds no layout that it knows sets the word at this offset.
+pub const MISMATCH_OFFSET: usize = 8;
+
+/// Changes whenever the layout below does.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"aflame02");
+pub const SHARED_OFFSET: usize = 8 << 20;
+
+/// Each thread that is alive holds one.
+pub const CHUNKS: usize = 1 << 15;
+pub const WINDOW: u32 = 1 << 10;
+pub const CHUNK_WORDS: usize = 510;
+
+/// A value on a cache line of its own.
+#[repr(C, align(128))]
+pub struct Padded<T>(pub T);
+
+/// What orders the entries of different streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Clock {
+    /// [`Header::counter`]. It works anywhere, but threads that run at once contend for it.
+    Counter = 0,
+    /// The processor's cycle counter, where the kernel vouches that all cores agree on it.
+    Cycles = 1,
+}
+
+#[repr(C)]
+pub struct Header {
+    pub magic: AtomicU64,
+    /// Tells this file from another that comes to have the same path.
+    pub nonce: AtomicU64,
+    /// A [`Clock`].
+    pub clock: AtomicU32,
+    /// Set when the collector has stopped reading.
+    pub is_closed: AtomicU32,
+    /// Set while every chunk is held by some writer, so that waiting for one is no use.
+    pub is_exhausted: AtomicU32,
+    /// How often a writer had to drop what it was writing.
+    pub drops: AtomicU64,
+    /// A robust futex that the collector holds, and that the kernel marks when it dies.
+    pub collector: AtomicU32,
+    /// The latest key that was given out.
+    pub keys: Padded<AtomicU64>,
+    pub counter: Padded<AtomicU64>,
+    /// A futex that writers change to wake the collector.
+    pub wake_ups: Padded<AtomicU32>,
+    /// How many writers are waiting for `offered` to change.
+    pub waiters: Padded<AtomicU32>,
+    /// How many chunks have ever been offered, and taken. Both wrap around.
+    pub offered: Padded<AtomicU32>,
+    pub taken: Padded<AtomicU32>,
+    /// The index of the `n`th chunk to be offered is at `n % WINDOW`.
+    pub offers: [AtomicU32; WINDOW as usize],
+}
+
+impl Header {
+    pub fn offer(&self, number: u32) -> &AtomicU32 {
+        &self.offers[(number % WINDOW) as usize]
+    }
+}
+
+#[repr(C, align(4096))]
+pub struct Chunk {
+    /// The key of its stream, once it has words.
+    pub stream: AtomicU64,
+    /// How many words are written. Entries are whole, and this is set after each.
+    pub length: AtomicU32,
+    /// Set when no more will be.
+    pub is_finished: AtomicU32,
+    pub words: [AtomicU64; CHUNK_WORDS],
+}
+
+#[repr(C)]
+pub struct Shared {
+    pub header: Header,
+    pub chunks: [Chunk; CHUNKS],
+}

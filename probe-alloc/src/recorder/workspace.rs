@@ -1,0 +1,137 @@
+//! The large per-thread state: an unwinder, a stream, and the stacks that were described. Threads
+//! take one from a pool and give it back, so memory follows the threads that are alive.
+//!
+//! Whoever holds a workspace has it alone. A signal handler that allocates meanwhile takes another.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, compiler_fence};
+
+use super::arch;
+use super::describe::Described;
+use super::os::procfs::LineBuffer;
+use super::os::sys::{self, Advice, PAGE_BYTES};
+use super::thread::{AtEnd, Thread};
+use super::transport::Stream;
+use super::unwind::{Predictor, Stack, Walker};
+
+/// All zeros is a new workspace. The small fields come first, to share a page.
+#[repr(C)]
+pub struct Workspace {
+    pub stream: Stream,
+    /// Among the stacks of `sent_to_stream`. It is large, and made once the thread has proved busy.
+    pub predictor: Option<&'static mut Predictor>,
+    pub walks: u32,
+    /// The count of unloads for which `sent_to_stream` holds.
+    pub unloads: u64,
+    /// The thread's introduction and the count of unloads for which `sent_to_probes` holds.
+    pub probes_epoch: (u64, u64),
+    /// While it is in the pool, the pool's top below it.
+    below: AtomicU64,
+    pub sent_to_stream: Described,
+    pub walker: Walker,
+    pub sent_to_probes: Described,
+    pub line: LineBuffer,
+}
+
+/// The pool is a stack. Its top is the number of a workspace's page, or 0, and a count of changes,
+/// so that a workspace that was taken and put back is not mistaken for one that stayed.
+#[derive(Clone, Copy)]
+struct Top(u64);
+
+static POOL: AtomicU64 = AtomicU64::new(0);
+
+impl Top {
+    const COUNT_BITS: u32 = 24;
+
+    fn workspace(self) -> Option<NonNull<Workspace>> {
+        NonNull::new(((self.0 >> Self::COUNT_BITS) * PAGE_BYTES) as *mut Workspace)
+    }
+
+    fn followed_by(self, workspace: Option<NonNull<Workspace>>) -> u64 {
+        let page = workspace.map_or(0, |workspace| workspace.as_ptr() as u64 / PAGE_BYTES);
+        (page << Self::COUNT_BITS) | (self.0.wrapping_add(1) % (1 << Self::COUNT_BITS))
+    }
+}
+
+fn below(workspace: NonNull<Workspace>) -> &'static AtomicU64 {
+    // SAFETY: a workspace is never unmapped, and this field is only used through the atomic.
+    unsafe { &(*workspace.as_ptr()).below }
+}
+
+#[cold]
+fn acquire() -> Option<NonNull<Workspace>> {
+    let popped = POOL.fetch_update(AcqRel, Acquire, |top| {
+        Some(Top(top).followed_by(Top(below(Top(top).workspace()?).load(Relaxed)).workspace()))
+    });
+    match popped {
+        Ok(top) => Top(top).workspace(),
+        Err(_) => sys::map_advised(size_of::<Workspace>(), Advice::NoHugePages).map(NonNull::cast),
+    }
+}
+
+#[cold]
+fn release(workspace: NonNull<Workspace>) {
+    lend(workspace, |workspace| workspace.stream.leave_thread());
+    let _ = POOL.fetch_update(AcqRel, Acquire, |top| {
+        below(workspace).store(top, Relaxed);
+        Some(Top(top).followed_by(Some(workspace)))
+    });
+}
+
+/// Runs `work` so that a signal handler sees all that was done before it, and nothing done after.
+#[inline(always)]
+fn lend<T>(mut workspace: NonNull<Workspace>, work: impl FnOnce(&mut Workspace) -> T) -> T {
+    compiler_fence(SeqCst);
+    // SAFETY: a workspace is in one place at a time, and the callers have just taken it from there.
+    let result = work(unsafe { workspace.as_mut() });
+    compiler_fence(SeqCst);
+    result
+}
+
+/// Lends out the workspace that the thread keeps, if it has one and has not lent it already.
+#[inline(always)]
+pub fn with_kept<T>(thread: &Thread, work: impl FnOnce(&mut Workspace) -> Option<T>) -> Option<T> {
+    let kept = thread.workspace.take()?;
+    let result = lend(kept.cast(), work);
+    thread.workspace.set(Some(kept));
+    result
+}
+
+/// Lends out the thread's workspace, or another. `None` if there is no memory for one.
+#[inline(always)]
+pub fn with_any<T>(thread: &Thread, work: impl FnOnce(&mut Workspace) -> T) -> Option<T> {
+    let kept = thread.workspace.take();
+    let workspace = kept.map(NonNull::cast).or_else(acquire)?;
+    let result = lend(workspace, work);
+    if kept.is_some() {
+        thread.workspace.set(kept);
+    } else {
+        keep_or_release(thread, workspace);
+    }
+    Some(result)
+}
+
+#[cold]
+fn keep_or_release(thread: &Thread, workspace: NonNull<Workspace>) {
+    if thread.only_borrows.replace(true) {
+        return release(workspace);
+    }
+    thread.call_at_end(AtEnd::ReturnWorkspace, |thread| {
+        thread.workspace.take().into_iter().for_each(|kept| release(kept.cast()));
+    });
+    thread.workspace.set(Some(workspace.cast()));
+}
+
+/// Unwinds from the calling function, for use inside the process. `None` if the core itself is
+/// the one allocating, or has no memory.
+#[inline(always)]
+#[allow(dead_code, reason = "the shim has no use for it")]
+pub fn with_stack<T>(thread: &Thread, read: impl FnOnce(Stack) -> T) -> Option<T> {
+    let registers = arch::registers();
+    (!thread.is_muted.get()).then_some(())?;
+    with_any(thread, |Workspace { walker, line, .. }| {
+        // SAFETY: the registers are those of the function that this is inlined into.
+        read(unsafe { walker.walk(registers, &thread.bounds, line) })
+    })
+}
