@@ -1,5 +1,6 @@
 //! End-to-end tests of the `alloc-flame` binary. They share one executable to save link time.
 
+mod aarch64;
 mod action;
 mod builtin;
 mod faults;
@@ -9,6 +10,7 @@ mod large;
 mod perf;
 mod perf_text;
 mod pprof;
+mod recorder;
 mod released;
 mod render;
 mod review;

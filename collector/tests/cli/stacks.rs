@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::support::{Run, has_program};
-use crate::zoo::{self, BOTH_HOOKS_AND_PROFILES, SHIM};
+use crate::zoo::{self, BOTH_HOOKS_AND_PROFILES, Profiled, SHIM};
 
 /// The frames from the test function down to `leaf`, without hashes.
 fn path<'a>(frames: impl Iterator<Item = &'a str>) -> String {
@@ -17,6 +17,31 @@ fn path<'a>(frames: impl Iterator<Item = &'a str>) -> String {
     frames.collect::<Vec<_>>().join(";")
 }
 
+/// `profiled` is a run of `walks`, which prints the stacks that libgcc finds.
+#[track_caller]
+pub fn assert_same_as_libgcc(profiled: &Profiled) {
+    let mut expected: BTreeMap<String, u64> = BTreeMap::new();
+    for line in profiled.ran.stderr.lines().filter_map(|line| line.strip_prefix("stack ")) {
+        let (calls, stack) = line.split_once(' ').unwrap();
+        let frames =
+            stack.split(';').rev().map(|frame| frame.split_once(" - ").map_or(frame, |(_, name)| name));
+        *expected.entry(path(frames)).or_default() += calls.parse::<u64>().unwrap();
+    }
+    let mut recorded: BTreeMap<String, u64> = BTreeMap::new();
+    for (stack, calls) in
+        profiled.folded("walks", &["--full"]).iter().filter(|(stack, _)| stack.contains("zoo::block"))
+    {
+        *recorded.entry(path(stack.split(';'))).or_default() += calls;
+    }
+    assert!(expected.len() > 200, "{expected:?}");
+    for kind in
+        ["left", "right", "inlined", "over_aligned", "recursive", "c_plain", "c_alloca", "c_aligned_alloca"]
+    {
+        assert!(expected.keys().any(|stack| stack.contains(kind)), "no path has {kind}");
+    }
+    assert_eq!(recorded, expected);
+}
+
 #[test]
 fn every_stack_is_the_one_that_libgcc_finds() {
     for build in BOTH_HOOKS_AND_PROFILES {
@@ -25,33 +50,7 @@ fn every_stack_is_the_one_that_libgcc_finds() {
             zoo::collect(&zoo::binary(build, "stacks", &[], folder.path()), &["walks", "--nocapture"])
                 .exits(0);
 
-        let mut expected: BTreeMap<String, u64> = BTreeMap::new();
-        for line in profiled.ran.stderr.lines().filter_map(|line| line.strip_prefix("stack ")) {
-            let (calls, stack) = line.split_once(' ').unwrap();
-            let frames =
-                stack.split(';').rev().map(|frame| frame.split_once(" - ").map_or(frame, |(_, name)| name));
-            *expected.entry(path(frames)).or_default() += calls.parse::<u64>().unwrap();
-        }
-        let mut recorded: BTreeMap<String, u64> = BTreeMap::new();
-        for (stack, calls) in
-            profiled.folded("walks", &["--full"]).iter().filter(|(stack, _)| stack.contains("zoo::block"))
-        {
-            *recorded.entry(path(stack.split(';'))).or_default() += calls;
-        }
-        assert!(expected.len() > 200, "{expected:?}");
-        for kind in [
-            "left",
-            "right",
-            "inlined",
-            "over_aligned",
-            "recursive",
-            "c_plain",
-            "c_alloca",
-            "c_aligned_alloca",
-        ] {
-            assert!(expected.keys().any(|stack| stack.contains(kind)), "no path has {kind}");
-        }
-        assert_eq!(recorded, expected, "{build:?}");
+        assert_same_as_libgcc(&profiled);
     }
 }
 
