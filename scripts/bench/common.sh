@@ -13,32 +13,35 @@ fi
 # shellcheck disable=SC2034 # The benchmarks use it.
 alloc_flame=${ALLOC_FLAME:-$root/target/release/alloc-flame}
 
-# race ROUNDS FUNCTION...: runs the functions in turn, and sets `best[FUNCTION]` in nanoseconds.
-# `all[FUNCTION]` lists every round's time.
-declare -A best all
+# race ROUNDS FUNCTION...: runs the functions in turn, and sets `best[FUNCTION]`, the shortest time in
+# nanoseconds. `spent[FUNCTION]` lists each round's processor time, that of all children included, and
+# `inside[FUNCTION]` the part that a workload says was its own.
+declare -A best spent inside
 race() {
-  local rounds=$1 name start elapsed
+  local rounds=$1 name start elapsed user system TIMEFORMAT='%3U %3S'
   shift
-  best=() all=()
+  best=() spent=() inside=()
   for ((; rounds > 0; rounds--)); do
     for name in "$@"; do
       start=$(date +%s%N)
-      "$name" >"$scratch/log" 2>&1 || { cat "$scratch/log" >&2; return 1; }
+      { time "$name" >"$scratch/log" 2>&1; } 2>"$scratch/time" || { cat "$scratch/log" >&2; return 1; }
       elapsed=$(($(date +%s%N) - start))
-      all[$name]+="$elapsed "
+      read -r user system <"$scratch/time"
+      spent[$name]+="$(((10#${user//[.,]/} + 10#${system//[.,]/}) * 1000000)) "
+      inside[$name]+="$(sed -n 's/^inside //p' "$scratch/log") "
       if ((elapsed < ${best[$name]:-elapsed + 1})); then best[$name]=$elapsed; fi
     done
   done
 }
 
-# median_excess A B: how much longer A took than B within a round of the last race, at the median.
+# median_excess LIST BASE: by how much a list of times exceeds another, round by round, at the median.
 # Unlike a difference of best times, it holds up while the machine's speed drifts.
 median_excess() {
   local -a ours theirs
   local round
-  read -ra ours <<<"${all[$1]}"
-  read -ra theirs <<<"${all[$2]}"
-  for round in "${!ours[@]}"; do echo $((ours[round] - theirs[round])); done |
+  read -ra ours <<<"$1"
+  read -ra theirs <<<"$2"
+  for round in "${!ours[@]}"; do echo $((ours[round] - ${theirs[round]:-0})); done |
     sort -n | sed -n "$((${#ours[@]} / 2 + 1))p"
 }
 

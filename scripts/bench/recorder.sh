@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# The time that recording adds per allocation, beside heaptrack and dhat-rs. Each figure is the
-# whole run under the tool, symbolizing and writing included, less the plain run beside it.
+# The processor time that recording adds per call, beside heaptrack. Each figure is that of the whole run
+# under the tool, with all its processes, symbolizing and writing included, less the plain run beside it.
 #   [WORKLOADS='NAME:REPEATS:ROUNDS ...'] scripts/bench/recorder.sh [release|dev]...
+# For more columns, set RUST_196 to the bin folder of Rust 1.96 or later (heapscope), DHAT=1 (dhat-rs), or
+# EARLIER to another build of alloc-flame.
 set -euo pipefail
 # shellcheck source=scripts/bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -15,36 +17,35 @@ export MALLOC_TRIM_THRESHOLD_=1073741824
 plain() { "$plain_program" "${job[@]}"; }
 shim() { "$alloc_flame" collect -o shim.json -- "$plain_program" "${job[@]}"; }
 locked() { "$alloc_flame" collect -o locked.json -- "$locked_program" "${job[@]}"; }
+earlier() { "$EARLIER" collect -o earlier.json -- "$plain_program" "${job[@]}"; }
 heaptrack() { command heaptrack -o heaptrack "$plain_program" "${job[@]}"; }
-dhat() { "$dhat_program" "${job[@]}"; }
+heapscope() { "$heapscope_program" "${job[@]}"; }
+dhat-rs() { "$dhat_program" "${job[@]}"; }
 
-calls_in() {
-  "$alloc_flame" render "$1" --format folded | awk '{ calls += $NF } END { print calls }'
+calls_in() { "$alloc_flame" render "$1" --format folded | awk '{ calls += $NF } END { print calls }'; }
+added() { median_excess "${spent[$1]}" "${spent[plain]}"; }
+# In nanoseconds per call; then how many times more heaptrack adds, and the part inside the program.
+figures() {
+  printf ' %s (%s; %s) |' "$(quotient "$(added "$1")" "$calls" 0)" "$(quotient "$(added heaptrack)" "$(added "$1")" 1)" \
+    "$(quotient "$(median_excess "${inside[$1]}" "${inside[plain]}")" "$calls" 0)"
 }
-added() { quotient "$(median_excess "$1" plain)" "$2" 0; }
-advantage() { quotient "$(median_excess heaptrack plain)" "$(median_excess "$1" plain)" 1; }
 
 profiles=("$@")
-[ $# -gt 0 ] || profiles=(release dev)
-echo "| build | workload | calls | shim, ns | LockedAllocator, ns | heaptrack, ns | dhat-rs, ns | heaptrack / shim | heaptrack / LockedAllocator |"
-echo "|---|---|---|---|---|---|---|---|---|"
+[ $# -gt 0 ] || profiles=(release)
+tools=(shim locked ${EARLIER:+earlier} heaptrack ${RUST_196:+heapscope} ${DHAT:+dhat-rs})
+echo "Added ns per call (how many times more heaptrack adds; added ns inside the program)"
+echo "| build | workload | calls |$(printf ' %s |' "${tools[@]}")"
 for profile in "${profiles[@]}"; do
   plain_program=$(workloads "$profile")
   locked_program=$(workloads "$profile" locked)
-  dhat_program=$(workloads "$profile" dhat)
-  # serde_json's own time is long beside what recording adds, so it needs the most rounds.
-  for workload in ${WORKLOADS:-loop:4000000:7 json:200:61 syn:40:5 threads:4000000:7}; do
+  dhat_program=${DHAT:+$(workloads "$profile" dhat)}
+  heapscope_program=${RUST_196:+$(PATH=$RUST_196:$PATH RUSTFLAGS=-Cforce-frame-pointers workloads "$profile" heapscope)}
+  # The own time of serde_json and BTreeMap is long beside what recording adds, so they need most rounds.
+  for workload in ${WORKLOADS:-loop:4000000:5 json:200:15 paths:4000000:5 threads:4000000:5 syn:40:5 btree:1000000:11}; do
     IFS=: read -r name repeats rounds <<<"$workload"
-
-    # dhat-rs is slow enough that a twentieth of the work shows its rate.
-    job=("$name" $((repeats / 20)) "$large_file")
-    race 1 plain shim dhat
-    dhat_added=$(added dhat "$(calls_in shim.json)")
-
     job=("$name" "$repeats" "$large_file")
-    race "${rounds:-7}" shim plain locked heaptrack
+    race "${rounds:-7}" "${tools[0]}" plain "${tools[@]:1}"
     calls=$(calls_in shim.json)
-    echo "| $profile | $name | $calls | $(added shim "$calls") | $(added locked "$calls") | $(added heaptrack "$calls") | $dhat_added" \
-      "| $(advantage shim) | $(advantage locked) |"
+    echo "| $profile | $name | $calls |$(for tool in "${tools[@]}"; do figures "$tool"; done)"
   done
 done
