@@ -7,6 +7,7 @@
 #![allow(clippy::missing_safety_doc, reason = "each exported function has the contract of libc's")]
 
 mod direct;
+mod environment;
 mod libraries;
 mod malloc;
 mod next;

@@ -6,6 +6,7 @@
 
 use std::ffi::{CStr, c_int};
 
+use crate::environment::{self, environ, texts};
 use crate::next::{Next, Pointer, Spawn, Text, Texts};
 use crate::recorder::arch::{Syscall, call_with_argument_array};
 use crate::recorder::os::sys;
@@ -15,20 +16,7 @@ use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, process};
 use crate::{start, tls};
 
-unsafe extern "C" {
-    static environ: Texts;
-}
-
 const SHELL: &CStr = c"/bin/sh";
-
-/// # Safety
-/// `list` is null or ends with a null pointer, and its texts last for `'a`.
-unsafe fn texts<'a>(list: Texts) -> impl Iterator<Item = &'a CStr> {
-    // SAFETY: the caller's promise.
-    (0..).map_while(move |index| unsafe {
-        Some(CStr::from_ptr(list.as_ref().and_then(|_| list.add(index).read().as_ref())?))
-    })
-}
 
 /// Says whether a program that is given `environment` will find the shim. Where the path is there
 /// and leads nowhere, as for another user, it is blanked out, or the loader would print an error.
@@ -37,11 +25,9 @@ unsafe fn texts<'a>(list: Texts) -> impl Iterator<Item = &'a CStr> {
 /// As for [`texts`].
 unsafe fn prospects(environment: Texts) -> Lifecycle {
     const R_OK: usize = 4;
-    let value = |name: &[u8]| {
-        // SAFETY: the caller's promise.
-        unsafe { texts(environment) }.find_map(|text| text.to_bytes().strip_prefix(name)?.strip_prefix(b"="))
-    };
-    let Some((shim, preloaded)) = start::own_path().zip(value(b"LD_PRELOAD")) else {
+    // SAFETY: the caller's promise.
+    let value = |name| unsafe { environment::value(environment, name) }.map(CStr::to_bytes);
+    let Some((shim, preloaded)) = start::own_path().zip(value(c"LD_PRELOAD")) else {
         return Lifecycle::LaunchingWithoutShim;
     };
     let Some(entry) = preloaded.split(|byte| b": ".contains(byte)).find(|&entry| entry == shim.to_bytes())
@@ -57,7 +43,7 @@ unsafe fn prospects(environment: Texts) -> Lifecycle {
             return Lifecycle::LaunchingOutOfReach;
         }
     }
-    if value(ENVIRONMENT.to_bytes()).is_some_and(connection::is_at) {
+    if value(ENVIRONMENT).is_some_and(connection::is_at) {
         Lifecycle::Launching
     } else {
         Lifecycle::LaunchingWithoutShim

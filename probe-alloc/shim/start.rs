@@ -11,8 +11,9 @@ use crate::recorder::os::elf::Elf;
 use crate::recorder::os::{modules, sys};
 use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Lifecycle;
+use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, process};
-use crate::{rebind, tls};
+use crate::{environment, rebind, tls};
 
 struct Found(UnsafeCell<MaybeUninit<(Next, &'static CStr)>>);
 // SAFETY: `STATE` orders the one write before all reads.
@@ -51,7 +52,7 @@ fn set_up() -> bool {
     let Some(escapes) = thread.muted(find_and_bind) else { return false };
     STATE.store(READY, Release);
     // SAFETY: this runs once, and no thread can start without passing through here.
-    if unsafe { builtin::start(thread) } {
+    if unsafe { builtin::start(thread, environment::value(environment::current(), ENVIRONMENT)) } {
         builtin::report(thread, Lifecycle::WillReportEnd, &[]);
         if escapes {
             builtin::report(thread, Lifecycle::MallocEscapes, &[]);

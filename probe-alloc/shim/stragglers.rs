@@ -76,8 +76,5 @@ impl Started {
 fn processor_time(tid: u32) -> Option<Duration> {
     /// The kernel's number for a thread's clock is its id, inverted, above these three bits.
     const THREAD_SCHEDULER_CLOCK: i32 = 0b110;
-    let (clock, mut time) = (!(tid as i32) << 3 | THREAD_SCHEDULER_CLOCK, [0_u64; 2]);
-    // SAFETY: the call writes one `timespec`.
-    unsafe { sys::call(Syscall::CLOCK_GETTIME, [clock as usize, time.as_mut_ptr() as usize]) }.ok()?;
-    Some(Duration::new(time[0], time[1] as u32))
+    sys::time(!(tid as i32) << 3 | THREAD_SCHEDULER_CLOCK)
 }

@@ -36,7 +36,7 @@ impl Host for Library {
 
     fn take_over() -> bool {
         // SAFETY: only `start` calls this.
-        unsafe { builtin::start(Self::thread()) }
+        unsafe { builtin::start(Self::thread(), sys::environment(ENVIRONMENT)) }
     }
 
     fn note(note: Note, text: &[u8]) {

@@ -19,19 +19,19 @@ use super::transport::{Stream, connection};
 use super::unwind::Predictor;
 use super::wire::description::{Description, Note};
 use super::wire::entry::{Compact, Entry, Lifecycle, StackIndex};
-use super::wire::shared::{ENVIRONMENT, Shared};
+use super::wire::shared::Shared;
 use super::workspace::{self, Workspace};
 
 /// A thread that walks fewer stacks than this does without a predictor.
 const WALKS_BEFORE_PREDICTING: u32 = 32;
 
-/// Connects to the collector, if the program was started under one, and says whether it was.
+/// Connects to the collector whose shared file is at `path`, and says whether there is one.
 ///
 /// # Safety
 /// It is called once, before the program has started a thread.
-pub unsafe fn start(thread: &Thread) -> bool {
+pub unsafe fn start(thread: &Thread, path: Option<&CStr>) -> bool {
     extern "C" fn nothing() {}
-    if sys::environment(ENVIRONMENT).and_then(connection::open).is_none() {
+    if path.and_then(connection::open).is_none() {
         return false;
     }
     thread.muted(|| sys::pthread_atfork(nothing, nothing, process::wipe));

@@ -5,7 +5,6 @@ use std::num::NonZeroU64;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
-use std::time::SystemTime;
 
 use super::os::elf::Elf;
 use super::os::sys::{self, Advice};
@@ -80,7 +79,7 @@ impl Process {
         let pid = sys::process_id();
         self.pid.store(pid, Relaxed);
         self.build_id.store(Elf::own().and_then(Elf::build_id).map_or(0, NonZeroU64::get), Relaxed);
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let now = sys::time(sys::CLOCK_REALTIME).unwrap_or_default().as_nanos() as u64;
         let new = Token::new(mix(now, pid.into()), hook());
         let earlier = self.token.compare_exchange(0, new.0.get(), Release, Acquire).err();
         earlier.and_then(NonZeroU64::new).map_or(new, Token)

@@ -28,12 +28,11 @@ pub fn account_for(test: &mut Test, name: &str, test_binary: &Path, beside: &[(R
             .reduce(u64::saturating_add)
             .map(|calls| counted(calls, "call"))
     };
+    let is_namesake = |other: &Test| other.key.name.split(" #").next() == Some(name);
     let is_own =
         |other: &Test| other.key.binary.as_ref().is_some_and(|name| is_projects_own(name, test_binary));
 
-    if let Some(calls) =
-        calls_of(&|role, other| role == Role::Test && other.key.name == name && is_own(other))
-    {
+    if let Some(calls) = calls_of(&|role, other| role == Role::Test && is_namesake(other) && is_own(other)) {
         return test.make_unknown([format!("Its harness ran it in another process, where it made {calls}.")]);
     }
     if !test.coverage.calls {

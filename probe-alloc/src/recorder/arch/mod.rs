@@ -67,6 +67,7 @@ syscalls! {
     PRCTL = 157, 167;
     GETTID = 186, 178;
     FUTEX = 202, 98;
+    CLOCK_GETTIME = 228, 113;
     OPENAT = 257, 56;
     READLINKAT = 267, 78;
 }
@@ -78,7 +79,6 @@ mod of_shim {
     syscalls! {
         MPROTECT = 10, 226;
         NANOSLEEP = 35, 101;
-        CLOCK_GETTIME = 228, 113;
         EXIT_GROUP = 231, 94;
         FACCESSAT = 269, 48;
     }

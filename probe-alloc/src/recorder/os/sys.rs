@@ -139,6 +139,16 @@ pub fn timespec(time: Duration) -> [u64; 2] {
     [time.as_secs(), time.subsec_nanos().into()]
 }
 
+pub const CLOCK_REALTIME: i32 = 0;
+
+/// `None` if there is no such clock.
+pub fn time(clock: i32) -> Option<Duration> {
+    let mut time = [0_u64; 2];
+    // SAFETY: the call writes one `timespec`.
+    unsafe { call(Syscall::CLOCK_GETTIME, [clock as usize, time.as_mut_ptr() as usize]) }.ok()?;
+    Some(Duration::new(time[0], time[1] as u32))
+}
+
 /// Sleeps while `word` is `value`, until any process wakes it. Returns false if `limit` ran out.
 pub fn futex_wait(word: &AtomicU32, value: u32, limit: Duration) -> bool {
     const FUTEX_WAIT: usize = 0;

@@ -1,0 +1,40 @@
+//! Reading an environment without libc's help.
+
+use std::ffi::CStr;
+
+use crate::next::Texts;
+
+unsafe extern "C" {
+    pub static environ: Texts;
+    /// Where the kernel has put `argc`, the arguments, a null pointer and the environment.
+    static __libc_stack_end: *const usize;
+}
+
+/// The program's own. libc sets `environ` only in its constructor, and a sanitizer allocates before that.
+pub fn current() -> Texts {
+    // SAFETY: the loader has set `__libc_stack_end`, and the program has no threads yet.
+    unsafe {
+        if environ.is_null() { __libc_stack_end.add(1 + *__libc_stack_end + 1).cast() } else { environ }
+    }
+}
+
+/// # Safety
+/// `list` is null or ends with a null pointer, and its texts last for `'a`.
+pub unsafe fn texts<'a>(list: Texts) -> impl Iterator<Item = &'a CStr> {
+    // SAFETY: the caller's promise.
+    (0..).map_while(move |index| unsafe {
+        Some(CStr::from_ptr(list.as_ref().and_then(|_| list.add(index).read().as_ref())?))
+    })
+}
+
+/// # Safety
+/// As for [`texts`].
+pub unsafe fn value<'a>(environment: Texts, name: &CStr) -> Option<&'a CStr> {
+    // SAFETY: the caller's promise.
+    unsafe { texts(environment) }.find_map(|text| {
+        CStr::from_bytes_until_nul(
+            text.to_bytes_with_nul().strip_prefix(name.to_bytes())?.strip_prefix(b"=")?,
+        )
+        .ok()
+    })
+}
