@@ -7,11 +7,11 @@ set -euo pipefail
 
 # Small crates that bring no others. Some have build scripts.
 dependencies=(
-  adler2@2 anstyle@1 anstyle-query@1 anyhow@1 arrayvec@0.7 assert_matches@1 base64@0.22 bitflags@2 bytemuck@1
+  adler2@2 anstyle@1 anyhow@1 arrayvec@0.7 assert_matches@1 base64@0.22 bitflags@2 bytemuck@1
   byteorder@1 bytes@1 cfg-if@1 clap_lex@1 colorchoice@1 crc32fast@1 either@1 equivalent@1 fallible-iterator@0.3
   fastrand@2 fnv@1 foldhash@0.2 heck@0.5 itoa@1 log@0.4 memchr@2 once_cell@1 pin-project-lite@0.2 plain@0.2
   rustc-demangle@0.1 rustc-hash@2 scopeguard@1 semver@1 shlex@2 smallvec@1 stable_deref_trait@1 strsim@0.11
-  typed-arena@2 unicode-ident@1 utf8parse@0.2 wildmatch@2
+  typed-arena@2 unicode-ident@1 utf8parse@0.2 version_check@0.9 wildmatch@2
 )
 
 mkdir -p "$scratch/crate/src"

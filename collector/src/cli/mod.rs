@@ -1,5 +1,6 @@
 //! The command line: one file per command, each only wiring stages together.
 
+mod accept;
 mod check;
 mod collect;
 mod diff;
@@ -8,6 +9,7 @@ mod duration;
 mod exit;
 mod github;
 mod helper;
+mod init;
 mod manual;
 mod merge;
 mod probes;
@@ -48,6 +50,8 @@ enum Command {
     Sites(sites::Args),
     Diff(diff::Args),
     Check(check::Args),
+    Init(init::Args),
+    Accept(accept::Args),
     Merge(merge::Args),
     Probes(probes::Args),
     Track(track::Args),
@@ -79,6 +83,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Sites(args) => sites::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Accept(args) => accept::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Track(args) => track::run(args),
         Command::Github(args) => github::run(args),

@@ -1,26 +1,27 @@
 //! `alloc-flame test`.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use super::check::{self, Config};
 use super::duration::parse_duration;
 use super::selection::{Calls, Top};
 use super::test_output::Output;
-use super::{exit, test_output};
+use super::{accept, exit, test_output};
 use crate::collect::Backend;
 use crate::profile::{Profile, Status};
 use crate::project::review::reruns::{self, Keys};
-use crate::project::review::{Base, Comparison, Record, Runner, untouched};
+use crate::project::review::{Base, Comparison, Record, Runner, acceptance, untouched};
 use crate::project::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
 use crate::report::budget::{Budgets, Outcome, Selection, Verdict};
 use crate::report::diff::{BASE, Diff, HEAD};
 use crate::report::render::change::Report;
+use crate::report::select::Query;
 use crate::support::io::{interrupt, output, terminal};
 
 /// Build a crate's tests and profile each one; needs no edits and no root
@@ -87,9 +88,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     output::create_dir(&out_dir)?;
     output::check_writable(&out_dir.join(test_output::PROFILE))?;
     test_output::remove_review(&out_dir);
+    Record::set_last_folder(&workspace.own_dir, None)?;
     let start = if here.starts_with(&workspace.root) { &here } else { &workspace.root };
-    let budgets = Budgets::find(args.config.file.as_deref(), start)?;
+    let mut budgets = Budgets::find(args.config.file.as_deref(), start)?;
     let base = args.base.map(|revision| Base::find(&revision, &workspace, &here, &args.cargo)).transpose()?;
+    if let (Some(budgets), Some(base)) = (&mut budgets, &base) {
+        budgets.accepted = acceptance::since(&base.commit, &workspace.root)?;
+    }
 
     let suite = Suite::build(&workspace, &args.cargo, &workspace.own_dir.join("build"))?;
     let options = RunOptions {
@@ -113,6 +118,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         }
         output.write(&profile)?;
         let verdict = budgets.map(|budgets| check::apply(&budgets, &flags, &profile)).transpose()?;
+        output.write_junit(verdict.as_ref(), None)?;
         return Ok(status(&profile, verdict.as_ref()));
     };
     let record = Record {
@@ -121,6 +127,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         workspace: workspace.root.clone(),
         budgets: budgets.as_ref().map(|budgets| here.join(&budgets.path)),
         flags: flags.clone(),
+        arguments: flags_to_repeat(&args.cargo, &flags, args.config.file.as_deref()),
     };
     let (selection, edits) = (Selection { budgets: budgets.as_ref(), flags: &flags }, record.edits()?);
     let comparison = Comparison {
@@ -139,8 +146,32 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let [before, after] = selection.of_both(&sides[BASE], &sides[HEAD]);
     let diff = Diff::new(&before, &after, &edits);
     let verdict = budgets.as_ref().map(|budgets| budgets.review(&diff));
-    output.write_review(&sides, Report { diff: &diff, verdict: verdict.as_ref() }, &record)?;
+    Record::set_last_folder(&workspace.own_dir, Some(&here.join(&out_dir)))?;
+    let advice = verdict.as_ref().and_then(|verdict| accept::advice(verdict, &here, &out_dir));
+    output.write_junit(verdict.as_ref(), advice.as_deref())?;
+    output.write_review(
+        &sides,
+        Report { diff: &diff, verdict: verdict.as_ref() },
+        &record,
+        advice.as_deref(),
+    )?;
     Ok(status(&sides[HEAD], verdict.as_ref()))
+}
+
+fn flags_to_repeat(cargo: &CargoFlags, calls: &Query, config: Option<&Path>) -> Vec<String> {
+    let implied = CargoFlags::default().to_arguments();
+    let mut flags = cargo.to_arguments();
+    flags.retain(|flag| !implied.contains(flag));
+    for (name, path) in [("manifest-path", cargo.manifest_path.as_deref()), ("config", config)] {
+        flags.extend(path.map(|path| format!("--{name}={}", path.display())));
+    }
+    flags.extend(
+        calls.scope.and_then(|it| it.to_possible_value()).map(|it| format!("--scope={}", it.get_name())),
+    );
+    for (name, globs) in [("focus", &calls.focus), ("ignore", &calls.ignore)] {
+        flags.extend(globs.iter().flatten().map(|glob| format!("--{name}={glob}")));
+    }
+    flags
 }
 
 fn status(profile: &Profile, verdict: Option<&Verdict>) -> ExitCode {

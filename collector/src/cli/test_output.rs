@@ -8,11 +8,12 @@ use anyhow::Result;
 
 use crate::profile::{self, Metric, Profile, Status};
 use crate::project::review::Record;
+use crate::report::budget::Verdict;
 use crate::report::render::change::{self, Report};
 use crate::report::render::{self, Format, Request};
 use crate::report::select::{self, Detail, Query};
 use crate::support::io::{output, terminal};
-use crate::support::text::{counted, grouped};
+use crate::support::text::{counted, grouped, printable};
 
 pub const PROFILE: &str = Record::HEAD_PROFILE;
 const PAGE: &str = "index.html";
@@ -24,6 +25,7 @@ const DIFFS: [(&str, change::Format); 4] = [
     ("diff.md", change::Format::Markdown),
     ("diff.json", change::Format::Json),
 ];
+const JUNIT: &str = "budgets.junit.xml";
 const TABLE_ROWS: usize = 10;
 
 pub struct Output<'a> {
@@ -77,7 +79,13 @@ impl Output<'_> {
     }
 
     /// The head's files, and beside them the base's profile and the diff in every format.
-    pub fn write_review(&self, [base, head]: &[Profile; 2], report: Report, record: &Record) -> Result<()> {
+    pub fn write_review(
+        &self,
+        [base, head]: &[Profile; 2],
+        report: Report,
+        record: &Record,
+        advice: Option<&str>,
+    ) -> Result<()> {
         self.write_files(head, &self.flags.apply(head))?;
         output::write_file(&self.folder.join(Record::BASE_PROFILE), &profile::to_bytes(base)?)?;
         for (name, format) in DIFFS {
@@ -85,13 +93,22 @@ impl Output<'_> {
         }
         record.write(self.folder)?;
         output::emit(None, &report.text(self.top))?;
+        if let Some(advice) = advice {
+            output::emit(None, format!("\n{}\n", printable(advice)).as_bytes())?;
+        }
         self.conclude(head, DIFF_PAGE);
         Ok(())
     }
+
+    pub fn write_junit(&self, verdict: Option<&Verdict>, advice: Option<&str>) -> Result<()> {
+        let Some(verdict) = verdict else { return Ok(()) };
+        output::write_file(&self.folder.join(JUNIT), change::junit(verdict, advice).as_bytes())
+    }
 }
 
-/// Removes what an earlier `--base` wrote, which would pass for the result of this run.
+/// Removes an earlier verdict, and what an earlier `--base` wrote. They would pass for the result of this run.
 pub fn remove_review(folder: &Path) {
+    let _ = std::fs::remove_file(folder.join(JUNIT));
     if Record::read(folder).is_ok_and(|record| record.is_some()) {
         for name in DIFFS.map(|(name, _)| name).into_iter().chain([Record::BASE_PROFILE, Record::FILE]) {
             let _ = std::fs::remove_file(folder.join(name));

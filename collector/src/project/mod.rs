@@ -2,4 +2,5 @@
 
 pub mod github;
 pub mod review;
+pub mod setup;
 pub mod suite;

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::environment::variable;
 use super::{Event, comment};
-use crate::profile;
 use crate::project::review::{Record, Repository, git};
-use crate::report::budget::{Budgets, Selection};
+use crate::report::budget::Selection;
 use crate::report::diff::Diff;
 use crate::report::render::change::annotations::{self, Anchor};
 use crate::report::render::change::{self, COMMENT_BYTES, Report, SUMMARY_BYTES};
 use crate::support::io::{output, terminal};
+use crate::support::text::shell_word;
 
 /// Room in the summary for the reason why there is no comment.
 const REMARK_BYTES: usize = 4096;
@@ -63,6 +63,15 @@ fn footer(options: &Options, record: Option<&Record>, event: &Event) -> Result<S
     Ok(format!("\n{}\n", parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")))
 }
 
+/// What the author runs on their own machine.
+fn how_to_accept(record: &Record) -> String {
+    let flags: String = record.arguments.iter().map(|flag| format!(" {}", shell_word(flag))).collect();
+    let review = change::code(&format!("alloc-flame test --base {:.12}{flags}", record.commit));
+    format!(
+        "\nIf this growth is intended, run {review}, then `alloc-flame accept`, and commit the file that it writes.\n"
+    )
+}
+
 /// Finds a line of the checkout in the pull request. GitHub counts the lines of the pull request's
 /// own last commit, while the checkout has the target's newer commits merged in.
 fn locator(record: &Record, event: &Event) -> Result<impl Fn(&str, u32) -> Option<Anchor> + use<>> {
@@ -92,12 +101,13 @@ fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
             annotations: String::new(),
         });
     };
-    let base = profile::load(&folder.join(Record::BASE_PROFILE))?;
-    let head = profile::load(&folder.join(Record::HEAD_PROFILE))?;
-    let budgets = record.budgets.as_deref().map(Budgets::load).transpose()?;
+    let [base, head] = Record::profiles(folder)?;
+    let budgets = record.budgets()?;
     let [base, head] = Selection { budgets: budgets.as_ref(), flags: &record.flags }.of_both(&base, &head);
     let diff = Diff::new(&base, &head, &record.edits()?);
     let verdict = budgets.map(|budgets| budgets.review(&diff));
+    let can_accept = verdict.as_ref().is_some_and(|verdict| !verdict.growths().is_empty());
+    let footer = if can_accept { how_to_accept(&record) + &footer } else { footer };
     let report = Report { diff: &diff, verdict: verdict.as_ref() };
     Ok(Texts {
         summary: change::markdown(report, &footer, SUMMARY_BYTES - REMARK_BYTES),

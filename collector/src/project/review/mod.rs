@@ -4,7 +4,9 @@
 //! `export` and `lfs` write the checkout's files, and `dependencies` spares it a second build. `compare`
 //! runs both sides, with `reruns` to tell a change from chance. `record` is what it leaves for CI.
 //! `untouched` finds the packages in which only tests changed.
+//! `acceptance` keeps the growth that was accepted.
 
+pub mod acceptance;
 mod base;
 mod cache;
 mod checkout;

@@ -1,15 +1,22 @@
-//! What `test --base` leaves in its folder for `github report`, which runs after the upload.
+//! What `test --base` leaves in its folder for `github report`, which runs after the upload,
+//! and for `accept`.
 
 use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::git;
+use super::{acceptance, git};
+use crate::profile::{self, Profile};
+use crate::report::budget::Budgets;
 use crate::report::diff::Edits;
 use crate::report::select::Query;
 use crate::support::io::output;
+
+/// In `alloc-flame/` of the target directory. It holds the path of the last review's folder.
+const LAST_FOLDER: &str = "last-review";
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
@@ -24,6 +31,9 @@ pub struct Record {
     /// As in [`Edits::untouched`].
     #[serde(default)]
     pub untouched: BTreeSet<String>,
+    /// The flags with which another machine makes the same review.
+    #[serde(default)]
+    pub arguments: Vec<String>,
 }
 
 impl Record {
@@ -41,6 +51,33 @@ impl Record {
         let read = || -> Result<Self> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
         let context = || format!("cannot read {}; run `alloc-flame test --base` again", path.display());
         path.exists().then(|| read().with_context(context)).transpose()
+    }
+
+    /// Notes where the last review of a workspace is, or that its last run left none.
+    pub fn set_last_folder(own_dir: &Path, folder: Option<&Path>) -> Result<()> {
+        let note = own_dir.join(LAST_FOLDER);
+        let _ = std::fs::remove_file(&note);
+        folder.map_or(Ok(()), |folder| output::write_file(&note, folder.as_os_str().as_bytes()))
+    }
+
+    pub fn last_folder(own_dir: &Path) -> Option<PathBuf> {
+        std::fs::read(own_dir.join(LAST_FOLDER)).ok().map(|bytes| git::path(&bytes).to_owned())
+    }
+
+    /// The base's and the head's.
+    pub fn profiles(folder: &Path) -> Result<[Profile; 2]> {
+        Ok([
+            profile::load(&folder.join(Self::BASE_PROFILE))?,
+            profile::load(&folder.join(Self::HEAD_PROFILE))?,
+        ])
+    }
+
+    /// With the growth that has been accepted by now.
+    pub fn budgets(&self) -> Result<Option<Budgets>> {
+        let Some(path) = &self.budgets else { return Ok(None) };
+        let mut budgets = Budgets::load(path)?;
+        budgets.accepted = acceptance::since(&self.commit, &self.workspace)?;
+        Ok(Some(budgets))
     }
 
     pub fn edits(&self) -> Result<Edits> {

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use wildmatch::WildMatch;
 
+use super::accepted::Accepted;
 use super::amount::Amount;
 use crate::profile::{Metric, Profile, Scope, TestKey};
 use crate::report::diff::METRICS;
@@ -76,6 +77,8 @@ pub struct Rule {
 #[derive(Debug)]
 pub struct Budgets {
     pub path: PathBuf,
+    /// Allowed on top of the `growth` budgets.
+    pub accepted: Accepted,
     default: Rule,
     /// In the order of the file.
     tests: Vec<(WildMatch, Rule)>,
@@ -126,6 +129,7 @@ impl Budgets {
         let StoredDefault { scope, focus, ignore, max, growth } = stored.default;
         Ok(Self {
             path: path.to_owned(),
+            accepted: Accepted::default(),
             default: rule(max, growth, query(scope, focus, ignore))?,
             tests: tests.collect::<Result<_>>()?,
         })

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Budgets;
+use super::accepted::Growth;
 use super::amount::Amount;
 use crate::profile::{Metric, Origin, Profile, Scope, Status, Test, TestKey};
 use crate::report::diff::{self, Cause, Change, Diff, Place, Range, Shift, TestDiff};
@@ -30,6 +31,8 @@ pub enum Excess {
 pub struct Breach {
     /// For a binary that a test spawned, that test's.
     pub key: TestKey,
+    /// That of the test or the binary itself.
+    pub own_key: TestKey,
     pub label: String,
     pub metric: Metric,
     pub excess: Excess,
@@ -37,6 +40,12 @@ pub struct Breach {
     pub place: Option<Place>,
     /// As in [`Cause::via`].
     pub via: Option<Place>,
+}
+
+impl Breach {
+    pub fn is_growth(&self) -> bool {
+        matches!(self.excess, Excess::Growth { .. })
+    }
 }
 
 /// From best to worst.
@@ -51,8 +60,10 @@ pub enum Outcome {
 
 #[derive(Debug, Default)]
 pub struct Verdict {
-    /// How many tests were held against a budget.
-    pub judged: usize,
+    /// The labels of the tests that were held against a budget.
+    pub held: Vec<String>,
+    /// The tests that keep a budget only because their growth was accepted.
+    pub accepted: FxHashSet<TestKey>,
     pub breaches: Vec<Breach>,
     /// Label and reason of each test whose figures cannot answer its budget.
     pub unjudged: Vec<(String, String)>,
@@ -72,6 +83,16 @@ impl Verdict {
         }
     }
 
+    /// The breaches that can be accepted.
+    pub fn growths(&self) -> Vec<Growth<'_>> {
+        let growths = self.breaches.iter().filter_map(|breach| {
+            let Excess::Growth { shift, .. } = breach.excess else { return None };
+            let location = breach.via.as_ref().or(breach.place.as_ref()).map(Place::location);
+            Some(Growth { key: &breach.own_key, metric: breach.metric, shift, location })
+        });
+        growths.collect()
+    }
+
     /// How it went, as a phrase.
     pub fn summary(&self) -> String {
         let mut parts = Vec::new();
@@ -86,10 +107,14 @@ impl Verdict {
         if !self.unjudged.is_empty() {
             parts.push(format!("no verdict on the budget of {}", tests(self.unjudged.len())));
         }
-        match self.judged {
+        let summary = match self.held.len() {
             _ if !parts.is_empty() => parts.join("; "),
             0 => "no budget applies".to_owned(),
             judged => format!("{} within budget", tests(judged)),
+        };
+        match self.accepted.len() {
+            0 => summary,
+            accepted => format!("{summary}; growth accepted in {}", tests(accepted)),
         }
     }
 }
@@ -199,12 +224,17 @@ impl Budgets {
             let value = Range::of(test, metric).filter(|it| it.low > max || !may_exceed(test, metric, max));
             (metric, value.map(|value| (value.low > max).then_some(Excess::Max { value, max })))
         });
-        let growths = rule.growth.iter().map(|(&metric, &allowed)| {
+        let mut needs_acceptance = false;
+        let growths = rule.growth.iter().map(|(&metric, &budget)| {
             let is_excused = compared.is_some_and(|compared| is_excused(compared, metric));
-            let exceeds =
-                |shift: Shift| !is_excused && shift.certain() > allowed.allows(shift.base.high).into();
-            let shift = compared.and_then(|compared| compared.shift(metric));
-            (metric, shift.map(|shift| exceeds(shift).then_some(Excess::Growth { shift, allowed })))
+            let excess = |shift: Shift| {
+                let exceeds =
+                    |allowed: Amount| !is_excused && shift.certain() > allowed.allows(shift.base.high).into();
+                let allowed = self.accepted.raise(budget, &test.key, metric, shift.base.high);
+                needs_acceptance |= exceeds(budget) && !exceeds(allowed);
+                exceeds(allowed).then_some(Excess::Growth { shift, allowed })
+            };
+            (metric, compared.and_then(|compared| compared.shift(metric)).map(excess))
         });
         let mut unknown = Vec::new();
         for (metric, finding) in limits.chain(growths) {
@@ -215,6 +245,7 @@ impl Budgets {
                     let cause = compared.and_then(|compared| largest_rise(compared, metric));
                     verdict.breaches.push(Breach {
                         key: test.owner(),
+                        own_key: test.key.clone(),
                         label: label.to_owned(),
                         metric,
                         excess,
@@ -226,8 +257,9 @@ impl Budgets {
                 }
             }
         }
+        verdict.accepted.extend(needs_acceptance.then(|| test.owner()));
         match unknown.first() {
-            None => verdict.judged += usize::from(test.parent.is_none()),
+            None => verdict.held.extend(test.parent.is_none().then(|| label.to_owned())),
             Some(metric) => {
                 let is_share = *metric == Metric::Peak.name() && test.whole_peak.is_some();
                 let reason = compared.and_then(|compared| compared.reason.clone());

@@ -30,9 +30,11 @@ fn a_push_is_compared_with_its_last_state_or_else_with_the_default_branch() {
         let (origin, fork) = diverged();
         assert_eq!(base(&Runner::for_push(origin, "refs/heads/change", &before, is_forced)), fork);
     }
-    let (origin, _) = diverged();
-    let before = origin.git(&["rev-parse", "change~"]);
-    assert_eq!(base(&Runner::for_push(origin, "refs/heads/change", &before, false)), before);
+    for revision in ["change~", "change~2"] {
+        let (origin, _) = diverged();
+        let before = origin.git(&["rev-parse", revision]);
+        assert_eq!(base(&Runner::for_push(origin, "refs/heads/change", &before, false)), before);
+    }
 
     let runner = Runner::for_push(diverged().0, "refs/heads/change", &"1".repeat(40), false);
     runner.bash("alloc-flame github base").run().exits(2).says("cannot fetch the base");

@@ -68,6 +68,23 @@ fn a_pull_request_gets_a_summary_annotations_and_one_comment() {
 }
 
 #[test]
+fn the_report_says_how_to_accept_growth_and_heeds_it() {
+    let mut runner = pull_request();
+    runner.context.insert("inputs.comment".into(), "false".into());
+    runner.step("Compare").exits(0);
+    runner.step("Publish").exits(1);
+    let summary = runner.summary();
+    let advice = summary.lines().find(|line| line.starts_with("If this growth")).unwrap();
+    let commands: Vec<_> = advice.split('`').skip(1).step_by(2).collect();
+    assert!(commands[0].ends_with("--no-default-features --lib"), "{advice}");
+    runner.bash(commands[0]).run().exits(1);
+    runner.bash(commands[1]).run().exits(0);
+    runner.step("Compare").exits(0);
+    assert!(!runner.step("Publish").exits(0).stdout.contains("::error"));
+    assert!(runner.summary().contains("growth accepted in 1 test"));
+}
+
+#[test]
 fn a_build_that_fails_replaces_the_comment_too() {
     if !has_program("curl") {
         return;

@@ -1,8 +1,11 @@
 //! `test --base`, `test --runs`, `diff` and `check`, on scratch git repositories.
 
+mod accept;
 mod base;
 mod clones;
 mod dependencies;
+mod init;
+mod junit;
 mod profiles;
 mod scope;
 pub mod scratch;

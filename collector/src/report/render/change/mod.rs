@@ -7,6 +7,7 @@ pub mod annotations;
 mod document;
 mod headline;
 mod json;
+mod junit;
 mod markdown;
 mod phrases;
 mod svg;
@@ -17,6 +18,7 @@ mod tree;
 
 use anyhow::Result;
 
+pub use junit::junit;
 pub use markdown::{COMMENT_BYTES, SUMMARY_BYTES, code, heading, markdown, prose};
 pub use svg::graph;
 pub use text::budgets;
