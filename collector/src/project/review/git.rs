@@ -72,7 +72,7 @@ impl Reader {
     }
 
     /// Calls `read` with a reader whose store is thrown away afterwards.
-    fn briefly<T>(folder: &Path, read: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    pub fn briefly<T>(folder: &Path, read: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let store = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
         read(&Self::new(folder, store.path())?)
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use cargo_metadata::{MetadataCommand, Package};
 
-use super::git::{self, Repository};
+use super::git::{self, Reader, Repository};
 use crate::collect::symbolize::source::{Files, Outline, is_in_test_folder};
 
 const DATA_FOLDERS: [&str; 6] =
@@ -27,6 +27,7 @@ enum Effect {
 
 struct Change<'a> {
     repository: &'a Repository,
+    reader: &'a Reader,
     commit: &'a str,
     files: Files,
 }
@@ -35,7 +36,7 @@ impl Change<'_> {
     /// From the repository's root.
     fn paths(&self) -> Result<Vec<PathBuf>> {
         let list = |arguments: &[&str]| -> Result<Vec<PathBuf>> {
-            let names = git::output(git::command(&self.repository.root).args(arguments))?;
+            let names = git::output(self.reader.command().args(arguments))?;
             Ok(names
                 .split(|&byte| byte == 0)
                 .filter(|it| !it.is_empty())
@@ -79,9 +80,9 @@ impl Change<'_> {
     }
 
     fn effect_of_source(&mut self, name: &Path, path: &Path) -> Effect {
-        let before =
-            self.repository.ask(&["cat-file", "blob", &format!("{}:{}", self.commit, name.display())]);
-        let before = before.ok().and_then(|text| Outline::read(&text));
+        let blob = format!("{}:{}", self.commit, name.display());
+        let before = git::output(self.reader.command().args(["cat-file", "blob", &blob]));
+        let before = before.ok().and_then(|text| Outline::read(&String::from_utf8_lossy(&text)));
         match before.zip(self.files.outline(path)) {
             Some((before, after)) if before.without_tests == after.without_tests => Effect::OnTests,
             _ => Effect::OnLibrary,
@@ -107,8 +108,12 @@ fn builds_on(package: &Package, members: &[Package], touched: &BTreeSet<&str>) -
 /// The names of such packages of `workspace`, since `commit`.
 pub fn packages(commit: &str, workspace: &Path) -> Result<BTreeSet<String>> {
     let repository = Repository::around(workspace)?;
-    let mut change = Change { repository: &repository, commit, files: Files::default() };
-    let paths = change.paths()?.into_iter().map(|name| (change.effect(&name), repository.root.join(name)));
+    let effects = Reader::briefly(&repository.root, |reader| {
+        let mut change = Change { repository: &repository, reader, commit, files: Files::default() };
+        let names = change.paths()?.into_iter();
+        Ok(Vec::from_iter(names.map(|name| (change.effect(&name), repository.root.join(name)))))
+    });
+    let paths = effects.with_context(|| format!("cannot read the merge base {commit:.12}"))?.into_iter();
     let (of_library, others): (Vec<_>, Vec<_>) = paths.partition(|(effect, _)| *effect == Effect::OnLibrary);
     if !others.iter().any(|(effect, _)| *effect == Effect::OnTests) {
         return Ok(BTreeSet::new());

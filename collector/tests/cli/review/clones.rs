@@ -39,7 +39,7 @@ fn allocating(name: &str, expression: &str) -> String {
 
 #[test]
 fn a_partial_clone_is_fetched_from_in_batches_and_not_written() {
-    for (filter, most_fetches) in [("--filter=blob:none", 2), ("--filter=tree:0", 6)] {
+    for (filter, most_fetches) in [("--filter=blob:none", 3), ("--filter=tree:0", 8)] {
         let scratch = Scratch::new(&[("src/lib.rs", WORDS)]);
         let write =
             |text: &str| (0..20).for_each(|n| scratch.write(&[(&format!("{n}/a"), &format!("{text}{n}"))]));
@@ -62,7 +62,7 @@ fn a_base_that_cannot_be_fetched_does_not_pass_for_one_without_the_crate() {
     scratch.commit(&[("src/lib.rs", &words_with_clone())]);
     clone(&scratch, &["--filter=tree:0"]);
     fs::remove_dir_all(scratch.path("origin")).unwrap();
-    scratch.review().exits(2).says("cannot check out the merge base");
+    scratch.review().exits(2).says("cannot read the merge base");
 }
 
 #[test]
