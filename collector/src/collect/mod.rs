@@ -18,6 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use assemble::{Collected, Role, hidden_allocator, unseen_entries};
+pub use attribute::doubts_name;
 pub use live::{Backend, Tracer, attach};
 pub use recorded::read_recording;
 pub use spool::Spool;

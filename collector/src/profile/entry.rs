@@ -22,6 +22,8 @@ pub struct TestKey {
 impl TestKey {
     /// The name of the entry for events that no evidence ties to a test.
     pub const UNATTRIBUTED: &str = "(unattributed)";
+    /// Follows the name of a program in that of a copy that it forked.
+    pub const FORKED: &str = " (forked child)";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -52,6 +52,11 @@ impl Test {
         }
     }
 
+    /// What its figure for a metric is called. Some of a test's calls have no peak of their own.
+    pub fn name_of(&self, metric: Metric) -> &'static str {
+        if metric == Metric::Peak && self.whole_peak.is_some() { "share of peak" } else { metric.name() }
+    }
+
     /// Whether it lacks figures only because it cannot tell which calls are the library's.
     pub fn lacks_scope(&self) -> bool {
         !self.knows_library && self.whole.as_ref().is_some_and(|whole| whole.coverage.calls)

@@ -17,6 +17,14 @@ const SHORT_NAME_BYTES: usize = 15;
 
 const OUTLIVED: &str = "Threads that it started outlived it. Their calls count here until its end, even those made for other tests.";
 
+const NO_FULL_NAME: &str = "The recording does not hold this test's full name.";
+const UNCERTAIN_NAME: &str = "The optimiser merged identical tests, so the name is uncertain";
+
+/// Whether a note is one that a caller who knows the test's name must drop.
+pub fn doubts_name(note: &str) -> bool {
+    note == NO_FULL_NAME || note.starts_with(UNCERTAIN_NAME)
+}
+
 pub struct Named {
     pub account: AccountId,
     pub owner: Owner,
@@ -86,11 +94,8 @@ fn test_names(
             continue;
         }
         let note = match &names[..] {
-            [] => "The recording does not hold this test's full name.".to_owned(),
-            _ => format!(
-                "The optimiser merged identical tests, so the name is uncertain; the stack says {}.",
-                names.join(" or ")
-            ),
+            [] => NO_FULL_NAME.to_owned(),
+            _ => format!("{UNCERTAIN_NAME}; the stack says {}.", names.join(" or ")),
         };
         named.extend(threads.into_iter().map(|id| (id, Err(note.clone()))));
     }
@@ -139,7 +144,7 @@ pub fn name_accounts(attribution: &Attribution, trace: &Trace, lookup: &mut impl
                     .clone()
                     .or_else(|| first_thread()?.short_name.clone())
                     .unwrap_or_else(|| "program".into());
-                if trace.process(process).is_fork { format!("{name} (forked child)") } else { name }
+                if trace.process(process).is_fork { name + TestKey::FORKED } else { name }
             }
             Owner::Unattributed(_) | Owner::Nobody => TestKey::UNATTRIBUTED.to_owned(),
         };

@@ -12,7 +12,7 @@ use super::runner::Runner;
 use crate::profile::{Hook, Profile, Recording, Status, Test};
 use crate::project::suite::{Filter, RunOptions, Suite};
 use crate::report::budget::Selection;
-use crate::report::diff::{BASE, Change, Diff, Edits, HEAD};
+use crate::report::diff::{self, BASE, Change, Diff, Edits, HEAD};
 use crate::support::io::terminal;
 use crate::support::text::counted;
 
@@ -61,6 +61,15 @@ fn to_recheck(sides: &[Profile; 2]) -> Keys {
     keys(passed.filter(|test| needs_recheck(test.change)).filter_map(|test| test.base))
 }
 
+fn leave_removed_to_first_part([base, head]: &mut [Profile; 2]) {
+    if head.recording.partition.as_ref().is_some_and(|part| !part.parts.contains(&1)) {
+        let kept =
+            keys(diff::matches(base, head).into_iter().filter_map(|[before, after]| after.and(before)));
+        base.tests.retain(|test| kept.contains(&test.owner()));
+        *base = std::mem::take(base).sorted();
+    }
+}
+
 /// For each side, the tests that it saw through `LockedAllocator` and the other side at `malloc`.
 fn with_mismatched_hooks(sides: &[Profile; 2]) -> [Keys; 2] {
     let diff = Diff::without_causes(&sides[BASE], &sides[HEAD]);
@@ -82,13 +91,12 @@ impl Comparison<'_> {
     }
 
     /// Runs the base's side of the tests that the head ran. In a split suite the head decides
-    /// which part a test is in, and the first part takes those that the head has no more.
+    /// which part a test is in. Every part runs those that the head has no more, as they may be renamed.
     fn first_run(base: &Runner, head: &Runner, ran: &Profile) -> Result<Profile> {
         let (ours, all): (Keys, Keys) =
             (keys(&ran.tests), head.cases.iter().map(|case| case.key.clone()).collect());
-        let takes_removed = ran.recording.partition.as_ref().is_none_or(|part| part.parts.contains(&1));
         let listed = base.cases.iter().map(|case| &case.key);
-        let wanted = listed.filter(|key| ours.contains(key) || takes_removed && !all.contains(key));
+        let wanted = listed.filter(|key| ours.contains(key) || !all.contains(key));
         let mut profile = base.run(&wanted.cloned().collect(), &Keys::new())?;
         profile.recording.unfiltered = ran.recording.unfiltered;
         profile.recording.partition.clone_from(&ran.recording.partition);
@@ -130,6 +138,8 @@ impl Comparison<'_> {
                 cache.store(&key, &sides[BASE])?;
             }
         }
+
+        leave_removed_to_first_part(&mut sides);
 
         let mut at_malloc = with_mismatched_hooks(&sides);
         for (side, keys) in at_malloc.iter_mut().enumerate().filter(|(_, keys)| !keys.is_empty()) {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::children::command_of;
 use crate::collect::Role;
 use crate::profile::{Metric, Test};
 use crate::support::text::counted;
@@ -38,7 +39,8 @@ pub fn account_for(test: &mut Test, name: &str, test_binary: &Path, beside: &[(R
     if !test.coverage.calls {
         return;
     }
-    let children = calls_of(&|role, _| role != Role::Other);
+    let children =
+        calls_of(&|role, other| role != Role::Other && command_of(role, other, test_binary).is_none());
     test.notes
         .extend(children.map(|calls| format!("Child processes made {calls} that are not counted here.")));
     let threads = calls_of(&|role, _| role == Role::Other);

@@ -2,6 +2,7 @@
 
 mod beside;
 mod build;
+mod children;
 mod launch;
 mod list;
 mod run;

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Case, Filter, Part, Suite, beside};
+use super::{Case, Filter, Part, Suite, beside, children};
 use crate::collect::symbolize::Symbols;
-use crate::collect::{Backend, Collected, Role, Tracer, unseen_entries};
+use crate::collect::{Backend, Collected, Role, Tracer, doubts_name, unseen_entries};
 use crate::profile::{Partition, Profile, Quality, Status, Test};
 use crate::report::select::qualified_label;
 use crate::support::io::child::{Ended, Settings};
@@ -132,8 +132,11 @@ impl Suite {
         beside.extend(unseen_entries(&unseen).into_iter().map(|entry| (Role::Program, entry)));
         beside::account_for(&mut test, &case.key.name, binary.path(), &beside);
         (test.key, test.status) = (case.key.clone(), Some(Status::of(&ended)));
-        collected.profile.recording.quality.cut_stacks = test.quality.cut_stacks;
-        collected.profile.tests = vec![test];
+        test.notes.retain(|note| !doubts_name(note));
+        let mut entries = children::entries(&test, binary.path(), beside);
+        entries.push(test);
+        collected.profile.recording.quality.cut_stacks = entries.iter().map(|it| it.quality.cut_stacks).sum();
+        collected.profile.tests = entries;
         Ok((collected, ended))
     }
 }

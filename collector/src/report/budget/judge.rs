@@ -148,15 +148,6 @@ fn may_exceed(test: &Test, metric: Metric, max: u64) -> bool {
     metric == Metric::Peak && ceiling.is_some_and(|ceiling| ceiling > max)
 }
 
-/// Whether a growth is not that of the calls under the budget.
-fn is_excused(compared: &TestDiff, metric: Metric) -> bool {
-    let peaks =
-        compared.base.zip(compared.head).and_then(|(base, head)| base.whole_peak.zip(head.whole_peak));
-    // A share of the peak also grows when a lower peak comes at another moment.
-    let only_the_moment = metric == Metric::Peak && peaks.is_some_and(|(base, head)| head <= base);
-    only_the_moment || compared.only_inputs && compared.scope() == Scope::Library
-}
-
 /// A test of the head, its label, and its comparison with the base.
 type Subject<'a> = (&'a Test, &'a String, Option<&'a TestDiff<'a>>);
 
@@ -224,9 +215,9 @@ impl Budgets {
             let value = Range::of(test, metric).filter(|it| it.low > max || !may_exceed(test, metric, max));
             (metric, value.map(|value| (value.low > max).then_some(Excess::Max { value, max })))
         });
+        let is_excused = compared.is_some_and(|it| it.only_inputs && it.scope() == Scope::Library);
         let mut needs_acceptance = false;
         let growths = rule.growth.iter().map(|(&metric, &budget)| {
-            let is_excused = compared.is_some_and(|compared| is_excused(compared, metric));
             let excess = |shift: Shift| {
                 let exceeds =
                     |allowed: Amount| !is_excused && shift.certain() > allowed.allows(shift.base.high).into();

@@ -109,7 +109,10 @@ impl TestDiff<'_> {
 }
 
 fn shift(base: &Test, head: &Test, metric: Metric) -> Option<Shift> {
-    Some(Shift { base: Range::of(base, metric)?, head: Range::of(head, metric)?, on_steady_lines: 0 })
+    let shift = Shift::between(Range::of(base, metric)?, Range::of(head, metric)?);
+    let peaks = base.whole_peak.zip(head.whole_peak).filter(|_| metric == Metric::Peak);
+    let is_by_moment = peaks.is_some_and(|(base, head)| head.cmp(&base) != shift.gap().cmp(&0));
+    Some(Shift { is_by_moment, ..shift })
 }
 
 /// Finds out why a test's figures cannot carry a verdict, as a phrase.

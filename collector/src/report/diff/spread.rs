@@ -73,9 +73,15 @@ pub struct Shift {
     pub head: Range,
     /// What its steady lines prove, in a test that varies.
     pub on_steady_lines: i128,
+    /// It is a share of a peak that did not move the same way, so only the peak's moment may have.
+    pub is_by_moment: bool,
 }
 
 impl Shift {
+    pub fn between(base: Range, head: Range) -> Self {
+        Self { base, head, on_steady_lines: 0, is_by_moment: false }
+    }
+
     pub fn varies(self) -> bool {
         self.base.width() > 0 || self.head.width() > 0
     }
@@ -89,6 +95,7 @@ impl Shift {
     /// The change that the test's own spread cannot explain.
     pub fn certain(self) -> i128 {
         match (self.certain_gap(), self.on_steady_lines) {
+            _ if self.is_by_moment => 0,
             (0, steady) => steady,
             (gap, steady) if gap.signum() == steady.signum() && steady.abs() > gap.abs() => steady,
             (gap, _) => gap,

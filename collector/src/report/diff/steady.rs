@@ -25,7 +25,7 @@ pub fn line_shift(pair: &Pair, metric: Metric, runs: [usize; 2]) -> Shift {
         let values = values(pair, side, metric, runs);
         Range { low: values[0], high: values[values.len() - 1], runs: values.len() }
     });
-    Shift { base, head, on_steady_lines: 0 }
+    Shift::between(base, head)
 }
 
 /// The steady lines' change, less what the other lines may have given up for it.

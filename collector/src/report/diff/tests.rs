@@ -139,6 +139,20 @@ fn a_steady_metric_is_judged_even_if_another_varies() {
 }
 
 #[test]
+fn a_share_of_the_peak_changes_only_with_the_peak() {
+    let library = |share: u64, rest: u64| {
+        let mut profile = one(&[(&["demo::f@a.rs:1"], 1, 50), (&["demo::t@t.rs:1"], 1, 500)]);
+        let test = &mut profile.tests[0];
+        (test.knows_library, test.sites[0].library) = (true, true);
+        (test.sites[0].peak, test.sites[1].peak) = (share, rest);
+        *test = test.in_scope(crate::profile::Scope::Library).into_owned();
+        profile
+    };
+    assert_eq!(change(&library(0, 500), &library(50, 10)), Change::Unchanged);
+    assert_eq!(change(&library(0, 500), &library(50, 500)), Change::Changed);
+}
+
+#[test]
 fn different_settings_are_named() {
     let (mut base, mut head) = (one(&[]), one(&[]));
     base.recording.build = Some(Default::default());

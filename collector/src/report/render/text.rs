@@ -68,8 +68,10 @@ fn remarks(line: &Line, test: &Test) -> Vec<String> {
 fn totals(test: &Test, metric: Metric) -> String {
     let figures = |scope| {
         let (test, extra) = (test.in_scope(scope), Some(metric).filter(|metric| !COLUMNS.contains(metric)));
-        let all =
-            COLUMNS.into_iter().chain(extra).map(|it| format!("{} {}", it.name(), figure(test.value(it))));
+        let all = COLUMNS
+            .into_iter()
+            .chain(extra)
+            .map(|it| format!("{} {}", test.name_of(it), figure(test.value(it))));
         all.collect::<Vec<_>>().join(", ")
     };
     match test.in_scope(Scope::All).value(Metric::Calls) {

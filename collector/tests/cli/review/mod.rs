@@ -2,6 +2,7 @@
 
 mod accept;
 mod base;
+mod children;
 mod clones;
 mod dependencies;
 mod init;

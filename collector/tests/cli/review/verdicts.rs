@@ -80,6 +80,9 @@ fn a_moved_or_renamed_test_keeps_its_base() {
     let changes =
         ["new::moved", "after", "gone", "fresh"].map(|name| entry(&scratch.diff(), name)["change"].clone());
     assert_eq!(changes, ["changed", "changed", "removed", "added"]);
+    // Of `after`, `fresh` and `new::moved`.
+    let last_part = scratch.review_command().args(["--partition", "3/3"]).run().exits(1);
+    last_part.prints("1 of 1 test changed; 1 test over budget");
 }
 
 #[test]
@@ -131,7 +134,9 @@ fn t() {
     for n in 0..4 { let block = Box::new(n); if n > 0 { std::mem::forget(block) } }
 }
 "#;
-    let scratch = Scratch::new(&[("src/lib.rs", code)]);
+    // The kernel keeps 15 bytes of a thread's name.
+    let twins = "#[test] fn the_same_long_start_a() {}\n#[test] fn the_same_long_start_b() {}";
+    let scratch = Scratch::new(&[("src/lib.rs", &format!("{code}{twins}"))]);
     scratch.command(&["test"]).run().exits(0);
     let ask = |command, format| {
         scratch.command(&[command, "target/alloc-flame/profile.json", "--format", format]).run()
@@ -150,6 +155,7 @@ fn t() {
             [17, "Box::new_uninit", 1]
         ])
     );
+    assert!(!ask("render", "text").stdout.contains("note:"));
     // The derived code is the library's.
     ask("render", "text")
         .prints("library: calls 3,")

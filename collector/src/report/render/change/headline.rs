@@ -55,7 +55,16 @@ fn totals(diff: &Diff) -> String {
         0 => String::new(),
         unknown => format!(", unknown in {}", tests(unknown)),
     };
-    format!("Library: {library}{unknown}. Overall: {all}. ")
+    // Or the library might seem to have grown by more than all calls did.
+    let is_hidden = |test: &TestDiff| {
+        let [library, all] = [Scope::Library, Scope::All].map(|scope| test.shifts_in(scope)[0]);
+        library.is_some_and(|it| it.certain() != 0) && all.is_some_and(|it| it.varies() && it.certain() == 0)
+    };
+    let unstable = match count(diff, is_hidden) {
+        0 => String::new(),
+        unstable => format!(", unstable in {}", tests(unstable)),
+    };
+    format!("Library: {library}{unknown}. Overall: {all}{unstable}. ")
 }
 
 pub fn headline(report: Report) -> String {

@@ -96,7 +96,8 @@ pub fn remarks(test: &TestDiff, quote: Quote) -> impl Iterator<Item = String> + 
 pub fn other_scope(test: &TestDiff) -> Option<(Scope, String)> {
     let other = if test.scope() == Scope::All { Scope::Library } else { Scope::All };
     let shift = test.shifts_in(other)[0]?;
-    (Some(shift) != test.shift(METRICS[0])).then(|| (other, before_and_after(Some(shift))))
+    (Some((shift.base, shift.head)) != test.shift(METRICS[0]).map(|it| (it.base, it.head)))
+        .then(|| (other, before_and_after(Some(shift))))
 }
 
 /// `unstable, 5 runs` for a test that varies.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::Report;
 use super::headline::headline;
 use super::phrases::{self, plain};
-use crate::profile::Scope;
+use crate::profile::{Metric, Scope};
 use crate::report::budget::Verdict;
 use crate::report::diff::{Change, METRICS, SharedCause, TestDiff};
 use crate::support::text::grouped;
@@ -36,8 +36,9 @@ fn cause(shared: &SharedCause) -> String {
 
 fn figures(test: &TestDiff) -> String {
     let first = phrases::remarks(test, plain).fold(plain(&test.label), |name, it| format!("{name} ({it})"));
+    let name = |metric: Metric| test.head.map_or(metric.name(), |head| head.name_of(metric));
     let figures =
-        METRICS.map(|metric| format!("{} {}", metric.name(), phrases::before_and_after(test.shift(metric))));
+        METRICS.map(|metric| format!("{} {}", name(metric), phrases::before_and_after(test.shift(metric))));
     let notes = phrases::notes(test).into_iter().map(|note| format!("note: {}", plain(note)));
     let [upper, lower] = [&figures[..2], &figures[2..]].map(|figures| figures.join(", "));
     let both = |library: String, all: String| [format!("library: {library}"), format!("all:     {all}")];

@@ -1,0 +1,42 @@
+//! The workspace's own binaries that a test spawns.
+
+use serde_json::json;
+
+use super::scratch::Scratch;
+use crate::support::{Run, entry};
+
+const PROGRAM: &str = "fn main() {\n    for n in 0..1_u64 { std::hint::black_box(Box::new(n)); }\n}\n";
+const TEST: &str = r#"#[test]
+fn runs() {
+    for program in [env!("CARGO_BIN_EXE_scratch"), "true", env!("CARGO_BIN_EXE_scratch")] {
+        assert!(std::process::Command::new(program).status().unwrap().success());
+    }
+}
+"#;
+
+#[test]
+fn a_spawned_binary_breaks_its_tests_growth_budget_at_its_own_line() {
+    let budgets = "[[test]]\nname = 'runs'\ngrowth.calls = 0\nmax.calls = 1000";
+    let scratch =
+        Scratch::new(&[("src/main.rs", PROGRAM), ("tests/cli.rs", TEST), ("alloc-flame.toml", budgets)]);
+    scratch.commit(&[("src/main.rs", &PROGRAM.replace("1_u64", "1001_u64"))]);
+    let ran =
+        scratch.review().exits(1).prints("1 of 1 test changed; 1 test over budget").says("1 test: 1 passed");
+    ran.prints("At src/main.rs:2\n      runs > scratch: +2,000 calls (allowed growth 0)\n");
+    let diff = scratch.diff();
+    let (test, broken) = (entry(&diff, "runs"), &diff["budgets"]["broken"]);
+    assert_eq!(json!([test["change"], test["causes"][0]["calls"]]), json!(["changed", 2000]));
+    assert_eq!(json!([broken[0]["name"], broken[0]["budget"], broken[1]]), json!(["runs", "growth", null]));
+    assert_eq!(test["base"]["calls"], test["head"]["calls"]);
+
+    let render =
+        scratch.command(&["render", "../out/profile.json", "--format", "json", "--test", "runs"]).run();
+    let tests = &render.exits(0).json()["tests"];
+    let (child, library) = (&tests[0]["children"][0], &tests[0]["children"][0]["library"]);
+    assert_eq!(json!([child["name"], library["calls"], library["bytes"]]), json!(["scratch", 2002, 16016]));
+    assert_eq!(json!([tests[1], tests[0]["children"][1]]), json!([null, null]));
+
+    // It follows its test to a new name.
+    scratch.write(&[("tests/cli.rs", &TEST.replace("fn runs", "fn works")), ("alloc-flame.toml", "")]);
+    scratch.review().exits(0).prints("works > scratch: +2,000 calls");
+}
