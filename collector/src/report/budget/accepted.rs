@@ -122,8 +122,10 @@ mod tests {
         for (head, on_steady_lines, total) in
             [(range(11, 13), 1, 1), (range(20, 25), 0, 15), (range(30, 30), 0, 20)]
         {
-            let (shift, location) =
-                (Shift { base: range(10, 12), head, on_steady_lines }, Some("a\nb.rs:1".to_owned()));
+            let (shift, location) = (
+                Shift { on_steady_lines, ..Shift::between(range(10, 12), head) },
+                Some("a\nb.rs:1".to_owned()),
+            );
             let text = accepted.file_for(&[Growth { key: &key, metric: Metric::Calls, shift, location }]);
             accepted.add(&text).unwrap();
             assert_eq!(accepted.amount(&key, Metric::Calls), total);
