@@ -78,6 +78,21 @@ fn an_old_file_stays_spent_when_it_moves() {
 }
 
 #[test]
+fn a_spawned_binary_is_accepted_apart_from_its_test() {
+    let main =
+        |count| format!("fn main() {{ for n in 0..{count} {{ std::hint::black_box(Box::new(n)); }} }}");
+    let test = "#[test] fn runs() { std::process::Command::new(env!(\"CARGO_BIN_EXE_scratch\")).status().unwrap(); }";
+    let scratch =
+        Scratch::new(&[("src/main.rs", &main(1)), ("tests/cli.rs", test), ("alloc-flame.toml", BUDGETS)]);
+    scratch.write(&[("src/main.rs", &main(6))]);
+    scratch.review().exits(1);
+    accept(&scratch).exits(0).prints("growth.calls = 5 # src/main.rs:1");
+    scratch.review().exits(0);
+    scratch.write(&[("tests/cli.rs", &test.replace("{ std", "{ std::hint::black_box(Box::new(1)); std"))]);
+    scratch.review().exits(1).prints("runs: +1 call");
+}
+
+#[test]
 fn it_needs_a_review_and_lifts_no_limit() {
     let scratch = project();
     accept(&scratch).exits(2).says("test --base");
