@@ -20,6 +20,7 @@ fn is_tracing() -> bool {
 
 /// `free` and `realloc` are not told a block's size.
 #[cold]
+#[inline(never)]
 fn fire(probe: Probe, pointer: Pointer, size: Option<usize>, old: Option<Pointer>) {
     let old = old.map(|old| Block { pointer: old as usize, size: None });
     probes::fire(tls::thread(), probe, Block { pointer: pointer as usize, size }, old);

@@ -62,7 +62,8 @@ impl Collected {
 
 impl Collector<'_> {
     pub fn finish(self, trace: &Trace, source: Source) -> Collected {
-        let Self { mut resolver, mut attribution, ledger, allocations } = self;
+        let Self { mut resolver, mut attribution, ledger } = self;
+        let allocations = ledger.allocations_by_process();
         attribution.add_silent_programs(trace, &mut resolver);
         let mut statements = ledger.finish(|thread| attribution.account_of(trace, thread));
         let is_complete = trace

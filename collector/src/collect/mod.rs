@@ -24,7 +24,7 @@ pub use recorded::read_recording;
 pub use spool::Spool;
 
 use crate::collect::attribute::Attribution;
-use crate::collect::event::{Event, Op, Sink, Trace};
+use crate::collect::event::{Event, Op, Sink, ThreadId, Trace};
 use crate::collect::ledger::Ledger;
 use crate::collect::symbolize::{Resolver, Symbols};
 
@@ -33,46 +33,28 @@ pub struct Collector<'a> {
     resolver: Resolver<'a>,
     attribution: Attribution,
     ledger: Ledger,
-    /// By process: its allocations, nobody's included.
-    allocations: Vec<u64>,
 }
 
 impl<'a> Collector<'a> {
     /// `binary` stands in for the recording's executable.
     pub fn new(symbols: &'a Symbols, binary: Option<PathBuf>) -> Self {
         let resolver = Resolver::new(symbols, binary);
-        Self {
-            resolver,
-            attribution: Attribution::default(),
-            ledger: Ledger::default(),
-            allocations: Vec::new(),
-        }
+        Self { resolver, attribution: Attribution::default(), ledger: Ledger::default() }
     }
 }
 
 impl Sink for Collector<'_> {
-    #[inline(always)]
     fn event(&mut self, trace: &Trace, event: Event) -> Result<()> {
-        let process = trace.thread(event.thread).process;
-        match event.op {
-            Op::ThreadEnd => {
-                self.attribution
-                    .end_thread(event.thread)
-                    .into_iter()
-                    .for_each(|account| self.ledger.close(account));
-            }
-            Op::Alloc { .. } => {
-                if self.allocations.len() <= process.0 as usize {
-                    self.allocations.resize(trace.processes.len(), 0);
-                }
-                self.allocations[process.0 as usize] += 1;
-            }
-            _ => {}
+        self.events(trace, event.thread, &[event.op])
+    }
+
+    fn events(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) -> Result<()> {
+        let Self { attribution, resolver, ledger } = self;
+        let mut owner = |stack| attribution.account_for(trace, resolver, thread, stack);
+        ledger.apply(thread, trace.thread(thread).process, ops, &mut owner);
+        if ops.last() == Some(&Op::ThreadEnd) {
+            attribution.end_thread(thread).into_iter().for_each(|account| ledger.close(account));
         }
-        let Self { attribution, resolver, ledger, .. } = self;
-        ledger.apply(event, process, move |stack| {
-            attribution.account_for(trace, resolver, event.thread, stack)
-        });
         Ok(())
     }
 }

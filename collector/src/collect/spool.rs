@@ -32,7 +32,8 @@ fn store(Event { thread, op }: Event) -> Stored {
         Op::RegionExit => (6, 0, [0; 2], [0; 2]),
         Op::UntrackedEnter => (7, 0, [0; 2], [0; 2]),
         Op::UntrackedExit => (8, 0, [0; 2], [0; 2]),
-        Op::ThreadEnd => (9, 0, [0; 2], [0; 2]),
+        Op::AllocAndFree { stack, block } => (9, stack.0, of(Some(block)), [0; 2]),
+        Op::ThreadEnd => (10, 0, [0; 2], [0; 2]),
     };
     [kind, u64::from(thread.0) << 32 | u64::from(index), pointer, size, old, old_size].map(u64::to_ne_bytes)
 }
@@ -50,6 +51,7 @@ fn restore(stored: Stored) -> Option<Event> {
         6 => Op::RegionExit,
         7 => Op::UntrackedEnter,
         8 => Op::UntrackedExit,
+        9 => Op::AllocAndFree { stack, block: block? },
         _ => Op::ThreadEnd,
     };
     Some(Event { thread: ThreadId((ids >> 32) as u32), op })

@@ -128,6 +128,7 @@ fn end_thread(thread: &Thread) {
 fn forget_stacks(workspace: &mut Workspace) {
     workspace.unloads = modules::unloads();
     workspace.sent_to_stream.clear();
+    workspace.by_hash.clear();
     workspace.predictor.iter_mut().for_each(|predictor| predictor.clear());
 }
 
@@ -157,14 +158,24 @@ unsafe fn walked_stack(
         forget_stacks(workspace);
         workspace.stream.write(Entry::ForgetStacks)?;
     }
-    let Workspace { stream, predictor, walks, sent_to_stream, walker, line, .. } = workspace;
+    let Workspace { stream, predictor, walks, by_hash, sent_to_stream, walker, line, .. } = workspace;
     *walks = walks.saturating_add(1);
     if *walks == WALKS_BEFORE_PREDICTING {
+        walker.forget_common_frames();
         // SAFETY: zeros are an empty predictor, and the mapping is never removed.
         *predictor = sys::map_advised(size_of::<Predictor>(), Advice::NoHugePages)
             .map(|at| unsafe { at.cast().as_mut() });
     }
     let registers = Registers { ip, sp, fp };
+    if predictor.as_mut().is_some_and(|predictor| predictor.count_miss()) {
+        walker.forget_common_frames();
+    }
+    let is_random = predictor.as_ref().is_some_and(|predictor| predictor.is_paused());
+    // SAFETY: the caller's promise.
+    let hash = if is_random { unsafe { walker.hash(registers, &thread.bounds) } } else { None };
+    if let Some(index) = hash.and_then(|hash| by_hash.get(hash)) {
+        return Some(index);
+    }
     // SAFETY: the caller's promise.
     let stack = unsafe { walker.walk(registers, &thread.bounds, line) };
     let mut look_up = || {
@@ -174,10 +185,12 @@ unsafe fn walked_stack(
             unsafe { sent_to_stream.add(&stack, stream, line) }
         })
     };
-    match (predictor, stack.proof) {
-        (Some(predictor), Some(proof)) => predictor.learn(registers, proof, look_up),
-        _ => look_up(),
-    }
+    let index = match (predictor, stack.proof) {
+        (Some(predictor), Some(proof)) => predictor.learn(registers, proof, look_up)?,
+        _ => look_up()?,
+    };
+    hash.into_iter().for_each(|hash| by_hash.insert(hash, index));
+    Some(index)
 }
 
 /// After an allocation that succeeded.

@@ -11,9 +11,11 @@ use super::arch;
 use super::describe::Described;
 use super::os::procfs::LineBuffer;
 use super::os::sys::{self, Advice, PAGE_BYTES};
+use super::table::Table;
 use super::thread::{AtEnd, Thread};
 use super::transport::Stream;
 use super::unwind::{Predictor, Stack, Walker};
+use super::wire::entry::StackIndex;
 
 /// All zeros is a new workspace. The small fields come first, to share a page.
 #[repr(C)]
@@ -22,6 +24,8 @@ pub struct Workspace {
     /// Among the stacks of `sent_to_stream`. It is large, and made once the thread has proved busy.
     pub predictor: Option<&'static mut Predictor>,
     pub walks: u32,
+    /// Likewise, by [`Walker::hash`], for stacks that cannot be predicted.
+    pub by_hash: Table<StackIndex>,
     /// The count of unloads for which `sent_to_stream` holds.
     pub unloads: u64,
     /// The thread's introduction and the count of unloads for which `sent_to_probes` holds.

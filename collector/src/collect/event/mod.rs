@@ -40,6 +40,11 @@ pub struct Trace {
 /// Takes a source's events, in the order in which they happened.
 pub trait Sink {
     fn event(&mut self, trace: &Trace, event: Event) -> Result<()>;
+
+    /// Takes consecutive events of one thread, of which only the last can be its end.
+    fn events(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) -> Result<()> {
+        ops.iter().try_for_each(|&op| self.event(trace, Event { thread, op }))
+    }
 }
 
 #[cfg(any(test, fuzzing))]

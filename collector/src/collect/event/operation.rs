@@ -8,6 +8,7 @@ use super::threads::ThreadId;
 pub type Address = NonZeroU64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub struct Block {
     pub address: Address,
     pub size: u64,
@@ -25,9 +26,16 @@ impl Block {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RegionName(pub u32);
 
-/// A block or an address is `None` where the source has no arguments to give.
+/// A block or an address is `None` where the source has no arguments to give. The layout gives
+/// the calls' stacks one offset and their addresses another, so that reading those takes no branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Op {
+    /// An allocation, and the free of its block as the very next event.
+    AllocAndFree {
+        stack: RawStack,
+        block: Block,
+    },
     Alloc {
         stack: RawStack,
         block: Option<Block>,
@@ -36,16 +44,16 @@ pub enum Op {
         stack: RawStack,
         address: Option<Address>,
     },
-    /// A reallocation is about to give this address up. Only the builtin recorder reports that.
-    ReallocStart {
-        old: Address,
-    },
     /// `malloc`'s hook is not told the old size.
     Realloc {
         stack: RawStack,
         block: Option<Block>,
         old: Option<Address>,
         old_size: Option<NonZeroU64>,
+    },
+    /// A reallocation is about to give this address up. Only the builtin recorder reports that.
+    ReallocStart {
+        old: Address,
     },
     /// Takes a `ReallocStart` back.
     ReallocFailed {
@@ -81,10 +89,25 @@ impl Op {
         }
     }
 
+    /// The address that a call gives or takes.
+    #[inline(always)]
+    pub fn address(&self) -> Option<Address> {
+        match *self {
+            Self::AllocAndFree { block, .. } => Some(block.address),
+            Self::Alloc { block, .. } | Self::Realloc { block, .. } => block.map(|block| block.address),
+            Self::Free { address, .. } => address,
+            _ => None,
+        }
+    }
+
     /// `None` for all but an allocator call.
-    pub fn stack(self) -> Option<RawStack> {
-        match self {
-            Self::Alloc { stack, .. } | Self::Free { stack, .. } | Self::Realloc { stack, .. } => Some(stack),
+    #[inline(always)]
+    pub fn stack(&self) -> Option<RawStack> {
+        match *self {
+            Self::AllocAndFree { stack, .. }
+            | Self::Alloc { stack, .. }
+            | Self::Free { stack, .. }
+            | Self::Realloc { stack, .. } => Some(stack),
             _ => None,
         }
     }

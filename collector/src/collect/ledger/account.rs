@@ -28,15 +28,18 @@ pub struct Account {
     /// `step` is 0 until the first point.
     timeline: Timeline,
     highest_in_step: u64,
+    /// The operation that ends this step.
+    next_point_at: u64,
 }
 
 impl Account {
+    /// Real sizes cannot overflow. Others wrap, so that subtracting still undoes adding.
     #[inline(always)]
     pub fn add(&mut self, tally: &mut Tally, size: u64) {
         tally.save_peak(self.peak_number);
-        tally.live_bytes = tally.live_bytes.saturating_add(size);
+        tally.live_bytes = tally.live_bytes.wrapping_add(size);
         tally.live_blocks += 1;
-        self.live_bytes = self.live_bytes.saturating_add(size);
+        self.live_bytes = self.live_bytes.wrapping_add(size);
         if self.live_bytes > self.peak_bytes {
             self.peak_bytes = self.live_bytes;
             self.peak_number += 1;
@@ -47,18 +50,32 @@ impl Account {
     #[inline(always)]
     pub fn subtract(&mut self, tally: &mut Tally, size: u64) {
         tally.save_peak(self.peak_number);
-        tally.live_bytes = tally.live_bytes.saturating_sub(size);
+        tally.live_bytes = tally.live_bytes.wrapping_sub(size);
         tally.live_blocks -= 1;
-        self.live_bytes = self.live_bytes.saturating_sub(size);
+        self.live_bytes = self.live_bytes.wrapping_sub(size);
     }
 
-    /// Counts one operation, once its bytes are booked, and returns its number.
+    /// Both, each with its tick. Unless that makes a peak or a point, most of it cancels out.
+    #[inline(always)]
+    pub fn add_and_subtract(&mut self, tally: &mut Tally, size: u64) {
+        let highest = self.live_bytes.saturating_add(size);
+        if highest <= self.peak_bytes && self.timeline.operations + 2 < self.next_point_at {
+            self.timeline.operations += 2;
+            self.highest_in_step = self.highest_in_step.max(highest);
+        } else {
+            self.add(tally, size);
+            self.tick();
+            self.subtract(tally, size);
+            self.tick();
+        }
+    }
+
+    /// Counts one operation, once its bytes are added or subtracted, and returns its number.
     #[inline(always)]
     pub fn tick(&mut self) -> u64 {
         self.timeline.operations += 1;
         self.highest_in_step = self.highest_in_step.max(self.live_bytes);
-        // The step is a power of two.
-        if self.timeline.operations & self.timeline.step.saturating_sub(1) == 0 {
+        if self.timeline.operations >= self.next_point_at {
             self.add_point();
         }
         self.timeline.operations
@@ -73,6 +90,7 @@ impl Account {
             *points = points.as_chunks().0.iter().map(|&[first, second]| u64::max(first, second)).collect();
             *step *= 2;
         }
+        self.next_point_at = self.timeline.operations + self.timeline.step;
     }
 
     /// Settles what it has leaked, unless that is done.

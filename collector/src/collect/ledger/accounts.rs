@@ -6,23 +6,17 @@ use super::account::Account;
 use super::regions::RegionPath;
 use super::tally::{AccountId, Tally, TallyId};
 use crate::collect::event::RawStack;
+use crate::support::arch::prefetch;
 
 /// Holds the blocks that were made inside `untracked`.
 pub const UNTRACKED: TallyId = TallyId(0);
-
-/// The tallies that one thread's calls have gone to. This spares the question of whose event it is.
-#[derive(Default)]
-pub struct KnownTallies {
-    by_place: FxHashMap<(RawStack, RegionPath), TallyId>,
-    /// The count of closed accounts for which they hold.
-    closures: u32,
-}
 
 pub struct Accounts {
     pub accounts: Vec<Account>,
     pub tallies: Vec<Tally>,
     ids: FxHashMap<(AccountId, RawStack, RegionPath), TallyId>,
-    closures: u32,
+    /// How often an account was closed.
+    pub closures: u32,
 }
 
 #[inline(always)]
@@ -48,38 +42,6 @@ impl Default for Accounts {
 }
 
 impl Accounts {
-    /// `owner` is asked the first time, and again once a test has ended, as its threads then work for others.
-    #[inline(always)]
-    pub fn tally_for(
-        &mut self,
-        known: &mut KnownTallies,
-        stack: RawStack,
-        regions: RegionPath,
-        owner: impl FnOnce(RawStack) -> AccountId,
-    ) -> TallyId {
-        match known.by_place.get(&(stack, regions)) {
-            Some(&tally) if known.closures == self.closures => tally,
-            _ => self.learn(known, stack, regions, owner(stack)),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn learn(
-        &mut self,
-        known: &mut KnownTallies,
-        stack: RawStack,
-        regions: RegionPath,
-        account: AccountId,
-    ) -> TallyId {
-        if std::mem::replace(&mut known.closures, self.closures) != self.closures {
-            known.by_place.clear();
-        }
-        let tally = self.tally(account, stack, regions);
-        known.by_place.insert((stack, regions), tally);
-        tally
-    }
-
     pub fn tally(&mut self, account: AccountId, stack: RawStack, regions: RegionPath) -> TallyId {
         *self.ids.entry((account, stack, regions)).or_insert_with(|| {
             let id = TallyId(self.tallies.len() as u32);
@@ -93,6 +55,12 @@ impl Accounts {
     pub fn open(&mut self, tally: TallyId) -> (&mut Account, &mut Tally) {
         let tally = &mut self.tallies[tally.0 as usize];
         (&mut self.accounts[tally.account.0 as usize], tally)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, tally: TallyId) {
+        let start = self.tallies.as_ptr().wrapping_add(tally.0 as usize);
+        [0, 64, 128].into_iter().for_each(|offset| prefetch(start.wrapping_byte_add(offset)));
     }
 
     pub fn close(&mut self, account: AccountId) {

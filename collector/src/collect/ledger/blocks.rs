@@ -51,12 +51,14 @@ struct Displaced {
     address: Address,
     block: LiveBlock,
     by: ThreadId,
-    at_event: u64,
+    in_run: u64,
 }
 
 #[derive(Default)]
 pub struct Blocks {
-    live: LiveMap<LiveBlock>,
+    /// How many have ever been allocated.
+    pub allocations: u64,
+    pub live: LiveMap<LiveBlock>,
     displaced: VecDeque<Displaced>,
     /// By identity.
     pub shared: FxHashMap<(TallyId, u64), Shared>,
@@ -64,9 +66,9 @@ pub struct Blocks {
 
 impl Blocks {
     #[inline(always)]
-    pub fn insert(&mut self, address: Address, block: LiveBlock, by: ThreadId, at_event: u64) {
+    pub fn insert(&mut self, address: Address, block: LiveBlock, by: ThreadId, in_run: u64) {
         if let Some(block) = self.live.insert(address, block) {
-            self.set_aside(Displaced { address, block, by, at_event });
+            self.set_aside(Displaced { address, block, by, in_run });
         }
     }
 
@@ -97,7 +99,7 @@ impl Blocks {
         let is_its_block = |displaced: &Displaced| {
             displaced.address == old
                 && displaced.by != thread
-                && displaced.at_event > silent_since
+                && displaced.in_run > silent_since
                 && old_size.is_none_or(|size| size.get() == size_of(displaced.block))
         };
         match self.displaced.iter().position(is_its_block) {

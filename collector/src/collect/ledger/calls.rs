@@ -3,19 +3,23 @@
 
 use std::num::NonZeroU64;
 
-use super::accounts::{Accounts, KnownTallies, UNTRACKED};
+use super::account::Account;
+use super::accounts::{Accounts, UNTRACKED};
 use super::blocks::{Blocks, LiveBlock, Shared};
+use super::known::{KnownTallies, Place};
 use super::regions::{RegionPath, Regions, Repeat};
-use super::tally::{AccountId, TallyId};
-use crate::collect::event::{Address, Block, RawStack, ThreadId};
+use super::tally::{AccountId, Tally, TallyId};
+use crate::collect::event::{Address, Block, Op, RawStack, ThreadId};
 
 #[derive(Default)]
 pub struct ThreadState {
     pub known: KnownTallies,
+    /// The count of closures for which `known` holds. Once a test has ended, its threads work for others.
+    pub closures: u32,
     /// The identity of its latest block, which could still turn out temporary.
     latest: Option<(TallyId, u64)>,
-    /// When its previous event came, in the count of all events.
-    pub previous_event: u64,
+    /// When its previous events came, in the count of all runs.
+    pub previous_run: u64,
     /// Blocks that it is reallocating.
     released: Vec<(Address, LiveBlock)>,
     /// Its open regions, outermost first.
@@ -32,95 +36,195 @@ impl ThreadState {
     }
 }
 
-/// One call, and the parts of the ledger that it can touch.
-pub struct Call<'a> {
+/// The parts of the ledger that a run of one thread's events can touch.
+///
+/// `PLAIN` says that the thread is not inside `untracked`, that no region was ever entered, and that
+/// no block is shared. So it mostly is, and the tests for those are then compiled away.
+pub struct Calls<'a, const PLAIN: bool> {
     pub thread_id: ThreadId,
-    /// Its place in the count of all events.
-    pub number: u64,
+    /// Its place in the count of all runs.
+    pub run: u64,
     pub thread: &'a mut ThreadState,
     /// Those of its process.
     pub blocks: &'a mut Blocks,
-    pub regions: &'a Regions,
+    pub regions: &'a mut Regions,
     pub accounts: &'a mut Accounts,
+    pub owner: &'a mut dyn FnMut(RawStack) -> AccountId,
 }
 
-impl Call<'_> {
+/// Counts events for as long as they are plain allocations and frees, and returns the rest. As
+/// separate arguments, the parts are known not to overlap, which keeps them in registers.
+#[inline(never)]
+fn count_plainly<'a>(
+    mut ops: &'a [Op],
+    (thread_id, run): (ThreadId, u64),
+    thread: &mut ThreadState,
+    blocks: &mut Blocks,
+    regions: &mut Regions,
+    accounts: &mut Accounts,
+    owner: &mut dyn FnMut(RawStack) -> AccountId,
+) -> &'a [Op] {
+    let mut calls = Calls::<true> { thread_id, run, thread, blocks, regions, accounts, owner };
+    while let [op, rest @ ..] = ops
+        && calls.count_if_common(op)
+    {
+        ops = rest;
+    }
+    ops
+}
+
+impl Calls<'_, false> {
+    pub fn count(&mut self, mut ops: &[Op]) {
+        loop {
+            if !self.is_untracked() && !self.regions.are_used() && self.blocks.shared.is_empty() {
+                let Self { thread_id, run, thread, blocks, regions, accounts, owner } = self;
+                ops = count_plainly(ops, (*thread_id, *run), thread, blocks, regions, accounts, owner);
+            }
+            let Some(op) = ops.split_off_first() else { return };
+            if !self.count_if_common(op) {
+                self.count_rarer(op);
+            }
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn learn(
+    known: &mut KnownTallies,
+    accounts: &mut Accounts,
+    stack: RawStack,
+    regions: RegionPath,
+    owner: &mut dyn FnMut(RawStack) -> AccountId,
+) -> TallyId {
+    let tally = accounts.tally(owner(stack), stack, regions);
+    known.insert(Place::new(stack, regions), tally);
+    tally
+}
+
+impl<const PLAIN: bool> Calls<'_, PLAIN> {
     #[inline(always)]
-    fn is_untracked(&self) -> bool {
-        self.thread.untracked_depth > 0
+    fn count_if_common(&mut self, op: &Op) -> bool {
+        match *op {
+            Op::Free { stack, address } => self.free(stack, address),
+            Op::Alloc { stack, block } => self.allocate(stack, block),
+            Op::AllocAndFree { stack, block } => self.allocate_and_free(stack, block.size),
+            _ => return false,
+        }
+        true
     }
 
     #[inline(always)]
-    fn tally(&mut self, stack: RawStack, owner: impl FnOnce(RawStack) -> AccountId) -> TallyId {
+    fn is_untracked(&self) -> bool {
+        !PLAIN && self.thread.untracked_depth > 0
+    }
+
+    #[inline(always)]
+    fn tally(&mut self, stack: RawStack) -> TallyId {
         if self.is_untracked() {
             return UNTRACKED;
         }
-        let region = self.thread.region();
-        self.accounts.tally_for(&mut self.thread.known, stack, region, owner)
+        let regions = if PLAIN { RegionPath::NONE } else { self.thread.region() };
+        let known = &mut self.thread.known;
+        known
+            .get(Place::new(stack, regions))
+            .unwrap_or_else(|| learn(known, self.accounts, stack, regions, self.owner))
     }
 
     #[inline(always)]
-    pub fn allocate(
-        mut self,
-        stack: RawStack,
-        block: Option<Block>,
-        owner: impl FnOnce(RawStack) -> AccountId,
-    ) {
-        let id = self.tally(stack, owner);
+    fn allocate(&mut self, stack: RawStack, block: Option<Block>) {
+        let id = self.tally(stack);
         let (account, tally) = self.accounts.open(id);
-        tally.count_allocation(block.map_or(0, |block| block.size));
-        match block {
-            Some(Block { address, size }) => _ = self.add(address, size, id, 0),
-            None => account.lacks_sizes = true,
+        self.blocks.allocations += 1;
+        let Some(Block { address, size }) = block else {
+            account.lacks_sizes = true;
+            return tally.count_allocation(0);
+        };
+        tally.count_allocation(size);
+        account.add(tally, size);
+        let born = account.tick();
+        self.list(address, size, id, born, 0);
+    }
+
+    /// Gives the figures of the two calls, without ever listing the block.
+    #[inline(always)]
+    fn allocate_and_free(&mut self, stack: RawStack, size: u64) {
+        let id = self.tally(stack);
+        let (account, tally) = self.accounts.open(id);
+        self.blocks.allocations += 1;
+        tally.count_allocation(size);
+        account.add_and_subtract(tally, size);
+        tally.count_free(0, true);
+        self.thread.latest = None;
+    }
+
+    #[inline(never)]
+    fn count_rarer(&mut self, op: &Op) {
+        let Self { thread, regions, .. } = self;
+        match *op {
+            Op::ReallocStart { old } => self.start_reallocation(old),
+            Op::Realloc { stack, block, old, old_size } => self.reallocate(stack, block, (old, old_size)),
+            Op::ReallocFailed { old } => self.undo_reallocation(old),
+            Op::RegionEnter(name) => {
+                thread.regions.push(regions.enter(thread.region(), name, self.thread_id))
+            }
+            Op::RegionExit => thread.regions.pop().into_iter().for_each(|(_, repeat)| regions.exit(repeat)),
+            Op::UntrackedEnter => thread.untracked_depth = thread.untracked_depth.saturating_add(1),
+            Op::UntrackedExit => thread.untracked_depth = thread.untracked_depth.saturating_sub(1),
+            Op::ThreadEnd => thread.known = KnownTallies::default(),
+            Op::Alloc { .. } | Op::Free { .. } | Op::AllocAndFree { .. } => {}
         }
     }
 
-    /// Returns the block's identity.
+    /// Makes a block live whose bytes have been added, and returns its identity.
     #[inline(always)]
-    fn add(&mut self, address: Address, bytes: u64, id: TallyId, growth_steps: u32) -> (TallyId, u64) {
-        let (account, tally) = self.accounts.open(id);
-        account.add(tally, bytes);
-        let repeat = self.thread.regions.last().map(|&(_, repeat)| repeat);
-        let block = LiveBlock { bytes, born: account.tick(), tally: id, repeat, growth_steps };
-        self.blocks.insert(address, block, self.thread_id, self.number);
+    fn list(
+        &mut self,
+        address: Address,
+        bytes: u64,
+        tally: TallyId,
+        born: u64,
+        growth_steps: u32,
+    ) -> (TallyId, u64) {
+        let repeat = self.thread.regions.last().filter(|_| !PLAIN).map(|&(_, repeat)| repeat);
+        let block = LiveBlock { bytes, born, tally, repeat, growth_steps };
+        self.blocks.insert(address, block, self.thread_id, self.run);
         *self.thread.latest.insert(block.identity())
     }
 
     /// Takes a block's bytes out of its account.
     #[inline(always)]
-    fn subtract(&mut self, block: LiveBlock) -> Option<Shared> {
+    fn subtract(&mut self, block: LiveBlock) -> (&mut Account, &mut Tally, Option<Shared>) {
         let (account, tally) = self.accounts.open(block.tally);
         account.subtract(tally, block.bytes);
-        if self.regions.has_ended(block.repeat) {
+        if !PLAIN && self.regions.has_ended(block.repeat) {
             tally.outlived = tally.outlived.saturating_add(block.bytes);
         }
-        if self.blocks.shared.is_empty() { None } else { self.blocks.shared.remove(&block.identity()) }
+        let may_be_shared = !PLAIN && !self.blocks.shared.is_empty();
+        (account, tally, if may_be_shared { self.blocks.shared.remove(&block.identity()) } else { None })
     }
 
     #[inline(always)]
-    pub fn free(
-        mut self,
-        stack: RawStack,
-        address: Option<Address>,
-        owner: impl FnOnce(RawStack) -> AccountId,
-    ) {
-        let block = address.and_then(|address| self.blocks.remove(address));
-        if let Some(block) = block {
-            self.subtract(block);
-            let is_counted = !self.is_untracked();
-            let (account, tally) = self.accounts.open(block.tally);
+    fn free(&mut self, stack: RawStack, address: Option<Address>) {
+        if let Some(address) = address
+            && let Some(block) = self.blocks.remove(address)
+        {
+            let (is_counted, is_temporary) =
+                (!self.is_untracked(), self.thread.latest == Some(block.identity()));
+            let (account, tally, _) = self.subtract(block);
             let lifetime = account.tick() - block.born - 1;
             if is_counted {
-                tally.count_free(lifetime, self.thread.latest == Some(block.identity()));
+                tally.count_free(lifetime, is_temporary);
+            }
+            if { block.tally } != UNTRACKED {
+                return;
             }
         }
-        if block.is_none_or(|block| { block.tally } == UNTRACKED) {
-            let id = self.tally(stack, owner);
-            self.accounts.open(id).1.count_free_of_unknown_block();
-        }
+        let id = self.tally(stack);
+        self.accounts.open(id).1.count_free_of_unknown_block();
     }
 
-    pub fn start_reallocation(self, old: Address) {
+    fn start_reallocation(&mut self, old: Address) {
         self.thread.released.extend(self.blocks.remove(old).map(|block| (old, block)));
     }
 
@@ -129,33 +233,32 @@ impl Call<'_> {
         Some(self.thread.released.remove(index).1)
     }
 
-    pub fn undo_reallocation(mut self, old: Address) {
+    fn undo_reallocation(&mut self, old: Address) {
         if let Some(block) = self.take_released(old) {
-            self.blocks.insert(old, block, self.thread_id, self.number);
+            self.blocks.insert(old, block, self.thread_id, self.run);
         }
     }
 
-    pub fn reallocate(
-        mut self,
+    fn reallocate(
+        &mut self,
         stack: RawStack,
         block: Option<Block>,
         (old, told_size): (Option<Address>, Option<NonZeroU64>),
-        owner: impl FnOnce(RawStack) -> AccountId,
     ) {
         let old = old.and_then(|old| {
-            let silent_since = self.thread.previous_event;
+            let silent_since = self.thread.previous_run;
             self.take_released(old)
                 .or_else(|| self.blocks.remove_reallocated(old, told_size, self.thread_id, silent_since))
         });
         let Shared { size: old_size, base } = match old {
-            Some(old) => self.subtract(old).unwrap_or(Shared { size: old.bytes, base: 0 }),
+            Some(old) => self.subtract(old).2.unwrap_or(Shared { size: old.bytes, base: 0 }),
             None => told_size
                 .map_or(Shared { size: 0, base: 0 }, |size| Shared { size: size.get(), base: size.get() }),
         };
         let size = block.map_or(0, |block| block.size);
         let growth_steps = old.map_or(0, |old| old.growth_steps).saturating_add(u32::from(size > old_size));
 
-        let caller = self.tally(stack, owner);
+        let caller = self.tally(stack);
         let (account, tally) = self.accounts.open(caller);
         tally.count_reallocation(size, old_size, growth_steps);
         let (calling_account, regions) = (tally.account, tally.regions);
@@ -176,7 +279,10 @@ impl Call<'_> {
             // Between tests, the block stays with the first, and moves to the reallocating stack.
             _ => (self.accounts.tally(first_account, stack, regions), base),
         };
-        let identity = self.add(address, size.saturating_sub(base), holder, growth_steps);
+        let ((account, tally), bytes) = (self.accounts.open(holder), size.saturating_sub(base));
+        account.add(tally, bytes);
+        let born = account.tick();
+        let identity = self.list(address, bytes, holder, born, growth_steps);
         if base > 0 {
             self.blocks.shared.insert(identity, Shared { size, base });
         }

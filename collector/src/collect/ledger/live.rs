@@ -42,6 +42,26 @@ fn bucket_of(pointer: u64, count: usize) -> usize {
 }
 
 impl<V: Copy + Default> LiveMap<V> {
+    /// Whether it outgrows the processor's nearer caches.
+    pub fn is_large(&self) -> bool {
+        self.entries.len() > 1 << 15
+    }
+
+    #[inline(always)]
+    pub fn prefetch_bucket(&self, pointer: Address) {
+        prefetch(self.buckets.as_ptr().wrapping_add(bucket_of(pointer.get(), self.buckets.len())));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_entry(&self, pointer: Address) {
+        if let Some(&first) = self.buckets.get(bucket_of(pointer.get(), self.buckets.len())) {
+            let index = std::hint::select_unpredictable(first == NONE, 0, first);
+            let entry = self.entries.as_ptr().wrapping_add(index as usize);
+            prefetch(entry);
+            prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
+        }
+    }
+
     /// Returns the value that `pointer` had before.
     #[inline(always)]
     pub fn insert(&mut self, pointer: Address, value: V) -> Option<V> {
@@ -68,18 +88,30 @@ impl<V: Copy + Default> LiveMap<V> {
     pub fn remove(&mut self, pointer: Address) -> Option<V> {
         let bucket = bucket_of(pointer.get(), self.buckets.len());
         let first = self.buckets.get_mut(bucket)?;
-        let (mut before, mut index) = (NONE, *first);
-        let entry = loop {
+        let entry = self.entries.get_mut(*first as usize)?;
+        if entry.pointer != Some(pointer) {
+            let first = *first;
+            return self.remove_after(first, pointer);
+        }
+        entry.pointer = None;
+        self.unused = std::mem::replace(first, std::mem::replace(&mut entry.next, self.unused));
+        Some(entry.value)
+    }
+
+    /// Removes an entry that comes later in a bucket than the one at `before`.
+    #[inline(always)]
+    fn remove_after(&mut self, mut before: u32, pointer: Address) -> Option<V> {
+        loop {
+            let index = self.entries[before as usize].next;
             let entry = self.entries.get_mut(index as usize)?;
             if entry.pointer == Some(pointer) {
-                break entry;
+                let Entry { next, value, .. } = *entry;
+                (entry.pointer, entry.next, self.unused) = (None, self.unused, index);
+                self.entries[before as usize].next = next;
+                return Some(value);
             }
-            (before, index) = (index, entry.next);
-        };
-        let Entry { next, value, .. } = *entry;
-        (entry.pointer, entry.next, self.unused) = (None, self.unused, index);
-        *self.entries.get_mut(before as usize).map_or(first, |before| &mut before.next) = next;
-        Some(value)
+            before = index;
+        }
     }
 
     /// Makes an unused entry, when all are in use.

@@ -7,6 +7,7 @@ mod account;
 mod accounts;
 mod blocks;
 mod calls;
+mod known;
 mod live;
 mod regions;
 mod statement;
@@ -16,12 +17,13 @@ mod tests;
 
 use accounts::{Accounts, grow_to};
 use blocks::Blocks;
-use calls::{Call, ThreadState};
+use calls::{Calls, ThreadState};
+use known::Place;
 use regions::Regions;
 pub use statement::Statement;
 pub use tally::AccountId;
 
-use crate::collect::event::{Event, Op, ProcessId, RawStack, ThreadId};
+use crate::collect::event::{Op, ProcessId, RawStack, ThreadId};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -30,38 +32,35 @@ pub struct Ledger {
     blocks: Vec<Blocks>,
     threads: Vec<ThreadState>,
     regions: Regions,
-    events: u64,
+    /// Counts the calls of `apply`.
+    runs: u64,
 }
 
 impl Ledger {
-    /// `owner` is asked whose event it is, the first time that a thread shows a stack.
-    #[inline(always)]
-    pub fn apply(&mut self, event: Event, process: ProcessId, owner: impl FnOnce(RawStack) -> AccountId) {
-        let Self { accounts, regions, events: number, .. } = self;
-        *number += 1;
-        let (thread, blocks) =
-            (grow_to(&mut self.threads, event.thread.0), grow_to(&mut self.blocks, process.0));
-        // Made in each arm, so that the rare ones do not force the common ones' into memory.
-        macro_rules! call {
-            () => {
-                Call { thread_id: event.thread, number: *number, thread, blocks, regions, accounts }
-            };
+    /// Counts consecutive events of one thread. `owner` is asked whose a stack's events are.
+    pub fn apply(
+        &mut self,
+        id: ThreadId,
+        process: ProcessId,
+        ops: &[Op],
+        owner: &mut dyn FnMut(RawStack) -> AccountId,
+    ) {
+        let Self { accounts, regions, runs, .. } = self;
+        let (thread, blocks) = (grow_to(&mut self.threads, id.0), grow_to(&mut self.blocks, process.0));
+        if std::mem::replace(&mut thread.closures, accounts.closures) != accounts.closures {
+            thread.known = Default::default();
         }
-        match event.op {
-            Op::Alloc { stack, block } => call!().allocate(stack, block, owner),
-            Op::Free { stack, address } => call!().free(stack, address, owner),
-            Op::ReallocStart { old } => call!().start_reallocation(old),
-            Op::Realloc { stack, block, old, old_size } => {
-                call!().reallocate(stack, block, (old, old_size), owner)
-            }
-            Op::ReallocFailed { old } => call!().undo_reallocation(old),
-            Op::RegionEnter(name) => thread.regions.push(regions.enter(thread.region(), name, event.thread)),
-            Op::RegionExit => thread.regions.pop().into_iter().for_each(|(_, repeat)| regions.exit(repeat)),
-            Op::UntrackedEnter => thread.untracked_depth = thread.untracked_depth.saturating_add(1),
-            Op::UntrackedExit => thread.untracked_depth = thread.untracked_depth.saturating_sub(1),
-            Op::ThreadEnd => thread.known = Default::default(),
+        if ops.len() > 8 {
+            warm_caches(ops, thread, blocks, accounts);
         }
-        thread.previous_event = *number;
+        *runs += 1;
+        Calls { thread_id: id, run: *runs, thread, blocks, regions, accounts, owner }.count(ops);
+        thread.previous_run = *runs;
+    }
+
+    /// Nobody's included.
+    pub fn allocations_by_process(&self) -> Vec<u64> {
+        self.blocks.iter().map(|blocks| blocks.allocations).collect()
     }
 
     /// The account's own thread has ended: what is live now is what it leaked.
@@ -78,5 +77,24 @@ impl Ledger {
         }
         drop(blocks);
         statement::all(accounts, tallies, &regions, account_of)
+    }
+}
+
+/// Starts to fetch what `ops` will need. One after another, each would wait for memory; here the
+/// waits overlap.
+fn warm_caches(ops: &[Op], thread: &ThreadState, blocks: &Blocks, accounts: &Accounts) {
+    let has_many_tallies = accounts.tallies.len() > 2048;
+    if blocks.live.is_large() {
+        ops.iter().filter_map(Op::address).for_each(|address| blocks.live.prefetch_bucket(address));
+        ops.iter().filter_map(Op::address).for_each(|address| blocks.live.prefetch_entry(address));
+    }
+    if has_many_tallies {
+        let region = thread.region();
+        let known = |stack| thread.known.get(Place::new(stack, region));
+        ops.iter()
+            .filter_map(Op::stack)
+            .filter(|&stack| stack != RawStack::NONE)
+            .filter_map(known)
+            .for_each(|tally| accounts.prefetch(tally));
     }
 }

@@ -12,6 +12,10 @@ pub struct RegionPath(u32);
 
 impl RegionPath {
     pub const NONE: Self = Self(0);
+
+    pub fn index(self) -> u32 {
+        self.0
+    }
 }
 
 /// One passage through a region.
@@ -44,6 +48,11 @@ impl Regions {
 
     pub fn exit(&mut self, repeat: Repeat) {
         self.open.remove(&repeat);
+    }
+
+    /// Whether any thread has ever entered one.
+    pub fn are_used(&self) -> bool {
+        self.latest.is_some()
     }
 
     #[inline(always)]

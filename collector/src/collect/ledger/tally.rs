@@ -15,6 +15,26 @@ impl AccountId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TallyId(pub u32);
 
+/// The number of decimal digits, up to the last bucket. The count of binary digits leaves two
+/// choices, which takes fewer instructions than `ilog10`.
+#[inline(always)]
+fn lifetime_bucket(lifetime: u64) -> usize {
+    const LAST: u32 = LIFETIME_BUCKETS as u32 - 1;
+    /// By the highest bit: the bucket of the smallest such number, and where the next starts.
+    static CHOICES: [(u32, u32); 32] = {
+        let (mut choices, mut bit) = ([(0, 1); 32], 1);
+        while bit < 32 {
+            let digits = (1_u32 << bit).ilog10() + 1;
+            choices[bit] = if digits < LAST { (digits, 10_u32.pow(digits)) } else { (LAST, u32::MAX) };
+            bit += 1;
+        }
+        choices
+    };
+    let lifetime = lifetime.min(i32::MAX as u64) as u32;
+    let (bucket, next) = CHOICES[(lifetime | 1).ilog2() as usize];
+    (bucket as usize + usize::from(lifetime >= next)) % LIFETIME_BUCKETS
+}
+
 /// What an allocation and a prompt free touch comes first, to share cache lines.
 #[repr(C)]
 pub struct Tally {
@@ -66,7 +86,9 @@ impl Tally {
 
     #[inline(always)]
     fn count_size(&mut self, size: u64, added_bytes: u64) {
-        (self.smallest, self.largest) = (self.smallest.min(size), self.largest.max(size));
+        if size < self.smallest || size > self.largest {
+            (self.smallest, self.largest) = (self.smallest.min(size), self.largest.max(size));
+        }
         self.bytes = self.bytes.saturating_add(added_bytes);
     }
 
@@ -87,8 +109,7 @@ impl Tally {
     /// `lifetime` is the number of its account's operations since the block was made.
     #[inline(always)]
     pub fn count_free(&mut self, lifetime: u64, is_temporary: bool) {
-        let digits = lifetime.checked_ilog10().map_or(0, |log| log as usize + 1);
-        self.lifetimes[digits.min(LIFETIME_BUCKETS - 1)] += 1;
+        self.lifetimes[lifetime_bucket(lifetime)] += 1;
         self.temporary += u64::from(is_temporary);
         self.frees += 1;
     }
@@ -123,5 +144,15 @@ impl Tally {
             outlived: self.outlived,
             ..Site::default()
         }
+    }
+}
+
+#[test]
+fn a_lifetimes_bucket_is_its_number_of_digits() {
+    let near_powers =
+        (0..19).flat_map(|power| [10_u64.pow(power), 1 << (2 * power)]).flat_map(|n| [n - 1, n, n + 1]);
+    for lifetime in near_powers.chain(0..2000) {
+        let digits = if lifetime == 0 { 0 } else { lifetime.to_string().len() };
+        assert_eq!(lifetime_bucket(lifetime), digits.min(LIFETIME_BUCKETS - 1), "{lifetime}");
     }
 }

@@ -35,7 +35,7 @@ fn book(events: &[Event]) -> BTreeMap<(u32, u32), Site> {
         let account = AccountId(event.thread.0 + 1);
         match event.op {
             Op::ThreadEnd => ledger.close(account),
-            _ => ledger.apply(*event, ProcessId(0), |_| account),
+            _ => ledger.apply(event.thread, ProcessId(0), &[event.op], &mut |_| account),
         }
     }
     let mut sites = BTreeMap::new();
@@ -91,6 +91,16 @@ proptest! {
         };
         prop_assert_eq!(figures(&book(&events)), figures(&model));
     }
+}
+
+#[test]
+fn a_block_that_is_freed_at_once_counts_as_its_two_calls() {
+    let block = Block { address: at(16), size: 50 };
+    let around = |middle: &[Event]| book(&[&[alloc(0, 0, 8, 10)], middle, middle, &[free(0, 0, 8)]].concat());
+    assert_eq!(
+        around(&[on(0, Op::AllocAndFree { stack: RawStack(1), block })]),
+        around(&[alloc(0, 1, 16, 50), free(0, 0, 16)])
+    );
 }
 
 #[test]

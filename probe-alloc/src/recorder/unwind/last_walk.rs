@@ -77,7 +77,19 @@ impl LastWalk {
     /// If a frame with these registers is remembered, the depth up to it and its checks.
     #[inline(always)]
     pub fn meet(&self, now: Registers) -> Option<(usize, &[Check])> {
-        let index = usize::from(self.buckets[bucket_of(now.sp)]) % MAX_FRAMES;
+        self.meet_at(self.buckets[bucket_of(now.sp)].into(), now)
+    }
+
+    /// The stack pointer and the id of the frame with this index, counted from the outermost.
+    #[inline(always)]
+    pub fn frame(&self, index: usize) -> Option<(u64, u64)> {
+        self.frames.get(index).filter(|_| index < self.depth).map(|frame| (frame.sp, frame.id))
+    }
+
+    /// Like [`Self::meet`], for one frame.
+    #[inline(always)]
+    pub fn meet_at(&self, index: usize, now: Registers) -> Option<(usize, &[Check])> {
+        let index = index % MAX_FRAMES;
         let then = &self.frames[index];
         let is_met = then.sp == now.sp
             && self.addresses[index] == now.ip

@@ -29,7 +29,7 @@ const LINES: usize = 5 << 15;
 /// If this many predictions fail before as many hold, the program's order is too random to be worth
 /// learning, and nothing is learnt from the next `PAUSE` stacks.
 const TRIAL: u64 = 1024;
-const PAUSE: u64 = 16 * TRIAL;
+const PAUSE: u64 = 256 * TRIAL;
 
 /// A cache line. Each transition's is followed by those of the groups that it adds.
 #[repr(C, align(64))]
@@ -47,6 +47,7 @@ const START: Offset = 0;
 /// A stack's innermost group is filled up with copies of its last check.
 type Group = [Check; GROUP];
 const GROUP: usize = 4;
+const SUCCESSORS: usize = 3;
 
 /// A transition, and enough of its stack pointer to pass over most wrong ones without fetching them.
 #[derive(Clone, Copy, Default)]
@@ -67,7 +68,7 @@ struct Transition {
     kept: u16,
     added: u16,
     /// Transitions that came after this one, the latest to be learnt first.
-    next: [Link; 3],
+    next: [Link; SUCCESSORS],
 }
 
 /// All zeros is empty. The order of the fields puts each group of `checks` on one cache line.
@@ -107,7 +108,7 @@ impl Predictor {
         unsafe { &self.line(offset as usize + (index + 1) * LINE_BYTES).group }
     }
 
-    fn set_next(&mut self, offset: Offset, next: [Link; 3]) {
+    fn set_next(&mut self, offset: Offset, next: [Link; SUCCESSORS]) {
         if let Some(line) = self.lines.get_mut(offset as usize / LINE_BYTES) {
             line.transition.next = next;
         }
@@ -117,26 +118,41 @@ impl Predictor {
     /// `now` describes a function that is running.
     #[inline(always)]
     pub unsafe fn predict(&mut self, now: Registers) -> Option<StackIndex> {
-        let mut next = self.transition(self.latest).next.iter();
-        // SAFETY: the caller's promise.
-        let link =
-            next.find(|link| link.low_sp == now.sp as u32 && unsafe { self.holds(link.offset, now) })?;
-        let offset = link.offset;
-        self.hits += 1;
-        Some(self.follow(offset))
+        // Plain loops, here and below: an iterator's closure would not be inlined.
+        for index in 0..SUCCESSORS {
+            let Link { offset, low_sp } = self.transition(self.latest).next[index];
+            // SAFETY: the caller's promise.
+            if low_sp == now.sp as u32 && unsafe { self.holds(offset, now) } {
+                self.hits += 1;
+                return Some(self.follow(offset));
+            }
+        }
+        None
     }
 
     #[inline(always)]
     unsafe fn holds(&self, offset: Offset, now: Registers) -> bool {
         let transition = self.transition(offset);
-        (transition.sp, transition.low_ip) == (now.sp, now.ip as u32)
-            && transition.fp.is_none_or(|fp| fp.get() == now.fp)
-            // SAFETY: `add` has held the counts against `checks`. The added groups and then the kept
-            // ones are those of a whole walk that started from the same registers.
-            && unsafe {
-                (0..transition.added.into()).rev().all(|index| all_hold(self.added_group(offset, index)))
-                    && self.checks.get_unchecked(..transition.kept.into()).iter().rev().all(|group| all_hold(group))
+        if (transition.sp, transition.low_ip) != (now.sp, now.ip as u32)
+            || transition.fp.is_some_and(|fp| fp.get() != now.fp)
+        {
+            return false;
+        }
+        // SAFETY: `add` has held the counts against `checks`. The added groups and then the kept ones
+        // are those of a whole walk that started from the same registers.
+        unsafe {
+            for index in (0..transition.added.into()).rev() {
+                if !all_hold(self.added_group(offset, index)) {
+                    return false;
+                }
             }
+            for group in self.checks.get_unchecked(..transition.kept.into()).iter().rev() {
+                if !all_hold(group) {
+                    return false;
+                }
+            }
+        }
+        true
     }
 
     #[inline(always)]
@@ -167,7 +183,7 @@ impl Predictor {
         proof: Proof,
         look_up: impl FnOnce() -> Option<StackIndex>,
     ) -> Option<StackIndex> {
-        if self.count_miss() >= TRIAL {
+        if self.is_paused() {
             return look_up();
         }
         let &Transition { fingerprint, next: [first, second, _], .. } = self.transition(self.latest);
@@ -185,14 +201,20 @@ impl Predictor {
     }
 
     #[inline(always)]
-    fn count_miss(&mut self) -> u64 {
+    pub fn is_paused(&self) -> bool {
+        self.misses >= TRIAL
+    }
+
+    /// Call it for each stack that was not predicted. Returns true as a new trial begins.
+    #[inline(always)]
+    pub fn count_miss(&mut self) -> bool {
         self.misses += 1;
         if self.misses == TRIAL + PAUSE || self.misses == TRIAL && self.hits >= TRIAL {
             (self.hits, self.misses) = (0, 0);
         } else if self.misses == TRIAL {
             self.return_to_start();
         }
-        self.misses
+        self.misses == 0
     }
 
     fn return_to_start(&mut self) {

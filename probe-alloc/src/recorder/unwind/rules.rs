@@ -109,6 +109,29 @@ impl Rule {
         base..base.wrapping_add(self.0 & CFA_OFFSET)
     }
 
+    /// Like [`Self::caller`], but by branches, which are quicker where most frames are of one kind.
+    ///
+    /// # Safety
+    /// Everything from `now.sp` to `limit` is readable.
+    #[inline(always)]
+    pub unsafe fn caller_below(self, now: Registers, limit: u64) -> Option<Registers> {
+        let step = |base: u64| {
+            let cfa = base + (self.0 & CFA_OFFSET);
+            // SAFETY: `of_ordinary` has seen to it that both words lie between `base` and `cfa`.
+            (base < cfa && cfa <= limit).then(|| unsafe {
+                let ip = code_address(read_word(self.return_slot(base) + (self.0 & CFA_OFFSET)));
+                Registers { ip, sp: cfa, fp: select(self.saves_fp(), read_word(self.fp_slot(cfa)), now.fp) }
+            })
+        };
+        if !self.is_from_fp() {
+            step(now.sp)
+        } else if (now.sp..limit).contains(&now.fp) {
+            step(now.fp)
+        } else {
+            None
+        }
+    }
+
     /// # Safety
     /// [`Self::slots`] is readable, and not empty.
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! On random call paths, a predicted stack equals a full walk, and a full walk equals libgcc's.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 
@@ -24,6 +25,8 @@ thread_local! {
     static STATE: Cell<*mut State> = const { Cell::new(std::ptr::null_mut()) };
     /// By index.
     static STACKS: Cell<Vec<Vec<u64>>> = const { Cell::new(Vec::new()) };
+    /// The stack id that each hash has stood for.
+    static HASHES: RefCell<BTreeMap<u64, u64>> = const { RefCell::new(BTreeMap::new()) };
     /// The rest of the path, across a signal.
     static REST: Cell<u32> = const { Cell::new(0) };
 }
@@ -59,6 +62,7 @@ fn leaf() {
     unsafe {
         let State { predictor, walker, plain, bounds, line, predicted } = &mut *STATE.get();
         let index = predictor.predict(now).inspect(|_| *predicted += 1).or_else(|| {
+            predictor.count_miss();
             let stack = walker.walk(now, bounds, line);
             let mut look_up = || {
                 stacks.push(stack.addresses.to_vec());
@@ -66,8 +70,12 @@ fn leaf() {
             };
             stack.proof.and_then(|proof| predictor.learn(now, proof, &mut look_up)).or_else(look_up)
         });
+        let hash = walker.hash(now, bounds);
         let full = plain.walk_generally(now, bounds, line);
         assert!(!full.is_cut);
+        HASHES.with_borrow_mut(|hashes| {
+            hash.inspect(|&hash| assert_eq!(*hashes.entry(hash).or_insert(full.id), full.id))
+        });
         assert_eq!(stacks[index.unwrap().0 as usize], full.addresses);
         assert_eq!(full.addresses[..full.addresses.len() - 1], by_libgcc());
     }
@@ -128,11 +136,13 @@ fn predictions_walks_and_libgcc_agree() {
     for round in 0..6000 {
         // Mostly in a cycle, which can be learnt, of paths that differ little.
         if random(40) == 0 {
+            // SAFETY: the state is this thread's.
+            unsafe { (*STATE.get()).walker.forget_common_frames() };
             let shift = 3 * random(5);
             paths[random(3) as usize] = paths[random(3) as usize] & !(7 << shift) | random(8) << shift;
         }
         step(paths[if random(10) == 0 { random(3) as usize } else { round % 3 }]);
     }
     // SAFETY: the state is this thread's.
-    assert!(unsafe { (*STATE.get()).predicted } > 2000);
+    assert!(unsafe { (*STATE.get()).predicted } > 2000 && HASHES.with_borrow(BTreeMap::len) > 50);
 }

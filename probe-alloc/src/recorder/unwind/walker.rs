@@ -31,6 +31,8 @@ pub struct Walker {
     unloads: u64,
     /// By return address.
     rules: Table<Rule>,
+    /// The index of a frame of `last` that all recent stacks have passed through.
+    common: usize,
     general: General,
     last: LastWalk,
     /// The frames of the current walk that are new, innermost first.
@@ -85,11 +87,42 @@ impl Walker {
                 }
                 End::TooDeep => return self.cut(count, None),
             };
+            self.common = self.common.min(kept - 1);
             // SAFETY: those frames have just been walked.
             let id = unsafe { self.last.extend(kept, self.fresh.get(..count).unwrap_or_default()) };
             let (addresses, proof) = (self.last.addresses(kept + count), self.last.proof());
             return Stack { addresses, id, seed, is_cut: false, may_be_unloaded: false, proof };
         }
+    }
+
+    /// Has the next walks find out anew which frames they share.
+    pub fn forget_common_frames(&mut self) {
+        self.common = MAX_FRAMES;
+    }
+
+    /// A hash of the stack, if it passes through the frames that recent walks have had in common.
+    /// This writes nothing and has no branch that depends on the path, so for stacks that come in
+    /// random order it is several times quicker than a walk.
+    ///
+    /// # Safety
+    /// As for [`Self::walk`].
+    #[inline(always)]
+    pub unsafe fn hash(&self, mut now: Registers, bounds: &StackBounds) -> Option<u64> {
+        let (common_sp, mut hash) = self.last.frame(self.common)?;
+        (self.unloads == modules::unloads() && common_sp <= bounds.limit_above(now.sp)).then_some(())?;
+        let known = self.rules.first_choices()?;
+        for _ in self.common..MAX_FRAMES {
+            if now.sp >= common_sp {
+                let (_, checks) = self.last.meet_at(self.common, now)?;
+                // SAFETY: the last walk passed through a frame like this one, which is live.
+                return unsafe { first_change(checks) }.is_none().then_some(hash);
+            }
+            let rule = known.get(now.ip).or_else(|| self.rules.get(now.ip))?;
+            hash = mix(hash, now.ip);
+            // SAFETY: everything from the stack pointer to the common frame is readable.
+            now = unsafe { rule.caller_below(now, common_sp) }?;
+        }
+        None
     }
 
     /// Fills `fresh`, and returns how many frames it holds.

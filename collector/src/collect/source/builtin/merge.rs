@@ -23,6 +23,9 @@ pub trait Consumer {
 
     fn entry(&mut self, stream: &mut Self::Stream, entry: Entry) -> Result<()>;
     fn damaged(&mut self);
+
+    /// May take entries off the front of `words` in a quicker way, but no time.
+    fn take_some(&mut self, _stream: &Self::Stream, _words: &mut &[AtomicU64]) {}
 }
 
 #[derive(Default)]
@@ -164,9 +167,10 @@ pub fn read_entries<C: Consumer>(
     stream: &mut C::Stream,
     consumer: &mut C,
 ) -> Result<Stop> {
-    while let Some(first) = words.split_off_first() {
+    loop {
+        consumer.take_some(stream, words);
+        let Some(first) = words.split_off_first() else { return Ok(Stop::End) };
         let first = first.load(Relaxed);
-        // Each compact form gets its own copy of the consumer's code, with the tests of its kind folded away.
         let time = match Compact::decode(first) {
             Some(Compact::Alloc { size, stack }) => {
                 match words.split_off_first() {
@@ -191,7 +195,6 @@ pub fn read_entries<C: Consumer>(
             return Ok(Stop::Later(time));
         }
     }
-    Ok(Stop::End)
 }
 
 /// Returns the entry if it is a time, and else passes it on.

@@ -1,13 +1,18 @@
 //! From the streams' entries to events.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::merge::Consumer;
 use super::processes::Processes;
-use crate::collect::event::{Address, Block, Event, Op, ProcessId, RawStack, Sink, ThreadId, Trace};
+use crate::collect::event::{Address, Block, Op, ProcessId, RawStack, Sink, ThreadId, Trace};
 use crate::collect::source::descriptions::{Decoded, Decoder, Partial};
-use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
+use crate::collect::source::wire::entry::{Compact, Entry, Key, Origin, StackIndex};
+
+const MAX_RUN: usize = 128;
 
 #[derive(Default)]
 pub struct Stream {
@@ -36,6 +41,9 @@ pub struct Reader<'a, S> {
     pub processes: Processes,
     decoder: Decoder,
     threads: FxHashMap<Key, ThreadId>,
+    /// The latest events, all of one thread. The sink is quicker with many at a time.
+    run: Vec<Op>,
+    run_thread: ThreadId,
 }
 
 impl<S: Sink> Consumer for Reader<'_, S> {
@@ -54,6 +62,43 @@ impl<S: Sink> Consumer for Reader<'_, S> {
             _ => return self.rarer_entry(stream, entry),
         };
         self.pass_on(stream, op)
+    }
+
+    /// Adds compact allocations and frees to the run, while it is this stream's thread's and has room.
+    #[inline(always)]
+    fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64]) {
+        if stream.thread != Some(self.run_thread) {
+            return;
+        }
+        let (mut rest, mut taken, stacks) = (*words, 0, &stream.stacks[..]);
+        for slot in self.run.spare_capacity_mut() {
+            let [first, after @ ..] = rest else { break };
+            let (op, after) = match (Compact::decode(first.load(Relaxed)), after) {
+                (Some(Compact::Free { pointer: pointer @ 1.. }), _) => {
+                    (Op::Free { stack: RawStack::NONE, address: Address::new(pointer) }, after)
+                }
+                (Some(Compact::Alloc { size, stack }), [pointer, after @ ..]) => {
+                    let pointer = pointer.load(Relaxed);
+                    let (Some(&stack), Some(block)) =
+                        (stacks.get(stack.0 as usize), Block::at(pointer, size))
+                    else {
+                        break;
+                    };
+                    match after {
+                        [next, after @ ..] if Some([next.load(Relaxed)]) == Compact::free(pointer) => {
+                            (Op::AllocAndFree { stack, block }, after)
+                        }
+                        _ => (Op::Alloc { stack, block: Some(block) }, after),
+                    }
+                }
+                _ => break,
+            };
+            slot.write(op);
+            (rest, taken) = (after, taken + 1);
+        }
+        // SAFETY: that many more have been written.
+        unsafe { self.run.set_len(self.run.len() + taken) };
+        *words = rest;
     }
 
     #[cold]
@@ -85,6 +130,8 @@ impl<'a, S: Sink> Reader<'a, S> {
             processes: Processes::default(),
             decoder: Decoder::default(),
             threads: FxHashMap::default(),
+            run: Vec::with_capacity(MAX_RUN),
+            run_thread: ThreadId(0),
         }
     }
 
@@ -95,7 +142,22 @@ impl<'a, S: Sink> Reader<'a, S> {
             self.damaged();
             return Ok(());
         };
-        self.sink.event(&self.trace, Event { thread, op })
+        if self.run_thread != thread || self.run.len() >= MAX_RUN {
+            self.flush()?;
+            self.run_thread = thread;
+        }
+        self.run.push(op);
+        if matches!(op, Op::ThreadEnd) { self.flush() } else { Ok(()) }
+    }
+
+    /// Passes on the events that were held back.
+    #[inline(never)]
+    pub fn flush(&mut self) -> Result<()> {
+        if !self.run.is_empty() {
+            self.sink.events(&self.trace, self.run_thread, &self.run)?;
+            self.run.clear();
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -148,9 +210,10 @@ impl<'a, S: Sink> Reader<'a, S> {
 /// Reads any words as one stream.
 #[cfg(any(test, fuzzing))]
 pub fn read_words(words: &[u64], sink: &mut impl Sink) -> Result<Trace> {
-    let words: Vec<_> = words.iter().copied().map(std::sync::atomic::AtomicU64::new).collect();
+    let words: Vec<_> = words.iter().copied().map(AtomicU64::new).collect();
     let mut reader = Reader::new(sink);
     super::merge::read_entries(&mut &words[..], u64::MAX, &mut Stream::default(), &mut reader)?;
+    reader.flush()?;
     reader.processes.finish(&mut reader.trace, 1, true, &Default::default());
     Ok(reader.trace)
 }

@@ -119,7 +119,8 @@ impl<'a, S: Sink> Recording<'a, S> {
 
     #[inline(never)]
     fn read_streams_until(&mut self, time: u64) -> Result<()> {
-        self.merger.round(&mut self.chunks, time, &mut self.reader)
+        self.merger.round(&mut self.chunks, time, &mut self.reader)?;
+        self.reader.flush()
     }
 
     fn read_ring(&mut self, is_last: bool) -> Result<bool> {

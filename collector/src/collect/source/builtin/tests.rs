@@ -34,6 +34,10 @@ impl Sink for Heap {
             Op::Free { address: Some(at), .. } => {
                 *self.freed.entry(self.live.remove(&at).unwrap()).or_default() += 1
             }
+            Op::AllocAndFree { block, .. } => {
+                assert!(!self.live.contains_key(&block.address));
+                *self.freed.entry(block.size).or_default() += 1;
+            }
             _ => {}
         }
         Ok(())

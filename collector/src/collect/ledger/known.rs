@@ -1,0 +1,63 @@
+//! The tallies that one thread's calls have gone to. This spares the question of whose event it is.
+
+use super::regions::RegionPath;
+use super::tally::TallyId;
+use crate::collect::event::RawStack;
+
+/// A stack and the regions around it, in one word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Place(u64);
+
+impl Place {
+    /// No stack has the highest id.
+    const VACANT: Self = Self(u64::MAX);
+
+    #[inline(always)]
+    pub fn new(stack: RawStack, regions: RegionPath) -> Self {
+        Self(u64::from(regions.index()) << 32 | u64::from(stack.0))
+    }
+}
+
+/// Open addressing, at most half full. A lookup is the ledger's most frequent step, and takes a
+/// third of the instructions of a general hash map's.
+#[derive(Default)]
+pub struct KnownTallies {
+    /// None, or a power of two.
+    slots: Vec<(Place, TallyId)>,
+    used: usize,
+}
+
+impl KnownTallies {
+    /// The slot that has `place`, or the vacant one where it belongs.
+    #[inline(always)]
+    fn find(&self, place: Place) -> Option<(usize, (Place, TallyId))> {
+        let mut index = (place.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 36) as usize;
+        loop {
+            index &= self.slots.len().wrapping_sub(1);
+            let slot @ (found, _) = *self.slots.get(index)?;
+            if found == place || found == Place::VACANT {
+                return Some((index, slot));
+            }
+            index += 1;
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, place: Place) -> Option<TallyId> {
+        self.find(place).and_then(|(_, (found, tally))| (found == place).then_some(tally))
+    }
+
+    pub fn insert(&mut self, place: Place, tally: TallyId) {
+        if self.used * 2 >= self.slots.len() {
+            let slots = vec![(Place::VACANT, tally); (self.slots.len() * 2).max(8)];
+            let old = std::mem::replace(self, Self { slots, used: 0 }).slots;
+            old.into_iter()
+                .filter(|&(place, _)| place != Place::VACANT)
+                .for_each(|(place, tally)| self.insert(place, tally));
+        }
+        if let Some((index, _)) = self.find(place) {
+            self.slots[index] = (place, tally);
+            self.used += 1;
+        }
+    }
+}
