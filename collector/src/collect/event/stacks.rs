@@ -58,7 +58,7 @@ pub struct Code {
     /// The module is a neighbouring frame's: perf names none for a frame that is all inlined.
     pub is_module_guessed: bool,
     /// An offset in the module's file or, from an old perf, an absolute address.
-    pub address: u64,
+    pub address: Option<u64>,
     /// The address is at or just before a return address, so the call is one byte earlier.
     pub is_return: bool,
     /// Innermost first.

@@ -83,7 +83,7 @@ impl Ledger {
 /// Starts to fetch what `ops` will need. One after another, each would wait for memory; here the
 /// waits overlap.
 fn warm_caches(ops: &[Op], thread: &ThreadState, blocks: &Blocks, accounts: &Accounts) {
-    let has_many_tallies = accounts.tallies.len() > 2048;
+    let has_many_tallies = accounts.tallies.len() > 1 << 13;
     if blocks.live.is_large() {
         ops.iter().filter_map(Op::address).for_each(|address| blocks.live.prefetch_bucket(address));
         ops.iter().filter_map(Op::address).for_each(|address| blocks.live.prefetch_entry(address));

@@ -49,9 +49,10 @@ pub struct Tally {
     bytes: u64,
     smallest: u64,
     largest: u64,
-    frees: u64,
     temporary: u64,
     lifetimes: [u64; LIFETIME_BUCKETS],
+    /// The others are in `lifetimes`.
+    frees_of_unknown_blocks: u64,
     reallocations: u64,
     pub outlived: u64,
     /// The longest run of growing reallocations, as a [`Growth`].
@@ -73,7 +74,7 @@ impl Tally {
             bytes: 0,
             smallest: u64::MAX,
             largest: 0,
-            frees: 0,
+            frees_of_unknown_blocks: 0,
             temporary: 0,
             lifetimes: [0; LIFETIME_BUCKETS],
             reallocations: 0,
@@ -111,11 +112,10 @@ impl Tally {
     pub fn count_free(&mut self, lifetime: u64, is_temporary: bool) {
         self.lifetimes[lifetime_bucket(lifetime)] += 1;
         self.temporary += u64::from(is_temporary);
-        self.frees += 1;
     }
 
     pub fn count_free_of_unknown_block(&mut self) {
-        self.frees += 1;
+        self.frees_of_unknown_blocks += 1;
     }
 
     /// Call it before the live bytes change. Copying every tally's at each new peak would cost too
@@ -133,7 +133,7 @@ impl Tally {
         Site {
             allocations: self.allocations,
             reallocations: self.reallocations,
-            frees: self.frees,
+            frees: self.lifetimes.iter().sum::<u64>() + self.frees_of_unknown_blocks,
             bytes: self.bytes,
             peak: self.peak,
             temporary: self.temporary,

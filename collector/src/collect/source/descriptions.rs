@@ -159,7 +159,8 @@ impl AddressSpace {
         let found = self.mappings.range(..address).next_back().filter(|(_, mapping)| address <= mapping.end);
         let Some((start, mapping)) = found else { return trace.stacks.code(Code::default()) };
         let offset = (address - start).wrapping_add(mapping.file_offset);
-        let code = Code { module: Some(mapping.module), address: offset, is_return: true, ..Code::default() };
+        let code =
+            Code { module: Some(mapping.module), address: Some(offset), is_return: true, ..Code::default() };
         *self.codes.entry(address).or_insert(trace.stacks.code(code))
     }
 

@@ -22,7 +22,7 @@ const MAX_FRAMES: usize = 32_768;
 const CUT_STEP: usize = MAX_FRAMES / 2;
 /// One raw stack in so many remembers its profile stack. The others are a few steps from one that does.
 const REMEMBER_EVERY: u32 = 16;
-/// What stands in a stack where an unwinder, or the text of `perf script`, has no address.
+/// What stands in a stack where perf's unwinder has no address.
 const NO_ADDRESS: [u64; 2] = [0, u64::MAX];
 
 struct Resolved {
@@ -148,7 +148,7 @@ impl<'a> Resolver<'a> {
             _ => Origin::User,
         };
         if let Some(trusted) = code.module.and_then(|id| self.trusted(trace, id))
-            && let Some(address) = trusted.address(code.address)
+            && let Some(address) = code.address.and_then(|address| trusted.address(address))
             && (!code.is_module_guessed || trusted.is_plausible(address, code.is_return))
         {
             let frames = trusted.binary.frames(address.saturating_sub(code.is_return.into()), otherwise);
@@ -188,17 +188,15 @@ impl<'a> Resolver<'a> {
             return (frames, true);
         }
         let was_looked_up = code.printed.iter().any(|printed| !printed.symbol.is_empty());
-        let frame = match &*file {
-            "" if was_looked_up || NO_ADDRESS.contains(&code.address) => {
+        let frame = match (&*file, code.address) {
+            ("", address) if was_looked_up || address.is_none_or(|address| NO_ADDRESS.contains(&address)) => {
                 Frame::named(origin::UNKNOWN_FUNCTION, Origin::System)
             }
             _ if file.starts_with('[') => Frame::named(&file, otherwise),
-            _ if was_looked_up || otherwise == Origin::System => {
-                Frame::named(&format!("[{file}]"), otherwise)
+            (_, Some(address)) if !was_looked_up && otherwise != Origin::System => {
+                Frame::named(&format!("{}+{address:#x}", paths::without_cargo_hash(&file)), otherwise)
             }
-            _ => {
-                Frame::named(&format!("{}+{:#x}", paths::without_cargo_hash(&file), code.address), otherwise)
-            }
+            _ => Frame::named(&format!("[{file}]"), otherwise),
         };
         (Arc::new([(frame, None)]), false)
     }

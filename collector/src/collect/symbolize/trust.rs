@@ -78,7 +78,7 @@ pub fn check<'a>(
 
     for code in codes.filter(|code| !code.is_module_guessed) {
         let offset = code.printed.last().and_then(|printed| printed.symbol_offset);
-        if let Some((offset, address)) = offset.zip(trusted.address(code.address))
+        if let Some((offset, address)) = offset.zip(code.address.and_then(|address| trusted.address(address)))
             && trusted.binary.function_start(address).is_some_and(|start| address - start != offset)
         {
             return Err("its functions have moved");

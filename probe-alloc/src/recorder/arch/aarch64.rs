@@ -1,6 +1,7 @@
 //! AArch64, with the standard calling convention. `x86_64.rs` says what each item is.
 
 use std::arch::asm;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Check, Registers, SignalFrame, Syscall};
 
@@ -81,11 +82,11 @@ pub fn prefetch_to_write<T>(address: *const T) {
 pub const HAS_CYCLES: bool = false;
 
 #[inline(always)]
-pub fn cycles() -> u64 {
+pub fn cycles_then_load(word: &AtomicU64) -> (u64, u64) {
     let ticks;
     // SAFETY: this only reads a counter.
     unsafe { asm!("isb", "mrs {}, cntvct_el0", "isb", out(reg) ticks, options(nostack, preserves_flags)) };
-    ticks
+    (ticks, word.load(Ordering::SeqCst))
 }
 
 /// # Safety

@@ -1,6 +1,7 @@
 //! x86-64, System V.
 
 use std::arch::asm;
+use std::sync::atomic::AtomicU64;
 
 use super::{Check, Registers, SignalFrame, Syscall};
 
@@ -100,18 +101,30 @@ pub fn prefetch_to_write<T>(address: *const T) {
     unsafe { asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly)) }
 }
 
-/// Whether [`cycles`] ticks fast enough to order the events of two cores.
+/// Whether [`cycles_then_load`] ticks fast enough to order the events of two cores.
 pub const HAS_CYCLES: bool = true;
 
-/// The time-stamp counter, read after every earlier load and before every later one.
+/// Reads the time-stamp counter after every earlier load, and then `word`.
 #[inline(always)]
-pub fn cycles() -> u64 {
-    let (low, high): (u64, u64);
-    // SAFETY: this only reads a counter.
+pub fn cycles_then_load(word: &AtomicU64) -> (u64, u64) {
+    let (low, high, value): (u64, u64, u64);
+    // SAFETY: this only reads. The word's address is made to depend on the counter, which is quicker
+    // than a second fence.
     unsafe {
-        asm!("lfence", "rdtsc", "lfence", out("rax") low, out("rdx") high, options(nostack, preserves_flags))
-    };
-    high << 32 | low
+        asm!(
+            "lfence",
+            "rdtsc",
+            "mov {value:e}, edx",
+            "and {value:e}, 0",
+            "mov {value}, [{word} + {value}]",
+            word = in(reg) word,
+            value = out(reg) value,
+            out("rax") low,
+            out("rdx") high,
+            options(nostack)
+        );
+    }
+    (high << 32 | low, value)
 }
 
 /// Returns the result, or the error's number negated. `errno` is left alone.

@@ -87,17 +87,15 @@ impl Stream {
     /// Gives the entries that follow their place in the order.
     #[inline(always)]
     pub fn stamp(&mut self, header: &Header, process: &'static Process) -> Option<()> {
-        let time = if self.until_claim == 0 {
+        let is_claiming = self.until_claim == 0;
+        if is_claiming {
             self.claim(process);
-            now(header)
-        } else {
-            let time = now(header);
-            if process.sole_writer.load(SeqCst) != NOBODY {
-                process.sole_writer.store(NOBODY, SeqCst);
-            }
-            self.until_claim -= 1;
-            time
-        };
+        }
+        self.until_claim -= 1;
+        let (time, sole_writer) = now_then_load(header, &process.sole_writer);
+        if sole_writer != NOBODY && !is_claiming {
+            process.sole_writer.store(NOBODY, SeqCst);
+        }
         match Compact::time(time) {
             Some(words) => self.write_words(&words),
             None => self.write(Entry::Time(time)),
@@ -175,10 +173,10 @@ impl Output for Stream {
 }
 
 #[inline(always)]
-fn now(header: &Header) -> u64 {
+fn now_then_load(header: &Header, word: &AtomicU64) -> (u64, u64) {
     if arch::HAS_CYCLES && header.clock.load(Relaxed) == Clock::Cycles as u32 {
-        arch::cycles()
+        arch::cycles_then_load(word)
     } else {
-        header.counter.0.fetch_add(1, SeqCst) + 1
+        (header.counter.0.fetch_add(1, SeqCst) + 1, word.load(SeqCst))
     }
 }

@@ -3,7 +3,7 @@
 //! | Module | Finds a stack by |
 //! |---|---|
 //! | `predictor` | trying the stacks that followed the previous one before, and checking them |
-//! | `walker` | following cached `rules`, until it meets the `last_walk` and its `checks` hold |
+//! | `walker` | following cached `rules`, until it meets the `last_walk` and its `checks` hold; or only to hash it |
 //! | `general` | interpreting `dwarf` for every frame and register, as a signal's frame needs |
 //!
 //! Each is the fallback of the one above. `bounds` says which memory they may read.

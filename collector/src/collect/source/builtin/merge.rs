@@ -24,8 +24,8 @@ pub trait Consumer {
     fn entry(&mut self, stream: &mut Self::Stream, entry: Entry) -> Result<()>;
     fn damaged(&mut self);
 
-    /// May take entries off the front of `words` in a quicker way, but no time.
-    fn take_some(&mut self, _stream: &Self::Stream, _words: &mut &[AtomicU64]) {}
+    /// May take entries off the front of `words` in a quicker way, but no time later than `limit`.
+    fn take_some(&mut self, _stream: &Self::Stream, _words: &mut &[AtomicU64], _limit: u64) {}
 }
 
 #[derive(Default)]
@@ -168,7 +168,7 @@ pub fn read_entries<C: Consumer>(
     consumer: &mut C,
 ) -> Result<Stop> {
     loop {
-        consumer.take_some(stream, words);
+        consumer.take_some(stream, words, limit);
         let Some(first) = words.split_off_first() else { return Ok(Stop::End) };
         let first = first.load(Relaxed);
         let time = match Compact::decode(first) {

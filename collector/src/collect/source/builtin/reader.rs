@@ -66,13 +66,13 @@ impl<S: Sink> Consumer for Reader<'_, S> {
 
     /// Adds compact allocations and frees to the run, while it is this stream's thread's and has room.
     #[inline(always)]
-    fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64]) {
+    fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64], limit: u64) {
         if stream.thread != Some(self.run_thread) {
             return;
         }
         let (mut rest, mut taken, stacks) = (*words, 0, &stream.stacks[..]);
         for slot in self.run.spare_capacity_mut() {
-            let [first, after @ ..] = rest else { break };
+            let [first, after @ ..] = skip_time(rest, limit) else { break };
             let (op, after) = match (Compact::decode(first.load(Relaxed)), after) {
                 (Some(Compact::Free { pointer: pointer @ 1.. }), _) => {
                     (Op::Free { stack: RawStack::NONE, address: Address::new(pointer) }, after)
@@ -84,7 +84,7 @@ impl<S: Sink> Consumer for Reader<'_, S> {
                     else {
                         break;
                     };
-                    match after {
+                    match skip_time(after, limit) {
                         [next, after @ ..] if Some([next.load(Relaxed)]) == Compact::free(pointer) => {
                             (Op::AllocAndFree { stack, block }, after)
                         }
@@ -104,6 +104,17 @@ impl<S: Sink> Consumer for Reader<'_, S> {
     #[cold]
     fn damaged(&mut self) {
         mark_damaged(&mut self.trace);
+    }
+}
+
+/// Passes over a time up to `limit`, before which no other stream has an entry.
+#[inline(always)]
+fn skip_time(words: &[AtomicU64], limit: u64) -> &[AtomicU64] {
+    match words {
+        [first, rest @ ..] if matches!(Compact::decode(first.load(Relaxed)), Some(Compact::Time(time)) if time <= limit) => {
+            rest
+        }
+        _ => words,
     }
 }
 

@@ -165,7 +165,12 @@ impl StackReader {
         for (depth, &(module, address)) in self.places.iter().enumerate().rev() {
             let is_return = depth > 0;
             let code = *self.codes.entry(((module, address), is_return)).or_insert_with(|| {
-                stacks.code(Code { module: Some(module), address, is_return, ..Code::default() })
+                stacks.code(Code {
+                    module: Some(module),
+                    address: Some(address),
+                    is_return,
+                    ..Code::default()
+                })
             });
             stack = stacks.push(stack, code);
         }

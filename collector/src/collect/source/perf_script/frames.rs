@@ -169,14 +169,17 @@ impl Frames {
                 .or(default)
                 .filter(|_| outermost.address.is_some());
             neighbour = module.or(neighbour);
-            let address = outermost.address.unwrap_or(0);
-            codes.push(stacks.code(Code {
-                module,
-                is_module_guessed: outermost.module.is_none(),
-                address: module.map_or(address, |module| mappings.file_offset(module, address)),
-                is_return: !codes.is_empty(),
-                printed: group.iter().flat_map(|&id| with_jit_inlining(&self.line(id).printed)).collect(),
-            }));
+            codes.push(stacks.code(
+                Code {
+                    module,
+                    is_module_guessed: outermost.module.is_none(),
+                    address: outermost.address.map(|address| {
+                        module.map_or(address, |module| mappings.file_offset(module, address))
+                    }),
+                    is_return: !codes.is_empty(),
+                    printed: group.iter().flat_map(|&id| with_jit_inlining(&self.line(id).printed)).collect(),
+                },
+            ));
         }
         let root = if lines.is_empty() { RawStack::NONE } else { root };
         let stack = codes.into_iter().rev().fold(root, |caller, code| stacks.push(caller, code));
