@@ -89,7 +89,7 @@ fn perf() -> Finding {
 /// Traces `alloc-flame --version`, and returns its calls.
 fn trial(backend: Backend) -> Result<u64> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg("--version");
+    command.arg("--version").envs(std::env::vars_os());
     let settings = Settings::Test { timeout: Duration::from_secs(20) };
     let (collected, _) = Tracer::start(backend, &[], true)?.trace(command, settings, &Symbols::default())?;
     let calls = collected.profile.tests.iter().filter_map(|test| test.value(Metric::Calls)).sum();

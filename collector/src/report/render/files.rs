@@ -1,6 +1,7 @@
 //! Writing a rendering out, and one file per test, under names that are safe in any folder and in a CI artifact.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
@@ -9,6 +10,7 @@ use super::{Format, Request, folded, render};
 use crate::support::io::output;
 
 const MAX_STEM_BYTES: usize = 180;
+const QUEUED_FILES: usize = 8;
 
 /// One distinct file name per label, even on a file system that ignores case.
 fn file_names<'a>(labels: impl IntoIterator<Item = &'a str>, format: Format) -> Vec<String> {
@@ -46,10 +48,22 @@ pub fn write_per_test(mut request: Request, format: Format, folder: &Path) -> Re
     output::create_dir(folder)?;
     let tests = std::mem::take(&mut request.tests);
     let names = file_names(tests.iter().map(|entry| entry.label.as_str()), format);
-    for (entry, name) in tests.into_iter().zip(&names) {
-        request.tests = vec![entry];
-        emit(&request, format, Some(&folder.join(name)))?;
-    }
+    // Replacing a small file takes about as long as drawing it, so another thread does that.
+    let (queue, rendered) = mpsc::sync_channel::<(PathBuf, Vec<u8>)>(QUEUED_FILES);
+    std::thread::scope(|scope| {
+        let writer = scope
+            .spawn(|| rendered.into_iter().try_for_each(|(path, bytes)| output::write_file(&path, &bytes)));
+        for (entry, name) in tests.into_iter().zip(&names) {
+            request.tests = vec![entry];
+            if format == Format::Folded {
+                emit(&request, format, Some(&folder.join(name)))?;
+            } else if queue.send((folder.join(name), render(&request, format)?)).is_err() {
+                break;
+            }
+        }
+        drop(queue);
+        writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
     Ok(names)
 }
 

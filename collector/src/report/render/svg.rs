@@ -44,7 +44,7 @@ pub fn draw(options: &mut Options, lines: &[String]) -> Result<Vec<u8>> {
     let mut svg = Vec::new();
     flamegraph::from_lines(options, lines.iter().map(String::as_str), &mut svg)
         .context("cannot draw the flamegraph")?;
-    Ok(String::from_utf8_lossy(&svg).replace(GUARD, "").replace(SEMICOLON, ";").into_bytes())
+    Ok(String::from_utf8(svg)?.replace(GUARD, "").replace(SEMICOLON, ";").into_bytes())
 }
 
 /// An image that only says why there is no graph. inferno refuses a total of zero.

@@ -1,16 +1,17 @@
 //! A traced command or test as a child process: its output, its time limit and its end.
 
+use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitStatus, Stdio};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{self, Pid, PidfdFlags, Signal};
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
-use super::interrupt;
+use super::{interrupt, spawn};
 
 /// How much of the end of a test's output is kept.
 const KEPT_OUTPUT_BYTES: usize = 256 << 10;
@@ -24,7 +25,8 @@ const KILL_AFTER: Duration = Duration::from_secs(5);
 pub enum Settings {
     /// The user's own command: it keeps the terminal, and its stdout goes to stderr.
     Foreground,
-    /// One test of many: its output is kept, and it never outlives this process.
+    /// One test of many: its output is kept, and it never outlives this process. Its program is a
+    /// path, and its environment is only what was set on the command.
     Test { timeout: Duration },
 }
 
@@ -49,7 +51,7 @@ pub fn end_with_this_thread(command: &mut Command) {
 
 /// A child that is killed if it is dropped before its end.
 pub struct Child {
-    process: std::process::Child,
+    pid: Pid,
     settings: Settings,
     /// Becomes readable when the process ends. Old kernels have none.
     pidfd: Option<OwnedFd>,
@@ -65,22 +67,22 @@ pub struct Child {
 impl Child {
     pub fn spawn(mut command: Command, settings: Settings) -> Result<Self> {
         let mut pipe = None;
-        if let Settings::Test { .. } = settings {
+        let spawned = if let Settings::Test { .. } = settings {
             let (reader, writer) = io::pipe()?;
-            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
             rustix::io::ioctl_fionbio(&reader, true)?;
-            end_with_this_thread(&mut command);
             pipe = Some(reader);
+            spawn::tied_to_this_thread(&command, File::open("/dev/null")?.as_fd(), writer.as_fd())
         } else {
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
-        }
-        let process = command.spawn().with_context(|| {
+            command.spawn().map(|process| Pid::from_child(&process))
+        };
+        let pid = spawned.with_context(|| {
             format!("cannot run {}; check that it exists and is executable", command.get_program().display())
         })?;
-        let pidfd = process::pidfd_open(Pid::from_child(&process), PidfdFlags::empty()).ok();
+        let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok();
         let (output, started) = (Vec::new(), Instant::now());
         Ok(Self {
-            process,
+            pid,
             settings,
             pidfd,
             pipe,
@@ -101,7 +103,8 @@ impl Child {
         // A signal only makes the pause shorter.
         let _ = rustix::event::poll(&mut watched, Some(&Timespec::try_from(pause)?));
 
-        let exit = self.process.try_wait()?;
+        let reaped = process::waitpid(Some(self.pid), WaitOptions::NOHANG)?;
+        let exit = reaped.map(|(_, status)| ExitStatus::from_raw(status.as_raw()));
         self.read_output();
         let Some(exit) = exit else {
             self.enforce_limits();
@@ -109,7 +112,7 @@ impl Child {
         };
         self.is_reaped = true;
         let output = std::mem::take(&mut self.output);
-        Ok(Some(Ended { pid: self.process.id(), exit, timed_out: self.timed_out, output }))
+        Ok(Some(Ended { pid: self.pid.as_raw_pid() as u32, exit, timed_out: self.timed_out, output }))
     }
 
     fn read_output(&mut self) {
@@ -152,10 +155,9 @@ impl Child {
 
     /// The child is not reaped yet, so its id is still its own.
     fn signal(&self, signal: Signal) {
-        let pid = Pid::from_child(&self.process);
         let _ = match self.settings {
-            Settings::Test { .. } => process::kill_process_group(pid, signal),
-            Settings::Foreground => process::kill_process(pid, signal),
+            Settings::Test { .. } => process::kill_process_group(self.pid, signal),
+            Settings::Foreground => process::kill_process(self.pid, signal),
         };
     }
 }
@@ -164,7 +166,7 @@ impl Drop for Child {
     fn drop(&mut self) {
         if !self.is_reaped {
             self.signal(Signal::KILL);
-            let _ = self.process.wait();
+            let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(self.pid), WaitOptions::empty()));
         }
     }
 }

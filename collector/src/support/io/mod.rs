@@ -4,4 +4,5 @@ pub mod child;
 pub mod input;
 pub mod interrupt;
 pub mod output;
+mod spawn;
 pub mod terminal;
