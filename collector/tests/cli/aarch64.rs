@@ -25,7 +25,11 @@ fn toolchain() -> Option<PathBuf> {
 
 fn cargo(toolchain: &Path, folder: &Path, arguments: &[&str]) -> Command {
     let mut cargo = Command::new(toolchain.join("cargo"));
-    cargo.current_dir(folder).args(arguments).args(["--locked", "--target=aarch64-unknown-linux-gnu"]);
+    cargo
+        .current_dir(folder)
+        .arg("--locked")
+        .args(arguments)
+        .env("CARGO_BUILD_TARGET", "aarch64-unknown-linux-gnu");
     cargo.env("RUSTC", toolchain.join("rustc")).env("CARGO_TARGET_DIR", cache_dir("aarch64"));
     cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
     cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", QEMU).env("QEMU_LD_PREFIX", SYSROOT);
@@ -41,8 +45,12 @@ fn executable(cargo: &mut Command) -> String {
 #[test]
 fn the_librarys_tests_pass() {
     let Some(toolchain) = toolchain() else { return };
+    // qemu ignores a limit on the address space, which this test needs.
+    let skipped = "--skip=without_memory_for_its_tables";
     let ran =
-        cargo(&toolchain, repository(), &["test", "-p", "probe-alloc", "--lib", "--tests"]).run().exits(0);
+        cargo(&toolchain, repository(), &["test", "-p", "probe-alloc", "--lib", "--tests", "--", skipped])
+            .run()
+            .exits(0);
     assert!(ran.stdout.contains("predictions_walks_and_libgcc_agree ... ok"), "{}", ran.stdout);
 }
 

@@ -8,9 +8,7 @@ use super::tally::{AccountId, Tally, TallyId};
 use crate::collect::event::RawStack;
 use crate::support::arch::prefetch;
 
-/// Holds the blocks that were made inside `untracked`.
-pub const UNTRACKED: TallyId = TallyId(0);
-
+#[derive(Default)]
 pub struct Accounts {
     pub accounts: Vec<Account>,
     pub tallies: Vec<Tally>,
@@ -29,26 +27,22 @@ pub fn grow_to<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
     if (index as usize) < items.len() { &mut items[index as usize] } else { grow(items, index) }
 }
 
-impl Default for Accounts {
-    fn default() -> Self {
-        let untracked = Tally::new(AccountId::NOBODY, RawStack::NONE, RegionPath::NONE);
-        Self {
-            accounts: vec![Account::default()],
-            tallies: vec![untracked],
-            ids: FxHashMap::default(),
-            closures: 0,
-        }
-    }
-}
-
 impl Accounts {
     pub fn tally(&mut self, account: AccountId, stack: RawStack, regions: RegionPath) -> TallyId {
-        *self.ids.entry((account, stack, regions)).or_insert_with(|| {
-            let id = TallyId(self.tallies.len() as u32);
-            self.tallies.push(Tally::new(account, stack, regions));
-            grow_to(&mut self.accounts, account.0).tallies.push(id);
+        let key = (account, stack, regions);
+        self.ids.get(&key).copied().unwrap_or_else(|| {
+            let id = self.add_tally(account, stack, regions);
+            self.ids.insert(key, id);
             id
         })
+    }
+
+    /// One that no lookup will find.
+    pub fn add_tally(&mut self, account: AccountId, stack: RawStack, regions: RegionPath) -> TallyId {
+        let id = TallyId(self.tallies.len() as u32);
+        self.tallies.push(Tally::new(account, stack, regions));
+        grow_to(&mut self.accounts, account.0).tallies.push(id);
+        id
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 use std::num::NonZeroU64;
 
 use super::account::Account;
-use super::accounts::{Accounts, UNTRACKED};
+use super::accounts::Accounts;
 use super::blocks::{Blocks, LiveBlock, Shared};
 use super::known::{KnownTallies, Place};
 use super::regions::{RegionPath, Regions, Repeat};
@@ -25,7 +25,9 @@ pub struct ThreadState {
     /// Its open regions, outermost first.
     pub regions: Vec<(RegionPath, Repeat)>,
     /// How many calls to `untracked` it is inside.
-    pub untracked_depth: u32,
+    untracked_depth: u32,
+    /// Holds the blocks that it made there.
+    untracked: Option<TallyId>,
 }
 
 impl ThreadState {
@@ -122,7 +124,8 @@ impl<const PLAIN: bool> Calls<'_, PLAIN> {
     #[inline(always)]
     fn tally(&mut self, stack: RawStack) -> TallyId {
         if self.is_untracked() {
-            return UNTRACKED;
+            let add = || self.accounts.add_tally(AccountId::NOBODY, RawStack::NONE, RegionPath::NONE);
+            return *self.thread.untracked.get_or_insert_with(add);
         }
         let regions = if PLAIN { RegionPath::NONE } else { self.thread.region() };
         let known = &mut self.thread.known;
@@ -216,7 +219,8 @@ impl<const PLAIN: bool> Calls<'_, PLAIN> {
             if is_counted {
                 tally.count_free(lifetime, is_temporary);
             }
-            if { block.tally } != UNTRACKED {
+            // The free of its own untracked block counts as that of an unknown one.
+            if Some(block.tally) != self.thread.untracked {
                 return;
             }
         }
