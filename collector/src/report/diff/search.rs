@@ -121,7 +121,8 @@ impl<'a> Search<'a> {
                 (maker.growth, maker.grown_at) = (grower.growth, Some(grower.place));
             }
         }
-        causes.into_iter().flatten().collect()
+        // A line whose share of the peak moved, while the peak did not, has nothing left to answer for.
+        causes.into_iter().flatten().filter(|cause| cause.delta.moved().next().is_some()).collect()
     }
 
     /// Pairs a line that vanished with one that appeared with the same figures: its code was

@@ -62,6 +62,17 @@ fn a_new_call_of_old_code_names_the_edited_line() {
 }
 
 #[test]
+fn a_line_whose_share_of_an_unchanged_peak_moved_is_no_cause() {
+    let with_peaks = |calls, peaks: [u64; 2]| {
+        let mut profile =
+            one(&[(&["demo::f@a.rs:1", CLONE], calls, 90), (&["demo::g@a.rs:5", CLONE], 2, 90)]);
+        profile.tests[0].sites.iter_mut().zip(peaks).for_each(|(site, peak)| site.peak = peak);
+        profile
+    };
+    assert_eq!(blamed(&with_peaks(3, [50, 0]), &with_peaks(4, [0, 50]), &Edits::default()), ["a.rs:1 +1"]);
+}
+
+#[test]
 fn a_dependency_is_blamed_with_the_line_that_calls_it() {
     let base = one(&[(&["demo::t@a.rs:5", "dep::f@dep-1.0.0/src/x.rs:3", CLONE], 9, 9)]);
     let head = one(&[(&["demo::t@a.rs:5", "dep::f@dep-2.0.0/src/x.rs:8", CLONE], 4, 4)]);
