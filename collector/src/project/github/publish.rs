@@ -107,11 +107,11 @@ fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
     let diff = Diff::new(&base, &head, &record.edits()?);
     let verdict = budgets.map(|budgets| budgets.review(&diff));
     let can_accept = verdict.as_ref().is_some_and(|verdict| !verdict.growths().is_empty());
-    let footer = if can_accept { how_to_accept(&record) + &footer } else { footer };
+    let full_footer = if can_accept { how_to_accept(&record) } else { String::new() } + &footer;
     let report = Report { diff: &diff, verdict: verdict.as_ref() };
     Ok(Texts {
-        summary: change::markdown(report, &footer, SUMMARY_BYTES - REMARK_BYTES),
-        comment: change::markdown(report, &footer, COMMENT_BYTES - comment::marker(options.name).len()),
+        summary: change::markdown(report, &full_footer, SUMMARY_BYTES - REMARK_BYTES),
+        comment: change::markdown(report, &full_footer, COMMENT_BYTES - comment::marker(options.name).len()),
         brief: format!(
             "{}\nGitHub refused the full report as a comment. The job summary has it.\n{footer}",
             change::heading(report)
