@@ -83,7 +83,7 @@ for way in "$@"; do
   esac
   (cd unrelated && PATH=$scratch/$way/bin:$PATH cargo alloc-flame) >table.txt 2>log.txt || { cat log.txt >&2 && exit 1; }
   cat table.txt
-  grep --quiet '^ *3 .* three_boxes  *src/lib.rs:3 ' table.txt
-  grep --quiet '^ *2 .* two_boxes  *tests/locked.rs:6 ' table.txt
+  grep --quiet '^ *0  *0  *3 .* three_boxes  *src/lib.rs:3 ' table.txt
+  grep --quiet '^ *0  *0  *2 .* two_boxes  *tests/locked.rs:6 ' table.txt
   echo "$way: installed and working, as $(id -un)"
 done
