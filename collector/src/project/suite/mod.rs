@@ -1,6 +1,7 @@
 //! A cargo project's tests: building them, listing them, and running each in a process of its own.
 
 mod beside;
+mod binaries;
 mod build;
 mod children;
 mod launch;
@@ -10,7 +11,8 @@ mod selection;
 mod workspace;
 mod wrapper;
 
-pub use build::{Suite, TestBinary};
+pub use binaries::TestBinary;
+pub use build::Suite;
 pub use launch::{RUNNER_COMMAND, report_launch};
 pub use list::Case;
 pub use run::RunOptions;
