@@ -217,6 +217,7 @@ fn entry(
         }
         let regions: Vec<&str> =
             regions.iter().map(|name| trace.region_names[name.0 as usize].as_str()).collect();
+        site.type_ = resolver.type_of(trace, stack);
         let stack = resolver.stack(trace, stack, &regions);
         site.stack = stack.id;
         if stack.is_cut {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{FrameId, Profile, Site, StackId, Stacks};
 
 impl Profile {
-    /// Sorts tests, sites, frames and stacks, joins sites of equal stack, and drops unused stacks.
+    /// Sorts tests, sites, frames and stacks, joins sites of equal stack and type, and drops unused stacks.
     pub fn sorted(mut self) -> Self {
         let old = std::mem::take(&mut self.stacks);
         let (stacks, new_ids) = renumber(&old, self.site_lists().flatten().map(|site| site.stack));
@@ -15,9 +15,9 @@ impl Profile {
             for site in sites.iter_mut() {
                 site.stack = new_ids[&site.stack];
             }
-            sites.sort_by_cached_key(|site| site.stack);
+            sites.sort_by_cached_key(|site| (site.stack, site.type_.clone()));
             sites.dedup_by(|later: &mut Site, kept| {
-                let same = later.stack == kept.stack;
+                let same = later.stack == kept.stack && later.type_ == kept.type_;
                 if same {
                     kept.absorb(later);
                 }

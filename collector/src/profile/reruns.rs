@@ -25,8 +25,8 @@ impl Test {
         let (run, first) = (self.run_count(), self.totals());
         self.runs.get_or_insert_with(|| Runs(vec![first])).0.push(again.totals());
         self.knows_library &= again.knows_library;
-        let mut seen: FxHashMap<StackId, &Site> =
-            again.sites.iter().map(|site| (new_id(site.stack), site)).collect();
+        let mut seen: FxHashMap<_, &Site> =
+            again.sites.iter().map(|site| ((new_id(site.stack), site.type_.clone()), site)).collect();
         let note = |site: &mut Site, figures: Figures| {
             if !site.reruns.is_empty() || figures != site.in_run(0) {
                 site.reruns.resize(run - 1, site.in_run(0));
@@ -34,10 +34,11 @@ impl Test {
             }
         };
         for site in &mut self.sites {
-            note(site, seen.remove(&site.stack).map(|again| again.in_run(0)).unwrap_or_default());
+            let again = seen.remove(&(site.stack, site.type_.clone()));
+            note(site, again.map(|again| again.in_run(0)).unwrap_or_default());
         }
-        for (stack, again) in seen {
-            let mut site = Site { stack, library: again.library, ..Site::default() };
+        for ((stack, type_), again) in seen {
+            let mut site = Site { stack, type_, library: again.library, ..Site::default() };
             note(&mut site, again.in_run(0));
             self.sites.push(site);
         }

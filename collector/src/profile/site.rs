@@ -1,5 +1,7 @@
 //! What one test did at one stack.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::StackId;
@@ -17,6 +19,10 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[serde(default)]
 pub struct Site {
     pub stack: StackId,
+    /// What it allocates, such as `Vec<Token>`. The instances of a generic function share a stack,
+    /// so that can have one site for each type.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub type_: Option<Arc<str>>,
     #[serde(skip_serializing_if = "is_default")]
     pub allocations: u64,
     #[serde(skip_serializing_if = "is_default")]
@@ -88,7 +94,7 @@ impl Site {
         !self.reruns.is_empty() && self.in_run(0) == Figures::default()
     }
 
-    /// Adds the figures of another site of the same test.
+    /// Adds the figures of another site of the same test. The stack and type stay.
     pub fn absorb(&mut self, other: &Self) {
         let sum = |run| std::array::from_fn(|at| self.in_run(run)[at].saturating_add(other.in_run(run)[at]));
         self.reruns = (1..=self.reruns.len().max(other.reruns.len())).map(sum).collect();

@@ -18,4 +18,5 @@ mod stacks;
 mod suite;
 mod support;
 mod track;
+mod types;
 mod zoo;

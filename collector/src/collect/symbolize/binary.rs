@@ -5,21 +5,42 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use addr2line::Loader;
 use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
+use super::dwarf::{self, Dwarf};
+use super::types::{self, Closures, Clue};
 use super::{debug_file, names, origin};
 use crate::profile::{Frame, Origin};
 use crate::support::elf::{Elf, TestEntry};
+use crate::support::text::symbol;
 use crate::support::toolchain::{allocator, paths};
 
 pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A frame, and where its source file is on this machine.
-pub type Located = (Frame, Option<Arc<Path>>);
+pub struct Located {
+    pub frame: Frame,
+    /// Where its source file is on this machine.
+    pub path: Option<Arc<Path>>,
+    pub clue: Option<Clue>,
+}
+
+impl Located {
+    /// Whether the frames further out have nothing more to say of a block's type. Code that std's
+    /// optimiser merged from two lines has neither's place, and is passed over.
+    pub fn ends_clues(&self) -> bool {
+        self.clue.is_none()
+            && (self.frame.line.is_some() || self.frame.origin != Origin::Std || self.path.is_none())
+    }
+}
+
+impl From<Frame> for Located {
+    fn from(frame: Frame) -> Self {
+        Self { frame, path: None, clue: None }
+    }
+}
 
 pub struct Binary {
     pub elf: Elf,
@@ -36,6 +57,7 @@ pub struct Binary {
 struct Lookup {
     debug_file: OnceCell<Option<Elf>>,
     dwarf: OnceCell<Option<Dwarf>>,
+    closures: Closures,
     is_split: OnceCell<bool>,
     /// Sorted.
     functions: OnceCell<Vec<Function>>,
@@ -56,19 +78,6 @@ struct Function {
     size: u64,
     mangled: Box<str>,
 }
-
-#[derive(Default)]
-struct DwarfFrame {
-    name: Option<String>,
-    file: Option<String>,
-    line: Option<u32>,
-}
-
-struct Dwarf(Loader);
-
-// SAFETY: a `Loader` is not `Send` only because its parts point at each other. It owns them all,
-// uses no thread-local state, and none of its references leaves the mutex that holds it.
-unsafe impl Send for Dwarf {}
 
 /// The workspace that `path` lies in, or else the working folder.
 fn guess_root(path: &Path) -> Option<PathBuf> {
@@ -170,14 +179,15 @@ impl Binary {
         let mut found =
             if otherwise == Origin::System { Vec::new() } else { self.dwarf_frames(lookup, address) };
         if found.is_empty() {
-            found.push(DwarfFrame::default());
+            found.push(dwarf::Frame::default());
         }
         let mut frames = Vec::new();
-        for DwarfFrame { name, file, line } in found.into_iter().rev() {
+        for dwarf::Frame { name, generic_name, file, line } in found.into_iter().rev() {
             // Line tables alone give a bare name such as `push`, where the symbol has the whole path.
-            let symbol = || self.function(lookup, address).map(|(_, name)| names::readable(name));
-            let is_whole = |name: &String| !frames.is_empty() || name.contains("::");
-            let Some(function) = name.clone().filter(is_whole).or_else(symbol).or(name) else { continue };
+            let by_symbol = || self.function(lookup, address).map(|(_, name)| names::readable(name));
+            let is_whole = |name: &String| !frames.is_empty() || symbol::segments(name).len() > 1;
+            let Some(function) = name.clone().filter(is_whole).or_else(by_symbol).or(name) else { continue };
+            let clue = Clue::new(&function, file.as_deref(), generic_name);
             let file = file.map(|file| {
                 lookup.files.entry(file).or_insert_with_key(|file| {
                     let (short, origin) = origin::by_file(file, self.root.as_deref());
@@ -193,19 +203,25 @@ impl Binary {
                 line,
                 inlined: !frames.is_empty(),
             };
-            frames.push((frame, file.map(|file| Arc::clone(&file.path))));
+            frames.push(Located { frame, path: file.map(|file| Arc::clone(&file.path)), clue });
         }
         Arc::clone(lookup.frames.entry(address).or_insert(frames.into()))
     }
 
+    /// `lib.rs:24` for `a::f::{closure#0}`, which the code at `near` allocates.
+    pub fn closure_place(&self, function: &str, near: u64) -> Option<String> {
+        let lookup = &mut *locked(&self.lookup);
+        lookup.closures.place(lookup.dwarf.get()?.as_ref()?, function, near)
+    }
+
     /// Innermost first.
-    fn dwarf_frames(&self, lookup: &mut Lookup, address: u64) -> Vec<DwarfFrame> {
+    fn dwarf_frames(&self, lookup: &mut Lookup, address: u64) -> Vec<dwarf::Frame> {
         let mut problem = None;
         let dwarf = lookup.dwarf.get_or_init(|| {
             let path = &self.debug_file(lookup).unwrap_or(&self.elf).path;
-            Loader::new(path).map_err(|error| problem = Some(error.to_string())).ok().map(Dwarf)
+            Dwarf::open(path).map_err(|error| problem = Some(error.root_cause().to_string())).ok()
         });
-        let found = dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| find_frames(&dwarf.0, address));
+        let found = dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| dwarf.frames(address, types::is_container));
         let found = found.map_err(|error| problem = Some(error.to_string())).unwrap_or_default();
         if found.first().is_some_and(|frame| frame.name.is_none())
             && *lookup.is_split.get_or_init(|| self.elf.is_split())
@@ -220,16 +236,4 @@ impl Binary {
         }
         found
     }
-}
-
-fn find_frames(loader: &Loader, address: u64) -> Result<Vec<DwarfFrame>, Box<dyn std::error::Error>> {
-    let (mut frames, mut found) = (loader.find_frames(address)?, Vec::new());
-    while let Some(frame) = frames.next()? {
-        let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
-        let file = frame.location.as_ref().and_then(|place| place.file).map(str::to_owned);
-        // DWARF gives line 0 to code that belongs to no line.
-        let line = frame.location.and_then(|place| place.line).filter(|&line| line != 0 && file.is_some());
-        found.push(DwarfFrame { name: name.map(|name| names::readable(&name)), file, line });
-    }
-    Ok(found)
 }

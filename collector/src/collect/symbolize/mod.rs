@@ -2,19 +2,22 @@
 //!
 //! A `resolver` serves one recording. It takes each `binary` from `symbols`, and uses it if it can
 //! `trust` it to be the recorded one. `names` and `origin` finish a frame, and `class` sums up a stack.
-//! `source` adds what only the source files can tell.
+//! `types` says what a stack allocates, and `source` adds what only the source files can tell.
 
 mod binary;
 mod class;
 mod classes;
 mod debug_file;
+mod dwarf;
 mod excerpts;
 mod names;
 mod origin;
+mod printed;
 mod resolver;
 pub mod source;
 mod symbols;
 mod trust;
+mod types;
 
 pub use binary::Binary;
 pub use class::Class;

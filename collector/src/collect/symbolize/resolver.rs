@@ -11,10 +11,10 @@ use super::binary::Located;
 use super::class::is_region;
 use super::classes::Classes;
 use super::trust::{self, Trusted};
-use super::{Binary, Class, Symbols, names, origin};
+use super::{Binary, Class, Symbols, printed, types};
 use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, Trace};
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
-use crate::support::toolchain::{paths, stdlib, system};
+use crate::support::toolchain::{stdlib, system};
 
 /// Half of what a profile may hold. Inlining has to multiply a stack eightfold to reach it.
 const MAX_FRAMES: usize = 32_768;
@@ -22,12 +22,13 @@ const MAX_FRAMES: usize = 32_768;
 const CUT_STEP: usize = MAX_FRAMES / 2;
 /// One raw stack in so many remembers its profile stack. The others are a few steps from one that does.
 const REMEMBER_EVERY: u32 = 16;
-/// What stands in a stack where perf's unwinder has no address.
-const NO_ADDRESS: [u64; 2] = [0, u64::MAX];
+/// How far from the innermost address the allocator's frames and the container's are looked for.
+const MAX_TYPE_DEPTH: usize = 32;
 
 struct Resolved {
     frames: Arc<[Located]>,
     is_named: bool,
+    has_allocator: bool,
     ids: Option<Rc<[FrameId]>>,
 }
 
@@ -47,6 +48,8 @@ pub struct Resolver<'a> {
     classes: Classes,
     /// The profile stack and depth of each raw stack that remembers them: without, and with, the mark of a cut.
     built: [Vec<Option<(StackId, u32)>>; 2],
+    /// By the addresses that decide it, innermost first.
+    types: FxHashMap<Vec<CodeId>, Option<Arc<str>>>,
     pub stacks: Stacks,
     /// Where each frame's file is on this machine.
     pub source_paths: FxHashMap<Arc<str>, Arc<Path>>,
@@ -62,6 +65,7 @@ impl<'a> Resolver<'a> {
             codes: Vec::new(),
             classes: Classes::default(),
             built: Default::default(),
+            types: FxHashMap::default(),
             stacks: Stacks::default(),
             source_paths: FxHashMap::default(),
             warnings: BTreeSet::new(),
@@ -130,7 +134,8 @@ impl<'a> Resolver<'a> {
         self.codes.resize_with(self.codes.len().max(index + 1), || None);
         let resolved = self.codes[index].take().unwrap_or_else(|| {
             let (frames, is_named) = self.look_up(trace, &trace.stacks.codes[index]);
-            Resolved { frames, is_named, ids: None }
+            let has_allocator = frames.iter().any(|it| it.frame.origin == Origin::Allocator);
+            Resolved { frames, is_named, has_allocator, ids: None }
         });
         self.codes[index].insert(resolved)
     }
@@ -154,51 +159,14 @@ impl<'a> Resolver<'a> {
             let frames = trusted.binary.frames(address.saturating_sub(code.is_return.into()), otherwise);
             // perf may have had debug info that is no longer here.
             if frames.len() >= code.printed.len().max(1)
-                || frames.iter().any(|(frame, _)| frame.file.is_some())
+                || frames.iter().any(|it| it.frame.file.is_some())
                 || !frames.is_empty() && otherwise == Origin::System
             {
                 return (frames, true);
             }
         }
 
-        let named = code
-            .printed
-            .iter()
-            .rev()
-            .filter(|printed| !["", origin::UNKNOWN_FUNCTION].contains(&printed.symbol.as_str()));
-        let frames: Arc<[Located]> = named
-            .enumerate()
-            .map(|(index, printed)| {
-                let function = names::readable(&printed.symbol);
-                let (file, line) =
-                    printed.source.as_ref().map(|(file, line)| (origin::by_file(file, None), *line)).unzip();
-                let origin = origin::of(&function, file.as_ref().and_then(|file| file.1), otherwise);
-                (
-                    Frame {
-                        file: file.map(|file| file.0.into()),
-                        line,
-                        inlined: index > 0,
-                        ..Frame::named(&function, origin)
-                    },
-                    None,
-                )
-            })
-            .collect();
-        if !frames.is_empty() {
-            return (frames, true);
-        }
-        let was_looked_up = code.printed.iter().any(|printed| !printed.symbol.is_empty());
-        let frame = match (&*file, code.address) {
-            ("", address) if was_looked_up || address.is_none_or(|address| NO_ADDRESS.contains(&address)) => {
-                Frame::named(origin::UNKNOWN_FUNCTION, Origin::System)
-            }
-            _ if file.starts_with('[') => Frame::named(&file, otherwise),
-            (_, Some(address)) if !was_looked_up && otherwise != Origin::System => {
-                Frame::named(&format!("{}+{address:#x}", paths::without_cargo_hash(&file)), otherwise)
-            }
-            _ => Frame::named(&format!("[{file}]"), otherwise),
-        };
-        (Arc::new([(frame, None)]), false)
+        printed::frames(code, &file, otherwise)
     }
 
     /// The stacks from `stack` outwards that `is_done` rejects, outermost first, and the one outside them.
@@ -224,7 +192,7 @@ impl<'a> Resolver<'a> {
             class = self.classes.step(class, code).unwrap_or_else(|| {
                 let mut inner = self.classes.get(class).clone();
                 let resolved = self.resolve(trace, code);
-                resolved.frames.iter().for_each(|(frame, _)| inner.enter(frame, resolved.is_named));
+                resolved.frames.iter().for_each(|it| inner.enter(&it.frame, resolved.is_named));
                 self.classes.add_step(class, code, inner)
             });
             self.classes.set(stack, class);
@@ -238,12 +206,50 @@ impl<'a> Resolver<'a> {
             return ids.clone();
         }
         let frames = Arc::clone(&resolved.frames);
-        for (frame, path) in &*frames {
+        for Located { frame, path, .. } in &*frames {
             self.source_paths
                 .extend(frame.file.clone().zip(path.clone()).filter(|_| frame.origin.is_blamable()));
         }
-        let ids: Rc<[FrameId]> = frames.iter().map(|(frame, _)| self.stacks.intern(frame)).collect();
+        let ids: Rc<[FrameId]> = frames.iter().map(|it| self.stacks.intern(&it.frame)).collect();
         self.resolve(trace, code).ids.insert(ids).clone()
+    }
+
+    /// What the stack allocates, where its innermost container tells.
+    pub fn type_of(&mut self, trace: &Trace, stack: RawStack) -> Option<Arc<str>> {
+        let (mut codes, mut is_decided) = (Vec::new(), false);
+        let outwards = std::iter::successors(trace.stacks.split(stack), |it| trace.stacks.split(it.0));
+        for (_, code) in outwards.take(MAX_TYPE_DEPTH) {
+            let Resolved { frames, has_allocator, .. } = self.resolve(trace, code);
+            if *has_allocator {
+                codes.clear();
+                codes.push(code);
+                is_decided = false;
+            } else if !is_decided {
+                codes.push(code);
+                is_decided = frames.iter().any(Located::ends_clues);
+            }
+        }
+        if let Some(known) = self.types.get(&codes) {
+            return known.clone();
+        }
+        let type_ = self.infer_type(trace, &codes);
+        self.types.entry(codes).or_insert(type_).clone()
+    }
+
+    fn infer_type(&mut self, trace: &Trace, codes: &[CodeId]) -> Option<Arc<str>> {
+        let frames: Vec<_> =
+            codes.iter().map(|&code| Arc::clone(&self.resolve(trace, code).frames)).collect();
+        let frames: Vec<&Located> = frames.iter().flat_map(|frames| frames.iter().rev()).collect();
+        let start = frames.iter().rposition(|it| it.frame.origin == Origin::Allocator && it.clue.is_none());
+        let clues = frames[start.map_or(0, |at| at + 1)..].iter().take_while(|it| !it.ends_clues());
+        let clues = clues.filter_map(|it| it.clue.as_ref());
+        let type_ = types::infer(&clues.collect::<Vec<_>>())?;
+        let code = &trace.stacks.codes[codes.last()?.0 as usize];
+        let trusted = code.module.and_then(|id| self.trusted(trace, id));
+        let mut place_of = |closure: &str| {
+            trusted?.binary.closure_place(closure, trusted?.address(code.address?)?.saturating_sub(1))
+        };
+        Some(types::spell(&type_, &mut place_of).into())
     }
 
     /// `regions` are the names of the open regions, outermost first.

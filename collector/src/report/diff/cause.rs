@@ -34,6 +34,8 @@ pub struct Cause {
     pub place: Place,
     /// The std function that it calls there.
     pub call: Option<Arc<str>>,
+    /// The type whose figures moved most there.
+    pub type_: Option<Arc<str>>,
     /// The edited line that leads there, or else the user's line that calls into the dependency.
     pub via: Option<Place>,
     pub delta: Delta,

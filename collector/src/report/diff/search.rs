@@ -1,6 +1,7 @@
 //! Finding the lines that caused a test's change.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::align::{self, Charge, Line, Pair};
@@ -100,6 +101,7 @@ impl<'a> Search<'a> {
         let Site { allocations, temporary, growth, .. } = line.figures;
         Some(Cause {
             call: self.call(line, in_base),
+            type_: moved_type(pair, delta),
             via: self.via(pair, &place, delta),
             growth: growth.filter(|growth| growth.steps > 1 && rose(Metric::Reallocs)),
             grown_at: None,
@@ -143,6 +145,21 @@ impl<'a> Search<'a> {
         joined.extend(align::singles(rest));
         joined
     }
+}
+
+/// The type that did most for the line's change.
+fn moved_type(pair: &Pair, delta: Delta) -> Option<Arc<str>> {
+    let (metric, by) = delta.moved().next()?;
+    let mut changes: BTreeMap<_, i128> = BTreeMap::new();
+    for (line, sign) in [(&pair[BASE], -by.signum()), (&pair[HEAD], by.signum())] {
+        for Charge { site, .. } in line.iter().flat_map(|line| &line.charges) {
+            *changes.entry(&site.type_).or_default() += sign * i128::from(metric.of(site));
+        }
+    }
+    // A base of format 1 has no types, so its calls would all count against some type of the head's.
+    let is_typed = |line: &Line| line.charges.iter().any(|charge| charge.site.type_.is_some());
+    let is_comparable = pair.iter().flatten().all(is_typed);
+    changes.into_iter().max_by_key(|&(_, change)| change).filter(|_| is_comparable)?.0.clone()
 }
 
 /// The head's line if there is one, and whether it is the base's instead.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::json::pretty;
 use super::{Labelled, Request};
 use crate::profile::{Metric, Quality, Status};
-use crate::report::select::{self, Grouping, Ranked, Ranking};
+use crate::report::select::{self, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
 use crate::support::text::{counted, grouped, printable};
 
 const TESTS_NAMED: usize = 3;
@@ -40,28 +40,41 @@ struct Entry<'a> {
     line: Option<u32>,
     function: Option<&'a str>,
     call: Option<&'a str>,
+    /// The first of `types`.
     #[serde(rename = "type")]
     type_: Option<&'a str>,
+    types: Vec<Share<'a>>,
     #[serde(rename = "crate")]
     krate: Option<&'a str>,
     value: u64,
     tests: Vec<&'a str>,
 }
 
-fn entry<'a>(Ranked { site, value, tests }: &'a Ranked) -> Entry<'a> {
+#[derive(Serialize)]
+struct Share<'a> {
+    #[serde(rename = "type")]
+    type_: Option<&'a str>,
+    value: u64,
+}
+
+fn entry<'a>(Ranked { site, value, tests, types }: &'a Ranked) -> Entry<'a> {
     Entry {
         file: site.file.as_deref(),
         line: site.line,
         function: site.function.as_deref(),
         call: site.call.as_deref(),
-        type_: None,
+        type_: types.largest(),
+        types: types.shares().into_iter().map(|(type_, value)| Share { type_, value }).collect(),
         krate: site.krate.as_deref(),
         value: *value,
         tests: tests.iter().map(|&(label, _)| label).collect(),
     }
 }
 
-fn row(ranked: &Ranked) -> String {
+fn title(ranked: &Ranked, grouping: Grouping) -> String {
+    if grouping == Grouping::Type {
+        return ranked.types.largest().unwrap_or(UNKNOWN_TYPE).to_owned();
+    }
     let site = &ranked.site;
     let place = site
         .file
@@ -69,13 +82,18 @@ fn row(ranked: &Ranked) -> String {
         .map(|file| site.line.map_or_else(|| format!("{file}  "), |at| format!("{file}:{at}  ")));
     let name = site.function.as_deref().or(site.krate.as_deref()).unwrap_or("(no crate)");
     let call = site.call.as_ref().map(|call| format!(" > {call}"));
+    let types = ranked.types.phrase().map(|types| format!("; {types}"));
+    [place, Some(name.to_owned()), call, types].into_iter().flatten().collect()
+}
+
+fn row(ranked: &Ranked, grouping: Grouping) -> String {
     let named =
         ranked.tests.iter().take(TESTS_NAMED).map(|(label, value)| format!("{label} ({})", grouped(*value)));
     let more = ranked.tests.len().checked_sub(TESTS_NAMED).filter(|&more| more > 0);
     format!(
         "{:>11}  {}\n{:11}    in {}{}\n",
         grouped(ranked.value),
-        printable(&format!("{}{name}{}", place.unwrap_or_default(), call.unwrap_or_default())),
+        printable(&title(ranked, grouping)),
         "",
         printable(&named.collect::<Vec<_>>().join(", ")),
         more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default()
@@ -113,6 +131,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     let noun = match grouping {
         Grouping::Line => "call site",
         Grouping::Function => "function",
+        Grouping::Type => "type",
         Grouping::Crate => "crate",
     };
     let calling = callers_of.map(|(file, line)| format!(" calling {}:{line}", printable(file)));
@@ -130,7 +149,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     for note in select::profile_caveats(view.profile).iter().chain(&recording.warnings).chain(&unknown) {
         let _ = writeln!(text, "note: {}", printable(note));
     }
-    text.extend(shown.iter().map(row));
+    text.extend(shown.iter().map(|ranked| row(ranked, grouping)));
     if sites.len() > shown.len() {
         let _ = writeln!(text, "and {} more", grouped((sites.len() - shown.len()) as u64));
     }

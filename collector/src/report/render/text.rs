@@ -37,7 +37,7 @@ fn top_lines(request: &Request, test: &Test) -> Vec<Line> {
 /// What the data says about a line beyond its count.
 fn remarks(line: &Line, test: &Test) -> Vec<String> {
     let site = &line.figures;
-    let mut remarks = Vec::new();
+    let mut remarks = Vec::from_iter(line.types.phrase());
     if let Some(growth) = site.growth.filter(|growth| growth.steps > 1) {
         remarks.push(format!("grew {} times to {}", growth.steps, counted(growth.to_bytes, "byte")));
     }

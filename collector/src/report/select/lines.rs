@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::View;
+use super::{Types, View};
 use crate::profile::{FrameId, Metric, Origin, Site, Test};
 
 pub(super) const NO_STACK: &str = "(no stack)";
@@ -30,11 +30,13 @@ pub struct Line {
     pub region: Option<Arc<str>>,
     /// The sum over its stacks.
     pub figures: Site,
+    /// By the metric that the lines are ranked by.
+    pub types: Types,
 }
 
 /// A test's lines in the user's code, heaviest first by `metric`.
 pub fn lines(view: &View, test: &Test, metric: Metric) -> Vec<Line> {
-    let mut sums: BTreeMap<_, Site> = BTreeMap::new();
+    let mut sums: BTreeMap<_, (Site, Types)> = BTreeMap::new();
     for site in test.sites.iter().filter(|site| !site.is_from_rerun()) {
         let frames = view.frame_ids(site.stack);
         let at = blame_user(view, &frames).or(frames.len().checked_sub(1));
@@ -45,16 +47,19 @@ pub fn lines(view: &View, test: &Test, metric: Metric) -> Vec<Line> {
             at.and_then(|at| frames.get(at + 1)).map(|&id| view.name(id)),
             frames.iter().rfind(|&&id| view.frame(id).origin == Origin::Region).map(|&id| view.name(id)),
         );
-        sums.entry(key).or_default().absorb(site);
+        let (figures, types) = sums.entry(key).or_default();
+        figures.absorb(site);
+        types.add(site, metric);
     }
     let mut lines: Vec<Line> = sums
         .into_iter()
-        .map(|((function, location, call, region), figures)| Line {
+        .map(|((function, location, call, region), (figures, types))| Line {
             function,
             location,
             call,
             region,
             figures,
+            types,
         })
         .collect();
     lines.sort_by_key(|line| std::cmp::Reverse(metric.of(&line.figures)));

@@ -3,7 +3,7 @@
 //!
 //! A `query` picks calls, by scope and by their `frames`. `labels` names and picks tests, `trim`
 //! picks a stack's frames, `lines` the line to blame for it, `ranking` orders those across tests,
-//! and `caveats` is what must be said beside the figures.
+//! `types` sums up what they allocate, and `caveats` is what must be said beside the figures.
 
 mod caveats;
 mod frames;
@@ -12,6 +12,7 @@ mod lines;
 mod query;
 mod ranking;
 mod trim;
+mod types;
 
 pub use caveats::{NO_SCOPE, profile_caveats, test_caveats};
 pub use labels::{labels, names, qualified_label, select};
@@ -19,3 +20,4 @@ pub use lines::{Line, blame, lines};
 pub use query::{Query, narrow};
 pub use ranking::{Grouping, Ranked, Ranking};
 pub use trim::{Detail, View};
+pub use types::{Types, UNKNOWN_TYPE};

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::View;
 use super::frames::crate_of;
 use super::lines::{NO_STACK, blame, blame_user};
-use crate::profile::{FrameId, Metric, Origin, Test};
+use super::{Types, View};
+use crate::profile::{FrameId, Metric, Origin, Site, Test};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
@@ -16,6 +16,8 @@ pub enum Grouping {
     Line,
     /// The innermost function of your own code
     Function,
+    /// What is allocated, such as `Vec<Token>`, wherever that happens
+    Type,
     /// The innermost crate other than std, yours or a dependency
     Crate,
 }
@@ -36,6 +38,8 @@ pub struct Ranked<'a> {
     pub value: u64,
     /// The labels of the tests that reach it with their figures, heaviest first.
     pub tests: Vec<(&'a str, u64)>,
+    /// For the peak, those of the heaviest test.
+    pub types: Types,
 }
 
 pub struct Ranking<'a> {
@@ -60,6 +64,9 @@ impl Ranking<'_> {
 
     fn site(&self, frames: &[FrameId]) -> Option<CallSite> {
         let (view, candidates) = (self.view, &frames[..self.candidates(frames)?]);
+        if self.grouping == Grouping::Type {
+            return Some(CallSite::default());
+        }
         let blamed = if self.grouping == Grouping::Crate { blame } else { blame_user }(view, candidates);
         let Some(at) = blamed.or(candidates.len().checked_sub(1)) else {
             let name = if self.callers_of.is_some() { "(no caller)" } else { NO_STACK };
@@ -75,33 +82,43 @@ impl Ranking<'_> {
                 CallSite { file, line: frame.line, call: call.map(|&id| view.name(id)), function, krate }
             }
             Grouping::Function => CallSite { file, function, krate, ..CallSite::default() },
-            Grouping::Crate => CallSite { krate, ..CallSite::default() },
+            Grouping::Crate | Grouping::Type => CallSite { krate, ..CallSite::default() },
         })
     }
 
     /// Largest first. A test that does not know the metric adds nothing.
     pub fn of<'t>(&self, tests: impl IntoIterator<Item = (&'t str, &'t Test)>) -> Vec<Ranked<'t>> {
-        let mut found: BTreeMap<CallSite, Ranked> = BTreeMap::new();
+        let mut found: BTreeMap<_, Ranked> = BTreeMap::new();
         for (label, test) in tests.into_iter().filter(|(_, test)| self.metric.is_known(test.coverage)) {
+            let mut in_test: BTreeMap<_, (CallSite, u64, Vec<&Site>)> = BTreeMap::new();
             for figures in test.sites.iter().filter(|site| self.metric.of(site) > 0) {
                 let Some(site) = self.site(&self.view.frame_ids(figures.stack)) else { continue };
                 // The instances of a generic function differ in name, and share their line.
-                let key = match site.line {
+                let place = match site.line {
                     Some(_) => CallSite { function: None, krate: None, ..site.clone() },
                     None => site.clone(),
                 };
-                let tests =
-                    &mut found.entry(key).or_insert(Ranked { site, value: 0, tests: Vec::new() }).tests;
-                let earlier = tests.pop_if(|(last, _)| *last == label).map_or(0, |(_, value)| value);
-                tests.push((label, earlier.saturating_add(self.metric.of(figures))));
+                let type_ = figures.type_.as_deref().filter(|_| self.grouping == Grouping::Type);
+                let (_, value, parts) = in_test.entry((place, type_)).or_insert((site, 0, Vec::new()));
+                *value = value.saturating_add(self.metric.of(figures));
+                parts.push(figures);
+            }
+            for (key, (site, value, parts)) in in_test {
+                let empty = Ranked { site, value: 0, tests: Vec::new(), types: Types::default() };
+                let ranked = found.entry(key).or_insert(empty);
+                ranked.tests.push((label, value));
+                if self.metric == Metric::Peak {
+                    if value <= ranked.value {
+                        continue;
+                    }
+                    (ranked.value, ranked.types) = Default::default();
+                }
+                ranked.value = ranked.value.saturating_add(value);
+                parts.into_iter().for_each(|part| ranked.types.add(part, self.metric));
             }
         }
         let mut sites: Vec<Ranked> = found.into_values().collect();
-        for site in &mut sites {
-            site.tests.sort_by_key(|&(_, value)| Reverse(value));
-            let join = if self.metric == Metric::Peak { u64::max } else { u64::saturating_add };
-            site.value = site.tests.iter().map(|&(_, value)| value).fold(0, join);
-        }
+        sites.iter_mut().for_each(|site| site.tests.sort_by_key(|&(_, value)| Reverse(value)));
         sites.sort_by_key(|site| Reverse(site.value));
         sites
     }

@@ -8,6 +8,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Files, Paths};
+use crate::collect::symbolize::types;
 use crate::profile::{Frame, FrameId, Origin, Profile, StackId, Stacks};
 use crate::support::text::symbol;
 use crate::support::toolchain::stdlib;
@@ -61,6 +62,13 @@ impl Renamer<'_> {
     }
 }
 
+/// Whether `vec!` itself makes the block, and not an element's `clone` that it calls.
+fn is_in_vec_macro(stacks: &Stacks, stack: StackId) -> bool {
+    let frames = stacks.outwards(stack).map(|id| stacks.frame(id));
+    let mut from_box = frames.skip_while(|frame| !frame.function.contains("new_uninit"));
+    from_box.find(|frame| !frame.function.contains("new_uninit")).is_some_and(|it| &*it.function == "vec!")
+}
+
 pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
     let (derived, called_by_macros, between) = Default::default();
     let mut renamer = Renamer { paths, files, derived, called_by_macros, between };
@@ -68,7 +76,9 @@ pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
     for frame in stacks.frames().to_vec() {
         if frame.origin == Origin::Std {
             let call = symbol::short_name(&frame.function);
-            if let Some(&(_, word, name)) = stdlib::MACRO_CALLS.iter().find(|known| known.0 == call) {
+            // Line tables alone give an inlined function no path.
+            let is_it = |known: &&(&str, _, _)| known.0 == call || known.0.rsplit("::").next() == Some(&call);
+            if let Some(&(_, word, name)) = stdlib::MACRO_CALLS.iter().find(is_it) {
                 renamer.called_by_macros.insert(stacks.intern(&frame), (word, name));
             }
         } else if renamer.is_derived(&frame) == Some(true) {
@@ -80,6 +90,11 @@ pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
     if !renamer.derived.is_empty() || !renamer.called_by_macros.is_empty() {
         for site in profile.tests.iter_mut().flat_map(|test| &mut test.sites) {
             site.stack = renamer.stack(stacks, site.stack);
+            if let Some(vector) = site.type_.as_deref().and_then(types::vec_of_boxed_array)
+                && is_in_vec_macro(stacks, site.stack)
+            {
+                site.type_ = Some(vector.into());
+            }
         }
     }
 }

@@ -66,6 +66,8 @@ struct CauseEntry<'a> {
     #[serde(flatten)]
     place: PlaceEntry<'a>,
     call: Option<&'a str>,
+    #[serde(rename = "type")]
+    type_: Option<&'a str>,
     calls: Option<i128>,
     bytes: Option<i128>,
     reallocations: Option<i128>,
@@ -84,6 +86,7 @@ fn cause(cause: &Cause) -> CauseEntry<'_> {
     CauseEntry {
         place: place(&cause.place),
         call: cause.call.as_deref(),
+        type_: cause.type_.as_deref(),
         calls: cause.delta.get(Metric::Calls),
         bytes: cause.delta.get(Metric::Bytes),
         reallocations: cause.delta.get(Metric::Reallocs),

@@ -115,10 +115,11 @@ pub fn route(place: &Place, via: Option<&Place>, quote: Quote) -> String {
     via.map_or_else(|| one(place), |via| format!("{} via {}", one(place), one(via)))
 }
 
-/// `demo::parse > String::clone`.
+/// `demo::parse > Vec::push; Vec<Token>`.
 fn call(cause: &Cause, quote: Quote) -> String {
-    let function = quote(&cause.place.function);
-    cause.call.as_ref().map_or_else(|| function.clone(), |call| format!("{function} > {}", quote(call)))
+    let call = cause.call.as_ref().map(|call| format!(" > {}", quote(call)));
+    let type_ = cause.type_.as_ref().map(|type_| format!("; {}", quote(type_)));
+    [Some(quote(&cause.place.function)), call, type_].into_iter().flatten().collect()
 }
 
 /// `parse_large: +1,200 calls at src/parser.rs:88`, or `200 tests: ..`.

@@ -1,0 +1,168 @@
+//! A binary's debug info, wherever its parts are: in the file, in `.dwo` files or in a `.dwp`.
+//!
+//! addr2line's own loader hides the debugging entries, and a function's generic arguments are only there.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use anyhow::{Context as _, Result};
+use gimli::{AttributeValue, DwarfPackage, EndianSlice, LittleEndian, UnitOffset, UnitRef};
+use object::{Object, ObjectSection};
+
+use super::names;
+use crate::support::elf::Elf;
+
+pub type Bytes = EndianSlice<'static, LittleEndian>;
+
+/// An inlined call names its abstract function, which names its declaration.
+const MAX_REFERENCES: usize = 4;
+
+#[derive(Default)]
+pub struct Frame {
+    pub name: Option<String>,
+    /// `push<u8, alloc::alloc::Global>`, where it was asked for.
+    pub generic_name: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// Keeps the bytes that [`Bytes`] point into. It never lets go of any, and they do not move with it.
+#[derive(Default)]
+struct Storage {
+    files: RefCell<Vec<Elf>>,
+    unpacked: RefCell<Vec<Vec<u8>>>,
+}
+
+impl Storage {
+    /// A function that gives the file's sections by name, and no bytes for a missing one.
+    fn open(&self, path: &Path) -> Result<impl Fn(Option<&str>) -> Result<Bytes>> {
+        let elf = Elf::open(path)?;
+        // SAFETY: the mapping lasts as long as `self`, and `Dwarf` drops that after all that borrows from it.
+        let bytes: &'static [u8] = unsafe { &*std::ptr::from_ref(elf.bytes()) };
+        self.files.borrow_mut().push(elf);
+        let file = object::File::parse(bytes)?;
+        Ok(move |name: Option<&str>| {
+            let section = name.and_then(|name| file.section_by_name(name));
+            let data = match section.map(|section| section.uncompressed_data()).transpose()? {
+                None => &[],
+                Some(Cow::Borrowed(data)) => data,
+                Some(Cow::Owned(data)) => {
+                    let kept = std::ptr::from_ref(data.as_slice());
+                    self.unpacked.borrow_mut().push(data);
+                    // SAFETY: as above; moving a `Vec` does not move its elements.
+                    unsafe { &*kept }
+                }
+            };
+            Ok(Bytes::new(data, LittleEndian))
+        })
+    }
+}
+
+pub struct Dwarf {
+    sections: Arc<gimli::Dwarf<Bytes>>,
+    context: Context<Bytes>,
+    package: Option<DwarfPackage<Bytes>>,
+    /// The last field, so the last to be dropped.
+    storage: Storage,
+}
+
+impl Dwarf {
+    pub fn open(path: &Path) -> Result<Self> {
+        let storage = Storage::default();
+        let mut sections = {
+            let section = storage.open(path)?;
+            gimli::Dwarf::load(|id| section(Some(id.name())))?
+        };
+        sections.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+        let package = storage.open(&path.with_added_extension("dwp")).ok().and_then(|section| {
+            DwarfPackage::load(|id| section(id.dwo_name()), Bytes::new(&[], LittleEndian)).ok()
+        });
+        let sections = Arc::new(sections);
+        Ok(Self { context: Context::from_arc_dwarf(Arc::clone(&sections))?, sections, package, storage })
+    }
+
+    fn split_part(&self, wanted: &SplitDwarfLoad<Bytes>) -> Result<gimli::Dwarf<Bytes>> {
+        if let Some(package) = &self.package
+            && let Some(part) = package.find_cu(wanted.dwo_id, &wanted.parent)?
+        {
+            return Ok(part);
+        }
+        let parts = [wanted.comp_dir, wanted.path].into_iter().flatten();
+        let path: PathBuf = parts.map(|part| OsStr::from_bytes(part.slice())).collect();
+        let section = self.storage.open(&path)?;
+        let mut part = gimli::Dwarf::load(|id| section(id.dwo_name()))?;
+        let unit = part.unit(part.units().next()?.context("it is empty")?)?;
+        anyhow::ensure!(unit.dwo_id == Some(wanted.dwo_id), "it is from another build");
+        part.make_dwo(&wanted.parent);
+        Ok(part)
+    }
+
+    /// A split part that cannot be read gives frames without names, which the caller reports.
+    fn finish<L: LookupContinuation<Buf = Bytes>>(&self, mut lookup: LookupResult<L>) -> L::Output {
+        loop {
+            match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.split_part(&load).ok().map(Arc::new));
+                }
+            }
+        }
+    }
+
+    /// The compilation unit that holds `address`.
+    pub fn unit(&self, address: u64) -> Option<UnitRef<'_, Bytes>> {
+        self.finish(self.context.find_dwarf_and_unit(address))
+    }
+
+    /// Leaves out the split parts, and units that cannot be read.
+    pub fn for_each_unit(&self, mut visit: impl FnMut(UnitRef<Bytes>)) {
+        let mut headers = self.sections.units();
+        for header in std::iter::from_fn(|| headers.next().ok()?) {
+            self.sections.unit(header).iter().for_each(|unit| visit(unit.unit_ref(&self.sections)));
+        }
+    }
+
+    /// Innermost first. A frame has its generic name if `wants_generics` takes its file.
+    pub fn frames(&self, address: u64, wants_generics: impl Fn(&str) -> bool) -> Result<Vec<Frame>> {
+        let (mut frames, mut found) = (self.finish(self.context.find_frames(address))?, Vec::new());
+        while let Some(frame) = frames.next()? {
+            let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
+            let file = frame.location.as_ref().and_then(|place| place.file);
+            let entry = frame.dw_die_offset.filter(|_| file.is_some_and(&wants_generics));
+            found.push(Frame {
+                name: name.map(|name| names::readable(&name)),
+                generic_name: entry.and_then(|entry| source_name(self.unit(address)?, entry, MAX_REFERENCES)),
+                file: file.map(str::to_owned),
+                // DWARF gives line 0 to code that belongs to no line.
+                line: frame.location.and_then(|place| place.line).filter(|&line| line != 0 && file.is_some()),
+            });
+        }
+        Ok(found)
+    }
+}
+
+/// An entry's `DW_AT_name`, or that of the entry which it refers to.
+fn source_name(unit: UnitRef<Bytes>, offset: UnitOffset, references_left: usize) -> Option<String> {
+    let entry = unit.entry(offset).ok()?;
+    if let Some(name) = entry.attr_value(gimli::DW_AT_name) {
+        return Some(unit.attr_string(name).ok()?.to_string_lossy().into_owned());
+    }
+    let references_left = references_left.checked_sub(1)?;
+    let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
+    match origin.or_else(|| entry.attr_value(gimli::DW_AT_specification))? {
+        AttributeValue::UnitRef(offset) => source_name(unit, offset, references_left),
+        // Link-time optimisation inlines across units.
+        AttributeValue::DebugInfoRef(offset) => {
+            let mut headers = unit.dwarf.units();
+            let (offset, header) = std::iter::from_fn(|| headers.next().ok()?)
+                .find_map(|header| Some((offset.to_unit_offset(&header)?, header)))?;
+            source_name(unit.dwarf.unit(header).ok()?.unit_ref(unit.dwarf), offset, references_left)
+        }
+        _ => None,
+    }
+}
