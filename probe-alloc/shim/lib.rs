@@ -8,8 +8,10 @@
 
 mod direct;
 mod environment;
+mod inspect;
 mod libraries;
 mod malloc;
+mod mode;
 mod next;
 mod programs;
 mod rebind;
@@ -65,6 +67,7 @@ static CONSTRUCT: extern "C" fn() = construct;
 extern "C" fn construct() {
     start::next();
     threads::introduce();
+    mode::constructed();
 }
 
 /// AddressSanitizer's runtime would refuse to start after a preloaded library. The shim passes every

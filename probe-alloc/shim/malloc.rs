@@ -125,6 +125,12 @@ pub unsafe extern "C" fn posix_memalign(out: *mut Pointer, alignment: usize, siz
     status.get()
 }
 
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn malloc_usable_size(pointer: Pointer) -> usize {
+    // SAFETY: the caller keeps libc's contract.
+    start::next().and_then(|next| next.usable_size).map_or(0, |real| unsafe { real(pointer) })
+}
+
 #[inline(always)]
 fn report_free(pointer: Pointer) {
     if is_tracing() {

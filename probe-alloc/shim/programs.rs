@@ -14,7 +14,7 @@ use crate::recorder::transport::connection;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, process};
-use crate::{start, tls};
+use crate::{mode, start, tls};
 
 const SHELL: &CStr = c"/bin/sh";
 
@@ -183,6 +183,7 @@ with_list!(execlp, |name, list| exec_name(name, list, environ));
 with_list!(execle, |path, list| exec_path(path, list, list.add(texts(list).count() + 1).read().cast()));
 
 unsafe fn exit_at_once(status: c_int) -> ! {
+    mode::exiting_at_once();
     report_end();
     // SAFETY: the process ends.
     unsafe {

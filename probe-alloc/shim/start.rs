@@ -13,7 +13,7 @@ use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, process};
-use crate::{environment, rebind, tls};
+use crate::{environment, mode, rebind, tls};
 
 struct Found(UnsafeCell<MaybeUninit<(Next, &'static CStr)>>);
 // SAFETY: `STATE` orders the one write before all reads.
@@ -57,6 +57,7 @@ fn set_up() -> bool {
         if escapes {
             builtin::report(thread, Lifecycle::MallocEscapes, &[]);
         }
+        mode::started();
     }
     true
 }
@@ -71,6 +72,7 @@ fn find_and_bind() -> Option<bool> {
     let is_ours = Elf::own()?.segment_at(in_use as u64).is_some() || is_import_stub(in_use);
     process::set_hook(if is_ours { Hook::Malloc } else { Hook::Bypassed });
     let escapes = is_ours && next.bypassed_libc.is_none() && rebind::lead_libc_to_shim(&next).is_none();
+    let next = if is_ours { mode::choose(next) } else { next };
     // SAFETY: only the thread that won the exchange gets here. The loader's name for us lasts.
     unsafe { (*FOUND.0.get()).write((next, CStr::from_ptr(locate(set_up as Pointer).0.file_name))) };
     Some(escapes)

@@ -29,7 +29,7 @@ static STARTED: [Started; 4096] = unsafe { std::mem::zeroed() };
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// Cargo ends a test binary's name with a dash and a hash.
-fn is_test_binary() -> bool {
+pub fn is_test_binary() -> bool {
     // SAFETY: the kernel gives the path as a C string.
     let path = sys::auxiliary(Auxiliary::ExecPath).map(|path| unsafe { CStr::from_ptr(path as *const _) });
     matches!(path.and_then(|path| path.to_bytes().last_chunk::<17>()), Some([b'-', hash @ ..]) if hash.iter().all(u8::is_ascii_hexdigit))

@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 use std::num::NonZeroU32;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{Pointer, ThreadStart};
 use crate::recorder::os::sys;
@@ -10,7 +12,7 @@ use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Key;
 use crate::recorder::{builtin, probes, process};
 use crate::stragglers::Started;
-use crate::{start, tls};
+use crate::{mode, start, tls};
 
 /// Makes this thread known even if it never allocates, since it may start one that does.
 pub fn introduce() {
@@ -25,18 +27,23 @@ struct Launch {
     argument: Pointer,
     parent: Option<Key>,
     parent_tid: u32,
+    /// Its place in the order of starts, from 1.
+    number: u64,
 }
+
+static STARTS: AtomicU64 = AtomicU64::new(0);
 
 unsafe extern "C" fn launch(boxed: Pointer) -> Pointer {
     // SAFETY: `pthread_create` below made it, with the real `malloc`, for this call alone.
-    let Launch { function, argument, parent, parent_tid } = unsafe { boxed.cast::<Launch>().read() };
+    let Launch { function, argument, parent, parent_tid, number } = unsafe { boxed.cast::<Launch>().read() };
+    tls::thread().builtin.parent.set(parent);
+    tls::thread().probes.parent_tid.set(NonZeroU32::new(parent_tid));
+    introduce();
+    mode::thread_started(number, parent_tid);
     if let Some(next) = start::next() {
         // SAFETY: likewise.
         unsafe { (next.allocator.free)(boxed) };
     }
-    tls::thread().builtin.parent.set(parent);
-    tls::thread().probes.parent_tid.set(NonZeroU32::new(parent_tid));
-    introduce();
     let started = Started::now(parent_tid);
     // SAFETY: the caller of `pthread_create` gave both.
     let result = unsafe { function(argument) };
@@ -64,7 +71,8 @@ pub unsafe extern "C" fn pthread_create(
         if boxed.is_null() {
             return EAGAIN;
         }
-        boxed.cast::<Launch>().write(Launch { function, argument, parent, parent_tid });
+        let number = STARTS.fetch_add(1, Relaxed) + 1;
+        boxed.cast::<Launch>().write(Launch { function, argument, parent, parent_tid, number });
         let status = create(id, attributes, launch, boxed);
         if status != 0 {
             (next.free)(boxed);

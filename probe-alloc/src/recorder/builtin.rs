@@ -310,6 +310,14 @@ pub fn introduce(thread: &Thread) {
     }
 }
 
+/// `None` if the entry was not written, as when the thread is muted.
+#[allow(dead_code, reason = "only the shim has modes")]
+pub fn write(thread: &Thread, entry: Entry) -> Option<()> {
+    let mut written = None;
+    with_stream(thread, |workspace| workspace.stream.write(entry).inspect(|()| written = Some(())));
+    written
+}
+
 pub fn note(thread: &Thread, note: Note, text: &[u8]) {
     with_stream(thread, |workspace| workspace.stream.send_with_text(Description::Note(note), text));
 }

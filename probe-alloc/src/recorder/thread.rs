@@ -14,6 +14,7 @@ use super::process::Token;
 use super::unwind::StackBounds;
 use super::usdt::SEMAPHORES;
 use super::wire::entry::Key;
+use super::wire::inspect::Serial;
 
 /// All zeros is a new thread.
 pub struct Thread {
@@ -26,8 +27,11 @@ pub struct Thread {
     pub bounds: StackBounds,
     pub builtin: ToBuiltin,
     pub probes: ToProbes,
+    /// That of its latest allocation, under `--inspect`.
+    #[allow(dead_code, reason = "only the shim has modes")]
+    pub serial: Cell<Serial>,
     /// By [`AtEnd`].
-    at_end: [Cell<Option<EndHandler>>; 3],
+    at_end: [Cell<Option<EndHandler>>; 4],
     destructor_rounds: Cell<u8>,
 }
 
@@ -69,6 +73,8 @@ pub struct ToProbes {
 pub enum AtEnd {
     TellBuiltin,
     TellProbes,
+    #[allow(dead_code, reason = "only the shim has modes")]
+    TellMode,
     ReturnWorkspace,
 }
 

@@ -5,6 +5,12 @@ mod stacks;
 mod threads;
 mod unseen;
 
+/// `probe-alloc`'s own definition of what the shim reports under `--inspect`.
+#[allow(dead_code, reason = "the encoding half is the traced process's")]
+pub mod inspect {
+    include!(concat!(env!("WIRE_FOLDER"), "/inspect.rs"));
+}
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
@@ -45,6 +51,9 @@ pub trait Sink {
     fn events(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) -> Result<()> {
         ops.iter().try_for_each(|&op| self.event(trace, Event { thread, op }))
     }
+
+    /// Takes what the shim reports under `--inspect`, in its place among the events.
+    fn inspection(&mut self, _: &Trace, _: ThreadId, _: inspect::Inspection) {}
 }
 
 #[cfg(any(test, fuzzing))]

@@ -78,6 +78,7 @@ mod of_shim {
 
     syscalls! {
         MPROTECT = 10, 226;
+        MREMAP = 25, 216;
         NANOSLEEP = 35, 101;
         EXIT_GROUP = 231, 94;
         FACCESSAT = 269, 48;

@@ -49,12 +49,12 @@ pub fn take(shared: &'static Shared) -> Option<&'static Chunk> {
     }
 }
 
-fn wake_collector(header: &Header) {
+pub fn wake_collector(header: &Header) {
     header.wake_ups.0.fetch_add(1, SeqCst);
     sys::futex_wake_one(&header.wake_ups.0);
 }
 
-fn is_collector_gone(header: &Header) -> bool {
+pub fn is_collector_gone(header: &Header) -> bool {
     const FUTEX_OWNER_DIED: u32 = 1 << 30;
     header.is_closed.load(Relaxed) != 0 || header.collector.load(Relaxed) & FUTEX_OWNER_DIED != 0
 }

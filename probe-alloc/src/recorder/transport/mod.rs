@@ -3,7 +3,7 @@
 //! `connection` maps it, `chunks` takes room in it, and a `stream` writes entries there in an order
 //! that the collector can restore. `wire/shared.rs` has the layout.
 
-mod chunks;
+pub mod chunks;
 pub mod connection;
 mod stream;
 

@@ -16,6 +16,7 @@
 use std::num::NonZeroU64;
 
 use super::description::{Description, Hook};
+use super::inspect::Inspection;
 
 mod tag {
     pub const COMPACT_ALLOC: u8 = 1;
@@ -31,6 +32,7 @@ mod tag {
     pub const DESCRIPTION: u8 = 11;
     pub const FORGET_STACKS: u8 = 12;
     pub const LIFECYCLE: u8 = 13;
+    pub const INSPECTION: u8 = 14;
 }
 
 /// The most words that follow an entry's first, of those that this release knows.
@@ -146,6 +148,7 @@ pub enum Entry {
     /// The next stack to be described has the index 0.
     ForgetStacks,
     Lifecycle(Lifecycle),
+    Inspection(Inspection),
     /// One that a later release has added.
     Unknown,
 }
@@ -228,6 +231,7 @@ impl Entry {
             }
             Self::ForgetStacks => set(tag::FORGET_STACKS, 0, &[]),
             Self::Lifecycle(step) => set(tag::LIFECYCLE, step as u8, &[]),
+            Self::Inspection(it) => it.encode(|kind, fields| set(tag::INSPECTION, kind, fields)),
             Self::Unknown => set(u8::MAX, 0, &[]),
         };
         write(&words[..=length])
@@ -272,6 +276,7 @@ impl Entry {
             (tag::LIFECYCLE, _) => {
                 Lifecycle::ALL.get(usize::from(detail)).map_or(Self::Unknown, |&step| Self::Lifecycle(step))
             }
+            (tag::INSPECTION, _) => Self::Inspection(Inspection::decode(detail, fields)?),
             (..=tag::LIFECYCLE, _) => return None,
             _ => Self::Unknown,
         })

@@ -7,4 +7,6 @@
 
 pub mod description;
 pub mod entry;
+pub mod inspect;
+pub mod pattern;
 pub mod shared;

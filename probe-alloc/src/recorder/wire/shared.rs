@@ -44,6 +44,15 @@ pub enum Clock {
     Cycles = 1,
 }
 
+/// What the shim does besides recording.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u64)]
+pub enum Mode {
+    #[default]
+    Plain = 0,
+    Inspect = 1,
+}
+
 #[repr(C)]
 pub struct Header {
     pub magic: AtomicU64,
@@ -71,9 +80,24 @@ pub struct Header {
     pub taken: Padded<AtomicU32>,
     /// The index of the `n`th chunk to be offered is at `n % WINDOW`.
     pub offers: [AtomicU32; WINDOW as usize],
+    /// A [`Mode`].
+    pub mode: AtomicU64,
+    /// Under `--inspect`, the serial of the allocation after which to pause, or 0.
+    pub pause_after: AtomicU64,
+    /// The latest ticket that a pausing thread has taken.
+    pub tickets: AtomicU32,
+    /// The collector lets a thread go on by writing its ticket at `ticket % 256`.
+    pub resumed: [AtomicU32; 256],
 }
 
+// Released programs expect the chunks here.
+const _: () = assert!(std::mem::offset_of!(Shared, chunks) == 8192);
+
 impl Header {
+    pub fn resumed(&self, ticket: u32) -> &AtomicU32 {
+        &self.resumed[ticket as usize % self.resumed.len()]
+    }
+
     pub fn offer(&self, number: u32) -> &AtomicU32 {
         &self.offers[(number % WINDOW) as usize]
     }

@@ -211,6 +211,11 @@ impl<'a, S: Sink> Reader<'a, S> {
                 self.processes.step(&mut self.trace, origin.process, step, stream.partial.take_path());
                 return Ok(());
             }
+            (Entry::Inspection(inspection), _, Some(thread)) => {
+                self.flush()?;
+                self.sink.inspection(&self.trace, thread, inspection);
+                return Ok(());
+            }
             (Entry::Unknown, ..) => return Ok(()),
             _ => None,
         };

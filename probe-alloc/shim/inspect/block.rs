@@ -1,0 +1,182 @@
+//! A block under `--inspect`: where it comes from, its label, and its pattern.
+//!
+//! ```text
+//!   from libc:  | the program's bytes | slack | label |
+//! ```
+//!
+//! The label also keeps the program's bytes out of the header of libc's next chunk. libc's lists
+//! point at those headers, and would otherwise seem to hold the block.
+
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use super::slots;
+use crate::next::{Allocator, Pointer};
+use crate::recorder::os::sys::{self, Access, Auxiliary, File};
+use crate::recorder::wire::pattern::{PATTERN, PERIOD, Page, Unused};
+
+/// What `malloc` gives.
+pub const USUAL_ALIGNMENT: usize = 16;
+const LABEL_BYTES: usize = 8;
+/// A larger block is zeroed instead, as a pattern would take memory that the program only reserves.
+const MAX_FILLED_BYTES: usize = 64 << 20;
+/// For a zeroed block of this size, the kernel is asked which pages were written.
+const MIN_PAGED_BYTES: usize = 16 << 10;
+
+/// Small freed blocks wait here, so that a stale pointer to one seldom leads to a live block.
+static RETIRED: [AtomicPtr<u8>; 1 << 13] = [const { AtomicPtr::new(null_mut()) }; 1 << 13];
+static RETIREMENTS: AtomicUsize = AtomicUsize::new(0);
+const MAX_RETIRED_BYTES: usize = 1024;
+
+pub struct Libc {
+    pub allocator: Allocator,
+    pub usable_size: unsafe extern "C" fn(Pointer) -> usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub pointer: *mut u8,
+    pub size: usize,
+    pub is_zeroed: bool,
+}
+
+/// A label is this mark, a bit for `is_zeroed`, and the size.
+const MARK: u64 = 0xa5f1 << 48;
+const ZEROED: u64 = 1 << 47;
+
+impl Block {
+    /// `None` if there is no memory. The block is in a slot if that is asked for and can be had.
+    pub fn new(libc: &Libc, size: usize, alignment: usize, is_zeroed: bool, in_slot: bool) -> Option<Self> {
+        let (is_zeroed, real) = (is_zeroed || size > MAX_FILLED_BYTES, &libc.allocator);
+        let mapped = in_slot.then(|| slots::map(size, alignment, is_zeroed)).flatten();
+        let with_label = size.saturating_add(LABEL_BYTES);
+        // SAFETY: these calls take any numbers, and give that many writable bytes or none.
+        unsafe {
+            let (pointer, has_zeros) = match mapped {
+                Some(pointer) => (pointer, true),
+                None if alignment > USUAL_ALIGNMENT => ((real.memalign)(alignment, with_label).cast(), false),
+                None if is_zeroed => ((real.calloc)(1, with_label).cast(), true),
+                None => ((real.malloc)(with_label).cast(), false),
+            };
+            let block = Self { pointer, size, is_zeroed: is_zeroed && has_zeros };
+            (!pointer.is_null()).then(|| block.prepare(libc, if block.is_zeroed { size } else { 0 }))
+        }
+    }
+
+    /// Writes the label, and the pattern from byte `from` on.
+    unsafe fn prepare(self, libc: &Libc, mut from: usize) -> Self {
+        // SAFETY: the block has `size` bytes, and the place of its label is the shim's.
+        unsafe {
+            self.set_label(libc, MARK | if self.is_zeroed { ZEROED } else { 0 } | self.size as u64);
+            while from < self.size {
+                let piece = &PATTERN[from % PERIOD..];
+                let length = piece.len().min(self.size - from);
+                if length == PERIOD {
+                    self.pointer.add(from).cast::<[u8; PERIOD]>().write(PATTERN);
+                } else {
+                    self.pointer.add(from).copy_from_nonoverlapping(piece.as_ptr(), length);
+                }
+                from += length;
+            }
+        }
+        self
+    }
+
+    unsafe fn set_label(self, libc: &Libc, label: u64) {
+        match slots::label_of(self.pointer) {
+            Some(place) => place.store(label, Relaxed),
+            // SAFETY: the block was asked for with room for a label.
+            None => unsafe {
+                let room = (libc.usable_size)(self.pointer.cast()) - LABEL_BYTES;
+                self.pointer.add(room).cast::<u64>().write_unaligned(label);
+            },
+        }
+    }
+
+    /// `None` for one without a label: the program has written past its end, or freed it already.
+    ///
+    /// # Safety
+    /// `pointer` is not null, and came from `malloc` or one of its relatives.
+    pub unsafe fn at(libc: &Libc, pointer: *mut u8) -> Option<Self> {
+        let (label, room) = match slots::label_of(pointer) {
+            Some(place) => (place.load(Relaxed), usize::MAX),
+            // SAFETY: the caller's promise.
+            None => unsafe {
+                let room = (libc.usable_size)(pointer.cast()).checked_sub(LABEL_BYTES)?;
+                (pointer.add(room).cast::<u64>().read_unaligned(), room)
+            },
+        };
+        let size = ((label ^ MARK) & !ZEROED) as usize;
+        (size <= room.min(ZEROED as usize)).then_some(Self { pointer, size, is_zeroed: label & ZEROED != 0 })
+    }
+
+    fn is_in_slot(self) -> bool {
+        slots::label_of(self.pointer).is_some()
+    }
+
+    /// `None` if there is no memory, and the block is then as it was.
+    ///
+    /// # Safety
+    /// The block is live, and is not used again unless this fails.
+    pub unsafe fn resize(self, libc: &Libc, size: usize, in_slot: bool) -> Option<Self> {
+        let (kept, is_filled) = (self.size.min(size), size <= MAX_FILLED_BYTES);
+        // SAFETY: the caller's promise. Both blocks have `kept` bytes.
+        unsafe {
+            let pointer = match (self.is_in_slot(), in_slot) {
+                (true, true) if slots::resize(self.pointer, self.size, size) => self.pointer,
+                (false, false) => {
+                    (libc.allocator.realloc)(self.pointer.cast(), size.saturating_add(LABEL_BYTES)).cast()
+                }
+                _ => {
+                    // Zeroed, only so that it is not filled twice.
+                    let new = Self::new(libc, size, USUAL_ALIGNMENT, true, in_slot)?;
+                    new.pointer.copy_from_nonoverlapping(self.pointer, kept);
+                    self.free(libc);
+                    new.pointer
+                }
+            };
+            let block = Self { pointer, size, is_zeroed: self.is_zeroed || !is_filled };
+            (!pointer.is_null()).then(|| block.prepare(libc, if is_filled { kept } else { size }))
+        }
+    }
+
+    /// # Safety
+    /// The block is live, and is not used again.
+    pub unsafe fn free(self, libc: &Libc) {
+        // SAFETY: the caller's promise. A block that is taken out of `RETIRED` is nobody else's.
+        unsafe {
+            if self.is_in_slot() {
+                return slots::unmap(self.pointer, self.size);
+            }
+            self.set_label(libc, 0);
+            let mut pointer = self.pointer;
+            if self.size <= MAX_RETIRED_BYTES {
+                pointer = RETIRED[RETIREMENTS.fetch_add(1, Relaxed) % RETIRED.len()].swap(pointer, AcqRel);
+            }
+            (libc.allocator.free)(pointer.cast());
+        }
+    }
+
+    /// # Safety
+    /// The block is live, and no other thread writes to it.
+    pub unsafe fn count_unused(self) -> u64 {
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { std::slice::from_raw_parts(self.pointer, self.size) };
+        let mut unused = Unused::new(self.is_zeroed);
+        let is_paged = self.is_zeroed && self.size >= MIN_PAGED_BYTES && self.is_in_slot();
+        let pages = is_paged.then(|| {
+            File::open(c"/proc/self/pagemap", Access::Read).zip(sys::auxiliary(Auxiliary::PageBytes))
+        });
+        match pages.flatten() {
+            Some((pagemap, page_bytes)) => {
+                for page in bytes.chunks(page_bytes as usize) {
+                    let word = pagemap.word_at(page.as_ptr() as usize / page_bytes as usize * 8);
+                    unused.add_page(word.map_or(Page::Shared, Page::decode), page.len(), || page);
+                }
+            }
+            None => unused.add(bytes),
+        }
+        unused.finish()
+    }
+}

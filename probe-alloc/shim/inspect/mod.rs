@@ -1,0 +1,108 @@
+//! The shim's part of `--inspect`. The collector does the rest, from outside.
+//!
+//! `calls` stands in for libc's allocator. It takes each `block` from libc or from the `slots`, fills
+//! it with a pattern, and counts what is left of that when it is freed. `pauses` holds a thread
+//! while the collector scans the heap.
+
+mod block;
+mod calls;
+mod pauses;
+mod slots;
+
+use std::ffi::{c_int, c_void};
+use std::num::NonZeroU64;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+pub use calls::install;
+
+use crate::recorder::os::sys;
+use crate::recorder::thread::AtEnd;
+use crate::recorder::wire::inspect::{Inspection, Pause, Serial};
+use crate::recorder::{arch, workspace};
+use crate::{stragglers, tls};
+
+/// From a thread's descriptor to the executable's thread-locals, if it has any.
+static PROGRAM_TLS_OFFSET: OnceLock<Option<u64>> = OnceLock::new();
+
+/// A `struct dl_phdr_info`.
+#[repr(C)]
+struct ModuleInfo {
+    rest: [u64; 7],
+    tls: u64,
+}
+
+unsafe extern "C" {
+    fn dl_iterate_phdr(visit: extern "C" fn(&ModuleInfo, usize, &mut u64) -> c_int, data: &mut u64) -> c_int;
+    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), data: *mut c_void, module: *mut c_void) -> c_int;
+    /// The first two words of a `Dl_info` are the file's name and address.
+    fn dladdr(address: u64, info: &mut [u64; 4]) -> c_int;
+}
+
+pub fn started() {
+    pauses::begin();
+    pauses::send(Inspection::Started);
+}
+
+pub fn constructed() {
+    extern "C" fn take_first(module: &ModuleInfo, _size: usize, tls: &mut u64) -> c_int {
+        *tls = module.tls;
+        1
+    }
+    if PROGRAM_TLS_OFFSET.get().is_some() {
+        return;
+    }
+    let mut tls = 0;
+    // SAFETY: both functions have the types that libc expects. A handler of no module that is
+    // registered this early runs after every other, and after all destructors.
+    tls::thread().muted(|| unsafe {
+        dl_iterate_phdr(take_first, &mut tls);
+        __cxa_atexit(exiting, null_mut(), null_mut());
+    });
+    PROGRAM_TLS_OFFSET.get_or_init(|| (tls != 0).then(|| tls.wrapping_sub(sys::pthread_self() as u64)));
+    describe_thread(arch::registers().sp);
+}
+
+/// Inlined, so that the thread's own function has its frame below the stack pointer that this reads.
+#[inline(always)]
+pub fn thread_started(number: u64, parent_tid: u32) {
+    tls::thread().serial.set(Serial::before_first_of(number));
+    describe_thread(arch::registers().sp);
+    if stragglers::is_test_binary() && parent_tid == sys::process_id() {
+        tls::thread().call_at_end(AtEnd::TellMode, |_| pauses::pause(Pause::ThreadEnd));
+    }
+}
+
+fn describe_thread(stack_top: u64) {
+    let descriptor = sys::pthread_self() as u64;
+    let offset = PROGRAM_TLS_OFFSET.get().copied().flatten();
+    let program_tls = offset.and_then(|offset| NonZeroU64::new(descriptor.wrapping_add(offset)));
+    let own = std::ptr::from_ref(tls::thread());
+    let shim_tls = (own as u64, own.wrapping_add(1) as u64);
+    pauses::send(Inspection::Thread { descriptor, stack_top, program_tls, shim_tls });
+}
+
+extern "C" fn exiting(_: *mut c_void) {
+    pauses::pause(if has_main_returned() { Pause::Return } else { Pause::Exit });
+}
+
+pub fn exiting_at_once() {
+    pauses::pause(Pause::Exit);
+}
+
+/// The stack then has frames of libc and the shim alone, under the executable's entry point. What
+/// `main` left in their gaps holds nothing.
+fn has_main_returned() -> bool {
+    let module_of = |address| {
+        let mut info = [0; 4];
+        // SAFETY: `info` has the size of a `Dl_info`.
+        unsafe { dladdr(address, &mut info) };
+        info[1]
+    };
+    let ours = [exiting as *const () as u64, calls::in_libc()].map(module_of);
+    let count_others =
+        |addresses: &[u64]| addresses.iter().filter(|&&at| !ours.contains(&module_of(at))).count();
+    sys::thread_id() == sys::process_id()
+        && workspace::with_stack(tls::thread(), |stack| !stack.is_cut && count_others(stack.addresses) <= 1)
+            == Some(true)
+}

@@ -1,0 +1,84 @@
+//! Telling the collector, and waiting while it scans the heap.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
+
+use crate::recorder::builtin;
+use crate::recorder::os::sys;
+use crate::recorder::transport::{chunks, connection};
+use crate::recorder::wire::entry::Entry;
+use crate::recorder::wire::inspect::{Inspection, Pause, Serial};
+use crate::tls;
+
+/// How often a waiting thread looks whether the collector still lives.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// How long other threads stay out of the allocator, for the collector to stop them.
+const GATE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// That of the inspected process. A copy that it forks is not scanned.
+static PID: AtomicU32 = AtomicU32::new(0);
+
+const OPEN: u32 = 0;
+const PEAK_REACHED: u32 = 1;
+const PAUSING: u32 = 2;
+static GATE: AtomicU32 = AtomicU32::new(OPEN);
+
+pub fn begin() {
+    PID.store(sys::process_id(), Relaxed);
+}
+
+pub fn send(inspection: Inspection) -> Option<()> {
+    builtin::write(tls::thread(), Entry::Inspection(inspection))
+}
+
+/// Has the next allocator call pause, if the collector asked for that after this allocation. By then
+/// the new block has been put in its place.
+pub fn note_allocation(serial: Serial) {
+    if connection::current().is_some_and(|shared| shared.header.pause_after.load(Relaxed) == serial.0) {
+        GATE.store(PEAK_REACHED, Release);
+    }
+}
+
+/// Call it before an allocator call changes anything.
+#[inline(always)]
+pub fn pass_gate() {
+    if GATE.load(Acquire) != OPEN {
+        wait_at_gate();
+    }
+}
+
+#[cold]
+fn wait_at_gate() {
+    if tls::thread().is_muted.get() {
+        return;
+    }
+    if GATE.compare_exchange(PEAK_REACHED, PAUSING, SeqCst, SeqCst).is_ok() {
+        wait_for_scan(Pause::Peak);
+    } else {
+        sys::futex_wait(&GATE, PAUSING, GATE_PATIENCE);
+    }
+    // Each thread that leaves lets the next one go.
+    GATE.store(OPEN, Release);
+    sys::futex_wake_one(&GATE);
+}
+
+pub fn pause(reason: Pause) {
+    pass_gate();
+    wait_for_scan(reason);
+}
+
+fn wait_for_scan(reason: Pause) -> Option<()> {
+    let header = &connection::current().filter(|_| PID.load(Relaxed) == sys::process_id())?.header;
+    let ticket = header.tickets.fetch_add(1, Relaxed).wrapping_add(1);
+    send(Inspection::Paused { ticket, reason })?;
+    chunks::wake_collector(header);
+    loop {
+        let resumed = header.resumed(ticket).load(Acquire);
+        // A later ticket can have taken its place.
+        if resumed.wrapping_sub(ticket) as i32 >= 0 || chunks::is_collector_gone(header) {
+            return Some(());
+        }
+        sys::futex_wait(header.resumed(ticket), resumed, PATIENCE);
+    }
+}

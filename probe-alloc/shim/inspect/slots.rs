@@ -1,0 +1,96 @@
+//! Blocks whose use is followed. Each is a mapping of its own, so the kernel can say of it alone
+//! whether any code or system call has touched it.
+
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crate::recorder::arch::Syscall;
+use crate::recorder::os::sys;
+use crate::recorder::wire::description::mix;
+use crate::recorder::wire::inspect::{SLOT_ADDRESSES, SLOT_BYTES, SLOTS, SLOTS_START, Serial};
+
+/// Every block of this size is followed, until slots run short. The size then doubles with each
+/// [`SLOTS_PER_DOUBLING`] that are in use.
+const FIRST_THRESHOLD: u64 = 4096;
+const SLOTS_PER_DOUBLING: usize = 64;
+/// A block starts at one of many steps in the first half of its slot, so that a pointer to an
+/// earlier one seldom leads to it.
+const STEP_BYTES: u64 = 64 << 10;
+const MAX_BYTES: usize = SLOT_BYTES as usize / 2 - SPARE_BYTES;
+/// After a block, for code that reads a little too far.
+const SPARE_BYTES: usize = 16;
+
+/// Each block's label, or 0.
+static LABELS: [AtomicU64; SLOTS] = [const { AtomicU64::new(0) }; SLOTS];
+static USED: AtomicUsize = AtomicUsize::new(0);
+static TAKEN: AtomicU64 = AtomicU64::new(0);
+
+pub struct Choice {
+    pub weight: Option<NonZeroU64>,
+    pub is_sampled: bool,
+}
+
+/// A block under the threshold is followed with a chance in proportion to its size, and then stands
+/// for as many bytes as the threshold.
+pub fn choose(size: usize, serial: Serial) -> Choice {
+    let threshold = FIRST_THRESHOLD << (USED.load(Relaxed).min(SLOTS) / SLOTS_PER_DOUBLING);
+    let is_chosen = mix(mix(0, serial.0), 0) & (threshold - 1) < size as u64;
+    let weight = NonZeroU64::new(threshold.max(size as u64)).filter(|_| is_chosen);
+    Choice { weight, is_sampled: (size as u64) < threshold }
+}
+
+/// Where the label is kept, if the block is in a slot.
+#[inline(always)]
+pub fn label_of(pointer: *mut u8) -> Option<&'static AtomicU64> {
+    SLOT_ADDRESSES.contains(&(pointer as u64)).then_some(())?;
+    LABELS.get(((pointer as u64 - SLOTS_START) / SLOT_BYTES) as usize)
+}
+
+/// A block of zeros. `None` if no slot or address is free, or none is large enough.
+pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut u8> {
+    const PROT_READ_WRITE: usize = 3;
+    const MAP_PRIVATE_ANONYMOUS_FIXED_NOREPLACE: usize = 0x2 | 0x20 | 0x10_0000;
+    (size <= MAX_BYTES && alignment as u64 <= STEP_BYTES).then_some(())?;
+    let is_taken = |label: &AtomicU64| {
+        label.load(Relaxed) == 0 && label.compare_exchange(0, u64::MAX, AcqRel, Relaxed).is_ok()
+    };
+    let slot = LABELS.iter().position(is_taken)?;
+    let offset = TAKEN.fetch_add(STEP_BYTES, Relaxed) % (SLOT_BYTES / 2);
+    let (wanted, length) = ((SLOTS_START + slot as u64 * SLOT_BYTES + offset) as usize, size + SPARE_BYTES);
+    let arguments = [wanted, length, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS_FIXED_NOREPLACE, usize::MAX, 0];
+    // SAFETY: the mapping replaces no other. An old kernel may put it elsewhere, and it is then undone.
+    unsafe {
+        let mapped = sys::call(Syscall::MMAP, arguments);
+        if mapped != Ok(wanted) {
+            let _ = mapped.map(|elsewhere| sys::call(Syscall::MUNMAP, [elsewhere, length]));
+            LABELS[slot].store(0, Release);
+            return None;
+        }
+        if has_small_pages {
+            let _ = sys::call(Syscall::MADVISE, [wanted, length, sys::Advice::NoHugePages as usize]);
+        }
+    }
+    USED.fetch_add(1, Relaxed);
+    Some(wanted as *mut u8)
+}
+
+/// Returns false if the block stays as it is.
+///
+/// # Safety
+/// `pointer` is a block of `old_size` bytes in a slot.
+pub unsafe fn resize(pointer: *mut u8, old_size: usize, size: usize) -> bool {
+    let lengths = [old_size, size].map(|size| size.saturating_add(SPARE_BYTES));
+    // SAFETY: the caller's promise. With no flags, the mapping does not move.
+    size <= MAX_BYTES
+        && unsafe { sys::call(Syscall::MREMAP, [pointer as usize, lengths[0], lengths[1], 0]) }.is_ok()
+}
+
+/// # Safety
+/// `pointer` is a block of `size` bytes in a slot, which nothing uses any more.
+pub unsafe fn unmap(pointer: *mut u8, size: usize) {
+    // SAFETY: the caller's promise.
+    let _ = unsafe { sys::call(Syscall::MUNMAP, [pointer as usize, size + SPARE_BYTES]) };
+    USED.fetch_sub(1, Relaxed);
+    label_of(pointer).into_iter().for_each(|label| label.store(0, Release));
+}

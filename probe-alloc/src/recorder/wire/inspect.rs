@@ -1,0 +1,135 @@
+// What the shim says about blocks and threads under `--inspect`.
+//
+// The mode lies beneath the recording, so its entries enclose those of an allocator call:
+//
+//   malloc    Allocated, Alloc
+//   free      Free, Freed
+//   realloc   ReallocStart, Moving, Allocated or Unmoved, Realloc
+
+use std::num::NonZeroU64;
+use std::ops::Range;
+
+/// A block whose use is followed is a mapping of its own, in one of these slots. They lie below all
+/// else in a position-independent program, so the kernel lists them first.
+pub const SLOTS: usize = 1024;
+pub const SLOT_BYTES: u64 = 32 << 30;
+pub const SLOTS_START: u64 = 0x2158_0000_0000;
+pub const SLOT_ADDRESSES: Range<u64> = SLOTS_START..SLOTS_START + SLOTS as u64 * SLOT_BYTES;
+
+/// Names an allocation the same way in each run of a repeatable program: by its thread's place in
+/// the order of starts, and its own among that thread's allocations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Serial(pub u64);
+
+impl Serial {
+    pub fn before_first_of(thread_number: u64) -> Self {
+        Self(thread_number << 40)
+    }
+
+    pub fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+}
+
+/// Why a thread waits for the collector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Pause {
+    /// It is about to make the first allocator call after the one that the collector asked for.
+    Peak,
+    /// It may have run a test, and has ended.
+    ThreadEnd,
+    /// The program is ending, from within some function of its own.
+    Exit,
+    /// The program is ending, because `main` has returned.
+    Return,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inspection {
+    /// Every block that this program gets from `malloc` will be reported.
+    Started,
+    Thread {
+        /// Where libc keeps what it knows about the thread.
+        descriptor: u64,
+        /// The end of the frames of the thread's own functions.
+        stack_top: u64,
+        /// Where the thread has the executable's thread-locals.
+        program_tls: Option<NonZeroU64>,
+        /// The start and end of the shim's own, which hold no block.
+        shim_tls: (u64, u64),
+    },
+    Allocated {
+        pointer: u64,
+        size: u64,
+        /// If its use is to be followed, how many bytes it stands for.
+        weight: Option<NonZeroU64>,
+        serial: Serial,
+        /// What was never written in it may be zeros, and not the pattern.
+        is_zeroed: bool,
+        /// Chance decided whether it has a weight.
+        is_sampled: bool,
+    },
+    Moving {
+        pointer: u64,
+    },
+    /// The reallocation has failed.
+    Unmoved,
+    Freed {
+        pointer: u64,
+        unused: u64,
+    },
+    Paused {
+        ticket: u32,
+        reason: Pause,
+    },
+}
+
+impl Inspection {
+    /// Passes its kind and fields to `write`.
+    #[inline(always)]
+    pub fn encode<T>(self, write: impl FnOnce(u8, &[u64]) -> T) -> T {
+        let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
+        match self {
+            Self::Started => write(0, &[]),
+            Self::Thread { descriptor, stack_top, program_tls, shim_tls: (start, end) } => {
+                write(1, &[descriptor, stack_top, or_zero(program_tls), start, end])
+            }
+            Self::Allocated { pointer, size, weight, serial, is_zeroed, is_sampled } => {
+                let flags = u64::from(is_zeroed) | u64::from(is_sampled) << 1;
+                write(2, &[pointer, size, or_zero(weight), serial.0, flags])
+            }
+            Self::Moving { pointer } => write(3, &[pointer]),
+            Self::Unmoved => write(4, &[]),
+            Self::Freed { pointer, unused } => write(5, &[pointer, unused]),
+            Self::Paused { ticket, reason } => write(6, &[ticket.into(), reason as u64]),
+        }
+    }
+
+    /// `None` if it is damaged.
+    pub fn decode(kind: u8, fields: &[u64]) -> Option<Self> {
+        const PAUSES: [Pause; 4] = [Pause::Peak, Pause::ThreadEnd, Pause::Exit, Pause::Return];
+        Some(match (kind, fields) {
+            (0, _) => Self::Started,
+            (1, &[descriptor, stack_top, program_tls, start, end, ..]) => {
+                let program_tls = NonZeroU64::new(program_tls);
+                Self::Thread { descriptor, stack_top, program_tls, shim_tls: (start, end) }
+            }
+            (2, &[pointer, size, weight, serial, flags, ..]) => Self::Allocated {
+                pointer,
+                size,
+                weight: NonZeroU64::new(weight),
+                serial: Serial(serial),
+                is_zeroed: flags & 1 != 0,
+                is_sampled: flags & 2 != 0,
+            },
+            (3, &[pointer, ..]) => Self::Moving { pointer },
+            (4, _) => Self::Unmoved,
+            (5, &[pointer, unused, ..]) => Self::Freed { pointer, unused },
+            (6, &[ticket, reason, ..]) => {
+                Self::Paused { ticket: ticket.try_into().ok()?, reason: *PAUSES.get(reason as usize)? }
+            }
+            _ => return None,
+        })
+    }
+}
