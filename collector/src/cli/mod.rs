@@ -77,7 +77,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Doctor(args) => doctor::run(args),
         Command::Helper(args) => helper::run(args),
         Command::Runner { command } => {
-            crate::project::suite::report_launch(&command[0]).map(|()| ExitCode::SUCCESS)
+            crate::project::suite::report_launch(&command).map(|()| ExitCode::SUCCESS)
         }
         Command::Render(args) => render::run(args),
         Command::Sites(args) => sites::run(args),
@@ -111,8 +111,10 @@ fn arguments() -> Vec<OsString> {
 }
 
 pub fn main() -> ExitCode {
-    let result =
-        crate::project::suite::wrap_rustc().map_or_else(|| run(Cli::parse_from(arguments()).command), Err);
+    // SAFETY: this is the first thing that the program does.
+    unsafe { crate::support::stack_size::keep_default() };
+    let as_tool = crate::project::suite::wrap_rustc().map(Err).or_else(crate::project::suite::stand_in);
+    let result = as_tool.unwrap_or_else(|| run(Cli::parse_from(arguments()).command));
     result.unwrap_or_else(|error| {
         terminal::error(format_args!("{error:#}"));
         ExitCode::from(exit::UNABLE)

@@ -31,6 +31,7 @@ Examples:
   alloc-flame test
   alloc-flame test parser --release --open
   alloc-flame test --base main
+  alloc-flame test --doc
   alloc-flame test --workspace --partition 1/4 --out-dir part-1")]
 pub struct Args {
     #[command(flatten)]
@@ -53,7 +54,7 @@ pub struct Args {
     /// Run only the I-th of N parts of the suite; `merge` joins their profiles
     #[arg(long, value_name = "I/N")]
     partition: Option<Part>,
-    /// How many tests run at once [default: the number of cores]
+    /// How many tests run at once [default: RUST_TEST_THREADS, or the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Stop a test that runs longer than this, such as 90 or 5m
@@ -65,7 +66,7 @@ pub struct Args {
     /// Open the report in a browser
     #[arg(long)]
     open: bool,
-    /// More filters, as after `cargo test --`
+    /// More filters and --test-threads, as after `cargo test --`
     #[arg(last = true, value_name = "FILTERS")]
     after_dashes: Vec<String>,
     #[command(flatten)]
@@ -77,10 +78,17 @@ pub struct Args {
 struct AfterDashes {
     #[command(flatten)]
     filter: Filter,
+    /// The same as --jobs
+    #[arg(long, value_name = "N")]
+    test_threads: Option<NonZeroUsize>,
+    /// Also print the output of the tests that pass
+    #[arg(long, visible_aliases = ["nocapture", "no-capture"], overrides_with = "show_output")]
+    show_output: bool,
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
-    args.filter.extend(AfterDashes::parse_from(&args.after_dashes).filter);
+    let AfterDashes { filter, test_threads, show_output } = AfterDashes::parse_from(&args.after_dashes);
+    args.filter.extend(filter);
     interrupt::watch()?;
     let here = std::env::current_dir()?;
     let workspace = Workspace::find(&here, &args.cargo)?;
@@ -97,17 +105,26 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     }
 
     let suite = Suite::build(&workspace, &args.cargo, &workspace.own_dir.join("build"))?;
+    suite.unselected(&args.cargo, &args.filter)?.iter().for_each(terminal::warn);
+    let jobs = args.jobs.or(test_threads).or_else(|| suite.test_threads());
     let options = RunOptions {
         backend: args.backend,
-        jobs: args.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+        jobs: jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
         timeout: args.timeout,
         force_malloc: false,
         shows_failures: true,
+        shows_output: show_output,
     };
     let mut profile = suite.run_selected(&args.filter, args.partition, options)?;
 
     let flags = args.calls.query();
-    let output = Output { folder: &out_dir, flags: &flags, top: args.top.get(), open: args.open };
+    let output = Output {
+        folder: &out_dir,
+        flags: &flags,
+        top: args.top.get(),
+        open: args.open,
+        has_doctests: args.cargo.doc,
+    };
     let Some(base) = base else {
         if let Some(runs) = args.runs {
             let runner = Runner::new(&suite, &args.filter, options)?;

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use crate::profile::{self, Metric, Profile, Status};
+use crate::profile::{self, Metric, Profile, Status, Test};
 use crate::project::review::Record;
 use crate::report::budget::Verdict;
 use crate::report::render::change::{self, Report};
@@ -34,6 +34,7 @@ pub struct Output<'a> {
     pub flags: &'a Query,
     pub top: Option<usize>,
     pub open: bool,
+    pub has_doctests: bool,
 }
 
 impl Output<'_> {
@@ -51,7 +52,13 @@ impl Output<'_> {
 
     /// Says how the tests went and where the files are.
     fn conclude(&self, profile: &Profile, page: &str) {
-        terminal::say(format_args!("\n{}; doctests are left out", outcome(profile)));
+        let is_only_compiled = |test: &&Test| test.status == Some(Status::Ignored) && !test.notes.is_empty();
+        let remark = match profile.tests.iter().filter(is_only_compiled).count() as u64 {
+            _ if !self.has_doctests => "; doctests are left out (see --doc)".to_owned(),
+            0 => String::new(),
+            count => format!(", of which {} only had to be compiled (no_run, compile_fail)", grouped(count)),
+        };
+        terminal::say(format_args!("\n{}{remark}", outcome(profile)));
         let here = std::env::current_dir().unwrap_or_default();
         for (label, name) in [("report", page), ("flamegraphs", GRAPHS), ("profile", PROFILE)] {
             let path = self.folder.join(name);

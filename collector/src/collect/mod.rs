@@ -13,7 +13,7 @@ mod spool;
 pub mod symbolize;
 mod visibility;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -40,6 +40,11 @@ impl<'a> Collector<'a> {
     pub fn new(symbols: &'a Symbols, binary: Option<PathBuf>) -> Self {
         let resolver = Resolver::new(symbols, binary);
         Self { resolver, attribution: Attribution::default(), ledger: Ledger::default() }
+    }
+
+    /// Says that `program` is a harness that runs one case, and that its entry is to be that case's.
+    pub fn keep_to_case_of(&mut self, program: &Path) {
+        self.attribution.keep_to_case_of(program);
     }
 }
 

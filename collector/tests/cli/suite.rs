@@ -1,5 +1,10 @@
 //! `alloc-flame test` and `merge`.
 
+mod doctests;
+mod harnesses;
+mod project;
+mod setups;
+
 use std::fs;
 
 use serde_json::Value;

@@ -1,5 +1,8 @@
 //! One recording's attribution: it gathers evidence, applies the rules, and opens the accounts.
 
+use std::path::Path;
+
+use super::case::OnlyCase;
 use super::decision::{Decision, Rules};
 use super::evidence::Evidence;
 use super::lookup::Lookup;
@@ -11,9 +14,15 @@ use crate::collect::ledger::AccountId;
 pub struct Attribution {
     pub(super) accounts: Accounts,
     pub(super) evidence: Evidence,
+    only_case: Option<OnlyCase>,
 }
 
 impl Attribution {
+    /// Says that `program` is a harness that runs one case, and that its own calls are nobody's.
+    pub fn keep_to_case_of(&mut self, program: &Path) {
+        self.only_case = program.file_name().map(|name| OnlyCase::new(name.to_owned()));
+    }
+
     /// Takes note of a stack ahead of its events.
     pub fn observe(&mut self, trace: &Trace, lookup: &mut impl Lookup, id: ThreadId, stack: RawStack) {
         self.evidence.examine(trace, lookup, trace.thread(id).process);
@@ -43,6 +52,13 @@ impl Attribution {
             self.evidence.observe(trace, id, lookup.class(trace, stack));
         }
         match self.rules(trace).decide(id, lookup.class(trace, stack)) {
+            Decision::Event(whole @ Owner::Program(_)) => {
+                let owner =
+                    self.only_case.as_mut().map(|case| case.owner(trace, id, lookup.class(trace, stack)));
+                // A case with no allocations has an entry too.
+                let whole = self.accounts.open(whole);
+                owner.map_or(whole, |owner| self.accounts.open(owner))
+            }
             Decision::Event(owner) => self.accounts.open(owner),
             Decision::Thread(owner) => {
                 self.evidence.join(id, owner.clone());

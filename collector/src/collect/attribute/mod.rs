@@ -3,8 +3,10 @@
 //!
 //! `evidence` gathers what binaries and stacks show, `decision` picks an event's owner from that,
 //! `attribution` gives each owner an account, and `naming` names the accounts at the end.
+//! `case` leaves out a harness other than libtest.
 
 mod attribution;
+mod case;
 mod decision;
 mod evidence;
 mod lookup;

@@ -64,14 +64,22 @@ impl Tracer {
     /// Runs `command` to its end, with its threads and child processes.
     pub fn trace(
         &self,
-        mut command: Command,
+        command: Command,
         settings: Settings,
         symbols: &Symbols,
+    ) -> Result<(Collected, Ended)> {
+        self.trace_into(Collector::new(symbols, None), command, settings)
+    }
+
+    pub fn trace_into(
+        &self,
+        mut collector: Collector,
+        mut command: Command,
+        settings: Settings,
     ) -> Result<(Collected, Ended)> {
         if self.force_malloc {
             builtin::shim::force_malloc(&mut command);
         }
-        let mut collector = Collector::new(symbols, None);
         let (trace, ended) = match &self.kernel {
             Some(kernel) => kernel.trace(command, settings, &mut collector)?,
             None => builtin::record(command, settings, &mut collector)?,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::case::CasePart;
 use crate::collect::event::RawStack;
 use crate::profile::{Frame, Origin};
 use crate::support::text::symbol;
@@ -25,6 +26,9 @@ pub struct Class {
     /// It passes through Rust's global allocator.
     pub has_rust_allocator: bool,
     pub has_region: bool,
+    /// It has frames of the workspace.
+    pub has_user_code: bool,
+    pub case_part: CasePart,
     /// The first function inside the test's start, as libtest would name it.
     pub test_name: Option<Arc<str>>,
     /// That function is the closure that `#[test]` makes, so the name is a test's for certain.
@@ -66,6 +70,8 @@ impl Class {
         if self.is_in_allocator {
             return;
         }
+        self.case_part = self.case_part.enter(frame);
+        self.has_user_code |= frame.origin == Origin::User;
         let is_backtrace_start = name.contains(stdlib::BACKTRACE_START);
         self.reaches_start |=
             is_backtrace_start || system::starts_thread(name) || name.contains(system::LIBC_START);

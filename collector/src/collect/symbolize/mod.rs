@@ -5,6 +5,7 @@
 //! `types` says what a stack allocates, and `source` adds what only the source files can tell.
 
 mod binary;
+mod case;
 mod class;
 mod classes;
 mod debug_file;
@@ -20,6 +21,7 @@ mod trust;
 mod types;
 
 pub use binary::Binary;
+pub use case::CasePart;
 pub use class::Class;
 pub use excerpts::excerpts;
 pub use resolver::Resolver;

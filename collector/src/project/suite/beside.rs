@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::children::command_of;
+use super::children::{command_of, sum};
 use crate::collect::Role;
 use crate::profile::{Metric, Test};
 use crate::support::text::counted;
@@ -19,9 +19,33 @@ fn is_projects_own(name: &str, test_binary: &Path) -> bool {
         })
 }
 
+fn is_own(entry: &Test, test_binary: &Path) -> bool {
+    entry.key.binary.as_ref().is_some_and(|name| is_projects_own(name, test_binary))
+}
+
+/// Adds what the test did in other processes. rusty-fork and its like start the binary again to run its body.
+pub fn with_other_processes(
+    test: Test,
+    name: &str,
+    test_binary: &Path,
+    beside: &mut Vec<(Role, Test)>,
+) -> Test {
+    let is_itself = |(role, other): &mut (Role, Test)| {
+        *role == Role::Test && other.key.name.split(" #").next() == Some(name) && is_own(other, test_binary)
+    };
+    let mut processes: Vec<Test> = beside.extract_if(.., is_itself).map(|(_, other)| other).collect();
+    if processes.is_empty() {
+        return test;
+    }
+    processes.push(test);
+    let mut all = sum(processes).unwrap_or_default();
+    all.notes.insert(0, "It ran itself again in another process.".to_owned());
+    all
+}
+
 /// Adds notes on `beside`, the other entries of the test's recording. A child that was not watched to
 /// its end costs the test its verdict only if it is the project's own.
-pub fn account_for(test: &mut Test, name: &str, test_binary: &Path, beside: &[(Role, Test)]) {
+pub fn account_for(test: &mut Test, test_binary: &Path, beside: &[(Role, Test)]) {
     let calls_of = |is_wanted: &dyn Fn(Role, &Test) -> bool| {
         let wanted = beside.iter().filter(|(role, other)| is_wanted(*role, other));
         wanted
@@ -29,13 +53,6 @@ pub fn account_for(test: &mut Test, name: &str, test_binary: &Path, beside: &[(R
             .reduce(u64::saturating_add)
             .map(|calls| counted(calls, "call"))
     };
-    let is_namesake = |other: &Test| other.key.name.split(" #").next() == Some(name);
-    let is_own =
-        |other: &Test| other.key.binary.as_ref().is_some_and(|name| is_projects_own(name, test_binary));
-
-    if let Some(calls) = calls_of(&|role, other| role == Role::Test && is_namesake(other) && is_own(other)) {
-        return test.make_unknown([format!("Its harness ran it in another process, where it made {calls}.")]);
-    }
     if !test.coverage.calls {
         return;
     }
@@ -67,7 +84,7 @@ pub fn account_for(test: &mut Test, name: &str, test_binary: &Path, beside: &[(R
         if !test.notes.contains(&note) {
             test.notes.push(note);
         }
-        if is_own(child) {
+        if is_own(child, test_binary) {
             test.quality.complete = Some(false);
         }
     }

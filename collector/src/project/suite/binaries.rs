@@ -2,24 +2,41 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Artifact, Message, TargetKind};
 
-use super::launch::{self, Launch};
-use super::{CargoFlags, Workspace};
+use super::doctests::Rustdoc;
+use super::harness::Harness;
+use super::launch::Launch;
+use super::runners::Runners;
+use super::{CargoFlags, Case, Workspace};
 use crate::profile::TestKey;
 use crate::support::elf::Elf;
-use crate::support::io::interrupt;
+use crate::support::io::{interrupt, terminal};
+
+/// What has a target's tests.
+pub(super) enum Holder {
+    Executable(Harness),
+    /// The launch is rustdoc's, which has yet to compile them.
+    Documentation(Arc<Rustdoc>),
+}
 
 pub struct TestBinary {
-    /// Its `name` is the target's, which is the entry's name for a binary without libtest.
+    /// Its `name` is the target's, which is the entry's name for a binary that lists no tests.
     pub key: TestKey,
-    pub is_libtest: bool,
-    pub(super) launch: Launch,
+    pub(super) holder: Holder,
+    pub(super) launch: Arc<Launch>,
+    /// Kept, since listing may run a whole program or compile doctests.
+    pub(super) cases: OnceLock<Vec<Case>>,
 }
 
 impl TestBinary {
+    fn new(key: TestKey, holder: Holder, launch: Launch) -> Self {
+        Self { key, holder, launch: Arc::new(launch), cases: OnceLock::new() }
+    }
+
     pub fn path(&self) -> &Path {
         &self.launch.program
     }
@@ -30,9 +47,35 @@ pub(super) fn find(
     mut cargo: Command,
     workspace: &Workspace,
     flags: &CargoFlags,
-    _target_dir: &Path,
+    target_dir: &Path,
 ) -> Result<Vec<TestBinary>> {
-    launch::set_runner(&mut cargo, flags.target.as_ref().unwrap_or(&workspace.host));
+    if flags.doc {
+        let rustdoc = Arc::new(Rustdoc::replace(&mut cargo, workspace, target_dir)?);
+        let binary = |mut launch: Launch| {
+            let key = rustdoc.restore(&mut launch);
+            TestBinary::new(key, Holder::Documentation(Arc::clone(&rustdoc)), launch)
+        };
+        return Ok(run(&mut cargo)?.1.into_iter().map(binary).collect());
+    }
+    let runners = Runners::find(workspace, flags)?;
+    runners.replace(&mut cargo);
+    let (artifacts, launches) = run(&mut cargo)?;
+    ensure!(
+        !launches.is_empty() || !artifacts.iter().any(|artifact| artifact.profile.test),
+        "cargo ran the tests by itself; name the target with --target, so that its runner can be replaced"
+    );
+    if flags.has_default_targets() && has_examples(workspace) {
+        build_examples(&cargo)?;
+    }
+    let binary = |mut launch| {
+        runners.restore(&mut launch);
+        describe(workspace, &artifacts, launch)
+    };
+    launches.into_iter().map(binary).collect()
+}
+
+/// The executables that cargo built, and the launches that were reported to it.
+fn run(cargo: &mut Command) -> Result<(Vec<Artifact>, Vec<Launch>)> {
     let output = cargo.stdin(Stdio::null()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     interrupt::check()?;
     ensure!(output.status.success(), "cargo could not build the tests; fix the error that it shows above");
@@ -46,11 +89,36 @@ pub(super) fn find(
             artifacts.push(artifact);
         }
     }
-    ensure!(
-        !launches.is_empty() || !artifacts.iter().any(|artifact| artifact.profile.test),
-        "cargo ran the tests with the project's own runner; name the target with --target, so that it can be replaced"
-    );
-    launches.into_iter().map(|launch| describe(workspace, &artifacts, launch)).collect()
+    Ok((artifacts, launches))
+}
+
+fn has_examples(workspace: &Workspace) -> bool {
+    workspace.metadata.packages.iter().flat_map(|package| &package.targets).any(|target| target.is_example())
+}
+
+/// A plain `cargo test` builds them, so tests may run them. No flag that leaves out doctests does.
+fn build_examples(tests: &Command) -> Result<()> {
+    let mut cargo = Command::new(tests.get_program());
+    let is_kept = |word: &&std::ffi::OsStr| {
+        *word != "--tests" && !word.as_encoded_bytes().starts_with(b"--message-format")
+    };
+    // As JSON on stdout, the warnings that were just shown are not shown again.
+    cargo.args(tests.get_args().filter(is_kept)).args(["--no-run", "--message-format=json"]);
+    for (name, value) in tests.get_envs() {
+        match value {
+            Some(value) => cargo.env(name, value),
+            None => cargo.env_remove(name),
+        };
+    }
+    if let Some(folder) = tests.get_current_dir() {
+        cargo.current_dir(folder);
+    }
+    let status = cargo.stdin(Stdio::null()).stdout(Stdio::null()).status().context("cannot run cargo")?;
+    interrupt::check()?;
+    if !status.success() {
+        terminal::warn("an example does not build, so a test that runs it will fail; `cargo test` shows why");
+    }
+    Ok(())
 }
 
 fn describe(workspace: &Workspace, artifacts: &[Artifact], launch: Launch) -> Result<TestBinary> {
@@ -78,5 +146,6 @@ fn describe(workspace: &Workspace, artifacts: &[Artifact], launch: Launch) -> Re
         binary: Some(target.clone()),
         name: target.clone(),
     };
-    Ok(TestBinary { key, is_libtest: Elf::open(&launch.program)?.is_libtest(), launch })
+    let harness = Harness::of(&Elf::open(&launch.program)?);
+    Ok(TestBinary::new(key, Holder::Executable(harness), launch))
 }

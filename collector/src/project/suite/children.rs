@@ -18,7 +18,7 @@ pub fn command_of<'a>(role: Role, entry: &'a Test, test_binary: &Path) -> Option
 }
 
 /// Adds up the processes of one program, whose order is not the same from run to run.
-fn sum(mut processes: Vec<Test>) -> Option<Test> {
+pub fn sum(mut processes: Vec<Test>) -> Option<Test> {
     let count = processes.len();
     processes.sort_by_key(|process| process.value(Metric::Peak));
     let mut all = processes.pop()?;

@@ -1,59 +1,100 @@
-//! The folder and environment that cargo gives a test binary.
+//! The folder and environment that cargo gives a test binary, or rustdoc.
 //!
-//! They depend on the manifest, build scripts and cargo's configuration. So cargo is asked to run
-//! the tests with this program as its runner, which only reports what it was given.
+//! They depend on the manifest, build scripts and cargo's configuration. So cargo is given this
+//! program to run in their place, and it only reports what it was given.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::support::io::output;
-use crate::support::procfs;
+use crate::support::text::shell_word;
 
-pub const RUNNER_COMMAND: &str = "__runner";
-/// Starts the runner's line among cargo's own messages.
+/// Starts the report's line among cargo's own messages.
 const PREFIX: &str = "alloc-flame-launch ";
+const BACKTRACE: [&str; 2] = ["RUST_BACKTRACE", "RUST_LIB_BACKTRACE"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub program: PathBuf,
-    folder: PathBuf,
+    pub arguments: Vec<OsString>,
+    pub folder: PathBuf,
     environment: Vec<(OsString, OsString)>,
-}
-
-pub fn report_launch(program: &OsStr) -> Result<()> {
-    let is_ours = |value: &OsString| value.as_encoded_bytes().ends_with(RUNNER_COMMAND.as_bytes());
-    let environment = std::env::vars_os().filter(|(_, value)| !is_ours(value)).collect();
-    let launch =
-        Launch { program: std::path::absolute(program)?, folder: std::env::current_dir()?, environment };
-    output::emit(None, format!("\n{PREFIX}{}\n", serde_json::to_string(&launch)?).as_bytes())
-}
-
-/// Makes this program the runner of `cargo`, in place of any that the project sets for `triple`.
-pub fn set_runner(cargo: &mut Command, triple: &str) {
-    // Cargo splits a runner at spaces, and this path has none.
-    let runner = format!("{} {RUNNER_COMMAND}", procfs::executable(std::process::id()).display());
-    cargo.env(format!("CARGO_TARGET_{}_RUNNER", triple.to_uppercase().replace(['-', '.'], "_")), &runner);
-    // For a target that only cargo's configuration names.
-    cargo.arg("--config").arg(format!("target.'cfg(all())'.runner='{runner}'"));
+    /// The project's own runner and its arguments, which come before the program.
+    pub runner: Vec<OsString>,
 }
 
 impl Launch {
+    /// What this process was started with, had it been `program`.
+    pub fn own(program: &OsStr, arguments: Vec<OsString>) -> Result<Self> {
+        Ok(Self {
+            program: std::path::absolute(program)?,
+            arguments,
+            folder: std::env::current_dir()?,
+            environment: std::env::vars_os().collect(),
+            runner: Vec::new(),
+        })
+    }
+
+    pub fn report(&self) -> Result<()> {
+        output::emit(None, format!("\n{PREFIX}{}\n", serde_json::to_string(self)?).as_bytes())
+    }
+
     pub fn from_line(line: &str) -> Option<Self> {
         serde_json::from_str(line.strip_prefix(PREFIX)?).ok()
     }
 
-    pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment.iter().find(|(known, _)| known == name).map(|(_, value)| &**value)
+    }
+
+    /// Gives a variable that was set only for cargo the value that the user had.
+    pub fn restore_variable(&mut self, name: &str) {
+        self.environment.retain(|(known, _)| known != name);
+        self.environment.extend(std::env::var_os(name).map(|value| (name.into(), value)));
+    }
+
+    /// The runner as a shell would take it, if there is one.
+    pub fn runner_text(&self) -> Option<String> {
+        let words = self.runner.iter().map(|word| shell_word(&word.to_string_lossy()).to_string());
+        words.reduce(|line, word| format!("{line} {word}"))
+    }
+
+    /// Looks a bare name up in this launch's `PATH`.
+    fn path_of(&self, program: &OsStr) -> PathBuf {
+        let is_bare = !program.as_encoded_bytes().contains(&b'/');
+        let folders = self.variable("PATH").filter(|_| is_bare).into_iter().flat_map(std::env::split_paths);
+        let is_executable =
+            |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+        let mut candidates = folders.map(|folder| self.folder.join(folder).join(program));
+        candidates.find(is_executable).unwrap_or_else(|| program.into())
+    }
+
+    /// `program`, in this launch's folder and environment.
+    pub fn other_command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(self.path_of(program.as_ref().as_os_str()));
         command
             .current_dir(&self.folder)
             .env_clear()
             .envs(self.environment.iter().map(|(name, value)| (name, value)));
-        // Printing or capturing a backtrace makes many thousands of allocations.
-        command.env("RUST_BACKTRACE", "0").env_remove("RUST_LIB_BACKTRACE");
         command
+    }
+
+    /// The program as cargo would start it, but for backtraces: one makes many thousands of allocations.
+    pub fn command(&self) -> Command {
+        let mut words = self.runner.iter().map(OsString::as_os_str).chain([self.program.as_os_str()]);
+        let mut command = self.other_command(words.next().unwrap_or_default());
+        command.args(words).env(BACKTRACE[0], "0").env_remove(BACKTRACE[1]);
+        command
+    }
+
+    /// Undoes that exception.
+    pub fn allow_backtraces(&self, command: &mut Command) {
+        for name in BACKTRACE {
+            command.env_remove(name).envs(self.variable(name).map(|value| (name, value)));
+        }
     }
 }

@@ -1,40 +1,46 @@
-//! Asking each test binary for its tests.
+//! A suite's tests, and those of them that the command line selects.
 
-use std::collections::BTreeSet;
-use std::process::Stdio;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
-use super::{Filter, Part, Suite, TestBinary};
+use super::binaries::Holder;
+use super::case::{Plan, Run};
+use super::harness::Harness;
+use super::listing::{self, Listed};
+use super::{Case, Filter, Part, Suite, TestBinary};
 use crate::profile::TestKey;
 
-/// One test to run, or to report as ignored.
-#[derive(Clone, Debug)]
-pub struct Case {
-    pub key: TestKey,
-    pub is_ignored: bool,
-    /// Indexes [`Suite::binaries`].
-    pub(super) binary: usize,
-}
+impl TestBinary {
+    fn cases_of(&self, harness: Harness, filter: &Filter) -> Result<Vec<Case>> {
+        let filter: Arc<[String]> = filter.to_arguments().into();
+        let case = |harness, Listed { name, arguments, is_ignored }| Case {
+            key: TestKey { name, ..self.key.clone() },
+            is_ignored,
+            plan: Plan::Run(Run {
+                filter: Arc::clone(&filter),
+                ..Run::new(Arc::clone(&self.launch), harness, arguments)
+            }),
+        };
+        let whole = || Listed { name: self.key.name.clone(), arguments: Vec::new(), is_ignored: false };
+        Ok(match listing::ask(harness, &self.launch)? {
+            Some(listed) => listed.into_iter().map(|listed| case(harness, listed)).collect(),
+            None => vec![case(Harness::None, whole())],
+        })
+    }
 
-fn names(binary: &TestBinary, flags: &[&str]) -> Result<BTreeSet<String>> {
-    let path = binary.path().display();
-    let output =
-        binary.launch.command().args(["--list", "--format=terse"]).args(flags).stdin(Stdio::null()).output();
-    let output = output.with_context(|| format!("cannot run {path}; build it for this machine"))?;
-    ensure!(
-        output.status.success(),
-        "{path} could not list its tests ({}); check that `cargo test` works:\n{}",
-        output.status,
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let name = |line: &str| {
-        [": test", ": benchmark", ": bench"]
-            .iter()
-            .find_map(|kind| line.strip_suffix(kind))
-            .map(str::to_owned)
-    };
-    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(name).collect())
+    /// All of them, but for doctests that `filter` cannot select. A suite has one filter for its life.
+    pub(super) fn cases(&self, filter: &Filter) -> Result<&[Case]> {
+        if let Some(cases) = self.cases.get() {
+            return Ok(cases);
+        }
+        let cases = match &self.holder {
+            Holder::Executable(harness) => self.cases_of(*harness, filter)?,
+            Holder::Documentation(rustdoc) => rustdoc.compile(&self.launch, &self.key, filter)?,
+        };
+        Ok(self.cases.get_or_init(|| cases))
+    }
 }
 
 impl Suite {
@@ -42,22 +48,21 @@ impl Suite {
     /// its share of every module.
     pub fn list(&self, filter: &Filter, part: Option<Part>) -> Result<Vec<Case>> {
         let mut cases = Vec::new();
-        for (index, binary) in self.binaries.iter().enumerate() {
-            let (all, ignored) = if binary.is_libtest {
-                (names(binary, &[])?, names(binary, &["--ignored"])?)
-            } else {
-                (BTreeSet::from([binary.key.name.clone()]), BTreeSet::new())
-            };
-            for name in all
-                .into_iter()
-                .filter(|name| filter.accepts(name) && (!filter.ignored || ignored.contains(name)))
-            {
-                let is_ignored = ignored.contains(&name) && !filter.ignored && !filter.include_ignored;
-                cases.push(Case { key: TestKey { name, ..binary.key.clone() }, is_ignored, binary: index });
-            }
+        for binary in &self.binaries {
+            let is_selected =
+                |case: &&Case| filter.accepts(&case.key.name) && (!filter.ignored || case.is_ignored);
+            cases.extend(binary.cases(filter)?.iter().filter(is_selected).cloned());
+        }
+        if !filter.ignored && !filter.include_ignored {
+            cases.iter_mut().filter(|case| case.is_ignored).for_each(|case| case.plan = Plan::IGNORED);
         }
         cases.sort_by(|a, b| a.key.cmp(&b.key));
         let Part { number, of } = part.unwrap_or(Part { number: 1, of: 1 });
         Ok(cases.into_iter().skip(number as usize - 1).step_by(of as usize).collect())
+    }
+
+    /// `RUST_TEST_THREADS` as the tests would see it. Cargo's configuration may set it.
+    pub fn test_threads(&self) -> Option<NonZeroUsize> {
+        self.binaries.first()?.launch.variable("RUST_TEST_THREADS")?.to_str()?.parse().ok()
     }
 }

@@ -1,21 +1,36 @@
 //! A cargo project's tests: building them, listing them, and running each in a process of its own.
+//!
+//! `build` has cargo compile them, and `binaries` learns from it each one's `launch`, with the
+//! project's `runners`. `list` gets each `case` from the `listing` of a `harness`, or from `doctests`.
+//! `run` records them side by side into `entries`, and takes a second look at the `failures`.
 
 mod beside;
 mod binaries;
 mod build;
+mod cargo_config;
+mod case;
 mod children;
+mod doctests;
+mod entries;
+mod failures;
+mod harness;
 mod launch;
 mod list;
+mod listing;
 mod run;
+mod runners;
 mod selection;
+mod unselected;
+mod untraced;
 mod workspace;
 mod wrapper;
 
 pub use binaries::TestBinary;
 pub use build::Suite;
-pub use launch::{RUNNER_COMMAND, report_launch};
-pub use list::Case;
+pub use case::Case;
+pub use doctests::stand_in;
 pub use run::RunOptions;
+pub use runners::{RUNNER_COMMAND, report_launch};
 pub use selection::{CargoFlags, Filter, Part};
 pub use workspace::Workspace;
 pub use wrapper::wrap_rustc;

@@ -1,6 +1,8 @@
 //! Running tests in parallel, one process each. That is what makes a test's threads, thread pools
 //! and lazy statics its own.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -8,12 +10,13 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Case, Filter, Part, Suite, beside, children};
+use super::case::Plan;
+use super::entries::{Recorded, Recorder};
+use super::{Case, Filter, Part, Suite, failures};
 use crate::collect::symbolize::Symbols;
-use crate::collect::{Backend, Collected, Role, Tracer, doubts_name, unseen_entries};
-use crate::profile::{Partition, Profile, Quality, Status, Test};
+use crate::collect::{Backend, Collected, Tracer};
+use crate::profile::{Partition, Profile, Quality, Test};
 use crate::report::select::qualified_label;
-use crate::support::io::child::{Ended, Settings};
 use crate::support::io::{interrupt, terminal};
 
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +28,8 @@ pub struct RunOptions {
     pub force_malloc: bool,
     /// Print the output of each test that fails.
     pub shows_failures: bool,
+    /// With those, print that of each test that passes.
+    pub shows_output: bool,
 }
 
 impl Suite {
@@ -40,113 +45,102 @@ impl Suite {
 
     /// Runs some of the tests that [`Suite::list`] gave.
     pub fn run(&self, cases: &[Case], options: RunOptions) -> Result<Profile> {
-        let paths: Vec<_> = self.binaries.iter().map(|binary| binary.path().to_owned()).collect();
+        let mut all = Collected::default();
+        all.profile.tests.extend(cases.iter().filter_map(|case| settled_entry(case, options)));
+        let cases: Vec<&Case> = cases.iter().filter(|case| case.run().is_some()).collect();
+        let mut remaining: BTreeMap<PathBuf, usize> = BTreeMap::new();
+        for run in cases.iter().filter_map(|case| case.run()) {
+            *remaining.entry(run.launch.program.clone()).or_default() += 1;
+        }
+        let paths: Vec<_> = remaining.keys().cloned().collect();
         let tracer = Tracer::start(options.backend, &paths, options.force_malloc)?;
         let symbols = Symbols::for_workspace(&self.root);
-        let mut all = Collected::default();
         all.profile.recording.source = tracer.source();
         all.profile.recording.build = Some(self.build.clone());
         all.profile.recording.quality = Quality::EXACT;
 
-        let (ignored, cases): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| case.is_ignored);
-        let ignored = ignored.into_iter().map(|case| Test {
-            key: case.key.clone(),
-            status: Some(Status::Ignored),
-            ..Test::default()
-        });
-        all.profile.tests.extend(ignored);
-        let mut remaining = vec![0_usize; paths.len()];
-        cases.iter().for_each(|case| remaining[case.binary] += 1);
-
+        let recorder = Recorder { tracer: &tracer, symbols: &symbols, timeout: options.timeout };
         let progress = ProgressBar::new(cases.len() as u64);
         progress.set_style(
             ProgressStyle::with_template("Profiling [{bar:30}] {pos}/{len} {wide_msg}")?
                 .progress_chars("=> "),
         );
-        let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
-        let (sender, results) = mpsc::channel();
-        std::thread::scope(|scope| {
-            for sender in vec![sender; options.jobs.min(cases.len())] {
-                let (cases, next, has_failed, tracer, symbols) =
-                    (&cases, &next, &has_failed, &tracer, &symbols);
-                scope.spawn(move || {
-                    let is_wanted = |_: &&&Case| !has_failed.load(Relaxed) && !interrupt::requested();
-                    while let Some(&case) = cases.get(next.fetch_add(1, Relaxed)).filter(is_wanted) {
-                        let result = self.run_case(case, options, tracer, symbols);
-                        has_failed.fetch_or(result.is_err(), Relaxed);
-                        let _ = sender.send((case, result));
-                    }
-                });
+        let mut failed = Vec::new();
+        side_by_side(&cases, options.jobs, &recorder, |case, recorded| {
+            progress.set_message(case.key.name.clone());
+            progress.inc(1);
+            if recorded.status.is_failure() {
+                failed.push((case, recorded));
+            } else {
+                if options.shows_failures && options.shows_output {
+                    progress.suspend(|| terminal::relay(&recorded.ended.output));
+                }
+                all.absorb(recorded.collected);
             }
-            results.into_iter().try_for_each(|(case, result)| {
-                let (collected, ended) = result?;
-                interrupt::check()?;
-                if Status::of(&ended).is_failure() && options.shows_failures {
-                    progress.suspend(|| show_failure(case, &ended, options.timeout));
-                }
-                progress.set_message(case.key.name.clone());
-                progress.inc(1);
-                all.absorb(collected);
-                remaining[case.binary] -= 1;
-                if remaining[case.binary] == 0 {
-                    symbols.forget(&paths[case.binary]);
-                }
-                anyhow::Ok(())
-            })
+            let Some(program) = case.run().map(|run| &run.launch.program) else { return };
+            if *remaining.entry(program.clone()).and_modify(|count| *count -= 1).or_default() == 0 {
+                symbols.forget(program);
+            }
         })?;
         progress.finish_and_clear();
-        interrupt::check()?;
+
+        failed.sort_by_key(|(case, _)| &case.key);
+        if options.jobs.min(cases.len()) > 1 {
+            failures::run_alone(&mut failed, &recorder)?.into_iter().for_each(|it| all.absorb(it));
+        }
+        failures::run_together(&mut failed, &recorder)?.into_iter().for_each(|it| all.absorb(it));
+        for (case, mut recorded) in failed {
+            if options.shows_failures {
+                failures::show(case, &mut recorded, options.timeout)?;
+            }
+            all.absorb(recorded.collected);
+        }
         Ok(all.into_profile())
-    }
-
-    fn run_case(
-        &self,
-        case: &Case,
-        options: RunOptions,
-        tracer: &Tracer,
-        symbols: &Symbols,
-    ) -> Result<(Collected, Ended)> {
-        let binary = &self.binaries[case.binary];
-        let mut command = binary.launch.command();
-        if binary.is_libtest {
-            // Capturing output allocates, and so does counting the cores.
-            command.args(["--exact", &case.key.name, "--nocapture", "--include-ignored", "--test-threads=1"]);
-        }
-        let (mut collected, ended) =
-            tracer.trace(command, Settings::Test { timeout: options.timeout }, symbols)?;
-
-        let wanted = (if binary.is_libtest { Role::Test } else { Role::Program }, Some(ended.pid));
-        let mut others = std::mem::take(&mut collected.profile.tests);
-        let mut roles = std::mem::take(&mut collected.roles);
-        let found = roles.iter().position(|&role| role == wanted);
-        let mut test = found.map_or_else(Test::default, |index| {
-            roles.remove(index);
-            others.remove(index)
-        });
-        if found.is_none() {
-            let never_started = collected.saw_a_process && Status::of(&ended).is_failure();
-            test.make_unknown(never_started.then(|| "The process ended before the test started.".to_owned()));
-        }
-        let mut beside: Vec<_> = roles.into_iter().map(|(role, _)| role).zip(others).collect();
-        let unseen = std::mem::take(&mut collected.unseen);
-        beside.extend(unseen_entries(&unseen).into_iter().map(|entry| (Role::Program, entry)));
-        beside::account_for(&mut test, &case.key.name, binary.path(), &beside);
-        (test.key, test.status) = (case.key.clone(), Some(Status::of(&ended)));
-        test.notes.retain(|note| !doubts_name(note));
-        let mut entries = children::entries(&test, binary.path(), beside);
-        entries.push(test);
-        collected.profile.recording.quality.cut_stacks = entries.iter().map(|it| it.quality.cut_stacks).sum();
-        collected.profile.tests = entries;
-        Ok((collected, ended))
     }
 }
 
-fn show_failure(case: &Case, ended: &Ended, timeout: Duration) {
-    let how = if ended.timed_out {
-        format!("no end after {timeout:?}; see --timeout")
-    } else {
-        ended.exit.to_string()
-    };
-    terminal::error(format_args!("{} {} ({how})", qualified_label(&case.key), Status::of(ended).name()));
-    terminal::relay(&ended.output);
+/// The entry of a test that has nothing to run.
+fn settled_entry(case: &Case, options: RunOptions) -> Option<Test> {
+    let Plan::Settled { status, note, output } = &case.plan else { return None };
+    let notes = note.iter().map(|&note| note.to_owned()).collect();
+    let mut test = Test { key: case.key.clone(), status: Some(*status), notes, ..Test::default() };
+    if status.is_failure() {
+        test.quality.complete = Some(false);
+        if options.shows_failures {
+            terminal::error(format_args!("{} {}", qualified_label(&case.key), status.name()));
+            terminal::relay(output.as_bytes());
+        }
+    }
+    Some(test)
+}
+
+/// Records `jobs` cases at a time. `take` is given each on this thread.
+fn side_by_side<'a>(
+    cases: &[&'a Case],
+    jobs: usize,
+    recorder: &Recorder,
+    mut take: impl FnMut(&'a Case, Recorded),
+) -> Result<()> {
+    let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let (sender, results) = mpsc::channel();
+    std::thread::scope(|scope| {
+        for sender in vec![sender; jobs.min(cases.len())] {
+            let (next, has_failed) = (&next, &has_failed);
+            scope.spawn(move || {
+                let is_wanted = |_: &&&Case| !has_failed.load(Relaxed) && !interrupt::requested();
+                while let Some(&case) = cases.get(next.fetch_add(1, Relaxed)).filter(is_wanted) {
+                    let result = recorder.case(case);
+                    has_failed.fetch_or(result.is_err(), Relaxed);
+                    let _ = sender.send((case, result));
+                }
+            });
+        }
+        results.into_iter().try_for_each(|(case, result)| {
+            let recorded = result?;
+            interrupt::check()?;
+            recorded.into_iter().for_each(|recorded| take(case, recorded));
+            anyhow::Ok(())
+        })
+    })?;
+    interrupt::check()
 }

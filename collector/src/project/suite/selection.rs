@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use crate::profile::TestKey;
+
 /// The flags of `cargo test` that choose what is built.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Passed on to cargo")]
@@ -64,12 +66,15 @@ pub struct CargoFlags {
     /// Test this benchmark
     #[arg(long, value_name = "NAME")]
     bench: Vec<String>,
-    /// Test every benchmark
+    /// Test every benchmark, in a single pass
     #[arg(long)]
     benches: bool,
     /// Test every target
     #[arg(long)]
     all_targets: bool,
+    /// Test only the library's documentation
+    #[arg(long, conflicts_with_all = ["lib", "bin", "bins", "test", "tests", "example", "examples", "bench", "benches", "all_targets"])]
+    pub doc: bool,
     /// Require that Cargo.lock stays as it is
     #[arg(long)]
     locked: bool,
@@ -112,8 +117,13 @@ impl CargoFlags {
     }
 
     fn target_flags(&self) -> Vec<String> {
-        let kinds =
-            [(self.lib, "lib"), (self.bins, "bins"), (self.examples, "examples"), (self.benches, "benches")];
+        let kinds = [
+            (self.lib, "lib"),
+            (self.bins, "bins"),
+            (self.examples, "examples"),
+            (self.benches, "benches"),
+            (self.doc, "doc"),
+        ];
         let named = [
             (&self.bin[..], "bin"),
             (&self.test, "test"),
@@ -121,6 +131,16 @@ impl CargoFlags {
             (&self.bench, "bench"),
         ];
         [switches(&kinds), options(&named)].concat()
+    }
+
+    pub(super) fn has_default_targets(&self) -> bool {
+        self.target_flags().is_empty() && !self.tests && !self.all_targets
+    }
+
+    /// Whether a flag asks for this very target.
+    pub(super) fn names_target(&self, key: &TestKey) -> bool {
+        let kind = key.kind.as_deref().unwrap_or_default();
+        self.target_flags().contains(&format!("--{kind}={}", key.name))
     }
 
     /// Whether they leave out a package or target that a plain run would test.
@@ -132,7 +152,7 @@ impl CargoFlags {
     /// Everything for `cargo test` but the manifest and target directory. Naming targets leaves
     /// doctests out.
     pub fn to_arguments(&self) -> Vec<String> {
-        let tests = self.tests || self.target_flags().is_empty() && !self.all_targets;
+        let tests = self.tests || self.has_default_targets();
         [
             options(&[
                 (&self.package, "package"),
@@ -154,10 +174,10 @@ impl CargoFlags {
 pub struct Filter {
     /// Run only tests whose name holds this text
     #[arg(value_name = "FILTER")]
-    names: Vec<String>,
+    pub(super) names: Vec<String>,
     /// Match whole names
     #[arg(long)]
-    exact: bool,
+    pub(super) exact: bool,
     /// Leave out tests whose name holds this text
     #[arg(long, value_name = "FILTER")]
     skip: Vec<String>,
@@ -178,8 +198,19 @@ impl Filter {
         self.include_ignored |= other.include_ignored;
     }
 
+    /// As after `cargo test --`.
+    pub(super) fn to_arguments(&self) -> Vec<String> {
+        let kinds =
+            [(self.exact, "exact"), (self.ignored, "ignored"), (self.include_ignored, "include-ignored")];
+        [switches(&kinds), options(&[(&self.skip, "skip")]), self.names.clone()].concat()
+    }
+
+    pub(super) fn matches(&self, filter: &str, name: &str) -> bool {
+        if self.exact { name == filter } else { name.contains(filter) }
+    }
+
     pub(super) fn accepts(&self, name: &str) -> bool {
-        let matches = |filter: &String| if self.exact { name == filter } else { name.contains(filter) };
+        let matches = |filter: &String| self.matches(filter, name);
         (self.names.is_empty() || self.names.iter().any(matches)) && !self.skip.iter().any(matches)
     }
 

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{BASE, HEAD};
 use crate::profile::{Profile, Test, TestKey};
+use crate::support::harnesses::doctest;
 
 /// A test in the base and in the head. At least one is there.
 pub type Match<'a> = [Option<&'a Test>; 2];
@@ -44,6 +45,34 @@ fn function(test: &Test) -> (Option<&str>, &str) {
     (test.key.package.as_deref(), test.key.name.rsplit("::").next().unwrap_or_default())
 }
 
+/// A doctest's package and the item that it documents.
+type Item<'a> = (Option<&'a str>, &'a str);
+
+/// With the doctest's line.
+fn documented(test: &Test) -> Option<(Item<'_>, u32)> {
+    let is_doctest = test.key.kind.as_deref() == Some(doctest::KIND);
+    let (item, line) = doctest::item_and_line(&test.key.name).filter(|_| is_doctest)?;
+    Some(((test.key.package.as_deref(), item), line))
+}
+
+/// A doctest's name has its line, which any edit above it moves, perhaps to where another one was.
+/// So they are matched by their code, and then by their order in an item that has as many on both sides.
+fn take_doctests(tests: &mut Matching) {
+    tests.take_unique(|test, _| Some((documented(test)?.0, test.body?)));
+    let mut lines: FxHashMap<_, [Vec<u32>; 2]> = FxHashMap::default();
+    for (side, rest) in tests.rest.iter().enumerate() {
+        for (item, line) in rest.iter().filter_map(|test| documented(test)) {
+            lines.entry(item).or_default()[side].push(line);
+        }
+    }
+    lines.values_mut().flatten().for_each(|lines| lines.sort_unstable());
+    tests.take_unique(|test, side| {
+        let (item, line) = documented(test)?;
+        let sides = lines.get(&item).filter(|sides| sides[BASE].len() == sides[HEAD].len())?;
+        Some((item, sides[side].binary_search(&line).ok()?))
+    });
+}
+
 /// Matches by key, and then the tests that were moved or renamed. Sorted by the newer side's key.
 pub fn matches<'a>(base: &'a Profile, head: &'a Profile) -> Vec<Match<'a>> {
     if let ([before], [after]) = (&base.tests[..], &head.tests[..])
@@ -58,6 +87,7 @@ pub fn matches<'a>(base: &'a Profile, head: &'a Profile) -> Vec<Match<'a>> {
     };
     let mut tests = Matching { matched: Vec::new(), rest: entries(false) };
     let targets = tests.rest.each_ref().map(|all| FxHashSet::from_iter(all.iter().map(|it| target(&it.key))));
+    take_doctests(&mut tests);
     tests.take_unique(|test, _| Some(&test.key));
     // Its package or target was renamed.
     tests.take_unique(|test, side| {

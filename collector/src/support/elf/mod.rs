@@ -98,6 +98,10 @@ impl Elf {
         self.section(".strtab").is_some_and(|names| memchr::memmem::find(names, part.as_bytes()).is_some())
     }
 
+    pub fn section_holds(&self, name: &str, text: &str) -> bool {
+        self.section(name).is_some_and(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+    }
+
     /// Whether it runs its tests through libtest.
     pub fn is_libtest(&self) -> bool {
         libtest::MANGLED_TEST_START.iter().any(|name| self.has_symbol_with(name))

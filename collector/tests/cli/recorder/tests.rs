@@ -30,11 +30,11 @@ fn a_scoped_threads_locals_are_no_leak_and_only_own_children_cost_a_verdict() {
 }
 
 #[test]
-fn a_test_that_runs_in_another_process_has_unknown_figures() {
-    let report = zoo::test(SHIM, &["--test=outlasting", "elsewhere"]).totals();
-    let test = entry(&report, "runs_elsewhere");
-    assert!(test["allocations"].is_null() && test["notes"].to_string().contains("another process"), "{test}");
-    assert_eq!((&test["status"], &report["complete"]), (&"passed".into(), &false.into()));
+fn a_test_that_runs_in_another_process_is_charged_for_both() {
+    let profiled = zoo::test(SHIM, &["--test=outlasting", "elsewhere"]).exits(0);
+    assert_eq!(profiled.under("runs_elsewhere", "zoo::churn", "calls"), 40);
+    assert!(profiled.under("runs_elsewhere", "run_self", "calls") > 0);
+    assert!(entry(&profiled.totals(), "runs_elsewhere")["notes"].to_string().contains("another process"));
 }
 
 #[test]

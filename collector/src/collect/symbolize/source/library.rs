@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Files, Outline, Paths};
 use crate::profile::{Frame, FrameId, Origin, Profile, StackId, Stacks, TestKey};
+use crate::support::harnesses::doctest;
 use crate::support::text::symbol;
 
 /// In the name of a file that a build script wrote, after its package's.
@@ -72,6 +73,7 @@ impl Judge<'_> {
         match frame.origin {
             // Frames are missing here.
             Origin::Marker => return Whose::Unknown,
+            Origin::User if doctest::owns(&frame.function) => return Whose::Others,
             Origin::User if !self.unit_tests.contains(outside_closures(&frame.function)) => {}
             _ => return Whose::Others,
         }
@@ -155,6 +157,7 @@ pub fn mark(profile: &mut Profile, paths: &Paths, files: &mut Files) {
             test.knows_library &= whose != Whose::Unknown;
         }
         let function = function_of(&test.key).filter(|_| test.key.package.is_some());
-        test.body = function.and_then(|it| test.sites.iter().find_map(|site| judge.body(site.stack, &it)));
+        let found = function.and_then(|it| test.sites.iter().find_map(|site| judge.body(site.stack, &it)));
+        test.body = test.body.or(found);
     }
 }

@@ -1,0 +1,99 @@
+//! This program as the compiler of a doctest.
+//!
+//! It builds the doctest with debug info in a folder of its own, whose name it prints, so that
+//! rustdoc's report ties the two together. What rustdoc gets to run is a stub that succeeds and
+//! leaves a mark. That tells `no_run` and `should_panic` from the rest with no look at the source.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result};
+
+use super::source;
+use crate::project::suite::launch::Launch;
+use crate::project::suite::workspace::tool;
+use crate::support::harnesses::doctest;
+use crate::support::io::terminal;
+
+/// The name of the link to this program, in the folder that holds all doctests.
+pub const LINK: &str = "alloc-flame-doctest";
+/// Comes before the name of the doctest's folder, on stderr.
+pub const MARKER: &str = "alloc-flame-doctest-folder ";
+/// In a doctest's folder: the program, the stub's mark, and the checksum of its code.
+pub const PROGRAM: &str = doctest::CRATE;
+pub const WAS_RUN: &str = "was-run";
+pub const CHECKSUM: &str = "checksum";
+
+const UNSTABLE: &str = "-Zunstable-options";
+const BOOTSTRAP: &str = "RUSTC_BOOTSTRAP";
+/// What the user had in that.
+const OWN_BOOTSTRAP: &str = "ALLOC_FLAME_RUSTC_BOOTSTRAP";
+const RUSTC: &str = "ALLOC_FLAME_RUSTC";
+const FOLDER: &str = "ALLOC_FLAME_DOCTESTS";
+/// rustdoc tells rustc by these where the doctest is from.
+const FILE_VARIABLE: &str = "UNSTABLE_RUSTDOC_TEST_PATH";
+const OFFSET_VARIABLE: &str = "UNSTABLE_RUSTDOC_TEST_LINE";
+
+/// rustdoc has no stable flag for this, so it alone is allowed unstable ones. The doctests are not.
+pub fn replace(rustdoc: &mut Command, launch: &Launch, folder: &Path, rustc: &OsStr) {
+    rustdoc.args([UNSTABLE, "--test-builder"]).arg(folder.join(LINK));
+    rustdoc.envs(launch.variable(BOOTSTRAP).map(|value| (OWN_BOOTSTRAP, value)));
+    rustdoc.env(BOOTSTRAP, "1").env(RUSTC, rustc).env(FOLDER, folder);
+}
+
+/// rustdoc's arguments for rustc, with its `@FILE` read, and without the flag that [`replace`] gave it.
+fn plain_arguments(given: Vec<OsString>) -> Result<Vec<OsString>> {
+    let mut arguments = Vec::new();
+    for word in given {
+        match word.to_str().and_then(|word| word.strip_prefix('@')) {
+            Some(file) => arguments.extend(fs::read_to_string(file)?.lines().map(OsString::from)),
+            None => arguments.push(word),
+        }
+    }
+    if let Some(at) = arguments.iter().rposition(|word| word == UNSTABLE) {
+        arguments.remove(at);
+    } else if let Some(at) = arguments.windows(2).rposition(|pair| pair == ["-Z", &UNSTABLE[2..]]) {
+        arguments.drain(at..at + 2);
+    }
+    Ok(arguments)
+}
+
+pub fn run(all: &Path, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let mut arguments = plain_arguments(arguments)?;
+    let Some(file) = std::env::var_os(FILE_VARIABLE).filter(|_| arguments.iter().any(|word| word == "-"))
+    else {
+        // Doctests that were merged into one program. When that fails, rustdoc compiles each by itself.
+        return Ok(ExitCode::FAILURE);
+    };
+    let offset = std::env::var(OFFSET_VARIABLE).ok().and_then(|offset| offset.parse().ok()).unwrap_or(0);
+    let code = source::without_place(&std::io::read_to_string(std::io::stdin())?);
+    let folder = tempfile::Builder::new().prefix("").tempdir_in(all)?.keep();
+    let name = folder.file_name().unwrap_or_default().display();
+    terminal::say(format_args!("{MARKER}{name}"));
+    fs::write(folder.join(CHECKSUM), crc32fast::hash(code.as_bytes()).to_string())?;
+
+    let output = arguments.iter().position(|word| word == "-o").and_then(|at| arguments.get_mut(at + 1));
+    let stub = output.map(|path| PathBuf::from(std::mem::replace(path, folder.join(PROGRAM).into())));
+    let mut rustc = Command::new(tool(RUSTC, "rustc"));
+    rustc.args(arguments).args(["-Cdebuginfo=1", "-Cstrip=none"]).env(OFFSET_VARIABLE, "0");
+    match std::env::var_os(OWN_BOOTSTRAP) {
+        Some(value) => rustc.env(BOOTSTRAP, value),
+        None => rustc.env_remove(BOOTSTRAP),
+    };
+    let mut child = rustc.stdin(Stdio::piped()).spawn().context("cannot run rustc; put it on the PATH")?;
+    let code = source::in_place(&code, &fs::read_to_string(file).unwrap_or_default(), offset);
+    // If rustc stops reading, its status says why.
+    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(code.as_bytes()));
+    if !child.wait()?.success() {
+        return Ok(ExitCode::FAILURE);
+    }
+    if let Some(stub) = stub {
+        let mut stub = fs::File::options().write(true).create(true).truncate(true).mode(0o700).open(stub)?;
+        writeln!(stub, "#!/bin/sh\n: > \"${FOLDER}/{name}/{WAS_RUN}\"")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

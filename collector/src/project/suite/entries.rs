@@ -1,0 +1,189 @@
+//! Recording one test's process, and making its entries out of all that the recording holds.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::case::Run;
+use super::harness::{Claim, Harness};
+use super::{Case, beside, children};
+use crate::collect::symbolize::Symbols;
+use crate::collect::{Collected, Collector, Role, Tracer, doubts_name, unseen_entries};
+use crate::profile::{Status, Test};
+use crate::support::io::child::{Ended, Settings};
+use crate::support::text::counted;
+use crate::support::toolchain::paths::without_cargo_hash;
+
+const WITH_HARNESS: &str = "These figures include the calls of its harness.";
+const SHARED_PROCESS: &str = "It failed in a process of its own. These figures are from one that it shared with its \
+    binary's other tests, so they lack what an earlier test set up for it.";
+
+pub struct Recorded {
+    /// The test's own entry is the last.
+    pub collected: Collected,
+    pub ended: Ended,
+    pub status: Status,
+}
+
+impl Recorded {
+    pub fn add_note(&mut self, note: &str) {
+        self.collected.profile.tests.last_mut().into_iter().for_each(|test| test.notes.push(note.to_owned()));
+    }
+}
+
+fn name_of(path: &std::ffi::OsStr) -> String {
+    let name = std::path::Path::new(path).file_name().unwrap_or_default();
+    without_cargo_hash(&name.to_string_lossy()).to_owned()
+}
+
+fn status(run: &Run, ended: &Ended) -> Status {
+    match Status::of(ended) {
+        Status::Passed if run.must_fail => Status::Failed,
+        Status::Failed | Status::Crashed if run.must_fail => Status::Passed,
+        status => status,
+    }
+}
+
+/// Takes the test's entry out of the recording, and returns it with those that ran beside it.
+fn take_entries(run: &Run, collected: &mut Collected, ended: &Ended) -> (Option<Test>, Vec<(Role, Test)>) {
+    let (program, runner) = (name_of(run.launch.program.as_os_str()), run.launch.runner.first());
+    let roles = std::mem::take(&mut collected.roles).into_iter();
+    let mut all: Vec<_> = roles.zip(std::mem::take(&mut collected.profile.tests)).collect();
+    let is_of = |entry: &Test, name: &str| entry.key.binary.as_deref() == Some(name);
+    // A runner may start the binary as its child, and in another namespace.
+    let pid = match runner {
+        Some(_) => all.iter().find(|(_, entry)| is_of(entry, &program)).and_then(|((_, pid), _)| *pid),
+        None => Some(ended.pid),
+    };
+    if runner.is_some() {
+        let start = all.iter().position(|(_, entry)| is_of(entry, &program)).unwrap_or(0);
+        all.drain(..start);
+        all.retain(|((_, of), entry)| *of != Some(ended.pid) || is_of(entry, &program));
+    }
+    let role = if run.harness == Harness::Libtest { Role::Test } else { Role::Program };
+    let test = match all.iter().position(|(found, _)| pid.is_some() && *found == (role, pid)) {
+        Some(index) => Some(all.remove(index).1),
+        // A doctest with `test_harness` has libtest's tests in it.
+        None if run.body.is_some() => children::sum(
+            all.extract_if(.., |(found, _)| *found == (Role::Test, pid)).map(|it| it.1).collect(),
+        ),
+        None => None,
+    };
+    let mut unseen = unseen_entries(&std::mem::take(&mut collected.unseen));
+    unseen.retain(|entry| runner.is_none_or(|runner| !is_of(entry, &name_of(runner))));
+    let unseen = unseen.into_iter().map(|entry| (Role::Program, entry));
+    (test, all.into_iter().map(|((role, _), entry)| (role, entry)).chain(unseen).collect())
+}
+
+/// Why the recording has no entry for the test, as far as that is known.
+fn cause_of_absence(
+    run: &Run,
+    collected: &Collected,
+    ended: &Ended,
+    beside: &[(Role, Test)],
+) -> Option<String> {
+    let program = name_of(run.launch.program.as_os_str());
+    let is_failure = Status::of(ended).is_failure();
+    let Some(runner) = run.launch.runner_text() else {
+        return (collected.saw_a_process && is_failure)
+            .then(|| "The process ended before the test started.".to_owned());
+    };
+    let unseen = beside.iter().find(|(_, entry)| entry.key.binary.as_ref() == Some(&program));
+    let cause = match unseen.filter(|(_, entry)| !entry.notes.is_empty()) {
+        Some((_, entry)) => entry.notes.join(" "),
+        None if is_failure => "The process ended before the test started.".to_owned(),
+        None => "The recorder cannot follow it into an emulator, a container or another machine.".to_owned(),
+    };
+    Some(format!("It ran through the project's runner `{runner}`. {cause}"))
+}
+
+pub struct Recorder<'a> {
+    pub tracer: &'a Tracer,
+    pub symbols: &'a Symbols,
+    pub timeout: Duration,
+}
+
+impl Recorder<'_> {
+    /// `None` if the case has nothing to run.
+    pub fn case(&self, case: &Case) -> Result<Option<Recorded>> {
+        let (Some(run), &Self { tracer, symbols, timeout }) = (case.run(), self) else { return Ok(None) };
+        let path = &run.launch.program;
+        let mut collector = Collector::new(symbols, None);
+        if run.harness.shows_its_case() {
+            collector.keep_to_case_of(path);
+        }
+        let (mut collected, ended) =
+            tracer.trace_into(collector, run.command(), Settings::Test { timeout })?;
+
+        let (found, mut beside) = take_entries(run, &mut collected, &ended);
+        let mut test = match found {
+            Some(test) => beside::with_other_processes(test, &case.key.name, path, &mut beside),
+            None => {
+                let mut test = Test::default();
+                test.make_unknown(cause_of_absence(run, &collected, &ended, &beside));
+                test
+            }
+        };
+        beside::account_for(&mut test, path, &beside);
+        test.notes.retain(|note| !doubts_name(note));
+        if run.harness == Harness::Custom && test.coverage.calls {
+            test.notes.push(WITH_HARNESS.to_owned());
+        }
+        let mut status = status(run, &ended);
+        match run.harness.claim(&ended.output) {
+        _ if status != Status::Passed => {}
+        Claim::RanIt => {}
+        Claim::IgnoredIt => (test, beside, status) = (Test::default(), Vec::new(), Status::Ignored),
+        Claim::Ran(count) => test.make_unknown([format!(
+            "Asked for this one, its harness ran {}; give each a name of its own that is the same in every run.",
+            counted(count as u64, "case")
+        )]),
+    }
+        (test.key, test.status, test.body) = (case.key.clone(), Some(status), run.body);
+
+        let mut entries = children::entries(&test, path, beside);
+        entries.push(test);
+        collected.profile.recording.quality.cut_stacks = entries.iter().map(|it| it.quality.cut_stacks).sum();
+        collected.profile.tests = entries;
+        Ok(Some(Recorded { collected, ended, status }))
+    }
+
+    /// Runs all that is selected of a libtest binary in one process. The entries are those of `cases` that passed.
+    pub fn together(&self, run: &Run, cases: &[&Case]) -> Result<Collected> {
+        let (path, mut command) = (&run.launch.program, run.launch.command());
+        // In turn, so that a lazy static goes to the same test in every run.
+        command.args(&*run.filter).env("RUST_TEST_THREADS", "1");
+        let (mut collected, ended) =
+            self.tracer.trace(command, Settings::Test { timeout: self.timeout }, self.symbols)?;
+        let output = String::from_utf8_lossy(&ended.output);
+        let has_passed = |name: &str| match output.rsplit_once("\nfailures:\n") {
+            _ if ended.exit.success() => output.contains("test result: ok."),
+            Some((_, list)) => {
+                list.contains("test result: FAILED.") && !list.lines().any(|line| line.trim() == name)
+            }
+            None => false,
+        };
+        let roles = std::mem::take(&mut collected.roles).into_iter().map(|(role, _)| role);
+        let all: Vec<_> = roles.zip(std::mem::take(&mut collected.profile.tests)).collect();
+        let has_commands = all.iter().any(|(role, entry)| children::command_of(*role, entry, path).is_some());
+        for (_, mut test) in all.into_iter().filter(|(role, _)| *role == Role::Test) {
+            let is_it = |case: &&&Case| case.key.name == test.key.name && has_passed(&case.key.name);
+            let Some(case) = cases.iter().find(is_it) else { continue };
+            if test.key.binary != Some(name_of(path.as_os_str())) {
+                continue;
+            }
+            (test.key, test.status) = (case.key.clone(), Some(Status::Passed));
+            test.notes.push(SHARED_PROCESS.to_owned());
+            if has_commands {
+                test.quality.complete = Some(false);
+                test.notes
+                    .push("Binaries of the workspace ran too, and nothing ties them to a test.".to_owned());
+            }
+            collected.profile.tests.push(test);
+        }
+        collected.unseen.clear();
+        let cut_stacks = collected.profile.tests.iter().map(|it| it.quality.cut_stacks).sum();
+        collected.profile.recording.quality.cut_stacks = cut_stacks;
+        Ok(collected)
+    }
+}

@@ -1,0 +1,111 @@
+//! Tests that fail here and may pass under `cargo test`, whose tests share one process.
+//!
+//! Each is run again in ways that come ever closer to that: alone, then with its binary's other
+//! tests in one process, and last without the recorder, which only names the cause.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::case::Run;
+use super::entries::{Recorded, Recorder};
+use super::harness::Harness;
+use super::{Case, untraced};
+use crate::collect::Collected;
+use crate::profile::Status;
+use crate::report::select::qualified_label;
+use crate::support::io::{interrupt, terminal};
+
+const PASSED_ALONE: &str =
+    "It failed beside other tests and passed when run again alone, which gave these figures.";
+const PASSES_UNRECORDED: &str = "It passed without the recorder. It may depend on its speed, on its environment \
+    (LD_PRELOAD, RUST_BACKTRACE=0), or on chance.";
+
+pub type Failure<'a> = (&'a Case, Recorded);
+
+fn labels<'a>(keys: impl Iterator<Item = &'a crate::profile::TestKey>) -> Option<String> {
+    keys.map(qualified_label).reduce(|list, label| format!("{list}, {label}"))
+}
+
+/// Runs each again with nothing beside it, and returns the recordings of those that pass. A lock in
+/// a static, by which tests take turns at a file or a port, holds only within one process.
+pub fn run_alone(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec<Collected>> {
+    let (mut passed, mut keys) = (Vec::new(), Vec::new());
+    for (case, first) in std::mem::take(failures) {
+        let again = recorder.case(case)?;
+        interrupt::check()?;
+        match again.filter(|again| again.status == Status::Passed) {
+            Some(mut again) => {
+                again.add_note(PASSED_ALONE);
+                passed.push(again.collected);
+                keys.push(&case.key);
+            }
+            None => failures.push((case, first)),
+        }
+    }
+    if let Some(labels) = labels(keys.into_iter()) {
+        terminal::warn(format_args!(
+            "failed side by side, and passed when run again alone: {labels}. Each test has its own process, \
+             so a lock or counter in a static does not keep them apart; --jobs 1 does"
+        ));
+    }
+    Ok(passed)
+}
+
+/// Runs the libtest binary of each once as a whole, and returns the recordings of those that then pass.
+pub fn run_together(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec<Collected>> {
+    let mut by_program: BTreeMap<_, (&Run, Vec<&Case>)> = BTreeMap::new();
+    for &(case, _) in failures.iter().filter(|(_, recorded)| recorded.status != Status::TimedOut) {
+        if let Some(run) = case.run().filter(|run| run.harness == Harness::Libtest) {
+            by_program.entry(&run.launch.program).or_insert((run, Vec::new())).1.push(case);
+        }
+    }
+    // A test that hangs would hold up the rest once more.
+    for (case, _) in failures.iter().filter(|(_, recorded)| recorded.status == Status::TimedOut) {
+        case.run().and_then(|run| by_program.remove(&run.launch.program));
+    }
+    let mut passed = Vec::new();
+    for (run, cases) in by_program.into_values() {
+        let collected = recorder.together(run, &cases)?;
+        interrupt::check()?;
+        failures.retain(|(case, _)| collected.profile.tests.iter().all(|test| test.key != case.key));
+        passed.extend((!collected.profile.tests.is_empty()).then_some(collected));
+    }
+    if let Some(labels) = labels(passed.iter().flat_map(|it| &it.profile.tests).map(|test| &test.key)) {
+        terminal::warn(format_args!(
+            "failed in a process of its own, and passed when the whole binary ran in one: {labels}. Such a test \
+             needs another to run first, reads the command line, or needs its output captured"
+        ));
+    }
+    Ok(passed)
+}
+
+/// Whether the test passes in the same command without the recorder.
+fn passes_unrecorded(case: &Case, timeout: Duration) -> Result<bool> {
+    let Some(run) = case.run() else { return Ok(false) };
+    let mut command = run.command();
+    run.launch.allow_backtraces(&mut command);
+    let ended = untraced::run(command, timeout).ok().flatten();
+    interrupt::check()?;
+    Ok(ended.is_some_and(|ended| ended.exit.success() != run.must_fail))
+}
+
+/// Prints a failure with the test's output, and says so if the recorder may be its cause.
+pub fn show(case: &Case, recorded: &mut Recorded, timeout: Duration) -> Result<()> {
+    let how = if recorded.ended.timed_out {
+        format!("no end after {timeout:?}; see --timeout")
+    } else if recorded.ended.exit.success() {
+        "it should have panicked".to_owned()
+    } else {
+        recorded.ended.exit.to_string()
+    };
+    let label = qualified_label(&case.key);
+    terminal::error(format_args!("{label} {} ({how})", recorded.status.name()));
+    terminal::relay(&recorded.ended.output);
+    if !recorded.ended.timed_out && passes_unrecorded(case, timeout)? {
+        recorded.add_note(PASSES_UNRECORDED);
+        terminal::warn(format_args!("{label} failed. {PASSES_UNRECORDED}"));
+    }
+    Ok(())
+}

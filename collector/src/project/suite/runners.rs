@@ -1,0 +1,56 @@
+//! The runners that a project gives cargo. This program takes their place while cargo runs, to
+//! learn each [`Launch`], and then starts every test through them.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::cargo_config::{self, CargoConfig};
+use super::launch::Launch;
+use super::{CargoFlags, Workspace};
+use crate::support::procfs;
+
+pub const RUNNER_COMMAND: &str = "__runner";
+
+/// `words` are the name of the target's variable, and then what cargo has added.
+pub fn report_launch(words: &[OsString]) -> Result<()> {
+    let [variable, program, ..] = words else { anyhow::bail!("only cargo runs `{RUNNER_COMMAND}`") };
+    Launch::own(program, vec![variable.clone()])?.report()
+}
+
+/// By the variable that overrides a target's runner. A target without one has no words.
+pub struct Runners(BTreeMap<String, Vec<OsString>>);
+
+impl Runners {
+    pub fn find(workspace: &Workspace, flags: &CargoFlags) -> Result<Self> {
+        let config = CargoConfig::of(&workspace.folder);
+        let mut targets = flags.target.clone().map_or_else(|| config.targets(), |target| vec![target]);
+        // A proc-macro's tests run on the host, whatever the target.
+        targets.retain(|target| target != "host-tuple");
+        targets.push(workspace.host.clone());
+        let runner = |target: &String| {
+            let name =
+                target.strip_suffix(".json").and_then(|path| path.rsplit('/').next()).unwrap_or(target);
+            Ok((cargo_config::variable(&["target", name, "runner"]), config.runner(target, name)?))
+        };
+        targets.iter().map(runner).collect::<Result<_>>().map(Self)
+    }
+
+    /// A target's variable wins over every table of the configuration.
+    pub fn replace(&self, cargo: &mut Command) {
+        // Cargo splits a runner at spaces, and this path has none.
+        let program = procfs::executable(std::process::id());
+        for variable in self.0.keys() {
+            cargo.env(variable, format!("{} {RUNNER_COMMAND} {variable}", program.display()));
+        }
+    }
+
+    /// Makes a reported launch what it would have been without [`Runners::replace`].
+    pub fn restore(&self, launch: &mut Launch) {
+        let runner = launch.arguments.pop().and_then(|variable| self.0.get(variable.to_str()?));
+        launch.runner = runner.cloned().unwrap_or_default();
+        self.0.keys().for_each(|variable| launch.restore_variable(variable));
+    }
+}
