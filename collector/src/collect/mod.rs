@@ -24,7 +24,7 @@ pub use recorded::read_recording;
 pub use spool::Spool;
 
 use crate::collect::attribute::Attribution;
-use crate::collect::event::{Event, Op, Sink, ThreadId, Trace};
+use crate::collect::event::{Call, Event, Op, Sink, ThreadId, Trace};
 use crate::collect::ledger::Ledger;
 use crate::collect::symbolize::{Resolver, Symbols};
 
@@ -51,6 +51,19 @@ impl<'a> Collector<'a> {
 impl Sink for Collector<'_> {
     fn event(&mut self, trace: &Trace, event: Event) -> Result<()> {
         self.events(trace, event.thread, &[event.op])
+    }
+
+    #[inline(always)]
+    fn calls(
+        &mut self,
+        trace: &Trace,
+        thread: ThreadId,
+        calls: &mut (impl Iterator<Item = Call> + Clone),
+    ) -> Result<()> {
+        let Self { attribution, resolver, ledger, .. } = self;
+        let mut owner = |stack| attribution.account_for(trace, resolver, thread, stack);
+        ledger.apply_calls(thread, trace.thread(thread).process, calls, &mut owner);
+        Ok(())
     }
 
     fn events(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) -> Result<()> {

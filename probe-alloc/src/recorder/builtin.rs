@@ -129,6 +129,7 @@ fn forget_stacks(workspace: &mut Workspace) {
     workspace.unloads = modules::unloads();
     workspace.sent_to_stream.clear();
     workspace.by_hash.clear();
+    workspace.sizes.clear();
     workspace.predictor.iter_mut().for_each(|predictor| predictor.clear());
 }
 
@@ -139,6 +140,20 @@ unsafe fn predicted_stack(workspace: &mut Workspace, registers: Registers) -> Op
     (workspace.unloads == modules::unloads()).then_some(())?;
     // SAFETY: the caller's promise.
     unsafe { workspace.predictor.as_mut()?.predict(registers) }
+}
+
+/// While stacks come in random order, most are known all the same.
+///
+/// # Safety
+/// As for [`predicted_stack`].
+#[inline(always)]
+unsafe fn recognised_stack(thread: &Thread, workspace: &mut Workspace, now: Registers) -> Option<StackIndex> {
+    let Workspace { predictor, walker, sizes, unloads, .. } = workspace;
+    let predictor = predictor.as_mut().filter(|it| it.stays_paused() && *unloads == modules::unloads())?;
+    // SAFETY: the caller's promise.
+    let stack = unsafe { walker.recognise(now, &thread.bounds, sizes) }?;
+    predictor.count_miss();
+    Some(stack)
 }
 
 /// The index of the stack, which is described first if it is new. The registers come apart, so that
@@ -158,7 +173,7 @@ unsafe fn walked_stack(
         forget_stacks(workspace);
         workspace.stream.write(Entry::ForgetStacks)?;
     }
-    let Workspace { stream, predictor, walks, by_hash, sent_to_stream, walker, line, .. } = workspace;
+    let Workspace { stream, predictor, walks, by_hash, sizes, sent_to_stream, walker, line, .. } = workspace;
     *walks = walks.saturating_add(1);
     if *walks == WALKS_BEFORE_PREDICTING {
         walker.forget_common_frames();
@@ -189,7 +204,12 @@ unsafe fn walked_stack(
         (Some(predictor), Some(proof)) => predictor.learn(registers, proof, look_up)?,
         _ => look_up()?,
     };
-    hash.into_iter().for_each(|hash| by_hash.insert(hash, index));
+    // SAFETY: the caller's promise.
+    if let Some(hash) =
+        hash.filter(|_| unsafe { walker.teach(registers, &thread.bounds, sizes, index) }.is_none())
+    {
+        by_hash.insert(hash, index);
+    }
     Some(index)
 }
 
@@ -233,9 +253,11 @@ unsafe fn allocated_otherwise(
         |workspace| {
             // SAFETY: the caller's registers.
             let stack = unsafe {
-                let predicted =
-                    if may_predict { predicted_stack(workspace, Registers { ip, sp, fp }) } else { None };
-                predicted.or_else(|| walked_stack(thread, workspace, ip, sp, fp))?
+                let now = Registers { ip, sp, fp };
+                let predicted = if may_predict { predicted_stack(workspace, now) } else { None };
+                let known =
+                    if predicted.is_none() { recognised_stack(thread, workspace, now) } else { predicted };
+                known.or_else(|| walked_stack(thread, workspace, ip, sp, fp))?
             };
             match size.try_into() {
                 Ok(size) => workspace.stream.write_words(&Compact::alloc(pointer, size, stack)),
@@ -293,6 +315,7 @@ pub fn reallocated(thread: &Thread, pointer: usize, size: usize) {
             // SAFETY: the registers are those of the function that this is inlined into.
             let stack = unsafe {
                 predicted_stack(workspace, registers)
+                    .or_else(|| recognised_stack(thread, workspace, registers))
                     .or_else(|| walked_stack(thread, workspace, ip, sp, fp))?
             };
             let (pointer, size) = (NonZeroU64::new(pointer as u64), size as u64);

@@ -14,7 +14,7 @@ use super::os::sys::{self, Advice, PAGE_BYTES};
 use super::table::Table;
 use super::thread::{AtEnd, Thread};
 use super::transport::Stream;
-use super::unwind::{Predictor, Stack, Walker};
+use super::unwind::{FrameSizes, Predictor, Stack, Walker};
 use super::wire::entry::StackIndex;
 
 /// All zeros is a new workspace. The small fields come first, to share a page.
@@ -36,6 +36,8 @@ pub struct Workspace {
     pub walker: Walker,
     pub sent_to_probes: Described,
     pub line: LineBuffer,
+    /// Like `by_hash`, and quicker, for the stacks that it can take.
+    pub sizes: FrameSizes,
 }
 
 /// The pool is a stack. Its top is the number of a workspace's page, or 0, and a count of changes,

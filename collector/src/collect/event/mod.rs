@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-pub use operation::{Address, Block, Event, Op, RegionName};
+pub use operation::{Address, Block, Call, Event, NumberedStack, Op, RegionName};
 pub use stacks::{Code, CodeId, Module, ModuleId, Printed, RawStack, RawStacks};
 pub use threads::{Process, ProcessId, Thread, ThreadId};
 pub use unseen::{Cause, Unseen};
@@ -50,6 +50,16 @@ pub trait Sink {
     /// Takes consecutive events of one thread, of which only the last can be its end.
     fn events(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) -> Result<()> {
         ops.iter().try_for_each(|&op| self.event(trace, Event { thread, op }))
+    }
+
+    /// Takes all of `calls`, which are consecutive events of one thread.
+    fn calls(
+        &mut self,
+        trace: &Trace,
+        thread: ThreadId,
+        calls: &mut (impl Iterator<Item = Call> + Clone),
+    ) -> Result<()> {
+        calls.try_for_each(|call| self.events(trace, thread, &[call.into()]))
     }
 
     /// Takes what the shim reports under `--inspect`, in its place among the events.

@@ -26,10 +26,8 @@ impl Block {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RegionName(pub u32);
 
-/// A block or an address is `None` where the source has no arguments to give. The layout gives
-/// the calls' stacks one offset and their addresses another, so that reading those takes no branch.
+/// A block or an address is `None` where the source has no arguments to give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
 pub enum Op {
     /// An allocation, and the free of its block as the very next event.
     AllocAndFree {
@@ -89,17 +87,6 @@ impl Op {
         }
     }
 
-    /// The address that a call gives or takes.
-    #[inline(always)]
-    pub fn address(&self) -> Option<Address> {
-        match *self {
-            Self::AllocAndFree { block, .. } => Some(block.address),
-            Self::Alloc { block, .. } | Self::Realloc { block, .. } => block.map(|block| block.address),
-            Self::Free { address, .. } => address,
-            _ => None,
-        }
-    }
-
     /// `None` for all but an allocator call.
     #[inline(always)]
     pub fn stack(&self) -> Option<RawStack> {
@@ -109,6 +96,50 @@ impl Op {
             | Self::Free { stack, .. }
             | Self::Realloc { stack, .. } => Some(stack),
             _ => None,
+        }
+    }
+}
+
+/// A stack, and a small number that its thread gives it for a while.
+#[derive(Clone, Copy, Debug)]
+pub struct NumberedStack {
+    pub stack: RawStack,
+    pub number: u32,
+}
+
+/// The most frequent events, with all their arguments.
+#[derive(Clone, Copy, Debug)]
+pub enum Call {
+    Alloc { stack: NumberedStack, block: Block },
+    AllocAndFree { stack: NumberedStack, block: Block },
+    Free { address: Address },
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn stack(self) -> Option<NumberedStack> {
+        match self {
+            Self::Alloc { stack, .. } | Self::AllocAndFree { stack, .. } => Some(stack),
+            Self::Free { .. } => None,
+        }
+    }
+
+    /// The address that it lists, or takes off the list.
+    #[inline(always)]
+    pub fn listed_address(self) -> Option<Address> {
+        match self {
+            Self::Alloc { block: Block { address, .. }, .. } | Self::Free { address } => Some(address),
+            Self::AllocAndFree { .. } => None,
+        }
+    }
+}
+
+impl From<Call> for Op {
+    fn from(call: Call) -> Self {
+        match call {
+            Call::Alloc { stack, block } => Self::Alloc { stack: stack.stack, block: Some(block) },
+            Call::AllocAndFree { stack, block } => Self::AllocAndFree { stack: stack.stack, block },
+            Call::Free { address } => Self::Free { stack: RawStack::NONE, address: Some(address) },
         }
     }
 }

@@ -54,7 +54,7 @@ impl Accounts {
     #[inline(always)]
     pub fn prefetch(&self, tally: TallyId) {
         let start = self.tallies.as_ptr().wrapping_add(tally.0 as usize);
-        [0, 64, 128].into_iter().for_each(|offset| prefetch(start.wrapping_byte_add(offset)));
+        [0, 64].into_iter().for_each(|offset| prefetch(start.wrapping_byte_add(offset)));
     }
 
     pub fn close(&mut self, account: AccountId) {

@@ -7,14 +7,16 @@ use super::account::Account;
 use super::accounts::Accounts;
 use super::blocks::{Blocks, LiveBlock, Shared};
 use super::known::{KnownTallies, Place};
+use super::plain::{self, Caller, NumberedTallies};
 use super::regions::{RegionPath, Regions, Repeat};
 use super::tally::{AccountId, Tally, TallyId};
-use crate::collect::event::{Address, Block, Op, RawStack, ThreadId};
+use crate::collect::event::{Address, Block, Call, Op, RawStack, ThreadId};
 
 #[derive(Default)]
 pub struct ThreadState {
-    pub known: KnownTallies,
-    /// The count of closures for which `known` holds. Once a test has ended, its threads work for others.
+    known: KnownTallies,
+    pub numbered: NumberedTallies,
+    /// The count of closures for which those hold. Once a test has ended, its threads work for others.
     pub closures: u32,
     /// The identity of its latest block, which could still turn out temporary.
     latest: Option<(TallyId, u64)>,
@@ -31,18 +33,19 @@ pub struct ThreadState {
 }
 
 impl ThreadState {
+    pub fn forget_tallies(&mut self) {
+        (self.known, self.numbered) = Default::default();
+    }
+
     /// Its innermost open region.
     #[inline(always)]
-    pub fn region(&self) -> RegionPath {
+    fn region(&self) -> RegionPath {
         self.regions.last().map_or(RegionPath::NONE, |&(path, _)| path)
     }
 }
 
 /// The parts of the ledger that a run of one thread's events can touch.
-///
-/// `PLAIN` says that the thread is not inside `untracked`, that no region was ever entered, and that
-/// no block is shared. So it mostly is, and the tests for those are then compiled away.
-pub struct Calls<'a, const PLAIN: bool> {
+pub struct Calls<'a> {
     pub thread_id: ThreadId,
     /// Its place in the count of all runs.
     pub run: u64,
@@ -52,42 +55,6 @@ pub struct Calls<'a, const PLAIN: bool> {
     pub regions: &'a mut Regions,
     pub accounts: &'a mut Accounts,
     pub owner: &'a mut dyn FnMut(RawStack) -> AccountId,
-}
-
-/// Counts events for as long as they are plain allocations and frees, and returns the rest. As
-/// separate arguments, the parts are known not to overlap, which keeps them in registers.
-#[inline(never)]
-fn count_plainly<'a>(
-    mut ops: &'a [Op],
-    (thread_id, run): (ThreadId, u64),
-    thread: &mut ThreadState,
-    blocks: &mut Blocks,
-    regions: &mut Regions,
-    accounts: &mut Accounts,
-    owner: &mut dyn FnMut(RawStack) -> AccountId,
-) -> &'a [Op] {
-    let mut calls = Calls::<true> { thread_id, run, thread, blocks, regions, accounts, owner };
-    while let [op, rest @ ..] = ops
-        && calls.count_if_common(op)
-    {
-        ops = rest;
-    }
-    ops
-}
-
-impl Calls<'_, false> {
-    pub fn count(&mut self, mut ops: &[Op]) {
-        loop {
-            if !self.is_untracked() && !self.regions.are_used() && self.blocks.shared.is_empty() {
-                let Self { thread_id, run, thread, blocks, regions, accounts, owner } = self;
-                ops = count_plainly(ops, (*thread_id, *run), thread, blocks, regions, accounts, owner);
-            }
-            let Some(op) = ops.split_off_first() else { return };
-            if !self.count_if_common(op) {
-                self.count_rarer(op);
-            }
-        }
-    }
 }
 
 #[cold]
@@ -104,21 +71,64 @@ fn learn(
     tally
 }
 
-impl<const PLAIN: bool> Calls<'_, PLAIN> {
-    #[inline(always)]
-    fn count_if_common(&mut self, op: &Op) -> bool {
-        match *op {
+impl Calls<'_> {
+    pub fn count(&mut self, op: Op) {
+        let Self { thread, regions, .. } = self;
+        match op {
             Op::Free { stack, address } => self.free(stack, address),
             Op::Alloc { stack, block } => self.allocate(stack, block),
             Op::AllocAndFree { stack, block } => self.allocate_and_free(stack, block.size),
-            _ => return false,
+            Op::ReallocStart { old } => self.start_reallocation(old),
+            Op::Realloc { stack, block, old, old_size } => self.reallocate(stack, block, (old, old_size)),
+            Op::ReallocFailed { old } => self.undo_reallocation(old),
+            Op::RegionEnter(name) => {
+                thread.regions.push(regions.enter(thread.region(), name, self.thread_id))
+            }
+            Op::RegionExit => thread.regions.pop().into_iter().for_each(|(_, repeat)| regions.exit(repeat)),
+            Op::UntrackedEnter => thread.untracked_depth = thread.untracked_depth.saturating_add(1),
+            Op::UntrackedExit => thread.untracked_depth = thread.untracked_depth.saturating_sub(1),
+            Op::ThreadEnd => thread.forget_tallies(),
         }
-        true
+    }
+
+    /// Whether `plain` may count the thread's next calls.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        // The free of its own untracked block, which is nobody's, counts differently.
+        (self.thread.untracked.is_none() || self.thread.numbered.account != Some(AccountId::NOBODY))
+            && !self.is_untracked()
+            && !self.regions.are_used()
+            && self.blocks.shared.is_empty()
+    }
+
+    /// Counts as many calls as `plain` can, and then one more. Returns false once there are none left.
+    #[inline(always)]
+    pub fn count_some(&mut self, calls: &mut (impl Iterator<Item = Call> + Clone)) -> bool {
+        let unusual = match self.thread.numbered.account.filter(|_| self.is_plain()) {
+            Some(id) => {
+                let ThreadState { numbered, latest, .. } = self.thread;
+                let caller = Caller { id: self.thread_id, run: self.run, tallies: numbered, latest };
+                let Accounts { accounts, tallies, .. } = self.accounts;
+                plain::count(calls, caller, self.blocks, id, &mut accounts[id.0 as usize], tallies)
+            }
+            None => calls.next(),
+        };
+        unusual.map(|call| self.count_unusual(call)).is_some()
+    }
+
+    #[inline(never)]
+    fn count_unusual(&mut self, call: Call) {
+        self.count(call.into());
+        if let Some(stack) = call.stack().filter(|_| !self.is_untracked() && !self.regions.are_used()) {
+            let tally = self.tally(stack.stack);
+            self.thread.numbered.insert(stack, tally, self.thread.known.len());
+            self.thread.numbered.account = Some(self.accounts.open(tally).1.account);
+        }
     }
 
     #[inline(always)]
     fn is_untracked(&self) -> bool {
-        !PLAIN && self.thread.untracked_depth > 0
+        self.thread.untracked_depth > 0
     }
 
     #[inline(always)]
@@ -127,7 +137,7 @@ impl<const PLAIN: bool> Calls<'_, PLAIN> {
             let add = || self.accounts.add_tally(AccountId::NOBODY, RawStack::NONE, RegionPath::NONE);
             return *self.thread.untracked.get_or_insert_with(add);
         }
-        let regions = if PLAIN { RegionPath::NONE } else { self.thread.region() };
+        let regions = self.thread.region();
         let known = &mut self.thread.known;
         known
             .get(Place::new(stack, regions))
@@ -155,28 +165,9 @@ impl<const PLAIN: bool> Calls<'_, PLAIN> {
         let id = self.tally(stack);
         let (account, tally) = self.accounts.open(id);
         self.blocks.allocations += 1;
-        tally.count_allocation(size);
+        tally.count_allocation_and_free(size);
         account.add_and_subtract(tally, size);
-        tally.count_free(0, true);
         self.thread.latest = None;
-    }
-
-    #[inline(never)]
-    fn count_rarer(&mut self, op: &Op) {
-        let Self { thread, regions, .. } = self;
-        match *op {
-            Op::ReallocStart { old } => self.start_reallocation(old),
-            Op::Realloc { stack, block, old, old_size } => self.reallocate(stack, block, (old, old_size)),
-            Op::ReallocFailed { old } => self.undo_reallocation(old),
-            Op::RegionEnter(name) => {
-                thread.regions.push(regions.enter(thread.region(), name, self.thread_id))
-            }
-            Op::RegionExit => thread.regions.pop().into_iter().for_each(|(_, repeat)| regions.exit(repeat)),
-            Op::UntrackedEnter => thread.untracked_depth = thread.untracked_depth.saturating_add(1),
-            Op::UntrackedExit => thread.untracked_depth = thread.untracked_depth.saturating_sub(1),
-            Op::ThreadEnd => thread.known = KnownTallies::default(),
-            Op::Alloc { .. } | Op::Free { .. } | Op::AllocAndFree { .. } => {}
-        }
     }
 
     /// Makes a block live whose bytes have been added, and returns its identity.
@@ -189,7 +180,7 @@ impl<const PLAIN: bool> Calls<'_, PLAIN> {
         born: u64,
         growth_steps: u32,
     ) -> (TallyId, u64) {
-        let repeat = self.thread.regions.last().filter(|_| !PLAIN).map(|&(_, repeat)| repeat);
+        let repeat = self.thread.regions.last().map(|&(_, repeat)| repeat);
         let block = LiveBlock { bytes, born, tally, repeat, growth_steps };
         self.blocks.insert(address, block, self.thread_id, self.run);
         *self.thread.latest.insert(block.identity())
@@ -200,10 +191,10 @@ impl<const PLAIN: bool> Calls<'_, PLAIN> {
     fn subtract(&mut self, block: LiveBlock) -> (&mut Account, &mut Tally, Option<Shared>) {
         let (account, tally) = self.accounts.open(block.tally);
         account.subtract(tally, block.bytes);
-        if !PLAIN && self.regions.has_ended(block.repeat) {
+        if self.regions.has_ended(block.repeat) {
             tally.outlived = tally.outlived.saturating_add(block.bytes);
         }
-        let may_be_shared = !PLAIN && !self.blocks.shared.is_empty();
+        let may_be_shared = !self.blocks.shared.is_empty();
         (account, tally, if may_be_shared { self.blocks.shared.remove(&block.identity()) } else { None })
     }
 

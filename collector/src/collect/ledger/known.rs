@@ -18,8 +18,8 @@ impl Place {
     }
 }
 
-/// Open addressing, at most half full. A lookup is the ledger's most frequent step, and takes a
-/// third of the instructions of a general hash map's.
+/// Open addressing, at most half full. A lookup takes a third of
+/// the instructions of a general hash map's.
 #[derive(Default)]
 pub struct KnownTallies {
     /// None, or a power of two.
@@ -45,6 +45,10 @@ impl KnownTallies {
     #[inline(always)]
     pub fn get(&self, place: Place) -> Option<TallyId> {
         self.find(place).and_then(|(_, (found, tally))| (found == place).then_some(tally))
+    }
+
+    pub fn len(&self) -> usize {
+        self.used
     }
 
     pub fn insert(&mut self, place: Place, tally: TallyId) {

@@ -86,32 +86,26 @@ impl<V: Copy + Default> LiveMap<V> {
 
     #[inline(always)]
     pub fn remove(&mut self, pointer: Address) -> Option<V> {
-        let bucket = bucket_of(pointer.get(), self.buckets.len());
-        let first = self.buckets.get_mut(bucket)?;
-        let entry = self.entries.get_mut(*first as usize)?;
-        if entry.pointer != Some(pointer) {
-            let first = *first;
-            return self.remove_after(first, pointer);
-        }
-        entry.pointer = None;
-        self.unused = std::mem::replace(first, std::mem::replace(&mut entry.next, self.unused));
-        Some(entry.value)
+        self.remove_if(pointer, |_| true)
     }
 
-    /// Removes an entry that comes later in a bucket than the one at `before`.
     #[inline(always)]
-    fn remove_after(&mut self, mut before: u32, pointer: Address) -> Option<V> {
-        loop {
-            let index = self.entries[before as usize].next;
+    pub fn remove_if(&mut self, pointer: Address, is_wanted: impl FnOnce(&V) -> bool) -> Option<V> {
+        let bucket = bucket_of(pointer.get(), self.buckets.len());
+        let first = self.buckets.get_mut(bucket)?;
+        let (mut index, mut before) = (*first, NONE);
+        let entry = loop {
             let entry = self.entries.get_mut(index as usize)?;
             if entry.pointer == Some(pointer) {
-                let Entry { next, value, .. } = *entry;
-                (entry.pointer, entry.next, self.unused) = (None, self.unused, index);
-                self.entries[before as usize].next = next;
-                return Some(value);
+                break entry;
             }
-            before = index;
-        }
+            (before, index) = (index, entry.next);
+        };
+        let Entry { next, value, .. } = *entry;
+        is_wanted(&value).then_some(())?;
+        (entry.pointer, entry.next, self.unused) = (None, self.unused, index);
+        *self.entries.get_mut(before as usize).map_or(first, |before| &mut before.next) = next;
+        Some(value)
     }
 
     /// Makes an unused entry, when all are in use.

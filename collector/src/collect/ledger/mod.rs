@@ -9,6 +9,7 @@ mod blocks;
 mod calls;
 mod known;
 mod live;
+mod plain;
 mod regions;
 mod statement;
 mod tally;
@@ -18,12 +19,17 @@ mod tests;
 use accounts::{Accounts, grow_to};
 use blocks::Blocks;
 use calls::{Calls, ThreadState};
-use known::Place;
 use regions::Regions;
 pub use statement::Statement;
 pub use tally::AccountId;
 
-use crate::collect::event::{Op, ProcessId, RawStack, ThreadId};
+use crate::collect::event::{Call, Op, ProcessId, RawStack, ThreadId};
+
+/// More than these outgrow the processor's nearer caches.
+const MANY_TALLIES: usize = 1 << 13;
+
+/// Says whose a stack's events are.
+type Owner<'a> = &'a mut dyn FnMut(RawStack) -> AccountId;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -37,25 +43,39 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Counts consecutive events of one thread. `owner` is asked whose a stack's events are.
-    pub fn apply(
-        &mut self,
-        id: ThreadId,
-        process: ProcessId,
-        ops: &[Op],
-        owner: &mut dyn FnMut(RawStack) -> AccountId,
-    ) {
+    /// Runs `count` on consecutive events of one thread.
+    #[inline(always)]
+    fn run(&mut self, id: ThreadId, process: ProcessId, owner: Owner, count: impl FnOnce(&mut Calls)) {
         let Self { accounts, regions, runs, .. } = self;
         let (thread, blocks) = (grow_to(&mut self.threads, id.0), grow_to(&mut self.blocks, process.0));
         if std::mem::replace(&mut thread.closures, accounts.closures) != accounts.closures {
-            thread.known = Default::default();
-        }
-        if ops.len() > 8 {
-            warm_caches(ops, thread, blocks, accounts);
+            thread.forget_tallies();
         }
         *runs += 1;
-        Calls { thread_id: id, run: *runs, thread, blocks, regions, accounts, owner }.count(ops);
+        count(&mut Calls { thread_id: id, run: *runs, thread, blocks, regions, accounts, owner });
         thread.previous_run = *runs;
+    }
+
+    /// Counts consecutive events of one thread.
+    pub fn apply(&mut self, id: ThreadId, process: ProcessId, ops: &[Op], owner: Owner) {
+        self.run(id, process, owner, |run| ops.iter().for_each(|&op| run.count(op)));
+    }
+
+    /// Like [`Self::apply`], and quicker.
+    #[inline(always)]
+    pub fn apply_calls(
+        &mut self,
+        id: ThreadId,
+        process: ProcessId,
+        calls: &mut (impl Iterator<Item = Call> + Clone),
+        owner: Owner,
+    ) {
+        self.run(id, process, owner, |run| {
+            if run.blocks.live.is_large() || run.accounts.tallies.len() > MANY_TALLIES {
+                warm_caches(calls, run);
+            }
+            while run.count_some(calls) {}
+        });
     }
 
     /// Nobody's included.
@@ -80,21 +100,18 @@ impl Ledger {
     }
 }
 
-/// Starts to fetch what `ops` will need. One after another, each would wait for memory; here the
+/// Starts to fetch what `calls` will need. One after another, each would wait for memory; here the
 /// waits overlap.
-fn warm_caches(ops: &[Op], thread: &ThreadState, blocks: &Blocks, accounts: &Accounts) {
-    let has_many_tallies = accounts.tallies.len() > 1 << 13;
-    if blocks.live.is_large() {
-        ops.iter().filter_map(Op::address).for_each(|address| blocks.live.prefetch_bucket(address));
-        ops.iter().filter_map(Op::address).for_each(|address| blocks.live.prefetch_entry(address));
+#[inline(never)]
+fn warm_caches(calls: &(impl Iterator<Item = Call> + Clone), run: &Calls) {
+    let (live, has_many_tallies) = (&run.blocks.live, run.accounts.tallies.len() > MANY_TALLIES);
+    for call in calls.clone() {
+        call.listed_address().into_iter().for_each(|address| live.prefetch_bucket(address));
+        let tally =
+            call.stack().filter(|_| has_many_tallies).and_then(|stack| run.thread.numbered.get(stack));
+        tally.into_iter().for_each(|tally| run.accounts.prefetch(tally));
     }
-    if has_many_tallies {
-        let region = thread.region();
-        let known = |stack| thread.known.get(Place::new(stack, region));
-        ops.iter()
-            .filter_map(Op::stack)
-            .filter(|&stack| stack != RawStack::NONE)
-            .filter_map(known)
-            .for_each(|tally| accounts.prefetch(tally));
+    if live.is_large() {
+        calls.clone().filter_map(Call::listed_address).for_each(|address| live.prefetch_entry(address));
     }
 }

@@ -21,34 +21,38 @@ pub struct TallyId(pub u32);
 fn lifetime_bucket(lifetime: u64) -> usize {
     const LAST: u32 = LIFETIME_BUCKETS as u32 - 1;
     /// By the highest bit: the bucket of the smallest such number, and where the next starts.
-    static CHOICES: [(u32, u32); 32] = {
-        let (mut choices, mut bit) = ([(0, 1); 32], 1);
-        while bit < 32 {
-            let digits = (1_u32 << bit).ilog10() + 1;
-            choices[bit] = if digits < LAST { (digits, 10_u32.pow(digits)) } else { (LAST, u32::MAX) };
+    static CHOICES: [(u32, u64); 64] = {
+        let (mut choices, mut bit) = ([(0, 1); 64], 1);
+        while bit < 64 {
+            let digits = (1_u64 << bit).ilog10() + 1;
+            choices[bit] = if digits < LAST { (digits, 10_u64.pow(digits)) } else { (LAST, u64::MAX) };
             bit += 1;
         }
         choices
     };
-    let lifetime = lifetime.min(i32::MAX as u64) as u32;
-    let (bucket, next) = CHOICES[(lifetime | 1).ilog2() as usize];
+    // A float's exponent, whose bias is one short of a multiple of 64. `ilog2` is slow on AMD's processors.
+    let highest_bit = ((((lifetime | 1) as i64 as f64).to_bits() >> 52) + 1) % 64;
+    let (bucket, next) = CHOICES[highest_bit as usize];
     (bucket as usize + usize::from(lifetime >= next)) % LIFETIME_BUCKETS
 }
 
-/// What an allocation and a prompt free touch comes first, to share cache lines.
-#[repr(C)]
+/// What an allocation with a prompt free touches fills the first cache line, and the rest of the usual
+/// calls stays within the second.
+#[repr(C, align(64))]
 pub struct Tally {
     pub account: AccountId,
     pub stack: RawStack,
+    allocations: u64,
+    bytes: u64,
+    smallest: u64,
+    largest: u64,
+    /// Blocks that were freed as the very next event. They are not in `temporary` and `lifetimes`.
+    prompt_frees: u64,
     pub live_bytes: u64,
     pub live_blocks: u64,
     /// The number of the account's peak that `peak` belongs to.
     peak_number: u64,
     peak: u64,
-    allocations: u64,
-    bytes: u64,
-    smallest: u64,
-    largest: u64,
     temporary: u64,
     lifetimes: [u64; LIFETIME_BUCKETS],
     /// The others are in `lifetimes`.
@@ -75,6 +79,7 @@ impl Tally {
             smallest: u64::MAX,
             largest: 0,
             frees_of_unknown_blocks: 0,
+            prompt_frees: 0,
             temporary: 0,
             lifetimes: [0; LIFETIME_BUCKETS],
             reallocations: 0,
@@ -87,8 +92,15 @@ impl Tally {
 
     #[inline(always)]
     fn count_size(&mut self, size: u64, added_bytes: u64) {
-        if size < self.smallest || size > self.largest {
-            (self.smallest, self.largest) = (self.smallest.min(size), self.largest.max(size));
+        #[cold]
+        fn widen(bound: &mut u64, size: u64) {
+            *bound = size;
+        }
+        if size < self.smallest {
+            widen(&mut self.smallest, size);
+        }
+        if size > self.largest {
+            widen(&mut self.largest, size);
         }
         self.bytes = self.bytes.saturating_add(added_bytes);
     }
@@ -97,6 +109,12 @@ impl Tally {
     pub fn count_allocation(&mut self, size: u64) {
         self.allocations += 1;
         self.count_size(size, size);
+    }
+
+    #[inline(always)]
+    pub fn count_allocation_and_free(&mut self, size: u64) {
+        self.count_allocation(size);
+        self.prompt_frees += 1;
     }
 
     pub fn count_reallocation(&mut self, size: u64, old_size: u64, growth_steps: u32) {
@@ -130,13 +148,14 @@ impl Tally {
     /// Without its stack, its leak and its region's repeats.
     pub fn into_site(mut self, peak_number: u64) -> Site {
         self.save_peak(peak_number);
+        self.lifetimes[0] += self.prompt_frees;
         Site {
             allocations: self.allocations,
             reallocations: self.reallocations,
             frees: self.lifetimes.iter().sum::<u64>() + self.frees_of_unknown_blocks,
             bytes: self.bytes,
             peak: self.peak,
-            temporary: self.temporary,
+            temporary: self.temporary + self.prompt_frees,
             sizes: (self.smallest <= self.largest).then_some((self.smallest, self.largest)),
             lifetimes: self.lifetimes,
             growth: (self.growth_steps > 0)

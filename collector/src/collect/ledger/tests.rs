@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::{AccountId, Ledger};
-use crate::collect::event::{Address, Block, Event, Op, ProcessId, RawStack, ThreadId};
+use crate::collect::event::{Address, Block, Call, Event, NumberedStack, Op, ProcessId, RawStack, ThreadId};
 use crate::profile::Site;
 
 fn at(pointer: u64) -> Address {
@@ -30,12 +30,31 @@ fn realloc(thread: u32, stack: u32, old: u64, pointer: u64, size: u64) -> Event 
 
 /// Each thread has an account of its own. Returns the sites by thread and stack.
 fn book(events: &[Event]) -> BTreeMap<(u32, u32), Site> {
+    let sites = book_as(events, |_| None);
+    assert_eq!(book_as(events, as_call), sites);
+    sites
+}
+
+/// Stacks share their numbers, as they do once a stream has forgotten them.
+fn as_call(op: Op) -> Option<Call> {
+    let numbered = |stack: RawStack| NumberedStack { stack, number: stack.0 % 3 * 7 };
+    match op {
+        Op::Alloc { stack, block } => Some(Call::Alloc { stack: numbered(stack), block: block? }),
+        Op::AllocAndFree { stack, block } => Some(Call::AllocAndFree { stack: numbered(stack), block }),
+        Op::Free { address, .. } => Some(Call::Free { address: address? }),
+        _ => None,
+    }
+}
+
+fn book_as(events: &[Event], as_call: fn(Op) -> Option<Call>) -> BTreeMap<(u32, u32), Site> {
     let mut ledger = Ledger::default();
     for event in events {
         let account = AccountId(event.thread.0 + 1);
-        match event.op {
-            Op::ThreadEnd => ledger.close(account),
-            _ => ledger.apply(event.thread, ProcessId(0), &[event.op], &mut |_| account),
+        let (process, owner) = (ProcessId(0), &mut |_| account);
+        match (event.op, as_call(event.op)) {
+            (Op::ThreadEnd, _) => ledger.close(account),
+            (_, Some(call)) => ledger.apply_calls(event.thread, process, &mut std::iter::once(call), owner),
+            (op, None) => ledger.apply(event.thread, process, &[op], owner),
         }
     }
     let mut sites = BTreeMap::new();

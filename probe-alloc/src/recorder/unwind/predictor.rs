@@ -205,6 +205,12 @@ impl Predictor {
         self.misses >= TRIAL
     }
 
+    /// Whether it would still be paused after one more miss.
+    #[inline(always)]
+    pub fn stays_paused(&self) -> bool {
+        (TRIAL..TRIAL + PAUSE - 1).contains(&self.misses)
+    }
+
     /// Call it for each stack that was not predicted. Returns true as a new trial begins.
     #[inline(always)]
     pub fn count_miss(&mut self) -> bool {

@@ -102,6 +102,12 @@ impl Rule {
         cfa.wrapping_add_signed(self.0 as i64 >> 48)
     }
 
+    /// The frame's size, if that is always the same and its last word is the return address.
+    pub fn fixed_size(self) -> Option<u16> {
+        let is_fixed = self.reason_to_stop().is_none() && !self.is_from_fp() && self.return_slot(8) == 0;
+        u16::try_from(self.0 & CFA_OFFSET).ok().filter(|_| is_fixed)
+    }
+
     /// The part of the frame that holds both slots, up to the CFA. It is empty for a [`Stop`].
     #[inline(always)]
     pub fn slots(self, now: Registers) -> Range<u64> {

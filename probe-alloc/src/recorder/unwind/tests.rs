@@ -1,11 +1,11 @@
-//! On random call paths, a predicted stack equals a full walk, and a full walk equals libgcc's.
+//! On random call paths, a predicted or recognised stack equals a full walk, and a full walk equals libgcc's.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 
-use super::{Predictor, StackBounds, Walker};
+use super::{FrameSizes, Predictor, StackBounds, Walker};
 use crate::recorder::arch;
 use crate::recorder::os::procfs::LineBuffer;
 use crate::recorder::os::sys;
@@ -18,7 +18,9 @@ struct State {
     plain: Walker,
     bounds: StackBounds,
     line: LineBuffer,
+    sizes: FrameSizes,
     predicted: usize,
+    recognised: usize,
 }
 
 thread_local! {
@@ -60,7 +62,8 @@ fn leaf() {
     let (now, mut stacks) = (arch::registers(), STACKS.take());
     // SAFETY: the state is this thread's, and the registers are this function's.
     unsafe {
-        let State { predictor, walker, plain, bounds, line, predicted } = &mut *STATE.get();
+        let State { predictor, walker, plain, bounds, line, sizes, predicted, recognised } =
+            &mut *STATE.get();
         let index = predictor.predict(now).inspect(|_| *predicted += 1).or_else(|| {
             predictor.count_miss();
             let stack = walker.walk(now, bounds, line);
@@ -71,6 +74,14 @@ fn leaf() {
             stack.proof.and_then(|proof| predictor.learn(now, proof, &mut look_up)).or_else(look_up)
         });
         let hash = walker.hash(now, bounds);
+        match walker.recognise(now, bounds, sizes) {
+            Some(known) => {
+                *recognised += 1;
+                assert_eq!(stacks[known.0 as usize], stacks[index.unwrap().0 as usize]);
+            }
+            None if hash.is_some() => _ = walker.teach(now, bounds, sizes, index.unwrap()),
+            None => {}
+        }
         let full = plain.walk_generally(now, bounds, line);
         assert!(!full.is_cut);
         HASHES.with_borrow_mut(|hashes| {
@@ -144,5 +155,7 @@ fn predictions_walks_and_libgcc_agree() {
         step(paths[if random(10) == 0 { random(3) as usize } else { round % 3 }]);
     }
     // SAFETY: the state is this thread's.
-    assert!(unsafe { (*STATE.get()).predicted } > 2000 && HASHES.with_borrow(BTreeMap::len) > 50);
+    let State { predicted, recognised, .. } = unsafe { &*STATE.get() };
+    assert!(*predicted > 2000 && HASHES.with_borrow(BTreeMap::len) > 50);
+    assert!(*recognised > 100 || !cfg!(target_arch = "x86_64"), "{recognised}");
 }

@@ -5,11 +5,13 @@ use super::checks::first_change;
 use super::general::{General, is_signal_trampoline};
 use super::last_walk::{LastWalk, Proof, Walked};
 use super::rules::{Rule, Stop};
+use super::sizes::{FrameSizes, Goal};
 use crate::recorder::arch::Registers;
 use crate::recorder::os::modules::{self, Module};
 use crate::recorder::os::procfs::LineBuffer;
 use crate::recorder::table::Table;
 use crate::recorder::wire::description::{MAX_FRAMES, mix};
+use crate::recorder::wire::entry::StackIndex;
 
 pub struct Stack<'a> {
     /// Return addresses, outermost first.
@@ -100,6 +102,53 @@ impl Walker {
         self.common = MAX_FRAMES;
     }
 
+    /// The frame that recent walks have had in common, if all from `sp` up to it is readable.
+    #[inline(always)]
+    fn goal(&self, sp: u64, bounds: &StackBounds) -> Option<Goal> {
+        let (common_sp, id) = self.last.frame(self.common)?;
+        let is_usable = self.unloads == modules::unloads() && common_sp <= bounds.limit_above(sp);
+        is_usable.then_some(Goal { sp: common_sp, id })
+    }
+
+    /// Whether that frame is live with these registers, and has the callers that it had.
+    #[inline(always)]
+    unsafe fn is_common_frame(&self, now: Registers) -> bool {
+        // SAFETY: the last walk passed through a frame like this one, which the caller has found live.
+        self.last
+            .meet_at(self.common, now)
+            .is_some_and(|(_, checks)| unsafe { first_change(checks) }.is_none())
+    }
+
+    /// # Safety
+    /// As for [`Self::walk`].
+    #[inline(always)]
+    pub unsafe fn recognise(
+        &self,
+        now: Registers,
+        bounds: &StackBounds,
+        sizes: &FrameSizes,
+    ) -> Option<StackIndex> {
+        // SAFETY: `goal` has seen to it.
+        let (stack, common) = unsafe { sizes.recognise(now, self.goal(now.sp, bounds)?) }?;
+        // SAFETY: the hops have led there from a running function.
+        unsafe { self.is_common_frame(common) }.then_some(stack)
+    }
+
+    /// Has [`Self::recognise`] know the stack that was just walked, if it can.
+    ///
+    /// # Safety
+    /// As for [`Self::walk`].
+    pub unsafe fn teach(
+        &self,
+        now: Registers,
+        bounds: &StackBounds,
+        sizes: &mut FrameSizes,
+        stack: StackIndex,
+    ) -> Option<()> {
+        // SAFETY: `goal` has seen to it.
+        unsafe { sizes.learn(now, self.goal(now.sp, bounds)?, &self.rules, stack) }
+    }
+
     /// A hash of the stack, if it passes through the frames that recent walks have had in common.
     /// This writes nothing and has no branch that depends on the path, so for stacks that come in
     /// random order it is several times quicker than a walk.
@@ -108,14 +157,12 @@ impl Walker {
     /// As for [`Self::walk`].
     #[inline(always)]
     pub unsafe fn hash(&self, mut now: Registers, bounds: &StackBounds) -> Option<u64> {
-        let (common_sp, mut hash) = self.last.frame(self.common)?;
-        (self.unloads == modules::unloads() && common_sp <= bounds.limit_above(now.sp)).then_some(())?;
+        let Goal { sp: common_sp, id: mut hash } = self.goal(now.sp, bounds)?;
         let known = self.rules.first_choices()?;
         for _ in self.common..MAX_FRAMES {
             if now.sp >= common_sp {
-                let (_, checks) = self.last.meet_at(self.common, now)?;
-                // SAFETY: the last walk passed through a frame like this one, which is live.
-                return unsafe { first_change(checks) }.is_none().then_some(hash);
+                // SAFETY: the rules have led here from a running function.
+                return unsafe { self.is_common_frame(now) }.then_some(hash);
             }
             let rule = known.get(now.ip).or_else(|| self.rules.get(now.ip))?;
             hash = mix(hash, now.ip);

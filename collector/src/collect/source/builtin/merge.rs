@@ -25,7 +25,9 @@ pub trait Consumer {
     fn damaged(&mut self);
 
     /// May take entries off the front of `words` in a quicker way, but no time later than `limit`.
-    fn take_some(&mut self, _stream: &Self::Stream, _words: &mut &[AtomicU64], _limit: u64) {}
+    fn take_some(&mut self, _stream: &Self::Stream, _words: &mut &[AtomicU64], _limit: u64) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Default)]
@@ -168,7 +170,7 @@ pub fn read_entries<C: Consumer>(
     consumer: &mut C,
 ) -> Result<Stop> {
     loop {
-        consumer.take_some(stream, words, limit);
+        consumer.take_some(stream, words, limit)?;
         let Some(first) = words.split_off_first() else { return Ok(Stop::End) };
         let first = first.load(Relaxed);
         let time = match Compact::decode(first) {

@@ -7,6 +7,7 @@
 //! ```
 
 mod chunks;
+mod compact;
 mod memory;
 mod merge;
 mod processes;

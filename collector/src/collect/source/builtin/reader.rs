@@ -1,16 +1,16 @@
 //! From the streams' entries to events.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
+use super::compact::CompactCalls;
 use super::merge::Consumer;
 use super::processes::Processes;
 use crate::collect::event::{Address, Block, Op, ProcessId, RawStack, Sink, ThreadId, Trace};
 use crate::collect::source::descriptions::{Decoded, Decoder, Partial};
-use crate::collect::source::wire::entry::{Compact, Entry, Key, Origin, StackIndex};
+use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
 
 const MAX_RUN: usize = 128;
 
@@ -64,57 +64,22 @@ impl<S: Sink> Consumer for Reader<'_, S> {
         self.pass_on(stream, op)
     }
 
-    /// Adds compact allocations and frees to the run, while it is this stream's thread's and has room.
     #[inline(always)]
-    fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64], limit: u64) {
-        if stream.thread != Some(self.run_thread) {
-            return;
+    fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64], limit: u64) -> Result<()> {
+        let mut calls = CompactCalls { words, stacks: &stream.stacks, limit };
+        if let Some(thread) = stream.thread.filter(|_| calls.may_have_any()) {
+            if !self.run.is_empty() {
+                self.flush()?;
+            }
+            self.sink.calls(&self.trace, thread, &mut calls)?;
+            *words = calls.words;
         }
-        let (mut rest, mut taken, stacks) = (*words, 0, &stream.stacks[..]);
-        for slot in self.run.spare_capacity_mut() {
-            let [first, after @ ..] = skip_time(rest, limit) else { break };
-            let (op, after) = match (Compact::decode(first.load(Relaxed)), after) {
-                (Some(Compact::Free { pointer: pointer @ 1.. }), _) => {
-                    (Op::Free { stack: RawStack::NONE, address: Address::new(pointer) }, after)
-                }
-                (Some(Compact::Alloc { size, stack }), [pointer, after @ ..]) => {
-                    let pointer = pointer.load(Relaxed);
-                    let (Some(&stack), Some(block)) =
-                        (stacks.get(stack.0 as usize), Block::at(pointer, size))
-                    else {
-                        break;
-                    };
-                    match skip_time(after, limit) {
-                        [next, after @ ..] if Some([next.load(Relaxed)]) == Compact::free(pointer) => {
-                            (Op::AllocAndFree { stack, block }, after)
-                        }
-                        _ => (Op::Alloc { stack, block: Some(block) }, after),
-                    }
-                }
-                _ => break,
-            };
-            slot.write(op);
-            (rest, taken) = (after, taken + 1);
-        }
-        // SAFETY: that many more have been written.
-        unsafe { self.run.set_len(self.run.len() + taken) };
-        *words = rest;
+        Ok(())
     }
 
     #[cold]
     fn damaged(&mut self) {
         mark_damaged(&mut self.trace);
-    }
-}
-
-/// Passes over a time up to `limit`, before which no other stream has an entry.
-#[inline(always)]
-fn skip_time(words: &[AtomicU64], limit: u64) -> &[AtomicU64] {
-    match words {
-        [first, rest @ ..] if matches!(Compact::decode(first.load(Relaxed)), Some(Compact::Time(time)) if time <= limit) => {
-            rest
-        }
-        _ => words,
     }
 }
 

@@ -1,0 +1,117 @@
+//! Recognises a stack that was seen before by hopping from one return address to the next.
+//!
+//! A hop takes the frame's size from a table that is indexed by the address's low bits and has no keys,
+//! so it is two loads and tests nothing. For an unknown address it may land anywhere, which gives a
+//! hash that no stack has. A stack is entered only if the table has the true size of each of its frames,
+//! and a size never changes. So a run of hops that meets the same addresses has passed the same frames.
+
+use super::rules::Rule;
+use crate::recorder::arch::{Registers, read_word};
+use crate::recorder::table::Table;
+use crate::recorder::wire::description::mix;
+use crate::recorder::wire::entry::StackIndex;
+
+const WORD: u64 = 8;
+
+/// The frame at which hopping ends: one that all recent stacks have passed through.
+#[derive(Clone, Copy)]
+pub struct Goal {
+    pub sp: u64,
+    pub id: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    stack: StackIndex,
+    /// How far below the goal its frame pointer is saved, or 0 if that is still in the register.
+    fp_depth: u32,
+}
+
+/// All zeros is empty.
+#[repr(C)]
+pub struct FrameSizes {
+    stacks: Table<Known>,
+    is_used: bool,
+    /// In bytes, or 0.
+    by_low_bits: [u16; 1 << 16],
+}
+
+impl FrameSizes {
+    /// The hash of the addresses below the goal, and the goal's own.
+    ///
+    /// # Safety
+    /// Everything from `now.sp` to `goal.sp` is readable.
+    #[inline(always)]
+    unsafe fn hop(&self, now: Registers, goal: Goal) -> Option<(u64, u64)> {
+        let (mut ip, mut hash, last) = (now.ip, goal.id, goal.sp.checked_sub(WORD)?);
+        let mut slot = now.sp.checked_sub(WORD)?;
+        loop {
+            let size = self.by_low_bits[usize::from(ip as u16)];
+            slot += u64::from(size);
+            if size == 0 || slot > last {
+                return None;
+            }
+            hash = (hash ^ ip).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+            // SAFETY: a size is at least a word, so the slot is not below `now.sp`.
+            ip = unsafe { read_word(slot) };
+            if slot == last {
+                return Some((mix(hash, goal.id), ip));
+            }
+        }
+    }
+
+    /// The stack, which is right if the goal has these registers and its callers are unchanged.
+    ///
+    /// # Safety
+    /// As for [`Self::hop`].
+    #[inline(always)]
+    pub unsafe fn recognise(&self, now: Registers, goal: Goal) -> Option<(StackIndex, Registers)> {
+        // SAFETY: the caller's promise.
+        let (hash, ip) = unsafe { self.hop(now, goal) }?;
+        let Known { stack, fp_depth } = self.stacks.get(hash)?;
+        (u64::from(fp_depth) <= goal.sp - now.sp).then_some(())?;
+        // SAFETY: that is between the two.
+        let fp = if fp_depth == 0 { now.fp } else { unsafe { read_word(goal.sp - u64::from(fp_depth)) } };
+        Some((stack, Registers { ip, sp: goal.sp, fp }))
+    }
+
+    /// Enters the running stack, if all its frames below the goal are of a fixed size.
+    ///
+    /// # Safety
+    /// As for [`Self::hop`].
+    pub unsafe fn learn(
+        &mut self,
+        now: Registers,
+        goal: Goal,
+        rules: &Table<Rule>,
+        stack: StackIndex,
+    ) -> Option<()> {
+        let (mut frame, mut fp_depth) = (now, 0);
+        self.is_used = true;
+        while frame.sp < goal.sp {
+            let rule = rules.get(frame.ip)?;
+            let (size, entered) = (rule.fixed_size()?, &mut self.by_low_bits[usize::from(frame.ip as u16)]);
+            if *entered == 0 {
+                *entered = size;
+            }
+            (*entered == size).then_some(())?;
+            // SAFETY: the caller's promise.
+            frame = unsafe { rule.caller_below(frame, goal.sp) }?;
+            if rule.saves_fp() {
+                fp_depth = (goal.sp - rule.fp_slot(frame.sp)).try_into().ok()?;
+            }
+        }
+        // SAFETY: the caller's promise.
+        let (hash, _) = unsafe { self.hop(now, goal) }?;
+        self.stacks.insert(hash, Known { stack, fp_depth });
+        Some(())
+    }
+
+    pub fn clear(&mut self) {
+        self.stacks.clear();
+        // Most threads never touch the table's pages.
+        if std::mem::take(&mut self.is_used) {
+            self.by_low_bits.fill(0);
+        }
+    }
+}
