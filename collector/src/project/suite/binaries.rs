@@ -9,7 +9,7 @@ use cargo_metadata::{Artifact, Message, TargetKind};
 
 use super::doctests::Rustdoc;
 use super::harness::Harness;
-use super::launch::Launch;
+use super::launch::{self, Launch};
 use super::runners::Runners;
 use super::{CargoFlags, Case, Workspace};
 use crate::profile::TestKey;
@@ -51,8 +51,8 @@ pub(super) fn find(
 ) -> Result<Vec<TestBinary>> {
     if flags.doc {
         let rustdoc = Arc::new(Rustdoc::replace(&mut cargo, workspace, target_dir)?);
-        let binary = |mut launch: Launch| {
-            let key = rustdoc.restore(&mut launch);
+        let binary = |launch: Launch| {
+            let key = Rustdoc::key(&launch);
             TestBinary::new(key, Holder::Documentation(Arc::clone(&rustdoc)), launch)
         };
         return Ok(run(&mut cargo)?.1.into_iter().map(binary).collect());
@@ -67,8 +67,9 @@ pub(super) fn find(
     if flags.has_default_targets() && has_examples(workspace) {
         build_examples(&cargo)?;
     }
-    let binary = |mut launch| {
+    let binary = |mut launch: Launch| {
         runners.restore(&mut launch);
+        launch.restore_variables(&launch::changed_variables(&cargo));
         describe(workspace, &artifacts, launch)
     };
     launches.into_iter().map(binary).collect()

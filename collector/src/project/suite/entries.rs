@@ -135,7 +135,7 @@ impl Recorder<'_> {
         Claim::RanIt => {}
         Claim::IgnoredIt => (test, beside, status) = (Test::default(), Vec::new(), Status::Ignored),
         Claim::Ran(count) => test.make_unknown([format!(
-            "Asked for this one, its harness ran {}; give each a name of its own that is the same in every run.",
+            "Asked for this one, its harness ran {}; it must select by `--exact NAME`, and each name must be unique and the same in every run.",
             counted(count as u64, "case")
         )]),
     }

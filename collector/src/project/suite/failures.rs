@@ -4,6 +4,7 @@
 //! tests in one process, and last without the recorder, which only names the cause.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -15,12 +16,17 @@ use super::{Case, untraced};
 use crate::collect::Collected;
 use crate::profile::Status;
 use crate::report::select::qualified_label;
+use crate::support::elf::Elf;
 use crate::support::io::{interrupt, terminal};
 
 const PASSED_ALONE: &str =
     "It failed beside other tests and passed when run again alone, which gave these figures.";
 const PASSES_UNRECORDED: &str = "It passed without the recorder. It may depend on its speed, on its environment \
     (LD_PRELOAD, RUST_BACKTRACE=0), or on chance.";
+const PASSES_WHOLE: &str = "Its harness passed when it ran every case in one process. So this case needs another \
+    to run first, or the harness cannot run it by `--exact NAME`.";
+const NAMES_TARGET_FOLDER: &str = "Its binary names target/debug or target/release, and alloc-flame builds in a \
+    folder of its own. If it runs a program from there, use env!(\"CARGO_BIN_EXE_name\"), or run `cargo build` first.";
 
 pub type Failure<'a> = (&'a Case, Recorded);
 
@@ -81,31 +87,71 @@ pub fn run_together(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<
     Ok(passed)
 }
 
-/// Whether the test passes in the same command without the recorder.
-fn passes_unrecorded(case: &Case, timeout: Duration) -> Result<bool> {
-    let Some(run) = case.run() else { return Ok(false) };
-    let mut command = run.command();
-    run.launch.allow_backtraces(&mut command);
-    let ended = untraced::run(command, timeout).ok().flatten();
-    interrupt::check()?;
-    Ok(ended.is_some_and(|ended| ended.exit.success() != run.must_fail))
+/// Looks for what, other than the test itself, makes it fail.
+pub struct Causes {
+    timeout: Duration,
+    /// By program.
+    passes_whole: BTreeMap<PathBuf, bool>,
 }
 
-/// Prints a failure with the test's output, and says so if the recorder may be its cause.
-pub fn show(case: &Case, recorded: &mut Recorded, timeout: Duration) -> Result<()> {
-    let how = if recorded.ended.timed_out {
-        format!("no end after {timeout:?}; see --timeout")
-    } else if recorded.ended.exit.success() {
-        "it should have panicked".to_owned()
-    } else {
-        recorded.ended.exit.to_string()
-    };
-    let label = qualified_label(&case.key);
-    terminal::error(format_args!("{label} {} ({how})", recorded.status.name()));
-    terminal::relay(&recorded.ended.output);
-    if !recorded.ended.timed_out && passes_unrecorded(case, timeout)? {
-        recorded.add_note(PASSES_UNRECORDED);
-        terminal::warn(format_args!("{label} failed. {PASSES_UNRECORDED}"));
+impl Causes {
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, passes_whole: BTreeMap::new() }
     }
-    Ok(())
+
+    fn passes_unrecorded(&self, run: &Run, arguments: &[String]) -> Result<bool> {
+        let mut command = run.harness.command(&run.launch);
+        run.launch.allow_backtraces(command.args(arguments));
+        let ended = untraced::run(command, self.timeout).ok().flatten();
+        interrupt::check()?;
+        Ok(ended.is_some_and(|ended| ended.exit.success() != run.must_fail))
+    }
+
+    /// libtest's binaries have had such a run. Other harnesses' cases cannot be told apart in one.
+    fn passes_whole(&mut self, run: &Run) -> Result<bool> {
+        if run.harness == Harness::Libtest || run.arguments.is_empty() {
+            return Ok(false);
+        } else if let Some(&known) = self.passes_whole.get(&run.launch.program) {
+            return Ok(known);
+        }
+        let passes = self.passes_unrecorded(run, &run.filter)?;
+        self.passes_whole.insert(run.launch.program.clone(), passes);
+        Ok(passes)
+    }
+
+    fn of(&mut self, run: &Run) -> Result<Option<&'static str>> {
+        let names_target_folder = || {
+            let folders = ["target/debug", "target/release"];
+            Elf::open(&run.launch.program)
+                .is_ok_and(|elf| folders.iter().any(|it| elf.section_holds(".rodata", it)))
+        };
+        Ok(if self.passes_unrecorded(run, &run.arguments)? {
+            Some(PASSES_UNRECORDED)
+        } else if self.passes_whole(run)? {
+            Some(PASSES_WHOLE)
+        } else {
+            names_target_folder().then_some(NAMES_TARGET_FOLDER)
+        })
+    }
+
+    /// Prints a failure with the test's output, and any such cause.
+    pub fn show(&mut self, case: &Case, recorded: &mut Recorded) -> Result<()> {
+        let how = if recorded.ended.timed_out {
+            format!("no end after {:?}; see --timeout", self.timeout)
+        } else if recorded.ended.exit.success() {
+            "it should have panicked".to_owned()
+        } else {
+            recorded.ended.exit.to_string()
+        };
+        let label = qualified_label(&case.key);
+        terminal::error(format_args!("{label} {} ({how})", recorded.status.name()));
+        terminal::relay(&recorded.ended.output);
+        if let Some(run) = case.run().filter(|_| !recorded.ended.timed_out)
+            && let Some(cause) = self.of(run)?
+        {
+            recorded.add_note(cause);
+            terminal::warn(format_args!("{label} failed. {cause}"));
+        }
+        Ok(())
+    }
 }

@@ -8,6 +8,8 @@ use crate::support::harnesses::{criterion, divan, doctest, mimic};
 
 /// criterion lists a longer name cut, with this at its end.
 const CRITERION_CUT: &str = "...";
+/// Ends libtest's line for a test that passed.
+const PASSED: &str = " ... ok";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Harness {
@@ -37,13 +39,14 @@ fn has_function(elf: &Elf, part: &str) -> bool {
     elf.has_symbol_with(part) || elf.section_holds(".debug_str", part)
 }
 
+pub fn mentions_list(elf: &Elf) -> bool {
+    // An optimiser puts the flag into the code, in pieces of four bytes.
+    [".rodata", ".text"].iter().any(|it| elf.section_holds(it, "--li") || elf.section_holds(it, "terse"))
+}
+
 /// A program that is asked for its list and knows no such thing runs whole, so this spares most that run.
 fn may_read_arguments(elf: &Elf) -> bool {
-    // An optimiser inlines the call, and puts the flag into the code in pieces of four bytes.
-    ["3std3env4args", "3std3env7args_os"].iter().any(|part| elf.has_symbol_with(part))
-        || [".rodata", ".text"]
-            .iter()
-            .any(|it| elf.section_holds(it, "--li") || elf.section_holds(it, "terse"))
+    ["3std3env4args", "3std3env7args_os"].iter().any(|part| elf.has_symbol_with(part)) || mentions_list(elf)
 }
 
 /// A regular expression for the benchmark that criterion lists as `name`. Before 0.5 it has no `--exact`.
@@ -104,8 +107,8 @@ impl Harness {
             }
             Self::Criterion => owned(&["--test", &criterion_pattern(name)]),
             Self::Divan => owned(&["--test", "--include-ignored", "--exact", name]),
-            // No more than nextest asks of a harness.
-            Self::Custom => owned(&[&["--exact", name, "--nocapture"], ignored].concat()),
+            // The least that libtest's command line allows.
+            Self::Custom => owned(&[&["--exact", name], ignored].concat()),
             Self::None | Self::Doctest => Vec::new(),
         }
     }
@@ -133,6 +136,17 @@ impl Harness {
                 let ended = lines(|line| line.ends_with("Success"));
                 ended.min(lines(|line| line.starts_with("Testing ")).max(1))
             }
+            // One that passes over `--exact` also runs the cases whose names hold this one's.
+            Self::Custom => match output() {
+                output
+                    if output.lines().any(|line| line == "running 0 tests") && !output.contains(PASSED) =>
+                {
+                    0
+                }
+                output => {
+                    output.lines().filter(|it| it.starts_with("test ") && it.ends_with(PASSED)).count().max(1)
+                }
+            },
             Self::Divan if output().trim().is_empty() => 0,
             _ => 1,
         };
@@ -159,6 +173,9 @@ mod tests {
             (Harness::Criterion, "Testing a\nSuccess\nSuccess\n".into(), Claim::RanIt),
             (Harness::Criterion, "Testing a\nSuccess\nTesting a #2\nSuccess\n".into(), Claim::Ran(2)),
             (Harness::Criterion, "Testing the set-up\n".into(), Claim::Ran(0)),
+            (Harness::Custom, "test a ... ok\ntest ab ... ok\n".into(), Claim::Ran(2)),
+            (Harness::Custom, "\nrunning 0 tests\n".into(), Claim::Ran(0)),
+            (Harness::Custom, "anything".into(), Claim::RanIt),
             (Harness::Divan, "\n".into(), Claim::Ran(0)),
         ] {
             assert_eq!(harness.claim(output.as_bytes()), claim, "{output}");

@@ -27,6 +27,11 @@ pub struct Launch {
     pub runner: Vec<OsString>,
 }
 
+/// Those that were set on the command, or removed from it.
+pub fn changed_variables(command: &Command) -> Vec<OsString> {
+    command.get_envs().map(|(name, _)| name.to_owned()).collect()
+}
+
 impl Launch {
     /// What this process was started with, had it been `program`.
     pub fn own(program: &OsStr, arguments: Vec<OsString>) -> Result<Self> {
@@ -51,10 +56,11 @@ impl Launch {
         self.environment.iter().find(|(known, _)| known == name).map(|(_, value)| &**value)
     }
 
-    /// Gives a variable that was set only for cargo the value that the user had.
-    pub fn restore_variable(&mut self, name: &str) {
-        self.environment.retain(|(known, _)| known != name);
-        self.environment.extend(std::env::var_os(name).map(|value| (name.into(), value)));
+    /// Gives the variables that were set only for cargo the values that the user had. A test may run cargo too.
+    pub fn restore_variables(&mut self, names: &[OsString]) {
+        self.environment.retain(|(known, _)| !names.contains(known));
+        self.environment
+            .extend(names.iter().filter_map(|name| Some((name.clone(), std::env::var_os(name)?))));
     }
 
     /// The runner as a shell would take it, if there is one.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::harness::Harness;
+use super::harness::{Harness, mentions_list};
 use super::launch::Launch;
 use super::untraced;
 use crate::support::elf::Elf;
@@ -63,15 +63,14 @@ fn without_kind(name: &str) -> Option<&str> {
 struct Lister<'a> {
     harness: Harness,
     launch: &'a Launch,
+    /// What follows `--list`.
+    format: &'a [&'a str],
 }
 
 impl Lister<'_> {
     fn ask(&self, flags: &[&str]) -> Result<Answer> {
         let mut command = self.harness.command(self.launch);
-        command.arg("--list");
-        if self.harness != Harness::Criterion {
-            command.args(["--format", "terse"]);
-        }
+        command.arg("--list").args(self.format);
         if self.harness == Harness::Divan {
             // It has this format only for nextest.
             command.env("NEXTEST", "1");
@@ -137,13 +136,26 @@ pub fn ask(harness: Harness, launch: &Launch) -> Result<Option<Vec<Listed>>> {
     if harness == Harness::None {
         return Ok(None);
     }
-    let (lister, path) = (Lister { harness, launch }, launch.program.display());
+    // Without that flag, criterion before 0.4 runs its benchmarks instead.
+    let format: &[&str] = if harness == Harness::Criterion { &["--bench"] } else { &["--format", "terse"] };
+    let (mut lister, path) = (Lister { harness, launch, format }, launch.program.display());
+    let mut answer = lister.ask(&[])?;
+    if harness == Harness::Custom
+        && matches!(answer, Answer::Failed(..))
+        && mentions_list(&Elf::open(&launch.program)?)
+    {
+        lister.format = &[];
+        answer = lister.ask(&[])?;
+    }
     let whole = |cause: String| {
         terminal::warn(format_args!("{path} {cause}, so it runs whole, as one test"));
         Ok(None)
     };
-    let usual = match (lister.ask(&[])?, harness) {
+    let usual = match (answer, harness) {
         (Answer::Text(text), Harness::Custom) if names(&text).is_empty() => return Ok(None),
+        (Answer::Text(text), Harness::Criterion) if names(&text).is_empty() => {
+            return whole("lists no benchmark".to_owned());
+        }
         (Answer::Text(text), _) => text,
         (Answer::Failed(..), Harness::Custom) => return Ok(None),
         (Answer::Failed(exit, stderr), Harness::Libtest) => {

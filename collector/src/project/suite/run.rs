@@ -89,9 +89,10 @@ impl Suite {
             failures::run_alone(&mut failed, &recorder)?.into_iter().for_each(|it| all.absorb(it));
         }
         failures::run_together(&mut failed, &recorder)?.into_iter().for_each(|it| all.absorb(it));
+        let mut causes = failures::Causes::new(options.timeout);
         for (case, mut recorded) in failed {
             if options.shows_failures {
-                failures::show(case, &mut recorded, options.timeout)?;
+                causes.show(case, &mut recorded)?;
             }
             all.absorb(recorded.collected);
         }

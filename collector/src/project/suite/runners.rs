@@ -47,10 +47,9 @@ impl Runners {
         }
     }
 
-    /// Makes a reported launch what it would have been without [`Runners::replace`].
+    /// Gives a reported launch the runner that it would have had without [`Runners::replace`].
     pub fn restore(&self, launch: &mut Launch) {
         let runner = launch.arguments.pop().and_then(|variable| self.0.get(variable.to_str()?));
         launch.runner = runner.cloned().unwrap_or_default();
-        self.0.keys().for_each(|variable| launch.restore_variable(variable));
     }
 }

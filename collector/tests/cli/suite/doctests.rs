@@ -27,17 +27,18 @@ fn every_kind_of_doctest_has_its_outcome_and_only_its_own_calls() {
         ("compile_fail,E0001", "let _: u8 = \"\";"),
         ("compile_fail", "#![feature(never_type)]"),
         ("test_harness", "#[test] fn inner() { demo::make(4) }"),
+        ("standalone_crate", "assert!(line!() < 10); demo::make(6);"),
     ]);
     let project = Project::new("", &[("src/lib.rs", &source)]);
     project
         .test(&["--doc"])
         .run()
         .exits(0)
-        .says("9 tests: 5 passed, 4 ignored, of which 3 only had to be compiled");
+        .says("10 tests: 6 passed, 4 ignored, of which 3 only had to be compiled");
     let report = project.report();
     let at = |line: u32| entry(&report, &format!("src/lib.rs - make (line {line})"));
     let figures = |line| [&at(line)["calls"], &at(line)["library"]["calls"]].map(Value::as_u64);
-    for (line, calls, library) in [(1, 4, 3), (5, 7, 7), (10, 0, 0), (28, 4, 4)] {
+    for (line, calls, library) in [(1, 4, 3), (5, 7, 7), (10, 0, 0), (28, 4, 4), (31, 6, 6)] {
         assert_eq!(figures(line), [Some(calls), Some(library)], "line {line}");
     }
     assert_eq!((&at(13)["status"], figures(13)[1]), (&"passed".into(), Some(2)));

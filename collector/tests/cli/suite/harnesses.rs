@@ -84,5 +84,18 @@ fn a_harness_written_by_hand_is_split_only_if_it_lists_its_cases() {
     }
     project.test(&["large"]).run().exits(0);
     assert_eq!(super::names(&project.report()), ["large"]);
+    let in_order = "fn main() {
+        match std::env::args().last().unwrap().as_str() {
+            \"--list\" => println!(\"second: test\"),
+            \"terse\" | \"--ignored\" | \"second\" => panic!(),
+            _ => {}
+        }
+    }";
+    project.write("tests/lists.rs", in_order);
+    project
+        .test(&["--test=lists"])
+        .run()
+        .exits(1)
+        .says("second [demo/test/lists] failed. Its harness passed");
     project.test(&["inside"]).run().exits(0).says("`refuses` does not list its cases");
 }

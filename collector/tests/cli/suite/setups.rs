@@ -17,6 +17,7 @@ fn tests_run_through_the_projects_runner_wherever_it_is_set() {
     let test = "#[test] fn seven() {
         unsafe extern \"C\" { fn getenv(name: *const std::ffi::c_char) -> usize; }
         assert_ne!(unsafe { getenv(c\"FROM_RUNNER\".as_ptr()) }, 0);
+        assert_eq!(unsafe { getenv(c\"RUSTC_WORKSPACE_WRAPPER\".as_ptr()) }, 0);
         make(7)
     }";
     // It starts the test as its child, between two other programs, and prints without a newline.
@@ -66,6 +67,12 @@ fn examples_are_built_for_the_tests_that_run_them() {
     let project = with_tests(test, &[("examples/helper.rs", "fn main() { demo::make(30) }")]);
     project.test(&[]).run().exits(0);
     assert_eq!(entry(&project.report(), "runs")["children"][0]["library"]["calls"], 30);
+}
+
+#[test]
+fn a_path_into_cargos_own_folder_is_named_as_a_cause() {
+    let test = "#[test] fn runs() { std::process::Command::new(\"target/debug/demo\").status().unwrap(); }";
+    with_tests(test, &[("src/main.rs", "fn main() {}")]).test(&[]).run().exits(1).says("CARGO_BIN_EXE_");
 }
 
 #[test]

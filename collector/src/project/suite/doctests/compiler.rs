@@ -37,6 +37,8 @@ const FOLDER: &str = "ALLOC_FLAME_DOCTESTS";
 /// rustdoc tells rustc by these where the doctest is from.
 const FILE_VARIABLE: &str = "UNSTABLE_RUSTDOC_TEST_PATH";
 const OFFSET_VARIABLE: &str = "UNSTABLE_RUSTDOC_TEST_LINE";
+/// Stands for the file of a doctest whose text is in no file that is known.
+const NO_FILE: &str = "(doctest)";
 
 /// rustdoc has no stable flag for this, so it alone is allowed unstable ones. The doctests are not.
 pub fn replace(rustdoc: &mut Command, launch: &Launch, folder: &Path, rustc: &OsStr) {
@@ -79,13 +81,23 @@ pub fn run(all: &Path, arguments: Vec<OsString>) -> Result<ExitCode> {
     let output = arguments.iter().position(|word| word == "-o").and_then(|at| arguments.get_mut(at + 1));
     let stub = output.map(|path| PathBuf::from(std::mem::replace(path, folder.join(PROGRAM).into())));
     let mut rustc = Command::new(tool(RUSTC, "rustc"));
-    rustc.args(arguments).args(["-Cdebuginfo=1", "-Cstrip=none"]).env(OFFSET_VARIABLE, "0");
+    rustc.args(arguments).arg("-Cstrip=none");
+    let code = if source::reads_own_lines(&code) {
+        // No lines are better than wrong ones.
+        rustc.arg("-Cdebuginfo=0");
+        code
+    } else {
+        rustc.arg("-Cdebuginfo=1").env(OFFSET_VARIABLE, "0");
+        source::in_place(&code, &fs::read_to_string(file).unwrap_or_default(), offset).unwrap_or_else(|| {
+            rustc.env(FILE_VARIABLE, NO_FILE);
+            code
+        })
+    };
     match std::env::var_os(OWN_BOOTSTRAP) {
         Some(value) => rustc.env(BOOTSTRAP, value),
         None => rustc.env_remove(BOOTSTRAP),
     };
     let mut child = rustc.stdin(Stdio::piped()).spawn().context("cannot run rustc; put it on the PATH")?;
-    let code = source::in_place(&code, &fs::read_to_string(file).unwrap_or_default(), offset);
     // If rustc stops reading, its status says why.
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(code.as_bytes()));
     if !child.wait()?.success() {

@@ -22,7 +22,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use super::cargo_config::CargoConfig;
-use super::launch::Launch;
+use super::launch::{self, Launch};
 use super::workspace::tool;
 use super::{Case, Filter, Workspace, untraced};
 use crate::profile::TestKey;
@@ -91,6 +91,8 @@ pub struct Rustdoc {
     rustc: OsString,
     /// The toolchain would check a `compile_fail` doctest's error codes by itself.
     is_nightly: bool,
+    /// What was set for cargo. A doctest is compiled with it, and runs without.
+    variables: Vec<OsString>,
 }
 
 impl Rustdoc {
@@ -117,12 +119,12 @@ impl Rustdoc {
             rustdoc,
             rustc: config.tool("rustc"),
             is_nightly: workspace.toolchain.contains("-nightly"),
+            variables: launch::changed_variables(cargo),
         })
     }
 
-    /// Takes this program's traces out of a reported launch, and returns its library's key.
-    pub fn restore(&self, launch: &mut Launch) -> TestKey {
-        [CARGO_VARIABLE, NEXT_VARIABLE].into_iter().for_each(|name| launch.restore_variable(name));
+    /// The key of the library that a reported launch is for.
+    pub fn key(launch: &Launch) -> TestKey {
         let text = |text: &OsStr| text.to_string_lossy().into_owned();
         let name = take_values(&mut launch.arguments.clone(), "--crate-name").pop().map(|name| text(&name));
         TestKey {
@@ -137,6 +139,7 @@ impl Rustdoc {
     pub fn compile(&self, launch: &Launch, key: &TestKey, filter: &Filter) -> Result<Vec<Case>> {
         terminal::say(format_args!("compiling the doctests of {}", key.name));
         let mut each = launch.clone();
+        each.restore_variables(&self.variables);
         let mut arguments = std::mem::take(&mut each.arguments);
         let runner_flags = ["--test-runtool", "--runtool", "--test-runtool-arg", "--runtool-arg"];
         each.runner = runner_flags.into_iter().flat_map(|flag| take_values(&mut arguments, flag)).collect();

@@ -17,21 +17,29 @@ pub fn without_place(code: &str) -> String {
     code.replace(name, "doctest")
 }
 
+/// Whether it may assert the line numbers that rustdoc gives it, so that it cannot be moved.
+pub fn reads_own_lines(code: &str) -> bool {
+    code.contains("line!()") || code.contains(".line()") && code.to_lowercase().contains("location")
+}
+
 /// What to add to a line of `code` to get its line in `file`: the shift at which most of them agree.
-fn true_offset(code: &str, file: &str, offset: i64) -> i64 {
+fn true_offset(code: &str, file: &str, offset: i64) -> Option<i64> {
     let file: Vec<&str> = file.lines().map(str::trim_end).collect();
     let agreeing = |offset: i64| {
-        let lines = (offset..).zip(code.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
+        let lines = (offset..)
+            .zip(code.lines().map(str::trim))
+            .filter(|(_, line)| line.contains(char::is_alphanumeric));
         let in_file = |index: i64| file.get(usize::try_from(index).ok()?);
         lines.filter(|&(index, line)| in_file(index).is_some_and(|it| it.ends_with(line))).count()
     };
     let candidates = offset - MAX_ERROR..=offset + MAX_ERROR;
-    candidates.max_by_key(|&it| (agreeing(it), -(it - offset).abs())).unwrap_or(offset)
+    candidates.max_by_key(|&it| (agreeing(it), -(it - offset).abs())).filter(|&it| agreeing(it) > 0)
 }
 
-/// `code` with empty lines before it, or with rustdoc's first lines joined. `file` is the text that it is from.
-pub fn in_place(code: &str, file: &str, offset: i32) -> String {
-    let offset = true_offset(code, file, offset.into());
+/// `code` with empty lines before it, or with rustdoc's first lines joined. `None` if it is not in
+/// the text `file`, as when a macro has written it or rustdoc names the file that includes it.
+pub fn in_place(code: &str, file: &str, offset: i32) -> Option<String> {
+    let offset = true_offset(code, file, offset.into())?;
     let mut placed = "\n".repeat(usize::try_from(offset).unwrap_or(0));
     let mut to_join = -offset;
     for line in code.split_inclusive('\n') {
@@ -44,7 +52,7 @@ pub fn in_place(code: &str, file: &str, offset: i32) -> String {
             to_join = 0;
         }
     }
-    placed
+    Some(placed)
 }
 
 #[cfg(test)]
@@ -54,21 +62,22 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+           #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
-        #[test]
-        fn each_statement_gets_its_line_in_the_file(above in 0..40_usize, count in 1..6_usize, error in -3..=3) {
-            let body: String = (0..count).map(|n| format!("call({n});\n")).collect();
-            let comment: String = body.lines().map(|line| format!("    /// {line}\n")).collect();
-            let file = format!("{}/// ```\n{comment}/// ```\n", "fn f() {}\n".repeat(above));
-            let name = format!("_doctest_main_src_lib_rs_{above}_0");
-            let code = format!("#![allow(unused)]\nextern crate r#demo;\nfn main() {{ fn {name}() {{\n{body}}} {name}() }}");
-            let placed = in_place(&without_place(&code), &file, above as i32 - 2 + error);
-            prop_assert!(!placed.contains(WRAPPER));
-            for statement in body.lines() {
-                let line_in = |text: &str| text.lines().position(|line| line.ends_with(statement));
-                prop_assert_eq!(line_in(&placed), line_in(&file));
-            }
-        }
-    }
+           #[test]
+           fn each_statement_gets_its_line_in_the_file(above in 0..40_usize, count in 1..6_usize, error in -3..=3) {
+               let body: String = (0..count).map(|n| format!("call({n});\n")).collect();
+               let comment: String = body.lines().map(|line| format!("    /// {line}\n")).collect();
+               let file = format!("{}/// ```\n{comment}/// ```\n", "fn f() {}\n".repeat(above));
+               let name = format!("_doctest_main_src_lib_rs_{above}_0");
+               let code = format!("#![allow(unused)]\nextern crate r#demo;\nfn main() {{ fn {name}() {{\n{body}}} {name}() }}");
+               let placed = in_place(&without_place(&code), &file, above as i32 - 2 + error).unwrap();
+    prop_assert_eq!(in_place(&code, "#![doc = include_str!(\"a.md\")]\n}", 0), None);
+               prop_assert!(!placed.contains(WRAPPER));
+               for statement in body.lines() {
+                   let line_in = |text: &str| text.lines().position(|line| line.ends_with(statement));
+                   prop_assert_eq!(line_in(&placed), line_in(&file));
+               }
+           }
+       }
 }
