@@ -205,9 +205,8 @@ unsafe fn walked_stack(
         _ => look_up()?,
     };
     // SAFETY: the caller's promise.
-    if let Some(hash) =
-        hash.filter(|_| unsafe { walker.teach(registers, &thread.bounds, sizes, index) }.is_none())
-    {
+    let mut teach = || unsafe { walker.teach(registers, &thread.bounds, sizes, index) };
+    if let Some(hash) = hash.filter(|_| teach().is_none()) {
         by_hash.insert(hash, index);
     }
     Some(index)
