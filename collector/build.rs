@@ -1,7 +1,11 @@
-//! Builds the preload shim from `probe-alloc`'s source, for the binary to embed.
+//! Builds the shim from `probe-alloc`'s source, for the binary to embed: as a library to preload, and
+//! as an object file to link into static executables.
 //!
 //! It is a bare `rustc` call: a build-dependency would be unoptimised, and a nested cargo project
 //! would not survive `cargo package`.
+
+#[path = "build/object_file.rs"]
+mod object_file;
 
 use std::env::var;
 use std::error::Error;
@@ -19,6 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     println!("cargo::rustc-env=WIRE_FOLDER={}", root.join("src/recorder/wire").display());
 
+    let out = PathBuf::from(var("OUT_DIR")?);
     let mut rustc = Command::new(var("RUSTC")?);
     rustc
         .env("OUT_DIR", generated)
@@ -32,10 +37,17 @@ fn main() -> Result<(), Box<dyn Error>> {
             "--target",
             &var("TARGET")?,
         ])
-        .arg("-o")
-        .arg(PathBuf::from(var("OUT_DIR")?).join("shim.so"));
+        .current_dir(&out)
+        .arg("--emit=link=shim.so,obj=shim.o");
     if let Ok(linker) = var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
-    if rustc.status()?.success() { Ok(()) } else { Err("cannot compile the preload shim".into()) }
+    if !rustc.status()?.success() {
+        return Err("cannot compile the preload shim".into());
+    }
+    let linkable = object_file::for_wrapping(&std::fs::read(out.join("shim.o"))?);
+    let (object, wrapped) = linkable.ok_or("cannot read the shim's object file")?;
+    std::fs::write(out.join("recorder.o"), object)?;
+    println!("cargo::rustc-env=WRAPPED_FUNCTIONS={}", wrapped.join(" "));
+    Ok(())
 }

@@ -1,7 +1,8 @@
 //! The preload shim: it records a program that has no `LockedAllocator`, by standing in for `malloc`.
 //! It also stands in for the calls that start and end threads and programs, so that none goes unseen.
 //!
-//! The collector's build script compiles this with one `rustc` call and embeds the result.
+//! The collector's build script compiles this with one `rustc` call and embeds the results: a shared
+//! library, and an object file for static executables.
 
 #![cfg(traced)]
 #![allow(clippy::missing_safety_doc, reason = "each exported function has the contract of libc's")]
@@ -10,9 +11,11 @@ mod direct;
 mod environment;
 mod inspect;
 mod libraries;
+mod linked;
 mod malloc;
 mod mode;
 mod next;
+mod patch;
 mod programs;
 mod rebind;
 #[allow(dead_code, reason = "parts of the core serve only `LockedAllocator`")]
@@ -44,6 +47,7 @@ impl Host for Shim {
         construct();
         process::set_hook(Hook::Allocator);
         malloc::step_aside();
+        patch::step_aside();
         threads::introduce();
         connection::current().is_some()
     }

@@ -13,7 +13,7 @@ use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, process};
-use crate::{environment, mode, rebind, tls};
+use crate::{environment, linked, mode, patch, rebind, tls};
 
 struct Found(UnsafeCell<MaybeUninit<(Next, &'static CStr)>>);
 // SAFETY: `STATE` orders the one write before all reads.
@@ -49,7 +49,7 @@ fn set_up() -> bool {
         return false;
     }
     let thread = tls::thread();
-    let Some(escapes) = thread.muted(find_and_bind) else { return false };
+    let Some((escapes, watched)) = thread.muted(find_and_bind) else { return false };
     STATE.store(READY, Release);
     // SAFETY: this runs once, and no thread can start without passing through here.
     if unsafe { builtin::start(thread, environment::value(environment::current(), ENVIRONMENT)) } {
@@ -59,23 +59,34 @@ fn set_up() -> bool {
         }
         mode::started();
     }
+    watched.facts.into_iter().flatten().for_each(patch::tell);
     true
 }
 
-/// Returns whether code that is bound to libc directly can escape the shim.
-fn find_and_bind() -> Option<bool> {
+/// Returns whether code that is bound to libc directly can escape the shim, and what else is watched.
+fn find_and_bind() -> Option<(bool, patch::Watched)> {
     modules::run_as_shim();
     modules::use_loader();
     let next = Next::find()?;
+    let is_linked = modules::is_in_executable();
+    let is_ours = is_linked || stands_in_for_malloc()?;
+    let is_libc_reachable = !is_linked && is_ours && next.bypassed_libc.is_none();
+    let escapes = is_libc_reachable && rebind::lead_libc_to_shim(&next).is_none();
+    let mut next = if is_ours { mode::choose(next) } else { next };
+    let watched = patch::install(&mut next);
+    process::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
+    // SAFETY: the loader's name for us lasts.
+    let loaded_path = || unsafe { CStr::from_ptr(locate(set_up as Pointer).0.file_name) };
+    let own_path = if is_linked { linked::preloaded_shim() } else { loaded_path() };
+    // SAFETY: only the thread that won the exchange gets here.
+    unsafe { (*FOUND.0.get()).write((next, own_path)) };
+    Some((escapes, watched))
+}
+
+fn stands_in_for_malloc() -> Option<bool> {
     // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
     let in_use = unsafe { sys::dlsym(std::ptr::null_mut(), c"malloc".as_ptr()) };
-    let is_ours = Elf::own()?.segment_at(in_use as u64).is_some() || is_import_stub(in_use);
-    process::set_hook(if is_ours { Hook::Malloc } else { Hook::Bypassed });
-    let escapes = is_ours && next.bypassed_libc.is_none() && rebind::lead_libc_to_shim(&next).is_none();
-    let next = if is_ours { mode::choose(next) } else { next };
-    // SAFETY: only the thread that won the exchange gets here. The loader's name for us lasts.
-    unsafe { (*FOUND.0.get()).write((next, CStr::from_ptr(locate(set_up as Pointer).0.file_name))) };
-    Some(escapes)
+    Some(Elf::own()?.segment_at(in_use as u64).is_some() || is_import_stub(in_use))
 }
 
 /// A `Dl_info`.

@@ -8,12 +8,14 @@ use std::time::SystemTime;
 use rustc_hash::FxHashMap;
 
 use super::Collector;
-use super::visibility::{self, ESCAPING_CALLS, LINE_TO_ADD, Visibility};
+use super::visibility::{self, LINE_TO_ADD, Visibility};
 use crate::collect::attribute::{Named, Owner, name_accounts};
 use crate::collect::event::{Cause, ThreadId, Trace, Unseen};
 use crate::collect::ledger::{AccountId, Statement};
 use crate::collect::symbolize::{self, Resolver};
-use crate::profile::{Coverage, Hook, Metric, Profile, Quality, Recording, Source, Status, Test, TestKey};
+use crate::profile::{
+    Coverage, Hook, Metric, Profile, Quality, Recording, Source, StackId, Status, Test, TestKey,
+};
 use crate::support::text::counted;
 use crate::support::toolchain::paths::without_cargo_hash;
 
@@ -179,7 +181,7 @@ fn warn_about_entries(profile: &mut Profile) {
 
 pub fn hidden_allocator(program: &str) -> String {
     format!(
-        "cannot see the allocator of `{program}`: it is linked statically, or has an allocator that does not call malloc. {LINE_TO_ADD}"
+        "cannot see the allocator of `{program}`: it did not load the shim, as a static executable does not. `alloc-flame test` links the recorder into those that it builds. For any other: {LINE_TO_ADD}"
     )
 }
 
@@ -209,9 +211,7 @@ fn entry(
         test.notes.push("It was still running when the command ended.".into());
     }
 
-    let mut saw_rust_allocator = false;
     for (site, (stack, regions)) in test.sites.iter_mut().zip(statement.places) {
-        saw_rust_allocator |= resolver.class(trace, stack).has_rust_allocator;
         if !sizes {
             (site.sizes, site.growth) = (None, None);
         }
@@ -224,27 +224,19 @@ fn entry(
             test.quality.cut_stacks += Metric::Calls.of(site);
         }
     }
+    if process.watched.c_allocator && !process.is_fork {
+        // The allocator frees its own records as a thread ends, and their allocation was not the test's.
+        test.sites.retain(|site| site.stack != StackId::EMPTY || Metric::Calls.of(site) > 0);
+    }
     test.timeline = Some(statement.timeline)
         .filter(|timeline| Metric::Peak.is_known(test.coverage) && timeline.operations > 0);
 
-    let binary = resolver
-        .program(trace, named.process)
-        .filter(|_| process.hook == Some(Hook::Malloc) && !process.is_fork);
-    let sanitizer =
-        binary.as_ref().filter(|_| process.is_hidden).and_then(|binary| visibility::sanitizer_of(binary));
-    let visibility = binary
-        .filter(|_| trace.sees_whole_processes)
-        .map(|binary| visibility::through_malloc(&binary, allocations, saw_rust_allocator));
-    match visibility {
-        _ if process.is_hidden => test.make_unknown(sanitizer.map(|name| {
-            format!("It is built with {name}, which takes the place of malloc; build it without that.")
-        })),
-        Some(Visibility::Hidden) => test.make_unknown([]),
-        _ if process.has_escaping_calls => test.make_unknown([ESCAPING_CALLS.to_owned()]),
-        Some(Visibility::Wrapped) => {
-            test.notes.push("The program has its own global allocator; these are its calls to malloc.".into())
-        }
-        Some(Visibility::Direct) | None => {}
+    let binary = resolver.program(trace, named.process).filter(|_| process.hook == Some(Hook::Malloc));
+    let allocations = Some(allocations).filter(|_| !process.is_fork);
+    let elf = binary.as_ref().filter(|_| trace.sees_whole_processes).map(|binary| &binary.elf);
+    match visibility::of(process, elf, allocations) {
+        Visibility::Whole(note) => test.notes.extend(note),
+        Visibility::Partial(cause) => test.make_unknown([cause]),
     }
     test
 }

@@ -1,36 +1,112 @@
-//! Whether the shim could see a program's allocator. If not, its few stray `malloc` calls would
-//! pass for a program that hardly allocates.
+//! Whether the shim saw all of a program's allocations. If not, those that it saw would pass for all.
+//!
+//! The shim says what it watches, and the binary says where its allocations can go. They are all seen if:
+//!
+//! - the global allocator is std's default, which calls `malloc`; or
+//! - its functions are watched, and have no inlined copy; or
+//! - every `GlobalAlloc` in the binary is known to pass each call on to functions that are watched.
 
-use crate::collect::symbolize::Binary;
-use crate::support::toolchain::allocator::SANITIZERS;
+use crate::collect::event::Process;
+use crate::support::elf::{Allocator, Elf};
+use crate::support::toolchain::{allocator, ours};
 
 pub const LINE_TO_ADD: &str = "Add probe-alloc as a dev-dependency and this line to the test or program, with your own allocator in place of `System` if you have one:\n    #[global_allocator] static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::wrap(std::alloc::System);";
 
-pub const ESCAPING_CALLS: &str = "Some of its code can call malloc past the shim: it opened a library with dlmopen, or libc's symbols could not be redirected.";
+const ESCAPING_CALLS: &str = "Some of its code can call malloc past the shim: it opened a library with dlmopen, or libc's symbols could not be redirected.";
+const ROUNDED_SIZES: &str = "Small sizes may be rounded up to a multiple of 8 bytes, as the mimalloc crate passes them on; `alloc-flame test` has the exact ones.";
 
-/// libtest makes hundreds of allocations before any test; libc and std alone make a handful.
+/// libtest makes hundreds of allocations before any test; libc and std alone make a handful. So fewer
+/// than this shows an allocator that has left no other trace. More proves nothing.
 const FEWEST_OF_LIBTEST: u64 = 40;
 
 pub enum Visibility {
-    Direct,
-    /// A global allocator of the program's own passes its calls on to `malloc`, or some of them.
-    Wrapped,
-    Hidden,
+    /// With what a reader should know about the figures.
+    Whole(Option<String>),
+    /// With the cause and the fix.
+    Partial(String),
 }
 
-/// The sanitizer whose runtime is linked into the executable.
-pub fn sanitizer_of(binary: &Binary) -> Option<&'static str> {
-    SANITIZERS.into_iter().find(|(symbol, _)| binary.elf.has_symbol_with(symbol)).map(|(_, name)| name)
+/// `binary` is the executable of a process that the shim watched from its start, and `allocations`
+/// are all that were seen since.
+pub fn of(process: &Process, binary: Option<&Elf>, allocations: Option<u64>) -> Visibility {
+    let cause = match binary {
+        _ if process.is_hidden => Some(own_malloc(binary)),
+        _ if process.has_escaping_calls => Some(ESCAPING_CALLS.to_owned()),
+        None if process.watched.keeps_calls => Some(own_allocator(None, "may be inlined")),
+        None => None,
+        Some(binary) => unseen_allocator(process, binary).or_else(|| {
+            let is_too_quiet =
+                allocations.is_some_and(|calls| calls < FEWEST_OF_LIBTEST) && binary.is_libtest();
+            is_too_quiet.then(|| own_allocator(None, "is inlined"))
+        }),
+    };
+    let has_exact_sizes = |allocator: &Allocator| {
+        let is_watched = process.watched.rust_calls || process.watched.rust_sizes;
+        !allocator.rounds_sizes || is_watched && allocator.is_inlined == Some(false)
+    };
+    let note = || binary.filter(|it| !has_exact_sizes(it.allocator())).map(|_| ROUNDED_SIZES.to_owned());
+    cause.map_or_else(|| Visibility::Whole(note()), Visibility::Partial)
 }
 
-/// `saw_rust_allocator` says that some recorded stack passed through Rust's global allocator.
-pub fn through_malloc(binary: &Binary, allocations: u64, saw_rust_allocator: bool) -> Visibility {
-    let is_custom = binary.has_custom_allocator();
-    let is_seen =
-        if binary.is_libtest() { allocations >= FEWEST_OF_LIBTEST } else { !is_custom || saw_rust_allocator };
-    match (is_seen, is_custom) {
-        (false, _) => Visibility::Hidden,
-        (true, true) => Visibility::Wrapped,
-        (true, false) => Visibility::Direct,
+/// Why the shim cannot stand in for the program's `malloc`.
+fn own_malloc(binary: Option<&Elf>) -> String {
+    let has = |symbol| binary.is_some_and(|binary| binary.has_symbol_with(symbol));
+    let stripped = binary.filter(|binary| !binary.has_symbols()).and_then(|binary| binary.allocator().in_c);
+    match (allocator::SANITIZERS.into_iter().find(|(symbol, _)| has(symbol)), stripped) {
+        (Some((_, name)), _) => {
+            format!("It is built with {name}, which takes the place of malloc; build it without that.")
+        }
+        (None, Some(in_c)) => is_stripped(in_c.name),
+        (None, None) => format!("It has a malloc of its own, which the shim cannot watch. {LINE_TO_ADD}"),
+    }
+}
+
+fn is_stripped(allocator: &str) -> String {
+    format!("It holds {allocator} and is stripped, so the shim cannot find that; keep its symbols.")
+}
+
+fn own_allocator(name: Option<&str>, problem: &str) -> String {
+    let name = name.map(|name| format!(" `{name}`")).unwrap_or_default();
+    format!(
+        "Its global allocator{name} {problem}, so not all calls to it can be seen. Profile an unoptimised build with debug info, or use `alloc-flame test` without LTO. Or: {LINE_TO_ADD}"
+    )
+}
+
+/// `alloc-flame test` keeps the compiler from dropping calls to an allocator.
+fn is_built_by_us(binary: &Elf) -> bool {
+    binary.path.ancestors().any(|folder| folder.join(ours::WRAPPER).is_dir())
+}
+
+/// Why some allocations of the global allocator may not have been seen.
+fn unseen_allocator(process: &Process, binary: &Elf) -> Option<String> {
+    let (watched, found) = (process.watched, binary.allocator());
+    let keeps_every_call = found.is_inlined == Some(false)
+        && (!found.has_empty_dealloc || !watched.keeps_calls || is_built_by_us(binary));
+    if watched.rust_calls && keeps_every_call {
+        return None;
+    }
+    let is_known = |type_: &&String| {
+        let crates = found.in_c.filter(|_| watched.c_allocator).map_or(&[][..], |in_c| in_c.crates);
+        allocator::is_transparent(type_) || type_.split_once("::").is_some_and(|(it, _)| crates.contains(&it))
+    };
+    let unknown_type = found.types.iter().find(|type_| !is_known(type_)).map(String::as_str);
+    let is_default = found.has_default && !watched.rust_calls && unknown_type.is_none();
+    // An inlined `GlobalAlloc` leaves its name only in debug info.
+    let is_nameless =
+        watched.rust_calls && found.is_inlined.is_none() && !watched.c_allocator && !found.has_default;
+    let problem = match found.is_inlined {
+        _ if watched.has_failed => "cannot be patched on this system",
+        None if watched.rust_calls => "may be inlined",
+        Some(false) if watched.rust_sizes => "is changed by LTO",
+        Some(false) if watched.rust_calls => "frees nothing and is optimised",
+        Some(false) => "cannot be patched",
+        _ => "is inlined",
+    };
+    match found.in_c.filter(|_| !watched.c_allocator) {
+        _ if is_default => None,
+        Some(in_c) if !binary.has_symbols() => Some(is_stripped(in_c.name)),
+        Some(in_c) => Some(own_allocator(Some(in_c.name), problem)),
+        None => (watched.keeps_calls || watched.has_failed || is_nameless || unknown_type.is_some())
+            .then(|| own_allocator(unknown_type, problem)),
     }
 }

@@ -38,10 +38,6 @@ pub mod stdlib {
         function.contains("::thread_start") || function.starts_with("std::rt::lang_start")
     }
 
-    pub fn calls_global_allocator(function: &str) -> bool {
-        function.contains("alloc::raw_vec") || function.starts_with("alloc::alloc::")
-    }
-
     pub fn runs_spawn_hooks(function: &str) -> bool {
         function.contains("std::thread::spawnhook::")
     }
@@ -59,7 +55,9 @@ pub mod stdlib {
     }
 
     pub fn writes_to_vec(function: &str) -> bool {
-        function.contains("std::io::Write") && function.contains("alloc::vec::Vec")
+        // The trait is moving from std to core.
+        let is_io = ["::io::Write", "::io::write::Write"].iter().any(|name| function.contains(name));
+        is_io && function.contains("alloc::vec::Vec")
     }
 
     pub fn prints_backtrace(function: &str) -> bool {
@@ -72,6 +70,10 @@ pub mod libtest {
     /// The mangled forms of its [`BACKTRACE_START`](super::stdlib::BACKTRACE_START): v0 and legacy.
     pub const MANGLED_TEST_START: [&str; 2] =
         ["4test28___rust_begin_short_backtrace", "4test28__rust_begin_short_backtrace"];
+    /// In the mangled name of what a test binary's `main` calls, also where libtest is a shared library.
+    pub const MANGLED_MAIN: &str = "4test16test_main_static";
+    /// Starts the file name of that library.
+    pub const SHARED_LIBRARY_PREFIX: &str = "libtest-";
     /// `tests/test.rs` is a crate named `test` too, so libtest is known by its items.
     const ITEMS: [&str; 12] = [
         super::stdlib::BACKTRACE_START,
@@ -107,9 +109,45 @@ pub mod libtest {
 pub mod allocator {
     /// In a mangled name that is linked only if the program has no `#[global_allocator]`.
     pub const DEFAULT_SYMBOL: &str = "__rdl_dealloc";
-    /// In a mangled name of the global allocator, or of a well-known one that it may be inlined into.
-    pub const SYMBOLS: [&str; 6] =
-        ["__rust_dealloc", "_rjem_malloc", "mi_malloc", "snmalloc", "rpmalloc", "tcmalloc"];
+    /// The functions that a `#[global_allocator]` defines, without the mangling of Rust 1.88 and later.
+    pub const FUNCTIONS: [&str; 4] = ["__rust_alloc", "__rust_alloc_zeroed", DEALLOC, "__rust_realloc"];
+    pub const DEALLOC: &str = "__rust_dealloc";
+    /// Before Rust 1.71 it defined these, and the others led to them.
+    pub const OLD_FUNCTIONS: [&str; 4] = ["__rg_alloc", "__rg_alloc_zeroed", OLD_DEALLOC, "__rg_realloc"];
+    pub const OLD_DEALLOC: &str = "__rg_dealloc";
+    pub const TRAIT: &str = "GlobalAlloc";
+
+    /// An allocator that is written in C.
+    pub struct InC {
+        pub name: &'static str,
+        /// It has a function that one of these names, with or without [`C_PREFIXES`].
+        pub functions: &'static [&'static str],
+        /// In its messages, which stripping leaves.
+        pub text: &'static str,
+        /// Crates whose `GlobalAlloc` passes every call on to it. Empty if the shim cannot watch it.
+        pub crates: &'static [&'static str],
+    }
+
+    pub const C_PREFIXES: [&str; 3] = ["", "_rjem_", "je_"];
+    pub const IN_C: [InC; 5] = [
+        InC {
+            name: "jemalloc",
+            functions: &["sdallocx", "dallocx"],
+            text: "<jemalloc>: ",
+            crates: &["tikv_jemallocator", "jemallocator"],
+        },
+        InC {
+            name: "mimalloc",
+            functions: &["mi_free"],
+            text: "mimalloc: ",
+            crates: &["mimalloc", "mimalloc_safe", "mimalloc_rust"],
+        },
+        InC { name: "snmalloc", functions: &["sn_rust_dealloc"], text: "snmalloc", crates: &["snmalloc_rs"] },
+        InC { name: "rpmalloc", functions: &["rpfree"], text: "rpmalloc", crates: &[] },
+        InC { name: "tcmalloc", functions: &["tc_free", "tc_free_sized"], text: "tcmalloc: ", crates: &[] },
+    ];
+    /// The `mimalloc` crate calls this, since version 3, with a size in words.
+    pub const ROUNDING_FUNCTION: &str = "mi_wmalloc_small";
 
     /// A symbol of each runtime that has a `malloc`, and its name. The first ones include the last.
     pub const SANITIZERS: [(&str, &str); 5] = [
@@ -128,9 +166,10 @@ pub mod allocator {
             || function.contains("GlobalAlloc for ")
     }
 
-    /// Whether an entry is `System`'s, which can be called without being the global allocator.
-    pub fn is_system(entry: &str) -> bool {
-        entry.contains("System")
+    /// Whether the type's `GlobalAlloc` is std's own, or only counts calls to another.
+    pub fn is_transparent(type_: &str) -> bool {
+        type_ == "std::alloc::System"
+            || type_.split_once("::").is_some_and(|(krate, _)| super::helpers::CRATES.contains(&krate))
     }
 }
 
@@ -152,6 +191,17 @@ pub mod helpers {
     }
 }
 
+/// What `alloc-flame test` adds to a build.
+pub mod ours {
+    /// The name of its wrapper of rustc, and of the folder in the target directory that holds it.
+    pub const WRAPPER: &str = "alloc-flame-rustc";
+
+    /// Whether a function without debug info is the recorder's, in a static executable.
+    pub fn is_linked_recorder(function: &str) -> bool {
+        function == "alloc_flame_recorder" || function.starts_with("__wrap_")
+    }
+}
+
 /// The C runtime, the loader and the kernel.
 pub mod system {
     /// The outermost function of a whole stack is one of these.
@@ -166,11 +216,6 @@ pub mod system {
     /// Whether the function is the first of a thread or program, or the one that it calls.
     pub fn starts_thread(function: &str) -> bool {
         OUTERMOST_FUNCTIONS.contains(&function) || function == "start_thread"
-    }
-
-    /// The same in a statically linked musl.
-    pub fn starts_musl_thread(function: &str) -> bool {
-        function == "start" || function.starts_with("libc_start") || function.starts_with("_start")
     }
 
     pub fn owns_file(file_name: &str) -> bool {
@@ -190,31 +235,67 @@ pub mod suffixes {
 
 /// Source paths, as debug info has them.
 pub mod paths {
-    /// `/rustc/COMMIT/library/..`: the Rust repository, in a released toolchain.
-    pub const RUST_REPOSITORY: &str = "/rustc/";
-    /// `../lib/rustlib/src/rust/library/..`: the same, from the `rust-src` component.
-    pub const RUST_SRC: &str = "/lib/rustlib/src/rust/";
+    /// `../library/FOLDER/..`: std, wherever its sources were when it was built.
+    pub const LIBRARY: &str = "library";
+    pub const STD_FOLDERS: [&str; 13] = [
+        "alloc",
+        "backtrace",
+        "compiler-builtins",
+        "core",
+        "panic_abort",
+        "panic_unwind",
+        "portable-simd",
+        "proc_macro",
+        "std",
+        "std_detect",
+        "stdarch",
+        "test",
+        "unwind",
+    ];
+    /// libtest's folder among those.
+    pub const LIBTEST: &str = "library/test/";
     /// `/rust/deps/NAME-VERSION/..`: a dependency of std.
     pub const RUST_DEPENDENCIES: &str = "/rust/deps/";
-    /// libtest's folder in the Rust repository.
-    pub const LIBTEST: &str = "library/test/";
-    /// `CARGO_HOME/registry/src/INDEX/NAME-VERSION/..`
-    pub const REGISTRY: &str = "/registry/src/";
+    /// Where older releases have those. Distributions have them in a folder `vendor`.
+    pub const OLD_RUST_DEPENDENCIES: &str = "/cargo/registry/src";
+    pub const STD_DEPENDENCIES: [&str; 13] = [
+        "addr2line",
+        "adler",
+        "adler2",
+        "cfg-if",
+        "compiler_builtins",
+        "getopts",
+        "gimli",
+        "hashbrown",
+        "libc",
+        "memchr",
+        "miniz_oxide",
+        "object",
+        "rustc-demangle",
+    ];
+    /// Cargo puts a file of this name into each package or checkout that it downloads.
+    pub const DOWNLOADED_MARK: &str = ".cargo-ok";
+    /// `cargo vendor` and distributions put this one.
+    pub const VENDORED_MARK: &str = ".cargo-checksum.json";
+    /// One of these is above a downloaded package, also after `trim-paths`.
+    pub const CARGO_FOLDERS: [&str; 3] = ["registry", "cargo", "vendor"];
     /// `CARGO_HOME/git/checkouts/NAME-HASH/REVISION/..`
-    pub const GIT_CHECKOUTS: &str = "/git/checkouts/";
-    /// `WORKSPACE/vendor/..`
-    pub const VENDOR: &str = "/vendor/";
-    /// `../build/NAME-HASH/out/..`: what comes before and after the folder of a build script's run.
-    pub const OUT_DIR: (&str, &str) = ("/build/", "/out/");
+    pub const GIT_CHECKOUTS: [&str; 2] = ["git", "checkouts"];
+
+    pub fn is_cargo_hash(text: &str) -> bool {
+        text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    }
 
     /// `demo` for `demo-87a6fc047a4a7409`, as cargo names a test binary or a folder.
     pub fn without_cargo_hash(file_name: &str) -> &str {
-        match file_name.rsplit_once('-') {
-            Some((name, hash)) if hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                name
-            }
-            _ => file_name,
-        }
+        file_name.rsplit_once('-').filter(|(_, hash)| is_cargo_hash(hash)).map_or(file_name, |(name, _)| name)
+    }
+
+    /// `target/debug` for a test binary in its `deps`, or with newer cargo in its `build/NAME/HASH/out`.
+    pub fn profile_folder(test_binary: &std::path::Path) -> Option<&std::path::Path> {
+        let name = |levels| test_binary.ancestors().nth(levels)?.file_name()?.to_str();
+        let is_by_unit = name(4) == Some("build") && name(2).is_some_and(is_cargo_hash);
+        test_binary.ancestors().nth(if is_by_unit { 5 } else { 2 })
     }
 
     /// The nearest folder above `path` that is a cargo workspace's root.

@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod action;
+mod allocators;
 mod builtin;
 mod faults;
 mod html;

@@ -56,14 +56,6 @@ fn thread_pools_and_plain_programs_count() {
 }
 
 #[test]
-fn an_allocator_out_of_sight_is_never_zero() {
-    let profiled = zoo::test(SHIM, &["--test=hidden"]).exits(2);
-    assert_eq!(entry(&profiled.totals(), "unseen")["allocations"], Value::Null);
-    assert!(profiled.render(&[]).contains("Not measured"));
-    profiled.ran.says("#[global_allocator]");
-}
-
-#[test]
 fn filters_work_before_and_after_the_dashes() {
     for (arguments, expected) in [
         (&["--test=endings", "--ignored"][..], &["ignored"][..]),

@@ -36,13 +36,14 @@ fn probes(binary: &Binary, sites: &[(Probe, ProbeSite)]) -> Finding {
         binary.elf.object().is_some_and(|file| file.imports().is_ok_and(|imports| imports.is_empty()));
     let problem = |state: &str, fix: &str| Finding::problem("probes", state, fix);
     let mut semaphores = sites.iter().filter_map(|(_, site)| site.semaphore_offset);
+    let allocator = binary.elf.allocator();
     match sites {
         [] if is_static => {
             problem("none, and it is linked statically, so the malloc shim cannot load", ADD_ALLOCATOR)
         }
-        [] if binary.has_custom_allocator() => problem(
-            "none, and its own global allocator may never call malloc",
-            &format!("{ADD_ALLOCATOR}, wrapping yours"),
+        [] if allocator.in_c.is_some() || !allocator.has_default && !allocator.types.is_empty() => problem(
+            "none: `test` and `collect -- COMMAND` watch its own allocator where they can; --pid, perf record and bpftrace do not",
+            &format!("for those, {ADD_ALLOCATOR}, wrapping yours"),
         ),
         [] => problem(
             "none: `test` and `collect -- COMMAND` work through malloc; --pid, perf record and bpftrace do not",

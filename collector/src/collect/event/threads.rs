@@ -39,10 +39,26 @@ pub struct Process {
     pub is_hidden: bool,
     /// Some of its code can call an allocator that is out of sight.
     pub has_escaping_calls: bool,
+    pub watched: Watched,
     /// It ran on after the recording had ended.
     pub outlives_recording: bool,
     /// A `LockedAllocator` took over from the shim, and a new process entry has the real events.
     pub is_superseded: bool,
+}
+
+/// What the shim watches besides `malloc`, of an allocator that is part of the executable.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Watched {
+    /// jemalloc, mimalloc or snmalloc.
+    pub c_allocator: bool,
+    /// Rust's global allocator, where that is not inlined.
+    pub rust_calls: bool,
+    /// The same for allocations alone.
+    pub rust_sizes: bool,
+    /// The global allocator has served a call itself, or has changed it before passing it on.
+    pub keeps_calls: bool,
+    /// The allocator's functions could not be patched.
+    pub has_failed: bool,
 }
 
 impl Trace {

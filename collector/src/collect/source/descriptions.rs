@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
-use super::wire::description::{Description, MAX_FRAMES, MAX_TEXT_BYTES, Note, mix};
+use super::wire::description::{Description, MAX_FRAMES, MAX_TEXT_BYTES, Note, Watch, mix};
 use crate::collect::event::{Code, CodeId, ModuleId, Op, ProcessId, RawStack, RegionName, ThreadId, Trace};
 
 /// Descriptions that belong together, as far as one sender has sent them.
@@ -124,6 +124,17 @@ impl Decoder {
             Note::RegionExit => Some(Op::RegionExit),
             Note::UntrackedEnter => Some(Op::UntrackedEnter),
             Note::UntrackedExit => Some(Op::UntrackedExit),
+            Note::Watch => {
+                let watched = &mut trace.process_mut(trace.thread(thread).process).watched;
+                *match Watch::decode(text.bytes().next()?)? {
+                    Watch::CAllocator => &mut watched.c_allocator,
+                    Watch::RustCalls => &mut watched.rust_calls,
+                    Watch::RustSizes => &mut watched.rust_sizes,
+                    Watch::KeepsCalls => &mut watched.keeps_calls,
+                    Watch::Failed => &mut watched.has_failed,
+                } = true;
+                None
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{debug_file, names, origin};
 use crate::profile::{Frame, Origin};
 use crate::support::elf::{Elf, TestEntry};
 use crate::support::text::symbol;
-use crate::support::toolchain::{allocator, paths};
+use crate::support::toolchain::paths;
 
 pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -48,7 +48,6 @@ pub struct Binary {
     root: Option<PathBuf>,
     is_libtest: OnceLock<bool>,
     has_user_debug_info: OnceLock<bool>,
-    has_custom_allocator: OnceLock<bool>,
     tests: OnceLock<Vec<TestEntry>>,
     lookup: Mutex<Lookup>,
 }
@@ -95,7 +94,6 @@ impl Binary {
             elf,
             is_libtest: OnceLock::new(),
             has_user_debug_info: OnceLock::new(),
-            has_custom_allocator: OnceLock::new(),
             tests: OnceLock::new(),
             lookup: Mutex::default(),
         }
@@ -104,14 +102,6 @@ impl Binary {
     pub fn is_libtest(&self) -> bool {
         *self.is_libtest.get_or_init(|| {
             self.elf.is_libtest() || self.debug_file(&locked(&self.lookup)).is_some_and(Elf::is_libtest)
-        })
-    }
-
-    /// Whether it has a `#[global_allocator]`.
-    pub fn has_custom_allocator(&self) -> bool {
-        *self.has_custom_allocator.get_or_init(|| {
-            let has = |part: &str| self.elf.has_symbol_with(part);
-            !has(allocator::DEFAULT_SYMBOL) && allocator::SYMBOLS.into_iter().any(has)
         })
     }
 
@@ -191,11 +181,16 @@ impl Binary {
             let file = file.map(|file| {
                 lookup.files.entry(file).or_insert_with_key(|file| {
                     let (short, origin) = origin::by_file(file, self.root.as_deref());
-                    SourceFile { short: short.into(), origin, path: Path::new(file).into() }
+                    SourceFile {
+                        short: short.into(),
+                        origin,
+                        path: origin::located(file, self.root.as_deref()).into(),
+                    }
                 })
             });
             let is_bare = file.is_none() && otherwise == Origin::User && self.has_user_debug_info();
-            let otherwise = if is_bare { origin::without_debug_info(&function) } else { otherwise };
+            let otherwise =
+                if is_bare { origin::without_debug_info(&function, self.elf.is_static()) } else { otherwise };
             let frame = Frame {
                 origin: origin::of(&function, file.as_ref().and_then(|file| file.origin), otherwise),
                 function: function.into(),

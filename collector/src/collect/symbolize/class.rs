@@ -6,7 +6,7 @@ use super::case::CasePart;
 use crate::collect::event::RawStack;
 use crate::profile::{Frame, Origin};
 use crate::support::text::symbol;
-use crate::support::toolchain::{allocator, helpers, libtest, stdlib, system};
+use crate::support::toolchain::{helpers, libtest, stdlib, system};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Class {
@@ -23,8 +23,6 @@ pub struct Class {
     pub has_own_code: bool,
     /// It is inside `untracked`, libtest's output capture or the printing of a backtrace.
     pub is_excluded: bool,
-    /// It passes through Rust's global allocator.
-    pub has_rust_allocator: bool,
     pub has_region: bool,
     /// It has frames of the workspace.
     pub has_user_code: bool,
@@ -85,9 +83,7 @@ impl Class {
                 self.has_harness = true;
                 self.is_runner |= !self.is_in_test && libtest::is_on_main_thread(name);
             }
-            Origin::Allocator => {
-                (self.is_in_allocator, self.has_rust_allocator) = (true, !allocator::is_system(name))
-            }
+            Origin::Allocator => self.is_in_allocator = true,
             Origin::Helper => {
                 self.is_excluded |= name.ends_with(helpers::UNTRACKED_FRAME);
                 self.has_region |= is_region(frame);
@@ -112,7 +108,6 @@ impl Class {
 
     fn enter_std(&mut self, name: &str) {
         self.reaches_start |= stdlib::starts_thread_or_main(name);
-        self.has_rust_allocator |= stdlib::calls_global_allocator(name);
         self.is_in_spawn_hook |= stdlib::runs_spawn_hooks(name);
         self.is_printing |= stdlib::prints_to_capture(name);
         self.is_panicking |= stdlib::calls_panic_hook(name);

@@ -14,7 +14,7 @@ use super::trust::{self, Trusted};
 use super::{Binary, Class, Symbols, printed, types};
 use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, Trace};
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
-use crate::support::toolchain::{stdlib, system};
+use crate::support::toolchain::{libtest, ours, stdlib, system};
 
 /// Half of what a profile may hold. Inlining has to multiply a stack eightfold to reach it.
 const MAX_FRAMES: usize = 32_768;
@@ -149,6 +149,7 @@ impl<'a> Resolver<'a> {
         let otherwise = match &*file {
             _ if system::owns_file(&file) => Origin::System,
             _ if file.starts_with(stdlib::SHARED_LIBRARY_PREFIX) => Origin::Std,
+            _ if file.starts_with(libtest::SHARED_LIBRARY_PREFIX) && file.ends_with(".so") => Origin::Harness,
             _ if file.contains(".so") => Origin::Dependency,
             _ => Origin::User,
         };
@@ -157,6 +158,10 @@ impl<'a> Resolver<'a> {
             && (!code.is_module_guessed || trusted.is_plausible(address, code.is_return))
         {
             let frames = trusted.binary.frames(address.saturating_sub(code.is_return.into()), otherwise);
+            if frames.iter().any(|it| it.frame.file.is_none() && ours::is_linked_recorder(&it.frame.function))
+            {
+                return (Arc::default(), false);
+            }
             // perf may have had debug info that is no longer here.
             if frames.len() >= code.printed.len().max(1)
                 || frames.iter().any(|it| it.frame.file.is_some())

@@ -6,13 +6,13 @@ use super::children::{command_of, sum};
 use crate::collect::Role;
 use crate::profile::{Metric, Test};
 use crate::support::text::counted;
-use crate::support::toolchain::paths::without_cargo_hash;
+use crate::support::toolchain::paths::{profile_folder, without_cargo_hash};
 
 /// Whether cargo built a program of this name: the test binary, or one of the workspace's commands.
 fn is_projects_own(name: &str, test_binary: &Path) -> bool {
     let is_itself =
         test_binary.file_name().is_some_and(|file| without_cargo_hash(&file.to_string_lossy()) == name);
-    let profile_folder = test_binary.ancestors().nth(2);
+    let profile_folder = profile_folder(test_binary);
     is_itself
         || profile_folder.is_some_and(|folder| {
             [folder, &folder.join("examples")].iter().any(|folder| folder.join(name).is_file())

@@ -9,6 +9,9 @@ use super::workspace::tool;
 use super::{CargoFlags, TestBinary, Workspace, binaries, wrapper};
 use crate::profile::Build;
 
+/// Cargo before 1.71 takes only numbers for `debug`.
+const HAS_NAMED_LEVELS: u32 = 71;
+
 pub struct Suite {
     pub root: PathBuf,
     pub build: Build,
@@ -26,13 +29,19 @@ impl Suite {
         if let Some(path) = &flags.manifest_path {
             cargo.arg("--manifest-path").arg(path);
         }
-        // `limited` is the least that has the full names of inlined functions.
+        // The wrapper sees to Rust's debug info. Build scripts that compile C go by the profile.
         let profile = flags.profile_name();
-        for setting in ["debug='limited'", "strip='none'", "package.'*'.debug='limited'"] {
+        let level = if workspace.minor_version() >= HAS_NAMED_LEVELS { "'limited'" } else { "1" };
+        for setting in [format!("debug={level}"), "strip='none'".into(), format!("package.'*'.debug={level}")]
+        {
             cargo.arg("--config").arg(format!("profile.{profile}.{setting}"));
         }
+        // A folder for intermediate files would be shared with the user's own builds.
+        if workspace.config.has(&["build", "build-dir"]) {
+            wrapper::set_path(&mut cargo, "build.build-dir", target_dir)?;
+        }
         let target = flags.target.clone().unwrap_or_else(|| workspace.host.clone());
-        wrapper::set_wrapper(&mut cargo, &workspace.toolchain, target_dir)?;
+        wrapper::set_wrapper(&mut cargo, workspace, target_dir)?;
         let binaries = binaries::find(cargo, workspace, flags, target_dir)?;
         let build = Build {
             toolchain: workspace.toolchain.clone(),

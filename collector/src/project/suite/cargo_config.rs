@@ -77,12 +77,22 @@ impl CargoConfig {
         }))
     }
 
+    pub fn has(&self, keys: &[&str]) -> bool {
+        self.values(keys).next().is_some()
+    }
+
     /// `rustc` or `rustdoc`, as cargo would run it.
     pub fn tool(&self, name: &str) -> OsString {
-        let from_variable = std::env::var(name.to_uppercase()).ok().map(|it| program(&it, &self.folder));
+        self.program(name).unwrap_or_else(|| name.into())
+    }
+
+    /// The program that `build.NAME` or the variable `NAME` names.
+    pub fn program(&self, name: &str) -> Option<OsString> {
+        let from_variable =
+            std::env::var(name.to_uppercase().replace('-', "_")).ok().map(|it| program(&it, &self.folder));
         let keys = ["build", name];
         let configured = || self.values(&keys).find_map(|(value, root)| Some(program(value.as_str()?, root)));
-        from_variable.or_else(configured).unwrap_or_else(|| name.into())
+        from_variable.or_else(configured)
     }
 
     /// The targets that cargo builds for when it is given none, and any that those override.

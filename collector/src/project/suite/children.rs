@@ -6,14 +6,14 @@ use std::path::Path;
 use crate::collect::Role;
 use crate::profile::{Metric, Test, TestKey};
 use crate::support::text::counted;
-use crate::support::toolchain::paths::without_cargo_hash;
+use crate::support::toolchain::paths::{profile_folder, without_cargo_hash};
 
 /// The name of the program, if it is a binary or an example that cargo built beside `test_binary`.
 pub fn command_of<'a>(role: Role, entry: &'a Test, test_binary: &Path) -> Option<&'a str> {
     let name = entry.key.binary.as_deref().filter(|_| role == Role::Program)?;
     let is_namesake = without_cargo_hash(&test_binary.file_name()?.to_string_lossy()) == name;
     let is_the_tests_fork = is_namesake && entry.key.name.contains(TestKey::FORKED);
-    let folder = test_binary.ancestors().nth(2).filter(|_| !is_the_tests_fork)?;
+    let folder = profile_folder(test_binary).filter(|_| !is_the_tests_fork)?;
     [folder, &folder.join("examples")].iter().any(|folder| folder.join(name).is_file()).then_some(name)
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use cargo_metadata::{Metadata, MetadataCommand};
 
 use super::CargoFlags;
+use super::cargo_config::CargoConfig;
 
 pub struct Workspace {
     pub root: PathBuf,
@@ -19,6 +20,8 @@ pub struct Workspace {
     /// Where cargo runs, which decides its configuration, toolchain and default package.
     pub(super) folder: PathBuf,
     pub(super) metadata: Metadata,
+    /// Cargo's configuration there, from its files and the environment.
+    pub(super) config: CargoConfig,
 }
 
 /// The program that cargo names in `variable` for its subcommands, or else `default`.
@@ -34,7 +37,8 @@ impl Workspace {
         if let Some(path) = &flags.manifest_path {
             command.manifest_path(path);
         }
-        let rustc = Command::new(tool("RUSTC", "rustc"))
+        let config = CargoConfig::of(folder);
+        let rustc = Command::new(config.tool("rustc"))
             .arg("-vV")
             .current_dir(folder)
             .stdout(std::process::Stdio::piped())
@@ -68,6 +72,12 @@ impl Workspace {
                 .to_owned(),
             folder: folder.to_owned(),
             metadata,
+            config,
         })
+    }
+
+    /// 95 for Rust 1.95.
+    pub(super) fn minor_version(&self) -> u32 {
+        self.toolchain.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(u32::MAX)
     }
 }

@@ -1,11 +1,13 @@
-//! What an ELF file says about itself: its identity, layout, probes and tests.
+//! What an ELF file says about itself: its identity, layout, probes, tests and allocator.
 
+mod allocator;
 mod notes;
 mod test_table;
 
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
@@ -13,6 +15,7 @@ use object::elf::PF_X;
 use object::{Object, ObjectSection, ObjectSegment, SegmentFlags};
 
 use crate::support::toolchain::libtest;
+pub use allocator::Allocator;
 pub use notes::ProbeSite;
 #[cfg(fuzzing)]
 pub use notes::parse as parse_probe_notes;
@@ -28,6 +31,7 @@ pub struct Elf {
     pub path: PathBuf,
     bytes: Mmap,
     segments: Vec<Segment>,
+    allocator: OnceLock<Allocator>,
 }
 
 impl Elf {
@@ -44,7 +48,7 @@ impl Elf {
                 is_code: matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & PF_X != 0),
             });
             let segments = segments.collect();
-            Ok(Self { path: path.to_owned(), bytes, segments })
+            Ok(Self { path: path.to_owned(), bytes, segments, allocator: OnceLock::new() })
         };
         open().with_context(|| format!("cannot read the binary {}", path.display()))
     }
@@ -104,7 +108,15 @@ impl Elf {
 
     /// Whether it runs its tests through libtest.
     pub fn is_libtest(&self) -> bool {
-        libtest::MANGLED_TEST_START.iter().any(|name| self.has_symbol_with(name))
+        libtest::MANGLED_TEST_START
+            .iter()
+            .chain([&libtest::MANGLED_MAIN])
+            .any(|name| self.has_symbol_with(name))
+    }
+
+    /// Whether it is an executable that loads no libraries.
+    pub fn is_static(&self) -> bool {
+        self.section(".interp").is_none() && self.section(".dynstr").is_none_or(|names| names.len() <= 1)
     }
 
     pub fn is_code(&self, address: u64) -> bool {

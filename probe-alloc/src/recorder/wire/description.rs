@@ -28,6 +28,7 @@ mod kind {
     pub const STACK_END: u8 = 17;
     pub const UNTRACKED_ENTER: u8 = 18;
     pub const UNTRACKED_EXIT: u8 = 19;
+    pub const WATCH: u8 = 20;
 }
 
 /// Where a process intercepts allocations.
@@ -75,13 +76,45 @@ pub enum Note {
     RegionExit = kind::REGION_EXIT,
     UntrackedEnter = kind::UNTRACKED_ENTER,
     UntrackedExit = kind::UNTRACKED_EXIT,
+    /// Takes one byte, a [`Watch`].
+    Watch = kind::WATCH,
 }
 
 impl Note {
     pub fn decode(kind: u8) -> Option<Self> {
-        [Self::FullName, Self::RegionEnter, Self::RegionExit, Self::UntrackedEnter, Self::UntrackedExit]
-            .into_iter()
-            .find(|&note| note as u8 == kind)
+        [
+            Self::FullName,
+            Self::RegionEnter,
+            Self::RegionExit,
+            Self::UntrackedEnter,
+            Self::UntrackedExit,
+            Self::Watch,
+        ]
+        .into_iter()
+        .find(|&note| note as u8 == kind)
+    }
+}
+
+/// What the shim has found out about an allocator inside the executable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Watch {
+    /// It sees the calls to jemalloc, mimalloc or snmalloc.
+    CAllocator = 1,
+    /// It sees the calls to Rust's global allocator, where that is not inlined.
+    RustCalls = 2,
+    /// The same for allocations alone.
+    RustSizes = 3,
+    /// The global allocator has served a call itself, or has changed it before passing it on.
+    KeepsCalls = 4,
+    /// The allocator's functions could not be patched.
+    Failed = 5,
+}
+
+impl Watch {
+    pub fn decode(byte: u8) -> Option<Self> {
+        let all = [Self::CAllocator, Self::RustCalls, Self::RustSizes, Self::KeepsCalls, Self::Failed];
+        all.into_iter().find(|&watch| watch as u8 == byte)
     }
 }
 

@@ -1,0 +1,65 @@
+//! Whose code a frame is, and its file in a form that is the same on every machine.
+
+mod files;
+#[cfg(test)]
+mod tests;
+
+use crate::profile::Origin;
+use crate::support::text::symbol;
+use crate::support::toolchain::{allocator, helpers, libtest, stdlib, system};
+pub use files::{by_file, located};
+
+/// What perf, and we, call a frame that has neither symbol nor file.
+pub const UNKNOWN_FUNCTION: &str = "[unknown]";
+
+/// `crates` are those that could hold the function.
+fn is_std(function: &str, crates: &[&str]) -> bool {
+    let is_in_std_crate = !crates.is_empty() && crates.iter().all(|name| stdlib::CRATES.contains(name));
+    // Such as `<demo::f as FnOnce<()>>::call_once`, which the compiler writes.
+    let is_call_shim = || function.contains(stdlib::FN_TRAITS) && symbol::segments(function).len() == 2;
+    let is_primitive_method =
+        crates.is_empty() && stdlib::PRIMITIVE_IMPLS.iter().any(|start| function.starts_with(start));
+    function.starts_with(stdlib::RUNTIME_PREFIX) || is_in_std_crate || is_call_shim() || is_primitive_method
+}
+
+/// The origin that a function's name alone suggests.
+fn by_name(function: &str) -> Option<Origin> {
+    let crates = symbol::home_crates(function);
+    if allocator::is_entry(function) {
+        Some(Origin::Allocator)
+    } else if crates.first().is_some_and(|name| helpers::CRATES.contains(name)) {
+        Some(Origin::Helper)
+    } else if libtest::owns(function) {
+        Some(Origin::Harness)
+    } else if is_std(function, &crates) {
+        Some(Origin::Std)
+    } else if system::starts_thread(function)
+        || function.starts_with(system::LIBC_START)
+        || function == UNKNOWN_FUNCTION
+    {
+        Some(Origin::System)
+    } else {
+        None
+    }
+}
+
+/// The origin of a function that has no debug info in a binary that has some. It cannot be the
+/// user's. std ships its backtrace crates that way, and so does a libc that is linked statically.
+pub fn without_debug_info(function: &str, is_static: bool) -> Origin {
+    match symbol::home_crates(function)[..] {
+        _ if function == "main" => Origin::User,
+        [first, ..] if stdlib::BUNDLED_CRATES.contains(&first) => Origin::Std,
+        [] if is_static => Origin::System,
+        _ => Origin::Dependency,
+    }
+}
+
+/// Joins the two: a name can show an allocator or a helper, and for the rest the file knows better.
+pub fn of(function: &str, by_file: Option<Origin>, otherwise: Origin) -> Origin {
+    match (by_name(function), by_file) {
+        (Some(origin @ (Origin::Allocator | Origin::Helper)), _)
+        | (_, Some(origin))
+        | (Some(origin), None) => origin,
+        (None, None) => otherwise,
+    }
+}

@@ -1,0 +1,117 @@
+//! This program as cargo's wrapper of rustc, to change how the tests are compiled.
+//!
+//! `RUSTFLAGS` would replace the project's own flags, and could not undo one that strips. A wrapper
+//! sees each call whole. It then runs the wrapper that the user has set, if any; a workspace wrapper
+//! is among its arguments already.
+//!
+//! ```text
+//!   TARGET/alloc-flame-rustc/alloc-flame-recorder.o  for static executables
+//!   TARGET/alloc-flame-rustc/HASH/alloc-flame-rustc  a link to this program
+//!   TARGET/alloc-flame-rustc/HASH/settings.json      in a file, as tests would inherit a variable
+//! ```
+
+mod allocator;
+mod call;
+mod debug_info;
+mod linking;
+
+use std::ffi::OsString;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use crate::support::io::output;
+use crate::support::toolchain::ours::WRAPPER;
+use call::Call;
+
+const SETTINGS: &str = "settings.json";
+const CARGO_VARIABLE: &str = "RUSTC_WRAPPER";
+
+#[derive(Hash, Serialize, Deserialize)]
+struct Settings {
+    /// The user's wrapper.
+    next: Option<OsString>,
+    /// 95 for Rust 1.95.
+    minor_version: u32,
+    host: String,
+}
+
+/// `cargo --config` for a path.
+pub(super) fn set_path(cargo: &mut Command, key: &str, path: &Path) -> Result<()> {
+    let text = path.to_str().with_context(|| {
+        format!("cargo cannot be told of {}; give --target-dir a path in UTF-8", path.display())
+    })?;
+    cargo.arg("--config").arg(format!("{key}={}", toml::Value::from(text)));
+    Ok(())
+}
+
+pub fn set_wrapper(cargo: &mut Command, workspace: &Workspace, target_dir: &Path) -> Result<()> {
+    let settings = Settings {
+        next: workspace.config.program("rustc-wrapper").filter(|program| !program.is_empty()),
+        minor_version: workspace.minor_version(),
+        host: workspace.host.clone(),
+    };
+    // Runs with other settings, or of another copy of this program, may be using their own links.
+    let program = std::env::current_exe()?;
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((&settings, &program));
+    let folder = target_dir.join(WRAPPER).join(format!("{hash:016x}"));
+    output::create_dir(&folder)?;
+    linking::write_recorder(&target_dir.join(WRAPPER))?;
+    let link = folder.join(WRAPPER);
+    if !link.is_symlink() {
+        output::write_file(&folder.join(SETTINGS), &serde_json::to_vec(&settings)?)?;
+        let made = std::os::unix::fs::symlink(program, &link);
+        made.or_else(|error| if link.is_symlink() { Ok(()) } else { Err(error) }).with_context(|| {
+            format!("cannot make the link {}; give --target-dir a folder that can hold links", link.display())
+        })?;
+    }
+    // The variable would win over the configuration.
+    if std::env::var_os(CARGO_VARIABLE).is_some() {
+        cargo.env(CARGO_VARIABLE, &link);
+    }
+    set_path(cargo, "build.rustc-wrapper", &link)
+}
+
+/// If cargo started this program as its wrapper, ends as rustc does, or returns why it cannot.
+pub fn wrap_rustc() -> Option<Error> {
+    let mut arguments = std::env::args_os();
+    let link = PathBuf::from(arguments.next()?);
+    let folder = link.parent().filter(|_| link.ends_with(WRAPPER))?;
+    Some(match run(folder, arguments.collect()) {
+        Ok(code) => std::process::exit(code),
+        Err(error) => error,
+    })
+}
+
+fn run(folder: &Path, words: Vec<OsString>) -> Result<i32> {
+    let path = folder.join(SETTINGS);
+    let read = || anyhow::Ok(serde_json::from_slice::<Settings>(&std::fs::read(&path)?)?);
+    let settings = read().with_context(|| format!("cannot read {}; remove its folder", path.display()))?;
+    let own_dir = folder.parent().unwrap_or(folder);
+    let mut call = Call::new(words)?;
+
+    // Build scripts probe the compiler through the wrapper, and a test may run cargo.
+    let is_part_of_tests = call.is_for_tests_in(own_dir.parent().unwrap_or(own_dir));
+    if is_part_of_tests {
+        debug_info::keep(&mut call, settings.minor_version);
+        allocator::keep_out_of_line(&mut call);
+    }
+    let has_recorder = is_part_of_tests && linking::add_recorder(&mut call, &settings.host, own_dir);
+
+    let mut words = settings.next.into_iter().chain(call.words()?);
+    let program = words.next().context("cargo named no compiler")?;
+    let mut command = Command::new(&program);
+    command.args(words);
+    let status = if has_recorder { command.status() } else { Err(command.exec()) };
+    let status = status
+        .with_context(|| format!("cannot run {}; check RUSTC and {CARGO_VARIABLE}", program.display()))?;
+    if status.success() {
+        linking::depend_on_recorder(&call, own_dir)?;
+    }
+    Ok(status.code().unwrap_or(1))
+}

@@ -1,0 +1,217 @@
+//! What happens around a call to a patched function.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_int};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::recorder::arch::address_of_thread_local;
+use crate::recorder::probes::{self, Block};
+use crate::recorder::usdt::Probe;
+use crate::recorder::wire::description::{Hook, Note, Watch};
+use crate::recorder::{builtin, process};
+use crate::tls;
+
+type Arguments = [usize; 5];
+/// Any allocator's function: registers that it does not read do no harm.
+pub type Real = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> usize;
+
+/// What a function does. A number says which argument is the size. An old block is always the first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Alloc(u8),
+    /// Like `calloc`.
+    AllocArray,
+    /// The size is in words.
+    AllocWords,
+    /// Like `strdup`.
+    AllocText,
+    PosixMemalign,
+    Realloc(u8),
+    /// Like `reallocarray`.
+    ReallocArray,
+    Free,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    /// Rust's global allocator.
+    Rust,
+    /// The same after link-time optimisation, which may have dropped arguments. Only allocations
+    /// are watched here, for their sizes, which some crates round before they pass them on.
+    RustSizes,
+    /// A C allocator in the executable.
+    C,
+    /// What the shim's `malloc` calls. That does the recording.
+    Libc,
+    /// The same where that may be the C allocator, which must not count the call again.
+    LibcOrC,
+}
+
+/// A slot's code reads the first field.
+#[repr(C)]
+pub struct Patch {
+    /// Where the slot jumps to.
+    pub target: usize,
+    pub real: Real,
+    pub shape: Shape,
+    pub level: Level,
+}
+
+/// This thread's latest calls to a C allocator or to libc's. All zeros is none.
+struct Below {
+    allocated: Cell<(usize, usize)>,
+    freed: Cell<usize>,
+    /// The thread is muted only because it is inside Rust's global allocator.
+    is_in_rust: Cell<bool>,
+}
+
+std::arch::global_asm!(
+    r#".pushsection .tbss, "awT", "nobits""#,
+    ".balign 16",
+    ".globl alloc_flame_below",
+    ".hidden alloc_flame_below",
+    "alloc_flame_below:",
+    ".zero {size}",
+    ".popsection",
+    size = const size_of::<Below>(),
+);
+
+#[inline(always)]
+fn below() -> &'static Below {
+    let below = address_of_thread_local!("alloc_flame_below") as *const Below;
+    // SAFETY: zeros are a valid `Below`, it lasts as long as its thread, and it cannot be sent to another.
+    unsafe { &*below }
+}
+
+/// Tells whoever records.
+#[cold]
+pub fn tell(fact: Watch) {
+    builtin::note(tls::thread(), Note::Watch, &[fact as u8]);
+    probes::note(tls::thread(), Note::Watch, &[fact as u8]);
+}
+
+impl Shape {
+    /// The block that the call gives up or 0, and the size that it asks for.
+    #[inline(always)]
+    fn request(self, arguments: Arguments) -> (usize, usize) {
+        let argument = |index: u8| arguments.get(usize::from(index)).copied().unwrap_or(0);
+        let [first, second, third, ..] = arguments;
+        match self {
+            Self::Alloc(size) => (0, argument(size)),
+            Self::AllocArray => (0, first.saturating_mul(second)),
+            Self::AllocWords => (0, first.saturating_mul(size_of::<usize>())),
+            Self::AllocText => (0, 0),
+            Self::PosixMemalign => (0, third),
+            Self::Realloc(size) => (first, argument(size)),
+            Self::ReallocArray => (first, second.saturating_mul(third)),
+            Self::Free => (first, 0),
+        }
+    }
+
+    /// The new block or 0, and its size.
+    ///
+    /// # Safety
+    /// A function of this shape has just returned `result`.
+    #[inline(always)]
+    unsafe fn outcome(self, first_argument: usize, size: usize, result: usize) -> (usize, usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Free => (0, 0),
+                Self::PosixMemalign if result as c_int != 0 => (0, size),
+                Self::PosixMemalign => (*(first_argument as *const usize), size),
+                Self::AllocText if result != 0 => (result, CStr::from_ptr(result as _).count_bytes() + 1),
+                _ => (result, size),
+            }
+        }
+    }
+}
+
+/// Checks that the global allocator has passed this call on, and returns the size to record.
+/// If it has not, then calls to a copy that was inlined would go unseen.
+#[inline(always)]
+fn compare_with_below(level: Level, old: usize, pointer: usize, size: usize) -> usize {
+    /// The largest alignment that a crate gets by rounding a size up.
+    const ROUNDING: usize = 16;
+    static HAS_TOLD: AtomicBool = AtomicBool::new(false);
+    let (given, asked) = below().allocated.get();
+    let is_same_size = asked.wrapping_sub(size) < ROUNDING;
+    if level == Level::RustSizes && given == pointer && !is_same_size {
+        return asked;
+    }
+    let has_failed = pointer == 0 && size != 0;
+    let is_passed_on =
+        (pointer == 0 || given == pointer && is_same_size) && (old == 0 || below().freed.get() == old);
+    if !is_passed_on && !has_failed && !HAS_TOLD.load(Relaxed) {
+        HAS_TOLD.store(true, Relaxed);
+        tell(Watch::KeepsCalls);
+    }
+    size
+}
+
+#[cold]
+#[inline(never)]
+fn fire(probe: Probe, pointer: usize, size: Option<usize>, old: Option<usize>) {
+    let old = old.map(|pointer| Block { pointer, size: None });
+    probes::fire(tls::thread(), probe, Block { pointer, size }, old);
+}
+
+/// The thread is muted while the real function runs, so that nothing which that calls is counted again.
+///
+/// # Safety
+/// The arguments suit `patch.real`.
+pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize, patch: &Patch) -> usize {
+    let thread = tls::thread();
+    let is_nested = thread.is_muted.get();
+    let is_libc = matches!(patch.level, Level::Libc | Level::LibcOrC);
+    let records = !is_nested && !is_libc && process::is_hooked_at(Hook::Malloc);
+    let is_rust = matches!(patch.level, Level::Rust | Level::RustSizes);
+    let (old, size) = patch.shape.request([a, b, c, d, e]);
+    // A reallocation to nothing is a free. Some allocators then hand out an empty block.
+    let reallocates = old != 0 && size != 0;
+
+    if records && reallocates {
+        builtin::reallocating(thread, old, None);
+    } else if records && old != 0 {
+        builtin::freeing(thread, old);
+        if Probe::Dealloc.is_attached() {
+            fire(Probe::Dealloc, old, None, None);
+        }
+    }
+    if records && is_rust {
+        below().allocated.take();
+        below().freed.take();
+    }
+
+    let is_in_rust = below().is_in_rust.replace(records && is_rust);
+    // A mode lies beneath libc's slots, and reports each block itself.
+    let is_open = patch.level == Level::Libc && (is_in_rust || !is_nested);
+    thread.is_muted.set(!is_open);
+    // SAFETY: the caller's promise.
+    let (result, (pointer, mut size)) = unsafe {
+        let result = (patch.real)(a, b, c, d, e);
+        (result, patch.shape.outcome(a, size, result))
+    };
+    thread.is_muted.set(is_nested);
+    below().is_in_rust.set(is_in_rust);
+
+    if is_rust && records {
+        size = compare_with_below(patch.level, old, pointer, size);
+    } else if !is_rust && is_nested {
+        below().allocated.update(|earlier| if pointer == 0 { earlier } else { (pointer, size) });
+        below().freed.update(|earlier| if old == 0 { earlier } else { old });
+    }
+    if records && reallocates {
+        builtin::reallocated(thread, pointer, size);
+        if Probe::Realloc.is_attached() && pointer != 0 {
+            fire(Probe::Realloc, pointer, Some(size), Some(old));
+        }
+    } else if records && pointer != 0 {
+        builtin::allocated(thread, pointer, size);
+        if Probe::Alloc.is_attached() {
+            fire(Probe::Alloc, pointer, Some(size), None);
+        }
+    }
+    result
+}

@@ -1,0 +1,152 @@
+//! The code that patched functions jump to, and the writing of those jumps.
+
+use std::mem::transmute;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use super::calls::{self, Level, Patch, Real, Shape};
+use super::code::{self, JUMP_BYTES, Moved, REACH, STUB_BYTES};
+use super::functions::{Function, MAX_C_FUNCTIONS};
+use crate::recorder::arch::Syscall;
+use crate::recorder::os::elf::Elf;
+use crate::recorder::os::sys::{self, Auxiliary};
+
+/// With those of Rust and of libc.
+const MAX_SLOTS: usize = MAX_C_FUNCTIONS + 16;
+const PROT_READ: usize = 1;
+const PROT_WRITE: usize = 2;
+const PROT_EXEC: usize = 4;
+
+#[repr(C, align(16))]
+struct Slot {
+    stub: [u8; STUB_BYTES],
+    moved: Moved,
+}
+
+static PATCHES: AtomicPtr<Patch> = AtomicPtr::new(null_mut());
+static COMMITTED: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Slots<'a> {
+    executable: Elf<'a>,
+    slots: *mut Slot,
+    patches: *mut Patch,
+    /// The function that is to jump to each slot, or 0.
+    functions: [usize; MAX_SLOTS],
+    count: usize,
+}
+
+/// Gets out of the way, once a `LockedAllocator` does the recording. The program has no threads yet.
+pub fn step_aside() {
+    // SAFETY: that many patches were written there, and nothing else runs.
+    (0..COMMITTED.load(Relaxed)).for_each(|index| unsafe {
+        let patch = PATCHES.load(Relaxed).add(index);
+        (*patch).target = (*patch).real as usize;
+    });
+}
+
+/// # Safety
+/// The memory keeps whatever access its users need.
+unsafe fn protect(start: usize, length: usize, access: usize) -> Option<()> {
+    let page = start & !(sys::auxiliary(Auxiliary::PageBytes)? as usize - 1);
+    // SAFETY: the caller's promise.
+    unsafe { sys::call(Syscall::MPROTECT, [page, start + length - page, access]) }.ok().map(drop)
+}
+
+impl<'a> Slots<'a> {
+    /// Takes memory just below the executable, where one short jump reaches it.
+    pub fn near(executable: Elf<'a>) -> Option<Self> {
+        const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
+        const STEP: usize = 1 << 17;
+        const ATTEMPTS: usize = 256;
+        let (header, length) = (executable.header() as usize, MAX_SLOTS * size_of::<Slot>());
+        let map = |attempt: usize| {
+            let wanted = (header & !(STEP - 1)).checked_sub(attempt * STEP)?;
+            let arguments = [wanted, length, PROT_READ | PROT_WRITE, MAP_PRIVATE_ANONYMOUS, usize::MAX, 0];
+            // SAFETY: the address is only a hint, so the mapping disturbs no other.
+            unsafe {
+                let at = sys::call(Syscall::MMAP, arguments).ok()?;
+                if at.abs_diff(header) > REACH / 2 {
+                    let _ = sys::call(Syscall::MUNMAP, [at, length]);
+                    return None;
+                }
+                Some(at as *mut Slot)
+            }
+        };
+        let slots = (1..=ATTEMPTS).find_map(map)?;
+        let patches = sys::map(MAX_SLOTS * size_of::<Patch>())?.as_ptr().cast();
+        Some(Self { executable, slots, patches, functions: [0; _], count: 0 })
+    }
+
+    fn next_slot(&self) -> Option<*mut Slot> {
+        (self.count < MAX_SLOTS).then(|| self.slots.wrapping_add(self.count))
+    }
+
+    /// The function's first instructions, as they must be in the next slot.
+    fn moved(&self, function: &Function) -> Option<Moved> {
+        let slot = self.next_slot()? as usize;
+        code::jump(function.address, slot)?;
+        let onwards = self.executable.bytes_from(function.address as u64)?;
+        code::move_start(onwards, function.size, function.address, slot + STUB_BYTES)
+    }
+
+    pub fn fits(&self, function: &Function) -> bool {
+        self.moved(function).is_some()
+    }
+
+    /// Fills the next slot, and returns its address.
+    fn add(
+        &mut self,
+        function: usize,
+        real: usize,
+        moved: Moved,
+        shape: Shape,
+        level: Level,
+    ) -> Option<usize> {
+        let (slot, patch) = (self.next_slot()?, self.patches.wrapping_add(self.count));
+        // SAFETY: both mappings have room, and `real` is a function of this shape.
+        unsafe {
+            let real = transmute::<usize, Real>(real);
+            patch.write(Patch { target: calls::handle as *const () as usize, real, shape, level });
+            slot.write(Slot { stub: code::stub(patch as usize), moved });
+        }
+        *self.functions.get_mut(self.count)? = function;
+        self.count += 1;
+        Some(slot as usize)
+    }
+
+    /// Has [`Self::commit`] patch the function, unless it will already by another name.
+    pub fn prepare(&mut self, function: &Function, level: Level) -> Option<()> {
+        if !self.functions.contains(&function.address) {
+            let real = self.next_slot()? as usize + STUB_BYTES;
+            self.add(function.address, real, self.moved(function)?, function.shape, level)?;
+        }
+        Some(())
+    }
+
+    /// A slot to call in place of one of libc's functions, which is left as it is.
+    pub fn before(&mut self, real: usize, shape: Shape, level: Level) -> Option<usize> {
+        self.add(0, real, [0; _], shape, level)
+    }
+
+    /// Where that fails, the functions that are patched by then still work.
+    pub fn commit(self) -> Option<()> {
+        let length = MAX_SLOTS * size_of::<Slot>();
+        // SAFETY: the slots are not written again.
+        unsafe { protect(self.slots as usize, length, PROT_READ | PROT_EXEC) }?;
+        code::flush(self.slots as usize, length);
+        PATCHES.store(self.patches, Relaxed);
+        COMMITTED.store(self.count, Relaxed);
+        for (index, &function) in self.functions.iter().enumerate().filter(|(_, function)| **function != 0) {
+            let jump = code::jump(function, self.slots.wrapping_add(index) as usize)?;
+            // SAFETY: no thread is inside the function, and the page stays executable, as this code may be on it.
+            unsafe {
+                protect(function, JUMP_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC)?;
+                (function as *mut [u8; JUMP_BYTES]).write_volatile(jump);
+                code::flush(function, JUMP_BYTES);
+                protect(function, JUMP_BYTES, PROT_READ | PROT_EXEC)?;
+            }
+        }
+        Some(())
+    }
+}

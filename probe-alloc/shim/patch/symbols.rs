@@ -1,0 +1,94 @@
+//! The functions in the executable's symbol table, which is in its file and not in memory.
+
+use std::ptr::NonNull;
+
+use crate::recorder::arch::Syscall;
+use crate::recorder::os::elf::Elf;
+use crate::recorder::os::sys::{self, Auxiliary, PAGE_BYTES};
+
+const SHT_SYMTAB: u32 = 2;
+const STT_FUNC: u8 = 2;
+const STB_LOCAL: u8 = 0;
+const STV_DEFAULT: u8 = 0;
+/// The offsets of `e_shoff` and `e_shnum` in an `Elf64_Ehdr`, and its size.
+const SECTIONS_AT: usize = 40;
+const SECTION_COUNT_AT: usize = 60;
+const HEADER_BYTES: usize = 64;
+/// The sizes of an `Elf64_Shdr` and an `Elf64_Sym`.
+const SECTION_BYTES: usize = 64;
+const SYMBOL_BYTES: usize = 24;
+
+pub struct Symbol<'a> {
+    /// Its name, a zero, and whatever follows. Few names are worth reading to their end.
+    pub name_onwards: &'a [u8],
+    /// In memory.
+    pub address: usize,
+    pub size: usize,
+    /// The compiler knew all its callers, and so was free to drop arguments.
+    pub is_internal: bool,
+}
+
+pub fn executable() -> Option<Elf<'static>> {
+    // SAFETY: the page holds the executable's program headers, which stay loaded.
+    unsafe { Elf::at(sys::auxiliary(Auxiliary::ProgramHeaders)? & !(PAGE_BYTES - 1)) }
+}
+
+/// Finds nothing if the file is stripped or cannot be read.
+pub fn for_each_function(executable: Elf, found: impl FnMut(Symbol)) {
+    let Some((at, length)) = map_own_file() else { return };
+    // SAFETY: the mapping has that length, and no symbol outlives it.
+    unsafe {
+        read_table(std::slice::from_raw_parts(at.as_ptr(), length), executable, found);
+        sys::unmap(at, length);
+    }
+}
+
+fn map_own_file() -> Option<(NonNull<u8>, usize)> {
+    const O_CLOEXEC: usize = 0o2_000_000;
+    const SEEK_END: usize = 2;
+    const PROT_READ: usize = 1;
+    const MAP_PRIVATE: usize = 2;
+    // SAFETY: the path is a C string, the descriptor is ours, and the kernel chooses the mapping's place.
+    unsafe {
+        let path = c"/proc/self/exe".as_ptr() as usize;
+        let file = sys::call(Syscall::OPENAT, [sys::AT_FDCWD, path, O_CLOEXEC]).ok()?;
+        let length = sys::call(Syscall::LSEEK, [file, 0, SEEK_END]).unwrap_or(0);
+        let at = sys::call(Syscall::MMAP, [0, length, PROT_READ, MAP_PRIVATE, file, 0]);
+        let _ = sys::call(Syscall::CLOSE, [file]);
+        Some((NonNull::new(at.ok()? as *mut u8)?, length))
+    }
+}
+
+fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+    bytes.get(at..)?.first_chunk().copied()
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<usize> {
+    field(bytes, at).map(usize::from_ne_bytes)
+}
+
+fn read_table(file: &[u8], executable: Elf, mut found: impl FnMut(Symbol)) -> Option<()> {
+    // The file is the loader's when that was run with the program as its argument.
+    let loaded = executable.bytes_from(executable.header())?;
+    (file.get(..HEADER_BYTES)? == loaded.get(..HEADER_BYTES)?).then_some(())?;
+
+    let count = u16::from_ne_bytes(field(file, SECTION_COUNT_AT)?).into();
+    let sections = file.get(word(file, SECTIONS_AT)?..)?.as_chunks::<SECTION_BYTES>().0.get(..count)?;
+    let contents = |section: &[u8]| file.get(word(section, 24)?..)?.get(..word(section, 32)?);
+    let table = sections.iter().find(|section| field(*section, 4) == Some(SHT_SYMTAB.to_ne_bytes()))?;
+    let names = contents(sections.get(u32::from_ne_bytes(field(table, 40)?) as usize)?)?;
+    let bias = executable.file_address(0).wrapping_neg() as usize;
+
+    for symbol in contents(table)?.as_chunks::<SYMBOL_BYTES>().0 {
+        let [info, visibility, section @ ..] = field::<4>(symbol, 4)?;
+        if info & 0xf == STT_FUNC && section != [0, 0] {
+            found(Symbol {
+                name_onwards: names.get(u32::from_ne_bytes(field(symbol, 0)?) as usize..)?,
+                address: word(symbol, 8)?.wrapping_add(bias),
+                size: word(symbol, 16)?,
+                is_internal: info >> 4 == STB_LOCAL && visibility & 3 == STV_DEFAULT,
+            });
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,95 @@
+//! The machine code of a patch, for x86-64.
+
+use super::decode::{self, Instruction, Relative};
+
+pub const JUMP_BYTES: usize = 5;
+pub const STUB_BYTES: usize = 16;
+/// How far a jump goes.
+pub const REACH: usize = 1 << 31;
+/// At most three short branches that grow to six bytes, or four bytes and the longest instruction; and a jump.
+pub type Moved = [u8; 32];
+
+const JMP: u8 = 0xe9;
+const INT3: u8 = 0xcc;
+
+/// The displacement to `target` from an instruction that ends at `end`.
+fn displacement(end: usize, target: usize) -> Option<[u8; 4]> {
+    i32::try_from(target.wrapping_sub(end) as isize).ok().map(i32::to_le_bytes)
+}
+
+pub fn jump(from: usize, to: usize) -> Option<[u8; JUMP_BYTES]> {
+    let [a, b, c, d] = displacement(from + JUMP_BYTES, to)?;
+    Some([JMP, a, b, c, d])
+}
+
+/// `mov r9, patch; jmp [r9]`
+pub fn stub(patch: usize) -> [u8; STUB_BYTES] {
+    let [a, b, c, d, e, f, g, h] = patch.to_le_bytes();
+    [0x49, 0xb9, a, b, c, d, e, f, g, h, 0x41, 0xff, 0x21, INT3, INT3, INT3]
+}
+
+/// The processor sees to that itself.
+pub fn flush(_start: usize, _length: usize) {}
+
+struct Writer {
+    code: Moved,
+    length: usize,
+    address: usize,
+}
+
+impl Writer {
+    fn push(&mut self, bytes: &[u8]) -> Option<()> {
+        self.code.get_mut(self.length..self.length + bytes.len())?.copy_from_slice(bytes);
+        self.length += bytes.len();
+        Some(())
+    }
+
+    /// An instruction that has a displacement of 32 bits between these bytes.
+    fn push_relative(&mut self, before: &[u8], target: usize, after: &[u8]) -> Option<()> {
+        let end = self.address + self.length + before.len() + 4 + after.len();
+        [before, &displacement(end, target)?, after].into_iter().try_for_each(|bytes| self.push(bytes))
+    }
+}
+
+/// Whether a branch leads into the middle of the bytes that a jump would replace.
+fn is_entered_midway(function: &[u8]) -> Option<bool> {
+    let mut at = 0;
+    while at < function.len() {
+        let instruction = decode::first(function.get(at..)?)?;
+        let target = instruction.offset().filter(|_| instruction.is_branch());
+        at += instruction.bytes.len();
+        if target.is_some_and(|offset| (1..JUMP_BYTES).contains(&at.wrapping_add_signed(offset))) {
+            return Some(true);
+        }
+    }
+    Some(false)
+}
+
+/// Code for the address `to` that does what the function at `from` does. `onwards` starts with its
+/// `size` bytes. `None` if a jump cannot safely take the place of its start.
+pub fn move_start(onwards: &[u8], size: usize, from: usize, to: usize) -> Option<Moved> {
+    (size > 0 && !is_entered_midway(onwards.get(..size)?)?).then_some(())?;
+    let mut writer = Writer { code: [INT3; _], length: 0, address: to };
+    let mut at = 0;
+    while at < JUMP_BYTES {
+        let instruction @ Instruction { bytes, relative } = decode::first(onwards.get(at..)?)?;
+        // A shorter function lends the padding after it.
+        let is_padding = at >= size;
+        at += bytes.len();
+        let target = || Some((from + at).wrapping_add_signed(instruction.offset()?));
+        match (relative, bytes) {
+            _ if is_padding => instruction.is_padding().then_some(()),
+            (Relative::None, _) => writer.push(bytes),
+            (Relative::Branch32(at) | Relative::Data32(at), _) => {
+                writer.push_relative(bytes.get(..at)?, target()?, bytes.get(at + 4..)?)
+            }
+            (Relative::Branch8, [0xeb, _]) => writer.push_relative(&[JMP], target()?, &[]),
+            (Relative::Branch8, [jcc @ 0x70..=0x7f, _]) => {
+                writer.push_relative(&[0x0f, jcc + 0x10], target()?, &[])
+            }
+            (Relative::Branch8, _) => None,
+        }?;
+    }
+    writer.push_relative(&[JMP], from + at, &[])?;
+    Some(writer.code)
+}
