@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::cargo_config::{self, CargoConfig};
+use super::cargo_config;
 use super::launch::Launch;
 use super::{CargoFlags, Workspace};
 use crate::support::procfs;
@@ -25,7 +25,7 @@ pub struct Runners(BTreeMap<String, Vec<OsString>>);
 
 impl Runners {
     pub fn find(workspace: &Workspace, flags: &CargoFlags) -> Result<Self> {
-        let config = CargoConfig::of(&workspace.folder);
+        let config = &workspace.config;
         let mut targets = flags.target.clone().map_or_else(|| config.targets(), |target| vec![target]);
         // A proc-macro's tests run on the host, whatever the target.
         targets.retain(|target| target != "host-tuple");

@@ -79,6 +79,35 @@ fn a_doctest_fails_where_it_does_under_cargo() {
 }
 
 #[test]
+fn doctests_are_measured_when_static_stripped_or_on_an_allocator_of_their_own() {
+    let arena = "struct Arena;
+    #[global_allocator] static ARENA: Arena = Arena;
+    static mut BYTES: [u128; 1 << 16] = [0; 1 << 16];
+    static USED: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    unsafe impl std::alloc::GlobalAlloc for Arena {
+        unsafe fn alloc(&self, layout: std::alloc::Layout) -> *mut u8 {
+            let start = USED.fetch_add(layout.size().div_ceil(16), std::sync::atomic::Ordering::SeqCst);
+            (&raw mut BYTES).cast::<u128>().wrapping_add(start).cast()
+        }
+        unsafe fn dealloc(&self, _: *mut u8, _: std::alloc::Layout) {}
+    }";
+    let source = documented(&[("", "demo::make(7);"), ("", "demo::make(0);")]);
+    let flags = "['-Ctarget-feature=+crt-static', '-Cstrip=symbols']";
+    for (code, config) in
+        [(arena, String::new()), ("", format!("[build]\nrustflags = {flags}\nrustdocflags = {flags}"))]
+    {
+        let project =
+            Project::new("", &[("src/lib.rs", &format!("{source}{code}")), (".cargo/config.toml", &config)]);
+        project.test(&["--doc"]).run().exits(0);
+        let expected = [
+            ("src/lib.rs - make (line 1)", "passed", Some(7)),
+            ("src/lib.rs - make (line 4)", "passed", Some(0)),
+        ];
+        assert_eq!(project.rows(), rows(&expected), "{config}");
+    }
+}
+
+#[test]
 fn a_review_follows_doctests_that_have_moved() {
     let source = |second| documented(&[("", "demo::make(1);"), ("", second), ("", "demo::make(3);")]);
     let project = Project::new("", &[("src/lib.rs", &source("demo::make(20);")), (".gitignore", "target")]);

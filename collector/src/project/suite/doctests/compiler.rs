@@ -4,7 +4,7 @@
 //! rustdoc's report ties the two together. What rustdoc gets to run is a stub that succeeds and
 //! leaves a mark. That tells `no_run` and `should_panic` from the rest with no look at the source.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::source;
 use crate::project::suite::launch::Launch;
-use crate::project::suite::workspace::tool;
+use crate::project::suite::wrapper;
 use crate::support::harnesses::doctest;
 use crate::support::io::terminal;
 
@@ -32,7 +33,8 @@ const UNSTABLE: &str = "-Zunstable-options";
 const BOOTSTRAP: &str = "RUSTC_BOOTSTRAP";
 /// What the user had in that.
 const OWN_BOOTSTRAP: &str = "ALLOC_FLAME_RUSTC_BOOTSTRAP";
-const RUSTC: &str = "ALLOC_FLAME_RUSTC";
+/// Holds the [`Toolchain`], as JSON.
+const TOOLCHAIN: &str = "ALLOC_FLAME_TOOLCHAIN";
 const FOLDER: &str = "ALLOC_FLAME_DOCTESTS";
 /// rustdoc tells rustc by these where the doctest is from.
 const FILE_VARIABLE: &str = "UNSTABLE_RUSTDOC_TEST_PATH";
@@ -40,11 +42,19 @@ const OFFSET_VARIABLE: &str = "UNSTABLE_RUSTDOC_TEST_LINE";
 /// Stands for the file of a doctest whose text is in no file that is known.
 const NO_FILE: &str = "(doctest)";
 
+#[derive(Serialize, Deserialize)]
+pub struct Toolchain {
+    pub rustc: OsString,
+    pub minor_version: u32,
+    pub host: String,
+}
+
 /// rustdoc has no stable flag for this, so it alone is allowed unstable ones. The doctests are not.
-pub fn replace(rustdoc: &mut Command, launch: &Launch, folder: &Path, rustc: &OsStr) {
+pub fn replace(rustdoc: &mut Command, launch: &Launch, folder: &Path, toolchain: &Toolchain) -> Result<()> {
     rustdoc.args([UNSTABLE, "--test-builder"]).arg(folder.join(LINK));
     rustdoc.envs(launch.variable(BOOTSTRAP).map(|value| (OWN_BOOTSTRAP, value)));
-    rustdoc.env(BOOTSTRAP, "1").env(RUSTC, rustc).env(FOLDER, folder);
+    rustdoc.env(BOOTSTRAP, "1").env(TOOLCHAIN, serde_json::to_string(toolchain)?).env(FOLDER, folder);
+    Ok(())
 }
 
 /// rustdoc's arguments for rustc, with its `@FILE` read, and without the flag that [`replace`] gave it.
@@ -80,14 +90,15 @@ pub fn run(all: &Path, arguments: Vec<OsString>) -> Result<ExitCode> {
 
     let output = arguments.iter().position(|word| word == "-o").and_then(|at| arguments.get_mut(at + 1));
     let stub = output.map(|path| PathBuf::from(std::mem::replace(path, folder.join(PROGRAM).into())));
-    let mut rustc = Command::new(tool(RUSTC, "rustc"));
-    rustc.args(arguments).arg("-Cstrip=none");
+    let Toolchain { rustc, minor_version, host } = serde_json::from_str(&std::env::var(TOOLCHAIN)?)?;
+    let mut rustc = Command::new(rustc);
+    rustc.args(wrapper::for_doctest(arguments, minor_version, &host, all.parent().unwrap_or(all))?);
     let code = if source::reads_own_lines(&code) {
         // No lines are better than wrong ones.
         rustc.arg("-Cdebuginfo=0");
         code
     } else {
-        rustc.arg("-Cdebuginfo=1").env(OFFSET_VARIABLE, "0");
+        rustc.env(OFFSET_VARIABLE, "0");
         source::in_place(&code, &fs::read_to_string(file).unwrap_or_default(), offset).unwrap_or_else(|| {
             rustc.env(FILE_VARIABLE, NO_FILE);
             code

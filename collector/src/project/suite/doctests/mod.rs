@@ -21,13 +21,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use super::cargo_config::CargoConfig;
 use super::launch::{self, Launch};
 use super::workspace::tool;
 use super::{Case, Filter, Workspace, untraced};
 use crate::profile::TestKey;
 use crate::support::harnesses::doctest;
 use crate::support::io::{output, terminal};
+use compiler::Toolchain;
 
 /// The name of the link to this program that cargo takes for rustdoc.
 const LINK: &str = "alloc-flame-rustdoc";
@@ -88,7 +88,7 @@ pub struct Rustdoc {
     /// Holds the links and the compiled doctests.
     folder: TempDir,
     rustdoc: OsString,
-    rustc: OsString,
+    toolchain: Toolchain,
     /// The toolchain would check a `compile_fail` doctest's error codes by itself.
     is_nightly: bool,
     /// What was set for cargo. A doctest is compiled with it, and runs without.
@@ -111,13 +111,17 @@ impl Rustdoc {
                 },
             )?;
         }
-        let config = CargoConfig::of(&workspace.folder);
+        let config = &workspace.config;
         let rustdoc = config.tool("rustdoc");
         cargo.env(CARGO_VARIABLE, folder.path().join(LINK)).env(NEXT_VARIABLE, &rustdoc);
         Ok(Self {
             folder,
             rustdoc,
-            rustc: config.tool("rustc"),
+            toolchain: Toolchain {
+                rustc: config.tool("rustc"),
+                minor_version: workspace.minor_version(),
+                host: workspace.host.clone(),
+            },
             is_nightly: workspace.toolchain.contains("-nightly"),
             variables: launch::changed_variables(cargo),
         })
@@ -150,7 +154,7 @@ impl Rustdoc {
         let mut rustdoc = launch.other_command(&self.rustdoc);
         rustdoc.args(arguments).env_remove("RUST_TEST_NOCAPTURE");
         rustdoc.args(test_flags(filter).into_iter().map(|flag| format!("--test-args={flag}")));
-        compiler::replace(&mut rustdoc, launch, self.folder.path(), &self.rustc);
+        compiler::replace(&mut rustdoc, launch, self.folder.path(), &self.toolchain)?;
         let printed = untraced::run(rustdoc, Duration::MAX)
             .with_context(|| format!("cannot run {}; install it with Rust", self.rustdoc.display()))?;
         let checks_codes = self.is_nightly || launch.variable("RUSTC_BOOTSTRAP").is_some_and(|it| it == "1");

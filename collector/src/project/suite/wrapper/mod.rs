@@ -88,6 +88,19 @@ pub fn wrap_rustc() -> Option<Error> {
     })
 }
 
+/// The same changes to the compiler's call for a doctest, which rustdoc makes past any wrapper.
+pub fn for_doctest(
+    words: Vec<OsString>,
+    minor_version: u32,
+    host: &str,
+    target_dir: &Path,
+) -> Result<Vec<OsString>> {
+    let mut call = Call::new(words)?;
+    debug_info::keep(&mut call, minor_version);
+    linking::add_recorder(&mut call, host, &target_dir.join(WRAPPER));
+    call.words()
+}
+
 fn run(folder: &Path, words: Vec<OsString>) -> Result<i32> {
     let path = folder.join(SETTINGS);
     let read = || anyhow::Ok(serde_json::from_slice::<Settings>(&std::fs::read(&path)?)?);
