@@ -76,6 +76,14 @@ fn a_path_into_cargos_own_folder_is_named_as_a_cause() {
 }
 
 #[test]
+fn the_build_folder_of_an_earlier_version_is_taken_over() {
+    let project = with_tests("#[test] fn seven() { make(7) }", &[("target/alloc-flame/build/old", "")]);
+    std::os::unix::fs::symlink("old", project.path("target/alloc-flame/build/alloc-flame-rustc")).unwrap();
+    project.test(&[]).run().exits(0);
+    assert_eq!(project.rows(), rows(&[("seven", "passed", Some(7))]));
+}
+
+#[test]
 fn tests_that_take_turns_by_a_static_lock_pass() {
     let tests = "#[cfg(test)] fn turn() {
         static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());

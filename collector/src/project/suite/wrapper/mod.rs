@@ -60,6 +60,10 @@ pub fn set_wrapper(cargo: &mut Command, workspace: &Workspace, target_dir: &Path
     let program = std::env::current_exe()?;
     let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((&settings, &program));
     let folder = target_dir.join(WRAPPER).join(format!("{hash:016x}"));
+    // An earlier version has left its link where the folder goes.
+    if target_dir.join(WRAPPER).is_symlink() {
+        let _ = std::fs::remove_file(target_dir.join(WRAPPER));
+    }
     output::create_dir(&folder)?;
     linking::write_recorder(&target_dir.join(WRAPPER))?;
     let link = folder.join(WRAPPER);
