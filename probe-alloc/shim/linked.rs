@@ -29,10 +29,10 @@ macro_rules! wrapped {
     };
 }
 
-// Both glibc and musl have these.
+// Both glibc and musl have these. musl's `_exit` calls `_Exit`, so wrapping that too would never end.
 wrapped! {
     "malloc" "calloc" "realloc" "free" "memalign" "posix_memalign" "aligned_alloc" "valloc" "pthread_create"
-    "execve" "execv" "execvp" "execvpe" "fexecve" "posix_spawn" "posix_spawnp" "system" "popen" "_exit" "_Exit" "malloc_usable_size" "dlsym"
+    "execve" "execv" "execvp" "execvpe" "fexecve" "posix_spawn" "posix_spawnp" "system" "popen" "_exit" "malloc_usable_size" "dlsym"
 }
 
 /// Becomes `__wrap_dlsym`. It answers the recorder's own lookups, which are made while muted. A

@@ -18,6 +18,7 @@ mod review;
 mod stacks;
 mod suite;
 mod support;
+mod toolchains;
 mod track;
 mod types;
 mod zoo;

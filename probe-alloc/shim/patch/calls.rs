@@ -44,7 +44,7 @@ pub enum Level {
     C,
     /// What the shim's `malloc` calls. That does the recording.
     Libc,
-    /// The same where that may be the C allocator, which must not count the call again.
+    /// The same where that may lead to the C allocator or back to the shim, which must not count it again.
     LibcOrC,
 }
 

@@ -29,13 +29,22 @@ pub struct Found {
     has_default: bool,
     /// Rust before 1.71 has a `#[global_allocator]` behind functions of another name.
     has_old_style_custom: bool,
+    /// musl is linked in, whose `calloc` and others call `malloc` by that name.
+    pub has_musl: bool,
     c: [Option<Function>; MAX_C_FUNCTIONS],
     c_count: usize,
 }
 
 impl Default for Found {
     fn default() -> Self {
-        Self { rust: [None; 4], has_default: false, has_old_style_custom: false, c: [None; _], c_count: 0 }
+        Self {
+            rust: [None; 4],
+            has_default: false,
+            has_old_style_custom: false,
+            has_musl: false,
+            c: [None; _],
+            c_count: 0,
+        }
     }
 }
 
@@ -135,6 +144,7 @@ impl Found {
             b"__rust_dealloc" => self.rust[2] = function(Free, false),
             b"__rust_realloc" => self.rust[3] = function(Realloc(3), false),
             b"__rdl_dealloc" => self.has_default = true,
+            b"__init_libc" => self.has_musl = true,
             b"__rg_dealloc" => self.has_old_style_custom = true,
             _ => {
                 // In a static executable the linker leads libc's names to the recorder.

@@ -47,7 +47,7 @@ pub fn install(next: &mut Next) -> Watched {
     let Some(executable) = symbols::executable() else { return Watched::default() };
     let mut found = Found::default();
     symbols::for_each_function(executable, |symbol| found.consider(symbol));
-    if found.global_allocator().is_none() && found.c_allocator().next().is_none() {
+    if found.global_allocator().is_none() && found.c_allocator().next().is_none() && !found.has_musl {
         return Watched::default();
     }
     let failed = Watched { facts: [Some(Watch::Failed), None], has_malloc: false };
@@ -68,7 +68,8 @@ fn patch(executable: Elf, found: &Found, next: &mut Next) -> Option<Watched> {
         functions.try_for_each(|function| slots.prepare(function, level))?;
         watched.facts[1] = Some(if level == Level::Rust { Watch::RustCalls } else { Watch::RustSizes });
     }
-    let level = if found.c_allocator().next().is_some() { Level::LibcOrC } else { Level::Libc };
+    let level =
+        if found.has_musl || found.c_allocator().next().is_some() { Level::LibcOrC } else { Level::Libc };
     let libc = libc_slots(&mut slots, next, level)?;
     slots.commit()?;
     // SAFETY: each slot takes the arguments of the function that it leads to, and can now be run.

@@ -25,7 +25,9 @@ const LONG_AGO: Duration = Duration::from_secs(1_262_304_000);
 /// Holds a folder `PACKAGE-HASH` for each unit, which is one run of rustc or of a build script.
 const FINGERPRINTS: &str = ".fingerprint";
 /// Hold the units' files, which have the same hash in their names.
-const OUTPUTS: [&str; 2] = ["deps", "build"];
+const OUTPUTS: [&str; 2] = ["deps", BUILD];
+/// With newer cargo, this holds a folder `PACKAGE/HASH` with all of a unit's files, and the others are gone.
+const BUILD: &str = "build";
 
 #[derive(Default, Deserialize)]
 struct Lock {
@@ -51,7 +53,7 @@ pub fn share(head: &Path, base: &Path, flags: &CargoFlags, lock: &Path) -> Resul
     };
     // With a target, build scripts are in `PROFILE` and the rest in `TARGET/PROFILE`.
     let targets = names(head).into_iter().map(PathBuf::from).chain([PathBuf::new()]);
-    for folder in targets.map(|it| it.join(profile)).filter(|it| head.join(it).join(FINGERPRINTS).is_dir()) {
+    for folder in targets.map(|it| it.join(profile)).filter(|it| head.join(it).join(BUILD).is_dir()) {
         let (from, to) = (head.join(&folder), base.join(&folder));
         share_units(&from, &to, &downloaded)
             .with_context(|| format!("cannot copy from {} to {}", from.display(), to.display()))?;
@@ -72,6 +74,9 @@ fn hash(file: &str) -> Option<&str> {
 fn share_units(from: &Path, to: &Path, packages: &BTreeSet<String>) -> Result<()> {
     let cargo_lock = File::open(from.join(".cargo-lock"))?;
     cargo_lock.try_lock().context("another cargo is building there")?;
+    if !from.join(FINGERPRINTS).is_dir() {
+        return share_unit_folders(&from.join(BUILD), &to.join(BUILD), packages);
+    }
     let mut files: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
     for folder in OUTPUTS {
         fs::create_dir_all(to.join(folder))?;
@@ -92,11 +97,29 @@ fn share_units(from: &Path, to: &Path, packages: &BTreeSet<String>) -> Result<()
             copy(&from.join(file), &to.join(file))?;
         }
         // Last and in one step, since it tells cargo that the unit is whole.
-        let staging = tempfile::tempdir_in(to)?;
-        copy(&from.join(FINGERPRINTS).join(&unit), &staging.path().join(&unit))?;
-        fs::rename(staging.path().join(&unit), fingerprint)?;
+        copy_at_once(&from.join(FINGERPRINTS).join(&unit), &fingerprint, to)?;
     }
     Ok(())
+}
+
+fn share_unit_folders(from: &Path, to: &Path, packages: &BTreeSet<String>) -> Result<()> {
+    for package in packages {
+        for unit in names(&from.join(package)).iter().map(|hash| Path::new(package).join(hash)) {
+            if !to.join(&unit).exists() {
+                interrupt::check()?;
+                fs::create_dir_all(to.join(package))?;
+                copy_at_once(&from.join(&unit), &to.join(&unit), to)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `nearby` is a folder on the file system of `to`.
+fn copy_at_once(from: &Path, to: &Path, nearby: &Path) -> io::Result<()> {
+    let staging = tempfile::tempdir_in(nearby)?;
+    copy(from, &staging.path().join("copy"))?;
+    fs::rename(staging.path().join("copy"), to)
 }
 
 /// No hard links: cargo and build scripts rewrite files in place.

@@ -56,6 +56,17 @@ fn an_unchanged_dependency_is_compiled_once_and_a_changed_one_twice() {
 }
 
 #[test]
+fn dependencies_are_shared_in_cargos_new_layout_too() {
+    let far = generated();
+    let scratch = Scratch::new(&[("Cargo.toml", &using(&far)), ("src/lib.rs", CALLS_IT)]);
+    scratch.write(&[("src/lib.rs", &CALLS_IT.replace("far::work()", "far::work(); far::work()"))]);
+    let mut review = review(&scratch);
+    review.env("RUSTC_BOOTSTRAP", "1").env("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT", "true");
+    let ran = review.run().exits(0).prints("works: +1 call");
+    assert_eq!((builds(&ran, "far"), builds(&ran, "scratch")), (1, 2), "{}", ran.stderr);
+}
+
+#[test]
 fn a_dependency_on_the_workspaces_code_is_never_the_heads() {
     let far = Scratch::new(&[
         ("Cargo.toml", &manifest("far", "[dependencies]\nnear = '0.1'\n")),
