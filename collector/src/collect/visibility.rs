@@ -94,6 +94,7 @@ fn unseen_allocator(process: &Process, binary: &Elf) -> Option<String> {
     // An inlined `GlobalAlloc` leaves its name only in debug info.
     let is_nameless =
         watched.rust_calls && found.is_inlined.is_none() && !watched.c_allocator && !found.has_default;
+    let is_elsewhere = found.avoids_system && !watched.c_allocator;
     let problem = match found.is_inlined {
         _ if watched.has_failed => "cannot be patched on this system",
         None if watched.rust_calls => "may be inlined",
@@ -106,7 +107,12 @@ fn unseen_allocator(process: &Process, binary: &Elf) -> Option<String> {
         _ if is_default => None,
         Some(in_c) if !binary.has_symbols() => Some(is_stripped(in_c.name)),
         Some(in_c) => Some(own_allocator(Some(in_c.name), problem)),
-        None => (watched.keeps_calls || watched.has_failed || is_nameless || unknown_type.is_some())
-            .then(|| own_allocator(unknown_type, problem)),
+        None if found.avoids_system && !binary.has_symbols() => Some(is_stripped("an allocator of its own")),
+        None => (watched.keeps_calls
+            || watched.has_failed
+            || is_nameless
+            || is_elsewhere
+            || unknown_type.is_some())
+        .then(|| own_allocator(unknown_type, problem)),
     }
 }

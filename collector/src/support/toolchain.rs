@@ -17,6 +17,8 @@ pub mod stdlib {
     pub const FN_TRAITS: &str = "ops::function::Fn";
     /// In the names of those, and of the impls that pass a call on through a reference.
     pub const FN_MODULE: &str = "ops::function::";
+    /// In the places of std's panics, which stripping leaves.
+    pub const IN_MESSAGES: &str = "library/std/src/";
     /// Starts the file name of std as a shared library.
     pub const SHARED_LIBRARY_PREFIX: &str = "libstd-";
     /// std and libtest each call the user's code through a function of this name.
@@ -115,6 +117,8 @@ pub mod allocator {
     /// Before Rust 1.71 it defined these, and the others led to them.
     pub const OLD_FUNCTIONS: [&str; 4] = ["__rg_alloc", "__rg_alloc_zeroed", OLD_DEALLOC, "__rg_realloc"];
     pub const OLD_DEALLOC: &str = "__rg_dealloc";
+    /// std calls `System` for itself too, but this function only through the global allocator, in its backtraces.
+    pub const SYSTEMS_IMPORT: &str = "calloc";
     pub const TRAIT: &str = "GlobalAlloc";
 
     /// An allocator that is written in C.

@@ -10,6 +10,7 @@ use object::{Object, ObjectSection, ObjectSymbol};
 use super::Elf;
 use crate::support::text::symbol;
 use crate::support::toolchain::allocator::{self, InC};
+use crate::support::toolchain::stdlib;
 
 /// No longer than this, an optimised function does nothing but return.
 const MOST_BYTES_OF_A_RETURN: u64 = 8;
@@ -18,6 +19,8 @@ const MOST_BYTES_OF_A_RETURN: u64 = 8;
 pub struct Allocator {
     /// std's default allocator is linked. Where unused code is linked too, it may not be the global one.
     pub has_default: bool,
+    /// It is a Rust program that lacks a function which `System` would need as the global allocator.
+    pub avoids_system: bool,
     pub in_c: Option<&'static InC>,
     /// It passes sizes to that allocator in words.
     pub rounds_sizes: bool,
@@ -57,7 +60,7 @@ impl Elf {
             let constants = self.section(".rodata").unwrap_or_default();
             let in_c =
                 allocator::IN_C.iter().find(|it| memmem::find(constants, it.text.as_bytes()).is_some());
-            return Allocator { in_c, ..Allocator::default() };
+            return Allocator { in_c, avoids_system: self.avoids_system(), ..Allocator::default() };
         }
         let has_default =
             self.has_symbol_with(allocator::DEFAULT_SYMBOL) && !self.has_symbol_with(allocator::OLD_DEALLOC);
@@ -76,6 +79,7 @@ impl Elf {
         let names = tables.iter().flat_map(|table| strings_with(table, allocator::TRAIT));
         Allocator {
             has_default,
+            avoids_system: self.avoids_system(),
             in_c: allocator::IN_C
                 .iter()
                 .find(|it| it.functions.iter().any(|function| has_function(function))),
@@ -84,6 +88,16 @@ impl Elf {
             is_inlined: dealloc_bytes.and_then(|_| self.is_allocator_inlined().ok()?),
             has_empty_dealloc: is_tiny,
         }
+    }
+
+    fn avoids_system(&self) -> bool {
+        let holds = |section, text: &str| {
+            self.section(section).is_some_and(|it| memmem::find(it, text.as_bytes()).is_some())
+        };
+        !self.is_static()
+            && !holds(".dynstr", allocator::SYSTEMS_IMPORT)
+            && !holds(".dynstr", stdlib::SHARED_LIBRARY_PREFIX)
+            && holds(".rodata", stdlib::IN_MESSAGES)
     }
 
     fn symbol_size(&self, is_wanted: impl Fn(&str) -> bool) -> Option<u64> {

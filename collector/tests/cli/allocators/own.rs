@@ -50,6 +50,14 @@ fn an_allocator_that_is_seen_in_part_has_no_figures() {
         let program = built("plain", &["--release", "--test", binary], &[flag, "-Cstrip=none"]);
         assert_unknown(&zoo::collect(&program, &[]).exits(2), binary, cause);
     }
+    let stripped = built("plain", &["--release", "--test=in_dependency"], &["-Cstrip=symbols"]);
+    zoo::collect(&stripped, &[]).exits(2).ran.says("an allocator of its own and is stripped");
+}
+
+#[test]
+fn a_locked_allocator_around_an_own_one_is_exact() {
+    let totals = zoo::test(zoo::LOCKED_RELEASE, &["--test=wrapped"]).exits(0).totals();
+    assert_eq!(figures(entry(&totals, "five")), [5, 0, 5, 40, 8, 0]);
 }
 
 #[test]

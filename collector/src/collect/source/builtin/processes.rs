@@ -50,7 +50,10 @@ impl Processes {
             is_fork: origin.forked_from.is_some(),
             has_escaping_calls: origin.hook == Hook::Malloc
                 && source.is_some_and(|source| source.has_escaping_calls),
-            watched: source.map(|source| source.watched).unwrap_or_default(),
+            watched: source
+                .filter(|_| origin.hook == Hook::Malloc)
+                .map(|source| source.watched)
+                .unwrap_or_default(),
             ..crate::collect::source::process_under(origin.hook, origin.pid)
         });
         let end = earlier.map_or(End::NotPromised, |known| known.end);
