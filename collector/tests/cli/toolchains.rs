@@ -168,8 +168,10 @@ fn line_tables_alone_blame_the_users_lines_and_not_the_allocator() {
     // With the zoo's lock file and settings, its build has compiled the build-dependencies already.
     let target_dir = cache_dir("zoo").join("alloc-flame/build");
     cargo.args(["build", "--release", "--target-dir"]).arg(&target_dir).current_dir(&folder).run().exits(0);
+    // `collect` takes the workspace around a program for that program's.
+    Command::new("cp").arg(target_dir.join("release/demo")).arg(&folder).run().exits(0);
 
-    let leaks = sites(&zoo::collect(&target_dir.join("release/demo"), &[]).exits(0), &["--metric=leaked"]);
+    let leaks = sites(&zoo::collect(&folder.join("demo"), &[]).exits(0), &["--metric=leaked"]);
     let own = leaks.as_array().unwrap().iter().filter(|site| site[0] == "src/main.rs");
     assert_eq!(Value::from_iter(own.cloned()), json!([["src/main.rs", 1, 100_000], ["src/main.rs", 2, 10]]));
     assert!(!leaks.to_string().contains("probe-alloc"), "{leaks}");
