@@ -72,7 +72,7 @@ fn find_and_bind() -> Option<(bool, patch::Watched)> {
     let is_ours = is_linked || stands_in_for_malloc()?;
     let is_libc_reachable = !is_linked && is_ours && next.bypassed_libc.is_none();
     let escapes = is_libc_reachable && rebind::lead_libc_to_shim(&next).is_none();
-    let mut next = if is_ours { mode::choose(next) } else { next };
+    let mut next = if is_ours && !is_linked { mode::choose(next) } else { next };
     let watched = patch::install(&mut next);
     process::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
     // SAFETY: the loader's name for us lasts.

@@ -37,6 +37,9 @@ pub struct Args {
     /// How to trace [default: builtin; with --pid, ebpf]
     #[arg(long, value_enum, value_name = "B")]
     backend: Option<Backend>,
+    /// Also find unused bytes, holders and idle blocks; SIGUSR1 scans the heap on demand
+    #[arg(long, requires = "command")]
+    inspect: bool,
     /// Attach to this running process
     #[arg(long, conflicts_with = "command")]
     pid: Option<u32>,
@@ -56,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::check_writable(path)?;
     }
     let (collected, mut code) = if let Some((program, arguments)) = args.command.split_first() {
-        trace_command(args.backend.unwrap_or_default(), program, arguments)?
+        trace_command(args.backend.unwrap_or_default(), args.inspect, program, arguments)?
     } else if let Some(pid) = args.pid {
         interrupt::watch()?;
         (collect::attach(args.backend, pid, args.duration)?, DONE)
@@ -69,6 +72,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let profile = collected.into_profile();
     profile.recording.warnings.iter().chain(&select::profile_caveats(&profile)).for_each(terminal::warn);
+    select::inspection_caveats(&profile).iter().for_each(terminal::warn);
     if !profile.tests.is_empty() && profile.tests.iter().all(|test| !test.coverage.calls) {
         code = UNABLE;
     }
@@ -76,11 +80,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::from(code))
 }
 
-fn trace_command(backend: Backend, program: &OsString, arguments: &[OsString]) -> Result<(Collected, u8)> {
+fn trace_command(
+    backend: Backend,
+    inspects: bool,
+    program: &OsString,
+    arguments: &[OsString],
+) -> Result<(Collected, u8)> {
     interrupt::watch()?;
     // The program that matters may be an argument, as in `timeout 5 ./server`.
     let words: Vec<PathBuf> = [program].into_iter().chain(arguments).map(PathBuf::from).collect();
-    let tracer = Tracer::start(backend, &words, false)?;
+    backend.check_inspection(inspects)?;
+    let tracer = Tracer::start(backend, &words, false)?.inspecting(inspects);
     let mut command = Command::new(program);
     command.args(arguments);
     let (mut collected, ended) = tracer.trace(command, Settings::Foreground, &Symbols::default())?;

@@ -11,7 +11,9 @@ use super::selection::{Calls, Tests, Top};
 use crate::profile::{self, Metric};
 use crate::report::budget::{Outcome, Selection};
 use crate::report::diff::{Diff, Edits};
+use crate::report::render::Request;
 use crate::report::render::change::{self, Format, Report};
+use crate::report::select::Detail;
 use crate::support::io::{input, output, terminal};
 
 /// Compare two profiles, and name the lines that changed
@@ -39,7 +41,7 @@ pub struct Args {
     calls: Calls,
     #[command(flatten)]
     top: Top,
-    /// For svg: what widths stand for [default: the first metric that changed]
+    /// For svg: what widths stand for [default: the first metric that changed]. lag, drag and void are compared only if named
     #[arg(long, value_enum, value_name = "M")]
     metric: Option<Metric>,
     /// Where to write the result [default: stdout]
@@ -51,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let by_extension = || Format::from_extension(args.output.as_ref()?.extension()?.to_str()?);
     let format = args.format.or_else(by_extension).unwrap_or_default();
     ensure!(
-        format == Format::Svg || args.metric.is_none(),
+        format == Format::Svg || args.metric.is_none_or(Metric::needs_inspection),
         "--metric chooses what a graph shows; add --format svg, or leave it out"
     );
     ensure!(
@@ -63,7 +65,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "only one profile can come from stdin; name a file for the other"
     );
     let budgets = args.config.budgets()?;
-    let (base, head) = (profile::load(&args.base)?, profile::load(&args.head)?);
+    let (base, mut head) = (profile::load(&args.base)?, profile::load(&args.head)?);
+    if let Some(metric) = args.metric.filter(|metric| metric.needs_inspection()) {
+        for (profile, path) in [(&base, &args.base), (&head, &args.head)] {
+            let request = Request::new(profile, metric, Detail::Trimmed);
+            request.check_metric().with_context(|| format!("cannot compare {}", input::name(path)))?;
+        }
+        head.tests.iter_mut().for_each(|test| test.compared = Some(metric));
+    }
     let flags = args.calls.query();
     if format != Format::Json {
         for (profile, path) in [(&base, &args.base), (&head, &args.head)] {

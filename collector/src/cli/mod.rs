@@ -19,6 +19,7 @@ mod sites;
 mod test;
 mod test_output;
 mod track;
+mod why;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -48,6 +49,7 @@ enum Command {
     Collect(collect::Args),
     Render(render::Args),
     Sites(sites::Args),
+    Why(why::Args),
     Diff(diff::Args),
     Check(check::Args),
     Init(init::Args),
@@ -81,6 +83,7 @@ fn run(command: Command) -> Result<ExitCode> {
         }
         Command::Render(args) => render::run(args),
         Command::Sites(args) => sites::run(args),
+        Command::Why(args) => why::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),
         Command::Init(args) => init::run(args),

@@ -39,6 +39,9 @@ pub struct Args {
     /// How to trace
     #[arg(long, value_enum, default_value_t, value_name = "B")]
     backend: Backend,
+    /// Also find unused bytes, holders and idle blocks; runs each test twice
+    #[arg(long)]
+    inspect: bool,
     /// Show what changed since the merge base of HEAD and this commit, uncommitted work included
     #[arg(long, value_name = "REV")]
     base: Option<String>,
@@ -89,6 +92,8 @@ struct AfterDashes {
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let AfterDashes { filter, test_threads, show_output } = AfterDashes::parse_from(&args.after_dashes);
     args.filter.extend(filter);
+    args.backend.check_inspection(args.inspect)?;
+    args.cargo.needs_fields = args.inspect;
     interrupt::watch()?;
     let here = std::env::current_dir()?;
     let workspace = Workspace::find(&here, &args.cargo)?;
@@ -112,6 +117,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         jobs: jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
         timeout: args.timeout,
         force_malloc: false,
+        inspects: args.inspect,
         shows_failures: true,
         shows_output: show_output,
     };
@@ -179,6 +185,7 @@ fn flags_to_repeat(cargo: &CargoFlags, calls: &Query, config: Option<&Path>) -> 
     let implied = CargoFlags::default().to_arguments();
     let mut flags = cargo.to_arguments();
     flags.retain(|flag| !implied.contains(flag));
+    flags.extend(cargo.needs_fields.then(|| "--inspect".to_owned()));
     for (name, path) in [("manifest-path", cargo.manifest_path.as_deref()), ("config", config)] {
         flags.extend(path.map(|path| format!("--{name}={}", path.display())));
     }

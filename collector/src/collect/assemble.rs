@@ -64,6 +64,16 @@ impl Collected {
 
 impl Collector<'_> {
     pub fn finish(self, trace: &Trace, source: Source) -> Collected {
+        self.finish_with(trace, source, |_, _, _| {})
+    }
+
+    /// `add` may add to each entry, whose sites are still in the order of its account's tallies.
+    pub(super) fn finish_with(
+        self,
+        trace: &Trace,
+        source: Source,
+        mut add: impl FnMut(&mut Test, AccountId, &mut Resolver),
+    ) -> Collected {
         let Self { mut resolver, mut attribution, ledger } = self;
         let allocations = ledger.allocations_by_process();
         attribution.add_silent_programs(trace, &mut resolver);
@@ -105,7 +115,9 @@ impl Collector<'_> {
             };
             collected.roles.push((role, trace.process(named.process).pid));
             let seen = allocations.get(named.process.0 as usize).copied().unwrap_or(0);
-            let test = entry(trace, &mut resolver, named, statement, own_quality, seen);
+            let account = named.account;
+            let mut test = entry(trace, &mut resolver, named, statement, own_quality, seen);
+            add(&mut test, account, &mut resolver);
 
             quality.cut_stacks += test.quality.cut_stacks;
             collected.profile.tests.push(test);
@@ -204,7 +216,7 @@ fn entry(
         ..Test::default()
     };
     let sizes = trace.has_sizes && !statement.lacks_sizes;
-    test.coverage = Coverage { calls: true, sizes, frees: trace.records_frees };
+    test.coverage = Coverage { sizes, frees: trace.records_frees, ..Coverage::FULL };
 
     if process.outlives_recording {
         test.quality.complete = Some(false);

@@ -4,6 +4,7 @@ mod assemble;
 mod attribute;
 pub mod doctor;
 pub mod event;
+mod heap;
 pub mod kernel;
 mod ledger;
 mod live;

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, Metric, Quality, Site};
+use super::{Coverage, Metric, Moment, Quality, Site, Snapshot};
 use crate::support::io::child::Ended;
 
 /// What tells one test from every other. A part that the source cannot know is `None`.
@@ -94,6 +94,10 @@ pub struct Totals {
     pub peak_bytes: Option<u64>,
     pub leaked_bytes: Option<u64>,
     pub temporary: Option<u64>,
+    #[serde(default)]
+    pub unused_bytes: Option<u64>,
+    #[serde(default)]
+    pub unreachable_bytes: Option<u64>,
 }
 
 impl Totals {
@@ -106,6 +110,9 @@ impl Totals {
             Metric::Peak => self.peak_bytes,
             Metric::Leaked => self.leaked_bytes,
             Metric::Temporary => self.temporary,
+            Metric::Unused => self.unused_bytes,
+            Metric::Unreachable => self.unreachable_bytes,
+            Metric::Lag | Metric::Drag | Metric::Void => None,
         }
     }
 }
@@ -157,12 +164,20 @@ pub struct Test {
     /// For a test that was narrowed in any way: its own peak, of which its sites hold a share.
     #[serde(skip)]
     pub whole_peak: Option<u64>,
+    /// A timed metric that a diff was asked to compare. It leaves the others out.
+    #[serde(skip)]
+    pub compared: Option<Metric>,
     pub sites: Vec<Site>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub snapshots: Vec<Snapshot>,
 }
 
 impl Test {
     /// Stands between a test's name and that of a binary that it spawned.
     pub const SPAWNS: &str = " > ";
+
+    /// Starts a note that says why `--inspect` lacks some figure.
+    pub const NOT_INSPECTED: &str = "--inspect has no";
 
     /// The name of the binary, if this entry is one that a test spawned.
     pub fn program(&self) -> Option<&str> {
@@ -180,11 +195,29 @@ impl Test {
         metric.is_known(self.coverage).then(sum)
     }
 
+    pub fn is_estimated(&self, metric: Metric) -> bool {
+        metric.is_known(self.coverage) && self.sites.iter().any(|site| metric.is_estimated(site))
+    }
+
+    /// Its sites, and the places of its holders.
+    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Site> {
+        self.sites.iter_mut().chain(self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.places))
+    }
+
+    /// For a sum of processes: adds another's holders at its end. Other moments are not the same for both.
+    pub fn add_end_holders(&mut self, others: Vec<Snapshot>) {
+        self.snapshots.retain(|snapshot| snapshot.at == Moment::End);
+        match (&mut self.snapshots[..], others.into_iter().find(|snapshot| snapshot.at == Moment::End)) {
+            ([own], Some(other)) => own.absorb(other),
+            _ => self.snapshots.clear(),
+        }
+    }
+
     /// Takes its figures away, and says why.
     pub fn make_unknown(&mut self, causes: impl IntoIterator<Item = String>) {
         (self.coverage, self.timeline, self.sites) = (Coverage::default(), None, Vec::new());
         self.quality = Quality { complete: Some(false), ..Quality::default() };
-        self.notes = Vec::from_iter(causes);
+        (self.notes, self.snapshots) = (Vec::from_iter(causes), Vec::new());
     }
 
     pub fn totals(&self) -> Totals {
@@ -197,6 +230,8 @@ impl Test {
             peak_bytes: self.value(Metric::Peak),
             leaked_bytes: self.value(Metric::Leaked),
             temporary: self.value(Metric::Temporary),
+            unused_bytes: self.value(Metric::Unused),
+            unreachable_bytes: self.value(Metric::Unreachable),
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Profile, Recording};
+use super::{Moment, Profile, Recording};
 
 impl Profile {
     /// Adds the tests of `other`, with its losses and warnings. Call [`Profile::sorted`] after.
     pub fn absorb(&mut self, other: Profile) {
         let new_id = self.stacks.import(&other.stacks);
         for mut test in other.tests {
-            for site in &mut test.sites {
+            for site in test.places_mut() {
                 site.stack = new_id(site.stack);
             }
             self.tests.push(test);
@@ -20,6 +20,15 @@ impl Profile {
         self.recording.quality = self.recording.quality.and(other.recording.quality);
         self.recording.probes.extend(other.recording.probes);
         self.recording.warnings.extend(other.recording.warnings);
+    }
+
+    /// Gives the test at `to` the holders at the peak that the test at `from` of another run has.
+    pub fn take_peak(&mut self, to: usize, mut other: Profile, from: usize) {
+        let new_id = self.stacks.import(&other.stacks);
+        for mut snapshot in other.tests[from].snapshots.drain(..).filter(|it| it.at == Moment::Peak) {
+            snapshot.places.iter_mut().for_each(|place| place.stack = new_id(place.stack));
+            self.tests[to].snapshots.push(snapshot);
+        }
     }
 }
 

@@ -19,6 +19,16 @@ pub enum Metric {
     Leaked,
     /// Blocks freed by their own thread before its next allocation
     Temporary,
+    /// Bytes never written, of each block at its final size; needs --inspect
+    Unused,
+    /// Leaked bytes that no static, thread-local or stack leads to; needs --inspect
+    Unreachable,
+    /// Bytes held before their first use, on average over the run; needs --inspect
+    Lag,
+    /// Bytes held after their last use, on average over the run; needs --inspect
+    Drag,
+    /// Bytes held and never used, on average over the run; needs --inspect
+    Void,
 }
 
 impl Metric {
@@ -32,11 +42,31 @@ impl Metric {
             Self::Peak => "peak",
             Self::Leaked => "leaked",
             Self::Temporary => "temporary",
+            Self::Unused => "unused",
+            Self::Unreachable => "unreachable",
+            Self::Lag => "lag",
+            Self::Drag => "drag",
+            Self::Void => "void",
         }
     }
 
     pub fn is_bytes(self) -> bool {
-        matches!(self, Self::Bytes | Self::Peak | Self::Leaked)
+        matches!(self, Self::Bytes | Self::Peak | Self::Leaked) || self.needs_inspection()
+    }
+
+    pub fn needs_inspection(self) -> bool {
+        matches!(self, Self::Unused | Self::Unreachable) || self.is_timed()
+    }
+
+    /// Whether it depends on the clock, and so differs in every run.
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::Lag | Self::Drag | Self::Void)
+    }
+
+    /// Whether the site's figure is an estimate.
+    pub fn is_estimated(self, site: &Site) -> bool {
+        self == Self::Unused && site.inspected().counts_zeros
+            || self.is_timed() && site.inspected().is_sampled
     }
 
     /// The site's figure. It means something only where [`Metric::is_known`] holds.
@@ -49,6 +79,11 @@ impl Metric {
             Self::Peak => site.peak,
             Self::Leaked => site.leaked,
             Self::Temporary => site.temporary,
+            Self::Unused => site.inspected().unused,
+            Self::Unreachable => site.inspected().unreachable,
+            Self::Lag => site.inspected().lag,
+            Self::Drag => site.inspected().drag,
+            Self::Void => site.inspected().void,
         }
     }
 
@@ -59,6 +94,8 @@ impl Metric {
                 Self::Bytes => coverage.sizes,
                 Self::Frees => coverage.frees,
                 Self::Peak | Self::Leaked | Self::Temporary => coverage.sizes && coverage.frees,
+                Self::Unused | Self::Unreachable => coverage.contents,
+                Self::Lag | Self::Drag | Self::Void => coverage.uses,
             }
     }
 }

@@ -4,6 +4,8 @@
 
 mod entry;
 mod file;
+mod holders;
+mod inspected;
 mod merge;
 mod metric;
 mod order;
@@ -21,6 +23,8 @@ use std::sync::Arc;
 
 pub use entry::{Hook, Runs, Status, Test, TestKey, Timeline, Totals};
 pub use file::{from_bytes, load, to_bytes};
+pub use holders::{Holder, Moment, Root, RootKind, Snapshot};
+pub use inspected::Inspected;
 pub use merge::merge;
 pub use metric::Metric;
 pub use quality::{Coverage, Quality};
@@ -49,12 +53,10 @@ impl Profile {
         self.tests[from..].iter().take_while(|other| other.parent.is_some() && other.owner() == test.key)
     }
 
-    /// Every list of sites. Sorting, reading and writing find the stacks in use through this.
-    fn site_lists(&self) -> impl Iterator<Item = &Vec<Site>> {
-        self.tests.iter().map(|test| &test.sites)
-    }
-
-    fn site_lists_mut(&mut self) -> impl Iterator<Item = &mut Vec<Site>> {
-        self.tests.iter_mut().map(|test| &mut test.sites)
+    /// All that has a stack. Sorting, reading and writing find the stacks in use through this.
+    fn places(&self) -> impl Iterator<Item = &Site> {
+        self.tests
+            .iter()
+            .flat_map(|test| test.sites.iter().chain(test.snapshots.iter().flat_map(|it| &it.places)))
     }
 }

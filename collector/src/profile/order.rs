@@ -8,13 +8,14 @@ impl Profile {
     /// Sorts tests, sites, frames and stacks, joins sites of equal stack and type, and drops unused stacks.
     pub fn sorted(mut self) -> Self {
         let old = std::mem::take(&mut self.stacks);
-        let (stacks, new_ids) = renumber(&old, self.site_lists().flatten().map(|site| site.stack));
+        let (stacks, new_ids) = renumber(&old, self.places().map(|site| site.stack));
         self.stacks = stacks;
         self.tests.sort_by(|a, b| a.key.cmp(&b.key));
-        for sites in self.site_lists_mut() {
-            for site in sites.iter_mut() {
+        for test in &mut self.tests {
+            for site in test.places_mut() {
                 site.stack = new_ids[&site.stack];
             }
+            let sites = &mut test.sites;
             sites.sort_by_cached_key(|site| (site.stack, site.type_.clone()));
             sites.dedup_by(|later: &mut Site, kept| {
                 let same = later.stack == kept.stack && later.type_ == kept.type_;

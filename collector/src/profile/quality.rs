@@ -11,11 +11,17 @@ pub struct Coverage {
     pub sizes: bool,
     /// Frees were recorded.
     pub frees: bool,
+    /// `--inspect` saw each block at its end, and scanned the heap for those that were left.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub contents: bool,
+    /// `--inspect` followed the use of blocks, over enough windows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uses: bool,
 }
 
-#[cfg(test)]
 impl Coverage {
-    pub const FULL: Self = Self { calls: true, sizes: true, frees: true };
+    /// All that needs no `--inspect`.
+    pub const FULL: Self = Self { calls: true, sizes: true, frees: true, contents: false, uses: false };
 }
 
 /// How far the figures can be trusted. `None` means that a loss could not have been seen.

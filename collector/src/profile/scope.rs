@@ -20,7 +20,7 @@ impl Test {
     /// The test with only some of its sites.
     pub fn narrowed(&self, mut keeps: impl FnMut(&Site) -> bool) -> Self {
         let whole_peak = self.whole_peak.or(self.value(Metric::Peak));
-        let mut test = Self { timeline: None, whole_peak, ..self.clone() };
+        let mut test = Self { timeline: None, whole_peak, snapshots: Vec::new(), ..self.clone() };
         test.sites.retain(|site| keeps(site));
         if let Some(runs) = &self.runs {
             if !self.has_runs_by_site() {

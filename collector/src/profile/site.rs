@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::StackId;
+use super::{Inspected, StackId};
 
 /// Length of [`Site::lifetimes`].
 pub const LIFETIME_BUCKETS: usize = 8;
@@ -60,13 +60,34 @@ pub struct Site {
     /// The stack passes through the workspace's own code other than its tests.
     #[serde(skip_serializing_if = "is_default")]
     pub library: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inspected: Option<Box<Inspected>>,
     /// Its figures in the second run and each later one; empty if they never differ from the first's.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "stored_reruns")]
     pub reruns: Vec<Figures>,
 }
 
-/// A site's allocations, reallocations, frees, bytes, peak, leaked and temporary in one run.
-pub type Figures = [u64; 7];
+/// A site's allocations, reallocations, frees, bytes, peak, leaked, temporary, unused and unreachable in one run.
+pub type Figures = [u64; 9];
+
+/// The last two figures are stored only if one of them is not 0.
+mod stored_reruns {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Figures;
+
+    pub fn serialize<S: Serializer>(runs: &[Figures], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(runs.iter().map(|run| run.strip_suffix(&[0, 0]).unwrap_or(run)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Figures>, D::Error> {
+        let padded = |mut run: Vec<u64>| {
+            run.extend([0, 0]);
+            run.first_chunk().copied().ok_or_else(|| serde::de::Error::custom("a run lacks figures"))
+        };
+        Vec::deserialize(deserializer)?.into_iter().map(padded).collect()
+    }
+}
 
 /// One block that grew `steps` times, to `to_bytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,8 +97,22 @@ pub struct Growth {
 }
 
 impl From<Figures> for Site {
-    fn from([allocations, reallocations, frees, bytes, peak, leaked, temporary]: Figures) -> Self {
-        Self { allocations, reallocations, frees, bytes, peak, leaked, temporary, ..Self::default() }
+    fn from(figures: Figures) -> Self {
+        let [allocations, reallocations, frees, bytes, peak, leaked, temporary, unused, unreachable] =
+            figures;
+        let inspected = Inspected { unused, unreachable, ..Inspected::default() };
+        let inspected = (!is_default(&inspected)).then(|| Box::new(inspected));
+        Self {
+            allocations,
+            reallocations,
+            frees,
+            bytes,
+            peak,
+            leaked,
+            temporary,
+            inspected,
+            ..Self::default()
+        }
     }
 }
 
@@ -86,7 +121,22 @@ impl Site {
     pub fn in_run(&self, run: usize) -> Figures {
         let Self { allocations, reallocations, frees, bytes, peak, leaked, temporary, .. } = *self;
         let later = run.checked_sub(1).and_then(|at| self.reruns.get(at)).copied();
-        later.unwrap_or([allocations, reallocations, frees, bytes, peak, leaked, temporary])
+        let Inspected { unused, unreachable, .. } = self.inspected();
+        later.unwrap_or([
+            allocations,
+            reallocations,
+            frees,
+            bytes,
+            peak,
+            leaked,
+            temporary,
+            unused,
+            unreachable,
+        ])
+    }
+
+    pub fn inspected(&self) -> Inspected {
+        self.inspected.as_deref().copied().unwrap_or_default()
     }
 
     /// Whether only a later run reached its stack.
@@ -99,6 +149,7 @@ impl Site {
         let sum = |run| std::array::from_fn(|at| self.in_run(run)[at].saturating_add(other.in_run(run)[at]));
         self.reruns = (1..=self.reruns.len().max(other.reruns.len())).map(sum).collect();
         self.library |= other.library;
+        other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
         let sums = [
             (&mut self.allocations, other.allocations),
             (&mut self.reallocations, other.reallocations),

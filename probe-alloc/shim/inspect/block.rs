@@ -14,15 +14,13 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use super::slots;
 use crate::next::{Allocator, Pointer};
 use crate::recorder::os::sys::{self, Access, Auxiliary, File};
-use crate::recorder::wire::pattern::{PATTERN, PERIOD, Page, Unused};
+use crate::recorder::wire::pattern::{MIN_PAGED_BYTES, PATTERN, PERIOD, Page, Unused};
 
 /// What `malloc` gives.
 pub const USUAL_ALIGNMENT: usize = 16;
 const LABEL_BYTES: usize = 8;
 /// A larger block is zeroed instead, as a pattern would take memory that the program only reserves.
 const MAX_FILLED_BYTES: usize = 64 << 20;
-/// For a zeroed block of this size, the kernel is asked which pages were written.
-const MIN_PAGED_BYTES: usize = 16 << 10;
 
 /// Small freed blocks wait here, so that a stale pointer to one seldom leads to a live block.
 static RETIRED: [AtomicPtr<u8>; 1 << 13] = [const { AtomicPtr::new(null_mut()) }; 1 << 13];

@@ -41,7 +41,6 @@ unsafe extern "C" {
 
 pub fn started() {
     pauses::begin();
-    pauses::send(Inspection::Started);
 }
 
 pub fn constructed() {
@@ -79,6 +78,7 @@ fn describe_thread(stack_top: u64) {
     let program_tls = offset.and_then(|offset| NonZeroU64::new(descriptor.wrapping_add(offset)));
     let own = std::ptr::from_ref(tls::thread());
     let shim_tls = (own as u64, own.wrapping_add(1) as u64);
+    pauses::send_time();
     pauses::send(Inspection::Thread { descriptor, stack_top, program_tls, shim_tls });
 }
 

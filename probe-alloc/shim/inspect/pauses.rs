@@ -1,7 +1,7 @@
 //! Telling the collector, and waiting while it scans the heap.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use crate::recorder::builtin;
@@ -25,7 +25,19 @@ const PAUSING: u32 = 2;
 static GATE: AtomicU32 = AtomicU32::new(OPEN);
 
 pub fn begin() {
+    static START: AtomicU64 = AtomicU64::new(0);
     PID.store(sys::process_id(), Relaxed);
+    START.store(now().as_nanos() as u64, SeqCst);
+    send(Inspection::Started { address: START.as_ptr() as u64, value: START.load(Relaxed) });
+}
+
+fn now() -> Duration {
+    const CLOCK_MONOTONIC: i32 = 1;
+    sys::time(CLOCK_MONOTONIC).unwrap_or_default()
+}
+
+pub fn send_time() {
+    send(Inspection::Time(now()));
 }
 
 pub fn send(inspection: Inspection) -> Option<()> {
@@ -71,6 +83,7 @@ pub fn pause(reason: Pause) {
 fn wait_for_scan(reason: Pause) -> Option<()> {
     let header = &connection::current().filter(|_| PID.load(Relaxed) == sys::process_id())?.header;
     let ticket = header.tickets.fetch_add(1, Relaxed).wrapping_add(1);
+    send_time();
     send(Inspection::Paused { ticket, reason })?;
     chunks::wake_collector(header);
     loop {

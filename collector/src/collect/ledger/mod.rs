@@ -7,6 +7,7 @@ mod account;
 mod accounts;
 mod blocks;
 mod calls;
+mod inspected;
 mod known;
 mod live;
 mod plain;
@@ -21,7 +22,7 @@ use blocks::Blocks;
 use calls::{Calls, ThreadState};
 use regions::Regions;
 pub use statement::Statement;
-pub use tally::AccountId;
+pub use tally::{AccountId, TallyId};
 
 use crate::collect::event::{Call, Op, ProcessId, RawStack, ThreadId};
 

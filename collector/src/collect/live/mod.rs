@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::{Collected, Collector};
+use super::{Collected, Collector, heap};
 use crate::collect::kernel::Method;
 use crate::collect::source::builtin;
 use crate::collect::symbolize::Symbols;
@@ -28,6 +28,14 @@ pub enum Backend {
 }
 
 impl Backend {
+    pub fn check_inspection(self, inspects: bool) -> Result<()> {
+        ensure!(
+            !inspects || self == Self::Builtin,
+            "--inspect needs the builtin backend; leave out --backend"
+        );
+        Ok(())
+    }
+
     fn method(self) -> Option<Method> {
         match self {
             Self::Builtin => None,
@@ -45,6 +53,7 @@ impl Backend {
 pub struct Tracer {
     /// Record `malloc` even in a program that has a `LockedAllocator`.
     force_malloc: bool,
+    inspects: bool,
     /// `None` for the builtin backend.
     kernel: Option<KernelTracer>,
 }
@@ -54,7 +63,12 @@ impl Tracer {
     pub fn start(backend: Backend, binaries: &[PathBuf], force_malloc: bool) -> Result<Self> {
         let binaries = if force_malloc { &[] } else { binaries };
         let kernel = backend.method().map(|method| KernelTracer::start(method, binaries)).transpose()?;
-        Ok(Self { force_malloc, kernel })
+        Ok(Self { force_malloc, inspects: false, kernel })
+    }
+
+    /// Only the builtin backend can inspect.
+    pub fn inspecting(self, inspects: bool) -> Self {
+        Self { inspects, ..self }
     }
 
     pub fn source(&self) -> Source {
@@ -68,18 +82,23 @@ impl Tracer {
         settings: Settings,
         symbols: &Symbols,
     ) -> Result<(Collected, Ended)> {
-        self.trace_into(Collector::new(symbols, None), command, settings)
+        self.trace_into(|| Collector::new(symbols, None), command, settings)
     }
 
-    pub fn trace_into(
+    /// An inspected test is run twice, with a collector for each run.
+    pub fn trace_into<'a>(
         &self,
-        mut collector: Collector,
+        new_collector: impl Fn() -> Collector<'a>,
         mut command: Command,
         settings: Settings,
     ) -> Result<(Collected, Ended)> {
         if self.force_malloc {
             builtin::shim::force_malloc(&mut command);
         }
+        if self.inspects {
+            return heap::inspect(new_collector, command, settings);
+        }
+        let mut collector = new_collector();
         let (trace, ended) = match &self.kernel {
             Some(kernel) => kernel.trace(command, settings, &mut collector)?,
             None => builtin::record(command, settings, &mut collector)?,

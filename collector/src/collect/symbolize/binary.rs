@@ -9,6 +9,7 @@ use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{self, Dwarf};
+use super::references::References;
 use super::types::{self, Closures, Clue};
 use super::{debug_file, names, origin};
 use crate::profile::{Frame, Origin};
@@ -49,6 +50,7 @@ pub struct Binary {
     is_libtest: OnceLock<bool>,
     has_user_debug_info: OnceLock<bool>,
     tests: OnceLock<Vec<TestEntry>>,
+    references: OnceLock<References>,
     lookup: Mutex<Lookup>,
 }
 
@@ -95,6 +97,7 @@ impl Binary {
             is_libtest: OnceLock::new(),
             has_user_debug_info: OnceLock::new(),
             tests: OnceLock::new(),
+            references: OnceLock::new(),
             lookup: Mutex::default(),
         }
     }
@@ -207,6 +210,15 @@ impl Binary {
     pub fn closure_place(&self, function: &str, near: u64) -> Option<String> {
         let lookup = &mut *locked(&self.lookup);
         lookup.closures.place(lookup.dwarf.get()?.as_ref()?, function, near)
+    }
+
+    /// Call it once some frame has been looked up.
+    pub fn references(&self) -> &References {
+        self.references.get_or_init(|| {
+            let Lookup { dwarf, closures, .. } = &mut *locked(&self.lookup);
+            let read = |dwarf| References::read(dwarf, &mut |function| closures.place(dwarf, function, 0));
+            dwarf.get().and_then(Option::as_ref).map(read).unwrap_or_default()
+        })
     }
 
     /// Innermost first.

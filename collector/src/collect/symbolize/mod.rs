@@ -3,6 +3,7 @@
 //! A `resolver` serves one recording. It takes each `binary` from `symbols`, and uses it if it can
 //! `trust` it to be the recorded one. `names` and `origin` finish a frame, and `class` sums up a stack.
 //! `types` says what a stack allocates, and `source` adds what only the source files can tell.
+//! A heap scan asks for a binary's `variables`, and the counted `references` in its types.
 
 mod binary;
 mod case;
@@ -14,15 +15,19 @@ mod excerpts;
 mod names;
 mod origin;
 mod printed;
+mod references;
 mod resolver;
 pub mod source;
 mod symbols;
 mod trust;
 mod types;
+mod variables;
 
 pub use binary::Binary;
 pub use case::CasePart;
 pub use class::Class;
 pub use excerpts::excerpts;
+pub use references::{Reference, References};
 pub use resolver::Resolver;
 pub use symbols::Symbols;
+pub use variables::{Variables, declared_path};

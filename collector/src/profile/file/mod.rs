@@ -18,7 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::Profile;
+use super::{Profile, Snapshot};
 use crate::support::io::input;
 use crate::support::narrow::NarrowVec;
 
@@ -124,12 +124,22 @@ fn check(profile: &Profile) -> Result<()> {
         ensure!(depth <= MAX_DEPTH, "a stack is deeper than the limit of {MAX_DEPTH} frames");
         depths.set(stack, depth);
     }
-    for site in profile.site_lists().flatten() {
+    for site in profile.places() {
         ensure!((site.stack.0 as usize) < stacks.tree.count(), "no stack {}", site.stack.0);
     }
     let mut keys = FxHashSet::default();
     for test in &profile.tests {
         ensure!(keys.insert(&test.key), "the test `{}` is there twice", test.key.name);
+        for Snapshot { places, holders, .. } in &test.snapshots {
+            let is_path = |path: &[u32]| {
+                path.len() <= Snapshot::MAX_DEPTH && path.iter().all(|&at| (at as usize) < places.len())
+            };
+            ensure!(
+                holders.iter().all(|it| is_path(&it.path)),
+                "a holder of `{}` has a wrong path",
+                test.key.name
+            );
+        }
     }
     Ok(())
 }

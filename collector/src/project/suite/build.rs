@@ -32,8 +32,8 @@ impl Suite {
         // The wrapper sees to Rust's debug info. Build scripts that compile C go by the profile.
         let profile = flags.profile_name();
         let level = if workspace.minor_version() >= HAS_NAMED_LEVELS { "'limited'" } else { "1" };
-        for setting in [format!("debug={level}"), "strip='none'".into(), format!("package.'*'.debug={level}")]
-        {
+        let own = if flags.needs_fields { "2" } else { level };
+        for setting in [format!("debug={own}"), "strip='none'".into(), format!("package.'*'.debug={level}")] {
             cargo.arg("--config").arg(format!("profile.{profile}.{setting}"));
         }
         // A folder for intermediate files would be shared with the user's own builds.

@@ -31,6 +31,9 @@ pub fn sum(mut processes: Vec<Test>) -> Option<Test> {
         all.coverage.calls &= process.coverage.calls;
         all.coverage.sizes &= process.coverage.sizes;
         all.coverage.frees &= process.coverage.frees;
+        all.coverage.contents &= process.coverage.contents;
+        all.coverage.uses &= process.coverage.uses;
+        all.add_end_holders(process.snapshots);
         all.timeline = None;
     }
     all.notes.sort_unstable();

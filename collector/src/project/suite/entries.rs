@@ -108,10 +108,13 @@ impl Recorder<'_> {
     pub fn case(&self, case: &Case) -> Result<Option<Recorded>> {
         let (Some(run), &Self { tracer, symbols, timeout }) = (case.run(), self) else { return Ok(None) };
         let path = &run.launch.program;
-        let mut collector = Collector::new(symbols, None);
-        if run.harness.shows_its_case() {
-            collector.keep_to_case_of(path);
-        }
+        let collector = || {
+            let mut collector = Collector::new(symbols, None);
+            if run.harness.shows_its_case() {
+                collector.keep_to_case_of(path);
+            }
+            collector
+        };
         let (mut collected, ended) =
             tracer.trace_into(collector, run.command(), Settings::Test { timeout })?;
 

@@ -26,6 +26,7 @@ pub struct RunOptions {
     pub timeout: Duration,
     /// Record `malloc` even in binaries that have a `LockedAllocator`.
     pub force_malloc: bool,
+    pub inspects: bool,
     /// Print the output of each test that fails.
     pub shows_failures: bool,
     /// With those, print that of each test that passes.
@@ -53,7 +54,8 @@ impl Suite {
             *remaining.entry(run.launch.program.clone()).or_default() += 1;
         }
         let paths: Vec<_> = remaining.keys().cloned().collect();
-        let tracer = Tracer::start(options.backend, &paths, options.force_malloc)?;
+        let tracer =
+            Tracer::start(options.backend, &paths, options.force_malloc)?.inspecting(options.inspects);
         let symbols = Symbols::for_workspace(&self.root);
         all.profile.recording.source = tracer.source();
         all.profile.recording.build = Some(self.build.clone());

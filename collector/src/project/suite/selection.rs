@@ -9,6 +9,9 @@ use crate::profile::TestKey;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Passed on to cargo")]
 pub struct CargoFlags {
+    /// The workspace's debug info must have its types' fields, to tell a `Weak` from an `Arc`.
+    #[arg(skip)]
+    pub needs_fields: bool,
     /// Package to test
     #[arg(short, long, value_name = "SPEC")]
     package: Vec<String>,

@@ -175,9 +175,9 @@ impl Budgets {
 fn amounts(text: &str, table: &str, stored: StoredAmounts) -> Result<BTreeMap<Metric, Amount>> {
     let read = |(key, value): (Spanned<String>, toml::Value)| {
         let line = || text.bytes().take(key.span().start).filter(|&byte| byte == b'\n').count() + 1;
-        let name = key.get_ref();
-        let Some(metric) = METRICS.into_iter().find(|metric| metric.name() == name) else {
-            let known = METRICS.map(Metric::name).join(", ");
+        let (name, limitable) = (key.get_ref(), || METRICS.into_iter().filter(|metric| !metric.is_timed()));
+        let Some(metric) = limitable().find(|metric| metric.name() == name) else {
+            let known = limitable().map(Metric::name).collect::<Vec<_>>().join(", ");
             bail!("line {}: unknown key `{table}.{name}`; use one of {known}", line());
         };
         match Amount::parse(&value, metric) {

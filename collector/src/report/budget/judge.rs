@@ -230,7 +230,7 @@ impl Budgets {
         let mut unknown = Vec::new();
         for (metric, finding) in limits.chain(growths) {
             match finding {
-                None => unknown.push(metric.name()),
+                None => unknown.push(metric),
                 Some(None) => {}
                 Some(Some(excess)) => {
                     let cause = compared.and_then(|compared| largest_rise(compared, metric));
@@ -252,12 +252,12 @@ impl Budgets {
         match unknown.first() {
             None => verdict.held.extend(test.parent.is_none().then(|| label.to_owned())),
             Some(metric) => {
-                let is_share = *metric == Metric::Peak.name() && test.whole_peak.is_some();
+                let is_share = *metric == Metric::Peak && test.whole_peak.is_some();
                 let reason = compared.and_then(|compared| compared.reason.clone());
                 let reason = reason.or_else(|| is_share.then(|| NO_OWN_PEAK.to_owned()));
-                verdict
-                    .unjudged
-                    .push((label.to_owned(), reason.unwrap_or_else(|| format!("{metric} was not recorded"))));
+                let needs = if metric.needs_inspection() { "; it needs --inspect" } else { "" };
+                let reason = reason.unwrap_or_else(|| format!("{} was not recorded{needs}", metric.name()));
+                verdict.unjudged.push((label.to_owned(), reason));
             }
         }
     }

@@ -3,8 +3,12 @@
 use crate::profile::Metric;
 
 /// The metrics that are compared, in the order in which reports show them.
-pub const METRICS: [Metric; 5] =
-    [Metric::Calls, Metric::Bytes, Metric::Reallocs, Metric::Peak, Metric::Leaked];
+pub const METRICS: [Metric; 10] = {
+    use Metric::*;
+    [Calls, Bytes, Reallocs, Peak, Leaked, Unused, Unreachable, Lag, Drag, Void]
+};
+/// Those that need no `--inspect`. Reports show them even where they are unknown.
+pub const USUAL_METRICS: [Metric; 5] = *METRICS.first_chunk().unwrap();
 
 /// Head minus base for each of [`METRICS`]; `None` where a side could not know the metric.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -24,7 +24,7 @@ mod total;
 mod warnings;
 
 pub use cause::{Cause, Place};
-pub use delta::{Delta, METRICS};
+pub use delta::{Delta, METRICS, USUAL_METRICS};
 pub use edits::Edits;
 pub use matching::matches;
 pub use pair::{Change, TestDiff, incompleteness};

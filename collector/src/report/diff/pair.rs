@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::matching::matches;
-use super::spread::Steady;
+use super::spread::{Steady, TIMED_MARGIN};
 use super::{Cause, Delta, METRICS, Range, Shift};
 use crate::profile::{Hook, Metric, Profile, Scope, Status, Test, TestKey};
 use crate::report::select;
@@ -110,6 +110,10 @@ impl TestDiff<'_> {
 
 fn shift(base: &Test, head: &Test, metric: Metric) -> Option<Shift> {
     let shift = Shift::between(Range::of(base, metric)?, Range::of(head, metric)?);
+    if metric.is_timed() {
+        let is_by_moment = shift.gap().abs() * TIMED_MARGIN < shift.base.high.max(shift.head.high).into();
+        return (head.compared == Some(metric)).then_some(Shift { is_by_moment, ..shift });
+    }
     let peaks = base.whole_peak.zip(head.whole_peak).filter(|_| metric == Metric::Peak);
     let is_by_moment = peaks.is_some_and(|(base, head)| head.cmp(&base) != shift.gap().cmp(&0));
     Some(Shift { is_by_moment, ..shift })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::align::{self, Charge, Line, Pair};
 use super::identity::{Identities, Side};
+use super::spread::TIMED_MARGIN;
 use super::{BASE, Cause, Change, Delta, Edits, HEAD, METRICS, Place, TestDiff, reserve, steady};
 use crate::profile::{Frame, Metric, Origin, Site};
 use crate::report::select;
@@ -178,10 +179,12 @@ fn significant<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) 
         let is_explained =
             |is_kept: &[bool]| (0..pairs.len()).any(|at| is_kept[at] && by(at) * total.signum() > 0);
         // When the moment of the peak moves, every line's share of it does, through no fault of theirs.
-        if metric == Metric::Peak && (total == 0 || is_explained(&is_kept)) || shift.varies() && total == 0 {
+        let is_noisy = shift.varies() || metric.is_timed();
+        if metric == Metric::Peak && (total == 0 || is_explained(&is_kept)) || is_noisy && total == 0 {
             continue;
         }
-        let noise = u128::from(shift.base.width().max(shift.head.width()));
+        let by_timing = if metric.is_timed() { total.unsigned_abs() / TIMED_MARGIN as u128 } else { 0 };
+        let noise = u128::from(shift.base.width().max(shift.head.width())).max(by_timing);
         for (index, is_kept) in is_kept.iter_mut().enumerate() {
             *is_kept |= match certain[index] {
                 Some(certain) => certain.get(metric).is_some_and(|by| by != 0),

@@ -7,6 +7,8 @@ use crate::profile::{Metric, Test};
 /// order of the 24 values is as likely as any other, whatever their distribution, and only one
 /// order in C(24, 12) = 2,704,156 puts all of the head's on top.
 pub const CONCLUSIVE_RUNS: usize = 12;
+/// A timed figure has changed once it differs by one part in this many.
+pub const TIMED_MARGIN: i128 = 5;
 /// Below this many runs a side, a range says little about the true spread.
 const FEW_RUNS: usize = 5;
 const FEW_RUNS_FACTOR: f64 = 4.0;
@@ -73,7 +75,8 @@ pub struct Shift {
     pub head: Range,
     /// What its steady lines prove, in a test that varies.
     pub on_steady_lines: i128,
-    /// It is a share of a peak that did not move the same way, so only the peak's moment may have.
+    /// It is a share of a peak that did not move the same way, so only the peak's moment may have. Or it
+    /// is a timed figure that moved no more than timing explains.
     pub is_by_moment: bool,
 }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use clap::ValueEnum;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
@@ -15,13 +16,29 @@ struct Figures {
     calls: Option<u64>,
     #[serde(flatten)]
     totals: Totals,
+    lag_bytes: Option<u64>,
+    drag_bytes: Option<u64>,
+    void_bytes: Option<u64>,
+    estimated: bool,
+    estimated_metrics: Vec<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     runs: Option<Runs>,
 }
 
 impl Figures {
     fn of(test: &Test) -> Self {
-        Self { calls: test.value(Metric::Calls), totals: test.totals(), runs: test.runs.clone() }
+        let estimated = Metric::value_variants().iter().filter(|&&metric| test.is_estimated(metric));
+        let estimated_metrics: Vec<_> = estimated.map(|metric| metric.name()).collect();
+        Self {
+            calls: test.value(Metric::Calls),
+            totals: test.totals(),
+            lag_bytes: test.value(Metric::Lag),
+            drag_bytes: test.value(Metric::Drag),
+            void_bytes: test.value(Metric::Void),
+            estimated: !estimated_metrics.is_empty(),
+            estimated_metrics,
+            runs: test.runs.clone(),
+        }
     }
 }
 

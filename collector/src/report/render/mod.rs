@@ -1,7 +1,7 @@
 //! Profiles as files that people and other tools read. Each format returns its bytes.
 //!
 //! A `request` goes to the module of its `format`, once or, through `files`, for each test.
-//! `change` does the same for a diff, and `sites` for a ranking of call sites.
+//! `change` does the same for a diff, `sites` for a ranking of call sites, and `why` for holders.
 
 pub mod change;
 mod files;
@@ -15,6 +15,7 @@ mod request;
 pub mod sites;
 mod svg;
 mod text;
+pub mod why;
 
 use anyhow::Result;
 

@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::profile::{Metric, Profile, Test};
 use crate::report::select::{self, Detail, View};
+use crate::support::text::printable;
 
 /// A test with the label that reports give it.
 #[derive(Clone)]
@@ -55,6 +56,24 @@ impl<'a> Request<'a> {
         self.tests.retain(|entry| kept.contains(&entry.test.owner()));
     }
 
+    /// The cause, or else the fix, as a phrase.
+    pub fn why_not_inspected(&self) -> String {
+        let mut notes = self.tests.iter().flat_map(|entry| &entry.test.notes);
+        let note = notes.find(|note| note.starts_with(Test::NOT_INSPECTED)).map(|note| printable(note));
+        note.as_deref().map_or("record it with --inspect", |note| note.trim_end_matches('.')).to_owned()
+    }
+
+    /// Says why the metric's figures are estimates, if some are.
+    pub fn estimate(&self) -> Option<String> {
+        let cause = if self.metric.is_timed() {
+            "small blocks are sampled"
+        } else {
+            "zeros in a zeroed block count as never written"
+        };
+        let is_estimated = self.tests.iter().any(|entry| entry.test.is_estimated(self.metric));
+        is_estimated.then(|| format!("{} is in part an estimate: {cause}", self.metric.name()))
+    }
+
     /// Refuses a metric that the recording holds for none of the tests, as it would read as zero.
     pub fn check_metric(&self) -> Result<()> {
         let mut seen = self.tests.iter().map(|entry| entry.test.coverage).filter(|coverage| coverage.calls);
@@ -64,6 +83,12 @@ impl<'a> Request<'a> {
         let metric = self.metric.name();
         match seen.next() {
             None => Ok(()),
+            Some(coverage) if self.metric.is_timed() && coverage.contents => bail!(
+                "`{metric}` is unknown: no run was long enough to cut into windows, or /proc/PID/clear_refs is missing. Repeat the work for a tenth of a second or more"
+            ),
+            Some(_) if self.metric.needs_inspection() => {
+                bail!("`{metric}` is unknown: {}", self.why_not_inspected())
+            }
             Some(coverage) if !coverage.sizes && self.metric != Metric::Frees => bail!(
                 "`{metric}` is unknown: the recorded events carry no sizes. Use `--metric calls`, or record probe-alloc's probes and keep their arguments (`trace` in `perf script -F`)"
             ),

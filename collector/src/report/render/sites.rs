@@ -47,6 +47,8 @@ struct Entry<'a> {
     #[serde(rename = "crate")]
     krate: Option<&'a str>,
     value: u64,
+    estimated: bool,
+    advice: &'a [String],
     tests: Vec<&'a str>,
 }
 
@@ -57,7 +59,7 @@ struct Share<'a> {
     value: u64,
 }
 
-fn entry<'a>(Ranked { site, value, tests, types }: &'a Ranked) -> Entry<'a> {
+fn entry<'a>(Ranked { site, value, tests, types, is_estimated, advice, .. }: &'a Ranked) -> Entry<'a> {
     Entry {
         file: site.file.as_deref(),
         line: site.line,
@@ -67,6 +69,8 @@ fn entry<'a>(Ranked { site, value, tests, types }: &'a Ranked) -> Entry<'a> {
         types: types.shares().into_iter().map(|(type_, value)| Share { type_, value }).collect(),
         krate: site.krate.as_deref(),
         value: *value,
+        estimated: *is_estimated,
+        advice,
         tests: tests.iter().map(|&(label, _)| label).collect(),
     }
 }
@@ -90,9 +94,10 @@ fn row(ranked: &Ranked, grouping: Grouping) -> String {
     let named =
         ranked.tests.iter().take(TESTS_NAMED).map(|(label, value)| format!("{label} ({})", grouped(*value)));
     let more = ranked.tests.len().checked_sub(TESTS_NAMED).filter(|&more| more > 0);
+    let advice: String = ranked.advice.iter().map(|sentence| format!("{:11}    {sentence}\n", "")).collect();
     format!(
-        "{:>11}  {}\n{:11}    in {}{}\n",
-        grouped(ranked.value),
+        "{:>11}  {}\n{advice}{:11}    in {}{}\n",
+        format!("{}{}", if ranked.is_estimated { "~" } else { "" }, grouped(ranked.value)),
         printable(&title(ranked, grouping)),
         "",
         printable(&named.collect::<Vec<_>>().join(", ")),
@@ -146,7 +151,12 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     let unknown = Some(unknown_tests.len() as u64).filter(|&count| count > 0);
     let unknown =
         unknown.map(|count| format!("{} left out: {} unknown", counted(count, "test"), metric.name()));
-    for note in select::profile_caveats(view.profile).iter().chain(&recording.warnings).chain(&unknown) {
+    for note in select::profile_caveats(view.profile)
+        .iter()
+        .chain(&recording.warnings)
+        .chain(&unknown)
+        .chain(&request.estimate())
+    {
         let _ = writeln!(text, "note: {}", printable(note));
     }
     text.extend(shown.iter().map(|ranked| row(ranked, grouping)));

@@ -68,12 +68,17 @@ fn unit(metric: Metric) -> &'static str {
         Metric::Peak => "bytes at peak",
         Metric::Leaked => "bytes leaked",
         Metric::Temporary => "temporary blocks",
+        Metric::Unused => "bytes unused",
+        Metric::Unreachable => "bytes unreachable",
+        Metric::Lag => "bytes of lag",
+        Metric::Drag => "bytes of drag",
+        Metric::Void => "bytes of void",
         _ => metric.name(),
     }
 }
 
 /// Warm for the user's code, yellow for dependencies, cool for the runtime.
-fn colour(name: &str, origin: Origin) -> Color {
+pub fn colour(name: &str, origin: Origin) -> Color {
     let (r, g, b) = match origin {
         Origin::User => (250, 140, 70),
         Origin::Dependency => (235, 200, 80),
@@ -101,6 +106,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
         }
         counted(request.tests.len() as u64, "test")
     };
+    caveats.extend(request.estimate());
     if total == 0 {
         let message = match metric {
             _ if unknown > 0 && unknown == request.tests.len() => {

@@ -9,6 +9,7 @@ use crate::report::select::{self, Line};
 use crate::support::text::{counted, grouped, printable};
 
 const COLUMNS: [Metric; 4] = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked];
+const INSPECTED_COLUMNS: [Metric; 2] = [Metric::Unused, Metric::Unreachable];
 const LIBRARY_COLUMNS: [Metric; 2] = [Metric::Calls, Metric::Bytes];
 const LINES_PER_TEST: usize = 5;
 
@@ -35,7 +36,7 @@ fn top_lines(request: &Request, test: &Test) -> Vec<Line> {
 }
 
 /// What the data says about a line beyond its count.
-fn remarks(line: &Line, test: &Test) -> Vec<String> {
+fn remarks(line: &Line, test: &Test, metric: Metric) -> Vec<String> {
     let site = &line.figures;
     let mut remarks = Vec::from_iter(line.types.phrase());
     if let Some(growth) = site.growth.filter(|growth| growth.steps > 1) {
@@ -61,17 +62,19 @@ fn remarks(line: &Line, test: &Test) -> Vec<String> {
             counted(site.region_repeats, "repeat")
         ));
     }
+    remarks.extend(metric.is_estimated(site).then(|| "an estimate".to_owned()));
+    remarks.extend(select::advice(&site.inspected(), test.coverage, metric));
     remarks
 }
 
 /// The test's totals, the library's first where they are known.
 fn totals(test: &Test, metric: Metric) -> String {
     let figures = |scope| {
-        let (test, extra) = (test.in_scope(scope), Some(metric).filter(|metric| !COLUMNS.contains(metric)));
-        let all = COLUMNS
-            .into_iter()
-            .chain(extra)
-            .map(|it| format!("{} {}", test.name_of(it), figure(test.value(it))));
+        let test = test.in_scope(scope);
+        let mut columns = COLUMNS.to_vec();
+        columns.extend(INSPECTED_COLUMNS.into_iter().filter(|it| it.is_known(test.coverage)));
+        columns.extend(Some(metric).filter(|metric| !columns.contains(metric)));
+        let all = columns.into_iter().map(|it| format!("{} {}", test.name_of(it), figure(test.value(it))));
         all.collect::<Vec<_>>().join(", ")
     };
     match test.in_scope(Scope::All).value(Metric::Calls) {
@@ -91,7 +94,9 @@ pub(super) fn report(request: &Request) -> String {
     let heaviest = if request.top.is_some() && count > 1 { "The heaviest " } else { "" };
     let mut text =
         format!("{heaviest}{}, ranked by {}\n", counted(count as u64, "test"), request.metric.name());
-    for caveat in select::profile_caveats(profile).iter().chain(&profile.recording.warnings) {
+    for caveat in
+        select::profile_caveats(profile).iter().chain(&profile.recording.warnings).chain(&request.estimate())
+    {
         let _ = writeln!(text, "note: {}", printable(caveat));
     }
     for entry in ranked(request) {
@@ -104,7 +109,7 @@ pub(super) fn report(request: &Request) -> String {
             let mut row = line.location.iter().map(|location| format!("{location}  ")).collect::<String>();
             row.push_str(&line.function);
             row.extend(line.call.iter().map(|call| format!(" > {call}")));
-            row.extend(remarks(line, test).iter().map(|remark| format!("; {remark}")));
+            row.extend(remarks(line, test, request.metric).iter().map(|remark| format!("; {remark}")));
             let _ =
                 writeln!(text, "  {:>11}  {}", grouped(request.metric.of(&line.figures)), printable(&row));
         }
@@ -136,7 +141,10 @@ pub fn summary(request: &Request, ranks_by: Option<Scope>, most: usize) -> Strin
     });
 
     let library = LIBRARY_COLUMNS.map(|metric| (Scope::Library, metric)).into_iter().filter(|_| has_library);
-    let columns: Vec<_> = library.chain(COLUMNS.map(|metric| (Scope::All, metric))).collect();
+    let inspected =
+        INSPECTED_COLUMNS.into_iter().filter(|it| tests.iter().any(|entry| it.is_known(entry.test.coverage)));
+    let all = COLUMNS.into_iter().chain(inspected).map(|metric| (Scope::All, metric));
+    let columns: Vec<_> = library.chain(all).collect();
     let name = |&(scope, metric): &(Scope, Metric)| match (scope, metric) {
         (Scope::Library, Metric::Calls) => "library: calls",
         (Scope::All, Metric::Calls) if has_library => "all: calls",

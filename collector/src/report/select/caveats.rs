@@ -1,5 +1,7 @@
 //! What a reader must be told beside the figures.
 
+use std::collections::BTreeMap;
+
 use crate::profile::{Metric, Profile, Quality, Status, Test};
 use crate::support::text::{counted, grouped};
 
@@ -34,6 +36,21 @@ pub fn profile_caveats(profile: &Profile) -> Vec<String> {
         caveats.push(format!("holds {} of the suite's {} partitions", partition.parts.len(), partition.of));
     }
     caveats
+}
+
+/// Each cause for which `--inspect` lacks figures, once, with the entries that it hit.
+pub fn inspection_caveats(profile: &Profile) -> Vec<String> {
+    let mut hit: BTreeMap<&str, (&str, u64)> = BTreeMap::new();
+    for test in &profile.tests {
+        for note in test.notes.iter().filter(|note| note.starts_with(Test::NOT_INSPECTED)) {
+            hit.entry(note).or_insert((&test.key.name, 0)).1 += 1;
+        }
+    }
+    let sentence = |(note, (first, count))| match count {
+        1 => format!("`{first}`: {note}"),
+        _ => format!("`{first}` and {} more: {note}", grouped(count - 1)),
+    };
+    hit.into_iter().map(sentence).collect()
 }
 
 /// Short phrases about one test; empty when it passed and its figures are exact.

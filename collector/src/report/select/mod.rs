@@ -3,10 +3,12 @@
 //!
 //! A `query` picks calls, by scope and by their `frames`. `labels` names and picks tests, `trim`
 //! picks a stack's frames, `lines` the line to blame for it, `ranking` orders those across tests,
-//! `types` sums up what they allocate, and `caveats` is what must be said beside the figures.
+//! `types` sums up what they allocate, and `caveats` is what must be said beside the figures. `holders` and `advice` read what `--inspect` found.
 
+mod advice;
 mod caveats;
 mod frames;
+mod holders;
 mod labels;
 mod lines;
 mod query;
@@ -14,7 +16,9 @@ mod ranking;
 mod trim;
 mod types;
 
-pub use caveats::{NO_SCOPE, profile_caveats, test_caveats};
+pub use advice::advice;
+pub use caveats::{NO_SCOPE, inspection_caveats, profile_caveats, test_caveats};
+pub use holders::{At, Held, Link, holders, snapshot};
 pub use labels::{labels, names, qualified_label, select};
 pub use lines::{Line, blame, lines};
 pub use query::{Query, narrow};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::frames::crate_of;
 use super::lines::{NO_STACK, blame, blame_user};
-use super::{Types, View};
-use crate::profile::{FrameId, Metric, Origin, Site, Test};
+use super::{Types, View, advice};
+use crate::profile::{Coverage, FrameId, Inspected, Metric, Origin, Site, Test};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
@@ -40,6 +40,10 @@ pub struct Ranked<'a> {
     pub tests: Vec<(&'a str, u64)>,
     /// For the peak, those of the heaviest test.
     pub types: Types,
+    pub is_estimated: bool,
+    /// Sentences that name a fix.
+    pub advice: Vec<String>,
+    inspected: Inspected,
 }
 
 pub struct Ranking<'a> {
@@ -91,7 +95,10 @@ impl Ranking<'_> {
         let mut found: BTreeMap<_, Ranked> = BTreeMap::new();
         for (label, test) in tests.into_iter().filter(|(_, test)| self.metric.is_known(test.coverage)) {
             let mut in_test: BTreeMap<_, (CallSite, u64, Vec<&Site>)> = BTreeMap::new();
-            for figures in test.sites.iter().filter(|site| self.metric.of(site) > 0) {
+            // Advice must also know of a line's blocks that waste nothing.
+            for figures in
+                test.sites.iter().filter(|it| self.metric.of(it) > 0 || self.metric.needs_inspection())
+            {
                 let Some(site) = self.site(&self.view.frame_ids(figures.stack)) else { continue };
                 // The instances of a generic function differ in name, and share their line.
                 let place = match site.line {
@@ -104,9 +111,19 @@ impl Ranking<'_> {
                 parts.push(figures);
             }
             for (key, (site, value, parts)) in in_test {
-                let empty = Ranked { site, value: 0, tests: Vec::new(), types: Types::default() };
+                let empty = Ranked {
+                    site,
+                    value: 0,
+                    tests: Vec::new(),
+                    types: Types::default(),
+                    is_estimated: false,
+                    advice: Vec::new(),
+                    inspected: Inspected::default(),
+                };
                 let ranked = found.entry(key).or_insert(empty);
-                ranked.tests.push((label, value));
+                ranked.tests.extend((value > 0).then_some((label, value)));
+                ranked.is_estimated |= parts.iter().any(|part| self.metric.is_estimated(part));
+                parts.iter().for_each(|part| ranked.inspected.absorb(&part.inspected()));
                 if self.metric == Metric::Peak {
                     if value <= ranked.value {
                         continue;
@@ -117,8 +134,17 @@ impl Ranking<'_> {
                 parts.into_iter().for_each(|part| ranked.types.add(part, self.metric));
             }
         }
-        let mut sites: Vec<Ranked> = found.into_values().collect();
-        sites.iter_mut().for_each(|site| site.tests.sort_by_key(|&(_, value)| Reverse(value)));
+        let mut sites: Vec<Ranked> = found.into_values().filter(|site| site.value > 0).collect();
+        for site in &mut sites {
+            site.tests.sort_by_key(|&(_, value)| Reverse(value));
+            if self.grouping == Grouping::Line && self.metric.needs_inspection() {
+                site.advice = advice(
+                    &site.inspected,
+                    Coverage { contents: true, uses: true, ..Coverage::FULL },
+                    self.metric,
+                );
+            }
+        }
         sites.sort_by_key(|site| Reverse(site.value));
         sites
     }

@@ -104,6 +104,8 @@ impl Child {
         let _ = rustix::event::poll(&mut watched, Some(&Timespec::try_from(pause)?));
 
         let reaped = process::waitpid(Some(self.pid), WaitOptions::NOHANG)?;
+        // A heap scan stops the child for a while, which is reported here too.
+        let reaped = reaped.filter(|(_, status)| !status.stopped());
         let exit = reaped.map(|(_, status)| ExitStatus::from_raw(status.as_raw()));
         self.read_output();
         let Some(exit) = exit else {

@@ -3,11 +3,13 @@
 //! A task can end at any moment, so what cannot be read is `None` or empty, and no error.
 
 mod lists;
+mod memory;
 mod paths;
 mod stat;
 mod status;
 
 pub use lists::{children, mapped_code, processes, threads};
+pub use memory::{AddressSpace, Mapping, Touches};
 pub use paths::{DELETED_SUFFIX, descriptors, executable, exists, own_fd_path, pid_namespace, seen_from};
 pub use stat::{ThreadState, has_reaped_no_child, start_time, thread_state};
 pub use status::{Memory, Status, has_ambient_capability, innermost_pid, process_of, status};

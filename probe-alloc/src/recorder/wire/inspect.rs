@@ -8,6 +8,7 @@
 
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::time::Duration;
 
 /// A block whose use is followed is a mapping of its own, in one of these slots. They lie below all
 /// else in a position-independent program, so the kernel lists them first.
@@ -47,8 +48,14 @@ pub enum Pause {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Inspection {
-    /// Every block that this program gets from `malloc` will be reported.
-    Started,
+    /// Every block that this program gets from `malloc` will be reported. The word at `address`
+    /// has this value, the time in nanoseconds, by which the collector can recognize the process.
+    Started {
+        address: u64,
+        value: u64,
+    },
+    /// The monotonic clock, before a thread's description and before a pause.
+    Time(Duration),
     Thread {
         /// Where libc keeps what it knows about the thread.
         descriptor: u64,
@@ -91,7 +98,8 @@ impl Inspection {
     pub fn encode<T>(self, write: impl FnOnce(u8, &[u64]) -> T) -> T {
         let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
         match self {
-            Self::Started => write(0, &[]),
+            Self::Started { address, value } => write(0, &[address, value]),
+            Self::Time(time) => write(7, &[time.as_nanos() as u64]),
             Self::Thread { descriptor, stack_top, program_tls, shim_tls: (start, end) } => {
                 write(1, &[descriptor, stack_top, or_zero(program_tls), start, end])
             }
@@ -110,7 +118,8 @@ impl Inspection {
     pub fn decode(kind: u8, fields: &[u64]) -> Option<Self> {
         const PAUSES: [Pause; 4] = [Pause::Peak, Pause::ThreadEnd, Pause::Exit, Pause::Return];
         Some(match (kind, fields) {
-            (0, _) => Self::Started,
+            (0, &[address, value, ..]) => Self::Started { address, value },
+            (7, &[nanoseconds, ..]) => Self::Time(Duration::from_nanos(nanoseconds)),
             (1, &[descriptor, stack_top, program_tls, start, end, ..]) => {
                 let program_tls = NonZeroU64::new(program_tls);
                 Self::Thread { descriptor, stack_top, program_tls, shim_tls: (start, end) }

@@ -16,6 +16,9 @@ pub const PATTERN: [u8; PERIOD] = {
     pattern
 };
 
+/// For a zeroed block of this size that is a mapping of its own, the kernel is asked which pages were written.
+pub const MIN_PAGED_BYTES: usize = 16 << 10;
+
 const MIN_RUN: u64 = 3;
 /// Short runs count once there are this many bytes of them, and one in this many of all that is left.
 const MIN_SCATTERED: u64 = 8;

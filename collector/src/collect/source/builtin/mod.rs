@@ -20,4 +20,4 @@ mod tests;
 
 #[cfg(fuzzing)]
 pub use reader::read_words;
-pub use run::record;
+pub use run::{Step, record, record_inspecting};

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
+use rustix::thread::futex;
 
 use super::chunks::Chunks;
 use super::memory::{self, DeathNotice, Memory};
@@ -14,9 +15,10 @@ use super::merge::Merger;
 use super::reader::{Reader, Stream};
 use super::released_ring::{Records, Ring};
 use super::shim;
+use crate::collect::event::inspect::Serial;
 use crate::collect::event::{Cause, Sink, Trace};
 use crate::collect::source::wire::entry::Key;
-use crate::collect::source::wire::shared::WINDOW;
+use crate::collect::source::wire::shared::{Mode, WINDOW};
 use crate::support::io::child::{Child, Ended, Settings};
 use crate::support::procfs;
 
@@ -33,11 +35,46 @@ pub fn record(command: Command, settings: Settings, sink: &mut impl Sink) -> Res
     record_in(&Memory::new(memory::best_clock())?, command, settings, sink)
 }
 
+/// What is to happen next, under `--inspect`.
+pub enum Step {
+    Rest,
+    /// Read what the streams have by now.
+    ReadOn,
+    /// Let the thread go on that paused with this ticket.
+    Resume(u32),
+}
+
+/// `attend` is called whenever the streams have been read, until it rests.
+pub fn record_inspecting<S: Sink>(
+    command: Command,
+    settings: Settings,
+    sink: &mut S,
+    pause_after: Serial,
+    mut attend: impl FnMut(&mut S, &Trace) -> Step,
+) -> Result<(Trace, Ended)> {
+    let memory = Memory::new(memory::best_clock())?;
+    memory.header().mode.store(Mode::Inspect as u64, SeqCst);
+    memory.header().pause_after.store(pause_after.0, SeqCst);
+    record_attending(&memory, command, settings, sink, &mut attend)
+}
+
 pub(super) fn record_in(
+    memory: &Memory,
+    command: Command,
+    settings: Settings,
+    sink: &mut impl Sink,
+) -> Result<(Trace, Ended)> {
+    record_attending(memory, command, settings, sink, &mut |_, _| Step::Rest)
+}
+
+type Attend<'a, S> = &'a mut dyn FnMut(&mut S, &Trace) -> Step;
+
+fn record_attending<S: Sink>(
     memory: &Memory,
     mut command: Command,
     settings: Settings,
-    sink: &mut impl Sink,
+    sink: &mut S,
+    attend: Attend<S>,
 ) -> Result<(Trace, Ended)> {
     let _notice = DeathNotice::arrange(&memory.header().collector);
     let mut recording = Recording::new(memory, sink);
@@ -54,7 +91,7 @@ pub(super) fn record_in(
             memory.wake_up();
             ended
         });
-        let followed = recording.follow(&is_over);
+        let followed = recording.follow(&is_over, attend);
         is_over.store(true, SeqCst);
         followed?;
         waiter.join().ok().flatten().context("cannot wait for the traced command")?
@@ -85,16 +122,31 @@ impl<'a, S: Sink> Recording<'a, S> {
         }
     }
 
-    fn follow(&mut self, is_over: &AtomicBool) -> Result<()> {
+    fn follow(&mut self, is_over: &AtomicBool, attend: Attend<S>) -> Result<()> {
         loop {
             let wake_ups = self.memory.header().wake_ups.0.load(SeqCst);
             if is_over.load(SeqCst) {
                 return Ok(());
             }
             self.round()?;
+            self.attend(attend)?;
             let pause = if self.read_ring(false)? { RELEASED_RING_PAUSE } else { PAUSE };
             if !self.chunks.is_behind() {
                 self.memory.sleep(wake_ups, pause);
+            }
+        }
+    }
+
+    fn attend(&mut self, attend: Attend<S>) -> Result<()> {
+        loop {
+            match attend(self.reader.sink, &self.reader.trace) {
+                Step::Rest => return Ok(()),
+                Step::ReadOn => self.round()?,
+                Step::Resume(ticket) => {
+                    let resumed = self.memory.header().resumed(ticket);
+                    resumed.fetch_max(ticket, SeqCst);
+                    let _ = futex::wake(resumed, futex::Flags::empty(), i32::MAX as u32);
+                }
             }
         }
     }

@@ -88,7 +88,7 @@ pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
         }
     }
     if !renamer.derived.is_empty() || !renamer.called_by_macros.is_empty() {
-        for site in profile.tests.iter_mut().flat_map(|test| &mut test.sites) {
+        for site in profile.tests.iter_mut().flat_map(|test| test.places_mut()) {
             site.stack = renamer.stack(stacks, site.stack);
             if let Some(vector) = site.type_.as_deref().and_then(types::vec_of_boxed_array)
                 && is_in_vec_macro(stacks, site.stack)

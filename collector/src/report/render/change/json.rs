@@ -73,6 +73,11 @@ struct CauseEntry<'a> {
     reallocations: Option<i128>,
     peak_bytes: Option<i128>,
     leaked_bytes: Option<i128>,
+    unused_bytes: Option<i128>,
+    unreachable_bytes: Option<i128>,
+    lag_bytes: Option<i128>,
+    drag_bytes: Option<i128>,
+    void_bytes: Option<i128>,
     via: Option<PlaceEntry<'a>>,
     hint: Option<String>,
 }
@@ -92,6 +97,11 @@ fn cause(cause: &Cause) -> CauseEntry<'_> {
         reallocations: cause.delta.get(Metric::Reallocs),
         peak_bytes: cause.delta.get(Metric::Peak),
         leaked_bytes: cause.delta.get(Metric::Leaked),
+        unused_bytes: cause.delta.get(Metric::Unused),
+        unreachable_bytes: cause.delta.get(Metric::Unreachable),
+        lag_bytes: cause.delta.get(Metric::Lag),
+        drag_bytes: cause.delta.get(Metric::Drag),
+        void_bytes: cause.delta.get(Metric::Void),
         via: cause.via.as_ref().map(place),
         hint: cause.hint(str::to_owned),
     }

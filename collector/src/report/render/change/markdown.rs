@@ -7,7 +7,7 @@ use super::headline::headline;
 use super::phrases::{self, clipped, plain};
 use super::{Report, tree};
 use crate::profile::{Origin, Scope};
-use crate::report::diff::{Change, Diff, METRICS, MatchedFrame, SharedCause, TestDiff};
+use crate::report::diff::{Change, Diff, METRICS, MatchedFrame, SharedCause, TestDiff, USUAL_METRICS};
 use crate::support::text::grouped;
 
 /// GitHub's limit is in characters, so this many bytes always fit.
@@ -51,8 +51,8 @@ fn folded(rank: Rank, heading: &str, entries: Vec<String>) -> Section {
 }
 
 fn table(mut section: Section) -> Section {
-    let names = METRICS.map(|metric| metric.name()).join(" | ");
-    section.opening += &format!("| test | {names} |\n|---|{}\n", "--:|".repeat(METRICS.len()));
+    let names = USUAL_METRICS.map(|metric| metric.name()).join(" | ");
+    section.opening += &format!("| test | {names} |\n|---|{}\n", "--:|".repeat(USUAL_METRICS.len()));
     section
 }
 
@@ -70,10 +70,14 @@ fn cell(text: &str) -> String {
 }
 
 fn row(test: &TestDiff) -> String {
-    let remarks =
-        phrases::remarks(test, cell).chain(phrases::notes(test).into_iter().take(NOTES_PER_ROW).map(prose));
+    let inspected = METRICS.into_iter().filter(|metric| metric.needs_inspection()).filter_map(|metric| {
+        let shift = test.shift(metric).filter(|shift| shift.certain() != 0)?;
+        Some(format!("{} {}", metric.name(), phrases::before_and_after(Some(shift))))
+    });
+    let notes = phrases::notes(test).into_iter().take(NOTES_PER_ROW).map(prose);
+    let remarks = phrases::remarks(test, cell).chain(inspected).chain(notes);
     let name = remarks.fold(cell(&test.label), |name, remark| format!("{name} ({remark})"));
-    let mut figures = METRICS.map(|metric| phrases::before_and_after(test.shift(metric)));
+    let mut figures = USUAL_METRICS.map(|metric| phrases::before_and_after(test.shift(metric)));
     figures[0] = match phrases::other_scope(test) {
         Some((Scope::Library, library)) => format!("library {library}<br>all {}", figures[0]),
         Some((Scope::All, all)) => format!("library {}<br>all {all}", figures[0]),

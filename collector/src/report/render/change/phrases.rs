@@ -48,6 +48,11 @@ pub fn unit(metric: Metric, count: u64) -> String {
         Metric::Bytes => ("byte", ""),
         Metric::Peak => ("byte", " at peak"),
         Metric::Leaked => ("byte", " leaked"),
+        Metric::Unused => ("byte", " unused"),
+        Metric::Unreachable => ("byte", " unreachable"),
+        Metric::Lag => ("byte", " of lag"),
+        Metric::Drag => ("byte", " of drag"),
+        Metric::Void => ("byte", " of void"),
     };
     format!("{noun}{}{rest}", if count == 1 { "" } else { "s" })
 }

@@ -37,8 +37,9 @@ fn cause(shared: &SharedCause) -> String {
 fn figures(test: &TestDiff) -> String {
     let first = phrases::remarks(test, plain).fold(plain(&test.label), |name, it| format!("{name} ({it})"));
     let name = |metric: Metric| test.head.map_or(metric.name(), |head| head.name_of(metric));
-    let figures =
-        METRICS.map(|metric| format!("{} {}", name(metric), phrases::before_and_after(test.shift(metric))));
+    let shown = METRICS.into_iter().filter(|&it| !it.needs_inspection() || test.shift(it).is_some());
+    let figure = |metric| format!("{} {}", name(metric), phrases::before_and_after(test.shift(metric)));
+    let figures: Vec<String> = shown.map(figure).collect();
     let notes = phrases::notes(test).into_iter().map(|note| format!("note: {}", plain(note)));
     let [upper, lower] = [&figures[..2], &figures[2..]].map(|figures| figures.join(", "));
     let both = |library: String, all: String| [format!("library: {library}"), format!("all:     {all}")];

@@ -6,7 +6,7 @@ use super::data::{self, optional_text, text};
 use super::profile::{self, Reader};
 use super::tables::Tables;
 use crate::profile::{Metric, Site};
-use crate::report::diff::{Cause, Change, Diff, METRICS, MatchedStack, Place, TestDiff};
+use crate::report::diff::{Cause, Change, Diff, MatchedStack, Place, TestDiff, USUAL_METRICS};
 use crate::report::select::{self, Detail, View};
 
 fn place(tables: &mut Tables, diff: &Diff, place: &Place, call: Option<&Arc<str>>) -> u32 {
@@ -26,7 +26,7 @@ fn cause(tables: &mut Tables, diff: &Diff, cause: &Cause) -> data::Cause {
     data::Cause {
         place: place(tables, diff, &cause.place, cause.call.as_ref()),
         via: cause.via.as_ref().map(|via| place(tables, diff, via, None)),
-        figures: METRICS.map(|metric| cause.delta.get(metric)).to_vec(),
+        figures: USUAL_METRICS.map(|metric| cause.delta.get(metric)).to_vec(),
         hint: cause.hint(text),
     }
 }
@@ -34,7 +34,7 @@ fn cause(tables: &mut Tables, diff: &Diff, cause: &Cause) -> data::Cause {
 fn stack(tables: &mut Tables, stack: &MatchedStack) -> (u32, Vec<u64>, Vec<u64>) {
     let frames: Vec<u32> =
         stack.frames.iter().map(|frame| tables.frame((text(&frame.name), None, frame.origin))).collect();
-    let figures = |site: &Site| METRICS.map(|metric| metric.of(site)).to_vec();
+    let figures = |site: &Site| USUAL_METRICS.map(|metric| metric.of(site)).to_vec();
     (tables.stack(&frames), figures(&stack.head), figures(&stack.base))
 }
 
@@ -45,8 +45,8 @@ fn comparison<'a>(tables: &mut Tables, diff: &Diff, test: &TestDiff<'a>) -> data
     let base = test.base.filter(|base| is_changed && Metric::Peak.is_known(base.coverage));
     data::Comparison {
         change: test.change.name(),
-        ranges: METRICS.map(range).to_vec(),
-        delta: METRICS.map(|metric| delta.get(metric)).to_vec(),
+        ranges: USUAL_METRICS.map(range).to_vec(),
+        delta: USUAL_METRICS.map(|metric| delta.get(metric)).to_vec(),
         causes: test.causes.iter().map(|found| cause(tables, diff, found)).collect(),
         stacks: stacks.iter().map(|matched| stack(tables, matched)).collect(),
         base_timeline: base.and_then(|base| base.timeline.as_ref()),
@@ -79,7 +79,7 @@ fn add_doubts(shown: &mut data::Test, test: &TestDiff) {
 pub fn report<'a>(diff: &Diff<'a>) -> data::Report<'a> {
     let [base_view, head_view] = [diff.base, diff.head].map(|profile| View::new(profile, Detail::Trimmed));
     let (mut base, mut head) =
-        (Reader::new(&base_view, &METRICS, true), Reader::new(&head_view, &METRICS, false));
+        (Reader::new(&base_view, &USUAL_METRICS, true), Reader::new(&head_view, &USUAL_METRICS, false));
     let mut tables = Tables::default();
     let mut tests = Vec::new();
     for test in &diff.tests {
@@ -101,8 +101,8 @@ pub fn report<'a>(diff: &Diff<'a>) -> data::Report<'a> {
         about: profile::about(diff.head),
         warnings: diff.warnings.iter().chain(&diff.selection()).map(|warning| text(warning)).collect(),
         is_diff: true,
-        metrics: profile::metric_infos(&METRICS),
-        metric: METRICS.iter().position(has_moved).unwrap_or(0),
+        metrics: profile::metric_infos(&USUAL_METRICS),
+        metric: USUAL_METRICS.iter().position(has_moved).unwrap_or(0),
         tests,
         ..tables.into_report()
     }

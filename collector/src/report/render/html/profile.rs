@@ -160,7 +160,9 @@ fn warnings(profile: &Profile) -> Vec<String> {
 }
 
 pub fn report<'a>(request: &'a Request) -> data::Report<'a> {
-    let (profile, metrics) = (request.view.profile, Metric::value_variants());
+    let is_shown = |metric: &Metric| !metric.needs_inspection() || *metric == request.metric;
+    let metrics: Vec<Metric> = Metric::value_variants().iter().copied().filter(is_shown).collect();
+    let (profile, metrics) = (request.view.profile, &metrics);
     let (mut tables, mut reader) = (Tables::default(), Reader::new(&request.view, metrics, false));
     let tests =
         request.tests.iter().map(|entry| reader.test(&mut tables, &entry.label, entry.test)).collect();

@@ -1,0 +1,108 @@
+//! What inspection has found out about each account, and how that enters a profile.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::blocks::{Heap, Live};
+use super::windows::{self, Life};
+use crate::collect::event::RawStack;
+use crate::collect::event::inspect::Serial;
+use crate::collect::ledger::TallyId;
+use crate::profile::{Inspected, Metric, Moment, Snapshot, Test};
+
+const NOT_SCANNED: &str = "it was killed or ran another program, so its heap was not scanned then";
+const FOREIGN_BLOCKS: &str = "its allocator does not pass each call on to libc's malloc";
+pub const NOT_INSPECTED: &str = "it is a forked copy, is linked statically, or does not use libc's malloc";
+
+/// A snapshot whose places are yet to be symbolized.
+pub struct Scanned {
+    pub snapshot: Snapshot,
+    pub places: Vec<RawStack>,
+}
+
+/// One account's.
+pub struct Findings {
+    /// Indexes the inspector's heaps.
+    pub heap: usize,
+    pub sites: FxHashMap<TallyId, Inspected>,
+    pub live_blocks: u64,
+    pub start: Duration,
+    /// Set once its figures are settled.
+    pub end: Option<Duration>,
+    /// Why a scan failed.
+    pub obstacle: Option<String>,
+    pub scans: Vec<Scanned>,
+    /// Followed blocks with their weights, of those that lived long enough to count.
+    pub lives: Vec<(TallyId, u64, Life)>,
+    /// A block that was to be followed is not in a slot.
+    pub misses_uses: bool,
+    /// The ledger's number for its peak, and the allocation that made that.
+    pub peak: (u64, Serial),
+}
+
+impl Findings {
+    pub fn new(heap: usize, start: Duration) -> Self {
+        let (sites, live_blocks, end, obstacle, scans, lives, misses_uses, peak) = Default::default();
+        Self { heap, sites, live_blocks, start, end, obstacle, scans, lives, misses_uses, peak }
+    }
+
+    /// Counts a block at its final size.
+    pub fn count_unused(&mut self, tally: TallyId, block: &Live, unused: u64) {
+        let (site, unused) = (self.sites.entry(tally).or_default(), unused.min(block.size));
+        site.unused = site.unused.saturating_add(unused.min(block.bytes));
+        (site.room, site.most_used) = (site.room.max(block.size), site.most_used.max(block.size - unused));
+        site.counts_zeros |= block.is_zeroed && unused > 0;
+    }
+
+    /// Adds lag, drag and void to the sites, if they can be known.
+    fn count_uses(&mut self, heap: &Heap) -> Option<()> {
+        let ends = &heap.watcher.as_ref().filter(|_| !self.misses_uses)?.seen().ends;
+        let run = self.start..self.end.or(ends.last().copied())?;
+        windows::are_enough(ends, &run).then_some(())?;
+        for (tally, weight, life) in &self.lives {
+            let (site, shares) = (self.sites.entry(*tally).or_default(), life.shares(ends, &run));
+            let [held, lag, drag, void] =
+                [shares.held, shares.lag, shares.drag, shares.void].map(|it| (it * *weight as f64) as u64);
+            site.absorb(&Inspected { held, lag, drag, void, ..Inspected::default() });
+        }
+        Some(())
+    }
+
+    /// `tallies` are those of the test's sites. The test takes the snapshots whose places `symbolize` fills in.
+    pub fn add_to(
+        mut self,
+        test: &mut Test,
+        tallies: &[TallyId],
+        heap: &Heap,
+        symbolize: impl FnMut(Scanned) -> Snapshot,
+    ) {
+        if heap.has_foreign_blocks {
+            return explain(test, "figures", FOREIGN_BLOCKS);
+        }
+        test.coverage.uses = self.count_uses(heap).is_some();
+        test.snapshots = self.scans.into_iter().map(symbolize).collect();
+        let is_scanned = test.snapshots.iter().any(|snapshot| snapshot.at == Moment::End);
+        if !is_scanned && test.value(Metric::Leaked) == Some(0) {
+            test.snapshots.push(Snapshot::empty(Moment::End));
+        } else if !is_scanned {
+            let cause = self.obstacle.as_deref().unwrap_or(NOT_SCANNED);
+            explain(test, "`unused`, `unreachable` or holders at its end", cause);
+        }
+        test.coverage.contents = is_scanned || test.value(Metric::Leaked) == Some(0);
+        for (site, tally) in test.sites.iter_mut().zip(tallies) {
+            site.inspected = self.sites.remove(tally).map(|found| {
+                let unreachable = found.unreachable.min(site.leaked);
+                Box::new(Inspected {
+                    unreachable,
+                    is_sampled: found.is_sampled && test.coverage.uses,
+                    ..found
+                })
+            });
+        }
+    }
+}
+
+pub fn explain(test: &mut Test, lack: &str, cause: &str) {
+    test.notes.push(format!("{} {lack}: {cause}.", Test::NOT_INSPECTED));
+}

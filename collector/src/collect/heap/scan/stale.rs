@@ -1,0 +1,60 @@
+//! Pointers that are probably left over from the stack.
+//!
+//! A value is built on the stack and then moved, with whatever lay in its gaps. A channel's head is mostly
+//! padding, and a future has room for variables that it does not have yet. Such a pointer is only made
+//! weak, so it still holds a block that nothing else does.
+
+use super::graph::{Graph, Node};
+use super::types::{Types, pointee};
+use crate::profile::{Root, RootKind};
+
+/// std pads the parts of a channel's head to this.
+const CACHE_LINE_BYTES: u64 = 128;
+const MAX_HEAD_BYTES: u64 = 1024;
+
+fn is_channel_head(types: &mut Types, node: Node) -> bool {
+    let (start, block) = &types.blocks.list[node as usize];
+    (start | block.size).is_multiple_of(CACHE_LINE_BYTES)
+        && block.size <= MAX_HEAD_BYTES
+        && types.of(node).is_some_and(|type_| type_.starts_with("Channel<"))
+}
+
+fn is_future(types: &mut Types, node: Node) -> bool {
+    types.of(node).is_some_and(|type_| type_.contains("{async "))
+}
+
+/// For each block, how many strong pointers the nodes that `counts` have to it.
+fn count_pointers(graph: &Graph, mut counts: impl FnMut(Node, Node) -> bool) -> Vec<u32> {
+    let mut pointers = vec![0; graph.count() as usize];
+    for node in 0..graph.count() {
+        for (target, _) in graph.edges(node).filter(|&(target, is_weak)| !is_weak && target != node) {
+            pointers[target as usize] += u32::from(counts(node, target));
+        }
+    }
+    pointers
+}
+
+/// `first_words` has each block's, which in an `Arc` or `Rc` counts its owners.
+pub fn mark(graph: &mut Graph, types: &mut Types, roots: &[Root], first_words: &[u32]) {
+    let blocks = types.blocks.list.len() as Node;
+    let all = count_pointers(graph, |_, _| true);
+    let is_contested = |target: Node| all[target as usize] > 1;
+    for node in 0..blocks {
+        if graph.edges(node).any(|(target, _)| is_contested(target)) && is_channel_head(types, node) {
+            let is_part = |type_: &str| type_.starts_with("Channel<") || type_ == "Vec<Entry>";
+            graph.mark_weak(node, |target| types.of(target).is_some_and(|type_| !is_part(&type_)));
+        }
+    }
+    let firm = count_pointers(graph, |node, target| match node.checked_sub(blocks) {
+        Some(root) => roots[root as usize].kind != RootKind::Stack,
+        None => is_contested(target) && !is_future(types, node),
+    });
+    for node in 0..blocks {
+        if graph.edges(node).any(|(target, _)| is_contested(target)) && is_future(types, node) {
+            graph.mark_weak(node, |target| {
+                let is_counted = types.of(target).is_none_or(|type_| pointee(&type_).is_some());
+                firm[target as usize] >= if is_counted { first_words[target as usize].max(1) } else { 1 }
+            });
+        }
+    }
+}

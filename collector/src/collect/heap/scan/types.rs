@@ -1,0 +1,44 @@
+//! The types of live blocks, each site's looked up when it is first needed.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::contents::Blocks;
+use super::graph::Node;
+use crate::collect::Collector;
+use crate::collect::event::{ProcessId, Trace};
+use crate::collect::ledger::TallyId;
+use crate::collect::symbolize::Binary;
+
+/// `T` for `Arc<T>` and `Rc<T>`.
+pub fn pointee(type_: &str) -> Option<&str> {
+    type_.strip_prefix("Arc<").or_else(|| type_.strip_prefix("Rc<"))?.strip_suffix('>')
+}
+
+pub struct Types<'a, 'b> {
+    pub blocks: &'a Blocks,
+    trace: &'a Trace,
+    collector: &'a mut Collector<'b>,
+    known: FxHashMap<TallyId, Option<Arc<str>>>,
+}
+
+impl<'a, 'b> Types<'a, 'b> {
+    pub fn new(trace: &'a Trace, collector: &'a mut Collector<'b>, blocks: &'a Blocks) -> Self {
+        Self { blocks, trace, collector, known: FxHashMap::default() }
+    }
+
+    /// `None` for a root too.
+    pub fn of(&mut self, node: Node) -> Option<Arc<str>> {
+        let tally = self.blocks.list.get(node as usize)?.1.tally?;
+        let Collector { resolver, ledger, .. } = self.collector;
+        self.known
+            .entry(tally)
+            .or_insert_with(|| resolver.type_of(self.trace, ledger.stack_of(tally)))
+            .clone()
+    }
+
+    pub fn program(&mut self, process: ProcessId) -> Option<Arc<Binary>> {
+        self.collector.resolver.program(self.trace, process)
+    }
+}

@@ -1,0 +1,103 @@
+//! Seeing in which windows of time each followed block is touched.
+//!
+//! The processor marks each page that any code or system call reads or writes. At the end of a window
+//! this reads the marks, and has the kernel clear them. It has a thread of its own, so that windows
+//! stay short while the streams are being read.
+
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::identity::Identity;
+use super::windows::Life;
+use crate::collect::event::inspect::SLOT_ADDRESSES;
+use crate::support::procfs::{AddressSpace, Touches};
+
+const SHORTEST_WINDOW: Duration = Duration::from_millis(2);
+/// A window is at least this share of the run so far, so their number grows with its logarithm.
+const WINDOWS_PER_RUN: u32 = 64;
+/// A touch between the reading and the clearing is missed. A window is this many times as long as those.
+const WINDOW_PER_WORK: u32 = 20;
+
+/// The clock of the shim's times.
+pub fn now() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
+}
+
+fn time_worked() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+#[derive(Default)]
+pub struct Seen {
+    /// When each window ended.
+    pub ends: Vec<Duration>,
+    /// By address, which no two blocks have within a short time.
+    pub lives: FxHashMap<u64, Life>,
+    /// Let go of once the program has ended.
+    files: Option<(Identity, AddressSpace, Touches)>,
+}
+
+impl Seen {
+    /// `None` once the program has ended.
+    pub fn end_window(&mut self) -> Option<()> {
+        let (identity, space, touches) = self.files.take()?;
+        let mut mappings = space.mappings(SLOT_ADDRESSES.end).ok()?;
+        mappings.retain(|mapping| SLOT_ADDRESSES.contains(&mapping.addresses.start));
+        if mappings.iter().any(|mapping| mapping.was_touched) {
+            touches.clear().ok()?;
+        }
+        identity.matches(&space).then_some(())?;
+        for mapping in mappings {
+            let life =
+                self.lives.entry(mapping.addresses.start).or_insert_with(|| Life::new(self.ends.len()));
+            if !life.is_there_before(self.ends.len()) {
+                *life = Life::new(self.ends.len());
+            }
+            life.note(self.ends.len(), mapping.was_touched);
+        }
+        self.ends.push(now());
+        self.files = Some((identity, space, touches));
+        Some(())
+    }
+
+    /// A scan reads every block, which is no use of it.
+    pub fn forget_touches(&self) {
+        let _ = self.files.as_ref().map(|(_, _, touches)| touches.clear());
+    }
+}
+
+/// It stops when it is dropped.
+pub struct Watcher {
+    seen: Arc<Mutex<Seen>>,
+    _stop: Sender<()>,
+}
+
+impl Watcher {
+    pub fn start(identity: Identity) -> Option<Self> {
+        let files = Some((identity, identity.open().ok()?, Touches::open(identity.pid).ok()?));
+        let (seen, (stop, stopped)) =
+            (Arc::new(Mutex::new(Seen { files, ..Seen::default() })), mpsc::channel());
+        let watcher = Self { seen: Arc::clone(&seen), _stop: stop };
+        let watch = move || {
+            let (start, mut window) = (now(), SHORTEST_WINDOW);
+            while stopped.recv_timeout(window) == Err(RecvTimeoutError::Timeout) {
+                let before = time_worked();
+                if seen.lock().unwrap_or_else(PoisonError::into_inner).end_window().is_none() {
+                    return;
+                }
+                let by_work = time_worked().saturating_sub(before) * WINDOW_PER_WORK;
+                window = SHORTEST_WINDOW.max(by_work).max(now().saturating_sub(start) / WINDOWS_PER_RUN);
+            }
+        };
+        std::thread::Builder::new().stack_size(super::THREAD_STACK_BYTES).spawn(watch).ok()?;
+        Some(watcher)
+    }
+
+    /// No window ends while this is held.
+    pub fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

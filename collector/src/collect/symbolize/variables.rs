@@ -1,0 +1,89 @@
+//! The names of a binary's statics and thread-locals, from its symbol table.
+
+use std::ops::Range;
+
+use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
+
+use super::names;
+use crate::support::elf::Elf;
+use crate::support::text::symbol;
+
+/// Sorted.
+type Table = Vec<(Range<u64>, Box<str>)>;
+
+#[derive(Default)]
+pub struct Variables {
+    /// The linker's addresses of all that is loaded.
+    pub extent: Range<u64>,
+    statics: Table,
+    thread_locals: Table,
+}
+
+fn find(table: &Table, at: u64) -> Option<&str> {
+    let (range, symbol) = table[..table.partition_point(|(range, _)| range.start <= at)].last()?;
+    range.contains(&at).then_some(symbol)
+}
+
+impl Variables {
+    pub fn of(elf: &Elf) -> Self {
+        let Some(file) = elf.object() else { return Self::default() };
+        let table = |kind| {
+            let symbols = file.symbols().chain(file.dynamic_symbols());
+            let mut table: Table = symbols
+                .filter(|it| it.kind() == kind && it.size() > 0 && !it.is_undefined())
+                .filter_map(|it| {
+                    Some((it.address()..it.address().checked_add(it.size())?, it.name().ok()?.into()))
+                })
+                .collect();
+            table.sort_unstable_by(|a, b| (a.0.start, a.1.len(), &a.1).cmp(&(b.0.start, b.1.len(), &b.1)));
+            table.dedup_by_key(|(range, _)| range.start);
+            table
+        };
+        let start = file.segments().map(|it| it.address()).min().unwrap_or(0);
+        let end = file.segments().map(|it| it.address().saturating_add(it.size())).max().unwrap_or(0);
+        Self { extent: start..end, statics: table(SymbolKind::Data), thread_locals: table(SymbolKind::Tls) }
+    }
+
+    /// The symbol of the static at one of the linker's addresses.
+    pub fn static_at(&self, address: u64) -> Option<&str> {
+        find(&self.statics, address)
+    }
+
+    /// The symbol of the thread-local at an offset in the binary's block of them.
+    pub fn thread_local_at(&self, offset: u64) -> Option<&str> {
+        find(&self.thread_locals, offset)
+    }
+}
+
+/// The path that its author gave a variable, without what a macro or the optimiser added.
+pub fn declared_path(mangled: &str) -> String {
+    // The optimiser splits a static into `NAME.0`, `NAME.1` and so on.
+    let path = names::readable(
+        mangled.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.').unwrap_or(mangled),
+    );
+    let mut segments = symbol::segments(&path);
+    // `lazy_static!` keeps its value in the `Deref` of a type that has the static's name.
+    if let Some((type_, _)) = symbol::impl_parts(segments[0]).filter(|_| segments.contains(&"__stability")) {
+        return type_.to_owned();
+    }
+    // `thread_local!` keeps it in a closure inside the constant that has the name.
+    let is_constant = |name: &&str| name.contains(char::is_uppercase) && !name.contains(char::is_lowercase);
+    let named = segments.iter().position(is_constant);
+    segments.truncate(named.map_or(segments.len(), |at| at + 1));
+    segments.retain(|segment| !symbol::is_generated(segment));
+    segments.join("::")
+}
+
+#[test]
+fn a_variable_has_the_name_that_its_author_wrote() {
+    for (symbol, path) in [
+        ("_ZN4demo5CACHE17h0123456789abcdefE.llvm.123", "demo::CACHE"),
+        ("_ZN4demo5CACHE17h0123456789abcdefE.1", "demo::CACHE"),
+        ("demo::BUFFER::{{constant}}::{{closure}}::__RUST_STD_INTERNAL_VAL", "demo::BUFFER"),
+        ("demo::run::{{closure}}::SEEN", "demo::run::SEEN"),
+        ("<demo::TABLE as core::ops::Deref>::deref::__stability::LAZY", "demo::TABLE"),
+        ("cache2", "cache2"),
+    ] {
+        assert_eq!(declared_path(symbol), path);
+    }
+}

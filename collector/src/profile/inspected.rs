@@ -1,0 +1,57 @@
+//! What `--inspect` adds to a site.
+
+use serde::{Deserialize, Serialize};
+
+fn is_zero(value: &u64) -> bool {
+    *value == 0
+}
+
+/// One site's figures. As with its others, those that the test's coverage rules out are 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inspected {
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unused: u64,
+    /// The largest size at which a block ended.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub room: u64,
+    /// The most bytes that were written in one block.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub most_used: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unreachable: u64,
+    /// Bytes held, averaged over the run's windows. `lag`, `drag` and `void` are parts of it.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub held: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub lag: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub drag: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub void: u64,
+    /// `unused` counts zeros in a zeroed block, which the program may have written.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub counts_zeros: bool,
+    /// The use of only a sample of its blocks was followed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_sampled: bool,
+}
+
+impl Inspected {
+    pub fn absorb(&mut self, other: &Self) {
+        let sums = [
+            (&mut self.unused, other.unused),
+            (&mut self.unreachable, other.unreachable),
+            (&mut self.held, other.held),
+            (&mut self.lag, other.lag),
+            (&mut self.drag, other.drag),
+            (&mut self.void, other.void),
+        ];
+        for (sum, more) in sums {
+            *sum = sum.saturating_add(more);
+        }
+        (self.room, self.most_used) = (self.room.max(other.room), self.most_used.max(other.most_used));
+        self.counts_zeros |= other.counts_zeros;
+        self.is_sampled |= other.is_sampled;
+    }
+}

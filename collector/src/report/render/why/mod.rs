@@ -1,0 +1,204 @@
+//! Who holds the live bytes, as text, JSON or a flamegraph. The field names are a public contract.
+
+mod phrases;
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+
+use anyhow::{Result, bail, ensure};
+use inferno::flamegraph::color::PaletteMap;
+use serde::Serialize;
+
+use super::json::pretty;
+use super::{Labelled, Request, svg};
+use crate::profile::{Metric, Moment, Origin, Snapshot, Status};
+use crate::report::select::{self, At, Held};
+use crate::support::text::{counted, grouped, printable};
+use phrases::{hint, link_name, root_name, row, size};
+
+/// How many holders the text has for a test on its own, and for one of several.
+const ROWS_OF_ONE: usize = 20;
+const ROWS_OF_EACH: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For a terminal
+    #[default]
+    Text,
+    /// Every holder
+    Json,
+    /// A flamegraph, with the roots at the bottom
+    Svg,
+}
+
+struct Section<'a> {
+    entry: &'a Labelled<'a>,
+    snapshot: &'a Snapshot,
+    holders: Vec<Held<'a>>,
+}
+
+impl Section<'_> {
+    fn moment(&self) -> String {
+        match self.snapshot.at {
+            Moment::Peak => "its peak".to_owned(),
+            Moment::End => "its end".to_owned(),
+            Moment::Milliseconds(time) => format!("{:.1}s", time as f64 / 1000.0),
+        }
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        let (test, held) = (self.entry.test, self.snapshot.bytes());
+        let (metric, cause) = match self.snapshot.at {
+            Moment::Peak => (Metric::Peak, "it did not repeat itself when it was run again"),
+            Moment::End => (Metric::Leaked, "other threads ran on until the scan"),
+            Moment::Milliseconds(_) => return select::test_caveats(test),
+        };
+        let differs = test.value(metric).filter(|&figure| figure != held);
+        let differs = differs.map(|figure| format!("{} is {}, but {cause}", metric.name(), grouped(figure)));
+        select::test_caveats(test).into_iter().chain(differs).collect()
+    }
+}
+
+fn text(sections: &[Section], notes: &[String], top: Option<usize>) -> String {
+    let mut text: String = notes.iter().map(|note| format!("note: {}\n", printable(note))).collect();
+    let most = top.unwrap_or(if sections.len() == 1 { ROWS_OF_ONE } else { ROWS_OF_EACH });
+    let shown = || sections.iter().filter(|it| sections.len() == 1 || !it.holders.is_empty());
+    for section in shown() {
+        text.push_str(if text.is_empty() { "" } else { "\n" });
+        let (label, bytes) = (printable(&section.entry.label), counted(section.snapshot.bytes(), "byte"));
+        let _ = writeln!(text, "{label} holds {bytes} at {}", section.moment());
+        text.extend(section.caveats().iter().map(|caveat| format!("note: {}\n", printable(caveat))));
+        let (rows, rest) = section.holders.split_at(most.min(section.holders.len()));
+        text.extend(rows.iter().map(|holder| row(holder, section.entry.test)));
+        if !rest.is_empty() {
+            let bytes = rest.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
+            let _ = writeln!(
+                text,
+                "{:>9}  in {} (see --top)",
+                size(bytes),
+                counted(rest.len() as u64, "more holder")
+            );
+        }
+        text.extend(hint(rows).map(|hint| format!("hint: {hint}\n")));
+    }
+    if let empty @ 1.. = sections.len() - shown().count() {
+        let _ = writeln!(
+            text,
+            "{}Nothing is held by {}.",
+            if text.is_empty() { "" } else { "\n" },
+            counted(empty as u64, "test")
+        );
+    }
+    text
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    notes: &'a [String],
+    /// Those that ran and have no scan at that moment.
+    unknown_tests: &'a [&'a str],
+    tests: Vec<Scan<'a>>,
+    holders: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Scan<'a> {
+    name: &'a str,
+    at: Moment,
+    bytes: u64,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    holder: &'a Held<'a>,
+    test: &'a str,
+}
+
+fn json(
+    sections: &[Section],
+    notes: &[String],
+    unknown_tests: &[&str],
+    top: Option<usize>,
+) -> Result<Vec<u8>> {
+    let (mut tests, mut holders) = (Vec::new(), Vec::new());
+    for section in sections {
+        let (name, snapshot) = (&section.entry.label, section.snapshot);
+        tests.push(Scan { name, at: snapshot.at, bytes: snapshot.bytes(), notes: section.caveats() });
+        holders.extend(section.holders.iter().map(|holder| Entry { holder, test: name }));
+    }
+    holders.sort_by_key(|entry| Reverse(entry.holder.bytes));
+    holders.truncate(top.unwrap_or(usize::MAX));
+    pretty(&Document { notes, unknown_tests, tests, holders })
+}
+
+fn graph(sections: &[Section], notes: &[String], top: Option<usize>) -> Result<Vec<u8>> {
+    let (subject, caveats) = match sections {
+        [only] => (format!("{} at {}", only.entry.label, only.moment()), only.caveats()),
+        _ => (counted(sections.len() as u64, "test"), Vec::new()),
+    };
+    let subtitle = [notes, &caveats].concat().join("; ");
+    let (mut palette, mut lines, mut total) = (PaletteMap::default(), Vec::new(), 0_u64);
+    for section in sections {
+        for holder in section.holders.iter().take(top.unwrap_or(usize::MAX)).filter(|it| it.bytes > 0) {
+            let label = (sections.len() > 1).then(|| (section.entry.label.clone(), Origin::Marker));
+            let links = holder.path.iter().map(|link| (link_name(link), Origin::User));
+            let frames = label
+                .into_iter()
+                .chain([(root_name(holder.root, section.entry.test), Origin::Std)])
+                .chain(links);
+            let protect = |(name, origin): (String, _)| {
+                palette.insert(svg::protect(&name), svg::colour(&name, origin));
+                svg::protect(&name)
+            };
+            lines.push(format!("{} {}", frames.map(protect).collect::<Vec<_>>().join(";"), holder.bytes));
+            total = total.saturating_add(holder.bytes);
+        }
+    }
+    if total == 0 {
+        return Ok(svg::notice(&subject, &subtitle, "Nothing is held"));
+    }
+    ensure!(total < u64::MAX, "the profile's holders add up to more than can be drawn; record it again");
+    palette.insert("", svg::colour("", Origin::Marker));
+    let mut options =
+        svg::options(&format!("{subject}: {} held", counted(total, "byte")), &subtitle, Metric::Bytes);
+    options.palette_map = Some(&mut palette);
+    svg::draw(&mut options, &lines)
+}
+
+pub fn report(request: &Request, at: Option<At>, format: Format) -> Result<Vec<u8>> {
+    let (mut sections, mut unknown) = (Vec::new(), Vec::new());
+    for entry in request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)) {
+        match select::snapshot(entry.test, at) {
+            Some(snapshot) => {
+                sections.push(Section { entry, snapshot, holders: select::holders(&request.view, snapshot) })
+            }
+            None => unknown.push(&*entry.label),
+        }
+    }
+    if sections.is_empty() {
+        let has_others = request.tests.iter().any(|it| !it.test.snapshots.is_empty());
+        let fix = match at {
+            Some(At::Peak) if has_others => {
+                "only `alloc-flame test --inspect` scans at the peak, by running a test again".to_owned()
+            }
+            Some(At::Time(_)) if has_others => {
+                "send SIGUSR1 to `alloc-flame collect --inspect` while the program runs".to_owned()
+            }
+            _ => request.why_not_inspected(),
+        };
+        bail!("the profile has no holders{}: {fix}", if has_others { " at that moment" } else { "" });
+    }
+    sections.sort_by_key(|section| Reverse(section.snapshot.bytes()));
+    let mut notes = select::profile_caveats(request.view.profile);
+    notes.extend(
+        (!unknown.is_empty())
+            .then(|| format!("{} left out: not scanned then", counted(unknown.len() as u64, "test"))),
+    );
+    match format {
+        Format::Text => Ok(text(&sections, &notes, request.top).into_bytes()),
+        Format::Json => json(&sections, &notes, &unknown, request.top),
+        Format::Svg => graph(&sections, &notes, request.top),
+    }
+}

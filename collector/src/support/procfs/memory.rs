@@ -1,0 +1,152 @@
+//! A process's memory: its mappings, its bytes, and which of its pages were touched.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use super::Pid;
+use super::paths::entry;
+
+/// One entry of `/proc/PID/smaps`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    /// Such as `rw-p`.
+    pub access: String,
+    pub file_offset: u64,
+    /// A path, a name such as `[heap]`, or nothing.
+    pub name: String,
+    /// Some page of it is in memory or in swap.
+    pub has_pages: bool,
+    /// Some page of it was touched since [`Touches::clear`].
+    pub was_touched: bool,
+    /// Such as `rd wr nr`.
+    flags: String,
+}
+
+impl Mapping {
+    fn from_heading(line: &str) -> Option<Self> {
+        let mut fields = line.splitn(6, ' ');
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let (start, end) = fields.next()?.split_once('-')?;
+        Some(Self {
+            addresses: hex(start)?..hex(end)?,
+            access: fields.next()?.to_owned(),
+            file_offset: hex(fields.next()?)?,
+            name: fields.nth(2).unwrap_or_default().trim().to_owned(),
+            ..Self::default()
+        })
+    }
+
+    pub fn has_flag(&self, flag: &str) -> bool {
+        self.flags.split_whitespace().any(|it| it == flag)
+    }
+}
+
+/// Those that start below `end`, in order. The kernel walks the pages of those alone that are read.
+fn read_mappings(smaps: impl Read, end: u64) -> io::Result<Vec<Mapping>> {
+    let (mut reader, mut bytes) = (BufReader::with_capacity(4096, smaps), Vec::new());
+    let mut mappings: Vec<Mapping> = Vec::new();
+    loop {
+        bytes.clear();
+        if reader.read_until(b'\n', &mut bytes)? == 0 {
+            return Ok(mappings);
+        }
+        let value = |name: &[u8]| bytes.strip_prefix(name).map(<[u8]>::trim_ascii);
+        let is_some = |name| value(name).is_some_and(|amount| !amount.starts_with(b"0"));
+        match mappings.last_mut() {
+            Some(last) if bytes[0].is_ascii_uppercase() => {
+                last.has_pages |= is_some(b"Rss:") || is_some(b"Swap:");
+                last.was_touched |= is_some(b"Referenced:");
+                last.flags.extend(value(b"VmFlags:").map(String::from_utf8_lossy));
+            }
+            _ => match Mapping::from_heading(&String::from_utf8_lossy(&bytes)) {
+                Some(mapping) if mapping.addresses.start >= end => return Ok(mappings),
+                mapping => mappings.extend(mapping),
+            },
+        }
+    }
+}
+
+/// It stays that of the program which the process ran when this was opened.
+pub struct AddressSpace {
+    bytes: File,
+    pages: File,
+    smaps: File,
+}
+
+impl AddressSpace {
+    pub fn open(process: Pid) -> io::Result<Self> {
+        let open = |name| File::open(entry(process, name));
+        Ok(Self { bytes: open("mem")?, pages: open("pagemap")?, smaps: open("smaps")? })
+    }
+
+    /// Returns how many bytes could be read.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        self.bytes.read_at(buffer, address).unwrap_or(0)
+    }
+
+    pub fn word_at(&self, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        (self.read(address, &mut word) == word.len()).then(|| u64::from_ne_bytes(word))
+    }
+
+    /// The words of `/proc/PID/pagemap` for `count` pages from number `first` on.
+    pub fn page_words(&self, first: u64, count: usize) -> io::Result<Vec<u64>> {
+        let mut words = vec![[0; 8]; count];
+        self.pages.read_exact_at(words.as_flattened_mut(), first * 8)?;
+        Ok(words.into_iter().map(u64::from_ne_bytes).collect())
+    }
+
+    /// Those that start below `end`.
+    pub fn mappings(&self, end: u64) -> io::Result<Vec<Mapping>> {
+        (&self.smaps).rewind()?;
+        read_mappings(&self.smaps, end)
+    }
+}
+
+/// The means to forget which of a process's pages were touched.
+pub struct Touches(File);
+
+impl Touches {
+    pub fn open(process: Pid) -> io::Result<Self> {
+        File::options().write(true).open(entry(process, "clear_refs")).map(Self)
+    }
+
+    pub fn clear(&self) -> io::Result<()> {
+        const ANONYMOUS_PAGES: &[u8] = b"2";
+        // Only this request flushes the TLB. A page that stayed there would not be marked again.
+        const SOFT_DIRTY: &[u8] = b"4";
+        [ANONYMOUS_PAGES, SOFT_DIRTY]
+            .into_iter()
+            .try_for_each(|what| io::Write::write_all(&mut &self.0, what))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::read_mappings;
+
+    #[test]
+    fn mappings_are_read_up_to_an_address() {
+        let text = "1000-3000 rw-p 00000000 00:00 0 \nRss: 4 kB\nReferenced: 0 kB\nVmFlags: rd wr nr \n\
+                    a000-b000 r--p 00002000 fe:00 12     /a b/c\nRss: 0 kB\nReferenced: 8 kB\n\
+                    f000-f100 ---p 00000000 00:00 0 \n";
+        let [first, second] = &read_mappings(text.as_bytes(), 0xf000).unwrap()[..] else { panic!() };
+        assert_eq!((&first.addresses, first.has_pages, first.was_touched), (&(0x1000..0x3000), true, false));
+        assert!(first.has_flag("nr") && !first.has_flag("nh") && first.name.is_empty());
+        assert_eq!((&*second.name, second.file_offset, second.was_touched), ("/a b/c", 0x2000, true));
+    }
+
+    proptest! {
+        #![proptest_config(crate::support::testing::seeded())]
+
+        #[test]
+        fn any_text_gives_at_most_a_mapping_a_line(text in "([0-9a-fR:\\- é]{0,30}\n){0,9}") {
+            prop_assert!(read_mappings(text.as_bytes(), u64::MAX).unwrap().len() <= text.lines().count());
+        }
+    }
+}
