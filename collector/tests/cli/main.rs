@@ -6,6 +6,7 @@ mod allocators;
 mod builtin;
 mod faults;
 mod html;
+mod inspect;
 mod kernel;
 mod large;
 mod perf;
