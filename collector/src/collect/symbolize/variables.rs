@@ -7,6 +7,7 @@ use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use super::names;
 use crate::support::elf::Elf;
 use crate::support::text::symbol;
+use crate::support::toolchain::suffixes;
 
 /// Sorted.
 type Table = Vec<(Range<u64>, Box<str>)>;
@@ -57,6 +58,7 @@ impl Variables {
 
 /// The path that its author gave a variable, without what a macro or the optimiser added.
 pub fn declared_path(mangled: &str) -> String {
+    let mangled = mangled.split(suffixes::LLVM_UNIQUE).next().unwrap_or(mangled);
     // The optimiser splits a static into `NAME.0`, `NAME.1` and so on.
     let path = names::readable(
         mangled.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('.').unwrap_or(mangled),
