@@ -9,6 +9,8 @@
 
 mod direct;
 mod environment;
+mod guard;
+mod heap;
 mod inspect;
 mod libraries;
 mod linked;
@@ -26,7 +28,7 @@ mod stragglers;
 mod threads;
 mod tls;
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int, c_void};
 
 use recorder::abi::{Host, Recorder};
 use recorder::thread::Thread;
@@ -69,9 +71,19 @@ static CONSTRUCT: extern "C" fn() = construct;
 
 /// Has even a program that never allocates show up. An earlier `malloc` sets things up itself.
 extern "C" fn construct() {
-    start::next();
+    let next = start::next();
     threads::introduce();
-    mode::constructed();
+    next.into_iter().for_each(mode::constructed);
+}
+
+/// `--guard` puts its own handler in front of the program's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sigaction(signal: c_int, new: *const c_void, old: *mut c_void) -> c_int {
+    // SAFETY: the caller keeps libc's contract.
+    unsafe {
+        let by_libc = || Some(start::next()?.sigaction?(signal, new, old));
+        guard::change_action(signal, new, old).or_else(by_libc).unwrap_or(-1)
+    }
 }
 
 /// AddressSanitizer's runtime would refuse to start after a preloaded library. The shim passes every

@@ -7,9 +7,11 @@ use std::mem::offset_of;
 use std::sync::OnceLock;
 
 use crate::next::Next;
+use crate::patch::Handler;
 use crate::recorder::os::sys::{Access, File};
+use crate::recorder::wire::guard::Layouts;
 use crate::recorder::wire::shared::{ENVIRONMENT, Header, MAGIC, Mode, SHARED_OFFSET};
-use crate::{environment, inspect};
+use crate::{environment, guard, inspect};
 
 static CHOSEN: OnceLock<Mode> = OnceLock::new();
 
@@ -21,13 +23,17 @@ fn asked_for() -> Option<Mode> {
     let file = File::open(path, Access::Read)?;
     (file.word_at(SHARED_OFFSET + offset_of!(Header, magic))? == MAGIC).then_some(())?;
     let word = file.word_at(SHARED_OFFSET + offset_of!(Header, mode))?;
-    [Mode::Inspect].into_iter().find(|&mode| mode as u64 == word)
+    [Mode::Inspect, Mode::Guard].into_iter().find(|&mode| mode as u64 == word)
 }
 
 /// Returns what the shim is to pass its calls on to. Call it once.
 pub fn choose(mut next: Next) -> Next {
     let installed = asked_for().filter(|mode| match mode {
         Mode::Inspect => inspect::install(&mut next).is_some(),
+        Mode::Guard => {
+            guard::install(&mut next);
+            true
+        }
         Mode::Plain => true,
     });
     CHOSEN.get_or_init(|| installed.unwrap_or_default());
@@ -38,17 +44,26 @@ fn is(mode: Mode) -> bool {
     CHOSEN.get() == Some(&mode)
 }
 
+/// What is to stand in front of Rust's global allocator.
+pub fn layouts_handler() -> Option<Handler> {
+    is(Mode::Guard).then_some(guard::handle_layouts)
+}
+
 /// The collector has been reached.
-pub fn started() {
+pub fn started(layouts: Layouts) {
     if is(Mode::Inspect) {
         inspect::started();
+    } else if is(Mode::Guard) {
+        guard::started(layouts);
     }
 }
 
 /// libc is set up, and this is the main thread. It may be called again.
-pub fn constructed() {
+pub fn constructed(next: &Next) {
     if is(Mode::Inspect) {
         inspect::constructed();
+    } else if is(Mode::Guard) {
+        guard::constructed(next.sigaction);
     }
 }
 
@@ -64,5 +79,7 @@ pub fn thread_started(number: u64, parent_tid: u32) {
 pub fn exiting_at_once() {
     if is(Mode::Inspect) {
         inspect::exiting_at_once();
+    } else if is(Mode::Guard) {
+        guard::exiting_at_once();
     }
 }

@@ -13,6 +13,7 @@ pub type Text = *const c_char;
 /// Ends with a null pointer.
 pub type Texts = *const Text;
 pub type ThreadStart = unsafe extern "C" fn(Pointer) -> Pointer;
+pub type Sigaction = unsafe extern "C" fn(c_int, *const c_void, *mut c_void) -> c_int;
 pub type Spawn = unsafe extern "C" fn(Pointer, Text, Pointer, Pointer, Texts, Texts) -> c_int;
 
 /// The allocation functions that libc has under two names.
@@ -44,6 +45,7 @@ pub struct Next {
     pub posix_spawnp: Option<Spawn>,
     pub system: Option<unsafe extern "C" fn(Text) -> c_int>,
     pub popen: Option<unsafe extern "C" fn(Text, Text) -> Pointer>,
+    pub sigaction: Option<Sigaction>,
     pub exit_at_once: Option<unsafe extern "C" fn(c_int) -> !>,
 }
 
@@ -102,6 +104,7 @@ impl Next {
             posix_spawnp: find(c"posix_spawnp"),
             system: find(c"system"),
             popen: find(c"popen"),
+            sigaction: find(c"sigaction"),
             exit_at_once: find(c"_exit"),
         })
     }

@@ -57,7 +57,7 @@ fn set_up() -> bool {
         if escapes {
             builtin::report(thread, Lifecycle::MallocEscapes, &[]);
         }
-        mode::started();
+        mode::started(watched.layouts);
     }
     watched.facts.into_iter().flatten().for_each(patch::tell);
     true
@@ -73,7 +73,7 @@ fn find_and_bind() -> Option<(bool, patch::Watched)> {
     let is_libc_reachable = !is_linked && is_ours && next.bypassed_libc.is_none();
     let escapes = is_libc_reachable && rebind::lead_libc_to_shim(&next).is_none();
     let mut next = if is_ours && !is_linked { mode::choose(next) } else { next };
-    let watched = patch::install(&mut next);
+    let watched = patch::install(&mut next, mode::layouts_handler());
     process::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
     // SAFETY: the loader's name for us lasts.
     let loaded_path = || unsafe { CStr::from_ptr(locate(set_up as Pointer).0.file_name) };

@@ -9,10 +9,11 @@ use anyhow::{Result, bail};
 
 use super::duration::parse_duration;
 use super::exit::{DONE, FAILED, UNABLE};
+use super::guard;
 use crate::collect::symbolize::Symbols;
 use crate::collect::{self, Backend, Collected, Role, Tracer};
-use crate::profile::{self, Status};
-use crate::report::select;
+use crate::profile::{self, ProtectKey, Status};
+use crate::report::{render, select};
 use crate::support::io::child::Settings;
 use crate::support::io::{input, interrupt, output, terminal};
 
@@ -40,6 +41,12 @@ pub struct Args {
     /// Also find unused bytes, holders and idle blocks; SIGUSR1 scans the heap on demand
     #[arg(long, requires = "command")]
     inspect: bool,
+    /// Also catch heap corruption
+    #[arg(long, requires = "command", conflicts_with = "inspect")]
+    guard: bool,
+    /// Put the blocks that an earlier --guard run has named against a protected page, to find the line that writes
+    #[arg(long, requires = "guard", value_name = "KEY", value_delimiter = ',')]
+    protect: Vec<ProtectKey>,
     /// Attach to this running process
     #[arg(long, conflicts_with = "command")]
     pid: Option<u32>,
@@ -59,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::check_writable(path)?;
     }
     let (collected, mut code) = if let Some((program, arguments)) = args.command.split_first() {
-        trace_command(args.backend.unwrap_or_default(), args.inspect, program, arguments)?
+        trace_command(&args, program, arguments)?
     } else if let Some(pid) = args.pid {
         interrupt::watch()?;
         (collect::attach(args.backend, pid, args.duration)?, DONE)
@@ -76,21 +83,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !profile.tests.is_empty() && profile.tests.iter().all(|test| !test.coverage.calls) {
         code = UNABLE;
     }
+    terminal::relay(render::errors::of_profile(&profile).as_bytes());
+    guard::conclude(&profile);
+    if args.protect.is_empty() {
+        guard::offer_to_protect(&profile, args.output.as_deref(), &args.command);
+    }
+    if profile.fails_guard() {
+        code = FAILED;
+    } else if profile.lacks_guard() && code == DONE {
+        code = UNABLE;
+    }
     output::emit(args.output.as_deref(), &profile::to_bytes(&profile)?)?;
     Ok(ExitCode::from(code))
 }
 
-fn trace_command(
-    backend: Backend,
-    inspects: bool,
-    program: &OsString,
-    arguments: &[OsString],
-) -> Result<(Collected, u8)> {
+fn trace_command(args: &Args, program: &OsString, arguments: &[OsString]) -> Result<(Collected, u8)> {
     interrupt::watch()?;
     // The program that matters may be an argument, as in `timeout 5 ./server`.
     let words: Vec<PathBuf> = [program].into_iter().chain(arguments).map(PathBuf::from).collect();
-    backend.check_inspection(inspects)?;
-    let tracer = Tracer::start(backend, &words, false)?.inspecting(inspects);
+    let backend = args.backend.unwrap_or_default();
+    backend.check_modes(args.inspect, args.guard)?;
+    let tracer = Tracer::start(backend, &words, false)?
+        .inspecting(args.inspect)
+        .guarding(args.guard.then(|| args.protect.clone()));
     let mut command = Command::new(program);
     command.args(arguments);
     let (mut collected, ended) = tracer.trace(command, Settings::Foreground, &Symbols::default())?;

@@ -8,6 +8,7 @@ mod doctor;
 mod duration;
 mod exit;
 mod github;
+mod guard;
 mod helper;
 mod init;
 mod manual;
@@ -37,7 +38,7 @@ Examples:
   alloc-flame test                 Profile every test of the crate in this folder
   alloc-flame test --base main     Show what this branch changed
 
-Exit status: 0 done; 1 a test or traced command failed, or a budget was broken; 2 the job could not be done.")]
+Exit status: 0 done; 1 a test or traced command failed, a budget was broken, or --guard found an error; 2 the job could not be done.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -42,6 +42,9 @@ pub struct Args {
     /// Also find unused bytes, holders and idle blocks; runs each test twice
     #[arg(long)]
     inspect: bool,
+    /// Also catch heap corruption, and run a test that has some again to find the line that wrote
+    #[arg(long, conflicts_with = "inspect")]
+    guard: bool,
     /// Show what changed since the merge base of HEAD and this commit, uncommitted work included
     #[arg(long, value_name = "REV")]
     base: Option<String>,
@@ -92,7 +95,7 @@ struct AfterDashes {
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let AfterDashes { filter, test_threads, show_output } = AfterDashes::parse_from(&args.after_dashes);
     args.filter.extend(filter);
-    args.backend.check_inspection(args.inspect)?;
+    args.backend.check_modes(args.inspect, args.guard)?;
     args.cargo.needs_fields = args.inspect;
     interrupt::watch()?;
     let here = std::env::current_dir()?;
@@ -118,6 +121,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         timeout: args.timeout,
         force_malloc: false,
         inspects: args.inspect,
+        guards: args.guard,
         shows_failures: true,
         shows_output: show_output,
     };
@@ -204,5 +208,7 @@ fn status(profile: &Profile, verdict: Option<&Verdict>) -> ExitCode {
         Some(Status::Passed) if !test.coverage.calls && test.parent.is_none() => Outcome::NoVerdict,
         _ => Outcome::Kept,
     });
+    let outcomes = outcomes.chain(profile.fails_guard().then_some(Outcome::Broken));
+    let outcomes = outcomes.chain(profile.lacks_guard().then_some(Outcome::NoVerdict));
     exit::for_outcome(outcomes.chain(verdict.map(Verdict::outcome)).max())
 }

@@ -59,6 +59,7 @@ impl Output<'_> {
             count => format!(", of which {} only had to be compiled (no_run, compile_fail)", grouped(count)),
         };
         terminal::say(format_args!("\n{}{remark}", outcome(profile)));
+        super::guard::conclude(profile);
         let here = std::env::current_dir().unwrap_or_default();
         for (label, name) in [("report", page), ("flamegraphs", GRAPHS), ("profile", PROFILE)] {
             let path = self.folder.join(name);
@@ -79,7 +80,7 @@ impl Output<'_> {
         if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
             let request = Request::new(&selected, Metric::Calls, Detail::Trimmed);
             let table = render::summary(&request, self.flags.scope, self.top.unwrap_or(TABLE_ROWS));
-            output::emit(None, table.as_bytes())?;
+            output::emit(None, (table + &render::errors::of_profile(profile)).as_bytes())?;
         }
         self.conclude(profile, PAGE);
         Ok(())

@@ -52,6 +52,12 @@ impl Collected {
         self.source_paths.extend(other.source_paths);
     }
 
+    /// Takes the bad writes that another run has caught in the act.
+    pub fn take_writers(&mut self, other: Self) {
+        self.profile.take_writers(&other.profile);
+        self.source_paths.extend(other.source_paths);
+    }
+
     pub fn into_profile(mut self) -> Profile {
         symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built);
         self.profile.tests.extend(unseen_entries(&self.unseen));
@@ -74,7 +80,9 @@ impl Collector<'_> {
         source: Source,
         mut add: impl FnMut(&mut Test, AccountId, &mut Resolver),
     ) -> Collected {
-        let Self { mut resolver, mut attribution, ledger } = self;
+        let Self { mut resolver, mut attribution, ledger, mut checker } = self;
+        checker.add_second_frees(&ledger);
+        let errors = checker.finish(trace, &mut resolver, &mut attribution);
         let allocations = ledger.allocations_by_process();
         attribution.add_silent_programs(trace, &mut resolver);
         let mut statements = ledger.finish(|thread| attribution.account_of(trace, thread));
@@ -100,7 +108,9 @@ impl Collector<'_> {
         let saw_a_process = trace.processes.iter().any(|process| process.hook.is_some());
         let mut collected = Collected { saw_a_process, unseen: trace.unseen.clone(), ..Collected::default() };
         let mut warnings = trace.warnings.clone();
+        let mut owners = Vec::new();
         for named in name_accounts(&attribution, trace, &mut resolver) {
+            owners.push((named.account, named.process));
             let statement =
                 statements.get_mut(named.account.0 as usize).map(std::mem::take).unwrap_or_default();
             let (lost, duplicate_events) = flaws.get(&named.account).copied().unwrap_or_default();
@@ -122,6 +132,8 @@ impl Collector<'_> {
             quality.cut_stacks += test.quality.cut_stacks;
             collected.profile.tests.push(test);
         }
+
+        errors.add_to(&mut collected.profile.tests, &owners, trace, &mut resolver);
 
         let sites = || {
             collected

@@ -4,6 +4,7 @@ mod assemble;
 mod attribute;
 pub mod doctor;
 pub mod event;
+mod guard;
 mod heap;
 pub mod kernel;
 mod ledger;
@@ -25,7 +26,9 @@ pub use recorded::read_recording;
 pub use spool::Spool;
 
 use crate::collect::attribute::Attribution;
-use crate::collect::event::{Call, Event, Op, Sink, ThreadId, Trace};
+use crate::collect::event::guard::Report;
+use crate::collect::event::{Call, Event, Op, RawStack, Sink, ThreadId, Trace};
+use crate::collect::guard::Checker;
 use crate::collect::ledger::Ledger;
 use crate::collect::symbolize::{Resolver, Symbols};
 
@@ -34,13 +37,19 @@ pub struct Collector<'a> {
     resolver: Resolver<'a>,
     attribution: Attribution,
     ledger: Ledger,
+    checker: Checker,
 }
 
 impl<'a> Collector<'a> {
     /// `binary` stands in for the recording's executable.
     pub fn new(symbols: &'a Symbols, binary: Option<PathBuf>) -> Self {
         let resolver = Resolver::new(symbols, binary);
-        Self { resolver, attribution: Attribution::default(), ledger: Ledger::default() }
+        Self {
+            resolver,
+            attribution: Attribution::default(),
+            ledger: Ledger::default(),
+            checker: Checker::default(),
+        }
     }
 
     /// Says that `program` is a harness that runs one case, and that its entry is to be that case's.
@@ -67,8 +76,18 @@ impl Sink for Collector<'_> {
         Ok(())
     }
 
+    fn guard_report(&mut self, trace: &Trace, thread: ThreadId, report: Report, stack: RawStack) {
+        match report {
+            Report::Suspected { pointer, size } => {
+                let caller = (trace.thread(thread).process, thread, stack);
+                self.checker.judge_doubt(&self.ledger, caller, pointer, size);
+            }
+            _ => self.checker.take(trace, thread, report, stack),
+        }
+    }
+
     fn events(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) -> Result<()> {
-        let Self { attribution, resolver, ledger } = self;
+        let Self { attribution, resolver, ledger, .. } = self;
         let mut owner = |stack| attribution.account_for(trace, resolver, thread, stack);
         ledger.apply(thread, trace.thread(thread).process, ops, &mut owner);
         if ops.last() == Some(&Op::ThreadEnd) {

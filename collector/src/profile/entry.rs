@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, Metric, Moment, Quality, Site, Snapshot};
+use super::{Coverage, HeapError, Metric, Moment, Quality, Site, Snapshot};
 use crate::support::io::child::Ended;
 
 /// What tells one test from every other. A part that the source cannot know is `None`.
@@ -170,11 +170,21 @@ pub struct Test {
     pub sites: Vec<Site>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub snapshots: Vec<Snapshot>,
+    /// It ran under `--guard`, so that having no errors means something.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_guarded: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<HeapError>,
 }
 
 impl Test {
     /// Stands between a test's name and that of a binary that it spawned.
     pub const SPAWNS: &str = " > ";
+
+    /// Starts a note that says what `--guard` could not check.
+    pub const PARTLY_GUARDED: &str = "--guard is limited:";
+
+    pub const NOT_GUARDED: &str = "--guard is limited: it checks nothing in an executable that is static or has a malloc of its own; build one that is not.";
 
     /// Starts a note that says why `--inspect` lacks some figure.
     pub const NOT_INSPECTED: &str = "--inspect has no";
@@ -199,9 +209,10 @@ impl Test {
         metric.is_known(self.coverage) && self.sites.iter().any(|site| metric.is_estimated(site))
     }
 
-    /// Its sites, and the places of its holders.
+    /// Its sites, and the places of its holders and errors.
     pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Site> {
-        self.sites.iter_mut().chain(self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.places))
+        let of_holders = self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.places);
+        self.sites.iter_mut().chain(of_holders).chain(self.errors.iter_mut().flat_map(HeapError::places_mut))
     }
 
     /// For a sum of processes: adds another's holders at its end. Other moments are not the same for both.

@@ -3,6 +3,7 @@
 //! It is symbolized and self-contained. `docs/profile-format.md` describes the stored form.
 
 mod entry;
+mod errors;
 mod file;
 mod holders;
 mod inspected;
@@ -22,6 +23,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use entry::{Hook, Runs, Status, Test, TestKey, Timeline, Totals};
+pub use errors::{ErrorKind, HeapError, Layout, ProtectKey};
 pub use file::{from_bytes, load, to_bytes};
 pub use holders::{Holder, Moment, Root, RootKind, Snapshot};
 pub use inspected::Inspected;
@@ -55,8 +57,9 @@ impl Profile {
 
     /// All that has a stack. Sorting, reading and writing find the stacks in use through this.
     fn places(&self) -> impl Iterator<Item = &Site> {
-        self.tests
-            .iter()
-            .flat_map(|test| test.sites.iter().chain(test.snapshots.iter().flat_map(|it| &it.places)))
+        self.tests.iter().flat_map(|test| {
+            let of_holders = test.snapshots.iter().flat_map(|snapshot| &snapshot.places);
+            test.sites.iter().chain(of_holders).chain(test.errors.iter().flat_map(HeapError::places))
+        })
     }
 }

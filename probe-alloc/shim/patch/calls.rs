@@ -16,6 +16,9 @@ type Arguments = [usize; 5];
 /// Any allocator's function: registers that it does not read do no harm.
 pub type Real = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> usize;
 
+/// Where a slot can jump to.
+pub type Handler = unsafe extern "C" fn(usize, usize, usize, usize, usize, &Patch) -> usize;
+
 /// What a function does. A number says which argument is the size. An old block is always the first.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
@@ -53,6 +56,8 @@ pub enum Level {
 pub struct Patch {
     /// Where the slot jumps to.
     pub target: usize,
+    /// What a handler that was put in front calls: [`handle`], or the real function.
+    pub behind: Handler,
     pub real: Real,
     pub shape: Shape,
     pub level: Level,

@@ -166,20 +166,24 @@ impl Found {
         functions.filter(move |_| is_known && self.c_count <= MAX_C_FUNCTIONS)
     }
 
+    /// All functions of Rust's allocator, be it std's default, unless LTO has changed them.
+    pub fn whole_rust_allocator(&self) -> Option<impl Iterator<Item = &Function> + Clone> {
+        let [Some(_), _, Some(_), Some(_)] = self.rust else { return None };
+        Some(self.rust.iter().flatten()).filter(|functions| functions.clone().all(|it| !it.is_internal))
+    }
+
     /// The functions of a `#[global_allocator]` whose arguments are where they are expected.
     pub fn global_allocator(&self) -> Option<(impl Iterator<Item = &Function> + Clone, Level)> {
         /// The compiler's own function, which leads to the default allocator, is one jump.
         const MOST_BYTES_OF_A_JUMP: usize = 8;
-        let [alloc, _, dealloc, realloc] = self.rust;
+        let [alloc, ..] = self.rust;
         // Unused code is sometimes linked, and then the default allocator is.
         let is_custom = !self.has_default
             || self.has_old_style_custom
             || cfg!(target_arch = "x86_64") && alloc?.size > MOST_BYTES_OF_A_JUMP;
         alloc.filter(|_| is_custom)?;
-        let is_whole = dealloc.is_some()
-            && realloc.is_some()
-            && self.rust.iter().flatten().all(|function| !function.is_internal);
-        let (count, level) = if is_whole { (4, Level::Rust) } else { (2, Level::RustSizes) };
+        let (count, level) =
+            if self.whole_rust_allocator().is_some() { (4, Level::Rust) } else { (2, Level::RustSizes) };
         Some((self.rust.iter().take(count).flatten(), level))
     }
 }

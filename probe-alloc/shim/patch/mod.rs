@@ -27,11 +27,12 @@ use std::mem::transmute_copy;
 use crate::next::Next;
 use crate::recorder::os::elf::Elf;
 use crate::recorder::wire::description::Watch;
-use calls::{Level, Shape};
+use crate::recorder::wire::guard::Layouts;
+use calls::Level;
 use functions::Found;
 use slots::Slots;
 
-pub use calls::tell;
+pub use calls::{Handler, Patch, Shape, tell};
 pub use slots::step_aside;
 
 /// What came of [`install`].
@@ -40,21 +41,34 @@ pub struct Watched {
     pub facts: [Option<Watch>; 2],
     /// The executable has a `malloc` of its own, and that is watched.
     pub has_malloc: bool,
+    /// What the handler that was put in front sees.
+    pub layouts: Layouts,
 }
 
-/// Call it once, before the program has threads.
-pub fn install(next: &mut Next) -> Watched {
+/// Call it once, before the program has threads. `in_front` is to see each call to Rust's allocator first.
+pub fn install(next: &mut Next, in_front: Option<Handler>) -> Watched {
     let Some(executable) = symbols::executable() else { return Watched::default() };
     let mut found = Found::default();
     symbols::for_each_function(executable, |symbol| found.consider(symbol));
     if found.global_allocator().is_none() && found.c_allocator().next().is_none() && !found.has_musl {
-        return Watched::default();
+        let layouts = in_front.and_then(|handler| {
+            let mut slots = Slots::near(executable)?;
+            put_in_front(&mut slots, &found, handler)?;
+            slots.commit().map(|()| Layouts::OfDefault)
+        });
+        return Watched { layouts: layouts.unwrap_or_default(), ..Watched::default() };
     }
-    let failed = Watched { facts: [Some(Watch::Failed), None], has_malloc: false };
-    patch(executable, &found, next).unwrap_or(failed)
+    let failed = Watched { facts: [Some(Watch::Failed), None], ..Watched::default() };
+    patch(executable, &found, next, in_front).unwrap_or(failed)
 }
 
-fn patch(executable: Elf, found: &Found, next: &mut Next) -> Option<Watched> {
+fn put_in_front(slots: &mut Slots, found: &Found, handler: Handler) -> Option<()> {
+    let mut functions = found.whole_rust_allocator()?;
+    functions.clone().all(|function| slots.fits(function)).then_some(())?;
+    functions.try_for_each(|function| slots.put_in_front(function, handler))
+}
+
+fn patch(executable: Elf, found: &Found, next: &mut Next, in_front: Option<Handler>) -> Option<Watched> {
     let mut slots = Slots::near(executable)?;
     let mut watched = Watched::default();
     for function in found.c_allocator() {
@@ -68,8 +82,13 @@ fn patch(executable: Elf, found: &Found, next: &mut Next) -> Option<Watched> {
         functions.try_for_each(|function| slots.prepare(function, level))?;
         watched.facts[1] = Some(if level == Level::Rust { Watch::RustCalls } else { Watch::RustSizes });
     }
-    let level =
-        if found.has_musl || found.c_allocator().next().is_some() { Level::LibcOrC } else { Level::Libc };
+    if in_front.and_then(|handler| put_in_front(&mut slots, found, handler)).is_some() {
+        watched.layouts =
+            if found.global_allocator().is_some() { Layouts::OfCustom } else { Layouts::OfDefault };
+    }
+    // With a handler in front, libc's slots lead to its mode, which has to report.
+    let may_be_c = in_front.is_none() && (found.has_musl || found.c_allocator().next().is_some());
+    let level = if may_be_c { Level::LibcOrC } else { Level::Libc };
     let libc = libc_slots(&mut slots, next, level)?;
     slots.commit()?;
     // SAFETY: each slot takes the arguments of the function that it leads to, and can now be run.

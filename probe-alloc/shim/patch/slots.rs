@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use super::calls::{self, Level, Patch, Real, Shape};
+use super::calls::{self, Handler, Level, Patch, Real, Shape};
 use super::code::{self, JUMP_BYTES, Moved, REACH, STUB_BYTES};
 use super::functions::{Function, MAX_C_FUNCTIONS};
 use crate::recorder::arch::Syscall;
@@ -41,7 +41,10 @@ pub fn step_aside() {
     // SAFETY: that many patches were written there, and nothing else runs.
     (0..COMMITTED.load(Relaxed)).for_each(|index| unsafe {
         let patch = PATCHES.load(Relaxed).add(index);
-        (*patch).target = (*patch).real as usize;
+        if (*patch).target == (*patch).behind as usize {
+            (*patch).target = (*patch).real as usize;
+        }
+        (*patch).behind = transmute::<Real, Handler>((*patch).real);
     });
 }
 
@@ -107,7 +110,8 @@ impl<'a> Slots<'a> {
         // SAFETY: both mappings have room, and `real` is a function of this shape.
         unsafe {
             let real = transmute::<usize, Real>(real);
-            patch.write(Patch { target: calls::handle as *const () as usize, real, shape, level });
+            let behind: Handler = calls::handle;
+            patch.write(Patch { target: behind as usize, behind, real, shape, level });
             slot.write(Slot { stub: code::stub(patch as usize), moved });
         }
         *self.functions.get_mut(self.count)? = function;
@@ -120,6 +124,20 @@ impl<'a> Slots<'a> {
         if !self.functions.contains(&function.address) {
             let real = self.next_slot()? as usize + STUB_BYTES;
             self.add(function.address, real, self.moved(function)?, function.shape, level)?;
+        }
+        Some(())
+    }
+
+    /// Has `handler` see the function's calls first. Unless it was prepared before, they are not recorded there.
+    pub fn put_in_front(&mut self, function: &Function, handler: Handler) -> Option<()> {
+        let is_recorded = self.functions.contains(&function.address);
+        self.prepare(function, Level::Rust)?;
+        let index = self.functions.iter().position(|&address| address == function.address)?;
+        // SAFETY: `add` has written that patch. The real function ignores a sixth argument.
+        unsafe {
+            let patch = &mut *self.patches.add(index);
+            patch.target = handler as usize;
+            patch.behind = if is_recorded { patch.behind } else { transmute::<Real, Handler>(patch.real) };
         }
         Some(())
     }

@@ -77,7 +77,7 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), cold, inline(never))]
     unsafe fn dealloc_recorded(&self, pointer: *mut u8, layout: Layout) {
-        hook::record_freeing(pointer as usize);
+        hook::record_freeing(pointer as usize, layout.size());
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         unsafe { self.inner.dealloc(pointer, layout) }
     }

@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use super::call_stack::CallStack;
+use super::suspects;
 use super::watchers::{self, Watcher};
-use crate::recorder::abi::{Host, Recorder};
+use crate::recorder::abi::{DOUBTFUL_FREE, Host, Recorder};
 pub use crate::recorder::os::sys::{map, unmap};
 use crate::recorder::os::{modules, sys};
 use crate::recorder::probes::{self, Block};
@@ -116,16 +117,22 @@ fn send_full_name() {
 
 #[inline(always)]
 pub fn record_allocated(pointer: usize, size: usize) {
-    if let Some(recorder) = load(&RECORDER)
-        && (recorder.allocated)(pointer, size)
-    {
-        send_full_name();
+    if let Some(recorder) = load(&RECORDER) {
+        suspects::allocated(pointer, size);
+        if (recorder.allocated)(pointer, size) {
+            send_full_name();
+        }
     }
 }
 
 #[inline(always)]
-pub fn record_freeing(pointer: usize) {
+pub fn record_freeing(pointer: usize, size: usize) {
     if let Some(recorder) = load(&RECORDER) {
+        if suspects::is_doubtful_free(pointer, size) {
+            let words = [pointer as u64, size as u64];
+            // SAFETY: these are the bytes of the words.
+            unsafe { (recorder.note)(DOUBTFUL_FREE, words.as_ptr().cast(), size_of_val(&words)) };
+        }
         (recorder.freeing)(pointer);
     }
 }
@@ -134,6 +141,7 @@ pub fn record_freeing(pointer: usize) {
 #[inline(always)]
 pub fn record_reallocated(pointer: usize, size: usize) {
     if let Some(recorder) = load(&RECORDER) {
+        suspects::allocated(pointer, size);
         (recorder.reallocated)(pointer, size);
     }
 }
@@ -156,7 +164,7 @@ pub fn allocated(is_measured: bool, pointer: usize, size: usize) {
 
 #[inline(always)]
 pub fn freeing(is_measured: bool, pointer: usize, size: usize) {
-    record_freeing(pointer);
+    record_freeing(pointer, size);
     let probe = if is_measured { Probe::DeallocLocked } else { Probe::Dealloc };
     if probe.is_attached() {
         probes::fire(Library::thread(), probe, Block { pointer, size: Some(size) }, None);

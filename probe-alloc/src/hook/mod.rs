@@ -4,6 +4,8 @@ mod call_stack;
 #[cfg_attr(traced, path = "linux.rs")]
 #[cfg_attr(not(traced), path = "unsupported.rs")]
 mod platform;
+#[cfg(traced)]
+mod suspects;
 pub mod watchers;
 
 pub use call_stack::CallStack;

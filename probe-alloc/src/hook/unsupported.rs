@@ -8,7 +8,7 @@ use super::call_stack::CallStack;
 pub const HAS_STACKS: bool = false;
 
 pub fn record_allocated(_pointer: usize, _size: usize) {}
-pub fn record_freeing(_pointer: usize) {}
+pub fn record_freeing(_pointer: usize, _size: usize) {}
 pub fn record_reallocated(_pointer: usize, _size: usize) {}
 pub fn allocated(_is_measured: bool, _pointer: usize, _size: usize) {}
 pub fn freeing(_is_measured: bool, _pointer: usize, _size: usize) {}

@@ -9,6 +9,10 @@ use std::num::NonZeroU64;
 use super::builtin;
 use super::thread::Thread;
 use super::wire::description::Note;
+use super::wire::guard::Report;
+
+/// A `kind` of note that is no [`Note`]. Its text is the pointer and the size of a free that may be wrong.
+pub const DOUBTFUL_FREE: u8 = 128;
 
 #[repr(C)]
 pub struct Recorder {
@@ -76,8 +80,12 @@ extern "C" fn reallocated<H: Host>(pointer: usize, size: usize) {
 }
 
 unsafe extern "C" fn note<H: Host>(kind: u8, text: *const u8, length: usize) {
+    // SAFETY: the caller passes the parts of a slice.
+    let text = unsafe { std::slice::from_raw_parts(text, length) };
     if let Some(note) = Note::decode(kind) {
-        // SAFETY: the caller passes the parts of a slice.
-        H::note(note, unsafe { std::slice::from_raw_parts(text, length) });
+        H::note(note, text);
+    } else if let (DOUBTFUL_FREE, &[pointer, size]) = (kind, text.as_chunks().0) {
+        let [pointer, size] = [pointer, size].map(u64::from_ne_bytes);
+        builtin::report_with_stack(H::thread(), Report::Suspected { pointer, size });
     }
 }

@@ -5,6 +5,12 @@ mod stacks;
 mod threads;
 mod unseen;
 
+/// `probe-alloc`'s own definition of what the shim reports under `--guard`.
+#[allow(dead_code, reason = "the encoding half is the traced process's")]
+pub mod guard {
+    include!(concat!(env!("WIRE_FOLDER"), "/guard.rs"));
+}
+
 /// `probe-alloc`'s own definition of what the shim reports under `--inspect`.
 #[allow(dead_code, reason = "the encoding half is the traced process's")]
 pub mod inspect {
@@ -61,6 +67,9 @@ pub trait Sink {
     ) -> Result<()> {
         calls.try_for_each(|call| self.events(trace, thread, &[call.into()]))
     }
+
+    /// Takes what the shim reports under `--guard`. A report without a stack has [`RawStack::NONE`].
+    fn guard_report(&mut self, _: &Trace, _: ThreadId, _: guard::Report, _: RawStack) {}
 
     /// Takes what the shim reports under `--inspect`, in its place among the events.
     fn inspection(&mut self, _: &Trace, _: ThreadId, _: inspect::Inspection) {}

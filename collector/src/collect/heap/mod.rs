@@ -27,7 +27,7 @@ use super::event::inspect::Serial;
 use super::source::builtin;
 use super::{Collected, Collector, Role};
 use crate::profile::{Metric, Moment, Snapshot, Status};
-use crate::support::io::child::{Ended, Settings};
+use crate::support::io::child::{Ended, Settings, copy_of};
 use inspector::Inspector;
 use stops::Stops;
 
@@ -82,14 +82,6 @@ fn run(
     drop(stops);
     let (collected, peaks) = inspector.finish(&trace);
     Ok((collected, peaks, ended))
-}
-
-/// A test's command has no environment but what was set on it.
-fn copy_of(command: &Command) -> Command {
-    let mut copy = Command::new(command.get_program());
-    copy.args(command.get_args()).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    command.get_current_dir().map(|folder| copy.current_dir(folder));
-    copy
 }
 
 /// The only test of the command's own process, or else the program that it ran last.

@@ -3,12 +3,13 @@
 //! A probe reports a reallocation after the call, and by then another thread may have been given
 //! the old address and reported that. The old block is then set aside until its thread reports.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU64;
 
 use rustc_hash::FxHashMap;
 
 use super::live::LiveMap;
+use super::recent::RecentFrees;
 use super::regions::Repeat;
 use super::tally::TallyId;
 use crate::collect::event::{Address, ThreadId};
@@ -59,6 +60,9 @@ pub struct Blocks {
     /// How many have ever been allocated.
     pub allocations: u64,
     pub live: LiveMap<LiveBlock>,
+    pub recent: RecentFrees,
+    /// How often a thread has freed one of a tally's blocks again.
+    pub second_frees: BTreeMap<(ThreadId, TallyId), u64>,
     displaced: VecDeque<Displaced>,
     /// By identity.
     pub shared: FxHashMap<(TallyId, u64), Shared>,
@@ -82,7 +86,7 @@ impl Blocks {
 
     #[inline(always)]
     pub fn remove(&mut self, address: Address) -> Option<LiveBlock> {
-        self.live.remove(address)
+        self.live.remove(address).inspect(|block| self.recent.add(address, block.tally))
     }
 
     /// The block that a thread's reallocation started from. A displaced one is the thread's only if
@@ -109,6 +113,6 @@ impl Blocks {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &LiveBlock> {
-        self.live.values()
+        self.live.iter().map(|(_, block)| block)
     }
 }

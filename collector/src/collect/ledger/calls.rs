@@ -77,7 +77,7 @@ impl Calls<'_> {
         match op {
             Op::Free { stack, address } => self.free(stack, address),
             Op::Alloc { stack, block } => self.allocate(stack, block),
-            Op::AllocAndFree { stack, block } => self.allocate_and_free(stack, block.size),
+            Op::AllocAndFree { stack, block } => self.allocate_and_free(stack, block),
             Op::ReallocStart { old } => self.start_reallocation(old),
             Op::Realloc { stack, block, old, old_size } => self.reallocate(stack, block, (old, old_size)),
             Op::ReallocFailed { old } => self.undo_reallocation(old),
@@ -161,8 +161,9 @@ impl Calls<'_> {
 
     /// Gives the figures of the two calls, without ever listing the block.
     #[inline(always)]
-    fn allocate_and_free(&mut self, stack: RawStack, size: u64) {
+    fn allocate_and_free(&mut self, stack: RawStack, Block { address, size }: Block) {
         let id = self.tally(stack);
+        self.blocks.recent.add(address, id);
         let (account, tally) = self.accounts.open(id);
         self.blocks.allocations += 1;
         tally.count_allocation_and_free(size);
@@ -214,6 +215,8 @@ impl Calls<'_> {
             if Some(block.tally) != self.thread.untracked {
                 return;
             }
+        } else if let Some(tally) = address.and_then(|address| self.blocks.recent.tally_of(address)) {
+            *self.blocks.second_frees.entry((self.thread_id, tally)).or_default() += 1;
         }
         let id = self.tally(stack);
         self.accounts.open(id).1.count_free_of_unknown_block();

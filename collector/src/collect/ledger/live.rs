@@ -85,6 +85,24 @@ impl<V: Copy + Default> LiveMap<V> {
     }
 
     #[inline(always)]
+    fn find(&self, pointer: Address) -> Option<usize> {
+        let mut index = *self.buckets.get(bucket_of(pointer.get(), self.buckets.len()))? as usize;
+        while self.entries.get(index)?.pointer != Some(pointer) {
+            index = self.entries[index].next as usize;
+        }
+        Some(index)
+    }
+
+    pub fn get(&self, pointer: Address) -> Option<V> {
+        self.find(pointer).map(|index| self.entries[index].value)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, pointer: Address) -> Option<&mut V> {
+        self.find(pointer).map(|index| &mut self.entries[index].value)
+    }
+
+    #[inline(always)]
     pub fn remove(&mut self, pointer: Address) -> Option<V> {
         self.remove_if(pointer, |_| true)
     }
@@ -122,14 +140,14 @@ impl<V: Copy + Default> LiveMap<V> {
         self.entries.push(Entry { pointer: None, next: NONE, value: V::default() });
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.entries.iter().filter(|entry| entry.pointer.is_some()).map(|entry| &entry.value)
+    pub fn iter(&self) -> impl Iterator<Item = (Address, &V)> {
+        self.entries.iter().filter_map(|entry| Some((entry.pointer?, &entry.value)))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::{BTreeMap, BTreeSet};
+    use std::collections::BTreeMap;
 
     use proptest::prelude::*;
 
@@ -145,13 +163,14 @@ mod tests {
             let (mut map, mut model) = (LiveMap::default(), BTreeMap::new());
             for (value, (number, shift, choice)) in steps.into_iter().enumerate() {
                 let pointer = super::Address::new(number << shift).unwrap();
+                prop_assert_eq!(map.get(pointer), model.get(&pointer).copied());
                 if choice == 0 {
                     prop_assert_eq!(map.remove(pointer), model.remove(&pointer));
                 } else {
                     prop_assert_eq!(map.insert(pointer, value), model.insert(pointer, value));
                 }
             }
-            prop_assert_eq!(map.values().collect::<BTreeSet<_>>(), model.values().collect::<BTreeSet<_>>());
+            prop_assert_eq!(map.iter().map(|(at, &value)| (at, value)).collect::<BTreeMap<_, _>>(), model);
         }
     }
 

@@ -64,6 +64,7 @@ pub fn count(
                 };
                 let Some(block) = blocks.live.remove_if(address, is_own) else { break Some(call) };
                 let tally = &mut tallies[block.tally.0 as usize];
+                blocks.recent.add(address, block.tally);
                 account.subtract(tally, block.bytes);
                 tally.count_free(account.tick() - block.born - 1, latest == Some(block.identity()));
                 continue;
@@ -84,6 +85,7 @@ pub fn count(
                 latest = Some(listed.identity());
             }
             Call::AllocAndFree { block, .. } => {
+                blocks.recent.add(block.address, id);
                 tally.count_allocation_and_free(block.size);
                 account.add_and_subtract(tally, block.size);
                 latest = None;

@@ -12,7 +12,7 @@ impl AccountId {
     pub const NOBODY: Self = Self(0);
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TallyId(pub u32);
 
 /// The number of decimal digits, up to the last bucket. The count of binary digits leaves two

@@ -1,5 +1,6 @@
 //! Tracing a process as it runs, with any backend.
 
+mod guarded;
 mod kernel_tracer;
 
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use super::{Collected, Collector, heap};
 use crate::collect::kernel::Method;
 use crate::collect::source::builtin;
 use crate::collect::symbolize::Symbols;
-use crate::profile::Source;
+use crate::profile::{ProtectKey, Source};
 use crate::support::io::child::{Ended, Settings};
 use kernel_tracer::KernelTracer;
 
@@ -28,11 +29,10 @@ pub enum Backend {
 }
 
 impl Backend {
-    pub fn check_inspection(self, inspects: bool) -> Result<()> {
-        ensure!(
-            !inspects || self == Self::Builtin,
-            "--inspect needs the builtin backend; leave out --backend"
-        );
+    pub fn check_modes(self, inspects: bool, guards: bool) -> Result<()> {
+        for (flag, is_on) in [("--inspect", inspects), ("--guard", guards)] {
+            ensure!(!is_on || self == Self::Builtin, "{flag} needs the builtin backend; leave out --backend");
+        }
         Ok(())
     }
 
@@ -54,6 +54,8 @@ pub struct Tracer {
     /// Record `malloc` even in a program that has a `LockedAllocator`.
     force_malloc: bool,
     inspects: bool,
+    /// Under `--guard`, the blocks to protect.
+    guard: Option<Vec<ProtectKey>>,
     /// `None` for the builtin backend.
     kernel: Option<KernelTracer>,
 }
@@ -63,12 +65,17 @@ impl Tracer {
     pub fn start(backend: Backend, binaries: &[PathBuf], force_malloc: bool) -> Result<Self> {
         let binaries = if force_malloc { &[] } else { binaries };
         let kernel = backend.method().map(|method| KernelTracer::start(method, binaries)).transpose()?;
-        Ok(Self { force_malloc, inspects: false, kernel })
+        Ok(Self { force_malloc, inspects: false, guard: None, kernel })
     }
 
     /// Only the builtin backend can inspect.
     pub fn inspecting(self, inspects: bool) -> Self {
         Self { inspects, ..self }
+    }
+
+    /// Likewise, and not both at once.
+    pub fn guarding(self, guard: Option<Vec<ProtectKey>>) -> Self {
+        Self { guard, ..self }
     }
 
     pub fn source(&self) -> Source {
@@ -97,6 +104,9 @@ impl Tracer {
         }
         if self.inspects {
             return heap::inspect(new_collector, command, settings);
+        }
+        if let Some(protected) = &self.guard {
+            return guarded::guard(new_collector, command, settings, protected);
         }
         let mut collector = new_collector();
         let (trace, ended) = match &self.kernel {

@@ -21,7 +21,7 @@ mod wire {
     pub mod entry {
         include!(concat!(env!("WIRE_FOLDER"), "/entry.rs"));
     }
-    pub use crate::collect::event::inspect;
+    pub use crate::collect::event::{guard, inspect};
     pub mod shared {
         include!(concat!(env!("WIRE_FOLDER"), "/shared.rs"));
     }

@@ -34,6 +34,8 @@ pub fn sum(mut processes: Vec<Test>) -> Option<Test> {
         all.coverage.contents &= process.coverage.contents;
         all.coverage.uses &= process.coverage.uses;
         all.add_end_holders(process.snapshots);
+        all.is_guarded &= process.is_guarded;
+        all.errors.append(&mut process.errors);
         all.timeline = None;
     }
     all.notes.sort_unstable();

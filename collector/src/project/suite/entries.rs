@@ -144,6 +144,12 @@ impl Recorder<'_> {
     }
         (test.key, test.status, test.body) = (case.key.clone(), Some(status), run.body);
 
+        // What is no entry of its own still answers to the test for its errors.
+        for (_, other) in
+            beside.iter_mut().filter(|(role, other)| children::command_of(*role, other, path).is_none())
+        {
+            test.errors.append(&mut other.errors);
+        }
         let mut entries = children::entries(&test, path, beside);
         entries.push(test);
         collected.profile.recording.quality.cut_stacks = entries.iter().map(|it| it.quality.cut_stacks).sum();

@@ -27,6 +27,7 @@ pub struct RunOptions {
     /// Record `malloc` even in binaries that have a `LockedAllocator`.
     pub force_malloc: bool,
     pub inspects: bool,
+    pub guards: bool,
     /// Print the output of each test that fails.
     pub shows_failures: bool,
     /// With those, print that of each test that passes.
@@ -54,8 +55,9 @@ impl Suite {
             *remaining.entry(run.launch.program.clone()).or_default() += 1;
         }
         let paths: Vec<_> = remaining.keys().cloned().collect();
-        let tracer =
-            Tracer::start(options.backend, &paths, options.force_malloc)?.inspecting(options.inspects);
+        let tracer = Tracer::start(options.backend, &paths, options.force_malloc)?
+            .inspecting(options.inspects)
+            .guarding(options.guards.then(Vec::new));
         let symbols = Symbols::for_workspace(&self.root);
         all.profile.recording.source = tracer.source();
         all.profile.recording.build = Some(self.build.clone());

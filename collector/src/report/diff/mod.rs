@@ -9,6 +9,7 @@ mod align;
 mod cause;
 mod delta;
 mod edits;
+mod errors;
 mod identity;
 mod matching;
 mod pair;

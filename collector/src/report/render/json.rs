@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::Request;
+use super::{Request, errors};
 use crate::profile::{Hook, Metric, Profile, Quality, Runs, Scope, Source, Status, Test, TestKey, Totals};
 
 #[derive(Serialize)]
@@ -56,6 +56,7 @@ pub struct Entry<'a> {
     quality: Quality,
     hook: Option<Hook>,
     notes: &'a [String],
+    errors: Option<Vec<errors::Entry>>,
     children: Vec<Entry<'a>>,
 }
 
@@ -77,6 +78,7 @@ impl<'a> Entry<'a> {
             quality: test.quality,
             hook: test.hook,
             notes: &test.notes,
+            errors: errors::json(test, profile),
             children: profile.children(test).map(|child| Self::new(child, profile)).collect(),
         }
     }

@@ -4,6 +4,7 @@
 //! `change` does the same for a diff, `sites` for a ranking of call sites, and `why` for holders.
 
 pub mod change;
+pub mod errors;
 mod files;
 mod folded;
 mod format;

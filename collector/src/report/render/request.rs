@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
 
 use crate::profile::{Metric, Profile, Test};
+use crate::report::select::errors::LineError;
 use crate::report::select::{self, Detail, View};
 use crate::support::text::printable;
 
@@ -72,6 +73,11 @@ impl<'a> Request<'a> {
         };
         let is_estimated = self.tests.iter().any(|entry| entry.test.is_estimated(self.metric));
         is_estimated.then(|| format!("{} is in part an estimate: {cause}", self.metric.name()))
+    }
+
+    /// The heap errors of its tests, each with their labels.
+    pub fn errors(&self) -> Vec<(LineError<'a>, Vec<&str>)> {
+        select::errors::across(&self.view, self.tests.iter().map(|entry| (entry.label.as_str(), entry.test)))
     }
 
     /// Refuses a metric that the recording holds for none of the tests, as it would read as zero.

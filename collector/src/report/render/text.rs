@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use super::{Labelled, Request};
+use super::{Labelled, Request, errors};
 use crate::profile::{LIFETIME_BUCKETS, Metric, Scope, Status, Test};
 use crate::report::select::{self, Line};
 use crate::support::text::{counted, grouped, printable};
@@ -99,6 +99,7 @@ pub(super) fn report(request: &Request) -> String {
     {
         let _ = writeln!(text, "note: {}", printable(caveat));
     }
+    text.push_str(&errors::text(&request.errors(), !profile.fails_guard()));
     for entry in ranked(request) {
         let test = entry.test;
         let _ = writeln!(text, "\n{}", with_caveats(entry));

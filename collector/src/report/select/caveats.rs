@@ -7,6 +7,8 @@ use crate::support::text::{counted, grouped};
 
 pub const NO_SCOPE: &str = "the library scope is unknown";
 
+pub const HEAP_ERRORS: &str = "heap errors";
+
 fn quality_caveats(quality: Quality) -> Vec<String> {
     let mut caveats = Vec::new();
     match (quality.complete, quality.lost_events) {
@@ -60,6 +62,9 @@ pub fn test_caveats(test: &Test) -> Vec<String> {
         Some(Status::Ignored) => return vec!["ignored".to_owned()],
         Some(status) if status.is_failure() => caveats.push(status.name().to_owned()),
         _ => {}
+    }
+    if !test.errors.is_empty() {
+        caveats.push(HEAP_ERRORS.to_owned());
     }
     if !test.coverage.calls {
         caveats.push(if test.lacks_scope() { NO_SCOPE } else { "allocations could not be seen" }.to_owned());

@@ -7,6 +7,7 @@
 
 mod advice;
 mod caveats;
+pub mod errors;
 mod frames;
 mod holders;
 mod labels;
@@ -17,7 +18,7 @@ mod trim;
 mod types;
 
 pub use advice::advice;
-pub use caveats::{NO_SCOPE, inspection_caveats, profile_caveats, test_caveats};
+pub use caveats::{HEAP_ERRORS, NO_SCOPE, inspection_caveats, profile_caveats, test_caveats};
 pub use holders::{At, Held, Link, holders, snapshot};
 pub use labels::{labels, names, qualified_label, select};
 pub use lines::{Line, blame, lines};

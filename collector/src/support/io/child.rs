@@ -172,3 +172,11 @@ impl Drop for Child {
         }
     }
 }
+
+/// A test's command has no environment but what was set on it.
+pub fn copy_of(command: &Command) -> Command {
+    let mut copy = Command::new(command.get_program());
+    copy.args(command.get_args()).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.get_current_dir().map(|folder| copy.current_dir(folder));
+    copy
+}

@@ -160,5 +160,5 @@ fn t() {
     ask("render", "text")
         .prints("library: calls 3,")
         .prints("3 of 4 never freed")
-        .prints("format!; never freed");
+        .prints("format!; String; never freed");
 }

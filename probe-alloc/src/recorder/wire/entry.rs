@@ -16,6 +16,7 @@
 use std::num::NonZeroU64;
 
 use super::description::{Description, Hook};
+use super::guard::Report;
 use super::inspect::Inspection;
 
 mod tag {
@@ -33,6 +34,7 @@ mod tag {
     pub const FORGET_STACKS: u8 = 12;
     pub const LIFECYCLE: u8 = 13;
     pub const INSPECTION: u8 = 14;
+    pub const GUARD: u8 = 15;
 }
 
 /// The most words that follow an entry's first, of those that this release knows.
@@ -149,6 +151,7 @@ pub enum Entry {
     ForgetStacks,
     Lifecycle(Lifecycle),
     Inspection(Inspection),
+    Guard(Report, Option<StackIndex>),
     /// One that a later release has added.
     Unknown,
 }
@@ -232,6 +235,10 @@ impl Entry {
             Self::ForgetStacks => set(tag::FORGET_STACKS, 0, &[]),
             Self::Lifecycle(step) => set(tag::LIFECYCLE, step as u8, &[]),
             Self::Inspection(it) => it.encode(|kind, fields| set(tag::INSPECTION, kind, fields)),
+            Self::Guard(report, stack) => {
+                let (kind, [a, b, c, d]) = report.encode();
+                set(tag::GUARD, kind, &[a, b, c, d, stack.map_or(u64::MAX, |stack| stack.0.into())])
+            }
             Self::Unknown => set(u8::MAX, 0, &[]),
         };
         write(&words[..=length])
@@ -277,7 +284,10 @@ impl Entry {
                 Lifecycle::ALL.get(usize::from(detail)).map_or(Self::Unknown, |&step| Self::Lifecycle(step))
             }
             (tag::INSPECTION, _) => Self::Inspection(Inspection::decode(detail, fields)?),
-            (..=tag::LIFECYCLE, _) => return None,
+            (tag::GUARD, &[a, b, c, d, stack, ..]) => {
+                Self::Guard(Report::decode(detail, [a, b, c, d])?, index(stack))
+            }
+            (..=tag::GUARD, _) => return None,
             _ => Self::Unknown,
         })
     }

@@ -7,6 +7,7 @@
 
 pub mod description;
 pub mod entry;
+pub mod guard;
 pub mod inspect;
 pub mod pattern;
 pub mod shared;

@@ -51,6 +51,7 @@ pub enum Mode {
     #[default]
     Plain = 0,
     Inspect = 1,
+    Guard = 2,
 }
 
 #[repr(C)]
@@ -88,6 +89,10 @@ pub struct Header {
     pub tickets: AtomicU32,
     /// The collector lets a thread go on by writing its ticket at `ticket % 256`.
     pub resumed: [AtomicU32; 256],
+    /// Under `--guard`, the keys of the stacks whose blocks are to be protected, and then zeros.
+    pub protected: [AtomicU32; 64],
+    /// Under `--guard`, the time since the recording's start.
+    pub elapsed_millis: AtomicU64,
 }
 
 // Released programs expect the chunks here.

@@ -181,6 +181,19 @@ impl<'a, S: Sink> Reader<'a, S> {
                 self.sink.inspection(&self.trace, thread, inspection);
                 return Ok(());
             }
+            (Entry::Guard(report, stack), _, Some(thread)) => match stack.map(|index| stream.stack(index)) {
+                Some(None) => None,
+                stack => {
+                    self.flush()?;
+                    self.sink.guard_report(
+                        &self.trace,
+                        thread,
+                        report,
+                        stack.flatten().unwrap_or(RawStack::NONE),
+                    );
+                    return Ok(());
+                }
+            },
             (Entry::Unknown, ..) => return Ok(()),
             _ => None,
         };

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
@@ -15,6 +15,7 @@ use super::merge::Merger;
 use super::reader::{Reader, Stream};
 use super::released_ring::{Records, Ring};
 use super::shim;
+use crate::collect::event::guard::SiteKey;
 use crate::collect::event::inspect::Serial;
 use crate::collect::event::{Cause, Sink, Trace};
 use crate::collect::source::wire::entry::Key;
@@ -56,6 +57,25 @@ pub fn record_inspecting<S: Sink>(
     memory.header().mode.store(Mode::Inspect as u64, SeqCst);
     memory.header().pause_after.store(pause_after.0, SeqCst);
     record_attending(&memory, command, settings, sink, &mut attend)
+}
+
+/// `look` is called whenever the streams have been read. Keys beyond the header's room are left out.
+pub fn record_guarding<S: Sink>(
+    command: Command,
+    settings: Settings,
+    sink: &mut S,
+    protected: impl Iterator<Item = SiteKey>,
+    mut look: impl FnMut(&mut S, &Trace),
+) -> Result<(Trace, Ended)> {
+    let (memory, start) = (Memory::new(memory::best_clock())?, Instant::now());
+    let header = memory.header();
+    header.mode.store(Mode::Guard as u64, SeqCst);
+    header.protected.iter().zip(protected).for_each(|(word, key)| word.store(key.0, SeqCst));
+    record_attending(&memory, command, settings, sink, &mut |sink, trace| {
+        header.elapsed_millis.store(start.elapsed().as_millis() as u64, Relaxed);
+        look(sink, trace);
+        Step::Rest
+    })
 }
 
 pub(super) fn record_in(

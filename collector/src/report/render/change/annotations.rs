@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Report;
 use super::phrases::{self, clipped, plain};
 use crate::report::diff::Place;
+use crate::report::render::errors::in_tests;
 
 /// GitHub shows this many of each kind for a step, and drops the rest in silence.
 const MOST_OF_A_KIND: usize = 10;
@@ -38,7 +39,7 @@ fn within_limit(kind: &str, mut commands: Vec<String>) -> String {
     commands.concat()
 }
 
-/// Errors for broken budgets, warnings for other growth, notices for savings. `locate` finds a
+/// Errors for heap errors and broken budgets, warnings for other growth, notices for savings. `locate` finds a
 /// file and line of the head in the pull request.
 pub fn commands(report: Report, locate: impl Fn(&str, u32) -> Option<Anchor>) -> String {
     let anchor = |place: Option<&Place>, via: Option<&Place>| {
@@ -47,6 +48,14 @@ pub fn commands(report: Report, locate: impl Fn(&str, u32) -> Option<Anchor>) ->
     };
     let (mut errors, mut warnings, mut notices) = (Vec::new(), Vec::new(), Vec::new());
     let mut marked = FxHashSet::default();
+    for (error, tests) in report.diff.errors() {
+        let mut places = error.trails().filter_map(|trail| trail.place);
+        let anchor = places.find_map(|frame| locate(frame.file.as_deref()?, frame.line?));
+        let (list, kind) =
+            if report.diff.fails_guard() { (&mut errors, "error") } else { (&mut warnings, "warning") };
+        let message = format!("{}\n{}", error.sentence(plain), in_tests(&tests, plain));
+        list.push(command(kind, anchor.as_ref(), "Heap error", &message));
+    }
     for offence in report.verdict.map(phrases::offences).unwrap_or_default() {
         let anchor = anchor(offence.place, offence.via);
         let message = format!("{}\n{}", offence.heading(plain), offence.lines(TESTS_NAMED, plain).join("\n"));

@@ -6,7 +6,7 @@ use super::Report;
 use super::phrases::{magnitude, tests, unit};
 use crate::profile::Scope;
 use crate::report::diff::{Change, Diff, TestDiff, Total};
-use crate::support::text::grouped;
+use crate::support::text::{counted, grouped};
 
 /// ` (−4.1%)`, or nothing where the base is 0.
 fn percentage(by: i128, base: i128) -> String {
@@ -88,6 +88,9 @@ pub fn counts(report: Report) -> String {
         if let number @ 1.. = count(diff, |test| test.change == change) {
             parts.push(format!("{} {}", grouped(number as u64), change.name()));
         }
+    }
+    if let errors @ 1.. = diff.errors().len() as u64 {
+        parts.push(counted(errors, "heap error"));
     }
     let inputs = match count(diff, |test| test.only_inputs) {
         0 => None,

@@ -8,6 +8,7 @@ use super::phrases::{self, clipped, plain};
 use super::{Report, tree};
 use crate::profile::{Origin, Scope};
 use crate::report::diff::{Change, Diff, METRICS, MatchedFrame, SharedCause, TestDiff, USUAL_METRICS};
+use crate::report::render::errors::in_tests;
 use crate::support::text::grouped;
 
 /// GitHub's limit is in characters, so this many bytes always fit.
@@ -124,7 +125,10 @@ pub fn markdown(report: Report, footer: &str, limit: usize) -> String {
     let shared = diff.shared_causes();
     let (causes, more_causes) = split(shared.iter().map(cause).collect());
     let (changed, more_changed) = split(diff.ranked().into_iter().map(row).collect());
+    let errors =
+        diff.errors().into_iter().map(|(error, tests)| item(error.sentence(code), [in_tests(&tests, code)]));
     sections.extend([
+        open(Rank::OverBudget, "Heap errors", errors.collect()),
         open(Rank::OverBudget, "Over budget", offences),
         folded(Rank::MoreOverBudget, "More lines over budget", more_offences),
         open(Rank::CausesAndWarnings, "Causes", causes),

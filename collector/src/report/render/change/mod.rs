@@ -73,7 +73,8 @@ impl Report<'_> {
 
     /// As text, with at most `top` entries under a heading.
     pub fn text(self, top: Option<usize>) -> Vec<u8> {
-        text::report(self, top).into_bytes()
+        (text::report(self, top) + &super::errors::text(&self.diff.errors(), !self.diff.fails_guard()))
+            .into_bytes()
     }
 
     fn warnings(&self) -> impl Iterator<Item = &String> {

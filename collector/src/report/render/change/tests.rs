@@ -1,6 +1,6 @@
 use super::*;
 use crate::profile::sample::{self, SampleSite};
-use crate::profile::{Profile, Status};
+use crate::profile::{ErrorKind, HeapError, Layout, Profile, Site, Status};
 use crate::report::diff::Edits;
 
 const PUSH: &str = "alloc::vec::Vec<T>::push";
@@ -110,4 +110,36 @@ fn a_call_tree_shortens_long_runs_and_leaves_out_what_stayed() {
                     +12          demo::f8\n+12            demo::f9\n```";
     let markdown = shown(&base, &head, Format::Markdown);
     assert!(markdown.contains(expected), "{markdown}");
+}
+
+#[test]
+fn a_heap_error_is_annotated_at_its_line_and_its_type_stays_text() {
+    let (base, mut head) = (suite(2, 1, true), suite(2, 1, true));
+    for test in &mut head.tests {
+        test.is_guarded = true;
+        test.errors.push(HeapError {
+            kind: ErrorKind::Overrun,
+            count: 2,
+            block: Some(Layout { size: 10, align: None }),
+            freed_as: None,
+            offsets: Some((10, 13)),
+            allocated: Some(Site { type_: Some("Vec<u8>\n::error".into()), ..test.sites[0].clone() }),
+            freed: None,
+            culprit: None,
+            protect: None,
+        });
+    }
+    let diff = Diff::new(&base, &head, &Edits::default());
+    let text =
+        annotations::commands(Report { diff: &diff, verdict: None }, |file, line| Some((file.into(), line)));
+    assert!(text.starts_with("::error file=a.rs,line=7,title=Heap error::overrun: the Vec<u8>"), "{text}");
+    assert!(
+        text.contains("4 bytes written past its end (offsets 10 to 13); 4 times")
+            && text.lines().count() == 1
+    );
+    let markdown = shown(&base, &head, Format::Markdown);
+    assert!(
+        markdown.contains(", 1 heap error.") && markdown.contains("- overrun: the `Vec<u8>"),
+        "{markdown}"
+    );
 }

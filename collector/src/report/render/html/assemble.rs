@@ -12,7 +12,7 @@ const STYLES: [&str; 4] = [
     include_str!("page/graphs.css"),
 ];
 /// Each after those that it imports. They end up in one scope, so no two may declare the same name.
-const SCRIPTS: [&str; 14] = [
+const SCRIPTS: [&str; 15] = [
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
     include_str!("page/format.js"),
@@ -24,6 +24,7 @@ const SCRIPTS: [&str; 14] = [
     include_str!("page/site-details.js"),
     include_str!("page/sites.js"),
     include_str!("page/test-table.js"),
+    include_str!("page/errors.js"),
     include_str!("page/overview.js"),
     include_str!("page/test-page.js"),
     include_str!("page/main.js"),

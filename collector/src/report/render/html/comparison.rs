@@ -100,6 +100,11 @@ pub fn report<'a>(diff: &Diff<'a>) -> data::Report<'a> {
         title: profile::title(diff.head),
         about: profile::about(diff.head),
         warnings: diff.warnings.iter().chain(&diff.selection()).map(|warning| text(warning)).collect(),
+        errors: diff
+            .errors()
+            .iter()
+            .map(|(error, labels)| super::profile::heap_error(error, labels))
+            .collect(),
         is_diff: true,
         metrics: profile::metric_infos(&USUAL_METRICS),
         metric: USUAL_METRICS.iter().position(has_moved).unwrap_or(0),

@@ -23,6 +23,7 @@ pub struct Report<'a> {
     /// How the profile was recorded.
     pub about: Vec<String>,
     pub warnings: Vec<String>,
+    pub errors: Vec<HeapError>,
     pub is_diff: bool,
     pub metrics: Vec<MetricInfo>,
     /// The index of the metric to open on.
@@ -48,6 +49,15 @@ impl Serialize for Stacks {
 }
 
 #[derive(Serialize)]
+pub struct HeapError {
+    pub sentence: String,
+    /// Such as `in a, b`; empty on a test's own page.
+    pub tests: String,
+    /// Each one's heading and frames.
+    pub stacks: Vec<(String, Vec<String>)>,
+}
+
+#[derive(Serialize)]
 pub struct MetricInfo {
     pub name: &'static str,
     pub meaning: String,
@@ -62,6 +72,7 @@ pub struct Test<'a> {
     pub flags: Vec<&'static str>,
     pub caveats: Vec<String>,
     pub notes: Vec<String>,
+    pub errors: Vec<HeapError>,
     pub totals: Figures,
     pub timeline: Option<&'a Timeline>,
     /// Each stack with its figures.

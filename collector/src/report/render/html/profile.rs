@@ -9,6 +9,8 @@ use super::data::{self, MetricInfo, Place, optional_text, text};
 use super::tables::Tables;
 use crate::profile::{FrameId, Hook, Metric, Profile, StackId, Status, Test};
 use crate::report::render::Request;
+use crate::report::render::errors::{in_tests, trail_lines};
+use crate::report::select::errors::{self, LineError};
 use crate::report::select::{self, View};
 
 /// Turns the tests of one profile into data.
@@ -82,6 +84,7 @@ impl<'a> Reader<'a> {
             flags: flags(test),
             caveats: select::test_caveats(test),
             notes: test.notes.iter().map(|note| text(note)).collect(),
+            errors: errors::of_test(self.view, test).iter().map(|error| heap_error(error, &[])).collect(),
             totals: metrics.iter().map(|&metric| test.value(metric)).collect(),
             timeline: test.timeline.as_ref().filter(|_| Metric::Peak.is_known(test.coverage)),
             stacks: test.sites.iter().map(|site| (self.stack(tables, site.stack), figures(site))).collect(),
@@ -95,6 +98,14 @@ impl<'a> Reader<'a> {
     }
 }
 
+pub fn heap_error(error: &LineError, labels: &[&str]) -> data::HeapError {
+    data::HeapError {
+        sentence: error.sentence(text),
+        tests: if labels.is_empty() { String::new() } else { in_tests(labels, text) },
+        stacks: error.trails().map(trail_lines).collect(),
+    }
+}
+
 pub fn flags(test: &Test) -> Vec<&'static str> {
     if test.status == Some(Status::Ignored) {
         return vec!["ignored"];
@@ -102,6 +113,7 @@ pub fn flags(test: &Test) -> Vec<&'static str> {
     let quality = test.quality;
     let flags = [
         ("failed", test.status.is_some_and(Status::is_failure)),
+        (select::HEAP_ERRORS, !test.errors.is_empty()),
         ("not measured", !test.coverage.calls),
         ("incomplete", quality.complete == Some(false) || quality.lost_events > Some(0)),
         ("cut stacks", quality.cut_stacks > 0),
@@ -170,6 +182,7 @@ pub fn report<'a>(request: &'a Request) -> data::Report<'a> {
         title: title(profile),
         about: about(profile),
         warnings: warnings(profile),
+        errors: request.errors().iter().map(|(error, labels)| heap_error(error, labels)).collect(),
         metrics: metric_infos(metrics),
         metric: metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0),
         tests,

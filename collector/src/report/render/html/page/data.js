@@ -43,12 +43,20 @@
  */
 
 /**
+ * @typedef {object} HeapError
+ * @property {string} sentence
+ * @property {string} tests
+ * @property {[string, string[]][]} stacks
+ */
+
+/**
  * @typedef {object} Test
  * @property {string} label
  * @property {string} target
  * @property {string[]} flags
  * @property {string[]} caveats
  * @property {string[]} notes
+ * @property {HeapError[]} errors
  * @property {Figures} totals
  * @property {Timeline | null} timeline
  * @property {StackFigures[]} stacks
@@ -62,6 +70,7 @@
  * @property {string} title
  * @property {string[]} about
  * @property {string[]} warnings
+ * @property {HeapError[]} errors
  * @property {boolean} is_diff
  * @property {Metric[]} metrics
  * @property {number} metric

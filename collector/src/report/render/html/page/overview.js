@@ -2,6 +2,7 @@
 
 import { metricNamed, report } from "./data.js";
 import { div, el, span } from "./dom.js";
+import { errorsPanel } from "./errors.js";
 import { counted, grouped } from "./format.js";
 import { currentRoute, linkWith } from "./route.js";
 import { sitesPanel } from "./sites.js";
@@ -38,7 +39,7 @@ function flagFilters() {
       el(
         "a",
         { ...attributes, ...linkWith({ only: isCurrent ? "" : flag }) },
-        `${grouped(count)} ${flag === "cut stacks" ? "with " : ""}${flag}`,
+        `${grouped(count)} ${flag.endsWith("s") ? "with " : ""}${flag}`,
       )
     );
   });
@@ -91,6 +92,7 @@ export function overviewPage() {
   return [
     div("title", el("h1", { tabindex: -1 }, headline()), flagFilters()),
     warningList(report.warnings),
+    errorsPanel(report.errors),
     div("toolbar", search, span("muted meaning", report.metrics[metric].meaning), metricSwitch(metric)),
     columns,
   ];

@@ -2,6 +2,7 @@
 
 import { metricNamed, report } from "./data.js";
 import { div, el, span } from "./dom.js";
+import { errorsPanel } from "./errors.js";
 import { flamegraphPanel } from "./flamegraph.js";
 import { beforeAndAfter, grouped, roundedSize } from "./format.js";
 import { currentRoute, linkWith } from "./route.js";
@@ -69,6 +70,7 @@ export function testPage(test) {
         ...notes,
       ]),
     ]),
+    errorsPanel(test.errors),
     metricTiles(test, metric),
     flamegraphPanel(test, metric),
     div(

@@ -8,6 +8,7 @@ import { amendRoute, currentRoute } from "./route.js";
 export const FLAG_TONES = new Map([
   ["changed", "accent"],
   ["failed", "bad"],
+  ["heap errors", "bad"],
   ["incomplete", "bad"],
   ["not measured", "bad"],
   ["cut stacks", "doubt"],

@@ -1,0 +1,69 @@
+//! Errors before their stacks have names.
+
+use rustc_hash::FxHashMap;
+
+use crate::collect::event::{RawStack, ThreadId};
+use crate::profile::{ErrorKind, Layout};
+
+/// Where a block came from.
+#[derive(Clone, Copy)]
+pub struct Made {
+    pub thread: ThreadId,
+    pub stack: RawStack,
+    pub layout: Option<Layout>,
+}
+
+/// What else must hold for a finding to be an error. That is known only once there are symbols.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Provisos {
+    /// No call to Rust's global allocator went unseen.
+    pub all_layouts_seen: bool,
+    /// This stack does not go through any Rust allocator, such as that of another library's std.
+    pub is_of_c: Option<RawStack>,
+    /// The recording has every allocation of the process.
+    pub all_calls_seen: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Finding {
+    pub kind: ErrorKind,
+    pub count: u64,
+    /// The one that came upon it.
+    pub thread: ThreadId,
+    pub made: Option<Made>,
+    pub freed: Option<RawStack>,
+    pub culprit: Option<RawStack>,
+    pub freed_as: Option<Layout>,
+    pub offsets: Option<(i64, i64)>,
+    pub provisos: Provisos,
+}
+
+impl Finding {
+    pub fn new(kind: ErrorKind, thread: ThreadId, made: Option<Made>) -> Self {
+        let (freed, culprit, freed_as, offsets, provisos) = Default::default();
+        Self { kind, count: 1, thread, made, freed, culprit, freed_as, offsets, provisos }
+    }
+}
+
+/// One for each kind, thread and stack that allocated, in the order in which they were found.
+#[derive(Default)]
+pub struct Findings {
+    pub all: Vec<Finding>,
+    places: FxHashMap<(ErrorKind, ThreadId, Option<RawStack>, Provisos), usize>,
+}
+
+impl Findings {
+    pub fn add(&mut self, finding: Finding) {
+        let (thread, stack) =
+            finding.made.map_or((finding.thread, finding.culprit), |made| (made.thread, Some(made.stack)));
+        let at =
+            *self.places.entry((finding.kind, thread, stack, finding.provisos)).or_insert(self.all.len());
+        match self.all.get_mut(at) {
+            Some(first) => {
+                first.count += finding.count;
+                first.culprit = first.culprit.or(finding.culprit);
+            }
+            None => self.all.push(finding),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Misuse of the heap: what `--guard` finds, and what any recording can prove.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Profile, Site, Test};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    Overrun,
+    Underrun,
+    WriteAfterFree,
+    DoubleFree,
+    InvalidFree,
+    WrongLayout,
+    WrongAllocator,
+}
+
+impl ErrorKind {
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Overrun => "overrun",
+            Self::Underrun => "underrun",
+            Self::WriteAfterFree => "write after free",
+            Self::DoubleFree => "double free",
+            Self::InvalidFree => "invalid free",
+            Self::WrongLayout => "wrong layout",
+            Self::WrongAllocator => "wrong allocator",
+        }
+    }
+
+    /// The others are bad frees.
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Overrun | Self::Underrun | Self::WriteAfterFree)
+    }
+}
+
+/// Names the blocks of one stack to `--protect`, in any run of the same build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ProtectKey(pub u32);
+
+impl fmt::Display for ProtectKey {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:08x}", self.0)
+    }
+}
+
+impl FromStr for ProtectKey {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let key = u32::from_str_radix(text, 16).ok().filter(|&key| key != 0 && text.len() == 8);
+        key.map(Self).ok_or("give the eight hexadecimal digits that a run with --guard has printed")
+    }
+}
+
+/// A size, and an alignment if Rust's allocator was told one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub size: u64,
+    pub align: Option<u64>,
+}
+
+/// One kind of error in the blocks of one stack. The details are those of the first. Each of its sites
+/// has only a stack, and that of `allocated` a type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeapError {
+    pub kind: ErrorKind,
+    /// How many blocks were hit, or bad frees made.
+    pub count: u64,
+    /// What the block was allocated with, and what the bad free said.
+    pub block: Option<Layout>,
+    pub freed_as: Option<Layout>,
+    /// The first and last byte that was hit, from the block's start; or where a bad free pointed.
+    pub offsets: Option<(i64, i64)>,
+    pub allocated: Option<Site>,
+    /// The free that came before a late write or a second free.
+    pub freed: Option<Site>,
+    /// The bad write or the bad free.
+    pub culprit: Option<Site>,
+    pub protect: Option<ProtectKey>,
+}
+
+impl HeapError {
+    pub fn places(&self) -> impl Iterator<Item = &Site> {
+        [&self.allocated, &self.freed, &self.culprit].into_iter().flatten()
+    }
+
+    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Site> {
+        [&mut self.allocated, &mut self.freed, &mut self.culprit].into_iter().flatten()
+    }
+}
+
+impl Profile {
+    pub fn errors(&self) -> impl Iterator<Item = &HeapError> {
+        self.tests.iter().flat_map(|test| &test.errors)
+    }
+
+    /// Whether `--guard` has found any. Without it, errors are only warnings.
+    pub fn fails_guard(&self) -> bool {
+        self.tests.iter().any(|test| test.is_guarded && !test.errors.is_empty())
+    }
+
+    /// Whether `--guard` was asked for, and could not check some entry at all.
+    pub fn lacks_guard(&self) -> bool {
+        self.tests.iter().any(|test| test.notes.iter().any(|note| note == Test::NOT_GUARDED))
+    }
+
+    /// The blocks to protect in another run, to learn which lines write to them. Each key is there once.
+    pub fn keys_to_protect(&self) -> Vec<ProtectKey> {
+        let unexplained = self.errors().filter(|error| error.culprit.is_none());
+        let mut seen = std::collections::BTreeSet::new();
+        unexplained.filter_map(|error| error.protect).filter(|&key| seen.insert(key)).collect()
+    }
+
+    /// Takes the bad writes that `again` caught in the act.
+    pub fn take_writers(&mut self, again: &Self) {
+        let new_id = self.stacks.import(&again.stacks);
+        for error in self.tests.iter_mut().flat_map(|test| &mut test.errors).filter(|it| it.culprit.is_none())
+        {
+            let same = again.errors().filter(|it| (it.kind, it.protect) == (error.kind, error.protect));
+            let writer = same.filter_map(|it| it.culprit.as_ref()).next();
+            error.culprit = writer.map(|writer| Site { stack: new_id(writer.stack), ..Site::default() });
+        }
+    }
+}

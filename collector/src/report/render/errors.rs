@@ -1,0 +1,141 @@
+//! Heap errors as text, and as part of a test's JSON, whose field names are a public contract.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use crate::profile::{ErrorKind, Layout, Profile, Test};
+use crate::report::select::errors::{self, LineError, Trail};
+use crate::report::select::{Detail, View};
+use crate::support::text::{counted, grouped, printable};
+
+const FRAMES_SHOWN: usize = 6;
+const TESTS_NAMED: usize = 3;
+const ERRORS_SHOWN: usize = 20;
+
+fn plain(text: &str) -> String {
+    printable(text).into_owned()
+}
+
+/// `in a, b, c and 7 more`.
+pub fn in_tests(labels: &[&str], quote: fn(&str) -> String) -> String {
+    let named: Vec<String> = labels.iter().take(TESTS_NAMED).map(|label| quote(label)).collect();
+    let more = labels.len().checked_sub(TESTS_NAMED).filter(|&more| more > 0);
+    format!(
+        "in {}{}",
+        named.join(", "),
+        more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default()
+    )
+}
+
+/// A heading, and its frames innermost first.
+pub fn trail_lines(trail: &Trail) -> (String, Vec<String>) {
+    let line = |(name, frame): &(_, &crate::profile::Frame)| {
+        plain(&format!("{name}{}", frame.location().map(|at| format!("  {at}")).unwrap_or_default()))
+    };
+    // However deep the dependency, the frames reach the line that is named.
+    let named = trail.frames.iter().position(|(_, frame)| Some(*frame) == trail.place).unwrap_or(0);
+    let shown = FRAMES_SHOWN.max(named + 1);
+    let more = trail.frames.len().checked_sub(shown).filter(|&more| more > 0);
+    let more = more.map(|more| format!("and {}", counted(more as u64, "more frame")));
+    (
+        plain(&format!("{} at {}", trail.verb, trail.location())),
+        trail.frames.iter().take(shown).map(line).chain(more).collect(),
+    )
+}
+
+/// Nothing if there are none. Errors that were found without `--guard` are warnings.
+pub fn text(errors: &[(LineError, Vec<&str>)], are_warnings: bool) -> String {
+    let mut text = String::new();
+    for (error, labels) in errors.iter().take(ERRORS_SHOWN) {
+        let level = if are_warnings { "warning" } else { "error" };
+        let _ = writeln!(text, "\n{level}: {}\n  {}", error.sentence(plain), in_tests(labels, plain));
+        for (heading, frames) in error.trails().map(trail_lines) {
+            let _ = writeln!(text, "  {heading}");
+            text.extend(frames.iter().map(|frame| format!("      {frame}\n")));
+        }
+    }
+    if let Some(more @ 1..) = errors.len().checked_sub(ERRORS_SHOWN) {
+        let _ = writeln!(
+            text,
+            "\nand {}; `render --format json` has all",
+            counted(more as u64, "more heap error")
+        );
+    }
+    if are_warnings && !errors.is_empty() {
+        text.push_str("\n--guard finds more such errors, and gives all their stacks\n");
+    }
+    text
+}
+
+pub fn of_profile(profile: &Profile) -> String {
+    text(&errors::of_profile(&View::new(profile, Detail::Trimmed)), !profile.fails_guard())
+}
+
+#[derive(Serialize)]
+struct FrameEntry {
+    function: String,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct StackEntry {
+    file: Option<String>,
+    line: Option<u32>,
+    /// Innermost first.
+    frames: Vec<FrameEntry>,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    kind: ErrorKind,
+    file: Option<String>,
+    line: Option<u32>,
+    count: u64,
+    message: String,
+    #[serde(rename = "type")]
+    type_: Option<String>,
+    size: Option<u64>,
+    align: Option<u64>,
+    freed_as: Option<Layout>,
+    offsets: Option<(i64, i64)>,
+    allocated: Option<StackEntry>,
+    freed: Option<StackEntry>,
+    culprit: Option<StackEntry>,
+}
+
+fn stack(trail: &Trail) -> StackEntry {
+    let frames = trail.frames.iter().map(|(name, frame)| FrameEntry {
+        function: name.to_string(),
+        file: frame.file.as_deref().map(Into::into),
+        line: frame.line,
+    });
+    let place = trail.place;
+    StackEntry {
+        file: place.and_then(|frame| frame.file.as_deref()).map(Into::into),
+        line: place.and_then(|frame| frame.line),
+        frames: frames.collect(),
+    }
+}
+
+/// `None` if none were looked for, and none came to light.
+pub fn json(test: &Test, profile: &Profile) -> Option<Vec<Entry>> {
+    let entry = |error: LineError| Entry {
+        kind: error.example.kind,
+        file: error.place().and_then(|frame| frame.file.as_deref()).map(Into::into),
+        line: error.place().and_then(|frame| frame.line),
+        count: error.count,
+        message: error.sentence(str::to_owned),
+        type_: error.type_().map(Into::into),
+        size: error.example.block.map(|block| block.size),
+        align: error.example.block.and_then(|block| block.align),
+        freed_as: error.example.freed_as,
+        offsets: error.example.offsets,
+        allocated: error.allocated.as_ref().map(stack),
+        freed: error.freed.as_ref().map(stack),
+        culprit: error.culprit.as_ref().map(stack),
+    };
+    let errors = errors::of_test(&View::new(profile, Detail::Trimmed), test);
+    (test.is_guarded || !errors.is_empty()).then(|| errors.into_iter().map(entry).collect())
+}

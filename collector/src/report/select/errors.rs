@@ -1,0 +1,175 @@
+//! Heap errors by the line that allocated the block, and the words for them.
+
+use std::sync::Arc;
+
+use super::View;
+use super::lines::{blame, blame_user};
+use crate::profile::{ErrorKind, Frame, FrameId, HeapError, Layout, Origin, Site, Test};
+use crate::support::text::{counted, grouped};
+
+/// One of an error's stacks.
+pub struct Trail<'a> {
+    /// Such as `allocated`.
+    pub verb: &'static str,
+    /// The line to name.
+    pub place: Option<&'a Frame>,
+    /// Trimmed, and innermost first, each with its name.
+    pub frames: Vec<(Arc<str>, &'a Frame)>,
+}
+
+impl Trail<'_> {
+    /// `src/lib.rs:4`, or else the function.
+    pub fn location(&self) -> String {
+        let place = self.place.map(|frame| frame.location().unwrap_or_else(|| frame.function.to_string()));
+        place.unwrap_or_else(|| "an unknown place".into())
+    }
+}
+
+/// The errors of one kind in the blocks of one line.
+pub struct LineError<'a> {
+    /// The first, or the first whose culprit is known.
+    pub example: &'a HeapError,
+    pub count: u64,
+    pub allocated: Option<Trail<'a>>,
+    pub freed: Option<Trail<'a>>,
+    pub culprit: Option<Trail<'a>>,
+}
+
+fn trail<'a>(
+    view: &View<'a>,
+    verb: &'static str,
+    site: &Site,
+    pick: fn(&View, &[FrameId]) -> Option<usize>,
+) -> Trail<'a> {
+    let ids = view.frame_ids(site.stack);
+    let place = pick(view, &ids).or(ids.len().checked_sub(1)).map(|at| view.frame(ids[at]));
+    // A fault's stack ends in the kernel's way into the signal handler.
+    let frames = ids.into_iter().rev().map(|id| (view.name(id), view.frame(id)));
+    let frames = frames.skip_while(|(name, frame)| frame.origin == Origin::System && name.starts_with('['));
+    Trail { verb, place, frames: frames.collect() }
+}
+
+fn bytes((first, last): (i64, i64), side: &str) -> String {
+    let offsets =
+        if first == last { format!("offset {first}") } else { format!("offsets {first} to {last}") };
+    format!("{} written {side} ({offsets})", counted(last.abs_diff(first).saturating_add(1), "byte"))
+}
+
+fn layout(Layout { size, align }: Layout) -> String {
+    let align = align.map(|align| format!(" and alignment {}", grouped(align)));
+    format!("size {}{}", grouped(size), align.unwrap_or_default())
+}
+
+impl<'a> LineError<'a> {
+    fn new(view: &View<'a>, error: &'a HeapError) -> Self {
+        let culprit_verb = match error.kind {
+            kind if kind.is_write() => "written",
+            ErrorKind::DoubleFree => "freed again",
+            _ => "freed",
+        };
+        // A write is the fault of the code that makes it, even in a dependency.
+        let pick_culprit = if error.kind.is_write() { blame } else { blame_user };
+        Self {
+            example: error,
+            count: error.count,
+            allocated: error.allocated.as_ref().map(|site| trail(view, "allocated", site, blame_user)),
+            freed: error.freed.as_ref().map(|site| trail(view, "freed", site, blame_user)),
+            culprit: error.culprit.as_ref().map(|site| trail(view, culprit_verb, site, pick_culprit)),
+        }
+    }
+
+    /// The call site that allocated the block, or the bad free of a pointer to none.
+    pub fn place(&self) -> Option<&'a Frame> {
+        self.allocated.as_ref().or(self.culprit.as_ref())?.place
+    }
+
+    pub fn is_like(&self, other: &Self) -> bool {
+        let key =
+            |it: &Self| it.place().map(|at| (&at.file, at.line, at.line.is_none().then_some(&at.function)));
+        self.example.kind == other.example.kind && key(self) == key(other)
+    }
+
+    /// The one to look at first comes first.
+    pub fn trails(&self) -> impl Iterator<Item = &Trail<'a>> {
+        [&self.culprit, &self.freed, &self.allocated].into_iter().flatten()
+    }
+
+    pub fn type_(&self) -> Option<&'a str> {
+        self.example.allocated.as_ref()?.type_.as_deref()
+    }
+
+    /// `overrun at lib.c:9: a Vec<u8> of 10 bytes from src/lib.rs:4 had 1 byte written past its end (offset 10)`.
+    pub fn sentence(&self, quote: fn(&str) -> String) -> String {
+        let HeapError { kind, block, freed_as, offsets, .. } = *self.example;
+        let subject = self.allocated.as_ref().map(|allocated| {
+            let size = block.map(|block| format!(" of {}", counted(block.size, "byte"))).unwrap_or_default();
+            let noun = self.type_().map_or_else(|| "block".into(), quote);
+            format!("the {noun}{size} from {}", quote(&allocated.location()))
+        });
+        let (is_known, subject) = (subject.is_some(), subject.unwrap_or_else(|| "a block".into()));
+        let hit = |side| offsets.map(|offsets| bytes(offsets, side)).unwrap_or_default();
+        let what = match kind {
+            ErrorKind::Overrun => format!("{subject} had {}", hit("past its end")),
+            ErrorKind::Underrun => format!("{subject} had {}", hit("before its start")),
+            ErrorKind::WriteAfterFree => format!("{subject} had {}", hit("after its free")),
+            ErrorKind::DoubleFree => format!("{subject} was freed twice"),
+            ErrorKind::InvalidFree => match offsets.filter(|_| is_known) {
+                Some((offset, _)) => {
+                    format!("the pointer is {} into {subject}", counted(offset.unsigned_abs(), "byte"))
+                }
+                None => "the pointer is not that of any block".into(),
+            },
+            ErrorKind::WrongLayout => {
+                let align =
+                    block.and_then(|block| block.align).map(|align| format!(" has alignment {align}, and"));
+                format!(
+                    "{subject}{} was given back with {}",
+                    align.unwrap_or_default(),
+                    freed_as.map(layout).unwrap_or_default()
+                )
+            }
+            ErrorKind::WrongAllocator if block.is_some_and(|block| block.align.is_some()) => {
+                format!("{subject} came from Rust's allocator, and was given to C's")
+            }
+            ErrorKind::WrongAllocator => {
+                format!("{subject} came from C's allocator, and was given to Rust's")
+            }
+        };
+        let at = self.culprit.as_ref().map(|culprit| format!(" at {}", quote(&culprit.location())));
+        let times = (self.count > 1).then(|| format!("; {} times", grouped(self.count)));
+        format!("{}{}: {what}{}", kind.phrase(), at.unwrap_or_default(), times.unwrap_or_default())
+    }
+}
+
+/// Errors of several tests, each with the labels of those that have it.
+pub fn across<'a, 't>(
+    view: &View<'a>,
+    tests: impl IntoIterator<Item = (&'t str, &'a Test)>,
+) -> Vec<(LineError<'a>, Vec<&'t str>)> {
+    let mut all: Vec<(LineError, Vec<&str>)> = Vec::new();
+    for (label, error) in
+        tests.into_iter().flat_map(|(label, test)| test.errors.iter().map(move |it| (label, it)))
+    {
+        let error = LineError::new(view, error);
+        let Some((known, labels)) = all.iter_mut().find(|(known, _)| known.is_like(&error)) else {
+            all.push((error, vec![label]));
+            continue;
+        };
+        let count = known.count.saturating_add(error.count);
+        if known.culprit.is_none() && error.culprit.is_some() {
+            *known = error;
+        }
+        known.count = count;
+        labels.extend((labels.last() != Some(&label)).then_some(label));
+    }
+    all
+}
+
+pub fn of_test<'a>(view: &View<'a>, test: &'a Test) -> Vec<LineError<'a>> {
+    across(view, [("", test)]).into_iter().map(|(error, _)| error).collect()
+}
+
+/// Those of all the profile's tests.
+pub fn of_profile<'a>(view: &View<'a>) -> Vec<(LineError<'a>, Vec<&'a str>)> {
+    across(view, view.profile.tests.iter().map(|test| (test.key.name.as_str(), test)))
+}

@@ -1,0 +1,164 @@
+//! One block, its word in the table, and the checks of its bytes.
+//!
+//! ```text
+//!   | padding | red zone | block, filled once it is freed | red zone |
+//!   '------ front -------^ pointer
+//! ```
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+use super::report::{address, send};
+use super::table::{self, GRAIN};
+use crate::recorder::wire::guard::{Damage, Report, ZONE_BYTES};
+
+/// Neither is valid in UTF-8, and eight of either make no address.
+const ZONE_BYTE: u8 = 0xfb;
+const FREED_BYTE: u8 = 0xfd;
+
+const SIZE_BITS: u32 = 47;
+pub const MAX_SIZE: usize = (1 << SIZE_BITS) - 1;
+/// How far before a block the end of its neighbour is looked for, from that neighbour's start.
+const NEIGHBOUR_BYTES: usize = 1 << 17;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Live = 1,
+    /// Some thread is freeing it.
+    Freeing = 2,
+    Freed = 3,
+}
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub pointer: usize,
+    pub size: usize,
+    /// A power of two.
+    pub front: usize,
+    pub state: State,
+    /// Rust's global allocator has asked for it.
+    pub is_rust: bool,
+    pub is_protected: bool,
+}
+
+impl Block {
+    /// ```text
+    ///   61        60     59   58 57        52 51           47 46   0
+    ///  | protected | rust | state | log2 front | pointer % 32 | size |
+    /// ```
+    #[inline(always)]
+    fn to_word(self) -> u64 {
+        let rest = (self.pointer % GRAIN) as u64
+            | u64::from(self.front.trailing_zeros()) << 5
+            | (self.state as u64) << 11
+            | u64::from(self.is_rust) << 13
+            | u64::from(self.is_protected) << 14;
+        self.size as u64 | rest << SIZE_BITS
+    }
+
+    /// `address` is any that the word is for.
+    #[inline(always)]
+    pub fn from_word(address: usize, word: u64) -> Option<Self> {
+        let rest = (word >> SIZE_BITS) as usize;
+        Some(Self {
+            pointer: address / GRAIN * GRAIN + rest % GRAIN,
+            size: word as usize & MAX_SIZE,
+            front: 1 << (rest >> 5 & 63),
+            state: [None, Some(State::Live), Some(State::Freeing), Some(State::Freed)][rest >> 11 & 3]?,
+            is_rust: rest >> 13 & 1 != 0,
+            is_protected: rest >> 14 & 1 != 0,
+        })
+    }
+
+    #[inline(always)]
+    fn near(address: usize) -> Option<Self> {
+        Self::from_word(address, table::find(address)?.load(Acquire))
+    }
+
+    #[inline(always)]
+    pub fn live_at(pointer: usize) -> Option<Self> {
+        Self::near(pointer).filter(|block| block.pointer == pointer && block.state == State::Live)
+    }
+
+    /// `None` if another thread has changed its word first.
+    #[inline(always)]
+    pub fn replace_with(self, new: Self) -> Option<Self> {
+        let word = table::find(self.pointer)?;
+        word.compare_exchange(self.to_word(), new.to_word(), AcqRel, Acquire).ok().map(|_| new)
+    }
+
+    /// Only the thread that has the block alone may call this. `None` if there is no memory for it.
+    #[inline(always)]
+    pub fn list(self) -> Option<()> {
+        table::make_room(self.pointer).map(|word| word.store(self.to_word(), Release))
+    }
+
+    /// # Safety
+    /// The zones are writable.
+    #[inline(always)]
+    pub unsafe fn write_zones(self) {
+        for start in [self.pointer - ZONE_BYTES, self.pointer + self.size] {
+            // SAFETY: the caller's promise.
+            unsafe { (start as *mut u8).write_bytes(ZONE_BYTE, ZONE_BYTES) };
+        }
+    }
+
+    /// # Safety
+    /// The program has given the block up.
+    #[inline(always)]
+    pub unsafe fn fill(self) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.pointer as *mut u8).write_bytes(FREED_BYTE, self.size) };
+    }
+
+    /// The offsets of the first and last of `length` bytes at `offset` that are not `byte`.
+    #[inline(always)]
+    unsafe fn changes(self, offset: isize, length: usize, byte: u8) -> Option<(i64, i64)> {
+        // SAFETY: the callers' promise. A write that races with this is the error that is looked for.
+        let bytes = unsafe { std::slice::from_raw_parts((self.pointer as *const u8).offset(offset), length) };
+        // With no early end, this is vectorised.
+        (bytes.iter().fold(0, |changed, &it| changed | it ^ byte) != 0).then_some(())?;
+        let at = |index: Option<usize>| Some(offset as i64 + index? as i64);
+        at(bytes.iter().position(|&it| it != byte)).zip(at(bytes.iter().rposition(|&it| it != byte)))
+    }
+
+    /// Whether the damage to its front zone runs on from the end of the block before it.
+    #[cold]
+    unsafe fn is_hit_by_neighbour(self) -> bool {
+        let addresses =
+            (1..NEIGHBOUR_BYTES / GRAIN).map_while(|grains| self.pointer.checked_sub(grains * GRAIN));
+        let is_adjacent =
+            |it: &Self| self.pointer.wrapping_sub(it.pointer + it.size) < self.front + 3 * ZONE_BYTES;
+        let neighbour =
+            addresses.filter_map(Self::near).next().filter(|it| !it.is_protected && is_adjacent(it));
+        let Some(neighbour) = neighbour else { return false };
+        let last = (neighbour.size + ZONE_BYTES - 1) as isize;
+        // SAFETY: that byte is in the same mapping as this block, a few bytes before it.
+        unsafe { neighbour.changes(last, 1, ZONE_BYTE) }.is_some()
+    }
+
+    /// Reports any damage, and returns whether that may have reached the allocator's own records.
+    ///
+    /// # Safety
+    /// The block's memory is not released meanwhile.
+    #[inline(always)]
+    pub unsafe fn check(self) -> bool {
+        const OUTERMOST: i64 = -(ZONE_BYTES as i64);
+        let report = |damage, (first, last)| {
+            send(Report::Damaged { pointer: address(self.pointer), damage, first, last })
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            let before = self.changes(OUTERMOST as isize, ZONE_BYTES, ZONE_BYTE);
+            let after = self.changes(self.size as isize, ZONE_BYTES, ZONE_BYTE);
+            let within =
+                (self.state == State::Freed).then(|| self.changes(0, self.size, FREED_BYTE)).flatten();
+            if before.is_some_and(|(first, _)| first == OUTERMOST) && self.is_hit_by_neighbour() {
+                return true;
+            }
+            before.inspect(|&bytes| report(Damage::Underrun, bytes));
+            after.inspect(|&bytes| report(Damage::Overrun, bytes));
+            within.inspect(|&bytes| report(Damage::AfterFree, bytes));
+            before.is_some() || after.is_some()
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! `malloc` and its relatives under `--guard`.
+
+use std::num::NonZeroU64;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::block::{Block, MAX_SIZE, State};
+use super::report::{address, send_with_stack};
+use super::{layouts, protect, quarantine, sweep, table};
+use crate::heap::{self, Heap, USUAL_ALIGNMENT};
+use crate::next::{Allocator, Next, Pointer};
+use crate::recorder::wire::guard::{Report, ZONE_BYTES};
+
+static REAL: OnceLock<Allocator> = OnceLock::new();
+
+pub fn install(next: &mut Next) {
+    REAL.get_or_init(|| heap::stand_in::<Guarded>(next));
+}
+
+struct Guarded;
+
+/// The alignment with which a protected block can end at its page: no more than its contents can need.
+fn least_alignment(size: usize, asked: usize, of_rust: Option<NonZeroU64>) -> usize {
+    let natural = 1 << (size | USUAL_ALIGNMENT).trailing_zeros();
+    of_rust.map_or(if asked > USUAL_ALIGNMENT { asked } else { natural }, |align| align.get() as usize)
+}
+
+#[inline(always)]
+fn take_from_libc(block: Block, alignment: usize, is_zeroed: bool) -> Option<Block> {
+    let (real, bytes) = (REAL.get()?, block.front.checked_add(block.size + ZONE_BYTES)?);
+    // SAFETY: any size will do, and no mode is asked for zeros with a large alignment.
+    unsafe {
+        let start = match is_zeroed {
+            _ if alignment > USUAL_ALIGNMENT => (real.memalign)(alignment, bytes),
+            true => (real.calloc)(1, bytes),
+            false => (real.malloc)(bytes),
+        };
+        let block = (!start.is_null()).then(|| Block { pointer: start as usize + block.front, ..block })?;
+        block.write_zones();
+        Some(block)
+    }
+}
+
+/// The stack is read twice, and both times from this very frame.
+#[inline(never)]
+fn make(size: usize, alignment: usize, is_zeroed: bool) -> Option<Block> {
+    sweep::if_due();
+    let align = layouts::take_asked(size);
+    let front = alignment.checked_next_power_of_two()?.max(ZONE_BYTES);
+    let wanted =
+        Block { pointer: 0, size, front, state: State::Live, is_rust: align.is_some(), is_protected: false };
+    if size > MAX_SIZE {
+        // SAFETY: no machine has that much, so this only sets `errno`.
+        unsafe { (REAL.get()?.malloc)(usize::MAX) };
+        return None;
+    }
+    let protected = match protect::wanted() {
+        Some(side) => protect::place(wanted, least_alignment(size, alignment, align), side),
+        None => None,
+    };
+    let block = protected.or_else(|| take_from_libc(wanted, alignment, is_zeroed))?;
+    block.list()?;
+    send_with_stack(Report::Made {
+        pointer: address(block.pointer),
+        size: size as u64,
+        align,
+        has_zones: true,
+    });
+    Some(block)
+}
+
+fn quarantine_bytes(block: Block) -> usize {
+    let least = if block.is_protected { protect::QUARANTINE_BYTES } else { 0 };
+    (block.front + block.size + ZONE_BYTES).max(least)
+}
+
+/// Takes a block that is no longer live off the list, and gives its memory back.
+#[inline(always)]
+fn release(pointer: usize) -> Option<Block> {
+    let block = Block::from_word(pointer, table::find(pointer)?.swap(0, SeqCst))?;
+    // SAFETY: the block is this thread's alone now, unless a sweep is reading it. libc would stumble over
+    // its own records if an overrun has reached them, so a damaged block is never given back.
+    unsafe {
+        match block.check() || sweep::is_reading(pointer) {
+            true => {}
+            false if block.is_protected => protect::release(block),
+            false => (REAL.get()?.free)((pointer - block.front) as Pointer),
+        }
+    }
+    Some(block)
+}
+
+/// Frees a live block, and refuses any other pointer.
+#[inline(never)]
+fn give_up(pointer: usize) {
+    let layout = layouts::take_returned(pointer);
+    let claimed =
+        Block::live_at(pointer).and_then(|live| live.replace_with(Block { state: State::Freeing, ..live }));
+    send_with_stack(match claimed {
+        Some(_) => Report::Freed { pointer: address(pointer), layout, has_zones: true },
+        None => Report::Refused { pointer: address(pointer) },
+    });
+    let Some(block) = claimed else { return };
+    if quarantine_bytes(block) > quarantine::MAX_BLOCK_BYTES {
+        release(pointer);
+        return;
+    }
+    // SAFETY: the program has given it up, and this thread has claimed it.
+    unsafe {
+        block.check();
+        block.fill();
+        if block.is_protected {
+            protect::seal(block);
+        }
+    }
+    Block { state: State::Freed, ..block }.list();
+    quarantine::add(pointer, quarantine_bytes(block), |oldest| release(oldest).map_or(0, quarantine_bytes));
+}
+
+impl Heap for Guarded {
+    #[inline(always)]
+    fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> Pointer {
+        make(size, alignment, is_zeroed).map_or(null_mut(), |block| block.pointer as Pointer)
+    }
+
+    /// It always moves, so that a write through the old pointer shows.
+    unsafe fn resize(old: Pointer, size: usize) -> Pointer {
+        let Some(new) = make(size, USUAL_ALIGNMENT, false) else { return null_mut() };
+        let kept = Block::live_at(old as usize).map_or(0, |old| old.size.min(size));
+        // SAFETY: both blocks are live, and have that many bytes.
+        unsafe { std::ptr::copy_nonoverlapping(old.cast::<u8>(), new.pointer as *mut u8, kept) };
+        give_up(old as usize);
+        new.pointer as Pointer
+    }
+
+    #[inline(always)]
+    unsafe fn free(pointer: Pointer) {
+        give_up(pointer as usize);
+    }
+
+    unsafe fn usable_size(pointer: Pointer) -> usize {
+        Block::live_at(pointer as usize).map_or(0, |block| block.size)
+    }
+}

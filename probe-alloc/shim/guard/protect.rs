@@ -1,0 +1,135 @@
+//! Blocks that lie against a page which can be read but not written, so that the bad write faults.
+//!
+//! ```text
+//!   for an overrun    |     zone | block | zone (read-only)      |
+//!   for an underrun   | (read-only) zone | block | zone          |
+//! ```
+//!
+//! Once such a block is freed, all its pages are read-only. Addresses are never used twice.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::block::Block;
+use crate::recorder::arch::Syscall;
+use crate::recorder::os::sys::{self, Auxiliary};
+use crate::recorder::transport::connection;
+use crate::recorder::wire::guard::{SiteKey, ZONE_BYTES};
+use crate::recorder::workspace;
+use crate::tls;
+
+const REGION_BYTES: usize = 1 << 40;
+/// Each takes three of the 65,530 mappings that a process may have. Further blocks go unprotected.
+const MAX_BLOCKS: usize = 1 << 14;
+/// What one weighs in the quarantine, at least. That leaves most of `MAX_BLOCKS` to live ones.
+pub const QUARANTINE_BYTES: usize = 16 << 10;
+
+const PROT_NONE: usize = 0;
+const PROT_READ: usize = 1;
+const PROT_READ_WRITE: usize = 3;
+const MAP_PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
+const MAP_FIXED: usize = 0x10;
+
+/// The region's start, or 0 if no stack is to be protected.
+static START: AtomicUsize = AtomicUsize::new(0);
+static USED_BYTES: AtomicUsize = AtomicUsize::new(0);
+static BLOCKS: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Start,
+    End,
+}
+
+fn keys() -> impl Iterator<Item = SiteKey> {
+    let words = connection::current().into_iter().flat_map(|shared| &shared.header.protected);
+    words.map(|word| SiteKey(word.load(Relaxed))).take_while(|key| key.0 != 0)
+}
+
+pub fn prepare() {
+    if keys().next().is_some() {
+        let arguments = [0, REGION_BYTES, PROT_NONE, MAP_PRIVATE_ANONYMOUS_NORESERVE, usize::MAX, 0];
+        // SAFETY: a mapping at an address of the kernel's choice disturbs no other memory.
+        START.store(unsafe { sys::call(Syscall::MMAP, arguments) }.unwrap_or(0), Relaxed);
+    }
+}
+
+/// Which side to protect, for the stack of the function that this is inlined into.
+#[inline(always)]
+pub fn wanted() -> Option<Side> {
+    (START.load(Relaxed) != 0).then_some(())?;
+    let is_wanted = |addresses: &[u64], side: Side| {
+        let key = SiteKey::new(addresses.iter().rev().copied(), side == Side::Start);
+        keys().any(|wanted| wanted == key)
+    };
+    workspace::with_stack(tls::thread(), |stack| {
+        [Side::End, Side::Start].into_iter().find(|&side| is_wanted(stack.addresses, side))
+    })?
+}
+
+fn page_bytes() -> usize {
+    sys::auxiliary(Auxiliary::PageBytes).unwrap_or(sys::PAGE_BYTES) as usize
+}
+
+/// # Safety
+/// The pages are in the region, and nothing needs more access to them.
+unsafe fn allow(bytes: Range<usize>, access: usize) -> Option<()> {
+    let start = bytes.start / page_bytes() * page_bytes();
+    // SAFETY: the caller's promise.
+    unsafe { sys::call(Syscall::MPROTECT, [start, bytes.end - start, access]) }.ok().map(drop)
+}
+
+fn with_zones(block: Block) -> Range<usize> {
+    block.pointer - ZONE_BYTES..block.pointer + block.size + ZONE_BYTES
+}
+
+/// Gives `block` its zeroed place and its zones.
+#[cold]
+pub fn place(block: Block, align: usize, side: Side) -> Option<Block> {
+    let page = page_bytes();
+    let inner_bytes = block.size.next_multiple_of(page);
+    (align <= page && BLOCKS.load(Relaxed) < MAX_BLOCKS).then_some(())?;
+    let offset = USED_BYTES.fetch_update(Relaxed, Relaxed, |used| {
+        Some(used + inner_bytes + 2 * page).filter(|&used| used <= REGION_BYTES)
+    });
+    let inner = START.load(Relaxed) + offset.ok()? + page;
+    let end = inner + inner_bytes;
+    let pointer = if side == Side::Start { inner } else { (end - block.size) / align * align };
+    let block = Block { pointer, is_protected: true, ..block };
+    // SAFETY: these pages are new, and the zones are in them.
+    unsafe {
+        allow(inner - page..end + page, PROT_READ_WRITE)?;
+        block.write_zones();
+        allow(if side == Side::Start { inner - page..inner } else { end..end + page }, PROT_READ);
+    }
+    BLOCKS.fetch_add(1, Relaxed);
+    Some(block)
+}
+
+/// # Safety
+/// The block is protected, and the program has given it up.
+pub unsafe fn seal(block: Block) {
+    // SAFETY: the caller's promise.
+    unsafe { allow(with_zones(block), PROT_READ) };
+}
+
+/// # Safety
+/// As for [`seal`], and nothing reads it any more.
+pub unsafe fn release(block: Block) {
+    let page = page_bytes();
+    let start = block.pointer / page * page - page;
+    let length = block.size.next_multiple_of(page) + 2 * page;
+    let flags = MAP_PRIVATE_ANONYMOUS_NORESERVE | MAP_FIXED;
+    // SAFETY: those are the pages that `place` took for it.
+    let _ = unsafe { sys::call(Syscall::MMAP, [start, length, PROT_NONE, flags, usize::MAX, 0]) };
+    BLOCKS.fetch_sub(1, Relaxed);
+}
+
+/// If the address is on a protected page, lets the write that faulted there go ahead.
+pub fn lift(address: usize) -> Option<()> {
+    let start = Some(START.load(Relaxed)).filter(|&start| start != 0)?;
+    (address.wrapping_sub(start) < USED_BYTES.load(Relaxed)).then_some(())?;
+    // SAFETY: the page is in the region.
+    unsafe { allow(address..address + 1, PROT_READ_WRITE) }
+}

@@ -1,0 +1,46 @@
+//! Freed blocks wait here, oldest first, so that a late write or a second free finds them unused.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::table;
+use crate::recorder::arch;
+
+const FETCH_AHEAD: usize = 8;
+const MAX_BLOCKS: usize = 1 << 14;
+const MAX_BYTES: usize = 32 << 20;
+/// A larger block would push out too many others.
+pub const MAX_BLOCK_BYTES: usize = MAX_BYTES / 2;
+
+/// Pointers, or 0. Whoever swaps one out has it alone.
+static RING: [AtomicUsize; MAX_BLOCKS] = [const { AtomicUsize::new(0) }; MAX_BLOCKS];
+/// How many have ever been added, and how many of those have certainly left.
+static ADDED: AtomicUsize = AtomicUsize::new(0);
+static LEFT: AtomicUsize = AtomicUsize::new(0);
+static BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// `release` is given each block that must leave, and returns the bytes that it was added with.
+#[inline(always)]
+pub fn add(pointer: usize, bytes: usize, release: impl Fn(usize) -> usize) {
+    let number = ADDED.fetch_add(1, Relaxed);
+    // Those that are soon to leave have long been out of the cache.
+    let coming = RING[(number + FETCH_AHEAD) % MAX_BLOCKS].load(Relaxed);
+    table::find(coming).into_iter().for_each(|word| arch::prefetch_to_write(word));
+    (0..3).for_each(|line| arch::prefetch((coming.wrapping_sub(48) + 64 * line) as *const u8));
+    let swap_out = |number: usize, new| match RING[number % MAX_BLOCKS].swap(new, AcqRel) {
+        0 => 0,
+        old => release(old),
+    };
+    let change = bytes.wrapping_sub(swap_out(number, pointer));
+    let mut held = BYTES.fetch_add(change, Relaxed).wrapping_add(change);
+    // Another thread can take a block's bytes off before its own thread has added them.
+    while held as isize > MAX_BYTES as isize {
+        LEFT.fetch_max((number + 1).saturating_sub(MAX_BLOCKS), Relaxed);
+        let Ok(oldest) = LEFT.fetch_update(AcqRel, Acquire, |left| (left < number).then_some(left + 1))
+        else {
+            break;
+        };
+        let released = swap_out(oldest, 0);
+        held = BYTES.fetch_sub(released, Relaxed).wrapping_sub(released);
+    }
+}

@@ -1,0 +1,120 @@
+//! The signals of a crash. The shim's handler comes first, and the program sees only its own:
+//! Rust's runtime, for one, sets its handler only where it finds none.
+
+use std::cell::UnsafeCell;
+use std::ffi::{c_int, c_void};
+use std::mem::transmute;
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use super::report::send_with_stack;
+use super::{protect, sweep};
+use crate::next::Sigaction;
+use crate::recorder::os::sys;
+use crate::recorder::wire::guard::Report;
+
+const SIGSEGV: c_int = 11;
+/// With `SIGILL`, `SIGTRAP`, `SIGABRT`, `SIGBUS` and `SIGFPE`; and the `SIGINT` and `SIGTERM` that end a long run.
+const CAUGHT: [c_int; 8] = [SIGSEGV, 4, 5, 6, 7, 8, 2, 15];
+const SIG_DFL: usize = 0;
+const SIG_IGN: usize = 1;
+const SA_SIGINFO: u32 = 4;
+const SA_ONSTACK: u32 = 0x0800_0000;
+const SA_RESETHAND: u32 = 0x8000_0000;
+
+/// A `struct sigaction`, as both glibc and musl have it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Action {
+    handler: usize,
+    mask: [u64; 16],
+    flags: u32,
+    restorer: usize,
+}
+
+const DEFAULT: Action = Action { handler: SIG_DFL, mask: [0; 16], flags: 0, restorer: 0 };
+
+/// The start of a `siginfo_t`.
+#[repr(C)]
+struct Info {
+    numbers: [c_int; 4],
+    address: usize,
+}
+
+struct Asked(UnsafeCell<Action>);
+// SAFETY: a program that changes one signal's action on two threads at once has a race of its own.
+unsafe impl Sync for Asked {}
+
+/// What the program has asked for, by the signal's place in `CAUGHT`.
+static ASKED: [Asked; CAUGHT.len()] = [const { Asked(UnsafeCell::new(DEFAULT)) }; _];
+static REAL: OnceLock<Sigaction> = OnceLock::new();
+
+unsafe extern "C" {
+    safe fn raise(signal: c_int) -> c_int;
+}
+
+fn asked(signal: c_int) -> Option<*mut Action> {
+    Some(ASKED[CAUGHT.iter().position(|&caught| caught == signal)?].0.get())
+}
+
+pub fn catch_all(real: Sigaction) {
+    REAL.get_or_init(|| real);
+    for signal in CAUGHT {
+        let mut found = DEFAULT;
+        // SAFETY: both are actions.
+        unsafe {
+            real(signal, null(), (&raw mut found).cast());
+            change_action(signal, (&raw const found).cast(), null_mut());
+        }
+    }
+}
+
+/// Does the work of `sigaction`, or returns `None` for a signal that the shim leaves alone.
+///
+/// # Safety
+/// The caller keeps libc's contract.
+pub unsafe fn change_action(signal: c_int, new: *const c_void, old: *mut c_void) -> Option<c_int> {
+    let (real, asked, ours) = (REAL.get()?, asked(signal)?, handle as *const () as usize);
+    // SAFETY: the caller's promise. No handler runs on this thread while its entry is half written.
+    sys::with_signals_blocked(|| unsafe {
+        let (new, earlier, mut found) = (new.cast::<Action>().as_ref().copied(), *asked, DEFAULT);
+        let in_front = |new: Action| match new.handler {
+            SIG_IGN => new,
+            SIG_DFL => Action { handler: ours, flags: SA_SIGINFO | SA_ONSTACK, ..DEFAULT },
+            _ => Action { handler: ours, flags: new.flags & !SA_RESETHAND | SA_SIGINFO, ..new },
+        };
+        let set = new.map(in_front);
+        new.filter(|new| new.handler != ours).inspect(|&new| *asked = new);
+        let status = real(
+            signal,
+            set.as_ref().map_or(null(), |set| std::ptr::from_ref(set).cast()),
+            (&raw mut found).cast(),
+        );
+        if let Some(old) = old.cast::<Action>().as_mut() {
+            *old = if found.handler == ours { earlier } else { found };
+        }
+        Some(status)
+    })
+}
+
+extern "C" fn handle(signal: c_int, info: &Info, context: *mut c_void) {
+    if signal == SIGSEGV && protect::lift(info.address).is_some() {
+        return send_with_stack(Report::Faulted { address: info.address as u64 });
+    }
+    let (Some(real), Some(asked)) = (REAL.get(), asked(signal)) else { return };
+    // SAFETY: the entry is the program's action for this signal. A handler of one argument ignores the rest.
+    unsafe {
+        let action = *asked;
+        if action.handler > SIG_IGN {
+            if action.flags & SA_RESETHAND != 0 {
+                *asked = DEFAULT;
+            }
+            return transmute::<usize, extern "C" fn(c_int, &Info, *mut c_void)>(action.handler)(
+                signal, info, context,
+            );
+        }
+        sweep::at_end();
+        real(signal, std::ptr::from_ref(&DEFAULT).cast(), null_mut());
+        raise(signal);
+    }
+}

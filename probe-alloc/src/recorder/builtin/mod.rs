@@ -1,0 +1,200 @@
+//! Allocator calls, as the builtin recorder writes them to a stream.
+//!
+//! The usual path is that of a sole writer whose stack is predicted. It calls nothing, and leaves
+//! any other case to a function that starts over. With no value to keep across a call, it has few
+//! registers to save.
+
+mod ready;
+mod stacks;
+
+use std::ffi::CStr;
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
+
+use super::arch::{self, Registers};
+use super::describe::Output;
+use super::os::modules;
+use super::os::sys::{self, Auxiliary};
+use super::process;
+use super::thread::Thread;
+use super::transport::connection;
+use super::wire::description::{Description, Note};
+use super::wire::entry::{Compact, Entry, Lifecycle};
+use super::wire::guard::Report;
+use super::workspace::{self, Workspace};
+use ready::with_stream;
+use stacks::{any_stack, predicted_stack, recognised_stack, walked_stack};
+
+/// Connects to the collector whose shared file is at `path`, and says whether there is one.
+///
+/// # Safety
+/// It is called once, before the program has started a thread.
+pub unsafe fn start(thread: &Thread, path: Option<&CStr>) -> bool {
+    extern "C" fn nothing() {}
+    if path.and_then(connection::open).is_none() {
+        return false;
+    }
+    thread.muted(|| sys::pthread_atfork(nothing, nothing, process::wipe));
+    // SAFETY: the caller's promise. The kernel gives the path as a C string.
+    let started_by = unsafe {
+        modules::save_executable_path();
+        sys::auxiliary(Auxiliary::ExecPath).map(|path| CStr::from_ptr(path as *const _))
+    };
+    with_stream(thread, |Workspace { stream, .. }| {
+        stream.send_with_text(Description::Program, modules::saved_executable_path().unwrap_or_default())
+    });
+    report(thread, Lifecycle::Started, started_by.unwrap_or_default().to_bytes());
+    true
+}
+
+/// After an allocation that succeeded.
+#[inline(always)]
+pub fn allocated(thread: &Thread, pointer: usize, size: usize) {
+    let registers @ Registers { ip, sp, fp } = arch::registers();
+    let mut may_predict = true;
+    let written = workspace::with_kept(
+        thread,
+        #[inline(always)]
+        |workspace| {
+            let size = size.try_into().ok()?;
+            (!thread.is_muted.get() && workspace.stream.is_sole_writer() && workspace.stream.has_room(2))
+                .then_some(())?;
+            may_predict = false;
+            // SAFETY: the registers are those of the function that this is inlined into.
+            let stack = unsafe { predicted_stack(workspace, registers) }?;
+            workspace.stream.try_write(&Compact::alloc(pointer as u64, size, stack))
+        },
+    );
+    if written.is_none() {
+        // SAFETY: likewise.
+        unsafe { allocated_otherwise(thread, (pointer as u64, size as u64), may_predict, ip, sp, fp) };
+        registers.outlive_call();
+    }
+}
+
+#[inline(never)]
+unsafe fn allocated_otherwise(
+    thread: &Thread,
+    (pointer, size): (u64, u64),
+    may_predict: bool,
+    ip: u64,
+    sp: u64,
+    fp: u64,
+) {
+    with_stream(
+        thread,
+        #[inline(always)]
+        |workspace| {
+            // SAFETY: the caller's registers.
+            let stack = unsafe {
+                let now = Registers { ip, sp, fp };
+                let predicted = if may_predict { predicted_stack(workspace, now) } else { None };
+                let known =
+                    if predicted.is_none() { recognised_stack(thread, workspace, now) } else { predicted };
+                known.or_else(|| walked_stack(thread, workspace, ip, sp, fp))?
+            };
+            match size.try_into() {
+                Ok(size) => workspace.stream.write_words(&Compact::alloc(pointer, size, stack)),
+                Err(_) => workspace.stream.write(Entry::Alloc { pointer, size, stack }),
+            }
+        },
+    );
+}
+
+/// Before a free. It needs no stack: a free is charged to its block's.
+#[inline(always)]
+pub fn freeing(thread: &Thread, pointer: usize) {
+    let written = workspace::with_kept(
+        thread,
+        #[inline(always)]
+        |Workspace { stream, .. }| {
+            (!thread.is_muted.get() && stream.is_sole_writer()).then_some(())?;
+            stream.try_write(&Compact::free(pointer as u64)?)
+        },
+    );
+    if written.is_none() {
+        freeing_otherwise(thread, pointer as u64);
+    }
+}
+
+#[inline(never)]
+fn freeing_otherwise(thread: &Thread, pointer: u64) {
+    with_stream(thread, |Workspace { stream, .. }| match Compact::free(pointer) {
+        Some(words) => stream.write_words(&words),
+        None => stream.write(Entry::Free { pointer }),
+    });
+}
+
+/// Before a reallocation.
+#[inline(never)]
+pub fn reallocating(thread: &Thread, old: usize, old_size: Option<NonZeroU64>) {
+    let told = &thread.builtin;
+    let depth = told.reallocation_depth.replace(told.reallocation_depth.get().wrapping_add(1));
+    compiler_fence(SeqCst);
+    told.reallocations[depth % told.reallocations.len()].set((old as u64, old_size));
+    with_stream(thread, |workspace| workspace.stream.write(Entry::ReallocStart { old: old as u64 }));
+}
+
+/// After a reallocation, with a null pointer if it failed.
+#[inline(always)]
+pub fn reallocated(thread: &Thread, pointer: usize, size: usize) {
+    let registers = arch::registers();
+    let told = &thread.builtin;
+    let depth = told.reallocation_depth.get().wrapping_sub(1);
+    let (old, old_size) = told.reallocations[depth % told.reallocations.len()].get();
+    with_stream(
+        thread,
+        #[inline(always)]
+        |workspace| {
+            // SAFETY: the registers are those of the function that this is inlined into.
+            let stack = unsafe { any_stack(thread, workspace, registers) }?;
+            let (pointer, size) = (NonZeroU64::new(pointer as u64), size as u64);
+            workspace.stream.write(Entry::Realloc { pointer, size, stack, old, old_size })
+        },
+    );
+    told.reallocation_depth.set(depth);
+}
+
+/// With the stack of the function that this is inlined into.
+#[inline(always)]
+pub fn report_with_stack(thread: &Thread, report: Report) {
+    let registers = arch::registers();
+    with_stream(
+        thread,
+        #[inline(always)]
+        |workspace| {
+            // SAFETY: the registers are those of the function that this is inlined into.
+            let stack = unsafe { any_stack(thread, workspace, registers) }?;
+            workspace.stream.write(Entry::Guard(report, Some(stack)))
+        },
+    );
+    registers.outlive_call();
+}
+
+/// Makes the thread known even if it never allocates, since it may start one that does.
+#[allow(dead_code, reason = "only the shim sees threads start")]
+pub fn introduce(thread: &Thread) {
+    if thread.builtin.token.get().is_none_or(|token| Some(token) != process::token()) {
+        with_stream(thread, |_| Some(()));
+    }
+}
+
+/// `None` if the entry was not written, as when the thread is muted.
+#[allow(dead_code, reason = "only the shim has modes")]
+pub fn write(thread: &Thread, entry: Entry) -> Option<()> {
+    let mut written = None;
+    with_stream(thread, |workspace| workspace.stream.write(entry).inspect(|()| written = Some(())));
+    written
+}
+
+pub fn note(thread: &Thread, note: Note, text: &[u8]) {
+    with_stream(thread, |workspace| workspace.stream.send_with_text(Description::Note(note), text));
+}
+
+pub fn report(thread: &Thread, step: Lifecycle, text: &[u8]) {
+    with_stream(thread, |Workspace { stream, .. }| {
+        Description::text(text).try_for_each(|piece| stream.send(piece))?;
+        stream.write(Entry::Lifecycle(step))
+    });
+}

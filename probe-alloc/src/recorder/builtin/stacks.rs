@@ -1,0 +1,125 @@
+//! The index of the running stack, by the quickest way that works. A new stack is described first.
+
+use crate::recorder::arch::Registers;
+use crate::recorder::describe::Output;
+use crate::recorder::os::modules;
+use crate::recorder::os::sys::{self, Advice};
+use crate::recorder::thread::Thread;
+use crate::recorder::transport::Stream;
+use crate::recorder::unwind::Predictor;
+use crate::recorder::wire::description::Description;
+use crate::recorder::wire::entry::{Entry, StackIndex};
+use crate::recorder::workspace::Workspace;
+
+/// A thread that walks fewer stacks than this does without a predictor.
+const WALKS_BEFORE_PREDICTING: u32 = 32;
+
+pub fn update_short_name(thread: &Thread, stream: &mut Stream) -> Option<()> {
+    let name = sys::thread_name();
+    let has_changed = thread.builtin.short_name.replace(name) != name;
+    if has_changed { stream.send_with_text(Description::ShortName, &name) } else { Some(()) }
+}
+
+#[cold]
+pub fn forget_stacks(workspace: &mut Workspace) {
+    workspace.unloads = modules::unloads();
+    workspace.sent_to_stream.clear();
+    workspace.by_hash.clear();
+    workspace.sizes.clear();
+    workspace.predictor.iter_mut().for_each(|predictor| predictor.clear());
+}
+
+/// # Safety
+/// `registers` describes a function that is running.
+#[inline(always)]
+pub unsafe fn predicted_stack(workspace: &mut Workspace, registers: Registers) -> Option<StackIndex> {
+    (workspace.unloads == modules::unloads()).then_some(())?;
+    // SAFETY: the caller's promise.
+    unsafe { workspace.predictor.as_mut()?.predict(registers) }
+}
+
+/// While stacks come in random order, most are known all the same.
+///
+/// # Safety
+/// As for [`predicted_stack`].
+#[inline(always)]
+pub unsafe fn recognised_stack(
+    thread: &Thread,
+    workspace: &mut Workspace,
+    now: Registers,
+) -> Option<StackIndex> {
+    let Workspace { predictor, walker, sizes, unloads, .. } = workspace;
+    let predictor = predictor.as_mut().filter(|it| it.stays_paused() && *unloads == modules::unloads())?;
+    // SAFETY: the caller's promise.
+    let stack = unsafe { walker.recognise(now, &thread.bounds, sizes) }?;
+    predictor.count_miss();
+    Some(stack)
+}
+
+/// The index of the stack, which is described first if it is new. The registers come apart, so that
+/// they are passed in registers.
+///
+/// # Safety
+/// As for [`predicted_stack`].
+#[inline(never)]
+pub unsafe fn walked_stack(
+    thread: &Thread,
+    workspace: &mut Workspace,
+    ip: u64,
+    sp: u64,
+    fp: u64,
+) -> Option<StackIndex> {
+    if workspace.unloads != modules::unloads() || workspace.sent_to_stream.is_full() {
+        forget_stacks(workspace);
+        workspace.stream.write(Entry::ForgetStacks)?;
+    }
+    let Workspace { stream, predictor, walks, by_hash, sizes, sent_to_stream, walker, line, .. } = workspace;
+    *walks = walks.saturating_add(1);
+    if *walks == WALKS_BEFORE_PREDICTING {
+        walker.forget_common_frames();
+        // SAFETY: zeros are an empty predictor, and the mapping is never removed.
+        *predictor = sys::map_advised(size_of::<Predictor>(), Advice::NoHugePages)
+            .map(|at| unsafe { at.cast().as_mut() });
+    }
+    let registers = Registers { ip, sp, fp };
+    if predictor.as_mut().is_some_and(|predictor| predictor.count_miss()) {
+        walker.forget_common_frames();
+    }
+    let is_random = predictor.as_ref().is_some_and(|predictor| predictor.is_paused());
+    // SAFETY: the caller's promise.
+    let hash = if is_random { unsafe { walker.hash(registers, &thread.bounds) } } else { None };
+    if let Some(index) = hash.and_then(|hash| by_hash.get(hash)) {
+        return Some(index);
+    }
+    // SAFETY: the caller's promise.
+    let stack = unsafe { walker.walk(registers, &thread.bounds, line) };
+    let mut look_up = || {
+        sent_to_stream.index_of(&stack).or_else(|| {
+            update_short_name(thread, stream)?;
+            // SAFETY: the stack is this thread's.
+            unsafe { sent_to_stream.add(&stack, stream, line) }
+        })
+    };
+    let index = match (predictor, stack.proof) {
+        (Some(predictor), Some(proof)) => predictor.learn(registers, proof, look_up)?,
+        _ => look_up()?,
+    };
+    // SAFETY: the caller's promise.
+    let mut teach = || unsafe { walker.teach(registers, &thread.bounds, sizes, index) };
+    if let Some(hash) = hash.filter(|_| teach().is_none()) {
+        by_hash.insert(hash, index);
+    }
+    Some(index)
+}
+
+/// # Safety
+/// As for [`predicted_stack`].
+#[inline(always)]
+pub unsafe fn any_stack(thread: &Thread, workspace: &mut Workspace, now: Registers) -> Option<StackIndex> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        predicted_stack(workspace, now)
+            .or_else(|| recognised_stack(thread, workspace, now))
+            .or_else(|| walked_stack(thread, workspace, now.ip, now.sp, now.fp))
+    }
+}
