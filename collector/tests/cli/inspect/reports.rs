@@ -56,13 +56,17 @@ fn a_diff_names_the_line_that_lost_memory() {
 fn a_locked_allocator_is_inspected_too() {
     let folder = tempfile::tempdir().unwrap();
     let binary = zoo::binary(zoo::LOCKED, "counted", &[], folder.path());
-    let plain = zoo::collect(&binary, &["--test-threads=1"]).exits(0).totals();
-    let inspected = totals(&collect(&binary, &["--test-threads=1"]));
+    // One needs cargo's variables. The other calls `malloc` in a signal handler, which can deadlock.
+    let arguments = ["--test-threads=1", "--skip=environment", "--skip=signal_storm"];
+    let plain = zoo::collect(&binary, &arguments).exits(0).totals();
+    let inspected = totals(&collect(&binary, &arguments));
     let mut lost = 0;
     for test in items(&inspected, "tests") {
         assert_eq!(test["hook"], "allocator");
         assert_eq!(test["calls"], entry(&plain, test["name"].as_str().unwrap())["calls"], "{test:#}");
-        lost += test["unreachable_bytes"].as_u64().unwrap();
+        let is_fork = test["name"].as_str().unwrap().contains("forked child");
+        assert_eq!(test["unreachable_bytes"].is_null(), is_fork, "{test:#}");
+        lost += test["unreachable_bytes"].as_u64().unwrap_or(0);
     }
     assert!(lost > 0);
 }
