@@ -191,8 +191,8 @@ fn warn_about_entries(profile: &mut Profile) {
         if !test.coverage.calls && test.notes.is_empty() {
             warnings.insert(hidden_allocator(test.key.binary.as_deref().unwrap_or(&test.key.name)));
         } else if !test.coverage.calls {
-            warnings
-                .extend(test.notes.iter().map(|note| format!("`{}` has no figures. {note}", test.key.name)));
+            let causes = test.notes.iter().filter(|note| !note.starts_with(Test::PARTLY_GUARDED));
+            warnings.extend(causes.map(|note| format!("`{}` has no figures. {note}", test.key.name)));
         } else if test.key.name.starts_with(TestKey::UNATTRIBUTED) {
             let calls = counted(test.value(Metric::Calls).unwrap_or(0), "call");
             warnings.insert(format!(

@@ -81,7 +81,7 @@ fn every_report_selects_the_same_calls() {
     };
     assert_eq!(
         sites("--scope library --top 1", &["file", "line", "function", "call", "type", "value", "tests"]),
-        json!([["src/lib.rs", 2, "scratch::boxes", "Box::new", null, 10, ["outside", "unit"]]])
+        json!([["src/lib.rs", 2, "scratch::boxes", "Box::new", "Box<u64>", 10, ["outside", "unit"]]])
     );
     assert_eq!(sites("--callers src/lib.rs:2", &["line", "value"]), json!([[4, 5], [13, 3], [5, 2]]));
     assert_eq!(sites("--by crate", &["crate", "value"]), json!([["it", 101], ["scratch", 12]]));

@@ -1,5 +1,7 @@
 //! Symbolizes one recording's stacks, on demand and each frame once.
 
+mod typing;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -11,7 +13,7 @@ use super::binary::Located;
 use super::class::is_region;
 use super::classes::Classes;
 use super::trust::{self, Trusted};
-use super::{Binary, Class, Symbols, printed, types};
+use super::{Binary, Class, Symbols, printed};
 use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, Trace};
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
 use crate::support::toolchain::{libtest, ours, stdlib, system};
@@ -22,8 +24,6 @@ const MAX_FRAMES: usize = 32_768;
 const CUT_STEP: usize = MAX_FRAMES / 2;
 /// One raw stack in so many remembers its profile stack. The others are a few steps from one that does.
 const REMEMBER_EVERY: u32 = 16;
-/// How far from the innermost address the allocator's frames and the container's are looked for.
-const MAX_TYPE_DEPTH: usize = 32;
 
 struct Resolved {
     frames: Arc<[Located]>,
@@ -217,44 +217,6 @@ impl<'a> Resolver<'a> {
         }
         let ids: Rc<[FrameId]> = frames.iter().map(|it| self.stacks.intern(&it.frame)).collect();
         self.resolve(trace, code).ids.insert(ids).clone()
-    }
-
-    /// What the stack allocates, where its innermost container tells.
-    pub fn type_of(&mut self, trace: &Trace, stack: RawStack) -> Option<Arc<str>> {
-        let (mut codes, mut is_decided) = (Vec::new(), false);
-        let outwards = std::iter::successors(trace.stacks.split(stack), |it| trace.stacks.split(it.0));
-        for (_, code) in outwards.take(MAX_TYPE_DEPTH) {
-            let Resolved { frames, has_allocator, .. } = self.resolve(trace, code);
-            if *has_allocator {
-                codes.clear();
-                codes.push(code);
-                is_decided = false;
-            } else if !is_decided {
-                codes.push(code);
-                is_decided = frames.iter().any(Located::ends_clues);
-            }
-        }
-        if let Some(known) = self.types.get(&codes) {
-            return known.clone();
-        }
-        let type_ = self.infer_type(trace, &codes);
-        self.types.entry(codes).or_insert(type_).clone()
-    }
-
-    fn infer_type(&mut self, trace: &Trace, codes: &[CodeId]) -> Option<Arc<str>> {
-        let frames: Vec<_> =
-            codes.iter().map(|&code| Arc::clone(&self.resolve(trace, code).frames)).collect();
-        let frames: Vec<&Located> = frames.iter().flat_map(|frames| frames.iter().rev()).collect();
-        let start = frames.iter().rposition(|it| it.frame.origin == Origin::Allocator && it.clue.is_none());
-        let clues = frames[start.map_or(0, |at| at + 1)..].iter().take_while(|it| !it.ends_clues());
-        let clues = clues.filter_map(|it| it.clue.as_ref());
-        let type_ = types::infer(&clues.collect::<Vec<_>>())?;
-        let code = &trace.stacks.codes[codes.last()?.0 as usize];
-        let trusted = code.module.and_then(|id| self.trusted(trace, id));
-        let mut place_of = |closure: &str| {
-            trusted?.binary.closure_place(closure, trusted?.address(code.address?)?.saturating_sub(1))
-        };
-        Some(types::spell(&type_, &mut place_of).into())
     }
 
     /// `regions` are the names of the open regions, outermost first.
