@@ -3,24 +3,30 @@
 //! In a shared library, `thread_local!` goes through `__tls_get_addr`, which can call `malloc` after
 //! a `dlopen`. A preloaded library may use a fixed offset from the thread pointer instead.
 
-use crate::recorder::arch::address_of_thread_local;
 use crate::recorder::thread::Thread;
 
-std::arch::global_asm!(
-    r#".pushsection .tbss, "awT", "nobits""#,
-    ".balign 16",
-    ".globl alloc_flame_thread",
-    ".hidden alloc_flame_thread",
-    "alloc_flame_thread:",
-    ".zero {size}",
-    ".popsection",
-    size = const size_of::<Thread>(),
-);
+/// Declares a function that gives this thread's value. The type must be valid when zeroed, and not `Sync`.
+macro_rules! zeroed_thread_local {
+    ($visibility:vis fn $name:ident() -> $type:ty, $symbol:literal) => {
+        std::arch::global_asm!(
+            r#".pushsection .tbss, "awT", "nobits""#,
+            ".balign 16",
+            concat!(".globl ", $symbol),
+            concat!(".hidden ", $symbol),
+            concat!($symbol, ":"),
+            ".zero {size}",
+            ".popsection",
+            size = const size_of::<$type>(),
+        );
 
-#[inline(always)]
-pub fn thread() -> &'static Thread {
-    let thread = address_of_thread_local!("alloc_flame_thread") as *const Thread;
-    // SAFETY: zeros are a valid `Thread`, it lasts as long as its thread, and a `&Thread` cannot be
-    // sent to another.
-    unsafe { &*thread }
+        #[inline(always)]
+        $visibility fn $name() -> &'static $type {
+            let value = crate::recorder::arch::address_of_thread_local!($symbol) as *const $type;
+            // SAFETY: zeros are valid, the value lasts as long as its thread, and it cannot be sent to another.
+            unsafe { &*value }
+        }
+    };
 }
+pub(crate) use zeroed_thread_local;
+
+zeroed_thread_local!(pub fn thread() -> Thread, "alloc_flame_thread");

@@ -11,7 +11,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::block::Block;
 use super::report::{address, send_with_stack};
 use crate::patch::{Patch, Shape};
-use crate::recorder::arch::address_of_thread_local;
 use crate::recorder::wire::guard::{Layout, Layouts, Report};
 use crate::tls;
 
@@ -25,23 +24,7 @@ struct Waiting {
     returned: Cell<[usize; 3]>,
 }
 
-std::arch::global_asm!(
-    r#".pushsection .tbss, "awT", "nobits""#,
-    ".balign 16",
-    ".globl alloc_flame_layouts",
-    ".hidden alloc_flame_layouts",
-    "alloc_flame_layouts:",
-    ".zero {size}",
-    ".popsection",
-    size = const size_of::<Waiting>(),
-);
-
-#[inline(always)]
-fn waiting() -> &'static Waiting {
-    let address = address_of_thread_local!("alloc_flame_layouts");
-    // SAFETY: zeros are a valid `Waiting`, it lasts as long as its thread, and it cannot be sent to another.
-    unsafe { &*(address as *const Waiting) }
-}
+tls::zeroed_thread_local!(fn waiting() -> Waiting, "alloc_flame_layouts");
 
 pub fn set_kind(layouts: Layouts) {
     IS_DEFAULT.store(layouts == Layouts::OfDefault, Relaxed);

@@ -12,12 +12,11 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::slots;
+use crate::heap::USUAL_ALIGNMENT;
 use crate::next::{Allocator, Pointer};
 use crate::recorder::os::sys::{self, Access, Auxiliary, File};
 use crate::recorder::wire::pattern::{MIN_PAGED_BYTES, PATTERN, PERIOD, Page, Unused};
 
-/// What `malloc` gives.
-pub const USUAL_ALIGNMENT: usize = 16;
 const LABEL_BYTES: usize = 8;
 /// A larger block is zeroed instead, as a pattern would take memory that the program only reserves.
 const MAX_FILLED_BYTES: usize = 64 << 20;

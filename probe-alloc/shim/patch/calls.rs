@@ -5,7 +5,6 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::recorder::arch::address_of_thread_local;
 use crate::recorder::probes::{self, Block};
 use crate::recorder::usdt::Probe;
 use crate::recorder::wire::description::{Hook, Note, Watch};
@@ -71,23 +70,7 @@ struct Below {
     is_in_rust: Cell<bool>,
 }
 
-std::arch::global_asm!(
-    r#".pushsection .tbss, "awT", "nobits""#,
-    ".balign 16",
-    ".globl alloc_flame_below",
-    ".hidden alloc_flame_below",
-    "alloc_flame_below:",
-    ".zero {size}",
-    ".popsection",
-    size = const size_of::<Below>(),
-);
-
-#[inline(always)]
-fn below() -> &'static Below {
-    let below = address_of_thread_local!("alloc_flame_below") as *const Below;
-    // SAFETY: zeros are a valid `Below`, it lasts as long as its thread, and it cannot be sent to another.
-    unsafe { &*below }
-}
+tls::zeroed_thread_local!(fn below() -> Below, "alloc_flame_below");
 
 /// Tells whoever records.
 #[cold]

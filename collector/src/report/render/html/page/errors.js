@@ -7,7 +7,12 @@ import { panelHead } from "./widgets.js";
 function errorItem({ sentence, tests, stacks }) {
   const stack = (/** @type {[string, string[]]} */ [heading, frames]) =>
     el("pre", { class: "code" }, [heading, ...frames].join("\n    "));
-  return el("details", { class: "heap-error" }, el("summary", {}, sentence, span("muted", tests)), stacks.map(stack));
+  return el(
+    "details",
+    { class: "heap-error" },
+    el("summary", {}, sentence, span("muted", tests)),
+    stacks.map(stack),
+  );
 }
 
 /** @param {import("./data.js").HeapError[]} errors */
