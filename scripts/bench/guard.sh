@@ -16,7 +16,7 @@ memcheck() { valgrind --quiet "$program" "${job[@]}"; }
 added() { median_excess "${spent[$1]}" "${spent[plain]}"; }
 
 echo "| workload | --guard adds, ms | Memcheck adds, ms | ratio |"
-for workload in ${WORKLOADS:-json:100:3 syn:20:3}; do
+for workload in ${WORKLOADS:-json:200:3 syn:40:3}; do
   IFS=: read -r name repeats rounds <<<"$workload"
   job=("$name" "$repeats" "$large_file")
   race "$rounds" guard plain memcheck

@@ -82,7 +82,10 @@ impl Sink for Collector<'_> {
                 let caller = (trace.thread(thread).process, thread, stack);
                 self.checker.judge_doubt(&self.ledger, caller, pointer, size);
             }
-            _ => self.checker.take(trace, thread, report, stack),
+            _ => {
+                self.ledger.remember_frees(guard::REMEMBERED_FREES);
+                self.checker.take(trace, &self.ledger, thread, report, stack);
+            }
         }
     }
 

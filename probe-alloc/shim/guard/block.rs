@@ -5,17 +5,19 @@
 //!   '------ front -------^ pointer
 //! ```
 
+use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
+use super::history;
 use super::report::{address, send};
 use super::table::{self, GRAIN};
-use crate::recorder::wire::guard::{Damage, Report, ZONE_BYTES};
+use crate::recorder::wire::guard::{Damage, Layout, Report, ZONE_BYTES};
 
 /// Neither is valid in UTF-8, and eight of either make no address.
 const ZONE_BYTE: u8 = 0xfb;
 const FREED_BYTE: u8 = 0xfd;
 
-const SIZE_BITS: u32 = 47;
+const SIZE_BITS: u32 = 42;
 pub const MAX_SIZE: usize = (1 << SIZE_BITS) - 1;
 /// How far before a block the end of its neighbour is looked for, from that neighbour's start.
 const NEIGHBOUR_BYTES: usize = 1 << 17;
@@ -35,23 +37,23 @@ pub struct Block {
     /// A power of two.
     pub front: usize,
     pub state: State,
-    /// Rust's global allocator has asked for it.
-    pub is_rust: bool,
+    /// The alignment, if Rust's global allocator has asked for it.
+    pub align: Option<NonZeroU64>,
     pub is_protected: bool,
 }
 
 impl Block {
     /// ```text
-    ///   61        60     59   58 57        52 51           47 46   0
-    ///  | protected | rust | state | log2 front | pointer % 32 | size |
+    ///   61            56    55       54   53 52        47 46           42 41   0
+    ///  | 1 + log2 align | protected | state | log2 front | pointer % 32 | size |
     /// ```
     #[inline(always)]
     fn to_word(self) -> u64 {
         let rest = (self.pointer % GRAIN) as u64
             | u64::from(self.front.trailing_zeros()) << 5
             | (self.state as u64) << 11
-            | u64::from(self.is_rust) << 13
-            | u64::from(self.is_protected) << 14;
+            | u64::from(self.is_protected) << 13
+            | self.align.map_or(0, |align| 1 + u64::from(align.trailing_zeros())) << 14;
         self.size as u64 | rest << SIZE_BITS
     }
 
@@ -64,8 +66,8 @@ impl Block {
             size: word as usize & MAX_SIZE,
             front: 1 << (rest >> 5 & 63),
             state: [None, Some(State::Live), Some(State::Freeing), Some(State::Freed)][rest >> 11 & 3]?,
-            is_rust: rest >> 13 & 1 != 0,
-            is_protected: rest >> 14 & 1 != 0,
+            is_protected: rest >> 13 & 1 != 0,
+            align: NonZeroU64::new(1 << (rest >> 14 & 63) >> 1),
         })
     }
 
@@ -75,8 +77,35 @@ impl Block {
     }
 
     #[inline(always)]
+    pub fn at(pointer: usize) -> Option<Self> {
+        Self::near(pointer).filter(|block| block.pointer == pointer)
+    }
+
+    #[inline(always)]
     pub fn live_at(pointer: usize) -> Option<Self> {
-        Self::near(pointer).filter(|block| block.pointer == pointer && block.state == State::Live)
+        Self::at(pointer).filter(|block| block.state == State::Live)
+    }
+
+    #[inline(always)]
+    pub fn layout(self) -> Option<Layout> {
+        self.align.map(|align| Layout { size: self.size as u64, align })
+    }
+
+    #[inline(always)]
+    pub fn as_made(self) -> Report {
+        let Self { pointer, size, align, .. } = self;
+        Report::Made { pointer: address(pointer), size: size as u64, align, has_zones: true }
+    }
+
+    /// Call it before reporting an error in the block.
+    #[cold]
+    pub fn catch_up(self) {
+        if history::is_told_late() {
+            send(self.as_made());
+            if self.state == State::Freed {
+                history::tell_free(self.pointer, self.layout());
+            }
+        }
     }
 
     /// `None` if another thread has changed its word first.
@@ -136,7 +165,7 @@ impl Block {
         unsafe { neighbour.changes(last, 1, ZONE_BYTE) }.is_some()
     }
 
-    /// Reports any damage, and returns whether that may have reached the allocator's own records.
+    /// Reports any damage, and returns whether there is some.
     ///
     /// # Safety
     /// The block's memory is not released meanwhile.
@@ -152,13 +181,16 @@ impl Block {
             let after = self.changes(self.size as isize, ZONE_BYTES, ZONE_BYTE);
             let within =
                 (self.state == State::Freed).then(|| self.changes(0, self.size, FREED_BYTE)).flatten();
-            if before.is_some_and(|(first, _)| first == OUTERMOST) && self.is_hit_by_neighbour() {
+            if before.or(after).or(within).is_none() {
+                return false;
+            } else if before.is_some_and(|(first, _)| first == OUTERMOST) && self.is_hit_by_neighbour() {
                 return true;
             }
+            self.catch_up();
             before.inspect(|&bytes| report(Damage::Underrun, bytes));
             after.inspect(|&bytes| report(Damage::Overrun, bytes));
             within.inspect(|&bytes| report(Damage::AfterFree, bytes));
-            before.is_some() || after.is_some()
+            true
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::block::{Block, MAX_SIZE, State};
 use super::report::{address, send_with_stack};
-use super::{layouts, protect, quarantine, sweep, table};
+use super::{history, layouts, protect, quarantine, sweep, table};
 use crate::heap::{self, Heap, USUAL_ALIGNMENT};
 use crate::next::{Allocator, Next, Pointer};
 use crate::recorder::wire::guard::{Report, ZONE_BYTES};
@@ -42,32 +42,32 @@ fn take_from_libc(block: Block, alignment: usize, is_zeroed: bool) -> Option<Blo
     }
 }
 
-/// The stack is read twice, and both times from this very frame.
 #[inline(never)]
 fn make(size: usize, alignment: usize, is_zeroed: bool) -> Option<Block> {
     sweep::if_due();
     let align = layouts::take_asked(size);
     let front = alignment.checked_next_power_of_two()?.max(ZONE_BYTES);
-    let wanted =
-        Block { pointer: 0, size, front, state: State::Live, is_rust: align.is_some(), is_protected: false };
+    let wanted = Block { pointer: 0, size, front, state: State::Live, align, is_protected: false };
     if size > MAX_SIZE {
         // SAFETY: no machine has that much, so this only sets `errno`.
         unsafe { (REAL.get()?.malloc)(usize::MAX) };
         return None;
     }
-    let protected = match protect::wanted() {
-        Some(side) => protect::place(wanted, least_alignment(size, alignment, align), side),
-        None => None,
-    };
+    let side = protect::is_asked_for().then(protect::wanted).flatten();
+    let protected =
+        side.and_then(|side| protect::place(wanted, least_alignment(size, alignment, align), side));
     let block = protected.or_else(|| take_from_libc(wanted, alignment, is_zeroed))?;
     block.list()?;
-    send_with_stack(Report::Made {
-        pointer: address(block.pointer),
-        size: size as u64,
-        align,
-        has_zones: true,
-    });
+    if !history::is_told_late() {
+        tell(block.as_made());
+    }
     Some(block)
+}
+
+/// Keeps the unwinder out of the usual path.
+#[inline(never)]
+fn tell(report: Report) {
+    send_with_stack(report);
 }
 
 fn quarantine_bytes(block: Block) -> usize {
@@ -79,8 +79,8 @@ fn quarantine_bytes(block: Block) -> usize {
 #[inline(always)]
 fn release(pointer: usize) -> Option<Block> {
     let block = Block::from_word(pointer, table::find(pointer)?.swap(0, SeqCst))?;
-    // SAFETY: the block is this thread's alone now, unless a sweep is reading it. libc would stumble over
-    // its own records if an overrun has reached them, so a damaged block is never given back.
+    // SAFETY: the block is this thread's alone now, unless a sweep is reading it. A damaged one is kept for
+    // ever, as libc's own records may be hit, and as the collector knows it by its address.
     unsafe {
         match block.check() || sweep::is_reading(pointer) {
             true => {}
@@ -97,11 +97,17 @@ fn give_up(pointer: usize) {
     let layout = layouts::take_returned(pointer);
     let claimed =
         Block::live_at(pointer).and_then(|live| live.replace_with(Block { state: State::Freeing, ..live }));
-    send_with_stack(match claimed {
-        Some(_) => Report::Freed { pointer: address(pointer), layout, has_zones: true },
-        None => Report::Refused { pointer: address(pointer) },
-    });
-    let Some(block) = claimed else { return };
+    let Some(block) = claimed else {
+        Block::at(pointer).into_iter().for_each(Block::catch_up);
+        return tell(Report::Refused { pointer: address(pointer) });
+    };
+    if history::is_told_late() {
+        history::note_free(pointer);
+    }
+    if !history::is_told_late() || layout != block.layout() {
+        block.catch_up();
+        tell(Report::Freed { pointer: address(pointer), layout, has_zones: true });
+    }
     if quarantine_bytes(block) > quarantine::MAX_BLOCK_BYTES {
         release(pointer);
         return;

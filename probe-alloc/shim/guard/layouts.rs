@@ -74,8 +74,9 @@ pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize
         Shape::Realloc(_) => (Some(a), Some([d, c])),
         _ => (None, Some([a, b])),
     };
-    let has_zones =
-        |pointer| IS_DEFAULT.load(Relaxed) || Block::live_at(pointer).is_some_and(|block| block.is_rust);
+    let has_zones = |pointer| {
+        IS_DEFAULT.load(Relaxed) || Block::live_at(pointer).is_some_and(|block| block.align.is_some())
+    };
     let old_without_zones = old.filter(|&old| !has_zones(old)).inspect(|&old| report_freed(old, [b, c]));
     let returned = old.filter(|_| old_without_zones.is_none()).map(|old| [old, b, c]);
 
@@ -86,7 +87,7 @@ pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize
     // An allocator that keeps a block may hand it out again with any layout.
     let [kept, ..] = waiting().returned.replace(outer_returned);
     if kept != 0 && (asked.is_none() || result != 0) {
-        Block::live_at(kept).map(|block| block.replace_with(Block { is_rust: false, ..block }));
+        Block::live_at(kept).map(|block| block.replace_with(Block { align: None, ..block }));
     }
 
     match (asked, old_without_zones) {

@@ -3,10 +3,11 @@
 //! `calls` stands in for libc's allocator. Each `block` lies between two red zones, is listed in the
 //! `table`, and waits in `quarantine` once it is freed. `sweep` checks them all: now and then, at the
 //! exit, and when one of the `signals` ends the program. `layouts` hears what Rust's allocator is
-//! told, and `protect` puts the blocks of chosen stacks against a page that faults.
+//! told, `history` where blocks are freed, and `protect` puts chosen ones against a page that faults.
 
 mod block;
 mod calls;
+mod history;
 mod layouts;
 mod protect;
 mod quarantine;
@@ -33,6 +34,9 @@ unsafe extern "C" {
 
 pub fn started(layouts: Layouts) {
     layouts::set_kind(layouts);
+    if layouts == Layouts::OfCustom {
+        history::note_own_allocator();
+    }
     protect::prepare();
     report::send(Report::Started(layouts));
 }

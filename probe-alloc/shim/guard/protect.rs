@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::block::Block;
 use crate::recorder::arch::Syscall;
+use crate::recorder::os::elf::Elf;
 use crate::recorder::os::sys::{self, Auxiliary};
 use crate::recorder::transport::connection;
 use crate::recorder::wire::guard::{SiteKey, ZONE_BYTES};
@@ -55,12 +56,19 @@ pub fn prepare() {
     }
 }
 
-/// Which side to protect, for the stack of the function that this is inlined into.
 #[inline(always)]
+pub fn is_asked_for() -> bool {
+    START.load(Relaxed) != 0
+}
+
+/// Which side to protect, for the caller's stack.
+#[cold]
 pub fn wanted() -> Option<Side> {
-    (START.load(Relaxed) != 0).then_some(())?;
+    let own = Elf::own()?;
     let is_wanted = |addresses: &[u64], side: Side| {
-        let key = SiteKey::new(addresses.iter().rev().copied(), side == Side::Start);
+        let outside =
+            addresses.iter().rev().copied().skip_while(|&address| own.segment_at(address).is_some());
+        let key = SiteKey::new(outside, side == Side::Start);
         keys().any(|wanted| wanted == key)
     };
     workspace::with_stack(tls::thread(), |stack| {

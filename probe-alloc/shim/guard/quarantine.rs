@@ -7,7 +7,7 @@ use super::table;
 use crate::recorder::arch;
 
 const FETCH_AHEAD: usize = 8;
-const MAX_BLOCKS: usize = 1 << 14;
+pub const MAX_BLOCKS: usize = 1 << 14;
 const MAX_BYTES: usize = 32 << 20;
 /// A larger block would push out too many others.
 pub const MAX_BLOCK_BYTES: usize = MAX_BYTES / 2;

@@ -1,79 +1,18 @@
-//! Each program's blocks, and the judging of what is done to them.
+//! Judges what the shim reports of each program's blocks.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
 use rustc_hash::FxHashMap;
 
 use super::findings::{Finding, Findings, Made, Provisos};
+use super::heap::{Block, Heap};
 use crate::collect::event::guard::{self as wire, Damage, Layouts, Report};
 use crate::collect::event::{Address, ProcessId, RawStack, ThreadId, Trace};
-use crate::collect::ledger::LiveMap;
+use crate::collect::ledger::{BlockOrigin, Ledger, LiveMap};
 use crate::profile::{ErrorKind, Layout};
 
 /// A write that skips the red zone of a protected block can still fault this far from it.
 const NEAR_BYTES: u64 = 4096;
-
-/// It stays after its free, until its address is used again.
-#[derive(Clone, Copy)]
-struct Block {
-    size: u64,
-    thread: ThreadId,
-    stack: RawStack,
-    /// [`RawStack::NONE`] while it is live.
-    freed: RawStack,
-    /// Its logarithm, for a block from Rust's allocator.
-    align: Option<u8>,
-    /// One bit for each [`Damage`] that has been counted.
-    counted: u8,
-}
-
-impl Default for Block {
-    fn default() -> Self {
-        Self {
-            size: 0,
-            thread: ThreadId(0),
-            stack: RawStack::NONE,
-            freed: RawStack::NONE,
-            align: None,
-            counted: 0,
-        }
-    }
-}
-
-impl Block {
-    fn layout(self) -> Layout {
-        Layout { size: self.size, align: self.align.map(|log| 1 << log) }
-    }
-
-    fn made(self) -> Made {
-        Made { thread: self.thread, stack: self.stack, layout: Some(self.layout()) }
-    }
-
-    fn freed(self) -> Option<RawStack> {
-        Some(self.freed).filter(|&stack| stack != RawStack::NONE)
-    }
-}
-
-/// One program's memory.
-pub(super) struct Heap {
-    pid: Option<u32>,
-    pub layouts: Layouts,
-    /// That of which it is a forked copy.
-    parent: Option<usize>,
-    /// Those without zones, then those with. An arena's first block has the address of its chunk.
-    blocks: [LiveMap<Block>; 2],
-    faults: BTreeMap<u64, RawStack>,
-    pub has_blocks_without_zones: bool,
-    pub is_finished: bool,
-}
-
-impl Heap {
-    fn new(pid: Option<u32>, layouts: Layouts, parent: Option<usize>) -> Self {
-        let (blocks, faults) = Default::default();
-        Self { pid, layouts, parent, blocks, faults, has_blocks_without_zones: false, is_finished: false }
-    }
-}
 
 #[derive(Default)]
 pub struct Checker {
@@ -119,12 +58,15 @@ impl Checker {
     fn inherit(&mut self, trace: &Trace, thread: ThreadId) -> Option<usize> {
         let (id, process) = (trace.thread(thread).process, trace.process(trace.thread(thread).process));
         if !process.is_fork {
-            return Some(self.set_heap(id, self.heaps.iter().rposition(|heap| heap.pid == process.pid)?));
+            return Some(self.set_heap(
+                id,
+                self.heaps.iter().rposition(|heap| trace.process(heap.process).pid == process.pid)?,
+            ));
         }
         let mut ancestors = std::iter::successors(Some(thread), |&thread| trace.thread(thread).parent);
         let parent = ancestors.find_map(|thread| self.heap_of(trace.thread(thread).process));
         let layouts = parent.map_or(Layouts::Unseen, |parent| self.heaps[parent].layouts);
-        Some(self.add_heap(id, Heap::new(process.pid, layouts, parent)))
+        Some(self.add_heap(id, Heap::new(id, layouts, parent)))
     }
 
     /// Also looks in the heaps that this one is a copy of, which may have moved on since.
@@ -135,46 +77,67 @@ impl Checker {
         self.heaps[owner].blocks[usize::from(has_zones)].get_mut(pointer)
     }
 
-    pub fn take(&mut self, trace: &Trace, thread: ThreadId, report: Report, stack: RawStack) {
+    /// Likewise, in the ledger.
+    fn origin(&self, ledger: &Ledger, heap: usize, pointer: Address) -> Option<BlockOrigin> {
+        let mut lineage = std::iter::successors(Some(heap), |&heap| self.heaps[heap].parent);
+        lineage.find_map(|heap| ledger.origin_of(self.heaps[heap].process, pointer))
+    }
+
+    pub fn take(
+        &mut self,
+        trace: &Trace,
+        ledger: &Ledger,
+        thread: ThreadId,
+        report: Report,
+        stack: RawStack,
+    ) {
         let process = trace.thread(thread).process;
         if let Report::Started(layouts) = report {
-            self.add_heap(process, Heap::new(trace.process(process).pid, layouts, None));
+            self.add_heap(process, Heap::new(process, layouts, None));
         }
         let Some(at) = self.heap_of(process).or_else(|| self.inherit(trace, thread)) else { return };
         let was_counted = self.counted_frees.iter().position(|&it| it == thread);
         let was_counted = was_counted.map(|index| self.counted_frees.swap_remove(index)).is_some();
-        let heap = &mut self.heaps[at];
         match report {
+            // A block with damage is never used again, and may be told of at each check.
+            Report::Made { pointer, .. }
+                if self
+                    .block(at, pointer, true)
+                    .is_some_and(|block| stack == RawStack::NONE && block.counted != 0) => {}
             Report::Made { pointer, size, align, has_zones } => {
                 let align = align.map(|align| align.ilog2() as u8);
-                let block = Block { size, thread, stack, align, ..Block::default() };
+                let origin = (stack == RawStack::NONE).then(|| self.origin(ledger, at, pointer)).flatten();
+                let (stack, account) = origin.map_or((stack, None), |it| (it.stack, Some(it.account)));
+                let block = Block { size, thread, stack, account, align, ..Block::default() };
+                let heap = &mut self.heaps[at];
                 heap.blocks[usize::from(has_zones)].insert(pointer, block);
                 heap.has_blocks_without_zones |= !has_zones;
             }
             Report::Freed { pointer, layout, has_zones } => {
                 let layout = layout.map(|wire::Layout { size, align }| (size, align));
-                let finding =
-                    self.free(at, (thread, stack), pointer, layout, has_zones).filter(|_| !was_counted);
+                let finding = self
+                    .free((at, ledger), (thread, stack), pointer, layout, has_zones)
+                    .filter(|_| !was_counted);
                 let is_passed_on = finding.is_some_and(|it| !has_zones && it.kind != ErrorKind::WrongLayout);
                 self.counted_frees.extend(is_passed_on.then_some(thread));
                 finding.into_iter().for_each(|finding| self.add(finding));
             }
             Report::Refused { pointer } if !was_counted => {
-                let finding = self.bad_free(at, (thread, stack), pointer, true);
+                let finding = self.bad_free((at, ledger), (thread, stack), pointer, true);
                 self.add(finding);
             }
             Report::Damaged { pointer, damage, first, last } => {
                 self.damage(at, thread, pointer, damage, (first, last));
             }
-            Report::Faulted { address } => _ = heap.faults.insert(address, stack),
-            Report::Finished => heap.is_finished = true,
+            Report::Faulted { address } => _ = self.heaps[at].faults.insert(address, stack),
+            Report::Finished => self.heaps[at].is_finished = true,
             Report::Started(_) | Report::Refused { .. } | Report::Suspected { .. } => {}
         }
     }
 
     fn free(
         &mut self,
-        at: usize,
+        (at, ledger): (usize, &Ledger),
         (thread, stack): (ThreadId, RawStack),
         pointer: Address,
         layout: Option<(u64, NonZeroU64)>,
@@ -187,7 +150,7 @@ impl Checker {
         let Some(block) = live else {
             // The shim vouches for a block with zones, and a fork may have had any from its parent.
             let may_be_right = has_zones || is_inherited;
-            return (!may_be_right).then(|| self.bad_free(at, (thread, stack), pointer, false));
+            return (!may_be_right).then(|| self.bad_free((at, ledger), (thread, stack), pointer, false));
         };
         block.freed = stack;
         let freed_as = layout.map(|(size, align)| Layout { size, align: Some(align.get()) });
@@ -211,7 +174,7 @@ impl Checker {
     #[cold]
     fn bad_free(
         &mut self,
-        at: usize,
+        (at, ledger): (usize, &Ledger),
         (thread, stack): (ThreadId, RawStack),
         pointer: Address,
         has_zones: bool,
@@ -227,6 +190,12 @@ impl Checker {
                 freed: block.freed(),
                 ..Finding::new(ErrorKind::DoubleFree, thread, Some(block.made()))
             },
+            (None, None)
+                if self.origin(ledger, at, pointer).is_some_and(|it| has_zones && it.live_size.is_none()) =>
+            {
+                let made = self.origin(ledger, at, pointer).map(|origin| Made::by_ledger(thread, origin));
+                Finding::new(ErrorKind::DoubleFree, thread, made)
+            }
             (None, None) => {
                 let blocks = self.heaps[at]
                     .blocks
@@ -236,7 +205,12 @@ impl Checker {
                 let mut around =
                     blocks.filter(|(start, block)| pointer.get().wrapping_sub(start.get()) < block.size);
                 let find = || {
-                    around.next().map(|(start, block)| (block.made(), (pointer.get() - start.get()) as i64))
+                    let told =
+                        around.next().map(|(start, block)| (block.made(), pointer.get() - start.get()));
+                    let recorded = || ledger.block_around(self.heaps[at].process, pointer);
+                    let found =
+                        told.or_else(|| recorded().map(|(it, offset)| (Made::by_ledger(thread, it), offset)));
+                    found.map(|(made, offset)| (made, offset as i64))
                 };
                 let (made, offset) = self.inside.entry(stack).or_insert_with(find).unzip();
                 Finding { offsets: offset.zip(offset), ..Finding::new(ErrorKind::InvalidFree, thread, made) }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::collect::event::{RawStack, ThreadId};
+use crate::collect::ledger::{AccountId, BlockOrigin};
 use crate::profile::{ErrorKind, Layout};
 
 /// Where a block came from.
@@ -11,6 +12,15 @@ pub struct Made {
     pub thread: ThreadId,
     pub stack: RawStack,
     pub layout: Option<Layout>,
+    /// Where the ledger has said so. The thread is then only the one that came upon the block.
+    pub account: Option<AccountId>,
+}
+
+impl Made {
+    pub fn by_ledger(thread: ThreadId, origin: BlockOrigin) -> Self {
+        let layout = origin.live_size.map(|size| Layout { size, align: None });
+        Self { thread, stack: origin.stack, layout, account: Some(origin.account) }
+    }
 }
 
 /// What else must hold for a finding to be an error. That is known only once there are symbols.
@@ -45,19 +55,29 @@ impl Finding {
     }
 }
 
-/// One for each kind, thread and stack that allocated, in the order in which they were found.
+type Key = (ErrorKind, ThreadId, Option<AccountId>, Option<RawStack>, Provisos);
+
+/// One for each kind, owner and stack that allocated, in the order in which they were found.
 #[derive(Default)]
 pub struct Findings {
     pub all: Vec<Finding>,
-    places: FxHashMap<(ErrorKind, ThreadId, Option<RawStack>, Provisos), usize>,
+    places: FxHashMap<Key, usize>,
 }
 
 impl Findings {
     pub fn add(&mut self, finding: Finding) {
         let (thread, stack) =
             finding.made.map_or((finding.thread, finding.culprit), |made| (made.thread, Some(made.stack)));
-        let at =
-            *self.places.entry((finding.kind, thread, stack, finding.provisos)).or_insert(self.all.len());
+        let at = *self
+            .places
+            .entry((
+                finding.kind,
+                thread,
+                finding.made.and_then(|made| made.account),
+                stack,
+                finding.provisos,
+            ))
+            .or_insert(self.all.len());
         match self.all.get_mut(at) {
             Some(first) => {
                 first.count += finding.count;

@@ -4,7 +4,7 @@ use super::checker::Checker;
 use super::findings::{Finding, Provisos};
 use crate::collect::attribute::Attribution;
 use crate::collect::event::guard::{Layouts, SiteKey};
-use crate::collect::event::{ProcessId, RawStack, Trace};
+use crate::collect::event::{Code, ProcessId, RawStack, Trace};
 use crate::collect::ledger::AccountId;
 use crate::collect::symbolize::Resolver;
 use crate::profile::{ErrorKind, HeapError, Hook, Origin, ProtectKey, Site, Test};
@@ -45,12 +45,14 @@ impl Checker {
         let mut errors = Vec::new();
         for finding in self.found() {
             if finding.count > 0 && self.is_proven(trace, resolver, finding) {
-                let made = finding.made.map(|made| (made.thread, made.stack));
-                let suspects = made.into_iter().chain(finding.culprit.map(|stack| (finding.thread, stack)));
-                let mut accounts =
-                    suspects.map(|(thread, stack)| attribution.account_for(trace, resolver, thread, stack));
+                let (thread, culprit) = (finding.thread, finding.culprit);
+                let mut account_for = |thread, stack| attribution.account_for(trace, resolver, thread, stack);
+                let owner = finding
+                    .made
+                    .map(|made| made.account.unwrap_or_else(|| account_for(made.thread, made.stack)));
+                let owner = owner.filter(|&account| account != AccountId::NOBODY);
                 let account =
-                    accounts.find(|&account| account != AccountId::NOBODY).unwrap_or(AccountId::NOBODY);
+                    owner.or_else(|| Some(account_for(thread, culprit?))).unwrap_or(AccountId::NOBODY);
                 errors.push((account, trace.thread(finding.thread).process, error(trace, resolver, finding)));
             }
         }
@@ -101,7 +103,9 @@ fn error(trace: &Trace, resolver: &mut Resolver, finding: &Finding) -> HeapError
 
 fn protect_key(trace: &Trace, stack: RawStack, kind: ErrorKind) -> ProtectKey {
     let outwards = std::iter::successors(trace.stacks.split(stack), |it| trace.stacks.split(it.0));
-    let addresses = outwards.map(|(_, code)| trace.stacks.codes[code.0 as usize].address.unwrap_or(0));
+    let is_shims = |code: &&Code| code.module.is_some_and(|id| trace.stacks.modules[id.0 as usize].is_shim());
+    let codes = outwards.map(|(_, code)| &trace.stacks.codes[code.0 as usize]).skip_while(is_shims);
+    let addresses = codes.map(|code| code.address.unwrap_or(0));
     ProtectKey(SiteKey::new(addresses, kind == ErrorKind::Underrun).0)
 }
 
@@ -116,8 +120,10 @@ impl Outcome {
     ) {
         let Self { checker, errors } = self;
         for (test, &(_, process)) in tests.iter_mut().zip(owners) {
-            let Some(heap) = checker.heap_of(process).map(|heap| &checker.heaps[heap]) else { continue };
-            test.is_guarded = true;
+            let heap = checker.heap_of(process).map(|heap| &checker.heaps[heap]);
+            // A forked copy that does no harm and runs another program reports nothing.
+            test.is_guarded = heap.is_some() || trace.process(process).is_fork && checker.is_guarding();
+            let Some(heap) = heap else { continue };
             let is_rust =
                 resolver.program(trace, process).is_some_and(|binary| binary.elf.has_symbol_with("rust_"));
             let gaps = [

@@ -3,13 +3,12 @@
 use super::checker::Checker;
 use super::findings::{Finding, Made, Provisos};
 use crate::collect::event::{Address, ProcessId, RawStack, ThreadId};
-use crate::collect::ledger::Ledger;
+use crate::collect::ledger::{BlockOrigin, Ledger};
 use crate::profile::{ErrorKind, Layout};
 
-fn finding(kind: ErrorKind, thread: ThreadId, stack: RawStack, size: Option<u64>) -> Finding {
-    let made = Made { thread, stack, layout: size.map(|size| Layout { size, align: None }) };
+fn finding(kind: ErrorKind, thread: ThreadId, origin: BlockOrigin) -> Finding {
     let provisos = Provisos { all_calls_seen: true, ..Provisos::default() };
-    Finding { provisos, ..Finding::new(kind, thread, Some(made)) }
+    Finding { provisos, ..Finding::new(kind, thread, Some(Made::by_ledger(thread, origin))) }
 }
 
 impl Checker {
@@ -22,24 +21,24 @@ impl Checker {
         size: u64,
     ) {
         let origin = Address::new(pointer).and_then(|address| ledger.origin_of(process, address));
-        let found = match origin.filter(|_| !self.is_guarding()) {
+        let Some(origin) = origin.filter(|it| !self.is_guarding() && it.live_size != Some(size)) else {
+            return;
+        };
+        let found = match origin.live_size {
             // The ledger counts those.
-            Some((stack, None)) => {
-                Finding { count: 0, ..finding(ErrorKind::DoubleFree, thread, stack, None) }
-            }
-            Some((stack, Some(true_size))) if true_size != size => Finding {
+            None => Finding { count: 0, ..finding(ErrorKind::DoubleFree, thread, origin) },
+            Some(_) => Finding {
                 freed_as: Some(Layout { size, align: None }),
-                ..finding(ErrorKind::WrongLayout, thread, stack, Some(true_size))
+                ..finding(ErrorKind::WrongLayout, thread, origin)
             },
-            _ => return,
         };
         self.add(Finding { culprit: Some(culprit), ..found });
     }
 
     pub fn add_second_frees(&mut self, ledger: &Ledger) {
         if !self.is_guarding() {
-            for (thread, stack, count) in ledger.second_frees() {
-                self.add(Finding { count, ..finding(ErrorKind::DoubleFree, thread, stack, None) });
+            for (thread, origin, count) in ledger.second_frees() {
+                self.add(Finding { count, ..finding(ErrorKind::DoubleFree, thread, origin) });
             }
         }
     }

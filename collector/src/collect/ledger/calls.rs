@@ -8,6 +8,7 @@ use super::accounts::Accounts;
 use super::blocks::{Blocks, LiveBlock, Shared};
 use super::known::{KnownTallies, Place};
 use super::plain::{self, Caller, NumberedTallies};
+use super::recent::USUAL_FREES;
 use super::regions::{RegionPath, Regions, Repeat};
 use super::tally::{AccountId, Tally, TallyId};
 use crate::collect::event::{Address, Block, Call, Op, RawStack, ThreadId};
@@ -215,7 +216,9 @@ impl Calls<'_> {
             if Some(block.tally) != self.thread.untracked {
                 return;
             }
-        } else if let Some(tally) = address.and_then(|address| self.blocks.recent.tally_of(address)) {
+        } else if let Some(tally) =
+            address.and_then(|address| self.blocks.recent.tally_of(address, USUAL_FREES))
+        {
             *self.blocks.second_frees.entry((self.thread_id, tally)).or_default() += 1;
         }
         let id = self.tally(stack);

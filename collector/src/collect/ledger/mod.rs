@@ -10,6 +10,7 @@ mod calls;
 mod inspected;
 mod known;
 mod live;
+mod origins;
 mod plain;
 mod recent;
 mod regions;
@@ -22,11 +23,13 @@ use accounts::{Accounts, grow_to};
 use blocks::Blocks;
 use calls::{Calls, ThreadState};
 pub use live::LiveMap;
+pub use origins::BlockOrigin;
+use recent::RecentFrees;
 use regions::Regions;
 pub use statement::Statement;
 pub use tally::{AccountId, TallyId};
 
-use crate::collect::event::{Address, Call, Op, ProcessId, RawStack, ThreadId};
+use crate::collect::event::{Call, Op, ProcessId, RawStack, ThreadId};
 
 /// More than these outgrow the processor's nearer caches.
 const MANY_TALLIES: usize = 1 << 13;
@@ -43,6 +46,7 @@ pub struct Ledger {
     regions: Regions,
     /// Counts the calls of `apply`.
     runs: u64,
+    remembered_frees: usize,
 }
 
 impl Ledger {
@@ -53,6 +57,9 @@ impl Ledger {
         let (thread, blocks) = (grow_to(&mut self.threads, id.0), grow_to(&mut self.blocks, process.0));
         if std::mem::replace(&mut thread.closures, accounts.closures) != accounts.closures {
             thread.forget_tallies();
+        }
+        if blocks.recent.room() < self.remembered_frees {
+            blocks.recent = RecentFrees::with_room(self.remembered_frees);
         }
         *runs += 1;
         count(&mut Calls { thread_id: id, run: *runs, thread, blocks, regions, accounts, owner });
@@ -79,22 +86,6 @@ impl Ledger {
             }
             while run.count_some(calls) {}
         });
-    }
-
-    /// The stack that allocated a block, with its size if it is live, and without if it was freed of late.
-    pub fn origin_of(&self, process: ProcessId, address: Address) -> Option<(RawStack, Option<u64>)> {
-        let blocks = self.blocks.get(process.0 as usize)?;
-        let live = blocks.live.get(address);
-        let tally = live.map(|block| block.tally).or_else(|| blocks.recent.tally_of(address))?;
-        let size =
-            live.map(|block| blocks.shared.get(&block.identity()).map_or(block.bytes, |shared| shared.size));
-        Some((self.accounts.tallies[tally.0 as usize].stack, size))
-    }
-
-    /// How often a thread has freed a block of some stack a second time.
-    pub fn second_frees(&self) -> impl Iterator<Item = (ThreadId, RawStack, u64)> {
-        let all = self.blocks.iter().flat_map(|blocks| &blocks.second_frees);
-        all.map(|(&(thread, tally), &count)| (thread, self.accounts.tallies[tally.0 as usize].stack, count))
     }
 
     /// Nobody's included.

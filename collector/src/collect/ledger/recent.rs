@@ -1,33 +1,44 @@
-//! A process's latest frees, which prove a second free of the same block.
+//! A process's latest frees, which say whose block it was when one is freed again or written to.
 
 use super::tally::TallyId;
 use crate::collect::event::Address;
 
-const SLOTS: usize = 128;
+/// How many are kept, unless more are asked for.
+pub const USUAL_FREES: usize = 128;
 
-/// A block takes the place of any other with the same low bits.
-pub struct RecentFrees([(u64, TallyId); SLOTS]);
+pub struct RecentFrees {
+    /// Its length is a power of two.
+    ring: Box<[(u64, TallyId)]>,
+    count: usize,
+}
 
 impl Default for RecentFrees {
     fn default() -> Self {
-        Self([(0, TallyId(0)); SLOTS])
+        Self::with_room(USUAL_FREES)
     }
-}
-
-#[inline(always)]
-fn slot(address: Address) -> usize {
-    (address.get() >> 4) as usize % SLOTS
 }
 
 impl RecentFrees {
-    #[inline(always)]
-    pub fn add(&mut self, address: Address, tally: TallyId) {
-        self.0[slot(address)] = (address.get(), tally);
+    pub fn with_room(frees: usize) -> Self {
+        Self { ring: vec![(0, TallyId(0)); frees.next_power_of_two()].into(), count: 0 }
     }
 
-    /// Ask only about an address that is not live.
-    pub fn tally_of(&self, address: Address) -> Option<TallyId> {
-        let (found, tally) = self.0[slot(address)];
-        (found == address.get()).then_some(tally)
+    pub fn room(&self) -> usize {
+        self.ring.len()
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, address: Address, tally: TallyId) {
+        if let Some(slot) = self.ring.get_mut(self.count & self.ring.len().wrapping_sub(1)) {
+            *slot = (address.get(), tally);
+        }
+        self.count += 1;
+    }
+
+    /// Looks at no more than the latest `frees`. Ask only about an address that is not live.
+    pub fn tally_of(&self, address: Address, frees: usize) -> Option<TallyId> {
+        let (newer, older) = self.ring.split_at(self.count % self.ring.len());
+        let mut latest_first = newer.iter().rev().chain(older.iter().rev()).take(frees);
+        latest_first.find(|(found, _)| *found == address.get()).map(|&(_, tally)| tally)
     }
 }

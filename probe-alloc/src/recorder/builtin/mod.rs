@@ -19,7 +19,8 @@ use super::os::sys::{self, Auxiliary};
 use super::process;
 use super::thread::Thread;
 use super::transport::connection;
-use super::wire::description::{Description, Note};
+use super::unwind::Stack;
+use super::wire::description::{Description, Note, mix};
 use super::wire::entry::{Compact, Entry, Lifecycle};
 use super::wire::guard::Report;
 use super::workspace::{self, Workspace};
@@ -170,6 +171,22 @@ pub fn report_with_stack(thread: &Thread, report: Report) {
         },
     );
     registers.outlive_call();
+}
+
+/// With the inner frames of an earlier stack, outermost first.
+#[allow(dead_code, reason = "only the shim has modes")]
+pub fn report_with_frames(thread: &Thread, report: Report, addresses: &[u64]) {
+    // No walk has this seed, so no whole stack has this id.
+    let seed = !modules::unloads();
+    let id = addresses.iter().fold(seed, |id, &address| mix(id, address));
+    let stack = Stack { addresses, id, seed, is_cut: true, may_be_unloaded: true, proof: None };
+    with_stream(thread, |Workspace { stream, sent_to_stream, line, .. }| {
+        // SAFETY: code that has been unloaded since is not found, and gets no module.
+        let index = sent_to_stream
+            .index_of(&stack)
+            .or_else(|| unsafe { sent_to_stream.add(&stack, stream, line) })?;
+        stream.write(Entry::Guard(report, Some(index)))
+    });
 }
 
 /// Makes the thread known even if it never allocates, since it may start one that does.

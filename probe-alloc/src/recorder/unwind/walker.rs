@@ -1,5 +1,8 @@
 //! Walking a stack by rules, and only as far as it differs from the one walked last.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::bounds::StackBounds;
 use super::checks::first_change;
 use super::general::{General, is_signal_trampoline};
@@ -60,12 +63,7 @@ impl Walker {
         bounds: &StackBounds,
         line: &mut LineBuffer,
     ) -> Stack<'_> {
-        let seed = modules::unloads();
-        if seed != self.unloads {
-            self.unloads = seed;
-            self.last.forget();
-            self.rules.clear();
-        }
+        let seed = self.forget_unloaded();
         loop {
             // SAFETY: the caller's promise.
             let (count, end) = unsafe { self.follow_rules(start, bounds, line) };
@@ -170,6 +168,62 @@ impl Walker {
             now = unsafe { rule.caller_below(now, common_sp) }?;
         }
         None
+    }
+
+    /// Stores the innermost return addresses that the rules can find, and returns how many those are.
+    ///
+    /// # Safety
+    /// As for [`Self::walk`].
+    #[inline(always)]
+    #[allow(dead_code, reason = "only the shim has modes")]
+    pub unsafe fn innermost(
+        &mut self,
+        mut now: Registers,
+        bounds: &StackBounds,
+        line: &mut LineBuffer,
+        addresses: &[AtomicU64],
+    ) -> usize {
+        self.forget_unloaded();
+        let (mut count, mut limit) = (0, bounds.limit_above(now.sp));
+        loop {
+            // Most frames have a rule that is known, and lie in memory that is known to be readable.
+            if let Some(known) = self.rules.first_choices() {
+                while let Some(address) = addresses.get(count)
+                    && let Some(rule) = known.get(now.ip)
+                    // SAFETY: everything up to the limit is readable.
+                    && let Some(caller) = unsafe { rule.caller_below(now, limit) }
+                {
+                    address.store(now.ip, Relaxed);
+                    (count, now) = (count + 1, caller);
+                }
+            }
+            let Some(address) = addresses.get(count) else { return count };
+            address.store(now.ip, Relaxed);
+            count += 1;
+            // SAFETY: the first frame is running, and so is each caller of one that is.
+            let rule = unsafe { find_rule(&mut self.rules, &mut self.general, now.ip, line) };
+            let slots = rule.slots(now);
+            if slots.start < now.sp || slots.is_empty() {
+                return count;
+            } else if limit < slots.end {
+                let Some(higher) = bounds.limit_of(slots) else { return count };
+                limit = higher;
+            }
+            // SAFETY: the slots are readable.
+            now = unsafe { rule.caller(now) };
+        }
+    }
+
+    /// Returns the count of unloads.
+    #[inline(always)]
+    fn forget_unloaded(&mut self) -> u64 {
+        let unloads = modules::unloads();
+        if unloads != self.unloads {
+            self.unloads = unloads;
+            self.last.forget();
+            self.rules.clear();
+        }
+        unloads
     }
 
     /// Fills `fresh`, and returns how many frames it holds.

@@ -37,13 +37,13 @@ pub enum Damage {
 pub struct SiteKey(pub u32);
 
 impl SiteKey {
-    /// `addresses` are a stack's, innermost first. Wherever code is loaded, its place within a page stays.
-    /// The very first is left out, as the shim reads the stack at two places in one function.
+    /// `addresses` are a stack's, from the innermost that is not the shim's. Wherever code is loaded, its
+    /// place within a page stays.
     pub fn new(addresses: impl Iterator<Item = u64>, protects_start: bool) -> Self {
         let mix = |hash: u32, address: u64| {
             (hash ^ (address as u32 & 0xfff)).wrapping_mul(0x9e37_79b1).rotate_left(13)
         };
-        Self(addresses.skip(1).take(32).fold(0, mix) & !3 | 2 | u32::from(protects_start))
+        Self(addresses.take(32).fold(0, mix) & !3 | 2 | u32::from(protects_start))
     }
 }
 
@@ -51,7 +51,7 @@ impl SiteKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Report {
     Started(Layouts),
-    /// With a stack. Only Rust's allocator gives an alignment.
+    /// With a stack, or just before an error if the recording has that. Only Rust's allocator gives an alignment.
     Made {
         pointer: NonZeroU64,
         size: u64,
