@@ -5,6 +5,7 @@
 mod entry;
 mod errors;
 mod file;
+mod guarded;
 mod holders;
 mod inspected;
 mod merge;
