@@ -38,8 +38,8 @@ fn files_of_other_machines_are_known_by_their_shape() {
         );
     }
     assert_eq!(
-        by_file("/work/demo-1.0.0/src/lib.rs", None),
-        ("/work/demo-1.0.0/src/lib.rs".to_owned(), None)
+        by_file("/home/demo-1.0.0/src/lib.rs", None),
+        ("/home/demo-1.0.0/src/lib.rs".to_owned(), None)
     );
 }
 
