@@ -19,6 +19,7 @@
 //! | the same holds with threads, tasks or a future | [`Handle`], [`measure_future`] |
 //! | memory does not depend on the size of the input | [`assert_constant_memory`] |
 //! | repeating an operation does not keep more and more | [`assert_no_growth`] |
+//! | either holds over all threads and spawned tasks, or for async code | [`whole_process`] |
 //! | tests written for `stats_alloc_helper` still pass | [`memory_measured`] |
 //!
 //! A measurement is locked to its thread, so tests that run in parallel cannot disturb it.
@@ -41,6 +42,7 @@ mod stats;
 pub use allocator::{LockedAllocator, StatsAlloc};
 pub use assert::{
     Scaling, assert_constant_memory, assert_constant_memory_at, assert_no_growth, assert_no_growth_over,
+    whole_process,
 };
 #[cfg(feature = "async_tokio")]
 pub use compat::memory_measured_future;

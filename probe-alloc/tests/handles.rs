@@ -122,3 +122,44 @@ async fn tasks_that_share_threads_keep_their_own_figures() {
     .await;
     assert_eq!((report.calls(), report.bytes_allocated), (50, 350));
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_joined_task_is_never_retained_and_what_it_keeps_is() {
+    // The first spawn and the first wait each allocate for good.
+    tokio::spawn(tokio::task::yield_now()).await.unwrap();
+    for round in 0..600 {
+        let (kept, report) = measure_future(async {
+            match round % 3 {
+                0 => tokio::spawn(async { Vec::new() }).await,
+                1 => tokio::spawn(Handle::current().enter_future(async { Vec::new() })).await,
+                _ => tokio::spawn(Handle::current().enter_future(async { block(77) })).await,
+            }
+        })
+        .await;
+        assert_eq!(report.retained_bytes, kept.unwrap().capacity(), "in round {round}");
+    }
+    let (_handle, report) = measure(|| tokio::spawn(async {}));
+    assert!(report.retained_bytes > 0, "a task lives as long as its handle");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_closure_that_only_makes_a_future_gets_one_warning() {
+    use std::os::fd::AsRawFd;
+    let ((reader, writer), line) = (std::io::pipe().unwrap(), line!() + 6);
+    assert!(support::holds_in_child(move || {
+        // SAFETY: both descriptors are open, and the child has no other thread.
+        unsafe { libc::dup2(writer.as_raw_fd(), libc::STDERR_FILENO) };
+        for _ in 0..2 {
+            measure(|| block(1)).1.assert_calls_at_most(1);
+            measure(|| async { block(1) }).1.assert_no_allocations();
+            probe_alloc::assert_no_growth(pause);
+        }
+        true
+    }));
+    let stderr = std::io::read_to_string(reader).unwrap();
+    let [first, second] = stderr.lines().collect::<Vec<_>>()[..] else { panic!("{stderr}") };
+    assert_has(first, &format!("tests/handles.rs:{line}:13: the closure seems to return a future"));
+    assert_has(first, "`probe_alloc::measure_future`");
+    assert_has(second, "assert_no_growth_async");
+}

@@ -61,6 +61,20 @@ fn each_limit_passes_at_its_figure_and_fails_below_it_at_the_right_line() {
 }
 
 #[test]
+fn no_frees_allows_allocations_and_names_the_line_that_frees() {
+    let (kept, report) = measure(|| support::block(1));
+    report.assert_no_frees();
+    let many: Vec<_> = (0..300).map(|_| support::block(1)).collect();
+    let (line, report) = measure(|| (drop(kept), line!()).1);
+    let message = failure(|| report.assert_no_allocations().assert_no_frees());
+    assert_has(&message, "1 block freed, expected none");
+    if HAS_SITES && cfg!(debug_assertions) {
+        assert_has(&message, &format!("1 block at tests/limits.rs:{line} in "));
+    }
+    assert_has(&failure(|| _ = measure(|| drop(many)).1.assert_no_frees()), "301 blocks freed");
+}
+
+#[test]
 fn no_allocations_allows_frees_but_no_reallocation() {
     let (older, mut grown) = (support::block(1), support::block(1));
     measure(|| drop(older)).1.assert_no_allocations().assert_no_leaks();

@@ -99,7 +99,7 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         let pointer =
             unsafe { if zeroed { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
-        watched::allocated(pointer as usize, layout.size());
+        watched::allocated(pointer as usize, layout.size(), layout.align());
         pointer
     }
 

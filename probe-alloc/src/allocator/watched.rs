@@ -5,7 +5,7 @@
 use std::num::NonZeroUsize;
 
 use crate::hook::{self, watchers};
-use crate::measure::blocks::{self, Reallocation, Ticket};
+use crate::measure::blocks::{self, Reallocation, Ticket, process};
 use crate::measure::{counter, exclusive};
 
 #[inline(always)]
@@ -13,10 +13,10 @@ pub fn before_alloc() {
     exclusive::wait_for_turn();
 }
 
-pub fn allocated(pointer: usize, size: usize) {
+pub fn allocated(pointer: usize, size: usize, align: usize) {
     let is_measured = counter::allocated(size);
-    if is_measured {
-        blocks::allocated(NonZeroUsize::new(pointer), size);
+    if is_measured || process::account().is_some() {
+        blocks::allocated(NonZeroUsize::new(pointer), size, align);
     }
     if pointer != 0 {
         hook::allocated(is_measured, pointer, size);
@@ -44,7 +44,7 @@ pub fn reallocating(old: usize, old_size: usize) -> Option<Ticket> {
 
 pub fn reallocated(ticket: Option<Ticket>, pointer: usize, size: usize, old: usize, old_size: usize) {
     let is_measured = counter::reallocated(size, old_size);
-    if is_measured || ticket.is_some() {
+    if is_measured || ticket.is_some() || process::account().is_some() {
         blocks::reallocated(Reallocation {
             ticket,
             old,

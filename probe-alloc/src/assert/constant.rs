@@ -5,11 +5,11 @@ use std::hint::black_box;
 use super::numbers::{bytes_per, grouped};
 use super::sites::{self, Figure};
 use super::stack::{Gauge, STACK_BYTES, StackUse, with_gauge};
-use super::{exceeds_tolerance, fail};
-use crate::measure::{Measurement, require_allocator};
+use super::{ALL_THREADS, exceeds_tolerance, fail};
+use crate::measure::{Measurement, ProcessTurn, require_allocator, warn_if_future};
 use crate::{Handle, Report};
 
-const DEFAULT_UNITS: usize = 100_000;
+pub(super) const DEFAULT_UNITS: usize = 100_000;
 const MIN_UNITS: usize = 1000;
 /// The depth of an allocator call depends on the allocator's state, and so on other threads.
 const STACK_NOISE: usize = 8 << 10;
@@ -37,6 +37,10 @@ pub struct Scaling {
 /// `work` runs on a thread with a large stack. If small runs show that it would overflow even that,
 /// fewer units are used.
 ///
+/// **Only that thread is counted**, and the workers that a [`Handle`] lets in. Growth in a spawned task or
+/// on another thread passes, and a future that `work` returns is not awaited. For those, use
+/// [`whole_process`](crate::whole_process).
+///
 /// ```
 /// # #[global_allocator]
 /// # static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::system();
@@ -53,23 +57,53 @@ pub fn assert_constant_memory<T>(work: impl FnMut(usize) -> T + Send) -> Scaling
 
 /// Like [`assert_constant_memory`], with `units` and twice that.
 ///
-/// Choose fewer units for slow work, and more if a buffer is still filling at the default.
+/// Choose fewer units for slow work, and more if a buffer is still filling at the default. It too
+/// counts only the thread that runs `work`.
 ///
 /// # Panics
 /// Also if `units` is below 1,000, where growth of the stack could not be told from noise.
 #[track_caller]
-pub fn assert_constant_memory_at<T>(units: usize, mut work: impl FnMut(usize) -> T + Send) -> Scaling {
+pub fn assert_constant_memory_at<T>(units: usize, work: impl FnMut(usize) -> T + Send) -> Scaling {
+    check(units, None, work)
+}
+
+#[track_caller]
+fn require_units(units: usize) {
     assert!((MIN_UNITS..=usize::MAX / 2).contains(&units), "`units` must be from 1,000 to `usize::MAX / 2`");
+}
+
+/// With a turn, it counts every thread.
+#[track_caller]
+pub(super) fn check<T>(
+    units: usize,
+    turn: Option<&ProcessTurn>,
+    mut work: impl FnMut(usize) -> T + Send,
+) -> Scaling {
+    warn_if_future::<T>("whole_process::assert_constant_memory_async");
+    require_units(units);
     require_allocator();
     let outer = Handle::try_current();
     let [small, large] = with_gauge(|gauge| {
-        let mut runs = || compare(gauge, units, &mut |n| drop(black_box(work(black_box(n)))));
+        let mut runs = || compare(gauge, units, turn, &mut |n| drop(black_box(work(black_box(n)))));
         match &outer {
             Some(outer) => outer.enter(runs),
             None => runs(),
         }
     });
-    judge(&small, &large)
+    judge(&small, &large, turn.is_some())
+}
+
+/// A future's stack is its executor's, so this has no gauge and needs no small runs.
+pub(super) async fn check_async<T>(units: usize, turn: &ProcessTurn, mut work: impl AsyncFnMut(usize) -> T) {
+    async fn run<T>(units: usize, turn: &ProcessTurn, work: &mut impl AsyncFnMut(usize) -> T) -> Run {
+        let measurement = Measurement::start(Some(turn));
+        measurement.handle.enter_future(async { drop(black_box(work(black_box(units)).await)) }).await;
+        Run { units, heap: measurement.report(), stack: StackUse::default() }
+    }
+    require_units(units);
+    let _warm_up = run(units, turn, &mut work).await;
+    let small = run(units, turn, &mut work).await;
+    judge(&small, &run(2 * units, turn, &mut work).await, true);
 }
 
 struct Run {
@@ -91,9 +125,14 @@ impl Run {
 }
 
 /// The two runs to judge by.
-fn compare(gauge: &Gauge, mut units: usize, work: &mut dyn FnMut(usize)) -> [Run; 2] {
+fn compare(
+    gauge: &Gauge,
+    mut units: usize,
+    turn: Option<&ProcessTurn>,
+    work: &mut dyn FnMut(usize),
+) -> [Run; 2] {
     let mut run = |units, expected_stack| {
-        let measurement = Measurement::start();
+        let measurement = Measurement::start(turn);
         let stack = gauge.read(expected_stack, &mut || measurement.handle.enter(|| work(units)));
         Run { units, heap: measurement.report(), stack }
     };
@@ -121,7 +160,7 @@ fn compare(gauge: &Gauge, mut units: usize, work: &mut dyn FnMut(usize)) -> [Run
 }
 
 #[track_caller]
-fn judge(small: &Run, large: &Run) -> Scaling {
+fn judge(small: &Run, large: &Run, is_of_process: bool) -> Scaling {
     let units = small.units;
     let growth = |figure: Figure| figure.of_report(&large.heap).saturating_sub(figure.of_report(&small.heap));
     // A large buffer early in the run can keep a leak out of the peak.
@@ -152,7 +191,8 @@ fn judge(small: &Run, large: &Run) -> Scaling {
                     sites::describe(figure, Some(&small.heap), &large.heap, rate),
                 ));
             }
-            format!("memory is not constant: {}", parts.join("\nand "))
+            let note = if is_of_process { ALL_THREADS } else { "" };
+            format!("memory is not constant: {}{note}", parts.join("\nand "))
         });
     }
     Scaling {

@@ -8,8 +8,9 @@ use std::hint::black_box;
 
 use super::numbers::{bytes_per, count, grouped};
 use super::sites::{self, Figure};
-use super::{exceeds_tolerance, fail};
-use crate::measure::Measurement;
+use super::{ALL_THREADS, exceeds_tolerance, fail};
+use crate::measure::{Measurement, warn_if_future};
+use crate::{Handle, Report};
 
 /// The default may pass from this many repeats on, and fails only after the most.
 const FEWEST_REPEATS: usize = 256;
@@ -28,6 +29,10 @@ const MIN_REPEATS: usize = 2 << (RISES + 1);
 /// Keeping over a tenth of a byte per repeat fails, also in a list that grows in steps. The value that
 /// `operation` returns is dropped.
 ///
+/// **Only this thread is counted**, and the workers that a [`Handle`] lets in. A leak in a spawned task or
+/// on another thread passes, and a future that `operation` returns is not awaited. For those, use
+/// [`whole_process`](crate::whole_process).
+///
 /// ```
 /// # #[global_allocator]
 /// # static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::system();
@@ -45,21 +50,44 @@ const MIN_REPEATS: usize = 2 << (RISES + 1);
 /// # Panics
 /// Also where [`measure`](crate::measure()) would.
 #[track_caller]
-pub fn assert_no_growth<T>(mut operation: impl FnMut() -> T) {
-    repeat(FEWEST_REPEATS, MOST_REPEATS, &mut || drop(black_box(operation())));
+pub fn assert_no_growth<T>(operation: impl FnMut() -> T) {
+    repeat(Plan::DEFAULT, operation);
 }
 
 /// Like [`assert_no_growth`], with exactly this many repeats. Growth must end in the first half.
 ///
 /// Choose fewer for a slow operation. Choose more for a large cache, or to see a leak into room that
-/// was reserved beforehand: it must show within the first eighth of the repeats.
+/// was reserved beforehand: it must show within the first eighth of the repeats. It too counts
+/// only this thread.
 ///
 /// # Panics
 /// Also if `repeats` is below 32.
 #[track_caller]
-pub fn assert_no_growth_over<T>(repeats: usize, mut operation: impl FnMut() -> T) {
-    assert!(repeats >= MIN_REPEATS, "`repeats` must be at least {MIN_REPEATS}");
-    repeat(repeats, repeats, &mut || drop(black_box(operation())));
+pub fn assert_no_growth_over<T>(repeats: usize, operation: impl FnMut() -> T) {
+    repeat(Plan::exactly(repeats), operation);
+}
+
+#[track_caller]
+fn repeat<T>(plan: Plan, mut operation: impl FnMut() -> T) {
+    warn_if_future::<T>("whole_process::assert_no_growth_async");
+    Repeats::new(plan, Measurement::start(None)).run(&mut || drop(black_box(operation())));
+}
+
+/// How many repeats there may be.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    fewest: usize,
+    most: usize,
+}
+
+impl Plan {
+    pub const DEFAULT: Self = Self { fewest: FEWEST_REPEATS, most: MOST_REPEATS };
+
+    #[track_caller]
+    pub fn exactly(repeats: usize) -> Self {
+        assert!(repeats >= MIN_REPEATS, "`repeats` must be at least {MIN_REPEATS}");
+        Self { fewest: repeats, most: repeats }
+    }
 }
 
 /// The least and the most that was retained between repeats, both ends included.
@@ -70,42 +98,80 @@ struct Window {
     ceiling: usize,
 }
 
-#[track_caller]
-fn repeat(fewest: usize, most: usize, operation: &mut dyn FnMut()) {
-    let measurement = Measurement::start();
-    let mut earlier = measurement.report();
-    let (mut done, mut rises, mut previous) = (0, 0, Window::default());
-    for end in (0..=most.ilog2()).rev().map(|halvings| most >> halvings) {
-        let start = earlier.retained_bytes;
-        let mut window = Window { repeats: end - done, floor: start, ceiling: start };
-        for _ in done..end {
-            measurement.handle.enter(&mut *operation);
-            let retained = measurement.totals().live_bytes;
-            (window.floor, window.ceiling) = (window.floor.min(retained), window.ceiling.max(retained));
-        }
-        let report = measurement.report();
+/// The verdict so far.
+pub(super) struct Repeats {
+    plan: Plan,
+    measurement: Measurement,
+    done: usize,
+    /// The present window ends after `plan.most` repeats, halved this often.
+    halvings: u32,
+    window: Window,
+    previous: Window,
+    /// The figures at the present window's start.
+    earlier: Report,
+    rises: usize,
+}
 
+impl Repeats {
+    #[track_caller]
+    pub fn new(plan: Plan, measurement: Measurement) -> Self {
+        let (earlier, halvings, window) = (measurement.report(), plan.most.ilog2(), Window::default());
+        Self { plan, measurement, done: 0, halvings, window, previous: window, earlier, rises: 0 }
+    }
+
+    pub fn handle(&self) -> &Handle {
+        &self.measurement.handle
+    }
+
+    #[track_caller]
+    pub fn run(mut self, operation: &mut dyn FnMut()) {
+        loop {
+            self.handle().enter(&mut *operation);
+            if self.has_passed() {
+                return;
+            }
+        }
+    }
+
+    /// Call it after each repeat. It panics if the operation has failed.
+    #[track_caller]
+    pub fn has_passed(&mut self) -> bool {
+        let (retained, Window { repeats, floor, ceiling }) =
+            (self.measurement.totals().live_bytes, self.window);
+        self.window =
+            Window { repeats: repeats + 1, floor: floor.min(retained), ceiling: ceiling.max(retained) };
+        self.done += 1;
+        self.done == self.plan.most >> self.halvings && self.end_window()
+    }
+
+    #[track_caller]
+    fn end_window(&mut self) -> bool {
+        let Self { plan: Plan { fewest, most }, done, window, previous, .. } = *self;
+        let report = self.measurement.report();
         let floor_rose = exceeds_tolerance(window.floor.saturating_sub(previous.floor), previous.repeats);
         let ceiling_rose = exceeds_tolerance(window.ceiling.saturating_sub(previous.ceiling), window.repeats);
-        rises = if floor_rose { rises + 1 } else { 0 };
-        let is_last = end == most || fewest < most && end >= MIN_REPEATS && window.floor > MAX_RETAINED / 2;
-        if is_last && ceiling_rose && rises >= RISES {
-            fail(|| {
-                let rate = |bytes| format!("{} per repeat", bytes_per(bytes, window.repeats));
-                format!(
-                    "every repeat keeps more memory: {}\n  {} retained after {}, and {} after {}\n{}",
-                    rate(window.ceiling - previous.ceiling),
-                    count(earlier.retained_bytes, "byte"),
-                    count(done, "repeat"),
-                    grouped(report.retained_bytes as u64),
-                    grouped(end as u64),
-                    sites::describe(Figure::Retained, Some(&earlier), &report, rate),
-                )
-            });
+        self.rises = if floor_rose { self.rises + 1 } else { 0 };
+        let is_last = done == most || fewest < most && done >= MIN_REPEATS && window.floor > MAX_RETAINED / 2;
+        if is_last && ceiling_rose && self.rises >= RISES {
+            fail(|| self.message(&report));
         }
-        if end >= fewest && !floor_rose && !ceiling_rose {
-            return;
-        }
-        (done, previous, earlier) = (end, window, report);
+        let start = report.retained_bytes;
+        (self.window, self.previous) = (Window { repeats: 0, floor: start, ceiling: start }, window);
+        (self.earlier, self.halvings) = (report, self.halvings.saturating_sub(1));
+        done == most || done >= fewest && !floor_rose && !ceiling_rose
+    }
+
+    fn message(&self, report: &Report) -> String {
+        let rate = |bytes| format!("{} per repeat", bytes_per(bytes, self.window.repeats));
+        format!(
+            "every repeat keeps more memory: {}\n  {} retained after {}, and {} after {}\n{}{}",
+            rate(self.window.ceiling - self.previous.ceiling),
+            count(self.earlier.retained_bytes, "byte"),
+            count(self.done - self.window.repeats, "repeat"),
+            grouped(report.retained_bytes as u64),
+            grouped(self.done as u64),
+            sites::describe(Figure::Retained, Some(&self.earlier), report, rate),
+            if self.measurement.is_of_process { ALL_THREADS } else { "" },
+        )
     }
 }

@@ -8,7 +8,7 @@ use crate::Report;
 use crate::measure::Untracked;
 
 impl Report {
-    /// Panics if anything was allocated or reallocated. Frees are allowed.
+    /// Panics if anything was allocated or reallocated. Frees are allowed: see [`Self::assert_no_frees`].
     ///
     /// ```should_panic
     /// # #[global_allocator]
@@ -19,6 +19,23 @@ impl Report {
     #[track_caller]
     pub fn assert_no_allocations(&self) -> &Self {
         self.check(Figure::Calls, 0)
+    }
+
+    /// Panics if anything was freed, also a block from before the measurement.
+    ///
+    /// A free can take a lock or make a system call, as an allocation can. Real-time code needs both
+    /// this and [`Self::assert_no_allocations`], which covers reallocations.
+    ///
+    /// ```should_panic
+    /// # #[global_allocator]
+    /// # static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::system();
+    /// let message = std::hint::black_box(vec![0_u8; 64]);
+    /// let ((), report) = probe_alloc::measure(|| drop(message));
+    /// report.assert_no_allocations().assert_no_frees();
+    /// ```
+    #[track_caller]
+    pub fn assert_no_frees(&self) -> &Self {
+        self.check(Figure::Frees, 0)
     }
 
     /// Panics if there were more than `limit` allocations and reallocations.
@@ -67,6 +84,7 @@ impl Report {
             Figure::Bytes => ("byte", "allocated"),
             Figure::Peak => ("byte", "live at the peak"),
             Figure::Retained => ("byte", "retained"),
+            Figure::Frees => ("block", "freed"),
         };
         let found = count(figure.of_report(self), noun);
         let limit = if limit == 0 { "none".to_owned() } else { format!("at most {}", count(limit, noun)) };

@@ -7,9 +7,16 @@ mod numbers;
 mod sites;
 mod stack;
 mod symbols;
+pub mod whole_process;
 
 pub use constant::{Scaling, assert_constant_memory, assert_constant_memory_at};
 pub use growth::{assert_no_growth, assert_no_growth_over};
+
+use crate::measure::blocks::process::LeftOut;
+
+/// Ends the message of a failure over the whole process.
+const ALL_THREADS: &str =
+    "\nnote: every thread is counted, those of other tests too; to rule them out, run this test alone";
 
 /// Whether `bytes` more over `units` is growth. The tolerance is a tenth of a byte per unit, so even
 /// one bit per unit is.
@@ -20,5 +27,7 @@ fn exceeds_tolerance(bytes: usize, units: usize) -> bool {
 /// Panics with a message whose making no measurement or profile sees.
 #[track_caller]
 fn fail(message: impl FnOnce() -> String) -> ! {
+    // A measurement of the whole process is still running, and would record the printing of a backtrace.
+    let _left_out = LeftOut::start();
     std::panic::panic_any(crate::untracked(message))
 }

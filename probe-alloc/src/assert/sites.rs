@@ -16,15 +16,17 @@ pub enum Figure {
     Bytes,
     Peak,
     Retained,
+    Frees,
 }
 
 impl Figure {
     pub fn of_report(self, report: &Report) -> usize {
-        [report.calls(), report.bytes_allocated, report.peak_bytes, report.retained_bytes][self as usize]
+        let Report { bytes_allocated, peak_bytes, retained_bytes, deallocations, .. } = *report;
+        [report.calls(), bytes_allocated, peak_bytes, retained_bytes, deallocations][self as usize]
     }
 
     fn of_site(self, site: &Site) -> usize {
-        [site.calls, site.bytes, site.bytes_at_peak, site.live_bytes][self as usize]
+        [site.calls, site.bytes, site.bytes_at_peak, site.live_bytes, site.frees][self as usize]
     }
 }
 

@@ -42,7 +42,7 @@ impl Frame {
 
     fn is_allocator_entry(&self) -> bool {
         let name = self.function.trim_start_matches("__rustc::");
-        ["__rust_alloc", "__rust_realloc"].iter().any(|entry| name.starts_with(entry))
+        ["__rust_alloc", "__rust_realloc", "__rust_dealloc"].iter().any(|entry| name.starts_with(entry))
     }
 
     /// Whether it is std's or this crate's. Where there is a file, that knows better than the name.

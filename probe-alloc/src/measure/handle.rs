@@ -5,8 +5,8 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 
-use super::blocks::AccountId;
 use super::blocks::scope::{self, Scope};
+use super::blocks::{self, AccountId};
 use super::counter::Counting;
 use super::untracked::Untracked;
 
@@ -49,9 +49,7 @@ impl Handle {
 
     /// A handle to a new measurement, nested in the current one.
     pub(super) fn nested(account: AccountId) -> Self {
-        scope::with_current(|outer| {
-            Self(Untracked::new(|| Arc::new(Scope { account, outer: outer.cloned() })))
-        })
+        scope::with_current(|outer| Self(Untracked::new(|| Arc::new(Scope::new(account, outer.cloned())))))
     }
 
     pub(super) fn account(&self) -> AccountId {
@@ -88,7 +86,15 @@ impl Handle {
             // Awaited in a block of its own, a future is dropped within its last poll.
             #[allow(clippy::redundant_async_block)]
             let mut future = pin!(async move { future.await });
-            poll_fn(|context| handle.enter(|| future.as_mut().poll(context))).await
+            poll_fn(|context| {
+                let polled = handle.enter(|| future.as_mut().poll(context));
+                if polled.is_ready() {
+                    // Most runtimes' wakers point to the task.
+                    blocks::mark_task(&handle.0, context.waker().data().addr());
+                }
+                polled
+            })
+            .await
         }
     }
 }

@@ -3,15 +3,17 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::blocks::{self, Totals};
+use super::blocks::{self, Totals, process};
 use super::untracked::{Untracked, untracked};
-use super::{Handle, Report, counter};
+use super::{Handle, ProcessTurn, Report, counter, settle, warn_if_future};
 use crate::hook::watchers::CrossThreadWatcher;
 
 /// Runs `work`, and returns its value with a [`Report`] of what it allocated.
 ///
 /// Only this thread is measured, and the workers that a [`Handle`] lets in. Measurements nest: the
 /// outer one includes the inner. Memory that the returned value owns counts as retained.
+///
+/// If `work` returns a future, nothing awaits it here, and a warning says so. Use [`measure_future`].
 ///
 /// ```
 /// # #[global_allocator]
@@ -28,7 +30,8 @@ use crate::hook::watchers::CrossThreadWatcher;
 #[must_use = "a measurement checks nothing until its report is used"]
 #[track_caller]
 pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {
-    let measurement = Measurement::start();
+    warn_if_future::<T>("measure_future");
+    let measurement = Measurement::start(None);
     let value = measurement.handle.enter(work);
     (value, measurement.report())
 }
@@ -36,7 +39,8 @@ pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {
 /// Like [`measure()`], for a future. It works on any executor, and follows the future between threads.
 ///
 /// Only its own polls are counted, not the tasks that run between them. Let the tasks that it spawns
-/// in with [`Handle::enter_future`].
+/// in with [`Handle::enter_future`]. A task that was joined is not retained: if the runtime has yet to
+/// free it, the measurement waits for that.
 ///
 /// ```
 /// # #[global_allocator]
@@ -50,7 +54,7 @@ pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {
 /// # Panics
 /// As [`measure()`] does.
 pub async fn measure_future<F: Future>(future: F) -> (F::Output, Report) {
-    let measurement = Measurement::start();
+    let measurement = Measurement::start(None);
     let value = measurement.handle.enter_future(future).await;
     (value, measurement.report())
 }
@@ -79,17 +83,21 @@ pub fn require_allocator() {
 /// Counts whatever enters its handle, until it is dropped.
 pub struct Measurement {
     pub handle: Handle,
+    pub is_of_process: bool,
     _watcher: CrossThreadWatcher,
 }
 
 impl Measurement {
+    /// With a turn, it counts every other thread as well.
     #[track_caller]
-    pub fn start() -> Self {
+    pub fn start(turn: Option<&ProcessTurn>) -> Self {
         require_allocator();
-        Self {
-            _watcher: CrossThreadWatcher::new(),
-            handle: Handle::nested(untracked(blocks::open).expect(NO_MEMORY)),
+        let _watcher = CrossThreadWatcher::new();
+        let handle = Handle::nested(untracked(blocks::open).expect(NO_MEMORY));
+        if turn.is_some() {
+            process::set(Some(handle.account()));
         }
+        Self { handle, is_of_process: turn.is_some(), _watcher }
     }
 
     #[track_caller]
@@ -102,6 +110,7 @@ impl Measurement {
     pub fn report(&self) -> Report {
         let mut totals = None;
         let sites = Untracked::new(|| {
+            settle::wait(|| blocks::totals(self.handle.account()).is_none_or(|totals| totals.tasks == 0));
             let (figures, sites) = blocks::statement(self.handle.account()).unzip();
             totals = figures;
             sites.unwrap_or_default()
@@ -112,6 +121,9 @@ impl Measurement {
 
 impl Drop for Measurement {
     fn drop(&mut self) {
+        if self.is_of_process {
+            process::set(None);
+        }
         blocks::close(self.handle.account());
     }
 }

@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
+use super::blocks::process::LeftOut;
 use super::blocks::scope;
 use super::counter::Pause;
 use crate::hook;
@@ -34,7 +35,7 @@ fn untracked_frame(work: &mut dyn FnMut()) {
         }
     }
     hook::enter_untracked();
-    let (_exit, _pause) = (Exit, Pause::start());
+    let (_exit, _pause, _left_out) = (Exit, Pause::start(), LeftOut::start());
     scope::switch(None, work);
 }
 

@@ -17,12 +17,13 @@ pub type AccountId = u64;
 /// The id of a site's stack.
 pub type SiteKey = NonZeroU64;
 
-/// What one call stack allocated.
+/// What one call stack allocated or freed.
 #[derive(Clone, Copy)]
 pub struct Site {
     /// Return addresses, innermost first, padded with zeros.
     pub frames: [usize; SITE_FRAMES],
     pub calls: usize,
+    pub frees: usize,
     pub bytes: usize,
     pub live_bytes: usize,
     pub bytes_at_peak: usize,
@@ -38,6 +39,8 @@ pub struct Totals {
     pub peak_bytes: usize,
     /// A block could not be remembered, so its free will be missed.
     pub has_lost_blocks: bool,
+    /// How many of its live blocks may be tasks.
+    pub tasks: usize,
 }
 
 pub struct Account {
@@ -62,18 +65,30 @@ impl Account {
 
     /// Notes a call that asked for `bytes` more. Returns its site's key, if it has one.
     pub fn note_call(&mut self, stack: Option<CallStack>, bytes: usize) -> Option<SiteKey> {
-        let CallStack { id, addresses } = stack?;
-        if let Some(site) = self.sites.get(id.get()) {
-            site.calls = site.calls.saturating_add(1);
-            site.bytes = site.bytes.saturating_add(bytes);
-            return Some(id);
+        let stack = stack?;
+        let site = self.site(stack)?;
+        site.calls = site.calls.saturating_add(1);
+        site.bytes = site.bytes.saturating_add(bytes);
+        Some(stack.id)
+    }
+
+    pub fn note_free(&mut self, stack: Option<CallStack>) {
+        if let Some(site) = stack.and_then(|stack| self.site(stack)) {
+            site.frees += 1;
         }
-        let mut frames = [0; SITE_FRAMES];
-        for (frame, &address) in frames.iter_mut().zip(addresses.iter().rev()) {
-            *frame = address as usize;
+    }
+
+    fn site(&mut self, CallStack { id, addresses }: CallStack) -> Option<&mut Site> {
+        if self.sites.get(id.get()).is_none() {
+            let mut frames = [0; SITE_FRAMES];
+            for (frame, &address) in frames.iter_mut().zip(addresses.iter().rev()) {
+                *frame = address as usize;
+            }
+            let site =
+                Site { frames, calls: 0, frees: 0, bytes: 0, live_bytes: 0, bytes_at_peak: 0, known_peak: 0 };
+            (self.sites.len() < MAX_SITES && self.sites.insert(id.get(), site)).then_some(())?;
         }
-        let site = Site { frames, calls: 1, bytes, live_bytes: 0, bytes_at_peak: 0, known_peak: 0 };
-        (self.sites.len() < MAX_SITES && self.sites.insert(id.get(), site)).then_some(id)
+        self.sites.get(id.get())
     }
 
     /// A site's share of a block goes from `before` bytes to `after`.

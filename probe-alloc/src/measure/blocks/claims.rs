@@ -14,6 +14,8 @@ pub struct Claim {
     pub bytes: usize,
     /// The size that the block reached outside the measurement. Only what exceeds it counts.
     pub base: usize,
+    /// The block may be a runtime's record of a task, which a worker frees soon after it is joined.
+    pub is_task: bool,
 }
 
 const FILTER_BITS: u32 = 18;

@@ -5,8 +5,11 @@ use std::num::NonZeroUsize;
 use super::account::{Account, AccountId};
 use super::claims::{Claim, Claims};
 use super::map::Map;
-use super::scope::Scope;
+use super::scope::{Caller, Scope};
 use crate::hook::CallStack;
+
+/// Tokio aligns each task to a cache line, and few other blocks ask for that.
+const TASK_ALIGNMENT: usize = 64;
 
 /// Stands in for a block's address while it is being reallocated, since another thread can be given
 /// that address before the call returns. No block has such an address.
@@ -59,26 +62,41 @@ impl Ledger {
     /// `pointer` is `None` if the allocation failed.
     pub fn allocated(
         &mut self,
-        scope: &Scope,
+        caller: Caller,
         stack: Option<CallStack>,
         pointer: Option<NonZeroUsize>,
         size: usize,
+        align: usize,
     ) {
-        for id in scope.accounts() {
+        let is_task = align >= TASK_ALIGNMENT;
+        for id in caller.accounts() {
             let Some(account) = self.accounts.get(id) else { continue };
             account.totals.stats.count_allocation(size);
             let site = account.note_call(stack, size);
             if let Some(pointer) = pointer {
-                claim(&mut self.claims, account, pointer, Claim { account: id, site, bytes: size, base: 0 });
+                let new = Claim { account: id, site, bytes: size, base: 0, is_task };
+                claim(&mut self.claims, account, pointer, new);
             }
         }
     }
 
-    /// The call counts for `scope` alone, but the block is gone for every account.
-    pub fn freeing(&mut self, scope: Option<&Scope>, pointer: usize, size: usize) {
-        for id in scope.into_iter().flat_map(Scope::accounts) {
+    /// The block at `pointer`, if there is one, is a task's.
+    pub fn mark_task(&mut self, scope: &Scope, pointer: usize) {
+        for id in scope.accounts() {
+            let Some(account) = self.accounts.get(id) else { continue };
+            if let Some(old) = self.claims.take(pointer as u64, Some(id)) {
+                account.totals.tasks += usize::from(!old.is_task);
+                self.claims.add(pointer as u64, Claim { is_task: true, ..old });
+            }
+        }
+    }
+
+    /// The call counts for the caller's accounts alone, but the block is gone for every account.
+    pub fn freeing(&mut self, caller: Caller, stack: Option<CallStack>, pointer: usize, size: usize) {
+        for id in caller.accounts() {
             if let Some(account) = self.accounts.get(id) {
                 account.totals.stats.count_deallocation(size);
+                account.note_free(stack);
             }
         }
         while let Some(old) = self.claims.take(pointer as u64, None) {
@@ -95,9 +113,9 @@ impl Ledger {
         ticket
     }
 
-    pub fn reallocated(&mut self, scope: Option<&Scope>, stack: Option<CallStack>, call: Reallocation) {
+    pub fn reallocated(&mut self, caller: Caller, stack: Option<CallStack>, call: Reallocation) {
         let Reallocation { ticket, old, old_size, pointer, size } = call;
-        for id in scope.into_iter().flat_map(Scope::accounts) {
+        for id in caller.accounts() {
             let Some(account) = self.accounts.get(id) else { continue };
             account.totals.stats.count_reallocation(size, old_size);
             let site = account.note_call(stack, size.saturating_sub(old_size));
@@ -106,7 +124,8 @@ impl Ledger {
                 earlier.into_iter().for_each(|earlier| give_up(account, earlier));
                 let base = earlier.map_or(old_size, |earlier| earlier.base);
                 let bytes = size.saturating_sub(base);
-                claim(&mut self.claims, account, pointer, Claim { account: id, site, bytes, base });
+                let new = Claim { account: id, site, bytes, base, is_task: false };
+                claim(&mut self.claims, account, pointer, new);
             }
         }
         let Some(ticket) = ticket else { return };
@@ -126,6 +145,7 @@ fn claim(claims: &mut Claims, account: &mut Account, pointer: NonZeroUsize, clai
     account.resize(claim.site, 0, claim.bytes);
     if claims.add(pointer.get() as u64, claim) {
         account.claims += 1;
+        account.totals.tasks += usize::from(claim.is_task);
     } else {
         account.totals.has_lost_blocks = true;
     }
@@ -134,4 +154,5 @@ fn claim(claims: &mut Claims, account: &mut Account, pointer: NonZeroUsize, clai
 fn give_up(account: &mut Account, claim: Claim) {
     account.resize(claim.site, claim.bytes, 0);
     account.claims = account.claims.saturating_sub(1);
+    account.totals.tasks = account.totals.tasks.saturating_sub(claim.is_task.into());
 }

@@ -1,14 +1,15 @@
 //! Follows each block that a `measure` allocates until it is freed, on whichever thread.
 //!
-//! A measurement has an `account`, a thread's `scope` says which accounts its calls go to, and
-//! `claims` tie blocks to accounts. `ledger` holds the rules. All this runs inside the allocator, so
-//! it never panics and has memory of its own.
+//! A measurement has an `account`, a thread's `scope` says which accounts its calls go to, beside
+//! that of the whole `process`, and `claims` tie blocks to accounts. `ledger` holds the rules. All this runs
+//! inside the allocator, so it never panics and has memory of its own.
 
 mod account;
 mod claims;
 mod ledger;
 mod lock;
 mod map;
+pub mod process;
 pub mod scope;
 
 use std::num::NonZeroUsize;
@@ -16,6 +17,7 @@ use std::num::NonZeroUsize;
 pub use account::{AccountId, Site, Totals};
 pub use ledger::{Reallocation, Ticket};
 use lock::with_ledger;
+use scope::{Caller, Scope};
 
 use crate::hook;
 
@@ -55,12 +57,19 @@ pub fn statement(id: AccountId) -> Option<(Totals, Vec<Site>)> {
 
 /// `pointer` is `None` if the allocation failed.
 #[inline(never)]
-pub fn allocated(pointer: Option<NonZeroUsize>, size: usize) {
+pub fn allocated(pointer: Option<NonZeroUsize>, size: usize, align: usize) {
     scope::with_current(|scope| {
-        if let Some(scope) = scope {
-            hook::with_stack(|stack| _ = with_ledger(|ledger| ledger.allocated(scope, stack, pointer, size)));
+        let caller = Caller::new(scope);
+        if caller.is_measured() {
+            hook::with_stack(|stack| _ = with_ledger(|it| it.allocated(caller, stack, pointer, size, align)));
         }
     });
+}
+
+pub fn mark_task(scope: &Scope, pointer: usize) {
+    if pointer != 0 && claims::may_exist(pointer as u64) {
+        with_ledger(|ledger| ledger.mark_task(scope, pointer));
+    }
 }
 
 #[inline(always)]
@@ -68,8 +77,11 @@ pub fn freeing(is_measured: bool, pointer: usize, size: usize) {
     #[inline(never)]
     fn record(pointer: usize, size: usize) {
         scope::with_current(|scope| {
-            if scope.is_some() || claims::may_exist(pointer as u64) {
-                with_ledger(|ledger| ledger.freeing(scope.map(|scope| &**scope), pointer, size));
+            let caller = Caller::new(scope);
+            if scope.is_some_and(|scope| scope.places_next_free()) {
+                hook::with_stack(|stack| _ = with_ledger(|it| it.freeing(caller, stack, pointer, size)));
+            } else if scope.is_some() || claims::may_exist(pointer as u64) {
+                with_ledger(|ledger| ledger.freeing(caller, None, pointer, size));
             }
         });
     }
@@ -85,11 +97,12 @@ pub fn reallocating(old: usize) -> Option<Ticket> {
 
 #[inline(never)]
 pub fn reallocated(call: Reallocation) {
-    scope::with_current(|scope| match scope {
-        Some(scope) => {
-            hook::with_stack(|stack| _ = with_ledger(|ledger| ledger.reallocated(Some(scope), stack, call)));
+    scope::with_current(|scope| {
+        let caller = Caller::new(scope);
+        if caller.is_measured() {
+            hook::with_stack(|stack| _ = with_ledger(|ledger| ledger.reallocated(caller, stack, call)));
+        } else if call.ticket.is_some() {
+            with_ledger(|ledger| ledger.reallocated(caller, None, call));
         }
-        None if call.ticket.is_some() => _ = with_ledger(|ledger| ledger.reallocated(None, None, call)),
-        None => {}
     });
 }

@@ -1,0 +1,38 @@
+//! The one account that every thread's calls go to, while a whole process is measured.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::account::AccountId;
+
+/// 0 for none. Not every platform has atomics of 64 bits.
+static ACCOUNT: AtomicUsize = AtomicUsize::new(0);
+
+thread_local!(static IS_LEFT_OUT: Cell<bool> = const { Cell::new(false) });
+
+pub fn set(account: Option<AccountId>) {
+    ACCOUNT.store(account.unwrap_or(0) as usize, Release);
+}
+
+/// That account, unless this thread is left out.
+#[inline(always)]
+pub fn account() -> Option<AccountId> {
+    let account = ACCOUNT.load(Acquire);
+    (account != 0 && !IS_LEFT_OUT.get()).then_some(account as AccountId)
+}
+
+/// Leaves this thread out until it is dropped.
+pub struct LeftOut(bool);
+
+impl LeftOut {
+    pub fn start() -> Self {
+        Self(IS_LEFT_OUT.replace(true))
+    }
+}
+
+impl Drop for LeftOut {
+    fn drop(&mut self) {
+        IS_LEFT_OUT.set(self.0);
+    }
+}
