@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Delta;
 use crate::profile::{Growth, Origin};
-use crate::support::text::{counted, grouped};
+use crate::report::select::remarks::growth_phrase;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
@@ -41,6 +41,8 @@ pub struct Cause {
     pub delta: Delta,
     /// The longest run of reallocations, where the line reallocates more than it did.
     pub growth: Option<Growth>,
+    /// Other lines made some of its steps.
+    pub shares_growth: bool,
     /// Where that happens, if this line only made the block, with less room than it had.
     pub grown_at: Option<Place>,
     /// The line allocates more, and each of its blocks is freed before the next allocation.
@@ -56,10 +58,11 @@ impl Cause {
     /// The fix that the data suggests. `quote` marks up a location.
     pub fn hint(&self, quote: impl Fn(&str) -> String) -> Option<String> {
         if let Some(growth) = self.growth {
-            let (steps, size) = (grouped(growth.steps.into()), counted(growth.to_bytes, "byte"));
-            let at = self.grown_at.as_ref().map(|place| format!(" at {}", quote(&place.location())));
+            let at = self.grown_at.as_ref().filter(|_| !self.shares_growth);
+            let at = at.map(|place| format!(" at {}", quote(&place.location())));
             return Some(format!(
-                "grew {steps} times to {size}{}; reserve at {}",
+                "{}{}; reserve at {}",
+                growth_phrase(growth, self.shares_growth),
                 at.unwrap_or_default(),
                 quote(&self.place.location())
             ));

@@ -9,7 +9,7 @@ use super::identity::{Identities, Side};
 use super::spread::TIMED_MARGIN;
 use super::{BASE, Cause, Change, Delta, Edits, HEAD, METRICS, Place, TestDiff, reserve, steady};
 use crate::profile::{Frame, Metric, Origin, Site};
-use crate::report::select;
+use crate::report::select::{self, remarks};
 
 /// One test's comparison.
 struct Search<'a> {
@@ -105,6 +105,7 @@ impl<'a> Search<'a> {
             type_: moved_type(pair, delta),
             via: self.via(pair, &place, delta),
             growth: growth.filter(|growth| growth.steps > 1 && rose(Metric::Reallocs)),
+            shares_growth: remarks::shares_growth(&line.figures),
             grown_at: None,
             is_temporary: rose(Metric::Calls) && allocations > 1 && temporary >= allocations,
             place,
@@ -122,6 +123,7 @@ impl<'a> Search<'a> {
             maker.delta = Delta::from_fn(|metric| Some(maker.delta.get(metric)? + grower.delta.get(metric)?));
             if grower.growth > maker.growth {
                 (maker.growth, maker.grown_at) = (grower.growth, Some(grower.place));
+                maker.shares_growth = grower.shares_growth;
             }
         }
         // A line whose share of the peak moved, while the peak did not, has nothing left to answer for.

@@ -101,6 +101,9 @@ fn growth_suggests_a_reservation() {
     head.tests[0].sites[0].growth = Some(Growth { steps: 9, to_bytes: 1400 });
     let hint = Diff::new(&base, &head, &Edits::default()).tests[0].causes[0].hint(str::to_owned);
     assert_eq!(hint.unwrap(), "grew 9 times to 1,400 bytes; reserve at wrap.rs:57");
+    head.tests[0].sites[0].reallocations = 2;
+    let hint = Diff::new(&base, &head, &Edits::default()).tests[0].causes[0].hint(str::to_owned);
+    assert_eq!(hint.unwrap(), "grew to 1,400 bytes in 9 steps over several lines; reserve at wrap.rs:57");
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::{Labelled, Request, errors};
-use crate::profile::{LIFETIME_BUCKETS, Metric, Scope, Status, Test};
+use crate::profile::{Metric, Scope, Status, Test};
+use crate::report::select::remarks::{chain, fate, outliving};
 use crate::report::select::{self, Line};
 use crate::support::text::{counted, grouped, printable};
 
@@ -39,29 +40,7 @@ fn top_lines(request: &Request, test: &Test) -> Vec<Line> {
 fn remarks(line: &Line, test: &Test, metric: Metric) -> Vec<String> {
     let site = &line.figures;
     let mut remarks = Vec::from_iter(line.types.phrase());
-    if let Some(growth) = site.growth.filter(|growth| growth.steps > 1) {
-        remarks.push(format!("grew {} times to {}", growth.steps, counted(growth.to_bytes, "byte")));
-    }
-    if site.leaked_blocks > 0 && Metric::Leaked.is_known(test.coverage) {
-        let blocks = site.lifetimes.into_iter().fold(site.leaked_blocks, u64::saturating_add);
-        remarks.push(match blocks {
-            _ if blocks == site.leaked_blocks => "never freed".to_owned(),
-            _ => format!("{} of {} never freed", grouped(site.leaked_blocks), grouped(blocks)),
-        });
-    } else if let Some(longest) = site.lifetimes.iter().rposition(|&blocks| blocks > 0) {
-        remarks.push(match longest {
-            0 => "freed at once".to_owned(),
-            _ if longest == LIFETIME_BUCKETS - 1 => "lives for a million operations or more".to_owned(),
-            _ => format!("freed within {} operations", grouped(10_u64.pow(longest as u32))),
-        });
-    }
-    if let Some(region) = line.region.as_ref().filter(|_| site.outlived > 0 && site.region_repeats > 0) {
-        remarks.push(format!(
-            "{} per repeat outlive {region} ({})",
-            counted(site.outlived.div_ceil(site.region_repeats), "byte"),
-            counted(site.region_repeats, "repeat")
-        ));
-    }
+    remarks.extend([chain(site), fate(site, test.coverage), outliving(line)].into_iter().flatten());
     remarks.extend(metric.is_estimated(site).then(|| "an estimate".to_owned()));
     remarks.extend(select::advice(&site.inspected(), test.coverage, metric));
     remarks

@@ -3,7 +3,8 @@
 //!
 //! A `query` picks calls, by scope and by their `frames`. `labels` names and picks tests, `trim`
 //! picks a stack's frames, `lines` the line to blame for it, `ranking` orders those across tests,
-//! `types` sums up what they allocate, and `caveats` is what must be said beside the figures. `holders` and `advice` read what `--inspect` found.
+//! `types` sums up what they allocate, `remarks` what became of it, and `caveats` is what must be said
+//! beside the figures. `holders`, `scans` and `advice` read what `--inspect` found.
 
 mod advice;
 mod caveats;
@@ -14,6 +15,8 @@ mod labels;
 mod lines;
 mod query;
 mod ranking;
+pub mod remarks;
+pub mod scans;
 mod trim;
 mod types;
 

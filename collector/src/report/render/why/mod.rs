@@ -12,9 +12,10 @@ use serde::Serialize;
 use super::json::pretty;
 use super::{Labelled, Request, svg};
 use crate::profile::{Metric, Moment, Origin, Snapshot, Status};
+use crate::report::select::scans::{self, hint, root_name};
 use crate::report::select::{self, At, Held};
-use crate::support::text::{counted, grouped, printable};
-use phrases::{hint, link_name, root_name, row, size};
+use crate::support::text::{counted, printable};
+use phrases::{link_name, row, size};
 
 /// How many holders the text has for a test on its own, and for one of several.
 const ROWS_OF_ONE: usize = 20;
@@ -39,23 +40,11 @@ struct Section<'a> {
 
 impl Section<'_> {
     fn moment(&self) -> String {
-        match self.snapshot.at {
-            Moment::Peak => "its peak".to_owned(),
-            Moment::End => "its end".to_owned(),
-            Moment::Milliseconds(time) => format!("{:.1}s", time as f64 / 1000.0),
-        }
+        scans::moment(self.snapshot)
     }
 
     fn caveats(&self) -> Vec<String> {
-        let (test, held) = (self.entry.test, self.snapshot.bytes());
-        let (metric, cause) = match self.snapshot.at {
-            Moment::Peak => (Metric::Peak, "it did not repeat itself when it was run again"),
-            Moment::End => (Metric::Leaked, "other threads ran on until the scan"),
-            Moment::Milliseconds(_) => return select::test_caveats(test),
-        };
-        let differs = test.value(metric).filter(|&figure| figure != held);
-        let differs = differs.map(|figure| format!("{} is {}, but {cause}", metric.name(), grouped(figure)));
-        select::test_caveats(test).into_iter().chain(differs).collect()
+        scans::caveats(self.entry.test, self.snapshot)
     }
 }
 

@@ -1,0 +1,93 @@
+//! What became of a line's blocks, in words.
+//!
+//! A reallocated block moves to the line that reallocated it, with its count of steps. So a line's
+//! chain can be longer than its own calls, and its blocks can end their life elsewhere.
+
+use super::Line;
+use crate::profile::{Coverage, Growth, LIFETIME_BUCKETS, Metric, Site};
+use crate::support::text::{counted, grouped};
+
+/// Whether other lines must have made some of the steps of the site's longest chain.
+pub fn shares_growth(site: &Site) -> bool {
+    site.growth.is_some_and(|growth| u64::from(growth.steps) > site.reallocations)
+}
+
+pub fn growth_phrase(Growth { steps, to_bytes }: Growth, is_shared: bool) -> String {
+    let (count, size) = (grouped(steps.into()), counted(to_bytes, "byte"));
+    match steps {
+        _ if is_shared => format!("grew to {size} in {count} steps over several lines"),
+        1 => format!("grew once to {size}"),
+        _ => format!("grew {count} times to {size}"),
+    }
+}
+
+/// The site's longest chain of reallocations, if it has more than one step.
+pub fn chain(site: &Site) -> Option<String> {
+    site.growth.filter(|growth| growth.steps > 1).map(|growth| growth_phrase(growth, shares_growth(site)))
+}
+
+fn freed(site: &Site) -> u64 {
+    site.lifetimes.into_iter().fold(0, u64::saturating_add)
+}
+
+/// How many of the site's blocks, at least, it neither saw freed nor was left with.
+pub fn passed_on(site: &Site) -> u64 {
+    site.allocations.saturating_sub(freed(site)).saturating_sub(site.leaked_blocks)
+}
+
+/// How its blocks ended. It speaks for all of them only if it knows of all.
+pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
+    if !Metric::Leaked.is_known(coverage) {
+        return None;
+    }
+    let blocks = freed(site).saturating_add(site.leaked_blocks).max(site.allocations);
+    let part = |count| {
+        if count < blocks { format!("{} of {} ", grouped(count), grouped(blocks)) } else { String::new() }
+    };
+    if site.leaked_blocks > 0 {
+        return Some(format!("{}never freed", part(site.leaked_blocks)));
+    }
+    let life = match site.lifetimes.iter().rposition(|&blocks| blocks > 0)? {
+        0 => "freed at once".to_owned(),
+        longest if longest == LIFETIME_BUCKETS - 1 => {
+            return Some("lives for a million operations or more".to_owned());
+        }
+        longest => format!("freed within {} operations", grouped(10_u64.pow(longest as u32))),
+    };
+    let rest = if passed_on(site) > 0 { ", the rest resized elsewhere" } else { "" };
+    Some(format!("{}{life}{rest}", part(freed(site))))
+}
+
+/// What is left of the line's blocks when the region around it ends.
+pub fn outliving(Line { figures: site, region, .. }: &Line) -> Option<String> {
+    let region = region.as_ref().filter(|_| site.outlived > 0 && site.region_repeats > 0)?;
+    let bytes = counted(site.outlived.div_ceil(site.region_repeats), "byte");
+    Some(format!("{bytes} per repeat outlive {region} ({})", counted(site.region_repeats, "repeat")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_not_credited_with_the_steps_of_others() {
+        let growth = Some(Growth { steps: 7, to_bytes: 512 });
+        let said = |reallocations| chain(&Site { reallocations, growth, ..Site::default() }).unwrap();
+        assert_eq!(said(7), "grew 7 times to 512 bytes");
+        assert_eq!(said(2), "grew to 512 bytes in 7 steps over several lines");
+    }
+
+    #[test]
+    fn a_fate_counts_every_block() {
+        let said = |at_once, leaked_blocks| {
+            let lifetimes = [at_once, 0, 0, 0, 0, 0, 0, 0];
+            fate(&Site { allocations: 10, lifetimes, leaked_blocks, ..Site::default() }, Coverage::FULL)
+        };
+        assert_eq!(said(10, 0).unwrap(), "freed at once");
+        assert_eq!(said(1, 9).unwrap(), "9 of 10 never freed");
+        assert_eq!(said(0, 10).unwrap(), "never freed");
+        assert_eq!(said(0, 1).unwrap(), "1 of 10 never freed");
+        assert_eq!(said(1, 0).unwrap(), "1 of 10 freed at once, the rest resized elsewhere");
+        assert_eq!(said(0, 0), None);
+    }
+}
