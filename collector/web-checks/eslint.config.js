@@ -4,7 +4,7 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "prefer-const": "error" } },
-  { files: ["web-checks/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["web-checks/**/*.js"], languageOptions: { globals: globals.node } },
   {
     files: ["src/report/render/html/page/*.js"],
     languageOptions: { globals: globals.browser },

@@ -31,7 +31,7 @@ pub use matching::matches;
 pub use pair::{Change, TestDiff, incompleteness};
 pub use shared::SharedCause;
 pub use spread::{Range, Shift};
-pub use stacks::{MatchedFrame, MatchedStack};
+pub use stacks::{MatchedFrame, MatchedStack, SideStack};
 pub use total::Total;
 
 use anyhow::Result;
@@ -116,5 +116,10 @@ impl<'a> Diff<'a> {
     /// A test's trimmed stacks with their figures on both sides, matched by function.
     pub fn stacks(&self, test: &TestDiff) -> Vec<MatchedStack> {
         stacks::matched(test, &self.identities)
+    }
+
+    /// The same before they are summed, so with their files and lines.
+    pub fn side_stacks<'s>(&'s self, test: &TestDiff<'s>) -> Vec<SideStack<'s>> {
+        stacks::of_sides(test, &self.identities)
     }
 }

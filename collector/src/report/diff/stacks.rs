@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::TestDiff;
 use super::identity::{Identities, Identity};
-use super::{BASE, HEAD, TestDiff};
-use crate::profile::{Origin, Site};
+use crate::profile::{Frame, Origin, Site};
 
 /// One function. It has the same name wherever it appears in a test: the head's, if it has one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,25 +25,45 @@ pub struct MatchedStack {
     pub head: Site,
 }
 
-pub fn matched(test: &TestDiff, sides: &Identities) -> Vec<MatchedStack> {
+/// One site of one side.
+pub struct SideStack<'a> {
+    pub in_base: bool,
+    pub site: &'a Site,
+    /// Outermost first: each function, and its frame as that side has it.
+    pub frames: Vec<(MatchedFrame, &'a Frame)>,
+    identities: Vec<Identity>,
+}
+
+/// The head's sites, then the base's.
+pub fn of_sides<'a>(test: &TestDiff<'a>, sides: &Identities<'a>) -> Vec<SideStack<'a>> {
     let mut shown: FxHashMap<Identity, MatchedFrame> = FxHashMap::default();
-    let mut sums: BTreeMap<Vec<Identity>, [Site; 2]> = BTreeMap::new();
-    for (index, test, side) in [(HEAD, test.head, &sides.head), (BASE, test.base, &sides.base)] {
-        for site in test.iter().flat_map(|test| &test.sites) {
-            let path = side.view.frame_ids(site.stack).into_iter().map(|id| {
-                let frame = || MatchedFrame { name: side.view.name(id), origin: side.view.frame(id).origin };
-                shown.entry(side.identity(id)).or_insert_with(frame);
-                side.identity(id)
-            });
-            sums.entry(path.collect()).or_default()[index].absorb(site);
+    let mut stacks = Vec::new();
+    for (in_base, test, side) in [(false, test.head, &sides.head), (true, test.base, &sides.base)] {
+        for site in test.into_iter().flat_map(|test| &test.sites) {
+            let (identities, frames) = (side.view.frame_ids(site.stack).into_iter())
+                .map(|id| {
+                    let (identity, frame) = (side.identity(id), side.view.frame(id));
+                    let named = || MatchedFrame { name: side.view.name(id), origin: frame.origin };
+                    (identity, (shown.entry(identity).or_insert_with(named).clone(), frame))
+                })
+                .unzip();
+            stacks.push(SideStack { in_base, site, frames, identities });
         }
     }
-    let named = |(path, [base, head]): (Vec<Identity>, [Site; 2])| MatchedStack {
-        frames: path.iter().map(|identity| shown[identity].clone()).collect(),
-        base,
-        head,
-    };
-    let mut stacks: Vec<_> = sums.into_iter().map(named).collect();
+    stacks
+}
+
+pub fn matched<'a>(test: &TestDiff<'a>, sides: &Identities<'a>) -> Vec<MatchedStack> {
+    let mut sums: BTreeMap<Vec<Identity>, MatchedStack> = BTreeMap::new();
+    for SideStack { in_base, site, frames, identities } in of_sides(test, sides) {
+        let sum = sums.entry(identities).or_insert_with(|| MatchedStack {
+            frames: frames.into_iter().map(|(function, _)| function).collect(),
+            base: Site::default(),
+            head: Site::default(),
+        });
+        if in_base { &mut sum.base } else { &mut sum.head }.absorb(site);
+    }
+    let mut stacks: Vec<_> = sums.into_values().collect();
     stacks.sort_by(|a, b| a.frames.cmp(&b.frames));
     stacks
 }

@@ -66,13 +66,7 @@ impl<'a> Request<'a> {
 
     /// Says why the metric's figures are estimates, if some are.
     pub fn estimate(&self) -> Option<String> {
-        let cause = if self.metric.is_timed() {
-            "small blocks are sampled"
-        } else {
-            "zeros in a zeroed block count as never written"
-        };
-        let is_estimated = self.tests.iter().any(|entry| entry.test.is_estimated(self.metric));
-        is_estimated.then(|| format!("{} is in part an estimate: {cause}", self.metric.name()))
+        select::estimate(self.tests.iter().map(|entry| entry.test), self.metric)
     }
 
     /// The heap errors of its tests, each with their labels.

@@ -40,6 +40,17 @@ pub fn profile_caveats(profile: &Profile) -> Vec<String> {
     caveats
 }
 
+/// Says why the metric's figures are estimates, if those of some test are.
+pub fn estimate<'a>(mut tests: impl Iterator<Item = &'a Test>, metric: Metric) -> Option<String> {
+    let cause = if metric.is_timed() {
+        "small blocks are sampled"
+    } else {
+        "zeros in a zeroed block count as never written"
+    };
+    let is_estimated = tests.any(|test| test.is_estimated(metric));
+    is_estimated.then(|| format!("{} is in part an estimate: {cause}", metric.name()))
+}
+
 /// Each cause for which `--inspect` lacks figures, once, with the entries that it hit.
 pub fn inspection_caveats(profile: &Profile) -> Vec<String> {
     let mut hit: BTreeMap<&str, (&str, u64)> = BTreeMap::new();

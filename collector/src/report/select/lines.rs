@@ -32,12 +32,14 @@ pub struct Line {
     pub figures: Site,
     /// By the metric that the lines are ranked by.
     pub types: Types,
+    /// Where its stacks are among the test's sites.
+    pub sites: Vec<usize>,
 }
 
 /// A test's lines in the user's code, heaviest first by `metric`.
 pub fn lines(view: &View, test: &Test, metric: Metric) -> Vec<Line> {
-    let mut sums: BTreeMap<_, (Site, Types)> = BTreeMap::new();
-    for site in test.sites.iter().filter(|site| !site.is_from_rerun()) {
+    let mut sums: BTreeMap<_, (Site, Types, Vec<usize>)> = BTreeMap::new();
+    for (index, site) in test.sites.iter().enumerate().filter(|(_, site)| !site.is_from_rerun()) {
         let frames = view.frame_ids(site.stack);
         let at = blame_user(view, &frames).or(frames.len().checked_sub(1));
         let frame = at.map(|at| view.frame(frames[at]));
@@ -47,19 +49,21 @@ pub fn lines(view: &View, test: &Test, metric: Metric) -> Vec<Line> {
             at.and_then(|at| frames.get(at + 1)).map(|&id| view.name(id)),
             frames.iter().rfind(|&&id| view.frame(id).origin == Origin::Region).map(|&id| view.name(id)),
         );
-        let (figures, types) = sums.entry(key).or_default();
+        let (figures, types, sites) = sums.entry(key).or_default();
         figures.absorb(site);
         types.add(site, metric);
+        sites.push(index);
     }
     let mut lines: Vec<Line> = sums
         .into_iter()
-        .map(|((function, location, call, region), (figures, types))| Line {
+        .map(|((function, location, call, region), (figures, types, sites))| Line {
             function,
             location,
             call,
             region,
             figures,
             types,
+            sites,
         })
         .collect();
     lines.sort_by_key(|line| std::cmp::Reverse(metric.of(&line.figures)));

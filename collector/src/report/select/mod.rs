@@ -5,8 +5,10 @@
 //! picks a stack's frames, `lines` the line to blame for it, `ranking` orders those across tests,
 //! `types` sums up what they allocate, `remarks` what became of it, and `caveats` is what must be said
 //! beside the figures. `holders`, `scans` and `advice` read what `--inspect` found.
+//! `attention` picks from all that what to say first.
 
 mod advice;
+pub mod attention;
 mod caveats;
 pub mod errors;
 mod frames;
@@ -21,7 +23,7 @@ mod trim;
 mod types;
 
 pub use advice::advice;
-pub use caveats::{HEAP_ERRORS, NO_SCOPE, inspection_caveats, profile_caveats, test_caveats};
+pub use caveats::{HEAP_ERRORS, NO_SCOPE, estimate, inspection_caveats, profile_caveats, test_caveats};
 pub use holders::{At, Held, Link, holders, snapshot};
 pub use labels::{labels, names, qualified_label, select};
 pub use lines::{Line, blame, lines};

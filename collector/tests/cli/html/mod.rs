@@ -1,6 +1,7 @@
-//! The HTML report. What happens in the browser is in `web-checks/report.test.js`.
+//! The HTML report. What happens in the browser is in `web-checks/browser`.
 
 pub mod profiles;
+mod views;
 
 use std::fs;
 use std::process::Command;
@@ -19,8 +20,16 @@ fn the_reports_work_in_chromium() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
     let (base, head) = (profiles::base(folder), profiles::head(folder));
-    for profile in [&head, &profiles::deep(folder), &profiles::wide(folder)] {
+    let others = [profiles::deep, profiles::wide, views::uneven, views::inspected].map(|write| write(folder));
+    for profile in others.iter().chain([&head]) {
         alloc_flame(["render", "-o"]).arg(profile.with_extension("html")).arg(profile).run().exits(0);
+    }
+    let sides = [false, true].map(|is_head| views::reviewed(folder, is_head));
+    for (name, growth, code) in [("broken", "calls = 10", 1), ("kept", "calls = 600", 0)] {
+        let tests = if code == 0 { "[[test]]\nname = \"grows\"" } else { "[default]" };
+        fs::write(folder.join("budgets.toml"), format!("{tests}\ngrowth = {{ {growth} }}\n")).unwrap();
+        let mut diff = alloc_flame(["diff", "--config", "budgets.toml", "-o", &format!("{name}.html")]);
+        diff.args(&sides).current_dir(folder).run().exits(code);
     }
     alloc_flame(["diff", "--format", "html", "-o", "diff.html"])
         .args([base, head])
@@ -31,8 +40,19 @@ fn the_reports_work_in_chromium() {
     let chromium = Command::new("sh").args(["-c", "command -v chromium"]).run().exits(0).stdout;
     let mut node = Command::new("node");
     node.arg(checks.join("report.test.js")).env("CHROMIUM", chromium.trim());
+    node.env("ALLOC_FLAME", env!("CARGO_BIN_EXE_alloc-flame"));
     let ran = node.env("REPORTS", folder).env("AWKWARD", AWKWARD).run();
     assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
+}
+
+#[test]
+fn text_does_not_speak_for_steps_or_blocks_of_other_lines() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut render = alloc_flame(["render", "--format", "text", "--test", "remarks"]);
+    let ran = render.arg(views::uneven(folder.path())).run().exits(0);
+    ran.prints("demo::grow > Vec::push; grew to 512 bytes in 7 steps over several lines\n")
+        .prints("demo::make > Vec::push; 1 of 10 freed at once, the rest resized elsewhere\n")
+        .prints("demo::keep > Vec::push; 9 of 10 never freed; 30 bytes per repeat outlive");
 }
 
 #[test]

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 pub const AWKWARD: &str = r#"../../</script><!-- "a" 'b'; [u8; 3] -- &amp; `x` /* scripts */ 分配 größe"#;
 
 #[derive(Default)]
-struct Writer {
+pub struct Writer {
     strings: Vec<String>,
     frames: Vec<Value>,
     stacks: Vec<Value>,
     tests: Vec<Value>,
 }
 
-fn with(mut object: Value, more: Value) -> Value {
+pub fn with(mut object: Value, more: Value) -> Value {
     object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     object
 }
@@ -25,22 +25,25 @@ fn quality(lost_events: u64, cut_stacks: u64) -> Value {
 }
 
 impl Writer {
-    /// Frames are `function@file@line`, outermost first.
-    fn site(&mut self, frames: &[&str], figures: Value) -> Value {
+    /// Frames are `function@file@line`, outermost first. A region is `region NAME@@0`.
+    pub fn site(&mut self, frames: &[&str], figures: Value) -> Value {
         let mut stack = 0;
         for frame in frames {
             let [function, file, line] = frame.split('@').collect::<Vec<_>>()[..] else { panic!("{frame}") };
             let (origin, name) =
                 (if function.starts_with("alloc::") { "std" } else { "user" }, self.strings.len());
             self.strings.extend([function.to_owned(), file.to_owned()]);
-            self.frames.push(json!([name, name + 1, line.parse::<u32>().unwrap(), origin, false]));
+            self.frames.push(match file {
+                "" => json!([name, null, null, "region", false]),
+                _ => json!([name, name + 1, line.parse::<u32>().unwrap(), origin, false]),
+            });
             self.stacks.push(json!([stack, self.frames.len() - 1]));
             stack = self.stacks.len();
         }
         with(figures, json!({"stack": stack}))
     }
 
-    fn test(&mut self, name: &str, sites: &[Value], more: Value) {
+    pub fn test(&mut self, name: &str, sites: &[Value], more: Value) {
         let usual = json!({
             "package": "demo", "kind": "lib", "binary": "demo", "name": name, "status": "passed", "hook": "malloc",
             "coverage": {"calls": true, "sizes": true, "frees": true}, "quality": quality(0, 0), "sites": sites,
@@ -48,7 +51,7 @@ impl Writer {
         self.tests.push(with(usual, more));
     }
 
-    fn save(self, path: PathBuf, lost_events: u64) -> PathBuf {
+    pub fn save(self, path: PathBuf, lost_events: u64) -> PathBuf {
         let profile = json!({
             "format": "alloc-flame-profile", "version": 1,
             "recording": {
@@ -57,6 +60,7 @@ impl Writer {
             "strings": self.strings, "frames": self.frames, "stacks": self.stacks, "tests": self.tests,
             "excerpts": {
                 "src/index.rs": {"19": "    for key in keys {", "20": "        all.push(key);", "21": "    }"},
+                "src/long.rs": {"3": "tokens.push(Token::new(kind, start..end, text.trim_end_matches(char::is_whitespace), line, column, the_end));"},
                 AWKWARD: {"1": AWKWARD},
             },
         });

@@ -40,7 +40,7 @@ fn count(diff: &Diff, is_wanted: impl Fn(&TestDiff) -> bool) -> usize {
 }
 
 /// The totals as sentences, the library's first.
-fn totals(diff: &Diff) -> String {
+pub fn totals(diff: &Diff) -> String {
     let (library, all) = (diff.total(Scope::Library), diff.total(Scope::All));
     let compared = || diff.tests.iter().filter(|test| test.change.is_comparable());
     let is_known = |test: &TestDiff| test.base.iter().chain(&test.head).all(|side| side.knows_library);
@@ -71,19 +71,34 @@ pub fn headline(report: Report) -> String {
     totals(report.diff) + &counts(report)
 }
 
-/// How many tests changed, and the verdict. It counts as compared only what was compared.
-pub fn counts(report: Report) -> String {
-    let diff = report.diff;
+/// `3 of 40 tests changed`. It counts as compared only what was compared.
+pub fn changed(diff: &Diff) -> String {
     let compared = count(diff, |test| test.change.is_comparable());
-    let changed = count(diff, |test| test.change == Change::Changed);
-    let mut parts = vec![match changed {
+    match count(diff, |test| test.change == Change::Changed) {
         _ if compared == 0 => "No test could be compared".to_owned(),
         0 if diff.total(Scope::Library).or(diff.total(Scope::All)).is_none() => {
             format!("No change in {}", tests(compared))
         }
         0 => format!("No change in the compared calls of {}", tests(compared)),
-        _ => format!("{} of {} changed", grouped(changed as u64), tests(compared)),
-    }];
+        changed => format!("{} of {} changed", grouped(changed as u64), tests(compared)),
+    }
+}
+
+/// A clause about the tests that changed while the library did not.
+pub fn inputs(diff: &Diff) -> Option<String> {
+    let changed = count(diff, |test| test.change == Change::Changed);
+    match count(diff, |test| test.only_inputs) {
+        0 => None,
+        all if all < changed => Some(format!("in {} only the inputs changed", tests(all))),
+        _ if diff.total(Scope::Library).is_some() => Some("only the tests' inputs changed".to_owned()),
+        _ => Some("only the tests changed".to_owned()),
+    }
+}
+
+/// How many tests changed, and the verdict.
+pub fn counts(report: Report) -> String {
+    let diff = report.diff;
+    let mut parts = vec![changed(diff)];
     for change in [Change::Unstable, Change::Failed, Change::Incomplete, Change::Added, Change::Removed] {
         if let number @ 1.. = count(diff, |test| test.change == change) {
             parts.push(format!("{} {}", grouped(number as u64), change.name()));
@@ -92,12 +107,6 @@ pub fn counts(report: Report) -> String {
     if let errors @ 1.. = diff.errors().len() as u64 {
         parts.push(counted(errors, "heap error"));
     }
-    let inputs = match count(diff, |test| test.only_inputs) {
-        0 => None,
-        all if all < changed => Some(format!("in {} only the inputs changed", tests(all))),
-        _ if diff.total(Scope::Library).is_some() => Some("only the tests' inputs changed".to_owned()),
-        _ => Some("only the tests changed".to_owned()),
-    };
-    let clauses = [Some(parts.join(", ")), inputs, report.verdict.map(|verdict| verdict.summary())];
+    let clauses = [Some(parts.join(", ")), inputs(diff), report.verdict.map(|verdict| verdict.summary())];
     clauses.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

@@ -9,6 +9,7 @@ mod headline;
 mod json;
 mod junit;
 mod markdown;
+mod page;
 mod phrases;
 mod svg;
 #[cfg(test)]
@@ -66,7 +67,7 @@ impl Report<'_> {
             Format::Text => Ok(self.text(None)),
             Format::Markdown => Ok(markdown(self, "", COMMENT_BYTES).into_bytes()),
             Format::Json => json::report(self),
-            Format::Html => super::html::comparison(self.diff),
+            Format::Html => super::html::comparison(self.diff, page::review(self)),
             Format::Svg => graph(self.diff, None, None),
         }
     }

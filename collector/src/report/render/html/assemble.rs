@@ -5,24 +5,33 @@ use anyhow::{Context, Result};
 use super::data::Report;
 
 const TEMPLATE: &str = include_str!("page/index.html");
-const STYLES: [&str; 4] = [
+const STYLES: [&str; 6] = [
     include_str!("page/theme.css"),
     include_str!("page/layout.css"),
     include_str!("page/lists.css"),
+    include_str!("page/sites.css"),
+    include_str!("page/flame.css"),
     include_str!("page/graphs.css"),
 ];
 /// Each after those that it imports. They end up in one scope, so no two may declare the same name.
-const SCRIPTS: [&str; 15] = [
+const SCRIPTS: [&str; 22] = [
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
     include_str!("page/format.js"),
+    include_str!("page/visit.js"),
     include_str!("page/route.js"),
     include_str!("page/widgets.js"),
+    include_str!("page/scope.js"),
     include_str!("page/tree.js"),
+    include_str!("page/find.js"),
     include_str!("page/flamegraph.js"),
+    include_str!("page/flame-panel.js"),
     include_str!("page/timeline.js"),
     include_str!("page/site-details.js"),
+    include_str!("page/site-ranking.js"),
     include_str!("page/sites.js"),
+    include_str!("page/findings.js"),
+    include_str!("page/holders.js"),
     include_str!("page/test-table.js"),
     include_str!("page/errors.js"),
     include_str!("page/overview.js"),

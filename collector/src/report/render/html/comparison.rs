@@ -1,12 +1,16 @@
 //! A diff as the page's data: each test as its newer side has it, and what changed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::data::{self, optional_text, text};
+use super::findings::Review;
 use super::profile::{self, Reader};
 use super::tables::Tables;
-use crate::profile::{Metric, Site};
-use crate::report::diff::{Cause, Change, Diff, MatchedStack, Place, TestDiff, USUAL_METRICS};
+use crate::profile::{Metric, Site, Test};
+use crate::report::diff::{Cause, Change, Diff, METRICS, Place, SideStack, TestDiff};
 use crate::report::select::{self, Detail, View};
 
 fn place(tables: &mut Tables, diff: &Diff, place: &Place, call: Option<&Arc<str>>) -> u32 {
@@ -22,33 +26,51 @@ fn place(tables: &mut Tables, diff: &Diff, place: &Place, call: Option<&Arc<str>
     tables.place(shown, place.file.as_deref(), if place.in_base { diff.base } else { diff.head })
 }
 
-fn cause(tables: &mut Tables, diff: &Diff, cause: &Cause) -> data::Cause {
+fn cause(tables: &mut Tables, diff: &Diff, metrics: &[Metric], cause: &Cause) -> data::Cause {
     data::Cause {
         place: place(tables, diff, &cause.place, cause.call.as_ref()),
         via: cause.via.as_ref().map(|via| place(tables, diff, via, None)),
-        figures: USUAL_METRICS.map(|metric| cause.delta.get(metric)).to_vec(),
+        figures: metrics.iter().map(|&metric| cause.delta.get(metric)).collect(),
+        types: cause.type_.iter().map(|type_| (Some(text(type_)), Vec::new())).collect(),
         hint: cause.hint(text),
     }
 }
 
-fn stack(tables: &mut Tables, stack: &MatchedStack) -> (u32, Vec<u64>, Vec<u64>) {
-    let frames: Vec<u32> =
-        stack.frames.iter().map(|frame| tables.frame((text(&frame.name), None, frame.origin))).collect();
-    let figures = |site: &Site| USUAL_METRICS.map(|metric| metric.of(site)).to_vec();
-    (tables.stack(&frames), figures(&stack.head), figures(&stack.base))
+/// Each stack with the head's figures and the base's. Its frames keep their lines, to be found by them.
+fn stacks(tables: &mut Tables, metrics: &[Metric], sides: &[SideStack]) -> Vec<(u32, Vec<u64>, Vec<u64>)> {
+    let mut sums: BTreeMap<u32, (Site, Site)> = BTreeMap::new();
+    let mut known = FxHashMap::default();
+    for SideStack { in_base, site, frames, .. } in sides {
+        let frames = frames.iter().map(|(function, frame)| {
+            *known.entry((function, &frame.file, frame.line)).or_insert_with(|| {
+                tables.frame((text(&function.name), frame.location().as_deref().map(text), function.origin))
+            })
+        });
+        let frames: Vec<u32> = frames.collect();
+        let (head, base) = sums.entry(tables.stack(&frames)).or_default();
+        if *in_base { base } else { head }.absorb(site);
+    }
+    let figures = |site: &Site| metrics.iter().map(|metric| metric.of(site)).collect();
+    sums.iter().map(|(&stack, (head, base))| (stack, figures(head), figures(base))).collect()
 }
 
-fn comparison<'a>(tables: &mut Tables, diff: &Diff, test: &TestDiff<'a>) -> data::Comparison<'a> {
+fn comparison<'a>(
+    tables: &mut Tables,
+    diff: &Diff,
+    metrics: &[Metric],
+    (test, remarks): (&TestDiff<'a>, Vec<String>),
+) -> data::Comparison<'a> {
     let is_changed = test.change == Change::Changed;
-    let range = |metric| test.shift(metric).map(|by| [by.base.low, by.base.high, by.head.low, by.head.high]);
-    let (delta, stacks) = (test.delta(), if is_changed { diff.stacks(test) } else { Vec::new() });
+    let range = |&metric| test.shift(metric).map(|by| [by.base.low, by.base.high, by.head.low, by.head.high]);
+    let (delta, sides) = (test.delta(), if is_changed { diff.side_stacks(test) } else { Vec::new() });
     let base = test.base.filter(|base| is_changed && Metric::Peak.is_known(base.coverage));
     data::Comparison {
         change: test.change.name(),
-        ranges: USUAL_METRICS.map(range).to_vec(),
-        delta: USUAL_METRICS.map(|metric| delta.get(metric)).to_vec(),
-        causes: test.causes.iter().map(|found| cause(tables, diff, found)).collect(),
-        stacks: stacks.iter().map(|matched| stack(tables, matched)).collect(),
+        remarks,
+        ranges: metrics.iter().map(range).collect(),
+        delta: metrics.iter().map(|&metric| delta.get(metric)).collect(),
+        causes: test.causes.iter().map(|found| cause(tables, diff, metrics, found)).collect(),
+        stacks: stacks(tables, metrics, &sides),
         base_timeline: base.and_then(|base| base.timeline.as_ref()),
     }
 }
@@ -76,38 +98,51 @@ fn add_doubts(shown: &mut data::Test, test: &TestDiff) {
     (shown.flags, shown.caveats) = (flags, caveats);
 }
 
-pub fn report<'a>(diff: &Diff<'a>) -> data::Report<'a> {
+pub fn report<'a>(diff: &Diff<'a>, review: Review) -> data::Report<'a> {
+    let Review { headline, findings, warnings, budgets, remarks } = review;
+    let metrics =
+        &profile::shown_metrics(&METRICS, |it| diff.tests.iter().any(|test| test.shift(it).is_some()));
+    let breaches = budgets.iter().flat_map(|budgets| &budgets.findings).filter(|it| it.is_fault);
+    let over_budget: FxHashSet<&String> = breaches.flat_map(|breach| &breach.test).collect();
     let [base_view, head_view] = [diff.base, diff.head].map(|profile| View::new(profile, Detail::Trimmed));
     let (mut base, mut head) =
-        (Reader::new(&base_view, &USUAL_METRICS, true), Reader::new(&head_view, &USUAL_METRICS, false));
+        (Reader::new(&base_view, metrics, true), Reader::new(&head_view, metrics, false));
     let mut tables = Tables::default();
     let mut tests = Vec::new();
+    let mut remarks = remarks.into_iter();
     for test in &diff.tests {
+        let remarks = remarks.next().unwrap_or_default();
         let mut shown = match (test.head, test.base) {
             (Some(side), _) => head.test(&mut tables, &test.label, side),
             (None, Some(side)) => base.test(&mut tables, &test.label, side),
             (None, None) => continue,
         };
         add_doubts(&mut shown, test);
-        shown.comparison = Some(comparison(&mut tables, diff, test));
+        shown.flags.extend(over_budget.contains(&shown.label).then_some("over budget"));
+        shown.comparison = Some(comparison(&mut tables, diff, metrics, (test, remarks)));
         tests.push(shown);
     }
 
     let has_moved = |metric: &Metric| {
         diff.with(Change::Changed).any(|test| test.delta().get(*metric).is_some_and(|by| by != 0))
     };
+    let sides: Vec<&Test> = diff.tests.iter().flat_map(|it| it.base.into_iter().chain(it.head)).collect();
     data::Report {
+        headline,
+        findings,
+        budgets,
+        is_narrowed: sides.iter().any(|test| test.whole_peak.is_some()),
         title: profile::title(diff.head),
         about: profile::about(diff.head),
-        warnings: diff.warnings.iter().chain(&diff.selection()).map(|warning| text(warning)).collect(),
+        warnings,
         errors: diff
             .errors()
             .iter()
             .map(|(error, labels)| super::profile::heap_error(error, labels))
             .collect(),
         is_diff: true,
-        metrics: profile::metric_infos(&USUAL_METRICS),
-        metric: USUAL_METRICS.iter().position(has_moved).unwrap_or(0),
+        metrics: profile::metric_infos(metrics, &sides),
+        metric: metrics.iter().position(has_moved).unwrap_or(0),
         tests,
         ..tables.into_report()
     }

@@ -5,11 +5,18 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use crate::profile::{Growth, LIFETIME_BUCKETS, Origin, Timeline};
+use super::findings::{Budgets, Finding};
+use crate::profile::{LIFETIME_BUCKETS, Metric, Origin, Scope, Timeline};
 use crate::support::tree::Tree;
 
 /// One figure per metric of the report; `None` where it is unknown.
 pub type Figures<T = u64> = Vec<Option<T>>;
+
+/// A stack and its figures.
+pub type StackFigures = (u32, Vec<u64>);
+
+/// A type, and its figures unless it has all of its line's.
+pub type TypeShare = (Option<String>, Vec<u64>);
 
 /// Name, `file:line` and origin.
 pub type Frame = (String, Option<String>, Origin);
@@ -20,11 +27,16 @@ pub type Sources = BTreeMap<String, BTreeMap<u32, String>>;
 #[derive(Default, Serialize)]
 pub struct Report<'a> {
     pub title: String,
+    pub headline: String,
+    pub findings: Vec<Finding>,
+    pub budgets: Option<Budgets>,
     /// How the profile was recorded.
     pub about: Vec<String>,
     pub warnings: Vec<String>,
     pub errors: Vec<HeapError>,
     pub is_diff: bool,
+    /// It holds only some of each test's calls.
+    pub is_narrowed: bool,
     pub metrics: Vec<MetricInfo>,
     /// The index of the metric to open on.
     pub metric: usize,
@@ -62,6 +74,8 @@ pub struct MetricInfo {
     pub name: &'static str,
     pub meaning: String,
     pub is_bytes: bool,
+    /// Why some of its figures are estimates.
+    pub estimate: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -74,14 +88,49 @@ pub struct Test<'a> {
     pub notes: Vec<String>,
     pub errors: Vec<HeapError>,
     pub totals: Figures,
+    /// One bit for each metric whose total is an estimate.
+    pub estimated: u32,
     pub timeline: Option<&'a Timeline>,
-    /// Each stack with its figures.
-    pub stacks: Vec<(u32, Vec<u64>)>,
+    /// Without those of `library`.
+    pub stacks: Vec<StackFigures>,
+    /// In a report that has both scopes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library: Option<Library>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scans: Vec<Scan>,
     /// Some of them stand for several, to keep the page small.
     pub has_joined_stacks: bool,
     pub lines: Vec<Line>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Library {
+    pub totals: Figures,
+    pub estimated: u32,
+    pub stacks: Vec<StackFigures>,
+}
+
+#[derive(Serialize)]
+pub struct Scan {
+    pub moment: String,
+    pub bytes: u64,
+    pub mismatch: Option<String>,
+    pub hint: Option<&'static str>,
+    pub holders: Vec<Holder>,
+    /// How many holders are not listed, and their bytes.
+    pub rest: (usize, u64),
+}
+
+#[derive(Serialize)]
+pub struct Holder {
+    pub root: String,
+    pub is_lost: bool,
+    /// Each step's type, and where it was allocated.
+    pub path: Vec<(String, Option<String>)>,
+    pub bytes: u64,
+    pub blocks: Option<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
@@ -98,23 +147,30 @@ pub struct Place {
 #[derive(Default, Serialize)]
 pub struct Line {
     pub place: u32,
+    /// The one scope that it is for; `None` for both.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
     pub figures: Figures,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub estimated: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub types: Vec<TypeShare>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sizes: Option<(u64, u64)>,
+    /// Blocks by lifetime, never freed, and resized by another line.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub lifetimes: Option<[u64; LIFETIME_BUCKETS]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub never_freed: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub growth: Option<Growth>,
-    /// Bytes that outlived the region, and how often it was entered.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub outlived: Option<(u64, u64)>,
+    pub fates: Option<([u64; LIFETIME_BUCKETS], u64, u64)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+    /// Each sentence with the metrics under which it is shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<(String, u32)>,
 }
 
 #[derive(Serialize)]
 pub struct Comparison<'a> {
     pub change: &'static str,
+    pub remarks: Vec<String>,
     /// The lowest and highest figure over the runs of the base, then of the head.
     pub ranges: Figures<[u64; 4]>,
     /// What the test's own spread cannot explain.
@@ -131,7 +187,17 @@ pub struct Cause {
     pub via: Option<u32>,
     /// Signed differences.
     pub figures: Figures<i128>,
+    pub types: Vec<TypeShare>,
     pub hint: Option<String>,
+}
+
+fn is_zero(bits: &u32) -> bool {
+    *bits == 0
+}
+
+/// One bit for each of the report's metrics.
+pub fn metrics_where(metrics: &[Metric], holds: impl Fn(Metric) -> bool) -> u32 {
+    metrics.iter().enumerate().map(|(index, &metric)| u32::from(holds(metric)) << index).sum()
 }
 
 /// A name as the page shows it.

@@ -3,11 +3,16 @@
 mod assemble;
 mod comparison;
 mod data;
+mod findings;
+mod holders;
+mod lines;
 mod profile;
 mod shrink;
 mod tables;
 
 use anyhow::Result;
+
+pub use findings::{Budgets, Finding, Review, Spot};
 
 use super::Request;
 use crate::report::diff::Diff;
@@ -16,8 +21,8 @@ pub fn report(request: &Request) -> Result<Vec<u8>> {
     page(profile::report(request))
 }
 
-pub fn comparison(diff: &Diff) -> Result<Vec<u8>> {
-    page(comparison::report(diff))
+pub fn comparison(diff: &Diff, review: Review) -> Result<Vec<u8>> {
+    page(comparison::report(diff, review))
 }
 
 fn page(mut report: data::Report) -> Result<Vec<u8>> {

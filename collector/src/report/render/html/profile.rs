@@ -5,13 +5,17 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 use rustc_hash::FxHashMap;
 
-use super::data::{self, MetricInfo, Place, optional_text, text};
+use super::data::{self, MetricInfo, metrics_where, text};
+use super::findings::{Finding, Spot};
+use super::holders;
+use super::lines::Lines;
 use super::tables::Tables;
-use crate::profile::{FrameId, Hook, Metric, Profile, StackId, Status, Test};
+use crate::profile::{FrameId, Hook, Metric, Profile, Scope, Site, StackId, Status, Test};
 use crate::report::render::Request;
 use crate::report::render::errors::{in_tests, trail_lines};
 use crate::report::select::errors::{self, LineError};
-use crate::report::select::{self, View};
+use crate::report::select::{self, View, attention};
+use crate::support::text::counted;
 
 /// Turns the tests of one profile into data.
 pub struct Reader<'a> {
@@ -19,13 +23,22 @@ pub struct Reader<'a> {
     metrics: &'a [Metric],
     /// Whether the profile is the base of a diff.
     is_base: bool,
+    /// Whether the page can switch to the library's calls.
+    has_scopes: bool,
     frames: FxHashMap<FrameId, u32>,
     stacks: FxHashMap<StackId, u32>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(view: &'a View<'a>, metrics: &'a [Metric], is_base: bool) -> Self {
-        Self { view, metrics, is_base, frames: FxHashMap::default(), stacks: FxHashMap::default() }
+        Self {
+            view,
+            metrics,
+            is_base,
+            has_scopes: false,
+            frames: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+        }
     }
 
     fn stack(&mut self, tables: &mut Tables, stack: StackId) -> u32 {
@@ -42,33 +55,22 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn line(&self, tables: &mut Tables, test: &Test, line: &select::Line) -> data::Line {
-        let location = line.location.as_deref();
-        let numbered = location.and_then(|location| {
-            location.rsplit_once(':').and_then(|(file, number)| Some((file, number.parse::<u32>().ok()?)))
-        });
-        let file = numbered.map(|(file, _)| file).or(location);
-        let place = Place {
-            function: text(&line.function),
-            file: file.map(text),
-            line: numbered.map(|(_, number)| number),
-            call: optional_text(line.call.as_ref()),
-            region: optional_text(line.region.as_ref()),
-            in_base: self.is_base,
-            edited: false,
-        };
-        let site = &line.figures;
-        let follows_blocks = Metric::Leaked.is_known(test.coverage);
-        let figure = |metric: &Metric| metric.is_known(test.coverage).then(|| metric.of(site));
-        data::Line {
-            place: tables.place(place, file, self.view.profile),
-            figures: self.metrics.iter().map(figure).collect(),
-            sizes: site.sizes.filter(|_| test.coverage.sizes),
-            lifetimes: follows_blocks.then_some(site.lifetimes),
-            never_freed: Some(site.leaked_blocks).filter(|&blocks| follows_blocks && blocks > 0),
-            growth: site.growth,
-            outlived: (follows_blocks && site.region_repeats > 0)
-                .then_some((site.outlived, site.region_repeats)),
+    fn stacks<'s>(
+        &mut self,
+        tables: &mut Tables,
+        sites: impl Iterator<Item = &'s Site>,
+    ) -> Vec<data::StackFigures> {
+        let metrics = self.metrics;
+        let figures = |site| metrics.iter().map(|metric| metric.of(site)).collect();
+        sites.map(|site| (self.stack(tables, site.stack), figures(site))).collect()
+    }
+
+    fn library(&mut self, tables: &mut Tables, test: &Test) -> data::Library {
+        let own = test.in_scope(Scope::Library);
+        data::Library {
+            totals: self.metrics.iter().map(|&metric| own.value(metric)).collect(),
+            estimated: metrics_where(self.metrics, |metric| own.is_estimated(metric)),
+            stacks: self.stacks(tables, own.sites.iter()),
         }
     }
 
@@ -76,8 +78,8 @@ impl<'a> Reader<'a> {
         let key = &test.key;
         let target: Vec<&str> =
             [&key.package, &key.kind, &key.binary].into_iter().flatten().map(String::as_str).collect();
-        let metrics = self.metrics;
-        let figures = |site| metrics.iter().map(|metric| metric.of(site)).collect();
+        let Self { view, metrics, is_base, has_scopes, .. } = *self;
+        let is_library = |site: &Site| has_scopes && test.knows_library && site.library;
         data::Test {
             label: text(label),
             target: text(&target.join("/")),
@@ -87,12 +89,12 @@ impl<'a> Reader<'a> {
             errors: errors::of_test(self.view, test).iter().map(|error| heap_error(error, &[])).collect(),
             totals: metrics.iter().map(|&metric| test.value(metric)).collect(),
             timeline: test.timeline.as_ref().filter(|_| Metric::Peak.is_known(test.coverage)),
-            stacks: test.sites.iter().map(|site| (self.stack(tables, site.stack), figures(site))).collect(),
+            estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
+            stacks: self.stacks(tables, test.sites.iter().filter(|site| !is_library(site))),
+            library: has_scopes.then(|| self.library(tables, test)),
+            scans: holders::of_test(view, test),
             has_joined_stacks: false,
-            lines: select::lines(self.view, test, Metric::Calls)
-                .iter()
-                .map(|line| self.line(tables, test, line))
-                .collect(),
+            lines: Lines { view, metrics, test, is_base }.all(tables, has_scopes),
             comparison: None,
         }
     }
@@ -122,10 +124,20 @@ pub fn flags(test: &Test) -> Vec<&'static str> {
     flags.into_iter().filter_map(|(flag, holds)| holds.then_some(flag)).collect()
 }
 
-pub fn metric_infos(metrics: &[Metric]) -> Vec<MetricInfo> {
-    let info = |metric: &Metric| {
+/// Those of `--inspect` are shown only where some test has them.
+pub fn shown_metrics(all: &[Metric], is_known: impl Fn(Metric) -> bool) -> Vec<Metric> {
+    all.iter().copied().filter(|&metric| !metric.needs_inspection() || is_known(metric)).collect()
+}
+
+pub fn metric_infos(metrics: &[Metric], tests: &[&Test]) -> Vec<MetricInfo> {
+    let info = |&metric: &Metric| {
         let help = metric.to_possible_value().and_then(|value| value.get_help().map(ToString::to_string));
-        MetricInfo { name: metric.name(), meaning: help.unwrap_or_default(), is_bytes: metric.is_bytes() }
+        MetricInfo {
+            name: metric.name(),
+            meaning: help.unwrap_or_default().split("; needs --").next().unwrap_or_default().to_owned(),
+            is_bytes: metric.is_bytes(),
+            estimate: select::estimate(tests.iter().copied(), metric),
+        }
     };
     metrics.iter().map(info).collect()
 }
@@ -171,19 +183,38 @@ fn warnings(profile: &Profile) -> Vec<String> {
         .collect()
 }
 
+fn findings(request: &Request) -> Vec<Finding> {
+    let tests: Vec<_> = request.tests.iter().map(|entry| (&*entry.label, entry.test)).collect();
+    let shown = |found: attention::Finding| Finding {
+        sentence: text(&found.sentence),
+        is_fault: found.is_fault,
+        spot: found.place.map(|(file, line)| Spot::new(request.view.profile, &file, line)),
+        test: found.test.map(text),
+        metric: Some(found.metric.name()),
+        scope: found.scope,
+    };
+    attention::findings(&request.view, &tests).into_iter().map(shown).collect()
+}
+
 pub fn report<'a>(request: &'a Request) -> data::Report<'a> {
-    let is_shown = |metric: &Metric| !metric.needs_inspection() || *metric == request.metric;
-    let metrics: Vec<Metric> = Metric::value_variants().iter().copied().filter(is_shown).collect();
-    let (profile, metrics) = (request.view.profile, &metrics);
-    let (mut tables, mut reader) = (Tables::default(), Reader::new(&request.view, metrics, false));
+    let all: Vec<&Test> = request.tests.iter().map(|entry| entry.test).collect();
+    let is_known =
+        |metric: Metric| metric == request.metric || all.iter().any(|it| metric.is_known(it.coverage));
+    let (profile, metrics) = (request.view.profile, &shown_metrics(Metric::value_variants(), is_known));
+    let has_scopes = all.iter().any(|test| test.knows_library && test.scope() == Scope::All);
+    let mut reader = Reader { has_scopes, ..Reader::new(&request.view, metrics, false) };
+    let mut tables = Tables::default();
     let tests =
         request.tests.iter().map(|entry| reader.test(&mut tables, &entry.label, entry.test)).collect();
     data::Report {
+        headline: counted(all.iter().filter(|test| test.parent.is_none()).count() as u64, "test"),
+        findings: findings(request),
+        is_narrowed: all.iter().any(|test| test.whole_peak.is_some()),
         title: title(profile),
         about: about(profile),
         warnings: warnings(profile),
         errors: request.errors().iter().map(|(error, labels)| heap_error(error, labels)).collect(),
-        metrics: metric_infos(metrics),
+        metrics: metric_infos(metrics, &all),
         metric: metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0),
         tests,
         ..tables.into_report()

@@ -1,7 +1,7 @@
 // The report's figures, as `data.rs` writes them.
 
 /** @typedef {(number | null)[]} Figures One per metric; null where it is unknown. */
-/** @typedef {{name: string, meaning: string, is_bytes: boolean}} Metric */
+/** @typedef {{name: string, meaning: string, is_bytes: boolean, estimate: string | null}} Metric */
 /** @typedef {[name: string, location: string | null, origin: string]} Frame */
 /** @typedef {[stack: number, figures: number[], base?: number[]]} StackFigures */
 /** @typedef {{step: number, live_bytes: number[], peak_at: number, operations: number}} Timeline */
@@ -23,11 +23,13 @@
  * @typedef {object} Line
  * @property {number} place
  * @property {Figures} figures
+ * @property {string} [scope] The one scope that it is for.
+ * @property {number} [estimated] One bit for each metric.
+ * @property {[type: string | null, figures: number[]][]} [types] A line's only type has no figures.
  * @property {[number, number]} [sizes]
- * @property {number[]} [lifetimes]
- * @property {number} [never_freed]
- * @property {{steps: number, to_bytes: number}} [growth]
- * @property {[bytes: number, repeats: number]} [outlived]
+ * @property {[lifetimes: number[], neverFreed: number, passedOn: number]} [fates]
+ * @property {string[]} [remarks]
+ * @property {[sentence: string, metrics: number][]} [advice]
  * @property {number | null} [via]
  * @property {string | null} [hint]
  */
@@ -35,6 +37,7 @@
 /**
  * @typedef {object} Comparison
  * @property {string} change
+ * @property {string[]} remarks
  * @property {([baseLow: number, baseHigh: number, headLow: number, headHigh: number] | null)[]} ranges
  * @property {Figures} delta
  * @property {Line[]} causes
@@ -50,6 +53,35 @@
  */
 
 /**
+ * @typedef {object} Finding
+ * @property {string} sentence
+ * @property {boolean} is_fault
+ * @property {{location: string, source: string | null} | null} spot
+ * @property {string | null} test
+ * @property {string | null} metric
+ * @property {string} scope
+ */
+
+/**
+ * @typedef {object} Holder
+ * @property {string} root
+ * @property {boolean} is_lost
+ * @property {[type: string, site: string | null][]} path
+ * @property {number} bytes
+ * @property {string | null} blocks
+ */
+
+/**
+ * @typedef {object} Scan
+ * @property {string} moment
+ * @property {number} bytes
+ * @property {string | null} mismatch
+ * @property {string | null} hint
+ * @property {Holder[]} holders
+ * @property {[holders: number, bytes: number]} rest
+ */
+
+/**
  * @typedef {object} Test
  * @property {string} label
  * @property {string} target
@@ -58,8 +90,11 @@
  * @property {string[]} notes
  * @property {HeapError[]} errors
  * @property {Figures} totals
+ * @property {number} estimated
  * @property {Timeline | null} timeline
  * @property {StackFigures[]} stacks
+ * @property {{totals: Figures, estimated: number, stacks: StackFigures[]}} [library]
+ * @property {Scan[]} [scans]
  * @property {boolean} has_joined_stacks
  * @property {Line[]} lines
  * @property {Comparison} [comparison]
@@ -68,10 +103,14 @@
 /**
  * @typedef {object} Report
  * @property {string} title
+ * @property {string} headline
+ * @property {Finding[]} findings
+ * @property {{summary: string, outcome: "kept" | "no verdict" | "broken", findings: Finding[]} | null} budgets
  * @property {string[]} about
  * @property {string[]} warnings
  * @property {HeapError[]} errors
  * @property {boolean} is_diff
+ * @property {boolean} is_narrowed
  * @property {Metric[]} metrics
  * @property {number} metric
  * @property {Test[]} tests
@@ -87,13 +126,13 @@
 export const report = JSON.parse(document.getElementById("report")?.textContent ?? "");
 
 /**
- * A stack's frames, innermost first.
+ * The indexes of a stack's frames, innermost first.
  * @param {number} stack
  */
 export function framesOf(stack) {
   const frames = [];
   for (let at = stack; at > 0; at = report.stacks[at - 1][0]) {
-    frames.push(report.frames[report.stacks[at - 1][1]]);
+    frames.push(report.stacks[at - 1][1]);
   }
   return frames;
 }
@@ -104,6 +143,14 @@ export function framesOf(stack) {
  */
 export function metricNamed(name) {
   return report.metrics.findIndex((metric) => metric.name === name);
+}
+
+/**
+ * @param {{estimated?: number}} owner A test or a line.
+ * @param {number} metric
+ */
+export function isEstimated({ estimated = 0 }, metric) {
+  return ((estimated >> metric) & 1) === 1;
 }
 
 /** @param {Place} place */

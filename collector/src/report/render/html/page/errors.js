@@ -1,17 +1,14 @@
 // Heap errors, each with its stacks.
 
-import { el, span } from "./dom.js";
-import { panelHead } from "./widgets.js";
+import { div, el, span } from "./dom.js";
+import { disclosure, panelHead } from "./widgets.js";
 
 /** @param {import("./data.js").HeapError} error */
 function errorItem({ sentence, tests, stacks }) {
   const stack = (/** @type {[string, string[]]} */ [heading, frames]) =>
     el("pre", { class: "code" }, [heading, ...frames].join("\n    "));
-  return el(
-    "details",
-    { class: "heap-error" },
-    el("summary", {}, sentence, span("muted", tests)),
-    stacks.map(stack),
+  return disclosure(sentence, "heap-error", [sentence, span("muted", tests)], () =>
+    div("", stacks.map(stack)),
   );
 }
 

@@ -1,80 +1,77 @@
-// One test's flamegraph, with zoom, search and a bottom-up view.
+// One test's flamegraph, with zoom and search.
 
 import { report } from "./data.js";
 import { div, el, span } from "./dom.js";
-import { grouped, percent, signed, unitOf, withoutModules } from "./format.js";
-import { amendRoute, currentRoute, linkWith } from "./route.js";
-import { ancestry, buildTree, layOut, outermostMatches } from "./tree.js";
-import { emptyNote, panelHead, searchBox, warningList } from "./widgets.js";
+import { Search } from "./find.js";
+import { counted, grouped, percent, signed, unitOf, withoutModules } from "./format.js";
+import { amendRoute, currentRoute } from "./route.js";
+import { ancestry, descendants, layOut } from "./tree.js";
+import { disclosure, paged } from "./widgets.js";
 
 /** @typedef {import("./tree.js").TreeNode} TreeNode */
 /** @typedef {import("./tree.js").Box} Box */
 
-const NARROWEST_FRAME = 0.001;
+const NARROWEST_PIXELS = 3;
 const MOST_ROWS = 150;
 /** How many of the zoomed frame's ancestors are drawn, besides the root. */
 const MOST_ANCESTORS = 5;
 const CHARACTER_PIXELS = 7.3;
+const FIRST_UNDRAWN = 10;
 
-const ORIGIN_LEGEND = {
-  user: "your code",
-  dependency: "dependencies",
-  std: "std",
-  region: "regions",
-  marker: "remarks",
-};
-const CHANGE_LEGEND = { grew: "more", shrank: "less", same: "same" };
-
-const JOINED_NOTE =
-  "To keep this page small, light stacks end early, in a (smaller stacks) frame that holds their figures. " +
-  "A function that is missing here may be inside one, and a search or the bottom-up view gives only a lower bound. " +
-  "The folded and pprof exports have every stack.";
-const NO_LINES_NOTE = "To keep this page small, frames have no file or line.";
-
-class Flamegraph {
+export class Flamegraph {
   canvas = el("div", {
     class: "flame",
     role: "group",
     "aria-label": "Flamegraph; arrow keys move, Enter zooms",
   });
   readout = el("p", { class: "readout" });
-  matches = el("output", { class: "muted", for: "find" });
-  partialNote = span("muted", "Narrow or deep frames are hidden: zoom in.");
+  matches = el("output", { class: "matches", for: "find" });
+  undrawn = div("undrawn");
   reset = el("button", { type: "button" }, "Reset zoom");
   /** @type {Map<TreeNode, HTMLElement>} */
   buttons = new Map();
   /** @type {TreeNode[][]} */
   rows = [];
+  /** @type {TreeNode[]} */
+  leftOut = [];
+  pixels = 0;
 
   /**
    * @param {TreeNode} root
-   * @param {string} metric
-   * @param {boolean} isDifferential
-   * @param {boolean} hasJoinedStacks
+   * @param {{metric: string, isDifferential: boolean, isRough: boolean, hasJoinedStacks: boolean}} kind
    */
-  constructor(root, metric, isDifferential, hasJoinedStacks) {
-    this.hasJoinedStacks = hasJoinedStacks;
+  constructor(root, kind) {
     this.root = root;
-    this.metric = metric;
-    this.isDifferential = isDifferential;
-    const zoom = currentRoute().zoom;
-    this.top = (zoom && outermostMatches(root, (node) => node.id.toString(36) === zoom)[0]) || root;
+    this.kind = kind;
+    const { zoom } = currentRoute();
+    this.top = (zoom && descendants(root).find((node) => node.id.toString(36) === zoom)) || root;
     this.reset.addEventListener("click", () => this.zoomTo(root));
     this.canvas.addEventListener("pointerleave", () => this.describe(this.top));
+    const onResize = () =>
+      this.canvas.isConnected ? this.resize() : removeEventListener("resize", onResize);
+    addEventListener("resize", onResize);
     this.draw();
   }
 
-  /** @param {TreeNode} node */
-  amount({ value, base }) {
-    if (!this.isDifferential) {
-      return `${grouped(value)} ${unitOf(this.metric, value)} (${percent(value, this.root.value)})`;
-    }
-    return `${grouped(base)} → ${grouped(value)} ${unitOf(this.metric, value)} (${signed(value - base)})`;
+  resize() {
+    if (this.canvas.clientWidth === this.pixels) return;
+    const focused = [...this.buttons].find(([, button]) => button === document.activeElement)?.[0];
+    this.draw();
+    if (focused) (this.buttons.get(focused) ?? this.buttons.get(this.top))?.focus({ preventScroll: true });
+  }
+
+  /** @param {{value: number, base: number}} sums */
+  amount({ value, base }, whole = this.root) {
+    const { metric, isDifferential, isRough } = this.kind;
+    const figure = `${grouped(value, isRough)} ${unitOf(metric, value)}`;
+    if (isDifferential) return `${grouped(base, isRough)} → ${figure} (${signed(value - base)})`;
+    return `${figure} (${percent(value, whole.value)}${whole === this.root ? "" : " of the zoomed frame"})`;
   }
 
   /** @param {TreeNode} node */
   describe(node) {
-    const locations = [...node.locations];
+    const heaviest = [...node.frames].sort((a, b) => b[1] - a[1]);
+    const locations = [...new Set(heaviest.flatMap(([frame]) => report.frames[frame][1] ?? []))];
     const where = locations.slice(0, 3).join(", ") + (locations.length > 3 ? ", …" : "");
     this.readout.replaceChildren(
       el("b", {}, this.amount(node)),
@@ -88,14 +85,12 @@ class Flamegraph {
    * @param {number} row
    */
   button({ node, left, width }, row) {
+    const { isDifferential, isRough } = this.kind;
     const change = (node.value - node.base) / node.width;
-    const tone = !this.isDifferential ? node.origin : change > 0 ? "grew" : change < 0 ? "shrank" : "same";
-    const figure = this.isDifferential
-      ? change === 0
-        ? ""
-        : signed(node.value - node.base)
-      : grouped(node.value);
-    const room = (width * (Math.min(innerWidth, 1600) - 90)) / CHARACTER_PIXELS - figure.length - 3;
+    const tone = !isDifferential ? node.origin : change > 0 ? "grew" : change < 0 ? "shrank" : "same";
+    const difference = change === 0 ? "" : signed(node.value - node.base);
+    const figure = isDifferential ? difference : grouped(node.value, isRough);
+    const room = (width * this.pixels) / CHARACTER_PIXELS - figure.length - 3;
     const name = node.name.length > room ? withoutModules(node.name) : node.name;
     const button = el(
       "button",
@@ -118,11 +113,14 @@ class Flamegraph {
   }
 
   draw() {
+    // Before it is on the page: the page's width, less the margins around the graph.
+    this.pixels = this.canvas.clientWidth || (document.getElementById("page")?.clientWidth ?? 0) - 66;
     const ancestors = ancestry(this.top).slice(0, -1);
     ancestors.splice(1, Math.max(0, ancestors.length - 1 - MOST_ANCESTORS));
-    const { rows, isPartial } = layOut(this.top, NARROWEST_FRAME, MOST_ROWS);
+    const { rows, leftOut } = layOut(this.top, NARROWEST_PIXELS / Math.max(this.pixels, 100), MOST_ROWS);
     rows.unshift(...ancestors.map((node) => [{ node, left: 0, width: 1 }]));
     this.rows = rows.map((row) => row.map((box) => box.node));
+    this.leftOut = leftOut;
     this.buttons = new Map(
       rows.flatMap((boxes, row) => boxes.map((box) => [box.node, this.button(box, row)])),
     );
@@ -130,32 +128,58 @@ class Flamegraph {
     this.canvas.replaceChildren(div("frames"));
     this.buttons.forEach((button) => this.canvas.firstElementChild?.append(button));
     this.canvas.style.setProperty("--rows", String(rows.length));
-    this.partialNote.hidden = !isPartial;
-    this.reset.hidden = this.top === this.root;
+    // It keeps its room, or the graph could move under the pointer.
+    this.reset.style.visibility = this.top === this.root ? "hidden" : "";
     this.describe(this.top);
     this.highlight();
   }
 
+  /** @param {Search} search */
+  searchResult(search) {
+    const { isDifferential, hasJoinedStacks, metric } = this.kind;
+    const among = hasJoinedStacks ? " outside (smaller stacks)" : report.lacks_frame_lines ? " by name" : "";
+    const sums = search.within(this.top);
+    if (sums.value + sums.base === 0) {
+      return `No match${among}${this.top === this.root ? "" : " in the zoomed frame"}`;
+    }
+    if (!isDifferential || !search.isLine) return `Matched${among}: ${this.amount(sums, this.top)}`;
+    const head = `${grouped(sums.value)} ${unitOf(metric, sums.value)} in the head`;
+    return `Matched${among}: ${head}; ${grouped(sums.base)} in the base, where that number may be another line`;
+  }
+
   highlight() {
-    const wanted = currentRoute().find?.toLowerCase() ?? "";
-    const isMatch = (/** @type {TreeNode} */ node) =>
-      node !== this.root &&
-      [node.name, ...node.locations].some((text) => text.toLowerCase().includes(wanted));
+    const wanted = currentRoute().find?.trim();
+    const search = wanted ? new Search(wanted, this.root) : null;
     this.buttons.forEach((button, node) => {
-      button.classList.toggle("match", wanted !== "" && isMatch(node));
+      const share = search?.shareOf(node) ?? 0;
+      button.classList.toggle("match", share > 0);
+      button.style.setProperty("--matched", `${100 * share}%`);
     });
-    this.canvas.classList.toggle("searching", wanted !== "");
-    const found = wanted === "" ? [] : outermostMatches(this.root, isMatch);
-    const sum = (/** @type {"value" | "base"} */ side) =>
-      found.reduce((total, node) => total + node[side], 0);
-    const amount = this.amount({ ...this.root, value: sum("value"), base: sum("base") });
-    const among = this.hasJoinedStacks
-      ? " outside (smaller stacks)"
-      : report.lacks_frame_lines
-        ? " by name"
-        : "";
-    const result = found.length === 0 ? `No match${among}` : `Matched${among}: ${amount}`;
-    this.matches.textContent = wanted === "" ? "" : result;
+    this.canvas.classList.toggle("searching", search !== null);
+    this.matches.textContent = search && this.searchResult(search);
+    const found = this.leftOut.filter((node) => !search || Object.values(search.within(node)).some(Boolean));
+    this.listUndrawn(found, search ? "with a match " : "");
+  }
+
+  /**
+   * No zoom widens a frame beside a far heavier one, so those are reached from a list.
+   * @param {TreeNode[]} nodes
+   * @param {string} which
+   */
+  listUndrawn(nodes, which) {
+    const item = (/** @type {TreeNode} */ node) => {
+      const button = el("button", { type: "button", class: "code" }, node.name);
+      button.addEventListener("click", () => this.zoomTo(node));
+      const parent = span("muted code", `under ${withoutModules(node.parent?.name ?? "")}`);
+      return el("li", {}, span("amount", this.amount(node)), span("what", button, parent));
+    };
+    const body = () => {
+      const list = el("ul", { class: "uses" });
+      return div("site-body", list, paged("undrawn list", list, nodes, item, FIRST_UNDRAWN));
+    };
+    const verb = nodes.length === 1 ? "is" : "are";
+    const summary = `${counted(nodes.length, "frame")} ${which}${verb} too narrow or deep to draw`;
+    this.undrawn.replaceChildren(nodes.length > 0 ? disclosure("undrawn", "", [summary], body) : "");
   }
 
   /** @param {TreeNode} node */
@@ -187,64 +211,4 @@ class Flamegraph {
     this.buttons.forEach((button) => (button.tabIndex = button === target ? 0 : -1));
     target?.focus();
   }
-
-  legend() {
-    const present = (/** @type {string} */ origin) =>
-      outermostMatches(this.root, (node) => node.origin === origin).length > 0;
-    const entries = this.isDifferential
-      ? Object.entries(CHANGE_LEGEND)
-      : Object.entries(ORIGIN_LEGEND).filter(([origin]) => present(origin));
-    return div(
-      "legend",
-      entries.map(([tone, text]) => el("span", {}, span(`swatch ${tone}`), text)),
-      this.isDifferential && el("span", {}, "Each stack is as wide as its larger side."),
-      this.partialNote,
-    );
-  }
-}
-
-/** @param {boolean} bottomUp */
-function directionSwitch(bottomUp) {
-  /** @type {(text: string, view: string, isCurrent: boolean) => HTMLElement} */
-  const choice = (text, view, isCurrent) =>
-    el(
-      "a",
-      { id: `view-${view}`, ...linkWith({ view, zoom: "" }), "aria-current": isCurrent && "true" },
-      text,
-    );
-  return div("switch", choice("Top down", "", !bottomUp), choice("Bottom up", "bottom-up", bottomUp));
-}
-
-/**
- * @param {import("./data.js").Test} test
- * @param {number} metric
- */
-export function flamegraphPanel(test, metric) {
-  const name = report.metrics[metric].name;
-  const { comparison } = test;
-  const isDifferential = comparison?.change === "changed" && comparison.delta[metric] !== null;
-  const bottomUp = currentRoute().view === "bottom-up";
-  const root = buildTree(test.label, isDifferential ? comparison.stacks : test.stacks, metric, bottomUp);
-  const title = `${isDifferential ? "Change in" : "Flamegraph of"} ${unitOf(name, 0)}`;
-  const panel = el("section", { class: "panel", id: "flamegraph" });
-  if (test.totals[metric] === null) {
-    panel.append(
-      panelHead(title),
-      emptyNote("Unknown: the recording does not hold this figure for this test."),
-    );
-  } else if (root.width === 0) {
-    panel.append(
-      panelHead(title),
-      emptyNote(name === "calls" ? "No allocations." : `No ${unitOf(name, 0)}.`),
-    );
-  } else {
-    const graph = new Flamegraph(root, name, isDifferential, test.has_joined_stacks);
-    const find = searchBox("find", "Find a frame", () => graph.highlight());
-    const head = panelHead(title, graph.matches, graph.reset, find, directionSwitch(bottomUp));
-    panel.append(head, graph.canvas, div("flame-foot", graph.readout, graph.legend()));
-    if (report.lacks_frame_lines) {
-      head.after(warningList([...(test.has_joined_stacks ? [JOINED_NOTE] : []), NO_LINES_NOTE]) || "");
-    }
-  }
-  return panel;
 }

@@ -3,13 +3,13 @@
 const GROUPED = new Intl.NumberFormat("en-US");
 
 /** @param {number | null} value */
-export function grouped(value) {
-  return value === null ? "unknown" : GROUPED.format(value);
+export function grouped(value, isEstimate = false) {
+  return value === null ? "unknown" : `${isEstimate ? "~" : ""}${GROUPED.format(value)}`;
 }
 
 /** @param {number | null} value */
-export function signed(value) {
-  return value ? `${value > 0 ? "+" : "−"}${grouped(Math.abs(value))}` : grouped(value);
+export function signed(value, isEstimate = false) {
+  return value ? `${value > 0 ? "+" : "−"}${grouped(Math.abs(value), isEstimate)}` : grouped(value);
 }
 
 /**
@@ -48,7 +48,16 @@ export function percent(part, whole) {
  */
 export function unitOf(metric, value) {
   /** @type {Record<string, string>} */
-  const units = { peak: "bytes at peak", leaked: "bytes leaked", temporary: "temporary blocks" };
+  const units = {
+    peak: "bytes at peak",
+    leaked: "bytes leaked",
+    temporary: "temporary blocks",
+    unused: "bytes unused",
+    unreachable: "bytes unreachable",
+    lag: "bytes of lag",
+    drag: "bytes of drag",
+    void: "bytes of void",
+  };
   const unit = units[metric] ?? metric;
   return Math.abs(value) === 1 ? unit.replace(/s\b/, "") : unit;
 }

@@ -1,55 +1,80 @@
 // Shows the page that the URL fragment names.
 
-import { report } from "./data.js";
+import { metricNamed, report } from "./data.js";
 import { el, span } from "./dom.js";
 import { overviewPage } from "./overview.js";
 import { currentRoute } from "./route.js";
+import { isLibraryScope, testsInScope } from "./scope.js";
 import { testPage } from "./test-page.js";
+import { enterVisit, leaveVisit, restorePosition, visit } from "./visit.js";
 import { warningList } from "./widgets.js";
 
-/** Where the reader left the overview, to come back to. */
-const lastOverview = { hash: "#", scroll: 0 };
-/** @type {import("./data.js").Test | undefined} */
-let shownTest;
+/**
+ * How the reader left the overview, for the link back to it.
+ * @type {{hash: string, visit?: import("./visit.js").Visit}}
+ */
+const lastOverview = { hash: "#" };
+/** @type {string | undefined} */
+let shownLabel;
 
-function show() {
-  const wanted = currentRoute().test;
-  const isSingle = report.tests.length === 1;
-  const test = isSingle && !wanted ? report.tests[0] : report.tests.find(({ label }) => label === wanted);
-  const [previous, focusedId] = [shownTest, document.activeElement?.id];
-  shownTest = test;
-
-  document.title = [test?.label, report.title, "alloc-flame"].filter(Boolean).join(" · ");
-  const back = test && !isSingle && el("a", { href: lastOverview.hash, id: "back" }, "← All tests");
-  const missing = wanted && !test && warningList([`This report has no test named ${wanted}.`]);
-  const parts = [
-    el(
-      "header",
-      {},
-      span("brand", "alloc-flame"),
-      el("b", {}, report.title),
-      report.is_diff && span("muted", "base → head"),
-      back,
-    ),
-    el("main", {}, missing, test ? testPage(test) : overviewPage()),
-    el("footer", {}, report.about.join(" · ")),
+/**
+ * What the address names and the page lacks.
+ * @param {HTMLElement} main
+ * @param {boolean} hasTest
+ */
+function missingParts(main, hasTest) {
+  const { test, metric, scope, site, zoom } = currentRoute();
+  if (test && !hasTest) return [`This report has no test named ${test}.`];
+  const cause = "it is not in this report, or has nothing in this metric and scope";
+  return [
+    metric && metricNamed(metric) < 0 && `This report has no metric named ${metric}.`,
+    scope === "library" && !isLibraryScope() && "This report cannot switch to the library's calls.",
+    site && !main.querySelector(".site.linked") && `The call site ${site} is not listed: ${cause}.`,
+    zoom && hasTest && !main.querySelector(".frame.ancestor") && `The linked frame is not drawn: ${cause}.`,
   ];
-  document.getElementById("page")?.replaceChildren(...parts);
-
-  const isNewPage = test !== previous;
-  const nextFocus = isNewPage
-    ? ((previous && document.getElementById(`test-${previous.label}`)) ?? document.querySelector("h1"))
-    : document.getElementById(focusedId ?? "");
-  nextFocus?.focus({ preventScroll: true });
-  if (isNewPage) scrollTo(0, test ? 0 : lastOverview.scroll);
-  if (isNewPage || !nextFocus) document.querySelector(".site.linked")?.scrollIntoView({ block: "nearest" });
 }
 
+function show() {
+  const [wanted, tests] = [currentRoute().test, testsInScope()];
+  const isSingle = tests.length === 1;
+  const test = isSingle && !wanted ? tests[0] : tests.find(({ label }) => label === wanted);
+  const [isNewPage, focusedId] = [test?.label !== shownLabel, document.activeElement?.id];
+  const isReturn = isNewPage && !test && (location.hash || "#") === lastOverview.hash;
+  shownLabel = test?.label;
+  enterVisit(isReturn ? lastOverview.visit : undefined);
+
+  document.title = [test?.label, report.title, "alloc-flame"].filter(Boolean).join(" · ");
+  const header = el(
+    "header",
+    {},
+    span("brand", "alloc-flame"),
+    el("b", {}, report.title),
+    report.is_diff && span("muted", "base → head"),
+    test && !isSingle && el("a", { href: lastOverview.hash, id: "back" }, "← All tests"),
+  );
+  const main = el("main", {}, test ? testPage(test) : overviewPage(tests));
+  const missing = warningList(missingParts(main, test !== undefined));
+  main.prepend(el("div", { id: "missing", role: "status", hidden: !missing && "" }, missing));
+  document.getElementById("page")?.replaceChildren(header, main, el("footer", {}, report.about.join(" · ")));
+  if (restorePosition()) return;
+
+  // A control that is still there was used to change the view, and the reader stays with it.
+  const control = isNewPage ? null : document.getElementById(focusedId ?? "");
+  const linked = control ? null : main.querySelector(".site.linked");
+  (control ?? linked?.querySelector("summary") ?? main.querySelector("h1"))?.focus({ preventScroll: true });
+  if (isNewPage || (missing && !control)) scrollTo(0, 0);
+  linked?.scrollIntoView({ block: "nearest" });
+}
+
+history.scrollRestoration = "manual";
+
+// This comes before the browser scrolls to the fragment, and `hashchange` after.
+addEventListener("popstate", leaveVisit);
+
 addEventListener("hashchange", (event) => {
-  if (!shownTest) {
-    const { hash } = new URL(event.oldURL);
-    const isOverview = !new URLSearchParams(hash.slice(1)).has("test");
-    Object.assign(lastOverview, { hash: (isOverview && hash) || "#", scroll: scrollY });
+  const { hash } = new URL(event.oldURL);
+  if (shownLabel === undefined && !new URLSearchParams(hash.slice(1)).has("test")) {
+    Object.assign(lastOverview, { hash: hash || "#", visit });
   }
   show();
 });

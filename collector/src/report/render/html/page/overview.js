@@ -3,11 +3,13 @@
 import { metricNamed, report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { errorsPanel } from "./errors.js";
-import { counted, grouped } from "./format.js";
+import { budgetsPanel, findingsPanel } from "./findings.js";
+import { grouped } from "./format.js";
 import { currentRoute, linkWith } from "./route.js";
+import { metricLabel, scopeSwitch } from "./scope.js";
 import { sitesPanel } from "./sites.js";
-import { testTable } from "./test-table.js";
-import { FLAG_TONES, panelHead, searchBox, warningList } from "./widgets.js";
+import { tableTitle, testTable } from "./test-table.js";
+import { FLAG_TONES, panelHead, routeSwitch, searchBox, warningList } from "./widgets.js";
 
 /** @param {string} flag */
 function countFlagged(flag) {
@@ -15,18 +17,8 @@ function countFlagged(flag) {
 }
 
 function headline() {
-  if (!report.is_diff) {
-    const idle = report.tests.filter((test) => test.totals[0] === 0 && test.flags.length === 0).length;
-    return [
-      counted(report.tests.length, "test"),
-      idle > 0 && span("muted", `, ${grouped(idle)} without allocations`),
-    ];
-  }
-  const compared = report.tests.filter((test) => test.comparison?.delta.some((by) => by !== null)).length;
-  const changed = countFlagged("changed");
-  const subject = counted(compared, compared < report.tests.length ? "compared test" : "test");
-  if (compared === 0) return "No test could be compared";
-  return changed === 0 ? `No change in ${subject}` : `${grouped(changed)} of ${subject} changed`;
+  const idle = report.tests.filter((test) => test.totals[0] === 0 && test.flags.length === 0).length;
+  return [report.headline, idle > 0 && span("muted", `, ${grouped(idle)} without allocations`)];
 }
 
 function flagFilters() {
@@ -47,29 +39,28 @@ function flagFilters() {
 
 /** @param {number} metric */
 function metricSwitch(metric) {
-  const choices = report.metrics.map(({ name, meaning }, index) => {
-    const attributes = { id: `metric-${name}`, title: meaning, "aria-current": index === metric && "true" };
-    return el("a", { ...attributes, ...linkWith({ metric: name }) }, name);
-  });
-  return el("nav", { class: "switch", "aria-label": "Metric" }, choices);
+  const choices = report.metrics.map(({ name, meaning }, index) => [name, metricLabel(index), meaning]);
+  return routeSwitch("metric", report.metrics[metric].name, choices);
 }
 
-function matchingTests() {
+/** @param {import("./data.js").Test[]} tests */
+function matchingTests(tests) {
   const { search = "", only } = currentRoute();
   const words = search.toLowerCase().split(/\s+/);
-  return report.tests.filter((test) => {
+  return tests.filter((test) => {
     const label = test.label.toLowerCase();
     return words.every((word) => label.includes(word)) && (!only || test.flags.includes(only));
   });
 }
 
-export function overviewPage() {
+/** @param {import("./data.js").Test[]} all */
+export function overviewPage(all) {
   const chosen = metricNamed(currentRoute().metric);
   const metric = chosen < 0 ? report.metric : chosen;
   const columns = div("columns");
   const count = el("output", { class: "muted", for: "search" });
   const update = () => {
-    const tests = matchingTests();
+    const tests = matchingTests(all);
     count.textContent =
       tests.length < report.tests.length ? `${grouped(tests.length)} of ${grouped(report.tests.length)}` : "";
     const listing = { metric, areCauses: report.is_diff, acrossTests: true };
@@ -77,7 +68,7 @@ export function overviewPage() {
       el(
         "section",
         { class: "panel", id: "tests" },
-        panelHead(report.is_diff ? "Largest changes" : "Heaviest tests", count),
+        panelHead(tableTitle(), count),
         testTable(tests, metric),
       ),
       sitesPanel(report.is_diff ? "Lines that caused them" : "Heaviest call sites", tests, listing),
@@ -87,13 +78,20 @@ export function overviewPage() {
   const search = searchBox("search", "Search tests", update);
   search.addEventListener("keydown", (event) => {
     const first = columns.querySelector("tbody a");
-    if (event.key === "Enter" && !event.isComposing && first instanceof HTMLElement) first.click();
+    if (event.key !== "Enter" || event.isComposing || !(first instanceof HTMLElement)) return;
+    event.preventDefault();
+    first.focus();
+    first.click();
   });
   return [
     div("title", el("h1", { tabindex: -1 }, headline()), flagFilters()),
     warningList(report.warnings),
+    findingsPanel(),
+    budgetsPanel(),
     errorsPanel(report.errors),
-    div("toolbar", search, span("muted meaning", report.metrics[metric].meaning), metricSwitch(metric)),
+    div("toolbar", metricSwitch(metric), scopeSwitch()),
+    div("toolbar", search, span("muted meaning", report.metrics[metric].meaning)),
+    warningList([report.metrics[metric].estimate]),
     columns,
   ];
 }

@@ -1,6 +1,8 @@
 // The URL fragment holds all that a view depends on, so that any view can be linked to.
 
-/** @typedef {"test" | "metric" | "search" | "only" | "sort" | "view" | "zoom" | "find" | "site"} Parameter */
+import { enterVisit, leaveVisit, visit } from "./visit.js";
+
+/** @typedef {"test" | "metric" | "search" | "only" | "sort" | "view" | "zoom" | "find" | "site" | "scope" | "by" | "at"} Parameter */
 /** @typedef {Partial<Record<Parameter, string>>} Route */
 
 /** @returns {Route} */
@@ -24,8 +26,15 @@ export function fragment(route) {
  */
 export function amendRoute(changes, isStep = false) {
   const target = fragment({ ...currentRoute(), ...changes });
-  if (isStep) history.pushState(null, "", target);
-  else history.replaceState(null, "", target);
+  if (isStep) {
+    leaveVisit();
+    history.pushState(null, "", target);
+    enterVisit({ unfolded: visit.unfolded });
+  } else {
+    history.replaceState(history.state, "", target);
+  }
+  // Whatever the address lacked, the reader has moved on.
+  document.getElementById("missing")?.setAttribute("hidden", "");
   for (const link of document.querySelectorAll("a[data-changes]")) {
     const own = JSON.parse(link.getAttribute("data-changes") ?? "{}");
     link.setAttribute("href", fragment({ ...currentRoute(), ...own }));

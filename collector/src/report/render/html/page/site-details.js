@@ -1,6 +1,6 @@
 // What an opened call site shows: its source, and what its blocks were like.
 
-import { locationOf, report, sourceOf } from "./data.js";
+import { isEstimated, locationOf, report, sourceOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { bar } from "./widgets.js";
@@ -36,16 +36,17 @@ export function sourceExcerpt(place) {
       el("code", {}, source[number].slice(indent)),
     ),
   );
-  return el("pre", { class: "source", tabindex: 0 }, rows);
+  return el("pre", { class: "source" }, rows);
 }
 
 /** @param {Line} line */
-function lifetimeChart({ lifetimes = [], never_freed: neverFreed = 0 }) {
+function lifetimeChart({ fates: [lifetimes, neverFreed, passedOn] = [[], 0, 0] }) {
   const buckets = lifetimes.map((blocks, index) => ({
     name: index === 0 ? "freed at once" : `${LIFETIME_NAMES[index]} operations`,
     blocks,
   }));
-  const used = [...buckets, { name: "never freed", blocks: neverFreed }].filter(({ blocks }) => blocks > 0);
+  buckets.push({ name: "never freed", blocks: neverFreed }, { name: "resized elsewhere", blocks: passedOn });
+  const used = buckets.filter(({ blocks }) => blocks > 0);
   const most = Math.max(0, ...used.map(({ blocks }) => blocks));
   const rows = used.flatMap(({ name, blocks }) => [
     el("span", {}, name),
@@ -75,20 +76,22 @@ function factList(facts) {
 
 /** @param {Line} line */
 export function blockFacts(line) {
-  const { sizes, growth, outlived } = line;
-  const totals = report.metrics.map(({ name }, index) => `${name} ${grouped(line.figures[index])}`);
-  const perRepeat = outlived && counted(Math.ceil(outlived[0] / outlived[1]), "byte");
+  const totals = report.metrics.map(({ name }, index) =>
+    span("total", `${name} ${grouped(line.figures[index], isEstimated(line, index))}`),
+  );
   return factList([
-    ["Totals", totals.join(" · ")],
-    ["Sizes", sizes && sizeRange(sizes)],
+    ["Totals", span("totals", totals)],
+    ["Sizes", line.sizes && sizeRange(line.sizes)],
     ["Lifetimes", lifetimeChart(line)],
-    [
-      "Longest chain",
-      growth &&
-        `one block grew ${growth.steps === 1 ? "once" : counted(growth.steps, "time")}, to ${counted(growth.to_bytes, "byte")}`,
-    ],
-    ["Outlives region", outlived && `${perRepeat} per repeat, over ${counted(outlived[1], "repeat")}`],
   ]);
+}
+
+/**
+ * @param {Line} line
+ * @param {number} metric
+ */
+export function adviceOf({ advice = [] }, metric) {
+  return advice.filter(([, metrics]) => (metrics >> metric) & 1).map(([text]) => span("context hint", text));
 }
 
 /** @param {Line} cause */

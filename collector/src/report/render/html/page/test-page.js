@@ -1,11 +1,14 @@
 // One test's page.
 
-import { metricNamed, report } from "./data.js";
+import { isEstimated, metricNamed, report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { errorsPanel } from "./errors.js";
-import { flamegraphPanel } from "./flamegraph.js";
+import { budgetsPanel, findingsPanel } from "./findings.js";
+import { flamegraphPanel } from "./flame-panel.js";
 import { beforeAndAfter, grouped, roundedSize } from "./format.js";
+import { holdersPanel } from "./holders.js";
 import { currentRoute, linkWith } from "./route.js";
+import { isLibraryScope, metricLabel, scopeSwitch } from "./scope.js";
 import { sitesPanel } from "./sites.js";
 import { timelinePanel } from "./timeline.js";
 import { badge, differenceText, warningList } from "./widgets.js";
@@ -25,21 +28,23 @@ function changeText(difference, ranges) {
  * @param {import("./data.js").Test} test
  * @param {number} metric
  */
-function metricTiles({ totals, comparison }, metric) {
+function metricTiles(test, metric) {
+  const { totals, comparison } = test;
   const tiles = report.metrics.map(({ name, meaning, is_bytes: isBytes }, index) => {
     const [total, ranges] = [totals[index], comparison?.ranges[index]];
     const rounded = isBytes && total !== null && total >= 1024 && roundedSize(total);
-    const plain = total ? grouped(total) : span("muted", grouped(total));
+    const plain = span(total ? "" : "muted", grouped(total, isEstimated(test, index)));
     const figure = comparison && ranges ? changeText(comparison.delta[index], ranges) : plain;
     const attributes = { id: `metric-${name}`, title: meaning, "aria-current": index === metric && "true" };
     return el(
       "a",
       { ...attributes, ...linkWith({ metric: name }) },
-      span("tile-name", name, span("muted", ranges ? beforeAndAfter(ranges) : rounded)),
+      span("tile-name", metricLabel(index), span("muted", ranges ? beforeAndAfter(ranges) : rounded)),
       span("tile-figure", figure),
     );
   });
-  return el("nav", { class: "tiles", "aria-label": "Metric" }, tiles);
+  const columns = Math.ceil(tiles.length / Math.ceil(tiles.length / 7));
+  return el("nav", { class: "tiles", "aria-label": "Metric", style: `--columns:${columns}` }, tiles);
 }
 
 /** @param {import("./data.js").Test} test */
@@ -55,6 +60,8 @@ export function testPage(test) {
     ...test.notes,
     ...(isOneSide ? [`These are the figures of the ${side} alone.`] : []),
     ...(test.flags.includes("unstable") ? ["The graphs and call sites are those of the first run."] : []),
+    isLibraryScope() && test.totals[0] === null && "The library's calls are unknown for this test.",
+    isEstimated(test, metric) && report.metrics[metric].estimate,
   ];
   return [
     div(
@@ -62,7 +69,11 @@ export function testPage(test) {
       el("h1", { class: "code", tabindex: -1 }, test.label),
       test.flags.map((flag) => badge(flag)),
       span("muted target", test.target),
+      scopeSwitch(),
     ),
+    comparison?.remarks.length
+      ? el("p", { class: "muted", id: "remarks" }, comparison.remarks.join(" · "))
+      : null,
     warningList([
       ...new Set([
         ...test.caveats,
@@ -70,6 +81,8 @@ export function testPage(test) {
         ...notes,
       ]),
     ]),
+    report.tests.length === 1 && findingsPanel(),
+    budgetsPanel(report.tests.length === 1 ? undefined : test.label),
     errorsPanel(test.errors),
     metricTiles(test, metric),
     flamegraphPanel(test, metric),
@@ -81,7 +94,7 @@ export function testPage(test) {
           sitesPanel("Lines that caused the change", [test], { ...listing, areCauses: true }),
         sitesPanel(comparison ? `Call sites in the ${side}` : "Call sites", [test], listing),
       ),
-      timelinePanel(test),
+      div("stack", timelinePanel(test), holdersPanel(test, metric)),
     ),
   ];
 }

@@ -1,9 +1,10 @@
 // The ranked table of tests.
 
-import { metricNamed, report } from "./data.js";
+import { isEstimated, metricNamed, report } from "./data.js";
 import { el, span } from "./dom.js";
 import { beforeAndAfter, grouped } from "./format.js";
 import { currentRoute, fragment, linkWith } from "./route.js";
+import { metricLabel } from "./scope.js";
 import { FLAG_TONES, badge, bar, differenceText, emptyNote, paged } from "./widgets.js";
 
 /** @typedef {import("./data.js").Test} Test */
@@ -11,61 +12,75 @@ import { FLAG_TONES, badge, bar, differenceText, emptyNote, paged } from "./widg
 const FIRST_TESTS = 50;
 const BY_NAME = new Intl.Collator("en", { numeric: true });
 
+const CHANGES = [...FLAG_TONES.keys()];
+
 /**
- * What a test is ranked by: its total or, in a diff, the size of its change.
+ * In a diff, the tests whose figure moved come first, and those where it stayed last. Each such group
+ * is ranked by itself: the first by the size of the change, and the others by their totals.
  * @param {Test} test
  * @param {number} metric
  */
-function rankingFigure({ comparison, totals }, metric) {
-  const figure = comparison?.change === "changed" ? comparison.delta[metric] : totals[metric];
-  return figure === null ? null : Math.abs(figure);
+function groupOf({ comparison }, metric) {
+  if (!comparison) return { order: 0, heading: "" };
+  const [by, name] = [comparison.delta[metric], metricLabel(metric)];
+  if (by) return { order: -1, heading: `Changed in ${name}, by the size of the change` };
+  if (by === 0) return { order: CHANGES.length, heading: `No change in ${name}, by the total` };
+  const isCompared = comparison.ranges.some(Boolean);
+  if (isCompared) return { order: CHANGES.length + 1, heading: `Unknown in ${name}` };
+  return { order: CHANGES.indexOf(comparison.change), heading: `Not compared: ${comparison.change}` };
 }
 
 /**
  * @param {Test[]} tests
  * @param {number} metric
  * @param {string | undefined} sort
+ * @returns {(Test | string)[]} The tests, and the heading of each group before it.
  */
 function sortTests(tests, metric, sort) {
   if (sort === "name" || sort === "name-reversed") {
     return tests.toSorted((a, b) => BY_NAME.compare(a.label, b.label) * (sort === "name" ? 1 : -1));
   }
-  const kinds = [...FLAG_TONES.keys()];
-  const kind = (/** @type {Test} */ test) => kinds.indexOf(test.comparison?.change ?? "");
-  return tests.toSorted((a, b) => {
-    const [first, second] = [rankingFigure(a, metric), rankingFigure(b, metric)];
-    const byFigure = ((second ?? 0) - (first ?? 0)) * (sort === "lightest" ? -1 : 1);
-    return kind(a) - kind(b) || Number(first === null) - Number(second === null) || byFigure;
+  const rows = tests.map((test) => {
+    const figure = Math.abs(test.comparison?.delta[metric] ?? 0) || test.totals[metric];
+    return { test, figure, ...groupOf(test, metric) };
   });
+  rows.sort((a, b) => {
+    const byFigure = ((b.figure ?? 0) - (a.figure ?? 0)) * (sort === "lightest" ? -1 : 1);
+    return a.order - b.order || Number(a.figure === null) - Number(b.figure === null) || byFigure;
+  });
+  return rows.flatMap(({ test, heading }, at) =>
+    heading === (rows[at - 1]?.heading ?? "") ? [test] : [heading, test],
+  );
+}
+
+export function tableTitle() {
+  const { sort } = currentRoute();
+  if (sort === "name" || sort === "name-reversed") return "Tests by name";
+  if (report.is_diff) return sort === "lightest" ? "Smallest changes" : "Largest changes";
+  return sort === "lightest" ? "Lightest tests" : "Heaviest tests";
 }
 
 /**
  * @param {Test} test
  * @param {number} metric
- * @param {number | null} heaviest Given for the column that has bars.
+ * @param {number | null} heaviest Given for the column that the tests are ranked by.
  */
-function figureCell({ comparison, totals, flags }, metric, heaviest) {
-  const [total, ranges] = [totals[metric], comparison?.ranges[metric]];
+function figureCell(test, metric, heaviest) {
+  const { comparison, totals, flags } = test;
+  const [total, ranges, isRough] = [totals[metric], comparison?.ranges[metric], isEstimated(test, metric)];
+  const cell = (/** @type {import("./dom.js").Child[]} */ ...children) =>
+    el("td", { class: heaviest === null && "other" }, children);
   if (comparison && ranges) {
     const difference = comparison.delta[metric];
-    return el(
-      "td",
-      {},
-      difference !== 0 && differenceText(difference),
-      span("context", beforeAndAfter(ranges)),
-    );
+    const context = span("context", isRough && "~", beforeAndAfter(ranges));
+    return cell(difference !== 0 && differenceText(difference, isRough), context);
   }
-  const text = total === null && flags.includes("ignored") ? "not run" : grouped(total);
+  const text = total === null && flags.includes("ignored") ? "not run" : grouped(total, isRough);
   if (comparison) {
     const side = comparison.change === "removed" ? "base" : "head";
-    return el("td", {}, span("context", total === null ? text : `${text} in the ${side}`));
+    return cell(span("context", total === null ? text : `${text} in the ${side}`));
   }
-  return el(
-    "td",
-    { class: !total && "muted" },
-    text,
-    heaviest !== null && total !== null && bar(total, heaviest),
-  );
+  return cell(span(total ? "" : "muted", text), heaviest !== null && total !== null && bar(total, heaviest));
 }
 
 /**
@@ -74,25 +89,26 @@ function figureCell({ comparison, totals, flags }, metric, heaviest) {
  * @param {string | undefined} sort
  */
 function headerRow(columns, metric, sort) {
-  /** @type {(text: string, order: string | false, changes: import("./route.js").Route, title?: string) => HTMLElement} */
-  const heading = (text, order, changes, title) =>
-    el(
+  /** @type {(column: number, order: string | false, changes: import("./route.js").Route) => HTMLElement} */
+  const heading = (column, order, changes) => {
+    const { name = "test", meaning } = report.metrics[column] ?? {};
+    return el(
       "th",
-      { scope: "col", "aria-sort": order },
-      el("a", { id: `sort-${text}`, title, ...linkWith(changes) }, text),
+      { scope: "col", "aria-sort": order, class: column >= 0 && column !== metric && "other" },
+      el(
+        "a",
+        { id: `sort-${name}`, title: meaning, ...linkWith(changes) },
+        column < 0 ? name : metricLabel(column),
+      ),
     );
+  };
   const nameOrder = sort === "name" ? "ascending" : sort === "name-reversed" && "descending";
   const figures = columns.map((column) => {
-    const { name, meaning } = report.metrics[column];
+    const { name } = report.metrics[column];
     const order = column === metric && !nameOrder && (sort === "lightest" ? "ascending" : "descending");
-    return heading(name, order, { metric: name, sort: order === "descending" ? "lightest" : "" }, meaning);
+    return heading(column, order, { metric: name, sort: order === "descending" ? "lightest" : "" });
   });
-  return el(
-    "tr",
-    {},
-    heading("test", nameOrder, { sort: sort === "name" ? "name-reversed" : "name" }),
-    figures,
-  );
+  return el("tr", {}, heading(-1, nameOrder, { sort: sort === "name" ? "name-reversed" : "name" }), figures);
 }
 
 /**
@@ -108,8 +124,11 @@ export function testTable(tests, metric) {
   const usual = ["calls", "bytes", "peak", ...(showsLeaks ? ["leaked"] : [])];
   const columns = [...new Set([...usual.map(metricNamed), metric])];
   const heaviest = tests.reduce((most, test) => Math.max(most, test.totals[metric] ?? 0), 0);
-  const row = (/** @type {Test} */ test) => {
-    const href = fragment({ test: test.label, metric: route.metric });
+  const row = (/** @type {Test | string} */ test) => {
+    if (typeof test === "string") {
+      return el("tr", { class: "group" }, el("th", { scope: "rowgroup", colspan: columns.length + 1 }, test));
+    }
+    const href = fragment({ test: test.label, metric: route.metric, scope: route.scope });
     const flags = test.flags
       .filter((flag) => flag !== "changed" && flag !== "unchanged")
       .map((flag) => badge(flag));
@@ -127,6 +146,6 @@ export function testTable(tests, metric) {
     );
   };
   const body = el("tbody");
-  const more = paged(body, sortTests(tests, metric, route.sort), row, FIRST_TESTS);
+  const more = paged("tests", body, sortTests(tests, metric, route.sort), row, FIRST_TESTS);
   return [el("table", {}, el("thead", {}, headerRow(columns, metric, route.sort)), body), more];
 }

@@ -1,8 +1,9 @@
 // Live bytes over a test's life.
 
-import { metricNamed } from "./data.js";
+import { metricNamed, report } from "./data.js";
 import { div, el, shape, span } from "./dom.js";
 import { counted, grouped, roundedSize } from "./format.js";
+import { isLibraryScope } from "./scope.js";
 import { emptyNote, panelHead } from "./widgets.js";
 
 /** @typedef {import("./data.js").Timeline} Timeline */
@@ -82,7 +83,9 @@ function chart(head, base, leaked) {
 }
 
 /** @param {import("./data.js").Test} test */
-export function timelinePanel({ timeline, comparison, totals }) {
+export function timelinePanel({ timeline, comparison, label }) {
+  // The line is the whole test's in either scope.
+  const totals = report.tests.find((test) => test.label === label)?.totals ?? [];
   const leaked = metricNamed("leaked");
   const body = timeline?.live_bytes.length
     ? chart(timeline, comparison?.base_timeline ?? null, [
@@ -92,7 +95,14 @@ export function timelinePanel({ timeline, comparison, totals }) {
     : emptyNote(
         totals[0] === 0
           ? "No allocations."
-          : "Unknown: the recording does not follow live bytes for this test.",
+          : report.is_narrowed
+            ? "Unknown: it is recorded for all of a test's calls, and this report has only some."
+            : "Unknown: the recording does not follow live bytes for this test.",
       );
-  return el("section", { class: "panel", id: "timeline" }, panelHead("Live bytes over time"), body);
+  return el(
+    "section",
+    { class: "panel", id: "timeline" },
+    panelHead("Live bytes over time", isLibraryScope() && span("muted", "all calls")),
+    body,
+  );
 }

@@ -1,12 +1,13 @@
 // Stacks merged by name into a tree. Nothing here recurses, since a stack can be very deep.
 
-import { framesOf } from "./data.js";
+import { framesOf, report } from "./data.js";
 
 /**
  * @typedef {object} TreeNode
  * @property {string} name
  * @property {string} origin
- * @property {Set<string>} locations
+ * @property {Map<number, number>} frames The frames that it merges, one for each line, with their weights.
+ * @property {[stack: number, value: number, base: number][]} ends The stacks that end here.
  * @property {number} id A hash of the names from the root to here, so a link outlives a rebuild.
  * @property {number} value
  * @property {number} base
@@ -27,7 +28,8 @@ function treeNode(name, origin, parent) {
   for (const character of parent ? `;${name}` : "") {
     id = Math.imul(id ^ (character.codePointAt(0) ?? 0), 0x01000193) >>> 0;
   }
-  return { name, origin, locations: new Set(), id, value: 0, base: 0, width: 0, parent, children: new Map() };
+  const sums = { value: 0, base: 0, width: 0 };
+  return { name, origin, frames: new Map(), ends: [], id, ...sums, parent, children: new Map() };
 }
 
 /**
@@ -42,17 +44,24 @@ export function buildTree(label, stacks, metric, bottomUp) {
     const [value, base] = [figures[metric], baseFigures?.[metric] ?? 0];
     if (value === 0 && base === 0) continue;
     let leaf = root;
-    for (const [name, location, origin] of bottomUp ? framesOf(stack) : framesOf(stack).reverse()) {
+    for (const frame of bottomUp ? framesOf(stack) : framesOf(stack).reverse()) {
+      const [name, , origin] = report.frames[frame];
       const child = leaf.children.get(name) ?? treeNode(name, origin, leaf);
       leaf.children.set(name, child);
-      if (location !== null) child.locations.add(location);
+      child.frames.set(frame, (child.frames.get(frame) ?? 0) + value + base);
       leaf = child;
     }
-    for (const node of ancestry(leaf)) {
-      node.value += value;
-      node.base += base;
-      node.width += Math.max(value, base);
-    }
+    leaf.ends.push([stack, value, base]);
+    leaf.value += value;
+    leaf.base += base;
+  }
+  const nodes = descendants(root);
+  for (const node of nodes) node.width = Math.max(node.value, node.base);
+  for (const { parent, value, base, width } of nodes.reverse()) {
+    if (!parent) continue;
+    parent.value += value;
+    parent.base += base;
+    parent.width += width;
   }
   return root;
 }
@@ -68,18 +77,13 @@ export function ancestry(node) {
 }
 
 /**
- * The matching nodes that have no matching ancestor, so that their figures can be added up.
- * @param {TreeNode} root
- * @param {(node: TreeNode) => boolean} isMatch
+ * The node and all below it, each before its children.
+ * @param {TreeNode} top
  */
-export function outermostMatches(root, isMatch) {
-  const matches = [];
-  const unvisited = [root];
-  for (let node = unvisited.pop(); node; node = unvisited.pop()) {
-    if (isMatch(node)) matches.push(node);
-    else node.children.forEach((child) => unvisited.push(child));
-  }
-  return matches;
+export function descendants(top) {
+  const nodes = [top];
+  for (const node of nodes) node.children.forEach((child) => nodes.push(child));
+  return nodes;
 }
 
 /** @typedef {{node: TreeNode, left: number, width: number}} Box Fractions of the graph's width. */
@@ -89,18 +93,19 @@ export function outermostMatches(root, isMatch) {
  * @param {TreeNode} top
  * @param {number} narrowest
  * @param {number} mostRows
- * @returns {{rows: Box[][], isPartial: boolean}}
+ * @returns {{rows: Box[][], leftOut: TreeNode[]}} With the undrawn children of drawn frames, heaviest first.
  */
 export function layOut(top, narrowest, mostRows) {
   const rows = [];
-  let isPartial = false;
+  /** @type {TreeNode[][]} */
+  const narrow = [];
   let row = [{ node: top, left: 0, width: 1 }];
   while (row.length > 0 && rows.length < mostRows) {
     rows.push(row);
     row = row.flatMap(({ node, left }) => {
       const children = [...node.children.values()].sort((a, b) => b.width - a.width);
       const wide = children.filter((child) => child.width / top.width >= narrowest);
-      isPartial ||= wide.length < children.length;
+      narrow.push(children.slice(wide.length));
       return wide.map((child) => {
         const box = { node: child, left, width: child.width / top.width };
         left += box.width;
@@ -108,5 +113,6 @@ export function layOut(top, narrowest, mostRows) {
       });
     });
   }
-  return { rows, isPartial: isPartial || row.length > 0 };
+  const leftOut = narrow.flat().concat(row.map((box) => box.node));
+  return { rows, leftOut: leftOut.sort((a, b) => b.width - a.width) };
 }

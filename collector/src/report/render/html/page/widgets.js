@@ -2,11 +2,13 @@
 
 import { div, el, span } from "./dom.js";
 import { grouped, signed } from "./format.js";
-import { amendRoute, currentRoute } from "./route.js";
+import { amendRoute, currentRoute, linkWith } from "./route.js";
+import { visit } from "./visit.js";
 
 /** Flags, most urgent first, with the tone of each. */
 export const FLAG_TONES = new Map([
   ["changed", "accent"],
+  ["over budget", "bad"],
   ["failed", "bad"],
   ["heap errors", "bad"],
   ["incomplete", "bad"],
@@ -27,9 +29,9 @@ export function badge(text, tone = FLAG_TONES.get(text) ?? "plain") {
   return span(`badge ${tone}`, text);
 }
 
-/** @param {string[]} warnings */
+/** @param {(string | null | undefined | false)[]} warnings */
 export function warningList(warnings) {
-  const items = warnings.map((warning) => el("li", {}, warning));
+  const items = warnings.filter(Boolean).map((warning) => el("li", {}, warning));
   return items.length > 0 && el("ul", { class: "warnings", "aria-label": "Warnings" }, items);
 }
 
@@ -47,8 +49,8 @@ export function panelHead(title, ...controls) {
 }
 
 /** @param {number | null} difference */
-export function differenceText(difference) {
-  return span(!difference ? "muted" : difference > 0 ? "more" : "less", signed(difference));
+export function differenceText(difference, isEstimate = false) {
+  return span(!difference ? "muted" : difference > 0 ? "more" : "less", signed(difference, isEstimate));
 }
 
 /**
@@ -57,6 +59,49 @@ export function differenceText(difference) {
  */
 export function bar(part, whole) {
   return span("bar", el("span", { style: `width:${whole > 0 ? (100 * part) / whole : 0}%` }));
+}
+
+/**
+ * `file:line`, with its folders dimmed.
+ * @param {string} location
+ */
+export function locationText(location) {
+  const folderEnd = location.lastIndexOf("/") + 1;
+  return span("location code", span("muted", location.slice(0, folderEnd)), location.slice(folderEnd));
+}
+
+/**
+ * Links that set one parameter of the route.
+ * @param {import("./route.js").Parameter} parameter
+ * @param {string} current
+ * @param {string[][]} choices Each one's value, text and, if it needs one, meaning.
+ * @param {import("./route.js").Route} also What each of them changes besides.
+ */
+export function routeSwitch(parameter, current, choices, also = {}) {
+  const links = choices.map(([value, text, title]) => {
+    const attributes = { id: `${parameter}-${value}`, title, "aria-current": value === current && "true" };
+    return el("a", { ...attributes, ...linkWith({ ...also, [parameter]: value }) }, text);
+  });
+  return el("nav", { class: "switch", "aria-label": parameter }, links);
+}
+
+/**
+ * A `<details>` whose body is built when it is first opened.
+ * @param {string} key Names it within the visit.
+ * @param {string} className
+ * @param {import("./dom.js").Child[]} summary
+ * @param {() => HTMLElement} body
+ */
+export function disclosure(key, className, summary, body, startsOpen = false) {
+  const open = Boolean(visit.unfolded.get(key) ?? startsOpen) && "";
+  const details = el("details", { class: className, open }, el("summary", {}, summary));
+  const update = () => {
+    visit.unfolded.set(key, Number(details.open));
+    if (details.open && details.childElementCount === 1) details.append(body());
+  };
+  update();
+  details.addEventListener("toggle", () => details.isConnected && update());
+  return details;
 }
 
 /**
@@ -85,22 +130,24 @@ export function searchBox(parameter, label, onChange) {
 /**
  * Puts the first items into `list`, and returns a button that adds more.
  * @template T
+ * @param {string} key Names it within the visit.
  * @param {HTMLElement} list
  * @param {T[]} items
  * @param {(item: T) => HTMLElement} draw
  * @param {number} first
  */
-export function paged(list, items, draw, first) {
+export function paged(key, list, items, draw, first) {
   const button = el("button", { type: "button", class: "show-more" });
   const showUpTo = (/** @type {number} */ end) => {
     const added = items.slice(list.childElementCount, end).map((item) => list.appendChild(draw(item)));
     button.textContent = `Show more (${grouped(items.length - list.childElementCount)} left)`;
     button.hidden = end >= items.length;
+    visit.unfolded.set(key, end);
     return added;
   };
-  showUpTo(first);
+  showUpTo(Math.max(first, visit.unfolded.get(key) ?? 0));
   button.addEventListener("click", () => {
-    const target = showUpTo(list.childElementCount + 500)[0].querySelector("a, summary");
+    const target = showUpTo(list.childElementCount + 500)[0].querySelector("summary, a, button");
     if (target instanceof HTMLElement) target.focus();
   });
   return button;

@@ -12,11 +12,12 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::data::{Report, Test};
+use super::holders::MOST_HOLDERS;
 use crate::support::text::counted;
 use sites::{JOINED_SITES, join_sites};
 use stacks::{join_stacks, merge_frames_by_name};
 
-/// For the stacks, and again for the call sites.
+/// For the stacks, and again for the call sites. Holders get a quarter as much.
 const PART_BYTES: usize = 4_000_000;
 /// About the least that a stack takes on the page for each of its own frames, and a call site in all.
 const FRAME_BYTES: usize = 10;
@@ -36,6 +37,11 @@ fn shrink(report: &mut Report, part_bytes: usize) {
             max_frames = max_frames * 2 / 3;
             join_stacks(report, max_frames);
         }
+    }
+    let mut max_holders = MOST_HOLDERS;
+    while max_holders > 1 && !fits(&Vec::from_iter(report.tests.iter().map(|it| &it.scans)), part_bytes / 4) {
+        max_holders /= 2;
+        report.tests.iter_mut().flat_map(|test| &mut test.scans).for_each(|it| it.keep_largest(max_holders));
     }
     let all_places = report.places.len();
     let mut max_places = (part_bytes / PLACE_BYTES).min(all_places);
@@ -74,8 +80,10 @@ fn fits(part: &impl Serialize, bytes: usize) -> bool {
 }
 
 fn stacks_fit(report: &Report, bytes: usize) -> bool {
-    let stacks =
-        report.tests.iter().map(|test| (&test.stacks, test.comparison.as_ref().map(|it| &it.stacks)));
+    let stacks = report
+        .tests
+        .iter()
+        .map(|test| (&test.stacks, &test.library, test.comparison.as_ref().map(|it| &it.stacks)));
     fits(&(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()), bytes)
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::{share, totals};
+use crate::profile::Scope;
 use crate::report::render::html::data::{Figures, Line, Place, Report};
 use crate::report::render::html::tables::CONTEXT_LINES;
 
@@ -14,6 +15,18 @@ fn add_known(sums: &mut Figures, more: &Figures) {
     for (sum, more) in sums.iter_mut().zip(more) {
         *sum = sum.zip(*more).map(|(sum, more)| sum.saturating_add(more));
     }
+}
+
+fn joined_line(light: &[Line], place: u32, scope: Option<Scope>) -> Option<Line> {
+    let mut lines = light.iter().filter(|line| line.scope.is_none() || line.scope == scope);
+    let (first, types) = (lines.next()?, vec![(Some(JOINED_SITES.to_owned()), Vec::new())]);
+    let (figures, estimated) = (first.figures.clone(), first.estimated);
+    let mut sum = Line { place, scope, figures, estimated, types, ..Line::default() };
+    for line in lines {
+        add_known(&mut sum.figures, &line.figures);
+        sum.estimated |= line.estimated;
+    }
+    Some(sum)
 }
 
 /// Which places keep their rows. The first page sums a place over all tests, so each is kept in all or in none.
@@ -54,12 +67,10 @@ pub fn join_sites(report: &mut Report, max_places: usize, joined: Option<u32>) -
     let new_place = |place: u32| new_places[place as usize].unwrap_or(joined);
     for test in &mut report.tests {
         test.lines.iter_mut().for_each(|line| line.place = new_place(line.place));
-        let light = test.lines.extract_if(.., |line| line.place == joined).map(|line| line.figures);
-        let sums = light.reduce(|mut sums, more| {
-            add_known(&mut sums, &more);
-            sums
-        });
-        test.lines.extend(sums.map(|figures| Line { place: joined, figures, ..Line::default() }));
+        let light: Vec<Line> = test.lines.extract_if(.., |line| line.place == joined).collect();
+        let scopes =
+            if test.library.is_some() { &[Some(Scope::All), Some(Scope::Library)][..] } else { &[None] };
+        test.lines.extend(scopes.iter().filter_map(|&scope| joined_line(&light, joined, scope)));
         for cause in test.comparison.iter_mut().flat_map(|comparison| &mut comparison.causes) {
             (cause.place, cause.via) = (new_place(cause.place), cause.via.map(new_place));
         }

@@ -16,9 +16,11 @@ fn add(sums: &mut [u64], more: &[u64]) {
 
 /// Gives each of a test's stacks a new number, and sums those that then have the same.
 fn renumber_stacks(test: &mut Test, mut new: impl FnMut(u32) -> u32) {
-    test.stacks.iter_mut().for_each(|entry| entry.0 = new(entry.0));
-    test.stacks.sort_unstable_by_key(|entry| entry.0);
-    test.stacks.dedup_by(|later, kept| (later.0 == kept.0).then(|| add(&mut kept.1, &later.1)).is_some());
+    for stacks in test.library.iter_mut().map(|library| &mut library.stacks).chain([&mut test.stacks]) {
+        stacks.iter_mut().for_each(|entry| entry.0 = new(entry.0));
+        stacks.sort_unstable_by_key(|entry| entry.0);
+        stacks.dedup_by(|later, kept| (later.0 == kept.0).then(|| add(&mut kept.1, &later.1)).is_some());
+    }
     let Some(stacks) = test.comparison.as_mut().map(|comparison| &mut comparison.stacks) else { return };
     stacks.iter_mut().for_each(|entry| entry.0 = new(entry.0));
     stacks.sort_unstable_by_key(|entry| entry.0);
@@ -80,7 +82,12 @@ pub fn join_stacks(report: &mut Report, max_frames: usize) {
         let totals = totals(test);
         let compared = test.comparison.iter().flat_map(|comparison| &comparison.stacks);
         let compared = compared.flat_map(|(stack, head, base)| [(stack, head), (stack, base)]);
-        let own = test.stacks.iter().map(|(stack, figures)| (stack, figures));
+        let own = test
+            .library
+            .iter()
+            .flat_map(|library| &library.stacks)
+            .chain(&test.stacks)
+            .map(|(stack, figures)| (stack, figures));
         own.chain(compared).map(move |(&stack, figures)| (stack, share(figures.iter().copied(), &totals)))
     });
     let pruning = Pruning::new(tree, ends, max_frames);

@@ -3,7 +3,7 @@ use crate::profile::{Metric, Profile, sample};
 use crate::report::diff::{Diff, Edits};
 use crate::report::render::Request;
 use crate::report::render::html::data::{Report, Test};
-use crate::report::render::html::{comparison, profile};
+use crate::report::render::html::{Review, comparison, profile};
 use crate::report::select::Detail;
 
 const LIGHT: u64 = 5000;
@@ -67,7 +67,7 @@ fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
 fn both_sides_of_a_diff_keep_their_sums() {
     let (base, head) = (suite(1), suite(3));
     let diff = Diff::new(&base, &head, &Edits::default());
-    let mut report = comparison::report(&diff);
+    let mut report = comparison::report(&diff, Review::default());
     let causes = |report: &Report| -> Vec<String> {
         let causes = report.tests.iter().flat_map(|test| &test.comparison).flat_map(|it| &it.causes);
         causes.map(|cause| report.places[cause.place as usize].function.clone()).collect()

@@ -1,0 +1,53 @@
+//! The sentences of the first screen.
+
+use serde::Serialize;
+
+use crate::profile::{Profile, Scope};
+use crate::support::text::printable;
+
+/// A line of source.
+#[derive(Serialize)]
+pub struct Spot {
+    location: String,
+    source: Option<String>,
+}
+
+impl Spot {
+    pub fn new(profile: &Profile, file: &str, line: u32) -> Self {
+        let source = profile.excerpts.get(file).and_then(|lines| lines.get(&line));
+        Self {
+            location: printable(&format!("{file}:{line}")).into_owned(),
+            source: source.map(|source| printable(source.trim()).into_owned()),
+        }
+    }
+}
+
+/// A sentence with its line, and the view that it links to.
+#[derive(Default, Serialize)]
+pub struct Finding {
+    pub sentence: String,
+    pub is_fault: bool,
+    pub spot: Option<Spot>,
+    pub test: Option<String>,
+    pub metric: Option<&'static str>,
+    pub scope: Scope,
+}
+
+#[derive(Serialize)]
+pub struct Budgets {
+    pub summary: String,
+    pub outcome: &'static str,
+    /// The tests that are over their budget, then those that could not be judged.
+    pub findings: Vec<Finding>,
+}
+
+/// What a diff's page says in words.
+#[derive(Default)]
+pub struct Review {
+    pub headline: String,
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<String>,
+    pub budgets: Option<Budgets>,
+    /// For each of the diff's tests.
+    pub remarks: Vec<Vec<String>>,
+}

@@ -1,0 +1,62 @@
+// Who held a test's live bytes, as `alloc-flame why` tells it.
+
+import { locationOf, report } from "./data.js";
+import { div, el, span } from "./dom.js";
+import { counted, grouped } from "./format.js";
+import { currentRoute, linkWith } from "./route.js";
+import { bar, emptyNote, locationText, paged, panelHead, routeSwitch, warningList } from "./widgets.js";
+
+const FIRST_HOLDERS = 5;
+
+/**
+ * @param {import("./data.js").Holder} holder
+ * @param {number} total
+ * @param {Set<string>} sites The locations that the page lists.
+ */
+function holderItem({ root, is_lost: isLost, path, bytes, blocks }, total, sites) {
+  const where = (/** @type {string} */ site) =>
+    sites.has(site)
+      ? el("a", linkWith({ site, metric: "bytes", scope: "", by: "", zoom: "" }), locationText(site))
+      : locationText(site);
+  const steps = path.map(([type, site]) => el("li", {}, span("type code", type), " ", site && where(site)));
+  return el(
+    "li",
+    { class: "holder" },
+    span("amount", grouped(bytes), bar(bytes, total)),
+    div(
+      "what",
+      span(isLost ? "root-name more" : "root-name", root),
+      span("muted", blocks),
+      el("ol", { class: "path" }, steps.length > 0 ? steps : el("li", {}, "(smaller holders)")),
+    ),
+  );
+}
+
+/**
+ * @param {import("./data.js").Test} test
+ * @param {number} metric
+ */
+export function holdersPanel({ scans, lines, comparison }, metric) {
+  if (!scans) return null;
+  const wanted = currentRoute().at ?? (report.metrics[metric].name === "peak" && "its peak");
+  const scan = scans.find(({ moment }) => moment === wanted) ?? scans.find(({ bytes }) => bytes) ?? scans[0];
+  const sites = new Set(lines.map((line) => locationOf(report.places[line.place])));
+  const list = el("ul", { class: "holders" });
+  const more = paged("holders", list, scan.holders, (it) => holderItem(it, scan.bytes, sites), FIRST_HOLDERS);
+  const [unlisted, unlistedBytes] = scan.rest;
+  const moments = scans.map(({ moment }) => [moment, moment.replace("its ", "")]);
+  const holder = !comparison ? "The test" : comparison.change === "removed" ? "The base" : "The head";
+  return el(
+    "section",
+    { class: "panel", id: "holders" },
+    panelHead("Who holds the memory", scans.length > 1 && routeSwitch("at", scan.moment, moments)),
+    emptyNote(`${holder} holds ${counted(scan.bytes, "byte")} at ${scan.moment}, over all its calls.`),
+    warningList([scan.mismatch, scan.hint && `Hint: ${scan.hint}`]),
+    list,
+    more,
+    unlisted > 0 &&
+      emptyNote(
+        `${counted(unlistedBytes, "byte")} in ${counted(unlisted, "more holder")}; alloc-flame why lists all.`,
+      ),
+  );
+}

@@ -1,0 +1,41 @@
+// The tests in the scope that the route names: all their calls, or the library's.
+
+import { report } from "./data.js";
+import { currentRoute } from "./route.js";
+import { routeSwitch } from "./widgets.js";
+
+const HAS_SCOPES = report.tests.some((test) => test.library);
+
+export function isLibraryScope() {
+  return HAS_SCOPES && currentRoute().scope === "library";
+}
+
+/** @returns {import("./data.js").Test[]} */
+export function testsInScope() {
+  const scope = isLibraryScope() ? "library" : "all";
+  return report.tests.map((test) => {
+    if (!test.library) return test;
+    const lines = test.lines.filter((line) => (line.scope ?? scope) === scope);
+    const figures = scope === "all" ? { stacks: test.stacks.concat(test.library.stacks) } : test.library;
+    return { ...test, ...figures, lines };
+  });
+}
+
+/**
+ * Some of a test's calls have no peak of their own.
+ * @param {number} metric
+ */
+export function metricLabel(metric) {
+  const { name } = report.metrics[metric];
+  return name === "peak" && (report.is_narrowed || isLibraryScope()) ? "share of peak" : name;
+}
+
+export function scopeSwitch() {
+  return (
+    HAS_SCOPES &&
+    routeSwitch("scope", isLibraryScope() ? "library" : "", [
+      ["", "All calls"],
+      ["library", "Library", "Calls that pass through the workspace's own code, other than its tests"],
+    ])
+  );
+}

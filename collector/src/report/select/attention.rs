@@ -1,0 +1,185 @@
+//! What most deserves a reader's attention, in a few sentences, each with its line.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{At, Grouping, Ranked, Ranking, View, errors, holders, lines, remarks, scans, snapshot};
+use crate::profile::{Metric, Scope, Status, Test};
+use crate::support::text::{counted, grouped};
+
+const MOST: usize = 6;
+/// Less than this is no news: the buffer of stdout alone leaks 1 KiB.
+const MIN_BYTES: u64 = 4096;
+
+/// A sentence, and the view that bears it out.
+#[derive(Default)]
+pub struct Finding<'a> {
+    pub sentence: String,
+    /// It tells of something wrong, and not of a cost.
+    pub is_fault: bool,
+    pub place: Option<(Arc<str>, u32)>,
+    /// The label of the test that shows it best.
+    pub test: Option<&'a str>,
+    pub metric: Metric,
+    pub scope: Scope,
+}
+
+/// The tests that ran, in one scope.
+struct Suite<'a, 'v> {
+    view: &'v View<'v>,
+    tests: Vec<(&'a str, Cow<'v, Test>)>,
+    scope: Scope,
+}
+
+/// `~1,200 bytes of Vec<u8>`.
+fn bytes_of(site: &Ranked, bytes: u64) -> String {
+    let type_ = match site.types.shares()[..] {
+        [(Some(only), _)] => format!(" of {only}"),
+        _ => String::new(),
+    };
+    format!("{}{}{type_}", if site.is_estimated { "~" } else { "" }, counted(bytes, "byte"))
+}
+
+impl<'a> Suite<'a, '_> {
+    fn rank(&self, metric: Metric) -> Vec<Ranked<'_>> {
+        let ranking = Ranking { view: self.view, metric, grouping: Grouping::Line, callers_of: None };
+        ranking.of(self.tests.iter().map(|(label, test)| (*label, &**test)))
+    }
+
+    /// The test in which the site is heaviest.
+    fn heaviest(&self, site: &Ranked) -> Option<(&'a str, &Test, u64)> {
+        let &(wanted, value) = site.tests.first()?;
+        self.tests.iter().find(|(label, _)| *label == wanted).map(|(label, test)| (*label, &**test, value))
+    }
+
+    /// The site that is heaviest in any one test. A static is made anew in each, so sums would mislead.
+    fn worst(&self, metric: Metric, is_wanted: impl Fn(&Ranked) -> bool) -> Option<Ranked<'_>> {
+        let wanted = self.rank(metric).into_iter().filter(is_wanted);
+        wanted.rev().max_by_key(|site| site.tests.first().map(|&(_, value)| value))
+    }
+
+    /// `, in parse`; nothing if there is no other test.
+    fn within(&self, label: &str) -> String {
+        if self.tests.len() > 1 { format!(", in {label}") } else { String::new() }
+    }
+
+    fn finding(&self, site: &Ranked, metric: Metric, sentence: String) -> Option<Finding<'a>> {
+        let (place, test) = (site.site.file.clone().zip(site.site.line), Some(self.heaviest(site)?.0));
+        Some(Finding { sentence, is_fault: false, place, test, metric, scope: self.scope })
+    }
+
+    fn errors(&self) -> Option<Finding<'a>> {
+        let found = errors::across(self.view, self.tests.iter().map(|(label, test)| (*label, &**test)));
+        let kinds = Vec::from_iter(BTreeSet::from_iter(found.iter().map(|it| it.0.example.kind.phrase())));
+        let (first, labels) = found.first()?;
+        let place = first.trails().find_map(|trail| trail.place?.file.clone().zip(trail.place?.line));
+        let sentence = format!("{}: {}.", counted(found.len() as u64, "heap error"), kinds.join(", "));
+        Some(Finding { sentence, is_fault: true, place, test: labels.first().copied(), ..Finding::default() })
+    }
+
+    fn failures(&self) -> Option<Finding<'a>> {
+        let mut failed = self.tests.iter().filter(|(_, test)| test.status.is_some_and(Status::is_failure));
+        let (label, test) = failed.next()?;
+        let sentence = match failed.count() as u64 {
+            0 => format!("{label} {}; its figures cover what ran.", test.status?.name()),
+            more => {
+                format!("{label} and {} failed; their figures cover what ran.", counted(more, "more test"))
+            }
+        };
+        Some(Finding { sentence, is_fault: true, test: Some(label), ..Finding::default() })
+    }
+
+    fn unreachable(&self) -> Option<Finding<'a>> {
+        let site = self.worst(Metric::Unreachable, |_| true)?;
+        let (label, _, bytes) = self.heaviest(&site)?;
+        let sentence = format!("Nothing leads to {} any more{}.", bytes_of(&site, bytes), self.within(label));
+        Some(Finding { is_fault: true, ..self.finding(&site, Metric::Unreachable, sentence)? })
+    }
+
+    fn leaked(&self) -> Option<Finding<'a>> {
+        let site = self.worst(Metric::Leaked, |_| true)?;
+        let (label, test, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
+        let held = snapshot(test, Some(At::End)).map(|scan| holders(self.view, scan)).unwrap_or_default();
+        let holder = held.iter().find(|holder| {
+            holder
+                .path
+                .last()
+                .is_some_and(|link| (&link.file, link.line) == (&site.site.file, site.site.line))
+        });
+        let holder = holder.map(|it| format!(" Their largest holder: {}.", scans::root_name(it.root, test)));
+        let (amount, holder) = (bytes_of(&site, bytes), holder.unwrap_or_default());
+        self.finding(
+            &site,
+            Metric::Leaked,
+            format!("{amount} are never freed{}.{holder}", self.within(label)),
+        )
+    }
+
+    fn calls(&self) -> Option<Finding<'a>> {
+        let site = self.rank(Metric::Calls).into_iter().next()?;
+        let (label, test, _) = self.heaviest(&site)?;
+        let totals = || self.tests.iter().map(|(_, test)| test.value(Metric::Calls));
+        let noun = if totals().all(|total| total.is_some()) { "call" } else { "measured call" };
+        let total = counted(totals().flatten().fold(0, u64::saturating_add), noun);
+        let whose = if self.scope == Scope::Library { "the library's" } else { "the" };
+        let about = if site.is_estimated { "~" } else { "" };
+        let what = [site.site.call.as_deref().map(str::to_owned), site.types.phrase()];
+        let what = Vec::from_iter(what.into_iter().flatten()).join("; ");
+        let what = if what.is_empty() { what } else { format!(" ({what})") };
+        let tests = match site.tests.len() as u64 {
+            1 => self.within(label),
+            count => format!(", in {}", counted(count, "test")),
+        };
+        let location = site.site.file.as_ref().zip(site.site.line).map(|(file, at)| format!("{file}:{at}"));
+        let own = lines(self.view, test, Metric::Calls);
+        let own = own.iter().find(|line| (&line.location, &line.call) == (&location, &site.site.call));
+        let chain = own.and_then(|line| remarks::chain(&line.figures)).map(|it| format!(" A block {it}."));
+        let (count, chain) = (grouped(site.value), chain.unwrap_or_default());
+        let sentence =
+            format!("One line makes {about}{count} of {whose} {about}{total}{what}{tests}.{chain}");
+        self.finding(&site, Metric::Calls, sentence)
+    }
+
+    fn peak(&self) -> Option<Finding<'a>> {
+        let site = self.worst(Metric::Peak, |_| true)?;
+        let (label, test, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
+        let (amount, peak) = (bytes_of(&site, bytes), grouped(test.whole_peak.or(test.value(Metric::Peak))?));
+        let about = if test.is_estimated(Metric::Peak) { "~" } else { "" };
+        let sentence = format!("One line holds {amount} at a peak of {about}{peak}{}.", self.within(label));
+        self.finding(&site, Metric::Peak, sentence)
+    }
+
+    /// The largest waste for which there is advice, with its bytes.
+    fn waste(&self, metric: Metric, what: &str) -> Option<(u64, Finding<'a>)> {
+        let site = self.worst(metric, |site| !site.advice.is_empty())?;
+        let (label, _, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
+        let (amount, advice) = (bytes_of(&site, bytes), site.advice.join("; "));
+        let sentence = format!("{amount} {what}{}; {advice}.", self.within(label));
+        Some((bytes, self.finding(&site, metric, sentence)?))
+    }
+}
+
+/// Faults first. Costs are the library's, where its calls are known and there are any.
+pub fn findings<'a: 'v, 'v>(view: &'v View<'v>, tests: &[(&'a str, &'v Test)]) -> Vec<Finding<'a>> {
+    let ran = || tests.iter().filter(|(_, test)| test.status != Some(Status::Ignored));
+    let tests = ran().map(|&(label, test)| (label, Cow::Borrowed(test))).collect();
+    let all = Suite { view, tests, scope: Scope::All };
+    let library = ran().any(|(_, test)| test.knows_library && test.sites.iter().any(|site| site.library));
+    let library = library.then(|| {
+        let tests = ran().map(|&(label, test)| (label, test.in_scope(Scope::Library))).collect();
+        Suite { view, tests, scope: Scope::Library }
+    });
+    let own = library.as_ref().unwrap_or(&all);
+
+    let unreachable = all.unreachable();
+    let leaked = all.leaked().filter(|it| unreachable.as_ref().is_none_or(|lost| lost.place != it.place));
+    // What is never freed is mostly there at the peak too.
+    let kept = || leaked.iter().chain(&unreachable);
+    let peak = own.peak().filter(|it| kept().all(|kept| kept.place != it.place));
+    let unused = own.waste(Metric::Unused, "are never written").map(|it| it.1);
+    let idle = [Metric::Lag, Metric::Drag, Metric::Void].map(|it| own.waste(it, "lie idle on average"));
+    let idle = idle.into_iter().flatten().max_by_key(|it| it.0).map(|it| it.1);
+    let found = [all.errors(), all.failures(), unreachable, leaked, own.calls(), unused, idle, peak];
+    found.into_iter().flatten().take(MOST).collect()
+}
