@@ -23,10 +23,12 @@ mod rebind;
 #[allow(dead_code, reason = "parts of the core serve only `LockedAllocator`")]
 #[path = "../src/recorder/mod.rs"]
 mod recorder;
+mod sampler;
 mod start;
 mod stragglers;
 mod threads;
 mod tls;
+mod watching;
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -47,7 +49,7 @@ impl Host for Shim {
     /// The program has a `LockedAllocator`, whose calls reach `malloc` too and must not count twice.
     fn take_over() -> bool {
         construct();
-        process::set_hook(Hook::Allocator);
+        watching::set_hook(Hook::Allocator);
         malloc::step_aside();
         patch::step_aside();
         threads::introduce();
@@ -72,6 +74,9 @@ static CONSTRUCT: extern "C" fn() = construct;
 /// Has even a program that never allocates show up. An earlier `malloc` sets things up itself.
 extern "C" fn construct() {
     let next = start::next();
+    if next.is_some() && watching::samples() {
+        malloc::begin_sampling();
+    }
     threads::introduce();
     next.into_iter().for_each(mode::constructed);
 }

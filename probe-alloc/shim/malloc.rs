@@ -7,16 +7,12 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{self, Next, Pointer};
+use crate::recorder::os::sys;
 use crate::recorder::probes::{self, Block};
 use crate::recorder::usdt::Probe;
-use crate::recorder::wire::description::Hook;
-use crate::recorder::{builtin, process};
-use crate::{start, tls};
-
-#[inline(always)]
-fn is_tracing() -> bool {
-    process::is_hooked_at(Hook::Malloc)
-}
+use crate::recorder::{builtin, sample};
+use crate::sampler::Sampler;
+use crate::{start, tls, watching};
 
 /// `free` and `realloc` are not told a block's size.
 #[cold]
@@ -30,11 +26,13 @@ fn fire(probe: Probe, pointer: Pointer, size: Option<usize>, old: Option<Pointer
 fn allocate(size: usize, real: impl FnOnce(&Next) -> Pointer) -> Pointer {
     let Some(next) = start::next() else { return next::early_alloc(size) };
     let pointer = real(next);
-    if !pointer.is_null() && is_tracing() {
+    if !pointer.is_null() && watching::all() {
         builtin::allocated(tls::thread(), pointer as usize, size);
         if Probe::Alloc.is_attached() {
             fire(Probe::Alloc, pointer, Some(size), None);
         }
+    } else if watching::samples() && !tls::thread().countdown.passes_over(size) {
+        sample::allocated::<Sampler>(pointer as usize, size);
     }
     pointer
 }
@@ -62,12 +60,52 @@ pub fn step_aside() {
     }
 }
 
+/// Has most calls go straight on. Call it once the shim is set up.
+pub fn begin_sampling() {
+    extern "C" fn nothing() {}
+    tls::thread().muted(|| sys::pthread_atfork(nothing, nothing, sample::forked::<Sampler>));
+    MALLOC.store(sampled_malloc as Malloc as *mut (), Relaxed);
+    if !next::has_early_blocks() {
+        FREE.store(sampled_free as Free as *mut (), Relaxed);
+    }
+}
+
+unsafe extern "C" fn sampled_malloc(size: usize) -> Pointer {
+    // SAFETY: the shim is set up, and the caller keeps libc's contract.
+    unsafe {
+        let is_passed_over = tls::thread().countdown.passes_over(size);
+        if is_passed_over { (start::found_next().allocator.malloc)(size) } else { traced_malloc(size) }
+    }
+}
+
+unsafe extern "C" fn sampled_free(pointer: Pointer) {
+    // SAFETY: the shim is set up, and the caller keeps libc's contract.
+    unsafe {
+        let is_passed_over = !sample::may_hold(pointer as usize);
+        if is_passed_over { (start::found_next().allocator.free)(pointer) } else { traced_free(pointer) }
+    }
+}
+
+/// The old size is not known, but the room for it is.
+#[inline(never)]
+unsafe fn sampled_realloc(old: Pointer, size: usize, next: &Next) -> Pointer {
+    // SAFETY: the caller keeps libc's contract, and the block is from the allocator that measures it.
+    unsafe {
+        let room = next.usable_size.filter(|_| next.can_measure_blocks).map_or(0, |measure| measure(old));
+        let resizing = sample::reallocating::<Sampler>(old as usize, room);
+        let pointer = (next.allocator.realloc)(old, size);
+        sample::reallocated::<Sampler>(resizing, pointer as usize, size);
+        pointer
+    }
+}
+
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn malloc(size: usize) -> Pointer {
     // SAFETY: only a `Malloc` is stored there, and the caller keeps libc's contract.
     unsafe { transmute::<*mut (), Malloc>(MALLOC.load(Relaxed))(size) }
 }
 
+#[inline(never)]
 pub unsafe extern "C" fn traced_malloc(size: usize) -> Pointer {
     // SAFETY: the caller keeps libc's contract.
     allocate(size, |next| unsafe { (next.allocator.malloc)(size) })
@@ -133,11 +171,13 @@ pub unsafe extern "C" fn malloc_usable_size(pointer: Pointer) -> usize {
 
 #[inline(always)]
 fn report_free(pointer: Pointer) {
-    if is_tracing() {
+    if watching::all() {
         builtin::freeing(tls::thread(), pointer as usize);
         if Probe::Dealloc.is_attached() {
             fire(Probe::Dealloc, pointer, None, None);
         }
+    } else if watching::samples() {
+        sample::freeing::<Sampler>(pointer as usize);
     }
 }
 
@@ -147,6 +187,7 @@ pub unsafe extern "C" fn free(pointer: Pointer) {
     unsafe { transmute::<*mut (), Free>(FREE.load(Relaxed))(pointer) }
 }
 
+#[inline(never)]
 pub unsafe extern "C" fn traced_free(pointer: Pointer) {
     if !pointer.is_null()
         && next::early_room(pointer).is_none()
@@ -183,8 +224,14 @@ pub unsafe extern "C" fn traced_realloc(old: Pointer, size: usize) -> Pointer {
             return allocate_rarely(0, &|next| (next.allocator.realloc)(old, 0));
         }
         let Some(next) = start::next() else { return null_mut() };
-        if !is_tracing() {
-            return (next.allocator.realloc)(old, size);
+        if !watching::all() {
+            let passes_over = || !sample::may_hold(old as usize) && tls::thread().countdown.passes_over(size);
+            let may_be_sample = watching::samples() && !passes_over();
+            return if may_be_sample {
+                sampled_realloc(old, size, next)
+            } else {
+                (next.allocator.realloc)(old, size)
+            };
         }
         builtin::reallocating(tls::thread(), old as usize, None);
         let pointer = (next.allocator.realloc)(old, size);

@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 
 use crate::next::Next;
 use crate::patch::Handler;
-use crate::recorder::os::sys::{Access, File};
+use crate::recorder::transport::connection;
 use crate::recorder::wire::guard::Layouts;
-use crate::recorder::wire::shared::{ENVIRONMENT, Header, MAGIC, Mode, SHARED_OFFSET};
+use crate::recorder::wire::shared::{ENVIRONMENT, Header, Mode};
 use crate::{environment, guard, inspect};
 
 static CHOSEN: OnceLock<Mode> = OnceLock::new();
@@ -20,9 +20,7 @@ static CHOSEN: OnceLock<Mode> = OnceLock::new();
 fn asked_for() -> Option<Mode> {
     // SAFETY: this is the program's own environment.
     let path = unsafe { environment::value(environment::current(), ENVIRONMENT) }?;
-    let file = File::open(path, Access::Read)?;
-    (file.word_at(SHARED_OFFSET + offset_of!(Header, magic))? == MAGIC).then_some(())?;
-    let word = file.word_at(SHARED_OFFSET + offset_of!(Header, mode))?;
+    let word = connection::peek(path, offset_of!(Header, mode))?;
     [Mode::Inspect, Mode::Guard].into_iter().find(|&mode| mode as u64 == word)
 }
 

@@ -34,6 +34,8 @@ pub struct Next {
     pub valloc: Option<unsafe extern "C" fn(usize) -> Pointer>,
     pub pvalloc: Option<unsafe extern "C" fn(usize) -> Pointer>,
     pub usable_size: Option<unsafe extern "C" fn(Pointer) -> usize>,
+    /// `usable_size` comes from the same library as `malloc`.
+    pub can_measure_blocks: bool,
     pub pthread_create: Option<unsafe extern "C" fn(Pointer, Pointer, ThreadStart, Pointer) -> c_int>,
     pub dlclose: Option<unsafe extern "C" fn(Pointer) -> c_int>,
     pub dlmopen: Option<unsafe extern "C" fn(c_long, Text, c_int) -> Pointer>,
@@ -97,6 +99,7 @@ impl Next {
             dlclose: find(c"dlclose"),
             dlmopen: find(c"dlmopen"),
             execve: find(c"execve"),
+            can_measure_blocks: false,
             execvpe: find(c"execvpe"),
             execveat: find(c"execveat"),
             fexecve: find(c"fexecve"),

@@ -12,8 +12,8 @@ use crate::recorder::os::{modules, sys};
 use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
-use crate::recorder::{builtin, process};
-use crate::{environment, linked, mode, patch, rebind, tls};
+use crate::recorder::{builtin, sample};
+use crate::{environment, linked, mode, patch, rebind, tls, watching};
 
 struct Found(UnsafeCell<MaybeUninit<(Next, &'static CStr)>>);
 // SAFETY: `STATE` orders the one write before all reads.
@@ -36,6 +36,14 @@ fn found() -> Option<&'static (Next, &'static CStr)> {
 #[inline(always)]
 pub fn next() -> Option<&'static Next> {
     Some(&found()?.0)
+}
+
+/// # Safety
+/// [`next`] has given a result before.
+#[inline(always)]
+pub unsafe fn found_next() -> &'static Next {
+    // SAFETY: the caller's promise.
+    unsafe { &(*FOUND.0.get()).assume_init_ref().0 }
 }
 
 /// The path that the shim was loaded by.
@@ -73,8 +81,13 @@ fn find_and_bind() -> Option<(bool, patch::Watched)> {
     let is_libc_reachable = !is_linked && is_ours && next.bypassed_libc.is_none();
     let escapes = is_libc_reachable && rebind::lead_libc_to_shim(&next).is_none();
     let mut next = if is_ours && !is_linked { mode::choose(next) } else { next };
+    // SAFETY: this is the program's own environment.
+    sample::read_settings(unsafe { environment::value(environment::current(), ENVIRONMENT) });
+    next.can_measure_blocks = next.usable_size.is_some_and(|usable_size| {
+        locate(usable_size as Pointer).0.file_name == locate(next.allocator.malloc as Pointer).0.file_name
+    });
     let watched = patch::install(&mut next, mode::layouts_handler());
-    process::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
+    watching::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
     // SAFETY: the loader's name for us lasts.
     let loaded_path = || unsafe { CStr::from_ptr(locate(set_up as Pointer).0.file_name) };
     let own_path = if is_linked { linked::preloaded_shim() } else { loaded_path() };

@@ -5,10 +5,12 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::sizes;
 use crate::recorder::probes::{self, Block};
 use crate::recorder::usdt::Probe;
 use crate::recorder::wire::description::{Hook, Note, Watch};
-use crate::recorder::{builtin, process};
+use crate::recorder::{builtin, process, sample};
+use crate::sampler::Sampler;
 use crate::tls;
 
 type Arguments = [usize; 5];
@@ -149,7 +151,14 @@ fn fire(probe: Probe, pointer: usize, size: Option<usize>, old: Option<usize>) {
 ///
 /// # Safety
 /// The arguments suit `patch.real`.
-pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize, patch: &Patch) -> usize {
+pub unsafe extern "C" fn handle<const SAMPLES: bool>(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    patch: &Patch,
+) -> usize {
     let thread = tls::thread();
     let is_nested = thread.is_muted.get();
     let is_libc = matches!(patch.level, Level::Libc | Level::LibcOrC);
@@ -159,7 +168,15 @@ pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize
     // A reallocation to nothing is a free. Some allocators then hand out an empty block.
     let reallocates = old != 0 && size != 0;
 
-    if records && reallocates {
+    let mut resizing = sample::Resizing::default();
+    if SAMPLES {
+        if records && reallocates {
+            let old_size = if patch.level == Level::Rust { b } else { sizes::guess(old) };
+            resizing = sample::reallocating::<Sampler>(old, old_size);
+        } else if records && old != 0 && sample::may_hold(old) {
+            sample::freeing::<Sampler>(old);
+        }
+    } else if records && reallocates {
         builtin::reallocating(thread, old, None);
     } else if records && old != 0 {
         builtin::freeing(thread, old);
@@ -190,7 +207,17 @@ pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize
         below().allocated.update(|earlier| if pointer == 0 { earlier } else { (pointer, size) });
         below().freed.update(|earlier| if old == 0 { earlier } else { old });
     }
-    if records && reallocates {
+    if SAMPLES {
+        if records && reallocates {
+            sizes::remember(pointer, size);
+            sample::reallocated::<Sampler>(resizing, pointer, size);
+        } else if records && pointer != 0 {
+            sizes::remember(pointer, size);
+            if !thread.countdown.passes_over(size) {
+                sample::allocated::<Sampler>(pointer, size);
+            }
+        }
+    } else if records && reallocates {
         builtin::reallocated(thread, pointer, size);
         if Probe::Realloc.is_attached() && pointer != 0 {
             fire(Probe::Realloc, pointer, Some(size), Some(old));

@@ -19,6 +19,7 @@ mod code;
 #[cfg(target_arch = "x86_64")]
 mod decode;
 mod functions;
+mod sizes;
 mod slots;
 mod symbols;
 

@@ -11,6 +11,7 @@ use super::functions::{Function, MAX_C_FUNCTIONS};
 use crate::recorder::arch::Syscall;
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::sys::{self, Auxiliary};
+use crate::recorder::sample;
 
 /// With those of Rust and of libc.
 const MAX_SLOTS: usize = MAX_C_FUNCTIONS + 16;
@@ -110,7 +111,8 @@ impl<'a> Slots<'a> {
         // SAFETY: both mappings have room, and `real` is a function of this shape.
         unsafe {
             let real = transmute::<usize, Real>(real);
-            let behind: Handler = calls::handle;
+            let behind: Handler =
+                if sample::is_asked_for() { calls::handle::<true> } else { calls::handle::<false> };
             patch.write(Patch { target: behind as usize, behind, real, shape, level });
             slot.write(Slot { stub: code::stub(patch as usize), moved });
         }

@@ -11,15 +11,16 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use super::call_stack::CallStack;
 use super::suspects;
 use super::watchers::{self, Watcher};
-use crate::recorder::abi::{DOUBTFUL_FREE, Host, Recorder};
+use crate::recorder::abi::{DOUBTFUL_FREE, Host, Recorder, SAMPLE};
 pub use crate::recorder::os::sys::{map, unmap};
 use crate::recorder::os::{modules, sys};
 use crate::recorder::probes::{self, Block};
 use crate::recorder::thread::Thread;
 use crate::recorder::usdt::Probe;
 use crate::recorder::wire::description::{MAX_FRAMES, Note};
+use crate::recorder::wire::sample::Sample;
 use crate::recorder::wire::shared::{ENVIRONMENT, FORCE_MALLOC};
-use crate::recorder::{arch, builtin, workspace};
+use crate::recorder::{arch, builtin, sample, workspace};
 
 pub const HAS_STACKS: bool = true;
 
@@ -45,8 +46,37 @@ impl Host for Library {
     }
 }
 
+/// Where this crate's samples go.
+struct Sampler;
+
+impl sample::Reporter for Sampler {
+    #[inline(always)]
+    fn thread() -> &'static Thread {
+        Library::thread()
+    }
+
+    fn report(sample: Sample) {
+        let (thread, mut is_named) = (Library::thread(), true);
+        if let Some(recorder) = load(&SAMPLE_RECORDER) {
+            let words = sample.encode();
+            // SAFETY: these are the bytes of the words.
+            unsafe { (recorder.note)(SAMPLE, words.as_ptr().cast(), size_of_val(&words)) };
+            is_named &= !sample.has_stack() || thread.countdown.has_full_name.replace(true);
+        }
+        if Probe::Sample.is_attached() {
+            probes::sampled(thread, sample);
+            is_named &= !sample.has_stack() || thread.probes.has_full_name.replace(true);
+        }
+        if !is_named {
+            send_full_name();
+        }
+    }
+}
+
 /// Where operations are recorded: set only if a `LockedAllocator` is the global allocator.
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
+/// Takes its place if the collector wants only samples. They are picked here, which saves a call.
+static SAMPLE_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
 /// The shim, while it goes on watching `malloc`. It still wants to hear of regions.
 static MALLOC_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
 /// For static executables, which load no shim.
@@ -64,6 +94,8 @@ static START: extern "C" fn() = start;
 
 /// Runs before `main` and before other constructors.
 extern "C" fn start() {
+    extern "C" fn nothing() {}
+    sys::pthread_atfork(nothing, nothing, sample::forked::<Sampler>);
     probes::note_start();
     modules::use_loader();
     if sys::environment(ENVIRONMENT).is_none() {
@@ -77,9 +109,16 @@ extern "C" fn start() {
     if !must_yield && modules::is_in_executable() && is_global_allocator() {
         let recorder = load(&MALLOC_RECORDER).unwrap_or(&OWN_RECORDER);
         MALLOC_RECORDER.store(null_mut(), Relaxed);
-        if (recorder.take_over)() {
-            RECORDER.store(std::ptr::from_ref(recorder).cast_mut(), Relaxed);
+        let (has_collector, recorder) = ((recorder.take_over)(), std::ptr::from_ref(recorder).cast_mut());
+        if has_collector && sample::read_settings(sys::environment(ENVIRONMENT)) {
+            SAMPLE_RECORDER.store(recorder, Relaxed);
+            watchers::add_sampler();
+        } else if has_collector {
+            RECORDER.store(recorder, Relaxed);
             watchers::add_recorder();
+        } else if Probe::Sample.is_attached() {
+            // It may never have a sample to report.
+            probes::introduce(Library::thread());
         }
     }
 }
@@ -95,7 +134,7 @@ fn is_global_allocator() -> bool {
 }
 
 fn note(note: Note, text: &[u8]) {
-    if let Some(recorder) = load(&RECORDER).or(load(&MALLOC_RECORDER)) {
+    if let Some(recorder) = load(&RECORDER).or(load(&SAMPLE_RECORDER)).or(load(&MALLOC_RECORDER)) {
         // SAFETY: these are the parts of a slice.
         unsafe { (recorder.note)(note as u8, text.as_ptr(), text.len()) };
     }
@@ -153,6 +192,9 @@ pub fn allocated(is_measured: bool, pointer: usize, size: usize) {
         return SAW_TRIAL.store(true, Relaxed);
     }
     record_allocated(pointer, size);
+    if sample::is_asked_for() {
+        sample::allocated::<Sampler>(pointer, size);
+    }
     let probe = if is_measured { Probe::AllocLocked } else { Probe::Alloc };
     if probe.is_attached() {
         probes::fire(thread, probe, Block { pointer, size: Some(size) }, None);
@@ -165,6 +207,9 @@ pub fn allocated(is_measured: bool, pointer: usize, size: usize) {
 #[inline(always)]
 pub fn freeing(is_measured: bool, pointer: usize, size: usize) {
     record_freeing(pointer, size);
+    if sample::is_asked_for() {
+        sample::freeing::<Sampler>(pointer);
+    }
     let probe = if is_measured { Probe::DeallocLocked } else { Probe::Dealloc };
     if probe.is_attached() {
         probes::fire(Library::thread(), probe, Block { pointer, size: Some(size) }, None);
@@ -187,6 +232,35 @@ pub fn reallocated(is_measured: bool, pointer: usize, size: usize, old: usize, o
         let old = Block { pointer: old, size: Some(old_size) };
         probes::fire(Library::thread(), probe, Block { pointer, size: Some(size) }, Some(old));
     }
+}
+
+/// Whether `watchers` want only samples, and this call is none. Its bytes are then counted.
+#[inline(always)]
+pub fn passes_over_allocation(watchers: u64, size: usize) -> bool {
+    let countdown = &Library::thread().countdown;
+    countdown.request.get() == watchers && countdown.passes_over(size)
+}
+
+/// Whether `watchers` want only samples, and this block is none.
+#[inline(always)]
+pub fn passes_over_free(watchers: u64, pointer: usize) -> bool {
+    watchers & !sample::REQUEST_BITS == 0 && !sample::may_hold(pointer)
+}
+
+/// Calls `real`, which reallocates.
+#[inline(always)]
+pub fn sample_reallocation(
+    old: usize,
+    old_size: usize,
+    size: usize,
+    real: impl FnOnce() -> *mut u8,
+) -> *mut u8 {
+    let resizing = sample::is_asked_for().then(|| sample::reallocating::<Sampler>(old, old_size));
+    let pointer = real();
+    if let Some(resizing) = resizing {
+        sample::reallocated::<Sampler>(resizing, pointer as usize, size);
+    }
+    pointer
 }
 
 pub fn enter_region(name: &str) {

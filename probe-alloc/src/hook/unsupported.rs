@@ -19,6 +19,23 @@ pub fn exit_region() {}
 pub fn enter_untracked() {}
 pub fn exit_untracked() {}
 
+pub fn passes_over_allocation(_watchers: u64, _size: usize) -> bool {
+    false
+}
+
+pub fn passes_over_free(_watchers: u64, _pointer: usize) -> bool {
+    false
+}
+
+pub fn sample_reallocation(
+    _old: usize,
+    _old_size: usize,
+    _size: usize,
+    real: impl FnOnce() -> *mut u8,
+) -> *mut u8 {
+    real()
+}
+
 pub fn with_stack(mut read: impl FnMut(Option<CallStack>)) {
     read(None);
 }

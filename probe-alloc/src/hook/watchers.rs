@@ -19,8 +19,7 @@ pub const NOBODY: u64 = 0;
 /// when this crate is not optimised.
 pub const ONLY_RECORDER: u64 = RECORDER as u64;
 
-/// The watchers and the probes' semaphores, in one word. The fourth semaphore is never raised, so
-/// the recorder's bit is its own.
+/// The watchers and the probes' semaphores, in one word. No semaphore reaches the two highest bits.
 #[cfg(traced)]
 #[inline(always)]
 pub fn current() -> u64 {
@@ -38,6 +37,12 @@ pub fn current() -> u64 {
 #[cfg(traced)]
 pub fn add_recorder() {
     WATCHERS.0.fetch_or(RECORDER, Relaxed);
+}
+
+/// The builtin recorder has come on, and wants only samples.
+#[cfg(traced)]
+pub fn add_sampler() {
+    WATCHERS.0.fetch_or(crate::recorder::sample::BY_COLLECTOR as usize, Relaxed);
 }
 
 /// Sends every thread's allocations down the watched path for as long as it lives.

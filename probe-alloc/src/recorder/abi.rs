@@ -10,9 +10,12 @@ use super::builtin;
 use super::thread::Thread;
 use super::wire::description::Note;
 use super::wire::guard::Report;
+use super::wire::sample::Sample;
 
 /// A `kind` of note that is no [`Note`]. Its text is the pointer and the size of a free that may be wrong.
 pub const DOUBTFUL_FREE: u8 = 128;
+/// Likewise. Its text is the words of a [`Sample`].
+pub const SAMPLE: u8 = 129;
 
 #[repr(C)]
 pub struct Recorder {
@@ -87,5 +90,9 @@ unsafe extern "C" fn note<H: Host>(kind: u8, text: *const u8, length: usize) {
     } else if let (DOUBTFUL_FREE, &[pointer, size]) = (kind, text.as_chunks().0) {
         let [pointer, size] = [pointer, size].map(u64::from_ne_bytes);
         builtin::report_with_stack(H::thread(), Report::Suspected { pointer, size });
+    } else if let (SAMPLE, &[a, b, c, d]) = (kind, text.as_chunks().0)
+        && let Some(sample) = Sample::decode([a, b, c, d].map(u64::from_ne_bytes))
+    {
+        builtin::sampled(H::thread(), sample);
     }
 }

@@ -10,6 +10,8 @@
 //!                   │              ├─> describe   │
 //!          probes ──┘              └─> unwind ────┴─> os ─> arch
 //! ```
+//!
+//! Under `--sample`, a hook asks `sample` which calls to report.
 
 pub mod abi;
 pub mod arch;
@@ -18,6 +20,7 @@ mod describe;
 pub mod os;
 pub mod probes;
 pub mod process;
+pub mod sample;
 mod table;
 pub mod thread;
 pub mod transport;

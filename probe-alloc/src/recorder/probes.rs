@@ -13,6 +13,7 @@ use super::process;
 use super::thread::{AtEnd, Thread};
 use super::usdt::Probe;
 use super::wire::description::{Description, Introduction, Note, Sequence};
+use super::wire::sample::Sample;
 use super::workspace::{self, Workspace};
 
 /// An idle process cannot see a tracer leave and another come. So after a silence this long, a
@@ -151,6 +152,15 @@ fn current_stack(thread: &Thread) -> Option<u64> {
         }
         stack.id
     })
+}
+
+/// Fires the `sample` probe, which is attached.
+#[inline(never)]
+pub fn sampled(thread: &Thread, sample: Sample) {
+    introduce(thread);
+    let stack = (sample.has_stack() && Probe::Stack.is_attached()).then(|| current_stack(thread)).flatten();
+    let [a, b, c, d] = sample.encode();
+    Probe::Sample.fire([a, b, c, d, next_sequence(thread, Probe::Sample), stack.unwrap_or(0)]);
 }
 
 /// A block, as far as the hook is told about it.

@@ -40,6 +40,8 @@ pub struct Process {
     pub lease: AtomicU64,
     /// The key of the stream that may write without reading the clock.
     pub sole_writer: AtomicU64,
+    /// How many gaps between samples have been drawn.
+    pub draws: AtomicU64,
 }
 
 /// For when there is no memory.

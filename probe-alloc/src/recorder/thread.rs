@@ -27,6 +27,7 @@ pub struct Thread {
     pub bounds: StackBounds,
     pub builtin: ToBuiltin,
     pub probes: ToProbes,
+    pub countdown: Countdown,
     /// That of its latest allocation, under `--inspect`.
     #[allow(dead_code, reason = "only the shim has modes")]
     pub serial: Cell<Serial>,
@@ -66,6 +67,29 @@ pub struct ToProbes {
     /// How many tracers `context` and `stack` had when a probe last fired and, unless none, when that was.
     pub tracers: Cell<[u16; 2]>,
     pub last_fired: Cell<MaybeUninit<Instant>>,
+}
+
+/// The way to a thread's next sample.
+pub struct Countdown {
+    /// The byte that will be picked, counted from 1. It is 0 until one is drawn.
+    pub left: Cell<u64>,
+    /// The request for which it was drawn.
+    pub request: Cell<u64>,
+    /// The builtin recorder has had a sample of this thread, and its name.
+    #[allow(dead_code, reason = "the shim knows no names")]
+    pub has_full_name: Cell<bool>,
+}
+
+impl Countdown {
+    /// Counts a call's bytes, unless it may be picked.
+    #[inline(always)]
+    pub fn passes_over(&self, size: usize) -> bool {
+        let (left, bytes) = (self.left.get(), size as u64 + (size == 0) as u64);
+        if bytes < left {
+            self.left.set(left - bytes);
+        }
+        bytes < left
+    }
 }
 
 /// What is done as a thread ends, in this order.

@@ -161,5 +161,12 @@ macro_rules! call_with_argument_array {
     };
 }
 
+/// A function's first six arguments, as a probe's note names them.
+macro_rules! probe_arguments {
+    () => {
+        "8@x0 8@x1 8@x2 8@x3 8@x4 8@x5"
+    };
+}
+
 #[allow(unused_imports, reason = "only the shim uses some")]
-pub(crate) use {address_of_symbol, address_of_thread_local, call_with_argument_array};
+pub(crate) use {address_of_symbol, address_of_thread_local, call_with_argument_array, probe_arguments};

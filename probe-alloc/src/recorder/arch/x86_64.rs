@@ -206,5 +206,12 @@ macro_rules! call_with_argument_array {
     };
 }
 
+/// A function's first six arguments, as a probe's note names them.
+macro_rules! probe_arguments {
+    () => {
+        "8@%rdi 8@%rsi 8@%rdx 8@%rcx 8@%r8 8@%r9"
+    };
+}
+
 #[allow(unused_imports, reason = "only the shim uses some")]
-pub(crate) use {address_of_symbol, address_of_thread_local, call_with_argument_array};
+pub(crate) use {address_of_symbol, address_of_thread_local, call_with_argument_array, probe_arguments};

@@ -23,9 +23,10 @@ use super::unwind::Stack;
 use super::wire::description::{Description, Note, mix};
 use super::wire::entry::{Compact, Entry, Lifecycle};
 use super::wire::guard::Report;
+use super::wire::sample::Sample;
 use super::workspace::{self, Workspace};
 use ready::with_stream;
-use stacks::{any_stack, predicted_stack, recognised_stack, walked_stack};
+use stacks::{any_stack, only_walked_stack, predicted_stack, recognised_stack, walked_stack};
 
 /// Connects to the collector whose shared file is at `path`, and says whether there is one.
 ///
@@ -168,6 +169,24 @@ pub fn report_with_stack(thread: &Thread, report: Report) {
             // SAFETY: the registers are those of the function that this is inlined into.
             let stack = unsafe { any_stack(thread, workspace, registers) }?;
             workspace.stream.write(Entry::Guard(report, Some(stack)))
+        },
+    );
+    registers.outlive_call();
+}
+
+#[inline(never)]
+pub fn sampled(thread: &Thread, sample: Sample) {
+    let registers = arch::registers();
+    with_stream(
+        thread,
+        #[inline(always)]
+        |workspace| {
+            let mut stack = None;
+            if sample.has_stack() {
+                // SAFETY: the registers are this function's.
+                stack = Some(unsafe { only_walked_stack(thread, workspace, registers) }?);
+            }
+            workspace.stream.write(Entry::Sample(sample, stack))
         },
     );
     registers.outlive_call();

@@ -1,12 +1,13 @@
 //! The index of the running stack, by the quickest way that works. A new stack is described first.
 
 use crate::recorder::arch::Registers;
-use crate::recorder::describe::Output;
+use crate::recorder::describe::{Described, Output};
 use crate::recorder::os::modules;
+use crate::recorder::os::procfs::LineBuffer;
 use crate::recorder::os::sys::{self, Advice};
 use crate::recorder::thread::Thread;
 use crate::recorder::transport::Stream;
-use crate::recorder::unwind::Predictor;
+use crate::recorder::unwind::{Predictor, Stack};
 use crate::recorder::wire::description::Description;
 use crate::recorder::wire::entry::{Entry, StackIndex};
 use crate::recorder::workspace::Workspace;
@@ -56,8 +57,51 @@ pub unsafe fn recognised_stack(
     Some(stack)
 }
 
-/// The index of the stack, which is described first if it is new. The registers come apart, so that
-/// they are passed in registers.
+#[inline(always)]
+fn forget_stale_stacks(workspace: &mut Workspace) -> Option<()> {
+    if workspace.unloads != modules::unloads() || workspace.sent_to_stream.is_full() {
+        forget_stacks(workspace);
+        workspace.stream.write(Entry::ForgetStacks)?;
+    }
+    Some(())
+}
+
+/// Describes the stack first if it is new.
+///
+/// # Safety
+/// It is the running thread's.
+#[inline(always)]
+unsafe fn index_of(
+    thread: &Thread,
+    stack: &Stack,
+    sent: &mut Described,
+    stream: &mut Stream,
+    line: &mut LineBuffer,
+) -> Option<StackIndex> {
+    sent.index_of(stack).or_else(|| {
+        update_short_name(thread, stream)?;
+        // SAFETY: the caller's promise.
+        unsafe { sent.add(stack, stream, line) }
+    })
+}
+
+/// For samples, whose stacks come in no order that would repay a predictor's memory.
+///
+/// # Safety
+/// As for [`predicted_stack`].
+#[inline(always)]
+pub unsafe fn only_walked_stack(
+    thread: &Thread,
+    workspace: &mut Workspace,
+    now: Registers,
+) -> Option<StackIndex> {
+    forget_stale_stacks(workspace)?;
+    let Workspace { stream, sent_to_stream, walker, line, .. } = workspace;
+    // SAFETY: the caller's promise.
+    unsafe { index_of(thread, &walker.walk(now, &thread.bounds, line), sent_to_stream, stream, line) }
+}
+
+/// The registers come apart, so that they are passed in registers.
 ///
 /// # Safety
 /// As for [`predicted_stack`].
@@ -69,10 +113,7 @@ pub unsafe fn walked_stack(
     sp: u64,
     fp: u64,
 ) -> Option<StackIndex> {
-    if workspace.unloads != modules::unloads() || workspace.sent_to_stream.is_full() {
-        forget_stacks(workspace);
-        workspace.stream.write(Entry::ForgetStacks)?;
-    }
+    forget_stale_stacks(workspace)?;
     let Workspace { stream, predictor, walks, by_hash, sizes, sent_to_stream, walker, line, .. } = workspace;
     *walks = walks.saturating_add(1);
     if *walks == WALKS_BEFORE_PREDICTING {
@@ -93,13 +134,8 @@ pub unsafe fn walked_stack(
     }
     // SAFETY: the caller's promise.
     let stack = unsafe { walker.walk(registers, &thread.bounds, line) };
-    let mut look_up = || {
-        sent_to_stream.index_of(&stack).or_else(|| {
-            update_short_name(thread, stream)?;
-            // SAFETY: the stack is this thread's.
-            unsafe { sent_to_stream.add(&stack, stream, line) }
-        })
-    };
+    // SAFETY: the stack is this thread's.
+    let mut look_up = || unsafe { index_of(thread, &stack, sent_to_stream, stream, line) };
     let index = match (predictor, stack.proof) {
         (Some(predictor), Some(proof)) => predictor.learn(registers, proof, look_up)?,
         _ => look_up()?,

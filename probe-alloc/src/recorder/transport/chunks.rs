@@ -38,7 +38,7 @@ pub fn take(shared: &'static Shared) -> Option<&'static Chunk> {
             connection::close();
             return None;
         }
-        if header.is_exhausted.load(Relaxed) != 0 {
+        if header.is_exhausted.load(Relaxed) != 0 || header.sample_bytes.load(Relaxed) != 0 {
             return None;
         }
         header.waiters.0.fetch_add(1, SeqCst);

@@ -43,6 +43,12 @@ fn header_word(file: &File, offset: usize) -> Option<u64> {
     file.word_at(SHARED_OFFSET + offset)
 }
 
+/// A word of the header, for what must be known before the file is mapped.
+pub fn peek(path: &CStr, offset: usize) -> Option<u64> {
+    let file = File::open(path, Access::Read)?;
+    (header_word(&file, offset_of!(Header, magic))? == MAGIC).then(|| header_word(&file, offset))?
+}
+
 /// Call it once, as the program starts.
 pub fn open(path: &CStr) -> Option<()> {
     (path.count_bytes() < PATH.len()).then_some(())?;

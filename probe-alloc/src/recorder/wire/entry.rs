@@ -11,13 +11,14 @@
 //          |                      | detail | length | tag |
 //
 // A reader passes over words and tags that it does not know. So an entry can gain fields, such as
-// an alignment, a free's size and stack or a sampling weight, with no new version of the layout.
+// an alignment or a free's size and stack, with no new version of the layout.
 
 use std::num::NonZeroU64;
 
 use super::description::{Description, Hook};
 use super::guard::Report;
 use super::inspect::Inspection;
+use super::sample::Sample;
 
 mod tag {
     pub const COMPACT_ALLOC: u8 = 1;
@@ -35,6 +36,7 @@ mod tag {
     pub const LIFECYCLE: u8 = 13;
     pub const INSPECTION: u8 = 14;
     pub const GUARD: u8 = 15;
+    pub const SAMPLE: u8 = 16;
 }
 
 /// The most words that follow an entry's first, of those that this release knows.
@@ -152,6 +154,7 @@ pub enum Entry {
     Lifecycle(Lifecycle),
     Inspection(Inspection),
     Guard(Report, Option<StackIndex>),
+    Sample(Sample, Option<StackIndex>),
     /// One that a later release has added.
     Unknown,
 }
@@ -239,6 +242,10 @@ impl Entry {
                 let (kind, [a, b, c, d]) = report.encode();
                 set(tag::GUARD, kind, &[a, b, c, d, stack.map_or(u64::MAX, |stack| stack.0.into())])
             }
+            Self::Sample(sample, stack) => {
+                let [a, b, c, d] = sample.encode();
+                set(tag::SAMPLE, 0, &[a, b, c, d, stack.map_or(u64::MAX, |stack| stack.0.into())])
+            }
             Self::Unknown => set(u8::MAX, 0, &[]),
         };
         write(&words[..=length])
@@ -287,7 +294,10 @@ impl Entry {
             (tag::GUARD, &[a, b, c, d, stack, ..]) => {
                 Self::Guard(Report::decode(detail, [a, b, c, d])?, index(stack))
             }
-            (..=tag::GUARD, _) => return None,
+            (tag::SAMPLE, &[a, b, c, d, stack, ..]) => {
+                Self::Sample(Sample::decode([a, b, c, d])?, index(stack))
+            }
+            (..=tag::SAMPLE, _) => return None,
             _ => Self::Unknown,
         })
     }

@@ -10,4 +10,5 @@ pub mod entry;
 pub mod guard;
 pub mod inspect;
 pub mod pattern;
+pub mod sample;
 pub mod shared;

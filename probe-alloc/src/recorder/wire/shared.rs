@@ -93,6 +93,10 @@ pub struct Header {
     pub protected: [AtomicU32; 64],
     /// Under `--guard`, the time since the recording's start.
     pub elapsed_millis: AtomicU64,
+    /// Under `--sample`, the interval. Writers then drop what finds no room, and never wait.
+    pub sample_bytes: AtomicU64,
+    /// Unless it is 0, the same in each run that is to pick the same calls.
+    pub sample_seed: AtomicU64,
 }
 
 // Released programs expect the chunks here.

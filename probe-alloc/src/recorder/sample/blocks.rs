@@ -1,0 +1,110 @@
+//! The addresses of the live blocks that were picked: a set without locks, behind a filter.
+//!
+//! An address has one bucket in each of a few ever larger tables, and lies in the first that had room.
+//! Nothing moves, so a lookup needs no more than atomic loads. A block that is freed while nobody
+//! samples stays in the set until its address is freed again, and the collector passes over that.
+
+use std::num::NonZeroU64;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
+
+use crate::recorder::os::sys::{self, Advice};
+use crate::recorder::wire::description::mix;
+
+/// How many of the set's addresses have each value of these bits. A count that reaches the top stays
+/// there. Neighbours in the heap share a cache line, and a page that was never written takes no memory.
+static FILTER: [AtomicU8; 1 << 20] = [const { AtomicU8::new(0) }; 1 << 20];
+const GRAIN_BITS: u32 = 4;
+
+/// A cache line.
+type Bucket = [AtomicU64; 8];
+
+static TABLES: [AtomicPtr<Bucket>; 8] = [const { AtomicPtr::new(null_mut()) }; 8];
+
+const fn buckets_in(table: usize) -> usize {
+    256 << (3 * table)
+}
+
+#[inline(always)]
+fn count_of(pointer: usize) -> &'static AtomicU8 {
+    &FILTER[(pointer >> GRAIN_BITS) % FILTER.len()]
+}
+
+/// Whoever frees a block has seen its allocation, and so has seen it counted.
+#[inline(always)]
+pub fn may_hold(pointer: usize) -> bool {
+    count_of(pointer).load(Relaxed) != 0
+}
+
+/// `None` while the table is not mapped.
+fn bucket(table: usize, pointer: NonZeroU64) -> Option<&'static Bucket> {
+    let (start, index) = (TABLES.get(table)?.load(Acquire), mix(table as u64, pointer.get()) as usize);
+    // SAFETY: a table has that many buckets, is valid when zeroed, and is never unmapped.
+    (!start.is_null()).then(|| unsafe { &*start.add(index % buckets_in(table)) })
+}
+
+#[cold]
+fn map(table: usize) -> Option<()> {
+    let bytes = buckets_in(table) * size_of::<Bucket>();
+    let new = sys::map_advised(bytes, Advice::NoHugePages)?;
+    if TABLES.get(table)?.compare_exchange(null_mut(), new.as_ptr().cast(), AcqRel, Acquire).is_err() {
+        // SAFETY: nobody else has seen the mapping.
+        unsafe { sys::unmap(new, bytes) };
+    }
+    Some(())
+}
+
+fn replace_one(bucket: &Bucket, old: u64, new: u64) -> bool {
+    let replaces = |slot: &AtomicU64| {
+        slot.load(Relaxed) == old && slot.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
+    };
+    bucket.iter().any(replaces)
+}
+
+fn change_count(pointer: NonZeroU64, by: i8) {
+    let changed = |count: u8| count.checked_add_signed(by).filter(|_| count != u8::MAX);
+    let _ = count_of(pointer.get() as usize).fetch_update(Relaxed, Relaxed, changed);
+}
+
+/// `None` if there is no memory for it.
+pub fn insert(pointer: NonZeroU64) -> Option<()> {
+    // One that is left over from an earlier tracer.
+    remove(pointer);
+    for table in 0..TABLES.len() {
+        let bucket = bucket(table, pointer).or_else(|| map(table).and_then(|()| bucket(table, pointer)))?;
+        if replace_one(bucket, 0, pointer.get()) {
+            change_count(pointer, 1);
+            return Some(());
+        }
+    }
+    None
+}
+
+/// Says whether it was there.
+pub fn remove(pointer: NonZeroU64) -> bool {
+    let mut buckets = (0..TABLES.len()).map_while(|table| bucket(table, pointer));
+    let was_there = may_hold(pointer.get() as usize) && buckets.any(|it| replace_one(it, pointer.get(), 0));
+    if was_there {
+        change_count(pointer, -1);
+    }
+    was_there
+}
+
+#[test]
+fn threads_find_what_they_have_put_in_and_nothing_else() {
+    // These strides fill the first tables, and drive some of the filter's counts to the top.
+    let addresses = |thread: u64| {
+        let strides = (1..30_000).flat_map(|n: u64| [n * 16, n << 24]);
+        strides.filter_map(move |offset| NonZeroU64::new(thread << 44 | offset))
+    };
+    std::thread::scope(|scope| {
+        for thread in 1..=3 {
+            scope.spawn(move || {
+                addresses(thread).step_by(3).for_each(|pointer| insert(pointer).unwrap());
+                assert!(addresses(thread).enumerate().all(|(at, pointer)| remove(pointer) == (at % 3 == 0)));
+                assert!(!addresses(thread).any(remove));
+            });
+        }
+    });
+}

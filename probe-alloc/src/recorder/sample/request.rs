@@ -1,0 +1,53 @@
+//! Who wants samples, and how many: the builtin recorder's collector, or tracers of the `sample` probe.
+
+use std::ffi::CStr;
+use std::mem::offset_of;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::recorder::transport::connection;
+use crate::recorder::usdt::Probe;
+use crate::recorder::wire::sample::Interval;
+use crate::recorder::wire::shared::Header;
+
+/// A request is a word of these bits, which changes whenever the interval does. The lower ones are the
+/// `sample` probe's semaphore, where that lies in the word of the semaphores.
+pub const REQUEST_BITS: u64 = 0x7fff << SITES_SHIFT;
+pub const BY_COLLECTOR: u64 = 1 << 62;
+const SITES_SHIFT: u32 = Probe::Sample as u32 * u16::BITS;
+
+/// The collector's, or 0.
+static INTERVAL: AtomicU64 = AtomicU64::new(0);
+static SEED: AtomicU64 = AtomicU64::new(0);
+
+/// Says whether the collector whose shared file is at `path` wants samples.
+pub fn read_settings(path: Option<&CStr>) -> bool {
+    let setting = |offset| path.and_then(|path| connection::peek(path, offset)).unwrap_or(0);
+    let bytes = setting(offset_of!(Header, sample_bytes));
+    if bytes != 0 {
+        INTERVAL.store(bytes, Relaxed);
+        SEED.store(setting(offset_of!(Header, sample_seed)), Relaxed);
+    }
+    bytes != 0
+}
+
+#[inline(always)]
+pub fn is_asked_for() -> bool {
+    Probe::Sample.is_attached() || INTERVAL.load(Relaxed) != 0
+}
+
+/// The request, and the shortest interval that anyone wants.
+pub fn current() -> (u64, Option<Interval>) {
+    let (sites, of_collector) = (Probe::Sample.tracers(), Interval::new(INTERVAL.load(Relaxed)));
+    let request = u64::from(sites) << SITES_SHIFT | of_collector.map_or(0, |_| BY_COLLECTOR);
+    (request, of_collector.into_iter().chain(Interval::of_sites(sites)).min())
+}
+
+/// Makes a run repeatable.
+pub fn seed() -> Option<u64> {
+    Some(SEED.load(Relaxed)).filter(|&seed| seed != 0)
+}
+
+pub fn forget_seed() {
+    SEED.store(0, Relaxed);
+}
