@@ -92,6 +92,33 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         pointer
     }
 
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
+    unsafe fn alloc_sampled<const ZEROED: bool>(&self, layout: Layout, watchers: u64) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            match hook::passes_over_allocation(watchers, layout.size()) {
+                true if ZEROED => self.inner.alloc_zeroed(layout),
+                true => self.inner.alloc(layout),
+                false => self.alloc_watched(layout, ZEROED),
+            }
+        }
+    }
+
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
+    unsafe fn realloc_sampled(&self, old: *mut u8, layout: Layout, size: usize, watchers: u64) -> *mut u8 {
+        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        unsafe {
+            if hook::passes_over_free(watchers, old as usize) && hook::passes_over_allocation(watchers, size)
+            {
+                self.inner.realloc(old, layout, size)
+            } else {
+                self.realloc_watched(old, layout, size)
+            }
+        }
+    }
+
     #[cold]
     #[inline(never)]
     unsafe fn alloc_watched(&self, layout: Layout, zeroed: bool) -> *mut u8 {
@@ -116,7 +143,8 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
     unsafe fn realloc_watched(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let ticket = watched::reallocating(old as usize, layout.size());
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
-        let pointer = unsafe { self.inner.realloc(old, layout, size) };
+        let real = || unsafe { self.inner.realloc(old, layout, size) };
+        let pointer = hook::sample_reallocation(old as usize, layout.size(), size, real);
         watched::reallocated(ticket, pointer as usize, size, old as usize, layout.size());
         pointer
     }
@@ -135,7 +163,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
             match watchers::current() {
                 NOBODY => self.inner.alloc(layout),
                 ONLY_RECORDER => self.alloc_recorded::<false>(layout),
-                _ => self.alloc_watched(layout, false),
+                watchers => self.alloc_sampled::<false>(layout, watchers),
             }
         }
     }
@@ -148,7 +176,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
             match watchers::current() {
                 NOBODY => self.inner.alloc_zeroed(layout),
                 ONLY_RECORDER => self.alloc_recorded::<true>(layout),
-                _ => self.alloc_watched(layout, true),
+                watchers => self.alloc_sampled::<true>(layout, watchers),
             }
         }
     }
@@ -161,6 +189,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
             match watchers::current() {
                 NOBODY => self.inner.dealloc(pointer, layout),
                 ONLY_RECORDER => self.dealloc_recorded(pointer, layout),
+                watchers if hook::passes_over_free(watchers, pointer as usize) => {
+                    self.inner.dealloc(pointer, layout)
+                }
                 _ => self.dealloc_watched(pointer, layout),
             }
         }
@@ -174,7 +205,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
             match watchers::current() {
                 NOBODY => self.inner.realloc(old, layout, size),
                 ONLY_RECORDER => self.realloc_recorded(old, layout, size),
-                _ => self.realloc_watched(old, layout, size),
+                watchers => self.realloc_sampled(old, layout, size, watchers),
             }
         }
     }

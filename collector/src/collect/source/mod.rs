@@ -22,6 +22,9 @@ mod wire {
         include!(concat!(env!("WIRE_FOLDER"), "/entry.rs"));
     }
     pub use crate::collect::event::{guard, inspect};
+    pub mod sample {
+        include!(concat!(env!("WIRE_FOLDER"), "/sample.rs"));
+    }
     pub mod shared {
         include!(concat!(env!("WIRE_FOLDER"), "/shared.rs"));
     }

@@ -12,6 +12,7 @@ use std::num::NonZeroU64;
 use super::thread::Thread;
 use super::wire::sample::Sample;
 pub use blocks::may_hold;
+#[allow(unused_imports, reason = "only `LockedAllocator` reads requests")]
 pub use request::{BY_COLLECTOR, REQUEST_BITS, is_asked_for, read_settings};
 
 /// What sampling needs from the crate that this core is compiled into.
