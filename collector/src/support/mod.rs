@@ -1,7 +1,7 @@
 //! What both halves use and neither owns. Nothing here knows of events or profiles.
 //!
-//! `arch`, `procfs`, `toolchain` and `harnesses` each hold all that depends on one part of the outside:
-//! the CPU, `/proc`, and the names in other people's code.
+//! `arch`, `procfs`, `toolchain`, `harnesses` and `runtimes` each hold all that depends on one part of the
+//! outside: the CPU, `/proc`, and the names in other people's code.
 
 pub mod arch;
 pub mod elf;
@@ -9,6 +9,7 @@ pub mod harnesses;
 pub mod io;
 pub mod narrow;
 pub mod procfs;
+pub mod runtimes;
 pub mod stack_size;
 #[cfg(test)]
 pub mod testing;

@@ -61,8 +61,8 @@ impl Frame {
     }
 
     fn text(&self, folder: &Path) -> String {
-        let function = self.function.trim_end_matches("::{{closure}}");
-        let Some((file, line)) = &self.source else { return function.to_owned() };
+        let function = self.function.trim_end_matches("::{{closure}}").replace(" .> ", " -> ");
+        let Some((file, line)) = &self.source else { return function };
         format!("{}:{line} in {function}", file.strip_prefix(folder).unwrap_or(file).display())
     }
 }

@@ -133,10 +133,10 @@ impl Dwarf {
         while let Some(frame) = frames.next()? {
             let name = frame.function.as_ref().map(|function| function.raw_name()).transpose()?;
             let file = frame.location.as_ref().and_then(|place| place.file);
-            let entry = frame.dw_die_offset.filter(|_| file.is_some_and(&wants_generics));
+            let source_name = || source_name(self.unit(address)?, frame.dw_die_offset?, MAX_REFERENCES);
             found.push(Frame {
-                name: name.map(|name| names::readable(&name)),
-                generic_name: entry.and_then(|entry| source_name(self.unit(address)?, entry, MAX_REFERENCES)),
+                name: name.map(|name| names::with_async_body(names::readable(&name), source_name)),
+                generic_name: file.filter(|file| wants_generics(file)).and_then(|_| source_name()),
                 file: file.map(str::to_owned),
                 // DWARF gives line 0 to code that belongs to no line.
                 line: frame.location.and_then(|place| place.line).filter(|&line| line != 0 && file.is_some()),

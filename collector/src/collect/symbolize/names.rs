@@ -1,9 +1,15 @@
 //! Symbols as people read them: demangled, and without what changes from build to build.
 
+use crate::support::runtimes::{ASYNC_BLOCK, ASYNC_FN};
+use crate::support::text::symbol;
 use crate::support::toolchain::suffixes;
 
 /// Demangles legacy Rust, v0 and C++ names. Other text comes back with only its hashes removed.
 pub fn readable(symbol: &str) -> String {
+    symbol::with_arrows(demangled(symbol))
+}
+
+fn demangled(symbol: &str) -> String {
     let symbol = symbol.split(suffixes::LLVM_UNIQUE).next().unwrap_or(symbol);
     if let Ok(demangled) = rustc_demangle::try_demangle(symbol) {
         return format!("{demangled:#}");
@@ -23,6 +29,18 @@ pub fn readable(symbol: &str) -> String {
         }
     }
     without_crate_hashes(symbol)
+}
+
+/// `demo::serve::{async_fn}` for `demo::serve::{{closure}}`, if its name in the debug info says so.
+pub fn with_async_body(function: String, source_name: impl FnOnce() -> Option<String>) -> String {
+    let renamed = || {
+        let (outer, _) =
+            function.rsplit_once("::").filter(|(_, last)| last.starts_with('{') && last.ends_with('}'))?;
+        let source_name = source_name()?;
+        let kind = [ASYNC_FN, ASYNC_BLOCK].into_iter().find(|kind| source_name.starts_with(kind))?;
+        Some(format!("{outer}::{kind}}}"))
+    };
+    renamed().unwrap_or(function)
 }
 
 fn is_hex(text: &str) -> bool {
@@ -58,6 +76,7 @@ mod tests {
         for (symbol, name) in [
             ("_ZN4demo5parse17h0123456789abcdefE.llvm.123", "demo::parse"),
             ("_RNvCs1234_4demo5parse", "demo::parse"),
+            ("_ZN4demo35B$LT$fn$LP$$RP$$u20$.$GT$$u20$T$GT$1f17h0123456789abcdefE", "demo::B<fn() -> T>::f"),
             ("_ZN2ns1fEi", "ns::f(int)"),
             ("demo::parse::_$u7b$$u7b$closure$u7d$$u7d$::h0123456789abcdef", "demo::parse::{{closure}}"),
             ("core[c1f1a4ba060b9bfa]::drop::<[u8; 4]>", "core::drop::<[u8; 4]>"),

@@ -56,9 +56,12 @@ fn side<'a>(profile: &'a Profile, numbers: &mut FxHashMap<String, usize>) -> Sid
         while let Some((caller, frame)) = profile.stacks.split(stack).filter(|_| seen.insert(stack)) {
             identities.entry(frame).or_insert_with(|| {
                 let is_symbol = !matches!(view.frame(frame).origin, Origin::Region | Origin::Marker);
-                *by_name.entry((view.name(frame), is_symbol)).or_insert_with_key(|(name, _)| {
-                    let (path, is_closure) =
-                        if is_symbol { canonical(name) } else { (name.to_string(), false) };
+                *by_name.entry((view.symbol(frame), is_symbol)).or_insert_with_key(|(name, _)| {
+                    let (path, is_closure) = if is_symbol {
+                        canonical(&symbol::with_arrows(name.to_string()))
+                    } else {
+                        (name.to_string(), false)
+                    };
                     let next = numbers.len();
                     Identity { function: *numbers.entry(path).or_insert(next), is_closure }
                 })

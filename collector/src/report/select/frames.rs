@@ -4,24 +4,10 @@ use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
 use super::View;
-use crate::profile::{Frame, FrameId, Origin};
+pub(super) use super::trim::crate_of;
+use crate::profile::FrameId;
+use crate::support::runtimes::{ASYNC_BLOCK, ASYNC_FN};
 use crate::support::text::symbol;
-use crate::support::toolchain::stdlib;
-
-/// The package that a registry's file is from: `serde-json` for `serde-json-1.0.0/src/de.rs`.
-fn package(frame: &Frame) -> Option<&str> {
-    let (folder, _) =
-        frame.file.as_deref().filter(|_| frame.origin == Origin::Dependency)?.split_once('/')?;
-    let is_version = |rest: &str| rest.split_once('.').is_some_and(|(major, _)| major.parse::<u64>().is_ok());
-    folder.match_indices('-').find(|&(at, _)| is_version(&folder[at + 1..])).map(|(at, _)| &folder[..at])
-}
-
-/// The crate whose code a frame is.
-pub fn crate_of(frame: &Frame) -> Option<String> {
-    let crates = symbol::home_crates(&frame.function);
-    let own = crates.iter().find(|name| frame.origin == Origin::Std || !stdlib::CRATES.contains(name));
-    package(frame).or(own.or(crates.first()).copied()).map(|name| name.replace('-', "_"))
-}
 
 /// `demo::Lexer::next` for `<demo::Lexer<T> as Iterator>::next::{{closure}}`.
 fn plain_path(function: &str) -> String {
@@ -45,7 +31,13 @@ fn names(view: &View, id: FrameId) -> Vec<String> {
         symbol::first_crate(&frame.function).map(Into::into),
     ];
     let functions = [view.name(id).to_string(), frame.function.to_string(), plain_path(&frame.function)];
-    let places = [frame.file.as_deref().map(Into::into), frame.location()];
+    // A glob may call an async body what its symbol does.
+    let body = frame
+        .function
+        .rsplit_once("::")
+        .filter(|it| it.1.starts_with(ASYNC_FN) || it.1.starts_with(ASYNC_BLOCK));
+    let as_closure = body.map(|(outer, _)| format!("{outer}::{{{{closure}}}}"));
+    let places = [frame.file.as_deref().map(Into::into), frame.location(), as_closure];
     functions.into_iter().chain(crates.into_iter().chain(places).flatten()).collect()
 }
 

@@ -73,7 +73,7 @@ pub fn narrow<'a>(
     if queries.iter().all(Query::takes_all) {
         return Cow::Borrowed(profile);
     }
-    let view = View::new(profile, Detail::Trimmed);
+    let view = View::new(profile, Detail::WithPlumbing);
     let mut matchers: FxHashMap<&[String], FrameGlobs> = FxHashMap::default();
     let mut tests: Vec<Test> = Vec::new();
     for (test, query) in profile.tests.iter().zip(&queries) {

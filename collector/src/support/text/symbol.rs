@@ -26,6 +26,11 @@ pub fn segments(path: &str) -> Vec<&str> {
     split_outside_brackets(path, "::")
 }
 
+/// The legacy mangling has no `-`, so it spells `fn() -> T` as `fn() .> T`.
+pub fn with_arrows(name: String) -> String {
+    if name.contains(" .> ") { name.replace(" .> ", " -> ") } else { name }
+}
+
 /// Whether a segment is made by the compiler: `{{closure}}`, `{closure#0}`, `{shim:vtable#0}`.
 pub fn is_generated(segment: &str) -> bool {
     segment.starts_with('{')

@@ -9,11 +9,23 @@
 //! alloc::raw_vec::finish_grow        dropped: std's plumbing
 //! __rust_realloc, ..                 dropped: the allocator
 //! ```
+//!
+//! Async runtimes are folded after that, in `plumbing`.
 
-use std::cell::RefCell;
+mod async_names;
+mod crates;
+mod plumbing;
+#[cfg(test)]
+mod tests;
+
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+
+use async_names::AsyncNames;
+pub(super) use crates::crate_of;
+use plumbing::Role;
 
 use crate::profile::{Frame, FrameId, Origin, Profile, StackId};
 use crate::support::text::symbol;
@@ -21,9 +33,11 @@ use crate::support::toolchain::stdlib;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Detail {
-    /// The user's and dependencies' code, and the std calls they make.
+    /// The user's and dependencies' code, and the calls they make into std and async runtimes.
     #[default]
     Trimmed,
+    /// The same with every frame of async runtimes and servers, which a glob may name.
+    WithPlumbing,
     /// Every frame under its full name.
     Full,
 }
@@ -32,38 +46,67 @@ pub enum Detail {
 pub struct View<'a> {
     pub profile: &'a Profile,
     detail: Detail,
-    short_names: RefCell<FxHashMap<FrameId, Arc<str>>>,
+    names: RefCell<FxHashMap<FrameId, Arc<str>>>,
+    roles: RefCell<FxHashMap<FrameId, Role>>,
+    async_names: OnceCell<AsyncNames>,
 }
 
 impl<'a> View<'a> {
     pub fn new(profile: &'a Profile, detail: Detail) -> Self {
-        Self { profile, detail, short_names: RefCell::default() }
+        Self {
+            profile,
+            detail,
+            names: RefCell::default(),
+            roles: RefCell::default(),
+            async_names: OnceCell::new(),
+        }
     }
 
     /// The frames of `stack` to show, outermost first.
     pub fn frame_ids(&self, stack: StackId) -> Vec<FrameId> {
-        let ids = self.profile.stacks.frame_ids(stack);
-        if self.detail == Detail::Full {
-            return ids;
+        let mut ids = self.profile.stacks.frame_ids(stack);
+        match self.detail {
+            Detail::Full => {}
+            Detail::Trimmed | Detail::WithPlumbing => {
+                let frames: Vec<&Frame> = ids.iter().map(|&id| self.frame(id)).collect();
+                ids = kept(&frames).into_iter().map(|index| ids[index]).collect();
+            }
         }
-        let frames: Vec<&Frame> = ids.iter().map(|&id| self.frame(id)).collect();
-        kept(&frames).into_iter().map(|index| ids[index]).collect()
+        if self.detail == Detail::Trimmed && ids.iter().any(|&id| self.frame(id).origin != Origin::User) {
+            let roles: Vec<Role> = ids.iter().map(|&id| self.role(id)).collect();
+            let mut stays = plumbing::stays(&roles).into_iter();
+            ids.retain(|_| stays.next() != Some(false));
+        }
+        ids
     }
 
     pub fn frame(&self, id: FrameId) -> &'a Frame {
         self.profile.stacks.frame(id)
     }
 
+    fn role(&self, id: FrameId) -> Role {
+        *self.roles.borrow_mut().entry(id).or_insert_with(|| Role::of(self.frame(id)))
+    }
+
     /// The name to show for a frame.
     pub fn name(&self, id: FrameId) -> Arc<str> {
-        let frame = self.frame(id);
-        match frame.origin {
-            Origin::Std if self.detail == Detail::Trimmed => {
-                let mut names = self.short_names.borrow_mut();
-                Arc::clone(names.entry(id).or_insert_with(|| symbol::short_name(&frame.function).into()))
-            }
-            _ => Arc::clone(&frame.function),
+        let Frame { function, origin, .. } = self.frame(id);
+        if self.detail == Detail::Full || *origin != Origin::Std && !origin.is_blamable() {
+            return Arc::clone(function);
         }
+        let name = || match origin {
+            Origin::Std => symbol::short_name(function).into(),
+            _ => {
+                self.async_names.get_or_init(|| AsyncNames::new(self.profile.stacks.frames())).shown(function)
+            }
+        };
+        Arc::clone(self.names.borrow_mut().entry(id).or_insert_with(name))
+    }
+
+    /// The same, except that an async body stays a closure, as it is in a profile without debug info.
+    pub fn symbol(&self, id: FrameId) -> Arc<str> {
+        let frame = self.frame(id);
+        if frame.origin == Origin::Std { self.name(id) } else { Arc::clone(&frame.function) }
     }
 }
 
@@ -137,48 +180,4 @@ fn entry_point(frames: &[&Frame]) -> usize {
         index += 1;
     }
     index
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::profile::sample;
-
-    fn trimmed(stack: &[&str]) -> Vec<String> {
-        let profile = sample::profile(&[("t", &[(stack, 1, 1)])]);
-        let view = View::new(&profile, Detail::Trimmed);
-        let ids = view.frame_ids(profile.tests[0].sites[0].stack);
-        ids.into_iter().map(|id| view.name(id).to_string()).collect()
-    }
-
-    #[test]
-    fn harness_helpers_plumbing_and_allocator_go() {
-        let stack = [
-            "start_thread",
-            "test::run_test::{closure#0}",
-            "test::__rust_begin_short_backtrace::<()>",
-            "core::ops::function::FnOnce::call_once",
-            "demo::t::{{closure}}",
-            "demo::t",
-            "probe_alloc::memory_measured",
-            "demo::t::{{closure}}",
-            "core::iter::traits::iterator::Iterator::collect",
-            "core::iter::traits::iterator::Iterator::fold",
-            "dep::parse",
-            "alloc::vec::Vec<T,A>::push",
-            "alloc::raw_vec::finish_grow",
-            "__rust_alloc",
-            "demo::MyAllocator::inner",
-        ];
-        let expected = ["demo::t", "demo::t::{{closure}}", "Iterator::collect", "dep::parse", "Vec::push"];
-        assert_eq!(trimmed(&stack), expected);
-    }
-
-    #[test]
-    fn a_stack_of_runtime_alone_keeps_a_frame() {
-        assert_eq!(
-            trimmed(&["start_thread", "std::thread::thread_start", "alloc::a::b"]),
-            ["thread::thread_start"]
-        );
-    }
 }
