@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use crate::collect::kernel::register::{self, Definition, Probes, Tracefs};
 use crate::support::io::{output, terminal};
+use crate::support::perf_commands::Subject;
 use crate::support::text::counted;
 
 /// List a binary's probes, or register them for `perf record`
@@ -61,6 +62,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         counted(events.len() as u64, "event"),
         args.binary.display()
     ));
+    if matches!(args.action, Action::Add) {
+        let subject = Subject::among([&*args.binary]);
+        terminal::say(format_args!(
+            "Record them, with stacks:\n    {}\nOr let this do it all:\n    {}",
+            subject.perf_record(),
+            subject.with_backend()
+        ));
+    }
     output::emit(None, events.into_iter().collect::<String>().as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

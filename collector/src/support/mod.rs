@@ -8,6 +8,7 @@ pub mod elf;
 pub mod harnesses;
 pub mod io;
 pub mod narrow;
+pub mod perf_commands;
 pub mod procfs;
 pub mod runtimes;
 pub mod stack_size;

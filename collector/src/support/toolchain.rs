@@ -185,8 +185,20 @@ pub mod helpers {
     /// Ends the name of the function that marks `untracked` on the stack.
     pub const UNTRACKED_FRAME: &str = "::untracked_frame";
 
+    /// Whether the function is one of these crates' own tests, which use them as any other does.
+    pub fn is_own_test(function: &str) -> bool {
+        let mut segments = function.split("::");
+        segments.next().is_some_and(|krate| CRATES.contains(&krate))
+            && segments.take_while(|it| !it.contains('<')).any(|it| it == "tests" || it == "test")
+    }
+
     pub fn is_locked_allocator(function: &str) -> bool {
         function.contains("LockedAllocator") || function.contains("probe_alloc")
+    }
+
+    /// Whether the symbol, mangled or not, is where one of `probe-alloc`'s probes fires.
+    pub fn fires_probe(symbol: &str) -> bool {
+        symbol.contains("probe_alloc") && symbol.contains("usdt")
     }
 
     /// Whether the function runs only during a measurement, when the `_locked` probes fire.
@@ -220,6 +232,11 @@ pub mod system {
     /// Whether the function is the first of a thread or program, or the one that it calls.
     pub fn starts_thread(function: &str) -> bool {
         OUTERMOST_FUNCTIONS.contains(&function) || function == "start_thread"
+    }
+
+    /// Whether a whole stack can end there. Unwinders differ in how far they go.
+    pub fn ends_stack(function: &str) -> bool {
+        starts_thread(function) || function == "thread_start" || function.starts_with(LIBC_START)
     }
 
     pub fn owns_file(file_name: &str) -> bool {

@@ -219,6 +219,82 @@ fn probes_are_added_for_stats_alloc_helper_and_removed_one_binary_at_a_time() {
 }
 
 #[test]
+fn without_stacks_a_test_is_unknown_and_the_commands_in_the_message_work() {
+    let Some(session) = Session::new(LOCKED, "measured", &[]) else { return };
+    session.probes("add").says("sdt_AllocFlame:*").says("--backend perf");
+    let collect = |file: &str| session.prepare(alloc_flame(["collect", file])).run();
+    let calls = |profile: &str| {
+        let report = alloc_flame(["render", "--format=json"]).run_with_input(profile).json();
+        report["tests"].as_array().unwrap().iter().map(|test| test["allocations"].clone()).collect::<Vec<_>>()
+    };
+    let mut message = String::new();
+    // Without frame pointers, `-g` gives stacks that skip the test.
+    for flags in ["", " -g"].into_iter().take(if cfg!(target_arch = "x86_64") { 2 } else { 1 }) {
+        session.perf(&format!("record -o perf.data -m 8M{flags} -e sdt_LockedAllocator:* --"), "perf_small");
+        fs::write(session.folder.path().join("script.txt"), session.script("")).unwrap();
+        for file in ["script.txt", "perf.data"] {
+            let ran = collect(file).exits(2).says("no stacks");
+            assert_eq!(calls(&ran.stdout), [Value::Null], "{flags} {file}");
+            message = ran.stderr;
+        }
+    }
+
+    let commands: Vec<&str> = message.split('`').filter(|it| it.contains(" -- ")).collect();
+    let [with_backend, by_hand] = commands[..] else { panic!("{message}") };
+    let shell = |command: &str| {
+        let mut shell = session.prepare(Command::new("bash"));
+        let functions = r#"sudo() { "$@"; }; alloc-flame() { "$0" "$@"; }"#;
+        shell
+            .args(["-c", &format!("{functions}; {command} perf_small"), crate::support::BINARY])
+            .run()
+            .exits(0)
+    };
+    shell(with_backend);
+    shell(by_hand);
+    let from_backend = fs::read_to_string(session.folder.path().join("profile.json")).unwrap();
+    assert_eq!([calls(&from_backend), calls(&collect("perf.data").exits(0).stdout)], [[3], [3]]);
+
+    session.perf("record -o perf.data -e sdt_LockedAllocator:alloc_locked --", "no_such_test");
+    collect("perf.data").exits(2).says("it is empty").says(with_backend);
+}
+
+#[test]
+fn on_a_terminal_a_file_of_roots_is_read_through_sudo() {
+    use std::os::unix::fs::PermissionsExt;
+    if !(has_program("script") && has_program("setpriv")) {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &[u8], mode| {
+        fs::write(folder.path().join(name), text).unwrap();
+        fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(mode)).unwrap();
+    };
+    let recording = crate::support::fixture("perf-script/default.txt");
+    write("perf.data", b"", 0o000);
+    // A stand-in, which says how it was called and prints a recording.
+    write("sudo.sh", b"#!/bin/sh\necho \"$@\" > asked; cat \"$RECORDING\"", 0o644);
+    Command::new("install").args(["sudo.sh", "sudo"]).current_dir(&folder).run().exits(0);
+    // Root obeys a file's mode once it lacks these.
+    let as_user = r#"[ "$(id -u)" != 0 ] || set -- setpriv --bounding-set=-dac_override,-dac_read_search; "$@" "$BINARY" collect perf.data -o profile.json"#;
+    let start = |program: &str, arguments: &[&str]| {
+        let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(&folder).env("PATH", path).env("SHELL", "/bin/sh");
+        command.env("RECORDING", &recording).env("BINARY", crate::support::BINARY);
+        command
+    };
+    start("sh", &["-c", as_user]).run().exits(2).says("sudo chown").says("--backend perf");
+    let on_terminal = |answer| start("script", &["-qec", as_user, "/dev/null"]).run_with_input(answer);
+    assert!(on_terminal("n\n").exits(2).stdout.contains("Read it with `sudo cat`?"));
+    assert!(!folder.path().join("asked").exists());
+
+    on_terminal("\n").exits(0);
+    assert_eq!(fs::read_to_string(folder.path().join("asked")).unwrap(), "-- cat -- perf.data\n");
+    let report = crate::support::totals(&folder.path().join("profile.json"));
+    assert_eq!(entry(&report, "tests::leaks")["allocations"], 2);
+}
+
+#[test]
 fn a_binary_without_probes_gets_advice() {
     alloc_flame(["probes", "list", "/bin/sh"]).run().exits(2).says("#[global_allocator]");
     alloc_flame(["probes", "list", "Cargo.toml"]).run().exits(2).says("not an ELF");

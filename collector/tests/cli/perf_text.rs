@@ -132,10 +132,63 @@ fn a_cut_off_file_keeps_its_whole_events_and_is_marked() {
 
 #[test]
 fn empty_and_foreign_input_is_refused_with_its_cause() {
-    collect("").exits(2).says("no probe fired");
+    collect("").exits(2).says("it is empty").says("--backend perf");
     collect("Dear diary,\ntoday: nothing\n").exits(2).says("not the output of `perf script`");
     collect("ls 12 1.5: cycles:\n\t40 main (/bin/ls)\n\n").exits(2).says("--event");
     alloc_flame(["collect", "no-such-file"]).run().exits(2).says("no-such-file");
+}
+
+/// One sample, from a machine whose unwinder stops at `start_thread`.
+fn pasted(thread: &str, event: &str, frames: &[&str]) -> String {
+    let outer =
+        ["core::ops::function::FnOnce::call_once", "test::__rust_begin_short_backtrace", "test::run_test"];
+    let line = |(at, name): (usize, &&str)| {
+        format!("\t      55aa{at:02x}40 {name}+0x1c (/w/deps/demo-0123456789abcdef)\n")
+    };
+    let lines: String = frames.iter().chain(&outer).enumerate().map(line).collect();
+    format!(
+        "{thread}  51 [001]  7.250000: sdt_LockedAllocator:{event}: (55aa0040)\n{lines}\t      7f001230 start_thread+0x30 (/lib/libc.so.6)\n"
+    )
+}
+
+#[test]
+fn a_helper_crates_own_test_is_a_test_with_or_without_the_last_blank_line() {
+    let sample = pasted(
+        "tests::its_own_",
+        "alloc_locked",
+        &[
+            "<stats_alloc_helper::LockedAllocator<T> as core::alloc::global::GlobalAlloc>::alloc",
+            "__rust_alloc",
+            "alloc::str::<impl alloc::borrow::ToOwned for str>::to_owned",
+            "stats_alloc_helper::tests::its_own_test::_$u7b$$u7b$closure$u7d$$u7d$::h0123456789abcdef",
+            "stats_alloc_helper::memory_measured",
+            "stats_alloc_helper::tests::its_own_test",
+            "stats_alloc_helper::tests::its_own_test::_$u7b$$u7b$closure$u7d$$u7d$::hfedcba9876543210",
+        ],
+    );
+    let test = "stats_alloc_helper::tests::its_own_test";
+    for text in [format!("$ sudo perf script\n{sample}\n...\n"), sample.clone(), sample.trim_end().to_owned()]
+    {
+        let collected = collect(text).exits(0);
+        assert!(!collected.stderr.contains("cut off"), "{}", collected.stderr);
+        let expected = format!("tests::its_own_test;{test};{test}::{{{{closure}}}};str::to_owned 1\n");
+        assert_eq!(render(&collected, "folded").stdout, expected);
+    }
+}
+
+#[test]
+fn a_function_type_keeps_its_arrow() {
+    let callee = "_$LT$fn$LP$A$RP$$u20$.$GT$$u20$T$u20$as$u20$demo..Run$GT$::run::h0123456789abcdef";
+    let text =
+        pasted("t", "alloc_locked", &["__rust_alloc", callee, "<fn() .> u8 as demo::Run>::run", "demo::t"]);
+    let folded = render(&collect(text).exits(0), "folded").stdout;
+    assert_eq!(folded, "t;demo::t;<fn() -> u8 as demo::Run>::run;<fn(A) -> T as demo::Run>::run 1\n");
+}
+
+#[test]
+fn deferred_call_chains_are_refused_by_name() {
+    let text = "t 51 7.25: sdt_LockedAllocator:alloc: (55aa0040)\n\tb00000006 (cookie) ([unknown])\n\nt 51 7.26: DEFERRED CALLCHAIN [cookie: b00000006]\n\t40 main (/w/demo)\n";
+    collect(text).exits(2).says("deferred call chains").says("--backend perf");
 }
 
 #[test]

@@ -32,7 +32,9 @@ fn labelled(label: &str, ansi_colour: u8, message: impl Display) {
 
 /// Shows another program's output as it was written.
 pub fn relay(output: &[u8]) {
-    let _ = io::stderr().write_all(output).and_then(|()| writeln!(io::stderr()));
+    if !output.is_empty() {
+        let _ = io::stderr().write_all(output).and_then(|()| writeln!(io::stderr()));
+    }
 }
 
 /// The command line that started this program, for a message to suggest. It has the program's full

@@ -20,6 +20,8 @@ const SAMPLE_ID_ALL: u64 = 1 << 18;
 const UPROBE_HEADER_BYTES: usize = 2 * WORD_BYTES;
 /// A pointer and a size.
 const MIN_ARGUMENT_BYTES: usize = 2 * WORD_BYTES;
+/// `PERF_CONTEXT_USER_DEFERRED`, of Linux 6.19.
+const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
 /// From, to and flags.
 const BRANCH_WORDS: u64 = 3;
 
@@ -57,6 +59,13 @@ impl Sample<'_> {
             self.raw.get(UPROBE_HEADER_BYTES..).filter(|recorded| recorded.len() >= MIN_ARGUMENT_BYTES)?;
         arguments.iter_mut().zip(words(recorded)).for_each(|(argument, word)| *argument = word);
         Some(arguments)
+    }
+
+    /// Whether the user's part of its call chain is left to a later record.
+    pub fn has_deferred_chain(&self) -> bool {
+        // A chain through code without frame pointers can hold any word.
+        let mut start = words(self.call_chain).take_while(|&word| word != abi::PERF_CONTEXT_USER);
+        start.any(|word| word == CONTEXT_USER_DEFERRED)
     }
 
     /// A user register, by its number in the kernel's `perf_regs.h`.

@@ -1,9 +1,10 @@
 //! From records, once they are in order, to probe hits.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
@@ -15,6 +16,7 @@ use super::options::Options;
 use super::unwind::StackReader;
 use crate::collect::event::{RawStack, Sink, Trace};
 use crate::collect::source::probe::{Hit, Hits, Probe, Who};
+use crate::support::perf_commands::{DEFERRED_CALL_CHAINS, Subject};
 
 const MISC_COMM_EXEC: u16 = 1 << 13;
 /// How many events an error message lists.
@@ -52,6 +54,7 @@ pub struct Reader<'a> {
     spaces: AddressSpaces,
     stacks: StackReader,
     names: FxHashMap<u32, Rc<str>>,
+    has_samples: bool,
     counted: u64,
     /// Records of all kinds that found a buffer full.
     lost_records: u64,
@@ -67,6 +70,7 @@ impl<'a> Reader<'a> {
             spaces: AddressSpaces::default(),
             stacks: StackReader::new(options.binary),
             names: FxHashMap::default(),
+            has_samples: false,
             counted: 0,
             lost_records: 0,
             lost_samples: None,
@@ -171,6 +175,10 @@ impl<'a> Reader<'a> {
             self.damaged("some samples are too short for their fields, and were left out");
             return Ok(());
         };
+        self.has_samples = true;
+        if sample.has_deferred_chain() && !matches!(self.treatment_of(event), Some(Treatment::Nothing)) {
+            bail!("{DEFERRED_CALL_CHAINS}. {}", subject(self.options.binary, &self.hits.trace).advice());
+        }
         let space = self.spaces.of(sample.pid);
         let place = sample.address.and_then(|address| space.place(address));
         let treatment = self.treatment_of(event).unwrap_or_else(|| {
@@ -220,9 +228,8 @@ impl<'a> Reader<'a> {
             was_recorded(Probe::Dealloc) || was_recorded(Probe::DeallocLocked) && !was_recorded(Probe::Alloc);
         let mut trace = self.hits.finish();
         if self.options.live.is_none() && trace.lost_events != Some(0) {
-            trace.warnings.insert(
-                "perf lost events; record `sdt_AllocFlame:*` in place of a call graph and add `-m 64M`, or use `alloc-flame collect --backend perf`".into(),
-            );
+            let advice = subject(self.options.binary, &trace).advice_in_line();
+            trace.warnings.insert(format!("perf lost events. {advice}"));
         }
         Ok(trace)
     }
@@ -230,19 +237,26 @@ impl<'a> Reader<'a> {
     fn why_empty(&self) -> anyhow::Error {
         let events = &self.events.all;
         let names: BTreeSet<&str> = events.iter().map(|event| &*event.name).take(MAX_NAMED_EVENTS).collect();
+        let advice = subject(self.options.binary, &self.hits.trace).advice();
         if events.iter().any(|event| event.probe.and_then(Probe::call).is_some()) {
             anyhow!(
-                "no probe fired in it. Register the probes of this very build with `alloc-flame probes add BINARY`; the `_locked` ones fire only inside a measurement"
+                "it is empty: no probe fired. Each new build needs its probes registered, and the `_locked` ones fire only inside a measurement. {advice}"
             )
         } else if names.iter().all(|name| name.is_empty()) {
             anyhow!(
                 "it is cut off before the names of its events; record again, and let perf end by itself or with Ctrl-C"
             )
+        } else if !self.has_samples {
+            anyhow!("it is empty: it has no sample of {}. {advice}", Vec::from_iter(names).join(", "))
         } else {
             anyhow!(
-                "it has no LockedAllocator events, only {}. Record `-e 'sdt_LockedAllocator:*'`, or count samples as calls with `--event '*'`",
+                "it has no LockedAllocator events, only {}, which `--event '*'` would count as calls. {advice}",
                 Vec::from_iter(names).join(", ")
             )
         }
     }
+}
+
+fn subject(binary: Option<&Path>, trace: &Trace) -> Subject {
+    Subject::among(binary.into_iter().chain(trace.stacks.modules.iter().map(|module| &*module.path)))
 }

@@ -19,7 +19,11 @@ fn record(kind: u32, body: &[u8]) -> Vec<u8> {
 
 /// A stream's start, with the one event `alloc`.
 fn start() -> Vec<u8> {
-    let fields = abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME | abi::PERF_SAMPLE_RAW;
+    start_with(0)
+}
+
+fn start_with(more_fields: u32) -> Vec<u8> {
+    let fields = more_fields | abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME | abi::PERF_SAMPLE_RAW;
     let attr = bytes_of(&[64 << 32 | u64::from(abi::PERF_TYPE_TRACEPOINT), 0, 1, fields.into(), 0, 0, 0, 0]);
     let name = b"sdt_LockedAllocator:alloc\0\0\0\0\0\0\0";
     let names =
@@ -78,6 +82,18 @@ fn bombs_and_huge_sizes_are_refused() {
     let file_header = [104, 144, 104, u64::MAX - 200, 104, 0, 0, 0, 0, 0, 0, 0];
     assert_refused(&[MAGIC, &bytes_of(&file_header)].concat(), "cut off or damaged");
     assert_refused(&[BIG_ENDIAN_MAGIC, &[0; 8]].concat(), "little-endian");
+}
+
+#[test]
+fn deferred_call_chains_are_refused_by_name() {
+    let with_chain = |chain: [u64; 3]| {
+        let rest = &allocation(1)[24..];
+        let sample = record(kind::SAMPLE, &[&bytes_of(&[PID, 101, 3])[..], &bytes_of(&chain), rest].concat());
+        [start_with(abi::PERF_SAMPLE_CALLCHAIN), sample, round(&[])].concat()
+    };
+    let (user, deferred) = (-512_i64 as u64, -640_i64 as u64);
+    assert_refused(&with_chain([-128_i64 as u64, deferred, 77]), "deferred call chains");
+    assert_eq!(read_bytes(&with_chain([user, 0x1000, deferred])).unwrap().1, [1]);
 }
 
 proptest! {

@@ -13,6 +13,7 @@ use super::side_band::{self, Mappings};
 use crate::collect::event::{ModuleId, RawStack, Sink, Trace};
 use crate::collect::source::lines::Ending;
 use crate::collect::source::probe::{Hit, Hits, Probe, Who};
+use crate::support::perf_commands::{DEFERRED_CALL_CHAINS, Subject};
 use crate::support::toolchain::{helpers, stdlib, system};
 
 const MAX_STACK_LINES: usize = 32_768;
@@ -22,6 +23,9 @@ const MAX_STRAY_BYTES: usize = 16 << 20;
 const MAX_NAMED_EVENTS: usize = 8;
 /// How far out from a probe the allocator's frames can lie.
 const MAX_ALLOCATOR_FRAMES: usize = 24;
+
+/// perf prints this where it has not joined a deferred call chain to its sample.
+const DEFERRED_MARK: &str = "DEFERRED CALLCHAIN";
 
 #[derive(Default)]
 pub struct Reader {
@@ -82,6 +86,7 @@ impl Reader {
         if line.starts_with(['#', '\t']) {
             return Ok(());
         }
+        ensure!(!line.contains(DEFERRED_MARK), "{DEFERRED_CALL_CHAINS}. {}", self.subject().advice());
         let header = header::parse(line);
         if !header.is_certain && !self.header.is_empty() {
             if let Some(last) = self.stack.last_mut()
@@ -96,9 +101,8 @@ impl Reader {
         }
         if line.starts_with("Processed ") && line.contains(" and lost ") {
             self.hits.trace.is_damaged = true;
-            self.hits.trace.warnings.insert(format!(
-                "perf reported a loss (\"{line}\"); record with a larger buffer, such as `-m 64M`"
-            ));
+            let warning = format!("perf reported a loss (\"{line}\"). {}", self.subject().advice_in_line());
+            self.hits.trace.warnings.insert(warning);
         } else if header.is_certain || self.stack.is_empty() && !self.is_header_certain {
             self.end_sample(sink)?;
             if header.event.starts_with("PERF_RECORD_") {
@@ -151,7 +155,9 @@ impl Reader {
         let modules = || self.stack.iter().filter_map(|&id| self.frames.line(id).module);
         let (innermost, program) = (modules().next(), modules().find(|&id| self.is_program(id)));
         let root = if probe.is_some() { RawStack::NONE } else { RawStack::UNJUDGED };
-        let stack = self.frames.stack(&self.stack, root, &self.mappings, &mut self.hits.trace.stacks);
+        let reliable = if probe.is_some() { self.reliable_lines() } else { self.stack.len() };
+        let stack =
+            self.frames.stack(&self.stack[..reliable], root, &self.mappings, &mut self.hits.trace.stacks);
         let program = program.map(|id| self.hits.trace.stacks.module_mut(id).path.clone());
         let who = Who { pid: header.pid, tid: header.tid, comm: header.comm, program: program.as_deref() };
         let Some(probe) = probe else {
@@ -169,6 +175,26 @@ impl Reader {
             sink,
             Hit { probe, who, arguments, stack, module: innermost, nanoseconds: header.nanoseconds },
         )
+    }
+
+    /// A probe's function is only ever called by the allocator. A chain of frame pointers that skips that
+    /// skips the user's code too, and can go on through libtest as if it were whole.
+    fn reliable_lines(&self) -> usize {
+        let line = |id: &LineId| self.frames.line(*id);
+        let mut frames = self.stack.chunk_by(|a, b| line(a).is_inlined && line(a).address == line(b).address);
+        let has = |frame: &[LineId], is_it: fn(&str) -> bool| {
+            frame.iter().any(|id| is_it(&line(id).printed.symbol))
+        };
+        // The name of an inlined function may lack its crate.
+        let is_foreign = |frame: &[LineId]| {
+            frame.iter().any(|id| !line(id).is_inlined) && !has(frame, helpers::is_locked_allocator)
+        };
+        match (frames.next(), frames.next()) {
+            (Some(probe), Some(caller)) if has(probe, helpers::fires_probe) && is_foreign(caller) => {
+                probe.len()
+            }
+            _ => self.stack.len(),
+        }
     }
 
     fn is_program(&self, module: ModuleId) -> bool {
@@ -209,7 +235,9 @@ impl Reader {
                 && (ending == Ending::Newline || looks_finished && words >= self.previous_words);
         };
         let line = self.frames.line(*last);
-        let is_root = system::OUTERMOST_FUNCTIONS.contains(&line.printed.symbol.as_str());
+        // Earlier samples show how far this unwinder goes.
+        let is_root = system::OUTERMOST_FUNCTIONS.contains(&line.printed.symbol.as_str())
+            || self.last_lines.is_empty() && system::ends_stack(&line.printed.symbol);
         let is_probe = Probe::from_event(header::parse(&self.header).event).is_some();
         self.last_lines.contains(last)
             || is_root
@@ -222,7 +250,13 @@ impl Reader {
             || !self.stack.is_empty()
             || !self.header.is_empty() && ending == Ending::MidLine;
         let is_cut_off = is_open && !self.is_last_sample_whole(ending);
-        if !is_cut_off {
+        // A single pasted sample is of more use than a refusal, if its last line is whole.
+        let is_only_sample = self.counted == 0
+            && self
+                .stack
+                .last()
+                .is_some_and(|&id| self.frames.line(id).module.is_some() || self.frames.line(id).is_inlined);
+        if !is_cut_off || is_only_sample {
             self.end_sample(sink)?;
         }
         if self.counted == 0 {
@@ -238,23 +272,29 @@ impl Reader {
         Ok(trace)
     }
 
+    fn subject(&self) -> Subject {
+        let modules = self.hits.trace.stacks.modules.iter().map(|module| &*module.path);
+        Subject::among(self.frames.default_file.as_deref().into_iter().chain(modules))
+    }
+
     fn why_empty(&self, is_cut_off: bool) -> anyhow::Error {
         let others = self.other_events.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let advice = self.subject().advice();
         if !self.has_text {
-            anyhow!(
-                "it is empty, so no probe fired. Register the probes of this very build with `alloc-flame probes add BINARY`; the `_locked` ones fire only inside a measurement"
-            )
+            anyhow!("it is empty: no probe fired, or the command that wrote it failed. {advice}")
         } else if self.other_events.contains("") {
-            anyhow!("its samples have no event name; add `event` to `perf script -F`")
+            anyhow!(
+                "its samples have no event name; print them with plain `perf script`, or name perf.data itself"
+            )
         } else if !others.is_empty() {
             anyhow!(
-                "it has no LockedAllocator events, only {others}. Record `-e 'sdt_LockedAllocator:*'`, or count these as calls with `--event '*'`"
+                "it has no LockedAllocator events, only {others}, which `--event '*'` would count as calls. {advice}"
             )
         } else if is_cut_off {
             anyhow!("it is cut off inside its first event; print the recording again")
         } else {
             anyhow!(
-                "it holds no samples, so it is not the output of `perf script`, or the recording is empty"
+                "it holds no samples: the recording is empty, or this is not the output of `perf script`. {advice}"
             )
         }
     }

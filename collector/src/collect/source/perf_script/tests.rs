@@ -39,7 +39,7 @@ proptest! {
         let whole = text.matches("\n\n").count();
         prop_assert_eq!(&kept[..whole], &all[..whole]);
         let is_between_events = text.trim_end().ends_with("libc.so.6)") && text.trim_end().lines().last().unwrap().contains("clone3");
-        prop_assert!(is_damaged && kept.len() == whole || is_between_events || kept.len() == whole + 1 && text.lines().last().unwrap().contains("clone3"));
+        prop_assert!(is_damaged && (kept.len() == whole || kept.len() == 1 && whole == 0) || is_between_events || kept.len() == whole + 1 && text.lines().last().unwrap().contains("clone3"));
     }
 
     #[test]

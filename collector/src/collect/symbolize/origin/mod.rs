@@ -57,6 +57,7 @@ pub fn without_debug_info(function: &str, is_static: bool) -> Origin {
 /// Joins the two: a name can show an allocator or a helper, and for the rest the file knows better.
 pub fn of(function: &str, by_file: Option<Origin>, otherwise: Origin) -> Origin {
     match (by_name(function), by_file) {
+        (Some(Origin::Helper), _) if helpers::is_own_test(function) => Origin::User,
         (Some(origin @ (Origin::Allocator | Origin::Helper)), _)
         | (_, Some(origin))
         | (Some(origin), None) => origin,

@@ -1,7 +1,11 @@
 //! Reading a recording that another tool made.
 
+mod stackless;
+mod sudo;
+
 use std::fs::File;
 use std::io::{ErrorKind, Read};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -12,7 +16,8 @@ use crate::collect::source::{bpftrace, perf_data, perf_script};
 use crate::collect::symbolize::Symbols;
 use crate::profile::Source;
 use crate::support::elf::Elf;
-use crate::support::io::{input, terminal};
+use crate::support::io::input;
+use crate::support::perf_commands::Subject;
 
 /// Reads `path`, or stdin for `-`. Samples of events that match one of `globs` count as calls.
 pub fn read_recording(path: &Path, globs: &[String], binary: Option<PathBuf>) -> Result<Collected> {
@@ -34,16 +39,21 @@ pub fn read_recording(path: &Path, globs: &[String], binary: Option<PathBuf>) ->
     let symbols = Symbols::default();
     let mut collector = Collector::new(&symbols, binary);
     spool.replay(&trace, &mut collector)?;
-    Ok(collector.finish(&trace, source))
+    let mut collected = collector.finish(&trace, source);
+    stackless::judge(&mut collected, &trace);
+    Ok(collected)
 }
 
 /// Room for a traced program's own output, ahead of the first line that shows the format.
 const SNIFF_BYTES: u64 = 1 << 20;
 
 fn read(path: &Path, globs: &[String], binary: Option<&Path>, spool: &mut Spool) -> Result<(Trace, Source)> {
+    let copy = is_forbidden(path).then(|| sudo::copy(path)).transpose()?;
+    let path_of_copy = copy.as_ref().map(|copy| PathBuf::from(format!("/proc/self/fd/{}", copy.as_raw_fd())));
+    let path = path_of_copy.as_deref().unwrap_or(path);
     let options = perf_data::Options { globs, binary, live: None };
     if !input::is_stdin(path)
-        && let Some(file) = open_perf_data(path)?
+        && let Some(file) = open_perf_data(path, binary)?
     {
         return Ok((perf_data::read_file(&file, options, spool)?, Source::Perf));
     }
@@ -57,9 +67,14 @@ fn read(path: &Path, globs: &[String], binary: Option<&Path>, spool: &mut Spool)
     })
 }
 
-/// The file, if it is a `perf.data` that can be read in place.
-fn open_perf_data(path: &Path) -> Result<Option<File>> {
+fn is_forbidden(path: &Path) -> bool {
     // Opening a named pipe would use up its writer.
+    let open = || if path.metadata()?.is_file() { File::open(path).map(drop) } else { Ok(()) };
+    !input::is_stdin(path) && open().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+}
+
+/// The file, if it is a `perf.data` that can be read in place.
+fn open_perf_data(path: &Path, binary: Option<&Path>) -> Result<Option<File>> {
     let open = || if path.metadata()?.is_file() { File::open(path).map(Some) } else { Ok(None) };
     match open() {
         Ok(Some(file)) => {
@@ -71,13 +86,9 @@ fn open_perf_data(path: &Path) -> Result<Option<File>> {
             bail!("it is a folder; name a file, and leave `--threads` and `--kcore` out of `perf record`")
         }
         Ok(None) => Ok(None),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
-            "permission denied, as after `sudo perf record`. Run `{}`, or make the file yours with `sudo chown \"$USER\" {}`",
-            terminal::this_command_with_sudo(),
-            crate::support::text::shell_word(&path.to_string_lossy())
-        ),
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
-            "there is no such file; name a recording, pipe one in, or trace a command with `alloc-flame collect -- COMMAND`"
+            "there is no such file. Name a recording, pipe one in, or trace a command with `alloc-flame collect -- COMMAND`. This does so with perf:\n    {}",
+            Subject::among(binary).with_backend()
         ),
         Err(error) => Err(error.into()),
     }

@@ -1,0 +1,52 @@
+//! libtest allocates on each test's thread, before and after the test, and only a stack tells those calls
+//! from the test's. So without stacks a test's figures are unknown, unless only measurements were recorded.
+
+use crate::collect::event::Trace;
+use crate::collect::source::probe::Probe;
+use crate::collect::{Collected, Role};
+use crate::profile::{Metric, Origin, Site, Stacks};
+use crate::support::perf_commands::Subject;
+
+const CAUSE: &str = "Without stacks, its calls cannot be told from libtest's.";
+
+/// A stack that ends inside the allocator, as `perf record -g` gives without frame pointers, shows no more than none.
+fn shows_nothing(stacks: &Stacks, site: &Site) -> bool {
+    let is_mute =
+        |origin| matches!(origin, Origin::Allocator | Origin::Helper | Origin::Marker | Origin::System);
+    stacks.outwards(site.stack).all(|frame| is_mute(stacks.frame(frame).origin))
+}
+
+pub fn judge(collected: &mut Collected, trace: &Trace) {
+    let profile = &mut collected.profile;
+    let has_whole_threads = [Probe::Alloc, Probe::Realloc].iter().any(|it| trace.probes.contains(it.name()));
+    let (mut has_stacks, mut has_calls, mut has_unknown) = (false, false, false);
+    for (test, &(role, _)) in profile.tests.iter_mut().zip(&collected.roles) {
+        let calls = test.sites.iter().filter(|site| Metric::Calls.of(site) > 0);
+        let (mute, telling): (Vec<_>, Vec<_>) = calls.partition(|site| shows_nothing(&profile.stacks, site));
+        (has_stacks, has_calls) = (has_stacks || !telling.is_empty(), has_calls || !mute.is_empty());
+        // Any other thread may be a test that nothing has shown to be one.
+        let may_hold_libtests_calls = match role {
+            Role::Test => !mute.is_empty(),
+            Role::Other => !mute.is_empty() && telling.is_empty(),
+            Role::Program => false,
+        };
+        if may_hold_libtests_calls && has_whole_threads {
+            test.make_unknown([CAUSE.to_owned()]);
+            has_unknown = true;
+        }
+    }
+    let is_of_probes = Probe::ALL.iter().any(|probe| trace.probes.contains(probe.name()));
+    let problem = match (has_calls && !has_stacks, has_unknown) {
+        (true, _) if !is_of_probes => return,
+        (true, _) => {
+            "the recording has no stacks (`-g` gives none without frame pointers, nor `perf script -F` without `ip`)"
+        }
+        (false, true) => "some calls in the recording have no stack",
+        (false, false) => return,
+    };
+    let programs = trace.processes.iter().filter_map(|process| process.program.as_deref());
+    let subject = Subject::among(programs.chain(trace.stacks.modules.iter().map(|module| &*module.path)));
+    let warnings = &mut profile.recording.warnings;
+    warnings.retain(|warning| !warning.starts_with("the recording has no stacks"));
+    warnings.insert(format!("{problem}. {}", subject.advice_in_line()));
+}
