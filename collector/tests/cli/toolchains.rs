@@ -47,6 +47,7 @@ fn assert_counted(profiled: &Profiled, label: &str) {
     let totals = profiled.totals();
     assert_eq!(figures(entry(&totals, "seven")), [7, 0, 7, 700, 100, 0], "{label}");
     assert_eq!(totals["complete"], true, "{label}");
+    assert_eq!(entry(&totals, "in_a_proc_macro")["notes"], json!([]), "{label}");
     // Nothing of std or libtest passes for the project's own.
     assert_eq!(profiled.folded("seven", &["--metric=calls"])[0].0.matches(';').count(), 2, "{label}");
 }

@@ -1,7 +1,7 @@
 //! Each account's name. A test's comes from the source where it has the full one, and else from
 //! its stack and its binary's list of tests, checked against the kernel's 15-byte thread name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::attribution::Attribution;
 use super::lookup::Lookup;
@@ -99,7 +99,38 @@ fn test_names(
         };
         named.extend(threads.into_iter().map(|id| (id, Err(note.clone()))));
     }
+    name_by_elimination(&mut named, trace, lookup);
     named
+}
+
+/// A test that allocates nothing shows no stack. If all the tests whose names start like its own have
+/// run, it is among those that no other thread has turned out to be.
+fn name_by_elimination(
+    named: &mut BTreeMap<ThreadId, Result<String, String>>,
+    trace: &Trace,
+    lookup: &mut impl Lookup,
+) {
+    let mut namesakes: BTreeMap<_, Vec<ThreadId>> = BTreeMap::new();
+    for &id in named.keys() {
+        let thread = trace.thread(id);
+        if let Some(short_name) = thread.short_name.as_ref().filter(|_| thread.tid.is_some()) {
+            namesakes.entry((thread.process, short_name)).or_default().push(id);
+        }
+    }
+    for ((process, _), threads) in namesakes {
+        let (known, mut unknown): (Vec<_>, Vec<_>) = threads.into_iter().partition(|id| named[id].is_ok());
+        let Some(&first) = unknown.first() else { continue };
+        let taken: BTreeSet<&String> = known.iter().filter_map(|id| named[id].as_ref().ok()).collect();
+        let mut left: Vec<String> = lookup.with_tests(trace, process, |table| {
+            let names = table.iter().map(|test| &test.name);
+            names.filter(|name| agrees(name, trace.thread(first)) && !taken.contains(name)).cloned().collect()
+        });
+        if left.len() == unknown.len() {
+            left.sort();
+            unknown.sort_by_key(|&id| trace.thread(id).tid);
+            named.extend(unknown.into_iter().zip(left.into_iter().map(Ok)));
+        }
+    }
 }
 
 /// Names every account but nobody's, each with a key of its own.

@@ -50,6 +50,22 @@ fn merged_tests_are_named_in_the_order_of_their_start_if_all_ran() {
 }
 
 #[test]
+fn tests_without_allocations_take_the_names_that_are_left_if_all_ran() {
+    let mut recording = Recording::of_tests();
+    let third = "tests::same_start_c";
+    recording.tests = table(&[(LONG[0], 1), (LONG[1], 2), (third, 3)]);
+    let first = recording.thread(LONG[0], None);
+    recording.event(first, Stack::around_test());
+    recording.test(LONG[1]);
+    assert_eq!(recording.attribute().entries(), ["tests::same_sta (thread 101)", LONG[1]]);
+    let last = recording.thread(third, None);
+    recording.event(last, Stack::around_test());
+    let outcome = recording.attribute();
+    assert_eq!(outcome.entries(), [LONG[0], LONG[1], third]);
+    assert!(outcome.named.iter().all(|named| named.notes.is_empty()));
+}
+
+#[test]
 fn a_raw_identifier_keeps_its_prefix() {
     let mut recording = Recording::of_tests();
     recording.tests = table(&[("a_long_module_name::other", 1), ("a_long_module_name::r#match", 2)]);
