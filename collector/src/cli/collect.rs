@@ -1,6 +1,7 @@
 //! `alloc-flame collect`.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use anyhow::{Result, bail};
 use super::duration::parse_duration;
 use super::exit::{DONE, FAILED, UNABLE};
 use super::guard;
+use super::meanwhile::{self, Meanwhile};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{self, Backend, Collected, Role, Tracer};
 use crate::profile::{self, ProtectKey, Status};
@@ -19,11 +21,13 @@ use crate::support::io::{input, interrupt, output, terminal};
 
 /// Make a profile from a recording, a command or a running process
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("running").args(["command", "pid"]))]
 #[command(after_help = "\
 Examples:
   alloc-flame collect -o profile.json -- ./target/debug/server --once
   perf script | alloc-flame collect | alloc-flame render > graph.svg
   alloc-flame collect perf.data -o profile.json
+  alloc-flame collect --every 10s -o profile.json -- ./target/release/server
   alloc-flame collect --pid 4242 --duration 10s -o profile.json")]
 pub struct Args {
     /// perf.data, `perf script` text or bpftrace output; - for stdin [default: stdin if piped, else ./perf.data]
@@ -50,8 +54,8 @@ pub struct Args {
     /// Attach to this running process
     #[arg(long, conflicts_with = "command")]
     pid: Option<u32>,
-    /// How long to stay attached, such as 10s or 500ms [default: until Ctrl-C]
-    #[arg(long, requires = "pid", value_parser = parse_duration)]
+    /// How long to record, such as 10s; a command is then ended [default: until its end or Ctrl-C]
+    #[arg(long, requires = "running", value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
     /// Where to write the profile [default: stdout]
     #[arg(short, long, value_name = "PROFILE")]
@@ -59,17 +63,26 @@ pub struct Args {
     /// The command to run and trace
     #[arg(last = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    meanwhile: meanwhile::Args,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.output {
         output::check_writable(path)?;
     }
+    if let Some(flag) = args.meanwhile.flag().filter(|_| args.backend == Some(Backend::Perf)) {
+        bail!("{flag} needs the builtin or the ebpf backend; leave out --backend");
+    }
     let (collected, mut code) = if let Some((program, arguments)) = args.command.split_first() {
         trace_command(&args, program, arguments)?
     } else if let Some(pid) = args.pid {
         interrupt::watch()?;
-        (collect::attach(args.backend, pid, args.duration)?, DONE)
+        let meanwhile = Meanwhile::start(&args.meanwhile, args.output.as_deref(), true)?;
+        (
+            collect::attach(args.backend, pid, args.duration, meanwhile.plan.clone(), || meanwhile.show())?,
+            DONE,
+        )
     } else if args.backend.is_some() {
         bail!("--backend needs something to trace; add `-- COMMAND` or `--pid PID`");
     } else {
@@ -80,6 +93,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let profile = collected.into_profile();
     profile.recording.warnings.iter().chain(&select::profile_caveats(&profile)).for_each(terminal::warn);
     select::inspection_caveats(&profile).iter().for_each(terminal::warn);
+    if args.meanwhile.has_steps() && profile.tests.iter().all(|test| test.history.is_none()) {
+        terminal::warn(
+            "the profile has no history, as no step came while the program ran; give --every a shorter time",
+        );
+    }
     if !profile.tests.is_empty() && profile.tests.iter().all(|test| !test.coverage.calls) {
         code = UNABLE;
     }
@@ -93,7 +111,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else if profile.lacks_guard() && code == DONE {
         code = UNABLE;
     }
-    output::emit(args.output.as_deref(), &profile::to_bytes(&profile)?)?;
+    if args.output.is_none() && args.meanwhile.shows_itself() && std::io::stdout().is_terminal() {
+        terminal::say("The profile is not kept; add `-o PROFILE` for that.");
+    } else {
+        output::emit(args.output.as_deref(), &profile::to_bytes(&profile)?)?;
+    }
     Ok(ExitCode::from(code))
 }
 
@@ -103,16 +125,26 @@ fn trace_command(args: &Args, program: &OsString, arguments: &[OsString]) -> Res
     let words: Vec<PathBuf> = [program].into_iter().chain(arguments).map(PathBuf::from).collect();
     let backend = args.backend.unwrap_or_default();
     backend.check_modes(args.inspect, args.guard)?;
+    let meanwhile = Meanwhile::start(&args.meanwhile, args.output.as_deref(), false)?;
     let tracer = Tracer::start(backend, &words, false)?
+        .watching(meanwhile.plan.clone())
         .inspecting(args.inspect)
         .guarding(args.guard.then(|| args.protect.clone()));
     let mut command = Command::new(program);
     command.args(arguments);
+    meanwhile.show()?;
+    args.duration.into_iter().for_each(interrupt::request_after);
     let (mut collected, ended) = tracer.trace(command, Settings::Foreground, &Symbols::default())?;
+    drop(meanwhile);
     if !collected.saw_a_process {
         bail!(collect::hidden_allocator(&program.to_string_lossy()));
     }
 
+    if ended.was_stopped {
+        let note = format!("{} was stopped on purpose, so `leaked` is what it held then", program.display());
+        collected.profile.recording.warnings.insert(note);
+        return Ok((collected, DONE));
+    }
     // A test binary's status says nothing about any one of its tests, unless all passed.
     let status = Status::of(&ended);
     for (test, &(role, pid)) in collected.profile.tests.iter_mut().zip(&collected.roles) {

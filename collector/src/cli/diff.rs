@@ -53,6 +53,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let by_extension = || Format::from_extension(args.output.as_ref()?.extension()?.to_str()?);
     let format = args.format.or_else(by_extension).unwrap_or_default();
     ensure!(
+        !args.metric.is_some_and(Metric::needs_history),
+        "a diff cannot compare moments of two runs; use `alloc-flame sites --metric growth` on each, or `--metric leaked`"
+    );
+    ensure!(
         format == Format::Svg || args.metric.is_none_or(Metric::needs_inspection),
         "--metric chooses what a graph shows; add --format svg, or leave it out"
     );

@@ -12,6 +12,7 @@ mod guard;
 mod helper;
 mod init;
 mod manual;
+mod meanwhile;
 mod merge;
 mod probes;
 mod render;

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::selection::{Calls, Tests, Top};
-use crate::profile::{self, Metric};
+use super::selection::{Calls, Figure, Tests, Top};
+use crate::profile;
 use crate::report::render::{self, Format, Request};
 use crate::report::select::{self, Detail};
 use crate::support::io::{input, terminal};
@@ -28,9 +28,8 @@ pub struct Args {
     calls: Calls,
     #[command(flatten)]
     top: Top,
-    /// What widths and ranks stand for
-    #[arg(long, value_enum, default_value_t, value_name = "M")]
-    metric: Metric,
+    #[command(flatten)]
+    figure: Figure,
     /// The output format [default: by the extension of -o, else svg]
     #[arg(long, value_enum, value_name = "F")]
     format: Option<Format>,
@@ -50,7 +49,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.profile.is_some() || input::stdin_is_redirected(),
         "no profile given; name one, such as target/alloc-flame/profile.json, or pipe in `alloc-flame collect`"
     );
-    let profile = profile::load(&args.profile.unwrap_or_else(|| "-".into()))?;
+    let (mut profile, metric) =
+        (profile::load(&args.profile.unwrap_or_else(|| "-".into()))?, args.figure.metric());
+    args.figure.period().apply(&mut profile, metric)?;
     let by_extension = || Format::from_extension(args.output.as_ref()?.extension()?.to_str()?);
     let format = args.format.or_else(by_extension).unwrap_or(Format::Svg);
 
@@ -62,8 +63,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !matches!(format, Format::Json | Format::Text) {
         profile.recording.warnings.difference(warnings).for_each(terminal::warn);
     }
-    let mut request =
-        Request::new(&profile, args.metric, if args.full { Detail::Full } else { Detail::Trimmed });
+    let mut request = Request::new(&profile, metric, if args.full { Detail::Full } else { Detail::Trimmed });
     request.select(args.tests.wanted.as_deref())?;
     request.top = args.top.get();
     request.keep_heaviest(request.top.unwrap_or(usize::MAX));

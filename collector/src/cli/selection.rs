@@ -1,9 +1,11 @@
 //! The flags that select from a profile. They mean the same in every command.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
-use crate::profile::Scope;
-use crate::report::select::Query;
+use super::duration::{parse_duration, parse_time};
+use crate::profile::{Metric, Scope};
+use crate::report::select::{Period, Query};
 
 #[derive(clap::Args)]
 pub struct Calls {
@@ -29,6 +31,45 @@ pub struct Tests {
     /// Only the test of this name, or those that match this glob
     #[arg(long = "test", value_name = "GLOB")]
     pub wanted: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Between {
+    /// Only what came after this time from the recording's start, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "at")]
+    from: Option<Duration>,
+    /// Only what came until this time
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "at")]
+    to: Option<Duration>,
+}
+
+impl Between {
+    pub fn period(&self) -> Period {
+        Period { from: self.from, to: self.to }
+    }
+}
+
+/// A metric, and the time that it is read at.
+#[derive(clap::Args)]
+pub struct Figure {
+    /// What widths and ranks stand for [default: calls; with --at, live]
+    #[arg(long, value_enum, value_name = "M")]
+    metric: Option<Metric>,
+    /// The moment nearest to this time from the recording's start, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    at: Option<Duration>,
+    #[command(flatten)]
+    between: Between,
+}
+
+impl Figure {
+    pub fn metric(&self) -> Metric {
+        self.metric.or(self.at.map(|_| Metric::Live)).unwrap_or_default()
+    }
+
+    pub fn period(&self) -> Period {
+        Period { to: self.at.or(self.between.to), ..self.between.period() }
+    }
 }
 
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::selection::{Calls, Tests, Top};
-use crate::profile::{self, Metric};
+use super::selection::{Calls, Figure, Tests, Top};
+use crate::profile;
 use crate::report::render::Request;
 use crate::report::render::sites::{self, Format, Options};
 use crate::report::select::{Detail, Grouping};
@@ -18,6 +18,7 @@ use crate::support::io::output;
 Examples:
   alloc-flame sites target/alloc-flame/profile.json --scope library --top 10
   alloc-flame sites profile.json --callers src/parser.rs:88
+  alloc-flame sites profile.json --metric growth --from 1m
   alloc-flame sites profile.json --by crate --metric bytes --format json")]
 pub struct Args {
     /// The profile to read, or - for stdin
@@ -28,9 +29,8 @@ pub struct Args {
     /// Rank the sites that lead to this line
     #[arg(long, value_name = "FILE:LINE", value_parser = parse_line)]
     callers: Option<(String, u32)>,
-    /// What to rank by
-    #[arg(long, value_enum, default_value_t, value_name = "M")]
-    metric: Metric,
+    #[command(flatten)]
+    figure: Figure,
     /// The output format
     #[arg(long, value_enum, default_value_t, value_name = "F")]
     format: Format,
@@ -50,10 +50,12 @@ fn parse_line(text: &str) -> Result<(String, u32), &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (profile, query) = (profile::load(&args.profile)?, args.calls.query());
+    let (mut profile, query, metric) =
+        (profile::load(&args.profile)?, args.calls.query(), args.figure.metric());
+    args.figure.period().apply(&mut profile, metric)?;
     query.check_scope(&profile)?;
     let profile = query.apply(&profile);
-    let mut request = Request::new(&profile, args.metric, Detail::Trimmed);
+    let mut request = Request::new(&profile, metric, Detail::Trimmed);
     request.select(args.tests.wanted.as_deref())?;
     request.check_metric()?;
     request.top = args.top.get();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::duration::parse_duration;
-use super::selection::{Tests, Top};
+use super::selection::{Between, Tests, Top};
 use crate::profile::{self, Metric};
 use crate::report::render::Request;
 use crate::report::render::why::{self, Format};
@@ -19,6 +19,7 @@ use crate::support::io::output;
 #[command(after_help = "\
 Examples:
   alloc-flame why target/alloc-flame/profile.json --test tests::parse --at peak
+  alloc-flame why profile.json --from 30s --to 60s
   alloc-flame why profile.json --at 30s -o holders.svg")]
 pub struct Args {
     /// The profile to read, or - for stdin
@@ -28,6 +29,8 @@ pub struct Args {
     /// peak, end, or a time such as 30s for the nearest scan that SIGUSR1 asked for [default: end]
     #[arg(long, value_name = "WHEN", value_parser = parse_moment)]
     at: Option<At>,
+    #[command(flatten)]
+    between: Between,
     #[command(flatten)]
     top: Top,
     /// The output format [default: by the extension of -o, else text]
@@ -53,6 +56,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut request = Request::new(&profile, Metric::Leaked, Detail::Trimmed);
     request.select(args.tests.wanted.as_deref())?;
     request.top = args.top.get();
-    output::emit(args.output.as_deref(), &why::report(&request, args.at, format)?)?;
+    let period = args.between.period();
+    period.check_order()?;
+    let at = args.at.or(period.to.map(At::Time));
+    output::emit(args.output.as_deref(), &why::report(&request, period.from, at, format)?)?;
     Ok(ExitCode::SUCCESS)
 }

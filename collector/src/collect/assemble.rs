@@ -9,8 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::Collector;
 use super::visibility::{self, LINE_TO_ADD, Visibility};
-use crate::collect::attribute::{Named, Owner, name_accounts};
+use crate::collect::attribute::{Attribution, Named, Owner, name_accounts};
 use crate::collect::event::{Cause, ThreadId, Trace, Unseen};
+use crate::collect::guard::Outcome;
+use crate::collect::history::Reading;
 use crate::collect::ledger::{AccountId, Statement};
 use crate::collect::symbolize::{self, Resolver};
 use crate::profile::{
@@ -78,14 +80,58 @@ impl Collector<'_> {
         self,
         trace: &Trace,
         source: Source,
-        mut add: impl FnMut(&mut Test, AccountId, &mut Resolver),
+        add: impl FnMut(&mut Test, AccountId, &mut Resolver),
     ) -> Collected {
-        let Self { mut resolver, mut attribution, ledger, mut checker } = self;
+        let Self { mut resolver, mut attribution, ledger, mut checker, chronicle, .. } = self;
         checker.add_second_frees(&ledger);
         let errors = checker.finish(trace, &mut resolver, &mut attribution);
-        let allocations = ledger.allocations_by_process();
+        let (allocations, histories) = (ledger.allocations_by_process(), chronicle.read(&ledger));
         attribution.add_silent_programs(trace, &mut resolver);
-        let mut statements = ledger.finish(|thread| attribution.account_of(trace, thread));
+        let statements = ledger.finish(|thread| attribution.account_of(trace, thread));
+        let books = Books { statements, allocations, histories, errors: Some(errors) };
+        let mut collected = books.assemble(trace, source, &attribution, &mut resolver, add);
+        (collected.profile.stacks, collected.source_paths) = (resolver.stacks, resolver.source_paths);
+        collected
+    }
+
+    /// The profile until now. Heap errors are judged only at the end.
+    pub(super) fn so_far(
+        &mut self,
+        trace: &Trace,
+        source: Source,
+        add: impl FnMut(&mut Test, AccountId, &mut Resolver),
+    ) -> Collected {
+        let Self { resolver, attribution, ledger, chronicle, .. } = self;
+        let (allocations, histories) = (ledger.allocations_by_process(), chronicle.read(ledger));
+        let statements = ledger.so_far(|thread| attribution.account_of(trace, thread));
+        let books = Books { statements, allocations, histories, errors: None };
+        let mut collected = books.assemble(trace, source, attribution, resolver, add);
+        (collected.profile.stacks, collected.source_paths) =
+            (resolver.stacks.clone(), resolver.source_paths.clone());
+        collected
+    }
+}
+
+/// All that was counted.
+struct Books<'a> {
+    statements: Vec<Statement>,
+    /// By process.
+    allocations: Vec<u64>,
+    histories: Option<Reading<'a>>,
+    errors: Option<Outcome>,
+}
+
+impl Books<'_> {
+    /// The stacks and source paths stay with the resolver.
+    fn assemble(
+        self,
+        trace: &Trace,
+        source: Source,
+        attribution: &Attribution,
+        resolver: &mut Resolver,
+        mut add: impl FnMut(&mut Test, AccountId, &mut Resolver),
+    ) -> Collected {
+        let Self { mut statements, allocations, mut histories, errors } = self;
         let is_complete = trace
             .lost_events
             .map(|lost| lost == 0)
@@ -109,7 +155,7 @@ impl Collector<'_> {
         let mut collected = Collected { saw_a_process, unseen: trace.unseen.clone(), ..Collected::default() };
         let mut warnings = trace.warnings.clone();
         let mut owners = Vec::new();
-        for named in name_accounts(&attribution, trace, &mut resolver) {
+        for named in name_accounts(attribution, trace, resolver) {
             owners.push((named.account, named.process));
             let statement =
                 statements.get_mut(named.account.0 as usize).map(std::mem::take).unwrap_or_default();
@@ -125,15 +171,22 @@ impl Collector<'_> {
             };
             collected.roles.push((role, trace.process(named.process).pid));
             let seen = allocations.get(named.process.0 as usize).copied().unwrap_or(0);
-            let account = named.account;
-            let mut test = entry(trace, &mut resolver, named, statement, own_quality, seen);
-            add(&mut test, account, &mut resolver);
+            let (account, process) = (named.account, named.process);
+            let mut test = entry(trace, resolver, named, statement, own_quality, seen);
+            histories.iter_mut().for_each(|histories| histories.add_to(&mut test, account, process));
+            add(&mut test, account, resolver);
+            if trace.process(process).watched.c_allocator && !trace.process(process).is_fork {
+                // The allocator frees its own records as a thread ends, and their allocation was not the test's.
+                test.sites.retain(|site| site.stack != StackId::EMPTY || Metric::Calls.of(site) > 0);
+            }
 
             quality.cut_stacks += test.quality.cut_stacks;
             collected.profile.tests.push(test);
         }
 
-        errors.add_to(&mut collected.profile.tests, &owners, trace, &mut resolver);
+        if let Some(errors) = errors {
+            errors.add_to(&mut collected.profile.tests, &owners, trace, resolver);
+        }
 
         let sites = || {
             collected
@@ -149,10 +202,8 @@ impl Collector<'_> {
         warnings.extend(resolver.warnings());
         collected.profile.recording =
             Recording { source, probes: trace.probes.clone(), quality, warnings, ..Recording::default() };
-        collected.profile.stacks = resolver.stacks;
         let programs = trace.processes.iter().filter_map(|process| process.program.as_ref());
         collected.built = programs.filter_map(|path| path.metadata().ok()?.modified().ok()).max();
-        collected.source_paths = resolver.source_paths;
         collected
     }
 }
@@ -247,10 +298,6 @@ fn entry(
         if stack.is_cut {
             test.quality.cut_stacks += Metric::Calls.of(site);
         }
-    }
-    if process.watched.c_allocator && !process.is_fork {
-        // The allocator frees its own records as a thread ends, and their allocation was not the test's.
-        test.sites.retain(|site| site.stack != StackId::EMPTY || Metric::Calls.of(site) > 0);
     }
     test.timeline = Some(statement.timeline)
         .filter(|timeline| Metric::Peak.is_known(test.coverage) && timeline.operations > 0);

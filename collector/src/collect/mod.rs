@@ -6,6 +6,8 @@ pub mod doctor;
 pub mod event;
 mod guard;
 mod heap;
+mod history;
+mod interim;
 pub mod kernel;
 mod ledger;
 mod live;
@@ -14,8 +16,10 @@ pub mod source;
 mod spool;
 pub mod symbolize;
 mod visibility;
+mod watch;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -24,13 +28,17 @@ pub use attribute::doubts_name;
 pub use live::{Backend, Tracer, attach};
 pub use recorded::read_recording;
 pub use spool::Spool;
+pub use watch::{Interim, Plan, Requests};
 
 use crate::collect::attribute::Attribution;
 use crate::collect::event::guard::Report;
-use crate::collect::event::{Call, Event, Op, RawStack, Sink, ThreadId, Trace};
+use crate::collect::event::{Call, Event, Op, RawStack, Release, Sink, ThreadId, Trace};
 use crate::collect::guard::Checker;
+use crate::collect::history::Chronicle;
 use crate::collect::ledger::Ledger;
 use crate::collect::symbolize::{Resolver, Symbols};
+use crate::collect::watch::Watch;
+use crate::profile::Source;
 
 /// Books events as they come. That suits a source with fork records; others go through a [`Spool`].
 pub struct Collector<'a> {
@@ -38,6 +46,9 @@ pub struct Collector<'a> {
     attribution: Attribution,
     ledger: Ledger,
     checker: Checker,
+    chronicle: Chronicle,
+    /// For a recording that is looked at while it goes on.
+    watch: Option<(Watch, Source)>,
 }
 
 impl<'a> Collector<'a> {
@@ -49,6 +60,8 @@ impl<'a> Collector<'a> {
             attribution: Attribution::default(),
             ledger: Ledger::default(),
             checker: Checker::default(),
+            chronicle: Chronicle::default(),
+            watch: None,
         }
     }
 
@@ -74,6 +87,14 @@ impl Sink for Collector<'_> {
         let mut owner = |stack| attribution.account_for(trace, resolver, thread, stack);
         ledger.apply_calls(thread, trace.thread(thread).process, calls, &mut owner);
         Ok(())
+    }
+
+    fn caught_up(&mut self, trace: &Trace, time: Duration) {
+        self.look(trace, time, |_, _, _| {});
+    }
+
+    fn releasing(&mut self, trace: &Trace, thread: ThreadId, release: Release) {
+        self.chronicle.releasing(&self.ledger, trace.thread(thread).process, release);
     }
 
     fn guard_report(&mut self, trace: &Trace, thread: ThreadId, report: Report, stack: RawStack) {

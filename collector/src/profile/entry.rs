@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, HeapError, Metric, Moment, Quality, Site, Snapshot};
+use super::{Coverage, HeapError, History, Metric, Moment, Quality, Site, Snapshot};
 use crate::support::io::child::Ended;
 
 /// What tells one test from every other. A part that the source cannot know is `None`.
@@ -112,7 +112,7 @@ impl Totals {
             Metric::Temporary => self.temporary,
             Metric::Unused => self.unused_bytes,
             Metric::Unreachable => self.unreachable_bytes,
-            Metric::Lag | Metric::Drag | Metric::Void => None,
+            Metric::Lag | Metric::Drag | Metric::Void | Metric::Live | Metric::Growth => None,
         }
     }
 }
@@ -149,6 +149,8 @@ pub struct Test {
     pub runs: Option<Runs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<Timeline>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
     /// Whether [`Site::library`] is known for every site.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub knows_library: bool,
@@ -199,8 +201,16 @@ impl Test {
         TestKey { name: self.parent.as_ref().unwrap_or(&self.key.name).clone(), ..self.key.clone() }
     }
 
-    /// The test's total, or `None` where the source could not know it.
+    /// The test's total, or `None` where the source could not know it. Growth is net, and at least 0.
     pub fn value(&self, metric: Metric) -> Option<u64> {
+        match metric {
+            Metric::Growth => self.rate().map(|rate| rate.max(0) as u64),
+            _ => self.width(metric),
+        }
+    }
+
+    /// The sum over its sites, as a graph draws it. For growth, that leaves out those that shrink.
+    pub fn width(&self, metric: Metric) -> Option<u64> {
         let sum = || self.sites.iter().map(|site| metric.of(site)).fold(0, u64::saturating_add);
         metric.is_known(self.coverage).then(sum)
     }
@@ -228,7 +238,7 @@ impl Test {
     pub fn make_unknown(&mut self, causes: impl IntoIterator<Item = String>) {
         (self.coverage, self.timeline, self.sites) = (Coverage::default(), None, Vec::new());
         self.quality = Quality { complete: Some(false), ..Quality::default() };
-        (self.notes, self.snapshots) = (Vec::from_iter(causes), Vec::new());
+        (self.notes, self.snapshots, self.history) = (Vec::from_iter(causes), Vec::new(), None);
     }
 
     pub fn totals(&self) -> Totals {

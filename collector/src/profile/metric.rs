@@ -29,6 +29,10 @@ pub enum Metric {
     Drag,
     /// Bytes held and never used, on average over the run; needs --inspect
     Void,
+    /// Bytes held at --at, or else at the last moment; needs --every
+    Live,
+    /// Net live bytes per second between --from and --to, or else in the second half; needs --every
+    Growth,
 }
 
 impl Metric {
@@ -47,18 +51,26 @@ impl Metric {
             Self::Lag => "lag",
             Self::Drag => "drag",
             Self::Void => "void",
+            Self::Live => "live",
+            Self::Growth => "growth",
         }
     }
 
     pub fn is_bytes(self) -> bool {
-        matches!(self, Self::Bytes | Self::Peak | Self::Leaked) || self.needs_inspection()
+        matches!(self, Self::Bytes | Self::Peak | Self::Leaked)
+            || self.needs_inspection()
+            || self.needs_history()
     }
 
     pub fn needs_inspection(self) -> bool {
         matches!(self, Self::Unused | Self::Unreachable) || self.is_timed()
     }
 
-    /// Whether it depends on the clock, and so differs in every run.
+    pub fn needs_history(self) -> bool {
+        matches!(self, Self::Live | Self::Growth)
+    }
+
+    /// Whether it comes from windows of the clock under `--inspect`, and so differs in every run.
     pub fn is_timed(self) -> bool {
         matches!(self, Self::Lag | Self::Drag | Self::Void)
     }
@@ -67,6 +79,8 @@ impl Metric {
     pub fn is_estimated(self, site: &Site) -> bool {
         self == Self::Unused && site.inspected().counts_zeros
             || self.is_timed() && site.inspected().is_sampled
+            || matches!(self, Self::Growth | Self::Leaked)
+                && site.series.as_ref().is_some_and(|series| series.replaced > 0)
     }
 
     /// The site's figure. It means something only where [`Metric::is_known`] holds.
@@ -84,6 +98,8 @@ impl Metric {
             Self::Lag => site.inspected().lag,
             Self::Drag => site.inspected().drag,
             Self::Void => site.inspected().void,
+            Self::Live => site.live(),
+            Self::Growth => site.rate().max(0) as u64,
         }
     }
 
@@ -96,6 +112,7 @@ impl Metric {
                 Self::Peak | Self::Leaked | Self::Temporary => coverage.sizes && coverage.frees,
                 Self::Unused | Self::Unreachable => coverage.contents,
                 Self::Lag | Self::Drag | Self::Void => coverage.uses,
+                Self::Live | Self::Growth => coverage.history,
             }
     }
 }

@@ -6,6 +6,7 @@ mod entry;
 mod errors;
 mod file;
 mod guarded;
+mod history;
 mod holders;
 mod inspected;
 mod merge;
@@ -17,8 +18,10 @@ mod reruns;
 #[cfg(test)]
 pub mod sample;
 mod scope;
+mod series;
 mod site;
 mod stacks;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,6 +29,7 @@ use std::sync::Arc;
 pub use entry::{Hook, Runs, Status, Test, TestKey, Timeline, Totals};
 pub use errors::{ErrorKind, HeapError, Layout, ProtectKey};
 pub use file::{from_bytes, load, to_bytes};
+pub use history::{History, Resident};
 pub use holders::{Holder, Moment, Root, RootKind, Snapshot};
 pub use inspected::Inspected;
 pub use merge::merge;
@@ -33,8 +37,13 @@ pub use metric::Metric;
 pub use quality::{Coverage, Quality};
 pub use recording::{Build, Partition, Recording, Source};
 pub use scope::Scope;
+pub use series::{Point, Series, Window};
 pub use site::{Growth, LIFETIME_BUCKETS, Site};
 pub use stacks::{Frame, FrameId, Origin, StackId, Stacks};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// Source text around the lines that allocate: file, then line number, then the line.
 pub type Excerpts = BTreeMap<Arc<str>, BTreeMap<u32, String>>;

@@ -17,11 +17,15 @@ pub struct Coverage {
     /// `--inspect` followed the use of blocks, over enough windows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uses: bool,
+    /// Its live bytes were noted while it ran.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub history: bool,
 }
 
 impl Coverage {
-    /// All that needs no `--inspect`.
-    pub const FULL: Self = Self { calls: true, sizes: true, frees: true, contents: false, uses: false };
+    /// All that needs no `--inspect` or `--every`.
+    pub const FULL: Self =
+        Self { calls: true, sizes: true, frees: true, contents: false, uses: false, history: false };
 }
 
 /// How far the figures can be trusted. `None` means that a loss could not have been seen.

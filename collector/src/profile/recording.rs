@@ -63,6 +63,9 @@ pub struct Recording {
     /// Which calls a query has kept, as a phrase. A stored profile has them all.
     #[serde(skip)]
     pub selection: Option<String>,
+    /// Likewise, which part of its time.
+    #[serde(skip)]
+    pub period: Option<String>,
 }
 
 impl Recording {

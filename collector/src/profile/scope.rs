@@ -22,6 +22,7 @@ impl Test {
         let whole_peak = self.whole_peak.or(self.value(Metric::Peak));
         let mut test = Self { timeline: None, whole_peak, snapshots: Vec::new(), ..self.clone() };
         test.sites.retain(|site| keeps(site));
+        test.history.iter_mut().for_each(|history| history.older_freed.points.clear());
         if let Some(runs) = &self.runs {
             if !self.has_runs_by_site() {
                 test.quality.complete = Some(false);

@@ -4,14 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Inspected, StackId};
+use super::{Inspected, Series, StackId, is_default};
 
 /// Length of [`Site::lifetimes`].
 pub const LIFETIME_BUCKETS: usize = 8;
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 /// A test's figures at one stack. A figure that the test's [`Coverage`](super::Coverage) rules
 /// out is stored as 0 and must not be shown: read figures through [`Test::value`](super::Test::value).
@@ -62,6 +58,8 @@ pub struct Site {
     pub library: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspected: Option<Box<Inspected>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<Box<Series>>,
     /// Its figures in the second run and each later one; empty if they never differ from the first's.
     #[serde(skip_serializing_if = "Vec::is_empty", with = "stored_reruns")]
     pub reruns: Vec<Figures>,
@@ -150,6 +148,7 @@ impl Site {
         self.reruns = (1..=self.reruns.len().max(other.reruns.len())).map(sum).collect();
         self.library |= other.library;
         other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
+        other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));
         let sums = [
             (&mut self.allocations, other.allocations),
             (&mut self.reallocations, other.reallocations),

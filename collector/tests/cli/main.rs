@@ -5,6 +5,7 @@ mod action;
 mod allocators;
 mod builtin;
 mod faults;
+mod growth;
 mod guard;
 mod html;
 mod inspect;

@@ -18,10 +18,11 @@ pub mod inspect {
 }
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::Result;
 
-pub use operation::{Address, Block, Call, Event, NumberedStack, Op, RegionName};
+pub use operation::{Address, Block, Call, Event, NumberedStack, Op, RegionName, Release};
 pub use stacks::{Code, CodeId, Module, ModuleId, Printed, RawStack, RawStacks};
 pub use threads::{Process, ProcessId, Thread, ThreadId};
 pub use unseen::{Cause, Unseen};
@@ -67,6 +68,12 @@ pub trait Sink {
     ) -> Result<()> {
         calls.try_for_each(|call| self.events(trace, thread, &[call.into()]))
     }
+
+    /// A running recording has given all events until `time`, on [the clock](crate::support::io::clock).
+    fn caught_up(&mut self, _: &Trace, _time: Duration) {}
+
+    /// Comes just before a free or reallocation, in a process that ran before the tracer came.
+    fn releasing(&mut self, _: &Trace, _: ThreadId, _: Release) {}
 
     /// Takes what the shim reports under `--guard`. A report without a stack has [`RawStack::NONE`].
     fn guard_report(&mut self, _: &Trace, _: ThreadId, _: guard::Report, _: RawStack) {}

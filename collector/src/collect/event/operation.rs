@@ -22,6 +22,14 @@ impl Block {
     }
 }
 
+/// The sizes that a probe gives for a block that is freed or reallocated.
+#[derive(Clone, Copy, Debug)]
+pub struct Release {
+    pub block: Block,
+    /// 0 for a free.
+    pub new_size: u64,
+}
+
 /// Indexes [`Trace::region_names`](super::Trace::region_names).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RegionName(pub u32);

@@ -11,6 +11,7 @@ mod unguarded;
 
 pub use checker::Checker;
 pub use findings::Finding;
+pub use outcome::Outcome;
 
 /// The ledger must know the origin of every block in the shim's quarantine, which holds half as many.
 pub const REMEMBERED_FREES: usize = 1 << 15;

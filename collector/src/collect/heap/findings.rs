@@ -6,19 +6,32 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::{Heap, Live};
 use super::windows::{self, Life};
-use crate::collect::event::RawStack;
 use crate::collect::event::inspect::Serial;
+use crate::collect::event::{RawStack, Trace};
 use crate::collect::ledger::TallyId;
-use crate::profile::{Inspected, Metric, Moment, Snapshot, Test};
+use crate::collect::symbolize::Resolver;
+use crate::profile::{Inspected, Metric, Moment, Site, Snapshot, Test};
 
 const NOT_SCANNED: &str = "it was killed or ran another program, so its heap was not scanned then";
 const FOREIGN_BLOCKS: &str = "its allocator does not pass each call on to libc's malloc";
 pub const NOT_INSPECTED: &str = "it is a forked copy, is linked statically, or does not use libc's malloc";
 
 /// A snapshot whose places are yet to be symbolized.
+#[derive(Clone)]
 pub struct Scanned {
     pub snapshot: Snapshot,
     pub places: Vec<RawStack>,
+}
+
+impl Scanned {
+    pub fn symbolize(self, trace: &Trace, resolver: &mut Resolver) -> Snapshot {
+        let place = |stack| Site {
+            type_: resolver.type_of(trace, stack),
+            stack: resolver.stack(trace, stack, &[]).id,
+            ..Site::default()
+        };
+        Snapshot { places: self.places.into_iter().map(place).collect(), ..self.snapshot }
+    }
 }
 
 /// One account's.

@@ -8,14 +8,14 @@ use rustc_hash::FxHashMap;
 
 use super::Purpose;
 use super::blocks::{Caller, Heap, Live, ThreadMemory};
-use super::findings::{self, Findings, NOT_INSPECTED, Scanned};
+use super::findings::{self, Findings, NOT_INSPECTED};
 use super::identity::Identity;
 use super::watcher::Watcher;
 use crate::collect::event::inspect::{Inspection, Pause, SLOT_ADDRESSES, Serial};
 use crate::collect::event::{Block, Event, Op, ProcessId, Sink, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, TallyId};
 use crate::collect::{Collected, Collector};
-use crate::profile::{Moment, Site, Snapshot, Source};
+use crate::profile::{Moment, Snapshot, Source};
 
 /// `pvalloc` rounds a size up to a page.
 const MAX_PAGE_BYTES: u64 = 64 << 10;
@@ -59,6 +59,14 @@ impl Sink for Inspector<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A profile meanwhile has the holders of the scans so far.
+    fn caught_up(&mut self, trace: &Trace, time: Duration) {
+        self.collector.look(trace, time, |test, account, resolver| {
+            let scans = self.accounts.get(&account).into_iter().flat_map(|findings| &findings.scans);
+            test.snapshots = scans.map(|scan| scan.clone().symbolize(trace, resolver)).collect();
+        });
     }
 
     fn inspection(&mut self, trace: &Trace, thread: ThreadId, inspection: Inspection) {
@@ -192,19 +200,11 @@ impl<'a> Inspector<'a> {
         let collected = collector.finish_with(trace, Source::Builtin, |test, account, resolver| {
             let findings = accounts.remove(&account);
             peaks.push(findings.as_ref().map(|findings| findings.peak.1));
-            let symbolize = |Scanned { snapshot, places }| {
-                let place = |stack| Site {
-                    type_: resolver.type_of(trace, stack),
-                    stack: resolver.stack(trace, stack, &[]).id,
-                    ..Site::default()
-                };
-                Snapshot { places: places.into_iter().map(place).collect(), ..snapshot }
-            };
             match findings {
                 _ if !test.coverage.calls => {}
                 Some(findings) => {
                     let heap = &heaps[findings.heap];
-                    findings.add_to(test, &tallies[&account], heap, symbolize);
+                    findings.add_to(test, &tallies[&account], heap, |scan| scan.symbolize(trace, resolver));
                 }
                 // It has no block, so each figure is 0.
                 None if test.totals().bytes == Some(0) => {

@@ -80,7 +80,10 @@ impl Stops {
                 return Step::ReadOn;
             }
             Ok(true) => {
-                if let Moment::Milliseconds(time) = stop.at {
+                // A scan that SIGUSR1 asked for is announced with its snapshot.
+                if let Moment::Milliseconds(time) = stop.at
+                    && interrupt::requested()
+                {
                     terminal::say(format_args!(
                         "scanned the heap; see `alloc-flame why --at {time}ms` afterwards"
                     ));

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::identity::Identity;
 use super::windows::Life;
 use crate::collect::event::inspect::SLOT_ADDRESSES;
+use crate::support::io::clock::now;
 use crate::support::procfs::{AddressSpace, Touches};
 
 const SHORTEST_WINDOW: Duration = Duration::from_millis(2);
@@ -22,11 +23,7 @@ const WINDOWS_PER_RUN: u32 = 64;
 const WINDOW_PER_WORK: u32 = 20;
 
 /// The clock of the shim's times.
-pub fn now() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
-}
-
-fn time_worked() -> Duration {
+pub fn time_worked() -> Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 

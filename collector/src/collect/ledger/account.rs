@@ -14,7 +14,7 @@ pub struct Leak {
     pub blocks: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Account {
     pub tallies: Vec<TallyId>,
     /// Some call came without a pointer and size.
@@ -78,6 +78,10 @@ impl Account {
         if self.timeline.operations >= self.next_point_at {
             self.add_point();
         }
+        self.timeline.operations
+    }
+
+    pub fn operations(&self) -> u64 {
         self.timeline.operations
     }
 

@@ -14,6 +14,7 @@ mod origins;
 mod plain;
 mod recent;
 mod regions;
+mod running;
 mod statement;
 mod tally;
 #[cfg(test)]
@@ -26,7 +27,9 @@ pub use live::LiveMap;
 pub use origins::BlockOrigin;
 use recent::RecentFrees;
 use regions::Regions;
+pub use running::Held;
 pub use statement::Statement;
+use tally::Tally;
 pub use tally::{AccountId, TallyId};
 
 use crate::collect::event::{Call, Op, ProcessId, RawStack, ThreadId};
@@ -101,12 +104,17 @@ impl Ledger {
     /// Every account's figures, by account id. `account_of` says whose thread entered a region.
     pub fn finish(self, account_of: impl Fn(ThreadId) -> Option<AccountId>) -> Vec<Statement> {
         let Self { accounts: Accounts { accounts, mut tallies, .. }, blocks, regions, .. } = { self };
-        for block in blocks.iter().flat_map(Blocks::iter).filter(|block| regions.has_ended(block.repeat)) {
-            let outlived = &mut tallies[block.tally.0 as usize].outlived;
-            *outlived = outlived.saturating_add(block.bytes);
-        }
+        count_outlived(&mut tallies, &blocks, &regions);
         drop(blocks);
         statement::all(accounts, tallies, &regions, account_of)
+    }
+}
+
+/// Adds the blocks that are still live after their regions.
+fn count_outlived(tallies: &mut [Tally], blocks: &[Blocks], regions: &Regions) {
+    for block in blocks.iter().flat_map(Blocks::iter).filter(|block| regions.has_ended(block.repeat)) {
+        let outlived = &mut tallies[block.tally.0 as usize].outlived;
+        *outlived = outlived.saturating_add(block.bytes);
     }
 }
 

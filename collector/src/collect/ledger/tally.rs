@@ -38,6 +38,7 @@ fn lifetime_bucket(lifetime: u64) -> usize {
 
 /// What an allocation with a prompt free touches fills the first cache line, and the rest of the usual
 /// calls stays within the second.
+#[derive(Clone)]
 #[repr(C, align(64))]
 pub struct Tally {
     pub account: AccountId,

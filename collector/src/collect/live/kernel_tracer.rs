@@ -10,15 +10,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 
 use crate::collect::event::Trace;
+use crate::collect::history::Sight;
 use crate::collect::kernel::{Helper, Method, ProbedFile, RunningProcess, Scope, Session};
 use crate::collect::source::builtin::shim;
 use crate::collect::source::probe::{Hits, WINDOW_ONLY, Window};
 use crate::collect::source::{ebpf, perf_data};
 use crate::collect::symbolize::Symbols;
-use crate::collect::{Collected, Collector};
+use crate::collect::{Collected, Collector, Plan};
 use crate::profile::{Hook, Source};
 use crate::support::io::child::{Child, Ended, Settings};
-use crate::support::io::{interrupt, terminal};
+use crate::support::io::{clock, interrupt, terminal};
 use crate::support::procfs;
 use crate::support::text::counted;
 
@@ -80,10 +81,11 @@ impl KernelTracer {
     fn record<T: Send>(
         &self,
         mut session: Session,
-        (hits, window): (Hits, Window),
+        (mut hits, window): (Hits, Window),
         collector: &mut Collector,
         mut poll: impl FnMut() -> Result<Option<T>> + Send,
     ) -> Result<(Trace, T)> {
+        (hits.trace.records_frees, hits.trace.has_sizes) = (true, true);
         let (id, has_failed) = (session.id, AtomicBool::new(false));
         let (trace, outcome) = std::thread::scope(|scope| {
             let waiter = scope.spawn(|| {
@@ -161,13 +163,22 @@ impl KernelTracer {
     }
 }
 
-pub fn attach(method: Method, pid: u32, duration: Option<Duration>) -> Result<Collected> {
+pub fn attach(
+    method: Method,
+    pid: u32,
+    duration: Option<Duration>,
+    plan: Plan,
+    on_start: impl FnOnce() -> Result<()>,
+) -> Result<Collected> {
     let running = RunningProcess::find(pid)?;
     let symbols = running.workspace().map_or_else(Symbols::default, |root| Symbols::for_workspace(&root));
     let mut collector = Collector::new(&symbols, running.executable());
     let tracer = KernelTracer::new(method, Scope::Process(running.pid), Vec::new())?;
+    on_start()?;
     let session = tracer.helper.follow(running.pid)?;
     let (window, started) = (Window::from_now(), Instant::now());
+    collector.attach_to(running.pid);
+    collector.watch(plan, tracer.source(), Sight::Part);
     terminal::say(format_args!("Tracing process {}; Ctrl-C ends the recording.", running.pid));
     if let others @ 1.. = running.other_instances() {
         terminal::warn(format_args!(
@@ -178,9 +189,12 @@ pub fn attach(method: Method, pid: u32, duration: Option<Duration>) -> Result<Co
     let poll = || {
         let left = duration.map_or(PAUSE, |duration| duration.saturating_sub(started.elapsed()));
         std::thread::sleep(left.min(PAUSE));
-        Ok((left.is_zero() || interrupt::requested() || !running.is_alive()).then_some(()))
+        Ok((left.is_zero() || interrupt::requested() || !running.is_alive()).then(clock::now))
     };
-    let (mut trace, ()) = tracer.record(session, (Hits::attached_late(), window), &mut collector, poll)?;
+    let mut hits = Hits::attached_late();
+    hits.trace.warnings.insert(WINDOW_ONLY.into());
+    let (mut trace, end) = tracer.record(session, (hits, window), &mut collector, poll)?;
+    collector.detach(&trace, end);
     // The process is back at full speed before any more debug info is read.
     let source = tracer.source();
     drop(tracer);

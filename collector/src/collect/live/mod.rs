@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Collected, Collector, heap};
+use super::history::Sight;
+use super::{Collected, Collector, Plan, heap};
 use crate::collect::kernel::Method;
 use crate::collect::source::builtin;
 use crate::collect::symbolize::Symbols;
@@ -56,6 +57,7 @@ pub struct Tracer {
     inspects: bool,
     /// Under `--guard`, the blocks to protect.
     guard: Option<Vec<ProtectKey>>,
+    plan: Option<Plan>,
     /// `None` for the builtin backend.
     kernel: Option<KernelTracer>,
 }
@@ -65,7 +67,7 @@ impl Tracer {
     pub fn start(backend: Backend, binaries: &[PathBuf], force_malloc: bool) -> Result<Self> {
         let binaries = if force_malloc { &[] } else { binaries };
         let kernel = backend.method().map(|method| KernelTracer::start(method, binaries)).transpose()?;
-        Ok(Self { force_malloc, inspects: false, guard: None, kernel })
+        Ok(Self { force_malloc, inspects: false, guard: None, plan: None, kernel })
     }
 
     /// Only the builtin backend can inspect.
@@ -76,6 +78,11 @@ impl Tracer {
     /// Likewise, and not both at once.
     pub fn guarding(self, guard: Option<Vec<ProtectKey>>) -> Self {
         Self { guard, ..self }
+    }
+
+    /// Has each recording looked at while it goes on. The perf backend has its events only afterwards.
+    pub fn watching(self, plan: Plan) -> Self {
+        Self { plan: Some(plan), ..self }
     }
 
     pub fn source(&self) -> Source {
@@ -99,6 +106,13 @@ impl Tracer {
         mut command: Command,
         settings: Settings,
     ) -> Result<(Collected, Ended)> {
+        // The other modes' own memory would pass for the allocator's.
+        let sight = if self.inspects || self.guard.is_some() { Sight::Part } else { Sight::EveryBlock };
+        let new_collector = || {
+            let mut collector = new_collector();
+            self.plan.iter().for_each(|plan| collector.watch(plan.clone(), self.source(), sight));
+            collector
+        };
         if self.force_malloc {
             builtin::shim::force_malloc(&mut command);
         }
@@ -118,11 +132,18 @@ impl Tracer {
 }
 
 /// Traces a running process until `duration` has passed, it ends, or the user interrupts.
-pub fn attach(backend: Option<Backend>, pid: u32, duration: Option<Duration>) -> Result<Collected> {
+/// `on_start` is called once the probes are attached.
+pub fn attach(
+    backend: Option<Backend>,
+    pid: u32,
+    duration: Option<Duration>,
+    plan: Plan,
+    on_start: impl FnOnce() -> Result<()>,
+) -> Result<Collected> {
     let Some(method) = backend.unwrap_or(Backend::Ebpf).method() else {
         bail!(
             "the builtin backend can only trace a command that it starts; use `--backend ebpf` or `perf` with --pid"
         );
     };
-    kernel_tracer::attach(method, pid, duration)
+    kernel_tracer::attach(method, pid, duration, plan, on_start)
 }

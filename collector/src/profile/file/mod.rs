@@ -18,7 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::{Profile, Snapshot};
+use super::{History, Profile, Snapshot};
 use crate::support::io::input;
 use crate::support::narrow::NarrowVec;
 
@@ -111,6 +111,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Profile> {
     };
     profile.tests.sort_by(|a, b| a.key.cmp(&b.key));
     check(&profile).context(DAMAGED)?;
+    profile.tests.iter_mut().for_each(|test| _ = test.look_at(None, None));
     Ok(profile)
 }
 
@@ -130,6 +131,14 @@ fn check(profile: &Profile) -> Result<()> {
     let mut keys = FxHashSet::default();
     for test in &profile.tests {
         ensure!(keys.insert(&test.key), "the test `{}` is there twice", test.key.name);
+        let series = test.sites.iter().filter_map(|site| site.series.as_deref());
+        let mut series = series.chain(test.history.as_ref().map(|history| &history.older_freed));
+        ensure!(
+            test.history.as_ref().map_or(!test.coverage.history, History::is_sound)
+                && series.all(|it| it.points.is_sorted_by(|earlier, later| earlier.0 < later.0)),
+            "the history of `{}` is out of order",
+            test.key.name
+        );
         for Snapshot { places, holders, .. } in &test.snapshots {
             let is_path = |path: &[u32]| {
                 path.len() <= Snapshot::MAX_DEPTH && path.iter().all(|&at| (at as usize) < places.len())

@@ -9,7 +9,9 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::{Request, errors};
-use crate::profile::{Hook, Metric, Profile, Quality, Runs, Scope, Source, Status, Test, TestKey, Totals};
+use crate::profile::{
+    History, Hook, Metric, Profile, Quality, Resident, Runs, Scope, Source, Status, Test, TestKey, Totals,
+};
 
 #[derive(Serialize)]
 struct Figures {
@@ -19,6 +21,8 @@ struct Figures {
     lag_bytes: Option<u64>,
     drag_bytes: Option<u64>,
     void_bytes: Option<u64>,
+    live_bytes: Option<u64>,
+    growth_bytes_per_second: Option<i64>,
     estimated: bool,
     estimated_metrics: Vec<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,10 +39,53 @@ impl Figures {
             lag_bytes: test.value(Metric::Lag),
             drag_bytes: test.value(Metric::Drag),
             void_bytes: test.value(Metric::Void),
+            live_bytes: test.value(Metric::Live),
+            growth_bytes_per_second: test.rate(),
             estimated: !estimated_metrics.is_empty(),
             estimated_metrics,
             runs: test.runs.clone(),
         }
+    }
+}
+
+pub fn seconds(millis: u64) -> f64 {
+    millis as f64 / 1000.0
+}
+
+/// The window of a history.
+#[derive(Serialize)]
+pub struct Seconds {
+    from_seconds: f64,
+    to_seconds: f64,
+}
+
+impl Seconds {
+    pub fn of(History { window, .. }: &History) -> Self {
+        Self { from_seconds: seconds(window.from), to_seconds: seconds(window.to) }
+    }
+}
+
+#[derive(Serialize)]
+struct Moment {
+    seconds: f64,
+    live_bytes: u64,
+    resident: Option<Resident>,
+}
+
+#[derive(Serialize)]
+struct OverTime {
+    #[serde(flatten)]
+    window: Seconds,
+    moments: Vec<Moment>,
+}
+
+impl OverTime {
+    fn of(test: &Test) -> Option<Self> {
+        let history = test.history.as_ref()?;
+        let moment =
+            |(&time, &resident)| Moment { seconds: seconds(time), live_bytes: test.live_at(time), resident };
+        let moments = history.times.iter().zip(&history.resident).map(moment).collect();
+        Some(Self { window: Seconds::of(history), moments })
     }
 }
 
@@ -57,6 +104,8 @@ pub struct Entry<'a> {
     hook: Option<Hook>,
     notes: &'a [String],
     errors: Option<Vec<errors::Entry>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<OverTime>,
     children: Vec<Entry<'a>>,
 }
 
@@ -79,6 +128,7 @@ impl<'a> Entry<'a> {
             hook: test.hook,
             notes: &test.notes,
             errors: errors::json(test, profile),
+            history: OverTime::of(test),
             children: profile.children(test).map(|child| Self::new(child, profile)).collect(),
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! A `request` goes to the module of its `format`, once or, through `files`, for each test.
 //! `change` does the same for a diff, `sites` for a ranking of call sites, and `why` for holders.
+//! `terminal` draws a program that is still running.
 
 pub mod change;
 pub mod errors;
@@ -10,11 +11,13 @@ mod folded;
 mod format;
 mod html;
 pub mod json;
+mod over_time;
 mod pprof;
 mod prune;
 mod request;
 pub mod sites;
 mod svg;
+pub mod terminal;
 mod text;
 pub mod why;
 
@@ -22,6 +25,7 @@ use anyhow::Result;
 
 pub use files::{emit, replace_per_test, write_per_test};
 pub use format::Format;
+pub use pprof::scrape;
 use request::Labelled;
 pub use request::Request;
 pub use text::summary;

@@ -6,9 +6,10 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::json::pretty;
+use super::json::{Seconds, pretty, seconds};
 use super::{Labelled, Request};
-use crate::profile::{Metric, Quality, Status};
+use crate::profile::{History, Metric, Quality, Status};
+use crate::report::select::growth::{self, Trend};
 use crate::report::select::{self, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
 use crate::support::text::{counted, grouped, printable};
 
@@ -31,6 +32,9 @@ struct Document<'a> {
     warnings: &'a BTreeSet<String>,
     /// The tests that ran and do not know the metric.
     unknown_tests: Vec<&'a str>,
+    /// The moments that `live` and `growth` are read at.
+    #[serde(flatten)]
+    window: Option<Seconds>,
     sites: Vec<Entry<'a>>,
 }
 
@@ -46,10 +50,35 @@ struct Entry<'a> {
     types: Vec<Share<'a>>,
     #[serde(rename = "crate")]
     krate: Option<&'a str>,
-    value: u64,
+    /// Only growth can be negative.
+    value: i128,
+    #[serde(flatten)]
+    over_time: Option<OverTime>,
     estimated: bool,
     advice: &'a [String],
     tests: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct OverTime {
+    trend: Option<Trend>,
+    live_bytes: u64,
+    median_age_seconds: Option<f64>,
+    oldest_age_seconds: Option<f64>,
+    pinned_bytes: Option<u64>,
+}
+
+impl OverTime {
+    fn of(Ranked { series, .. }: &Ranked, history: &History) -> Self {
+        let (median, oldest) = growth::ages(series, history).unzip();
+        Self {
+            trend: growth::trend(series, &history.times),
+            live_bytes: series.live(),
+            median_age_seconds: median.map(seconds),
+            oldest_age_seconds: oldest.map(seconds),
+            pinned_bytes: growth::pinned(series, history),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -59,7 +88,13 @@ struct Share<'a> {
     value: u64,
 }
 
-fn entry<'a>(Ranked { site, value, tests, types, is_estimated, advice, .. }: &'a Ranked) -> Entry<'a> {
+/// Where the metric is read from one.
+fn history<'a>(request: &Request<'a>) -> Option<&'a History> {
+    request.history().filter(|_| request.metric.needs_history())
+}
+
+fn entry<'a>(ranked: &'a Ranked, request: &Request) -> Entry<'a> {
+    let Ranked { site, value, tests, types, is_estimated, advice, series, .. } = ranked;
     Entry {
         file: site.file.as_deref(),
         line: site.line,
@@ -68,14 +103,15 @@ fn entry<'a>(Ranked { site, value, tests, types, is_estimated, advice, .. }: &'a
         type_: types.largest(),
         types: types.shares().into_iter().map(|(type_, value)| Share { type_, value }).collect(),
         krate: site.krate.as_deref(),
-        value: *value,
+        value: if request.metric == Metric::Growth { series.rate().into() } else { (*value).into() },
+        over_time: history(request).map(|history| OverTime::of(ranked, history)),
         estimated: *is_estimated,
         advice,
         tests: tests.iter().map(|&(label, _)| label).collect(),
     }
 }
 
-fn title(ranked: &Ranked, grouping: Grouping) -> String {
+pub(super) fn title(ranked: &Ranked, grouping: Grouping) -> String {
     if grouping == Grouping::Type {
         return ranked.types.largest().unwrap_or(UNKNOWN_TYPE).to_owned();
     }
@@ -90,18 +126,25 @@ fn title(ranked: &Ranked, grouping: Grouping) -> String {
     [place, Some(name.to_owned()), call, types].into_iter().flatten().collect()
 }
 
-fn row(ranked: &Ranked, grouping: Grouping) -> String {
+fn row(ranked: &Ranked, grouping: Grouping, request: &Request) -> String {
     let named =
         ranked.tests.iter().take(TESTS_NAMED).map(|(label, value)| format!("{label} ({})", grouped(*value)));
     let more = ranked.tests.len().checked_sub(TESTS_NAMED).filter(|&more| more > 0);
-    let advice: String = ranked.advice.iter().map(|sentence| format!("{:11}    {sentence}\n", "")).collect();
+    let more = more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default();
+    let over_time = history(request).map(|history| growth::remarks(&ranked.series, history).join("; "));
+    let tests = format!("in {}{more}", printable(&named.collect::<Vec<_>>().join(", ")));
+    let tests = Some(tests).filter(|_| over_time.is_none() || request.tests.len() > 1);
+    let below = over_time.iter().chain(&ranked.advice).chain(&tests);
+    let value = if request.metric == Metric::Growth {
+        growth::rate(ranked.series.rate())
+    } else {
+        grouped(ranked.value)
+    };
     format!(
-        "{:>11}  {}\n{advice}{:11}    in {}{}\n",
-        format!("{}{}", if ranked.is_estimated { "~" } else { "" }, grouped(ranked.value)),
+        "{:>11}  {}\n{}",
+        format!("{}{value}", if ranked.is_estimated { "~" } else { "" }),
         printable(&title(ranked, grouping)),
-        "",
-        printable(&named.collect::<Vec<_>>().join(", ")),
-        more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default()
+        below.map(|line| format!("{:11}    {line}\n", "")).collect::<String>()
     )
 }
 
@@ -129,8 +172,9 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     let recording = &view.profile.recording;
     if format == Format::Json {
         let (quality, warnings, sites) =
-            (recording.quality, &recording.warnings, shown.iter().map(entry).collect());
-        return pretty(&Document { metric: metric.name(), quality, warnings, unknown_tests, sites });
+            (recording.quality, &recording.warnings, shown.iter().map(|it| entry(it, request)).collect());
+        let window = history(request).map(Seconds::of);
+        return pretty(&Document { metric: metric.name(), quality, warnings, unknown_tests, window, sites });
     }
 
     let noun = match grouping {
@@ -145,7 +189,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
         counted(sites.len() as u64, noun),
         calling.unwrap_or_default(),
         counted(ran.iter().filter(|it| it.test.parent.is_none()).count() as u64, "test"),
-        metric.name(),
+        request.ranked_by(),
         if metric == Metric::Peak { " in any one test" } else { "" }
     );
     let unknown = Some(unknown_tests.len() as u64).filter(|&count| count > 0);
@@ -159,7 +203,10 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     {
         let _ = writeln!(text, "note: {}", printable(note));
     }
-    text.extend(shown.iter().map(|ranked| row(ranked, grouping)));
+    text.extend(
+        request.overviews().iter().filter(|_| metric.needs_history()).map(|line| format!("{line}\n")),
+    );
+    text.extend(shown.iter().map(|ranked| row(ranked, grouping, request)));
     if sites.len() > shown.len() {
         let _ = writeln!(text, "and {} more", grouped((sites.len() - shown.len()) as u64));
     }

@@ -73,6 +73,8 @@ fn unit(metric: Metric) -> &'static str {
         Metric::Lag => "bytes of lag",
         Metric::Drag => "bytes of drag",
         Metric::Void => "bytes of void",
+        Metric::Live => "bytes live",
+        Metric::Growth => "bytes per second",
         _ => metric.name(),
     }
 }
@@ -92,7 +94,7 @@ pub fn colour(name: &str, origin: Origin) -> Color {
 
 pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
     let metric = request.metric;
-    let values = || request.tests.iter().map(|entry| entry.test.value(metric));
+    let values = || request.tests.iter().map(|entry| entry.test.width(metric));
     let total = values().flatten().fold(0, u64::saturating_add);
     let unknown = values().filter(Option::is_none).count();
     let mut caveats = select::profile_caveats(request.view.profile);
@@ -106,13 +108,14 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
         }
         counted(request.tests.len() as u64, "test")
     };
-    caveats.extend(request.estimate());
+    caveats.extend(request.estimate().into_iter().chain(request.graph_time()));
     if total == 0 {
         let message = match metric {
             _ if unknown > 0 && unknown == request.tests.len() => {
                 format!("Not measured: {} unknown", metric.name())
             }
             Metric::Calls | Metric::Bytes => "No allocations".to_owned(),
+            Metric::Growth => "No growth".to_owned(),
             _ => format!("No {}", unit(metric)),
         };
         return Ok(notice(&subject, &caveats.join("; "), &message));

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::{Labelled, Request, errors};
 use crate::profile::{Metric, Scope, Status, Test};
 use crate::report::select::remarks::{chain, fate, outliving};
-use crate::report::select::{self, Line};
+use crate::report::select::{self, Line, growth};
 use crate::support::text::{counted, grouped, printable};
 
 const COLUMNS: [Metric; 4] = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked];
@@ -32,7 +32,14 @@ fn with_caveats(entry: &Labelled) -> String {
 
 fn top_lines(request: &Request, test: &Test) -> Vec<Line> {
     let mut lines = select::lines(&request.view, test, request.metric);
-    lines.retain(|line| request.metric.is_known(test.coverage) && request.metric.of(&line.figures) > 0);
+    let is_growth = request.metric == Metric::Growth;
+    let has_trend = |line: &Line| is_growth && line.figures.series.as_deref().is_some_and(growth::is_active);
+    lines.retain(|line| {
+        request.metric.is_known(test.coverage) && (request.metric.of(&line.figures) > 0 || has_trend(line))
+    });
+    if is_growth {
+        lines.sort_by_cached_key(|line| Reverse((line.figures.rate(), line.figures.live())));
+    }
     lines
 }
 
@@ -40,7 +47,12 @@ fn top_lines(request: &Request, test: &Test) -> Vec<Line> {
 fn remarks(line: &Line, test: &Test, metric: Metric) -> Vec<String> {
     let site = &line.figures;
     let mut remarks = Vec::from_iter(line.types.phrase());
-    remarks.extend([chain(site), fate(site, test.coverage), outliving(line)].into_iter().flatten());
+    match site.series.as_deref().zip(test.history.as_ref()).filter(|_| metric.needs_history()) {
+        Some((series, history)) => remarks.extend(growth::remarks(series, history)),
+        None => {
+            remarks.extend([chain(site), fate(site, test.coverage), outliving(line)].into_iter().flatten())
+        }
+    }
     remarks.extend(metric.is_estimated(site).then(|| "an estimate".to_owned()));
     remarks.extend(select::advice(&site.inspected(), test.coverage, metric));
     remarks
@@ -52,13 +64,13 @@ fn totals(test: &Test, metric: Metric) -> String {
         let test = test.in_scope(scope);
         let mut columns = COLUMNS.to_vec();
         columns.extend(INSPECTED_COLUMNS.into_iter().filter(|it| it.is_known(test.coverage)));
-        columns.extend(Some(metric).filter(|metric| !columns.contains(metric)));
+        columns.extend(Some(metric).filter(|metric| !columns.contains(metric) && *metric != Metric::Growth));
         let all = columns.into_iter().map(|it| format!("{} {}", test.name_of(it), figure(test.value(it))));
         all.collect::<Vec<_>>().join(", ")
     };
     match test.in_scope(Scope::All).value(Metric::Calls) {
         None => String::new(),
-        Some(0) => "  no allocations\n".to_owned(),
+        Some(0) if test.history.is_none() => "  no allocations\n".to_owned(),
         _ if test.knows_library => {
             format!("  library: {}\n  all:     {}\n", figures(Scope::Library), figures(Scope::All))
         }
@@ -72,7 +84,7 @@ pub(super) fn report(request: &Request) -> String {
     let count = request.tests.iter().filter(|entry| entry.test.parent.is_none()).count();
     let heaviest = if request.top.is_some() && count > 1 { "The heaviest " } else { "" };
     let mut text =
-        format!("{heaviest}{}, ranked by {}\n", counted(count as u64, "test"), request.metric.name());
+        format!("{heaviest}{}, ranked by {}\n", counted(count as u64, "test"), request.ranked_by());
     for caveat in
         select::profile_caveats(profile).iter().chain(&profile.recording.warnings).chain(&request.estimate())
     {
@@ -83,6 +95,7 @@ pub(super) fn report(request: &Request) -> String {
         let test = entry.test;
         let _ = writeln!(text, "\n{}", with_caveats(entry));
         text.push_str(&totals(test, request.metric));
+        text.extend(growth::overview(test).map(|overview| format!("  {overview}\n")));
         let lines = top_lines(request, test);
         let shown = if count == 1 { request.top.unwrap_or(lines.len()) } else { LINES_PER_TEST };
         for line in lines.iter().take(shown) {
@@ -90,8 +103,11 @@ pub(super) fn report(request: &Request) -> String {
             row.push_str(&line.function);
             row.extend(line.call.iter().map(|call| format!(" > {call}")));
             row.extend(remarks(line, test, request.metric).iter().map(|remark| format!("; {remark}")));
-            let _ =
-                writeln!(text, "  {:>11}  {}", grouped(request.metric.of(&line.figures)), printable(&row));
+            let value = match request.metric {
+                Metric::Growth => growth::rate(line.figures.rate()),
+                metric => grouped(metric.of(&line.figures)),
+            };
+            let _ = writeln!(text, "  {value:>11}  {}", printable(&row));
         }
         if lines.len() > shown {
             let _ = writeln!(

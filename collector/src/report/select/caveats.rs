@@ -34,6 +34,7 @@ pub fn profile_caveats(profile: &Profile) -> Vec<String> {
         caveats.push("covers measurements only".to_owned());
     }
     caveats.extend(profile.recording.selection.iter().map(|calls| format!("covers only {calls}")));
+    caveats.extend(profile.recording.period.iter().map(|time| format!("covers only {time}")));
     if let Some(partition) = &profile.recording.partition {
         caveats.push(format!("holds {} of the suite's {} partitions", partition.parts.len(), partition.of));
     }
@@ -44,6 +45,8 @@ pub fn profile_caveats(profile: &Profile) -> Vec<String> {
 pub fn estimate<'a>(mut tests: impl Iterator<Item = &'a Test>, metric: Metric) -> Option<String> {
     let cause = if metric.is_timed() {
         "small blocks are sampled"
+    } else if !metric.needs_inspection() {
+        "blocks from before the attach are matched to sites by their size"
     } else {
         "zeros in a zeroed block count as never written"
     };

@@ -65,6 +65,21 @@ fn link(view: &View, place: &Site) -> Link {
     }
 }
 
+/// What each holder has gained from one scan to a later one, largest first.
+pub fn gains<'a>(view: &View, earlier: &Snapshot, later: &'a Snapshot) -> Vec<Held<'a>> {
+    let before = holders(view, earlier);
+    let before: BTreeMap<_, _> =
+        before.iter().map(|it| ((it.root, &it.path), (it.bytes, it.blocks))).collect();
+    let mut gains = holders(view, later);
+    for held in &mut gains {
+        let (bytes, blocks) = before.get(&(held.root, &held.path)).copied().unwrap_or_default();
+        (held.bytes, held.blocks) = (held.bytes.saturating_sub(bytes), held.blocks.saturating_sub(blocks));
+    }
+    gains.retain(|held| held.bytes > 0);
+    gains.sort_by_key(|held| Reverse(held.bytes));
+    gains
+}
+
 /// Largest first.
 pub fn holders<'a>(view: &View, snapshot: &'a Snapshot) -> Vec<Held<'a>> {
     let links: Vec<Link> = snapshot.places.iter().map(|place| link(view, place)).collect();

@@ -5,16 +5,18 @@
 //! picks a stack's frames, `lines` the line to blame for it, `ranking` orders those across tests,
 //! `types` sums up what they allocate, `remarks` what became of it, and `caveats` is what must be said
 //! beside the figures. `holders`, `scans` and `advice` read what `--inspect` found.
-//! `attention` picks from all that what to say first.
+//! A `period` picks a window of time, and `growth` reads the history in it. `attention` picks from all that what to say first.
 
 mod advice;
 pub mod attention;
 mod caveats;
 pub mod errors;
 mod frames;
+pub mod growth;
 mod holders;
 mod labels;
 mod lines;
+mod period;
 mod query;
 mod ranking;
 pub mod remarks;
@@ -24,9 +26,10 @@ mod types;
 
 pub use advice::advice;
 pub use caveats::{HEAP_ERRORS, NO_SCOPE, estimate, inspection_caveats, profile_caveats, test_caveats};
-pub use holders::{At, Held, Link, holders, snapshot};
+pub use holders::{At, Held, Link, gains, holders, snapshot};
 pub use labels::{labels, names, qualified_label, select};
 pub use lines::{Line, blame, lines};
+pub use period::{NO_HISTORY, Period};
 pub use query::{Query, narrow};
 pub use ranking::{Grouping, Ranked, Ranking};
 pub use trim::{Detail, View};

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::frames::crate_of;
+use super::growth::is_active;
 use super::lines::{NO_STACK, blame, blame_user};
 use super::{Types, View, advice};
-use crate::profile::{Coverage, FrameId, Inspected, Metric, Origin, Site, Test};
+use crate::profile::{Coverage, FrameId, Inspected, Metric, Origin, Series, Site, Test};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
@@ -43,6 +44,8 @@ pub struct Ranked<'a> {
     pub is_estimated: bool,
     /// Sentences that name a fix.
     pub advice: Vec<String>,
+    /// For `live` and `growth`. A site that shrinks has a `value` of 0.
+    pub series: Series,
     inspected: Inspected,
 }
 
@@ -95,10 +98,9 @@ impl Ranking<'_> {
         let mut found: BTreeMap<_, Ranked> = BTreeMap::new();
         for (label, test) in tests.into_iter().filter(|(_, test)| self.metric.is_known(test.coverage)) {
             let mut in_test: BTreeMap<_, (CallSite, u64, Vec<&Site>)> = BTreeMap::new();
-            // Advice must also know of a line's blocks that waste nothing.
-            for figures in
-                test.sites.iter().filter(|it| self.metric.of(it) > 0 || self.metric.needs_inspection())
-            {
+            // Advice must also know of a line's blocks that waste nothing, and a trend of those that are gone.
+            let takes_all = self.metric.needs_inspection() || self.metric.needs_history();
+            for figures in test.sites.iter().filter(|it| takes_all || self.metric.of(it) > 0) {
                 let Some(site) = self.site(&self.view.frame_ids(figures.stack)) else { continue };
                 // The instances of a generic function differ in name, and share their line.
                 let place = match site.line {
@@ -118,10 +120,18 @@ impl Ranking<'_> {
                     types: Types::default(),
                     is_estimated: false,
                     advice: Vec::new(),
+                    series: Series::default(),
                     inspected: Inspected::default(),
                 };
                 let ranked = found.entry(key).or_insert(empty);
-                ranked.tests.extend((value > 0).then_some((label, value)));
+                let mut series = Series::default();
+                if self.metric.needs_history() {
+                    parts.iter().filter_map(|part| part.series.as_deref()).for_each(|it| series.absorb(it));
+                    ranked.series.absorb(&series);
+                }
+                let is_growth = self.metric == Metric::Growth;
+                let value = if is_growth { series.rate().max(0) as u64 } else { value };
+                ranked.tests.extend((value > 0 || is_growth && is_active(&series)).then_some((label, value)));
                 ranked.is_estimated |= parts.iter().any(|part| self.metric.is_estimated(part));
                 parts.iter().for_each(|part| ranked.inspected.absorb(&part.inspected()));
                 if self.metric == Metric::Peak {
@@ -134,8 +144,11 @@ impl Ranking<'_> {
                 parts.into_iter().for_each(|part| ranked.types.add(part, self.metric));
             }
         }
-        let mut sites: Vec<Ranked> = found.into_values().filter(|site| site.value > 0).collect();
+        let mut sites: Vec<Ranked> = found.into_values().filter(|site| !site.tests.is_empty()).collect();
         for site in &mut sites {
+            if self.metric == Metric::Growth {
+                site.value = site.series.rate().max(0) as u64;
+            }
             site.tests.sort_by_key(|&(_, value)| Reverse(value));
             if self.grouping == Grouping::Line && self.metric.needs_inspection() {
                 site.advice = advice(
@@ -145,7 +158,7 @@ impl Ranking<'_> {
                 );
             }
         }
-        sites.sort_by_key(|site| Reverse(site.value));
+        sites.sort_by_cached_key(|site| Reverse((site.value, site.series.rate(), site.series.live())));
         sites
     }
 }

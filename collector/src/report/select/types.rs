@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::growth::is_active;
 use crate::profile::{Metric, Site};
 
 pub const UNKNOWN_TYPE: &str = "(unknown type)";
@@ -15,7 +16,8 @@ pub struct Types(BTreeMap<Option<Arc<str>>, u64>);
 
 impl Types {
     pub fn add(&mut self, site: &Site, metric: Metric) {
-        if metric.of(site) > 0 {
+        // A site that does not grow still has a type.
+        if metric.of(site) > 0 || metric == Metric::Growth && site.series.as_deref().is_some_and(is_active) {
             let sum = self.0.entry(site.type_.clone()).or_default();
             *sum = sum.saturating_add(metric.of(site));
         }
@@ -39,6 +41,10 @@ impl Types {
             return self.largest().map(str::to_owned);
         }
         let total: u128 = shares.iter().map(|&(_, value)| u128::from(value)).sum();
+        if total == 0 {
+            let named = shares.iter().take(TYPES_NAMED).map(|&(type_, _)| type_.unwrap_or(UNKNOWN_TYPE));
+            return Some(named.collect::<Vec<_>>().join(", "));
+        }
         let named = shares.iter().take(TYPES_NAMED).map(|&(type_, value)| {
             let percent = Some(u128::from(value) * 100 / total).filter(|&percent| percent > 0);
             let percent = percent.map_or_else(|| "under 1".into(), |percent| percent.to_string());

@@ -11,7 +11,8 @@ use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
-use super::{interrupt, spawn};
+use super::{clock, interrupt, spawn};
+use crate::support::procfs;
 
 /// How much of the end of a test's output is kept.
 const KEPT_OUTPUT_BYTES: usize = 256 << 10;
@@ -20,6 +21,7 @@ const READ_STEP_BYTES: u64 = 1 << 20;
 /// How long after an interrupt a command that has not ended gets SIGTERM, and SIGKILL.
 const TERMINATE_AFTER: Duration = Duration::from_secs(1);
 const KILL_AFTER: Duration = Duration::from_secs(5);
+const ENDING_SIGNALS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::KILL];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Settings {
@@ -35,8 +37,17 @@ pub struct Ended {
     pub pid: u32,
     pub exit: ExitStatus,
     pub timed_out: bool,
+    /// The user ended it on purpose, and it did not crash meanwhile.
+    pub was_stopped: bool,
     /// The end of what a test wrote to stdout and stderr.
     pub output: Vec<u8>,
+}
+
+/// Drops the start of an output that has grown long.
+pub fn keep_end(output: &mut Vec<u8>) {
+    if output.len() > 2 * KEPT_OUTPUT_BYTES {
+        output.splice(..output.len() - KEPT_OUTPUT_BYTES, *b"[earlier output left out]\n");
+    }
 }
 
 /// Has the kernel kill the command when the thread that spawns it ends.
@@ -59,7 +70,8 @@ pub struct Child {
     output: Vec<u8>,
     started: Instant,
     interrupted: Option<Instant>,
-    was_told_to_end: bool,
+    /// Once it has been told to end: its descendants then, each with its start time.
+    told_to_end: Option<Vec<(u32, Option<u64>)>>,
     timed_out: bool,
     is_reaped: bool,
 }
@@ -89,7 +101,7 @@ impl Child {
             output,
             started,
             interrupted: None,
-            was_told_to_end: false,
+            told_to_end: None,
             timed_out: false,
             is_reaped: false,
         })
@@ -113,8 +125,31 @@ impl Child {
             return Ok(None);
         };
         self.is_reaped = true;
-        let output = std::mem::take(&mut self.output);
-        Ok(Some(Ended { pid: self.pid.as_raw_pid() as u32, exit, timed_out: self.timed_out, output }))
+        self.await_descendants();
+        let is_asked_for = |signal| ENDING_SIGNALS.iter().any(|it| it.as_raw() == signal);
+        let was_stopped = interrupt::requested() && exit.signal().is_none_or(is_asked_for);
+        let (pid, output) = (self.pid.as_raw_pid() as u32, std::mem::take(&mut self.output));
+        Ok(Some(Ended { pid, exit, timed_out: self.timed_out, was_stopped, output }))
+    }
+
+    /// A wrapper such as a script ends at once, and the program that matters may take its time.
+    fn await_descendants(&self) {
+        let is_in_time = || self.interrupted.is_some_and(|since| since.elapsed() <= KILL_AFTER);
+        while self.descendants().next().is_some() && is_in_time() {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        self.signal_descendants(Signal::KILL);
+    }
+
+    /// Those that were told to end, and have not.
+    fn descendants(&self) -> impl Iterator<Item = Pid> {
+        let told = self.told_to_end.iter().flatten();
+        let running = told.filter(|&&(pid, start)| start.is_some() && procfs::start_time(pid) == start);
+        running.filter_map(|&(pid, _)| Pid::from_raw(pid as i32))
+    }
+
+    fn signal_descendants(&self, signal: Signal) {
+        self.descendants().for_each(|pid| _ = process::kill_process(pid, signal));
     }
 
     fn read_output(&mut self) {
@@ -125,9 +160,7 @@ impl Child {
                 self.pipe = None;
             }
         }
-        if self.output.len() > 2 * KEPT_OUTPUT_BYTES {
-            self.output.splice(..self.output.len() - KEPT_OUTPUT_BYTES, *b"[earlier output left out]\n");
-        }
+        keep_end(&mut self.output);
     }
 
     fn enforce_limits(&mut self) {
@@ -142,10 +175,12 @@ impl Child {
             Settings::Foreground if interrupt::requested() => {
                 match self.interrupted.get_or_insert_with(Instant::now).elapsed() {
                     waited if waited > KILL_AFTER => self.signal(Signal::KILL),
-                    waited
-                        if waited > TERMINATE_AFTER
-                            && !std::mem::replace(&mut self.was_told_to_end, true) =>
-                    {
+                    _ if self.told_to_end.is_some() => {}
+                    waited if waited > TERMINATE_AFTER || interrupt::is_overdue(clock::now()) => {
+                        let descendants = procfs::descendants(self.pid.as_raw_pid() as u32).into_iter();
+                        self.told_to_end =
+                            Some(descendants.map(|pid| (pid, procfs::start_time(pid))).collect());
+                        self.signal_descendants(Signal::TERM);
                         self.signal(Signal::TERM);
                     }
                     _ => {}

@@ -37,10 +37,15 @@ pub fn create_dir(path: &Path) -> Result<()> {
 
 /// Fails now if `path` could not be written later, so that a long recording is not wasted.
 pub fn check_writable(path: &Path) -> Result<()> {
-    if path == Path::new("-") || is_special(path) {
+    if !is_replaceable(path) {
         return Ok(());
     }
     tempfile::tempfile_in(folder_of(path)).map(drop).map_err(|error| explain(error, path))
+}
+
+/// Whether a later write takes the place of an earlier one.
+pub fn is_replaceable(path: &Path) -> bool {
+    path != Path::new("-") && !is_special(path)
 }
 
 /// A device or a named pipe is written to, never replaced.

@@ -27,6 +27,15 @@ pub fn children(thread: Pid) -> Vec<Pid> {
     list.split_whitespace().filter_map(|word| word.parse().ok()).collect()
 }
 
+/// A process's children, and theirs.
+pub fn descendants(process: Pid) -> Vec<Pid> {
+    let (mut found, mut waiting) = (BTreeSet::new(), vec![process]);
+    while let Some(parent) = waiting.pop() {
+        waiting.extend(threads(parent).into_iter().flat_map(children).filter(|&child| found.insert(child)));
+    }
+    found.into_iter().collect()
+}
+
 /// The files whose code the process has mapped, by the paths that it knows them under.
 pub fn mapped_code(process: Pid) -> io::Result<BTreeSet<PathBuf>> {
     let maps = read(process, "maps")?;

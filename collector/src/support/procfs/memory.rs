@@ -21,6 +21,8 @@ pub struct Mapping {
     pub has_pages: bool,
     /// Some page of it was touched since [`Touches::clear`].
     pub was_touched: bool,
+    /// Its resident memory that no file backs.
+    pub anonymous_bytes: u64,
     /// Such as `rd wr nr`.
     flags: String,
 }
@@ -59,6 +61,9 @@ fn read_mappings(smaps: impl Read, end: u64) -> io::Result<Vec<Mapping>> {
             Some(last) if bytes[0].is_ascii_uppercase() => {
                 last.has_pages |= is_some(b"Rss:") || is_some(b"Swap:");
                 last.was_touched |= is_some(b"Referenced:");
+                let kib = value(b"Anonymous:")
+                    .and_then(|it| str::from_utf8(it.strip_suffix(b" kB")?).ok()?.parse().ok());
+                last.anonymous_bytes = kib.map_or(last.anonymous_bytes, |kib: u64| kib.saturating_mul(1024));
                 last.flags.extend(value(b"VmFlags:").map(String::from_utf8_lossy));
             }
             _ => match Mapping::from_heading(&String::from_utf8_lossy(&bytes)) {

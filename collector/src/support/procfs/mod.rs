@@ -8,7 +8,7 @@ mod paths;
 mod stat;
 mod status;
 
-pub use lists::{children, mapped_code, processes, threads};
+pub use lists::{children, descendants, mapped_code, processes, threads};
 pub use memory::{AddressSpace, Mapping, Touches};
 pub use paths::{DELETED_SUFFIX, descriptors, executable, exists, own_fd_path, pid_namespace, seen_from};
 pub use stat::{ThreadState, has_reaped_no_child, start_time, thread_state};

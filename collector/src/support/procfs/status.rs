@@ -32,6 +32,8 @@ pub struct Status {
     pub name: String,
     pub process: Pid,
     pub now: Memory,
+    /// The resident memory that no file backs.
+    pub anonymous_bytes: Option<u64>,
     /// The high-water marks since the process last called `exec`.
     pub peak: Memory,
 }
@@ -48,6 +50,7 @@ pub fn status(task: Pid) -> Option<Status> {
         name: field(&text, "Name")?.to_owned(),
         process: field(&text, "Tgid")?.parse().ok()?,
         now: Memory { resident_bytes: bytes("VmRSS")?, virtual_bytes: bytes("VmSize")? },
+        anonymous_bytes: bytes("RssAnon"),
         peak: Memory { resident_bytes: bytes("VmHWM")?, virtual_bytes: bytes("VmPeak")? },
     })
 }

@@ -5,4 +5,4 @@ mod numbers;
 pub mod symbol;
 
 pub use escape::{escape_xml, printable, printable_lines, shell_word};
-pub use numbers::{counted, grouped};
+pub use numbers::{counted, grouped, size, time};

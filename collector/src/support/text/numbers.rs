@@ -18,6 +18,23 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
+/// `980 B`, `20.5 MB`.
+pub fn size(bytes: u64) -> String {
+    let units = [("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)];
+    let unit = units.into_iter().find(|&(_, scale)| bytes as f64 >= scale);
+    unit.map_or_else(|| format!("{bytes} B"), |(name, scale)| format!("{:.1} {name}", bytes as f64 / scale))
+}
+
+/// `250ms`, `4.0s`, `12.5m` or `30.0h`, as flags take it.
+pub fn time(millis: u64) -> String {
+    let units = [("h", 3_600_000, 3), ("m", 60_000, 10), ("s", 1000, 1)];
+    match units.into_iter().find(|&(_, scale, least)| millis >= scale * least) {
+        Some((name, scale, _)) => format!("{:.1}{name}", millis as f64 / scale as f64),
+        None if millis == 0 => "0s".to_owned(),
+        None => format!("{millis}ms"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

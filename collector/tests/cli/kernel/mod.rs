@@ -8,4 +8,4 @@ mod losses;
 mod recordings;
 mod subject;
 
-pub use subject::{eventually, turn};
+pub use subject::{Running, eventually, turn};

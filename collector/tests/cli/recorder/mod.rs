@@ -14,7 +14,7 @@ use crate::support::{Run, fixture};
 use crate::zoo::{self, Profiled};
 
 /// A program of `fixtures/recorder`, in a folder that anyone can read.
-struct Built {
+pub struct Built {
     folder: TempDir,
     path: PathBuf,
 }
@@ -31,7 +31,7 @@ fn build_with(compiler: &str, name: &str, flags: &[&str]) -> Built {
     Built { folder, path }
 }
 
-fn build(name: &str, flags: &[&str]) -> Built {
+pub fn build(name: &str, flags: &[&str]) -> Built {
     build_with("cc", name, flags)
 }
 
@@ -40,7 +40,7 @@ impl Built {
         zoo::collect(&self.path, arguments)
     }
 
-    fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         self.path.to_str().unwrap()
     }
 }

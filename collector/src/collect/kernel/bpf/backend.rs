@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
@@ -16,18 +17,22 @@ use crate::collect::kernel::probed_file::{FileId, ProbedFile};
 use crate::collect::kernel::protocol::{MAX_DATA_BYTES, Replies, Reply};
 use crate::collect::kernel::running::RunningProcess;
 use crate::collect::kernel::uprobe;
-use crate::collect::source::ebpf::Record;
+use crate::collect::source::ebpf::{Record, RecordBytes};
 use crate::collect::source::probe::Probe;
+use crate::support::io::clock;
 use crate::support::procfs;
 
 /// Room for 300,000 operations, which is most of a second of one thread that does nothing else.
 const RING_BYTES: u32 = 32 << 20;
+/// The collector waits for records, so these are also its clock.
+const SUMMARY_EVERY: Duration = Duration::from_millis(20);
 /// Closing a link waits for the kernel's readers, and many can wait together.
 const MAX_CLOSING_THREADS: usize = 32;
 
 struct Session {
     root: u64,
     unsent: Vec<u8>,
+    next_summary: Duration,
 }
 
 pub struct Bpf {
@@ -38,6 +43,10 @@ pub struct Bpf {
     links: Vec<OwnedFd>,
     sessions: FxHashMap<u32, Session>,
     replies: Arc<Replies>,
+}
+
+fn summary(state: &SessionState, time: Duration) -> RecordBytes {
+    Record::summary(state.lost_operations, state.lost_descriptions, time).into_bytes()
 }
 
 fn attach_per_file(programs: &Programs, files: &[ProbedFile]) -> Result<Vec<OwnedFd>> {
@@ -102,7 +111,7 @@ impl Bpf {
 
     pub fn follow(&mut self, session: u32, root: u32) -> Result<()> {
         let root = self.running.as_ref().map_or(root, RunningProcess::inner_pid).into();
-        self.sessions.insert(session, Session { root, unsent: Vec::new() });
+        self.sessions.insert(session, Session { root, unsent: Vec::new(), next_summary: Duration::ZERO });
         self.programs.roots.insert(root, RootState { session: session.into() })?;
         if self.running.is_some() {
             self.programs.sessions.insert(session.into(), SessionState::default())?;
@@ -116,7 +125,7 @@ impl Bpf {
 
     /// Sends each session the records that are in the ring now.
     pub fn drain(&mut self) -> Result<()> {
-        let end = self.ring.end();
+        let (now, end) = (clock::now(), self.ring.end());
         while let Some(record) = self.ring.next(end) {
             let id = Record::from_bytes(record).session;
             let Some(Session { unsent, .. }) = self.sessions.get_mut(&id) else { continue };
@@ -126,21 +135,26 @@ impl Bpf {
             }
             unsent.extend_from_slice(&record);
         }
-        for (&id, Session { unsent, .. }) in &mut self.sessions {
+        for (&id, Session { unsent, next_summary, .. }) in &mut self.sessions {
             self.replies.data(id, unsent)?;
             unsent.clear();
+            if now >= *next_summary
+                && let Ok(state) = self.programs.sessions.get(id.into())
+            {
+                *next_summary = now + SUMMARY_EVERY;
+                self.replies.data(id, &summary(&state, now))?;
+            }
         }
         Ok(())
     }
 
     pub fn end(&mut self, session: u32) -> Result<()> {
-        let SessionState { lost_operations, lost_descriptions, .. } =
-            self.programs.sessions.remove(session.into())?;
+        let (state, now) = (self.programs.sessions.remove(session.into())?, clock::now());
         self.drain()?;
         if let Some(Session { root, .. }) = self.sessions.remove(&session) {
             self.programs.roots.remove(root)?;
         }
-        self.replies.data(session, &Record::summary(lost_operations, lost_descriptions).into_bytes())?;
+        self.replies.data(session, &summary(&state, now))?;
         Ok(self.replies.send(session, &Reply::Ended)?)
     }
 }

@@ -150,9 +150,13 @@ impl<V: MapValue> Map<V> {
         self.access(MAP_UPDATE_ELEM, key, Some(&mut value))
     }
 
-    pub fn remove(&self, key: u64) -> io::Result<V> {
+    pub fn get(&self, key: u64) -> io::Result<V> {
         let mut value = V::default();
-        self.access(MAP_LOOKUP_ELEM, key, Some(&mut value))?;
+        self.access(MAP_LOOKUP_ELEM, key, Some(&mut value)).map(|()| value)
+    }
+
+    pub fn remove(&self, key: u64) -> io::Result<V> {
+        let value = self.get(key)?;
         self.access(MAP_DELETE_ELEM, key, None).map(|()| value)
     }
 }

@@ -109,6 +109,11 @@ impl Processes {
         }
     }
 
+    /// The programs that were launched and have not reported so far.
+    pub fn awaited(&self) -> impl Iterator<Item = Unseen> {
+        self.awaited.values().flatten().cloned()
+    }
+
     pub fn leases(&self) -> FxHashSet<Key> {
         self.known.values().filter_map(|known| known.origin.lease).collect()
     }
@@ -153,6 +158,6 @@ impl Processes {
                 .unseen
                 .push(Unseen { program: trace.process(known.id).program.clone().unwrap_or_default(), cause });
         }
-        trace.unseen.extend(self.awaited.into_values().flatten());
+        trace.unseen.extend(self.awaited());
     }
 }

@@ -21,6 +21,7 @@ use crate::collect::event::{Cause, Sink, Trace};
 use crate::collect::source::wire::entry::Key;
 use crate::collect::source::wire::shared::{Mode, WINDOW};
 use crate::support::io::child::{Child, Ended, Settings};
+use crate::support::io::clock;
 use crate::support::procfs;
 
 /// Writers wake the collector when there is much to read. Otherwise it looks this often.
@@ -127,6 +128,8 @@ struct Recording<'a, S> {
     ring: Ring<'a>,
     ring_records: Records,
     sweep_at: usize,
+    /// The time until which the streams have been read.
+    read_until: Duration,
 }
 
 impl<'a, S: Sink> Recording<'a, S> {
@@ -139,6 +142,7 @@ impl<'a, S: Sink> Recording<'a, S> {
             ring: Ring::new(memory),
             ring_records: Records::default(),
             sweep_at: STREAMS_PER_SWEEP,
+            read_until: Duration::ZERO,
         }
     }
 
@@ -151,9 +155,30 @@ impl<'a, S: Sink> Recording<'a, S> {
             self.round()?;
             self.attend(attend)?;
             let pause = if self.read_ring(false)? { RELEASED_RING_PAUSE } else { PAUSE };
+            self.catch_up();
             if !self.chunks.is_behind() {
                 self.memory.sleep(wake_ups, pause);
             }
+        }
+    }
+
+    fn catch_up(&mut self) {
+        self.count_losses();
+        let Reader { trace, sink, processes, .. } = &mut self.reader;
+        // A program of the first release reports its start in the ring.
+        trace.unseen.extend(processes.awaited().filter(|_| self.ring_records.processes().next().is_none()));
+        sink.caught_up(trace, self.read_until);
+        trace.unseen.clear();
+    }
+
+    fn count_losses(&mut self) {
+        let trace = &mut self.reader.trace;
+        trace.lost_events = Some(self.ring.lost());
+        if self.memory.header().drops.load(Relaxed) > 0 || self.ring.was_given_up() {
+            trace.is_damaged = true;
+            trace.warnings.insert(
+                "a process could not record some of its calls: it had no memory left, over 30,000 threads were alive, or it lost touch with alloc-flame".into(),
+            );
         }
     }
 
@@ -178,6 +203,7 @@ impl<'a, S: Sink> Recording<'a, S> {
         let mut ended: FxHashSet<Key> =
             self.merger.states().take_while(|_| must_sweep).filter_map(Stream::lease).collect();
         ended.retain(|&lease| !self.memory.is_held(lease));
+        self.read_until = clock::now();
         self.read_streams_until(self.memory.now())?;
         if must_sweep {
             self.merger.remove(&mut self.chunks, |stream| {
@@ -204,6 +230,7 @@ impl<'a, S: Sink> Recording<'a, S> {
         let held = self.leases_still_held(ended.pid)?;
         self.read_streams_until(u64::MAX)?;
         self.read_ring(true)?;
+        self.count_losses();
 
         let Reader { mut trace, mut processes, .. } = self.reader;
         for id in self.ring_records.processes() {
@@ -217,13 +244,6 @@ impl<'a, S: Sink> Recording<'a, S> {
         }
         processes.finish(&mut trace, ended.pid, ended.exit.code().is_some(), &held);
 
-        trace.lost_events = Some(self.ring.lost());
-        if self.memory.header().drops.load(Relaxed) > 0 || self.ring.was_given_up() {
-            trace.is_damaged = true;
-            trace.warnings.insert(
-                "a process could not record some of its calls: it had no memory left, over 30,000 threads were alive, or it lost touch with alloc-flame".into(),
-            );
-        }
         if self.ring.saw_mismatch() {
             trace.warnings.insert(
                 "a statically linked program uses a probe-alloc that is newer than this alloc-flame; upgrade alloc-flame".into(),

@@ -3,6 +3,7 @@
 mod record;
 
 use std::io::{BufRead, ErrorKind};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -20,8 +21,9 @@ pub fn read(input: &mut dyn BufRead, mut hits: Hits, sink: &mut impl Sink) -> Re
         }
         let Record { probe, task, parent, arguments, .. } = Record::from_bytes(bytes);
         let Some(&probe) = Probe::ALL.get(probe as usize) else {
-            let [lost_operations, lost_descriptions, ..] = arguments;
+            let [lost_operations, lost_descriptions, time, ..] = arguments;
             hits.lost_exactly(lost_operations, lost_descriptions);
+            hits.caught_up(sink, Duration::from_nanos(time));
             continue;
         };
         // A new process says by itself whether it is a fork or has run another program since.

@@ -1,5 +1,7 @@
 //! The one record that the BPF program writes for each hit.
 
+use std::time::Duration;
+
 use crate::collect::source::probe::Arguments;
 
 /// The kernel's `struct bpf_pidns_info`.
@@ -42,11 +44,11 @@ impl Record {
         unsafe { std::mem::transmute(self) }
     }
 
-    /// A session's last record, which stands for no probe: how many hits of each sort were dropped.
-    pub fn summary(lost_operations: u64, lost_descriptions: u64) -> Self {
+    /// Stands for no probe. It follows a session's hits until `time`, and says how many of each sort were dropped.
+    pub fn summary(lost_operations: u64, lost_descriptions: u64, time: Duration) -> Self {
         Self {
             probe: u32::MAX,
-            arguments: [lost_operations, lost_descriptions, 0, 0, 0, 0],
+            arguments: [lost_operations, lost_descriptions, time.as_nanos() as u64, 0, 0, 0],
             ..Self::default()
         }
     }

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use super::kind::{Call, Probe};
-use crate::collect::event::{Address, Block, Op, RawStack};
+use crate::collect::event::{Address, Block, Op, RawStack, Release};
 use crate::collect::source::wire::description::{Description, Sequence};
 
 /// As they were recorded. Those that were not are 0, which the functions below give as `None`.
@@ -36,6 +36,16 @@ pub fn stack_id([.., stack]: Arguments) -> Option<u64> {
 
 pub fn description(probe: Probe, [kind, first, second, third, ..]: Arguments) -> Option<Description> {
     Description::decode(kind.try_into().ok().filter(|_| probe.call().is_none())?, [first, second, third])
+}
+
+pub fn release(call: Call, [pointer, size, old, old_size, ..]: Arguments) -> Option<Release> {
+    match call {
+        Call::Alloc => None,
+        Call::Free => Block::at(pointer, size).map(|block| Release { block, new_size: 0 }),
+        Call::Realloc => {
+            Block::at(old, old_size).filter(|_| pointer != 0).map(|block| Release { block, new_size: size })
+        }
+    }
 }
 
 pub fn operation(call: Call, stack: RawStack, [pointer, size, old, old_size, ..]: Arguments) -> Op {

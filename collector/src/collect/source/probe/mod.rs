@@ -8,6 +8,7 @@ mod tasks;
 mod window;
 
 use std::hash::BuildHasher;
+use std::time::Duration;
 
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -166,6 +167,11 @@ impl Hits {
             Some(None) if hit.stack == RawStack::NONE => RawStack::CUT,
             _ => hit.stack,
         };
+        if let Some(release) =
+            arguments::release(call, words).filter(|_| self.are_all_late || self.saw_late_process)
+        {
+            sink.releasing(&self.trace, thread, release);
+        }
         sink.event(&self.trace, Event { thread, op: arguments::operation(call, stack, words) })
     }
 
@@ -190,6 +196,14 @@ impl Hits {
             Arrival::InOrder => {}
         }
         false
+    }
+
+    /// Every hit until `time` has been given.
+    pub fn caught_up(&mut self, sink: &mut impl Sink, time: Duration) {
+        // A gap may still be a thread that has taken its number and not yet fired.
+        self.trace.lost_events = self.reported_lost;
+        self.tasks.mark_superseded(&mut self.trace);
+        sink.caught_up(&self.trace, time);
     }
 
     pub fn finish(mut self) -> Trace {

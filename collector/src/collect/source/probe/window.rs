@@ -10,8 +10,7 @@ pub struct Window {
 }
 
 fn now() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    crate::support::io::clock::now().as_nanos() as u64
 }
 
 impl Window {

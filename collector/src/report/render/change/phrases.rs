@@ -53,6 +53,8 @@ pub fn unit(metric: Metric, count: u64) -> String {
         Metric::Lag => ("byte", " of lag"),
         Metric::Drag => ("byte", " of drag"),
         Metric::Void => ("byte", " of void"),
+        Metric::Live => ("byte", " live"),
+        Metric::Growth => ("byte", " per second"),
     };
     format!("{noun}{}{rest}", if count == 1 { "" } else { "s" })
 }

@@ -1,24 +1,37 @@
 //! Export to pprof, with the sample types of a Go heap profile.
 
 mod message;
+mod scrape;
 
+use std::hash::BuildHasher;
 use std::io::{BufWriter, Write};
 
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Labelled, Request};
 use crate::profile::{FrameId, Metric, Site};
 use crate::report::select::{self, View};
 use crate::support::text::printable;
 use message::{Function, Label, Line, Location, Mapping, Sample, ValueType};
+pub use scrape::scrape;
 
 const MAPPING_ID: u64 = 1;
 /// Higher levels are slow on stacks that repeat a few frames.
 const GZIP_LEVEL: u32 = 2;
+
+/// Addresses lie below this.
+const ADDRESS_LIMIT: u64 = 1 << 63;
+
+/// A frame has no address in a profile, and some scrapers tell frames apart by nothing else. This one
+/// is the same in every profile.
+fn address(view: &View, id: FrameId) -> u64 {
+    let frame = view.frame(id);
+    FxBuildHasher.hash_one((view.name(id), &frame.file, frame.line)) % ADDRESS_LIMIT
+}
 
 /// One sample type.
 #[derive(Clone, Copy)]
@@ -64,6 +77,7 @@ struct Builder<'a> {
     strings: FxHashMap<String, i64>,
     functions: FxHashMap<(i64, i64), u64>,
     locations: FxHashMap<FrameId, u64>,
+    by_address: FxHashMap<u64, u64>,
 }
 
 impl Builder<'_> {
@@ -96,9 +110,12 @@ impl Builder<'_> {
             functions.push(Function { id: functions.len() as u64 + 1, name, filename });
             functions.len() as u64
         });
-        let id = self.message.location.len() as u64 + 1;
+        let (address, all) = (address(self.view, frame_id), &mut self.message.location);
         let line = vec![Line { function_id, line: frame.line.map_or(0, i64::from) }];
-        self.message.location.push(Location { id, mapping_id: MAPPING_ID, line });
+        let id = *self.by_address.entry(address).or_insert_with(|| {
+            all.push(Location { id: all.len() as u64 + 1, mapping_id: MAPPING_ID, address, line });
+            all.len() as u64
+        });
         self.locations.insert(frame_id, id);
         id
     }
@@ -131,13 +148,18 @@ impl Builder<'_> {
 }
 
 pub(super) fn export(request: &Request) -> Result<Vec<u8>> {
+    export_at(request, 0)
+}
+
+fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     let mut builder = Builder {
         view: &request.view,
-        message: message::Profile::default(),
+        message: message::Profile { time_nanos, ..Default::default() },
         gzip: BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(GZIP_LEVEL))),
         strings: FxHashMap::default(),
         functions: FxHashMap::default(),
         locations: FxHashMap::default(),
+        by_address: FxHashMap::default(),
     };
     // The format wants it first.
     builder.string("");
@@ -165,8 +187,13 @@ pub(super) fn export(request: &Request) -> Result<Vec<u8>> {
     // Nothing is sampled: every byte counts.
     builder.message.period_type = Some(builder.value_type("space", "bytes"));
     builder.message.period = 1;
-    let symbolized =
-        Mapping { id: MAPPING_ID, has_functions: true, has_filenames: true, has_line_numbers: true };
+    let symbolized = Mapping {
+        id: MAPPING_ID,
+        memory_limit: ADDRESS_LIMIT,
+        has_functions: true,
+        has_filenames: true,
+        has_line_numbers: true,
+    };
     builder.message.mapping.push(symbolized);
 
     for entry in &request.tests {

@@ -4,6 +4,7 @@ mod phrases;
 
 use std::cmp::Reverse;
 use std::fmt::Write;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use inferno::flamegraph::color::PaletteMap;
@@ -14,8 +15,8 @@ use super::{Labelled, Request, svg};
 use crate::profile::{Metric, Moment, Origin, Snapshot, Status};
 use crate::report::select::scans::{self, hint, root_name};
 use crate::report::select::{self, At, Held};
-use crate::support::text::{counted, printable};
-use phrases::{link_name, row, size};
+use crate::support::text::{counted, printable, size};
+use phrases::{link_name, row};
 
 /// How many holders the text has for a test on its own, and for one of several.
 const ROWS_OF_ONE: usize = 20;
@@ -35,10 +36,29 @@ pub enum Format {
 struct Section<'a> {
     entry: &'a Labelled<'a>,
     snapshot: &'a Snapshot,
+    /// An earlier scan. The holders are then what each has gained since.
+    since: Option<&'a Snapshot>,
     holders: Vec<Held<'a>>,
 }
 
 impl Section<'_> {
+    fn heading(&self) -> String {
+        let holds = format!(
+            "{} holds {} at {}",
+            self.entry.label,
+            counted(self.snapshot.bytes(), "byte"),
+            self.moment()
+        );
+        let before = self.since.map(|since| {
+            format!(
+                ", and held {} at {}; these holders grew",
+                counted(since.bytes(), "byte"),
+                scans::moment(since)
+            )
+        });
+        printable(&format!("{holds}{}", before.unwrap_or_default())).into_owned()
+    }
+
     fn moment(&self) -> String {
         scans::moment(self.snapshot)
     }
@@ -48,14 +68,17 @@ impl Section<'_> {
     }
 }
 
+fn verb(sections: &[Section]) -> &'static str {
+    if sections.iter().any(|section| section.since.is_some()) { "gained" } else { "held" }
+}
+
 fn text(sections: &[Section], notes: &[String], top: Option<usize>) -> String {
     let mut text: String = notes.iter().map(|note| format!("note: {}\n", printable(note))).collect();
     let most = top.unwrap_or(if sections.len() == 1 { ROWS_OF_ONE } else { ROWS_OF_EACH });
     let shown = || sections.iter().filter(|it| sections.len() == 1 || !it.holders.is_empty());
     for section in shown() {
         text.push_str(if text.is_empty() { "" } else { "\n" });
-        let (label, bytes) = (printable(&section.entry.label), counted(section.snapshot.bytes(), "byte"));
-        let _ = writeln!(text, "{label} holds {bytes} at {}", section.moment());
+        let _ = writeln!(text, "{}", section.heading());
         text.extend(section.caveats().iter().map(|caveat| format!("note: {}\n", printable(caveat))));
         let (rows, rest) = section.holders.split_at(most.min(section.holders.len()));
         text.extend(rows.iter().map(|holder| row(holder, section.entry.test)));
@@ -73,8 +96,9 @@ fn text(sections: &[Section], notes: &[String], top: Option<usize>) -> String {
     if let empty @ 1.. = sections.len() - shown().count() {
         let _ = writeln!(
             text,
-            "{}Nothing is held by {}.",
+            "{}Nothing is {} by {}.",
             if text.is_empty() { "" } else { "\n" },
+            verb(sections),
             counted(empty as u64, "test")
         );
     }
@@ -94,6 +118,8 @@ struct Document<'a> {
 struct Scan<'a> {
     name: &'a str,
     at: Moment,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    since: Option<Moment>,
     bytes: u64,
     notes: Vec<String>,
 }
@@ -114,7 +140,8 @@ fn json(
     let (mut tests, mut holders) = (Vec::new(), Vec::new());
     for section in sections {
         let (name, snapshot) = (&section.entry.label, section.snapshot);
-        tests.push(Scan { name, at: snapshot.at, bytes: snapshot.bytes(), notes: section.caveats() });
+        let since = section.since.map(|since| since.at);
+        tests.push(Scan { name, at: snapshot.at, since, bytes: snapshot.bytes(), notes: section.caveats() });
         holders.extend(section.holders.iter().map(|holder| Entry { holder, test: name }));
     }
     holders.sort_by_key(|entry| Reverse(entry.holder.bytes));
@@ -146,29 +173,45 @@ fn graph(sections: &[Section], notes: &[String], top: Option<usize>) -> Result<V
         }
     }
     if total == 0 {
-        return Ok(svg::notice(&subject, &subtitle, "Nothing is held"));
+        return Ok(svg::notice(&subject, &subtitle, &format!("Nothing is {}", verb(sections))));
     }
     ensure!(total < u64::MAX, "the profile's holders add up to more than can be drawn; record it again");
     palette.insert("", svg::colour("", Origin::Marker));
-    let mut options =
-        svg::options(&format!("{subject}: {} held", counted(total, "byte")), &subtitle, Metric::Bytes);
+    let mut options = svg::options(
+        &format!("{subject}: {} {}", counted(total, "byte"), verb(sections)),
+        &subtitle,
+        Metric::Bytes,
+    );
     options.palette_map = Some(&mut palette);
     svg::draw(&mut options, &lines)
 }
 
-pub fn report(request: &Request, at: Option<At>, format: Format) -> Result<Vec<u8>> {
+/// With `from`, the holders are those that grew between then and `at`.
+pub fn report(request: &Request, from: Option<Duration>, at: Option<At>, format: Format) -> Result<Vec<u8>> {
     let (mut sections, mut unknown) = (Vec::new(), Vec::new());
     for entry in request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)) {
-        match select::snapshot(entry.test, at) {
-            Some(snapshot) => {
-                sections.push(Section { entry, snapshot, holders: select::holders(&request.view, snapshot) })
+        let since = from.map(|from| select::snapshot(entry.test, Some(At::Time(from))));
+        match (since, select::snapshot(entry.test, at)) {
+            (None, Some(snapshot)) => sections.push(Section {
+                entry,
+                snapshot,
+                since: None,
+                holders: select::holders(&request.view, snapshot),
+            }),
+            (Some(Some(since)), Some(snapshot)) if since.at != snapshot.at => {
+                let holders = select::gains(&request.view, since, snapshot);
+                sections.push(Section { entry, snapshot, since: Some(since), holders })
             }
-            None => unknown.push(&*entry.label),
+            _ => unknown.push(&*entry.label),
         }
     }
     if sections.is_empty() {
         let has_others = request.tests.iter().any(|it| !it.test.snapshots.is_empty());
         let fix = match at {
+            _ if has_others && from.is_some() => {
+                "--from needs two scans; send SIGUSR1 to `alloc-flame collect --inspect` at both times"
+                    .to_owned()
+            }
             Some(At::Peak) if has_others => {
                 "only `alloc-flame test --inspect` scans at the peak, by running a test again".to_owned()
             }

@@ -3,14 +3,7 @@
 use crate::profile::{RootKind, Test};
 use crate::report::select::scans::{self, root_name};
 use crate::report::select::{Held, Link, UNKNOWN_TYPE};
-use crate::support::text::printable;
-
-/// `980 B`, `20.5 MB`.
-pub fn size(bytes: u64) -> String {
-    let units = [("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)];
-    let unit = units.into_iter().find(|&(_, scale)| bytes as f64 >= scale);
-    unit.map_or_else(|| format!("{bytes} B"), |(name, scale)| format!("{:.1} {name}", bytes as f64 / scale))
-}
+use crate::support::text::{printable, size};
 
 pub fn link_name(link: &Link) -> String {
     let type_ = link.type_.as_deref().unwrap_or(UNKNOWN_TYPE);

@@ -1,0 +1,67 @@
+//! The moments at which a running program was looked at, and what its process held at each.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Series, Window};
+
+/// A process's memory at one moment, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resident {
+    /// As `ps` gives it.
+    pub total: u64,
+    /// The part that is code, mapped files and shared memory.
+    pub files: u64,
+    /// Of all its blocks that were seen. One that was never touched is not resident.
+    pub live: u64,
+    /// The part of the allocator's memory that no live block takes, where that can be told.
+    pub kept: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// Milliseconds from the recording's start, rising. The first is 0, when nothing is live.
+    pub times: Vec<u64>,
+    /// One for each time.
+    pub resident: Vec<Option<Resident>>,
+    /// The process ran before the recording, so it has blocks that were not seen.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub is_attached: bool,
+    /// As `live`: the bytes of those that were freed by then, beyond what the sites have replaced.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub older_freed: Series,
+    #[serde(skip)]
+    pub window: Window,
+}
+
+impl History {
+    /// The most times that it has.
+    pub const MAX_MOMENTS: usize = 128;
+
+    pub fn end(&self) -> u64 {
+        self.times.last().copied().unwrap_or(0)
+    }
+
+    pub fn is_sound(&self) -> bool {
+        (2..=Self::MAX_MOMENTS).contains(&self.times.len())
+            && self.times[0] == 0
+            && self.times.is_sorted_by(|earlier, later| earlier < later)
+            && self.resident.len() == self.times.len()
+    }
+
+    /// The moments nearest to two times. It ends at the last unless told otherwise, and starts
+    /// halfway there, which leaves a program's warm-up out.
+    pub fn nearest(&self, from: Option<u64>, to: Option<u64>) -> Window {
+        let nearest = |times: &[u64], wanted: u64| {
+            times.iter().copied().min_by_key(|time| time.abs_diff(wanted)).unwrap_or(0)
+        };
+        let to = nearest(self.times.get(1..).unwrap_or_default(), to.unwrap_or(u64::MAX));
+        let before = &self.times[..self.times.partition_point(|&time| time < to)];
+        Window { from: nearest(before, from.unwrap_or(to / 2)), to }
+    }
+
+    /// At the window's end.
+    pub fn resident(&self) -> Option<Resident> {
+        *self.resident.get(self.times.binary_search(&self.window.to).ok()?)?
+    }
+}

@@ -1,0 +1,118 @@
+//! One site's figures over wall-clock time. A time is in milliseconds from the recording's start.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// What a site held at a moment, and what it had done until then.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[u64; 5]", into = "[u64; 5]")]
+pub struct Point {
+    pub live: u64,
+    pub allocations: u64,
+    pub reallocations: u64,
+    pub bytes: u64,
+    /// The part of `live` that has taken the place of blocks from before the attach.
+    pub replaced: u64,
+}
+
+impl From<[u64; 5]> for Point {
+    fn from([live, allocations, reallocations, bytes, replaced]: [u64; 5]) -> Self {
+        Self { live, allocations, reallocations, bytes, replaced }
+    }
+}
+
+impl From<Point> for [u64; 5] {
+    fn from(Point { live, allocations, reallocations, bytes, replaced }: Point) -> Self {
+        [live, allocations, reallocations, bytes, replaced]
+    }
+}
+
+impl Point {
+    fn join(self, other: Self, each: fn(u64, u64) -> u64) -> Self {
+        let [ours, theirs]: [[u64; 5]; 2] = [self.into(), other.into()];
+        std::array::from_fn(|at| each(ours[at], theirs[at])).into()
+    }
+
+    /// The live bytes that count as growth.
+    pub fn net(self) -> u64 {
+        self.live.saturating_sub(self.replaced)
+    }
+
+    /// Its counts are those of the calls since `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        Self { live: self.live, replaced: self.replaced, ..self.join(earlier, u64::saturating_sub) }
+    }
+}
+
+/// Two moments of a history. `live` is read at the second, and `growth` between them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Window {
+    pub from: u64,
+    pub to: u64,
+}
+
+impl Window {
+    /// `bytes` per second of it, to the nearest whole number.
+    pub fn rate(self, bytes: i128) -> i64 {
+        (bytes as f64 * 1000.0 / self.to.saturating_sub(self.from).max(1) as f64).round() as i64
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Series {
+    /// Each moment at which it differs from the one before, in order. It starts at zero.
+    pub points: Vec<(u64, Point)>,
+    /// The bytes that are live at the last moment, by the first moment that saw their blocks.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub born: BTreeMap<u64, u64>,
+    /// Freed memory that stays resident below its blocks, at the last moment.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub pinned: u64,
+    /// What was taken off its leak, as blocks of its sizes from before the attach were freed.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub replaced: u64,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub replaced_blocks: u64,
+    /// Its test's.
+    #[serde(skip)]
+    pub window: Window,
+}
+
+impl Series {
+    pub fn at(&self, time: u64) -> Point {
+        let until = &self.points[..self.points.partition_point(|&(at, _)| at <= time)];
+        until.last().map(|&(_, point)| point).unwrap_or_default()
+    }
+
+    pub fn live(&self) -> u64 {
+        self.at(self.window.to).live
+    }
+
+    /// By how much its live bytes rose within the window, net of those that they replaced.
+    pub fn gain(&self) -> i128 {
+        i128::from(self.at(self.window.to).net()) - i128::from(self.at(self.window.from).net())
+    }
+
+    /// Net bytes per second.
+    pub fn rate(&self) -> i64 {
+        self.window.rate(self.gain())
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        let mut times: Vec<u64> = self.points.iter().chain(&other.points).map(|&(time, _)| time).collect();
+        times.sort();
+        times.dedup();
+        let sum = |time| (time, self.at(time).join(other.at(time), u64::saturating_add));
+        self.points = times.into_iter().map(sum).collect();
+        for (&time, &bytes) in &other.born {
+            let sum = self.born.entry(time).or_default();
+            *sum = sum.saturating_add(bytes);
+        }
+        self.pinned = self.pinned.saturating_add(other.pinned);
+        self.replaced = self.replaced.saturating_add(other.replaced);
+        self.replaced_blocks = self.replaced_blocks.saturating_add(other.replaced_blocks);
+        self.window = self.window.max(other.window);
+    }
+}

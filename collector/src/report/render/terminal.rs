@@ -1,0 +1,87 @@
+//! The top sites of a running program, as one screen.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Text};
+use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, Wrap};
+
+use super::{Request, sites};
+use crate::profile::{History, Metric, Profile, Series};
+use crate::report::select::growth::{self, Trend};
+use crate::report::select::{self, Detail, Grouping, Ranked, Ranking};
+use crate::support::text::{printable, size};
+
+const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const CHART_WIDTH: u16 = 12;
+/// Of the program's own output.
+const OUTPUT_LINES: usize = 5;
+const MOST_HEADING_LINES: u16 = 7;
+
+/// Live bytes from the start until now.
+fn chart(series: &Series, history: &History) -> String {
+    let live = (1..=u64::from(CHART_WIDTH))
+        .map(|part| series.at(history.end() * part / u64::from(CHART_WIDTH)).live);
+    let high = u128::from(live.clone().max().unwrap_or(0).max(1));
+    live.map(|live| BARS[(u128::from(live) * (BARS.len() as u128 - 1)).div_ceil(high) as usize]).collect()
+}
+
+fn row<'a>(ranked: &Ranked, history: &History) -> Row<'a> {
+    let (series, about) = (&ranked.series, if ranked.is_estimated { "~" } else { "" });
+    let trend = growth::trend(series, &history.times);
+    let figure = |text: String| Cell::from(Text::from(format!("{about}{text}")).right_aligned());
+    let row = Row::new([
+        figure(growth::rate(series.rate())),
+        figure(size(series.live())),
+        chart(series, history).into(),
+        trend.map_or("", Trend::name).into(),
+        printable(&sites::title(ranked, Grouping::Line)).into_owned().into(),
+    ]);
+    if trend == Some(Trend::Growth) { row.bold() } else { row }
+}
+
+/// The sites that grow steadily come first, fastest first, and then the others by their live bytes.
+pub fn draw(frame: &mut Frame, profile: Option<&Profile>, output: &str) {
+    let request = profile.map(|profile| Request::new(profile, Metric::Growth, Detail::Trimmed));
+    let mut heading = vec![String::from("Waiting for the first step; Ctrl-C ends the recording")];
+    let mut rows = Vec::new();
+    if let Some((request, history)) = request.as_ref().and_then(|it| Some((it, it.history()?))) {
+        let when = growth::when(history, Metric::Growth).unwrap_or_default();
+        heading = vec![format!("Growth {when}; Ctrl-C ends the recording")];
+        let caveats = select::profile_caveats(request.view.profile).into_iter().chain(request.estimate());
+        heading.extend(caveats.map(|caveat| format!("note: {caveat}")).chain(request.overviews()));
+        let ranking = Ranking {
+            view: &request.view,
+            metric: Metric::Growth,
+            grouping: Grouping::Line,
+            callers_of: None,
+        };
+        let mut sites = ranking.of(request.tests.iter().map(|it| (&*it.label, it.test)));
+        sites.sort_by_cached_key(|site| {
+            let grows = growth::trend(&site.series, &history.times) == Some(Trend::Growth);
+            std::cmp::Reverse((grows.then_some(site.value), site.series.live()))
+        });
+        rows.extend(sites.iter().take(frame.area().height.into()).map(|site| row(site, history)));
+    }
+
+    let width = usize::from(frame.area().width.max(1));
+    let heading_lines: usize = heading.iter().map(|line| line.chars().count().div_ceil(width)).sum();
+    let mut last: Vec<Line> =
+        output.lines().rev().take(OUTPUT_LINES).map(|line| printable(line).into()).collect();
+    last.reverse();
+    let heights = [
+        Constraint::Length((heading_lines as u16).min(MOST_HEADING_LINES) + 1),
+        Constraint::Fill(1),
+        Constraint::Length(if last.is_empty() { 0 } else { last.len() as u16 + 1 }),
+    ];
+    let [top, middle, bottom] = Layout::vertical(heights).areas(frame.area());
+    let heading = Text::from_iter(heading.iter().map(|line| printable(line)));
+    frame.render_widget(Paragraph::new(heading).wrap(Wrap { trim: true }), top);
+    let widths = [12, 9, CHART_WIDTH, 13].map(Constraint::Length).into_iter().chain([Constraint::Fill(1)]);
+    let names = ["      growth", "     live", "over time", "trend", "site"];
+    frame.render_widget(Table::new(rows, widths).header(Row::new(names).reversed()), middle);
+    frame.render_widget(
+        Paragraph::new(last).block(Block::new().borders(Borders::TOP).title("Output ")),
+        bottom,
+    );
+}

@@ -1,0 +1,222 @@
+//! What a history says of a site or a process, as a trend and in words.
+
+use crate::profile::{History, Metric, Point, Resident, Series, Test, Window};
+use crate::support::text::{size, time};
+
+/// A trend takes this many moments.
+const LEAST_MOMENTS: usize = 3;
+/// A rise of under this share of the window's whole gain is no step.
+const STEPS_PER_GAIN: u64 = 50;
+/// A block that doubles waits twice as long for each step as for the one before.
+const LONGEST_WAIT_RATIO: f64 = 2.2;
+/// A site pins memory if that is at least this much, and so many times its own bytes.
+const LEAST_PINNED: (u64, u64) = (1_000_000, 2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trend {
+    /// It rose by over twice as much as it ever fell, and has not stopped.
+    Growth,
+    Plateau,
+    /// Its blocks come and go.
+    Churn,
+    Shrinking,
+}
+
+impl Trend {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Growth => "steady growth",
+            Self::Plateau => "a plateau",
+            Self::Churn => "churn",
+            Self::Shrinking => "shrinking",
+        }
+    }
+}
+
+/// The most that a value lies below an earlier one.
+fn deepest_fall(values: impl Iterator<Item = u64>) -> u64 {
+    values
+        .fold((0, 0), |(high, fall): (u64, u64), value| {
+            (high.max(value), fall.max(high.saturating_sub(value)))
+        })
+        .1
+}
+
+/// The times until the window's end at which it rose to a new high, by over `noise`.
+fn steps(series: &Series, times: &[u64], noise: u64) -> Vec<u64> {
+    let mut level = 0_u64;
+    let mut rises = |live: u64| (live > level.saturating_add(noise)).then(|| level = live).is_some();
+    times.iter().copied().filter(|&time| time <= series.window.to && rises(series.at(time).net())).collect()
+}
+
+/// Whether there are three steps, and the next is not overdue.
+fn go_on(steps: &[u64], window: Window) -> bool {
+    let [_, _, .., last] = steps[..] else { return false };
+    let waits = steps.windows(2).filter(|pair| pair[1] > window.from).map(|pair| pair[1] - pair[0]);
+    (window.to - last) as f64 <= waits.max().unwrap_or(0) as f64 * LONGEST_WAIT_RATIO
+}
+
+/// Whether it held or allocated anything within its window.
+pub fn is_active(series: &Series) -> bool {
+    let (first, last) = (series.at(series.window.from), series.at(series.window.to));
+    first != last || last.live > 0
+}
+
+/// `None` if the window has too few of the history's `times`, or it has only just begun to rise.
+pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
+    let (from, to) = (series.window.from, series.window.to);
+    let within = times.iter().filter(|time| (from..=to).contains(time));
+    let points: Vec<Point> = within.map(|&time| series.at(time)).collect();
+    let net = points.iter().map(|point| point.net());
+    let (first, last) = (net.clone().next().filter(|_| points.len() >= LEAST_MOMENTS)?, series.at(to).net());
+    let (fall, rise) = (deepest_fall(net.clone()), deepest_fall(net.rev()));
+    let (gain, loss) = (last.saturating_sub(first), first.saturating_sub(last));
+    let allocated = series.at(to).since(series.at(from)).bytes;
+    let later = points[points.len() / 2..].iter().map(|point| point.live);
+    let (low, high) = (later.clone().min()?, later.max()?);
+    let steps =
+        if gain / 2 > fall { steps(series, times, fall.max(gain / STEPS_PER_GAIN)) } else { Vec::new() };
+    if go_on(&steps, series.window) {
+        Some(Trend::Growth)
+    } else if loss / 2 > rise && loss > first / 10 && (low > 0 || allocated < loss) {
+        Some(Trend::Shrinking)
+    } else if low <= high / 2 && allocated / 2 >= high {
+        Some(Trend::Churn)
+    } else {
+        (steps.last() != Some(&to) || gain <= series.live() / STEPS_PER_GAIN).then_some(Trend::Plateau)
+    }
+}
+
+/// `steady growth`, or `a plateau since 5.0s` for one that was reached within the window.
+fn shape(series: &Series, times: &[u64]) -> Option<String> {
+    let trend = trend(series, times)?;
+    let near = series.at(series.window.to).net().saturating_sub(series.live() / 10);
+    let is_below =
+        |time: &u64| (series.window.from..series.window.to).contains(time) && series.at(*time).net() < near;
+    let reached = times.iter().rposition(is_below).and_then(|at| times.get(at + 1));
+    let since = reached.filter(|_| trend == Trend::Plateau).map(|&at| format!(" since {}", time(at)));
+    Some(format!("{}{}", trend.name(), since.unwrap_or_default()))
+}
+
+/// In milliseconds, at least: the age of the block that halves the live bytes, and that of the oldest.
+/// They are known at the last moment alone.
+pub fn ages(series: &Series, history: &History) -> Option<(u64, u64)> {
+    let end = Some(history.end()).filter(|&end| end == series.window.to && series.live() > 0)?;
+    let mut left = series.born.values().fold(0_u64, |sum, &bytes| sum.saturating_add(bytes)).div_ceil(2);
+    let (middle, _) = series.born.iter().find(|&(_, &bytes)| {
+        left = left.saturating_sub(bytes);
+        left == 0
+    })?;
+    Some((end.saturating_sub(*middle), end.saturating_sub(*series.born.keys().next()?)))
+}
+
+/// The freed memory that its blocks keep resident, where that is much.
+pub fn pinned(series: &Series, history: &History) -> Option<u64> {
+    let least = LEAST_PINNED.0.max(series.live().saturating_mul(LEAST_PINNED.1));
+    Some(series.pinned).filter(|&pinned| pinned >= least && history.end() == series.window.to)
+}
+
+/// `+1.0 MB/s`.
+pub fn rate(bytes_per_second: i64) -> String {
+    let sign = ["-", "", "+"][(bytes_per_second.signum() + 1) as usize];
+    format!("{sign}{}/s", size(bytes_per_second.unsigned_abs()))
+}
+
+/// `a plateau`, `32.0 MB live`, its blocks' ages, and what they pin.
+pub fn remarks(series: &Series, history: &History) -> Vec<String> {
+    let last_step = history.times.iter().nth_back(1).map_or(0, |before| history.end() - before);
+    let ages = ages(series, history).map(|ages| match ages {
+        (_, 0) => format!("all under {} old", time(last_step)),
+        (0, oldest) => format!("most under {} old, the oldest over {}", time(last_step), time(oldest)),
+        (middle, oldest) if middle == oldest => format!("most over {} old", time(middle)),
+        (middle, oldest) => format!("half over {} old, the oldest over {}", time(middle), time(oldest)),
+    });
+    let replaced = Some(series.at(series.window.to).replaced).filter(|&bytes| bytes > 0);
+    let parts = [
+        shape(series, &history.times),
+        Some(format!("{} live", size(series.live()))),
+        replaced.map(|bytes| format!("{} of it replaced older blocks", size(bytes))),
+        ages,
+        pinned(series, history).map(|bytes| format!("these survivors pin {} of freed memory", size(bytes))),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+/// `199.0 MB resident: 4.0 MB live, 193.0 MB kept by the allocator, 2.0 MB of code and files`.
+pub fn residence(Resident { total, files, live, kept }: Resident, history: &History) -> String {
+    let heap = total.saturating_sub(files).saturating_sub(kept.unwrap_or(0));
+    let (live_name, rest_name) = match kept {
+        _ if history.is_attached => {
+            ("live in blocks since the attach", "in older blocks, stacks or kept by the allocator")
+        }
+        Some(_) => ("live", "in stacks and other mappings"),
+        None => ("live", "in stacks, other mappings or kept by the allocator"),
+    };
+    let untouched = if live / 10 * 9 > heap { " (not all of it resident)" } else { "" };
+    let parts = [
+        Some(format!("{} {live_name}{untouched}", size(live))),
+        kept.map(|kept| format!("{} kept by the allocator", size(kept))),
+        Some(heap.saturating_sub(live))
+            .filter(|&rest| rest > 0)
+            .map(|rest| format!("{} {rest_name}", size(rest))),
+        Some(format!("{} of code, files and shared memory", size(files))),
+    ];
+    format!("{} resident: {}", size(total), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+/// Its net growth, and its process's memory at the window's end.
+pub fn overview(test: &Test) -> Option<String> {
+    let history = test.history.as_ref()?;
+    let memory = history.resident().map(|resident| format!("; {}", residence(resident, history)));
+    Some(format!("{} net{}", rate(test.rate()?), memory.unwrap_or_default()))
+}
+
+/// `at 8.0s`, or `between 4.0s and 8.0s`.
+pub fn when(history: &History, metric: Metric) -> Option<String> {
+    let (from, to) = (time(history.window.from), time(history.window.to));
+    match metric {
+        Metric::Live => Some(format!("at {to}")),
+        Metric::Growth => Some(format!("between {from} and {to}")),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Live<'a> = &'a dyn Fn(u64) -> u64;
+
+    /// Over the second half of 20 steps, in each of which it allocates `turnover` besides its gain.
+    fn trend_of(turnover: u64, live: impl Fn(u64) -> u64) -> Option<Trend> {
+        let high = |step| (1..=step).map(&live).max().unwrap();
+        let point =
+            |step| Point { live: live(step), bytes: high(step) + step * turnover, ..Point::default() };
+        let points = (1..=20).map(|step| (step * 1000, point(step))).collect();
+        let series = Series { points, window: Window { from: 10_000, to: 20_000 }, ..Series::default() };
+        trend(&series, &Vec::from_iter((0..=20).map(|step| step * 1000)))
+    }
+
+    #[test]
+    fn shapes_get_their_names() {
+        let noise = |step: u64| step * step * 7919 % 101;
+        let cases: [(&str, u64, Live, Trend); 11] = [
+            ("a leak", 0, &|step| step * 100, Trend::Growth),
+            ("a leak among requests", 9_000, &|step| step * 100 + noise(step), Trend::Growth),
+            ("a Vec that doubles", 0, &|step| 64 << step.ilog2(), Trend::Growth),
+            ("a full cache", 9_000, &|step| step.min(3) * 1000, Trend::Plateau),
+            ("a cache that fills late", 9_000, &|step| step.min(15) * 10_000 + noise(step), Trend::Plateau),
+            ("entries of any size", 9_000, &|step| 50_000 + noise(step), Trend::Plateau),
+            ("a static that is made late", 0, &|step| step / 19 * 500, Trend::Plateau),
+            ("requests", 9_000, &|step| step % 2 * 500, Trend::Churn),
+            ("a request at the last moment", 9_000, &|step| step / 20 * 500, Trend::Churn),
+            ("temporaries", 9_000, &|_| 0, Trend::Churn),
+            ("a queue that drains", 0, &|step| (21 - step) * 100, Trend::Shrinking),
+        ];
+        for (name, turnover, live, expected) in cases {
+            assert_eq!(trend_of(turnover, live), Some(expected), "{name}");
+        }
+        assert_eq!(trend_of(0, |step| step.saturating_sub(18) * 500), None);
+    }
+}

@@ -1,0 +1,137 @@
+//! Moments and windows of a C program.
+
+use serde_json::{Value, json};
+
+use super::{Recording, assert_gained, site};
+use crate::kernel::eventually;
+use crate::recorder::build;
+use crate::support::{Run, alloc_flame, entry};
+
+#[test]
+fn moments_and_windows_have_the_counted_figures() {
+    let program = build("phases", &[]);
+    let mut recording = Recording::start(["--", program.text()]);
+    let times = ["ll", "lllc", "f", "t"].map(|letters| {
+        recording.tell(letters);
+        recording.snapshot()
+    });
+    let [two, five, filled, thinned] = times.each_ref().map(String::as_str);
+    let meanwhile = recording.json("render", &[]);
+    assert!(meanwhile["warnings"][0].as_str().unwrap().contains("still going on"));
+    recording.tell("l");
+    assert_eq!(recording.end(), Some(0));
+
+    let value = |flags: &[&str], function| site(&recording.json("sites", flags), function)["value"].clone();
+    assert_eq!(entry(&meanwhile, "phases")["leaked_bytes"], 5 * 4000 + 1_000_000);
+    assert_eq!(value(&["--metric=leaked", "--test=phases"], "leak"), 6 * 4000);
+    assert_eq!(value(&["--at", two], "leak"), 2 * 4000);
+    // The child has ended by then.
+    assert_eq!(value(&["--at", five], "leak"), 5 * 4000);
+    assert_eq!(value(&["--from", two, "--to", five], "leak"), 3 + 1);
+    assert_eq!(value(&["--at", filled], "fill"), 50_000_000);
+    assert_eq!(value(&["--metric=live"], "fill"), 1_000_000);
+    assert_gained(&recording.json("sites", &["--metric=growth", "--from", two]), "leak", 3 * 4000);
+    assert_gained(&recording.json("sites", &["--metric=growth", "--from", filled]), "fill", -49_000_000);
+    let folded =
+        recording.report("render", &["--format=folded", "--test=phases", "--at", two]).run().exits(0);
+    assert!(folded.stdout.trim().ends_with(" 8000") && folded.stdout.lines().count() == 1, "{folded:?}");
+
+    let window = recording.json("render", &["--from", five, "--to", thinned]);
+    let figures = ["calls", "bytes", "peak_bytes", "leaked_bytes"].map(|key| &entry(&window, "phases")[key]);
+    assert_eq!(json!(figures), json!([50_000, 50_000_000, null, null]));
+    for (flags, cause) in [
+        (&["--at=9h"][..], "the history ends at"),
+        (&["--from", five, "--to", two], "--from must come before --to"),
+        (&["--metric=peak", "--from=0"], "only for the whole run"),
+    ] {
+        recording.report("sites", flags).run().exits(2).says(cause);
+    }
+}
+
+#[test]
+fn survivors_that_pin_freed_memory_are_named() {
+    let program = build("phases", &[]);
+    let mut recording = Recording::start(["--", program.text()]);
+    recording.tell("lft");
+    recording.snapshot();
+    let children = format!("/proc/{0}/task/{0}/children", recording.collector.0.id());
+    let statm = format!("/proc/{}/statm", std::fs::read_to_string(children).unwrap().trim());
+    let pages: u64 = std::fs::read_to_string(statm).unwrap().split(' ').nth(1).unwrap().parse().unwrap();
+
+    let near = |value: &Value, bytes: u64| value.as_u64().unwrap().abs_diff(bytes) < 1_000_000;
+    let report = recording.json("render", &[]);
+    let resident = &report["tests"][0]["history"]["moments"][1]["resident"];
+    assert!(near(&resident["total"], pages * rustix::param::page_size() as u64), "{resident}");
+    // glibc makes 1,008 bytes of each 1,000.
+    assert!(resident["live"] == 1_004_000 && near(&resident["kept"], 49_400_000), "{resident}");
+    let sites = recording.json("sites", &["--metric=live"]);
+    assert!(near(&site(&sites, "fill")["pinned_bytes"], 49_400_000), "{sites:#}");
+    assert_eq!(site(&sites, "leak")["pinned_bytes"], Value::Null);
+    for command in ["sites", "render"] {
+        let text = recording.report(command, &["--metric=live", "--format=text"]).run().exits(0).stdout;
+        assert!(text.contains("resident: 1.0 MB live, 49.") && text.contains("survivors pin 49."), "{text}");
+    }
+}
+
+#[test]
+fn each_step_replaces_the_profile_whole_and_their_number_is_bounded() {
+    let program = build("phases", &[]);
+    let mut recording = Recording::start(["--every=1ms", "--", program.text()]);
+    recording.tell("l");
+    let first = recording.snapshot();
+    let times = |recording: &Recording| {
+        let moments = recording.json("render", &[])["tests"][0]["history"]["moments"].take();
+        Vec::from_iter(moments.as_array().unwrap().iter().map(|it| it["seconds"].as_f64().unwrap()))
+    };
+    let full =
+        eventually("the history is full", || Some(times(&recording)).filter(|times| times.len() == 128));
+    recording.tell("ll");
+    let sites = eventually("a later step has the blocks", || {
+        Some(recording.json("sites", &["--metric=live"]))
+            .filter(|sites| site(sites, "leak")["value"] == 12_000)
+    });
+    assert_eq!(times(&recording).len(), 128);
+    let age = |key: &str| site(&sites, "leak")[key].as_f64().unwrap();
+    let born = |key| sites["to_seconds"].as_f64().unwrap() - age(key) - 0.0005;
+    let first_seconds = first.trim_end_matches("ms").parse::<f64>().unwrap() / 1000.0;
+    assert!(
+        born("oldest_age_seconds") <= first_seconds && born("median_age_seconds") > full[126],
+        "{sites:#}"
+    );
+    assert_eq!(site(&recording.json("sites", &["--at", &first]), "leak")["value"], 4000);
+    assert_eq!(recording.end(), Some(0));
+}
+
+#[test]
+fn a_window_gives_the_holders_that_grew() {
+    let program = build("phases", &[]);
+    let mut recording = Recording::start(["--inspect", "--", program.text()]);
+    let [from, to] = ["ll", "lll"].map(|letters| {
+        recording.tell(letters);
+        recording.snapshot()
+    });
+    let kept = |flags: &[&str]| {
+        let report = recording.json("why", flags);
+        let holders = report["holders"].as_array().unwrap().iter();
+        holders.map(|holder| holder["bytes"].as_u64().unwrap()).sum::<u64>()
+    };
+    assert_eq!([kept(&["--at", &from]), kept(&["--to", &to])], [8000, 20_000]);
+    assert_eq!(kept(&["--from", &from, "--to", &to]), 12_000);
+    recording.report("why", &["--from", &to]).run().exits(2).says("two scans");
+}
+
+#[test]
+fn a_profile_without_a_history_has_no_growth() {
+    let program = build("phases", &[]);
+    let mut recording = Recording::start(["--every=1h", "--", program.text()]);
+    recording.tell("l");
+    drop(recording.collector.0.stdin.take());
+    recording.hear("no step came");
+    assert_eq!(recording.end(), Some(0));
+    let test = &recording.json("render", &[])["tests"][0];
+    assert_eq!(json!([test["live_bytes"], test["growth_bytes_per_second"]]), json!([null, null]));
+    for flag in ["--metric=growth", "--at=1s"] {
+        recording.report("sites", &[flag]).run().exits(2).says("--every");
+    }
+    alloc_flame(["collect", "--every=1s", "--backend=perf", "--", "true"]).run().exits(2).says("ebpf");
+}
