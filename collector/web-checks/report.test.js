@@ -4,6 +4,7 @@
 import "./browser/basics.js";
 import "./browser/diff.js";
 import "./browser/find.js";
+import "./browser/history.js";
 import "./browser/layout.js";
 import "./browser/navigation.js";
 import "./browser/views.js";

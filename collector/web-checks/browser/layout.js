@@ -8,6 +8,7 @@ import { clippedParts, faintTexts } from "./legibility.js";
 const VIEWS = {
   "inspected.html": ["metric=unused", "test=serve&by=type", "test=serve&find=copy&site=src/copy.rs:3"],
   "broken.html": ["metric=peak", "test=grows", "test=shrinks&metric=bytes"],
+  "growing.html": ["metric=growth"],
   "uneven.html": ["sort=name", "test=remarks"],
 };
 

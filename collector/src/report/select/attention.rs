@@ -4,13 +4,16 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{At, Grouping, Ranked, Ranking, View, errors, holders, lines, remarks, scans, snapshot};
-use crate::profile::{Metric, Scope, Status, Test};
+use super::{At, Grouping, Ranked, Ranking, View, errors, growth, holders, lines, remarks, scans, snapshot};
+use crate::profile::{History, Metric, Scope, Status, Test};
 use crate::support::text::{counted, grouped};
 
 const MOST: usize = 6;
 /// Less than this is no news: the buffer of stdout alone leaks 1 KiB.
 const MIN_BYTES: u64 = 4096;
+const MIN_CALLS: u64 = 10;
+/// A line is named for a peak if it holds one of this many parts of it.
+const PARTS_OF_PEAK: u64 = 4;
 
 /// A sentence, and the view that bears it out.
 #[derive(Default)]
@@ -117,22 +120,21 @@ impl<'a> Suite<'a, '_> {
     }
 
     fn calls(&self) -> Option<Finding<'a>> {
-        let site = self.rank(Metric::Calls).into_iter().next()?;
+        let site = self.rank(Metric::Calls).into_iter().next().filter(|site| site.value >= MIN_CALLS)?;
         let (label, test, _) = self.heaviest(&site)?;
         let totals = || self.tests.iter().map(|(_, test)| test.value(Metric::Calls));
         let noun = if totals().all(|total| total.is_some()) { "call" } else { "measured call" };
         let total = counted(totals().flatten().fold(0, u64::saturating_add), noun);
         let whose = if self.scope == Scope::Library { "the library's" } else { "the" };
         let about = if site.is_estimated { "~" } else { "" };
-        let what = [site.site.call.as_deref().map(str::to_owned), site.types.phrase()];
-        let what = Vec::from_iter(what.into_iter().flatten()).join("; ");
-        let what = if what.is_empty() { what } else { format!(" ({what})") };
+        let what = site.types.phrase().map(|types| format!(" ({types})")).unwrap_or_default();
         let tests = match site.tests.len() as u64 {
             1 => self.within(label),
             count => format!(", in {}", counted(count, "test")),
         };
         let location = site.site.file.as_ref().zip(site.site.line).map(|(file, at)| format!("{file}:{at}"));
-        let own = lines(self.view, test, Metric::Calls);
+        let has_chains = test.sites.iter().any(|site| site.growth.is_some());
+        let own = if has_chains { lines(self.view, test, Metric::Calls) } else { Vec::new() };
         let own = own.iter().find(|line| (&line.location, &line.call) == (&location, &site.site.call));
         let chain = own.and_then(|line| remarks::chain(&line.figures)).map(|it| format!(" A block {it}."));
         let (count, chain) = (grouped(site.value), chain.unwrap_or_default());
@@ -144,10 +146,42 @@ impl<'a> Suite<'a, '_> {
     fn peak(&self) -> Option<Finding<'a>> {
         let site = self.worst(Metric::Peak, |_| true)?;
         let (label, test, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
-        let (amount, peak) = (bytes_of(&site, bytes), grouped(test.whole_peak.or(test.value(Metric::Peak))?));
+        let peak =
+            test.whole_peak.or(test.value(Metric::Peak)).filter(|peak| peak / PARTS_OF_PEAK <= bytes)?;
+        let (amount, peak) = (bytes_of(&site, bytes), grouped(peak));
         let about = if test.is_estimated(Metric::Peak) { "~" } else { "" };
         let sentence = format!("One line holds {amount} at a peak of {about}{peak}{}.", self.within(label));
         self.finding(&site, Metric::Peak, sentence)
+    }
+
+    /// The first site by `metric` whose history `is_wanted`.
+    fn over_time(
+        &self,
+        metric: Metric,
+        is_wanted: impl Fn(&Ranked, &History) -> bool,
+        lead: impl Fn(&Ranked) -> String,
+    ) -> Option<Finding<'a>> {
+        self.rank(metric).iter().find_map(|site| {
+            let (label, test, _) = self.heaviest(site)?;
+            let history = test.history.as_ref().filter(|history| is_wanted(site, history))?;
+            let (when, remarks) = (growth::when(history, metric)?, growth::remarks(&site.series, history));
+            let sentence =
+                format!("One line {} {when}{}: {}.", lead(site), self.within(label), remarks.join("; "));
+            self.finding(site, metric, sentence)
+        })
+    }
+
+    fn growing(&self) -> Option<Finding<'a>> {
+        let is_leak = |Ranked { series, .. }: &Ranked, history: &History| {
+            series.gain() >= MIN_BYTES.into()
+                && growth::trend(series, &history.times) == Some(growth::Trend::Growth)
+        };
+        let lead = |site: &Ranked| format!("gains {} a second", bytes_of(site, site.value));
+        Some(Finding { is_fault: true, ..self.over_time(Metric::Growth, is_leak, lead)? })
+    }
+
+    fn holding(&self, is_wanted: impl Fn(&Ranked, &History) -> bool) -> Option<Finding<'a>> {
+        self.over_time(Metric::Live, is_wanted, |site| format!("holds {}", bytes_of(site, site.value)))
     }
 
     /// The largest waste for which there is advice, with its bytes.
@@ -155,7 +189,7 @@ impl<'a> Suite<'a, '_> {
         let site = self.worst(metric, |site| !site.advice.is_empty())?;
         let (label, _, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
         let (amount, advice) = (bytes_of(&site, bytes), site.advice.join("; "));
-        let sentence = format!("{amount} {what}{}; {advice}.", self.within(label));
+        let sentence = format!("{amount} {what}{}. Per block: {advice}.", self.within(label));
         Some((bytes, self.finding(&site, metric, sentence)?))
     }
 }
@@ -172,14 +206,18 @@ pub fn findings<'a: 'v, 'v>(view: &'v View<'v>, tests: &[(&'a str, &'v Test)]) -
     });
     let own = library.as_ref().unwrap_or(&all);
 
-    let unreachable = all.unreachable();
-    let leaked = all.leaked().filter(|it| unreachable.as_ref().is_none_or(|lost| lost.place != it.place));
-    // What is never freed is mostly there at the peak too.
-    let kept = || leaked.iter().chain(&unreachable);
-    let peak = own.peak().filter(|it| kept().all(|kept| kept.place != it.place));
+    let pinning = all.holding(|site, history| growth::pinned(&site.series, history).is_some());
+    // With a history, what a program held at its end may be no leak at all.
+    let kept = all.holding(|site, _| site.value >= MIN_BYTES).or_else(|| all.leaked());
+    // These all tell of memory that is held, so each line is named once.
+    let mut places = BTreeSet::new();
+    let [growing, unreachable, pinning, kept, peak] =
+        [all.growing(), all.unreachable(), pinning, kept, own.peak()]
+            .map(|found| found.filter(|it| places.insert(it.place.clone())));
     let unused = own.waste(Metric::Unused, "are never written").map(|it| it.1);
     let idle = [Metric::Lag, Metric::Drag, Metric::Void].map(|it| own.waste(it, "lie idle on average"));
     let idle = idle.into_iter().flatten().max_by_key(|it| it.0).map(|it| it.1);
-    let found = [all.errors(), all.failures(), unreachable, leaked, own.calls(), unused, idle, peak];
+    let found =
+        [all.errors(), all.failures(), growing, unreachable, pinning, kept, own.calls(), unused, idle, peak];
     found.into_iter().flatten().take(MOST).collect()
 }

@@ -133,3 +133,29 @@ pub fn reviewed(folder: &Path, is_head: bool) -> PathBuf {
     test(if is_head { "new" } else { "old" }, side(3, 9), side(30, 90), json!({}));
     writer.save(folder.join(if is_head { "after.json" } else { "before.json" }), 0)
 }
+
+/// A server over 8 seconds: a slow leak, a cache that is full after 2, and a queue that drains.
+pub fn growing(folder: &Path) -> PathBuf {
+    let mut writer = Writer::default();
+    let mut site = |frame: &str, type_: &str, live: fn(u64) -> u64| {
+        let points =
+            Vec::from_iter((1..=8).map(|at| json!([at * 1000, [live(at), at, 0, live(at.min(2)), 0]])));
+        let series = json!({"points": points, "born": {"2000": live(8)}});
+        writer.site(&[frame], json!({"allocations": 8, "type": type_, "series": series}))
+    };
+    let sites = [
+        site("demo::log_in@src/index.rs@20", "Session", |second| second * 10_000),
+        site("demo::cache@src/cache.rs@12", "Page", |second| second.min(2) * 4_000_000),
+        site("demo::queue@src/queue.rs@2", "Job", |second| (9 - second) * 30_000),
+    ];
+    let resident = |at| {
+        (at != 3)
+            .then(|| json!({"total": 20_000_000, "files": 2_000_000, "live": 8_110_000, "kept": 9_000_000}))
+    };
+    let more = json!({
+        "coverage": {"calls": true, "sizes": true, "frees": true, "history": true},
+        "history": {"times": Vec::from_iter((0..=8).map(|at| at * 1000)), "resident": Vec::from_iter((0..=8).map(resident))},
+    });
+    writer.test("server", &sites, more);
+    writer.save(folder.join("growing.json"), 0)
+}

@@ -5,16 +5,17 @@ use anyhow::{Context, Result};
 use super::data::Report;
 
 const TEMPLATE: &str = include_str!("page/index.html");
-const STYLES: [&str; 6] = [
+const STYLES: [&str; 7] = [
     include_str!("page/theme.css"),
     include_str!("page/layout.css"),
     include_str!("page/lists.css"),
     include_str!("page/sites.css"),
     include_str!("page/flame.css"),
     include_str!("page/graphs.css"),
+    include_str!("page/history.css"),
 ];
 /// Each after those that it imports. They end up in one scope, so no two may declare the same name.
-const SCRIPTS: [&str; 22] = [
+const SCRIPTS: [&str; 23] = [
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
     include_str!("page/format.js"),
@@ -27,6 +28,7 @@ const SCRIPTS: [&str; 22] = [
     include_str!("page/flamegraph.js"),
     include_str!("page/flame-panel.js"),
     include_str!("page/timeline.js"),
+    include_str!("page/history.js"),
     include_str!("page/site-details.js"),
     include_str!("page/site-ranking.js"),
     include_str!("page/sites.js"),

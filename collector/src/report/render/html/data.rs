@@ -6,17 +6,20 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::findings::{Budgets, Finding};
-use crate::profile::{LIFETIME_BUCKETS, Metric, Origin, Scope, Timeline};
+use crate::profile::{self, LIFETIME_BUCKETS, Metric, Origin, Scope, Site, Timeline};
 use crate::support::tree::Tree;
 
-/// One figure per metric of the report; `None` where it is unknown.
-pub type Figures<T = u64> = Vec<Option<T>>;
+/// One figure per metric of the report; `None` where it is unknown. Only growth and changes can be negative.
+pub type Figures<T = i128> = Vec<Option<T>>;
 
 /// A stack and its figures.
 pub type StackFigures = (u32, Vec<u64>);
 
 /// A type, and its figures unless it has all of its line's.
-pub type TypeShare = (Option<String>, Vec<u64>);
+pub type TypeShare = (Option<String>, Vec<i128>);
+
+/// A sentence, and one bit for each metric under which it is shown.
+pub type Remark = (String, u32);
 
 /// Name, `file:line` and origin.
 pub type Frame = (String, Option<String>, Origin);
@@ -98,6 +101,8 @@ pub struct Test<'a> {
     pub library: Option<Library>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scans: Vec<Scan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
     /// Some of them stand for several, to keep the page small.
     pub has_joined_stacks: bool,
     pub lines: Vec<Line>,
@@ -133,6 +138,30 @@ pub struct Holder {
     pub blocks: Option<String>,
 }
 
+/// Each list has one item for each of `times`.
+#[derive(Serialize)]
+pub struct History {
+    pub overview: Option<String>,
+    /// In milliseconds, and in words.
+    pub times: Vec<(u64, String)>,
+    /// The times between which growth is read, and the same in words.
+    pub window: (u64, u64),
+    pub when: Option<String>,
+    pub live: Vec<u64>,
+    pub resident: Vec<Option<u64>>,
+    pub tracks: Vec<Track>,
+}
+
+/// One call site's part of a [`History`].
+#[derive(Serialize)]
+pub struct Track {
+    pub location: String,
+    pub types: Option<String>,
+    pub rate: String,
+    pub remarks: Vec<String>,
+    pub live: Vec<u64>,
+}
+
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Place {
     pub function: String,
@@ -161,10 +190,9 @@ pub struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fates: Option<([u64; LIFETIME_BUCKETS], u64, u64)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub remarks: Vec<String>,
-    /// Each sentence with the metrics under which it is shown.
+    pub remarks: Vec<Remark>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub advice: Vec<(String, u32)>,
+    pub advice: Vec<Remark>,
 }
 
 #[derive(Serialize)]
@@ -174,7 +202,7 @@ pub struct Comparison<'a> {
     /// The lowest and highest figure over the runs of the base, then of the head.
     pub ranges: Figures<[u64; 4]>,
     /// What the test's own spread cannot explain.
-    pub delta: Figures<i128>,
+    pub delta: Figures,
     pub causes: Vec<Cause>,
     /// For a changed test: each stack with the head's figures and the base's.
     pub stacks: Vec<(u32, Vec<u64>, Vec<u64>)>,
@@ -186,13 +214,26 @@ pub struct Cause {
     pub place: u32,
     pub via: Option<u32>,
     /// Signed differences.
-    pub figures: Figures<i128>,
+    pub figures: Figures,
     pub types: Vec<TypeShare>,
     pub hint: Option<String>,
 }
 
 fn is_zero(bits: &u32) -> bool {
     *bits == 0
+}
+
+/// A site's figure. Unlike a width in a graph, its growth is net.
+pub fn figure(metric: Metric, site: &Site) -> i128 {
+    if metric == Metric::Growth { site.rate().into() } else { metric.of(site).into() }
+}
+
+pub fn totals(metrics: &[Metric], test: &profile::Test) -> Figures {
+    let total = |metric| match test.value(metric)? {
+        _ if metric == Metric::Growth => test.rate().map(i128::from),
+        value => Some(value.into()),
+    };
+    metrics.iter().copied().map(total).collect()
 }
 
 /// One bit for each of the report's metrics.

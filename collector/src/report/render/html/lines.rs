@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::data::{self, Place, metrics_where, optional_text, text};
+use super::data::{self, Place, figure, metrics_where, optional_text, text};
 use super::tables::Tables;
 use crate::profile::{Metric, Scope, Site, Test};
-use crate::report::select::{self, Line, View, remarks};
+use crate::report::select::{self, Line, View, growth, remarks};
 
 pub struct Lines<'a> {
     pub view: &'a View<'a>,
@@ -39,12 +39,22 @@ impl Lines<'_> {
             sums.entry(site.type_.as_ref()).or_default().absorb(site);
         }
         let is_alone = sums.len() == 1;
-        let figures = |site| self.metrics.iter().filter(|_| !is_alone).map(|it| it.of(site)).collect();
+        let figures = |site| self.metrics.iter().filter(|_| !is_alone).map(|&it| figure(it, site)).collect();
         let known = sums.iter().filter(|(type_, _)| type_.is_some() || !is_alone);
         known.map(|(&type_, site)| (optional_text(type_), figures(site))).collect()
     }
 
-    fn advice(&self, site: &Site) -> Vec<(String, u32)> {
+    fn remarks(&self, line: &Line) -> Vec<data::Remark> {
+        let site = &line.figures;
+        let leak = remarks::fate(site, self.test.coverage).filter(|_| site.leaked_blocks > 0);
+        let usual = [remarks::chain(site), leak, remarks::outliving(line)].into_iter().flatten();
+        let over_time = site.series.as_deref().zip(self.test.history.as_ref());
+        let over_time = over_time.map(|(series, history)| growth::remarks(series, history).join(" · "));
+        let under = |is_timed| metrics_where(self.metrics, |metric| metric.needs_history() == is_timed);
+        usual.map(|it| (text(&it), under(false))).chain(over_time.map(|it| (it, under(true)))).collect()
+    }
+
+    fn advice(&self, site: &Site) -> Vec<data::Remark> {
         let mut sentences: BTreeMap<String, u32> = BTreeMap::new();
         for (index, &metric) in self.metrics.iter().enumerate().filter(|_| site.inspected.is_some()) {
             for sentence in select::advice(&site.inspected(), self.test.coverage, metric) {
@@ -56,18 +66,16 @@ impl Lines<'_> {
 
     fn line(&self, place: u32, line: &Line, scope: Option<Scope>) -> data::Line {
         let (site, coverage) = (&line.figures, self.test.coverage);
-        let leak = remarks::fate(site, coverage).filter(|_| site.leaked_blocks > 0);
-        let remarks = [remarks::chain(site), leak, remarks::outliving(line)];
         let fates = (site.lifetimes, site.leaked_blocks, remarks::passed_on(site));
         data::Line {
             place,
             scope,
-            figures: self.metrics.iter().map(|it| it.is_known(coverage).then(|| it.of(site))).collect(),
+            figures: self.metrics.iter().map(|&it| it.is_known(coverage).then(|| figure(it, site))).collect(),
             estimated: metrics_where(self.metrics, |metric| metric.is_estimated(site)),
             types: self.types(line),
             sizes: site.sizes.filter(|_| coverage.sizes),
             fates: Metric::Leaked.is_known(coverage).then_some(fates),
-            remarks: remarks.iter().flatten().map(|remark| text(remark)).collect(),
+            remarks: self.remarks(line),
             advice: self.advice(site),
         }
     }

@@ -4,6 +4,7 @@ mod assemble;
 mod comparison;
 mod data;
 mod findings;
+mod history;
 mod holders;
 mod lines;
 mod profile;

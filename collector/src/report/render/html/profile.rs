@@ -7,14 +7,14 @@ use rustc_hash::FxHashMap;
 
 use super::data::{self, MetricInfo, metrics_where, text};
 use super::findings::{Finding, Spot};
-use super::holders;
 use super::lines::Lines;
 use super::tables::Tables;
+use super::{history, holders};
 use crate::profile::{FrameId, Hook, Metric, Profile, Scope, Site, StackId, Status, Test};
 use crate::report::render::Request;
 use crate::report::render::errors::{in_tests, trail_lines};
 use crate::report::select::errors::{self, LineError};
-use crate::report::select::{self, View, attention};
+use crate::report::select::{self, View, attention, growth};
 use crate::support::text::counted;
 
 /// Turns the tests of one profile into data.
@@ -68,7 +68,7 @@ impl<'a> Reader<'a> {
     fn library(&mut self, tables: &mut Tables, test: &Test) -> data::Library {
         let own = test.in_scope(Scope::Library);
         data::Library {
-            totals: self.metrics.iter().map(|&metric| own.value(metric)).collect(),
+            totals: data::totals(self.metrics, &own),
             estimated: metrics_where(self.metrics, |metric| own.is_estimated(metric)),
             stacks: self.stacks(tables, own.sites.iter()),
         }
@@ -87,12 +87,13 @@ impl<'a> Reader<'a> {
             caveats: select::test_caveats(test),
             notes: test.notes.iter().map(|note| text(note)).collect(),
             errors: errors::of_test(self.view, test).iter().map(|error| heap_error(error, &[])).collect(),
-            totals: metrics.iter().map(|&metric| test.value(metric)).collect(),
+            totals: data::totals(metrics, test),
             timeline: test.timeline.as_ref().filter(|_| Metric::Peak.is_known(test.coverage)),
             estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
             stacks: self.stacks(tables, test.sites.iter().filter(|site| !is_library(site))),
             library: has_scopes.then(|| self.library(tables, test)),
             scans: holders::of_test(view, test),
+            history: history::of_test(view, test),
             has_joined_stacks: false,
             lines: Lines { view, metrics, test, is_base }.all(tables, has_scopes),
             comparison: None,
@@ -124,17 +125,27 @@ pub fn flags(test: &Test) -> Vec<&'static str> {
     flags.into_iter().filter_map(|(flag, holds)| holds.then_some(flag)).collect()
 }
 
-/// Those of `--inspect` are shown only where some test has them.
+/// Those of `--inspect` and `--every` are shown only where some test has them.
 pub fn shown_metrics(all: &[Metric], is_known: impl Fn(Metric) -> bool) -> Vec<Metric> {
-    all.iter().copied().filter(|&metric| !metric.needs_inspection() || is_known(metric)).collect()
+    all.iter()
+        .copied()
+        .filter(|&metric| !(metric.needs_inspection() || metric.needs_history()) || is_known(metric))
+        .collect()
 }
 
 pub fn metric_infos(metrics: &[Metric], tests: &[&Test]) -> Vec<MetricInfo> {
+    let history = tests.iter().filter_map(|test| test.history.as_ref()).max_by_key(|it| it.end());
     let info = |&metric: &Metric| {
         let help = metric.to_possible_value().and_then(|value| value.get_help().map(ToString::to_string));
+        let help = help.as_deref().and_then(|help| help.split("; needs --").next()).unwrap_or_default();
+        let when = history.and_then(|history| growth::when(history, metric));
         MetricInfo {
             name: metric.name(),
-            meaning: help.unwrap_or_default().split("; needs --").next().unwrap_or_default().to_owned(),
+            meaning: match when {
+                Some(when) if metric == Metric::Growth => format!("Net live bytes per second {when}"),
+                Some(when) => format!("Bytes held {when}"),
+                None => help.to_owned(),
+            },
             is_bytes: metric.is_bytes(),
             estimate: select::estimate(tests.iter().copied(), metric),
         }
@@ -198,8 +209,9 @@ fn findings(request: &Request) -> Vec<Finding> {
 
 pub fn report<'a>(request: &'a Request) -> data::Report<'a> {
     let all: Vec<&Test> = request.tests.iter().map(|entry| entry.test).collect();
-    let is_known =
-        |metric: Metric| metric == request.metric || all.iter().any(|it| metric.is_known(it.coverage));
+    // A test that allocates nothing knows every metric.
+    let busy = || all.iter().filter(|test| !test.sites.is_empty());
+    let is_known = |metric: Metric| metric == request.metric || busy().any(|it| metric.is_known(it.coverage));
     let (profile, metrics) = (request.view.profile, &shown_metrics(Metric::value_variants(), is_known));
     let has_scopes = all.iter().any(|test| test.knows_library && test.scope() == Scope::All);
     let mut reader = Reader { has_scopes, ..Reader::new(&request.view, metrics, false) };

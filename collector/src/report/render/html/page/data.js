@@ -5,6 +5,7 @@
 /** @typedef {[name: string, location: string | null, origin: string]} Frame */
 /** @typedef {[stack: number, figures: number[], base?: number[]]} StackFigures */
 /** @typedef {{step: number, live_bytes: number[], peak_at: number, operations: number}} Timeline */
+/** @typedef {[sentence: string, metrics: number]} Remark One bit for each metric that it is for. */
 /** @typedef {Record<string, Record<number, string>>} Sources */
 
 /**
@@ -28,8 +29,8 @@
  * @property {[type: string | null, figures: number[]][]} [types] A line's only type has no figures.
  * @property {[number, number]} [sizes]
  * @property {[lifetimes: number[], neverFreed: number, passedOn: number]} [fates]
- * @property {string[]} [remarks]
- * @property {[sentence: string, metrics: number][]} [advice]
+ * @property {Remark[]} [remarks]
+ * @property {Remark[]} [advice]
  * @property {number | null} [via]
  * @property {string | null} [hint]
  */
@@ -82,6 +83,26 @@
  */
 
 /**
+ * @typedef {object} Track
+ * @property {string} location
+ * @property {string | null} types
+ * @property {string} rate
+ * @property {string[]} remarks
+ * @property {number[]} live
+ */
+
+/**
+ * @typedef {object} History
+ * @property {string | null} overview
+ * @property {[milliseconds: number, words: string][]} times
+ * @property {[from: number, to: number]} window
+ * @property {string | null} when
+ * @property {number[]} live
+ * @property {(number | null)[]} resident
+ * @property {Track[]} tracks
+ */
+
+/**
  * @typedef {object} Test
  * @property {string} label
  * @property {string} target
@@ -95,6 +116,7 @@
  * @property {StackFigures[]} stacks
  * @property {{totals: Figures, estimated: number, stacks: StackFigures[]}} [library]
  * @property {Scan[]} [scans]
+ * @property {History} [history]
  * @property {boolean} has_joined_stacks
  * @property {Line[]} lines
  * @property {Comparison} [comparison]
@@ -151,6 +173,14 @@ export function metricNamed(name) {
  */
 export function isEstimated({ estimated = 0 }, metric) {
   return ((estimated >> metric) & 1) === 1;
+}
+
+/**
+ * @param {Remark[] | undefined} remarks
+ * @param {number} metric
+ */
+export function sentencesFor(remarks, metric) {
+  return (remarks ?? []).filter(([, metrics]) => (metrics >> metric) & 1).map(([sentence]) => sentence);
 }
 
 /** @param {Place} place */

@@ -25,6 +25,7 @@ const JOINED_NOTE =
   "To keep this page small, light stacks end early, in a (smaller stacks) frame that holds their figures. " +
   "A function that is missing here may be inside one, and a search or the bottom-up view gives only a lower bound. " +
   "The folded and pprof exports have every stack.";
+const GROWTH_NOTE = "Only the stacks that grow are drawn, so the graph can be wider than the net figure.";
 const NO_LINES_NOTE = "To keep this page small, frames have no file or line.";
 
 /**
@@ -76,6 +77,7 @@ export function flamegraphPanel(test, metric) {
   return panel(
     [graph.reset, find, routeSwitch("view", view, DIRECTIONS, { zoom: "" })],
     [
+      name === "growth" && emptyNote(GROWTH_NOTE),
       warningList([test.has_joined_stacks && JOINED_NOTE, report.lacks_frame_lines && NO_LINES_NOTE]),
       graph.matches,
       graph.canvas,

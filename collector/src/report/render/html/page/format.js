@@ -31,6 +31,15 @@ export function roundedSize(bytes) {
 }
 
 /**
+ * `1500` as `1.5 kB`, as the sentences about growth have it.
+ * @param {number} bytes
+ */
+export function decimalSize(bytes) {
+  const power = Math.min(4, Math.floor((String(bytes).length - 1) / 3));
+  return power === 0 ? `${bytes} B` : `${(bytes / 1000 ** power).toFixed(1)} ${"kMGT"[power - 1]}B`;
+}
+
+/**
  * Never rounds a part to nothing or to the whole.
  * @param {number} part
  * @param {number} whole
@@ -57,6 +66,8 @@ export function unitOf(metric, value) {
     lag: "bytes of lag",
     drag: "bytes of drag",
     void: "bytes of void",
+    live: "bytes live",
+    growth: "bytes per second",
   };
   const unit = units[metric] ?? metric;
   return Math.abs(value) === 1 ? unit.replace(/s\b/, "") : unit;

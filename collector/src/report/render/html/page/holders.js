@@ -4,6 +4,7 @@ import { locationOf, report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { currentRoute, linkWith } from "./route.js";
+import { isLibraryScope } from "./scope.js";
 import { bar, emptyNote, locationText, paged, panelHead, routeSwitch, warningList } from "./widgets.js";
 
 const FIRST_HOLDERS = 5;
@@ -45,12 +46,13 @@ export function holdersPanel({ scans, lines, comparison }, metric) {
   const more = paged("holders", list, scan.holders, (it) => holderItem(it, scan.bytes, sites), FIRST_HOLDERS);
   const [unlisted, unlistedBytes] = scan.rest;
   const moments = scans.map(({ moment }) => [moment, moment.replace("its ", "")]);
+  const scope = isLibraryScope() ? ", over all its calls" : "";
   const holder = !comparison ? "The test" : comparison.change === "removed" ? "The base" : "The head";
   return el(
     "section",
     { class: "panel", id: "holders" },
     panelHead("Who holds the memory", scans.length > 1 && routeSwitch("at", scan.moment, moments)),
-    emptyNote(`${holder} holds ${counted(scan.bytes, "byte")} at ${scan.moment}, over all its calls.`),
+    emptyNote(`${holder} holds ${counted(scan.bytes, "byte")} at ${scan.moment}${scope}.`),
     warningList([scan.mismatch, scan.hint && `Hint: ${scan.hint}`]),
     list,
     more,

@@ -80,8 +80,14 @@ addEventListener("hashchange", (event) => {
 });
 
 addEventListener("keydown", (event) => {
-  const box = document.querySelector("input");
-  if (event.key === "/" && box && event.target !== box && !event.ctrlKey && !event.metaKey) {
+  const box = document.querySelector("input[type=search]");
+  if (
+    event.key === "/" &&
+    box instanceof HTMLInputElement &&
+    event.target !== box &&
+    !event.ctrlKey &&
+    !event.metaKey
+  ) {
     event.preventDefault();
     box.focus();
     box.select();

@@ -89,8 +89,8 @@ export function overviewPage(all) {
     findingsPanel(),
     budgetsPanel(),
     errorsPanel(report.errors),
-    div("toolbar", metricSwitch(metric), scopeSwitch()),
-    div("toolbar", search, span("muted meaning", report.metrics[metric].meaning)),
+    div("toolbar", metricSwitch(metric), span("muted", report.metrics[metric].meaning)),
+    div("toolbar", search, scopeSwitch()),
     warningList([report.metrics[metric].estimate]),
     columns,
   ];

@@ -1,6 +1,6 @@
 // What an opened call site shows: its source, and what its blocks were like.
 
-import { isEstimated, locationOf, report, sourceOf } from "./data.js";
+import { isEstimated, locationOf, report, sentencesFor, sourceOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { bar } from "./widgets.js";
@@ -90,8 +90,8 @@ export function blockFacts(line) {
  * @param {Line} line
  * @param {number} metric
  */
-export function adviceOf({ advice = [] }, metric) {
-  return advice.filter(([, metrics]) => (metrics >> metric) & 1).map(([text]) => span("context hint", text));
+export function adviceOf({ advice }, metric) {
+  return sentencesFor(advice, metric).map((text) => span("context hint", text));
 }
 
 /** @param {Line} cause */

@@ -49,8 +49,9 @@ export function isEdited({ line }) {
  * @param {number} metric
  * @returns {Site[]}
  */
-function ranked(groups, metric) {
-  const weight = (/** @type {import("./data.js").Figures} */ figures) => Math.abs(figures[metric] ?? 0);
+function ranked(groups, metric, areCauses = false) {
+  const weight = (/** @type {import("./data.js").Figures} */ figures) =>
+    areCauses ? Math.abs(figures[metric] ?? 0) : (figures[metric] ?? 0);
   const sites = [...groups].map(([key, uses]) => {
     uses.sort((a, b) => weight(b.line.figures) - weight(a.line.figures));
     return { key, figures: sumFigures(uses), uses, edited: Number(uses.some(isEdited)) };
@@ -75,7 +76,7 @@ export function usesIn(tests, areCauses) {
 export function rankSites(uses, { metric, areCauses, acrossTests }) {
   // Within a test, each instance of a generic function has a row of its own.
   const groups = Map.groupBy(uses, ({ line }, at) => (acrossTests ? siteKey(line, areCauses) : String(at)));
-  return ranked(groups, metric)
+  return ranked(groups, metric, areCauses)
     .filter((site) => areCauses || site.figures[metric])
     .map((site) => ({ ...site, key: siteKey(site.uses[0].line, areCauses) }));
 }

@@ -1,6 +1,6 @@
 // The list of call sites, types or causes of change, for one test or across many.
 
-import { isEstimated, locationOf, report, sourceOf } from "./data.js";
+import { isEstimated, locationOf, report, sentencesFor, sourceOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped, signed, unitOf, withoutModules } from "./format.js";
 import { amendRoute, currentRoute, fragment, linkWith } from "./route.js";
@@ -84,7 +84,11 @@ function siteSummary({ figures, uses }, listing, heaviest) {
   const via = typeof line.via === "number" && `via ${locationOf(report.places[line.via])}`;
   // What was seen in one test need not hold in the others.
   const isAlone = uses.length === 1;
-  const remarks = [areCauses && moved.join(", "), via, ...((isAlone && line.remarks) || [])].filter(Boolean);
+  const remarks = [
+    areCauses && moved.join(", "),
+    via,
+    ...(isAlone ? sentencesFor(line.remarks, metric) : []),
+  ].filter(Boolean);
   const types = areCauses ? [line.types?.[0]?.[0]] : rankTypes(uses, metric).map((type) => type.key);
   const isTyped = uses.some((use) => use.line.types?.length) && types[0] !== locationOf(place);
   return [

@@ -6,6 +6,7 @@ import { errorsPanel } from "./errors.js";
 import { budgetsPanel, findingsPanel } from "./findings.js";
 import { flamegraphPanel } from "./flame-panel.js";
 import { beforeAndAfter, grouped, roundedSize } from "./format.js";
+import { historyPanel } from "./history.js";
 import { holdersPanel } from "./holders.js";
 import { currentRoute, linkWith } from "./route.js";
 import { isLibraryScope, metricLabel, scopeSwitch } from "./scope.js";
@@ -32,7 +33,11 @@ function metricTiles(test, metric) {
   const { totals, comparison } = test;
   const tiles = report.metrics.map(({ name, meaning, is_bytes: isBytes }, index) => {
     const [total, ranges] = [totals[index], comparison?.ranges[index]];
-    const rounded = isBytes && total !== null && total >= 1024 && roundedSize(total);
+    const rounded =
+      isBytes &&
+      total !== null &&
+      total >= 1024 &&
+      (isEstimated(test, index) ? "~" : "") + roundedSize(total) + (name === "growth" ? "/s" : "");
     const plain = span(total ? "" : "muted", grouped(total, isEstimated(test, index)));
     const figure = comparison && ranges ? changeText(comparison.delta[index], ranges) : plain;
     const attributes = { id: `metric-${name}`, title: meaning, "aria-current": index === metric && "true" };
@@ -68,7 +73,7 @@ export function testPage(test) {
       "title",
       el("h1", { class: "code", tabindex: -1 }, test.label),
       test.flags.map((flag) => badge(flag)),
-      span("muted target", test.target),
+      span("muted target", test.target !== test.label && test.target),
       scopeSwitch(),
     ),
     comparison?.remarks.length
@@ -76,7 +81,7 @@ export function testPage(test) {
       : null,
     warningList([
       ...new Set([
-        ...test.caveats,
+        ...test.caveats.filter((caveat) => !test.flags.includes(caveat)),
         ...report.warnings.map((warning) => `Whole recording: ${warning}`),
         ...notes,
       ]),
@@ -84,6 +89,7 @@ export function testPage(test) {
     report.tests.length === 1 && findingsPanel(),
     budgetsPanel(report.tests.length === 1 ? undefined : test.label),
     errorsPanel(test.errors),
+    historyPanel(test),
     metricTiles(test, metric),
     flamegraphPanel(test, metric),
     div(
@@ -94,7 +100,7 @@ export function testPage(test) {
           sitesPanel("Lines that caused the change", [test], { ...listing, areCauses: true }),
         sitesPanel(comparison ? `Call sites in the ${side}` : "Call sites", [test], listing),
       ),
-      div("stack", timelinePanel(test), holdersPanel(test, metric)),
+      div("stack", !test.history && timelinePanel(test), holdersPanel(test, metric)),
     ),
   ];
 }

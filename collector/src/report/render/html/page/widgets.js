@@ -58,7 +58,7 @@ export function differenceText(difference, isEstimate = false) {
  * @param {number} whole
  */
 export function bar(part, whole) {
-  return span("bar", el("span", { style: `width:${whole > 0 ? (100 * part) / whole : 0}%` }));
+  return span("bar", el("span", { style: `width:${whole > 0 ? (100 * Math.max(part, 0)) / whole : 0}%` }));
 }
 
 /**

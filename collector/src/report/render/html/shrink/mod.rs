@@ -7,6 +7,7 @@ mod stacks;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -24,6 +25,8 @@ const FRAME_BYTES: usize = 10;
 const PLACE_BYTES: usize = 200;
 /// Below this many frames or call sites, the size comes from the number of tests, and joining more is no help.
 const FEWEST: usize = 1000;
+/// Each takes up to 12 kB.
+const MOST_HISTORIES: usize = 50;
 
 pub fn to_fit(report: &mut Report) {
     shrink(report, PART_BYTES);
@@ -38,6 +41,7 @@ fn shrink(report: &mut Report, part_bytes: usize) {
             join_stacks(report, max_frames);
         }
     }
+    drop_small_histories(report);
     let mut max_holders = MOST_HOLDERS;
     while max_holders > 1 && !fits(&Vec::from_iter(report.tests.iter().map(|it| &it.scans)), part_bytes / 4) {
         max_holders /= 2;
@@ -56,6 +60,18 @@ fn shrink(report: &mut Report, part_bytes: usize) {
             "to keep this page small, {} are summed under {JOINED_SITES}; they are not zero",
             counted(left_out as u64, "call site")
         ));
+    }
+}
+
+fn drop_small_histories(report: &mut Report) {
+    let mut tests: Vec<_> = report.tests.iter_mut().filter(|test| test.history.is_some()).collect();
+    tests
+        .sort_by_cached_key(|test| Reverse(test.history.iter().flat_map(|it| it.live.iter().copied()).max()));
+    for test in tests.into_iter().skip(MOST_HISTORIES) {
+        test.history = None;
+        test.notes.push(
+            "To keep this page small, its memory over time is left out; `render --test` has it.".into(),
+        );
     }
 }
 
@@ -98,5 +114,5 @@ fn share(figures: impl Iterator<Item = u64>, totals: &[f32]) -> f32 {
 }
 
 fn totals(test: &Test) -> Vec<f32> {
-    test.totals.iter().map(|total| total.unwrap_or(0) as f32).collect()
+    test.totals.iter().map(|total| total.unwrap_or(0).abs() as f32).collect()
 }

@@ -41,7 +41,7 @@ fn heaviest_places(report: &Report, max_places: usize, joined: Option<u32>) -> V
     for test in &report.tests {
         let totals = totals(test);
         for line in test.lines.iter().filter(|line| Some(line.place) != joined) {
-            let figures = line.figures.iter().map(|figure| figure.unwrap_or(0));
+            let figures = line.figures.iter().map(|figure| figure.unwrap_or(0).unsigned_abs() as u64);
             *weights.entry(row(line.place)).or_insert(0.0) += share(figures, &totals);
         }
     }

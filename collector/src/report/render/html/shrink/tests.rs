@@ -51,7 +51,7 @@ fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
     let calls_at = |start: &str| -> u64 {
         let lines =
             many.lines.iter().filter(|line| report.places[line.place as usize].function.starts_with(start));
-        lines.map(|line| line.figures[0].unwrap()).sum()
+        lines.map(|line| line.figures[0].unwrap() as u64).sum()
     };
     let joined = calls_at("(smaller call sites)");
     assert_eq!([calls_at("busy"), calls_at("large"), calls_at("light") + joined], [900, 1, LIGHT]);

@@ -1,0 +1,49 @@
+//! A test's live bytes over wall-clock time, as the page's data.
+
+use std::cmp::Reverse;
+
+use super::data::{History, Track, text};
+use crate::profile::{Metric, Test};
+use crate::report::select::{Grouping, Ranked, Ranking, View, growth};
+use crate::support::text::time;
+
+/// The page has this many colours.
+const MOST_TRACKS: usize = 6;
+/// Of those, the most that are chosen for their growth and not for their size.
+const MOST_GROWING: usize = 3;
+
+fn highest(site: &Ranked) -> u64 {
+    site.series.points.iter().map(|(_, point)| point.live).max().unwrap_or(0)
+}
+
+pub fn of_test(view: &View, test: &Test) -> Option<History> {
+    let history = test.history.as_ref().filter(|_| Metric::Live.is_known(test.coverage))?;
+    let ranking = Ranking { view, metric: Metric::Growth, grouping: Grouping::Line, callers_of: None };
+    let mut sites = ranking.of([("", test)]);
+    // A slow leak is small beside a cache, and still comes first.
+    let is_leak = |site: &Ranked| growth::trend(&site.series, &history.times) == Some(growth::Trend::Growth);
+    let mut shown: Vec<Ranked> = sites.extract_if(.., |site| is_leak(site)).take(MOST_GROWING).collect();
+    sites.sort_by_cached_key(|site| Reverse(highest(site)));
+    shown.extend(sites.into_iter().filter(|site| highest(site) > 0).take(MOST_TRACKS - shown.len()));
+
+    let about = |is_estimated: bool| if is_estimated { "~" } else { "" };
+    let track = |Ranked { site, series, types, is_estimated, .. }: &Ranked| {
+        let line = site.file.as_ref().zip(site.line).map(|(file, line)| format!("{file}:{line}"));
+        Track {
+            location: text(line.as_deref().or(site.function.as_deref()).unwrap_or_default()),
+            types: types.phrase().as_deref().map(text),
+            rate: format!("{}{}", about(*is_estimated), growth::rate(series.rate())),
+            remarks: growth::remarks(series, history),
+            live: history.times.iter().map(|&at| series.at(at).live).collect(),
+        }
+    };
+    Some(History {
+        overview: growth::overview(test),
+        times: history.times.iter().map(|&at| (at, time(at))).collect(),
+        window: (history.window.from, history.window.to),
+        when: growth::when(history, Metric::Growth),
+        live: history.times.iter().map(|&at| test.live_at(at)).collect(),
+        resident: history.resident.iter().map(|resident| resident.map(|it| it.total)).collect(),
+        tracks: shown.iter().map(track).collect(),
+    })
+}

@@ -1,0 +1,170 @@
+// Live and resident bytes over wall-clock time, with the largest sites.
+
+import { isEstimated, metricNamed } from "./data.js";
+import { div, el, shape, span } from "./dom.js";
+import { decimalSize } from "./format.js";
+import { linkWith } from "./route.js";
+import { isLibraryScope } from "./scope.js";
+import { locationText, panelHead } from "./widgets.js";
+
+/** @typedef {import("./data.js").History} History */
+
+/**
+ * Shapes in a box of 100 by 100 that is stretched to its room. Text stays outside, to keep its size.
+ * @param {string} className
+ * @param {...(import("./dom.js").Child | import("./dom.js").Child[])} shapes
+ */
+function plot(className, ...shapes) {
+  const attributes = { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" };
+  return shape("svg", { class: className, ...attributes }, ...shapes);
+}
+
+/**
+ * @param {History} history
+ * @param {number} time
+ */
+function across({ times }, time) {
+  return (100 * time) / times[times.length - 1][0];
+}
+
+/**
+ * A path through the values, with a gap at each unknown one.
+ * @param {History} history
+ * @param {(number | null)[]} values
+ * @param {number} top
+ */
+function curve(history, values, top) {
+  const steps = values.map((value, at) => {
+    const move = (values[at - 1] ?? null) === null ? "M" : "L";
+    return value === null
+      ? ""
+      : `${move}${across(history, history.times[at][0])} ${100 - (100 * value) / top}h0`;
+  });
+  return steps.join("");
+}
+
+/**
+ * Up to six round values from 0, the last of which is at least `highest`.
+ * @param {number} highest
+ */
+function ticksTo(highest) {
+  const power = 10 ** Math.max(0, Math.floor(Math.log10(highest / 5)));
+  const step = power * ([1, 2, 5].find((factor) => 5 * factor * power >= highest) ?? 10);
+  return Array.from({ length: Math.ceil(highest / step) + 1 }, (_, count) => count * step);
+}
+
+/**
+ * @param {History} history
+ * @param {boolean} isRough
+ */
+function historyChart(history, isRough) {
+  const { times, live, resident, tracks, window } = history;
+  const ticks = ticksTo(Math.max(1, ...live, ...resident.map((bytes) => bytes ?? 0)));
+  const top = ticks[ticks.length - 1];
+  const area = (/** @type {number[]} */ values, /** @type {string} */ tone) =>
+    shape("path", { class: `track ${tone}`, d: `${curve(history, values, top)}V100H0Z` });
+  let sums = live.map(() => 0);
+  const stacked = tracks.map((track, index) => {
+    sums = sums.map((sum, at) => sum + track.live[at]);
+    return area(sums, `tone-${index}`);
+  });
+  const [from, to] = window.map((time) => across(history, time));
+  const cursor = shape("path", { class: "cursor" });
+  const image = plot(
+    "history-plot",
+    shape("rect", { class: "window", x: from, width: to - from, height: 100 }),
+    ticks.map((bytes) => shape("path", { class: "grid", d: `M0 ${100 - (100 * bytes) / top}H100` })),
+    area(live, "rest"),
+    stacked.reverse(),
+    shape("path", { class: "resident", d: curve(history, resident, top) }),
+    cursor,
+  );
+
+  const reading = el("output", { class: "reading" });
+  const last = times.length - 1;
+  const atRest = Math.max(
+    0,
+    times.findIndex(([time]) => time === window[1]),
+  );
+  const slider = el("input", { type: "range", max: last, value: atRest, "aria-label": "Moment" });
+  const read = (/** @type {number} */ at) => {
+    const own = `${isRough ? "~" : ""}${decimalSize(live[at])} live`;
+    const whole = resident[at] === null ? "resident unknown" : `${decimalSize(resident[at])} resident`;
+    reading.textContent = `At ${times[at][1]}: ${own}, ${whole}`;
+    slider.value = String(at);
+    slider.setAttribute("aria-valuetext", reading.textContent);
+    cursor.setAttribute("d", `M${across(history, times[at][0])} 0V100`);
+  };
+  read(atRest);
+  slider.addEventListener("input", () => read(slider.valueAsNumber));
+  image.addEventListener("pointermove", ({ clientX }) => {
+    const { left, width } = image.getBoundingClientRect();
+    const distances = times.map(([time]) =>
+      Math.abs(across(history, time) - (100 * (clientX - left)) / width),
+    );
+    read(distances.indexOf(Math.min(...distances)));
+  });
+
+  const key = (/** @type {string} */ tone, /** @type {string} */ text) =>
+    el("span", {}, span(`swatch ${tone}`), text);
+  return div(
+    "history-chart",
+    div(
+      "y-axis",
+      ticks.toReversed().map((bytes) => span("", decimalSize(bytes).replace(".0", ""))),
+    ),
+    div("plot-area", image, slider),
+    div("x-axis", span("", times[0][1]), reading, span("", times[last][1])),
+    div(
+      "legend",
+      resident.some((bytes) => bytes !== null) && key("dashed", "resident"),
+      key("track rest", "live at other sites"),
+      key("window", `rates are ${history.when}`),
+    ),
+  );
+}
+
+/**
+ * Its own small chart has its own scale, as a slow leak can be too thin to see in the large one.
+ * @param {History} history
+ * @param {import("./data.js").Track} track
+ * @param {number} index
+ */
+function trackItem(history, { location, types, rate, remarks, live }, index) {
+  const outline = curve(history, live, Math.max(1, ...live));
+  const changes = { site: location, metric: "live", scope: "", by: "", zoom: "" };
+  const isListed = live[history.times.findIndex(([time]) => time === history.window[1])] > 0;
+  return el(
+    "li",
+    {},
+    plot("spark", shape("path", { class: `track tone-${index}`, d: `${outline}V100H0Z` })),
+    span("amount", rate),
+    span(
+      "what",
+      isListed ? el("a", linkWith(changes), locationText(location)) : locationText(location),
+      types !== null && span("type code", types),
+      span("context", remarks.join(" · ")),
+    ),
+  );
+}
+
+/** @param {import("./data.js").Test} test */
+export function historyPanel(test) {
+  const { history } = test;
+  if (!history) return null;
+  return el(
+    "section",
+    { class: "panel", id: "history" },
+    panelHead("Memory over time", isLibraryScope() && span("muted", "all calls")),
+    el("p", { class: "overview" }, history.overview),
+    div(
+      "history-parts",
+      historyChart(history, isEstimated(test, metricNamed("live"))),
+      el(
+        "ul",
+        { class: "tracks" },
+        history.tracks.map((track, index) => trackItem(history, track, index)),
+      ),
+    ),
+  );
+}
