@@ -12,6 +12,8 @@ use super::duration::parse_duration;
 use super::exit::{DONE, FAILED, UNABLE};
 use super::guard;
 use super::meanwhile::{self, Meanwhile};
+use super::size::parse_interval;
+use crate::collect::event::sample::Interval;
 use crate::collect::symbolize::Symbols;
 use crate::collect::{self, Backend, Collected, Role, Tracer};
 use crate::profile::{self, ProtectKey, Status};
@@ -28,7 +30,7 @@ Examples:
   perf script | alloc-flame collect | alloc-flame render > graph.svg
   alloc-flame collect perf.data -o profile.json
   alloc-flame collect --every 10s -o profile.json -- ./target/release/server
-  alloc-flame collect --pid 4242 --duration 10s -o profile.json")]
+  alloc-flame collect --pid 4242 --sample 512KiB --duration 10s -o profile.json")]
 pub struct Args {
     /// perf.data, `perf script` text or bpftrace output; - for stdin [default: stdin if piped, else ./perf.data]
     #[arg(conflicts_with_all = ["command", "pid", "backend"])]
@@ -51,6 +53,9 @@ pub struct Args {
     /// Put the blocks that an earlier --guard run has named against a protected page, to find the line that writes
     #[arg(long, requires = "guard", value_name = "KEY", value_delimiter = ',')]
     protect: Vec<ProtectKey>,
+    /// Record about one call in each SIZE bytes, such as 512KiB, and estimate the rest
+    #[arg(long, requires = "running", conflicts_with_all = ["inspect", "guard"], value_name = "SIZE", value_parser = parse_interval)]
+    sample: Option<Interval>,
     /// Attach to this running process
     #[arg(long, conflicts_with = "command")]
     pid: Option<u32>,
@@ -74,13 +79,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(flag) = args.meanwhile.flag().filter(|_| args.backend == Some(Backend::Perf)) {
         bail!("{flag} needs the builtin or the ebpf backend; leave out --backend");
     }
+    args.backend.filter(|_| args.sample.is_some()).map_or(Ok(()), Backend::check_sampling)?;
     let (collected, mut code) = if let Some((program, arguments)) = args.command.split_first() {
         trace_command(&args, program, arguments)?
     } else if let Some(pid) = args.pid {
         interrupt::watch()?;
         let meanwhile = Meanwhile::start(&args.meanwhile, args.output.as_deref(), true)?;
         (
-            collect::attach(args.backend, pid, args.duration, meanwhile.plan.clone(), || meanwhile.show())?,
+            collect::attach(args.backend, pid, args.duration, args.sample, meanwhile.plan.clone(), || {
+                meanwhile.show()
+            })?,
             DONE,
         )
     } else if args.backend.is_some() {
@@ -126,7 +134,7 @@ fn trace_command(args: &Args, program: &OsString, arguments: &[OsString]) -> Res
     let backend = args.backend.unwrap_or_default();
     backend.check_modes(args.inspect, args.guard)?;
     let meanwhile = Meanwhile::start(&args.meanwhile, args.output.as_deref(), false)?;
-    let tracer = Tracer::start(backend, &words, false)?
+    let tracer = Tracer::start_sampling(backend, &words, false, args.sample)?
         .watching(meanwhile.plan.clone())
         .inspecting(args.inspect)
         .guarding(args.guard.then(|| args.protect.clone()));

@@ -18,6 +18,7 @@ mod probes;
 mod render;
 mod selection;
 mod sites;
+mod size;
 mod test;
 mod test_output;
 mod track;

@@ -71,7 +71,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         request.check_metric()?;
     }
     // These formats have no place for a caveat.
-    if matches!(format, Format::Folded | Format::Pprof) && profile.recording.quality.complete == Some(false) {
+    let is_inexact =
+        profile.recording.quality.complete == Some(false) || profile.recording.sample_bytes.is_some();
+    if matches!(format, Format::Folded | Format::Pprof) && is_inexact {
         terminal::warn(select::profile_caveats(&profile).join("; "));
     }
     let unscoped = request.tests.iter().filter(|entry| entry.test.lacks_scope()).count();

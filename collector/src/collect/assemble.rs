@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
-use super::Collector;
 use super::visibility::{self, LINE_TO_ADD, Visibility};
+use super::{Collector, estimated};
 use crate::collect::attribute::{Attribution, Named, Owner, name_accounts};
 use crate::collect::event::{Cause, ThreadId, Trace, Unseen};
 use crate::collect::guard::Outcome;
@@ -174,6 +174,7 @@ impl Books<'_> {
             let (account, process) = (named.account, named.process);
             let mut test = entry(trace, resolver, named, statement, own_quality, seen);
             histories.iter_mut().for_each(|histories| histories.add_to(&mut test, account, process));
+            estimated::mark(&mut test, trace);
             add(&mut test, account, resolver);
             if trace.process(process).watched.c_allocator && !trace.process(process).is_fork {
                 // The allocator frees its own records as a thread ends, and their allocation was not the test's.
@@ -200,8 +201,15 @@ impl Books<'_> {
             warnings.insert("the recording has no stacks; record them with `perf record --call-graph dwarf`, and keep `ip` in `perf script -F`".into());
         }
         warnings.extend(resolver.warnings());
-        collected.profile.recording =
-            Recording { source, probes: trace.probes.clone(), quality, warnings, ..Recording::default() };
+        warnings.extend(estimated::has_losses(trace).then(|| estimated::MAY_LACK_FREES.into()));
+        collected.profile.recording = Recording {
+            source,
+            probes: trace.probes.clone(),
+            quality,
+            warnings,
+            sample_bytes: trace.sample_bytes,
+            ..Recording::default()
+        };
         let programs = trace.processes.iter().filter_map(|process| process.program.as_ref());
         collected.built = programs.filter_map(|path| path.metadata().ok()?.modified().ok()).max();
         collected
@@ -303,7 +311,7 @@ fn entry(
         .filter(|timeline| Metric::Peak.is_known(test.coverage) && timeline.operations > 0);
 
     let binary = resolver.program(trace, named.process).filter(|_| process.hook == Some(Hook::Malloc));
-    let allocations = Some(allocations).filter(|_| !process.is_fork);
+    let allocations = Some(allocations).filter(|_| !process.is_fork && trace.sample_bytes.is_none());
     let elf = binary.as_ref().filter(|_| trace.sees_whole_processes).map(|binary| &binary.elf);
     match visibility::of(process, elf, allocations) {
         Visibility::Whole(note) => test.notes.extend(note),

@@ -3,6 +3,7 @@
 mod assemble;
 mod attribute;
 pub mod doctor;
+mod estimated;
 pub mod event;
 mod guard;
 mod heap;

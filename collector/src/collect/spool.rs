@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Collector;
+use crate::collect::event::sample::Sample;
 use crate::collect::event::{Address, Block, Event, Op, RawStack, RegionName, Sink, ThreadId, Trace};
 
 const ADVICE: &str =
@@ -34,12 +35,17 @@ fn store(Event { thread, op }: Event) -> Stored {
         Op::UntrackedExit => (8, 0, [0; 2], [0; 2]),
         Op::AllocAndFree { stack, block } => (9, stack.0, of(Some(block)), [0; 2]),
         Op::ThreadEnd => (10, 0, [0; 2], [0; 2]),
+        Op::Sample { stack, sample } => {
+            let [a, b, c, d] = sample.encode();
+            (11, stack.0, [a, b], [c, d])
+        }
     };
     [kind, u64::from(thread.0) << 32 | u64::from(index), pointer, size, old, old_size].map(u64::to_ne_bytes)
 }
 
 fn restore(stored: Stored) -> Option<Event> {
     let [kind, ids, pointer, size, old, old_size] = stored.map(u64::from_ne_bytes);
+    let words = [pointer, size, old, old_size];
     let (stack, block, old) = (RawStack(ids as u32), Block::at(pointer, size), Address::new(old));
     let op = match kind {
         0 => Op::Alloc { stack, block },
@@ -52,6 +58,7 @@ fn restore(stored: Stored) -> Option<Event> {
         7 => Op::UntrackedEnter,
         8 => Op::UntrackedExit,
         9 => Op::AllocAndFree { stack, block: block? },
+        11 => Op::Sample { stack, sample: Sample::decode(words)? },
         _ => Op::ThreadEnd,
     };
     Some(Event { thread: ThreadId((ids >> 32) as u32), op })

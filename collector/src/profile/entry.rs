@@ -216,7 +216,9 @@ impl Test {
     }
 
     pub fn is_estimated(&self, metric: Metric) -> bool {
-        metric.is_known(self.coverage) && self.sites.iter().any(|site| metric.is_estimated(site))
+        let is_sampled = self.coverage.sample_bytes.is_some();
+        metric.is_known(self.coverage)
+            && (is_sampled || self.sites.iter().any(|site| metric.is_estimated(site)))
     }
 
     /// Its sites, and the places of its holders and errors.

@@ -42,6 +42,10 @@ pub fn merge(inputs: impl IntoIterator<Item = Result<(String, Profile)>>) -> Res
         merged.tests.iter().map(|test| (test.key.clone(), first.clone())).collect();
     for input in inputs {
         let (name, profile) = input?;
+        ensure!(
+            merged.recording.sample_bytes == profile.recording.sample_bytes,
+            "{first} and {name} differ in --sample; record every part with the same settings"
+        );
         for test in &profile.tests {
             if let Some(holder) = holders.insert(test.key.clone(), name.clone()) {
                 bail!(

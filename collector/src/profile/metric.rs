@@ -77,7 +77,8 @@ impl Metric {
 
     /// Whether the site's figure is an estimate.
     pub fn is_estimated(self, site: &Site) -> bool {
-        self == Self::Unused && site.inspected().counts_zeros
+        site.sampled.is_some()
+            || self == Self::Unused && site.inspected().counts_zeros
             || self.is_timed() && site.inspected().is_sampled
             || matches!(self, Self::Growth | Self::Leaked)
                 && site.series.as_ref().is_some_and(|series| series.replaced > 0)
@@ -109,7 +110,8 @@ impl Metric {
                 Self::Calls | Self::Reallocs => true,
                 Self::Bytes => coverage.sizes,
                 Self::Frees => coverage.frees,
-                Self::Peak | Self::Leaked | Self::Temporary => coverage.sizes && coverage.frees,
+                Self::Peak | Self::Leaked => coverage.sizes && coverage.frees,
+                Self::Temporary => coverage.sizes && coverage.frees && coverage.sample_bytes.is_none(),
                 Self::Unused | Self::Unreachable => coverage.contents,
                 Self::Lag | Self::Drag | Self::Void => coverage.uses,
                 Self::Live | Self::Growth => coverage.history,

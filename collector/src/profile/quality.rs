@@ -20,12 +20,22 @@ pub struct Coverage {
     /// Its live bytes were noted while it ran.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub history: bool,
+    /// Under `--sample`, the mean number of bytes between two samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample_bytes: Option<u64>,
 }
 
 impl Coverage {
     /// All that needs no `--inspect` or `--every`.
-    pub const FULL: Self =
-        Self { calls: true, sizes: true, frees: true, contents: false, uses: false, history: false };
+    pub const FULL: Self = Self {
+        calls: true,
+        sizes: true,
+        frees: true,
+        contents: false,
+        uses: false,
+        history: false,
+        sample_bytes: None,
+    };
 }
 
 /// How far the figures can be trusted. `None` means that a loss could not have been seen.

@@ -53,9 +53,13 @@ pub struct Window {
 }
 
 impl Window {
+    pub fn seconds(self) -> f64 {
+        self.to.saturating_sub(self.from).max(1) as f64 / 1000.0
+    }
+
     /// `bytes` per second of it, to the nearest whole number.
     pub fn rate(self, bytes: i128) -> i64 {
-        (bytes as f64 * 1000.0 / self.to.saturating_sub(self.from).max(1) as f64).round() as i64
+        (bytes as f64 / self.seconds()).round() as i64
     }
 }
 
@@ -75,6 +79,9 @@ pub struct Series {
     pub replaced: u64,
     #[serde(skip_serializing_if = "super::is_default")]
     pub replaced_blocks: u64,
+    /// As its test's coverage has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_bytes: Option<u64>,
     /// Its test's.
     #[serde(skip)]
     pub window: Window,
@@ -113,6 +120,7 @@ impl Series {
         self.pinned = self.pinned.saturating_add(other.pinned);
         self.replaced = self.replaced.saturating_add(other.replaced);
         self.replaced_blocks = self.replaced_blocks.saturating_add(other.replaced_blocks);
+        self.sample_bytes = self.sample_bytes.max(other.sample_bytes);
         self.window = self.window.max(other.window);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Inspected, Series, StackId, is_default};
+use super::{Inspected, Sampled, Series, StackId, is_default};
 
 /// Length of [`Site::lifetimes`].
 pub const LIFETIME_BUCKETS: usize = 8;
@@ -60,6 +60,9 @@ pub struct Site {
     pub inspected: Option<Box<Inspected>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<Box<Series>>,
+    /// Its figures are estimates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<Box<Sampled>>,
     /// Its figures in the second run and each later one; empty if they never differ from the first's.
     #[serde(skip_serializing_if = "Vec::is_empty", with = "stored_reruns")]
     pub reruns: Vec<Figures>,
@@ -149,6 +152,7 @@ impl Site {
         self.library |= other.library;
         other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
         other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));
+        other.sampled.iter().for_each(|more| self.sampled.get_or_insert_default().absorb(more));
         let sums = [
             (&mut self.allocations, other.allocations),
             (&mut self.reallocations, other.reallocations),

@@ -53,7 +53,7 @@ impl Test {
 
 impl Site {
     fn keep_to(&mut self, made: super::Point) {
-        let Self { stack, type_, sizes, library, series, .. } = std::mem::take(self);
+        let Self { stack, type_, sizes, library, series, sampled, .. } = std::mem::take(self);
         let super::Point { allocations, reallocations, bytes, .. } = made;
         *self = Self {
             stack,
@@ -66,5 +66,7 @@ impl Site {
             bytes,
             ..Self::default()
         };
+        let calls = allocations.saturating_add(reallocations);
+        self.sampled = sampled.map(|all| Box::new(all.of_part(calls, reallocations, bytes)));
     }
 }

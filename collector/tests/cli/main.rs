@@ -18,6 +18,7 @@ mod recorder;
 mod released;
 mod render;
 mod review;
+mod sampling;
 mod stacks;
 mod suite;
 mod support;

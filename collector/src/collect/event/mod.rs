@@ -17,6 +17,12 @@ pub mod inspect {
     include!(concat!(env!("WIRE_FOLDER"), "/inspect.rs"));
 }
 
+/// `probe-alloc`'s own definition of what a program reports under `--sample`.
+#[allow(dead_code, reason = "the encoding half is the traced process's")]
+pub mod sample {
+    include!(concat!(env!("WIRE_FOLDER"), "/sample.rs"));
+}
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -43,6 +49,8 @@ pub struct Trace {
     pub has_sizes: bool,
     /// Whether each process was traced from its start, so that having few events means something.
     pub sees_whole_processes: bool,
+    /// Under `--sample`, the interval that was asked for. All allocator calls then come as samples.
+    pub sample_bytes: Option<u64>,
     /// `None` when a loss could not be seen.
     pub lost_events: Option<u64>,
     /// Something is missing that cannot be counted, such as the end of a file.

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 
+use super::sample::Sample;
 use super::stacks::RawStack;
 use super::threads::ThreadId;
 
@@ -65,6 +66,11 @@ pub enum Op {
     ReallocFailed {
         old: Address,
     },
+    /// Only a sample of a call that makes a block has a stack.
+    Sample {
+        stack: RawStack,
+        sample: Sample,
+    },
     RegionEnter(RegionName),
     RegionExit,
     UntrackedEnter,
@@ -102,7 +108,8 @@ impl Op {
             Self::AllocAndFree { stack, .. }
             | Self::Alloc { stack, .. }
             | Self::Free { stack, .. }
-            | Self::Realloc { stack, .. } => Some(stack),
+            | Self::Realloc { stack, .. }
+            | Self::Sample { stack, .. } => Some(stack),
             _ => None,
         }
     }

@@ -63,8 +63,8 @@ fn route(mut replies: ChildStdout, routes: &Routes) {
 
 impl Helper {
     /// Returns once the probes are attached.
-    pub fn start(method: Method, scope: Scope) -> Result<Self> {
-        let setup = Setup { method, scope, buffer_bytes: buffer_bytes()? };
+    pub fn start(method: Method, scope: Scope, sample_bytes: Option<u64>) -> Result<Self> {
+        let setup = Setup { method, scope, buffer_bytes: buffer_bytes()?, sample_bytes };
         let mut process = Privilege::helper_command()?
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -8,15 +8,19 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::register::Probes;
+use crate::collect::event::sample::{Interval, SPARE_SITES};
 use crate::collect::source::probe::Probe;
 use crate::support::arch::ARGUMENT_REGISTERS;
-use crate::support::elf::Elf;
+use crate::support::arch::instructions::{NOP_WINDOW_BYTES, usdt_nop_bytes};
+use crate::support::elf::{Elf, ProbeSite};
 use crate::support::procfs;
 
 pub struct ProbedFile {
     file: File,
     /// Its path leads to the open file.
     pub(super) probes: Probes,
+    /// The `sample` probe's site and then its spare ones, or none in a release that cannot sample.
+    sample_sites: Vec<ProbeSite>,
 }
 
 /// What makes two paths the same file, also to a uprobe.
@@ -36,6 +40,20 @@ impl FileId {
     }
 }
 
+const SAMPLE_PROBE: (&str, &str) = ("AllocSample", "sample");
+
+/// They follow a return, which is as long as a `nop`.
+fn with_spare_sites(elf: &Elf, site: &ProbeSite) -> Option<Vec<ProbeSite>> {
+    let nop_bytes = |address| elf.read(address, NOP_WINDOW_BYTES).and_then(usdt_nop_bytes);
+    let step = nop_bytes(site.address)?;
+    let at = |index: u16| {
+        let [address, file_offset] =
+            [site.address, site.file_offset].map(|at| at.wrapping_add(step * u64::from(index)));
+        nop_bytes(address).map(|_| ProbeSite { address, file_offset, ..site.clone() })
+    };
+    [0].into_iter().chain(2..2 + SPARE_SITES).map(at).collect()
+}
+
 impl ProbedFile {
     /// `None` for an ELF file without probe-alloc's probes. Those of `stats_alloc_helper` have no
     /// arguments, and are of no use here.
@@ -46,15 +64,29 @@ impl ProbedFile {
         };
         let file = open().with_context(|| format!("cannot read {}", path.display()))?;
         let path = procfs::own_fd_path(&file);
-        let mut sites = Vec::new();
-        for site in Elf::open(&path)?.probe_sites() {
+        let (elf, mut sites, mut sample_sites) = (Elf::open(&path)?, Vec::new(), Vec::new());
+        for site in elf.probe_sites() {
             let registers =
                 site.arguments.iter().map(|text| text.trim_start_matches("8@").trim_start_matches('%'));
-            if registers.eq(ARGUMENT_REGISTERS.map(|register| register.name)) {
+            if (&*site.provider, &*site.name) == SAMPLE_PROBE {
+                sample_sites = with_spare_sites(&elf, &site).unwrap_or_default();
+            } else if registers.eq(ARGUMENT_REGISTERS.map(|register| register.name)) {
                 sites.extend(Probe::of_site(&site.provider, &site.name).map(|probe| (probe, site)));
             }
         }
-        Ok((!sites.is_empty()).then_some(Self { file, probes: Probes { path, sites } }))
+        Ok((!sites.is_empty()).then_some(Self { file, probes: Probes { path, sites }, sample_sites }))
+    }
+
+    pub fn can_sample(&self) -> bool {
+        !self.sample_sites.is_empty()
+    }
+
+    /// With the sites that ask for samples in place of all operations'. They go by the name of `alloc`.
+    pub(super) fn sampled(mut self, interval: Interval) -> Option<Self> {
+        let wanted = self.sample_sites.get(..interval.sites().into())?;
+        self.probes.sites.retain(|(probe, _)| probe.call().is_none());
+        self.probes.sites.extend(wanted.iter().map(|site| (Probe::Alloc, site.clone())));
+        Some(self)
     }
 
     /// Leads to the file while this value lives.

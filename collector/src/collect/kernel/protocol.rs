@@ -35,6 +35,8 @@ pub struct Setup {
     pub scope: Scope,
     /// A power of two, in place of the default.
     pub buffer_bytes: Option<u32>,
+    /// Under `--sample`, the interval.
+    pub sample_bytes: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

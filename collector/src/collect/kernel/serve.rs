@@ -15,10 +15,14 @@ use super::bpf::Bpf;
 use super::perf::Perf;
 use super::protocol::{Method, Replies, Reply, Request, SETUP_SESSION, Scope, Setup};
 use super::{ProbedFile, RunningProcess};
+use crate::collect::event::sample::Interval;
+use crate::collect::source::cannot_sample;
 use crate::support::io::interrupt;
 
 /// How often the BPF ring is emptied. Having the kernel wake the reader would double a hit's cost.
 const PAUSE: Duration = Duration::from_millis(2);
+/// Samples fill it far more slowly.
+const SAMPLED_PAUSE: Duration = Duration::from_millis(20);
 const PIPE_BYTES: usize = 1 << 20;
 
 enum Recorder {
@@ -27,7 +31,7 @@ enum Recorder {
 }
 
 fn start(setup: Setup, replies: &Arc<Replies>) -> Result<Recorder> {
-    let (files, running) = match setup.scope {
+    let (mut files, running): (Vec<_>, _) = match setup.scope {
         Scope::Commands(paths) => {
             let files = paths.iter().filter_map(|path| ProbedFile::of(Path::new(path)).transpose());
             (files.collect::<Result<_>>()?, None)
@@ -36,6 +40,11 @@ fn start(setup: Setup, replies: &Arc<Replies>) -> Result<Recorder> {
             RunningProcess::find(pid).and_then(|running| Ok((running.probed_files()?, Some(running))))?
         }
     };
+    if let Some(interval) = setup.sample_bytes.and_then(Interval::new) {
+        let name = running.as_ref().map_or("a program".into(), |running| format!("process {}", running.pid));
+        let sampled = files.into_iter().map(|file| file.sampled(interval));
+        files = sampled.collect::<Option<_>>().with_context(|| cannot_sample(name))?;
+    }
     let replies = Arc::clone(replies);
     Ok(match setup.method {
         Method::Perf => Recorder::Perf(Perf::start(files, running.is_some(), setup.buffer_bytes, replies)?),
@@ -66,20 +75,21 @@ pub fn serve() -> Result<()> {
     })?;
 
     let Ok(first) = lines.recv() else { return Ok(()) };
-    let setup = serde_json::from_str(&first).context("this command is for alloc-flame's own use")?;
+    let setup: Setup = serde_json::from_str(&first).context("this command is for alloc-flame's own use")?;
+    let pause = if setup.sample_bytes.is_some() { SAMPLED_PAUSE } else { PAUSE };
     match start(setup, &replies) {
-        Ok(recorder) => run(recorder, &lines, &replies),
+        Ok(recorder) => run(recorder, &lines, &replies, pause),
         Err(error) => Ok(replies.send(SETUP_SESSION, &Reply::Failed(format!("{error:#}")))?),
     }
 }
 
-fn run(mut recorder: Recorder, lines: &Receiver<String>, replies: &Replies) -> Result<()> {
+fn run(mut recorder: Recorder, lines: &Receiver<String>, replies: &Replies, pause: Duration) -> Result<()> {
     replies.send(SETUP_SESSION, &Reply::Ready)?;
     while !interrupt::requested() {
         if let Recorder::Bpf(bpf) = &mut recorder {
             bpf.drain()?;
         }
-        let request = match lines.recv_timeout(PAUSE) {
+        let request = match lines.recv_timeout(pause) {
             Ok(line) => serde_json::from_str(&line)?,
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => break,

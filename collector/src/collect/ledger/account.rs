@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::estimates::Samples;
 use super::tally::{Tally, TallyId};
 use crate::profile::Timeline;
 
@@ -25,6 +26,7 @@ pub struct Account {
     pub peak_number: u64,
     /// What was live when it was closed.
     pub leaks: Option<FxHashMap<TallyId, Leak>>,
+    pub samples: Samples,
     /// `step` is 0 until the first point.
     timeline: Timeline,
     highest_in_step: u64,

@@ -24,7 +24,7 @@ pub struct ThreadState {
     /// When its previous events came, in the count of all runs.
     pub previous_run: u64,
     /// Blocks that it is reallocating.
-    released: Vec<(Address, LiveBlock)>,
+    pub released: Vec<(Address, LiveBlock)>,
     /// Its open regions, outermost first.
     pub regions: Vec<(RegionPath, Repeat)>,
     /// How many calls to `untracked` it is inside.
@@ -82,6 +82,7 @@ impl Calls<'_> {
             Op::ReallocStart { old } => self.start_reallocation(old),
             Op::Realloc { stack, block, old, old_size } => self.reallocate(stack, block, (old, old_size)),
             Op::ReallocFailed { old } => self.undo_reallocation(old),
+            Op::Sample { stack, sample } => self.count_sample(stack, sample),
             Op::RegionEnter(name) => {
                 thread.regions.push(regions.enter(thread.region(), name, self.thread_id))
             }
@@ -128,12 +129,12 @@ impl Calls<'_> {
     }
 
     #[inline(always)]
-    fn is_untracked(&self) -> bool {
+    pub fn is_untracked(&self) -> bool {
         self.thread.untracked_depth > 0
     }
 
     #[inline(always)]
-    fn tally(&mut self, stack: RawStack) -> TallyId {
+    pub fn tally(&mut self, stack: RawStack) -> TallyId {
         if self.is_untracked() {
             let add = || self.accounts.add_tally(AccountId::NOBODY, RawStack::NONE, RegionPath::NONE);
             return *self.thread.untracked.get_or_insert_with(add);
@@ -174,7 +175,7 @@ impl Calls<'_> {
 
     /// Makes a block live whose bytes have been added, and returns its identity.
     #[inline(always)]
-    fn list(
+    pub fn list(
         &mut self,
         address: Address,
         bytes: u64,
@@ -190,7 +191,7 @@ impl Calls<'_> {
 
     /// Takes a block's bytes out of its account.
     #[inline(always)]
-    fn subtract(&mut self, block: LiveBlock) -> (&mut Account, &mut Tally, Option<Shared>) {
+    pub fn subtract(&mut self, block: LiveBlock) -> (&mut Account, &mut Tally, Option<Shared>) {
         let (account, tally) = self.accounts.open(block.tally);
         account.subtract(tally, block.bytes);
         if self.regions.has_ended(block.repeat) {
@@ -225,7 +226,7 @@ impl Calls<'_> {
         self.accounts.open(id).1.count_free_of_unknown_block();
     }
 
-    fn start_reallocation(&mut self, old: Address) {
+    pub fn start_reallocation(&mut self, old: Address) {
         self.thread.released.extend(self.blocks.remove(old).map(|block| (old, block)));
     }
 
@@ -234,7 +235,7 @@ impl Calls<'_> {
         Some(self.thread.released.remove(index).1)
     }
 
-    fn undo_reallocation(&mut self, old: Address) {
+    pub fn undo_reallocation(&mut self, old: Address) {
         if let Some(block) = self.take_released(old) {
             self.blocks.insert(old, block, self.thread_id, self.run);
         }

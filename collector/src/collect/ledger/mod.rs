@@ -7,6 +7,7 @@ mod account;
 mod accounts;
 mod blocks;
 mod calls;
+mod estimates;
 mod inspected;
 mod known;
 mod live;
@@ -15,6 +16,9 @@ mod plain;
 mod recent;
 mod regions;
 mod running;
+mod sampled;
+#[cfg(test)]
+mod sampled_tests;
 mod statement;
 mod tally;
 #[cfg(test)]

@@ -137,6 +137,12 @@ impl Tally {
         self.frees_of_unknown_blocks += 1;
     }
 
+    /// Under `--sample`, where they are summed elsewhere.
+    pub fn set_counts(&mut self, [allocations, reallocations, frees, bytes]: [u64; 4]) {
+        (self.allocations, self.reallocations, self.bytes) = (allocations, reallocations, bytes);
+        self.frees_of_unknown_blocks = frees;
+    }
+
     /// Call it before the live bytes change. Copying every tally's at each new peak would cost too
     /// much, so a tally saves its figure just before it first changes after the latest one.
     #[inline(always)]

@@ -7,14 +7,16 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
+use crate::collect::estimated::OLDER_BLOCKS_UNSEEN;
 use crate::collect::event::Trace;
+use crate::collect::event::sample::Interval;
 use crate::collect::history::Sight;
 use crate::collect::kernel::{Helper, Method, ProbedFile, RunningProcess, Scope, Session};
 use crate::collect::source::builtin::shim;
 use crate::collect::source::probe::{Hits, WINDOW_ONLY, Window};
-use crate::collect::source::{ebpf, perf_data};
+use crate::collect::source::{cannot_sample, ebpf, perf_data};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Collected, Collector, Plan};
 use crate::profile::{Hook, Source};
@@ -30,6 +32,8 @@ pub struct KernelTracer {
     method: Method,
     /// The programs whose own probes are attached. Any other is seen through the shim's.
     programs: Vec<ProbedFile>,
+    /// Under `--sample`, the interval, which is a power of two.
+    sample_bytes: Option<u64>,
 }
 
 /// The file that `name` runs, or else names.
@@ -42,7 +46,13 @@ fn locate(name: &OsStr) -> PathBuf {
 }
 
 impl KernelTracer {
-    fn new(method: Method, scope: Scope, programs: Vec<ProbedFile>) -> Result<Self> {
+    fn new(
+        method: Method,
+        scope: Scope,
+        programs: Vec<ProbedFile>,
+        sample: Option<Interval>,
+    ) -> Result<Self> {
+        let sample_bytes = sample.and_then(|asked| Interval::of_sites(asked.sites())).map(Interval::bytes);
         let advice = match scope {
             Scope::Commands(_) => "`--backend builtin` needs no privileges and gives the same numbers",
             Scope::Process(_) => {
@@ -50,23 +60,24 @@ impl KernelTracer {
             }
         };
         let name = if method == Method::Perf { "perf" } else { "ebpf" };
-        let helper = Helper::start(method, scope)
+        let helper = Helper::start(method, scope, sample_bytes)
             .map_err(|error| anyhow!("the {name} backend cannot run: {error:#}\n{advice}"))?;
-        Ok(Self { helper, method, programs })
+        Ok(Self { helper, method, programs, sample_bytes })
     }
 
     /// Those of `candidates` that are no executables with probes are passed over.
-    pub fn start(method: Method, candidates: &[PathBuf]) -> Result<Self> {
+    pub fn start(method: Method, candidates: &[PathBuf], sample: Option<Interval>) -> Result<Self> {
         let (mut paths, mut programs) = (vec![shim::path()?.into_os_string()], Vec::<ProbedFile>::new());
         for path in candidates.iter().map(|name| locate(name.as_os_str())) {
             if !programs.iter().any(|program| program.is_at(&path))
                 && let Ok(Some(sites)) = ProbedFile::of(&path)
             {
+                ensure!(sample.is_none() || sites.can_sample(), cannot_sample(path.display()));
                 paths.push(sites.path().into());
                 programs.push(sites);
             }
         }
-        Self::new(method, Scope::Commands(paths), programs)
+        Self::new(method, Scope::Commands(paths), programs, sample)
     }
 
     pub fn source(&self) -> Source {
@@ -86,6 +97,7 @@ impl KernelTracer {
         mut poll: impl FnMut() -> Result<Option<T>> + Send,
     ) -> Result<(Trace, T)> {
         (hits.trace.records_frees, hits.trace.has_sizes) = (true, true);
+        hits.trace.sample_bytes = self.sample_bytes;
         let (id, has_failed) = (session.id, AtomicBool::new(false));
         let (trace, outcome) = std::thread::scope(|scope| {
             let waiter = scope.spawn(|| {
@@ -167,13 +179,14 @@ pub fn attach(
     method: Method,
     pid: u32,
     duration: Option<Duration>,
+    sample: Option<Interval>,
     plan: Plan,
     on_start: impl FnOnce() -> Result<()>,
 ) -> Result<Collected> {
     let running = RunningProcess::find(pid)?;
     let symbols = running.workspace().map_or_else(Symbols::default, |root| Symbols::for_workspace(&root));
     let mut collector = Collector::new(&symbols, running.executable());
-    let tracer = KernelTracer::new(method, Scope::Process(running.pid), Vec::new())?;
+    let tracer = KernelTracer::new(method, Scope::Process(running.pid), Vec::new(), sample)?;
     on_start()?;
     let session = tracer.helper.follow(running.pid)?;
     let (window, started) = (Window::from_now(), Instant::now());
@@ -193,6 +206,7 @@ pub fn attach(
     };
     let mut hits = Hits::attached_late();
     hits.trace.warnings.insert(WINDOW_ONLY.into());
+    hits.trace.warnings.extend(sample.map(|_| OLDER_BLOCKS_UNSEEN.into()));
     let (mut trace, end) = tracer.record(session, (hits, window), &mut collector, poll)?;
     collector.detach(&trace, end);
     // The process is back at full speed before any more debug info is read.
@@ -207,7 +221,9 @@ pub fn attach(
     }
     let mut collected = collector.finish(&trace, source);
     if collected.profile.tests.is_empty() {
-        let warning = format!("process {} did not call its allocator while it was traced", running.pid);
+        let what =
+            if sample.is_some() { "allocated too little for a sample" } else { "did not call its allocator" };
+        let warning = format!("process {} {what} while it was traced", running.pid);
         collected.profile.recording.warnings.insert(warning);
     }
     Ok(collected)

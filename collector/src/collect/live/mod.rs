@@ -11,6 +11,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::history::Sight;
 use super::{Collected, Collector, Plan, heap};
+use crate::collect::event::sample::Interval;
 use crate::collect::kernel::Method;
 use crate::collect::source::builtin;
 use crate::collect::symbolize::Symbols;
@@ -37,6 +38,14 @@ impl Backend {
         Ok(())
     }
 
+    pub fn check_sampling(self) -> Result<()> {
+        ensure!(
+            self != Self::Perf,
+            "the perf backend cannot sample; leave out --backend, or use `--backend ebpf`"
+        );
+        Ok(())
+    }
+
     fn method(self) -> Option<Method> {
         match self {
             Self::Builtin => None,
@@ -58,6 +67,7 @@ pub struct Tracer {
     /// Under `--guard`, the blocks to protect.
     guard: Option<Vec<ProtectKey>>,
     plan: Option<Plan>,
+    sample: Option<Interval>,
     /// `None` for the builtin backend.
     kernel: Option<KernelTracer>,
 }
@@ -65,9 +75,20 @@ pub struct Tracer {
 impl Tracer {
     /// `binaries` are the executables that will be run, for backends that attach to files.
     pub fn start(backend: Backend, binaries: &[PathBuf], force_malloc: bool) -> Result<Self> {
+        Self::start_sampling(backend, binaries, force_malloc, None)
+    }
+
+    /// The perf backend cannot sample, and a sampling tracer cannot inspect or guard.
+    pub fn start_sampling(
+        backend: Backend,
+        binaries: &[PathBuf],
+        force_malloc: bool,
+        sample: Option<Interval>,
+    ) -> Result<Self> {
         let binaries = if force_malloc { &[] } else { binaries };
-        let kernel = backend.method().map(|method| KernelTracer::start(method, binaries)).transpose()?;
-        Ok(Self { force_malloc, inspects: false, guard: None, plan: None, kernel })
+        let kernel =
+            backend.method().map(|method| KernelTracer::start(method, binaries, sample)).transpose()?;
+        Ok(Self { force_malloc, inspects: false, guard: None, plan: None, sample, kernel })
     }
 
     /// Only the builtin backend can inspect.
@@ -106,8 +127,12 @@ impl Tracer {
         mut command: Command,
         settings: Settings,
     ) -> Result<(Collected, Ended)> {
-        // The other modes' own memory would pass for the allocator's.
-        let sight = if self.inspects || self.guard.is_some() { Sight::Part } else { Sight::EveryBlock };
+        // The other modes' own memory would pass for the allocator's, and so would blocks that are not sampled.
+        let sight = if self.inspects || self.guard.is_some() || self.sample.is_some() {
+            Sight::Part
+        } else {
+            Sight::EveryBlock
+        };
         let new_collector = || {
             let mut collector = new_collector();
             self.plan.iter().for_each(|plan| collector.watch(plan.clone(), self.source(), sight));
@@ -123,9 +148,10 @@ impl Tracer {
             return guarded::guard(new_collector, command, settings, protected);
         }
         let mut collector = new_collector();
-        let (trace, ended) = match &self.kernel {
-            Some(kernel) => kernel.trace(command, settings, &mut collector)?,
-            None => builtin::record(command, settings, &mut collector)?,
+        let (trace, ended) = match (&self.kernel, self.sample) {
+            (Some(kernel), _) => kernel.trace(command, settings, &mut collector)?,
+            (None, Some(interval)) => builtin::record_sampling(command, settings, &mut collector, interval)?,
+            (None, None) => builtin::record(command, settings, &mut collector)?,
         };
         Ok((collector.finish(&trace, self.source()), ended))
     }
@@ -137,6 +163,7 @@ pub fn attach(
     backend: Option<Backend>,
     pid: u32,
     duration: Option<Duration>,
+    sample: Option<Interval>,
     plan: Plan,
     on_start: impl FnOnce() -> Result<()>,
 ) -> Result<Collected> {
@@ -145,5 +172,5 @@ pub fn attach(
             "the builtin backend can only trace a command that it starts; use `--backend ebpf` or `perf` with --pid"
         );
     };
-    kernel_tracer::attach(method, pid, duration, plan, on_start)
+    kernel_tracer::attach(method, pid, duration, sample, plan, on_start)
 }

@@ -21,13 +21,15 @@ mod wire {
     pub mod entry {
         include!(concat!(env!("WIRE_FOLDER"), "/entry.rs"));
     }
-    pub use crate::collect::event::{guard, inspect};
-    pub mod sample {
-        include!(concat!(env!("WIRE_FOLDER"), "/sample.rs"));
-    }
+    pub use crate::collect::event::{guard, inspect, sample};
     pub mod shared {
         include!(concat!(env!("WIRE_FOLDER"), "/shared.rs"));
     }
+}
+
+/// Why a program is refused under `--sample`.
+pub fn cannot_sample(program: impl std::fmt::Display) -> String {
+    format!("{program} is built with a probe-alloc that cannot sample; upgrade that, or leave out --sample")
 }
 
 /// A process that has said where it intercepts allocations.

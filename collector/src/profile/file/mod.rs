@@ -24,6 +24,8 @@ use crate::support::narrow::NarrowVec;
 
 const FORMAT: &str = "alloc-flame-profile";
 const VERSION: u64 = 2;
+/// The same layout, for a sampled profile. Releases that would show its estimates as counts refuse it.
+const SAMPLED_VERSION: u64 = 3;
 
 /// The largest document, after gzip is taken off.
 const MAX_BYTES: u64 = 512 << 20;
@@ -99,14 +101,14 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Profile> {
         header.format.as_deref() == Some(FORMAT),
         "it is JSON but not a profile; use the file that `alloc-flame test` or `alloc-flame collect` wrote"
     );
-    if let Some(version) = header.version.filter(|&version| version > VERSION) {
+    if let Some(version) = header.version.filter(|&version| version > SAMPLED_VERSION) {
         bail!(
-            "it has format version {version}, and this alloc-flame reads up to {VERSION}; upgrade alloc-flame"
+            "it has format version {version}, and this alloc-flame reads up to {SAMPLED_VERSION}; upgrade alloc-flame"
         );
     }
     let mut profile = match header.version {
         Some(1) => v1::read(bytes).context(DAMAGED)?,
-        Some(2) => v2::read(bytes)?,
+        Some(VERSION | SAMPLED_VERSION) => v2::read(bytes)?,
         _ => bail!("{DAMAGED}: it has no format version"),
     };
     profile.tests.sort_by(|a, b| a.key.cmp(&b.key));

@@ -9,6 +9,7 @@ mod selection;
 mod tests;
 
 pub use accepted::Accepted;
+pub use amount::Amount;
 pub use config::{Budgets, FILE_NAME};
 pub use judge::{Breach, Excess, Outcome, Verdict};
 pub use selection::Selection;

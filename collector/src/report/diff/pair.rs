@@ -126,6 +126,7 @@ pub fn incompleteness(profile: &Profile) -> impl Fn(&Test) -> Option<String> + u
     move |test| match (test.coverage.calls, test.quality.complete, test.quality.lost_events) {
         _ if test.lacks_scope() => Some(select::NO_SCOPE.to_owned()),
         (false, ..) => Some("allocations could not be seen".to_owned()),
+        _ if test.coverage.sample_bytes.is_some() => Some(select::estimates::ONLY_ESTIMATES.to_owned()),
         (_, _, Some(lost @ 1..)) => Some(format!("{} lost", counted(lost, "event"))),
         _ if has_unplaced_loss => Some("the recording lost events".to_owned()),
         (_, Some(false), _) => Some("events are missing".to_owned()),

@@ -1,7 +1,7 @@
 //! Each test's totals as JSON. The field names are a public contract.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -25,6 +25,9 @@ struct Figures {
     growth_bytes_per_second: Option<i64>,
     estimated: bool,
     estimated_metrics: Vec<&'static str>,
+    /// Under `--sample`, how far each metric may be off.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    margins: BTreeMap<&'static str, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     runs: Option<Runs>,
 }
@@ -43,6 +46,10 @@ impl Figures {
             growth_bytes_per_second: test.rate(),
             estimated: !estimated_metrics.is_empty(),
             estimated_metrics,
+            margins: Metric::value_variants()
+                .iter()
+                .filter_map(|&it| Some((it.name(), test.margin(it)?)))
+                .collect(),
             runs: test.runs.clone(),
         }
     }
@@ -139,6 +146,7 @@ struct Report<'a> {
     #[serde(flatten)]
     quality: Quality,
     source: Source,
+    sample_bytes: Option<u64>,
     probes: &'a BTreeSet<String>,
     warnings: &'a BTreeSet<String>,
     tests: Vec<Entry<'a>>,
@@ -158,6 +166,7 @@ pub(super) fn report(request: &Request) -> Result<Vec<u8>> {
     pretty(&Report {
         quality: recording.quality,
         source: recording.source,
+        sample_bytes: recording.sample_bytes,
         probes: &recording.probes,
         warnings: &recording.warnings,
         tests: tests.map(|test| Entry::new(test, profile)).collect(),

@@ -86,6 +86,9 @@ impl<'a> Request<'a> {
             Some(coverage) if self.metric.is_timed() && coverage.contents => bail!(
                 "`{metric}` is unknown: no run was long enough to cut into windows, or /proc/PID/clear_refs is missing. Repeat the work for a tenth of a second or more"
             ),
+            Some(coverage) if self.metric == Metric::Temporary && coverage.sample_bytes.is_some() => {
+                bail!("`{metric}` is unknown: it takes every call, so record without --sample")
+            }
             Some(_) if self.metric.needs_history() => bail!("`{metric}` is unknown: {}", select::NO_HISTORY),
             Some(_) if self.metric.needs_inspection() => {
                 bail!("`{metric}` is unknown: {}", self.why_not_inspected())

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::json::{Seconds, pretty, seconds};
 use super::{Labelled, Request};
 use crate::profile::{History, Metric, Quality, Status};
+use crate::report::select::estimates::{column_width, with_margin};
 use crate::report::select::growth::{self, Trend};
 use crate::report::select::{self, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
 use crate::support::text::{counted, grouped, printable};
@@ -29,6 +30,7 @@ struct Document<'a> {
     metric: &'static str,
     #[serde(flatten)]
     quality: Quality,
+    sample_bytes: Option<u64>,
     warnings: &'a BTreeSet<String>,
     /// The tests that ran and do not know the metric.
     unknown_tests: Vec<&'a str>,
@@ -55,6 +57,8 @@ struct Entry<'a> {
     #[serde(flatten)]
     over_time: Option<OverTime>,
     estimated: bool,
+    /// Under `--sample`, how far `value` may be off.
+    margin: Option<u64>,
     advice: &'a [String],
     tests: Vec<&'a str>,
 }
@@ -106,6 +110,7 @@ fn entry<'a>(ranked: &'a Ranked, request: &Request) -> Entry<'a> {
         value: if request.metric == Metric::Growth { series.rate().into() } else { (*value).into() },
         over_time: history(request).map(|history| OverTime::of(ranked, history)),
         estimated: *is_estimated,
+        margin: ranked.margin(),
         advice,
         tests: tests.iter().map(|&(label, _)| label).collect(),
     }
@@ -127,8 +132,12 @@ pub(super) fn title(ranked: &Ranked, grouping: Grouping) -> String {
 }
 
 fn row(ranked: &Ranked, grouping: Grouping, request: &Request) -> String {
-    let named =
-        ranked.tests.iter().take(TESTS_NAMED).map(|(label, value)| format!("{label} ({})", grouped(*value)));
+    let about = if ranked.uncertainty.is_some() { "~" } else { "" };
+    let named = ranked
+        .tests
+        .iter()
+        .take(TESTS_NAMED)
+        .map(|(label, value)| format!("{label} ({about}{})", grouped(*value)));
     let more = ranked.tests.len().checked_sub(TESTS_NAMED).filter(|&more| more > 0);
     let more = more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default();
     let over_time = history(request).map(|history| growth::remarks(&ranked.series, history).join("; "));
@@ -140,11 +149,15 @@ fn row(ranked: &Ranked, grouping: Grouping, request: &Request) -> String {
     } else {
         grouped(ranked.value)
     };
+    let value = match ranked.margin() {
+        None if ranked.is_estimated => format!("~{value}"),
+        margin => with_margin(value, margin, request.metric),
+    };
+    let width = column_width(ranked.uncertainty.is_some());
     format!(
-        "{:>11}  {}\n{}",
-        format!("{}{value}", if ranked.is_estimated { "~" } else { "" }),
+        "{value:>width$}  {}\n{}",
         printable(&title(ranked, grouping)),
-        below.map(|line| format!("{:11}    {line}\n", "")).collect::<String>()
+        below.map(|line| format!("{:width$}    {line}\n", "")).collect::<String>()
     )
 }
 
@@ -174,7 +187,15 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
         let (quality, warnings, sites) =
             (recording.quality, &recording.warnings, shown.iter().map(|it| entry(it, request)).collect());
         let window = history(request).map(Seconds::of);
-        return pretty(&Document { metric: metric.name(), quality, warnings, unknown_tests, window, sites });
+        return pretty(&Document {
+            metric: metric.name(),
+            quality,
+            sample_bytes: recording.sample_bytes,
+            warnings,
+            unknown_tests,
+            window,
+            sites,
+        });
     }
 
     let noun = match grouping {

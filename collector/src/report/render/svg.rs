@@ -6,8 +6,9 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::Request;
 use super::folded::Folded;
-use crate::profile::{Metric, Origin};
+use crate::profile::{Metric, Origin, Uncertainty};
 use crate::report::select;
+use crate::report::select::estimates::with_margin;
 use crate::support::text::{counted, escape_xml, grouped, printable};
 
 /// Stands in for `;`, which inferno takes for the end of a frame.
@@ -99,7 +100,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
     let unknown = values().filter(Option::is_none).count();
     let mut caveats = select::profile_caveats(request.view.profile);
     let subject = if let [only] = &request.tests[..] {
-        caveats.retain(|caveat| caveat.starts_with("covers"));
+        caveats.retain(|caveat| caveat.starts_with("covers") || caveat.starts_with("sampled"));
         caveats.extend(select::test_caveats(only.test));
         only.label.clone()
     } else {
@@ -109,11 +110,17 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
         counted(request.tests.len() as u64, "test")
     };
     caveats.extend(request.estimate().into_iter().chain(request.graph_time()));
+    let sites =
+        request.tests.iter().flat_map(|entry| &entry.test.sites).filter_map(|site| metric.uncertainty(site));
+    let unsampled = request.tests.iter().filter_map(|entry| entry.test.unsampled(metric));
+    let margin = sites.chain(unsampled).reduce(Uncertainty::and).map(Uncertainty::margin);
+    let figure = format!("{} {}", with_margin(grouped(total), margin, Metric::Bytes), unit(metric));
     if total == 0 {
         let message = match metric {
             _ if unknown > 0 && unknown == request.tests.len() => {
                 format!("Not measured: {} unknown", metric.name())
             }
+            _ if margin.is_some() => figure,
             Metric::Calls | Metric::Bytes => "No allocations".to_owned(),
             Metric::Growth => "No growth".to_owned(),
             _ => format!("No {}", unit(metric)),
@@ -147,7 +154,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
     let mut lines = Vec::new();
     folded.for_each(&protected, |line, value| lines.push(format!("{line} {value}")));
     palette.insert("", colour("", Origin::Marker));
-    let mut options = options(&format!("{subject}: {} {}", grouped(total), unit(metric)), &subtitle, metric);
+    let mut options = options(&format!("{subject}: {figure}"), &subtitle, metric);
     options.palette_map = Some(&mut palette);
     draw(&mut options, &lines)
 }

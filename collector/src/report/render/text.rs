@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::{Labelled, Request, errors};
 use crate::profile::{Metric, Scope, Status, Test};
+use crate::report::select::estimates::{column_width, total, with_margin};
 use crate::report::select::remarks::{chain, fate, outliving};
 use crate::report::select::{self, Line, growth};
 use crate::support::text::{counted, grouped, printable};
@@ -18,10 +19,6 @@ fn ranked<'a>(request: &'a Request) -> Vec<&'a Labelled<'a>> {
     let mut tests: Vec<_> = request.tests.iter().collect();
     tests.sort_by_cached_key(|entry| Reverse(entry.test.value(request.metric)));
     tests
-}
-
-fn figure(value: Option<u64>) -> String {
-    value.map_or_else(|| "unknown".to_owned(), grouped)
 }
 
 fn with_caveats(entry: &Labelled) -> String {
@@ -38,7 +35,10 @@ fn top_lines(request: &Request, test: &Test) -> Vec<Line> {
         request.metric.is_known(test.coverage) && (request.metric.of(&line.figures) > 0 || has_trend(line))
     });
     if is_growth {
-        lines.sort_by_cached_key(|line| Reverse((line.figures.rate(), line.figures.live())));
+        lines.sort_by_cached_key(|line| {
+            let least = line.figures.series.as_ref().and_then(|series| series.least_rate());
+            Reverse((least, line.figures.rate(), line.figures.live()))
+        });
     }
     lines
 }
@@ -53,7 +53,7 @@ fn remarks(line: &Line, test: &Test, metric: Metric) -> Vec<String> {
             remarks.extend([chain(site), fate(site, test.coverage), outliving(line)].into_iter().flatten())
         }
     }
-    remarks.extend(metric.is_estimated(site).then(|| "an estimate".to_owned()));
+    remarks.extend((metric.is_estimated(site) && site.sampled.is_none()).then(|| "an estimate".to_owned()));
     remarks.extend(select::advice(&site.inspected(), test.coverage, metric));
     remarks
 }
@@ -65,12 +65,14 @@ fn totals(test: &Test, metric: Metric) -> String {
         let mut columns = COLUMNS.to_vec();
         columns.extend(INSPECTED_COLUMNS.into_iter().filter(|it| it.is_known(test.coverage)));
         columns.extend(Some(metric).filter(|metric| !columns.contains(metric) && *metric != Metric::Growth));
-        let all = columns.into_iter().map(|it| format!("{} {}", test.name_of(it), figure(test.value(it))));
+        let all = columns.into_iter().map(|it| format!("{} {}", test.name_of(it), total(&test, it)));
         all.collect::<Vec<_>>().join(", ")
     };
     match test.in_scope(Scope::All).value(Metric::Calls) {
         None => String::new(),
-        Some(0) if test.history.is_none() => "  no allocations\n".to_owned(),
+        Some(0) if test.history.is_none() && !test.is_estimated(Metric::Calls) => {
+            "  no allocations\n".to_owned()
+        }
         _ if test.knows_library => {
             format!("  library: {}\n  all:     {}\n", figures(Scope::Library), figures(Scope::All))
         }
@@ -96,7 +98,7 @@ pub(super) fn report(request: &Request) -> String {
         let _ = writeln!(text, "\n{}", with_caveats(entry));
         text.push_str(&totals(test, request.metric));
         text.extend(growth::overview(test).map(|overview| format!("  {overview}\n")));
-        let lines = top_lines(request, test);
+        let (lines, width) = (top_lines(request, test), column_width(test.coverage.sample_bytes.is_some()));
         let shown = if count == 1 { request.top.unwrap_or(lines.len()) } else { LINES_PER_TEST };
         for line in lines.iter().take(shown) {
             let mut row = line.location.iter().map(|location| format!("{location}  ")).collect::<String>();
@@ -107,12 +109,13 @@ pub(super) fn report(request: &Request) -> String {
                 Metric::Growth => growth::rate(line.figures.rate()),
                 metric => grouped(metric.of(&line.figures)),
             };
-            let _ = writeln!(text, "  {value:>11}  {}", printable(&row));
+            let value = with_margin(value, request.metric.margin(&line.figures), request.metric);
+            let _ = writeln!(text, "  {value:>width$}  {}", printable(&row));
         }
         if lines.len() > shown {
             let _ = writeln!(
                 text,
-                "  {:>11}  {}{}",
+                "  {:>width$}  {}{}",
                 "",
                 counted((lines.len() - shown) as u64, "more line"),
                 if count == 1 { "" } else { " (see --test)" }
@@ -154,7 +157,7 @@ pub fn summary(request: &Request, ranks_by: Option<Scope>, most: usize) -> Strin
             let place = line.location.unwrap_or_else(|| line.function.to_string());
             line.call.map_or_else(|| place.clone(), |call| format!("{place} {call}"))
         });
-        let figures = columns.iter().map(|&(scope, metric)| figure(entry.test.in_scope(scope).value(metric)));
+        let figures = columns.iter().map(|&(scope, metric)| total(&entry.test.in_scope(scope), metric));
         let top = printable(&top.unwrap_or_default()).into_owned();
         rows.push(figures.chain([with_caveats(entry), top]).collect());
     }

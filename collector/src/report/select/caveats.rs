@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::estimates;
 use crate::profile::{Metric, Profile, Quality, Status, Test};
 use crate::support::text::{counted, grouped};
 
@@ -29,6 +30,7 @@ fn quality_caveats(quality: Quality) -> Vec<String> {
 /// Short phrases about the whole recording; empty when it is exact.
 pub fn profile_caveats(profile: &Profile) -> Vec<String> {
     let mut caveats = quality_caveats(profile.recording.quality);
+    caveats.extend(profile.recording.sample_bytes.map(estimates::caveat));
     let probes = &profile.recording.probes;
     if !probes.is_empty() && probes.iter().all(|probe| probe.ends_with("_locked")) {
         caveats.push("covers measurements only".to_owned());
@@ -50,8 +52,9 @@ pub fn estimate<'a>(mut tests: impl Iterator<Item = &'a Test>, metric: Metric) -
     } else {
         "zeros in a zeroed block count as never written"
     };
-    let is_estimated = tests.any(|test| test.is_estimated(metric));
-    is_estimated.then(|| format!("{} is in part an estimate: {cause}", metric.name()))
+    let test = tests.find(|test| test.is_estimated(metric))?;
+    estimates::explanation(test, metric)
+        .or_else(|| Some(format!("{} is in part an estimate: {cause}", metric.name())))
 }
 
 /// Each cause for which `--inspect` lacks figures, once, with the entries that it hit.

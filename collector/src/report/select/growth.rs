@@ -1,5 +1,6 @@
 //! What a history says of a site or a process, as a trend and in words.
 
+use super::estimates::with_margin;
 use crate::profile::{History, Metric, Point, Resident, Series, Test, Window};
 use crate::support::text::{size, time};
 
@@ -57,6 +58,11 @@ fn go_on(steps: &[u64], window: Window) -> bool {
     (window.to - last) as f64 <= waits.max().unwrap_or(0) as f64 * LONGEST_WAIT_RATIO
 }
 
+/// By how much its live bytes can seem to change within the window, if they are sampled.
+fn by_chance(series: &Series) -> Option<u64> {
+    Some((series.uncertainty()?.margin() as f64 * series.window.seconds()) as u64)
+}
+
 /// Whether it held or allocated anything within its window.
 pub fn is_active(series: &Series) -> bool {
     let (first, last) = (series.at(series.window.from), series.at(series.window.to));
@@ -75,6 +81,12 @@ pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
     let allocated = series.at(to).since(series.at(from)).bytes;
     let later = points[points.len() / 2..].iter().map(|point| point.live);
     let (low, high) = (later.clone().min()?, later.max()?);
+    // Sampled live bytes wander by chance, which says nothing unless it is little beside them.
+    if let Some(noise) = by_chance(series).filter(|&noise| gain.max(loss) <= noise) {
+        let is_level = last / 2 >= noise && allocated / 2 >= gain;
+        let is_turned_over = allocated / 4 >= high.saturating_add(noise);
+        return is_level.then_some(Trend::Plateau).or(is_turned_over.then_some(Trend::Churn));
+    }
     let steps =
         if gain / 2 > fall { steps(series, times, fall.max(gain / STEPS_PER_GAIN)) } else { Vec::new() };
     if go_on(&steps, series.window) {
@@ -91,7 +103,8 @@ pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
 /// `steady growth`, or `a plateau since 5.0s` for one that was reached within the window.
 fn shape(series: &Series, times: &[u64]) -> Option<String> {
     let trend = trend(series, times)?;
-    let near = series.at(series.window.to).net().saturating_sub(series.live() / 10);
+    let slack = by_chance(series).unwrap_or(0).max(series.live() / 10);
+    let near = series.at(series.window.to).net().saturating_sub(slack);
     let is_below =
         |time: &u64| (series.window.from..series.window.to).contains(time) && series.at(*time).net() < near;
     let reached = times.iter().rposition(is_below).and_then(|at| times.get(at + 1));
@@ -135,7 +148,7 @@ pub fn remarks(series: &Series, history: &History) -> Vec<String> {
     let replaced = Some(series.at(series.window.to).replaced).filter(|&bytes| bytes > 0);
     let parts = [
         shape(series, &history.times),
-        Some(format!("{} live", size(series.live()))),
+        Some(format!("{}{} live", if series.sample_bytes.is_some() { "~" } else { "" }, size(series.live()))),
         replaced.map(|bytes| format!("{} of it replaced older blocks", size(bytes))),
         ages,
         pinned(series, history).map(|bytes| format!("these survivors pin {} of freed memory", size(bytes))),
@@ -169,7 +182,10 @@ pub fn residence(Resident { total, files, live, kept }: Resident, history: &Hist
 pub fn overview(test: &Test) -> Option<String> {
     let history = test.history.as_ref()?;
     let memory = history.resident().map(|resident| format!("; {}", residence(resident, history)));
-    Some(format!("{} net{}", rate(test.rate()?), memory.unwrap_or_default()))
+    let net = with_margin(rate(test.rate()?), test.margin(Metric::Growth), Metric::Growth);
+    let doubt =
+        memory.as_ref().and(test.margin(Metric::Live)).map(|it| format!(" (live bytes ± {})", size(it)));
+    Some(format!("{net} net{}{}", memory.unwrap_or_default(), doubt.unwrap_or_default()))
 }
 
 /// `at 8.0s`, or `between 4.0s and 8.0s`.
@@ -190,12 +206,31 @@ mod tests {
 
     /// Over the second half of 20 steps, in each of which it allocates `turnover` besides its gain.
     fn trend_of(turnover: u64, live: impl Fn(u64) -> u64) -> Option<Trend> {
+        sampled_trend_of(None, turnover, live)
+    }
+
+    fn sampled_trend_of(
+        sample_bytes: Option<u64>,
+        turnover: u64,
+        live: impl Fn(u64) -> u64,
+    ) -> Option<Trend> {
         let high = |step| (1..=step).map(&live).max().unwrap();
         let point =
             |step| Point { live: live(step), bytes: high(step) + step * turnover, ..Point::default() };
         let points = (1..=20).map(|step| (step * 1000, point(step))).collect();
-        let series = Series { points, window: Window { from: 10_000, to: 20_000 }, ..Series::default() };
+        let series =
+            Series { points, sample_bytes, window: Window { from: 10_000, to: 20_000 }, ..Series::default() };
         trend(&series, &Vec::from_iter((0..=20).map(|step| step * 1000)))
+    }
+
+    #[test]
+    fn a_sampled_rise_within_its_margin_is_no_growth() {
+        let trend = |turnover, live: Live| sampled_trend_of(Some(100), turnover, live);
+        assert_eq!(trend(0, &|step| step * 100), Some(Trend::Growth));
+        assert_eq!(trend(9_000, &|step| 50_000 + step * 100), Some(Trend::Plateau));
+        assert_eq!(trend(9_000, &|step| step / 20 * 100), Some(Trend::Churn));
+        // Three samples could be the start of anything.
+        assert_eq!(trend(0, &|step| 50_000 + step / 3 * 100), None);
     }
 
     #[test]

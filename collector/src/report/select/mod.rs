@@ -11,6 +11,7 @@ mod advice;
 pub mod attention;
 mod caveats;
 pub mod errors;
+pub mod estimates;
 mod frames;
 pub mod growth;
 mod holders;

@@ -8,7 +8,7 @@ use super::frames::crate_of;
 use super::growth::is_active;
 use super::lines::{NO_STACK, blame, blame_user};
 use super::{Types, View, advice};
-use crate::profile::{Coverage, FrameId, Inspected, Metric, Origin, Series, Site, Test};
+use crate::profile::{Coverage, FrameId, Inspected, Metric, Origin, Series, Site, Test, Uncertainty};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
@@ -42,11 +42,19 @@ pub struct Ranked<'a> {
     /// For the peak, those of the heaviest test.
     pub types: Types,
     pub is_estimated: bool,
+    /// `None` unless it is sampled.
+    pub uncertainty: Option<Uncertainty>,
     /// Sentences that name a fix.
     pub advice: Vec<String>,
     /// For `live` and `growth`. A site that shrinks has a `value` of 0.
     pub series: Series,
     inspected: Inspected,
+}
+
+impl Ranked<'_> {
+    pub fn margin(&self) -> Option<u64> {
+        self.uncertainty.map(Uncertainty::margin)
+    }
 }
 
 pub struct Ranking<'a> {
@@ -119,6 +127,7 @@ impl Ranking<'_> {
                     tests: Vec::new(),
                     types: Types::default(),
                     is_estimated: false,
+                    uncertainty: None,
                     advice: Vec::new(),
                     series: Series::default(),
                     inspected: Inspected::default(),
@@ -138,9 +147,11 @@ impl Ranking<'_> {
                     if value <= ranked.value {
                         continue;
                     }
-                    (ranked.value, ranked.types) = Default::default();
+                    (ranked.value, ranked.types, ranked.uncertainty) = Default::default();
                 }
                 ranked.value = ranked.value.saturating_add(value);
+                let of_parts = parts.iter().filter_map(|part| self.metric.uncertainty(part));
+                ranked.uncertainty = of_parts.chain(ranked.uncertainty).reduce(Uncertainty::and);
                 parts.into_iter().for_each(|part| ranked.types.add(part, self.metric));
             }
         }
@@ -158,7 +169,14 @@ impl Ranking<'_> {
                 );
             }
         }
-        sites.sort_by_cached_key(|site| Reverse((site.value, site.series.rate(), site.series.live())));
+        sites.sort_by_cached_key(|site| {
+            Reverse((
+                site.series.least_rate().filter(|_| self.metric == Metric::Growth),
+                site.value,
+                site.series.rate(),
+                site.series.live(),
+            ))
+        });
         sites
     }
 }

@@ -32,6 +32,9 @@ fn freed(site: &Site) -> u64 {
 
 /// How many of the site's blocks, at least, it neither saw freed nor was left with.
 pub fn passed_on(site: &Site) -> u64 {
+    if site.sampled.is_some() {
+        return 0;
+    }
     site.allocations.saturating_sub(freed(site)).saturating_sub(site.leaked_blocks)
 }
 
@@ -39,6 +42,10 @@ pub fn passed_on(site: &Site) -> u64 {
 pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
     if !Metric::Leaked.is_known(coverage) {
         return None;
+    }
+    if let Some(sampled) = &site.sampled {
+        let end = if sampled.may_lack_frees { "not seen to be freed" } else { "never freed" };
+        return (site.leaked_blocks > 0).then(|| format!("about {} {end}", grouped(site.leaked_blocks)));
     }
     let blocks = freed(site).saturating_add(site.leaked_blocks).max(site.allocations);
     let part = |count| {
@@ -62,7 +69,8 @@ pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
 pub fn outliving(Line { figures: site, region, .. }: &Line) -> Option<String> {
     let region = region.as_ref().filter(|_| site.outlived > 0 && site.region_repeats > 0)?;
     let bytes = counted(site.outlived.div_ceil(site.region_repeats), "byte");
-    Some(format!("{bytes} per repeat outlive {region} ({})", counted(site.region_repeats, "repeat")))
+    let about = if site.sampled.is_some() { "about " } else { "" };
+    Some(format!("{about}{bytes} per repeat outlive {region} ({})", counted(site.region_repeats, "repeat")))
 }
 
 #[cfg(test)]

@@ -45,6 +45,17 @@ fn collect_sees_them_in_programs_that_it_did_not_build(libraries: &Path) {
         let is_it = |file: &str| file.starts_with(&format!("lib{name}-")) && file.ends_with(".rlib");
         find(libraries, &is_it).unwrap()
     };
+    let (program, mut rustc) = (folder.path().join("sampled"), Command::new("rustc"));
+    rustc.arg(fixture("sampling/jemalloc.rs")).arg("-o").arg(&program).args([
+        "--edition=2024",
+        "-O",
+        "-g",
+        "-Clto=fat",
+    ]);
+    rustc.arg(format!("--extern=tikv_jemallocator={}", library("tikv_jemallocator").display()));
+    rustc.arg("-L").arg(libraries.join("deps")).run().exits(0);
+    crate::sampling::assert_estimates_hold(&program, "builtin");
+
     // mimalloc's crate rounds the small blocks up to words: a thousand of 13 bytes, one of 3, one of 11.
     for (binary, krate, bytes) in
         [("jemalloc", "tikv_jemallocator", 88_276), ("mimalloc", "mimalloc", 91_281)]

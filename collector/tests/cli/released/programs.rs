@@ -162,3 +162,19 @@ fn a_program_records_through_its_own_probes() {
     let Some(_turn) = turn(&[]) else { return };
     releases().for_each(|release| assert_recorded_rightly(release, Linking::Dynamic, "ebpf"));
 }
+
+#[test]
+fn a_program_that_cannot_sample_is_refused_by_name() {
+    let with_ebpf = crate::support::is_root().then_some((Linking::Dynamic, "ebpf"));
+    for (linking, backend) in
+        [(Linking::Dynamic, "builtin"), (Linking::Static, "builtin")].into_iter().chain(with_ebpf)
+    {
+        for release in releases() {
+            let folder = tempfile::tempdir().unwrap();
+            let program = build(release, linking, folder.path());
+            let mut command = alloc_flame(["collect", "--sample=4KiB", "--backend", backend, "--"]);
+            let refusal = format!("{} is built with a probe-alloc that cannot sample", program.display());
+            command.arg(&program).run().exits(2).says(&refusal);
+        }
+    }
+}

@@ -20,4 +20,4 @@ mod tests;
 
 #[cfg(fuzzing)]
 pub use reader::read_words;
-pub use run::{Step, record, record_guarding, record_inspecting};
+pub use run::{Step, record, record_guarding, record_inspecting, record_sampling};

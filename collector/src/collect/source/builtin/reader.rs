@@ -2,13 +2,15 @@
 
 use std::sync::atomic::AtomicU64;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::compact::CompactCalls;
 use super::merge::Consumer;
 use super::processes::Processes;
+use crate::collect::event::sample::Sample;
 use crate::collect::event::{Address, Block, Op, ProcessId, RawStack, Sink, ThreadId, Trace};
+use crate::collect::source::cannot_sample;
 use crate::collect::source::descriptions::{Decoded, Decoder, Partial};
 use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
 
@@ -52,6 +54,7 @@ impl<S: Sink> Consumer for Reader<'_, S> {
     #[inline(always)]
     fn entry(&mut self, stream: &mut Stream, entry: Entry) -> Result<()> {
         let op = match entry {
+            Entry::Alloc { .. } if self.trace.sample_bytes.is_some() => return self.refuse(stream),
             Entry::Alloc { pointer, size, stack } => stream
                 .stack(stack)
                 .zip(Block::at(pointer, size))
@@ -67,7 +70,8 @@ impl<S: Sink> Consumer for Reader<'_, S> {
     #[inline(always)]
     fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64], limit: u64) -> Result<()> {
         let mut calls = CompactCalls { words, stacks: &stream.stacks, limit };
-        if let Some(thread) = stream.thread.filter(|_| calls.may_have_any()) {
+        let is_exact = self.trace.sample_bytes.is_none();
+        if let Some(thread) = stream.thread.filter(|_| is_exact && calls.may_have_any()) {
             if !self.run.is_empty() {
                 self.flush()?;
             }
@@ -109,6 +113,13 @@ impl<'a, S: Sink> Reader<'a, S> {
             run: Vec::with_capacity(MAX_RUN),
             run_thread: ThreadId(0),
         }
+    }
+
+    /// For a stream that has every call, though only samples were asked for.
+    #[cold]
+    fn refuse(&self, stream: &Stream) -> Result<()> {
+        let program = stream.process.and_then(|(process, _)| self.trace.process(process).program.as_deref());
+        bail!(cannot_sample(program.unwrap_or("a program".as_ref()).display()))
     }
 
     /// `None` stands for an entry that makes no sense.
@@ -194,6 +205,14 @@ impl<'a, S: Sink> Reader<'a, S> {
                     return Ok(());
                 }
             },
+            (Entry::Sample(Sample::Dropped, _), ..) => {
+                self.trace.is_damaged = true;
+                return Ok(());
+            }
+            (Entry::Sample(sample, stack), ..) if self.trace.sample_bytes.is_some() => {
+                let stack = stack.map_or(Some(RawStack::NONE), |index| stream.stack(index));
+                stack.map(|stack| Op::Sample { stack, sample })
+            }
             (Entry::Unknown, ..) => return Ok(()),
             _ => None,
         };

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashSet;
 use rustix::thread::futex;
 
@@ -17,7 +17,9 @@ use super::released_ring::{Records, Ring};
 use super::shim;
 use crate::collect::event::guard::SiteKey;
 use crate::collect::event::inspect::Serial;
+use crate::collect::event::sample::Interval;
 use crate::collect::event::{Cause, Sink, Trace};
+use crate::collect::source::cannot_sample;
 use crate::collect::source::wire::entry::Key;
 use crate::collect::source::wire::shared::{Mode, WINDOW};
 use crate::support::io::child::{Child, Ended, Settings};
@@ -35,6 +37,20 @@ const EXIT_GRACE: u32 = 100;
 
 pub fn record(command: Command, settings: Settings, sink: &mut impl Sink) -> Result<(Trace, Ended)> {
     record_in(&Memory::new(memory::best_clock())?, command, settings, sink)
+}
+
+pub fn record_sampling(
+    command: Command,
+    settings: Settings,
+    sink: &mut impl Sink,
+    interval: Interval,
+) -> Result<(Trace, Ended)> {
+    let memory = Memory::new(memory::best_clock())?;
+    memory.header().sample_bytes.store(interval.bytes(), SeqCst);
+    // This lets the tests have the same calls picked in each run.
+    let seed = std::env::var("__ALLOC_FLAME_SAMPLE_SEED").ok().and_then(|seed| seed.parse().ok());
+    memory.header().sample_seed.store(seed.unwrap_or(0), SeqCst);
+    record_in(&memory, command, settings, sink)
 }
 
 /// What is to happen next, under `--inspect`.
@@ -99,6 +115,8 @@ fn record_attending<S: Sink>(
 ) -> Result<(Trace, Ended)> {
     let _notice = DeathNotice::arrange(&memory.header().collector);
     let mut recording = Recording::new(memory, sink);
+    recording.reader.trace.sample_bytes =
+        Some(memory.header().sample_bytes.load(SeqCst)).filter(|&bytes| bytes > 0);
     recording.reader.processes.launching(command.get_program().into(), Cause::NeverReported);
     shim::preload(&mut command, &shim::path()?, Some(&memory.path()));
     let mut child = Child::spawn(command, settings)?;
@@ -173,8 +191,14 @@ impl<'a, S: Sink> Recording<'a, S> {
 
     fn count_losses(&mut self) {
         let trace = &mut self.reader.trace;
-        trace.lost_events = Some(self.ring.lost());
-        if self.memory.header().drops.load(Relaxed) > 0 || self.ring.was_given_up() {
+        let drops = self.memory.header().drops.load(Relaxed);
+        trace.lost_events = Some(if trace.sample_bytes.is_some() { drops } else { self.ring.lost() });
+        if trace.sample_bytes.is_some() && drops > 0 {
+            trace.warnings.insert(
+                "alloc-flame fell behind, and a sampled program does not wait; give --sample a larger size"
+                    .into(),
+            );
+        } else if drops > 0 || self.ring.was_given_up() {
             trace.is_damaged = true;
             trace.warnings.insert(
                 "a process could not record some of its calls: it had no memory left, over 30,000 threads were alive, or it lost touch with alloc-flame".into(),
@@ -223,7 +247,12 @@ impl<'a, S: Sink> Recording<'a, S> {
 
     fn read_ring(&mut self, is_last: bool) -> Result<bool> {
         let Reader { trace, sink, .. } = &mut self.reader;
-        self.ring.drain(is_last, |slot| self.ring_records.read(trace, *sink, slot))
+        let has_records = self.ring.drain(is_last, |slot| self.ring_records.read(trace, *sink, slot))?;
+        let mut programs = self.ring_records.processes().filter_map(|id| trace.process(id).program.as_ref());
+        if let Some(program) = trace.sample_bytes.and_then(|_| programs.next()) {
+            bail!(cannot_sample(program.display()));
+        }
+        Ok(has_records)
     }
 
     fn finish(mut self, ended: &Ended) -> Result<Trace> {
@@ -242,7 +271,9 @@ impl<'a, S: Sink> Recording<'a, S> {
                 .filter(|_| !process.is_fork)
                 .for_each(|program| processes.started_as_any(program));
         }
-        processes.finish(&mut trace, ended.pid, ended.exit.code().is_some(), &held);
+        // The report of its end may be among what was dropped.
+        let has_dropped = trace.sample_bytes.is_some() && trace.lost_events != Some(0);
+        processes.finish(&mut trace, ended.pid, ended.exit.code().is_some() && !has_dropped, &held);
 
         if self.ring.saw_mismatch() {
             trace.warnings.insert(

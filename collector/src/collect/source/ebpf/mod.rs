@@ -32,9 +32,11 @@ pub fn read(input: &mut dyn BufRead, mut hits: Hits, sink: &mut impl Sink) -> Re
         }
         let who = Who { pid: task.known_pid(), tid: Some(task.tid), ..Who::default() };
         let arguments = Some(arguments);
-        hits.hit(
-            sink,
-            Hit { probe, who, arguments, stack: RawStack::NONE, module: None, nanoseconds: None },
-        )?;
+        let hit = Hit { probe, who, arguments, stack: RawStack::NONE, module: None, nanoseconds: None };
+        if hits.trace.sample_bytes.is_some() && probe.call().is_some() {
+            hits.picked(sink, hit)?;
+        } else {
+            hits.hit(sink, hit)?;
+        }
     }
 }

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod kind;
+mod samples;
 mod sequence;
 mod tasks;
 mod window;

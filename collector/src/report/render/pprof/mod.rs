@@ -184,9 +184,9 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     }
     let shown = columns.iter().find(|column| column.name() == wanted.name()).unwrap_or(&HEAP_COLUMNS[0]);
     builder.message.default_sample_type = builder.string(shown.name());
-    // Nothing is sampled: every byte counts.
+    // The values are weighted already.
     builder.message.period_type = Some(builder.value_type("space", "bytes"));
-    builder.message.period = 1;
+    builder.message.period = profile.recording.sample_bytes.map_or(1, |bytes| bytes as i64);
     let symbolized = Mapping {
         id: MAPPING_ID,
         memory_limit: ADDRESS_LIMIT,
@@ -200,6 +200,13 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
         let caveats = select::test_caveats(entry.test);
         if !caveats.is_empty() && caveats != ["ignored"] {
             builder.comment(&format!("{}: {}", entry.label, caveats.join("; ")));
+        }
+        let sampled = columns
+            .iter()
+            .filter(|it| matches!(it, Column::Of(metric) if entry.test.margin(*metric).is_some()));
+        for column in sampled {
+            let total = select::estimates::total(entry.test, column.metric());
+            builder.comment(&format!("{}: {} is {total}, in 95% of runs", entry.label, column.name()));
         }
         if entry.test.coverage.calls {
             builder.add_test(entry, &columns)?;

@@ -1,0 +1,50 @@
+//! How the figures of `--sample` are worded.
+
+use crate::profile::{Metric, Test};
+use crate::support::text::{counted, grouped, size};
+
+/// Why a sampled test gets no verdict.
+pub const ONLY_ESTIMATES: &str = "--sample gives only estimates";
+
+/// `~1,200 ± 300`, or only the figure if it has no margin.
+pub fn with_margin(figure: String, margin: Option<u64>, metric: Metric) -> String {
+    match margin {
+        None => figure,
+        Some(margin) if metric == Metric::Growth => format!("~{figure} ± {}/s", size(margin)),
+        Some(margin) => format!("~{figure} ± {}", grouped(margin)),
+    }
+}
+
+/// A test's figure with its margin, or `unknown`.
+pub fn total(test: &Test, metric: Metric) -> String {
+    let known = |value| with_margin(grouped(value), test.margin(metric), metric);
+    test.value(metric).map_or_else(|| "unknown".to_owned(), known)
+}
+
+/// The characters that a column of figures takes.
+pub fn column_width(is_sampled: bool) -> usize {
+    if is_sampled { 26 } else { 11 }
+}
+
+pub fn caveat(sample_bytes: u64) -> String {
+    format!("sampled once in {}: every figure is an estimate", counted(sample_bytes, "byte"))
+}
+
+/// How to read the figures of a test that is sampled.
+pub fn explanation(test: &Test, metric: Metric) -> Option<String> {
+    let unseen = test.unsampled(metric)?.margin();
+    let unseen = match metric {
+        Metric::Growth => format!("{}/s", size(unseen)),
+        _ if metric.is_bytes() => size(unseen),
+        _ => grouped(unseen),
+    };
+    let bias = match metric {
+        Metric::Peak => " that tends to be too high",
+        Metric::Growth => ", ranked by the low end of its margin",
+        _ => "",
+    };
+    Some(format!(
+        "{} is an estimate{bias}; margins (±) hold in 95% of runs, and a site that is not shown may have up to {unseen}",
+        metric.name()
+    ))
+}
