@@ -7,4 +7,5 @@ import "./browser/find.js";
 import "./browser/history.js";
 import "./browser/layout.js";
 import "./browser/navigation.js";
+import "./browser/sampled.js";
 import "./browser/views.js";

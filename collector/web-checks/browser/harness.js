@@ -57,6 +57,8 @@ export async function assertWidth(page, name, share) {
   assert.ok(Math.abs(box.width / whole.width - share) < 0.005, `${name} is ${box.width} of ${whole.width}`);
 }
 
+export const grouped = (value) => value.toLocaleString("en-US");
+
 /** What the command gives as JSON, to hold the page against. */
 export function command(...words) {
   return JSON.parse(execFileSync(ALLOC_FLAME, [...words, "--format", "json"], { cwd: REPORTS }));

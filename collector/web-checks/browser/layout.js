@@ -9,6 +9,7 @@ const VIEWS = {
   "inspected.html": ["metric=unused", "test=serve&by=type", "test=serve&find=copy&site=src/copy.rs:3"],
   "broken.html": ["metric=peak", "test=grows", "test=shrinks&metric=bytes"],
   "growing.html": ["metric=growth"],
+  "sampled.html": ["metric=bytes"],
   "uneven.html": ["sort=name", "test=remarks"],
 };
 

@@ -2,9 +2,8 @@
 
 import assert from "node:assert/strict";
 
-import { assertWidth, command, frame, scenario, shows, visit } from "./harness.js";
+import { assertWidth, command, frame, grouped, scenario, shows, visit } from "./harness.js";
 
-const grouped = (value) => value.toLocaleString("en-US");
 const AMOUNTS = "#sites .site > summary > .amount";
 
 scenario("the first screen says what deserves attention, with its line", "inspected.html", async (page) => {

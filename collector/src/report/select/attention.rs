@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::estimates::with_margin;
 use super::{At, Grouping, Ranked, Ranking, View, errors, growth, holders, lines, remarks, scans, snapshot};
 use crate::profile::{History, Metric, Scope, Status, Test};
 use crate::support::text::{counted, grouped};
@@ -35,13 +36,21 @@ struct Suite<'a, 'v> {
     scope: Scope,
 }
 
+/// The site's figure, or its part in one test, which lacks a margin of its own.
+fn amount(site: &Ranked, value: u64) -> String {
+    match site.margin().filter(|_| value == site.value) {
+        None if site.is_estimated => format!("~{}", grouped(value)),
+        margin => with_margin(grouped(value), margin, Metric::Bytes),
+    }
+}
+
 /// `~1,200 bytes of Vec<u8>`.
 fn bytes_of(site: &Ranked, bytes: u64) -> String {
     let type_ = match site.types.shares()[..] {
         [(Some(only), _)] => format!(" of {only}"),
         _ => String::new(),
     };
-    format!("{}{}{type_}", if site.is_estimated { "~" } else { "" }, counted(bytes, "byte"))
+    format!("{} byte{}{type_}", amount(site, bytes), if bytes == 1 { "" } else { "s" })
 }
 
 impl<'a> Suite<'a, '_> {
@@ -126,7 +135,8 @@ impl<'a> Suite<'a, '_> {
         let noun = if totals().all(|total| total.is_some()) { "call" } else { "measured call" };
         let total = counted(totals().flatten().fold(0, u64::saturating_add), noun);
         let whose = if self.scope == Scope::Library { "the library's" } else { "the" };
-        let about = if site.is_estimated { "~" } else { "" };
+        let about =
+            if self.tests.iter().any(|(_, test)| test.is_estimated(Metric::Calls)) { "~" } else { "" };
         let what = site.types.phrase().map(|types| format!(" ({types})")).unwrap_or_default();
         let tests = match site.tests.len() as u64 {
             1 => self.within(label),
@@ -137,9 +147,8 @@ impl<'a> Suite<'a, '_> {
         let own = if has_chains { lines(self.view, test, Metric::Calls) } else { Vec::new() };
         let own = own.iter().find(|line| (&line.location, &line.call) == (&location, &site.site.call));
         let chain = own.and_then(|line| remarks::chain(&line.figures)).map(|it| format!(" A block {it}."));
-        let (count, chain) = (grouped(site.value), chain.unwrap_or_default());
-        let sentence =
-            format!("One line makes {about}{count} of {whose} {about}{total}{what}{tests}.{chain}");
+        let (count, chain) = (amount(&site, site.value), chain.unwrap_or_default());
+        let sentence = format!("One line makes {count} of {whose} {about}{total}{what}{tests}.{chain}");
         self.finding(&site, Metric::Calls, sentence)
     }
 

@@ -20,8 +20,9 @@ fn the_reports_work_in_chromium() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
     let (base, head) = (profiles::base(folder), profiles::head(folder));
-    let others = [profiles::deep, profiles::wide, views::uneven, views::inspected, views::growing]
-        .map(|write| write(folder));
+    let others =
+        [profiles::deep, profiles::wide, views::uneven, views::inspected, views::growing, views::sampled]
+            .map(|write| write(folder));
     for profile in others.iter().chain([&head]) {
         alloc_flame(["render", "-o"]).arg(profile.with_extension("html")).arg(profile).run().exits(0);
     }

@@ -159,3 +159,17 @@ pub fn growing(folder: &Path) -> PathBuf {
     writer.test("server", &sites, more);
     writer.save(folder.join("growing.json"), 0)
 }
+
+/// Under `--sample 1000`: a program with two sites, and one of which no call was picked.
+pub fn sampled(folder: &Path) -> PathBuf {
+    let mut writer = Writer::default();
+    let sites = [("demo::parse@src/index.rs@20", 400_000), ("demo::cache@src/cache.rs@12", 2000)].map(|(frame, bytes)| {
+        let variances = json!({"interval": 1000, "heaviest": 10, "calls": bytes / 10, "bytes": bytes * 1000, "leaked": bytes * 1000});
+        let figures = json!({"allocations": bytes / 100, "bytes": bytes, "leaked": bytes, "leaked_blocks": bytes / 100, "sampled": variances});
+        writer.site(&[frame], figures)
+    });
+    let more = json!({"coverage": {"calls": true, "sizes": true, "frees": true, "sample_bytes": 1000}});
+    writer.test("server", &sites, more.clone());
+    writer.test("quiet", &[], more);
+    writer.save(folder.join("sampled.json"), 0)
+}

@@ -12,6 +12,9 @@ use crate::support::tree::Tree;
 /// One figure per metric of the report; `None` where it is unknown. Only growth and changes can be negative.
 pub type Figures<T = i128> = Vec<Option<T>>;
 
+/// How far each figure may be off; empty unless they are sampled.
+pub type Margins = Vec<Option<u64>>;
+
 /// A stack and its figures.
 pub type StackFigures = (u32, Vec<u64>);
 
@@ -93,6 +96,8 @@ pub struct Test<'a> {
     pub totals: Figures,
     /// One bit for each metric whose total is an estimate.
     pub estimated: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub margins: Margins,
     pub timeline: Option<&'a Timeline>,
     /// Without those of `library`.
     pub stacks: Vec<StackFigures>,
@@ -114,6 +119,8 @@ pub struct Test<'a> {
 pub struct Library {
     pub totals: Figures,
     pub estimated: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub margins: Margins,
     pub stacks: Vec<StackFigures>,
 }
 
@@ -183,6 +190,8 @@ pub struct Line {
     #[serde(skip_serializing_if = "is_zero")]
     pub estimated: u32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub margins: Margins,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub types: Vec<TypeShare>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sizes: Option<(u64, u64)>,
@@ -234,6 +243,11 @@ pub fn totals(metrics: &[Metric], test: &profile::Test) -> Figures {
         value => Some(value.into()),
     };
     metrics.iter().copied().map(total).collect()
+}
+
+pub fn margins(metrics: &[Metric], of: impl Fn(Metric) -> Option<u64>) -> Margins {
+    let margins: Margins = metrics.iter().copied().map(of).collect();
+    if margins.iter().any(Option::is_some) { margins } else { Vec::new() }
 }
 
 /// One bit for each of the report's metrics.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::data::{History, Track, text};
 use crate::profile::{Metric, Test};
+use crate::report::select::estimates::with_margin;
 use crate::report::select::{Grouping, Ranked, Ranking, View, growth};
 use crate::support::text::time;
 
@@ -26,13 +27,17 @@ pub fn of_test(view: &View, test: &Test) -> Option<History> {
     sites.sort_by_cached_key(|site| Reverse(highest(site)));
     shown.extend(sites.into_iter().filter(|site| highest(site) > 0).take(MOST_TRACKS - shown.len()));
 
-    let about = |is_estimated: bool| if is_estimated { "~" } else { "" };
-    let track = |Ranked { site, series, types, is_estimated, .. }: &Ranked| {
+    let track = |ranked: &Ranked| {
+        let Ranked { site, series, types, .. } = ranked;
+        let rate = growth::rate(series.rate());
         let line = site.file.as_ref().zip(site.line).map(|(file, line)| format!("{file}:{line}"));
         Track {
             location: text(line.as_deref().or(site.function.as_deref()).unwrap_or_default()),
             types: types.phrase().as_deref().map(text),
-            rate: format!("{}{}", about(*is_estimated), growth::rate(series.rate())),
+            rate: match ranked.margin() {
+                None if ranked.is_estimated => format!("~{rate}"),
+                margin => with_margin(rate, margin, Metric::Growth),
+            },
             remarks: growth::remarks(series, history),
             live: history.times.iter().map(|&at| series.at(at).live).collect(),
         }

@@ -72,9 +72,10 @@ impl Lines<'_> {
             scope,
             figures: self.metrics.iter().map(|&it| it.is_known(coverage).then(|| figure(it, site))).collect(),
             estimated: metrics_where(self.metrics, |metric| metric.is_estimated(site)),
+            margins: data::margins(self.metrics, |metric| metric.margin(site)),
             types: self.types(line),
             sizes: site.sizes.filter(|_| coverage.sizes),
-            fates: Metric::Leaked.is_known(coverage).then_some(fates),
+            fates: (Metric::Leaked.is_known(coverage) && site.sampled.is_none()).then_some(fates),
             remarks: self.remarks(line),
             advice: self.advice(site),
         }

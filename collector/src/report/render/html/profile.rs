@@ -70,6 +70,7 @@ impl<'a> Reader<'a> {
         data::Library {
             totals: data::totals(self.metrics, &own),
             estimated: metrics_where(self.metrics, |metric| own.is_estimated(metric)),
+            margins: data::margins(self.metrics, |metric| own.margin(metric)),
             stacks: self.stacks(tables, own.sites.iter()),
         }
     }
@@ -90,6 +91,7 @@ impl<'a> Reader<'a> {
             totals: data::totals(metrics, test),
             timeline: test.timeline.as_ref().filter(|_| Metric::Peak.is_known(test.coverage)),
             estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
+            margins: data::margins(metrics, |metric| test.margin(metric)),
             stacks: self.stacks(tables, test.sites.iter().filter(|site| !is_library(site))),
             library: has_scopes.then(|| self.library(tables, test)),
             scans: holders::of_test(view, test),
@@ -119,6 +121,7 @@ pub fn flags(test: &Test) -> Vec<&'static str> {
         (select::HEAP_ERRORS, !test.errors.is_empty()),
         ("not measured", !test.coverage.calls),
         ("incomplete", quality.complete == Some(false) || quality.lost_events > Some(0)),
+        ("sampled", test.coverage.sample_bytes.is_some()),
         ("cut stacks", quality.cut_stacks > 0),
         ("unstable", test.runs.as_ref().is_some_and(|runs| runs.vary())),
     ];

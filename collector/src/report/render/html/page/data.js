@@ -26,6 +26,7 @@
  * @property {Figures} figures
  * @property {string} [scope] The one scope that it is for.
  * @property {number} [estimated] One bit for each metric.
+ * @property {Figures} [margins] How far each figure may be off, if they are sampled.
  * @property {[type: string | null, figures: number[]][]} [types] A line's only type has no figures.
  * @property {[number, number]} [sizes]
  * @property {[lifetimes: number[], neverFreed: number, passedOn: number]} [fates]
@@ -112,9 +113,10 @@
  * @property {HeapError[]} errors
  * @property {Figures} totals
  * @property {number} estimated
+ * @property {Figures} [margins]
  * @property {Timeline | null} timeline
  * @property {StackFigures[]} stacks
- * @property {{totals: Figures, estimated: number, stacks: StackFigures[]}} [library]
+ * @property {{totals: Figures, estimated: number, margins?: Figures, stacks: StackFigures[]}} [library]
  * @property {Scan[]} [scans]
  * @property {History} [history]
  * @property {boolean} has_joined_stacks

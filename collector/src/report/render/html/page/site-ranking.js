@@ -54,9 +54,14 @@ function ranked(groups, metric, areCauses = false) {
     areCauses ? Math.abs(figures[metric] ?? 0) : (figures[metric] ?? 0);
   const sites = [...groups].map(([key, uses]) => {
     uses.sort((a, b) => weight(b.line.figures) - weight(a.line.figures));
-    return { key, figures: sumFigures(uses), uses, edited: Number(uses.some(isEdited)) };
+    const figures = sumFigures(uses);
+    // A large cache seems to grow by chance, so sampled growth is ranked by the low end of its margin.
+    const margins =
+      metric === metricNamed("growth") ? uses.map(({ line }) => line.margins?.[metric] ?? 0) : [];
+    const rank = margins.reduce((rest, margin) => rest - margin, weight(figures));
+    return { key, figures, uses, rank, edited: Number(uses.some(isEdited)) };
   });
-  return sites.sort((a, b) => b.edited - a.edited || weight(b.figures) - weight(a.figures));
+  return sites.sort((a, b) => b.edited - a.edited || b.rank - a.rank);
 }
 
 /**
@@ -90,7 +95,8 @@ export function rankTypes(uses, metric) {
   const parts = uses.flatMap(({ test, line }) =>
     (line.types?.length ? line.types : [/** @type {const} */ ([null, []])]).map(([type, own]) => {
       const figures = line.figures.map((figure, at) => (figure === null ? null : (own[at] ?? figure)));
-      return { test, line: { ...line, figures }, type: type ?? UNKNOWN_TYPE };
+      const margins = own.length === 0 ? line.margins : undefined;
+      return { test, line: { ...line, figures, margins }, type: type ?? UNKNOWN_TYPE };
     }),
   );
   const groups = Map.groupBy(parts, (part) => part.type);

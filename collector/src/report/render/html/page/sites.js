@@ -13,6 +13,7 @@ import {
   disclosure,
   emptyNote,
   locationText,
+  marginText,
   paged,
   panelHead,
   routeSwitch,
@@ -36,6 +37,8 @@ function amountOf(uses, { metric, areCauses }, heaviest) {
   return span(
     "amount",
     areCauses ? differenceText(figure, isRough) : grouped(figure, isRough),
+    // Margins do not add up as figures do.
+    uses.length === 1 && marginText(uses[0].line, metric),
     heaviest !== undefined && bar(Math.abs(figure ?? 0), heaviest),
   );
 }
@@ -201,6 +204,7 @@ export function sitesPanel(title, tests, listing) {
   const more = paged(id, list, sites, draw, Math.max(FIRST_SITES, linked ? sites.indexOf(linked) + 1 : 0));
   const remarks = [...siteRemarks(tests, listing), uses.some(isEdited) && "edited lines first"];
   const isUnknown = !areCauses && tests.length > 0 && tests.every((test) => test.totals[metric] === null);
+  const isSampled = !areCauses && tests.some((test) => test.margins);
   const groupings = [
     ["", "By line"],
     ["type", "By type"],
@@ -213,6 +217,8 @@ export function sitesPanel(title, tests, listing) {
       span("muted", remarks.filter(Boolean).join("; ")),
       hasTypes && routeSwitch("by", byType ? "type" : "", groupings, { site: "" }),
     ),
-    sites.length > 0 ? [list, more] : emptyNote(isUnknown ? "Unknown." : "None."),
+    sites.length > 0
+      ? [list, more]
+      : emptyNote(isUnknown ? "Unknown." : isSampled ? "None was sampled." : "None."),
   );
 }

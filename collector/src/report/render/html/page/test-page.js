@@ -12,7 +12,7 @@ import { currentRoute, linkWith } from "./route.js";
 import { isLibraryScope, metricLabel, scopeSwitch } from "./scope.js";
 import { sitesPanel } from "./sites.js";
 import { timelinePanel } from "./timeline.js";
-import { badge, differenceText, warningList } from "./widgets.js";
+import { badge, differenceText, marginText, warningList } from "./widgets.js";
 
 /**
  * Words where nothing moved, since a 0 would read as the figure itself.
@@ -45,7 +45,7 @@ function metricTiles(test, metric) {
       "a",
       { ...attributes, ...linkWith({ metric: name }) },
       span("tile-name", metricLabel(index), span("muted", ranges ? beforeAndAfter(ranges) : rounded)),
-      span("tile-figure", figure),
+      span("tile-figure", figure, marginText(test, index)),
     );
   });
   const columns = Math.ceil(tiles.length / Math.ceil(tiles.length / 7));

@@ -5,7 +5,7 @@ import { el, span } from "./dom.js";
 import { beforeAndAfter, grouped } from "./format.js";
 import { currentRoute, fragment, linkWith } from "./route.js";
 import { metricLabel } from "./scope.js";
-import { FLAG_TONES, badge, bar, differenceText, emptyNote, paged } from "./widgets.js";
+import { FLAG_TONES, badge, bar, differenceText, emptyNote, marginText, paged } from "./widgets.js";
 
 /** @typedef {import("./data.js").Test} Test */
 
@@ -80,7 +80,8 @@ function figureCell(test, metric, heaviest) {
     const side = comparison.change === "removed" ? "base" : "head";
     return cell(span("context", total === null ? text : `${text} in the ${side}`));
   }
-  return cell(span(total ? "" : "muted", text), heaviest !== null && total !== null && bar(total, heaviest));
+  const share = heaviest !== null && total !== null && !test.margins && bar(total, heaviest);
+  return cell(span(total ? "" : "muted", text), marginText(test, metric), share);
 }
 
 /**

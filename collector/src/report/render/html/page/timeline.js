@@ -83,7 +83,7 @@ function chart(head, base, leaked) {
 }
 
 /** @param {import("./data.js").Test} test */
-export function timelinePanel({ timeline, comparison, label }) {
+export function timelinePanel({ timeline, comparison, label, margins }) {
   // The line is the whole test's in either scope.
   const totals = report.tests.find((test) => test.label === label)?.totals ?? [];
   const leaked = metricNamed("leaked");
@@ -93,7 +93,7 @@ export function timelinePanel({ timeline, comparison, label }) {
         comparison?.ranges[leaked]?.[0] ?? null,
       ])
     : emptyNote(
-        totals[0] === 0
+        totals[0] === 0 && !margins
           ? "No allocations."
           : report.is_narrowed
             ? "Unknown: it is recorded for all of a test's calls, and this report has only some."

@@ -13,6 +13,7 @@ export const FLAG_TONES = new Map([
   ["heap errors", "bad"],
   ["incomplete", "bad"],
   ["not measured", "bad"],
+  ["sampled", "doubt"],
   ["cut stacks", "doubt"],
   ["unstable", "doubt"],
   ["added", "plain"],
@@ -51,6 +52,15 @@ export function panelHead(title, ...controls) {
 /** @param {number | null} difference */
 export function differenceText(difference, isEstimate = false) {
   return span(!difference ? "muted" : difference > 0 ? "more" : "less", signed(difference, isEstimate));
+}
+
+/**
+ * @param {{margins?: import("./data.js").Figures}} owner A test or a line.
+ * @param {number} metric
+ */
+export function marginText({ margins }, metric) {
+  const margin = margins?.[metric] ?? null;
+  return margin !== null && span("context margin", `± ${grouped(margin)}`);
 }
 
 /**
