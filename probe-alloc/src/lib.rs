@@ -23,7 +23,8 @@
 //! | tests written for `stats_alloc_helper` still pass | [`memory_measured`] |
 //!
 //! A measurement is locked to its thread, so tests that run in parallel cannot disturb it.
-//! [`untracked`] leaves set-up out, and [`region()`] labels a phase in flamegraphs.
+//! [`untracked`] leaves set-up out, and [`region()`], [`region_future`] and [`replace_region`] label a
+//! phase, a task or an interpreter's tail call in flamegraphs.
 //!
 //! Probes and call sites exist on Linux, on x86-64 and AArch64. Elsewhere the crate only counts.
 
@@ -48,7 +49,7 @@ pub use assert::{
 pub use compat::memory_measured_future;
 pub use compat::{memory_measured, memory_measured_exclusive};
 pub use measure::{Exclusive, Handle, Report, measure, measure_future, untracked};
-pub use region::region;
+pub use region::{region, region_future, replace_region};
 pub use stats::Stats;
 
 #[cfg(doctest)]

@@ -30,7 +30,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::support::io::terminal;
+use crate::support::io::{pipeline, terminal};
 
 /// Shows where each Rust test allocates, and what a pull request changed
 #[derive(Parser)]
@@ -122,7 +122,10 @@ pub fn main() -> ExitCode {
     let as_tool = crate::project::suite::wrap_rustc().map(Err).or_else(crate::project::suite::stand_in);
     let result = as_tool.unwrap_or_else(|| run(Cli::parse_from(arguments()).command));
     result.unwrap_or_else(|error| {
-        terminal::error(format_args!("{error:#}"));
+        let is_explained = pipeline::fail();
+        if !is_explained {
+            terminal::error(format_args!("{error:#}"));
+        }
         ExitCode::from(exit::UNABLE)
     })
 }

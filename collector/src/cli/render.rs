@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::selection::{Calls, Figure, Tests, Top};
+use super::selection::{Calls, Figure, Regions, Tests, Top};
 use crate::profile;
 use crate::report::render::{self, Format, Request};
 use crate::report::select::{self, Detail};
@@ -34,8 +34,10 @@ pub struct Args {
     #[arg(long, value_enum, value_name = "F")]
     format: Option<Format>,
     /// Show every frame: the harness, std's internals and the allocator
-    #[arg(long)]
+    #[arg(long, conflicts_with = "regions_only")]
     full: bool,
+    #[command(flatten)]
+    regions: Regions,
     /// Where to write the result [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -63,7 +65,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !matches!(format, Format::Json | Format::Text) {
         profile.recording.warnings.difference(warnings).for_each(terminal::warn);
     }
-    let mut request = Request::new(&profile, metric, if args.full { Detail::Full } else { Detail::Trimmed });
+    let detail = args.regions.detail(&profile, if args.full { Detail::Full } else { Detail::Trimmed })?;
+    let mut request = Request::new(&profile, metric, detail);
     request.select(args.tests.wanted.as_deref())?;
     request.top = args.top.get();
     request.keep_heaviest(request.top.unwrap_or(usize::MAX));

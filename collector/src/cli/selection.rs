@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+
 use super::duration::{parse_duration, parse_time};
-use crate::profile::{Metric, Scope};
-use crate::report::select::{Period, Query};
+use crate::profile::{Metric, Origin, Profile, Scope};
+use crate::report::select::{Detail, Period, Query};
 
 #[derive(clap::Args)]
 pub struct Calls {
@@ -69,6 +71,23 @@ impl Figure {
 
     pub fn period(&self) -> Period {
         Period { to: self.at.or(self.between.to), ..self.between.period() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Regions {
+    /// Show the names given to `probe_alloc::region` and its relatives, and no function
+    #[arg(long)]
+    regions_only: bool,
+}
+
+impl Regions {
+    pub fn detail(&self, profile: &Profile, otherwise: Detail) -> Result<Detail> {
+        ensure!(
+            !self.regions_only || profile.stacks.frames().iter().any(|frame| frame.origin == Origin::Region),
+            "nothing in the profile was allocated in a region; name some work with `probe_alloc::region` or `region_future`, or leave out --regions-only"
+        );
+        Ok(if self.regions_only { Detail::Regions } else { otherwise })
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::selection::{Calls, Figure, Tests, Top};
+use super::selection::{Calls, Figure, Regions, Tests, Top};
 use crate::profile;
 use crate::report::render::Request;
 use crate::report::render::sites::{self, Format, Options};
@@ -24,11 +24,13 @@ pub struct Args {
     /// The profile to read, or - for stdin
     profile: PathBuf,
     /// What counts as one site
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t, conflicts_with = "regions_only")]
     by: Grouping,
     /// Rank the sites that lead to this line
-    #[arg(long, value_name = "FILE:LINE", value_parser = parse_line)]
+    #[arg(long, value_name = "FILE:LINE", value_parser = parse_line, conflicts_with = "regions_only")]
     callers: Option<(String, u32)>,
+    #[command(flatten)]
+    regions: Regions,
     #[command(flatten)]
     figure: Figure,
     /// The output format
@@ -55,7 +57,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     args.figure.period().apply(&mut profile, metric)?;
     query.check_scope(&profile)?;
     let profile = query.apply(&profile);
-    let mut request = Request::new(&profile, metric, Detail::Trimmed);
+    let mut request = Request::new(&profile, metric, args.regions.detail(&profile, Detail::Trimmed)?);
     request.select(args.tests.wanted.as_deref())?;
     request.check_metric()?;
     request.top = args.top.get();

@@ -21,6 +21,8 @@ use crate::profile::{
 use crate::support::text::counted;
 use crate::support::toolchain::paths::without_cargo_hash;
 
+pub(super) const NO_STACKS: &str = "the recording has no stacks; record them with `perf record --call-graph dwarf`, and keep `ip` in `perf script -F`";
+
 /// What an entry stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -198,7 +200,7 @@ impl Books<'_> {
                 .filter(|site| Metric::Calls.of(site) > 0)
         };
         if sites().next().is_some() && sites().all(|site| resolver.stacks.split(site.stack).is_none()) {
-            warnings.insert("the recording has no stacks; record them with `perf record --call-graph dwarf`, and keep `ip` in `perf script -F`".into());
+            warnings.insert(NO_STACKS.into());
         }
         warnings.extend(resolver.warnings());
         warnings.extend(estimated::has_losses(trace).then(|| estimated::MAY_LACK_FREES.into()));
@@ -298,8 +300,6 @@ fn entry(
         if !sizes {
             (site.sizes, site.growth) = (None, None);
         }
-        let regions: Vec<&str> =
-            regions.iter().map(|name| trace.region_names[name.0 as usize].as_str()).collect();
         site.type_ = resolver.type_of(trace, stack);
         let stack = resolver.stack(trace, stack, &regions);
         site.stack = stack.id;

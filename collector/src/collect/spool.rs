@@ -12,7 +12,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Collector;
 use crate::collect::event::sample::Sample;
-use crate::collect::event::{Address, Block, Event, Op, RawStack, RegionName, Sink, ThreadId, Trace};
+use crate::collect::event::{
+    Address, Block, Event, FutureId, Op, RawStack, RegionName, Sink, ThreadId, Trace,
+};
 
 const ADVICE: &str =
     "cannot keep the events in a temporary file; free some space, or set TMPDIR to another folder";
@@ -39,6 +41,9 @@ fn store(Event { thread, op }: Event) -> Stored {
             let [a, b, c, d] = sample.encode();
             (11, stack.0, [a, b], [c, d])
         }
+        Op::RegionResume(name, future) => (14, name.0, [future.0, 0], [0; 2]),
+        Op::RegionSuspend => (12, 0, [0; 2], [0; 2]),
+        Op::RegionReplace(name) => (13, name.0, [0; 2], [0; 2]),
     };
     [kind, u64::from(thread.0) << 32 | u64::from(index), pointer, size, old, old_size].map(u64::to_ne_bytes)
 }
@@ -59,6 +64,9 @@ fn restore(stored: Stored) -> Option<Event> {
         8 => Op::UntrackedExit,
         9 => Op::AllocAndFree { stack, block: block? },
         11 => Op::Sample { stack, sample: Sample::decode(words)? },
+        14 => Op::RegionResume(RegionName(ids as u32), FutureId(pointer)),
+        12 => Op::RegionSuspend,
+        13 => Op::RegionReplace(RegionName(ids as u32)),
         _ => Op::ThreadEnd,
     };
     Some(Event { thread: ThreadId((ids >> 32) as u32), op })

@@ -138,6 +138,16 @@ fn empty_and_foreign_input_is_refused_with_its_cause() {
     alloc_flame(["collect", "no-such-file"]).run().exits(2).says("no-such-file");
 }
 
+#[test]
+fn a_pipeline_has_one_error_and_other_empty_input_has_its_own() {
+    let shell =
+        |script| std::process::Command::new("sh").args(["-c", script, crate::support::BINARY]).run().exits(2);
+    let failed = shell(r#""$0" collect no-such-file | "$0" render"#).says("no-such-file");
+    assert_eq!(failed.stderr.matches("error:").count(), 1, "{}", failed.stderr);
+    shell(r#"true | "$0" render"#).says("it is empty");
+    shell(r#"{ "$0" collect no-such-file; echo nonsense; } | "$0" render"#).says("cannot read the profile");
+}
+
 /// One sample, from a machine whose unwinder stops at `start_thread`.
 fn pasted(thread: &str, event: &str, frames: &[&str]) -> String {
     let outer =

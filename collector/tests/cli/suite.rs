@@ -1,5 +1,6 @@
 //! `alloc-flame test` and `merge`.
 
+mod async_code;
 mod doctests;
 mod harnesses;
 mod project;

@@ -17,7 +17,7 @@ use crate::recorder::os::{modules, sys};
 use crate::recorder::probes::{self, Block};
 use crate::recorder::thread::Thread;
 use crate::recorder::usdt::Probe;
-use crate::recorder::wire::description::{MAX_FRAMES, Note};
+use crate::recorder::wire::description::{FUTURE_DIGITS, MAX_FRAMES, Note, future_digits};
 use crate::recorder::wire::sample::Sample;
 use crate::recorder::wire::shared::{ENVIRONMENT, FORCE_MALLOC};
 use crate::recorder::{arch, builtin, sample, workspace};
@@ -269,6 +269,23 @@ pub fn enter_region(name: &str) {
 
 pub fn exit_region() {
     note(Note::RegionExit, &[]);
+}
+
+/// `future` is the same for every poll of one future. A long name is cut.
+pub fn resume_region(name: &str, future: usize) {
+    const NAME_BYTES: usize = 256;
+    let (mut text, length) = ([0; FUTURE_DIGITS + NAME_BYTES], name.len().min(NAME_BYTES));
+    text[..FUTURE_DIGITS].copy_from_slice(&future_digits(future as u64));
+    text[FUTURE_DIGITS..][..length].copy_from_slice(&name.as_bytes()[..length]);
+    note(Note::RegionResume, &text[..FUTURE_DIGITS + length]);
+}
+
+pub fn suspend_region() {
+    note(Note::RegionSuspend, &[]);
+}
+
+pub fn replace_region(name: &str) {
+    note(Note::RegionReplace, name.as_bytes());
 }
 
 pub fn enter_untracked() {

@@ -16,6 +16,9 @@ pub fn reallocating(_old: usize, _old_size: usize) {}
 pub fn reallocated(_is_measured: bool, _pointer: usize, _size: usize, _old: usize, _old_size: usize) {}
 pub fn enter_region(_name: &str) {}
 pub fn exit_region() {}
+pub fn resume_region(_name: &str, _future: usize) {}
+pub fn suspend_region() {}
+pub fn replace_region(_name: &str) {}
 pub fn enter_untracked() {}
 pub fn exit_untracked() {}
 

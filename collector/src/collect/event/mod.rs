@@ -28,7 +28,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use operation::{Address, Block, Call, Event, NumberedStack, Op, RegionName, Release};
+pub use operation::{
+    Address, Block, Call, Event, FutureId, NumberedStack, Op, RegionLabel, RegionName, Release,
+};
 pub use stacks::{Code, CodeId, Module, ModuleId, Printed, RawStack, RawStacks};
 pub use threads::{Process, ProcessId, Thread, ThreadId};
 pub use unseen::{Cause, Unseen};

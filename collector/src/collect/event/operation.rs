@@ -35,6 +35,18 @@ pub struct Release {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RegionName(pub u32);
 
+/// One of the names around an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RegionLabel {
+    pub name: RegionName,
+    /// It has no frame of its own on the stack, and follows the name before it.
+    pub is_tail_call: bool,
+}
+
+/// Tells a future that has a region from all others, of any process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FutureId(pub u64);
+
 /// A block or an address is `None` where the source has no arguments to give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
@@ -73,6 +85,12 @@ pub enum Op {
     },
     RegionEnter(RegionName),
     RegionExit,
+    /// A future's region is entered for one poll.
+    RegionResume(RegionName, FutureId),
+    /// The poll is over, and the region is not.
+    RegionSuspend,
+    /// A tail call.
+    RegionReplace(RegionName),
     UntrackedEnter,
     UntrackedExit,
     ThreadEnd,

@@ -9,7 +9,7 @@ use super::blocks::{Blocks, LiveBlock, Shared};
 use super::known::{KnownTallies, Place};
 use super::plain::{self, Caller, NumberedTallies};
 use super::recent::USUAL_FREES;
-use super::regions::{RegionPath, Regions, Repeat};
+use super::regions::{Nest, RegionPath, Regions};
 use super::tally::{AccountId, Tally, TallyId};
 use crate::collect::event::{Address, Block, Call, Op, RawStack, ThreadId};
 
@@ -25,8 +25,7 @@ pub struct ThreadState {
     pub previous_run: u64,
     /// Blocks that it is reallocating.
     pub released: Vec<(Address, LiveBlock)>,
-    /// Its open regions, outermost first.
-    pub regions: Vec<(RegionPath, Repeat)>,
+    pub regions: Nest,
     /// How many calls to `untracked` it is inside.
     untracked_depth: u32,
     /// Holds the blocks that it made there.
@@ -36,12 +35,6 @@ pub struct ThreadState {
 impl ThreadState {
     pub fn forget_tallies(&mut self) {
         (self.known, self.numbered) = Default::default();
-    }
-
-    /// Its innermost open region.
-    #[inline(always)]
-    fn region(&self) -> RegionPath {
-        self.regions.last().map_or(RegionPath::NONE, |&(path, _)| path)
     }
 }
 
@@ -83,10 +76,11 @@ impl Calls<'_> {
             Op::Realloc { stack, block, old, old_size } => self.reallocate(stack, block, (old, old_size)),
             Op::ReallocFailed { old } => self.undo_reallocation(old),
             Op::Sample { stack, sample } => self.count_sample(stack, sample),
-            Op::RegionEnter(name) => {
-                thread.regions.push(regions.enter(thread.region(), name, self.thread_id))
-            }
-            Op::RegionExit => thread.regions.pop().into_iter().for_each(|(_, repeat)| regions.exit(repeat)),
+            Op::RegionEnter(name) => regions.enter(&mut thread.regions, name, None, self.thread_id),
+            Op::RegionResume(name, id) => regions.enter(&mut thread.regions, name, Some(id), self.thread_id),
+            Op::RegionSuspend => regions.suspend(&mut thread.regions),
+            Op::RegionReplace(name) => regions.replace(&mut thread.regions, name, self.thread_id),
+            Op::RegionExit => regions.exit(&mut thread.regions),
             Op::UntrackedEnter => thread.untracked_depth = thread.untracked_depth.saturating_add(1),
             Op::UntrackedExit => thread.untracked_depth = thread.untracked_depth.saturating_sub(1),
             Op::ThreadEnd => thread.forget_tallies(),
@@ -139,7 +133,7 @@ impl Calls<'_> {
             let add = || self.accounts.add_tally(AccountId::NOBODY, RawStack::NONE, RegionPath::NONE);
             return *self.thread.untracked.get_or_insert_with(add);
         }
-        let regions = self.thread.region();
+        let regions = self.thread.regions.path();
         let known = &mut self.thread.known;
         known
             .get(Place::new(stack, regions))
@@ -183,7 +177,7 @@ impl Calls<'_> {
         born: u64,
         growth_steps: u32,
     ) -> (TallyId, u64) {
-        let repeat = self.thread.regions.last().map(|&(_, repeat)| repeat);
+        let repeat = self.thread.regions.repeat();
         let block = LiveBlock { bytes, born, tally, repeat, growth_steps };
         self.blocks.insert(address, block, self.thread_id, self.run);
         *self.thread.latest.insert(block.identity())

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::account::Account;
 use super::regions::Regions;
 use super::tally::{AccountId, Tally, TallyId};
-use crate::collect::event::{RawStack, RegionName, ThreadId};
+use crate::collect::event::{RawStack, RegionLabel, ThreadId};
 use crate::profile::{Site, Timeline};
 
 #[derive(Debug, Default)]
@@ -15,7 +15,7 @@ pub struct Statement {
     /// Their stacks are not filled in.
     pub sites: Vec<Site>,
     /// For each site, its stack and the regions around it, outermost first.
-    pub places: Vec<(RawStack, Rc<[RegionName]>)>,
+    pub places: Vec<(RawStack, Rc<[RegionLabel]>)>,
     /// Some call came without a pointer and size.
     pub lacks_sizes: bool,
     pub timeline: Timeline,

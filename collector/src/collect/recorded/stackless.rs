@@ -1,6 +1,7 @@
 //! libtest allocates on each test's thread, before and after the test, and only a stack tells those calls
 //! from the test's. So without stacks a test's figures are unknown, unless only measurements were recorded.
 
+use crate::collect::assemble::NO_STACKS;
 use crate::collect::event::Trace;
 use crate::collect::source::probe::Probe;
 use crate::collect::{Collected, Role};
@@ -47,6 +48,7 @@ pub fn judge(collected: &mut Collected, trace: &Trace) {
     let programs = trace.processes.iter().filter_map(|process| process.program.as_deref());
     let subject = Subject::among(programs.chain(trace.stacks.modules.iter().map(|module| &*module.path)));
     let warnings = &mut profile.recording.warnings;
-    warnings.retain(|warning| !warning.starts_with("the recording has no stacks"));
+    // That advice is for other events than the probes.
+    warnings.remove(NO_STACKS);
     warnings.insert(format!("{problem}. {}", subject.advice_in_line()));
 }

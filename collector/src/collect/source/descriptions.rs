@@ -4,14 +4,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::hash::BuildHasher;
 use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::wire::description::{Description, MAX_FRAMES, MAX_TEXT_BYTES, Note, Watch, mix};
-use crate::collect::event::{Code, CodeId, ModuleId, Op, ProcessId, RawStack, RegionName, ThreadId, Trace};
+use super::wire::description::{Description, FUTURE_DIGITS, MAX_FRAMES, MAX_TEXT_BYTES, Note, Watch, mix};
+use crate::collect::event::{
+    Code, CodeId, FutureId, ModuleId, Op, ProcessId, RawStack, RegionName, ThreadId, Trace,
+};
 
 /// Descriptions that belong together, as far as one sender has sent them.
 #[derive(Default)]
@@ -109,18 +112,27 @@ impl Decoder {
         None
     }
 
+    fn region(&mut self, trace: &mut Trace, name: String) -> RegionName {
+        *self.regions.entry(name).or_insert_with_key(|name| {
+            trace.region_names.push(name.clone());
+            RegionName(trace.region_names.len() as u32 - 1)
+        })
+    }
+
     fn note(&mut self, trace: &mut Trace, thread: ThreadId, note: Note, text: String) -> Option<Op> {
         match note {
             Note::FullName => {
                 trace.thread_mut(thread).full_name = Some(text);
                 None
             }
-            Note::RegionEnter => {
-                Some(Op::RegionEnter(*self.regions.entry(text).or_insert_with_key(|name| {
-                    trace.region_names.push(name.clone());
-                    RegionName(trace.region_names.len() as u32 - 1)
-                })))
+            Note::RegionEnter => Some(Op::RegionEnter(self.region(trace, text))),
+            Note::RegionResume => {
+                let (digits, name) = text.split_at_checked(FUTURE_DIGITS).unwrap_or(("", &text));
+                let future = FutureId(FxBuildHasher.hash_one((trace.thread(thread).process, digits)));
+                Some(Op::RegionResume(self.region(trace, name.to_owned()), future))
             }
+            Note::RegionSuspend => Some(Op::RegionSuspend),
+            Note::RegionReplace => Some(Op::RegionReplace(self.region(trace, text))),
             Note::RegionExit => Some(Op::RegionExit),
             Note::UntrackedEnter => Some(Op::UntrackedEnter),
             Note::UntrackedExit => Some(Op::UntrackedExit),

@@ -177,7 +177,10 @@ impl Binary {
         let mut frames = Vec::new();
         for dwarf::Frame { name, generic_name, file, line } in found.into_iter().rev() {
             // Line tables alone give a bare name such as `push`, where the symbol has the whole path.
-            let by_symbol = || self.function(lookup, address).map(|(_, name)| names::readable(name));
+            let by_symbol = || {
+                let (_, mangled) = self.function(lookup, address)?;
+                Some(names::with_async_body(names::readable(mangled), || name.clone()))
+            };
             let is_whole = |name: &String| !frames.is_empty() || symbol::segments(name).len() > 1;
             let Some(function) = name.clone().filter(is_whole).or_else(by_symbol).or(name) else { continue };
             let clue = Clue::new(&function, file.as_deref(), generic_name);

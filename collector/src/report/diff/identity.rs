@@ -137,7 +137,7 @@ mod tests {
                 "<a::X<T> as core::clone::Clone>::clone",
                 "a::b::<impl core::clone::Clone for a::X<u8>>::clone",
             ],
-            &["a::f::{{closure}}", "a::f::{closure#0}", "a::f::<u8>::{closure#7}"],
+            &["a::f::{{closure}}", "a::f::{closure#0}", "a::f::<u8>::{closure#7}", "a::f::{async_fn}"],
             &["a::f", "a::f::h0123456789abcdef", "a::f.llvm.4711"],
             &["libz.so+0x12", "libz.so+0x9f0"],
         ] {

@@ -52,8 +52,10 @@ impl<'a> Search<'a> {
         let survivor = align::location(frame)
             .filter(|_| in_base && frame.origin == Origin::User)
             .and_then(|(file, line)| self.edits.follow(file, line));
+        let id = line.charges.first().and_then(|charge| Some(charge.frames[charge.at?]));
+        let id = id.filter(|_| frame.origin.is_blamable());
         Place {
-            function: Arc::clone(&frame.function),
+            function: id.map_or_else(|| Arc::clone(&frame.function), |id| self.side(in_base).view.name(id)),
             file: survivor.map(|(file, _)| file.into()).or_else(|| frame.file.clone()),
             line: survivor.map(|(_, line)| line).or(frame.line),
             origin: frame.origin,
@@ -210,7 +212,7 @@ pub fn explain(test: &mut TestDiff, sides: &Identities, edits: &Edits) {
         (sites.map(|site| (site, side.view.frame_ids(site.stack))).collect::<Vec<_>>(), side)
     });
     let charges = stacks.each_ref().map(|(sites, side)| {
-        let blame = |frames| select::blame(&side.view, frames).or(frames.len().checked_sub(1));
+        let blame = |frames| select::blame_caller(&side.view, frames).or(frames.len().checked_sub(1));
         sites.iter().map(|(site, frames)| Charge { site, frames, at: blame(frames) }).collect()
     });
     let mut search = Search { sides, edits, total: test.delta(), runs: steady::run_counts(test) };

@@ -53,6 +53,16 @@ fn moved_and_renamed_code_does_not_hide_the_real_cause() {
 }
 
 #[test]
+fn an_async_function_pairs_with_the_closure_that_an_older_profile_has() {
+    let base = one(&[(&["demo::serve::{{closure}}@a.rs:5", CLONE], 500, 900)]);
+    let head = one(&[(&["demo::serve::{async_fn}@a.rs:5", CLONE], 501, 908)]);
+    assert_eq!(blamed(&base, &head, &Edits::default()), ["a.rs:5 +1"]);
+    let diff = Diff::new(&base, &head, &Edits::default());
+    let [stack] = &diff.stacks(&diff.tests[0])[..] else { panic!("the stacks do not pair") };
+    assert_eq!((&*stack.frames[0].name, stack.base.allocations), ("demo::serve", 500));
+}
+
+#[test]
 fn a_new_call_of_old_code_names_the_edited_line() {
     let helper = "demo::helper@b.rs:3";
     let base = one(&[(&["demo::t@a.rs:5", helper, CLONE], 900, 900)]);

@@ -1,5 +1,6 @@
 //! Ranked call sites, as text or JSON. The field names are a public contract.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -11,10 +12,11 @@ use super::{Labelled, Request};
 use crate::profile::{History, Metric, Quality, Status};
 use crate::report::select::estimates::{column_width, with_margin};
 use crate::report::select::growth::{self, Trend};
-use crate::report::select::{self, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
+use crate::report::select::{self, Detail, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
 use crate::support::text::{counted, grouped, printable};
 
-const TESTS_NAMED: usize = 3;
+/// How many of a site's tests or regions the text names.
+const MOST_NAMED: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -61,6 +63,13 @@ struct Entry<'a> {
     margin: Option<u64>,
     advice: &'a [String],
     tests: Vec<&'a str>,
+    regions: Vec<InRegion<'a>>,
+}
+
+#[derive(Serialize)]
+struct InRegion<'a> {
+    name: &'a str,
+    value: u64,
 }
 
 #[derive(Serialize)]
@@ -113,7 +122,24 @@ fn entry<'a>(ranked: &'a Ranked, request: &Request) -> Entry<'a> {
         margin: ranked.margin(),
         advice,
         tests: tests.iter().map(|&(label, _)| label).collect(),
+        regions: regions(ranked).into_iter().map(|(name, value)| InRegion { name, value }).collect(),
     }
+}
+
+/// Heaviest first.
+fn regions<'a>(ranked: &'a Ranked) -> Vec<(&'a str, u64)> {
+    let mut regions: Vec<_> = ranked.regions.iter().map(|(name, &value)| (&**name, value)).collect();
+    regions.sort_by_key(|&(_, value)| Reverse(value));
+    regions
+}
+
+/// `a (3), b (2), c (2) and 5 more`. `about` goes before each figure.
+fn heaviest(parts: &[(&str, u64)], about: &str) -> String {
+    let named =
+        parts.iter().take(MOST_NAMED).map(|(name, value)| format!("{name} ({about}{})", grouped(*value)));
+    let more = parts.len().checked_sub(MOST_NAMED).filter(|&more| more > 0);
+    let more = more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default();
+    format!("{}{more}", printable(&named.collect::<Vec<_>>().join(", ")))
 }
 
 pub(super) fn title(ranked: &Ranked, grouping: Grouping) -> String {
@@ -133,17 +159,15 @@ pub(super) fn title(ranked: &Ranked, grouping: Grouping) -> String {
 
 fn row(ranked: &Ranked, grouping: Grouping, request: &Request) -> String {
     let about = if ranked.uncertainty.is_some() { "~" } else { "" };
-    let named = ranked
-        .tests
-        .iter()
-        .take(TESTS_NAMED)
-        .map(|(label, value)| format!("{label} ({about}{})", grouped(*value)));
-    let more = ranked.tests.len().checked_sub(TESTS_NAMED).filter(|&more| more > 0);
-    let more = more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default();
     let over_time = history(request).map(|history| growth::remarks(&ranked.series, history).join("; "));
-    let tests = format!("in {}{more}", printable(&named.collect::<Vec<_>>().join(", ")));
+    let regions = match &regions(ranked)[..] {
+        [] => None,
+        one @ [_] => Some(format!("in region {}", heaviest(one, about))),
+        several => Some(format!("in regions {}", heaviest(several, about))),
+    };
+    let tests = format!("in {}", heaviest(&ranked.tests, about));
     let tests = Some(tests).filter(|_| over_time.is_none() || request.tests.len() > 1);
-    let below = over_time.iter().chain(&ranked.advice).chain(&tests);
+    let below = over_time.iter().chain(&ranked.advice).chain(&regions).chain(&tests);
     let value = if request.metric == Metric::Growth {
         growth::rate(ranked.series.rate())
     } else {
@@ -199,6 +223,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     }
 
     let noun = match grouping {
+        _ if view.detail() == Detail::Regions => "region",
         Grouping::Line => "call site",
         Grouping::Function => "function",
         Grouping::Type => "type",

@@ -104,6 +104,8 @@ pub(super) fn report(request: &Request) -> String {
             let mut row = line.location.iter().map(|location| format!("{location}  ")).collect::<String>();
             row.push_str(&line.function);
             row.extend(line.call.iter().map(|call| format!(" > {call}")));
+            let region = line.region.as_ref().filter(|&region| *region != line.function);
+            row.extend(region.map(|region| format!("; in region {region}")));
             row.extend(remarks(line, test, request.metric).iter().map(|remark| format!("; {remark}")));
             let value = match request.metric {
                 Metric::Growth => growth::rate(line.figures.rate()),

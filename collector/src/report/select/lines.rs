@@ -6,16 +6,23 @@ use std::sync::Arc;
 use super::{Types, View};
 use crate::profile::{FrameId, Metric, Origin, Site, Test};
 
-pub(super) const NO_STACK: &str = "(no stack)";
-
 /// The position, among trimmed frames, of the innermost user or dependency frame.
-pub fn blame(view: &View, frames: &[FrameId]) -> Option<usize> {
+pub(super) fn blame(view: &View, frames: &[FrameId]) -> Option<usize> {
     frames.iter().rposition(|&id| view.frame(id).origin.is_blamable())
+}
+
+/// Like [`blame`], but a call into an async runtime is its caller's doing, as one into std is.
+pub fn blame_caller(view: &View, frames: &[FrameId]) -> Option<usize> {
+    let is_caller = |&id: &FrameId| view.frame(id).origin.is_blamable() && !view.is_async_runtime(id);
+    frames.iter().rposition(is_caller).or_else(|| blame(view, frames))
 }
 
 /// Like [`blame`], but a frame of the user's own code wins over a dependency's.
 pub(super) fn blame_user(view: &View, frames: &[FrameId]) -> Option<usize> {
-    frames.iter().rposition(|&id| view.frame(id).origin == Origin::User).or_else(|| blame(view, frames))
+    frames
+        .iter()
+        .rposition(|&id| view.frame(id).origin == Origin::User)
+        .or_else(|| blame_caller(view, frames))
 }
 
 /// Everything that a test allocated through one call on one line.
@@ -44,7 +51,7 @@ pub fn lines(view: &View, test: &Test, metric: Metric) -> Vec<Line> {
         let at = blame_user(view, &frames).or(frames.len().checked_sub(1));
         let frame = at.map(|at| view.frame(frames[at]));
         let key = (
-            at.map_or_else(|| NO_STACK.into(), |at| view.name(frames[at])),
+            at.map_or_else(|| view.nothing().into(), |at| view.name(frames[at])),
             frame.and_then(|frame| frame.location()),
             at.and_then(|at| frames.get(at + 1)).map(|&id| view.name(id)),
             frames.iter().rfind(|&&id| view.frame(id).origin == Origin::Region).map(|&id| view.name(id)),

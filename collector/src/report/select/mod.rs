@@ -29,7 +29,7 @@ pub use advice::advice;
 pub use caveats::{HEAP_ERRORS, NO_SCOPE, estimate, inspection_caveats, profile_caveats, test_caveats};
 pub use holders::{At, Held, Link, gains, holders, snapshot};
 pub use labels::{labels, names, qualified_label, select};
-pub use lines::{Line, blame, lines};
+pub use lines::{Line, blame_caller, lines};
 pub use period::{NO_HISTORY, Period};
 pub use query::{Query, narrow};
 pub use ranking::{Grouping, Ranked, Ranking};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::frames::crate_of;
 use super::growth::is_active;
-use super::lines::{NO_STACK, blame, blame_user};
+use super::lines::{blame, blame_user};
 use super::{Types, View, advice};
 use crate::profile::{Coverage, FrameId, Inspected, Metric, Origin, Series, Site, Test, Uncertainty};
 
@@ -41,6 +41,8 @@ pub struct Ranked<'a> {
     pub tests: Vec<(&'a str, u64)>,
     /// For the peak, those of the heaviest test.
     pub types: Types,
+    /// The part of `value` in each innermost region.
+    pub regions: BTreeMap<Arc<str>, u64>,
     pub is_estimated: bool,
     /// `None` unless it is sampled.
     pub uncertainty: Option<Uncertainty>,
@@ -84,11 +86,11 @@ impl Ranking<'_> {
         }
         let blamed = if self.grouping == Grouping::Crate { blame } else { blame_user }(view, candidates);
         let Some(at) = blamed.or(candidates.len().checked_sub(1)) else {
-            let name = if self.callers_of.is_some() { "(no caller)" } else { NO_STACK };
+            let name = if self.callers_of.is_some() { "(no caller)" } else { view.nothing() };
             return Some(CallSite { function: Some(name.into()), ..CallSite::default() });
         };
         let frame = view.frame(frames[at]);
-        let krate = crate_of(frame);
+        let krate = crate_of(frame).filter(|_| frame.origin != Origin::Region);
         let function = Some(view.name(frames[at]));
         let file = frame.file.clone();
         Some(match self.grouping {
@@ -126,6 +128,7 @@ impl Ranking<'_> {
                     value: 0,
                     tests: Vec::new(),
                     types: Types::default(),
+                    regions: BTreeMap::new(),
                     is_estimated: false,
                     uncertainty: None,
                     advice: Vec::new(),
@@ -147,11 +150,18 @@ impl Ranking<'_> {
                     if value <= ranked.value {
                         continue;
                     }
-                    (ranked.value, ranked.types, ranked.uncertainty) = Default::default();
+                    (ranked.value, ranked.types, ranked.regions, ranked.uncertainty) = Default::default();
                 }
                 ranked.value = ranked.value.saturating_add(value);
                 let of_parts = parts.iter().filter_map(|part| self.metric.uncertainty(part));
                 ranked.uncertainty = of_parts.chain(ranked.uncertainty).reduce(Uncertainty::and);
+                for part in parts.iter().filter(|part| self.metric.of(part) > 0) {
+                    if let Some(share) =
+                        self.view.region(part.stack).map(|it| ranked.regions.entry(it).or_default())
+                    {
+                        *share = share.saturating_add(self.metric.of(part));
+                    }
+                }
                 parts.into_iter().for_each(|part| ranked.types.add(part, self.metric));
             }
         }

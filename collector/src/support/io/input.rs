@@ -36,6 +36,9 @@ pub fn stdin_is_redirected() -> bool {
 pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     let raw: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let (mut start, mut rest) = split_start(raw, START_BYTES)?;
+    if start.is_empty() && is_stdin(path) {
+        super::pipeline::note_empty_stdin();
+    }
     if start.starts_with(GZIP_MAGIC) {
         (start, rest) = split_start(Box::new(Unzipped::new(Cursor::new(start).chain(rest))), START_BYTES)?;
     }

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod input;
 pub mod interrupt;
 pub mod output;
+pub mod pipeline;
 pub mod screen;
 mod spawn;
 pub mod terminal;

@@ -29,6 +29,9 @@ mod kind {
     pub const UNTRACKED_ENTER: u8 = 18;
     pub const UNTRACKED_EXIT: u8 = 19;
     pub const WATCH: u8 = 20;
+    pub const REGION_RESUME: u8 = 21;
+    pub const REGION_SUSPEND: u8 = 22;
+    pub const REGION_REPLACE: u8 = 23;
 }
 
 /// Where a process intercepts allocations.
@@ -78,6 +81,12 @@ pub enum Note {
     UntrackedExit = kind::UNTRACKED_EXIT,
     /// Takes one byte, a [`Watch`].
     Watch = kind::WATCH,
+    /// Enters a future's region for one poll. Takes the [`future_digits`], and then the region's name.
+    RegionResume = kind::REGION_RESUME,
+    /// Leaves it without ending it, as `RegionExit` would.
+    RegionSuspend = kind::REGION_SUSPEND,
+    /// Takes the name that the innermost region tail-calls.
+    RegionReplace = kind::REGION_REPLACE,
 }
 
 impl Note {
@@ -89,10 +98,20 @@ impl Note {
             Self::UntrackedEnter,
             Self::UntrackedExit,
             Self::Watch,
+            Self::RegionResume,
+            Self::RegionSuspend,
+            Self::RegionReplace,
         ]
         .into_iter()
         .find(|&note| note as u8 == kind)
     }
+}
+
+pub const FUTURE_DIGITS: usize = 8;
+
+/// The low 48 bits of a future's number as ASCII, since text can hold no zero byte.
+pub fn future_digits(number: u64) -> [u8; FUTURE_DIGITS] {
+    std::array::from_fn(|place| b'0' + (number >> (6 * place)) as u8 % 64)
 }
 
 /// What the shim has found out about an allocator inside the executable.

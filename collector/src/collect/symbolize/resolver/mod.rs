@@ -14,7 +14,7 @@ use super::class::is_region;
 use super::classes::Classes;
 use super::trust::{self, Trusted};
 use super::{Binary, Class, Symbols, printed};
-use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, Trace};
+use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, RegionLabel, Trace};
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
 use crate::support::toolchain::{libtest, ours, stdlib, system};
 
@@ -220,13 +220,13 @@ impl<'a> Resolver<'a> {
     }
 
     /// `regions` are the names of the open regions, outermost first.
-    pub fn stack(&mut self, trace: &Trace, stack: RawStack, regions: &[&str]) -> Symbolized {
+    pub fn stack(&mut self, trace: &Trace, stack: RawStack, regions: &[RegionLabel]) -> Symbolized {
         let class = self.class(trace, stack);
         let (was_cut, has_region) = (class.is_cut(), class.has_region);
         let (id, depth) = self.every_frame(trace, stack, was_cut);
         let is_too_deep = depth as usize > MAX_FRAMES;
         let id = if is_too_deep { self.inner_frames(id) } else { id };
-        let id = if has_region { self.with_regions(id, regions) } else { id };
+        let id = if has_region { self.with_regions(trace, id, regions) } else { id };
         Symbolized { id, is_cut: was_cut || is_too_deep }
     }
 
@@ -265,16 +265,23 @@ impl<'a> Resolver<'a> {
         self.stacks.push(StackId::EMPTY, mark)
     }
 
-    /// Puts each region's name in place of its frame, from the inside out, as a cut takes the outer ones.
-    fn with_regions(&mut self, stack: StackId, regions: &[&str]) -> StackId {
-        let mut frames = self.stacks.frame_ids(stack);
-        let mut names = regions.iter().rev();
-        for frame in frames.iter_mut().rev() {
-            if is_region(self.stacks.frame(*frame)) {
-                *frame =
-                    self.stacks.intern(&Frame::named(names.next().unwrap_or(&"(region)"), Origin::Region));
+    /// Puts each region's names in place of its frame, from the inside out, as a cut takes the outer ones.
+    fn with_regions(&mut self, trace: &Trace, stack: StackId, regions: &[RegionLabel]) -> StackId {
+        let mut chains = regions.chunk_by(|_, next| next.is_tail_call).rev();
+        let mut frames = Vec::new();
+        for frame in self.stacks.frame_ids(stack).into_iter().rev() {
+            if !is_region(self.stacks.frame(frame)) {
+                frames.push(frame);
+                continue;
+            }
+            let mut named = |name: &str| frames.push(self.stacks.intern(&Frame::named(name, Origin::Region)));
+            match chains.next() {
+                Some(chain) => {
+                    chain.iter().rev().for_each(|it| named(&trace.region_names[it.name.0 as usize]))
+                }
+                None => named("(region)"),
             }
         }
-        frames.into_iter().fold(StackId::EMPTY, |caller, frame| self.stacks.push(caller, frame))
+        frames.into_iter().rev().fold(StackId::EMPTY, |caller, frame| self.stacks.push(caller, frame))
     }
 }

@@ -38,6 +38,8 @@ pub enum Detail {
     Trimmed,
     /// The same with every frame of async runtimes and servers, which a glob may name.
     WithPlumbing,
+    /// Only the names of regions.
+    Regions,
     /// Every frame under its full name.
     Full,
 }
@@ -62,11 +64,16 @@ impl<'a> View<'a> {
         }
     }
 
+    pub fn detail(&self) -> Detail {
+        self.detail
+    }
+
     /// The frames of `stack` to show, outermost first.
     pub fn frame_ids(&self, stack: StackId) -> Vec<FrameId> {
         let mut ids = self.profile.stacks.frame_ids(stack);
         match self.detail {
             Detail::Full => {}
+            Detail::Regions => ids.retain(|&id| self.frame(id).origin == Origin::Region),
             Detail::Trimmed | Detail::WithPlumbing => {
                 let frames: Vec<&Frame> = ids.iter().map(|&id| self.frame(id)).collect();
                 ids = kept(&frames).into_iter().map(|index| ids[index]).collect();
@@ -82,6 +89,23 @@ impl<'a> View<'a> {
 
     pub fn frame(&self, id: FrameId) -> &'a Frame {
         self.profile.stacks.frame(id)
+    }
+
+    /// What stands for a stack of which no frame is shown.
+    pub fn nothing(&self) -> &'static str {
+        if self.detail == Detail::Regions { "(no region)" } else { "(no stack)" }
+    }
+
+    /// The innermost region around a stack, unless that is its innermost frame in this view anyway.
+    pub fn region(&self, stack: StackId) -> Option<Arc<str>> {
+        let mut frames = self.profile.stacks.outwards(stack).map(|id| self.frame(id));
+        let region =
+            frames.find(|frame| frame.origin == Origin::Region).filter(|_| self.detail != Detail::Regions);
+        region.map(|frame| Arc::clone(&frame.function))
+    }
+
+    pub fn is_async_runtime(&self, id: FrameId) -> bool {
+        self.role(id).is_runtime()
     }
 
     fn role(&self, id: FrameId) -> Role {

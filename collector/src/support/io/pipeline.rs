@@ -1,0 +1,31 @@
+//! One error for a pipeline: when `collect` fails, the `render` that reads from it has nothing to add.
+//!
+//! A mark in the output would reach other readers too. So the command that fails sets the pipe's
+//! modification time to zero, which both ends see and no other program heeds.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::UNIX_EPOCH;
+
+static HAS_WRITER_FAILED: AtomicBool = AtomicBool::new(false);
+
+/// A named pipe would keep its time for the next pipeline.
+fn unnamed_pipe(stream: impl AsFd) -> Option<File> {
+    let target = std::fs::read_link(format!("/proc/self/fd/{}", stream.as_fd().as_raw_fd())).ok()?;
+    target.to_str()?.starts_with("pipe:").then(|| stream.as_fd().try_clone_to_owned().ok().map(File::from))?
+}
+
+/// Call it once stdin has ended without a byte.
+pub(super) fn note_empty_stdin() {
+    let time = unnamed_pipe(io::stdin()).and_then(|pipe| pipe.metadata().ok()?.modified().ok());
+    HAS_WRITER_FAILED.store(time == Some(UNIX_EPOCH), Relaxed);
+}
+
+/// Tells the next command that this one fails. Returns whether the one before has already said why.
+pub fn fail() -> bool {
+    unnamed_pipe(io::stdout()).into_iter().for_each(|pipe| _ = pipe.set_modified(UNIX_EPOCH));
+    HAS_WRITER_FAILED.load(Relaxed)
+}
