@@ -108,7 +108,8 @@ fn of_snmalloc(name: &[u8]) -> Option<Shape> {
 /// A function that only jemalloc, mimalloc or snmalloc has.
 fn of_c_allocator(name: &[u8]) -> Option<Shape> {
     if let Some(rest) = name.strip_prefix(b"_rjem_").or(name.strip_prefix(b"je_")) {
-        of_jemalloc(rest).or(standard(rest))
+        // Redis adds forms whose further arguments return the usable size.
+        of_jemalloc(rest).or(standard(rest.strip_suffix(b"_with_usize").unwrap_or(rest)))
     } else if let Some(rest) = name.strip_prefix(b"mi_") {
         of_mimalloc(rest)
     } else if let Some(rest) = name.strip_prefix(b"sn_") {

@@ -99,3 +99,10 @@ fn a_recording_within_a_recording_counts_each_call_once() {
     let tests = &crate::support::totals(&inner)["tests"];
     assert_eq!((tests.as_array().unwrap().len(), &tests[0]["allocations"]), (1, &7.into()));
 }
+
+#[test]
+fn the_functions_that_redis_adds_to_jemalloc_are_watched() {
+    let report = build("forked-jemalloc", &[]).collect(&[]).exits(0).totals();
+    let figures = ["allocations", "reallocations", "deallocations", "leaked_bytes"];
+    assert_eq!(figures.map(|key| &report["tests"][0][key]), [7, 1, 2, 4 * 100 + 320]);
+}
