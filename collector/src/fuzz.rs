@@ -1,21 +1,36 @@
 //! Entry points for the targets in `fuzz/`. Each takes its input through to the reports, since
 //! what a parser lets in has to be safe for every later stage.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use base64::Engine;
+use clap::ValueEnum;
 
 use crate::collect::event::Trace;
-use crate::collect::source::{bpftrace, builtin, perf_data, perf_script};
-use crate::collect::symbolize::Symbols;
+use crate::collect::source::probe::Hits;
+use crate::collect::source::{bpftrace, builtin, ebpf, perf_data, perf_script};
+use crate::collect::symbolize::source::Outline;
+use crate::collect::symbolize::{self, Clue, Symbols};
 use crate::collect::{Collector, Spool};
-use crate::profile::{self, Metric, Profile, Source};
+use crate::profile::{self, Metric, Profile, Recording, Source};
+use crate::report::budget::Budgets;
 use crate::report::diff::{Diff, Edits};
-use crate::report::render::{self, Format, Request};
-use crate::report::select::Detail;
+use crate::report::render::{self, Format, Request, sites, why};
+use crate::report::select::{Detail, Grouping, Period};
+use crate::support::text::symbol;
+
+fn report_by(profile: &Profile, metric: Metric) {
+    let request = Request::new(profile, metric, Detail::Trimmed);
+    for format in [Format::Svg, Format::Html, Format::Folded, Format::Json, Format::Text, Format::Pprof] {
+        let _ = render::render(&request, format);
+    }
+    let options = sites::Options { grouping: Grouping::Line, callers_of: None, format: sites::Format::Text };
+    let _ = (sites::report(&request, options), why::report(&request, None, None, why::Format::Text));
+}
 
 fn report(profile: &Profile) {
-    for format in [Format::Svg, Format::Html, Format::Folded, Format::Json, Format::Text, Format::Pprof] {
-        let _ = render::render(&Request::new(profile, Metric::Bytes, Detail::Trimmed), format);
-    }
+    report_by(profile, Metric::Bytes);
     Diff::new(profile, profile, &Edits::default());
 }
 
@@ -49,6 +64,38 @@ pub fn bpftrace_text(mut bytes: &[u8]) {
 
 pub fn profile(bytes: &[u8]) {
     profile::from_bytes(bytes).iter().for_each(report);
+}
+
+/// What format 2 packs, which a checksum keeps from [`profile`]: one byte that picks a metric, the body,
+/// a zero byte, and the stacks.
+pub fn profile_body(bytes: &[u8]) {
+    let Some((&choice, rest)) = bytes.split_first() else { return };
+    let mut parts = rest.splitn(2, |&byte| byte == 0).map(|part| {
+        base64::engine::general_purpose::STANDARD
+            .encode(zstd::bulk::compress(part, 1).expect("any bytes pack"))
+    });
+    let document = serde_json::json!({
+        "format": "alloc-flame-profile", "version": 2, "recording": Recording::default(),
+        "body": parts.next(), "stacks": parts.next(),
+    });
+    let Ok(mut profile) = profile::from_bytes(document.to_string().as_bytes()) else { return };
+    let metric = Metric::value_variants()[usize::from(choice) % Metric::value_variants().len()];
+    let _ = Period { from: (choice >= 128).then_some(Duration::ZERO), to: None }.apply(&mut profile, metric);
+    report_by(&profile, metric);
+    let _ = (render::scrape(&profile, metric), Diff::new(&profile, &profile, &Edits::default()));
+}
+
+pub fn ebpf_records(mut bytes: &[u8]) {
+    collect(|spool| ebpf::read(&mut bytes, Hits::attached_late(), spool));
+}
+
+/// As a symbol, a type, a source file and a file of budgets.
+pub fn texts(bytes: &[u8]) {
+    let Ok(text) = str::from_utf8(bytes) else { return };
+    let _ = (symbol::short_name(text), symbol::home_crates(text), symbolize::spell(text, &mut |_| None));
+    let (function, generic_name) = text.split_once('\n').unwrap_or((text, text));
+    let _ = Clue::new(function, None, Some(generic_name.into())).map(|clue| symbolize::infer(&[&clue]));
+    let _ = (Outline::read(text), Budgets::parse("alloc-flame.toml".as_ref(), text));
 }
 
 /// The bytes are the words of one stream.

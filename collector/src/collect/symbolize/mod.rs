@@ -30,4 +30,6 @@ pub use excerpts::excerpts;
 pub use references::{Reference, References};
 pub use resolver::Resolver;
 pub use symbols::Symbols;
+#[cfg(fuzzing)]
+pub use types::{Clue, infer, spell};
 pub use variables::{Variables, declared_path};
