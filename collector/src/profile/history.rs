@@ -62,6 +62,10 @@ impl History {
 
     /// At the window's end.
     pub fn resident(&self) -> Option<Resident> {
-        *self.resident.get(self.times.binary_search(&self.window.to).ok()?)?
+        self.resident_at(self.window.to)
+    }
+
+    pub fn resident_at(&self, time: u64) -> Option<Resident> {
+        *self.resident.get(self.times.binary_search(&time).ok()?)?
     }
 }

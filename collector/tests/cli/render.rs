@@ -55,6 +55,16 @@ fn version_2_opens_whole() {
     }
 }
 
+/// A sampled run of `recorder/phases.c` with a history, as version 3 first stored it.
+#[test]
+fn version_3_opens_whole() {
+    let report = totals(&fixture("profiles/version-3.json"));
+    let test = &report["tests"][0];
+    assert_eq!([&report["sample_bytes"], &test["calls"], &test["live_bytes"]], [65_536, 53_556, 924_522]);
+    assert!(test["margins"]["bytes"].as_u64().unwrap() >= 53_556_227 - 50_028_000, "{test:#}");
+    assert!(test["estimated"] == true && test["history"]["moments"][1]["resident"].is_object(), "{test:#}");
+}
+
 #[test]
 fn the_same_input_gives_the_same_bytes() {
     for format in ["svg", "html", "folded", "json", "text", "pprof"] {

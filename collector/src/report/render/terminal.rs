@@ -6,11 +6,11 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, Wrap};
 
-use super::{Request, sites};
+use super::Request;
 use crate::profile::{History, Metric, Profile, Series};
 use crate::report::select::growth::{self, Trend};
 use crate::report::select::{self, Detail, Grouping, Ranked, Ranking};
-use crate::support::text::{printable, size};
+use crate::support::text::{printable, size, symbol};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const CHART_WIDTH: u16 = 12;
@@ -26,6 +26,15 @@ fn chart(series: &Series, history: &History) -> String {
     live.map(|live| BARS[(u128::from(live) * (BARS.len() as u128 - 1)).div_ceil(high) as usize]).collect()
 }
 
+/// `server.rs:27 State::log_in; Vec<u8>`: the screen has no room for whole paths.
+fn title(Ranked { site, types, .. }: &Ranked) -> String {
+    let file = site.file.as_deref().and_then(|path| path.rsplit('/').next());
+    let place = file.zip(site.line).map(|(file, line)| format!("{file}:{line} "));
+    let path = symbol::segments(site.function.as_deref().unwrap_or_default());
+    let function = path[path.len().saturating_sub(2)..].join("::");
+    [place, Some(function), types.largest().map(|type_| format!("; {type_}"))].into_iter().flatten().collect()
+}
+
 fn row<'a>(ranked: &Ranked, history: &History) -> Row<'a> {
     let (series, about) = (&ranked.series, if ranked.is_estimated { "~" } else { "" });
     let trend = growth::trend(series, &history.times);
@@ -35,7 +44,7 @@ fn row<'a>(ranked: &Ranked, history: &History) -> Row<'a> {
         figure(size(series.live())),
         chart(series, history).into(),
         trend.map_or("", Trend::name).into(),
-        printable(&sites::title(ranked, Grouping::Line)).into_owned().into(),
+        printable(&title(ranked)).into_owned().into(),
     ]);
     if trend == Some(Trend::Growth) { row.bold() } else { row }
 }

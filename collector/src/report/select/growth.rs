@@ -10,13 +10,15 @@ const LEAST_MOMENTS: usize = 3;
 const STEPS_PER_GAIN: u64 = 50;
 /// A block that doubles waits twice as long for each step as for the one before.
 const LONGEST_WAIT_RATIO: f64 = 2.2;
+const LEAST_UNEXPLAINED: u64 = 4_000_000;
+const MOST_FLOORS: usize = 5;
 /// A site pins memory if that is at least this much, and so many times its own bytes.
 const LEAST_PINNED: (u64, u64) = (1_000_000, 2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trend {
-    /// It rose by over twice as much as it ever fell, and has not stopped.
+    /// It rose by over twice as much as it ever fell and has not stopped, or its low points rise evenly.
     Growth,
     Plateau,
     /// Its blocks come and go.
@@ -58,6 +60,18 @@ fn go_on(steps: &[u64], window: Window) -> bool {
     (window.to - last) as f64 <= waits.max().unwrap_or(0) as f64 * LONGEST_WAIT_RATIO
 }
 
+/// Whether the lowest value rises evenly from each part of `values` to the next, as under batches that
+/// are larger than what they leave behind.
+fn has_rising_floor(values: &[u64]) -> bool {
+    let parts = (values.len() / 2).min(MOST_FLOORS);
+    let part = |at: usize| &values[at * values.len() / parts..(at + 1) * values.len() / parts];
+    let floors: Vec<u64> = (0..parts).filter_map(|at| part(at).iter().copied().min()).collect();
+    let [first, _, _, .., last] = floors[..] else { return false };
+    let rise = last.saturating_sub(first);
+    rise > last / 10
+        && floors.windows(2).all(|pair| pair[1].saturating_sub(pair[0]) > rise / parts as u64 / 2)
+}
+
 /// By how much its live bytes can seem to change within the window, if they are sampled.
 fn by_chance(series: &Series) -> Option<u64> {
     Some((series.uncertainty()?.margin() as f64 * series.window.seconds()) as u64)
@@ -66,7 +80,7 @@ fn by_chance(series: &Series) -> Option<u64> {
 /// Whether it held or allocated anything within its window.
 pub fn is_active(series: &Series) -> bool {
     let (first, last) = (series.at(series.window.from), series.at(series.window.to));
-    first != last || last.live > 0
+    first.bytes != last.bytes || first.live > 0 || last.live > 0
 }
 
 /// `None` if the window has too few of the history's `times`, or it has only just begun to rise.
@@ -76,7 +90,7 @@ pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
     let points: Vec<Point> = within.map(|&time| series.at(time)).collect();
     let net = points.iter().map(|point| point.net());
     let (first, last) = (net.clone().next().filter(|_| points.len() >= LEAST_MOMENTS)?, series.at(to).net());
-    let (fall, rise) = (deepest_fall(net.clone()), deepest_fall(net.rev()));
+    let (fall, rise) = (deepest_fall(net.clone()), deepest_fall(net.clone().rev()));
     let (gain, loss) = (last.saturating_sub(first), first.saturating_sub(last));
     let allocated = series.at(to).since(series.at(from)).bytes;
     let later = points[points.len() / 2..].iter().map(|point| point.live);
@@ -89,7 +103,7 @@ pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
     }
     let steps =
         if gain / 2 > fall { steps(series, times, fall.max(gain / STEPS_PER_GAIN)) } else { Vec::new() };
-    if go_on(&steps, series.window) {
+    if go_on(&steps, series.window) || gain / 2 <= fall && has_rising_floor(&Vec::from_iter(net)) {
         Some(Trend::Growth)
     } else if loss / 2 > rise && loss > first / 10 && (low > 0 || allocated < loss) {
         Some(Trend::Shrinking)
@@ -141,6 +155,7 @@ pub fn remarks(series: &Series, history: &History) -> Vec<String> {
     let last_step = history.times.iter().nth_back(1).map_or(0, |before| history.end() - before);
     let ages = ages(series, history).map(|ages| match ages {
         (_, 0) => format!("all under {} old", time(last_step)),
+        (0, oldest) if oldest == last_step => format!("most under {} old", time(last_step)),
         (0, oldest) => format!("most under {} old, the oldest over {}", time(last_step), time(oldest)),
         (middle, oldest) if middle == oldest => format!("most over {} old", time(middle)),
         (middle, oldest) => format!("half over {} old, the oldest over {}", time(middle), time(oldest)),
@@ -178,14 +193,25 @@ pub fn residence(Resident { total, files, live, kept }: Resident, history: &Hist
     format!("{} resident: {}", size(total), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
+/// The rise of its process's private memory within the window, if that is much more than the rise of the
+/// live bytes. Then the cause is fragmentation, or memory that the recording does not see.
+fn unexplained(test: &Test, history: &History) -> Option<u64> {
+    let (first, last) = (history.resident_at(history.window.from)?, history.resident()?);
+    let rise = last.total.saturating_sub(last.files).checked_sub(first.total.saturating_sub(first.files))?;
+    let live = last.live.saturating_sub(first.live).saturating_add(test.margin(Metric::Live).unwrap_or(0));
+    Some(rise).filter(|&rise| rise >= LEAST_UNEXPLAINED.max(last.total / 10) && rise / 2 > live)
+}
+
 /// Its net growth, and its process's memory at the window's end.
 pub fn overview(test: &Test) -> Option<String> {
     let history = test.history.as_ref()?;
     let memory = history.resident().map(|resident| format!("; {}", residence(resident, history)));
+    let unexplained = unexplained(test, history)
+        .map(|rise| format!("; resident memory rose by {}, which live blocks do not explain", size(rise)));
     let net = with_margin(rate(test.rate()?), test.margin(Metric::Growth), Metric::Growth);
     let doubt =
         memory.as_ref().and(test.margin(Metric::Live)).map(|it| format!(" (live bytes ± {})", size(it)));
-    Some(format!("{net} net{}{}", memory.unwrap_or_default(), doubt.unwrap_or_default()))
+    Some(format!("{net} net{}", String::from_iter([memory, doubt, unexplained].into_iter().flatten())))
 }
 
 /// `at 8.0s`, or `between 4.0s and 8.0s`.
@@ -236,9 +262,10 @@ mod tests {
     #[test]
     fn shapes_get_their_names() {
         let noise = |step: u64| step * step * 7919 % 101;
-        let cases: [(&str, u64, Live, Trend); 11] = [
+        let cases: [(&str, u64, Live, Trend); 12] = [
             ("a leak", 0, &|step| step * 100, Trend::Growth),
             ("a leak among requests", 9_000, &|step| step * 100 + noise(step), Trend::Growth),
+            ("a leak under batches", 90_000, &|step| step * 100 + step % 2 * 6000, Trend::Growth),
             ("a Vec that doubles", 0, &|step| 64 << step.ilog2(), Trend::Growth),
             ("a full cache", 9_000, &|step| step.min(3) * 1000, Trend::Plateau),
             ("a cache that fills late", 9_000, &|step| step.min(15) * 10_000 + noise(step), Trend::Plateau),

@@ -180,8 +180,8 @@ impl Child {
                         let descendants = procfs::descendants(self.pid.as_raw_pid() as u32).into_iter();
                         self.told_to_end =
                             Some(descendants.map(|pid| (pid, procfs::start_time(pid))).collect());
-                        self.signal_descendants(Signal::TERM);
                         self.signal(Signal::TERM);
+                        self.signal_descendants(Signal::TERM);
                     }
                     _ => {}
                 }

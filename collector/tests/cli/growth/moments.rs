@@ -1,9 +1,13 @@
-//! Moments and windows of a C program.
+//! Moments and windows.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Recording, assert_gained, site};
-use crate::kernel::eventually;
+use crate::kernel::{Running, Subject, eventually, turn};
 use crate::recorder::build;
 use crate::support::{Run, alloc_flame, entry};
 
@@ -52,15 +56,17 @@ fn moments_and_windows_have_the_counted_figures() {
 fn survivors_that_pin_freed_memory_are_named() {
     let program = build("phases", &[]);
     let mut recording = Recording::start(["--", program.text()]);
-    recording.tell("lft");
-    recording.snapshot();
+    for letters in ["l", "ft"] {
+        recording.tell(letters);
+        recording.snapshot();
+    }
     let children = format!("/proc/{0}/task/{0}/children", recording.collector.0.id());
     let statm = format!("/proc/{}/statm", std::fs::read_to_string(children).unwrap().trim());
     let pages: u64 = std::fs::read_to_string(statm).unwrap().split(' ').nth(1).unwrap().parse().unwrap();
 
     let near = |value: &Value, bytes: u64| value.as_u64().unwrap().abs_diff(bytes) < 1_000_000;
     let report = recording.json("render", &[]);
-    let resident = &report["tests"][0]["history"]["moments"][1]["resident"];
+    let resident = &report["tests"][0]["history"]["moments"][2]["resident"];
     assert!(near(&resident["total"], pages * rustix::param::page_size() as u64), "{resident}");
     // glibc makes 1,008 bytes of each 1,000.
     assert!(resident["live"] == 1_004_000 && near(&resident["kept"], 49_400_000), "{resident}");
@@ -70,6 +76,7 @@ fn survivors_that_pin_freed_memory_are_named() {
     for command in ["sites", "render"] {
         let text = recording.report(command, &["--metric=live", "--format=text"]).run().exits(0).stdout;
         assert!(text.contains("resident: 1.0 MB live, 49.") && text.contains("survivors pin 49."), "{text}");
+        assert!(text.contains("rose by 50.") && text.contains("live blocks do not explain"), "{text}");
     }
 }
 
@@ -100,6 +107,33 @@ fn each_step_replaces_the_profile_whole_and_their_number_is_bounded() {
     );
     assert_eq!(site(&recording.json("sites", &["--at", &first]), "leak")["value"], 4000);
     assert_eq!(recording.end(), Some(0));
+}
+
+#[test]
+fn a_process_that_shrinks_after_an_attach_shows_no_growth() {
+    let Some(_turn) = turn(&[]) else { return };
+    let subject = Subject::new("shrinks");
+    let mut service =
+        Running(Command::new(&subject.path).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+    let mut said = BufReader::new(service.0.stdout.take().unwrap()).lines();
+    said.next();
+    let mut recording = Recording::start(["--every=1h", "--pid", &service.0.id().to_string()]);
+    recording.hear("Tracing process");
+    service.0.stdin.as_mut().unwrap().write_all(b"\n\n").unwrap();
+    said.nth(1);
+    recording.signal(Signal::INT);
+    assert_eq!(recording.end(), Some(0));
+
+    assert_eq!(recording.json("render", &[])["tests"][0]["leaked_bytes"], 0);
+    let test = recording.json("render", &["--from=0"])["tests"][0].take();
+    let net =
+        test["growth_bytes_per_second"].as_f64().unwrap() * test["history"]["to_seconds"].as_f64().unwrap();
+    assert!((net + 6_000_000.0 + 100.0 * 50.0).abs() < 100.0, "{test:#}");
+    let sites = recording.json("sites", &["--metric=growth", "--from=0"])["sites"].take();
+    assert!(
+        matches!(&sites.as_array().unwrap()[..], [cache] if cache["value"] == 0 && cache["estimated"] == true),
+        "{sites:#}"
+    );
 }
 
 #[test]

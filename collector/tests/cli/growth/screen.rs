@@ -26,7 +26,7 @@ fn the_screen_follows_the_program_and_gives_its_output_back() {
     shows("Ctrl-C ends the recording");
     tmux(&["send-keys", "lll", "Enter"]);
     let screen = shows("12.0 kB");
-    assert!(screen.contains("leak > malloc") || screen.contains("phases.c:"), "{screen}");
+    assert!(screen.contains(" phases.c:23 leak"), "{screen}");
     tmux(&["send-keys", "f", "Enter"]);
     shows("50.0 MB live");
     tmux(&["send-keys", "C-c"]);

@@ -75,6 +75,23 @@ fn the_leak_ranks_first_and_the_cache_is_a_plateau() {
 }
 
 #[test]
+fn sampled_the_leak_still_ranks_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut recording = Recording::start(["--sample=8KiB", "--", &server(&folder), "serve"]);
+    let mut client = Client::of(&recording.hear("listening on "));
+    client.visit(0..2000, 0);
+    let from = recording.snapshot();
+    // Chance moves the cache by about 0.15 MB, and the leak by 0.2.
+    client.visit(2000..2200, 2000);
+    recording.snapshot();
+    let report = recording.json("sites", &["--metric=growth", "--from", &from]);
+    assert!(
+        &report["sites"][0] == site(&report, "log_in") && report["sites"][0]["estimated"] == true,
+        "{report:#}"
+    );
+}
+
+#[test]
 fn after_an_attach_a_cache_that_turns_over_does_not_grow() {
     let Some(_turn) = turn(&[]) else { return };
     let folder = tempfile::tempdir().unwrap();
