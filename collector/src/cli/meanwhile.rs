@@ -23,7 +23,6 @@ const REDRAW: Duration = Duration::from_millis(500);
 const SCRAPE_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Why does memory grow")]
 #[group(skip)]
 pub struct Args {
     /// Note each site's live bytes this often, such as 10s, and replace the profile each time; SIGUSR1 does so now

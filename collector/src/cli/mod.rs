@@ -9,6 +9,7 @@ mod duration;
 mod exit;
 mod github;
 mod guard;
+mod help;
 mod helper;
 mod init;
 mod manual;
@@ -28,7 +29,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::support::io::{pipeline, terminal};
 
@@ -95,7 +96,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Track(args) => track::run(args),
         Command::Github(args) => github::run(args),
         Command::Completions(args) => manual::completions(args, Cli::command()),
-        Command::Man(args) => manual::man(args, Cli::command()),
+        Command::Man(args) => manual::man(args, help::grouped(Cli::command())),
     }
 }
 
@@ -116,11 +117,16 @@ fn arguments() -> Vec<OsString> {
     arguments
 }
 
+fn parse() -> Cli {
+    let matches = help::grouped(Cli::command()).get_matches_from(arguments());
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
 pub fn main() -> ExitCode {
     // SAFETY: this is the first thing that the program does.
     unsafe { crate::support::stack_size::keep_default() };
     let as_tool = crate::project::suite::wrap_rustc().map(Err).or_else(crate::project::suite::stand_in);
-    let result = as_tool.unwrap_or_else(|| run(Cli::parse_from(arguments()).command));
+    let result = as_tool.unwrap_or_else(|| run(parse().command));
     result.unwrap_or_else(|error| {
         let is_explained = pipeline::fail();
         if !is_explained {

@@ -11,6 +11,7 @@ mod html;
 mod inspect;
 mod kernel;
 mod large;
+mod manual;
 mod perf;
 mod perf_text;
 mod pprof;
