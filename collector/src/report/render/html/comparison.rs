@@ -63,7 +63,6 @@ fn comparison<'a>(
     let is_changed = test.change == Change::Changed;
     let range = |&metric| test.shift(metric).map(|by| [by.base.low, by.base.high, by.head.low, by.head.high]);
     let (delta, sides) = (test.delta(), if is_changed { diff.side_stacks(test) } else { Vec::new() });
-    let base = test.base.filter(|base| is_changed && Metric::Peak.is_known(base.coverage));
     data::Comparison {
         change: test.change.name(),
         remarks,
@@ -71,7 +70,7 @@ fn comparison<'a>(
         delta: metrics.iter().map(|&metric| delta.get(metric)).collect(),
         causes: test.causes.iter().map(|found| cause(tables, diff, metrics, found)).collect(),
         stacks: stacks(tables, metrics, &sides),
-        base_timeline: base.and_then(|base| base.timeline.as_ref()),
+        base_timeline: test.base.filter(|_| is_changed).and_then(data::Course::of),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::findings::{Budgets, Finding};
-use crate::profile::{self, LIFETIME_BUCKETS, Metric, Origin, Scope, Site, Timeline};
+use crate::profile::{self, LIFETIME_BUCKETS, Metric, Origin, Scope, Timeline};
 use crate::support::tree::Tree;
 
 /// One figure per metric of the report; `None` where it is unknown. Only growth and changes can be negative.
@@ -98,7 +98,7 @@ pub struct Test<'a> {
     pub estimated: u32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub margins: Margins,
-    pub timeline: Option<&'a Timeline>,
+    pub timeline: Option<Course<'a>>,
     /// Without those of `library`.
     pub stacks: Vec<StackFigures>,
     /// In a report that has both scopes.
@@ -113,6 +113,21 @@ pub struct Test<'a> {
     pub lines: Vec<Line>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison<'a>>,
+}
+
+/// A test's live bytes over all its calls, whatever its scope.
+#[derive(Serialize)]
+pub struct Course<'a> {
+    #[serde(flatten)]
+    timeline: &'a Timeline,
+    leaked: u64,
+}
+
+impl<'a> Course<'a> {
+    pub fn of(test: &'a profile::Test) -> Option<Self> {
+        let whole = test.whole.as_deref().unwrap_or(test);
+        Some(Self { timeline: whole.timeline.as_ref()?, leaked: whole.value(Metric::Leaked)? })
+    }
 }
 
 #[derive(Serialize)]
@@ -215,7 +230,7 @@ pub struct Comparison<'a> {
     pub causes: Vec<Cause>,
     /// For a changed test: each stack with the head's figures and the base's.
     pub stacks: Vec<(u32, Vec<u64>, Vec<u64>)>,
-    pub base_timeline: Option<&'a Timeline>,
+    pub base_timeline: Option<Course<'a>>,
 }
 
 #[derive(Serialize)]
@@ -230,29 +245,6 @@ pub struct Cause {
 
 fn is_zero(bits: &u32) -> bool {
     *bits == 0
-}
-
-/// A site's figure. Unlike a width in a graph, its growth is net.
-pub fn figure(metric: Metric, site: &Site) -> i128 {
-    if metric == Metric::Growth { site.rate().into() } else { metric.of(site).into() }
-}
-
-pub fn totals(metrics: &[Metric], test: &profile::Test) -> Figures {
-    let total = |metric| match test.value(metric)? {
-        _ if metric == Metric::Growth => test.rate().map(i128::from),
-        value => Some(value.into()),
-    };
-    metrics.iter().copied().map(total).collect()
-}
-
-pub fn margins(metrics: &[Metric], of: impl Fn(Metric) -> Option<u64>) -> Margins {
-    let margins: Margins = metrics.iter().copied().map(of).collect();
-    if margins.iter().any(Option::is_some) { margins } else { Vec::new() }
-}
-
-/// One bit for each of the report's metrics.
-pub fn metrics_where(metrics: &[Metric], holds: impl Fn(Metric) -> bool) -> u32 {
-    metrics.iter().enumerate().map(|(index, &metric)| u32::from(holds(metric)) << index).sum()
 }
 
 /// A name as the page shows it.

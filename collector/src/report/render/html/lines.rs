@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::data::{self, Place, figure, metrics_where, optional_text, text};
+use super::data::{self, Place, optional_text, text};
+use super::figures::{figure, margins, metrics_where};
 use super::tables::Tables;
 use crate::profile::{Metric, Scope, Site, Test};
 use crate::report::select::{self, Line, View, growth, remarks};
@@ -72,7 +73,7 @@ impl Lines<'_> {
             scope,
             figures: self.metrics.iter().map(|&it| it.is_known(coverage).then(|| figure(it, site))).collect(),
             estimated: metrics_where(self.metrics, |metric| metric.is_estimated(site)),
-            margins: data::margins(self.metrics, |metric| metric.margin(site)),
+            margins: margins(self.metrics, |metric| metric.margin(site)),
             types: self.types(line),
             sizes: site.sizes.filter(|_| coverage.sizes),
             fates: (Metric::Leaked.is_known(coverage) && site.sampled.is_none()).then_some(fates),

@@ -3,6 +3,7 @@
 mod assemble;
 mod comparison;
 mod data;
+mod figures;
 mod findings;
 mod history;
 mod holders;

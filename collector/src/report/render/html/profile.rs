@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 use rustc_hash::FxHashMap;
 
-use super::data::{self, MetricInfo, metrics_where, text};
+use super::data::{self, MetricInfo, text};
+use super::figures::{margins, metrics_where, totals};
 use super::findings::{Finding, Spot};
 use super::lines::Lines;
 use super::tables::Tables;
@@ -68,9 +69,9 @@ impl<'a> Reader<'a> {
     fn library(&mut self, tables: &mut Tables, test: &Test) -> data::Library {
         let own = test.in_scope(Scope::Library);
         data::Library {
-            totals: data::totals(self.metrics, &own),
+            totals: totals(self.metrics, &own),
             estimated: metrics_where(self.metrics, |metric| own.is_estimated(metric)),
-            margins: data::margins(self.metrics, |metric| own.margin(metric)),
+            margins: margins(self.metrics, |metric| own.margin(metric)),
             stacks: self.stacks(tables, own.sites.iter()),
         }
     }
@@ -88,13 +89,13 @@ impl<'a> Reader<'a> {
             caveats: select::test_caveats(test),
             notes: test.notes.iter().map(|note| text(note)).collect(),
             errors: errors::of_test(self.view, test).iter().map(|error| heap_error(error, &[])).collect(),
-            totals: data::totals(metrics, test),
-            timeline: test.timeline.as_ref().filter(|_| Metric::Peak.is_known(test.coverage)),
+            totals: totals(metrics, test),
+            timeline: data::Course::of(test),
             estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
-            margins: data::margins(metrics, |metric| test.margin(metric)),
+            margins: margins(metrics, |metric| test.margin(metric)),
             stacks: self.stacks(tables, test.sites.iter().filter(|site| !is_library(site))),
             library: has_scopes.then(|| self.library(tables, test)),
-            scans: holders::of_test(view, test),
+            scans: holders::of_test(view, &test.in_scope(Scope::All)),
             history: history::of_test(view, test),
             has_joined_stacks: false,
             lines: Lines { view, metrics, test, is_base }.all(tables, has_scopes),

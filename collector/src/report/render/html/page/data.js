@@ -4,7 +4,7 @@
 /** @typedef {{name: string, meaning: string, is_bytes: boolean, estimate: string | null}} Metric */
 /** @typedef {[name: string, location: string | null, origin: string]} Frame */
 /** @typedef {[stack: number, figures: number[], base?: number[]]} StackFigures */
-/** @typedef {{step: number, live_bytes: number[], peak_at: number, operations: number}} Timeline */
+/** @typedef {{step: number, live_bytes: number[], peak_at: number, operations: number, leaked: number}} Timeline */
 /** @typedef {[sentence: string, metrics: number]} Remark One bit for each metric that it is for. */
 /** @typedef {Record<string, Record<number, string>>} Sources */
 

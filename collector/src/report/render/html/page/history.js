@@ -131,6 +131,7 @@ function historyChart(history, isRough) {
  * @param {number} index
  */
 function trackItem(history, { location, types, rate, remarks, live }, index) {
+  const [figure, margin] = rate.split(" ± ");
   const outline = curve(history, live, Math.max(1, ...live));
   const changes = { site: location, metric: "live", scope: "", by: "", zoom: "" };
   const isListed = live[history.times.findIndex(([time]) => time === history.window[1])] > 0;
@@ -138,7 +139,7 @@ function trackItem(history, { location, types, rate, remarks, live }, index) {
     "li",
     {},
     plot("spark", shape("path", { class: `track tone-${index}`, d: `${outline}V100H0Z` })),
-    span("amount", rate),
+    span("amount", figure, margin && span("context", `± ${margin}`)),
     span(
       "what",
       isListed ? el("a", linkWith(changes), locationText(location)) : locationText(location),

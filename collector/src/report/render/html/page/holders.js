@@ -4,7 +4,7 @@ import { locationOf, report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { currentRoute, linkWith } from "./route.js";
-import { isLibraryScope } from "./scope.js";
+import { isNarrowed } from "./scope.js";
 import { bar, emptyNote, locationText, paged, panelHead, routeSwitch, warningList } from "./widgets.js";
 
 const FIRST_HOLDERS = 5;
@@ -46,7 +46,7 @@ export function holdersPanel({ scans, lines, comparison }, metric) {
   const more = paged("holders", list, scan.holders, (it) => holderItem(it, scan.bytes, sites), FIRST_HOLDERS);
   const [unlisted, unlistedBytes] = scan.rest;
   const moments = scans.map(({ moment }) => [moment, moment.replace("its ", "")]);
-  const scope = isLibraryScope() ? ", over all its calls" : "";
+  const scope = isNarrowed() ? ", over all its calls" : "";
   const holder = !comparison ? "The test" : comparison.change === "removed" ? "The base" : "The head";
   return el(
     "section",

@@ -10,6 +10,11 @@ export function isLibraryScope() {
   return HAS_SCOPES && currentRoute().scope === "library";
 }
 
+/** Whether the figures are those of only some calls. */
+export function isNarrowed() {
+  return report.is_narrowed || isLibraryScope();
+}
+
 /** @returns {import("./data.js").Test[]} */
 export function testsInScope() {
   const scope = isLibraryScope() ? "library" : "all";
@@ -27,7 +32,7 @@ export function testsInScope() {
  */
 export function metricLabel(metric) {
   const { name } = report.metrics[metric];
-  return name === "peak" && (report.is_narrowed || isLibraryScope()) ? "share of peak" : name;
+  return name === "peak" && isNarrowed() ? "share of peak" : name;
 }
 
 export function scopeSwitch() {

@@ -33,13 +33,13 @@ const FIRST_USES = 8;
  */
 function amountOf(uses, { metric, areCauses }, heaviest) {
   const figure = sumFigures(uses)[metric];
-  const isRough = uses.some((use) => isEstimated(use.line, metric));
+  const isRough = uses.some((use) => isEstimated(areCauses ? use.test : use.line, metric));
   return span(
     "amount",
     areCauses ? differenceText(figure, isRough) : grouped(figure, isRough),
     // Margins do not add up as figures do.
     uses.length === 1 && marginText(uses[0].line, metric),
-    heaviest !== undefined && bar(Math.abs(figure ?? 0), heaviest),
+    heaviest !== undefined && bar(areCauses ? Math.abs(figure ?? 0) : (figure ?? 0), heaviest),
   );
 }
 

@@ -18,9 +18,10 @@ import { badge, differenceText, marginText, warningList } from "./widgets.js";
  * Words where nothing moved, since a 0 would read as the figure itself.
  * @param {number | null} difference
  * @param {number[]} ranges
+ * @param {boolean} isRough
  */
-function changeText(difference, ranges) {
-  if (difference !== 0) return differenceText(difference);
+function changeText(difference, ranges, isRough) {
+  if (difference !== 0) return differenceText(difference, isRough);
   return span("muted", new Set(ranges).size === 1 ? "no change" : "within its spread");
 }
 
@@ -33,13 +34,14 @@ function metricTiles(test, metric) {
   const { totals, comparison } = test;
   const tiles = report.metrics.map(({ name, meaning, is_bytes: isBytes }, index) => {
     const [total, ranges] = [totals[index], comparison?.ranges[index]];
+    const isRough = isEstimated(test, index);
     const rounded =
       isBytes &&
       total !== null &&
       total >= 1024 &&
-      (isEstimated(test, index) ? "~" : "") + roundedSize(total) + (name === "growth" ? "/s" : "");
-    const plain = span(total ? "" : "muted", grouped(total, isEstimated(test, index)));
-    const figure = comparison && ranges ? changeText(comparison.delta[index], ranges) : plain;
+      (isRough ? "~" : "") + roundedSize(total) + (name === "growth" ? "/s" : "");
+    const plain = span(total ? "" : "muted", grouped(total, isRough));
+    const figure = comparison && ranges ? changeText(comparison.delta[index], ranges, isRough) : plain;
     const attributes = { id: `metric-${name}`, title: meaning, "aria-current": index === metric && "true" };
     return el(
       "a",

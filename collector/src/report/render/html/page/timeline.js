@@ -1,10 +1,9 @@
 // Live bytes over a test's life.
 
-import { metricNamed, report } from "./data.js";
 import { div, el, shape, span } from "./dom.js";
 import { counted, grouped, roundedSize } from "./format.js";
-import { isLibraryScope } from "./scope.js";
-import { emptyNote, panelHead } from "./widgets.js";
+import { isNarrowed } from "./scope.js";
+import { panelHead } from "./widgets.js";
 
 /** @typedef {import("./data.js").Timeline} Timeline */
 
@@ -18,9 +17,8 @@ function peakOf(timeline) {
 /**
  * @param {Timeline} head
  * @param {Timeline | null} base
- * @param {import("./data.js").Figures} leaked The bytes that the head and the base ended with.
  */
-function chart(head, base, leaked) {
+function chart(head, base) {
   const { left, right, top, bottom } = CHART;
   const peak = peakOf(head);
   const highest = Math.max(1, peak, base ? peakOf(base) : 0);
@@ -31,8 +29,7 @@ function chart(head, base, leaked) {
     `M${left} ${bottom}${points.map((bytes, index) => `V${y(bytes)}H${x(Math.min(end, (index + 1) * step))}`).join("")}`;
 
   // A step shows its highest total, so without this a test would seem to end on its last high.
-  const ending = (/** @type {number | null} */ bytes) =>
-    bytes === null ? "" : `V${y(Math.min(bytes, highest))}`;
+  const ending = (/** @type {number} */ bytes) => `V${y(Math.min(bytes, highest))}`;
 
   const tick = 2 ** Math.max(0, Math.ceil(Math.log2(highest / 4)));
   const grid = [0, 1, 2, 3, 4]
@@ -50,8 +47,8 @@ function chart(head, base, leaked) {
     { class: "timeline", viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "img", "aria-label": label },
     grid,
     shape("path", { class: "area", d: `${outline(head)}V${bottom}Z` }),
-    base && shape("path", { class: "line base", d: outline(base) + ending(leaked[1]) }),
-    shape("path", { class: "line", d: outline(head) + ending(leaked[0]) }),
+    base && shape("path", { class: "line base", d: outline(base) + ending(base.leaked) }),
+    shape("path", { class: "line", d: outline(head) + ending(head.leaked) }),
     shape("circle", { class: "peak", cx: peakX, cy: y(peak), r: 4 }),
     shape(
       "text",
@@ -83,26 +80,12 @@ function chart(head, base, leaked) {
 }
 
 /** @param {import("./data.js").Test} test */
-export function timelinePanel({ timeline, comparison, label, margins }) {
-  // The line is the whole test's in either scope.
-  const totals = report.tests.find((test) => test.label === label)?.totals ?? [];
-  const leaked = metricNamed("leaked");
-  const body = timeline?.live_bytes.length
-    ? chart(timeline, comparison?.base_timeline ?? null, [
-        totals[leaked],
-        comparison?.ranges[leaked]?.[0] ?? null,
-      ])
-    : emptyNote(
-        totals[0] === 0 && !margins
-          ? "No allocations."
-          : report.is_narrowed
-            ? "Unknown: it is recorded for all of a test's calls, and this report has only some."
-            : "Unknown: the recording does not follow live bytes for this test.",
-      );
+export function timelinePanel({ timeline, comparison }) {
+  if (!timeline?.live_bytes.length) return null;
   return el(
     "section",
     { class: "panel", id: "timeline" },
-    panelHead("Live bytes over time", isLibraryScope() && span("muted", "all calls")),
-    body,
+    panelHead("Live bytes over time", isNarrowed() && span("muted", "all calls")),
+    chart(timeline, comparison?.base_timeline ?? null),
   );
 }

@@ -1,5 +1,5 @@
 use super::shrink;
-use crate::profile::{Metric, Profile, sample};
+use crate::profile::{Metric, Profile, Scope, sample};
 use crate::report::diff::{Diff, Edits};
 use crate::report::render::Request;
 use crate::report::render::html::data::{Report, Test};
@@ -80,4 +80,26 @@ fn both_sides_of_a_diff_keep_their_sums() {
     let joined =
         stacks.iter().find(|(stack, ..)| names(&report, *stack) == "(smaller stacks) outer").unwrap();
     assert_eq!((joined.1[0], joined.2[0]), (3 * LIGHT, LIGHT));
+}
+
+#[test]
+fn each_scope_keeps_its_sums() {
+    let mut profile = suite(1);
+    let many = &mut profile.tests[0];
+    many.knows_library = true;
+    many.sites.iter_mut().step_by(3).for_each(|site| site.library = true);
+    let expected = [Scope::All, Scope::Library].map(|it| many.in_scope(it).value(Metric::Calls).unwrap());
+    let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
+    let mut report = profile::report(&request);
+    shrink(&mut report, ROOM);
+
+    let many = &report.tests[0];
+    assert!(many.has_joined_stacks && many.lines.len() < LIGHT as usize);
+    let of_lines = [Scope::All, Scope::Library].map(|scope| {
+        let lines = many.lines.iter().filter(|line| line.scope.is_none_or(|own| own == scope));
+        lines.map(|line| line.figures[0].unwrap() as u64).sum::<u64>()
+    });
+    let [others, library] = [&many.stacks, &many.library.as_ref().unwrap().stacks]
+        .map(|stacks| stacks.iter().map(|(_, figures)| figures[0]).sum::<u64>());
+    assert_eq!((of_lines, [others + library, library]), (expected, expected));
 }
