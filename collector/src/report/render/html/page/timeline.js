@@ -52,7 +52,7 @@ function chart(head, base) {
     shape("circle", { class: "peak", cx: peakX, cy: y(peak), r: 4 }),
     shape(
       "text",
-      { class: "peak-label", x: peakX, y: y(peak) - 9, "text-anchor": anchor },
+      { class: "peak-label", x: peakX, y: top - 9, "text-anchor": anchor },
       `peak ${counted(peak, "byte")}`,
     ),
     shape("text", { x: left, y: bottom + 17 }, "0"),
