@@ -17,7 +17,8 @@ pub fn copy(path: &Path) -> Result<File> {
     let word = shell_word(&name);
     let refusal = || {
         format!(
-            "permission denied, as after `sudo perf record`. Make it yours, and run this again:\n    sudo chown \"$(id -u)\" {word}\nOr let this do it all:\n    {}",
+            "permission denied, as after `sudo perf record`. Read it as root:\n    {}\nOr make it yours, and run this again:\n    sudo chown \"$(id -u)\" {word}\nOr let this do it all:\n    {}",
+            terminal::this_command_with_sudo(),
             Subject::among([]).with_backend()
         )
     };
