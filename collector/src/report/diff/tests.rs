@@ -63,6 +63,13 @@ fn an_async_function_pairs_with_the_closure_that_an_older_profile_has() {
 }
 
 #[test]
+fn a_spawn_is_blamed_on_the_line_that_calls_it() {
+    let stack = ["demo::serve::{async_fn}@a.rs:5", "dep::spawn@tokio-1.0.0/src/spawn.rs:9", CLONE];
+    let (base, head) = (one(&[(&stack, 1, 128)]), one(&[(&stack, 3, 384)]));
+    assert_eq!(blamed(&base, &head, &Edits::default()), ["a.rs:5 +2"]);
+}
+
+#[test]
 fn a_new_call_of_old_code_names_the_edited_line() {
     let helper = "demo::helper@b.rs:3";
     let base = one(&[(&["demo::t@a.rs:5", helper, CLONE], 900, 900)]);
