@@ -60,6 +60,7 @@ def compare(tool: str, flags: list[str], runs: int, command: list[str]) -> bool:
         print(f"{key[0]:9}{truth:15,}{error:+9.2%}{margin:9.1%}{holds / runs:7.0%}  {key[1]}")
     print(f"{large} large figures, whose means are off by at most {worst:.2%} (target: 2%)")
     print(f"{held / max(stated, 1):.1%} of all {stated:,} stated margins hold (target: 95%)")
+    sys.stdout.flush()
     return is_right and large > 0 and worst <= 0.02 and held >= 0.95 * stated
 
 

@@ -64,7 +64,7 @@ server() {
     traced+="$(throughput) "
     kill -TERM "$tracer"
     wait "$tracer"
-    "$alloc_flame" render "$scratch/server.json" --format folded | grep leaky_server >/dev/null
+    "$alloc_flame" render "$scratch/server.json" --format folded 2>/dev/null | grep leaky_server >/dev/null
   done
   judge "the server's throughput under --pid" "$traced" "$alone" '>= 0.95'
 }

@@ -177,6 +177,10 @@ impl Budgets {
         for subject in tests {
             self.judge(&mut verdict, &view, subject, incompleteness(subject.0));
         }
+        // A test without a sample has no entry.
+        if profile.recording.sample_bytes.is_some() && verdict.unjudged.is_empty() {
+            verdict.unjudged.push(("the recording".to_owned(), select::estimates::ONLY_ESTIMATES.to_owned()));
+        }
         verdict
     }
 

@@ -7,6 +7,7 @@ use super::spread::{Steady, TIMED_MARGIN};
 use super::{Cause, Delta, METRICS, Range, Shift};
 use crate::profile::{Hook, Metric, Profile, Scope, Status, Test, TestKey};
 use crate::report::select;
+use crate::report::select::estimates::ONLY_ESTIMATES;
 use crate::support::text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -126,7 +127,7 @@ pub fn incompleteness(profile: &Profile) -> impl Fn(&Test) -> Option<String> + u
     move |test| match (test.coverage.calls, test.quality.complete, test.quality.lost_events) {
         _ if test.lacks_scope() => Some(select::NO_SCOPE.to_owned()),
         (false, ..) => Some("allocations could not be seen".to_owned()),
-        _ if test.coverage.sample_bytes.is_some() => Some(select::estimates::ONLY_ESTIMATES.to_owned()),
+        _ if test.coverage.sample_bytes.is_some() => Some(ONLY_ESTIMATES.to_owned()),
         (_, _, Some(lost @ 1..)) => Some(format!("{} lost", counted(lost, "event"))),
         _ if has_unplaced_loss => Some("the recording lost events".to_owned()),
         (_, Some(false), _) => Some("events are missing".to_owned()),
@@ -194,9 +195,17 @@ pub fn tests<'a>(base: &'a Profile, head: &'a Profile) -> Vec<TestDiff<'a>> {
     let (base_incompleteness, head_incompleteness) = (incompleteness(base), incompleteness(head));
     let scopes = covers_measurements_only(base).zip(covers_measurements_only(head));
     let scope = scopes.filter(|(base, head)| base != head).map(|_| "one side covers measurements only");
+    let estimates = |profile: &Profile| profile.recording.sample_bytes.map(|_| ONLY_ESTIMATES.to_owned());
+    let estimates = on_a_side(estimates(base), estimates(head));
     let compare = |((key, base, head), label): ((_, Option<&'a Test>, Option<&'a Test>), _)| {
         let incomplete = on_a_side(base.and_then(&base_incompleteness), head.and_then(&head_incompleteness));
-        let (change, reason) = classify(base, head, incomplete.or(scope.map(str::to_owned)));
+        let (change, reason) = match classify(base, head, incomplete.or(scope.map(str::to_owned))) {
+            // A test without a sample has no entry.
+            (Change::Added | Change::Removed, _) if estimates.is_some() => {
+                (Change::Incomplete, estimates.clone())
+            }
+            classified => classified,
+        };
         let (causes, only_inputs, steady) = Default::default();
         TestDiff { key, label, change, reason, base, head, causes, only_inputs, steady }
     };

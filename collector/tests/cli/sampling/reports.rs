@@ -59,6 +59,14 @@ fn estimates_get_no_verdict() {
             assert!(text.contains("estimates") && !text.contains("No change"), "{text}");
         }
     }
+    // An entry that one side lacks may only have had no sample.
+    let other = Subject::new("sampling-locked");
+    let mut diff = alloc_flame(["diff", "--format=json"]);
+    let report = diff.arg(record(&other, "other.json", &[], &[])).arg(&sampled).run().json();
+    assert_eq!([0, 1].map(|at| &report["tests"][at]["change"]), ["incomplete"; 2]);
+    std::fs::write(&budgets, "[[test]]\nname = \"unsampled\"\nmax = { bytes = 1 }\n").unwrap();
+    alloc_flame(["check", "--config"]).arg(&budgets).arg(&sampled).run().exits(2);
+
     let mut merge = alloc_flame(["merge", "-o"]);
     merge.arg(subject.file("merged.json")).args([&sampled, &exact]).run().exits(2).says("--sample");
 }

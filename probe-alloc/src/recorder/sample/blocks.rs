@@ -1,4 +1,4 @@
-//! The addresses of the live blocks that were picked: a set without locks, behind a filter.
+//! The addresses of the live blocks that were picked: a set without locks, behind two filters.
 //!
 //! An address has one bucket in each of a few ever larger tables, and lies in the first that had room.
 //! Nothing moves, so a lookup needs no more than atomic loads. A block that is freed while nobody
@@ -12,10 +12,25 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 use crate::recorder::os::sys::{self, Advice};
 use crate::recorder::wire::description::mix;
 
-/// How many of the set's addresses have each value of these bits. A count that reaches the top stays
+/// Counts the set's addresses by their bits from `GRAIN_BITS` up. A count that reaches the top stays
 /// there. Neighbours in the heap share a cache line, and a page that was never written takes no memory.
-static FILTER: [AtomicU8; 1 << 20] = [const { AtomicU8::new(0) }; 1 << 20];
-const GRAIN_BITS: u32 = 4;
+struct Filter<const GRAIN_BITS: u32, const COUNTS: usize>([AtomicU8; COUNTS]);
+
+/// Small enough to stay in the nearest cache, which the other would miss at most frees.
+static COARSE: Filter<11, { 1 << 16 }> = Filter::new();
+/// For the neighbours of a sample, and for a heap with very many.
+static FINE: Filter<4, { 1 << 20 }> = Filter::new();
+
+impl<const GRAIN_BITS: u32, const COUNTS: usize> Filter<GRAIN_BITS, COUNTS> {
+    const fn new() -> Self {
+        Self([const { AtomicU8::new(0) }; COUNTS])
+    }
+
+    #[inline(always)]
+    fn count_of(&self, pointer: usize) -> &AtomicU8 {
+        &self.0[(pointer >> GRAIN_BITS) % COUNTS]
+    }
+}
 
 /// A cache line.
 type Bucket = [AtomicU64; 8];
@@ -26,15 +41,10 @@ const fn buckets_in(table: usize) -> usize {
     256 << (3 * table)
 }
 
-#[inline(always)]
-fn count_of(pointer: usize) -> &'static AtomicU8 {
-    &FILTER[(pointer >> GRAIN_BITS) % FILTER.len()]
-}
-
 /// Whoever frees a block has seen its allocation, and so has seen it counted.
 #[inline(always)]
 pub fn may_hold(pointer: usize) -> bool {
-    count_of(pointer).load(Relaxed) != 0
+    COARSE.count_of(pointer).load(Relaxed) != 0 && FINE.count_of(pointer).load(Relaxed) != 0
 }
 
 /// `None` while the table is not mapped.
@@ -64,7 +74,9 @@ fn replace_one(bucket: &Bucket, old: u64, new: u64) -> bool {
 
 fn change_count(pointer: NonZeroU64, by: i8) {
     let changed = |count: u8| count.checked_add_signed(by).filter(|_| count != u8::MAX);
-    let _ = count_of(pointer.get() as usize).fetch_update(Relaxed, Relaxed, changed);
+    for count in [COARSE.count_of(pointer.get() as usize), FINE.count_of(pointer.get() as usize)] {
+        let _ = count.fetch_update(Relaxed, Relaxed, changed);
+    }
 }
 
 /// `None` if there is no memory for it.
@@ -93,7 +105,7 @@ pub fn remove(pointer: NonZeroU64) -> bool {
 
 #[test]
 fn threads_find_what_they_have_put_in_and_nothing_else() {
-    // These strides fill the first tables, and drive some of the filter's counts to the top.
+    // These strides fill the first tables, and drive some of the filters' counts to the top.
     let addresses = |thread: u64| {
         let strides = (1..30_000).flat_map(|n: u64| [n * 16, n << 24]);
         strides.filter_map(move |offset| NonZeroU64::new(thread << 44 | offset))
