@@ -31,19 +31,21 @@ syn() {
   # Whether glibc returns the heap to the kernel between repeats depends on the heap's exact layout.
   local -x MALLOC_TRIM_THRESHOLD_=1073741824
   for ((round = 0; round < ${ROUNDS:-5}; round++)); do
-    side plain "$plain" "${job[@]}" &
+    side shim-alone "$plain" "${job[@]}" &
     side shim "${collect[@]}" "$scratch/shim.json" -- "$plain" "${job[@]}" &
+    side locked-alone "$locked" "${job[@]}" &
     side locked "${collect[@]}" "$scratch/locked.json" -- "$locked" "${job[@]}" &
     wait
-    for name in plain shim locked; do
+    for name in {shim,locked}{,-alone}; do
       inside[$name]+="$(grep -oP '^inside \K.*' "$scratch/$name.log") "
       spent[$name]+="$(awk '{ print $1 + $2 }' "$scratch/$name.time") "
     done
   done
   for name in shim locked; do
-    judge "syn, $name, the program's processor time" "${inside[$name]}" "${inside[plain]}" '<= 1.05'
-    judge "syn, $name, with the collector's" "${spent[$name]}" "${spent[plain]}"
+    judge "syn, $name, the program's processor time" "${inside[$name]}" "${inside[$name-alone]}" '<= 1.05'
+    judge "syn, $name, with the collector's" "${spent[$name]}" "${spent[$name-alone]}"
   done
+  judge "syn, unprofiled, with a LockedAllocator against without" "${inside[locked-alone]}" "${inside[shim-alone]}"
 }
 
 # until_said FILE TEXT

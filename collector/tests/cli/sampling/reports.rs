@@ -60,10 +60,12 @@ fn estimates_get_no_verdict() {
         }
     }
     // An entry that one side lacks may only have had no sample.
-    let other = Subject::new("sampling-locked");
-    let mut diff = alloc_flame(["diff", "--format=json"]);
-    let report = diff.arg(record(&other, "other.json", &[], &[])).arg(&sampled).run().json();
-    assert_eq!([0, 1].map(|at| &report["tests"][at]["change"]), ["incomplete"; 2]);
+    let with_children = record(&subject, "children.json", &["--sample=2KiB"], &["all"]);
+    for sides in [[&exact, &with_children], [&with_children, &exact]] {
+        let report = alloc_flame(["diff", "--format=json"]).args(sides).run().json();
+        let tests = report["tests"].as_array().unwrap();
+        assert!(tests.len() > 1 && tests.iter().all(|test| test["change"] == "incomplete"), "{report:#}");
+    }
     std::fs::write(&budgets, "[[test]]\nname = \"unsampled\"\nmax = { bytes = 1 }\n").unwrap();
     alloc_flame(["check", "--config"]).arg(&budgets).arg(&sampled).run().exits(2);
 
