@@ -47,13 +47,16 @@ fn map_own_file() -> Option<(NonNull<u8>, usize)> {
     const O_CLOEXEC: usize = 0o2_000_000;
     const SEEK_END: usize = 2;
     const PROT_READ: usize = 1;
+    const MAP_SHARED: usize = 1;
     const MAP_PRIVATE: usize = 2;
     // SAFETY: the path is a C string, the descriptor is ours, and the kernel chooses the mapping's place.
     unsafe {
         let path = c"/proc/self/exe".as_ptr() as usize;
         let file = sys::call(Syscall::OPENAT, [sys::AT_FDCWD, path, O_CLOEXEC]).ok()?;
         let length = sys::call(Syscall::LSEEK, [file, 0, SEEK_END]).unwrap_or(0);
-        let at = sys::call(Syscall::MMAP, [0, length, PROT_READ, MAP_PRIVATE, file, 0]);
+        // The kernel would put attached probes into a private mapping too, and raise their semaphores for good.
+        let map = |kind| sys::call(Syscall::MMAP, [0, length, PROT_READ, kind, file, 0]);
+        let at = map(MAP_SHARED).or_else(|_| map(MAP_PRIVATE));
         let _ = sys::call(Syscall::CLOSE, [file]);
         Some((NonNull::new(at.ok()? as *mut u8)?, length))
     }

@@ -5,7 +5,7 @@
 use std::arch::{asm, global_asm, naked_asm};
 
 use super::arch::{self, address_of_symbol, probe_arguments};
-use super::wire::sample::SPARE_SITES;
+use super::wire::sample::{SPARE_SITES, UNIT_SEMAPHORE_OFFSET};
 
 // usdt defines a semaphore only if nobody has yet. Ours differ from its own in three ways:
 // - They are aligned. At an odd address, the kernel refuses to attach.
@@ -14,7 +14,7 @@ use super::wire::sample::SPARE_SITES;
 global_asm!(
     r#".pushsection .probes, "aw", "progbits""#,
     ".balign {page}",
-    ".irp name, LockedAllocator_alloc, LockedAllocator_dealloc, LockedAllocator_realloc, AllocSample_sample, LockedAllocator_alloc_locked, LockedAllocator_dealloc_locked, LockedAllocator_realloc_locked, LockedAllocator_context, AllocFlame_stack",
+    ".irp name, LockedAllocator_alloc, LockedAllocator_dealloc, LockedAllocator_realloc, AllocSample_sample, LockedAllocator_alloc_locked, LockedAllocator_dealloc_locked, LockedAllocator_realloc_locked, LockedAllocator_context, AllocFlame_stack, AllocSample_unit",
     r".globl __usdt_sema_\name",
     r".hidden __usdt_sema_\name",
     r"__usdt_sema_\name:",
@@ -50,6 +50,14 @@ fn semaphores() -> *const u16 {
 pub fn unlocked_semaphores() -> u64 {
     // SAFETY: the first four semaphores form one aligned word, which only the kernel writes.
     unsafe { arch::read_word(semaphores() as u64) }
+}
+
+/// What one attached site adds to the `sample` probe's semaphore.
+pub fn sample_unit() -> u16 {
+    const INDEX: usize = Probe::Sample as usize + UNIT_SEMAPHORE_OFFSET as usize / size_of::<u16>();
+    const { assert!(INDEX == SEMAPHORES) };
+    // SAFETY: it follows the probes' own.
+    unsafe { semaphores().add(INDEX).read_volatile() }.max(1)
 }
 
 #[allow(non_snake_case, clippy::all, clippy::undocumented_unsafe_blocks)]
@@ -107,7 +115,7 @@ extern "C" fn sample(a: u64, b: u64, c: u64, d: u64, e: u64, f: u64) {
         define_base!(),
         "990: nop",
         "ret",
-        ".rept {spare_sites}",
+        ".rept {spare_sites} + 1",
         "nop",
         ".endr",
         r#".pushsection .note.stapsdt, "", "note""#,

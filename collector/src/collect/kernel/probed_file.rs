@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::register::Probes;
-use crate::collect::event::sample::{Interval, SPARE_SITES};
+use crate::collect::event::sample::{Interval, SPARE_SITES, UNIT_SEMAPHORE_OFFSET};
 use crate::collect::source::probe::Probe;
 use crate::support::arch::ARGUMENT_REGISTERS;
 use crate::support::arch::instructions::{NOP_WINDOW_BYTES, usdt_nop_bytes};
@@ -19,7 +19,7 @@ pub struct ProbedFile {
     file: File,
     /// Its path leads to the open file.
     pub(super) probes: Probes,
-    /// The `sample` probe's site and then its spare ones, or none in a release that cannot sample.
+    /// The unit's site, the `sample` probe's and then its spare ones, or none in a release that cannot sample.
     sample_sites: Vec<ProbeSite>,
 }
 
@@ -51,7 +51,9 @@ fn with_spare_sites(elf: &Elf, site: &ProbeSite) -> Option<Vec<ProbeSite>> {
             [site.address, site.file_offset].map(|at| at.wrapping_add(step * u64::from(index)));
         nop_bytes(address).map(|_| ProbeSite { address, file_offset, ..site.clone() })
     };
-    [0].into_iter().chain(2..2 + SPARE_SITES).map(at).collect()
+    let semaphore_offset = site.semaphore_offset.map(|offset| offset.wrapping_add(UNIT_SEMAPHORE_OFFSET));
+    let unit = at(2 + SPARE_SITES).map(|site| ProbeSite { semaphore_offset, ..site });
+    [unit, at(0)].into_iter().chain((2..2 + SPARE_SITES).map(at)).collect()
 }
 
 impl ProbedFile {
@@ -83,7 +85,7 @@ impl ProbedFile {
 
     /// With the sites that ask for samples in place of all operations'. They go by the name of `alloc`.
     pub(super) fn sampled(mut self, interval: Interval) -> Option<Self> {
-        let wanted = self.sample_sites.get(..interval.sites().into())?;
+        let wanted = self.sample_sites.get(..=interval.sites().into())?;
         self.probes.sites.retain(|(probe, _)| probe.call().is_none());
         self.probes.sites.extend(wanted.iter().map(|site| (Probe::Alloc, site.clone())));
         Some(self)

@@ -44,6 +44,8 @@ pub fn assert_estimates_hold(program: &Path, backend: &str) {
             assert!(!is_vague, "{metric} of {function}: {figure:?}");
         }
     }
+    // A margin this wide shows that no more calls were picked than were asked for.
+    assert!(by_function(&profile, "bytes")["tiny"].1.unwrap() > BYTES / 20);
     let leaking = by_function(&profile, "leaked").into_keys();
     assert_eq!(Vec::from_iter(leaking.filter(|name| name != "main")), ["half_kept"]);
     assert_eq!(totals(&profile)["complete"], true);

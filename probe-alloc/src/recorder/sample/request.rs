@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::recorder::transport::connection;
-use crate::recorder::usdt::Probe;
+use crate::recorder::usdt::{self, Probe};
 use crate::recorder::wire::sample::Interval;
 use crate::recorder::wire::shared::Header;
 
@@ -40,7 +40,7 @@ pub fn is_asked_for() -> bool {
 pub fn current() -> (u64, Option<Interval>) {
     let (sites, of_collector) = (Probe::Sample.tracers(), Interval::new(INTERVAL.load(Relaxed)));
     let request = u64::from(sites) << SITES_SHIFT | of_collector.map_or(0, |_| BY_COLLECTOR);
-    (request, of_collector.into_iter().chain(Interval::of_sites(sites)).min())
+    (request, of_collector.into_iter().chain(Interval::of_sites(sites.div_ceil(usdt::sample_unit()))).min())
 }
 
 /// Makes a run repeatable.

@@ -17,6 +17,10 @@ pub struct Interval(NonZeroU32);
 /// longest interval, and each of these many spare sites after it halves that. Tracers attach the
 /// first few, so the one that wants most has its way, and the kernel undoes it all when they end.
 pub const SPARE_SITES: u16 = 30;
+/// The kernel counts each site again when a program maps its own file, as for a backtrace. So a tracer
+/// first attaches one more site, after the spare ones, to a semaphore that shows what a site counts.
+/// That lies so many bytes after the probe's.
+pub const UNIT_SEMAPHORE_OFFSET: u64 = 12;
 
 impl Interval {
     pub const MAX_BYTES: u64 = 1 << SPARE_SITES;
