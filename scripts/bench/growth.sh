@@ -8,8 +8,8 @@ source "$(dirname "$0")/common.sh"
 
 seconds=${1:-1200}
 rate=${RATE:-1000}
-cargo build --quiet --manifest-path "$root/Cargo.toml" --target-dir "$work" -p leaky-server
-server=$work/debug/leaky-server
+[ -n "${SERVER:-}" ] || cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p leaky-server
+server=${SERVER:-$root/target/release/leaky-server}
 
 "$alloc_flame" collect --every "$((seconds / 120 + 1))s" "${@:2}" -o "$scratch/profile.json" -- "$server" serve 2>"$scratch/log" &
 collector=$!
