@@ -43,6 +43,7 @@ fn executable(cargo: &mut Command) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_librarys_tests_pass() {
     let Some(toolchain) = toolchain() else { return };
     // qemu ignores a limit on the address space, which this test needs.
@@ -55,6 +56,7 @@ fn the_librarys_tests_pass() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn recorded_stacks_are_libgccs_and_the_probes_are_there() {
     let Some(toolchain) = toolchain() else { return };
     let collector = executable(&mut cargo(

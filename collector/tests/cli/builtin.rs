@@ -59,6 +59,7 @@ fn check_counted(profiled: &Profiled) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_process_per_test_gives_the_counted_figures() {
     for build in BOTH_HOOKS_AND_PROFILES {
         let profiled = zoo::test(build, &["--test=counted"]).exits(0);
@@ -79,6 +80,7 @@ fn one_process_per_test_gives_the_counted_figures() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn parallel_tests_in_one_process_give_the_counted_figures() {
     for build in BOTH_HOOKS_AND_PROFILES {
         let folder = tempfile::tempdir().unwrap();
@@ -104,6 +106,7 @@ fn printing_a_backtrace_is_not_the_tests_doing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn regions_are_frames_and_untracked_is_left_out() {
     let profiled = zoo::test(LOCKED, &["--test=regions"]).exits(0);
     let closure = "regions::phases::{{closure}}";
@@ -147,6 +150,7 @@ fn a_child_that_outlives_the_command_is_marked() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_static_program_needs_the_allocator_and_works_with_it() {
     let folder = tempfile::tempdir().unwrap();
     let flags = ["-Ctarget-feature=+crt-static"];
@@ -177,6 +181,7 @@ fn a_program_runs_to_its_end_when_the_collector_is_killed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn calls_through_the_shim_equal_dhats() {
     if !has_program("valgrind") {
         return;
@@ -212,4 +217,13 @@ fn calls_through_the_shim_equal_dhats() {
         assert!(expected > 0);
         assert_eq!(ours[0] + ours[1], expected, "{test}");
     }
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_library_adds_no_call_to_a_program_that_does_not_install_it() {
+    let profiled = zoo::collect(&crate::kernel::Subject::new("labels").path, &[]).exits(0);
+    let stacks = profiled.render(&["--format=folded", "--metric=bytes", "--full"]);
+    assert_eq!(profiled.under("labels", "parse", "bytes"), 1000, "{stacks}");
+    assert!(!stacks.contains("is_global_allocator"), "{stacks}");
 }

@@ -53,7 +53,7 @@ fn oversized_and_damaged_profiles_are_refused() {
         *profile.pointer_mut(pointer).unwrap() = value;
         capped("cat", "render", profile.to_string()).exits(2)
     };
-    with("/version", json!(3)).says("upgrade alloc-flame");
+    with("/version", json!(99)).says("upgrade alloc-flame");
     with("/frames/0/0", json!(1_000_000)).says("no string 1000000");
     with("/stacks/0/1", json!(1_000_000)).says("no frame 1000000");
     with("/tests/0/sites/0/stack", json!(1_000_000)).says("no stack 1000000");

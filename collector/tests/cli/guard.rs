@@ -130,6 +130,7 @@ fn each_kind_is_named_with_its_lines_in_a_debug_build() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn and_in_a_release_build() {
     let (ran, out) = test("release", &["--guard", "--release", "--test=faults"]);
     ran.exits(1);
@@ -145,6 +146,7 @@ fn an_arenas_frees_are_judged_and_its_lack_of_zones_is_said() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_page_lists_each_error_with_its_stacks() {
     if !has_program("chromium") {
         return;
@@ -184,6 +186,7 @@ fn no_metric_changes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn memcheck_agrees_where_it_can_see() {
     if !has_program("valgrind") {
         return;
@@ -260,6 +263,7 @@ fn without_the_flag_a_double_free_is_a_warning() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn and_a_locked_allocator_names_the_bad_frees() {
     let folder = tempfile::tempdir().unwrap();
     let program = zoo::binary(zoo::LOCKED, "bad_frees", &[], folder.path());

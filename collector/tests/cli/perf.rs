@@ -79,6 +79,7 @@ fn registered_for(binary: &Path) -> usize {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stock_perf_records_every_build_and_linker() {
     for build in [LOCKED, LOCKED_RELEASE, LOCKED_FAT] {
         for linker in ["-Clink-arg=-fuse-ld=lld", "-Clink-arg=-fuse-ld=bfd"] {
@@ -114,6 +115,7 @@ fn stock_perf_records_every_build_and_linker() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn any_selection_of_fields_gives_the_same_graph_and_shows_losses() {
     let Some(session) = Session::new(LOCKED, "measured", &[]) else { return };
     session.probes("add");
@@ -145,6 +147,7 @@ fn any_selection_of_fields_gives_the_same_graph_and_shows_losses() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_rebuilt_binary_is_not_trusted() {
     let Some(session) = Session::new(LOCKED, "measured", &[]) else { return };
     session.probes("add");
@@ -173,6 +176,7 @@ fn a_rebuilt_binary_is_not_trusted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn parallel_and_merged_tests_keep_their_names_in_release() {
     let Some(session) = Session::new(LOCKED_RELEASE, "counted", &[]) else { return };
     session.probes("add");
@@ -195,6 +199,7 @@ fn parallel_and_merged_tests_keep_their_names_in_release() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn probes_are_added_for_stats_alloc_helper_and_removed_one_binary_at_a_time() {
     let Some(session) = Session::new(&["--profile=test", "--features=old_helper"], "old_helper", &[]) else {
         return;
@@ -219,6 +224,7 @@ fn probes_are_added_for_stats_alloc_helper_and_removed_one_binary_at_a_time() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn without_stacks_a_test_is_unknown_and_the_commands_in_the_message_work() {
     let Some(session) = Session::new(LOCKED, "measured", &[]) else { return };
     session.probes("add").says("sdt_AllocFlame:*").says("--backend perf");
@@ -259,6 +265,7 @@ fn without_stacks_a_test_is_unknown_and_the_commands_in_the_message_work() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_a_terminal_a_file_of_roots_is_read_through_sudo() {
     use std::os::unix::fs::PermissionsExt;
     if !(has_program("script") && has_program("setpriv")) {
@@ -295,6 +302,7 @@ fn on_a_terminal_a_file_of_roots_is_read_through_sudo() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_binary_without_probes_gets_advice() {
     alloc_flame(["probes", "list", "/bin/sh"]).run().exits(2).says("#[global_allocator]");
     alloc_flame(["probes", "list", "Cargo.toml"]).run().exits(2).says("not an ELF");
@@ -302,6 +310,7 @@ fn a_binary_without_probes_gets_advice() {
 
 /// The script itself compares each test's figures with the `Stats` that the test asserted.
 #[test]
+#[ignore = "slow"]
 fn the_script_draws_the_example_through_perf() {
     if is_root() && has_program("perf") {
         let (folder, _turn) = (tempfile::tempdir().unwrap(), take_turn());

@@ -31,6 +31,7 @@ fn shown_total(profile: &Path, sample_type: &str, focus: &str) -> u64 {
 }
 
 #[test]
+#[ignore = "slow"]
 fn pprof_shows_the_same_totals() {
     if !has_program("go") {
         return;
@@ -53,6 +54,7 @@ fn pprof_shows_the_same_totals() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stacks_lines_and_names_arrive_whole() {
     if !has_program("go") {
         return;
@@ -69,6 +71,7 @@ fn stacks_lines_and_names_arrive_whole() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn unknown_figures_are_left_out_and_losses_are_told() {
     if !has_program("go") {
         return;

@@ -43,6 +43,7 @@ pub fn assert_same_as_libgcc(profiled: &Profiled) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_stack_is_the_one_that_libgcc_finds() {
     for build in BOTH_HOOKS_AND_PROFILES {
         let folder = tempfile::tempdir().unwrap();

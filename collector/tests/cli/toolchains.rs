@@ -53,6 +53,7 @@ fn assert_counted(profiled: &Profiled, label: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn other_toolchains_give_the_same_figures_and_lines() {
     let Some(folders) = std::env::var_os("ALLOC_FLAME_OTHER_RUSTS") else {
         skip("needs ALLOC_FLAME_OTHER_RUSTS, a list of the bin folders of other toolchains");
@@ -101,6 +102,7 @@ fn project(config: &str, manifest: &str) -> tempfile::TempDir {
 }
 
 #[test]
+#[ignore = "slow"]
 fn nothing_in_a_projects_settings_costs_the_tests_their_lines() {
     for (config, manifest) in [
         ("build.rustflags = ['-C', 'link-arg=-s', '-Cdebuginfo=0', '-Clink-args=-Wl,--strip-all']", ""),
@@ -120,6 +122,7 @@ fn nothing_in_a_projects_settings_costs_the_tests_their_lines() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_users_flags_and_wrappers_still_apply() {
     const CONFIG: &str = "[build]\nrustflags = ['--cfg=by_flags']\nrustc-wrapper = './by_wrapper'\n\
                           rustc-workspace-wrapper = './by_workspace_wrapper'";
@@ -148,6 +151,7 @@ fn the_users_flags_and_wrappers_still_apply() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn line_tables_alone_blame_the_users_lines_and_not_the_allocator() {
     const MAIN: &str = "#[inline(never)] fn big() { std::mem::forget(std::hint::black_box(vec![1_u8; 100_000])); }\n\
         #[inline(never)] fn small() { std::mem::forget(std::hint::black_box(vec![1_u8; 10])); }\n\

@@ -126,10 +126,13 @@ extern "C" fn start() {
 /// Set by an allocation that passes through a `LockedAllocator` while the thread is muted.
 static SAW_TRIAL: AtomicBool = AtomicBool::new(false);
 
-/// Makes a trial allocation, which no probe reports.
+/// Makes a trial allocation, which no probe reports and the shim leaves out.
 fn is_global_allocator() -> bool {
     let _watcher = Watcher::new();
+    let tell_shim = |what| load(&MALLOC_RECORDER).into_iter().for_each(|_| note(what, &[]));
+    tell_shim(Note::UntrackedEnter);
     Library::thread().muted(|| drop(std::hint::black_box(Box::new(0_u8))));
+    tell_shim(Note::UntrackedExit);
     SAW_TRIAL.load(Relaxed)
 }
 

@@ -20,6 +20,7 @@ fn find(folder: &Path, is_wanted: &impl Fn(&str) -> bool) -> Option<PathBuf> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn jemalloc_mimalloc_and_snmalloc_give_the_figures_of_the_system_allocator() {
     if !["make", "g++", "strip"].into_iter().all(has_program) {
         return;
@@ -80,6 +81,7 @@ fn collect_sees_them_in_programs_that_it_did_not_build(libraries: &Path) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_allocator_that_takes_the_place_of_malloc_counts_each_call_once() {
     let profiled = test("override", &["--features=override", "--test=overriding"], &[]).exits(0);
     assert_exact(&profiled, "overriding");

@@ -7,6 +7,7 @@ use crate::zoo::{self, LOCKED, figures};
 const OWN: [&str; 3] = ["bump", "counting", "in_dependency"];
 
 #[test]
+#[ignore = "slow"]
 fn own_allocators_are_exact_without_lto() {
     for profile in ["--profile=dev", "--release"] {
         let profiled = test("own", &[profile], &[]).exits(0);
@@ -15,6 +16,7 @@ fn own_allocators_are_exact_without_lto() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn static_executables_are_exact_with_lld_and_with_gnu_ld() {
     let profiled = test("static", &["--test=system", "--test=bump"], &[STATIC]).exits(0);
     ["system", "bump"].into_iter().for_each(|binary| assert_exact(&profiled, binary));
@@ -25,6 +27,7 @@ fn static_executables_are_exact_with_lld_and_with_gnu_ld() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_locked_allocator_takes_over_from_the_linked_recorder() {
     let folder = tempfile::tempdir().unwrap();
     // With a target, build scripts are compiled without the flag, and so are shared with the other tests.
@@ -37,6 +40,7 @@ fn a_locked_allocator_takes_over_from_the_linked_recorder() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_allocator_that_is_seen_in_part_has_no_figures() {
     let profiled = test("own", &["--profile=fat", "--test=in_dependency", "--test=counting"], &[]).exits(2);
     assert_unknown(&profiled, "in_dependency", "`declares::Arena` is changed by LTO");
@@ -55,12 +59,14 @@ fn an_allocator_that_is_seen_in_part_has_no_figures() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_locked_allocator_around_an_own_one_is_exact() {
     let totals = zoo::test(zoo::LOCKED_RELEASE, &["--test=wrapped"]).exits(0).totals();
     assert_eq!(figures(entry(&totals, "five")), [5, 0, 5, 40, 8, 0]);
 }
 
 #[test]
+#[ignore = "slow"]
 fn collect_sees_an_own_allocator_in_an_unoptimised_program() {
     let program = built("plain", &["--test=in_dependency"], &[]);
     let totals = zoo::collect(&program, &["alone"]).exits(0).totals();

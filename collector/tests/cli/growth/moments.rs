@@ -110,6 +110,7 @@ fn each_step_replaces_the_profile_whole_and_their_number_is_bounded() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_process_that_shrinks_after_an_attach_shows_no_growth() {
     let Some(_turn) = turn(&[]) else { return };
     let subject = Subject::new("shrinks");

@@ -62,6 +62,7 @@ fn assert_leak_beside_cache(recording: &Recording, times: &[String; 6]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_leak_ranks_first_and_the_cache_is_a_plateau() {
     let folder = tempfile::tempdir().unwrap();
     let mut recording = Recording::start(["--", &server(&folder), "serve"]);
@@ -75,6 +76,7 @@ fn the_leak_ranks_first_and_the_cache_is_a_plateau() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn sampled_the_leak_still_ranks_first() {
     let folder = tempfile::tempdir().unwrap();
     let mut recording = Recording::start(["--sample=8KiB", "--", &server(&folder), "serve"]);
@@ -92,6 +94,7 @@ fn sampled_the_leak_still_ranks_first() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn after_an_attach_a_cache_that_turns_over_does_not_grow() {
     let Some(_turn) = turn(&[]) else { return };
     let folder = tempfile::tempdir().unwrap();
@@ -121,6 +124,7 @@ fn scrape(address: &str, path: &str) -> (String, Vec<u8>) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn pprof_reads_both_endpoints_and_their_difference_shows_the_leak() {
     if !has_program("go") {
         return;

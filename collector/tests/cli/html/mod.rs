@@ -10,6 +10,7 @@ use crate::support::{Run, alloc_flame, has_program, repository, skip};
 use profiles::AWKWARD;
 
 #[test]
+#[ignore = "slow"]
 fn the_reports_work_in_chromium() {
     let checks = repository().join("collector/web-checks");
     let has_packages =

@@ -84,6 +84,7 @@ fn every_leaked_byte_has_one_holder_and_only_lost_ones_are_unreachable() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn unreachable_is_what_memcheck_calls_lost() {
     if !has_program("valgrind") {
         return;

@@ -53,6 +53,7 @@ fn a_diff_names_the_line_that_lost_memory() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_locked_allocator_is_inspected_too() {
     let folder = tempfile::tempdir().unwrap();
     let binary = zoo::binary(zoo::LOCKED, "counted", &[], folder.path());

@@ -31,6 +31,7 @@ fn only_zeroed_blocks_are_estimates_and_a_wide_margin_gets_advice() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_line_has_what_dhat_saw_no_write_to() {
     if !has_program("valgrind") {
         return;

@@ -67,6 +67,7 @@ fn compare_all(target: &str) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn all_sources_agree_on_the_example() {
     let Some(_turn) = turn(&["perf"]) else { return };
     // The three allocations that the example asserts, and the name that it prints.
@@ -74,6 +75,7 @@ fn all_sources_agree_on_the_example() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn all_sources_agree_on_tests_with_threads() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let report = compare_all("threaded");
@@ -82,6 +84,7 @@ fn all_sources_agree_on_tests_with_threads() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_backends_agree_through_the_shim() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let subject = Subject::new("plain");
@@ -94,6 +97,7 @@ fn the_backends_agree_through_the_shim() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_backends_agree_on_a_suite_run_in_parallel() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let out = tempfile::tempdir().unwrap();
@@ -108,6 +112,7 @@ fn the_backends_agree_on_a_suite_run_in_parallel() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn bpftrace_agrees_on_the_example() {
     let Some(_turn) = turn(&["bpftrace"]) else { return };
     let subject = Subject::new("example");

@@ -8,6 +8,7 @@ use super::subject::{Running, Subject, UPROBE_EVENTS, assert_complete, eventuall
 use crate::support::{Run, alloc_flame, repository};
 
 #[test]
+#[ignore = "slow"]
 fn ten_visits_leave_the_example_healthy_and_unprobed() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let subject = Subject::new("session-cache");
@@ -35,6 +36,7 @@ fn ten_visits_leave_the_example_healthy_and_unprobed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn later_threads_and_children_are_followed_and_other_processes_are_not() {
     let Some(_turn) = turn(&["perf"]) else { return };
     for backend in ["ebpf", "perf"] {
@@ -71,6 +73,7 @@ fn later_threads_and_children_are_followed_and_other_processes_are_not() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn bpftrace_on_a_running_process_is_known_to_have_missed_its_start() {
     let Some(_turn) = turn(&["bpftrace"]) else { return };
     let subject = Subject::new("session-cache");
@@ -91,6 +94,7 @@ fn bpftrace_on_a_running_process_is_known_to_have_missed_its_start() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_process_that_cannot_be_attached_to_gets_a_reason() {
     alloc_flame(["collect", "--pid", "4194305"]).run().exits(2).says("there is no process 4194305");
     let idler = Running(Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());

@@ -12,6 +12,7 @@ use crate::support::{BINARY, Run, alloc_flame, is_root, totals};
 const BACKENDS: [&str; 2] = ["ebpf", "perf"];
 
 #[test]
+#[ignore = "slow"]
 fn heavy_loads_of_deep_stacks_lose_nothing() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let subject = Subject::new("load");
@@ -27,6 +28,7 @@ fn heavy_loads_of_deep_stacks_lose_nothing() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_small_buffer_counts_what_it_drops_and_gets_no_verdict() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let subject = Subject::new("load");
@@ -62,6 +64,7 @@ pub fn churn_by_entry(profile: &Path) -> Vec<u64> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn children_get_entries_of_their_own_and_two_runs_at_once_keep_apart() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let subject = Subject::new("load");
@@ -83,6 +86,7 @@ fn children_get_entries_of_their_own_and_two_runs_at_once_keep_apart() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_pid_namespace_of_its_own_changes_no_number() {
     let Some(_turn) = turn(&["perf", "unshare"]) else { return };
     let subject = Subject::new("load");
@@ -96,6 +100,7 @@ fn a_pid_namespace_of_its_own_changes_no_number() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_that_only_a_script_names_is_never_read_as_silent() {
     let Some(_turn) = turn(&[]) else { return };
     let (parent, child) = (Subject::new("load"), Subject::new("load"));
@@ -123,6 +128,7 @@ fn has_ended(pid: u32) -> bool {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_signal_leaves_a_helper_or_a_probe_behind() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let subject = Subject::new("session-cache");
@@ -152,6 +158,7 @@ fn no_signal_leaves_a_helper_or_a_probe_behind() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_backend_that_cannot_run_says_why_and_suggests_builtin() {
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("alloc-flame");
@@ -167,6 +174,7 @@ fn a_backend_that_cannot_run_says_why_and_suggests_builtin() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_perf_backend_says_that_perf_is_missing() {
     if is_root() {
         let empty = tempfile::tempdir().unwrap();

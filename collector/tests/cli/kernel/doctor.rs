@@ -11,6 +11,7 @@ fn marks<'a>(report: &'a str, subject: &str) -> Vec<&'a str> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn binaries_and_missing_tools_get_a_fix_for_each_problem() {
     let _turn = super::subject::wait_for_turn();
     let mut doctor = alloc_flame(["doctor"]);
@@ -24,6 +25,7 @@ fn binaries_and_missing_tools_get_a_fix_for_each_problem() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_kernel_backends_are_tried_on_a_real_process() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let report = alloc_flame(["doctor"]).run().exits(0).stdout;

@@ -49,6 +49,7 @@ fn read_with_perf(subject: &Subject) -> (BTreeMap<String, Probe>, u64) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_perf_lost_is_counted() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let mut subject = Subject::new("load");

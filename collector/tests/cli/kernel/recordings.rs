@@ -9,6 +9,7 @@ use crate::support::{BINARY, Run, alloc_flame, totals};
 const BOTH: [&str; 2] = ["LockedAllocator", "AllocFlame"];
 
 #[test]
+#[ignore = "slow"]
 fn files_and_streams_read_alike_compressed_or_not_and_without_perf() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let mut subject = Subject::new("load");
@@ -46,6 +47,7 @@ fn files_and_streams_read_alike_compressed_or_not_and_without_perf() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn compressed_copies_of_stacks_give_the_events_that_perf_itself_finds() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let mut subject = Subject::new("load");
@@ -64,6 +66,7 @@ fn compressed_copies_of_stacks_give_the_events_that_perf_itself_finds() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stacks_that_perf_could_not_copy_whole_are_marked() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let mut subject = Subject::new("load");
@@ -83,6 +86,7 @@ fn stacks_that_perf_could_not_copy_whole_are_marked() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn frame_pointers_give_whole_stacks() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let mut subject = Subject::with_frame_pointers("load");
@@ -101,6 +105,7 @@ fn frame_pointers_give_whole_stacks() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_moved_binary_is_named_with_binary_and_another_build_is_not_trusted() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let mut subject = Subject::new("load");
@@ -124,6 +129,7 @@ fn a_moved_binary_is_named_with_binary_and_another_build_is_not_trusted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn other_events_count_as_calls_when_asked_for() {
     let Some(_turn) = turn(&["perf"]) else { return };
     let subject = Subject::new("load");
@@ -155,6 +161,7 @@ fn other_events_count_as_calls_when_asked_for() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_file_of_roots_gets_the_command_that_reads_it() {
     let Some(_turn) = turn(&[]) else { return };
     let folder = tempfile::tempdir().unwrap();

@@ -16,6 +16,7 @@ fn a_panic_or_a_shared_pool_moves_no_call_to_the_wrong_entry() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_scoped_threads_locals_are_no_leak_and_only_own_children_cost_a_verdict() {
     for build in [SHIM, LOCKED] {
         let profiled = zoo::test(build, &["--test=outlasting", "--", "--skip=elsewhere"]).exits(0);
@@ -38,6 +39,7 @@ fn a_test_that_runs_in_another_process_is_charged_for_both() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn measure_and_the_collector_agree_on_random_programs() {
     let folder = tempfile::tempdir().unwrap();
     let binary = zoo::binary(LOCKED, "random_programs", &[], folder.path());

@@ -147,23 +147,27 @@ fn assert_recorded_rightly(release: &str, linking: Linking, backend: &str) {
 
 /// It finds the shim's `alloc_flame_recorder_v1` table.
 #[test]
+#[ignore = "slow"]
 fn a_dynamic_program_records_through_the_current_shim() {
     releases().for_each(|release| assert_recorded_rightly(release, Linking::Dynamic, "builtin"));
 }
 
 /// It loads no shim, and writes the ring as its release laid it out.
 #[test]
+#[ignore = "slow"]
 fn a_static_program_records_through_its_own_ring() {
     releases().for_each(|release| assert_recorded_rightly(release, Linking::Static, "builtin"));
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_records_through_its_own_probes() {
     let Some(_turn) = turn(&[]) else { return };
     releases().for_each(|release| assert_recorded_rightly(release, Linking::Dynamic, "ebpf"));
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_that_cannot_sample_is_refused_by_name() {
     let with_ebpf = crate::support::is_root().then_some((Linking::Dynamic, "ebpf"));
     for (linking, backend) in

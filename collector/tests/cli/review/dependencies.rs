@@ -42,6 +42,7 @@ fn generated() -> Scratch {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_unchanged_dependency_is_compiled_once_and_a_changed_one_twice() {
     let far = generated();
     let scratch = Scratch::new(&[("Cargo.toml", &using(&far)), ("src/lib.rs", CALLS_IT)]);

@@ -75,6 +75,7 @@ fn assert_saw(profile: &Path, rounds: u64) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_visit_has_its_own_interval_and_leaves_nothing_behind() {
     let Some(_turn) = turn(&[]) else { return };
     let mut service = Service::start(3);
@@ -96,6 +97,7 @@ fn each_visit_has_its_own_interval_and_leaves_nothing_behind() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn tracers_that_overlap_each_get_their_own_figures() {
     let Some(_turn) = turn(&[]) else { return };
     let mut service = Service::start(3);

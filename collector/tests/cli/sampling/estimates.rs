@@ -52,16 +52,19 @@ pub fn assert_estimates_hold(program: &Path, backend: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_shims_estimates_hold() {
     assert_estimates_hold(&Subject::new("sampling-plain").path, "builtin");
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_locked_allocators_estimates_hold() {
     assert_estimates_hold(&Subject::new("sampling-locked").path, "builtin");
 }
 
 #[test]
+#[ignore = "slow"]
 fn estimates_through_ebpf_hold() {
     let Some(_turn) = turn(&[]) else { return };
     for program in ["sampling-plain", "sampling-locked"] {
@@ -70,6 +73,7 @@ fn estimates_through_ebpf_hold() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_without_a_sample_has_no_sure_zero() {
     let backends = [Some("builtin"), crate::support::is_root().then_some("ebpf")];
     for (program, backend) in

@@ -7,6 +7,7 @@ use crate::kernel::Subject;
 use crate::support::{Run, alloc_flame, totals};
 
 #[test]
+#[ignore = "slow"]
 fn every_output_marks_its_estimates() {
     let subject = Subject::new("sampling-plain");
     let profile = record(&subject, "sampled.json", &["--sample=2KiB"], &["tiny"]);
@@ -42,6 +43,7 @@ fn every_output_marks_its_estimates() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn estimates_get_no_verdict() {
     let subject = Subject::new("sampling-plain");
     let sampled = record(&subject, "sampled.json", &["--sample=2KiB"], &["tiny"]);

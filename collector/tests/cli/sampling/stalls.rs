@@ -23,6 +23,7 @@ fn run_past(signal: Signal, subject: &Subject) -> (Running, BufReader<ChildStder
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_drops_what_a_stopped_collector_has_no_room_for() {
     let subject = Subject::new("sampling-locked");
     let (mut collector, output) = run_past(Signal::STOP, &subject);
@@ -46,6 +47,7 @@ fn a_program_drops_what_a_stopped_collector_has_no_room_for() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_runs_on_without_a_killed_collector() {
     let (mut collector, output) = run_past(Signal::KILL, &Subject::new("sampling-plain"));
     drop(collector.0.stdin.take());

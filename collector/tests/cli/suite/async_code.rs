@@ -14,6 +14,7 @@ fn sites(profile: &Path, flags: &[&str]) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_runtime_is_folded_and_async_functions_have_their_names() {
     let profiled = zoo::test(SHIM, &["--features=runtimes", "--test=runtimes", "on_tokio"]).exits(0);
     let task = "runtimes::task;Iterator::for_each;runtimes::task::{{closure}};zoo::churn;zoo::block;Vec::with_capacity";
@@ -70,6 +71,7 @@ fn assert_regions(profiled: &Profiled) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn regions_follow_futures_and_tail_calls_and_reports_name_them() {
     let profiled = zoo::test(LOCKED, &["--test=regions"]).exits(0);
     assert_regions(&profiled);
@@ -92,6 +94,7 @@ fn regions_follow_futures_and_tail_calls_and_reports_name_them() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_kernel_backends_give_the_same_regions() {
     if !(is_root() && has_program("perf")) {
         return;

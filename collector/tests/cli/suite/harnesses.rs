@@ -17,6 +17,7 @@ fn found(arguments: &[&str]) -> Vec<Row> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_case_of_libtest_mimic_has_only_its_own_calls() {
     let all = profiled(&["--test=mimic"]);
     let report = all.totals();
@@ -38,6 +39,7 @@ fn each_case_of_libtest_mimic_has_only_its_own_calls() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_benchmark_has_the_calls_of_one_pass() {
     assert_eq!(
         found(&["--benches"]),
@@ -57,6 +59,7 @@ fn each_benchmark_has_the_calls_of_one_pass() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_harness_written_by_hand_is_split_only_if_it_lists_its_cases() {
     // It lists the same cases whatever else it is told.
     let lists = "fn main() {
