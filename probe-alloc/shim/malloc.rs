@@ -7,12 +7,13 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{self, Next, Pointer};
-use crate::recorder::os::sys;
+use crate::recorder::os::elf::Elf;
+use crate::recorder::os::{modules, sys};
 use crate::recorder::probes::{self, Block};
 use crate::recorder::usdt::Probe;
 use crate::recorder::{builtin, sample};
 use crate::sampler::Sampler;
-use crate::{start, tls, watching};
+use crate::{patch, rebind, start, tls, watching};
 
 /// `free` and `realloc` are not told a block's size.
 #[cold]
@@ -58,6 +59,9 @@ pub fn step_aside() {
     if !next::has_early_blocks() {
         FREE.store(next.allocator.free as *mut (), Relaxed);
     }
+    if sample::is_asked_for() {
+        spare_a_jump();
+    }
 }
 
 /// Has most calls go straight on. Call it once the shim is set up.
@@ -67,6 +71,22 @@ pub fn begin_sampling() {
     MALLOC.store(sampled_malloc as Malloc as *mut (), Relaxed);
     if !next::has_early_blocks() {
         FREE.store(sampled_free as Free as *mut (), Relaxed);
+    }
+    spare_a_jump();
+}
+
+/// Has the executable call what `malloc` and `free` jump to.
+fn spare_a_jump() {
+    let ways = [
+        ([malloc as Malloc as usize, sampled_malloc as Malloc as usize], &MALLOC),
+        ([free as Free as usize, sampled_free as Free as usize], &FREE),
+    ];
+    let new =
+        |old| ways.iter().find(|(olds, _)| olds.contains(&old)).map(|(_, to)| to.load(Relaxed) as usize);
+    // Here `malloc` is whichever the loader has found first, which may be another allocator's.
+    let is_ours = |function| Elf::own().is_some_and(|own| own.segment_at(function as u64).is_some());
+    if !modules::is_in_executable() && ways.iter().all(|([function, _], _)| is_ours(*function)) {
+        patch::executable().and_then(|executable| rebind::redirect_imports(executable, new));
     }
 }
 

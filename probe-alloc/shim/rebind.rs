@@ -3,8 +3,13 @@
 //! Preloading only puts the shim first in the usual order of search. A library that is opened with
 //! `RTLD_DEEPBIND`, or `dlsym` on libc's own handle, would still find libc's `malloc`. So this
 //! process's copy of libc's symbol table is given the shim's addresses.
+//!
+//! Under `--sample` one jump a call is a fair part of the cost, so the executable's own imports can be
+//! led past the shim's first function.
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{ALLOCATOR_NAMES, LIBC_NAMES, Next};
 use crate::recorder::arch::Syscall;
@@ -32,6 +37,18 @@ impl Symbol {
     }
 }
 
+const PROT_READ: usize = 1;
+const PROT_WRITE: usize = 2;
+
+/// An entry of a loaded file's dynamic section.
+fn dynamic_value(elf: Elf, wanted: u64) -> Option<u64> {
+    const PT_DYNAMIC: u32 = 2;
+    let dynamic = elf.segments().find(|segment| segment.kind == PT_DYNAMIC)?.range();
+    let entries = elf.bytes_from(dynamic.start)?.get(..(dynamic.end - dynamic.start) as usize)?;
+    let mut entries = entries.as_chunks().0.as_chunks().0.iter().map(|&pair| pair.map(u64::from_ne_bytes));
+    entries.find_map(|[tag, value]| (tag == wanted).then_some(value))
+}
+
 /// A loaded file's dynamic symbols.
 struct Symbols {
     table: *mut Symbol,
@@ -41,19 +58,11 @@ struct Symbols {
 
 impl Symbols {
     fn of(elf: Elf) -> Option<Self> {
-        const PT_DYNAMIC: u32 = 2;
         const DT_STRTAB: u64 = 5;
         const DT_SYMTAB: u64 = 6;
         const DT_GNU_HASH: u64 = 0x6fff_fef5;
-        let dynamic = elf.segments().find(|segment| segment.kind == PT_DYNAMIC)?.range();
-        let entries = elf.bytes_from(dynamic.start)?.get(..(dynamic.end - dynamic.start) as usize)?;
-        let entries = entries.as_chunks().0.as_chunks().0.iter().map(|&pair| pair.map(u64::from_ne_bytes));
         // glibc has turned these offsets into addresses.
-        let find = |wanted| {
-            entries
-                .clone()
-                .find_map(|[tag, at]| (tag == wanted && elf.segment_at(at).is_some()).then_some(at))
-        };
+        let find = |tag| dynamic_value(elf, tag).filter(|&at| elf.segment_at(at).is_some());
         Some(Self {
             table: find(DT_SYMTAB)? as _,
             names: find(DT_STRTAB)? as _,
@@ -94,8 +103,6 @@ impl Symbols {
 pub fn lead_libc_to_shim(next: &Next) -> Option<()> {
     const PF_X: u32 = 1;
     const PF_W: u32 = 2;
-    const PROT_READ: usize = 1;
-    const PROT_WRITE: usize = 2;
     const PROT_EXEC: usize = 4;
     static mut LINE: LineBuffer = [0; size_of::<LineBuffer>()];
     let line = &raw mut LINE;
@@ -122,4 +129,37 @@ pub fn lead_libc_to_shim(next: &Next) -> Option<()> {
         }
     }
     protect(access).map(drop)
+}
+
+/// Gives each of the executable's read-only imports the address that `new` has for its present one, if any.
+pub fn redirect_imports(executable: Elf, new: impl Fn(usize) -> Option<usize>) -> Option<()> {
+    const PT_GNU_RELRO: u32 = 0x6474_e552;
+    /// `DT_RELA` and `DT_JMPREL`, each with the tag of its size.
+    const TABLES: [(u64, u64); 2] = [(7, 8), (23, 2)];
+    let relro = executable.segments().find(|segment| segment.kind == PT_GNU_RELRO)?.range();
+    // The loader has protected these pages, and no others.
+    let page = sys::auxiliary(Auxiliary::PageBytes)?;
+    let pages = relro.start / page * page..relro.end / page * page;
+    // SAFETY: the pages stay readable, and end as they began.
+    let protect = |access| unsafe {
+        sys::call(Syscall::MPROTECT, [pages.start as usize, (pages.end - pages.start) as usize, access]).ok()
+    };
+    let table = |(start, size)| {
+        executable
+            .bytes_from(dynamic_value(executable, start)?)?
+            .get(..dynamic_value(executable, size)? as usize)
+    };
+    let bias = executable.file_address(0).wrapping_neg();
+    protect(PROT_READ | PROT_WRITE)?;
+    for entry in TABLES.into_iter().filter_map(table).flat_map(|table| table.as_chunks().0.as_chunks::<3>().0)
+    {
+        let [offset, info, _] = entry.map(u64::from_ne_bytes);
+        let (address, has_symbol) = (offset.wrapping_add(bias), info >> 32 != 0);
+        if has_symbol && pages.contains(&address) && address.is_multiple_of(8) {
+            // SAFETY: the word is aligned and writable now, and a thread that calls through it may get either value.
+            let slot = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
+            new(slot.load(Relaxed)).into_iter().for_each(|new| slot.store(new, Relaxed));
+        }
+    }
+    protect(PROT_READ).map(drop)
 }

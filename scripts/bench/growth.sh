@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The example server under steady load: the leak's measured rate against its true one, and the
-# collector's resident memory after a tenth of the run and at its end.
+# collector's private resident memory after a tenth of the run and at its end.
 # Usage: growth.sh [SECONDS [FLAG...]], where the flags are for `collect`, such as --sample 512KiB.
 set -euo pipefail
 # shellcheck source=scripts/bench/common.sh
@@ -17,7 +17,7 @@ until port=$(grep -oP 'listening on .*:\K\d+' "$scratch/log"); do kill -0 "$coll
 "$server" load "$port" "$((seconds + 2))" "$rate" >"$scratch/load" &
 load=$!
 
-resident_kib() { awk '/^VmRSS/ { print $2 }' "/proc/$collector/status"; }
+resident_kib() { awk '/^RssAnon/ { print $2 }' "/proc/$collector/status"; }
 sleep "$((seconds / 10))"
 early=$(resident_kib)
 sleep "$((seconds - seconds / 10))"

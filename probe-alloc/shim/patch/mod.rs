@@ -35,6 +35,7 @@ use slots::Slots;
 
 pub use calls::{Handler, Patch, Shape, tell};
 pub use slots::step_aside;
+pub use symbols::executable;
 
 /// What came of [`install`].
 #[derive(Clone, Copy, Default)]
