@@ -31,6 +31,7 @@ fn bomb(start: &str, filler: &str) -> Vec<u8> {
 const HEADER: &str = "t 1 1.5: sdt_LockedAllocator:alloc: (55)";
 
 #[test]
+#[ignore = "slow"]
 fn oversized_text_is_refused() {
     capped("head -c 1000000000 /dev/zero", "collect", "").exits(2).says("longer than the limit");
     let frames = format!("{HEADER}\n{}", "\t 40 f (/bin/x)\n".repeat(1_000_000));

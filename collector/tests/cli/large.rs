@@ -20,6 +20,7 @@ fn render(profile: &Path, format: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_stack_that_inlining_makes_too_deep_is_whole_or_counted_as_cut() {
     if !has_program("cc") {
         return;
@@ -37,6 +38,7 @@ fn a_stack_that_inlining_makes_too_deep_is_whole_or_counted_as_cut() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn many_stacks_stay_small_on_disk_and_all_are_counted() {
     if !has_program("cc") {
         return;

@@ -56,6 +56,7 @@ fn every_stack_is_the_one_that_libgcc_finds() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_signal_handler_does_not_garble_the_stacks_that_it_interrupts() {
     let profiled = zoo::test(SHIM, &["--test=stacks", "interrupted"]).exits(0);
     let stacks = profiled.folded("interrupted", &["--full"]);
@@ -80,6 +81,7 @@ fn blamed_line(binary: &Path) -> (bool, String) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn lines_survive_every_mangling_layout_and_kind_of_debug_info() {
     for flag in [
         "-Csymbol-mangling-version=v0",

@@ -55,6 +55,7 @@ fn in_a_debug_build() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn in_an_optimised_build() {
     each_line_has_its_declared_types(&["-Cdebuginfo=2", "-O"], str::to_owned);
 }

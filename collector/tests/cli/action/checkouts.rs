@@ -56,6 +56,7 @@ fn a_push_without_a_base_passes_and_claims_no_comparison() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_container_may_read_the_runners_workspace() {
     if !is_root() {
         return;

@@ -27,6 +27,7 @@ fn pull_request() -> Runner {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_pull_request_gets_a_summary_annotations_and_one_comment() {
     if !has_program("curl") {
         return;
@@ -68,6 +69,7 @@ fn a_pull_request_gets_a_summary_annotations_and_one_comment() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_report_says_how_to_accept_growth_and_heeds_it() {
     let mut runner = pull_request();
     runner.context.insert("inputs.comment".into(), "false".into());

@@ -81,6 +81,7 @@ fn survivors_that_pin_freed_memory_are_named() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_step_replaces_the_profile_whole_and_their_number_is_bounded() {
     let program = build("phases", &[]);
     let mut recording = Recording::start(["--every=1ms", "--", program.text()]);

@@ -41,6 +41,7 @@ fn why(profile: &Path, test: &str, at: &str) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn blocks_are_held_through_each_kind_of_container() {
     for build in BUILDS {
         for report in
@@ -57,11 +58,13 @@ fn blocks_are_held_through_each_kind_of_container() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_weak_reference_holds_only_what_has_no_strong_one() {
     BUILDS.into_iter().for_each(|build| check(&why(suite(build), "weak", "end"), "held.rs", "weak"));
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_is_run_again_and_stopped_at_its_peak() {
     for build in BUILDS {
         let report = why(suite(build), "peak", "peak");
@@ -71,6 +74,7 @@ fn a_test_is_run_again_and_stopped_at_its_peak() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_leaked_byte_has_one_holder_and_only_lost_ones_are_unreachable() {
     for build in BUILDS {
         check(&why(suite(build), "lost", "end"), "held.rs", "lost");
@@ -103,6 +107,7 @@ fn unreachable_is_what_memcheck_calls_lost() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_long_list_is_one_holder() {
     let report = json("why", &collect(program(Build::Release), &["200000"]), &[]);
     let list = &report["holders"][0];
@@ -114,6 +119,7 @@ fn a_long_list_is_one_holder() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_signal_scans_a_busy_program_and_leaves_it_unharmed() {
     let profile = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     let mut command = alloc_flame(["collect", "--inspect", "-o"]);

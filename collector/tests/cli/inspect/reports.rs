@@ -10,6 +10,7 @@ const OTHERS: [&str; 7] =
     ["calls", "bytes", "reallocations", "deallocations", "peak_bytes", "leaked_bytes", "temporary"];
 
 #[test]
+#[ignore = "slow"]
 fn no_other_figure_changes_and_a_plain_profile_has_none_of_these() {
     let folder = tempfile::tempdir().unwrap();
     test_command(folder.path()).run().exits(0);

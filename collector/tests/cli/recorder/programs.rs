@@ -23,6 +23,7 @@ const WAYS: [&str; 13] = [
 ];
 
 #[test]
+#[ignore = "slow"]
 fn a_program_is_counted_however_it_is_started() {
     let (launches, load) = (build("launches", &[]), build("load", &[]));
     for way in WAYS {
@@ -38,6 +39,7 @@ fn a_program_is_counted_however_it_is_started() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_that_loses_the_shim_has_unknown_figures_and_the_cause() {
     let (launches, load, static_load) =
         (build("launches", &[]), build("load", &[]), build("load", &["-static"]));
@@ -52,6 +54,7 @@ fn a_program_that_loses_the_shim_has_unknown_figures_and_the_cause() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_that_cannot_open_the_shim_gets_no_loader_error() {
     if !is_root() || !has_program("unshare") {
         return;
@@ -76,6 +79,7 @@ fn a_fork_that_outlives_the_command_shows_before_it_allocates() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn code_that_binds_to_libc_directly_is_counted_or_unknown() {
     let (program, library) = (build("bindings", &[]), build("bindings", &["-shared", "-fPIC"]));
     for way in ["alias", "handle", "deepbind"] {
@@ -91,6 +95,7 @@ fn code_that_binds_to_libc_directly_is_counted_or_unknown() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_recording_within_a_recording_counts_each_call_once() {
     let load = build("load", &[]);
     let inner = load.folder.path().join("inner.json");

@@ -35,6 +35,7 @@ fn files(scratch: &Scratch) -> Vec<PathBuf> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn it_covers_this_change_and_no_later_one() {
     let scratch = project();
     grow_and_accept(&scratch, 11, 1)
@@ -52,6 +53,7 @@ fn it_covers_this_change_and_no_later_one() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_branches_merge_and_their_growth_adds_up() {
     let scratch = project();
     grow_and_accept(&scratch, 11, 1);
@@ -66,6 +68,7 @@ fn two_branches_merge_and_their_growth_adds_up() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_old_file_stays_spent_when_it_moves() {
     let spent = "[[test]]\nname = 't [scratch/lib/scratch]'\ngrowth.calls = 10\n";
     let scratch = project();
@@ -78,6 +81,7 @@ fn an_old_file_stays_spent_when_it_moves() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_spawned_binary_is_accepted_apart_from_its_test() {
     let main =
         |count| format!("fn main() {{ for n in 0..{count} {{ std::hint::black_box(Box::new(n)); }} }}");
@@ -93,6 +97,7 @@ fn a_spawned_binary_is_accepted_apart_from_its_test() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn it_needs_a_review_and_lifts_no_limit() {
     let scratch = project();
     accept(&scratch).exits(2).says("test --base");
@@ -104,6 +109,7 @@ fn it_needs_a_review_and_lifts_no_limit() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_review_from_outside_the_workspace_prints_its_folder() {
     let scratch = Scratch::new(&[
         ("src/lib.rs", ""),

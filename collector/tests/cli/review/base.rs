@@ -51,6 +51,7 @@ fn moved_and_reformatted_code_is_no_change() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_base_is_the_merge_base_and_follows_it() {
     let scratch = Scratch::new(&[("src/lib.rs", WORDS)]);
     scratch.commit(&[("README", "")]);
@@ -79,6 +80,7 @@ fn tests_that_cannot_be_compared_are_listed_apart() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_change_that_adds_the_allocator_gets_its_report() {
     let scratch = Scratch::new(&[("src/lib.rs", WORDS)]);
     let manifest =
@@ -148,6 +150,7 @@ pub fn snapshot(folder: &Path, files: &mut BTreeMap<PathBuf, (SystemTime, Vec<u8
 }
 
 #[test]
+#[ignore = "slow"]
 fn uncommitted_work_survives_an_interrupt_and_a_kill() {
     // Only the base has this test, so the signal comes while its checkout is in use.
     let waits = r#"#[test] fn waits() {

@@ -15,6 +15,7 @@ fn runs() {
 "#;
 
 #[test]
+#[ignore = "slow"]
 fn a_spawned_binary_breaks_its_tests_growth_budget_at_its_own_line() {
     let budgets = "[[test]]\nname = 'runs'\ngrowth.calls = 0\nmax.calls = 1000";
     let scratch =

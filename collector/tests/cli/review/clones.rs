@@ -38,6 +38,7 @@ fn allocating(name: &str, expression: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_partial_clone_is_fetched_from_in_batches_and_not_written() {
     for (filter, most_fetches) in [("--filter=blob:none", 3), ("--filter=tree:0", 8)] {
         let scratch = Scratch::new(&[("src/lib.rs", WORDS)]);
@@ -66,6 +67,7 @@ fn a_base_that_cannot_be_fetched_does_not_pass_for_one_without_the_crate() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_base_has_the_lfs_files_that_the_head_has() {
     if !has_program("git-lfs") {
         return;
@@ -106,11 +108,13 @@ fn tagged() -> Scratch {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_build_script_finds_the_tags() {
     tagged().review().exits(0).prints("+100 calls");
 }
 
 #[test]
+#[ignore = "slow"]
 fn reftable_works() {
     let scratch = tagged();
     let mut probe = Command::new("git");

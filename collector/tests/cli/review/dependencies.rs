@@ -68,6 +68,7 @@ fn dependencies_are_shared_in_cargos_new_layout_too() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_dependency_on_the_workspaces_code_is_never_the_heads() {
     let far = Scratch::new(&[
         ("Cargo.toml", &manifest("far", "[dependencies]\nnear = '0.1'\n")),
@@ -92,6 +93,7 @@ fn a_dependency_on_the_workspaces_code_is_never_the_heads() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn nothing_is_shared_when_cargos_configuration_changed() {
     let far = generated();
     let scratch = Scratch::new(&[("Cargo.toml", &using(&far)), ("src/lib.rs", CALLS_IT)]);

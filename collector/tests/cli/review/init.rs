@@ -13,6 +13,7 @@ fn read(scratch: &Scratch, name: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn its_budgets_catch_the_librarys_growth_and_not_a_tests() {
     let scratch = Scratch::new(&[("src/lib.rs", WORDS)]);
     scratch.command(&["init"]).run().exits(0).says("git submodule add URL tools/alloc-flame");

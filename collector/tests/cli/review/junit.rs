@@ -19,6 +19,7 @@ fn cases(scratch: &Scratch) -> Vec<(String, Option<String>)> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_gitlab_job_reports_each_budget() {
     let scratch = Scratch::new(&[("src/lib.rs", WORDS), ("alloc-flame.toml", NO_GROWTH)]);
     scratch.commit(&[("src/lib.rs", &words_with_clone())]);

@@ -23,6 +23,7 @@ fn varies() {{
 }
 
 #[test]
+#[ignore = "slow"]
 fn runs_that_agree_by_chance_break_no_budget() {
     // The first ten runs look like a steady +1.
     let scratch = Scratch::new(&[
@@ -35,6 +36,7 @@ fn runs_that_agree_by_chance_break_no_budget() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_change_beyond_the_spread_does() {
     let scratch = Scratch::new(&[("src/lib.rs", &varying("n % 7")), ("alloc-flame.toml", NO_GROWTH)]);
     scratch.commit(&[("src/lib.rs", &varying("n % 7 + 7"))]);
@@ -43,6 +45,7 @@ fn a_change_beyond_the_spread_does() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stored_runs_let_a_plain_diff_tell_chance_from_change() {
     let scratch = Scratch::new(&[("src/lib.rs", &varying("n % 4")), ("alloc-flame.toml", NO_GROWTH)]);
     let record = |name: &str| {

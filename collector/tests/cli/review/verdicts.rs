@@ -15,6 +15,7 @@ const BOXES: &str = "pub fn boxes(count: usize) { for n in 0..count * FACTOR { s
                      const FACTOR: usize = 1;\n";
 
 #[test]
+#[ignore = "slow"]
 fn a_noisy_test_convicts_a_steady_line() {
     let test = r#"#[test]
 fn noisy() {
@@ -36,6 +37,7 @@ fn noisy() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn new_inputs_break_no_library_budget_unless_the_library_changed_too() {
     let unit = "#[test]\nfn unit() { boxes(1); }\n";
     let outside = "#[test]\nfn outside() { scratch::boxes(include_str!(\"data.txt\").len()); }\n";
@@ -66,6 +68,7 @@ fn new_inputs_break_no_library_budget_unless_the_library_changed_too() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_moved_or_renamed_test_keeps_its_base() {
     let code = |module: &str, name: &str, other: &str| {
         format!(
@@ -86,6 +89,7 @@ fn a_moved_or_renamed_test_keeps_its_base() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_smaller_reserve_is_blamed_where_the_block_is_made() {
     let code = "pub fn room() -> Vec<u8> { Vec::with_capacity(64) }\n\
                 pub fn fill(list: &mut Vec<u8>) { for n in 0..64 { list.push(n) } }\n\

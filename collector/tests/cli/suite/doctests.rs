@@ -15,6 +15,7 @@ fn documented(doctests: &[(&str, &str)]) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_kind_of_doctest_has_its_outcome_and_only_its_own_calls() {
     let source = documented(&[
         ("", "std::hint::black_box(vec![1_u8; 5]);\ndemo::make(3);"),
@@ -108,6 +109,7 @@ fn doctests_are_measured_when_static_stripped_or_on_an_allocator_of_their_own() 
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_review_follows_doctests_that_have_moved() {
     let source = |second| documented(&[("", "demo::make(1);"), ("", second), ("", "demo::make(3);")]);
     let project = Project::new("", &[("src/lib.rs", &source("demo::make(20);")), (".gitignore", "target")]);

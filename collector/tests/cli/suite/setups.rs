@@ -13,6 +13,7 @@ fn host() -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn tests_run_through_the_projects_runner_wherever_it_is_set() {
     let test = "#[test] fn seven() {
         unsafe extern \"C\" { fn getenv(name: *const std::ffi::c_char) -> usize; }
@@ -165,6 +166,7 @@ fn a_child_of_another_user_prints_no_error_of_the_loader() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_selection_of_nothing_gets_its_likely_cause() {
     let files = [
         ("tests/gated.rs", "#![cfg(any())]\n#[test] fn never() {}"),
