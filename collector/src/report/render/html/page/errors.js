@@ -7,9 +7,11 @@ import { disclosure, panelHead } from "./widgets.js";
 function errorItem({ sentence, tests, stacks }) {
   const stack = (/** @type {[string, string[]]} */ [heading, frames]) =>
     el("pre", { class: "code" }, [heading, ...frames].join("\n    "));
-  return disclosure(sentence, "heap-error", [sentence, span("muted", tests)], () =>
-    div("", stacks.map(stack)),
-  );
+  const body = div("", stacks.map(stack));
+  const item = disclosure(sentence, "heap-error", [sentence, span("muted", tests)], () => body);
+  // Also while it is folded, so that the browser's own search finds a frame.
+  item.append(body);
+  return item;
 }
 
 /** @param {import("./data.js").HeapError[]} errors */
