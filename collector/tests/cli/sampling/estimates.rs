@@ -47,7 +47,8 @@ pub fn assert_estimates_hold(program: &Path, backend: &str) {
     // A margin this wide shows that no more calls were picked than were asked for.
     assert!(by_function(&profile, "bytes")["tiny"].1.unwrap() > BYTES / 20);
     let leaking = by_function(&profile, "leaked").into_keys();
-    assert_eq!(Vec::from_iter(leaking.filter(|name| name != "main")), ["half_kept"]);
+    // libc keeps a small block of an ended thread's for the next one, and chance may pick that.
+    assert_eq!(Vec::from_iter(leaking.filter(|name| name != "main" && name != "threads")), ["half_kept"]);
     assert_eq!(totals(&profile)["complete"], true);
 }
 
