@@ -134,7 +134,7 @@ fn trace_command(args: &Args, program: &OsString, arguments: &[OsString]) -> Res
     let backend = args.backend.unwrap_or_default();
     backend.check_modes(args.inspect, args.guard)?;
     let meanwhile = Meanwhile::start(&args.meanwhile, args.output.as_deref(), false)?;
-    let tracer = Tracer::start_sampling(backend, &words, false, args.sample)?
+    let tracer = Tracer::start(backend, &words, false, args.sample)?
         .watching(meanwhile.plan.clone())
         .inspecting(args.inspect)
         .guarding(args.guard.then(|| args.protect.clone()));

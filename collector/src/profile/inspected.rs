@@ -2,32 +2,30 @@
 
 use serde::{Deserialize, Serialize};
 
-fn is_zero(value: &u64) -> bool {
-    *value == 0
-}
+use super::is_default;
 
 /// One site's figures. As with its others, those that the test's coverage rules out are 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inspected {
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub unused: u64,
     /// The largest size at which a block ended.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub room: u64,
     /// The most bytes that were written in one block.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub most_used: u64,
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub unreachable: u64,
     /// Bytes held, averaged over the run's windows. `lag`, `drag` and `void` are parts of it.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub held: u64,
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub lag: u64,
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub drag: u64,
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub void: u64,
     /// `unused` counts zeros in a zeroed block, which the program may have written.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -91,7 +91,8 @@ fn trial(backend: Backend) -> Result<u64> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("--version").envs(std::env::vars_os());
     let settings = Settings::Test { timeout: Duration::from_secs(20) };
-    let (collected, _) = Tracer::start(backend, &[], true)?.trace(command, settings, &Symbols::default())?;
+    let (collected, _) =
+        Tracer::start(backend, &[], true, None)?.trace(command, settings, &Symbols::default())?;
     let calls = collected.profile.tests.iter().filter_map(|test| test.value(Metric::Calls)).sum();
     ensure!(calls > 0, "it saw none of a trial process's allocations");
     ensure!(collected.profile.recording.quality.complete == Some(true), "it lost events of a trial process");

@@ -49,7 +49,6 @@ impl Chronicle {
         let Some(running) = self.processes.running(trace, time).filter(|_| time > self.moments.end()) else {
             return;
         };
-        let sight = if self.older.is_some() { Sight::Part } else { sight };
         let mut moment = Moment { time, is_kept, operations: ledger.operations(), ..Moment::default() };
         self.pinned.clear();
         for &(process, pid) in &running {
@@ -74,7 +73,7 @@ impl Chronicle {
         }
         let mut sites: FxHashMap<AccountId, Vec<Series>> = FxHashMap::default();
         let mut replaced = self.older.as_ref().map(|older| older.replaced(ledger)).unwrap_or_default();
-        for (tally, points) in (0..).map(TallyId).zip(self.moments.by_tally(ledger.points().count())) {
+        for (tally, points) in (0..).map(TallyId).zip(self.moments.by_tally(ledger.tally_count())) {
             let born = self.born.get(&tally).cloned().unwrap_or_default();
             let (bytes, replaced_blocks) = replaced.remove(&tally).unwrap_or_default();
             let pinned = self.pinned.get(&tally).copied().unwrap_or(0);
@@ -99,13 +98,13 @@ impl Reading<'_> {
     /// The test's sites are still in the order of its account's tallies.
     pub fn add_to(&mut self, test: &mut Test, account: AccountId, process: ProcessId) {
         let Chronicle { moments, processes, older, .. } = self.chronicle;
+        let missed_at = processes.end_of(process).and_then(|end| moments.first_from(end));
         for (site, mut series) in test.sites.iter_mut().zip(self.sites.remove(&account).unwrap_or_default()) {
             site.leaked = site.leaked.saturating_sub(series.replaced);
             site.leaked_blocks = site.leaked_blocks.saturating_sub(series.replaced_blocks);
-            processes
-                .end_of(process)
-                .into_iter()
-                .for_each(|end| let_go(&mut series, moments.first_from(end)));
+            if let Some(time) = missed_at {
+                let_go(&mut series, time);
+            }
             site.series = (series != Series::default()).then(|| Box::new(series));
         }
         let mut history = History {
@@ -129,10 +128,8 @@ impl Reading<'_> {
 }
 
 /// A process that has ended holds nothing, whatever it left unfreed.
-fn let_go(series: &mut Series, from: Option<u64>) {
-    if let Some(time) = from {
-        let last = series.points.last().map(|&(_, point)| Point { live: 0, ..point });
-        series.points.retain(|&(at, _)| at < time);
-        series.points.extend(last.map(|point| (time, point)));
-    }
+fn let_go(series: &mut Series, time: u64) {
+    let last = series.points.last().map(|&(_, point)| Point { live: 0, ..point });
+    series.points.retain(|&(at, _)| at < time);
+    series.points.extend(last.map(|point| (time, point)));
 }

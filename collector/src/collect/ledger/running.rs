@@ -27,6 +27,10 @@ impl Ledger {
         self.accounts.tallies[tally.0 as usize].clone().into_site(0)
     }
 
+    pub fn tally_count(&self) -> usize {
+        self.accounts.tallies.len()
+    }
+
     /// By tally.
     pub fn points(&self) -> impl Iterator<Item = Point> {
         (0..).map(TallyId).zip(&self.accounts.tallies).map(|(id, tally)| {

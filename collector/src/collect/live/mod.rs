@@ -74,12 +74,8 @@ pub struct Tracer {
 
 impl Tracer {
     /// `binaries` are the executables that will be run, for backends that attach to files.
-    pub fn start(backend: Backend, binaries: &[PathBuf], force_malloc: bool) -> Result<Self> {
-        Self::start_sampling(backend, binaries, force_malloc, None)
-    }
-
     /// The perf backend cannot sample, and a sampling tracer cannot inspect or guard.
-    pub fn start_sampling(
+    pub fn start(
         backend: Backend,
         binaries: &[PathBuf],
         force_malloc: bool,

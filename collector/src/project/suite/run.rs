@@ -55,7 +55,7 @@ impl Suite {
             *remaining.entry(run.launch.program.clone()).or_default() += 1;
         }
         let paths: Vec<_> = remaining.keys().cloned().collect();
-        let tracer = Tracer::start(options.backend, &paths, options.force_malloc)?
+        let tracer = Tracer::start(options.backend, &paths, options.force_malloc, None)?
             .inspecting(options.inspects)
             .guarding(options.guards.then(Vec::new));
         let symbols = Symbols::for_workspace(&self.root);

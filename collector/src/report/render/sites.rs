@@ -142,7 +142,7 @@ fn heaviest(parts: &[(&str, u64)], about: &str) -> String {
     format!("{}{more}", printable(&named.collect::<Vec<_>>().join(", ")))
 }
 
-pub(super) fn title(ranked: &Ranked, grouping: Grouping) -> String {
+fn title(ranked: &Ranked, grouping: Grouping) -> String {
     if grouping == Grouping::Type {
         return ranked.types.largest().unwrap_or(UNKNOWN_TYPE).to_owned();
     }
