@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use super::history;
 use super::report::{address, send};
 use super::table::{self, GRAIN};
+use crate::recorder::arch;
 use crate::recorder::wire::guard::{Damage, Layout, Report, ZONE_BYTES};
 
 /// Neither is valid in UTF-8, and eight of either make no address.
@@ -65,7 +66,12 @@ impl Block {
             pointer: address / GRAIN * GRAIN + rest % GRAIN,
             size: word as usize & MAX_SIZE,
             front: 1 << (rest >> 5 & 63),
-            state: [None, Some(State::Live), Some(State::Freeing), Some(State::Freed)][rest >> 11 & 3]?,
+            state: match rest >> 11 & 3 {
+                0 => return None,
+                1 => State::Live,
+                2 => State::Freeing,
+                _ => State::Freed,
+            },
             is_protected: rest >> 13 & 1 != 0,
             align: NonZeroU64::new(1 << (rest >> 14 & 63) >> 1),
         })
@@ -79,6 +85,13 @@ impl Block {
     #[inline(always)]
     pub fn at(pointer: usize) -> Option<Self> {
         Self::near(pointer).filter(|block| block.pointer == pointer)
+    }
+
+    /// Starts to fetch the word and the first bytes of a block. Any address will do.
+    #[inline(always)]
+    pub fn prefetch(pointer: usize) {
+        table::find(pointer).into_iter().for_each(|word| arch::prefetch_to_write(word));
+        (0..3).for_each(|line| arch::prefetch((pointer.wrapping_sub(48) + 64 * line) as *const u8));
     }
 
     #[inline(always)]
@@ -139,13 +152,16 @@ impl Block {
         unsafe { (self.pointer as *mut u8).write_bytes(FREED_BYTE, self.size) };
     }
 
-    /// The offsets of the first and last of `length` bytes at `offset` that are not `byte`.
     #[inline(always)]
-    unsafe fn changes(self, offset: isize, length: usize, byte: u8) -> Option<(i64, i64)> {
+    unsafe fn bytes<'a>(self, offset: isize, length: usize) -> &'a [u8] {
         // SAFETY: the callers' promise. A write that races with this is the error that is looked for.
-        let bytes = unsafe { std::slice::from_raw_parts((self.pointer as *const u8).offset(offset), length) };
-        // With no early end, this is vectorised.
-        (bytes.iter().fold(0, |changed, &it| changed | it ^ byte) != 0).then_some(())?;
+        unsafe { std::slice::from_raw_parts((self.pointer as *const u8).offset(offset), length) }
+    }
+
+    /// The offsets of the first and last of `length` bytes at `offset` that are not `byte`.
+    unsafe fn changes(self, offset: isize, length: usize, byte: u8) -> Option<(i64, i64)> {
+        // SAFETY: the callers' promise.
+        let bytes = unsafe { self.bytes(offset, length) };
         let at = |index: Option<usize>| Some(offset as i64 + index? as i64);
         at(bytes.iter().position(|&it| it != byte)).zip(at(bytes.iter().rposition(|&it| it != byte)))
     }
@@ -171,6 +187,23 @@ impl Block {
     /// The block's memory is not released meanwhile.
     #[inline(always)]
     pub unsafe fn check(self) -> bool {
+        const ZONE: [u8; ZONE_BYTES] = [ZONE_BYTE; ZONE_BYTES];
+        // Bytes that each equal the next are all the same, and libc compares quickly.
+        let is_filled = |bytes: &[u8]| {
+            bytes.split_first().is_none_or(|(&first, rest)| first == FREED_BYTE && bytes.starts_with(rest))
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            let is_intact = self.bytes(-(ZONE_BYTES as isize), ZONE_BYTES) == ZONE
+                && self.bytes(self.size as isize, ZONE_BYTES) == ZONE
+                && (self.state != State::Freed || is_filled(self.bytes(0, self.size)));
+            !is_intact && self.report_damage()
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn report_damage(self) -> bool {
         const OUTERMOST: i64 = -(ZONE_BYTES as i64);
         let report = |damage, (first, last)| {
             send(Report::Damaged { pointer: address(self.pointer), damage, first, last })

@@ -94,6 +94,13 @@ fn release(pointer: usize) -> Option<Block> {
 /// Frees a live block, and refuses any other pointer.
 #[inline(never)]
 fn give_up(pointer: usize) {
+    let record = history::is_told_late().then(history::new_record);
+    // Both blocks have mostly left the cache. They arrive while the stack is walked.
+    Block::prefetch(pointer);
+    Block::prefetch(quarantine::soon_to_leave());
+    if let Some(record) = record {
+        record.keep_stack();
+    }
     let layout = layouts::take_returned(pointer);
     let claimed =
         Block::live_at(pointer).and_then(|live| live.replace_with(Block { state: State::Freeing, ..live }));
@@ -101,10 +108,8 @@ fn give_up(pointer: usize) {
         Block::at(pointer).into_iter().for_each(Block::catch_up);
         return tell(Report::Refused { pointer: address(pointer) });
     };
-    if history::is_told_late() {
-        history::note_free(pointer);
-    }
-    if !history::is_told_late() || layout != block.layout() {
+    record.inspect(|record| record.set_block(pointer));
+    if record.is_none() || layout != block.layout() {
         block.catch_up();
         tell(Report::Freed { pointer: address(pointer), layout, has_zones: true });
     }

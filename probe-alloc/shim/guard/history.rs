@@ -11,7 +11,8 @@ use super::quarantine;
 use super::report::address;
 use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::guard::{Layout, Report};
-use crate::recorder::{arch, builtin, process, workspace};
+use crate::recorder::workspace::{self, Workspace};
+use crate::recorder::{arch, builtin, process};
 use crate::tls;
 
 /// With the shim's own, of which there are up to three. A record then fills two cache lines.
@@ -21,7 +22,7 @@ const RECORDS: usize = quarantine::MAX_BLOCKS + 1024;
 
 /// A block, and its free's return addresses from the innermost, up to a 0.
 #[repr(C, align(64))]
-struct Record(AtomicUsize, [AtomicU64; FRAMES]);
+pub struct Record(AtomicUsize, [AtomicU64; FRAMES]);
 
 static FREES: [Record; RECORDS] =
     [const { Record(AtomicUsize::new(0), [const { AtomicU64::new(0) }; FRAMES]) }; RECORDS];
@@ -37,21 +38,35 @@ pub fn is_told_late() -> bool {
     process::is_hooked_at(Hook::Malloc) && !HAS_OWN_ALLOCATOR.load(Relaxed)
 }
 
-/// With the stack of the function that this is inlined into.
+/// Takes the place of the oldest.
 #[inline(always)]
-pub fn note_free(pointer: usize) {
-    let (thread, registers) = (tls::thread(), arch::registers());
+pub fn new_record() -> &'static Record {
     let number = COUNT.fetch_add(1, Relaxed);
-    let Record(block, addresses) = &FREES[number % RECORDS];
     let next = std::ptr::from_ref(&FREES[(number + 2) % RECORDS]);
     (0..2).for_each(|line| arch::prefetch_to_write(next.wrapping_byte_add(64 * line)));
-    block.store(pointer, Relaxed);
-    let count = workspace::with_kept(thread, |workspace| {
-        // SAFETY: the registers are those of the function that this is inlined into.
-        Some(unsafe { workspace.walker.innermost(registers, &thread.bounds, &mut workspace.line, addresses) })
-    });
-    addresses.get(count.unwrap_or(0)).inspect(|end| end.store(0, Relaxed));
-    registers.outlive_call();
+    let record = &FREES[number % RECORDS];
+    record.set_block(0);
+    record
+}
+
+impl Record {
+    /// Call it once the free has proved right.
+    #[inline(always)]
+    pub fn set_block(&self, pointer: usize) {
+        self.0.store(pointer, Relaxed);
+    }
+
+    /// Keeps the stack of the function that this is inlined into.
+    #[inline(always)]
+    pub fn keep_stack(&self) {
+        let (thread, registers) = (tls::thread(), arch::registers());
+        let count = workspace::with_kept(thread, |Workspace { walker, line, .. }| {
+            // SAFETY: the registers are those of the function that this is inlined into.
+            Some(unsafe { walker.innermost(registers, &thread.bounds, line, &self.1) })
+        });
+        self.1.get(count.unwrap_or(0)).inspect(|end| end.store(0, Relaxed));
+        registers.outlive_call();
+    }
 }
 
 /// Tells the collector of a block's free, if that is still known.

@@ -64,6 +64,22 @@ fn report_freed(pointer: usize, returned: [usize; 2]) {
 /// # Safety
 /// The arguments suit the patched function.
 pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize, patch: &Patch) -> usize {
+    // The default allocator makes the one call that takes the layout. So nothing is left to do after it,
+    // unless this interrupts another call, and no frame stays on the stack.
+    let Waiting { asked, returned } = waiting();
+    let is_usual = IS_DEFAULT.load(Relaxed) && asked.get()[0] | returned.get()[0] == 0;
+    match patch.shape {
+        Shape::Free if is_usual && a != 0 => returned.set([a, b, c]),
+        Shape::Alloc(_) if is_usual => asked.set([a, b]),
+        // SAFETY: the caller's promise.
+        _ => return unsafe { handle_any(a, b, c, d, e, patch) },
+    }
+    // SAFETY: likewise.
+    unsafe { (patch.behind)(a, b, c, d, e, patch) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn handle_any(a: usize, b: usize, c: usize, d: usize, e: usize, patch: &Patch) -> usize {
     // SAFETY: the caller's promise.
     let pass_on = || unsafe { (patch.behind)(a, b, c, d, e, patch) };
     if tls::thread().is_muted.get() {

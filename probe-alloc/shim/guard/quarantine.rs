@@ -3,10 +3,6 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::table;
-use crate::recorder::arch;
-
-const FETCH_AHEAD: usize = 8;
 pub const MAX_BLOCKS: usize = 1 << 14;
 const MAX_BYTES: usize = 32 << 20;
 /// A larger block would push out too many others.
@@ -19,14 +15,16 @@ static ADDED: AtomicUsize = AtomicUsize::new(0);
 static LEFT: AtomicUsize = AtomicUsize::new(0);
 static BYTES: AtomicUsize = AtomicUsize::new(0);
 
+/// The block that a few more frees will push out, or 0.
+#[inline(always)]
+pub fn soon_to_leave() -> usize {
+    RING[(ADDED.load(Relaxed) + 2) % MAX_BLOCKS].load(Relaxed)
+}
+
 /// `release` is given each block that must leave, and returns the bytes that it was added with.
 #[inline(always)]
 pub fn add(pointer: usize, bytes: usize, release: impl Fn(usize) -> usize) {
     let number = ADDED.fetch_add(1, Relaxed);
-    // Those that are soon to leave have long been out of the cache.
-    let coming = RING[(number + FETCH_AHEAD) % MAX_BLOCKS].load(Relaxed);
-    table::find(coming).into_iter().for_each(|word| arch::prefetch_to_write(word));
-    (0..3).for_each(|line| arch::prefetch((coming.wrapping_sub(48) + 64 * line) as *const u8));
     let swap_out = |number: usize, new| match RING[number % MAX_BLOCKS].swap(new, AcqRel) {
         0 => 0,
         old => release(old),

@@ -7,7 +7,8 @@
 //! | `walker` | following cached `rules`, until it meets the `last_walk` and its `checks` hold; or only to hash it |
 //! | `general` | interpreting `dwarf` for every frame and register, as a signal's frame needs |
 //!
-//! Each is the fallback of the one above. `bounds` says which memory they may read.
+//! Each is the fallback of the one above. `bounds` says which memory they may read, and `recent` speeds
+//! up a walk of the innermost frames alone.
 
 mod bounds;
 mod checks;
@@ -15,6 +16,7 @@ mod dwarf;
 mod general;
 mod last_walk;
 mod predictor;
+mod recent;
 mod rules;
 mod sizes;
 #[cfg(test)]

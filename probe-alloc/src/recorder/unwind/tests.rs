@@ -1,9 +1,10 @@
-//! On random call paths, a predicted or recognised stack equals a full walk, and a full walk equals libgcc's.
+//! On random call paths, every quicker way agrees with a full walk, and a full walk equals libgcc's.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
+use std::sync::atomic::AtomicU64;
 
 use super::{FrameSizes, Predictor, StackBounds, Walker};
 use crate::recorder::arch;
@@ -30,8 +31,9 @@ thread_local! {
     /// The stack id that each hash has stood for.
     static HASHES: RefCell<BTreeMap<u64, u64>> = const { RefCell::new(BTreeMap::new()) };
     /// The rest of the path, across a signal.
-    static REST: Cell<u32> = const { Cell::new(0) };
+    static REST: Cell<u32> = const { Cell::new(NO_SIGNAL) };
 }
+const NO_SIGNAL: u32 = u32::MAX;
 
 /// The return addresses outside the caller, outermost first.
 #[inline(never)]
@@ -82,7 +84,11 @@ fn leaf() {
             None if hash.is_some() => _ = walker.teach(now, bounds, sizes, index.unwrap()),
             None => {}
         }
+        let inner = [const { AtomicU64::new(0) }; 8];
+        let count = walker.innermost(now, bounds, line, &inner);
         let full = plain.walk_generally(now, bounds, line);
+        let inner: Vec<_> = inner.into_iter().take(count).map(AtomicU64::into_inner).rev().collect();
+        assert!(full.addresses.ends_with(&inner) && (count == 8 || REST.get() != NO_SIGNAL), "{count}");
         assert!(!full.is_cut);
         HASHES.with_borrow_mut(|hashes| {
             hash.inspect(|&hash| assert_eq!(*hashes.entry(hash).or_insert(full.id), full.id))
@@ -128,6 +134,7 @@ fn step(path: u32) {
             REST.set(rest);
             // SAFETY: the handler runs before this returns, and may do what this thread may.
             unsafe { libc::raise(libc::SIGUSR2) };
+            REST.set(NO_SIGNAL);
         }
     }
     black_box(path);

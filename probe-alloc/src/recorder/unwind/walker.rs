@@ -7,6 +7,7 @@ use super::bounds::StackBounds;
 use super::checks::first_change;
 use super::general::{General, is_signal_trampoline};
 use super::last_walk::{LastWalk, Proof, Walked};
+use super::recent::RecentRules;
 use super::rules::{Rule, Stop};
 use super::sizes::{FrameSizes, Goal};
 use crate::recorder::arch::Registers;
@@ -32,12 +33,13 @@ pub struct Stack<'a> {
 
 /// All zeros is a new walker.
 pub struct Walker {
-    /// The count of unloads for which `rules` and `last` hold.
+    /// The count of unloads for which `rules`, `recent` and `last` hold.
     unloads: u64,
     /// By return address.
     rules: Table<Rule>,
     /// The index of a frame of `last` that all recent stacks have passed through.
     common: usize,
+    recent: RecentRules,
     general: General,
     last: LastWalk,
     /// The frames of the current walk that are new, innermost first.
@@ -187,15 +189,13 @@ impl Walker {
         let (mut count, mut limit) = (0, bounds.limit_above(now.sp));
         loop {
             // Most frames have a rule that is known, and lie in memory that is known to be readable.
-            if let Some(known) = self.rules.first_choices() {
-                while let Some(address) = addresses.get(count)
-                    && let Some(rule) = known.get(now.ip)
-                    // SAFETY: everything up to the limit is readable.
-                    && let Some(caller) = unsafe { rule.caller_below(now, limit) }
-                {
-                    address.store(now.ip, Relaxed);
-                    (count, now) = (count + 1, caller);
-                }
+            while let Some(address) = addresses.get(count)
+                && let Some(rule) = self.recent.get(now, &self.rules)
+                // SAFETY: everything up to the limit is readable.
+                && let Some(caller) = unsafe { rule.caller_below(now, limit) }
+            {
+                address.store(now.ip, Relaxed);
+                (count, now) = (count + 1, caller);
             }
             let Some(address) = addresses.get(count) else { return count };
             address.store(now.ip, Relaxed);
@@ -222,6 +222,7 @@ impl Walker {
             self.unloads = unloads;
             self.last.forget();
             self.rules.clear();
+            self.recent.clear();
         }
         unloads
     }
