@@ -18,6 +18,7 @@ pub struct Suite {
     pub binaries: Vec<TestBinary>,
     /// The flags left out packages or targets.
     pub(super) is_narrowed: bool,
+    pub(super) target_dir: PathBuf,
 }
 
 impl Suite {
@@ -49,6 +50,7 @@ impl Suite {
             profile: profile.to_owned(),
             features: flags.feature_flags(),
         };
-        Ok(Self { root: workspace.root.clone(), build, binaries, is_narrowed: flags.narrows() })
+        let (root, target_dir) = (workspace.root.clone(), target_dir.to_owned());
+        Ok(Self { root, build, binaries, is_narrowed: flags.narrows(), target_dir })
     }
 }

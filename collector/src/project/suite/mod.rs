@@ -2,7 +2,7 @@
 //!
 //! `build` has cargo compile them, and `binaries` learns from it each one's `launch`, with the
 //! project's `runners`. `list` gets each `case` from the `listing` of a `harness`, or from `doctests`.
-//! `run` records them side by side into `entries`, and takes a second look at the `failures`.
+//! `run` records them side by side into `entries`, the `slow` ones first, and takes a second look at the `failures`.
 
 mod beside;
 mod binaries;
@@ -20,6 +20,7 @@ mod listing;
 mod run;
 mod runners;
 mod selection;
+mod slow;
 mod unselected;
 mod untraced;
 mod workspace;

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::case::Plan;
 use super::entries::{Recorded, Recorder};
+use super::slow::SlowTests;
 use super::{Case, Filter, Part, Suite, failures};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Backend, Collected, Tracer};
@@ -49,7 +50,12 @@ impl Suite {
     pub fn run(&self, cases: &[Case], options: RunOptions) -> Result<Profile> {
         let mut all = Collected::default();
         all.profile.tests.extend(cases.iter().filter_map(|case| settled_entry(case, options)));
-        let cases: Vec<&Case> = cases.iter().filter(|case| case.run().is_some()).collect();
+        let mut cases: Vec<&Case> = cases.iter().filter(|case| case.run().is_some()).collect();
+        let mut slow = SlowTests::read(&self.target_dir);
+        // One at a time, tests may count on the order of their names, as under libtest.
+        if options.jobs > 1 {
+            slow.put_first(&mut cases);
+        }
         let mut remaining: BTreeMap<PathBuf, usize> = BTreeMap::new();
         for run in cases.iter().filter_map(|case| case.run()) {
             *remaining.entry(run.launch.program.clone()).or_default() += 1;
@@ -70,7 +76,8 @@ impl Suite {
                 .progress_chars("=> "),
         );
         let mut failed = Vec::new();
-        side_by_side(&cases, options.jobs, &recorder, |case, recorded| {
+        side_by_side(&cases, options.jobs, &recorder, |case, recorded, time| {
+            slow.note(&case.key, time);
             progress.set_message(case.key.name.clone());
             progress.inc(1);
             if recorded.status.is_failure() {
@@ -87,6 +94,7 @@ impl Suite {
             }
         })?;
         progress.finish_and_clear();
+        slow.save();
 
         failed.sort_by_key(|(case, _)| &case.key);
         if options.jobs.min(cases.len()) > 1 {
@@ -119,12 +127,12 @@ fn settled_entry(case: &Case, options: RunOptions) -> Option<Test> {
     Some(test)
 }
 
-/// Records `jobs` cases at a time. `take` is given each on this thread.
+/// Records `jobs` cases at a time. `take` is given each on this thread, with the time that it took.
 fn side_by_side<'a>(
     cases: &[&'a Case],
     jobs: usize,
     recorder: &Recorder,
-    mut take: impl FnMut(&'a Case, Recorded),
+    mut take: impl FnMut(&'a Case, Recorded, Duration),
 ) -> Result<()> {
     let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     let (sender, results) = mpsc::channel();
@@ -134,16 +142,17 @@ fn side_by_side<'a>(
             scope.spawn(move || {
                 let is_wanted = |_: &&&Case| !has_failed.load(Relaxed) && !interrupt::requested();
                 while let Some(&case) = cases.get(next.fetch_add(1, Relaxed)).filter(is_wanted) {
+                    let start = Instant::now();
                     let result = recorder.case(case);
                     has_failed.fetch_or(result.is_err(), Relaxed);
-                    let _ = sender.send((case, result));
+                    let _ = sender.send((case, result, start.elapsed()));
                 }
             });
         }
-        results.into_iter().try_for_each(|(case, result)| {
+        results.into_iter().try_for_each(|(case, result, time)| {
             let recorded = result?;
             interrupt::check()?;
-            recorded.into_iter().for_each(|recorded| take(case, recorded));
+            recorded.into_iter().for_each(|recorded| take(case, recorded, time));
             anyhow::Ok(())
         })
     })?;

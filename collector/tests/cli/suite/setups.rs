@@ -190,3 +190,28 @@ fn a_selection_of_nothing_gets_its_likely_cause() {
     }
     assert!(!project.test(&[]).run().exits(0).stderr.contains("warning"));
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_test_that_was_slow_starts_first_unless_they_run_one_at_a_time() {
+    let tests = "fn log(name: &str) {
+        let mut file = std::fs::File::options().append(true).create(true).open(\"order\").unwrap();
+        std::io::Write::write_all(&mut file, name.as_bytes()).unwrap();
+    }
+    fn wait_for(name: char) {
+        while std::env::var_os(\"WAIT\").is_some() && !std::fs::read_to_string(\"order\").unwrap().contains(name) {}
+    }
+    #[test] fn a() { log(\"a\"); wait_for('z') }
+    #[test] fn b() { log(\"b\"); wait_for('z') }
+    #[test] fn z() { log(\"z\"); std::thread::sleep(std::time::Duration::from_millis(1100)) }";
+    let project = with_tests(tests, &[]);
+    let order = |command: &mut std::process::Command| {
+        project.write("order", "");
+        command.run().exits(0);
+        std::fs::read_to_string(project.path("order")).unwrap()
+    };
+    assert_eq!(order(&mut project.test(&["--jobs", "1"])), "abz");
+    // In the order of their names, the first two would keep both jobs until they time out.
+    assert_eq!(order(project.test(&["--jobs", "2", "--timeout", "30"]).env("WAIT", "1")).len(), 3);
+    assert_eq!(order(&mut project.test(&["--jobs", "1"])), "abz");
+}
