@@ -43,7 +43,7 @@ pub use sampled::Sampled;
 pub use scope::Scope;
 pub use series::{Point, Series, Window};
 pub use site::{Growth, LIFETIME_BUCKETS, Site};
-pub use stacks::{Frame, FrameId, Origin, StackId, Stacks};
+pub use stacks::{ByStack, Frame, FrameId, Origin, StackId, Stacks};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

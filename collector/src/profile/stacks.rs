@@ -1,5 +1,6 @@
 //! Symbolized frames, and stacks as a tree of (caller, frame) pairs.
 
+use std::ops::Index;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -84,6 +85,17 @@ pub struct Stacks {
     frame_ids: FxHashMap<Frame, FrameId>,
 }
 
+/// A value for each stack that there was.
+pub struct ByStack<T>(Vec<T>);
+
+impl<T> Index<StackId> for ByStack<T> {
+    type Output = T;
+
+    fn index(&self, stack: StackId) -> &T {
+        &self.0[stack.0 as usize]
+    }
+}
+
 impl Stacks {
     pub fn intern(&mut self, frame: &Frame) -> FrameId {
         if let Some(&id) = self.frame_ids.get(frame) {
@@ -125,13 +137,20 @@ impl Stacks {
         self.tree.labels_upwards(stack.0).map(FrameId)
     }
 
+    /// Works out each stack's value from its caller's and its innermost frame, so shared frames are seen once.
+    pub fn fold<T: Copy>(&self, empty: T, mut step: impl FnMut(T, FrameId) -> T) -> ByStack<T> {
+        let mut values = Vec::with_capacity(self.tree.count());
+        values.push(empty);
+        for (caller, frame) in self.tree.edges() {
+            values.push(step(values[caller as usize], FrameId(frame)));
+        }
+        ByStack(values)
+    }
+
     /// Copies in every stack of `other`, and returns what their ids have become.
     pub(super) fn import(&mut self, other: &Self) -> impl Fn(StackId) -> StackId + use<> {
         let frames: Vec<_> = other.frames.iter().map(|frame| self.intern(frame)).collect();
-        let mut ids = vec![StackId::EMPTY];
-        for (caller, frame) in other.tree.edges() {
-            ids.push(self.push(ids[caller as usize], frames[frame as usize]));
-        }
-        move |stack| ids[stack.0 as usize]
+        let ids = other.fold(StackId::EMPTY, |caller, frame| self.push(caller, frames[frame.0 as usize]));
+        move |stack| ids[stack]
     }
 }

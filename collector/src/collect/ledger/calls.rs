@@ -100,16 +100,13 @@ impl Calls<'_> {
     /// Counts as many calls as `plain` can, and then one more. Returns false once there are none left.
     #[inline(always)]
     pub fn count_some(&mut self, calls: &mut (impl Iterator<Item = Call> + Clone)) -> bool {
-        let unusual = match self.thread.numbered.account.filter(|_| self.is_plain()) {
-            Some(id) => {
-                let ThreadState { numbered, latest, .. } = self.thread;
-                let caller = Caller { id: self.thread_id, run: self.run, tallies: numbered, latest };
-                let Accounts { accounts, tallies, .. } = self.accounts;
-                plain::count(calls, caller, self.blocks, id, &mut accounts[id.0 as usize], tallies)
-            }
-            None => calls.next(),
-        };
-        unusual.map(|call| self.count_unusual(call)).is_some()
+        if let Some(id) = self.thread.numbered.account.filter(|_| self.is_plain()) {
+            let ThreadState { numbered, latest, .. } = self.thread;
+            let caller = Caller { id: self.thread_id, run: self.run, tallies: numbered, latest };
+            let Accounts { accounts, tallies, .. } = self.accounts;
+            plain::count(calls, caller, self.blocks, id, &mut accounts[id.0 as usize], tallies);
+        }
+        calls.next().map(|call| self.count_unusual(call)).is_some()
     }
 
     #[inline(never)]

@@ -42,7 +42,7 @@ pub struct Caller<'a> {
     pub latest: &'a mut Option<(TallyId, u64)>,
 }
 
-/// Counts calls until one is not of the usual kind, and returns that. As separate arguments, the
+/// Counts calls until one is not of the usual kind, and leaves that. As separate arguments, the
 /// parts are known not to overlap, which keeps them in registers.
 #[inline(never)]
 pub fn count(
@@ -52,17 +52,18 @@ pub fn count(
     account_id: AccountId,
     account: &mut Account,
     tallies: &mut [Tally],
-) -> Option<Call> {
+) {
     let (mut rest, mut latest) = (calls.clone(), *caller.latest);
-    let unusual = loop {
-        let Some(call) = rest.next() else { break None };
+    *calls = loop {
+        let from_here = rest.clone();
+        let Some(call) = rest.next() else { break rest };
         let id = match call {
             Call::Alloc { stack, .. } | Call::AllocAndFree { stack, .. } => caller.tallies.get(stack),
             Call::Free { address } => {
                 let is_own = |block: &LiveBlock| {
                     tallies.get(block.tally.0 as usize).is_some_and(|tally| tally.account == account_id)
                 };
-                let Some(block) = blocks.live.remove_if(address, is_own) else { break Some(call) };
+                let Some(block) = blocks.live.remove_if(address, is_own) else { break from_here };
                 let tally = &mut tallies[block.tally.0 as usize];
                 blocks.recent.add(address, block.tally);
                 account.subtract(tally, block.bytes);
@@ -72,7 +73,7 @@ pub fn count(
         };
         let tally = id.and_then(|id| Some((id, tallies.get_mut(id.0 as usize)?)));
         let Some((id, tally)) = tally.filter(|(_, tally)| tally.account == account_id) else {
-            break Some(call);
+            break from_here;
         };
         blocks.allocations += 1;
         match call {
@@ -93,6 +94,5 @@ pub fn count(
             Call::Free { .. } => {}
         }
     };
-    (*calls, *caller.latest) = (rest, latest);
-    unusual
+    *caller.latest = latest;
 }

@@ -17,17 +17,13 @@ pub fn excerpts(profile: &Profile, paths: &FxHashMap<Arc<str>, Arc<Path>>) -> Ex
     let mut wanted: BTreeMap<&Arc<str>, BTreeSet<u32>> = BTreeMap::new();
     let stacks = profile.tests.iter().flat_map(|test| &test.sites).map(|site| site.stack);
     let mut blamed = FxHashSet::default();
+    let all = &profile.stacks;
+    let is_in_allocator = all.fold(false, |outer, id| outer || all.frame(id).origin == Origin::Allocator);
     for stack in stacks {
-        let (mut user, mut blamable) = (None, None);
-        for id in profile.stacks.outwards(stack) {
-            match profile.stacks.frame(id).origin {
-                Origin::Allocator => (user, blamable) = (None, None),
-                Origin::User => (user, blamable) = (user.or(Some(id)), blamable.or(Some(id))),
-                Origin::Dependency => blamable = blamable.or(Some(id)),
-                _ => {}
-            }
-        }
-        blamed.extend(user.into_iter().chain(blamable));
+        let mut callers = std::iter::successors(Some(stack), |&stack| Some(all.split(stack)?.0));
+        let outside = callers.find(|&stack| !is_in_allocator[stack]).unwrap_or_default();
+        blamed.extend(all.outwards(outside).find(|&id| all.frame(id).origin.is_blamable()));
+        blamed.extend(all.outwards(outside).find(|&id| all.frame(id).origin == Origin::User));
     }
     for frame in blamed.into_iter().map(|id| profile.stacks.frame(id)) {
         if let (Some(file), Some(line)) = (&frame.file, frame.line) {

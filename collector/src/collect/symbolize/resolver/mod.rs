@@ -25,6 +25,7 @@ const CUT_STEP: usize = MAX_FRAMES / 2;
 /// One raw stack in so many remembers its profile stack. The others are a few steps from one that does.
 const REMEMBER_EVERY: u32 = 16;
 
+#[derive(Default)]
 struct Resolved {
     frames: Arc<[Located]>,
     is_named: bool,
@@ -129,15 +130,16 @@ impl<'a> Resolver<'a> {
         })
     }
 
+    #[inline]
     fn resolve(&mut self, trace: &Trace, id: CodeId) -> &mut Resolved {
         let index = id.0 as usize;
-        self.codes.resize_with(self.codes.len().max(index + 1), || None);
-        let resolved = self.codes[index].take().unwrap_or_else(|| {
+        if self.codes.get(index).is_none_or(Option::is_none) {
             let (frames, is_named) = self.look_up(trace, &trace.stacks.codes[index]);
             let has_allocator = frames.iter().any(|it| it.frame.origin == Origin::Allocator);
-            Resolved { frames, is_named, has_allocator, ids: None }
-        });
-        self.codes[index].insert(resolved)
+            self.codes.resize_with(trace.stacks.codes.len(), || None);
+            return self.codes[index].insert(Resolved { frames, is_named, has_allocator, ids: None });
+        }
+        self.codes[index].get_or_insert_default()
     }
 
     fn look_up(&mut self, trace: &Trace, code: &Code) -> (Arc<[Located]>, bool) {

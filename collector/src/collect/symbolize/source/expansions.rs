@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Files, Paths};
 use crate::collect::symbolize::types;
-use crate::profile::{Frame, FrameId, Origin, Profile, StackId, Stacks};
+use crate::profile::{ByStack, Frame, FrameId, Origin, Profile, StackId, Stacks};
 use crate::support::text::symbol;
 use crate::support::toolchain::stdlib;
 
@@ -41,13 +41,9 @@ impl Renamer<'_> {
         })
     }
 
-    fn stack(&mut self, stacks: &mut Stacks, stack: StackId) -> StackId {
-        let may_change =
-            |id: FrameId| self.derived.contains_key(&id) || self.called_by_macros.contains_key(&id);
-        let count =
-            stacks.outwards(stack).zip(1..).filter(|&(id, _)| may_change(id)).last().map_or(0, |it| it.1);
+    fn stack(&mut self, stacks: &mut Stacks, stack: StackId, may_change: &ByStack<bool>) -> StackId {
         let (mut outer, mut inner) = (stack, Vec::new());
-        while let Some((caller, frame)) = stacks.split(outer).filter(|_| inner.len() < count) {
+        while let Some((caller, frame)) = stacks.split(outer).filter(|_| may_change[outer]) {
             inner.push(frame);
             outer = caller;
         }
@@ -88,8 +84,11 @@ pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
         }
     }
     if !renamer.derived.is_empty() || !renamer.called_by_macros.is_empty() {
+        let may_change = stacks.fold(false, |outer, id| {
+            outer || renamer.derived.contains_key(&id) || renamer.called_by_macros.contains_key(&id)
+        });
         for site in profile.tests.iter_mut().flat_map(|test| test.places_mut()) {
-            site.stack = renamer.stack(stacks, site.stack);
+            site.stack = renamer.stack(stacks, site.stack, &may_change);
             if let Some(vector) = site.type_.as_deref().and_then(types::vec_of_boxed_array)
                 && is_in_vec_macro(stacks, site.stack)
             {

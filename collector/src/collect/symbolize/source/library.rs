@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Files, Outline, Paths};
-use crate::profile::{Frame, FrameId, Origin, Profile, StackId, Stacks, TestKey};
+use crate::profile::{ByStack, Frame, Origin, Profile, StackId, Stacks, TestKey};
 use crate::support::harnesses::doctest;
 use crate::support::text::symbol;
 
@@ -40,7 +40,6 @@ struct Judge<'a> {
     /// written them, and then the source does not show them to be tests.
     unit_tests: FxHashSet<String>,
     by_file: FxHashMap<Arc<str>, File>,
-    by_frame: FxHashMap<FrameId, Whose>,
 }
 
 /// The path that a test function's symbol has.
@@ -98,21 +97,17 @@ impl Judge<'_> {
         }
     }
 
-    fn stack(&mut self, stack: StackId) -> Whose {
-        let (stacks, mut whose) = (self.stacks, None);
-        for id in stacks.outwards(stack) {
+    /// Whose each stack is, unless it is empty, and whether it ends inside an allocator.
+    fn stacks(&mut self) -> ByStack<(Option<Whose>, bool)> {
+        let (stacks, mut by_frame) = (self.stacks, FxHashMap::default());
+        stacks.fold((None, false), |(whose, is_in_allocator), id| {
             let frame = stacks.frame(id);
-            whose = match self.by_frame.get(&id) {
-                // A workspace's own global allocator is on every stack.
-                _ if frame.origin == Origin::Allocator => Some(Whose::Others),
-                Some(&known) => whose.max(Some(known)),
-                None => {
-                    let found = self.read_frame(frame);
-                    whose.max(Some(*self.by_frame.entry(id).or_insert(found)))
-                }
-            };
-        }
-        whose.unwrap_or(Whose::Unknown)
+            // A workspace's own global allocator is on every stack.
+            if is_in_allocator || frame.origin == Origin::Allocator {
+                return (whose.max(Some(Whose::Others)), true);
+            }
+            (whose.max(Some(*by_frame.entry(id).or_insert_with(|| self.read_frame(frame)))), false)
+        })
     }
 
     /// The checksum of the body of the test function `function`, if it is on the stack.
@@ -147,12 +142,12 @@ pub fn mark(profile: &mut Profile, paths: &Paths, files: &mut Files) {
         packages,
         unit_tests: keys().filter(is_unit_test).filter_map(function_of).collect(),
         by_file: FxHashMap::default(),
-        by_frame: FxHashMap::default(),
     };
+    let judged = judge.stacks();
     for test in profile.tests.iter_mut().filter(|test| test.coverage.calls) {
         test.knows_library = true;
         for site in &mut test.sites {
-            let whose = judge.stack(site.stack);
+            let whose = judged[site.stack].0.unwrap_or(Whose::Unknown);
             site.library = whose == Whose::Library;
             test.knows_library &= whose != Whose::Unknown;
         }
