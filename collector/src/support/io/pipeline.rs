@@ -5,17 +5,19 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::UNIX_EPOCH;
+
+use crate::support::procfs::own_fd_path;
 
 static HAS_WRITER_FAILED: AtomicBool = AtomicBool::new(false);
 
 /// A named pipe would keep its time for the next pipeline.
 fn unnamed_pipe(stream: impl AsFd) -> Option<File> {
-    let target = std::fs::read_link(format!("/proc/self/fd/{}", stream.as_fd().as_raw_fd())).ok()?;
-    target.to_str()?.starts_with("pipe:").then(|| stream.as_fd().try_clone_to_owned().ok().map(File::from))?
+    let file = File::from(stream.as_fd().try_clone_to_owned().ok()?);
+    own_fd_path(&file).read_link().ok()?.to_str()?.starts_with("pipe:").then_some(file)
 }
 
 /// Call it once stdin has ended without a byte.
