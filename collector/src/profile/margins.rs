@@ -36,9 +36,9 @@ impl Uncertainty {
 }
 
 impl Series {
-    /// The low end of a sampled rate. A large site that only seems to grow has a lower one than a slow leak.
+    /// Ranks a sampled rise by its low end. A large site that only seems to grow has a lower one than a slow leak.
     pub fn least_rate(&self) -> Option<i64> {
-        Some(self.rate().saturating_sub_unsigned(self.uncertainty()?.margin()))
+        Some(self.rate().saturating_sub_unsigned(self.uncertainty()?.margin())).filter(|_| self.rate() > 0)
     }
 
     /// That of its rate. Only the blocks that came or went within the window add to it.

@@ -39,8 +39,9 @@ fn row<'a>(ranked: &Ranked, history: &History) -> Row<'a> {
     let (series, about) = (&ranked.series, if ranked.is_estimated { "~" } else { "" });
     let trend = growth::trend(series, &history.times);
     let figure = |text: String| Cell::from(Text::from(format!("{about}{text}")).right_aligned());
+    let margin = ranked.margin().map(|margin| format!(" ± {}/s", size(margin)));
     let row = Row::new([
-        figure(growth::rate(series.rate())),
+        figure(growth::rate(series.rate()) + &margin.unwrap_or_default()),
         figure(size(series.live())),
         chart(series, history).into(),
         trend.map_or("", Trend::name).into(),
@@ -86,8 +87,11 @@ pub fn draw(frame: &mut Frame, profile: Option<&Profile>, output: &str) {
     let [top, middle, bottom] = Layout::vertical(heights).areas(frame.area());
     let heading = Text::from_iter(heading.iter().map(|line| printable(line)));
     frame.render_widget(Paragraph::new(heading).wrap(Wrap { trim: true }), top);
-    let widths = [12, 9, CHART_WIDTH, 13].map(Constraint::Length).into_iter().chain([Constraint::Fill(1)]);
-    let names = ["      growth", "     live", "over time", "trend", "site"];
+    let rate_width = if profile.is_some_and(|it| it.recording.sample_bytes.is_some()) { 25 } else { 12 };
+    let widths = [rate_width, 9, CHART_WIDTH, 13].map(Constraint::Length);
+    let widths = widths.into_iter().chain([Constraint::Fill(1)]);
+    let growth = format!("{:>1$}", "growth", rate_width.into());
+    let names = [&growth, "     live", "over time", "trend", "site"];
     frame.render_widget(Table::new(rows, widths).header(Row::new(names).reversed()), middle);
     frame.render_widget(
         Paragraph::new(last).block(Block::new().borders(Borders::TOP).title("Output ")),

@@ -123,7 +123,10 @@ fn shape(series: &Series, times: &[u64]) -> Option<String> {
         |time: &u64| (series.window.from..series.window.to).contains(time) && series.at(*time).net() < near;
     let reached = times.iter().rposition(is_below).and_then(|at| times.get(at + 1));
     let since = reached.filter(|_| trend == Trend::Plateau).map(|&at| format!(" since {}", time(at)));
-    Some(format!("{}{}", trend.name(), since.unwrap_or_default()))
+    // A slower leak could hide in a sampled plateau.
+    let doubt = by_chance(series).filter(|_| trend == Trend::Plateau);
+    let within = doubt.map(|bytes| format!(", give or take {}", size(bytes)));
+    Some(format!("{}{}{}", trend.name(), since.unwrap_or_default(), within.unwrap_or_default()))
 }
 
 /// In milliseconds, at least: the age of the block that halves the live bytes, and that of the oldest.
@@ -257,6 +260,20 @@ mod tests {
         assert_eq!(trend(9_000, &|step| step / 20 * 100), Some(Trend::Churn));
         // Three samples could be the start of anything.
         assert_eq!(trend(0, &|step| 50_000 + step / 3 * 100), None);
+    }
+
+    #[test]
+    fn a_sampled_plateau_says_what_it_could_hide_and_ranks_below_any_rise() {
+        let series = |gain: u64| {
+            let point =
+                |step: u64| Point { live: 50_000 + step * gain, bytes: step * 50_000, ..Point::default() };
+            let (points, window) =
+                ((1..=3).map(|step| (step * 1000, point(step))), Window { from: 1000, to: 3000 });
+            Series { points: points.collect(), sample_bytes: Some(100), window, ..Series::default() }
+        };
+        // 1.96 deviations of 100,000 bytes that came or went, sampled once in 100, and a little more.
+        assert_eq!(shape(&series(0), &[0, 1000, 2000, 3000]).unwrap(), "a plateau, give or take 6.4 kB");
+        assert!(series(1).least_rate() > series(0).least_rate());
     }
 
     #[test]

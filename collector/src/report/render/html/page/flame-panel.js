@@ -65,7 +65,8 @@ export function flamegraphPanel(test, metric) {
     return panel([], [emptyNote("Unknown: the recording does not hold this figure for this test.")]);
   }
   if (root.width === 0) {
-    const none = name === "calls" ? "No allocations." : `No ${unitOf(name, 0)}.`;
+    const seen = isEstimated(test, metric) ? " in the blocks that were sampled" : "";
+    const none = name === "calls" ? "No allocations." : `No ${unitOf(name, 0)}${seen}.`;
     return panel(
       [],
       [emptyNote(test.margins ? "No sample adds to this figure, so it is within its margin of 0." : none)],

@@ -47,7 +47,7 @@ export function holdersPanel({ scans, lines, comparison }, metric) {
   const [unlisted, unlistedBytes] = scan.rest;
   const moments = scans.map(({ moment }) => [moment, moment.replace("its ", "")]);
   const scope = isNarrowed() ? ", over all its calls" : "";
-  const holder = !comparison ? "The test" : comparison.change === "removed" ? "The base" : "The head";
+  const holder = !comparison ? "It" : comparison.change === "removed" ? "The base" : "The head";
   return el(
     "section",
     { class: "panel", id: "holders" },
