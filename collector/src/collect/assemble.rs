@@ -1,76 +1,19 @@
-//! From the ledger's statements to a profile.
-
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::SystemTime;
+//! From the ledger's statements to a recording's entries.
 
 use rustc_hash::FxHashMap;
 
-use super::visibility::{self, LINE_TO_ADD, Visibility};
+use super::collected::{Collected, Role};
+use super::visibility::{self, Visibility};
 use super::{Collector, estimated};
 use crate::collect::attribute::{Attribution, Named, Owner, name_accounts};
-use crate::collect::event::{Cause, ThreadId, Trace, Unseen};
+use crate::collect::event::{ThreadId, Trace};
 use crate::collect::guard::Outcome;
 use crate::collect::history::Reading;
 use crate::collect::ledger::{AccountId, Statement};
-use crate::collect::symbolize::{self, Resolver};
-use crate::profile::{
-    Coverage, Hook, Metric, Profile, Quality, Recording, Source, StackId, Status, Test, TestKey,
-};
-use crate::support::text::counted;
-use crate::support::toolchain::paths::without_cargo_hash;
+use crate::collect::symbolize::Resolver;
+use crate::profile::{Coverage, Hook, Metric, Quality, Recording, Source, StackId, Test};
 
 pub(super) const NO_STACKS: &str = "the recording has no stacks; record them with `perf record --call-graph dwarf`, and keep `ip` in `perf script -F`";
-
-/// What an entry stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Test,
-    Program,
-    /// Threads that no evidence ties to a test.
-    Other,
-}
-
-/// A profile, before it is sorted and given its excerpts.
-#[derive(Default)]
-pub struct Collected {
-    pub profile: Profile,
-    /// One for each of the profile's tests, with its process's id, in the order of their first events.
-    pub roles: Vec<(Role, Option<u32>)>,
-    /// Each becomes an entry with unknown figures.
-    pub unseen: Vec<Unseen>,
-    /// Whether any process was traced at all.
-    pub saw_a_process: bool,
-    source_paths: FxHashMap<Arc<str>, Arc<Path>>,
-    /// When the newest of the programs was built, unless cargo has just built them.
-    built: Option<SystemTime>,
-}
-
-impl Collected {
-    /// Adds another recording's tests.
-    pub fn absorb(&mut self, other: Self) {
-        self.profile.absorb(other.profile);
-        self.roles.extend(other.roles);
-        self.unseen.extend(other.unseen);
-        self.source_paths.extend(other.source_paths);
-    }
-
-    /// Takes the bad writes that another run has caught in the act.
-    pub fn take_writers(&mut self, other: Self) {
-        self.profile.take_writers(&other.profile);
-        self.source_paths.extend(other.source_paths);
-    }
-
-    pub fn into_profile(mut self) -> Profile {
-        symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built);
-        self.profile.tests.extend(unseen_entries(&self.unseen));
-        let mut profile = self.profile.sorted();
-        warn_about_entries(&mut profile);
-        profile.excerpts = symbolize::excerpts(&profile, &self.source_paths);
-        profile
-    }
-}
 
 impl Collector<'_> {
     pub fn finish(self, trace: &Trace, source: Source) -> Collected {
@@ -216,58 +159,6 @@ impl Books<'_> {
         collected.built = programs.filter_map(|path| path.metadata().ok()?.modified().ok()).max();
         collected
     }
-}
-
-/// One entry for each name, with a note for each cause.
-pub fn unseen_entries(unseen: &[Unseen]) -> Vec<Test> {
-    let mut counts: BTreeMap<_, BTreeMap<_, u64>> = BTreeMap::new();
-    for Unseen { program, cause } in unseen {
-        let name = program.file_name().map_or("program".into(), |name| name.to_string_lossy());
-        *counts.entry(without_cargo_hash(&name).to_owned()).or_default().entry(cause).or_default() += 1;
-    }
-    let entry = |(name, causes): (String, BTreeMap<_, _>)| {
-        let note = |(cause, count): (&Cause, _)| {
-            format!(
-                "{} not recorded: {}.",
-                if count == 1 { "It was".into() } else { format!("{count} runs were") },
-                cause.explanation()
-            )
-        };
-        let key =
-            TestKey { name: format!("{name} (not recorded)"), binary: Some(name), ..TestKey::default() };
-        let mut test = Test { key, ..Test::default() };
-        test.make_unknown(causes.into_iter().map(note));
-        test
-    };
-    counts.into_iter().map(entry).collect()
-}
-
-/// Raises what is wrong with single entries to the whole recording.
-fn warn_about_entries(profile: &mut Profile) {
-    let Recording { quality, warnings, .. } = &mut profile.recording;
-    for test in profile.tests.iter().filter(|test| test.status != Some(Status::Ignored)) {
-        if test.quality.complete == Some(false) {
-            quality.complete = Some(false);
-        }
-        if !test.coverage.calls && test.notes.is_empty() {
-            warnings.insert(hidden_allocator(test.key.binary.as_deref().unwrap_or(&test.key.name)));
-        } else if !test.coverage.calls {
-            let causes = test.notes.iter().filter(|note| !note.starts_with(Test::PARTLY_GUARDED));
-            warnings.extend(causes.map(|note| format!("`{}` has no figures. {note}", test.key.name)));
-        } else if test.key.name.starts_with(TestKey::UNATTRIBUTED) {
-            let calls = counted(test.value(Metric::Calls).unwrap_or(0), "call");
-            warnings.insert(format!(
-                "{calls} on threads that nothing ties to a test went to `{}`",
-                test.key.name
-            ));
-        }
-    }
-}
-
-pub fn hidden_allocator(program: &str) -> String {
-    format!(
-        "cannot see the allocator of `{program}`: it did not load the shim, as a static executable does not. `alloc-flame test` links the recorder into those that it builds. For any other: {LINE_TO_ADD}"
-    )
 }
 
 /// `allocations` are those of its whole process.

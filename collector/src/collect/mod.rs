@@ -2,6 +2,7 @@
 
 mod assemble;
 mod attribute;
+mod collected;
 pub mod doctor;
 mod estimated;
 pub mod event;
@@ -24,8 +25,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use assemble::{Collected, Role, hidden_allocator, unseen_entries};
 pub use attribute::doubts_name;
+pub use collected::{Collected, Role, hidden_allocator, unseen_entries};
 pub use live::{Backend, Tracer, attach};
 pub use recorded::read_recording;
 pub use spool::Spool;

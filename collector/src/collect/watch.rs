@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::assemble::Collected;
+use super::collected::Collected;
 use super::history::Sight;
 use crate::support::io::{clock, interrupt};
 

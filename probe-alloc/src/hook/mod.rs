@@ -1,7 +1,7 @@
 //! How the allocator and the measurements reach the recorder, on the platforms that have one.
 
 mod call_stack;
-#[cfg_attr(traced, path = "linux.rs")]
+#[cfg_attr(traced, path = "linux/mod.rs")]
 #[cfg_attr(not(traced), path = "unsupported.rs")]
 mod platform;
 #[cfg(traced)]

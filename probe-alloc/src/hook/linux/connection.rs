@@ -1,0 +1,149 @@
+//! Finds the recorder before `main`, and sends it what is not an allocator call.
+
+use std::mem::transmute;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use crate::hook::watchers::{self, Watcher};
+use crate::recorder::abi::{Host, Recorder, SAMPLE};
+use crate::recorder::os::{modules, sys};
+use crate::recorder::thread::Thread;
+use crate::recorder::usdt::Probe;
+use crate::recorder::wire::description::Note;
+use crate::recorder::wire::sample::Sample;
+use crate::recorder::wire::shared::{ENVIRONMENT, FORCE_MALLOC};
+use crate::recorder::{arch, builtin, probes, sample};
+
+/// This crate's own copy of the recorder.
+pub struct Library;
+
+impl Host for Library {
+    #[inline(always)]
+    fn thread() -> &'static Thread {
+        thread_local!(static THREAD: Thread = const { Thread::new() });
+        // SAFETY: the value has no destructor, so it lasts as long as its thread, and a `&Thread`
+        // cannot be sent to another.
+        THREAD.with(|thread| unsafe { &*std::ptr::from_ref(thread) })
+    }
+
+    fn take_over() -> bool {
+        // SAFETY: only `start` calls this.
+        unsafe { builtin::start(Self::thread(), sys::environment(ENVIRONMENT)) }
+    }
+
+    fn note(note: Note, text: &[u8]) {
+        builtin::note(Self::thread(), note, text);
+    }
+}
+
+/// Where this crate's samples go.
+pub struct Sampler;
+
+impl sample::Reporter for Sampler {
+    #[inline(always)]
+    fn thread() -> &'static Thread {
+        Library::thread()
+    }
+
+    fn report(sample: Sample) {
+        let (thread, mut is_named) = (Library::thread(), true);
+        if let Some(recorder) = load(&SAMPLE_RECORDER) {
+            let words = sample.encode();
+            // SAFETY: these are the bytes of the words.
+            unsafe { (recorder.note)(SAMPLE, words.as_ptr().cast(), size_of_val(&words)) };
+            is_named &= !sample.has_stack() || thread.countdown.has_full_name.replace(true);
+        }
+        if Probe::Sample.is_attached() {
+            probes::sampled(thread, sample);
+            is_named &= !sample.has_stack() || thread.probes.has_full_name.replace(true);
+        }
+        if !is_named {
+            send_full_name();
+        }
+    }
+}
+
+/// Where operations are recorded: set only if a `LockedAllocator` is the global allocator.
+pub static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
+/// Takes its place if the collector wants only samples. They are picked here, which saves a call.
+static SAMPLE_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
+/// The shim, while it goes on watching `malloc`. It still wants to hear of regions.
+static MALLOC_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
+/// For static executables, which load no shim.
+static OWN_RECORDER: Recorder = Recorder::of::<Library>();
+
+#[inline(always)]
+pub fn load(recorder: &AtomicPtr<Recorder>) -> Option<&'static Recorder> {
+    // SAFETY: the pointer is null or points to a static, here or in the shim.
+    unsafe { transmute::<u64, Option<&Recorder>>(arch::read_word(&raw const *recorder as u64)) }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array.00100")]
+static START: extern "C" fn() = start;
+
+/// Runs before `main` and before other constructors.
+extern "C" fn start() {
+    extern "C" fn nothing() {}
+    sys::pthread_atfork(nothing, nothing, sample::forked::<Sampler>);
+    probes::note_start();
+    modules::use_loader();
+    if sys::environment(ENVIRONMENT).is_none() {
+        return;
+    }
+    // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
+    let shim =
+        Library::thread().muted(|| unsafe { sys::dlsym(null_mut(), c"alloc_flame_recorder_v1".as_ptr()) });
+    MALLOC_RECORDER.store(shim.cast(), Relaxed);
+    let must_yield = !shim.is_null() && sys::environment(FORCE_MALLOC).is_some();
+    if !must_yield && modules::is_in_executable() && is_global_allocator() {
+        let recorder = load(&MALLOC_RECORDER).unwrap_or(&OWN_RECORDER);
+        MALLOC_RECORDER.store(null_mut(), Relaxed);
+        let (has_collector, recorder) = ((recorder.take_over)(), std::ptr::from_ref(recorder).cast_mut());
+        if has_collector && sample::read_settings(sys::environment(ENVIRONMENT)) {
+            SAMPLE_RECORDER.store(recorder, Relaxed);
+            watchers::add_sampler();
+        } else if has_collector {
+            RECORDER.store(recorder, Relaxed);
+            watchers::add_recorder();
+        } else if Probe::Sample.is_attached() {
+            // It may never have a sample to report.
+            probes::introduce(Library::thread());
+        }
+    }
+}
+
+/// Set by an allocation that passes through a `LockedAllocator` while the thread is muted.
+pub static SAW_TRIAL: AtomicBool = AtomicBool::new(false);
+
+/// Makes a trial allocation, which no probe reports and the shim leaves out.
+fn is_global_allocator() -> bool {
+    let _watcher = Watcher::new();
+    let tell_shim = |what| load(&MALLOC_RECORDER).into_iter().for_each(|_| note(what, &[]));
+    tell_shim(Note::UntrackedEnter);
+    Library::thread().muted(|| drop(std::hint::black_box(Box::new(0_u8))));
+    tell_shim(Note::UntrackedExit);
+    SAW_TRIAL.load(Relaxed)
+}
+
+pub fn note(note: Note, text: &[u8]) {
+    if let Some(recorder) = load(&RECORDER).or(load(&SAMPLE_RECORDER)).or(load(&MALLOC_RECORDER)) {
+        // SAFETY: these are the parts of a slice.
+        unsafe { (recorder.note)(note as u8, text.as_ptr(), text.len()) };
+    }
+    if load(&MALLOC_RECORDER).is_none() {
+        probes::note(Library::thread(), note, text);
+    }
+}
+
+/// The kernel keeps 15 bytes of a thread's name, and tests often share those.
+#[cold]
+pub fn send_full_name() {
+    let [.., last_byte, _terminator] = sys::thread_name();
+    if last_byte != 0
+        && let Some(name) = std::thread::current().name()
+    {
+        note(Note::FullName, name.as_bytes());
+    }
+}
