@@ -1,17 +1,12 @@
 #!/usr/bin/env bash
-# Runs probe-alloc's tests under AddressSanitizer. It needs a nightly toolchain.
+# Runs probe-alloc's tests under AddressSanitizer.
 #
 #   scripts/sanitize.sh [arguments for cargo test, such as --test stress]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-toolchain=${NIGHTLY:-nightly}
-if ! version=$(rustup run "$toolchain" rustc -vV); then
-    echo "sanitize.sh: install the toolchain with 'rustup toolchain install $toolchain', or set NIGHTLY" >&2
-    exit 2
-fi
-host=$(sed -n 's/^host: //p' <<<"$version")
-
+# Stable Rust ships the sanitizer's runtime, and takes the flag with this.
+export RUSTC_BOOTSTRAP=1
 # With --target, build scripts and macros are left uninstrumented.
 export RUSTFLAGS="-Zsanitizer=address ${RUSTFLAGS:-}"
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target}/sanitize"
@@ -23,6 +18,4 @@ export RUST_BACKTRACE=0
 if (($# == 0)); then
     set -- --lib --tests
 fi
-# Optimising the dependencies would take longer than the tests do.
-exec rustup run "$toolchain" cargo test --locked -p probe-alloc --all-features --target "$host" --no-fail-fast \
-    --config 'profile.dev.package."*".opt-level=0' "$@"
+exec cargo test --locked -p probe-alloc --all-features --target "$(rustc --print host-tuple)" --no-fail-fast "$@"
