@@ -85,7 +85,7 @@ impl Stops {
                     && interrupt::requested()
                 {
                     terminal::say(format_args!(
-                        "scanned the heap; see `alloc-flame why --at {time}ms` afterwards"
+                        "scanned the heap; see `alloc-flame why PROFILE --at {time}ms` afterwards"
                     ));
                 }
             }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::estimates::with_margin;
-use super::{At, Grouping, Ranked, Ranking, View, errors, growth, holders, lines, remarks, scans, snapshot};
+use super::{
+    At, Detail, Grouping, Ranked, Ranking, View, errors, growth, holders, lines, remarks, scans, snapshot,
+};
 use crate::profile::{History, Metric, Scope, Status, Test};
 use crate::support::text::{counted, grouped};
 
@@ -69,6 +71,11 @@ impl<'a> Suite<'a, '_> {
     fn worst(&self, metric: Metric, is_wanted: impl Fn(&Ranked) -> bool) -> Option<Ranked<'_>> {
         let wanted = self.rank(metric).into_iter().filter(is_wanted);
         wanted.rev().max_by_key(|site| site.tests.first().map(|&(_, value)| value))
+    }
+
+    /// `One line`, unless the view has only regions.
+    fn subject<'s>(&self, site: &'s Ranked) -> &'s str {
+        site.site.function.as_deref().filter(|_| self.view.detail() == Detail::Regions).unwrap_or("One line")
     }
 
     /// `, in parse`; nothing if there is no other test.
@@ -148,7 +155,8 @@ impl<'a> Suite<'a, '_> {
         let own = own.iter().find(|line| (&line.location, &line.call) == (&location, &site.site.call));
         let chain = own.and_then(|line| remarks::chain(&line.figures)).map(|it| format!(" A block {it}."));
         let (count, chain) = (amount(&site, site.value), chain.unwrap_or_default());
-        let sentence = format!("One line makes {count} of {whose} {about}{total}{what}{tests}.{chain}");
+        let who = self.subject(&site);
+        let sentence = format!("{who} makes {count} of {whose} {about}{total}{what}{tests}.{chain}");
         self.finding(&site, Metric::Calls, sentence)
     }
 
@@ -159,7 +167,8 @@ impl<'a> Suite<'a, '_> {
             test.whole_peak.or(test.value(Metric::Peak)).filter(|peak| peak / PARTS_OF_PEAK <= bytes)?;
         let (amount, peak) = (bytes_of(&site, bytes), grouped(peak));
         let about = if test.is_estimated(Metric::Peak) { "~" } else { "" };
-        let sentence = format!("One line holds {amount} at a peak of {about}{peak}{}.", self.within(label));
+        let (who, within) = (self.subject(&site), self.within(label));
+        let sentence = format!("{who} holds {amount} at a peak of {about}{peak}{within}.");
         self.finding(&site, Metric::Peak, sentence)
     }
 
@@ -174,8 +183,8 @@ impl<'a> Suite<'a, '_> {
             let (label, test, _) = self.heaviest(site)?;
             let history = test.history.as_ref().filter(|history| is_wanted(site, history))?;
             let (when, remarks) = (growth::when(history, metric)?, growth::remarks(&site.series, history));
-            let sentence =
-                format!("One line {} {when}{}: {}.", lead(site), self.within(label), remarks.join("; "));
+            let (who, within) = (self.subject(site), self.within(label));
+            let sentence = format!("{who} {} {when}{within}: {}.", lead(site), remarks.join("; "));
             self.finding(site, metric, sentence)
         })
     }

@@ -164,5 +164,7 @@ fn predictions_walks_and_libgcc_agree() {
     // SAFETY: the state is this thread's.
     let State { predicted, recognised, .. } = unsafe { &*STATE.get() };
     assert!(*predicted > 2000 && HASHES.with_borrow(BTreeMap::len) > 50);
-    assert!(*recognised > 100 || !cfg!(target_arch = "x86_64"), "{recognised}");
+    // AddressSanitizer gives every frame a frame pointer, so none can be hopped over.
+    let has_fixed_frames = cfg!(target_arch = "x86_64") && std::env::var_os("ASAN_OPTIONS").is_none();
+    assert!(*recognised > 100 || !has_fixed_frames, "{recognised}");
 }
