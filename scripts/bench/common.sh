@@ -45,6 +45,10 @@ median_excess() {
     sort -n | sed -n "$((${#ours[@]} / 2 + 1))p"
 }
 
+# Whether glibc returns the heap to the kernel between repeats depends on the heap's exact layout,
+# which each tool changes. That would outweigh the costs that are compared here.
+keep_the_heap() { export MALLOC_TRIM_THRESHOLD_=1073741824; }
+
 # quotient A B [DIGITS]
 quotient() { awk -v a="$1" -v b="$2" -v digits="${3:-2}" 'BEGIN { printf "%.*f", digits, a / b }'; }
 

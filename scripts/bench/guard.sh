@@ -9,6 +9,7 @@ source "$(dirname "$0")/common.sh"
 large_file=$(crate_copy syn 2.0.119)/src/expr.rs
 program=$(workloads release)
 cd "$scratch"
+keep_the_heap
 
 plain() { "$program" "${job[@]}"; }
 guard() { "$alloc_flame" collect --guard -o guard.json -- "$program" "${job[@]}"; }

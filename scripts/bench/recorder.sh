@@ -10,9 +10,7 @@ source "$(dirname "$0")/common.sh"
 
 large_file=$(crate_copy syn 2.0.119)/src/expr.rs
 cd "$scratch"
-# Whether glibc returns the heap to the kernel between repeats depends on the heap's exact layout,
-# which each tool changes. That would outweigh the costs that are compared here.
-export MALLOC_TRIM_THRESHOLD_=1073741824
+keep_the_heap
 
 plain() { "$plain_program" "${job[@]}"; }
 shim() { "$alloc_flame" collect -o shim.json -- "$plain_program" "${job[@]}"; }
