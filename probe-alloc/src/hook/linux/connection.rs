@@ -86,9 +86,14 @@ static START: extern "C" fn() = start;
 /// Runs before `main` and before other constructors.
 extern "C" fn start() {
     extern "C" fn nothing() {}
+    unsafe extern "C" {
+        fn _Unwind_GetIP(context: *mut std::ffi::c_void) -> usize;
+    }
     sys::pthread_atfork(nothing, nothing, sample::forked::<Sampler>);
     probes::note_start();
     modules::use_loader();
+    // A backtrace is printed from within it, with some 100,000 allocations.
+    modules::set_unwinder(_Unwind_GetIP as *const () as u64);
     if sys::environment(ENVIRONMENT).is_none() {
         return;
     }

@@ -40,6 +40,14 @@ pub fn use_loader() {
     FIND_OBJECT.store(unsafe { sys::dlsym(null_mut(), c"_dl_find_object".as_ptr()) }, Relaxed);
 }
 
+static IN_UNWINDER: AtomicU64 = AtomicU64::new(0);
+
+/// Names a function of the unwinder that this code is linked to. Like libc, that is never unloaded.
+#[allow(dead_code, reason = "the shim is linked to none")]
+pub fn set_unwinder(function: u64) {
+    IN_UNWINDER.store(function, Relaxed);
+}
+
 /// The collector knows the shim's frames by this name.
 const SHIM_PATH: &[u8] = b"alloc-flame-shim";
 static IS_SHIM: AtomicBool = AtomicBool::new(false);
@@ -134,8 +142,9 @@ impl<'a> Module<'a> {
                 None => (Elf::at(procfs::file_at(address, line)?.header)?, None),
             }
         };
-        let is_libc = elf.segment_at(sys::pthread_self as *const () as u64).is_some();
-        Some(Self { elf, known_path, is_stable: is_shim || is_libc }).filter(|module| holds_it(&module.elf))
+        let linked = [sys::pthread_self as *const () as u64, IN_UNWINDER.load(Relaxed)];
+        let is_linked = linked.into_iter().any(|function| elf.segment_at(function).is_some());
+        Some(Self { elf, known_path, is_stable: is_shim || is_linked }).filter(|module| holds_it(&module.elf))
     }
 
     pub fn path<'b>(self, line: &'b mut LineBuffer) -> Option<&'b [u8]>
