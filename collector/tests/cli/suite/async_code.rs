@@ -88,6 +88,9 @@ fn regions_follow_futures_and_tail_calls_and_reports_name_them() {
     let ranked = sites(&profile, &[&flags[..], &["--regions-only"]].concat());
     let ranked: Value = ranked.iter().map(|site| json!([site["function"], site["value"]])).collect();
     assert_eq!(ranked, json!([["put", 8], ["(no region)", 6], ["get", 6], ["cancelled", 2]]));
+    let page =
+        profiled.render(&["--format=html", "--regions-only", "--focus=zoo::block", "--test=tail_calls"]);
+    assert!(["even", "odd"].iter().any(|region| page.contains(&format!("\"{region} makes 50 of "))));
 
     let without = alloc_flame(["collect"]).arg(fixture("perf-script/default.txt")).run().exits(0);
     alloc_flame(["render", "--regions-only"]).run_with_input(without.stdout).exits(2).says("in a region");
