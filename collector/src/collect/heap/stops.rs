@@ -36,6 +36,8 @@ struct Stop {
 pub struct Stops {
     start: Instant,
     is_asked: Arc<AtomicBool>,
+    /// SIGUSR1 came before the streams were last read, so every program that ran then is known.
+    was_asked: bool,
     /// The program may be about to be killed, which leaves no moment for a scan at its end.
     scans_on_interrupt: bool,
     waiting: VecDeque<Stop>,
@@ -51,6 +53,7 @@ impl Stops {
         Ok(Self {
             start: Instant::now(),
             is_asked,
+            was_asked: false,
             scans_on_interrupt: takes_signal,
             waiting: VecDeque::new(),
             scanner: Scanner::default(),
@@ -60,8 +63,12 @@ impl Stops {
     /// Call it when the streams have been read, and again for as long as it asks for something.
     pub fn attend(&mut self, inspector: &mut Inspector, trace: &Trace) -> Step {
         let stop = |heap, at, paused| Stop { heap, at, paused, tries: 0, frozen: None };
+        if !self.was_asked && self.is_asked.swap(false, Relaxed) {
+            self.was_asked = true;
+            return Step::ReadOn;
+        }
         let is_interrupted = interrupt::requested() && std::mem::take(&mut self.scans_on_interrupt);
-        if self.is_asked.swap(false, Relaxed) || is_interrupted {
+        if std::mem::take(&mut self.was_asked) || is_interrupted {
             let at = Moment::Milliseconds(self.start.elapsed().as_millis() as u64);
             let running = inspector.heaps.iter().enumerate().filter(|(_, it)| it.identity.open().is_ok());
             self.waiting.extend(running.map(|(heap, _)| stop(heap, at, None)));
@@ -117,7 +124,9 @@ impl Stops {
         let Inspector { collector, heaps, accounts: findings, .. } = inspector;
         let heap = &heaps[stop.heap];
         anyhow::ensure!(!heap.has_foreign_blocks, "its allocator is not libc's malloc");
-        if accounts.iter().all(|account| findings[account].live_blocks == 0) {
+        // A program that runs on may hold more by now than its streams have said.
+        let stands_still = stop.paused.is_some() || stop.frozen.is_some();
+        if stands_still && accounts.iter().all(|account| findings[account].live_blocks == 0) {
             for (_, findings) in findings.iter_mut().filter(|it| accounts.contains(it.0)) {
                 findings.scans.push(Scanned { snapshot: Snapshot::empty(stop.at), places: Vec::new() });
             }

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::{BUILDS, Build, collect, compile, expectations, is_in, items, json, program, suite};
-use crate::support::{Run, alloc_flame, entry, has_program, repository, totals};
+use crate::support::{Run, alloc_flame, entry, fixture, has_program, repository, totals};
 
 /// `static QUEUE > VecDeque<Vec<u8>>`: the root, and the types before the blocks' own.
 fn chain(holder: &Value) -> String {
@@ -153,6 +153,22 @@ fn a_signal_scans_a_busy_program_and_leaves_it_unharmed() {
     }
     assert_eq!(totals(&profile)["tests"][0]["unreachable_bytes"], Value::Null);
     alloc_flame(["why", "--at=end"]).arg(&profile).run().exits(2).says("not scanned");
+}
+
+#[test]
+fn a_scan_on_demand_has_the_blocks_that_the_collector_was_yet_to_read_of() {
+    let program = compile(&fixture("inspect/behind"), Build::Debug);
+    for signal in [Signal::USR1, Signal::TERM] {
+        let profile = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let mut command = alloc_flame(["collect", "--inspect", "-o"]);
+        command.arg(&profile).arg("--").arg(&program).arg(signal.as_raw().to_string());
+        let mut collector = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(collector.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let answer = lines.next().unwrap();
+        collector.wait().unwrap();
+        assert!(answer.starts_with("scanned the heap"), "{answer}");
+        assert_eq!(bytes(&json("why", &profile, &["--at=1ms"])), 70_000, "{signal:?}");
+    }
 }
 
 #[test]
