@@ -36,8 +36,10 @@ install_package() {
   cargo package --quiet --workspace --no-verify --manifest-path source/Cargo.toml --target-dir packaged
   mkdir crates
   for crate in packaged/package/{alloc-flame,probe-alloc}-*.crate; do tar --extract --file "$crate" --directory crates; done
-  # Until probe-alloc is published, its package stands in for the registry's.
+  # Until probe-alloc is published, its package stands in for the registry's. What is checked here is
+  # that the package has every file, so it is not optimised a second time.
   cargo install --quiet --locked --path crates/alloc-flame-* --root "$1" "${shared[@]}" \
+    --config profile.release.package.alloc-flame.opt-level=0 \
     --config "patch.crates-io.probe-alloc.path='$(echo "$scratch"/crates/probe-alloc-*)'"
 }
 

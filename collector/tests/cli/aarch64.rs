@@ -48,10 +48,10 @@ fn the_librarys_tests_pass() {
     let Some(toolchain) = toolchain() else { return };
     // qemu ignores a limit on the address space, which this test needs.
     let skipped = "--skip=without_memory_for_its_tables";
-    let ran =
-        cargo(&toolchain, repository(), &["test", "-p", "probe-alloc", "--lib", "--tests", "--", skipped])
-            .run()
-            .exits(0);
+    // Emulated, unoptimised tests would take ten minutes.
+    let optimised = "--config=profile.dev.package.probe-alloc.opt-level=1";
+    let arguments = ["test", optimised, "-p", "probe-alloc", "--lib", "--tests", "--", skipped];
+    let ran = cargo(&toolchain, repository(), &arguments).run().exits(0);
     assert!(ran.stdout.contains("predictions_walks_and_libgcc_agree ... ok"), "{}", ran.stdout);
 }
 

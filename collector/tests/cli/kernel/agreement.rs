@@ -105,7 +105,8 @@ fn the_backends_agree_on_a_suite_run_in_parallel() {
     for backend in ["builtin", "ebpf", "perf"] {
         let mut command = alloc_flame(["test", "-j4", "--backend", backend, "--out-dir"]);
         command.arg(out.path().join(backend)).current_dir(fixture("kernel"));
-        command.env("CARGO_TARGET_DIR", cache_dir("kernel-suite")).run().exits(0);
+        // The zoo's build has compiled the build-dependencies already.
+        command.env("CARGO_TARGET_DIR", cache_dir("zoo")).run().exits(0);
         assert_same(&profile(backend), &profile("builtin"));
     }
     assert_eq!(totals(&profile("ebpf"))["tests"].as_array().unwrap().len(), 5 + 3 + 3);

@@ -29,10 +29,13 @@ pub fn turn(programs: &[&str]) -> Option<MutexGuard<'static, ()>> {
 }
 
 /// The fixture's executables, by cargo target.
-fn build(cache: &str, rustflags: &str) -> BTreeMap<String, PathBuf> {
+fn build(rustflags: &str) -> BTreeMap<String, PathBuf> {
+    // With a target, build scripts are compiled without the flags, and so only once.
+    let target = format!("--target={}-unknown-linux-gnu", std::env::consts::ARCH);
     let ran = Command::new(env!("CARGO"))
         .args(["test", "--no-run", "--message-format=json", "--target-dir"])
-        .arg(cache_dir(cache))
+        .arg(cache_dir("kernel"))
+        .args((!rustflags.is_empty()).then_some(target))
         .env("RUSTFLAGS", rustflags)
         .current_dir(fixture("kernel"))
         .run()
@@ -46,7 +49,7 @@ fn build(cache: &str, rustflags: &str) -> BTreeMap<String, PathBuf> {
 
 pub fn built(target: &str) -> &'static Path {
     static BUILT: OnceLock<BTreeMap<String, PathBuf>> = OnceLock::new();
-    &BUILT.get_or_init(|| build("kernel", ""))[target]
+    &BUILT.get_or_init(|| build(""))[target]
 }
 
 pub struct Subject {
@@ -62,7 +65,7 @@ impl Subject {
     }
 
     pub fn with_frame_pointers(target: &str) -> Self {
-        Self::copy_of(&build("kernel-frame-pointers", "-Cforce-frame-pointers=yes")[target])
+        Self::copy_of(&build("-Cforce-frame-pointers=yes")[target])
     }
 
     fn copy_of(original: &Path) -> Self {
