@@ -4,7 +4,7 @@
 //! written to it through stderr is held back, and its end is shown when the screen is left.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, BufWriter, IsTerminal, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -21,7 +21,8 @@ use super::{child, terminal};
 const LAST_OUTPUT: Duration = Duration::from_millis(50);
 
 pub struct Screen {
-    terminal: Terminal<CrosstermBackend<File>>,
+    /// Without the buffer, each character would be a write of its own.
+    terminal: Terminal<CrosstermBackend<BufWriter<File>>>,
     /// Where stderr led.
     stderr: Option<OwnedFd>,
     output: Arc<Mutex<Vec<u8>>>,
@@ -33,7 +34,7 @@ impl Screen {
             "--live needs a terminal; without one, use `--every TIME -o PROFILE` and `alloc-flame sites PROFILE --metric growth`",
         )?;
         let mut screen = Self {
-            terminal: Terminal::new(CrosstermBackend::new(tty))?,
+            terminal: Terminal::new(CrosstermBackend::new(BufWriter::new(tty)))?,
             stderr: None,
             output: Arc::default(),
         };

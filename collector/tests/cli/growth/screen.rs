@@ -25,8 +25,9 @@ fn the_screen_follows_the_program_and_gives_its_output_back() {
     tmux(&["new-session", "-d", "-x150", "-y20", "sh", "-c", script, BINARY, program.text()]);
     shows("Ctrl-C ends the recording");
     tmux(&["send-keys", "lll", "Enter"]);
-    let screen = shows("12.0 kB");
-    assert!(screen.contains(" phases.c:23 leak"), "{screen}");
+    // A capture can fall within a redraw, so the whole row is awaited.
+    let is_row = |line: &str| line.contains("12.0 kB") && line.contains(" phases.c:23 leak");
+    eventually("the leak has its row", || tmux(&["capture-pane", "-p"]).lines().any(is_row).then_some(()));
     tmux(&["send-keys", "f", "Enter"]);
     shows("50.0 MB live");
     tmux(&["send-keys", "C-c"]);
