@@ -7,7 +7,9 @@ use std::sync::OnceLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Run, alloc_flame, cache_dir, entry, fixture, has_program, repository, totals};
+use crate::support::{
+    Ran, Run, alloc_flame, cache_dir, entry, fixture, has_program, host_target, repository, totals,
+};
 use crate::zoo;
 
 /// A test with its one error's kind, block size and first offset, and what Memcheck calls it.
@@ -216,9 +218,8 @@ fn memcheck_agrees_where_it_can_see() {
 #[test]
 fn a_static_executable_is_not_called_clean() {
     let mut command = alloc_flame(["test", "--guard", "--test=faults", "c_overrun", "--out-dir"]);
-    let (folder, target) =
-        (tempfile::tempdir().unwrap(), format!("{}-unknown-linux-gnu", std::env::consts::ARCH));
-    command.arg(folder.path()).args(["--target", &target]).env("RUSTFLAGS", "-Ctarget-feature=+crt-static");
+    let folder = tempfile::tempdir().unwrap();
+    command.arg(folder.path()).arg(host_target()).env("RUSTFLAGS", "-Ctarget-feature=+crt-static");
     let ran = command.current_dir(fixture("guard")).env("CARGO_TARGET_DIR", cache_dir("guard-static")).run();
     assert!(!ran.exits(2).says("it checks nothing").stderr.contains("0 heap errors"));
     assert_eq!(entry(&totals(&folder.path().join("profile.json")), "c_overrun")["errors"], Value::Null);

@@ -24,6 +24,12 @@ pub fn cache_dir(name: &str) -> PathBuf {
     path
 }
 
+/// Cargo's flag for this machine's target. With it, build scripts are compiled without `RUSTFLAGS`, and so
+/// are shared between builds that differ in those.
+pub fn host_target() -> String {
+    format!("--target={}-unknown-linux-gnu", std::env::consts::ARCH)
+}
+
 /// Says that a test cannot run, and returns false. With `ALLOC_FLAME_NO_SKIP` set, it fails.
 pub fn skip(reason: &str) -> bool {
     assert!(std::env::var_os("ALLOC_FLAME_NO_SKIP").is_none(), "this test {reason}");

@@ -1,7 +1,7 @@
 //! A project's own `GlobalAlloc`, and static executables.
 
 use super::{STATIC, assert_exact, assert_unknown, built, test};
-use crate::support::{Run, entry};
+use crate::support::{Run, entry, host_target};
 use crate::zoo::{self, LOCKED, figures};
 
 const OWN: [&str; 3] = ["bump", "counting", "in_dependency"];
@@ -30,10 +30,8 @@ fn static_executables_are_exact_with_lld_and_with_gnu_ld() {
 #[ignore = "slow"]
 fn a_locked_allocator_takes_over_from_the_linked_recorder() {
     let folder = tempfile::tempdir().unwrap();
-    // With a target, build scripts are compiled without the flag, and so are shared with the other tests.
-    let target = format!("--target={}-unknown-linux-gnu", std::env::consts::ARCH);
     let mut command = zoo::test_command(LOCKED, folder.path());
-    let ran = command.args([&target, "--test=counted", "same_first"]).env(STATIC.0, STATIC.1).run();
+    let ran = command.args([&host_target(), "--test=counted", "same_first"]).env(STATIC.0, STATIC.1).run();
     let totals = zoo::Profiled { ran, folder }.exits(0).totals();
     let two = entry(&totals, "same_first_15_bytes::two");
     assert_eq!((figures(two), &two["notes"]), ([22, 0, 22, 22, 1, 0], &serde_json::json!([])));

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -34,6 +34,15 @@ fn check(report: &Value, file: &str, function: &str) {
         };
         assert!(!found.is_empty() && found.iter().all(is_right), "{file}:{line}: {found:?}, not {expected}");
     }
+}
+
+/// `collect --inspect` with its input held open, and the lines of its stderr.
+fn start(profile: &Path, program: &Path, argument: &str) -> (Child, impl Iterator<Item = String> + use<>) {
+    let mut command = alloc_flame(["collect", "--inspect", "-o"]);
+    command.arg(profile).arg("--").arg(program).arg(argument);
+    let mut collector = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(collector.stderr.take().unwrap()).lines().map(Result::unwrap);
+    (collector, lines)
 }
 
 fn why(profile: &Path, test: &str, at: &str) -> Value {
@@ -122,10 +131,7 @@ fn a_long_list_is_one_holder() {
 #[ignore = "slow"]
 fn a_signal_scans_a_busy_program_and_leaves_it_unharmed() {
     let profile = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-    let mut command = alloc_flame(["collect", "--inspect", "-o"]);
-    command.arg(&profile).arg("--").arg(program(Build::Release)).arg("serve");
-    let mut collector = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(collector.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let (mut collector, mut lines) = start(&profile, program(Build::Release), "serve");
     assert_eq!(lines.next().unwrap(), "ready");
     let scan = |_| {
         kill_process(Pid::from_child(&collector), Signal::USR1).unwrap();
@@ -160,10 +166,7 @@ fn a_scan_on_demand_has_the_blocks_that_the_collector_was_yet_to_read_of() {
     let program = compile(&fixture("inspect/behind"), Build::Debug);
     for signal in [Signal::USR1, Signal::TERM] {
         let profile = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-        let mut command = alloc_flame(["collect", "--inspect", "-o"]);
-        command.arg(&profile).arg("--").arg(&program).arg(signal.as_raw().to_string());
-        let mut collector = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(collector.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let (mut collector, mut lines) = start(&profile, &program, &signal.as_raw().to_string());
         let answer = lines.next().unwrap();
         collector.wait().unwrap();
         assert!(answer.starts_with("scanned the heap"), "{answer}");

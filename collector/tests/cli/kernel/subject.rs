@@ -13,7 +13,7 @@ use object::{Object, ObjectSection};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Ran, Run, alloc_flame, cache_dir, fixture, has_program, is_root, totals};
+use crate::support::{Ran, Run, alloc_flame, cache_dir, fixture, has_program, host_target, is_root, totals};
 
 pub const UPROBE_EVENTS: &str = "/sys/kernel/tracing/uprobe_events";
 
@@ -30,12 +30,10 @@ pub fn turn(programs: &[&str]) -> Option<MutexGuard<'static, ()>> {
 
 /// The fixture's executables, by cargo target.
 fn build(rustflags: &str) -> BTreeMap<String, PathBuf> {
-    // With a target, build scripts are compiled without the flags, and so only once.
-    let target = format!("--target={}-unknown-linux-gnu", std::env::consts::ARCH);
     let ran = Command::new(env!("CARGO"))
         .args(["test", "--no-run", "--message-format=json", "--target-dir"])
         .arg(cache_dir("kernel"))
-        .args((!rustflags.is_empty()).then_some(target))
+        .args((!rustflags.is_empty()).then(host_target))
         .env("RUSTFLAGS", rustflags)
         .current_dir(fixture("kernel"))
         .run()
