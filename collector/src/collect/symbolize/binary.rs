@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{self, Dwarf};
+use super::functions::Functions;
 use super::references::References;
 use super::types::{self, Closures, Clue};
 use super::{debug_file, names, origin};
@@ -60,8 +60,7 @@ struct Lookup {
     dwarf: OnceCell<Option<Dwarf>>,
     closures: Closures,
     is_split: OnceCell<bool>,
-    /// Sorted.
-    functions: OnceCell<Vec<Function>>,
+    functions: OnceCell<Functions>,
     frames: FxHashMap<u64, Arc<[Located]>>,
     files: FxHashMap<String, SourceFile>,
     problems: BTreeSet<String>,
@@ -72,12 +71,6 @@ struct SourceFile {
     short: Arc<str>,
     origin: Option<Origin>,
     path: Arc<Path>,
-}
-
-struct Function {
-    start: u64,
-    size: u64,
-    mangled: Box<str>,
 }
 
 /// The workspace that `path` lies in, or else the working folder.
@@ -129,31 +122,8 @@ impl Binary {
     }
 
     fn function<'a>(&self, lookup: &'a Lookup, address: u64) -> Option<(u64, &'a str)> {
-        let functions = lookup.functions.get_or_init(|| {
-            let files =
-                [Some(&self.elf), self.debug_file(lookup)].into_iter().flatten().filter_map(Elf::object);
-            let mut functions: Vec<Function> = Vec::new();
-            for file in files {
-                let symbols = file.symbols().chain(file.dynamic_symbols());
-                let symbols = symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
-                functions.extend(symbols.filter_map(|symbol| {
-                    Some(Function {
-                        start: symbol.address(),
-                        size: symbol.size(),
-                        mangled: symbol.name().ok()?.into(),
-                    })
-                }));
-            }
-            // Among aliases the shortest is the public one: `strdup`, not `__GI___strdup`.
-            functions.sort_unstable_by(|a, b| {
-                (a.start, a.mangled.len(), &a.mangled).cmp(&(b.start, b.mangled.len(), &b.mangled))
-            });
-            functions.dedup_by_key(|function| function.start);
-            functions
-        });
-        let Function { start, size, mangled } =
-            functions[..functions.partition_point(|function| function.start <= address)].last()?;
-        (address - start < *size).then_some((*start, mangled))
+        let files = || [Some(&self.elf), self.debug_file(lookup)].into_iter().flatten();
+        lookup.functions.get_or_init(|| Functions::of(files())).at(address)
     }
 
     /// Where the function that holds `address` starts, by the symbol table.

@@ -12,6 +12,7 @@ mod classes;
 mod debug_file;
 mod dwarf;
 mod excerpts;
+mod functions;
 mod names;
 mod origin;
 mod printed;
