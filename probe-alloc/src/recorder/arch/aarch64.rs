@@ -58,6 +58,20 @@ pub unsafe fn read_word(address: u64) -> u64 {
     value
 }
 
+/// The low 16 bits of the word at `address + offset`.
+///
+/// # Safety
+/// That word is readable.
+#[inline(always)]
+pub unsafe fn read_low_bits(address: u64, offset: u64) -> usize {
+    let bits;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("ldrh {:w}, [{}, {}]", lateout(reg) bits, in(reg) address, in(reg) offset, options(readonly, nostack, preserves_flags));
+    }
+    bits
+}
+
 /// # Safety
 /// Each check's word is readable if the checks after it hold.
 #[inline(always)]

@@ -59,6 +59,21 @@ pub unsafe fn read_word(address: u64) -> u64 {
     value
 }
 
+/// The low 16 bits of the word at `address + offset`. The load does the adding and the masking, so
+/// a chain of them waits for nothing else.
+///
+/// # Safety
+/// That word is readable.
+#[inline(always)]
+pub unsafe fn read_low_bits(address: u64, offset: u64) -> usize {
+    let bits;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("movzx {:e}, word ptr [{} + {}]", lateout(reg) bits, in(reg) address, in(reg) offset, options(readonly, nostack, preserves_flags));
+    }
+    bits
+}
+
 /// Whether all checks hold, from the last to the first. This is the recorder's hottest code, and
 /// the compiler cannot fold [`read_word`] into a comparison.
 ///

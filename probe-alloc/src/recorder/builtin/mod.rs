@@ -1,6 +1,6 @@
 //! Allocator calls, as the builtin recorder writes them to a stream.
 //!
-//! The usual path is that of a sole writer whose stack is predicted. It calls nothing, and leaves
+//! The usual path is that of a sole writer whose stack needs no walk. It calls nothing, and leaves
 //! any other case to a function that starts over. With no value to keep across a call, it has few
 //! registers to save.
 
@@ -26,7 +26,7 @@ use super::wire::guard::Report;
 use super::wire::sample::Sample;
 use super::workspace::{self, Workspace};
 use ready::with_stream;
-use stacks::{any_stack, only_walked_stack, predicted_stack, recognised_stack, walked_stack};
+use stacks::{any_stack, known_stack, only_walked_stack, walked_stack};
 
 /// Connects to the collector whose shared file is at `path`, and says whether there is one.
 ///
@@ -54,7 +54,7 @@ pub unsafe fn start(thread: &Thread, path: Option<&CStr>) -> bool {
 #[inline(always)]
 pub fn allocated(thread: &Thread, pointer: usize, size: usize) {
     let registers @ Registers { ip, sp, fp } = arch::registers();
-    let mut may_predict = true;
+    let mut may_be_known = true;
     let written = workspace::with_kept(
         thread,
         #[inline(always)]
@@ -62,15 +62,15 @@ pub fn allocated(thread: &Thread, pointer: usize, size: usize) {
             let size = size.try_into().ok()?;
             (!thread.is_muted.get() && workspace.stream.is_sole_writer() && workspace.stream.has_room(2))
                 .then_some(())?;
-            may_predict = false;
+            may_be_known = false;
             // SAFETY: the registers are those of the function that this is inlined into.
-            let stack = unsafe { predicted_stack(workspace, registers) }?;
+            let stack = unsafe { known_stack(thread, workspace, registers) }?;
             workspace.stream.try_write(&Compact::alloc(pointer as u64, size, stack))
         },
     );
     if written.is_none() {
         // SAFETY: likewise.
-        unsafe { allocated_otherwise(thread, (pointer as u64, size as u64), may_predict, ip, sp, fp) };
+        unsafe { allocated_otherwise(thread, (pointer as u64, size as u64), may_be_known, ip, sp, fp) };
         registers.outlive_call();
     }
 }
@@ -79,7 +79,7 @@ pub fn allocated(thread: &Thread, pointer: usize, size: usize) {
 unsafe fn allocated_otherwise(
     thread: &Thread,
     (pointer, size): (u64, u64),
-    may_predict: bool,
+    may_be_known: bool,
     ip: u64,
     sp: u64,
     fp: u64,
@@ -90,10 +90,11 @@ unsafe fn allocated_otherwise(
         |workspace| {
             // SAFETY: the caller's registers.
             let stack = unsafe {
-                let now = Registers { ip, sp, fp };
-                let predicted = if may_predict { predicted_stack(workspace, now) } else { None };
-                let known =
-                    if predicted.is_none() { recognised_stack(thread, workspace, now) } else { predicted };
+                let known = if may_be_known {
+                    known_stack(thread, workspace, Registers { ip, sp, fp })
+                } else {
+                    None
+                };
                 known.or_else(|| walked_stack(thread, workspace, ip, sp, fp))?
             };
             match size.try_into() {

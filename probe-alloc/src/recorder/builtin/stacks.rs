@@ -30,30 +30,22 @@ pub fn forget_stacks(workspace: &mut Workspace) {
     workspace.predictor.iter_mut().for_each(|predictor| predictor.clear());
 }
 
-/// # Safety
-/// `registers` describes a function that is running.
-#[inline(always)]
-pub unsafe fn predicted_stack(workspace: &mut Workspace, registers: Registers) -> Option<StackIndex> {
-    (workspace.unloads == modules::unloads()).then_some(())?;
-    // SAFETY: the caller's promise.
-    unsafe { workspace.predictor.as_mut()?.predict(registers) }
-}
-
-/// While stacks come in random order, most are known all the same.
+/// Predicts the stack, or recognises it while stacks come in random order.
 ///
 /// # Safety
-/// As for [`predicted_stack`].
+/// `now` describes a function that is running.
 #[inline(always)]
-pub unsafe fn recognised_stack(
-    thread: &Thread,
-    workspace: &mut Workspace,
-    now: Registers,
-) -> Option<StackIndex> {
+pub unsafe fn known_stack(thread: &Thread, workspace: &mut Workspace, now: Registers) -> Option<StackIndex> {
     let Workspace { predictor, walker, sizes, unloads, .. } = workspace;
-    let predictor = predictor.as_mut().filter(|it| it.stays_paused() && *unloads == modules::unloads())?;
+    (*unloads == modules::unloads()).then_some(())?;
+    let predictor = predictor.as_mut()?;
+    if !predictor.stays_paused() {
+        // SAFETY: the caller's promise.
+        return unsafe { predictor.predict(now) };
+    }
     // SAFETY: the caller's promise.
     let stack = unsafe { walker.recognise(now, &thread.bounds, sizes) }?;
-    predictor.count_miss();
+    predictor.count_paused_miss();
     Some(stack)
 }
 
@@ -88,7 +80,7 @@ unsafe fn index_of(
 /// For samples, whose stacks come in no order that would repay a predictor's memory.
 ///
 /// # Safety
-/// As for [`predicted_stack`].
+/// As for [`known_stack`].
 #[inline(always)]
 pub unsafe fn only_walked_stack(
     thread: &Thread,
@@ -104,7 +96,7 @@ pub unsafe fn only_walked_stack(
 /// The registers come apart, so that they are passed in registers.
 ///
 /// # Safety
-/// As for [`predicted_stack`].
+/// As for [`known_stack`].
 #[inline(never)]
 pub unsafe fn walked_stack(
     thread: &Thread,
@@ -149,13 +141,12 @@ pub unsafe fn walked_stack(
 }
 
 /// # Safety
-/// As for [`predicted_stack`].
+/// As for [`known_stack`].
 #[inline(always)]
 pub unsafe fn any_stack(thread: &Thread, workspace: &mut Workspace, now: Registers) -> Option<StackIndex> {
     // SAFETY: the caller's promise.
     unsafe {
-        predicted_stack(workspace, now)
-            .or_else(|| recognised_stack(thread, workspace, now))
+        known_stack(thread, workspace, now)
             .or_else(|| walked_stack(thread, workspace, now.ip, now.sp, now.fp))
     }
 }

@@ -211,6 +211,12 @@ impl Predictor {
         (TRIAL..TRIAL + PAUSE - 1).contains(&self.misses)
     }
 
+    /// [`Self::count_miss`], where [`Self::stays_paused`].
+    #[inline(always)]
+    pub fn count_paused_miss(&mut self) {
+        self.misses += 1;
+    }
+
     /// Call it for each stack that was not predicted. Returns true as a new trial begins.
     #[inline(always)]
     pub fn count_miss(&mut self) -> bool {

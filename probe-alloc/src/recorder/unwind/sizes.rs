@@ -6,9 +6,8 @@
 //! and a size never changes. So a run of hops that meets the same addresses has passed the same frames.
 
 use super::rules::Rule;
-use crate::recorder::arch::{Registers, read_word};
+use crate::recorder::arch::{Registers, read_low_bits, read_word};
 use crate::recorder::table::Table;
-use crate::recorder::wire::description::mix;
 use crate::recorder::wire::entry::StackIndex;
 
 const WORD: u64 = 8;
@@ -44,18 +43,20 @@ impl FrameSizes {
     #[inline(always)]
     unsafe fn hop(&self, now: Registers, goal: Goal) -> Option<(u64, u64)> {
         let (mut ip, mut hash, last) = (now.ip, goal.id, goal.sp.checked_sub(WORD)?);
-        let mut slot = now.sp.checked_sub(WORD)?;
+        let (mut slot, mut low_bits) = (now.sp.checked_sub(WORD)?, usize::from(now.ip as u16));
         loop {
-            let size = self.by_low_bits[usize::from(ip as u16)];
-            slot += u64::from(size);
+            // SAFETY: those are 16 bits.
+            let size = u64::from(unsafe { *self.by_low_bits.get_unchecked(low_bits) });
+            let from = slot;
+            slot += size;
             if size == 0 || slot > last {
                 return None;
             }
             hash = (hash ^ ip).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
             // SAFETY: a size is at least a word, so the slot is not below `now.sp`.
-            ip = unsafe { read_word(slot) };
+            (low_bits, ip) = unsafe { (read_low_bits(from, size), read_word(slot)) };
             if slot == last {
-                return Some((mix(hash, goal.id), ip));
+                return Some((hash, ip));
             }
         }
     }
