@@ -158,7 +158,7 @@ impl Stream {
             return None;
         };
         // The collector's core last held these lines.
-        chunk.words.iter().step_by(8).for_each(|line| arch::prefetch_to_write(line));
+        chunk.first_lines().for_each(|line| arch::prefetch_to_write(line));
         chunk.stream.store(self.key, Relaxed);
         (self.chunk, self.length) = (Some(chunk), 0);
         self.chunks_since_claim = self.chunks_since_claim.saturating_add(1);

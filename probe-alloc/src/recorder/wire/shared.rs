@@ -123,6 +123,13 @@ pub struct Chunk {
     pub words: [AtomicU64; CHUNK_WORDS],
 }
 
+impl Chunk {
+    /// The cache lines to fetch ahead. The processor goes on from there, and more at once would stall it.
+    pub fn first_lines(&self) -> impl Iterator<Item = &AtomicU64> {
+        self.words.iter().step_by(8).take(12)
+    }
+}
+
 #[repr(C)]
 pub struct Shared {
     pub header: Header,

@@ -142,7 +142,7 @@ impl<S> Cursor<S> {
             });
             if let Some(&next) = self.chunks.get(1).filter(|_| self.position == 0) {
                 // The writer's core last held these lines.
-                chunks.get(next).words.iter().step_by(8).for_each(|line| prefetch(line));
+                chunks.get(next).first_lines().for_each(|line| prefetch(line));
             }
             let stop = read_entries(&mut words, limit, &mut self.state, consumer)?;
             self.position = length - words.len();
