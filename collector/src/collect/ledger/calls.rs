@@ -7,7 +7,7 @@ use super::account::Account;
 use super::accounts::Accounts;
 use super::blocks::{Blocks, LiveBlock, Shared};
 use super::known::{KnownTallies, Place};
-use super::plain::{self, Caller, NumberedTallies};
+use super::plain::{self, NumberedTallies};
 use super::recent::USUAL_FREES;
 use super::regions::{Nest, RegionPath, Regions};
 use super::tally::{AccountId, Tally, TallyId};
@@ -102,9 +102,15 @@ impl Calls<'_> {
     pub fn count_some(&mut self, calls: &mut (impl Iterator<Item = Call> + Clone)) -> bool {
         if let Some(id) = self.thread.numbered.account.filter(|_| self.is_plain()) {
             let ThreadState { numbered, latest, .. } = self.thread;
-            let caller = Caller { id: self.thread_id, run: self.run, tallies: numbered, latest };
             let Accounts { accounts, tallies, .. } = self.accounts;
-            plain::count(calls, caller, self.blocks, id, &mut accounts[id.0 as usize], tallies);
+            plain::count(
+                calls,
+                (numbered, id),
+                latest,
+                self.blocks,
+                &mut accounts[id.0 as usize].level,
+                tallies,
+            );
         }
         calls.next().map(|call| self.count_unusual(call)).is_some()
     }
@@ -147,7 +153,7 @@ impl Calls<'_> {
             return tally.count_allocation(0);
         };
         tally.count_allocation(size);
-        account.add(tally, size);
+        account.level.add(tally, size);
         let born = account.tick();
         self.list(address, size, id, born, 0);
     }
@@ -160,7 +166,10 @@ impl Calls<'_> {
         let (account, tally) = self.accounts.open(id);
         self.blocks.allocations += 1;
         tally.count_allocation_and_free(size);
-        account.add_and_subtract(tally, size);
+        account.level.add(tally, size);
+        account.tick();
+        account.level.subtract(tally, size);
+        account.tick();
         self.thread.latest = None;
     }
 
@@ -184,7 +193,7 @@ impl Calls<'_> {
     #[inline(always)]
     pub fn subtract(&mut self, block: LiveBlock) -> (&mut Account, &mut Tally, Option<Shared>) {
         let (account, tally) = self.accounts.open(block.tally);
-        account.subtract(tally, block.bytes);
+        account.level.subtract(tally, block.bytes);
         if self.regions.has_ended(block.repeat) {
             tally.outlived = tally.outlived.saturating_add(block.bytes);
         }
@@ -273,7 +282,7 @@ impl Calls<'_> {
             _ => (self.accounts.tally(first_account, stack, regions), base),
         };
         let ((account, tally), bytes) = (self.accounts.open(holder), size.saturating_sub(base));
-        account.add(tally, bytes);
+        account.level.add(tally, bytes);
         let born = account.tick();
         let identity = self.list(address, bytes, holder, born, growth_steps);
         if base > 0 {

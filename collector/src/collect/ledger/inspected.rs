@@ -27,7 +27,7 @@ impl Ledger {
 
     /// It changes whenever the account's peak rises.
     pub fn peak_number(&self, account: AccountId) -> u64 {
-        self.accounts.accounts.get(account.0 as usize).map_or(0, |account| account.peak_number)
+        self.accounts.accounts.get(account.0 as usize).map_or(0, |account| account.level.peak_number)
     }
 
     pub fn is_closed(&self, account: AccountId) -> bool {

@@ -10,6 +10,8 @@ use crate::support::arch::prefetch;
 const NONE: u32 = u32::MAX;
 /// One bucket serves this many bits of address: glibc's smallest block.
 const GRAIN_BITS: u32 = 5;
+/// The most entries that are made at a time. A power of two, like the number of buckets.
+const BATCH: u32 = 256;
 
 #[derive(Clone, Copy)]
 struct Entry<V> {
@@ -36,15 +38,16 @@ impl<V> Default for LiveMap<V> {
 /// The address space is wound around the buckets, and each turn starts somewhere else.
 #[inline(always)]
 fn bucket_of(pointer: u64, count: usize) -> usize {
-    let grain = pointer >> GRAIN_BITS;
-    let start = grain.wrapping_shr(count.trailing_zeros()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-    (grain + start) as usize & count.wrapping_sub(1)
+    let (grain, mask) = (pointer >> GRAIN_BITS, count.wrapping_sub(1));
+    // The turn's number is in the bits above the mask, so this is Fibonacci hashing of 32 bits.
+    let start = (grain | mask as u64).wrapping_mul(0x61c8_8647) >> 32;
+    (grain + start) as usize & mask
 }
 
 impl<V: Copy + Default> LiveMap<V> {
-    /// Whether it outgrows the processor's nearer caches.
+    /// Whether fetching its parts ahead saves more than it costs.
     pub fn is_large(&self) -> bool {
-        self.entries.len() > 1 << 15
+        self.entries.len() > 1 << 18
     }
 
     #[inline(always)]
@@ -66,22 +69,32 @@ impl<V: Copy + Default> LiveMap<V> {
     #[inline(always)]
     pub fn insert(&mut self, pointer: Address, value: V) -> Option<V> {
         if self.unused == NONE {
-            self.add_entry();
+            self.add_entries();
         }
+        if self.try_insert(pointer, value) {
+            None
+        } else {
+            Some(std::mem::replace(self.get_mut(pointer)?, value))
+        }
+    }
+
+    /// Does nothing, and says so, if the map has `pointer` or would have to grow.
+    #[inline(always)]
+    pub fn try_insert(&mut self, pointer: Address, value: V) -> bool {
         let bucket = bucket_of(pointer.get(), self.buckets.len());
-        let first = &mut self.buckets[bucket];
+        let Some(first) = self.buckets.get_mut(bucket) else { return false };
         let mut index = *first;
-        while let Some(entry) = self.entries.get_mut(index as usize) {
+        while let Some(entry) = self.entries.get(index as usize) {
             if entry.pointer == Some(pointer) {
-                return Some(std::mem::replace(&mut entry.value, value));
+                return false;
             }
             index = entry.next;
         }
-        let entry = &mut self.entries[self.unused as usize];
+        let Some(entry) = self.entries.get_mut(self.unused as usize) else { return false };
         let next = std::mem::replace(first, std::mem::replace(&mut self.unused, entry.next));
         *entry = Entry { pointer: Some(pointer), next, value };
         prefetch(self.entries.as_ptr().wrapping_add(self.unused as usize));
-        None
+        true
     }
 
     #[inline(always)]
@@ -104,31 +117,34 @@ impl<V: Copy + Default> LiveMap<V> {
 
     #[inline(always)]
     pub fn remove(&mut self, pointer: Address) -> Option<V> {
-        self.remove_if(pointer, |_| true)
+        self.remove_with(pointer, Some)
     }
 
+    /// Leaves the value in the map if `take` gives `None` for it.
     #[inline(always)]
-    pub fn remove_if(&mut self, pointer: Address, is_wanted: impl FnOnce(&V) -> bool) -> Option<V> {
+    pub fn remove_with<T>(&mut self, pointer: Address, take: impl FnOnce(V) -> Option<T>) -> Option<T> {
         let bucket = bucket_of(pointer.get(), self.buckets.len());
         let first = self.buckets.get_mut(bucket)?;
-        let (mut index, mut before) = (*first, NONE);
-        let entry = loop {
-            let entry = self.entries.get_mut(index as usize)?;
-            if entry.pointer == Some(pointer) {
-                break entry;
-            }
-            (before, index) = (index, entry.next);
-        };
-        let Entry { next, value, .. } = *entry;
-        is_wanted(&value).then_some(())?;
-        (entry.pointer, entry.next, self.unused) = (None, self.unused, index);
-        *self.entries.get_mut(before as usize).map_or(first, |before| &mut before.next) = next;
-        Some(value)
+        let index = *first;
+        let entry = self.entries.get_mut(index as usize)?;
+        if entry.pointer == Some(pointer) {
+            let taken = take(entry.value)?;
+            (*first, entry.pointer, entry.next, self.unused) = (entry.next, None, self.unused, index);
+            return Some(taken);
+        }
+        let (mut before, mut index) = (index, entry.next);
+        while self.entries.get(index as usize)?.pointer != Some(pointer) {
+            (before, index) = (index, self.entries[index as usize].next);
+        }
+        let [before, entry] = self.entries.get_disjoint_mut([before as usize, index as usize]).ok()?;
+        let taken = take(entry.value)?;
+        (before.next, entry.pointer, entry.next, self.unused) = (entry.next, None, self.unused, index);
+        Some(taken)
     }
 
-    /// Makes an unused entry, when all are in use.
+    /// Makes some unused entries, when all are in use.
     #[inline(never)]
-    fn add_entry(&mut self) {
+    fn add_entries(&mut self) {
         if self.entries.len() * 2 >= self.buckets.len() {
             self.buckets = vec![NONE; (self.buckets.len() * 4).max(64)];
             for (index, entry) in (0..).zip(&mut self.entries) {
@@ -137,7 +153,9 @@ impl<V: Copy + Default> LiveMap<V> {
             }
         }
         self.unused = self.entries.len() as u32;
-        self.entries.push(Entry { pointer: None, next: NONE, value: V::default() });
+        let end = self.unused + self.unused.clamp(4, BATCH);
+        let nexts = (self.unused + 1..end).chain([NONE]);
+        self.entries.extend(nexts.map(|next| Entry { pointer: None, next, value: V::default() }));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Address, &V)> {

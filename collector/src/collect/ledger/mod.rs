@@ -10,6 +10,7 @@ mod calls;
 mod estimates;
 mod inspected;
 mod known;
+mod level;
 mod live;
 mod origins;
 mod plain;
@@ -38,8 +39,8 @@ pub use tally::{AccountId, TallyId};
 
 use crate::collect::event::{Call, Op, ProcessId, RawStack, ThreadId};
 
-/// More than these outgrow the processor's nearer caches.
-const MANY_TALLIES: usize = 1 << 13;
+/// With fewer, fetching them ahead costs as much as it saves.
+const MANY_TALLIES: usize = 1 << 16;
 
 /// Says whose a stack's events are.
 type Owner<'a> = &'a mut dyn FnMut(RawStack) -> AccountId;

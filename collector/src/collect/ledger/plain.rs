@@ -1,10 +1,13 @@
 //! The usual case of `calls`, in a third of the instructions: a thread allocates and frees within one
 //! account, at stacks that it has used before, and no region or `untracked` is in play.
 
-use super::account::Account;
 use super::blocks::{Blocks, LiveBlock};
+use super::level::Level;
 use super::tally::{AccountId, Tally, TallyId};
-use crate::collect::event::{Call, NumberedStack, RawStack, ThreadId};
+use crate::collect::event::{Call, NumberedStack, RawStack};
+
+/// Operations are numbered from 1.
+const NEVER: u64 = 0;
 
 /// A thread's tallies by the numbers of their stacks. Those are dense, so two rarely share a slot.
 #[derive(Default)]
@@ -34,65 +37,79 @@ impl NumberedTallies {
     }
 }
 
-/// What the loop needs of the thread.
-pub struct Caller<'a> {
-    pub id: ThreadId,
-    pub run: u64,
-    pub tallies: &'a NumberedTallies,
-    pub latest: &'a mut Option<(TallyId, u64)>,
-}
-
 /// Counts calls until one is not of the usual kind, and leaves that. As separate arguments, the
-/// parts are known not to overlap, which keeps them in registers.
+/// parts are known not to overlap, and the loop calls nothing, which keeps them in registers.
 #[inline(never)]
 pub fn count(
     calls: &mut (impl Iterator<Item = Call> + Clone),
-    caller: Caller,
+    (numbered, account_id): (&NumberedTallies, AccountId),
+    latest_block: &mut Option<(TallyId, u64)>,
     blocks: &mut Blocks,
-    account_id: AccountId,
-    account: &mut Account,
+    account: &mut Level,
     tallies: &mut [Tally],
 ) {
-    let (mut rest, mut latest) = (calls.clone(), *caller.latest);
+    if !account.is_within_step() {
+        return;
+    }
+    // Within one account, the operation that made a block tells it from all others.
+    let is_own = |id: TallyId| tallies.get(id.0 as usize).is_some_and(|tally| tally.account == account_id);
+    let mut latest = latest_block.filter(|&(id, _)| is_own(id)).unwrap_or((TallyId(0), NEVER));
+    let (mut level, mut allocations) = (*account, 0);
+    let mut rest = calls.clone();
     *calls = loop {
         let from_here = rest.clone();
-        let Some(call) = rest.next() else { break rest };
-        let id = match call {
-            Call::Alloc { stack, .. } | Call::AllocAndFree { stack, .. } => caller.tallies.get(stack),
-            Call::Free { address } => {
-                let is_own = |block: &LiveBlock| {
-                    tallies.get(block.tally.0 as usize).is_some_and(|tally| tally.account == account_id)
-                };
-                let Some(block) = blocks.live.remove_if(address, is_own) else { break from_here };
-                let tally = &mut tallies[block.tally.0 as usize];
-                blocks.recent.add(address, block.tally);
-                account.subtract(tally, block.bytes);
-                tally.count_free(account.tick() - block.born - 1, latest == Some(block.identity()));
-                continue;
-            }
-        };
-        let tally = id.and_then(|id| Some((id, tallies.get_mut(id.0 as usize)?)));
-        let Some((id, tally)) = tally.filter(|(_, tally)| tally.account == account_id) else {
+        if !level.has_quick_room() {
             break from_here;
-        };
-        blocks.allocations += 1;
-        match call {
-            Call::Alloc { block, .. } => {
-                tally.count_allocation(block.size);
-                account.add(tally, block.size);
-                let listed =
-                    LiveBlock { bytes: block.size, born: account.tick(), tally: id, ..LiveBlock::default() };
-                blocks.insert(block.address, listed, caller.id, caller.run);
-                latest = Some(listed.identity());
+        }
+        match rest.next() {
+            None => break rest,
+            Some(Call::Free { address }) => {
+                let tallies = &mut *tallies;
+                let removed = blocks
+                    .live
+                    .remove_with(address, move |block| Some((block, own(tallies, block.tally, account_id)?)));
+                let Some((block, tally)) = removed else { break from_here };
+                blocks.recent.add(address, block.tally);
+                tally.count_free(level.operations - block.born, latest.1 == block.born);
+                level.quick_subtract(tally, block.bytes);
             }
-            Call::AllocAndFree { block, .. } => {
+            Some(Call::Alloc { stack, block }) => {
+                let Some(id) = numbered.get(stack) else { break from_here };
+                let Some(tally) = tallies.get_mut(id.0 as usize) else { break from_here };
+                if tally.account != account_id {
+                    break from_here;
+                }
+                let born = level.operations + 1;
+                let listed = LiveBlock { bytes: block.size, born, tally: id, ..LiveBlock::default() };
+                if !blocks.live.try_insert(block.address, listed) {
+                    break from_here;
+                }
+                allocations += 1;
+                tally.count_allocation(block.size);
+                level.quick_add(tally, block.size);
+                latest = (id, born);
+            }
+            Some(Call::AllocAndFree { stack, block }) => {
+                let Some(id) = numbered.get(stack) else { break from_here };
+                let Some(tally) = tallies.get_mut(id.0 as usize) else { break from_here };
+                if tally.account != account_id {
+                    break from_here;
+                }
+                allocations += 1;
                 blocks.recent.add(block.address, id);
                 tally.count_allocation_and_free(block.size);
-                account.add_and_subtract(tally, block.size);
-                latest = None;
+                level.quick_add_and_subtract(tally, block.size);
+                latest.1 = NEVER;
             }
-            Call::Free { .. } => {}
         }
     };
-    *caller.latest = latest;
+    (*account, blocks.allocations) = (level, blocks.allocations + allocations);
+    if allocations > 0 {
+        *latest_block = Some(latest).filter(|&(_, born)| born != NEVER);
+    }
+}
+
+#[inline(always)]
+fn own(tallies: &mut [Tally], id: TallyId, account: AccountId) -> Option<&mut Tally> {
+    tallies.get_mut(id.0 as usize).filter(|tally| tally.account == account)
 }

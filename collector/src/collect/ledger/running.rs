@@ -41,7 +41,7 @@ impl Ledger {
 
     /// By account.
     pub fn operations(&self) -> Vec<u64> {
-        self.accounts.accounts.iter().map(|account| account.operations()).collect()
+        self.accounts.accounts.iter().map(|account| account.level.operations).collect()
     }
 
     pub fn held_by(&self, process: ProcessId) -> impl Iterator<Item = Held> {

@@ -73,9 +73,9 @@ impl Calls<'_> {
         self.free_sample(address);
         let (account, tally) = self.accounts.open(id);
         // Rounding at random adds no bias.
-        let fraction = f64::from(FxBuildHasher.hash_one(account.operations()) as u16) / 65_536.0;
+        let fraction = f64::from(FxBuildHasher.hash_one(account.level.operations) as u16) / 65_536.0;
         let bytes = (pick.size as f64 * pick.weight() + fraction) as u64;
-        account.add(tally, bytes);
+        account.level.add(tally, bytes);
         let (born, is_open) = (account.tick(), account.leaks.is_none());
         account.samples.blocks.insert(born, pick);
         self.estimate(id, pick, |sums| {

@@ -28,7 +28,7 @@ pub(super) fn all(
     regions: &Regions,
     account_of: impl Fn(ThreadId) -> Option<AccountId>,
 ) -> Vec<Statement> {
-    let moments: Vec<u64> = accounts.iter().map(Account::operations).collect();
+    let moments: Vec<u64> = accounts.iter().map(|account| account.level.operations).collect();
     let start = |account: &mut Account| {
         account.close(&tallies);
         let count = std::mem::take(&mut account.tallies).len();
@@ -50,7 +50,7 @@ pub(super) fn all(
         statement
             .places
             .push((tally.stack, Rc::clone(names.entry(path).or_insert_with(|| regions.names(path).into()))));
-        let site = tally.into_site(account.peak_number);
+        let site = tally.into_site(account.level.peak_number);
         let estimates = account.samples.tallies.get(&id);
         statement.sites.push(Site {
             sampled: estimates.map(|sums| Box::new(sums.variances(site.peak, moments[index]))),

@@ -166,3 +166,38 @@ fn a_test_answers_for_its_own_growth_of_an_untracked_block() {
     assert_eq!([1, 3].map(|stack| sites[&(0, stack)].bytes), [90, 5]);
     assert_eq!((sites.len(), sites[&(0, 3)].peak, sites[&(0, 3)].leaked), (2, 95, 95));
 }
+
+proptest! {
+    #![proptest_config(crate::support::testing::seeded())]
+
+    /// Addresses are reused while they are live, freed twice, and freed by the other thread.
+    #[test]
+    fn runs_of_calls_count_as_they_do_one_by_one(
+        runs in proptest::collection::vec(
+            (0..2_u32, proptest::collection::vec((0..4, 0..4_u32, 1..40_u64, 0..100_u64), 0..300)),
+            0..12,
+        ),
+    ) {
+        let (mut quick, mut general) = (Ledger::default(), Ledger::default());
+        for (thread, steps) in runs {
+            let calls = steps.into_iter().map(|(kind, number, pointer, size)| {
+                let stack = NumberedStack { stack: RawStack(number), number };
+                let block = Block { address: at(16 * pointer), size };
+                match kind {
+                    0 => Call::Alloc { stack, block },
+                    1 => Call::AllocAndFree { stack, block },
+                    _ => Call::Free { address: block.address },
+                }
+            });
+            let ops: Vec<_> = calls.clone().map(Op::from).collect();
+            let owner = &mut |_| AccountId(thread + 1);
+            quick.apply_calls(ThreadId(thread), ProcessId(0), &mut { calls }, owner);
+            general.apply(ThreadId(thread), ProcessId(0), &ops, owner);
+        }
+        prop_assert_eq!(quick.allocations_by_process(), general.allocations_by_process());
+        let figures = |ledger: Ledger| -> Vec<_> {
+            ledger.finish(|_| None).into_iter().map(|it| (it.sites, it.timeline)).collect()
+        };
+        prop_assert_eq!(figures(quick), figures(general));
+    }
+}

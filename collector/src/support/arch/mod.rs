@@ -44,3 +44,8 @@ pub fn tracefs_register(name: &str) -> Option<&str> {
     let is_numbered = name.get(1..)?.bytes().all(|byte| byte.is_ascii_digit());
     if is_numbered { Some(name) } else { name.strip_prefix('r') }
 }
+
+/// Has the compiler lay out the code around this call for the case that it is not reached.
+#[cold]
+#[inline]
+pub fn rarely() {}

@@ -69,14 +69,14 @@ impl<S: Sink> Consumer for Reader<'_, S> {
 
     #[inline(always)]
     fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64], limit: u64) -> Result<()> {
-        let mut calls = CompactCalls { words, stacks: &stream.stacks, limit };
+        let mut calls = CompactCalls { words: words.iter(), stacks: &stream.stacks, limit };
         let is_exact = self.trace.sample_bytes.is_none();
         if let Some(thread) = stream.thread.filter(|_| is_exact && calls.may_have_any()) {
             if !self.run.is_empty() {
                 self.flush()?;
             }
             self.sink.calls(&self.trace, thread, &mut calls)?;
-            *words = calls.words;
+            *words = calls.words.as_slice();
         }
         Ok(())
     }
