@@ -1,6 +1,7 @@
 //! x86-64, System V.
 
 use std::arch::asm;
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::sync::atomic::AtomicU64;
 
 use super::{Check, Registers, SignalFrame, Syscall};
@@ -106,7 +107,7 @@ pub unsafe fn all_hold<const N: usize>(checks: &[Check; N]) -> bool {
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch has no effect but on timing.
-    unsafe { asm!("prefetcht0 [{}]", in(reg) address, options(nostack, preserves_flags, readonly)) }
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
 }
 
 /// Likewise, for a line that is about to be written.

@@ -47,17 +47,15 @@ impl FrameSizes {
         loop {
             // SAFETY: those are 16 bits.
             let size = u64::from(unsafe { *self.by_low_bits.get_unchecked(low_bits) });
-            let from = slot;
-            slot += size;
-            if size == 0 || slot > last {
-                return None;
-            }
+            let next = slot + size;
             hash = (hash ^ ip).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-            // SAFETY: a size is at least a word, so the slot is not below `now.sp`.
-            (low_bits, ip) = unsafe { (read_low_bits(from, size), read_word(slot)) };
-            if slot == last {
-                return Some((hash, ip));
+            if size == 0 || next >= last {
+                // SAFETY: a size is at least a word, so that is not below `now.sp`.
+                return (size != 0 && next == last).then(|| (hash, unsafe { read_word(last) }));
             }
+            // SAFETY: likewise.
+            (low_bits, ip) = unsafe { (read_low_bits(slot, size), read_word(next)) };
+            slot = next;
         }
     }
 
