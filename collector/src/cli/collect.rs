@@ -142,7 +142,9 @@ fn trace_command(args: &Args, program: &OsString, arguments: &[OsString]) -> Res
     command.args(arguments);
     meanwhile.show()?;
     args.duration.into_iter().for_each(interrupt::request_after);
-    let (mut collected, ended) = tracer.trace(command, Settings::Foreground, &Symbols::default())?;
+    // The process ends soon, which is quicker than freeing the debug info piece by piece.
+    let symbols = std::mem::ManuallyDrop::new(Symbols::default());
+    let (mut collected, ended) = tracer.trace(command, Settings::Foreground, &symbols)?;
     drop(meanwhile);
     if !collected.saw_a_process {
         bail!(collect::hidden_allocator(&program.to_string_lossy()));
