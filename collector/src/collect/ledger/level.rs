@@ -1,6 +1,7 @@
 //! The figures of an account that each of its operations can change.
 
 use super::tally::Tally;
+use crate::support::arch::rarely;
 
 #[derive(Clone, Copy, Default)]
 pub struct Level {
@@ -75,6 +76,7 @@ impl Level {
     pub fn quick_add(&mut self, tally: &mut Tally, size: u64) {
         self.add_bytes(tally, size);
         if self.live_bytes > self.highest_in_step {
+            rarely();
             self.highest_in_step = self.live_bytes;
             self.note_peak();
         }

@@ -45,6 +45,11 @@ fn bucket_of(pointer: u64, count: usize) -> usize {
 }
 
 impl<V: Copy + Default> LiveMap<V> {
+    #[inline(always)]
+    pub fn has_buckets(&self) -> bool {
+        !self.buckets.is_empty()
+    }
+
     /// Whether fetching its parts ahead saves more than it costs.
     pub fn is_large(&self) -> bool {
         self.entries.len() > 1 << 18

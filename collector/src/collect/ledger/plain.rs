@@ -48,7 +48,9 @@ pub fn count(
     account: &mut Level,
     tallies: &mut [Tally],
 ) {
-    if !account.is_within_step() {
+    // Knowing that no table is empty spares the loop the tests of their bounds.
+    let has_tables = !numbered.slots.is_empty() && blocks.live.has_buckets() && blocks.recent.room() > 0;
+    if !has_tables || !account.is_within_step() {
         return;
     }
     // Within one account, the operation that made a block tells it from all others.

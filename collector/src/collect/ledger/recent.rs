@@ -23,6 +23,7 @@ impl RecentFrees {
         Self { ring: vec![(0, TallyId(0)); frees.next_power_of_two()].into(), count: 0 }
     }
 
+    #[inline(always)]
     pub fn room(&self) -> usize {
         self.ring.len()
     }

@@ -3,6 +3,7 @@
 use super::regions::RegionPath;
 use crate::collect::event::RawStack;
 use crate::profile::{Growth, LIFETIME_BUCKETS, Site};
+use crate::support::arch::rarely;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AccountId(pub u32);
@@ -20,19 +21,19 @@ pub struct TallyId(pub u32);
 #[inline(always)]
 fn lifetime_bucket(lifetime: u64) -> usize {
     const LAST: u32 = LIFETIME_BUCKETS as u32 - 1;
-    /// By the highest bit: the bucket of the smallest such number, and where the next starts.
-    static CHOICES: [(u32, u64); 64] = {
+    /// By the exponent's low bits: the bucket of the smallest such number, and where the next starts.
+    const CHOICES: [(u32, u64); 64] = {
         let (mut choices, mut bit) = ([(0, 1); 64], 1);
         while bit < 64 {
             let digits = (1_u64 << bit).ilog10() + 1;
-            choices[bit] = if digits < LAST { (digits, 10_u64.pow(digits)) } else { (LAST, u64::MAX) };
+            choices[bit - 1] = if digits < LAST { (digits, 10_u64.pow(digits)) } else { (LAST, u64::MAX) };
             bit += 1;
         }
         choices
     };
     // A float's exponent, whose bias is one short of a multiple of 64. `ilog2` is slow on AMD's processors.
-    let highest_bit = ((((lifetime | 1) as i64 as f64).to_bits() >> 52) + 1) % 64;
-    let (bucket, next) = CHOICES[highest_bit as usize];
+    let exponent = ((lifetime | 1) as i64 as f64).to_bits() >> 52;
+    let (bucket, next) = CHOICES[exponent as usize % 64];
     (bucket as usize + usize::from(lifetime >= next)) % LIFETIME_BUCKETS
 }
 
@@ -103,7 +104,11 @@ impl Tally {
         if size > self.largest {
             widen(&mut self.largest, size);
         }
-        self.bytes = self.bytes.saturating_add(added_bytes);
+        let has_overflowed;
+        (self.bytes, has_overflowed) = self.bytes.overflowing_add(added_bytes);
+        if has_overflowed {
+            widen(&mut self.bytes, u64::MAX);
+        }
     }
 
     #[inline(always)]
@@ -130,7 +135,10 @@ impl Tally {
     #[inline(always)]
     pub fn count_free(&mut self, lifetime: u64, is_temporary: bool) {
         self.lifetimes[lifetime_bucket(lifetime)] += 1;
-        self.temporary += u64::from(is_temporary);
+        if is_temporary {
+            rarely();
+            self.temporary += 1;
+        }
     }
 
     pub fn count_free_of_unknown_block(&mut self) {
