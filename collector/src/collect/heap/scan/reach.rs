@@ -45,6 +45,7 @@ pub fn claims(graph: &Graph, is_stack: &[bool]) -> Claims {
     let roots = |stacks: bool| (blocks..).zip(is_stack).filter(move |it| *it.1 == stacks).map(|it| it.0);
     let mut weakly = rounds.reach(roots(false));
     weakly.extend(rounds.reach(roots(true)));
+    let first_weak_round = rounds.current;
     while !weakly.is_empty() {
         weakly = rounds.reach(weakly);
     }
@@ -70,7 +71,7 @@ pub fn claims(graph: &Graph, is_stack: &[bool]) -> Claims {
         let own = rounds.round[node as usize];
         let has_claim = |&(target, is_weak): &(Node, bool)| match rounds.round[target as usize] {
             round if round == own => !is_weak,
-            round => own < round && round < first_lost_round,
+            round => own < round && (first_weak_round..first_lost_round).contains(&round),
         };
         for (target, _) in graph.edges(node).filter(has_claim) {
             is_pointed_to[target as usize] = true;

@@ -72,6 +72,24 @@ proptest! {
     }
 
     #[test]
+    fn weak_pointers_change_nothing_for_blocks_that_strong_ones_reach(mut targets in graphs(), extra in graphs()) {
+        let blocks = targets.len() as Node;
+        targets.extend([vec![0], vec![blocks / 2]]);
+        let strong = claims(&graph(&targets), &[false, true]);
+        let is_held = |node: &Node| !strong.is_unreachable[*node as usize];
+        let mut all = targets.clone();
+        for (of_node, extra) in all.iter_mut().rev().zip(extra) {
+            of_node.extend(extra.into_iter().map(|node| node % blocks).filter(is_held));
+        }
+        let mut pointers = graph(&all);
+        for (node, of_node) in (0..).zip(&targets) {
+            pointers.mark_weak(node, |target| !of_node.contains(&target));
+        }
+        let holders = |graph: &Graph| dominators(graph, graph.count() - 1);
+        prop_assert_eq!(holders(&claims(&pointers, &[false, true]).graph), holders(&strong.graph));
+    }
+
+    #[test]
     fn text_leaves_exactly_the_rest_unused(text in "[ -~]{0,500}", rest in 0..300_usize) {
         prop_assert_eq!(unused_after(text.len() + rest, text.bytes().enumerate()), rest as u64);
     }
