@@ -74,6 +74,14 @@ fn a_weak_reference_holds_only_what_has_no_strong_one() {
 
 #[test]
 #[ignore = "slow"]
+fn neither_a_weak_reference_nor_a_threads_result_shares_what_a_stack_owns() {
+    for build in BUILDS {
+        check(&json("why", &collect(program(build), &["on-stack"]), &[]), "held.rs", "on_stack");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_test_is_run_again_and_stopped_at_its_peak() {
     for build in BUILDS {
         let report = why(suite(build), "peak", "peak");

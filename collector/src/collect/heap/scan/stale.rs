@@ -1,8 +1,8 @@
 //! Pointers that are probably left over from the stack.
 //!
 //! A value is built on the stack and then moved, with whatever lay in its gaps. A channel's head is mostly
-//! padding, and a future has room for variables that it does not have yet. Such a pointer is only made
-//! weak, so it still holds a block that nothing else does.
+//! padding, a future has room for variables that it does not have yet, and a thread for its result. Such a
+//! pointer is only made weak, so it still holds a block that nothing else does.
 
 use super::graph::{Graph, Node};
 use super::types::{Types, pointee};
@@ -21,6 +21,10 @@ fn is_channel_head(types: &mut Types, node: Node) -> bool {
 
 fn is_future(types: &mut Types, node: Node) -> bool {
     types.of(node).is_some_and(|type_| type_.contains("{async "))
+}
+
+fn is_thread_result(types: &mut Types, node: Node) -> bool {
+    types.of(node).is_some_and(|type_| type_.starts_with("Arc<Packet<")) && types.is_of_std_thread(node)
 }
 
 /// For each block, how many strong pointers the nodes that `counts` have to it.
@@ -45,16 +49,21 @@ pub fn mark(graph: &mut Graph, types: &mut Types, roots: &[Root], first_words: &
             graph.mark_weak(node, |target| types.of(target).is_some_and(|type_| !is_part(&type_)));
         }
     }
-    let firm = count_pointers(graph, |node, target| match node.checked_sub(blocks) {
-        Some(root) => roots[root as usize].kind != RootKind::Stack,
-        None => is_contested(target) && !is_future(types, node),
-    });
-    for node in 0..blocks {
-        if graph.edges(node).any(|(target, _)| is_contested(target)) && is_future(types, node) {
-            graph.mark_weak(node, |target| {
-                let is_counted = types.of(target).is_none_or(|type_| pointee(&type_).is_some());
-                firm[target as usize] >= if is_counted { first_words[target as usize].max(1) } else { 1 }
-            });
+    let mut give_way = |has_room: fn(&mut Types, Node) -> bool, may_own: fn(&Root) -> bool| {
+        let firm = count_pointers(graph, |node, target| match node.checked_sub(blocks) {
+            Some(root) => may_own(&roots[root as usize]),
+            None => is_contested(target) && !has_room(types, node),
+        });
+        for node in 0..blocks {
+            if graph.edges(node).any(|(target, _)| is_contested(target)) && has_room(types, node) {
+                graph.mark_weak(node, |target| {
+                    let is_counted = types.of(target).is_none_or(|type_| pointee(&type_).is_some());
+                    firm[target as usize] >= if is_counted { first_words[target as usize].max(1) } else { 1 }
+                });
+            }
         }
-    }
+    };
+    // A stack borrows from the future that it polls, but never from a thread's result.
+    give_way(is_thread_result, |_| true);
+    give_way(is_future, |root| root.kind != RootKind::Stack);
 }

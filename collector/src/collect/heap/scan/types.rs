@@ -10,6 +10,7 @@ use crate::collect::Collector;
 use crate::collect::event::{ProcessId, Trace};
 use crate::collect::ledger::TallyId;
 use crate::collect::symbolize::Binary;
+use crate::profile::Origin;
 
 /// `T` for `Arc<T>` and `Rc<T>`.
 pub fn pointee(type_: &str) -> Option<&str> {
@@ -36,6 +37,17 @@ impl<'a, 'b> Types<'a, 'b> {
             .entry(tally)
             .or_insert_with(|| resolver.type_of(self.trace, ledger.stack_of(tally)))
             .clone()
+    }
+
+    /// Whether `std::thread` made the block for itself. A type's name has no module to tell by.
+    pub fn is_of_std_thread(&mut self, node: Node) -> bool {
+        let Some(tally) = self.blocks.list.get(node as usize).and_then(|it| it.1.tally) else { return false };
+        let Collector { resolver, ledger, .. } = self.collector;
+        let stack = resolver.stack(self.trace, ledger.stack_of(tally), &[]).id;
+        let frames = resolver.stacks.frame_ids(stack).into_iter().rev().map(|id| resolver.stacks.frame(id));
+        frames
+            .take_while(|frame| !matches!(frame.origin, Origin::User | Origin::Dependency))
+            .any(|frame| frame.function.trim_start_matches('<').starts_with("std::thread::"))
     }
 
     pub fn program(&mut self, process: ProcessId) -> Option<Arc<Binary>> {
