@@ -40,6 +40,10 @@ pub mod stdlib {
         function.contains("::thread_start") || function.starts_with("std::rt::lang_start")
     }
 
+    pub fn is_in_thread_module(function: &str) -> bool {
+        function.trim_start_matches('<').starts_with("std::thread::")
+    }
+
     pub fn runs_spawn_hooks(function: &str) -> bool {
         function.contains("std::thread::spawnhook::")
     }

@@ -11,6 +11,7 @@ use crate::collect::event::{ProcessId, Trace};
 use crate::collect::ledger::TallyId;
 use crate::collect::symbolize::Binary;
 use crate::profile::Origin;
+use crate::support::toolchain::stdlib;
 
 /// `T` for `Arc<T>` and `Rc<T>`.
 pub fn pointee(type_: &str) -> Option<&str> {
@@ -47,7 +48,7 @@ impl<'a, 'b> Types<'a, 'b> {
         let frames = resolver.stacks.frame_ids(stack).into_iter().rev().map(|id| resolver.stacks.frame(id));
         frames
             .take_while(|frame| !matches!(frame.origin, Origin::User | Origin::Dependency))
-            .any(|frame| frame.function.trim_start_matches('<').starts_with("std::thread::"))
+            .any(|frame| stdlib::is_in_thread_module(&frame.function))
     }
 
     pub fn program(&mut self, process: ProcessId) -> Option<Arc<Binary>> {
