@@ -1,8 +1,10 @@
 //! A map from a live block's address to its entry, made for the order in which programs allocate.
 //!
-//! Neighbours in the heap are neighbours among the buckets, and a freed entry is the next one to be
-//! used. With a general hash map, the collector could not keep up with one busy thread.
+//! Neighbours in the heap are neighbours among the buckets, and blocks that were made one after the other
+//! are neighbours among the entries. With a general hash map, the collector could not keep up with one
+//! busy thread.
 
+use super::vacancies::Vacancies;
 use crate::collect::event::Address;
 use crate::support::arch::prefetch;
 
@@ -17,7 +19,7 @@ const BATCH: u32 = 256;
 struct Entry<V> {
     /// `None` while the entry is unused.
     pointer: Option<Address>,
-    /// The bucket's next entry, or the next unused one.
+    /// The bucket's next entry.
     next: u32,
     value: V,
 }
@@ -26,12 +28,12 @@ pub struct LiveMap<V> {
     /// None, or a power of two that is at least twice the number of entries.
     buckets: Vec<u32>,
     entries: Vec<Entry<V>>,
-    unused: u32,
+    unused: Vacancies,
 }
 
 impl<V> Default for LiveMap<V> {
     fn default() -> Self {
-        Self { buckets: Vec::new(), entries: Vec::new(), unused: NONE }
+        Self { buckets: Vec::new(), entries: Vec::new(), unused: Vacancies::default() }
     }
 }
 
@@ -73,17 +75,16 @@ impl<V: Copy + Default> LiveMap<V> {
     /// Returns the value that `pointer` had before.
     #[inline(always)]
     pub fn insert(&mut self, pointer: Address, value: V) -> Option<V> {
-        if self.unused == NONE {
-            self.add_entries();
+        while !self.try_insert(pointer, value) {
+            if let Some(old) = self.get_mut(pointer) {
+                return Some(std::mem::replace(old, value));
+            }
+            self.make_room();
         }
-        if self.try_insert(pointer, value) {
-            None
-        } else {
-            Some(std::mem::replace(self.get_mut(pointer)?, value))
-        }
+        None
     }
 
-    /// Does nothing, and says so, if the map has `pointer` or would have to grow.
+    /// Does nothing, and says so, if the map has `pointer` or must first make room.
     #[inline(always)]
     pub fn try_insert(&mut self, pointer: Address, value: V) -> bool {
         let bucket = bucket_of(pointer.get(), self.buckets.len());
@@ -95,10 +96,9 @@ impl<V: Copy + Default> LiveMap<V> {
             }
             index = entry.next;
         }
-        let Some(entry) = self.entries.get_mut(self.unused as usize) else { return false };
-        let next = std::mem::replace(first, std::mem::replace(&mut self.unused, entry.next));
-        *entry = Entry { pointer: Some(pointer), next, value };
-        prefetch(self.entries.as_ptr().wrapping_add(self.unused as usize));
+        let Some(index) = self.unused.take() else { return false };
+        let Some(entry) = self.entries.get_mut(index as usize) else { return false };
+        *entry = Entry { pointer: Some(pointer), next: std::mem::replace(first, index), value };
         true
     }
 
@@ -134,7 +134,8 @@ impl<V: Copy + Default> LiveMap<V> {
         let entry = self.entries.get_mut(index as usize)?;
         if entry.pointer == Some(pointer) {
             let taken = take(entry.value)?;
-            (*first, entry.pointer, entry.next, self.unused) = (entry.next, None, self.unused, index);
+            (*first, entry.pointer) = (entry.next, None);
+            self.unused.give_back(index);
             return Some(taken);
         }
         let (mut before, mut index) = (index, entry.next);
@@ -143,24 +144,28 @@ impl<V: Copy + Default> LiveMap<V> {
         }
         let [before, entry] = self.entries.get_disjoint_mut([before as usize, index as usize]).ok()?;
         let taken = take(entry.value)?;
-        (before.next, entry.pointer, entry.next, self.unused) = (entry.next, None, self.unused, index);
+        (before.next, entry.pointer) = (entry.next, None);
+        self.unused.give_back(index);
         Some(taken)
     }
 
-    /// Makes some unused entries, when all are in use.
     #[inline(never)]
-    fn add_entries(&mut self) {
+    fn make_room(&mut self) {
+        if self.unused.restart() {
+            return;
+        }
         if self.entries.len() * 2 >= self.buckets.len() {
             self.buckets = vec![NONE; (self.buckets.len() * 4).max(64)];
             for (index, entry) in (0..).zip(&mut self.entries) {
-                let bucket = bucket_of(entry.pointer.map_or(0, Address::get), self.buckets.len());
+                let Some(pointer) = entry.pointer else { continue };
+                let bucket = bucket_of(pointer.get(), self.buckets.len());
                 entry.next = std::mem::replace(&mut self.buckets[bucket], index);
             }
         }
-        self.unused = self.entries.len() as u32;
-        let end = self.unused + self.unused.clamp(4, BATCH);
-        let nexts = (self.unused + 1..end).chain([NONE]);
-        self.entries.extend(nexts.map(|next| Entry { pointer: None, next, value: V::default() }));
+        let count = self.entries.len() as u32;
+        let count = count + count.clamp(4, BATCH);
+        self.entries.resize(count as usize, Entry { pointer: None, next: NONE, value: V::default() });
+        self.unused.extend_to(count);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Address, &V)> {

@@ -24,6 +24,7 @@ mod statement;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod vacancies;
 
 use accounts::{Accounts, grow_to};
 use blocks::Blocks;
