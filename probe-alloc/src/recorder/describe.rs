@@ -21,15 +21,17 @@ pub trait Output {
 }
 
 /// The stacks and modules that one output has been sent. All zeros is none.
+/// The fields are in the order that touches fewest pages.
+#[repr(C)]
 pub struct Described {
     /// By id.
     stacks: Table<StackIndex>,
     count: u32,
+    module_count: usize,
+    depth: usize,
     /// Their code's addresses. When there is no room for another, the list starts over.
     modules: [Range<u64>; 128],
-    module_count: usize,
-    /// The frames of the latest stack.
-    depth: usize,
+    /// Those of the latest stack, up to `depth`.
     frames: [u64; MAX_FRAMES],
 }
 

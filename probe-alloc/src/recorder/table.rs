@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use super::os::sys;
 
-const FIRST_CAPACITY: usize = 512;
+const FIRST_CAPACITY: usize = 256;
 /// A full table of this size starts over: its entries can all be worked out again.
 const MAX_CAPACITY: usize = 1 << 22;
 
@@ -80,7 +80,7 @@ impl<V: Copy> Table<V> {
             self.clear();
         }
         let capacity = (self.capacity * 4).max(FIRST_CAPACITY);
-        let entries = sys::map(capacity * size_of::<(u64, V)>()).map(NonNull::cast);
+        let entries = sys::map_populated(capacity * size_of::<(u64, V)>()).map(NonNull::cast);
         let capacity = if entries.is_some() { capacity } else { 0 };
         let mut old = std::mem::replace(self, Self { entries, capacity, used: 0 });
         if let Some(old_entries) = old.entries.filter(|_| entries.is_some()) {

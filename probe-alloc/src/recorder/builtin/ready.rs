@@ -38,7 +38,9 @@ fn prepare(thread: &Thread, shared: &Shared, workspace: &mut Workspace) -> Optio
     if workspace.stream.belongs_to(token) {
         workspace.stream.stamp(&shared.header, process)?;
     } else {
-        forget_stacks(workspace);
+        if workspace.stream.has_ever_begun() {
+            forget_stacks(workspace);
+        }
         workspace.stream.begin(process, token)?;
     }
     if workspace.stream.thread.is_none() {

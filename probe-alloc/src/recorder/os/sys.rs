@@ -170,6 +170,7 @@ const MAP_PRIVATE: usize = 0x2;
 const MAP_FIXED: usize = 0x10;
 const MAP_ANONYMOUS: usize = 0x20;
 const MAP_NORESERVE: usize = 0x4000;
+const MAP_POPULATE: usize = 0x8000;
 
 #[derive(Clone, Copy)]
 pub enum Advice {
@@ -190,7 +191,16 @@ unsafe fn advise(at: NonNull<u8>, length: usize, advice: Advice) {
 
 /// Zeroed private memory, which costs nothing until it is touched.
 pub fn map(length: usize) -> Option<NonNull<u8>> {
-    let arguments = [0, length, PROT_READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, usize::MAX, 0];
+    map_private(length, MAP_NORESERVE)
+}
+
+/// For memory that will all be used. A page that is read and then written would fault twice.
+pub fn map_populated(length: usize) -> Option<NonNull<u8>> {
+    map_private(length, MAP_NORESERVE | MAP_POPULATE)
+}
+
+fn map_private(length: usize, flags: usize) -> Option<NonNull<u8>> {
+    let arguments = [0, length, PROT_READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, usize::MAX, 0];
     // SAFETY: a mapping at an address of the kernel's choice disturbs no other memory.
     NonNull::new(unsafe { call(Syscall::MMAP, arguments) }.ok()? as *mut u8)
 }

@@ -45,16 +45,17 @@ pub struct Walked {
     pub rule: Rule,
 }
 
-/// All zeros is empty.
+/// All zeros is empty. The fields are in the order that touches fewest pages.
+#[repr(C)]
 pub struct LastWalk {
     /// How many of `frames` are remembered.
     depth: usize,
-    /// By stack pointer: the index of the frame that was last seen there.
-    buckets: [u16; BUCKETS],
     /// Outermost first, like `addresses` and `checks`.
     frames: [Remembered; MAX_FRAMES],
     addresses: [u64; MAX_FRAMES],
     checks: [Check; MAX_CHECKS + 1],
+    /// By stack pointer: the index of the frame that was last seen there.
+    buckets: [u16; BUCKETS],
 }
 
 #[inline(always)]

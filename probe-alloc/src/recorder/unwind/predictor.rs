@@ -71,12 +71,10 @@ struct Transition {
     next: [Link; SUCCESSORS],
 }
 
-/// All zeros is empty. The order of the fields puts each group of `checks` on one cache line.
+/// All zeros is empty. The order of the fields puts the small ones on the first lines' page, and each
+/// group of `checks` on one cache line.
 #[repr(C)]
 pub struct Predictor {
-    lines: [Line; LINES],
-    /// Those of the stack to which `latest` led. Copies are quicker to check than references.
-    checks: [Group; MAX_CHECKS / GROUP],
     latest: Offset,
     /// The index of the last line in use.
     last_line: usize,
@@ -86,6 +84,9 @@ pub struct Predictor {
     misses: u64,
     /// By the fingerprints of both stacks.
     links: Table<Link>,
+    lines: [Line; LINES],
+    /// Those of the stack to which `latest` led. Copies are quicker to check than references.
+    checks: [Group; MAX_CHECKS / GROUP],
 }
 
 impl Predictor {

@@ -31,7 +31,8 @@ pub struct Stack<'a> {
     pub proof: Option<Proof<'a>>,
 }
 
-/// All zeros is a new walker.
+/// All zeros is a new walker. The fields are in the order that touches fewest pages.
+#[repr(C)]
 pub struct Walker {
     /// The count of unloads for which `rules`, `recent` and `last` hold.
     unloads: u64,
@@ -39,11 +40,11 @@ pub struct Walker {
     rules: Table<Rule>,
     /// The index of a frame of `last` that all recent stacks have passed through.
     common: usize,
-    recent: RecentRules,
     general: General,
     last: LastWalk,
     /// The frames of the current walk that are new, innermost first.
     fresh: [Walked; MAX_FRAMES],
+    recent: RecentRules,
 }
 
 /// Where a walk by rules ended.
