@@ -203,6 +203,21 @@ mod tests {
     }
 
     #[test]
+    fn entries_are_used_again_in_whatever_order_blocks_are_freed() {
+        const LIVE: u64 = 10_000;
+        for stride in [0, 1, 7, LIVE - 1] {
+            let (mut map, at) = (LiveMap::default(), |n| super::Address::new(16 + 16 * n).unwrap());
+            let mut live = Vec::from_iter(0..LIVE);
+            live.iter().for_each(|&n| _ = map.insert(at(n), n));
+            for n in LIVE..20 * LIVE {
+                let old = std::mem::replace(&mut live[(n * stride % LIVE) as usize], n);
+                assert_eq!((map.remove(at(old)), map.insert(at(n), n)), (Some(old), None));
+            }
+            assert!(map.entries.len() as u64 <= LIVE * 8 / 7 + u64::from(super::BATCH), "stride {stride}");
+        }
+    }
+
+    #[test]
     fn blocks_of_any_size_spread_over_the_buckets() {
         for stride in (5..33).flat_map(|bits| [1 << bits, (1 << bits) + 16, 3 << bits]) {
             let mut lengths = vec![0; 1 << 14];
