@@ -91,6 +91,14 @@ impl Sink for Collector<'_> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn call(&mut self, trace: &Trace, thread: ThreadId, call: Call) -> Result<()> {
+        let Self { attribution, resolver, ledger, .. } = self;
+        let mut owner = |stack| attribution.account_for(trace, resolver, thread, stack);
+        ledger.apply_call(thread, trace.thread(thread).process, call, &mut owner);
+        Ok(())
+    }
+
     fn caught_up(&mut self, trace: &Trace, time: Duration) {
         self.look(trace, time, |_, _, _| {});
     }

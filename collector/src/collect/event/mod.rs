@@ -76,7 +76,12 @@ pub trait Sink {
         thread: ThreadId,
         calls: &mut (impl Iterator<Item = Call> + Clone),
     ) -> Result<()> {
-        calls.try_for_each(|call| self.events(trace, thread, &[call.into()]))
+        calls.try_for_each(|call| self.call(trace, thread, call))
+    }
+
+    /// Takes a call that comes between other threads' calls.
+    fn call(&mut self, trace: &Trace, thread: ThreadId, call: Call) -> Result<()> {
+        self.events(trace, thread, &[call.into()])
     }
 
     /// A running recording has given all events until `time`, on [the clock](crate::support::io::clock).

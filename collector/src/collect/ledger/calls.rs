@@ -87,6 +87,15 @@ impl Calls<'_> {
         }
     }
 
+    #[inline(always)]
+    pub fn count_call(&mut self, call: Call) {
+        match call {
+            Call::Free { address } => self.free(RawStack::NONE, Some(address)),
+            Call::Alloc { stack, block } => self.allocate(stack.stack, Some(block)),
+            Call::AllocAndFree { stack, block } => self.allocate_and_free(stack.stack, block),
+        }
+    }
+
     /// Whether `plain` may count the thread's next calls.
     #[inline(always)]
     fn is_plain(&self) -> bool {

@@ -97,6 +97,18 @@ impl Ledger {
         });
     }
 
+    /// Likewise, for one call.
+    #[inline(always)]
+    pub fn apply_call(&mut self, id: ThreadId, process: ProcessId, call: Call, owner: Owner) {
+        self.run(
+            id,
+            process,
+            owner,
+            #[inline(always)]
+            |run| run.count_call(call),
+        );
+    }
+
     /// Nobody's included.
     pub fn allocations_by_process(&self) -> Vec<u64> {
         self.blocks.iter().map(|blocks| blocks.allocations).collect()

@@ -178,7 +178,7 @@ proptest! {
             0..12,
         ),
     ) {
-        let (mut quick, mut general) = (Ledger::default(), Ledger::default());
+        let [mut quick, mut single, mut general] = <[Ledger; 3]>::default();
         for (thread, steps) in runs {
             let calls = steps.into_iter().map(|(kind, number, pointer, size)| {
                 let stack = NumberedStack { stack: RawStack(number), number };
@@ -191,13 +191,15 @@ proptest! {
             });
             let ops: Vec<_> = calls.clone().map(Op::from).collect();
             let owner = &mut |_| AccountId(thread + 1);
+            calls.clone().for_each(|call| single.apply_call(ThreadId(thread), ProcessId(0), call, owner));
             quick.apply_calls(ThreadId(thread), ProcessId(0), &mut { calls }, owner);
             general.apply(ThreadId(thread), ProcessId(0), &ops, owner);
         }
-        prop_assert_eq!(quick.allocations_by_process(), general.allocations_by_process());
-        let figures = |ledger: Ledger| -> Vec<_> {
-            ledger.finish(|_| None).into_iter().map(|it| (it.sites, it.timeline)).collect()
-        };
-        prop_assert_eq!(figures(quick), figures(general));
+        let [quick, single, general] = [quick, single, general].map(|ledger| {
+            let allocations = ledger.allocations_by_process();
+            (allocations, Vec::from_iter(ledger.finish(|_| None).into_iter().map(|it| (it.sites, it.timeline))))
+        });
+        prop_assert_eq!(&quick, &general);
+        prop_assert_eq!(&single, &general);
     }
 }

@@ -12,8 +12,8 @@ const PATIENCE: Duration = Duration::from_millis(250);
 /// After five minutes of those in a row, the collector is taken for dead.
 const MAX_TIMEOUTS: u32 = 1200;
 
-/// `None` if there will be none. The loss is then the caller's to count.
-pub fn take(shared: &'static Shared) -> Option<&'static Chunk> {
+/// A chunk and its number, or `None` if there will be none. The loss is then the caller's to count.
+pub fn take(shared: &'static Shared) -> Option<(&'static Chunk, u32)> {
     let (header, mut timeouts, mut has_waited) = (&shared.header, 0, false);
     loop {
         // In this order, `taken` is never the greater.
@@ -28,11 +28,11 @@ pub fn take(shared: &'static Shared) -> Option<&'static Chunk> {
             if left == WINDOW / 2 {
                 wake_collector(header);
             }
-            // The collector wakes one writer and each wakes the next, so no more wake than get a chunk.
-            if has_waited && header.waiters.0.load(SeqCst) > 0 {
+            // The collector wakes one writer, and each wakes the next while there is plenty.
+            if has_waited && left > WINDOW / 2 && header.waiters.0.load(SeqCst) > 0 {
                 sys::futex_wake_one(&header.offered.0);
             }
-            return shared.chunks.get(index as usize);
+            return Some((shared.chunks.get(index as usize)?, taken));
         }
         if is_collector_gone(header) || timeouts == MAX_TIMEOUTS {
             connection::close();

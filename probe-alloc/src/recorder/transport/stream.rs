@@ -8,7 +8,8 @@
 //! - Any other stream reads the clock, and then clears `sole_writer`.
 //!
 //! An event that follows from the other stream's therefore finds `sole_writer` cleared, or set
-//! again at a later time. Streams that keep displacing each other try ever less often.
+//! again at a later time. Streams that keep displacing each other try ever less often, except that one
+//! which takes two chunks in a row, and so is probably running alone, tries at once.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -31,6 +32,8 @@ pub struct Stream {
     chunk: Option<&'static Chunk>,
     /// The words in `chunk`.
     length: usize,
+    /// Its place among all chunks that have been taken.
+    chunk_number: u32,
     key: u64,
     /// The process's `sole_writer`, while this stream has claimed it.
     claim: Option<&'static AtomicU64>,
@@ -56,6 +59,10 @@ impl Stream {
         self.token == Some(token)
     }
 
+    pub fn has_ever_begun(&self) -> bool {
+        self.key != NOBODY
+    }
+
     /// Call it before another thread can use the stream.
     pub fn leave_thread(&mut self) {
         (self.claim, self.thread) = (None, None);
@@ -72,6 +79,7 @@ impl Stream {
         *self = Self {
             chunk: None,
             length: 0,
+            chunk_number: 0,
             key: connection::new_key(&shared.header).0.get(),
             claim: None,
             token: Some(token),
@@ -151,7 +159,7 @@ impl Stream {
             full.is_finished.store(1, Release);
         }
         let shared = connection::current();
-        let Some(chunk) = shared.and_then(chunks::take) else {
+        let Some((chunk, number)) = shared.and_then(chunks::take) else {
             shared.inspect(|shared| _ = shared.header.drops.fetch_add(1, Relaxed));
             // Later entries could refer to the one that is lost.
             (self.token, self.claim) = (None, None);
@@ -160,7 +168,10 @@ impl Stream {
         // The collector's core last held these lines.
         chunk.first_lines().for_each(|line| arch::prefetch_to_write(line));
         chunk.stream.store(self.key, Relaxed);
-        (self.chunk, self.length) = (Some(chunk), 0);
+        if number == self.chunk_number.wrapping_add(1) {
+            self.until_claim = 0;
+        }
+        (self.chunk, self.length, self.chunk_number) = (Some(chunk), 0, number);
         self.chunks_since_claim = self.chunks_since_claim.saturating_add(1);
         Some(())
     }

@@ -62,21 +62,40 @@ impl<'a> Chunks<'a> {
         self.free.push(id);
     }
 
-    /// Fills the window up, and wakes a writer if some are waiting.
+    /// Fills the window up. Writers that are waiting then wake one another.
     pub fn offer(&mut self) {
+        self.offer_up_to(WINDOW as usize);
+        let is_exhausted = self.on_offer.is_empty();
+        self.shared.header.is_exhausted.store(is_exhausted.into(), SeqCst);
+        self.wake(if is_exhausted { i32::MAX as u32 } else { 1 });
+    }
+
+    /// If writers are waiting, lets one go on while the collector reads, so that neither idles a core.
+    /// With more, they would crowd the collector out, only to run out of chunks again.
+    pub fn tide_over(&mut self) {
+        if self.shared.header.waiters.0.load(SeqCst) > 0 {
+            self.offer_up_to(self.newly_taken() + WINDOW as usize / 2);
+            self.wake(1);
+        }
+    }
+
+    /// `count` includes those that were taken and are not yet collected.
+    fn offer_up_to(&mut self, count: usize) {
         let header = &self.shared.header;
         let offered = |chunks: &Self| chunks.taken.wrapping_add(chunks.on_offer.len() as u32);
-        while self.on_offer.len() < WINDOW as usize
+        while self.on_offer.len() < count
             && let Some(id) = self.free.pop().or_else(|| self.never_used.next().map(ChunkId))
         {
             header.offer(offered(self)).store(id.0, Relaxed);
             self.on_offer.push_back(id);
         }
         header.offered.0.store(offered(self), SeqCst);
-        header.is_exhausted.store(self.on_offer.is_empty().into(), SeqCst);
+    }
+
+    fn wake(&self, writers: u32) {
+        let header = &self.shared.header;
         if header.waiters.0.load(SeqCst) > 0 {
-            let count = if self.on_offer.is_empty() { i32::MAX as u32 } else { 1 };
-            let _ = futex::wake(&header.offered.0, futex::Flags::empty(), count);
+            let _ = futex::wake(&header.offered.0, futex::Flags::empty(), writers);
         }
     }
 }

@@ -1,13 +1,14 @@
 //! The builtin recorder: streams in shared memory, written by the shim or by `LockedAllocator`.
 //!
 //! ```text
-//!   memory ─> chunks ─> merge ─> reader ─> events
-//!      │                           └─> processes: was each watched from its start to its end?
-//!      └────> released_ring ─────────────> events
+//!   memory ─> chunks ─> cursor ─> merge ─> reader ─> events
+//!      │                                     └─> processes: was each watched from its start to its end?
+//!      └────> released_ring ───────────────────────> events
 //! ```
 
 mod chunks;
 mod compact;
+mod cursor;
 mod memory;
 mod merge;
 mod processes;

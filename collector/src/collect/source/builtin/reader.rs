@@ -6,13 +6,16 @@ use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::compact::CompactCalls;
-use super::merge::Consumer;
+use super::cursor::Consumer;
 use super::processes::Processes;
 use crate::collect::event::sample::Sample;
-use crate::collect::event::{Address, Block, Op, ProcessId, RawStack, Sink, ThreadId, Trace};
+use crate::collect::event::{
+    Address, Block, Call, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
+};
 use crate::collect::source::cannot_sample;
 use crate::collect::source::descriptions::{Decoded, Decoder, Partial};
 use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
+use crate::support::arch::rarely;
 
 const MAX_RUN: usize = 128;
 
@@ -65,6 +68,28 @@ impl<S: Sink> Consumer for Reader<'_, S> {
             _ => return self.rarer_entry(stream, entry),
         };
         self.pass_on(stream, op)
+    }
+
+    #[inline(always)]
+    fn lone_entry(&mut self, stream: &mut Stream, entry: Entry) -> Result<()> {
+        let call = match entry {
+            Entry::Alloc { pointer, size, stack: index } => {
+                let stack = stream.stack(index).map(|stack| NumberedStack { stack, number: index.0 });
+                stack.zip(Block::at(pointer, size)).map(|(stack, block)| Call::Alloc { stack, block })
+            }
+            Entry::Free { pointer } => Address::new(pointer).map(|address| Call::Free { address }),
+            _ => None,
+        };
+        let Some((thread, call)) = stream.thread.zip(call).filter(|_| self.trace.sample_bytes.is_none())
+        else {
+            rarely();
+            return self.entry(stream, entry);
+        };
+        if !self.run.is_empty() {
+            rarely();
+            self.flush()?;
+        }
+        self.sink.call(&self.trace, thread, call)
     }
 
     #[inline(always)]
@@ -225,7 +250,7 @@ impl<'a, S: Sink> Reader<'a, S> {
 pub fn read_words(words: &[u64], sink: &mut impl Sink) -> Result<Trace> {
     let words: Vec<_> = words.iter().copied().map(AtomicU64::new).collect();
     let mut reader = Reader::new(sink);
-    super::merge::read_entries(&mut &words[..], u64::MAX, &mut Stream::default(), &mut reader)?;
+    super::cursor::read_entries(&mut &words[..], u64::MAX, &mut Stream::default(), &mut reader)?;
     reader.flush()?;
     reader.processes.finish(&mut reader.trace, 1, true, &Default::default());
     Ok(reader.trace)

@@ -141,7 +141,7 @@ fn record_attending<S: Sink>(
 struct Recording<'a, S> {
     memory: &'a Memory,
     chunks: Chunks<'a>,
-    merger: Merger<Stream>,
+    merger: Merger<'a, Stream>,
     reader: Reader<'a, S>,
     ring: Ring<'a>,
     ring_records: Records,
@@ -227,6 +227,7 @@ impl<'a, S: Sink> Recording<'a, S> {
         let mut ended: FxHashSet<Key> =
             self.merger.states().take_while(|_| must_sweep).filter_map(Stream::lease).collect();
         ended.retain(|&lease| !self.memory.is_held(lease));
+        self.chunks.tide_over();
         self.read_until = clock::now();
         self.read_streams_until(self.memory.now())?;
         if must_sweep {

@@ -1,6 +1,6 @@
 //! The transport, with the real shim at its other end and with made-up words.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,12 +8,13 @@ use anyhow::Result;
 use proptest::prelude::*;
 
 use super::chunks::Chunks;
+use super::cursor::Consumer;
 use super::memory::{Memory, best_clock};
-use super::merge::{Consumer, Merger};
+use super::merge::Merger;
 use super::reader::read_words;
 use super::run::record_in;
 use crate::collect::event::{Address, Event, Op, Sink, Trace};
-use crate::collect::source::wire::entry::{Compact, Entry};
+use crate::collect::source::wire::entry::{Compact, Entry, StackIndex};
 use crate::collect::source::wire::shared::{CHUNKS, Clock, WINDOW};
 use crate::support::io::child::Settings;
 
@@ -82,7 +83,7 @@ fn the_chunks_of_ended_processes_are_used_again() {
     assert!(held.count() < 500);
 }
 
-/// Keeps the pointers of frees.
+/// Keeps the pointers of calls.
 #[derive(Default)]
 struct Pointers(Vec<u64>);
 
@@ -90,7 +91,7 @@ impl Consumer for Pointers {
     type Stream = ();
 
     fn entry(&mut self, (): &mut (), entry: Entry) -> Result<()> {
-        let Entry::Free { pointer } = entry else { panic!("{entry:?}") };
+        let (Entry::Free { pointer } | Entry::Alloc { pointer, .. }) = entry else { panic!("{entry:?}") };
         self.0.push(pointer);
         Ok(())
     }
@@ -125,34 +126,81 @@ fn writers_are_told_when_every_chunk_is_held() {
     assert_eq!(memory.header().is_exhausted.load(Relaxed), 1);
 }
 
+#[test]
+fn waiting_writers_get_half_a_window_while_the_collector_reads() {
+    let memory = Memory::new(Clock::Counter).unwrap();
+    let (header, mut chunks) = (memory.header(), Chunks::new(memory.shared()));
+    let on_offer = || {
+        (header.taken.0.load(Relaxed)..header.offered.0.load(Relaxed)).map(|n| header.offer(n).load(Relaxed))
+    };
+    let mut distinct: BTreeSet<_> = on_offer().collect();
+    header.taken.0.fetch_add(WINDOW, Relaxed);
+    chunks.tide_over();
+    assert_eq!(on_offer().count(), 0);
+
+    header.waiters.0.store(1, Relaxed);
+    chunks.tide_over();
+    distinct.extend(on_offer());
+    assert_eq!((on_offer().count(), distinct.len()), (WINDOW as usize / 2, WINDOW as usize * 3 / 2));
+    assert_eq!(chunks.collect_taken().count(), WINDOW as usize);
+}
+
+/// What a stream does at one time.
+#[derive(Debug)]
+struct Step {
+    stream: usize,
+    /// A form for each call. Only a sole writer has several to one time.
+    forms: Vec<u8>,
+    finishes_chunk: bool,
+    /// How far behind a round then reads, if there is one.
+    lag: Option<u64>,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let forms = prop_oneof![4 => proptest::collection::vec(0..3_u8, 1), 1 => proptest::collection::vec(0..3_u8, 0..3)];
+    (0..5_usize, forms, proptest::bool::weighted(0.1), proptest::option::weighted(0.1, 0..9_u64))
+        .prop_map(|(stream, forms, finishes_chunk, lag)| Step { stream, forms, finishes_chunk, lag })
+}
+
 proptest! {
     #![proptest_config(crate::support::testing::seeded())]
 
-    /// Each step is a stream, whether it then finishes its chunk, and how far behind a round then reads.
     #[test]
-    fn merging_restores_the_order_of_time(steps in proptest::collection::vec((0..5_usize, any::<bool>(), proptest::option::of(0..9_u64)), 0..100)) {
+    fn merging_restores_the_order_of_time(steps in proptest::collection::vec(step(), 0..100)) {
         let memory = Memory::new(Clock::Counter).unwrap();
         let (mut chunks, mut merger, mut seen) = (Chunks::new(memory.shared()), Merger::default(), Pointers::default());
-        let mut held = [None; 5];
-        for (time, &(stream, finishes, lag)) in (10..).zip(&steps) {
-            write(&memory, stream as u64, &mut held[stream], &Compact::time(time).unwrap());
-            Entry::Free { pointer: time }.encode(|words| write(&memory, stream as u64, &mut held[stream], words));
-            if let Some(index) = held[stream].take_if(|_| finishes) {
+        let (mut held, mut written, mut read_until) = ([None; 5], Vec::new(), 0);
+        for (time, Step { stream, forms, finishes_chunk, lag }) in (10..).zip(steps) {
+            let mut write = |words: &[u64]| write(&memory, stream as u64, &mut held[stream], words);
+            write(&Compact::time(time).unwrap());
+            for form in forms {
+                // It looks like a time, as any address can.
+                let [pointer] = Compact::time(written.len() as u64).unwrap();
+                match form {
+                    0 => Entry::Free { pointer }.encode(&mut write),
+                    1 => write(&Compact::free(pointer).unwrap()),
+                    _ => write(&Compact::alloc(pointer, 8, StackIndex(0))),
+                }
+                written.push((time, pointer));
+            }
+            if let Some(index) = held[stream].take_if(|_| finishes_chunk) {
                 memory.shared().chunks[index].is_finished.store(1, Relaxed);
             }
             if let Some(lag) = lag {
                 merger.round(&mut chunks, time - lag, &mut seen).unwrap();
                 chunks.offer();
+                read_until = read_until.max(time - lag);
+                prop_assert_eq!(seen.0.len(), written.iter().filter(|(at, _)| *at <= read_until).count());
             }
         }
         merger.round(&mut chunks, u64::MAX, &mut seen).unwrap();
-        prop_assert_eq!(seen.0, Vec::from_iter(10..10 + steps.len() as u64));
+        prop_assert_eq!(seen.0, Vec::from_iter(written.into_iter().map(|(_, pointer)| pointer)));
     }
 
     #[test]
     fn an_allocation_without_a_thread_and_stack_is_damage(words in proptest::collection::vec((0..16_u64, 0..7_u64, 0..20_u64), 0..60)) {
         let mut words: Vec<_> = words.into_iter().map(|(tag, length, detail)| tag | length << 8 | detail << 16).collect();
-        words.splice(..0, Compact::alloc(8, 8, crate::collect::source::wire::entry::StackIndex(0)));
+        words.splice(..0, Compact::alloc(8, 8, StackIndex(0)));
         let mut events = Vec::new();
         let trace = read_words(&words, &mut events).unwrap();
         prop_assert!(trace.is_damaged);
