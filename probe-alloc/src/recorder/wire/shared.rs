@@ -124,9 +124,17 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// The cache lines to fetch ahead. The processor goes on from there, and more at once would stall it.
+    /// How many words ahead cache lines are fetched. More at once would stall the processor.
+    const LEAD: usize = 96;
+
     pub fn first_lines(&self) -> impl Iterator<Item = &AtomicU64> {
-        self.words.iter().step_by(8).take(12)
+        self.words.iter().take(Self::LEAD).step_by(8)
+    }
+
+    /// The line to fetch while the word at `index` is in use. It wraps, as the next chunk is another's.
+    #[inline(always)]
+    pub fn line_ahead(&self, index: usize) -> *const u64 {
+        (&raw const *self).cast::<u64>().wrapping_add((index + Self::LEAD) % (size_of::<Self>() / 8))
     }
 }
 
