@@ -16,25 +16,11 @@ impl AccountId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TallyId(pub u32);
 
-/// The number of decimal digits, up to the last bucket. The count of binary digits leaves two
-/// choices, which takes fewer instructions than `ilog10`.
+/// The number of decimal digits, up to the last bucket. These comparisons run side by side, and so
+/// give it sooner than `ilog10` or a table.
 #[inline(always)]
 fn lifetime_bucket(lifetime: u64) -> usize {
-    const LAST: u32 = LIFETIME_BUCKETS as u32 - 1;
-    /// By the exponent's low bits: the bucket of the smallest such number, and where the next starts.
-    const CHOICES: [(u32, u64); 64] = {
-        let (mut choices, mut bit) = ([(0, 1); 64], 1);
-        while bit < 64 {
-            let digits = (1_u64 << bit).ilog10() + 1;
-            choices[bit - 1] = if digits < LAST { (digits, 10_u64.pow(digits)) } else { (LAST, u64::MAX) };
-            bit += 1;
-        }
-        choices
-    };
-    // A float's exponent, whose bias is one short of a multiple of 64. `ilog2` is slow on AMD's processors.
-    let exponent = ((lifetime | 1) as i64 as f64).to_bits() >> 52;
-    let (bucket, next) = CHOICES[exponent as usize % 64];
-    (bucket as usize + usize::from(lifetime >= next)) % LIFETIME_BUCKETS
+    (0..LIFETIME_BUCKETS as u32 - 1).map(|power| usize::from(lifetime >= 10_u64.pow(power))).sum()
 }
 
 /// What an allocation with a prompt free touches fills the first cache line, and the rest of the usual
