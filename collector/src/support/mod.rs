@@ -11,6 +11,7 @@ pub mod narrow;
 pub mod perf_commands;
 pub mod procfs;
 pub mod runtimes;
+pub mod spare;
 pub mod stack_size;
 #[cfg(test)]
 pub mod testing;

@@ -9,6 +9,7 @@ use super::regions::Regions;
 use super::tally::{AccountId, Tally, TallyId};
 use crate::collect::event::{RawStack, RegionLabel, ThreadId};
 use crate::profile::{Site, Timeline};
+use crate::support::spare;
 
 #[derive(Debug, Default)]
 pub struct Statement {
@@ -41,7 +42,7 @@ pub(super) fn all(
     for (thread, path, count) in regions.repeats() {
         *repeats.entry((account_of(thread), path)).or_default() += count;
     }
-    let mut names = FxHashMap::default();
+    let (mut names, mut resident) = (FxHashMap::default(), tallies.len());
     while let Some(tally) = tallies.pop() {
         let (id, index, path) = (TallyId(tallies.len() as u32), tally.account.0 as usize, tally.regions);
         let (account, statement) = (&accounts[index], &mut statements[index]);
@@ -60,8 +61,9 @@ pub(super) fn all(
             ..site
         });
         // So that a million tallies and their sites are never in memory together.
-        if tallies.len() < tallies.capacity() / 8 * 7 {
-            tallies.shrink_to_fit();
+        if tallies.len() < resident / 8 * 7 {
+            spare::release(&mut tallies);
+            resident = tallies.len();
         }
     }
     for Statement { sites, places, .. } in &mut statements {

@@ -1,0 +1,28 @@
+//! Gives the memory behind a vector's spare capacity back to the kernel.
+
+use rustix::mm::{Advice, madvise};
+
+/// For over-aligned items, where `shrink_to_fit` would copy the rest and hold both copies for a while.
+pub fn release<T>(items: &mut Vec<T>) {
+    let (spare, page) = (items.spare_capacity_mut().as_mut_ptr_range(), rustix::param::page_size());
+    let start = spare.start.map_addr(|start| start.next_multiple_of(page));
+    let bytes = spare.end.addr().saturating_sub(start.addr()) / page * page;
+    // SAFETY: those whole pages lie within the spare capacity, which holds no value.
+    let _ = unsafe { madvise(start.cast(), bytes, Advice::LinuxDontNeed) };
+}
+
+#[test]
+fn only_whole_spare_pages_are_released() {
+    let page = rustix::param::page_size();
+    for kept in [0, 1, page, 3 * page + 1, 8 * page - 1] {
+        let mut bytes = vec![7_u8; 8 * page];
+        bytes.truncate(kept);
+        release(&mut bytes);
+        assert!(bytes.iter().all(|&byte| byte == 7));
+
+        // SAFETY: each of these bytes was written, and a released page reads as zeros.
+        unsafe { bytes.set_len(8 * page) };
+        let zeros = bytes.iter().filter(|&&byte| byte == 0).count();
+        assert!(zeros % page == 0 && zeros + 2 * page > 8 * page - kept, "{kept}: {zeros}");
+    }
+}
