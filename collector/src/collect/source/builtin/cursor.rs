@@ -96,6 +96,10 @@ impl<'a, S> Cursor<'a, S> {
         Ok(Stop::End)
     }
 
+    pub fn has_compact_next(&self) -> bool {
+        self.unread.first().is_some_and(|first| Compact::decode(first.load(Relaxed)).is_some())
+    }
+
     /// Reads a compact call and the time after it, if those are next and that is no later than `now`.
     #[inline(always)]
     pub fn read_timed_call(&mut self, now: u64, consumer: &mut impl Consumer<Stream = S>) -> Result<bool> {

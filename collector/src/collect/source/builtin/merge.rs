@@ -63,7 +63,9 @@ impl<'a, S: Default> Merger<'a, S> {
             self.streams.values_mut().filter(|cursor| cursor.time <= now && cursor.has_unread(chunks));
         let mut waiting: BinaryHeap<_> = cursors.map(Turn).collect();
         while let Some(mut oldest) = waiting.pop() {
-            if let Some(next) = waiting.pop() {
+            if oldest.0.has_compact_next()
+                && let Some(next) = waiting.pop()
+            {
                 oldest = interleave(oldest, next, &mut waiting, now, consumer)?;
             }
             let limit = waiting.peek().map_or(now, |next| next.0.time);
