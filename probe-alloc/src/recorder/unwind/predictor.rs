@@ -27,7 +27,8 @@ const TRANSITIONS: usize = 1 << 16;
 const LINES: usize = 5 << 15;
 
 /// If this many predictions fail before as many hold, the program's order is too random to be worth
-/// learning, and nothing is learnt from the next `PAUSE` stacks.
+/// learning, and nothing is learnt from the next `PAUSE` stacks. A transition that is new counts as
+/// most of a success, since a program's first pass through its work is full of those.
 const TRIAL: u64 = 1024;
 const PAUSE: u64 = 256 * TRIAL;
 
@@ -81,6 +82,7 @@ pub struct Predictor {
     count: usize,
     /// Since the trial began. The misses count on through the pause.
     hits: u64,
+    learnt: u64,
     misses: u64,
     /// By the fingerprints of both stacks.
     links: Table<Link>,
@@ -222,8 +224,8 @@ impl Predictor {
     #[inline(always)]
     pub fn count_miss(&mut self) -> bool {
         self.misses += 1;
-        if self.misses == TRIAL + PAUSE || self.misses == TRIAL && self.hits >= TRIAL {
-            (self.hits, self.misses) = (0, 0);
+        if self.misses == TRIAL + PAUSE || self.misses == TRIAL && self.hits + self.learnt * 3 / 4 >= TRIAL {
+            (self.hits, self.learnt, self.misses) = (0, 0, 0);
         } else if self.misses == TRIAL {
             self.return_to_start();
         }
@@ -260,7 +262,7 @@ impl Predictor {
             next: Default::default(),
         };
         room.iter_mut().zip(groups.skip(kept)).for_each(|(line, group)| line.group = group);
-        (self.last_line, self.count) = (first + added, self.count + 1);
+        (self.last_line, self.count, self.learnt) = (first + added, self.count + 1, self.learnt + 1);
 
         let link = Link { offset: (first * LINE_BYTES) as Offset, low_sp: now.sp as u32 };
         self.links.insert(key, link);

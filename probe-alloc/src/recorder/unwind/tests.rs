@@ -6,10 +6,12 @@ use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 use std::sync::atomic::AtomicU64;
 
+use super::last_walk::Proof;
 use super::{FrameSizes, Predictor, StackBounds, Walker};
 use crate::recorder::arch;
 use crate::recorder::os::procfs::LineBuffer;
 use crate::recorder::os::sys;
+use crate::recorder::wire::description::mix;
 use crate::recorder::wire::entry::StackIndex;
 
 struct State {
@@ -167,4 +169,29 @@ fn predictions_walks_and_libgcc_agree() {
     // AddressSanitizer gives every frame a frame pointer, so none can be hopped over.
     let has_fixed_frames = cfg!(target_arch = "x86_64") && std::env::var_os("ASAN_OPTIONS").is_none();
     assert!(*recognised > 100 || !has_fixed_frames, "{recognised}");
+}
+
+/// Whether the predictor ever pauses, among stacks that differ only in their stack pointer.
+fn gives_up_on(mut stacks: impl Iterator<Item = u64>) -> bool {
+    // SAFETY: zeros are an empty predictor.
+    let predictor: &mut Predictor = unsafe { sys::map(size_of::<Predictor>()).unwrap().cast().as_mut() };
+    stacks.any(|stack| {
+        let (now, index) = (arch::Registers { ip: 1, sp: 16 + 16 * stack, fp: 0 }, StackIndex(stack as u32));
+        // SAFETY: no transition has a check, so nothing is read.
+        let found = unsafe { predictor.predict(now) }.or_else(|| {
+            predictor.count_miss();
+            predictor.learn(now, Proof { checks: &[], fp: None, fingerprint: mix(1, stack) }, || Some(index))
+        });
+        assert_eq!(found, Some(index));
+        predictor.is_paused()
+    })
+}
+
+#[test]
+fn prediction_pauses_for_a_random_order_and_not_for_a_first_pass() {
+    for paths in [12, 4096] {
+        assert!(gives_up_on((0..20_000).map(|n| (mix(mix(1, n), 1) >> 20) % paths)), "{paths}");
+    }
+    // Of each five, two are new transitions, one is known and not expected, and two are predicted.
+    assert!(!gives_up_on((0..20_000).map(|n| n / 5)));
 }
