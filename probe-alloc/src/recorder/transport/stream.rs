@@ -133,6 +133,7 @@ impl Stream {
         for (slot, &word) in chunk.words[self.length..].iter().zip(words) {
             slot.store(word, Relaxed);
         }
+        // Taking a line back from a distant core would otherwise hold up the program's own stores.
         arch::prefetch_to_write(chunk.line_ahead(self.length));
         self.length += words.len();
         chunk.length.store(self.length as u32, Release);
