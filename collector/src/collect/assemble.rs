@@ -176,7 +176,7 @@ fn entry(
         hook: process.hook,
         notes: named.notes,
         quality,
-        sites: statement.sites,
+        sites: statement.sites.into(),
         ..Test::default()
     };
     let sizes = trace.has_sizes && !statement.lacks_sizes;

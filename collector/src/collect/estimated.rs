@@ -19,7 +19,7 @@ pub fn mark(test: &mut Test, trace: &Trace) {
     let Some(interval) = trace.sample_bytes.filter(|_| test.coverage.calls) else { return };
     // Its clock would count samples, and not operations.
     (test.coverage.sample_bytes, test.timeline) = (Some(interval), None);
-    for site in &mut test.sites {
+    for site in test.sites.iter_mut() {
         site.sampled.get_or_insert_default().may_lack_frees = has_losses(trace);
         site.series.iter_mut().for_each(|series| series.sample_bytes = Some(interval));
     }

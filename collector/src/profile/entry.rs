@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, HeapError, History, Metric, Moment, Quality, Site, Snapshot};
+use super::{Coverage, HeapError, History, Metric, Moment, Quality, Site, Sites, Snapshot};
 use crate::support::io::child::Ended;
 
 /// What tells one test from every other. A part that the source cannot know is `None`.
@@ -169,7 +169,7 @@ pub struct Test {
     /// A timed metric that a diff was asked to compare. It leaves the others out.
     #[serde(skip)]
     pub compared: Option<Metric>,
-    pub sites: Vec<Site>,
+    pub sites: Sites,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub snapshots: Vec<Snapshot>,
     /// It ran under `--guard`, so that having no errors means something.
@@ -238,7 +238,7 @@ impl Test {
 
     /// Takes its figures away, and says why.
     pub fn make_unknown(&mut self, causes: impl IntoIterator<Item = String>) {
-        (self.coverage, self.timeline, self.sites) = (Coverage::default(), None, Vec::new());
+        (self.coverage, self.timeline, self.sites) = (Coverage::default(), None, Sites::default());
         self.quality = Quality { complete: Some(false), ..Quality::default() };
         (self.notes, self.snapshots, self.history) = (Vec::from_iter(causes), Vec::new(), None);
     }

@@ -22,6 +22,7 @@ mod sampled;
 mod scope;
 mod series;
 mod site;
+mod sites;
 mod stacks;
 mod windows;
 
@@ -43,6 +44,7 @@ pub use sampled::Sampled;
 pub use scope::Scope;
 pub use series::{Point, Series, Window};
 pub use site::{Growth, LIFETIME_BUCKETS, Site};
+pub use sites::Sites;
 pub use stacks::{ByStack, Frame, FrameId, Origin, StackId, Stacks};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

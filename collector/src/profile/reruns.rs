@@ -13,7 +13,7 @@ impl Test {
     pub(super) fn totals_in_run(&self, run: usize) -> Totals {
         let mut sum = Site::default();
         self.sites.iter().for_each(|site| sum.absorb(&site.in_run(run).into()));
-        Self { coverage: self.coverage, sites: vec![sum], ..Self::default() }.totals()
+        Self { coverage: self.coverage, sites: vec![sum].into(), ..Self::default() }.totals()
     }
 
     /// Whether the sites hold every run. A profile of format 1 has only each run's totals.
@@ -33,7 +33,7 @@ impl Test {
                 site.reruns.push(figures);
             }
         };
-        for site in &mut self.sites {
+        for site in self.sites.iter_mut() {
             let again = seen.remove(&(site.stack, site.type_.clone()));
             note(site, again.map(|again| again.in_run(0)).unwrap_or_default());
         }

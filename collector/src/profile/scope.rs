@@ -18,10 +18,10 @@ pub enum Scope {
 
 impl Test {
     /// The test with only some of its sites.
-    pub fn narrowed(&self, mut keeps: impl FnMut(&Site) -> bool) -> Self {
+    pub fn narrowed(&self, keeps: impl FnMut(&Site) -> bool) -> Self {
         let whole_peak = self.whole_peak.or(self.value(Metric::Peak));
-        let mut test = Self { timeline: None, whole_peak, snapshots: Vec::new(), ..self.clone() };
-        test.sites.retain(|site| keeps(site));
+        let sites = self.sites.only(keeps);
+        let mut test = Self { sites, timeline: None, whole_peak, snapshots: Vec::new(), ..self.clone() };
         test.history.iter_mut().for_each(|history| history.older_freed.points.clear());
         if let Some(runs) = &self.runs {
             if !self.has_runs_by_site() {

@@ -43,7 +43,7 @@ impl Test {
         let start = from.map_or(0, |_| window.from);
         self.coverage = Coverage { frees: false, contents: false, uses: false, ..self.coverage };
         (self.timeline, self.runs) = (None, None);
-        for site in &mut self.sites {
+        for site in self.sites.iter_mut() {
             let made =
                 site.series.as_ref().map(|it| it.at(window.to).since(it.at(start))).unwrap_or_default();
             site.keep_to(made);

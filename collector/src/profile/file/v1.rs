@@ -46,7 +46,7 @@ pub fn read(bytes: &[u8]) -> Result<Profile> {
     }
 
     let mut profile = Profile { recording, stacks, tests, excerpts };
-    for site in profile.tests.iter_mut().flat_map(|test| &mut test.sites) {
+    for site in profile.tests.iter_mut().flat_map(|test| test.sites.iter_mut()) {
         let stack = site.stack.0;
         site.stack = *ids.get(stack as usize).with_context(|| format!("no stack {stack}"))?;
     }

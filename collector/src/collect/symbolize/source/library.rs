@@ -146,7 +146,7 @@ pub fn mark(profile: &mut Profile, paths: &Paths, files: &mut Files) {
     let judged = judge.stacks();
     for test in profile.tests.iter_mut().filter(|test| test.coverage.calls) {
         test.knows_library = true;
-        for site in &mut test.sites {
+        for site in test.sites.iter_mut() {
             let whose = judged[site.stack].0.unwrap_or(Whose::Unknown);
             site.library = whose == Whose::Library;
             test.knows_library &= whose != Whose::Unknown;

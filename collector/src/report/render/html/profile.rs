@@ -66,13 +66,14 @@ impl<'a> Reader<'a> {
         sites.map(|site| (self.stack(tables, site.stack), figures(site))).collect()
     }
 
-    fn library(&mut self, tables: &mut Tables, test: &Test) -> data::Library {
+    /// Without its stacks.
+    fn library(&self, test: &Test) -> data::Library {
         let own = test.in_scope(Scope::Library);
         data::Library {
             totals: totals(self.metrics, &own),
             estimated: metrics_where(self.metrics, |metric| own.is_estimated(metric)),
             margins: margins(self.metrics, |metric| own.margin(metric)),
-            stacks: self.stacks(tables, own.sites.iter()),
+            stacks: Vec::new(),
         }
     }
 
@@ -82,6 +83,8 @@ impl<'a> Reader<'a> {
             [&key.package, &key.kind, &key.binary].into_iter().flatten().map(String::as_str).collect();
         let Self { view, metrics, is_base, has_scopes, .. } = *self;
         let is_library = |site: &Site| has_scopes && test.knows_library && site.library;
+        // This copies sites, so it comes before the stacks take their memory.
+        let library = has_scopes.then(|| self.library(test));
         data::Test {
             label: text(label),
             target: text(&target.join("/")),
@@ -94,7 +97,10 @@ impl<'a> Reader<'a> {
             estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
             margins: margins(metrics, |metric| test.margin(metric)),
             stacks: self.stacks(tables, test.sites.iter().filter(|site| !is_library(site))),
-            library: has_scopes.then(|| self.library(tables, test)),
+            library: library.map(|library| data::Library {
+                stacks: self.stacks(tables, test.sites.iter().filter(|site| is_library(site))),
+                ..library
+            }),
             scans: holders::of_test(view, &test.in_scope(Scope::All)),
             history: history::of_test(view, test),
             has_joined_stacks: false,
@@ -219,12 +225,14 @@ pub fn report<'a>(request: &'a Request) -> data::Report<'a> {
     let (profile, metrics) = (request.view.profile, &shown_metrics(Metric::value_variants(), is_known));
     let has_scopes = all.iter().any(|test| test.knows_library && test.scope() == Scope::All);
     let mut reader = Reader { has_scopes, ..Reader::new(&request.view, metrics, false) };
+    // These copy sites, so they come before the stacks take their memory.
+    let findings = findings(request);
     let mut tables = Tables::default();
     let tests =
         request.tests.iter().map(|entry| reader.test(&mut tables, &entry.label, entry.test)).collect();
     data::Report {
         headline: counted(all.iter().filter(|test| test.parent.is_none()).count() as u64, "test"),
-        findings: findings(request),
+        findings,
         is_narrowed: all.iter().any(|test| test.whole_peak.is_some()),
         title: title(profile),
         about: about(profile),

@@ -1,0 +1,79 @@
+//! A test's list of sites. Copies of the test share it until one changes it, since it can take
+//! hundreds of megabytes.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Site;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sites(Arc<Vec<Site>>);
+
+impl Sites {
+    /// Copies only those that it keeps, and none if that is all.
+    pub fn only(&self, keeps: impl FnMut(&Site) -> bool) -> Self {
+        let is_kept: Vec<bool> = self.iter().map(keeps).collect();
+        if !is_kept.contains(&false) {
+            return self.clone();
+        }
+        self.iter().zip(is_kept).filter(|&(_, is_kept)| is_kept).map(|(site, _)| site.clone()).collect()
+    }
+
+    pub fn into_vec(self) -> Vec<Site> {
+        Arc::unwrap_or_clone(self.0)
+    }
+}
+
+impl Deref for Sites {
+    type Target = Vec<Site>;
+
+    fn deref(&self) -> &Vec<Site> {
+        &self.0
+    }
+}
+
+impl DerefMut for Sites {
+    fn deref_mut(&mut self) -> &mut Vec<Site> {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl<'a> IntoIterator for &'a Sites {
+    type Item = &'a Site;
+    type IntoIter = std::slice::Iter<'a, Site>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl From<Vec<Site>> for Sites {
+    fn from(sites: Vec<Site>) -> Self {
+        Self(Arc::new(sites))
+    }
+}
+
+impl FromIterator<Site> for Sites {
+    fn from_iter<I: IntoIterator<Item = Site>>(sites: I) -> Self {
+        Vec::from_iter(sites).into()
+    }
+}
+
+#[test]
+fn a_change_of_scope_copies_only_the_sites_that_it_must() {
+    use super::{Scope, Test};
+
+    for (flags, is_shared) in [([true, true], true), ([false, true], false)] {
+        let sites = flags.into_iter().map(|library| Site { library, ..Site::default() }).collect();
+        let test = Test { sites, knows_library: true, ..Test::default() };
+        let mut own = test.in_scope(Scope::Library).into_owned();
+        assert_eq!(own.in_scope(Scope::All).sites.as_ptr(), test.sites.as_ptr());
+        assert_eq!(own.sites.as_ptr() == test.sites.as_ptr(), is_shared);
+        assert_eq!(own.sites.len(), 1 + usize::from(is_shared));
+
+        own.sites.clear();
+        assert_eq!((test.sites.len(), own.in_scope(Scope::All).sites.len()), (2, 2));
+    }
+}
