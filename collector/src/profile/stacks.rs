@@ -81,7 +81,8 @@ impl StackId {
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
     pub(super) frames: Vec<Frame>,
-    pub(super) tree: Tree<1>,
+    /// Copies share it until one adds a stack.
+    pub(super) tree: Arc<Tree<1>>,
     frame_ids: FxHashMap<Frame, FrameId>,
 }
 
@@ -109,7 +110,7 @@ impl Stacks {
 
     /// The stack `caller` with `frame` as its new innermost frame.
     pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
-        StackId(self.tree.child(caller.0, frame.0))
+        StackId(Arc::make_mut(&mut self.tree).child(caller.0, frame.0))
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {

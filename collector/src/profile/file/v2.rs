@@ -81,7 +81,7 @@ fn restore(document: Document) -> Result<Profile> {
         }
         ensure!(stacks.intern(&frame).0 == index, "frame {index} is there twice");
     }
-    stacks.tree = edges::read(packed::unpack(&document.stacks)?)?;
+    stacks.tree = edges::read(packed::unpack(&document.stacks)?)?.into();
     Ok(Profile {
         recording: document.recording.into_owned(),
         stacks,
