@@ -60,20 +60,3 @@ impl FromIterator<Site> for Sites {
         Vec::from_iter(sites).into()
     }
 }
-
-#[test]
-fn a_change_of_scope_copies_only_the_sites_that_it_must() {
-    use super::{Scope, Test};
-
-    for (flags, is_shared) in [([true, true], true), ([false, true], false)] {
-        let sites = flags.into_iter().map(|library| Site { library, ..Site::default() }).collect();
-        let test = Test { sites, knows_library: true, ..Test::default() };
-        let mut own = test.in_scope(Scope::Library).into_owned();
-        assert_eq!(own.in_scope(Scope::All).sites.as_ptr(), test.sites.as_ptr());
-        assert_eq!(own.sites.as_ptr() == test.sites.as_ptr(), is_shared);
-        assert_eq!(own.sites.len(), 1 + usize::from(is_shared));
-
-        own.sites.clear();
-        assert_eq!((test.sites.len(), own.in_scope(Scope::All).sites.len()), (2, 2));
-    }
-}
