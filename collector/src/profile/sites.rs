@@ -20,10 +20,6 @@ impl Sites {
         }
         self.iter().zip(is_kept).filter(|&(_, is_kept)| is_kept).map(|(site, _)| site.clone()).collect()
     }
-
-    pub fn into_vec(self) -> Vec<Site> {
-        Arc::unwrap_or_clone(self.0)
-    }
 }
 
 impl Deref for Sites {

@@ -8,6 +8,11 @@ use crate::collect::event::{Address, Block, Call, NumberedStack, RawStack};
 use crate::collect::source::wire::entry::Compact;
 use crate::support::arch::rarely;
 
+#[inline(always)]
+pub fn starts_compact(words: &[AtomicU64]) -> bool {
+    words.first().is_some_and(|first| Compact::decode(first.load(Relaxed)).is_some())
+}
+
 /// It ends before any other entry, one that makes no sense included.
 #[derive(Clone)]
 pub struct CompactCalls<'w, 's> {
@@ -19,12 +24,6 @@ pub struct CompactCalls<'w, 's> {
 }
 
 impl CompactCalls<'_, '_> {
-    /// Whether the first entry is compact.
-    #[inline(always)]
-    pub fn may_have_any(&self) -> bool {
-        self.words.as_slice().first().is_some_and(|first| Compact::decode(first.load(Relaxed)).is_some())
-    }
-
     /// The first word of the next entry, or of the one after if that is a time to pass over.
     #[inline(always)]
     fn first_word(&self, words: &mut slice::Iter<AtomicU64>) -> Option<u64> {

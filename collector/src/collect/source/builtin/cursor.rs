@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use anyhow::Result;
 
 use super::chunks::{ChunkId, Chunks};
+use super::compact::starts_compact;
 use crate::collect::source::wire::entry::{Compact, Entry, MAX_FIELDS};
 use crate::support::arch::prefetch;
 
@@ -97,7 +98,7 @@ impl<'a, S> Cursor<'a, S> {
     }
 
     pub fn has_compact_next(&self) -> bool {
-        self.unread.first().is_some_and(|first| Compact::decode(first.load(Relaxed)).is_some())
+        starts_compact(self.unread)
     }
 
     /// Reads a compact call and the time after it, if those are next and that is no later than `now`.

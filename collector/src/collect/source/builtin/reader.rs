@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
-use super::compact::CompactCalls;
+use super::compact::{CompactCalls, starts_compact};
 use super::cursor::Consumer;
 use super::processes::Processes;
 use crate::collect::event::sample::Sample;
@@ -96,7 +96,7 @@ impl<S: Sink> Consumer for Reader<'_, S> {
     fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64], limit: u64) -> Result<()> {
         let mut calls = CompactCalls { words: words.iter(), stacks: &stream.stacks, limit };
         let is_exact = self.trace.sample_bytes.is_none();
-        if let Some(thread) = stream.thread.filter(|_| is_exact && calls.may_have_any()) {
+        if let Some(thread) = stream.thread.filter(|_| is_exact && starts_compact(words)) {
             if !self.run.is_empty() {
                 self.flush()?;
             }
