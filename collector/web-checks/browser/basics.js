@@ -2,20 +2,20 @@
 
 import assert from "node:assert/strict";
 
-import { AWKWARD, assertWidth, frame, scenario, shows } from "./harness.js";
+import { AWKWARD, assertWidth, follow, frame, redrawn, scenario, shows, visit } from "./harness.js";
 
 scenario("search, follow a link, zoom, switch metric, and share the address", "head.html", async (page) => {
   await shows(page, "tbody tr:nth-child(-n+2) a", ["parse_large", "parse_small"]);
   await shows(page, "#sites .site:first-child .amount", ["940"]);
   await page.getByLabel("Search tests").fill("LARGE parse");
   await shows(page, "tbody tr > *", ["parse_large", "1,000", "4,000", "3,000", "64"]);
-  await page.getByRole("link", { name: "parse_large" }).click();
+  await follow(page.getByRole("link", { name: "parse_large" }));
 
   await assertWidth(page, "demo::parse", 0.9);
   await frame(page, "demo::index").click();
   await assertWidth(page, "demo::index", 1);
   assert.equal(await frame(page, "demo::parse").count(), 0);
-  await page.locator("#metric-bytes").click();
+  await follow(page.locator("#metric-bytes"));
   await shows(page, "#flamegraph h2", ["Flamegraph of bytes"]);
   await page.getByLabel("Find a frame").fill("push");
   await shows(page, "#flamegraph output", ["Matched: 3,000 bytes (100% of the zoomed frame)"]);
@@ -25,24 +25,24 @@ scenario("search, follow a link, zoom, switch metric, and share the address", "h
   await assertWidth(page, "demo::index", 1);
   await page.getByRole("button", { name: "Reset zoom" }).click();
   await assertWidth(page, "demo::index", 0.75);
-  await page.goBack();
+  await redrawn(page, () => page.goBack());
   await shows(page, ".readout b", ["3,000 bytes (75%)"]);
-  await page.getByRole("link", { name: "Bottom up" }).click();
+  await follow(page.getByRole("link", { name: "Bottom up" }));
   await shows(page, '.frame[style*="--row: 1;"] .name', ["Vec::push", "String::clone"]);
 });
 
 scenario("tests sort by any column", "head.html#search=parse", async (page) => {
-  await page.locator("#sort-calls").click();
+  await follow(page.locator("#sort-calls"));
   await shows(page, "tbody a", ["parse_small", "parse_large"]);
-  await page.locator("#sort-test").click();
+  await follow(page.locator("#sort-test"));
   await shows(page, "tbody a", ["parse_large", "parse_small"]);
-  await page.locator("#sort-bytes").click();
+  await follow(page.locator("#sort-bytes"));
   await shows(page, "tbody a", ["parse_small", "parse_large"]);
 });
 
 scenario("a call site leads to its tests, source, sizes, lifetimes and chain", "head.html", async (page) => {
   await page.locator("#sites").getByText("src/index.rs:20").click();
-  await page.locator(".uses").getByRole("link", { name: "parse_large" }).click();
+  await follow(page.locator(".uses").getByRole("link", { name: "parse_large" }));
   await shows(page, ".linked .source code", ["for key in keys {", "    all.push(key);", "}"]);
   await shows(page, ".linked .blamed .number", ["20"]);
   await shows(page, ".linked dd:not(:first-of-type)", [
@@ -77,13 +77,13 @@ scenario("doubts are plain, and unknown is not zero", "head.html", async (page) 
     "1 unstable",
     "1 ignored",
   ]);
-  await page.getByRole("link", { name: "1 incomplete" }).click();
+  await follow(page.getByRole("link", { name: "1 incomplete" }));
   await shows(page, "tbody td", ["3", "unknown", "unknown", "unknown"]);
-  await page.getByRole("link", { name: "lossy" }).click();
-  await page.locator("#metric-peak").click();
+  await follow(page.getByRole("link", { name: "lossy" }));
+  await follow(page.locator("#metric-peak"));
   await page.locator("#flamegraph").getByText("Unknown").waitFor();
   await page.getByText("2 events with a cut stack").waitFor();
-  await page.goto(page.url().replace(/#.*/, "#test=gone&metric=none&zoom=1"));
+  await visit(page, "test=gone&metric=none&zoom=1");
   await page.getByText("no test named gone").waitFor();
 });
 
@@ -91,7 +91,7 @@ for (const file of ["head.html", "diff.html"]) {
   scenario(`awkward names show as typed in ${file}`, file, async (page) => {
     await page.getByLabel("Search tests").fill("</script>");
     await shows(page, "tbody a", [AWKWARD]);
-    await page.locator("tbody a").click();
+    await follow(page.locator("tbody a"));
     await shows(page, "h1", [AWKWARD]);
     await page.reload();
     await shows(page, ".frame .name", [AWKWARD, AWKWARD]);
@@ -104,7 +104,7 @@ scenario("a diff opens on the largest change and its line", "diff.html", async (
   await shows(page, "h1", ["2 of 4 tests changed"]);
   await shows(page, "tbody tr:nth-child(2) > :nth-child(-n+2) > *", ["parse_large", "+600", "400 → 1,000"]);
   await shows(page, "#causes .site:first-child .location", ["src/parser.rs:88"]);
-  await page.locator("tbody").getByRole("link", { name: "parse_large" }).click();
+  await follow(page.locator("tbody").getByRole("link", { name: "parse_large" }));
   await shows(page, ".frame.grew .name", ["parse_large", "demo::run", "demo::parse", "String::clone"]);
   // The head has no such stack, and it still shows.
   await frame(page, "demo::legacy").click();

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { scenario, shows, visit } from "./harness.js";
+import { follow, scenario, shows, visit } from "./harness.js";
 
 scenario("a diff says what changed, and where", "broken.html", async (page) => {
   await shows(page, "h1", ["3 of 5 tests changed"]);
@@ -19,7 +19,7 @@ scenario("a diff says what changed, and where", "broken.html", async (page) => {
   await page.locator("#findings").getByText("Library: 592 more calls").waitFor();
   await page.locator("#findings").getByText("2 tests: +602 calls").waitFor();
   await shows(page, "#causes .site:first-child .type", ["Vec<Token>"]);
-  await page.locator("#findings a").first().click();
+  await follow(page.locator("#findings a").first());
   await shows(page, "h1", ["grows"]);
   await shows(page, "#causes .linked .blamed .number", ["3"]);
 });
@@ -31,7 +31,7 @@ scenario("a diff gives its verdict on the budgets", "broken.html", async (page) 
     "1 test over budget; 1 test with a budget failed",
   ]);
   await shows(page, "#budgets p", [breach, "breaks: not judged: failed."]);
-  await page.locator("#budgets a").first().click();
+  await follow(page.locator("#budgets a").first());
   await shows(page, "#budgets p", [breach]);
   await visit(page, "test=same");
   assert.equal(await page.locator("#budgets").count(), 0);
@@ -47,7 +47,7 @@ scenario("a diff's table is sorted by what its column shows", "broken.html#metri
     ...["Not compared: failed", "breaks", "Not compared: added", "new", "Not compared: removed", "old"],
     ...["No change in peak, by the total", "same", "same_peak", "random"],
   ]);
-  await page.locator("#sort-peak").click();
+  await follow(page.locator("#sort-peak"));
   await shows(page, "#tests h2", ["Smallest changes"]);
   await shows(page, "tbody tr:nth-child(-n+3) a", ["grows", "shrinks"]);
 });

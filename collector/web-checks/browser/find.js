@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { assertWidth, frame, scenario, shows } from "./harness.js";
+import { assertWidth, follow, frame, scenario, shows } from "./harness.js";
 
 const UNEVEN = "uneven.html#test=uneven&metric=bytes";
 
@@ -18,7 +18,7 @@ scenario("a line matches its own stacks, not its whole frame", UNEVEN, async (pa
   // It is on that stack twice.
   await finds(page, "src/lib.rs:12", "Matched: 20,000,000 bytes (66.7%)");
   await finds(page, "zlib.rs", "Matched: 8 bytes (<0.1%)");
-  await page.getByRole("link", { name: "Bottom up" }).click();
+  await follow(page.getByRole("link", { name: "Bottom up" }));
   await finds(page, "src/lib.rs:1", "Matched: 24 bytes (<0.1%)");
 });
 

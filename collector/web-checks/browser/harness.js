@@ -4,10 +4,12 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { isDeepStrictEqual } from "node:util";
 
 import { chromium } from "playwright-core";
 
 export const { CHROMIUM, REPORTS, AWKWARD, ALLOC_FLAME } = process.env;
+const TIMEOUT_MS = 20_000;
 const browser = await chromium.launch({
   executablePath: CHROMIUM,
   args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
@@ -16,7 +18,7 @@ after(() => browser.close());
 
 // A new page is a new process, which costs more than most scenarios.
 const page = await browser.newPage();
-page.setDefaultTimeout(20_000);
+page.setDefaultTimeout(TIMEOUT_MS);
 const seen = [];
 page.on("console", (message) => seen.push(message.text()));
 page.on("pageerror", (error) => seen.push(error.message));
@@ -29,7 +31,7 @@ export function scenario(title, address, steps) {
     // The query makes it a new document, whatever was open before.
     const url = `${pathToFileURL(`${REPORTS}/${file}`).href}?${encodeURIComponent(title).replaceAll("'", "")}`;
     seen.length = 0;
-    await page.setViewportSize({ width: 1366, height: 768 });
+    await resize(page, 1366);
     await page.mouse.move(0, 0);
     await page.goto(`${url}#${fragment}`);
     await steps(page);
@@ -40,21 +42,41 @@ export function scenario(title, address, steps) {
   });
 }
 
-/** Waits until the elements have these texts, in this order. */
-export async function shows(page, selector, expected) {
-  const deadline = Date.now() + 20_000;
-  const texts = () => page.locator(selector).allTextContents();
-  while (JSON.stringify(await texts()) !== JSON.stringify(expected) && Date.now() < deadline) {
+/** The first reading that fits, or the last one if time runs out. */
+async function poll(page, read, fits) {
+  const deadline = Date.now() + TIMEOUT_MS;
+  for (;;) {
+    const reading = await read();
+    if (fits(reading) || Date.now() > deadline) return reading;
     await page.waitForTimeout(20);
   }
-  assert.deepEqual(await texts(), expected);
+}
+
+/** Waits until the elements have these texts, in this order. */
+export async function shows(page, selector, expected) {
+  const texts = () => page.locator(selector).allTextContents();
+  assert.deepEqual(await poll(page, texts, (found) => isDeepStrictEqual(found, expected)), expected);
 }
 
 export const frame = (page, name) => page.locator(".frame").and(page.getByLabel(`${name}, `));
 
+/** Waits until the frame has this share of the graph's width. */
 export async function assertWidth(page, name, share) {
-  const [box, whole] = [await frame(page, name).boundingBox(), await page.locator(".frames").boundingBox()];
-  assert.ok(Math.abs(box.width / whole.width - share) < 0.005, `${name} is ${box.width} of ${whole.width}`);
+  const shares = () =>
+    frame(page, name).evaluateAll((frames) =>
+      frames.map((it) => it.getBoundingClientRect().width / it.parentElement.getBoundingClientRect().width),
+    );
+  const fits = (found) => found.length === 1 && Math.abs(found[0] - share) < 0.005;
+  const found = await poll(page, shares, fits);
+  assert.ok(fits(found), `${name} has ${JSON.stringify(found)} of the width, not ${share}`);
+}
+
+/** Resizes the window, and waits for the redraw, which replaces the graph's elements. */
+export async function resize(page, width, height = 768) {
+  await page.setViewportSize({ width, height });
+  await holds(page, `innerWidth === ${width} && innerHeight === ${height}`);
+  // A frame delivers its resize event before it runs these callbacks.
+  await page.evaluate("new Promise(requestAnimationFrame)");
 }
 
 export const grouped = (value) => value.toLocaleString("en-US");
@@ -67,10 +89,19 @@ export function command(...words) {
 /** Waits until the expression is true in the page. */
 export const holds = (page, expression) => page.waitForFunction(expression);
 
-/** Goes to another view of the open report, as a pasted link would. */
-export async function visit(page, fragment) {
-  await page.evaluate(
-    `document.querySelector("main").id = "stale"; location.hash = ${JSON.stringify(fragment)}`,
-  );
+/**
+ * Changes the address, and waits for the redraw. That comes in a later task, and would replace
+ * the element that the next step is typing into or measuring.
+ */
+export async function redrawn(page, navigate) {
+  await page.evaluate(`document.querySelector("main").id = "stale"`);
+  await navigate();
   await page.locator("main:not(#stale)").waitFor();
 }
+
+/** Clicks a link to another view. */
+export const follow = (link) => redrawn(link.page(), () => link.click());
+
+/** Goes to another view of the open report, as a pasted link would. */
+export const visit = (page, fragment) =>
+  redrawn(page, () => page.evaluate(`location.hash = ${JSON.stringify(fragment)}`));

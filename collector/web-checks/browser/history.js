@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { command, scenario, shows } from "./harness.js";
+import { command, follow, scenario, shows } from "./harness.js";
 
 scenario("a slow leak comes before a large cache", "growing.html", async (page) => {
   await shows(page, "#findings li:nth-child(-n+2) p", [
@@ -15,7 +15,7 @@ scenario("a slow leak comes before a large cache", "growing.html", async (page) 
     .locator("#history")
     .getByText("20.0 MB resident: 8.1 MB live, 9.0 MB kept by the allocator")
     .waitFor();
-  await page.locator(".tracks a").first().click();
+  await follow(page.locator(".tracks a").first());
   await shows(page, ".linked > summary > .amount", ["80,000"]);
 });
 

@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 
-import { frame, scenario, shows, visit } from "./harness.js";
-import { clippedParts, faintTexts } from "./legibility.js";
+import { frame, resize, scenario, shows, visit } from "./harness.js";
+import { clippedParts, faintTexts, legibleReadout } from "./legibility.js";
 
 const VIEWS = {
   "inspected.html": ["metric=unused", "test=serve&by=type", "test=serve&find=copy&site=src/copy.rs:3"],
@@ -24,7 +24,7 @@ for (const [file, fragments] of Object.entries(VIEWS)) {
         assert.deepEqual(await page.evaluate(faintTexts), [], `${fragment} in ${colorScheme}`);
       }
       for (const width of [420, 640, 960, 1280]) {
-        await page.setViewportSize({ width, height: 768 });
+        await resize(page, width);
         assert.deepEqual(await page.evaluate(clippedParts), [], `${fragment} at ${width}`);
       }
     }
@@ -36,19 +36,17 @@ scenario(
   "broken.html#test=shrinks",
   async (page) => {
     await frame(page, "demo::parse").click();
+    const expected = await page.locator(".readout > :not(.muted)").allTextContents();
+    assert.equal(expected[1], "demo::parse");
     for (const width of [640, 960, 1280]) {
-      await page.setViewportSize({ width, height: 768 });
-      const legend = await page.locator(".flame-foot .legend").boundingBox();
-      for (const part of await page.locator(".readout > :not(.muted)").all()) {
-        const { x, y, width, height } = await part.boundingBox();
-        assert.ok(width > 50 && (x + width <= legend.x || y + height <= legend.y));
-      }
+      await resize(page, width);
+      assert.deepEqual(await page.evaluate(legibleReadout), expected, `at ${width}`);
     }
   },
 );
 
 scenario("tabbing through a narrow table keeps the names in sight", "uneven.html", async (page) => {
-  await page.setViewportSize({ width: 420, height: 768 });
+  await resize(page, 420);
   await page.locator("#sort-test").focus();
   for (let stop = 0; stop < 6; stop++) {
     await page.keyboard.press("Tab");
@@ -58,10 +56,10 @@ scenario("tabbing through a narrow table keeps the names in sight", "uneven.html
 
 scenario("labels are redrawn on resize", "uneven.html#test=uneven&metric=bytes", async (page) => {
   const label = ".frame[aria-label^='<demo::lexer'] .name";
-  await page.setViewportSize({ width: 1600, height: 768 });
+  await resize(page, 1600);
   await shows(page, label, ["<demo::lexer::Lexer as core::iter::Iterator>::next"]);
   await frame(page, "demo::main").focus();
-  await page.setViewportSize({ width: 800, height: 768 });
+  await resize(page, 800);
   await shows(page, label, ["<Lexer as Iterator>::next"]);
   await shows(page, ".frame:focus .name", ["demo::main"]);
 });

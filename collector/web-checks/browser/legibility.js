@@ -41,3 +41,11 @@ export function clippedParts() {
   const clipped = [...document.querySelectorAll(parts)].filter((it) => it.scrollWidth > it.clientWidth + 1);
   return clipped.map((it) => `${it.id || it.className}: ${it.textContent.slice(0, 40)}`);
 }
+
+/** The frame's figure and name, each if it has room and lies beside or above the legend. */
+export function legibleReadout() {
+  const legend = document.querySelector(".flame-foot .legend").getBoundingClientRect();
+  const isClear = ({ width, right, bottom }) => width > 50 && (right <= legend.left || bottom <= legend.top);
+  const parts = [...document.querySelectorAll(".readout > :not(.muted)")];
+  return parts.filter((it) => isClear(it.getBoundingClientRect())).map((it) => it.textContent);
+}

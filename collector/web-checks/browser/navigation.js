@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { frame, holds, scenario, shows, visit } from "./harness.js";
+import { follow, frame, holds, redrawn, resize, scenario, shows, visit } from "./harness.js";
 
 const FILLER = "a_module::with_a_long_name::filler_110";
 
@@ -13,8 +13,8 @@ scenario("Back returns to the place in a long list, with the focus", "uneven.htm
   await link.scrollIntoViewIfNeeded();
   const scroll = await page.evaluate("scrollY");
   assert.ok(scroll > 2000);
-  for (const goBack of [() => page.goBack(), () => page.locator("#back").click()]) {
-    await link.click();
+  for (const goBack of [() => redrawn(page, () => page.goBack()), () => follow(page.locator("#back"))]) {
+    await follow(link);
     await shows(page, "h1:focus", [FILLER]);
     await goBack();
     await shows(page, "tbody a:focus", [FILLER]);
@@ -24,16 +24,16 @@ scenario("Back returns to the place in a long list, with the focus", "uneven.htm
 });
 
 scenario("Back from a zoom stays at the graph", "head.html#test=parse_large", async (page) => {
-  await page.setViewportSize({ width: 900, height: 450 });
+  await resize(page, 900, 450);
   await page.locator("#sites summary").last().click();
   await page.evaluate("scrollTo(0, 100)");
   await frame(page, "demo::parse").click();
   await shows(page, ".readout b", ["900 calls (90%)"]);
-  await page.goBack();
+  await redrawn(page, () => page.goBack());
   await frame(page, "demo::index").waitFor();
   assert.equal(await page.evaluate("scrollY"), 100);
   await shows(page, ".frame:focus .name", ["demo::parse"]);
-  await page.goForward();
+  await redrawn(page, () => page.goForward());
   await holds(page, "document.querySelectorAll('.ancestor').length === 2");
 });
 
@@ -55,8 +55,8 @@ scenario("a link to something that is not there says so", "head.html", async (pa
 
 scenario("the table's title follows its order", "head.html", async (page) => {
   await shows(page, "#tests h2", ["Heaviest tests"]);
-  await page.locator("#sort-calls").click();
+  await follow(page.locator("#sort-calls"));
   await shows(page, "#tests h2", ["Lightest tests"]);
-  await page.locator("#sort-test").click();
+  await follow(page.locator("#sort-test"));
   await shows(page, "#tests h2", ["Tests by name"]);
 });

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { command, grouped, scenario, shows, visit } from "./harness.js";
+import { command, follow, grouped, scenario, shows, visit } from "./harness.js";
 
 scenario(
   "sampled figures have the margins of the other commands",
@@ -22,7 +22,7 @@ scenario(
       .waitFor();
 
     const { margins } = command("render", "sampled.json", "--test", "server").tests[0];
-    await page.locator("tbody").getByRole("link", { name: "server" }).click();
+    await follow(page.locator("tbody").getByRole("link", { name: "server" }));
     await shows(page, "#metric-bytes .tile-figure", [`~402,000± ${grouped(margins.bytes)}`]);
     await shows(page, "#metric-temporary .tile-figure", ["unknown"]);
     await shows(page, ".readout b", ["~402,000 bytes (100%)"]);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { assertWidth, command, frame, grouped, scenario, shows, visit } from "./harness.js";
+import { assertWidth, command, follow, frame, grouped, scenario, shows, visit } from "./harness.js";
 
 const AMOUNTS = "#sites .site > summary > .amount";
 
@@ -17,7 +17,7 @@ scenario("the first screen says what deserves attention, with its line", "inspec
   ]);
   await shows(page, "#findings li:nth-child(4) .spot > *", ["src/index.rs:20", "all.push(key);"]);
   assert.ok(await page.evaluate("document.getElementById('findings').getBoundingClientRect().bottom < 500"));
-  await page.locator("#findings").getByRole("link", { name: "src/copy.rs:3" }).click();
+  await follow(page.locator("#findings").getByRole("link", { name: "src/copy.rs:3" }));
   await shows(page, "#scope-library[aria-current]", ["Library"]);
   await shows(page, ".linked > summary > .amount", ["400"]);
 });
@@ -31,14 +31,14 @@ scenario("a plain profile has none of those views", "head.html#test=parse_large"
 
 scenario("the library's scope", "inspected.html", async (page) => {
   await shows(page, "tbody td:nth-child(2)", ["1,000", "100", "7"]);
-  await page.getByRole("link", { name: "Library", exact: true }).click();
+  await follow(page.getByRole("link", { name: "Library", exact: true }));
   await shows(page, "tbody td:nth-child(2)", ["500", "100", "unknown"]);
   await shows(page, "#sort-peak", ["share of peak"]);
-  await page.locator("tbody").getByRole("link", { name: "serve" }).click();
+  await follow(page.locator("tbody").getByRole("link", { name: "serve" }));
   await assertWidth(page, "demo::copy", 0.8);
   // Of the 505 calls on that line, 5 come through the library.
   await shows(page, ".site:has-text('t.rs:9') .amount", ["5"]);
-  await page.getByRole("link", { name: "All calls" }).click();
+  await follow(page.getByRole("link", { name: "All calls" }));
   await shows(page, ".site:has-text('t.rs:9') .amount", ["505"]);
   await assertWidth(page, "demo::copy", 0.4);
 });
@@ -56,11 +56,11 @@ scenario("sites and types are ranked as by `sites`", "inspected.html", async (pa
 });
 
 scenario("a type leads to its lines, and a line to its types", "inspected.html#test=serve", async (page) => {
-  await page.getByRole("link", { name: "By type" }).click();
+  await follow(page.getByRole("link", { name: "By type" }));
   await shows(page, ".site:nth-child(-n+3) .type", ["String", "Vec<Token>", "Vec<u8>"]);
   await page.locator("#sites summary").getByText("Vec<u8>").click();
   await shows(page, "[open] .uses .location", ["src/copy.rs:3", "src/io.rs:5", "src/io.rs:6"]);
-  await page.locator("[open] .uses a").first().click();
+  await follow(page.locator("[open] .uses a").first());
   await shows(page, ".linked .uses li > *", ["300", "Vec<Token>", "100", "Vec<u8>"]);
 });
 
@@ -68,10 +68,10 @@ scenario(
   "unused and idle bytes come with advice, as estimates or unknown",
   "inspected.html",
   async (page) => {
-    await page.locator("#metric-drag").click();
+    await follow(page.locator("#metric-drag"));
     await shows(page, "tbody td:last-child", ["~15,000", "unknown", "unknown"]);
     await page.getByText("drag is in part an estimate: small blocks are sampled").waitFor();
-    await page.locator("tbody").getByRole("link", { name: "serve" }).click();
+    await follow(page.locator("tbody").getByRole("link", { name: "serve" }));
     const tiles = ["~64,000", "80", "~1,000", "~15,000", "~500"];
     await shows(page, ".tiles > :nth-child(n+8) .tile-figure", tiles);
     await shows(page, "#sites .hint", ["held after its last use for about 75% of its life: drop it sooner"]);
@@ -85,7 +85,7 @@ scenario(
 
 scenario("holders are those of `why`", "inspected.html#test=serve", async (page) => {
   for (const at of ["peak", "end"]) {
-    await page.locator("#holders").getByRole("link", { name: at, exact: true }).click();
+    await follow(page.locator("#holders").getByRole("link", { name: at, exact: true }));
     const { holders } = command("why", "inspected.json", "--at", at);
     await shows(
       page,
@@ -99,7 +99,7 @@ scenario("holders are those of `why`", "inspected.html#test=serve", async (page)
   }
   await shows(page, ".root-name", ["static CACHE", "static CACHE", "unreachable, a cycle"]);
   await page.locator("#holders").getByText("make one of them a `Weak`").waitFor();
-  await page.locator("#holders").getByRole("link", { name: "src/index.rs:20" }).click();
+  await follow(page.locator("#holders").getByRole("link", { name: "src/index.rs:20" }));
   await shows(page, ".linked .blamed .number", ["20"]);
 });
 
