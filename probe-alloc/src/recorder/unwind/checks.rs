@@ -10,7 +10,7 @@ use crate::recorder::arch::{Check, all_hold, read_word};
 /// The address of the innermost check that no longer holds.
 ///
 /// # Safety
-/// The checks are as described above.
+/// The checks are as described above, or all their words are known to be readable.
 #[inline(always)]
 pub unsafe fn first_change(checks: &[Check]) -> Option<u64> {
     const GROUP: usize = 8;

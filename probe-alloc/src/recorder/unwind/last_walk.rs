@@ -38,6 +38,19 @@ pub struct Proof<'a> {
     pub fingerprint: u64,
 }
 
+/// A frame of the last walk.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    pub ip: u64,
+    pub sp: u64,
+    /// `None` unless its callers depend on it.
+    pub fp: Option<NonZeroU64>,
+    /// The id of the stack that ends in it.
+    pub id: u64,
+    /// They prove its callers.
+    pub checks: &'a [Check],
+}
+
 /// A frame that a walk has passed, and how.
 #[derive(Clone, Copy)]
 pub struct Walked {
@@ -81,10 +94,18 @@ impl LastWalk {
         self.meet_at(self.buckets[bucket_of(now.sp)].into(), now)
     }
 
-    /// The stack pointer and the id of the frame with this index, counted from the outermost.
+    /// The frame with this index, counted from the outermost.
     #[inline(always)]
-    pub fn frame(&self, index: usize) -> Option<(u64, u64)> {
-        self.frames.get(index).filter(|_| index < self.depth).map(|frame| (frame.sp, frame.id))
+    pub fn frame(&self, index: usize) -> Option<Frame<'_>> {
+        let &Remembered { sp, fp, id, checks_end, .. } =
+            self.frames.get(index).filter(|_| index < self.depth)?;
+        Some(Frame { ip: self.addresses[index], sp, fp, id, checks: &self.checks[..checks_end % MAX_CHECKS] })
+    }
+
+    /// Every frame's checks lie between its stack pointer and this.
+    #[inline(always)]
+    pub fn outermost_sp(&self) -> u64 {
+        self.frames[0].sp
     }
 
     /// Like [`Self::meet`], for one frame.

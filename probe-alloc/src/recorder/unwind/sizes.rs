@@ -4,20 +4,16 @@
 //! so it is two loads and tests nothing. For an unknown address it may land anywhere, which gives a
 //! hash that no stack has. A stack is entered only if the table has the true size of each of its frames,
 //! and a size never changes. So a run of hops that meets the same addresses has passed the same frames.
+//!
+//! Hopping ends at the goal: a frame that all recent stacks have passed through.
 
+use super::last_walk::Frame;
 use super::rules::Rule;
 use crate::recorder::arch::{Registers, read_low_bits, read_word};
 use crate::recorder::table::Table;
 use crate::recorder::wire::entry::StackIndex;
 
 const WORD: u64 = 8;
-
-/// The frame at which hopping ends: one that all recent stacks have passed through.
-#[derive(Clone, Copy)]
-pub struct Goal {
-    pub sp: u64,
-    pub id: u64,
-}
 
 #[derive(Clone, Copy)]
 struct Known {
@@ -36,12 +32,12 @@ pub struct FrameSizes {
 }
 
 impl FrameSizes {
-    /// The hash of the addresses below the goal, and the goal's own.
+    /// The hash of the addresses below the goal, if they lead to it.
     ///
     /// # Safety
     /// Everything from `now.sp` to `goal.sp` is readable.
     #[inline(always)]
-    unsafe fn hop(&self, now: Registers, goal: Goal) -> Option<(u64, u64)> {
+    unsafe fn hop(&self, now: Registers, goal: Frame) -> Option<u64> {
         let (mut ip, mut hash, last) = (now.ip, goal.id, goal.sp.checked_sub(WORD)?);
         let (mut slot, mut low_bits) = (now.sp.checked_sub(WORD)?, usize::from(now.ip as u16));
         loop {
@@ -51,7 +47,7 @@ impl FrameSizes {
             hash = (hash ^ ip).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
             if size == 0 || next >= last {
                 // SAFETY: a size is at least a word, so that is not below `now.sp`.
-                return (size != 0 && next == last).then(|| (hash, unsafe { read_word(last) }));
+                return (size != 0 && next == last && unsafe { read_word(last) } == goal.ip).then_some(hash);
             }
             // SAFETY: likewise.
             (low_bits, ip) = unsafe { (read_low_bits(slot, size), read_word(next)) };
@@ -59,19 +55,20 @@ impl FrameSizes {
         }
     }
 
-    /// The stack, which is right if the goal has these registers and its callers are unchanged.
+    /// The stack, which is right if the goal's checks hold.
     ///
     /// # Safety
     /// As for [`Self::hop`].
     #[inline(always)]
-    pub unsafe fn recognise(&self, now: Registers, goal: Goal) -> Option<(StackIndex, Registers)> {
+    pub unsafe fn recognise(&self, now: Registers, goal: Frame) -> Option<StackIndex> {
         // SAFETY: the caller's promise.
-        let (hash, ip) = unsafe { self.hop(now, goal) }?;
+        let hash = unsafe { self.hop(now, goal) }?;
         let Known { stack, fp_depth } = self.stacks.get(hash)?;
+        let Some(goal_fp) = goal.fp else { return Some(stack) };
         (u64::from(fp_depth) <= goal.sp - now.sp).then_some(())?;
         // SAFETY: that is between the two.
         let fp = if fp_depth == 0 { now.fp } else { unsafe { read_word(goal.sp - u64::from(fp_depth)) } };
-        Some((stack, Registers { ip, sp: goal.sp, fp }))
+        (fp == goal_fp.get()).then_some(stack)
     }
 
     /// Enters the running stack, if all its frames below the goal are of a fixed size.
@@ -81,7 +78,7 @@ impl FrameSizes {
     pub unsafe fn learn(
         &mut self,
         now: Registers,
-        goal: Goal,
+        goal: Frame,
         rules: &Table<Rule>,
         stack: StackIndex,
     ) -> Option<()> {
@@ -101,7 +98,7 @@ impl FrameSizes {
             }
         }
         // SAFETY: the caller's promise.
-        let (hash, _) = unsafe { self.hop(now, goal) }?;
+        let hash = unsafe { self.hop(now, goal) }?;
         self.stacks.insert(hash, Known { stack, fp_depth });
         Some(())
     }

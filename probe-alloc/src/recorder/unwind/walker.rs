@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::bounds::StackBounds;
 use super::checks::first_change;
 use super::general::{General, is_signal_trampoline};
-use super::last_walk::{LastWalk, Proof, Walked};
+use super::last_walk::{Frame, LastWalk, Proof, Walked};
 use super::recent::RecentRules;
 use super::rules::{Rule, Stop};
-use super::sizes::{FrameSizes, Goal};
+use super::sizes::FrameSizes;
 use crate::recorder::arch::Registers;
 use crate::recorder::os::modules::{self, Module};
 use crate::recorder::os::procfs::LineBuffer;
@@ -103,12 +103,14 @@ impl Walker {
         self.common = MAX_FRAMES;
     }
 
-    /// The frame that recent walks have had in common, if all from `sp` up to it is readable.
+    /// The frame that recent walks have had in common, if it lies above `sp`, and all from there to
+    /// the outermost frame is readable.
     #[inline(always)]
-    fn goal(&self, sp: u64, bounds: &StackBounds) -> Option<Goal> {
-        let (common_sp, id) = self.last.frame(self.common)?;
-        let is_usable = self.unloads == modules::unloads() && common_sp <= bounds.limit_above(sp);
-        is_usable.then_some(Goal { sp: common_sp, id })
+    fn goal(&self, sp: u64, bounds: &StackBounds) -> Option<Frame<'_>> {
+        let goal = self.last.frame(self.common).filter(|goal| sp <= goal.sp)?;
+        let is_usable =
+            self.unloads == modules::unloads() && self.last.outermost_sp() <= bounds.limit_above(sp);
+        is_usable.then_some(goal)
     }
 
     /// Whether that frame is live with these registers, and has the callers that it had.
@@ -129,10 +131,13 @@ impl Walker {
         bounds: &StackBounds,
         sizes: &FrameSizes,
     ) -> Option<StackIndex> {
-        // SAFETY: `goal` has seen to it.
-        let (stack, common) = unsafe { sizes.recognise(now, self.goal(now.sp, bounds)?) }?;
-        // SAFETY: the hops have led there from a running function.
-        unsafe { self.is_common_frame(common) }.then_some(stack)
+        let goal = self.goal(now.sp, bounds)?;
+        // The checks come first. After the hops, they would wait for room in the processor's queues.
+        // SAFETY: `goal` has seen to it that the whole stack is readable.
+        unsafe {
+            first_change(goal.checks).is_none().then_some(())?;
+            sizes.recognise(now, goal)
+        }
     }
 
     /// Has [`Self::recognise`] know the stack that was just walked, if it can.
@@ -158,7 +163,7 @@ impl Walker {
     /// As for [`Self::walk`].
     #[inline(always)]
     pub unsafe fn hash(&self, mut now: Registers, bounds: &StackBounds) -> Option<u64> {
-        let Goal { sp: common_sp, id: mut hash } = self.goal(now.sp, bounds)?;
+        let Frame { sp: common_sp, id: mut hash, .. } = self.goal(now.sp, bounds)?;
         let known = self.rules.first_choices()?;
         for _ in self.common..MAX_FRAMES {
             if now.sp >= common_sp {
