@@ -68,23 +68,29 @@ fn leaf() {
     unsafe {
         let State { predictor, walker, plain, bounds, line, sizes, predicted, recognised } =
             &mut *STATE.get();
+        // Before the walk, while the walker still remembers another stack.
+        let (hash, known) = (walker.hash(now, bounds), walker.recognise(now, bounds, sizes));
+        let mut needs_fp = false;
         let index = predictor.predict(now).inspect(|_| *predicted += 1).or_else(|| {
             predictor.count_miss();
             let stack = walker.walk(now, bounds, line);
+            needs_fp = stack.proof.is_some_and(|proof| proof.fp.is_some());
             let mut look_up = || {
                 stacks.push(stack.addresses.to_vec());
                 Some(StackIndex(stacks.len() as u32 - 1))
             };
             stack.proof.and_then(|proof| predictor.learn(now, proof, &mut look_up)).or_else(look_up)
         });
-        let hash = walker.hash(now, bounds);
-        match walker.recognise(now, bounds, sizes) {
+        match known {
             Some(known) => {
                 *recognised += 1;
                 assert_eq!(stacks[known.0 as usize], stacks[index.unwrap().0 as usize]);
             }
             None if hash.is_some() => _ = walker.teach(now, bounds, sizes, index.unwrap()),
             None => {}
+        }
+        if needs_fp {
+            assert_eq!(walker.recognise(arch::Registers { fp: now.fp + 16, ..now }, bounds, sizes), None);
         }
         let inner = [const { AtomicU64::new(0) }; 8];
         let count = walker.innermost(now, bounds, line, &inner);
@@ -124,8 +130,8 @@ fn step(path: u32) {
     match path % 8 {
         _ if path == 0 => leaf(),
         0 => with_local::<u64, 0>(rest),
-        1 => with_local::<u64, 1>(rest),
-        2 => with_local::<u64, 2>(rest),
+        // From one call site, so that the twins' own return addresses are all that differs.
+        twin @ (1 | 2) => black_box([with_local::<u64, 1>, with_local::<u64, 2>])[twin as usize - 1](rest),
         3 => with_local::<Aligned, 0>(rest),
         4 => with_local::<Aligned, 1>(rest),
         5 => with_local::<[u8; 48], 0>(rest),
@@ -166,9 +172,35 @@ fn predictions_walks_and_libgcc_agree() {
     // SAFETY: the state is this thread's.
     let State { predicted, recognised, .. } = unsafe { &*STATE.get() };
     assert!(*predicted > 2000 && HASHES.with_borrow(BTreeMap::len) > 50);
+    assert_recognised(*recognised, 100);
+}
+
+#[test]
+fn known_inner_frames_are_not_recognised_inside_other_outer_ones() {
+    STATE.set(sys::map(size_of::<State>()).unwrap().as_ptr().cast());
+    // The lowest digit is the outermost frame. Each pair of paths differs in one twin.
+    let pairs = [(0o111, 0o112), (0o111, 0o121), (0o111, 0o211), (0o113, 0o114), (0o113, 0o213)];
+    for (learnt, other) in pairs {
+        let in_turn = [0o15000 | learnt, 0o20000 | learnt].into_iter().cycle().take(8);
+        for (visit, path) in in_turn.chain([0o15000 | other]).enumerate() {
+            // SAFETY: the state is this thread's.
+            let State { predictor, walker, .. } = unsafe { &mut *STATE.get() };
+            // Every stack is walked, and the frames in common are those of this pair's paths.
+            predictor.clear();
+            if visit == 1 {
+                walker.forget_common_frames();
+            }
+            step(path);
+        }
+    }
+    // SAFETY: the state is this thread's.
+    assert_recognised(unsafe { (*STATE.get()).recognised }, 4 * pairs.len());
+}
+
+fn assert_recognised(count: usize, at_least: usize) {
     // AddressSanitizer gives every frame a frame pointer, so none can be hopped over.
     let has_fixed_frames = cfg!(target_arch = "x86_64") && std::env::var_os("ASAN_OPTIONS").is_none();
-    assert!(*recognised > 100 || !has_fixed_frames, "{recognised}");
+    assert!(count >= at_least || !has_fixed_frames, "{count}");
 }
 
 /// Whether the predictor ever pauses, among stacks that differ only in their stack pointer.
