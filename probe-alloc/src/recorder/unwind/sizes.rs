@@ -14,6 +14,8 @@ use crate::recorder::table::Table;
 use crate::recorder::wire::entry::StackIndex;
 
 const WORD: u64 = 8;
+const SHARED_FRAMES: usize = 8;
+const STARTS: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Known {
@@ -22,11 +24,43 @@ struct Known {
     fp_depth: u32,
 }
 
+/// The sizes that some stacks' innermost frames all share, followed by zeros. Those are the allocator's
+/// frames, and std's too in a debug build. A hop over one of them need not wait for the one before.
+/// The list only gets shorter, so it stays true of each stack that was entered.
+#[derive(Clone, Copy, Default)]
+struct SharedStart {
+    sizes: [u16; SHARED_FRAMES],
+    has_stack: bool,
+}
+
+impl SharedStart {
+    fn narrow_to(&mut self, sizes: [u16; SHARED_FRAMES]) {
+        if !std::mem::replace(&mut self.has_stack, true) {
+            self.sizes = sizes;
+        }
+        let pairs = self.sizes.iter_mut().zip(sizes);
+        pairs.skip_while(|(shared, size)| **shared == *size).for_each(|(shared, _)| *shared = 0);
+    }
+}
+
+/// Tells most of the allocator's entry points apart.
+#[inline(always)]
+fn start_of(now: Registers) -> usize {
+    (now.ip >> 4) as usize % STARTS
+}
+
+#[inline(always)]
+fn with_address(hash: u64, ip: u64) -> u64 {
+    (hash ^ ip).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+}
+
 /// All zeros is empty.
 #[repr(C)]
 pub struct FrameSizes {
     stacks: Table<Known>,
     is_used: bool,
+    /// Of all entered stacks, by [`start_of`].
+    starts: [SharedStart; STARTS],
     /// In bytes, or 0.
     by_low_bits: [u16; 1 << 16],
 }
@@ -39,12 +73,21 @@ impl FrameSizes {
     #[inline(always)]
     unsafe fn hop(&self, now: Registers, goal: Frame) -> Option<u64> {
         let (mut ip, mut hash, last) = (now.ip, goal.id, goal.sp.checked_sub(WORD)?);
-        let (mut slot, mut low_bits) = (now.sp.checked_sub(WORD)?, usize::from(now.ip as u16));
+        let mut slot = now.sp.checked_sub(WORD)?;
+        for &size in &self.starts[start_of(now)].sizes {
+            let next = slot + u64::from(size);
+            if size == 0 || next >= last {
+                break;
+            }
+            // SAFETY: a size is at least a word, so that is not below `now.sp`.
+            (hash, ip, slot) = (with_address(hash, ip), unsafe { read_word(next) }, next);
+        }
+        let mut low_bits = usize::from(ip as u16);
         loop {
             // SAFETY: those are 16 bits.
             let size = u64::from(unsafe { *self.by_low_bits.get_unchecked(low_bits) });
             let next = slot + size;
-            hash = (hash ^ ip).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+            hash = with_address(hash, ip);
             if size == 0 || next >= last {
                 // SAFETY: a size is at least a word, so that is not below `now.sp`.
                 return (size != 0 && next == last && unsafe { read_word(last) } == goal.ip).then_some(hash);
@@ -83,6 +126,8 @@ impl FrameSizes {
         stack: StackIndex,
     ) -> Option<()> {
         let (mut frame, mut fp_depth) = (now, 0);
+        let mut innermost = [0; SHARED_FRAMES];
+        let mut unfilled = innermost.iter_mut();
         self.is_used = true;
         while frame.sp < goal.sp {
             let rule = rules.get(frame.ip)?;
@@ -91,12 +136,14 @@ impl FrameSizes {
                 *entered = size;
             }
             (*entered == size).then_some(())?;
+            unfilled.next().into_iter().for_each(|place| *place = size);
             // SAFETY: the caller's promise.
             frame = unsafe { rule.caller_below(frame, goal.sp) }?;
             if rule.saves_fp() {
                 fp_depth = (goal.sp - rule.fp_slot(frame.sp)).try_into().ok()?;
             }
         }
+        self.starts[start_of(now)].narrow_to(innermost);
         // SAFETY: the caller's promise.
         let hash = unsafe { self.hop(now, goal) }?;
         self.stacks.insert(hash, Known { stack, fp_depth });
@@ -107,7 +154,19 @@ impl FrameSizes {
         self.stacks.clear();
         // Most threads never touch the table's pages.
         if std::mem::take(&mut self.is_used) {
+            self.starts = Default::default();
             self.by_low_bits.fill(0);
         }
+    }
+}
+
+#[test]
+fn a_shared_start_ends_at_the_first_difference() {
+    let mut start = SharedStart::default();
+    start.narrow_to([16, 32, 48, 16, 64, 0, 0, 0]);
+    assert_eq!(start.sizes, [16, 32, 48, 16, 64, 0, 0, 0]);
+    for sizes in [[16, 32, 80, 16, 64, 16, 0, 0], [16, 32, 48, 16, 64, 0, 0, 0]] {
+        start.narrow_to(sizes);
+        assert_eq!(start.sizes, [16, 32, 0, 0, 0, 0, 0, 0]);
     }
 }
