@@ -197,10 +197,10 @@ fn known_inner_frames_are_not_recognised_inside_other_outer_ones() {
     assert_recognised(unsafe { (*STATE.get()).recognised }, 4 * pairs.len());
 }
 
-fn assert_recognised(count: usize, at_least: usize) {
+fn assert_recognised(count: usize, more_than: usize) {
     // AddressSanitizer gives every frame a frame pointer, so none can be hopped over.
     let has_fixed_frames = cfg!(target_arch = "x86_64") && std::env::var_os("ASAN_OPTIONS").is_none();
-    assert!(count >= at_least || !has_fixed_frames, "{count}");
+    assert!(count > more_than || !has_fixed_frames, "{count}");
 }
 
 /// Whether the predictor ever pauses, among stacks that differ only in their stack pointer.
