@@ -15,8 +15,8 @@ use super::meanwhile::{self, Meanwhile};
 use super::size::parse_interval;
 use crate::collect::event::sample::Interval;
 use crate::collect::symbolize::Symbols;
-use crate::collect::{self, Backend, Collected, Role, Tracer};
-use crate::profile::{self, ProtectKey, Status};
+use crate::collect::{self, Backend, Collected, Tracer};
+use crate::profile::{self, ProtectKey, Role, Status};
 use crate::report::{render, select};
 use crate::support::io::child::Settings;
 use crate::support::io::{input, interrupt, output, terminal};
@@ -157,8 +157,9 @@ fn trace_command(args: &Args, program: &OsString, arguments: &[OsString]) -> Res
     }
     // A test binary's status says nothing about any one of its tests, unless all passed.
     let status = Status::of(&ended);
-    for (test, &(role, pid)) in collected.profile.tests.iter_mut().zip(&collected.roles) {
-        if pid == Some(ended.pid) && (role == Role::Program || role == Role::Test && status == Status::Passed)
+    for (test, &pid) in collected.profile.tests.iter_mut().zip(&collected.pids) {
+        if pid == Some(ended.pid)
+            && (test.role.is_process() || test.role == Role::Test && status == Status::Passed)
         {
             test.status = Some(status);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::profile::{Profile, Test};
+use crate::profile::Profile;
 use crate::report::select::{Detail, View, errors};
 use crate::support::io::terminal;
 use crate::support::text::{counted, printable, shell_word};
@@ -12,7 +12,7 @@ use crate::support::text::{counted, printable, shell_word};
 /// Gives the count of errors, and what was not checked. It says nothing of a run without `--guard`.
 pub fn conclude(profile: &Profile) {
     let notes = profile.tests.iter().flat_map(|test| &test.notes);
-    let limits: BTreeSet<_> = notes.filter(|note| note.starts_with(Test::PARTLY_GUARDED)).collect();
+    let limits: BTreeSet<_> = notes.filter(|note| note.kind.limits_guard()).collect();
     limits.into_iter().for_each(terminal::warn);
     if profile.tests.iter().any(|test| test.is_guarded) {
         let count = errors::of_profile(&View::new(profile, Detail::Trimmed)).len() as u64;

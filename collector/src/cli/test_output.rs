@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use crate::profile::{self, Metric, Profile, Status, Test};
+use crate::profile::{self, Metric, NoteKind, Profile, Status, Test};
 use crate::project::review::Record;
 use crate::report::budget::Verdict;
 use crate::report::render::change::{self, Report};
@@ -52,7 +52,7 @@ impl Output<'_> {
 
     /// Says how the tests went and where the files are.
     fn conclude(&self, profile: &Profile, page: &str) {
-        let is_only_compiled = |test: &&Test| test.status == Some(Status::Ignored) && !test.notes.is_empty();
+        let is_only_compiled = |test: &&Test| test.has_note(NoteKind::OnlyCompiled);
         let remark = match profile.tests.iter().filter(is_only_compiled).count() as u64 {
             _ if !self.has_doctests => "; doctests are left out (see --doc)".to_owned(),
             0 => String::new(),

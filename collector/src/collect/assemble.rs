@@ -2,16 +2,16 @@
 
 use rustc_hash::FxHashMap;
 
-use super::collected::{Collected, Role};
+use super::collected::Collected;
 use super::visibility::{self, Visibility};
 use super::{Collector, estimated};
-use crate::collect::attribute::{Attribution, Named, Owner, name_accounts};
+use crate::collect::attribute::{Attribution, Named, name_accounts};
 use crate::collect::event::{ThreadId, Trace};
 use crate::collect::guard::Outcome;
 use crate::collect::history::Reading;
 use crate::collect::ledger::{AccountId, Statement};
 use crate::collect::symbolize::Resolver;
-use crate::profile::{Coverage, Hook, Metric, Quality, Recording, Source, StackId, Test};
+use crate::profile::{Coverage, Hook, Metric, Note, Quality, Recording, Source, StackId, Test};
 
 pub(super) const NO_STACKS: &str = "the recording has no stacks; record them with `perf record --call-graph dwarf`, and keep `ip` in `perf script -F`";
 
@@ -109,12 +109,7 @@ impl Books<'_> {
             let lost_events =
                 if is_complete == Some(true) { Some(0) } else { Some(lost).filter(|&lost| lost > 0) };
             let own_quality = Quality { complete: is_complete, lost_events, duplicate_events, cut_stacks: 0 };
-            let role = match named.owner {
-                Owner::Test(..) => Role::Test,
-                Owner::Program(_) => Role::Program,
-                _ => Role::Other,
-            };
-            collected.roles.push((role, trace.process(named.process).pid));
+            collected.pids.push(trace.process(named.process).pid);
             let seen = allocations.get(named.process.0 as usize).copied().unwrap_or(0);
             let (account, process) = (named.account, named.process);
             let mut test = entry(trace, resolver, named, statement, own_quality, seen);
@@ -173,6 +168,7 @@ fn entry(
     let process = trace.process(named.process);
     let mut test = Test {
         key: named.key,
+        role: named.role,
         hook: process.hook,
         notes: named.notes,
         quality,
@@ -184,7 +180,7 @@ fn entry(
 
     if process.outlives_recording {
         test.quality.complete = Some(false);
-        test.notes.push("It was still running when the command ended.".into());
+        test.notes.push(Note::remark("It was still running when the command ended."));
     }
 
     for (site, (stack, regions)) in test.sites.iter_mut().zip(statement.places) {
@@ -205,8 +201,8 @@ fn entry(
     let allocations = Some(allocations).filter(|_| !process.is_fork && trace.sample_bytes.is_none());
     let elf = binary.as_ref().filter(|_| trace.sees_whole_processes).map(|binary| &binary.elf);
     match visibility::of(process, elf, allocations) {
-        Visibility::Whole(note) => test.notes.extend(note),
-        Visibility::Partial(cause) => test.make_unknown([cause]),
+        Visibility::Whole(note) => test.notes.extend(note.map(Note::remark)),
+        Visibility::Partial(cause) => test.make_unknown([Note::remark(cause)]),
     }
     test
 }

@@ -10,25 +10,16 @@ use rustc_hash::FxHashMap;
 use super::visibility::LINE_TO_ADD;
 use crate::collect::event::{Cause, Unseen};
 use crate::collect::symbolize;
-use crate::profile::{Metric, Profile, Recording, Status, Test, TestKey};
+use crate::profile::{Metric, Note, Profile, Recording, Role, Status, Test, TestKey};
 use crate::support::text::counted;
 use crate::support::toolchain::paths::without_cargo_hash;
-
-/// What an entry stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Test,
-    Program,
-    /// Threads that no evidence ties to a test.
-    Other,
-}
 
 /// A profile, before it is sorted and given its excerpts.
 #[derive(Default)]
 pub struct Collected {
     pub profile: Profile,
-    /// One for each of the profile's tests, with its process's id, in the order of their first events.
-    pub roles: Vec<(Role, Option<u32>)>,
+    /// The process id of each of the profile's entries, which are in the order of their first events.
+    pub pids: Vec<Option<u32>>,
     /// Each becomes an entry with unknown figures.
     pub unseen: Vec<Unseen>,
     /// Whether any process was traced at all.
@@ -42,7 +33,7 @@ impl Collected {
     /// Adds another recording's tests.
     pub fn absorb(&mut self, other: Self) {
         self.profile.absorb(other.profile);
-        self.roles.extend(other.roles);
+        self.pids.extend(other.pids);
         self.unseen.extend(other.unseen);
         self.source_paths.extend(other.source_paths);
     }
@@ -55,11 +46,24 @@ impl Collected {
 
     pub fn into_profile(mut self) -> Profile {
         symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built);
+        number_namesakes(&mut self.profile.tests);
         self.profile.tests.extend(unseen_entries(&self.unseen));
         let mut profile = self.profile.sorted();
         warn_about_entries(&mut profile);
         profile.excerpts = symbolize::excerpts(&profile, &self.source_paths);
         profile
+    }
+}
+
+/// Adds ` #2` and so on to the names of programs or tests that ran again. Unlike a process id, that is
+/// the same from one recording to the next.
+fn number_namesakes(entries: &mut [Test]) {
+    let mut counts: FxHashMap<TestKey, usize> = FxHashMap::default();
+    for Test { key, .. } in entries {
+        let count = *counts.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if count > 1 {
+            key.name = format!("{} #{count}", key.name);
+        }
     }
 }
 
@@ -80,8 +84,8 @@ pub fn unseen_entries(unseen: &[Unseen]) -> Vec<Test> {
         };
         let key =
             TestKey { name: format!("{name} (not recorded)"), binary: Some(name), ..TestKey::default() };
-        let mut test = Test { key, ..Test::default() };
-        test.make_unknown(causes.into_iter().map(note));
+        let mut test = Test { key, role: Role::Program, ..Test::default() };
+        test.make_unknown(causes.into_iter().map(note).map(Note::remark));
         test
     };
     counts.into_iter().map(entry).collect()
@@ -97,9 +101,9 @@ fn warn_about_entries(profile: &mut Profile) {
         if !test.coverage.calls && test.notes.is_empty() {
             warnings.insert(hidden_allocator(test.key.binary.as_deref().unwrap_or(&test.key.name)));
         } else if !test.coverage.calls {
-            let causes = test.notes.iter().filter(|note| !note.starts_with(Test::PARTLY_GUARDED));
+            let causes = test.notes.iter().filter(|note| !note.kind.limits_guard());
             warnings.extend(causes.map(|note| format!("`{}` has no figures. {note}", test.key.name)));
-        } else if test.key.name.starts_with(TestKey::UNATTRIBUTED) {
+        } else if test.role == Role::Unattributed {
             let calls = counted(test.value(Metric::Calls).unwrap_or(0), "call");
             warnings.insert(format!(
                 "{calls} on threads that nothing ties to a test went to `{}`",

@@ -25,8 +25,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use attribute::doubts_name;
-pub use collected::{Collected, Role, hidden_allocator, unseen_entries};
+pub use collected::{Collected, hidden_allocator, unseen_entries};
 pub use live::{Backend, Tracer, attach};
 pub use recorded::read_recording;
 pub use spool::Spool;

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, HeapError, History, Metric, Moment, Quality, Site, Sites, Snapshot};
+use super::{Coverage, HeapError, History, Metric, Moment, Note, NoteKind, Quality, Site, Sites, Snapshot};
 use crate::support::io::child::Ended;
 
 /// What tells one test from every other. A part that the source cannot know is `None`.
@@ -19,11 +19,32 @@ pub struct TestKey {
     pub name: String,
 }
 
-impl TestKey {
-    /// The name of the entry for events that no evidence ties to a test.
-    pub const UNATTRIBUTED: &str = "(unattributed)";
-    /// Follows the name of a program in that of a copy that it forked.
-    pub const FORKED: &str = " (forked child)";
+/// What an entry of a profile stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// One test, with the threads that it started.
+    #[default]
+    Test,
+    /// A process that is not a test binary.
+    Program,
+    /// A forked copy of a process, which has not run `exec`.
+    Fork,
+    /// A thread whose stacks cannot be read, so that it may or may not be a test.
+    Thread,
+    /// All the threads of a test binary that nothing ties to a test.
+    Unattributed,
+}
+
+impl Role {
+    pub fn is_process(self) -> bool {
+        matches!(self, Self::Program | Self::Fork)
+    }
+
+    /// Whether the entry holds calls of a test binary whose test is not known.
+    pub fn lacks_owner(self) -> bool {
+        matches!(self, Self::Thread | Self::Unattributed)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,13 +159,14 @@ impl Runs {
 pub struct Test {
     #[serde(flatten)]
     pub key: TestKey,
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub role: Role,
     pub status: Option<Status>,
     pub hook: Option<Hook>,
     pub coverage: Coverage,
     pub quality: Quality,
-    /// Things that a reader of this test's figures should know, as sentences.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runs: Option<Runs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -183,13 +205,9 @@ impl Test {
     /// Stands between a test's name and that of a binary that it spawned.
     pub const SPAWNS: &str = " > ";
 
-    /// Starts a note that says what `--guard` could not check.
-    pub const PARTLY_GUARDED: &str = "--guard is limited:";
-
-    pub const NOT_GUARDED: &str = "--guard is limited: it checks nothing in an executable that is static or has a malloc of its own; build one that is not.";
-
-    /// Starts a note that says why `--inspect` lacks some figure.
-    pub const NOT_INSPECTED: &str = "--inspect has no";
+    pub fn has_note(&self, kind: NoteKind) -> bool {
+        self.notes.iter().any(|note| note.kind == kind)
+    }
 
     /// The name of the binary, if this entry is one that a test spawned.
     pub fn program(&self) -> Option<&str> {
@@ -237,7 +255,7 @@ impl Test {
     }
 
     /// Takes its figures away, and says why.
-    pub fn make_unknown(&mut self, causes: impl IntoIterator<Item = String>) {
+    pub fn make_unknown(&mut self, causes: impl IntoIterator<Item = Note>) {
         (self.coverage, self.timeline, self.sites) = (Coverage::default(), None, Sites::default());
         self.quality = Quality { complete: Some(false), ..Quality::default() };
         (self.notes, self.snapshots, self.history) = (Vec::from_iter(causes), Vec::new(), None);

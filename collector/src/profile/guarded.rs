@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{HeapError, Profile, ProtectKey, Site, Test};
+use super::{HeapError, NoteKind, Profile, ProtectKey, Site};
 
 impl Profile {
     pub fn errors(&self) -> impl Iterator<Item = &HeapError> {
@@ -16,7 +16,7 @@ impl Profile {
 
     /// Whether `--guard` was asked for, and could not check some entry at all.
     pub fn lacks_guard(&self) -> bool {
-        self.tests.iter().any(|test| test.notes.iter().any(|note| note == Test::NOT_GUARDED))
+        self.tests.iter().any(|test| test.has_note(NoteKind::NotGuarded))
     }
 
     /// The blocks to protect in another run, to learn which lines write to them. Each key is there once.

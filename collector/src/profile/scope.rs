@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, Metric, Runs, Site, Test};
+use super::{Coverage, Metric, Note, Runs, Site, Test};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -26,7 +26,8 @@ impl Test {
         if let Some(runs) = &self.runs {
             if !self.has_runs_by_site() {
                 test.quality.complete = Some(false);
-                test.notes.push("It varies, and this profile has only its totals for each run.".into());
+                test.notes
+                    .push(Note::remark("It varies, and this profile has only its totals for each run."));
             }
             test.runs = Some(Runs((0..runs.0.len()).map(|run| test.totals_in_run(run)).collect()));
         }

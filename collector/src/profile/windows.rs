@@ -1,6 +1,6 @@
 //! A test's figures within a window of its history.
 
-use super::{Coverage, Series, Site, Test, Window};
+use super::{Coverage, Note, Series, Site, Test, Window};
 
 impl Site {
     pub fn live(&self) -> u64 {
@@ -38,7 +38,8 @@ impl Test {
     /// Keeps the calls up to `to`, from `from` or else the start. What a history lacks becomes unknown.
     pub fn keep_between(&mut self, from: Option<u64>, to: Option<u64>) {
         let Some(window) = self.look_at(from, to) else {
-            return self.make_unknown(["It has no history, so no window of time can be picked.".to_owned()]);
+            return self
+                .make_unknown([Note::remark("It has no history, so no window of time can be picked.")]);
         };
         let start = from.map_or(0, |_| window.from);
         self.coverage = Coverage { frees: false, contents: false, uses: false, ..self.coverage };

@@ -42,7 +42,7 @@ fn version_1_opens_whole() {
     let (new, old) = (rewritten.json(), stored_json());
     let packed = BASE64_STANDARD.decode(new["body"].as_str().unwrap()).unwrap();
     let body: Value = serde_json::from_slice(&zstd::decode_all(&packed[..]).unwrap()).unwrap();
-    assert_eq!((&new["version"], &new["recording"]), (&2.into(), &old["recording"]));
+    assert_eq!((&new["version"], &new["recording"]), (&4.into(), &old["recording"]));
     assert_eq!((&body["tests"], &body["excerpts"]), (&old["tests"], &old["excerpts"]));
 }
 

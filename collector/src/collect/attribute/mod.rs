@@ -16,5 +16,4 @@ mod owner;
 mod tests;
 
 pub use attribution::Attribution;
-pub use naming::{Named, doubts_name, name_accounts};
-pub use owner::Owner;
+pub use naming::{Named, name_accounts};

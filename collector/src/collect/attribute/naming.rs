@@ -8,7 +8,7 @@ use super::lookup::Lookup;
 use super::owner::Owner;
 use crate::collect::event::{ProcessId, Thread, ThreadId, Trace};
 use crate::collect::ledger::AccountId;
-use crate::profile::TestKey;
+use crate::profile::{Note, NoteKind, Role, TestKey};
 use crate::support::elf::TestEntry;
 use crate::support::toolchain::paths::without_cargo_hash;
 
@@ -17,20 +17,12 @@ const SHORT_NAME_BYTES: usize = 15;
 
 const OUTLIVED: &str = "Threads that it started outlived it. Their calls count here until its end, even those made for other tests.";
 
-const NO_FULL_NAME: &str = "The recording does not hold this test's full name.";
-const UNCERTAIN_NAME: &str = "The optimiser merged identical tests, so the name is uncertain";
-
-/// Whether a note is one that a caller who knows the test's name must drop.
-pub fn doubts_name(note: &str) -> bool {
-    note == NO_FULL_NAME || note.starts_with(UNCERTAIN_NAME)
-}
-
 pub struct Named {
     pub account: AccountId,
-    pub owner: Owner,
+    pub role: Role,
     pub process: ProcessId,
     pub key: TestKey,
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
 }
 
 fn agrees(name: &str, thread: &Thread) -> bool {
@@ -68,7 +60,7 @@ fn test_names(
     attribution: &Attribution,
     trace: &Trace,
     lookup: &mut impl Lookup,
-) -> BTreeMap<ThreadId, Result<String, String>> {
+) -> BTreeMap<ThreadId, Result<String, Note>> {
     let mut by_possible_names: BTreeMap<(ProcessId, Vec<String>), Vec<ThreadId>> = BTreeMap::new();
     for (_, owner) in attribution.accounts.iter() {
         let &Owner::Test(id, None) = owner else { continue };
@@ -93,10 +85,13 @@ fn test_names(
             named.extend(threads.into_iter().zip(names.into_iter().map(Ok)));
             continue;
         }
-        let note = match &names[..] {
-            [] => NO_FULL_NAME.to_owned(),
-            _ => format!("{UNCERTAIN_NAME}; the stack says {}.", names.join(" or ")),
-        };
+        let note = NoteKind::UncertainName.saying(match &names[..] {
+            [] => "The recording does not hold this test's full name.".to_owned(),
+            _ => format!(
+                "The optimiser merged identical tests, so the name is uncertain; the stack says {}.",
+                names.join(" or ")
+            ),
+        });
         named.extend(threads.into_iter().map(|id| (id, Err(note.clone()))));
     }
     name_by_elimination(&mut named, trace, lookup);
@@ -106,7 +101,7 @@ fn test_names(
 /// A test that allocates nothing shows no stack. If all the tests whose names start like its own have
 /// run, it is among those that no other thread has turned out to be.
 fn name_by_elimination(
-    named: &mut BTreeMap<ThreadId, Result<String, String>>,
+    named: &mut BTreeMap<ThreadId, Result<String, Note>>,
     trace: &Trace,
     lookup: &mut impl Lookup,
 ) {
@@ -133,7 +128,7 @@ fn name_by_elimination(
     }
 }
 
-/// Names every account but nobody's, each with a key of its own.
+/// Names every account except that of [`Owner::Nobody`]. A program that ran twice gives two of one name.
 pub fn name_accounts(attribution: &Attribution, trace: &Trace, lookup: &mut impl Lookup) -> Vec<Named> {
     let test_names = test_names(attribution, trace, lookup);
     let mut namesakes: BTreeMap<Option<&str>, usize> = BTreeMap::new();
@@ -144,12 +139,14 @@ pub fn name_accounts(attribution: &Attribution, trace: &Trace, lookup: &mut impl
     }
 
     let mut named = Vec::new();
-    let mut uses: BTreeMap<TestKey, usize> = BTreeMap::new();
     for (account, owner) in attribution.accounts.iter() {
-        let process = match *owner {
+        let (role, process) = match *owner {
             Owner::Nobody => continue,
-            Owner::Test(thread, _) | Owner::Thread(thread) => trace.thread(thread).process,
-            Owner::Program(process) | Owner::Unattributed(process) => process,
+            Owner::Test(thread, _) => (Role::Test, trace.thread(thread).process),
+            Owner::Thread(thread) => (Role::Thread, trace.thread(thread).process),
+            Owner::Program(process) if trace.process(process).is_fork => (Role::Fork, process),
+            Owner::Program(process) => (Role::Program, process),
+            Owner::Unattributed(process) => (Role::Unattributed, process),
         };
         if trace.process(process).is_superseded {
             continue;
@@ -175,23 +172,23 @@ pub fn name_accounts(attribution: &Attribution, trace: &Trace, lookup: &mut impl
                     .clone()
                     .or_else(|| first_thread()?.short_name.clone())
                     .unwrap_or_else(|| "program".into());
-                if trace.process(process).is_fork { name + TestKey::FORKED } else { name }
+                if role == Role::Fork { name + " (forked child)" } else { name }
             }
-            Owner::Unattributed(_) | Owner::Nobody => TestKey::UNATTRIBUTED.to_owned(),
+            Owner::Unattributed(_) | Owner::Nobody => "(unattributed)".to_owned(),
         };
         if let &Owner::Test(id, None) = owner
             && attribution.evidence.thread(id).is_outlived
             && attribution.evidence.process(process).tests.len() > 1
         {
-            notes.push(OUTLIVED.to_owned());
+            notes.push(Note::remark(OUTLIVED));
         }
-        let mut key = TestKey { binary, name, ..TestKey::default() };
-        // A program or test that ran again is numbered, which is the same from one recording to the next.
-        let count = *uses.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
-        if count > 1 {
-            key.name = format!("{} #{count}", key.name);
-        }
-        named.push(Named { account, owner: owner.clone(), process, key, notes });
+        named.push(Named {
+            account,
+            role,
+            process,
+            key: TestKey { binary, name, ..TestKey::default() },
+            notes,
+        });
     }
     named
 }

@@ -7,7 +7,7 @@ use crate::collect::event::guard::{Layouts, SiteKey};
 use crate::collect::event::{Code, ProcessId, RawStack, Trace};
 use crate::collect::ledger::AccountId;
 use crate::collect::symbolize::Resolver;
-use crate::profile::{ErrorKind, HeapError, Hook, Origin, ProtectKey, Site, Test};
+use crate::profile::{ErrorKind, HeapError, Hook, NoteKind, Origin, ProtectKey, Site, Test};
 
 const NO_ZONES: &str =
     "blocks of its own allocator have no red zones, so writes around them and after their free go unseen";
@@ -132,7 +132,9 @@ impl Outcome {
                 (NOT_FINISHED, !heap.is_finished && !trace.process(process).is_fork),
             ];
             let gaps = gaps.into_iter().filter(|(_, holds)| *holds);
-            test.notes.extend(gaps.map(|(gap, _)| format!("{} {gap}.", Test::PARTLY_GUARDED)));
+            test.notes.extend(
+                gaps.map(|(gap, _)| NoteKind::PartlyGuarded.saying(format!("--guard is limited: {gap}."))),
+            );
         }
         for (account, process, error) in errors {
             let of_process = || owners.iter().position(|owner| owner.1 == process);

@@ -10,7 +10,7 @@ use crate::collect::event::inspect::Serial;
 use crate::collect::event::{RawStack, Trace};
 use crate::collect::ledger::TallyId;
 use crate::collect::symbolize::Resolver;
-use crate::profile::{Inspected, Metric, Moment, Site, Snapshot, Test};
+use crate::profile::{Inspected, Metric, Moment, NoteKind, Site, Snapshot, Test};
 
 const NOT_SCANNED: &str = "it was killed or ran another program, so its heap was not scanned then";
 const FOREIGN_BLOCKS: &str = "its allocator does not pass each call on to libc's malloc";
@@ -117,5 +117,5 @@ impl Findings {
 }
 
 pub fn explain(test: &mut Test, lack: &str, cause: &str) {
-    test.notes.push(format!("{} {lack}: {cause}.", Test::NOT_INSPECTED));
+    test.notes.push(NoteKind::NotInspected.saying(format!("--inspect has no {lack}: {cause}.")));
 }

@@ -25,8 +25,8 @@ use anyhow::Result;
 
 use super::event::inspect::Serial;
 use super::source::builtin;
-use super::{Collected, Collector, Role};
-use crate::profile::{Metric, Moment, Snapshot, Status};
+use super::{Collected, Collector};
+use crate::profile::{Metric, Moment, Role, Snapshot, Status};
 use crate::support::io::child::{Ended, Settings, copy_of};
 use inspector::Inspector;
 use stops::Stops;
@@ -86,11 +86,13 @@ fn run(
 
 /// The only test of the command's own process, or else the program that it ran last.
 fn own_entry(collected: &Collected, ended: &Ended) -> Option<usize> {
-    let with =
-        |role| (0..collected.roles.len()).filter(move |&at| collected.roles[at] == (role, Some(ended.pid)));
-    if with(Role::Test).count() > 1 {
+    let with = |is_wanted: fn(Role) -> bool| {
+        let own = (0..collected.pids.len()).filter(|&at| collected.pids[at] == Some(ended.pid));
+        own.filter(move |&at| is_wanted(collected.profile.tests[at].role))
+    };
+    if with(|role| role == Role::Test).count() > 1 {
         None
     } else {
-        with(Role::Test).next().or(with(Role::Program).next_back())
+        with(|role| role == Role::Test).next().or(with(Role::is_process).next_back())
     }
 }

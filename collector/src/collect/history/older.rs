@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::collect::event::{ProcessId, Release};
 use crate::collect::ledger::{Ledger, TallyId};
-use crate::profile::{Point, Site};
+use crate::profile::{Note, Point, Site};
 use crate::support::text::counted;
 
 #[derive(Default)]
@@ -84,12 +84,12 @@ impl Older {
         self.0.iter().map(|(&process, freed)| (process, freed.bytes)).collect()
     }
 
-    pub fn note(&self, process: ProcessId) -> Option<String> {
+    pub fn note(&self, process: ProcessId) -> Option<Note> {
         let bytes =
             counted(self.0.get(&process).map(|freed| freed.bytes).filter(|&bytes| bytes > 0)?, "byte");
-        Some(format!(
+        Some(Note::remark(format!(
             "It freed {bytes} from before the attach. Where a site has made blocks of those sizes since, its leaked bytes and growth are net of them."
-        ))
+        )))
     }
 
     /// The bytes and blocks that each tally has put in the place of older ones.

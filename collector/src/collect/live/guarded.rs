@@ -10,10 +10,12 @@ use crate::collect::event::guard::SiteKey;
 use crate::collect::guard::Finding;
 use crate::collect::source::builtin;
 use crate::collect::{Collected, Collector};
-use crate::profile::{Origin, ProtectKey, Source, Test};
+use crate::profile::{NoteKind, Origin, ProtectKey, Source};
 use crate::support::io::child::{Ended, Settings, copy_of};
 use crate::support::io::terminal;
 use crate::support::text::printable;
+
+const NOT_GUARDED: &str = "--guard is limited: it checks nothing in an executable that is static or has a malloc of its own; build one that is not.";
 
 /// How many errors are told as they are found.
 const MOST_TOLD: usize = 20;
@@ -57,7 +59,7 @@ fn run(
     let (trace, ended) = builtin::record_guarding(command, settings, &mut collector, keys, tell)?;
     let mut collected = collector.finish(&trace, Source::Builtin);
     for test in collected.profile.tests.iter_mut().filter(|test| !test.is_guarded) {
-        test.notes.push(Test::NOT_GUARDED.to_owned());
+        test.notes.push(NoteKind::NotGuarded.saying(NOT_GUARDED));
     }
     Ok((collected, ended))
 }

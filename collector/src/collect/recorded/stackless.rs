@@ -1,11 +1,11 @@
 //! libtest allocates on each test's thread, before and after the test, and only a stack tells those calls
 //! from the test's. So without stacks a test's figures are unknown, unless only measurements were recorded.
 
+use crate::collect::Collected;
 use crate::collect::assemble::NO_STACKS;
 use crate::collect::event::Trace;
 use crate::collect::source::probe::Probe;
-use crate::collect::{Collected, Role};
-use crate::profile::{Metric, Origin, Site, Stacks};
+use crate::profile::{Metric, Note, Origin, Role, Site, Stacks};
 use crate::support::perf_commands::Subject;
 
 const CAUSE: &str = "Without stacks, its calls cannot be told from libtest's.";
@@ -21,18 +21,18 @@ pub fn judge(collected: &mut Collected, trace: &Trace) {
     let profile = &mut collected.profile;
     let has_whole_threads = [Probe::Alloc, Probe::Realloc].iter().any(|it| trace.probes.contains(it.name()));
     let (mut has_stacks, mut has_calls, mut has_unknown) = (false, false, false);
-    for (test, &(role, _)) in profile.tests.iter_mut().zip(&collected.roles) {
+    for test in &mut profile.tests {
         let calls = test.sites.iter().filter(|site| Metric::Calls.of(site) > 0);
         let (mute, telling): (Vec<_>, Vec<_>) = calls.partition(|site| shows_nothing(&profile.stacks, site));
         (has_stacks, has_calls) = (has_stacks || !telling.is_empty(), has_calls || !mute.is_empty());
         // Any other thread may be a test that nothing has shown to be one.
-        let may_hold_libtests_calls = match role {
+        let may_hold_libtests_calls = match test.role {
             Role::Test => !mute.is_empty(),
-            Role::Other => !mute.is_empty() && telling.is_empty(),
-            Role::Program => false,
+            Role::Thread | Role::Unattributed => !mute.is_empty() && telling.is_empty(),
+            Role::Program | Role::Fork => false,
         };
         if may_hold_libtests_calls && has_whole_threads {
-            test.make_unknown([CAUSE.to_owned()]);
+            test.make_unknown([Note::remark(CAUSE)]);
             has_unknown = true;
         }
     }

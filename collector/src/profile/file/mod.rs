@@ -1,13 +1,15 @@
 //! The stored form of a profile: one versioned JSON document, checked as it is read and written.
 //!
-//! `v2` is written, and `v1` is only read. `packed` compresses the large parts, within the limits
-//! of `cost`. A new field of a test, site or frame needs only `#[serde(default)]`.
+//! Versions 2 to 4 share the layout in `v2`, and `v1` is only read. `untyped` adds what versions before 4
+//! lack. `packed` compresses the large parts, within the limits of `cost`. A new field of a test, site or
+//! frame needs only `#[serde(default)]`.
 
 mod cost;
 mod edges;
 mod packed;
 #[cfg(test)]
 mod tests;
+mod untyped;
 mod v1;
 mod v2;
 
@@ -23,9 +25,7 @@ use crate::support::io::input;
 use crate::support::narrow::NarrowVec;
 
 const FORMAT: &str = "alloc-flame-profile";
-const VERSION: u64 = 2;
-/// The same layout, for a sampled profile. Releases that would show its estimates as counts refuse it.
-const SAMPLED_VERSION: u64 = 3;
+const VERSION: u64 = 4;
 
 /// The largest document, after gzip is taken off.
 const MAX_BYTES: u64 = 512 << 20;
@@ -101,16 +101,19 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Profile> {
         header.format.as_deref() == Some(FORMAT),
         "it is JSON but not a profile; use the file that `alloc-flame test` or `alloc-flame collect` wrote"
     );
-    if let Some(version) = header.version.filter(|&version| version > SAMPLED_VERSION) {
+    if let Some(version) = header.version.filter(|&version| version > VERSION) {
         bail!(
-            "it has format version {version}, and this alloc-flame reads up to {SAMPLED_VERSION}; upgrade alloc-flame"
+            "it has format version {version}, and this alloc-flame reads up to {VERSION}; upgrade alloc-flame"
         );
     }
     let mut profile = match header.version {
         Some(1) => v1::read(bytes).context(DAMAGED)?,
-        Some(VERSION | SAMPLED_VERSION) => v2::read(bytes)?,
+        Some(2..=VERSION) => v2::read(bytes)?,
         _ => bail!("{DAMAGED}: it has no format version"),
     };
+    if header.version < Some(4) {
+        profile.tests.iter_mut().for_each(untyped::add_types);
+    }
     profile.tests.sort_by(|a, b| a.key.cmp(&b.key));
     check(&profile).context(DAMAGED)?;
     profile.tests.iter_mut().for_each(|test| _ = test.look_at(None, None));

@@ -112,7 +112,7 @@ fn a_bomb_is_refused_before_it_is_parsed() {
 #[test]
 fn a_genuine_profile_that_packs_as_well_as_a_bomb_opens() {
     let mut profile = small();
-    profile.tests[0].notes.push("{".repeat(1 << 20));
+    profile.tests[0].notes.push(crate::profile::Note::remark("{".repeat(1 << 20)));
     let bytes = to_bytes(&profile).unwrap();
     assert!(memchr::memmem::find(&bytes, b"\"padding\"").is_some());
     assert_same(&from_bytes(&bytes).unwrap(), &profile);

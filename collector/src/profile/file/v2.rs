@@ -1,4 +1,4 @@
-//! Version 2: how it was recorded as plain JSON, and the rest packed.
+//! The layout since version 2: plain JSON says how the profile was recorded, and the rest is compressed.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{DAMAGED, FORMAT, SAMPLED_VERSION, VERSION, cost, edges, packed};
+use super::{DAMAGED, FORMAT, VERSION, cost, edges, packed};
 use crate::profile::{Excerpts, Frame, Profile, Recording, Stacks, Test};
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub fn write(profile: &Profile) -> Result<Vec<u8>> {
     let padding = cost::least_bytes(stacks_cost + body_cost)?.saturating_sub(stacks.len() + body.len());
     let mut bytes = serde_json::to_vec(&Document {
         format: FORMAT.into(),
-        version: if profile.recording.sample_bytes.is_some() { SAMPLED_VERSION } else { VERSION },
+        version: VERSION,
         recording: Cow::Borrowed(&profile.recording),
         stacks: stacks.into(),
         body: body.into(),

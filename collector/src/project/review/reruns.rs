@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use crate::profile::{Profile, Scope, Status, Test, TestKey};
+use crate::profile::{Note, Profile, Scope, Status, Test, TestKey};
 use crate::report::budget::Selection;
 use crate::report::diff::{self, BASE, Diff, Edits, HEAD, METRICS, TestDiff};
 
@@ -28,7 +28,10 @@ fn add_run(profile: &mut Profile, mut again: Profile, fails_the_test: bool) {
         let Ok(at) = profile.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) else { continue };
         let test = &mut profile.tests[at];
         let failure = rerun.status.filter(|status| status.is_failure());
-        let note = format!("a repeated run was left out: {}", failure.map_or("incomplete", Status::name));
+        let note = Note::remark(format!(
+            "a repeated run was left out: {}",
+            failure.map_or("incomplete", Status::name)
+        ));
         if !test.notes.contains(&note) {
             test.notes.push(note);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::harness::Harness;
 use super::launch::Launch;
-use crate::profile::{Status, TestKey};
+use crate::profile::{Note, Status, TestKey};
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -21,7 +21,7 @@ pub(super) enum Plan {
     /// It has an outcome, and nothing to run.
     Settled {
         status: Status,
-        note: Option<&'static str>,
+        note: Option<Note>,
         output: String,
     },
 }

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::collect::Role;
-use crate::profile::{Metric, Test, TestKey};
+use crate::profile::{Metric, Note, Role, Test, TestKey};
 use crate::support::text::counted;
 use crate::support::toolchain::paths::{profile_folder, without_cargo_hash};
 
 /// The name of the program, if it is a binary or an example that cargo built beside `test_binary`.
-pub fn command_of<'a>(role: Role, entry: &'a Test, test_binary: &Path) -> Option<&'a str> {
-    let name = entry.key.binary.as_deref().filter(|_| role == Role::Program)?;
+pub fn command_of<'a>(entry: &'a Test, test_binary: &Path) -> Option<&'a str> {
+    let name = entry.key.binary.as_deref().filter(|_| entry.role.is_process())?;
     let is_namesake = without_cargo_hash(&test_binary.file_name()?.to_string_lossy()) == name;
-    let is_the_tests_fork = is_namesake && entry.key.name.contains(TestKey::FORKED);
+    let is_the_tests_fork = is_namesake && entry.role == Role::Fork;
     let folder = profile_folder(test_binary).filter(|_| !is_the_tests_fork)?;
     [folder, &folder.join("examples")].iter().any(|folder| folder.join(name).is_file()).then_some(name)
 }
@@ -44,23 +43,31 @@ pub fn sum(mut processes: Vec<Test>) -> Option<Test> {
         let notes = std::mem::take(&mut all.notes);
         all.make_unknown(notes);
     } else if count > 1 {
-        all.notes
-            .push(format!("These are the sums of {}, with the highest peak.", counted(count as u64, "run")));
+        all.notes.push(Note::remark(format!(
+            "These are the sums of {}, with the highest peak.",
+            counted(count as u64, "run")
+        )));
     }
     Some(all)
 }
 
 /// One entry for each such program among those that ran `beside` the test.
-pub fn entries(test: &Test, test_binary: &Path, beside: Vec<(Role, Test)>) -> Vec<Test> {
+pub fn entries(test: &Test, test_binary: &Path, beside: Vec<Test>) -> Vec<Test> {
     let mut by_program: BTreeMap<String, Vec<Test>> = BTreeMap::new();
-    for (role, entry) in beside {
-        if let Some(name) = command_of(role, &entry, test_binary) {
+    for entry in beside {
+        if let Some(name) = command_of(&entry, test_binary) {
             by_program.entry(name.to_owned()).or_default().push(entry);
         }
     }
     let entry = |(program, processes): (String, Vec<Test>)| {
         let key = TestKey { name: format!("{}{}{program}", test.key.name, Test::SPAWNS), ..test.key.clone() };
-        Some(Test { key, status: test.status, parent: Some(test.key.name.clone()), ..sum(processes)? })
+        Some(Test {
+            key,
+            role: Role::Program,
+            status: test.status,
+            parent: Some(test.key.name.clone()),
+            ..sum(processes)?
+        })
     };
     by_program.into_iter().filter_map(entry).collect()
 }

@@ -8,8 +8,8 @@ use super::case::Run;
 use super::harness::{Claim, Harness};
 use super::{Case, beside, children};
 use crate::collect::symbolize::Symbols;
-use crate::collect::{Collected, Collector, Role, Tracer, doubts_name, unseen_entries};
-use crate::profile::{Status, Test};
+use crate::collect::{Collected, Collector, Tracer, unseen_entries};
+use crate::profile::{Note, NoteKind, Role, Status, Test};
 use crate::support::io::child::{Ended, Settings};
 use crate::support::text::counted;
 use crate::support::toolchain::paths::without_cargo_hash;
@@ -27,7 +27,12 @@ pub struct Recorded {
 
 impl Recorded {
     pub fn add_note(&mut self, note: &str) {
-        self.collected.profile.tests.last_mut().into_iter().for_each(|test| test.notes.push(note.to_owned()));
+        self.collected
+            .profile
+            .tests
+            .last_mut()
+            .into_iter()
+            .for_each(|test| test.notes.push(Note::remark(note)));
     }
 }
 
@@ -45,52 +50,47 @@ fn status(run: &Run, ended: &Ended) -> Status {
 }
 
 /// Takes the test's entry out of the recording, and returns it with those that ran beside it.
-fn take_entries(run: &Run, collected: &mut Collected, ended: &Ended) -> (Option<Test>, Vec<(Role, Test)>) {
+fn take_entries(run: &Run, collected: &mut Collected, ended: &Ended) -> (Option<Test>, Vec<Test>) {
     let (program, runner) = (name_of(run.launch.program.as_os_str()), run.launch.runner.first());
-    let roles = std::mem::take(&mut collected.roles).into_iter();
-    let mut all: Vec<_> = roles.zip(std::mem::take(&mut collected.profile.tests)).collect();
+    let pids = std::mem::take(&mut collected.pids).into_iter();
+    let mut all: Vec<_> = pids.zip(std::mem::take(&mut collected.profile.tests)).collect();
     let is_of = |entry: &Test, name: &str| entry.key.binary.as_deref() == Some(name);
     // A runner may start the binary as its child, and in another namespace.
     let pid = match runner {
-        Some(_) => all.iter().find(|(_, entry)| is_of(entry, &program)).and_then(|((_, pid), _)| *pid),
+        Some(_) => all.iter().find(|(_, entry)| is_of(entry, &program)).and_then(|(pid, _)| *pid),
         None => Some(ended.pid),
     };
     if runner.is_some() {
         let start = all.iter().position(|(_, entry)| is_of(entry, &program)).unwrap_or(0);
         all.drain(..start);
-        all.retain(|((_, of), entry)| *of != Some(ended.pid) || is_of(entry, &program));
+        all.retain(|(of, entry)| *of != Some(ended.pid) || is_of(entry, &program));
     }
-    let role = if run.harness == Harness::Libtest { Role::Test } else { Role::Program };
-    let test = match all.iter().position(|(found, _)| pid.is_some() && *found == (role, pid)) {
+    let is_wanted =
+        |role: Role| if run.harness == Harness::Libtest { role == Role::Test } else { role.is_process() };
+    let test = match all.iter().position(|(of, entry)| pid.is_some() && *of == pid && is_wanted(entry.role)) {
         Some(index) => Some(all.remove(index).1),
         // A doctest with `test_harness` has libtest's tests in it.
         None if run.body.is_some() => children::sum(
-            all.extract_if(.., |(found, _)| *found == (Role::Test, pid)).map(|it| it.1).collect(),
+            all.extract_if(.., |(of, entry)| *of == pid && entry.role == Role::Test).map(|it| it.1).collect(),
         ),
         None => None,
     };
     let mut unseen = unseen_entries(&std::mem::take(&mut collected.unseen));
     unseen.retain(|entry| runner.is_none_or(|runner| !is_of(entry, &name_of(runner))));
-    let unseen = unseen.into_iter().map(|entry| (Role::Program, entry));
-    (test, all.into_iter().map(|((role, _), entry)| (role, entry)).chain(unseen).collect())
+    (test, all.into_iter().map(|(_, entry)| entry).chain(unseen).collect())
 }
 
 /// Why the recording has no entry for the test, as far as that is known.
-fn cause_of_absence(
-    run: &Run,
-    collected: &Collected,
-    ended: &Ended,
-    beside: &[(Role, Test)],
-) -> Option<String> {
+fn cause_of_absence(run: &Run, collected: &Collected, ended: &Ended, beside: &[Test]) -> Option<String> {
     let program = name_of(run.launch.program.as_os_str());
     let is_failure = Status::of(ended).is_failure();
     let Some(runner) = run.launch.runner_text() else {
         return (collected.saw_a_process && is_failure)
             .then(|| "The process ended before the test started.".to_owned());
     };
-    let unseen = beside.iter().find(|(_, entry)| entry.key.binary.as_ref() == Some(&program));
-    let cause = match unseen.filter(|(_, entry)| !entry.notes.is_empty()) {
-        Some((_, entry)) => entry.notes.join(" "),
+    let unseen = beside.iter().find(|entry| entry.key.binary.as_ref() == Some(&program));
+    let cause = match unseen.filter(|entry| !entry.notes.is_empty()) {
+        Some(entry) => Note::join(&entry.notes),
         None if is_failure => "The process ended before the test started.".to_owned(),
         None => "The recorder cannot follow it into an emulator, a container or another machine.".to_owned(),
     };
@@ -123,31 +123,30 @@ impl Recorder<'_> {
             Some(test) => beside::with_other_processes(test, &case.key.name, path, &mut beside),
             None => {
                 let mut test = Test::default();
-                test.make_unknown(cause_of_absence(run, &collected, &ended, &beside));
+                test.make_unknown(cause_of_absence(run, &collected, &ended, &beside).map(Note::remark));
                 test
             }
         };
         beside::account_for(&mut test, path, &beside);
-        test.notes.retain(|note| !doubts_name(note));
+        test.notes.retain(|note| note.kind != NoteKind::UncertainName);
         if run.harness == Harness::Custom && test.coverage.calls {
-            test.notes.push(WITH_HARNESS.to_owned());
+            test.notes.push(Note::remark(WITH_HARNESS));
         }
         let mut status = status(run, &ended);
         match run.harness.claim(&ended.output) {
-        _ if status != Status::Passed => {}
-        Claim::RanIt => {}
-        Claim::IgnoredIt => (test, beside, status) = (Test::default(), Vec::new(), Status::Ignored),
-        Claim::Ran(count) => test.make_unknown([format!(
-            "Asked for this one, its harness ran {}; it must select by `--exact NAME`, and each name must be unique and the same in every run.",
-            counted(count as u64, "case")
-        )]),
-    }
-        (test.key, test.status, test.body) = (case.key.clone(), Some(status), run.body);
+            _ if status != Status::Passed => {}
+            Claim::RanIt => {}
+            Claim::IgnoredIt => (test, beside, status) = (Test::default(), Vec::new(), Status::Ignored),
+            Claim::Ran(count) => test.make_unknown([Note::remark(format!(
+                "Asked for this one, its harness ran {}; it must select by `--exact NAME`, and each name must be unique and the same in every run.",
+                counted(count as u64, "case")
+            ))]),
+        }
+        (test.key, test.role, test.status, test.body) =
+            (case.key.clone(), Role::Test, Some(status), run.body);
 
         // What is no entry of its own still answers to the test for its errors.
-        for (_, other) in
-            beside.iter_mut().filter(|(role, other)| children::command_of(*role, other, path).is_none())
-        {
+        for other in beside.iter_mut().filter(|other| children::command_of(other, path).is_none()) {
             test.errors.append(&mut other.errors);
         }
         let mut entries = children::entries(&test, path, beside);
@@ -172,24 +171,26 @@ impl Recorder<'_> {
             }
             None => false,
         };
-        let roles = std::mem::take(&mut collected.roles).into_iter().map(|(role, _)| role);
-        let all: Vec<_> = roles.zip(std::mem::take(&mut collected.profile.tests)).collect();
-        let has_commands = all.iter().any(|(role, entry)| children::command_of(*role, entry, path).is_some());
-        for (_, mut test) in all.into_iter().filter(|(role, _)| *role == Role::Test) {
+        let all = std::mem::take(&mut collected.profile.tests);
+        let has_commands = all.iter().any(|entry| children::command_of(entry, path).is_some());
+        for mut test in all.into_iter().filter(|entry| entry.role == Role::Test) {
             let is_it = |case: &&&Case| case.key.name == test.key.name && has_passed(&case.key.name);
             let Some(case) = cases.iter().find(is_it) else { continue };
-            if test.key.binary != Some(name_of(path.as_os_str())) {
+            let ran_again = collected.profile.tests.iter().any(|earlier| earlier.key == case.key);
+            if ran_again || test.key.binary != Some(name_of(path.as_os_str())) {
                 continue;
             }
             (test.key, test.status) = (case.key.clone(), Some(Status::Passed));
-            test.notes.push(SHARED_PROCESS.to_owned());
+            test.notes.push(Note::remark(SHARED_PROCESS));
             if has_commands {
                 test.quality.complete = Some(false);
-                test.notes
-                    .push("Binaries of the workspace ran too, and nothing ties them to a test.".to_owned());
+                test.notes.push(Note::remark(
+                    "Binaries of the workspace ran too, and nothing ties them to a test.",
+                ));
             }
             collected.profile.tests.push(test);
         }
+        collected.pids.clear();
         collected.unseen.clear();
         let cut_stacks = collected.profile.tests.iter().map(|it| it.quality.cut_stacks).sum();
         collected.profile.recording.quality.cut_stacks = cut_stacks;

@@ -115,7 +115,7 @@ impl Suite {
 /// The entry of a test that has nothing to run.
 fn settled_entry(case: &Case, options: RunOptions) -> Option<Test> {
     let Plan::Settled { status, note, output } = &case.plan else { return None };
-    let notes = note.iter().map(|&note| note.to_owned()).collect();
+    let notes = note.iter().cloned().collect();
     let mut test = Test { key: case.key.clone(), status: Some(*status), notes, ..Test::default() };
     if status.is_failure() {
         test.quality.complete = Some(false);

@@ -109,7 +109,7 @@ pub struct Entry<'a> {
     #[serde(flatten)]
     quality: Quality,
     hook: Option<Hook>,
-    notes: &'a [String],
+    notes: Vec<&'a str>,
     errors: Option<Vec<errors::Entry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     history: Option<OverTime>,
@@ -133,7 +133,7 @@ impl<'a> Entry<'a> {
             library: Figures::of(&test.in_scope(Scope::Library)),
             quality: test.quality,
             hook: test.hook,
-            notes: &test.notes,
+            notes: test.notes.iter().map(|note| note.text.as_str()).collect(),
             errors: errors::json(test, profile),
             history: OverTime::of(test),
             children: profile.children(test).map(|child| Self::new(child, profile)).collect(),

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
 
-use crate::profile::{Metric, Profile, Test};
+use crate::profile::{Metric, NoteKind, Profile, Test};
 use crate::report::select::errors::LineError;
 use crate::report::select::{self, Detail, View};
 use crate::support::text::printable;
@@ -60,7 +60,7 @@ impl<'a> Request<'a> {
     /// The cause, or else the fix, as a phrase.
     pub fn why_not_inspected(&self) -> String {
         let mut notes = self.tests.iter().flat_map(|entry| &entry.test.notes);
-        let note = notes.find(|note| note.starts_with(Test::NOT_INSPECTED)).map(|note| printable(note));
+        let note = notes.find(|note| note.kind == NoteKind::NotInspected).map(|note| printable(&note.text));
         note.as_deref().map_or("record it with --inspect", |note| note.trim_end_matches('.')).to_owned()
     }
 

@@ -124,7 +124,7 @@ pub(super) fn report(request: &Request) -> String {
             );
         }
         for note in &test.notes {
-            let _ = writeln!(text, "  note: {}", printable(note));
+            let _ = writeln!(text, "  note: {}", printable(&note.text));
         }
     }
     text

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::estimates;
-use crate::profile::{Metric, Profile, Quality, Status, Test};
+use crate::profile::{Metric, NoteKind, Profile, Quality, Status, Test};
 use crate::support::text::{counted, grouped};
 
 pub const NO_SCOPE: &str = "the library scope is unknown";
@@ -61,8 +61,8 @@ pub fn estimate<'a>(mut tests: impl Iterator<Item = &'a Test>, metric: Metric) -
 pub fn inspection_caveats(profile: &Profile) -> Vec<String> {
     let mut hit: BTreeMap<&str, (&str, u64)> = BTreeMap::new();
     for test in &profile.tests {
-        for note in test.notes.iter().filter(|note| note.starts_with(Test::NOT_INSPECTED)) {
-            hit.entry(note).or_insert((&test.key.name, 0)).1 += 1;
+        for note in test.notes.iter().filter(|note| note.kind == NoteKind::NotInspected) {
+            hit.entry(&note.text).or_insert((&test.key.name, 0)).1 += 1;
         }
     }
     let sentence = |(note, (first, count))| match count {

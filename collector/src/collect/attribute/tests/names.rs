@@ -30,7 +30,7 @@ fn a_cut_name_is_completed_from_the_list_of_tests_or_else_marked() {
     recording.event(thread, Stack::around_test());
     let outcome = recording.attribute();
     assert_eq!(outcome.entries(), ["tests::same_sta (thread 101)"]);
-    assert!(outcome.named[0].notes[0].contains("full name"));
+    assert!(outcome.named[0].notes[0].text.contains("full name"));
     recording.tests = table(&[("other", 1), (LONG[0], 2)]);
     assert_eq!(recording.attribute().entries(), [LONG[0]]);
 }
@@ -44,7 +44,7 @@ fn merged_tests_are_named_in_the_order_of_their_start_if_all_ran() {
     recording.event(second, Stack::test(LONG[0]));
     let outcome = recording.attribute();
     assert_eq!(outcome.entries(), ["tests::same_sta (thread 102)"]);
-    assert!(outcome.named[0].notes[0].contains(&LONG.join(" or ")));
+    assert!(outcome.named[0].notes[0].text.contains(&LONG.join(" or ")));
     recording.event(first, Stack::test(LONG[0]));
     assert_eq!(recording.attribute().owners(), [LONG[1], LONG[0]]);
 }
@@ -85,11 +85,11 @@ fn unreadable_threads_carry_their_id_unless_their_name_is_whole_and_unique() {
 }
 
 #[test]
-fn a_program_that_runs_again_is_numbered_even_if_it_never_allocates() {
+fn each_run_of_a_program_has_an_entry_even_if_it_never_allocates() {
     let mut recording = Recording::of("/bin/ls", Executable::WithoutLibtest);
     recording.trace.sees_whole_processes = true;
     let superseded = recording.process("/bin/ls", None);
     recording.process_of(superseded).is_superseded = true;
     recording.process("/bin/ls", Some(recording.main));
-    assert_eq!(recording.attribute().entries(), ["ls", "ls #2"]);
+    assert_eq!(recording.attribute().entries(), ["ls", "ls"]);
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::compiler::{CHECKSUM, MARKER, PROGRAM, WAS_RUN};
-use crate::profile::{Status, TestKey};
+use crate::profile::{Note, NoteKind, Status, TestKey};
 use crate::project::suite::case::{Case, Plan, Run};
 use crate::project::suite::harness::Harness;
 use crate::project::suite::launch::Launch;
@@ -45,12 +45,12 @@ fn plan(event: &Event, launch: &Launch, all: &Path, checks_codes: bool) -> Resul
     if event.event == "ok" || !checks_codes && event.stdout.contains(WRONG_ERROR_CODE) {
         return Ok(Plan::Settled {
             status: Status::Ignored,
-            note: Some(ONLY_COMPILED),
+            note: Some(NoteKind::OnlyCompiled.saying(ONLY_COMPILED)),
             output: String::new(),
         });
     }
     let output = event.stdout.split_inclusive('\n').filter(|line| !line.starts_with(MARKER)).collect();
-    Ok(Plan::Settled { status: Status::Failed, note: Some(NOT_COMPILED), output })
+    Ok(Plan::Settled { status: Status::Failed, note: Some(Note::remark(NOT_COMPILED)), output })
 }
 
 /// `None` if rustdoc did not get to the end of its report. `launch` lacks only each one's program.

@@ -184,8 +184,13 @@ pub fn why_not_compared(test: &TestDiff) -> String {
 
 /// The notes of either side's recording, such as a rerun that failed.
 pub fn notes<'a>(test: &TestDiff<'a>) -> Vec<&'a str> {
-    let mut notes: Vec<_> =
-        test.base.iter().chain(&test.head).flat_map(|side| &side.notes).map(String::as_str).collect();
+    let mut notes: Vec<_> = test
+        .base
+        .iter()
+        .chain(&test.head)
+        .flat_map(|side| &side.notes)
+        .map(|note| note.text.as_str())
+        .collect();
     notes.sort_unstable();
     notes.dedup();
     notes

@@ -92,7 +92,7 @@ fn add_doubts(shown: &mut data::Test, test: &TestDiff) {
     }
     if let Some((base, head)) = test.base.zip(test.head) {
         let only_in_base = base.notes.iter().filter(|note| !head.notes.contains(note));
-        shown.notes.extend(only_in_base.map(|note| format!("Base: {}", text(note))));
+        shown.notes.extend(only_in_base.map(|note| format!("Base: {}", text(&note.text))));
     }
     (shown.flags, shown.caveats) = (flags, caveats);
 }

@@ -90,7 +90,7 @@ impl<'a> Reader<'a> {
             target: text(&target.join("/")),
             flags: flags(test),
             caveats: select::test_caveats(test),
-            notes: test.notes.iter().map(|note| text(note)).collect(),
+            notes: test.notes.iter().map(|note| text(&note.text)).collect(),
             errors: errors::of_test(self.view, test).iter().map(|error| heap_error(error, &[])).collect(),
             totals: totals(metrics, test),
             timeline: data::Course::of(test),
