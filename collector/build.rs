@@ -21,7 +21,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     for source in ["shim", "src/recorder"] {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
-    println!("cargo::rustc-env=WIRE_FOLDER={}", root.join("src/recorder/wire").display());
 
     let out = PathBuf::from(var("OUT_DIR")?);
     let mut rustc = Command::new(var("RUSTC")?);

@@ -20,7 +20,7 @@ mod next;
 mod patch;
 mod programs;
 mod rebind;
-#[allow(dead_code, reason = "parts of the core serve only `LockedAllocator`")]
+#[allow(dead_code, reason = "parts of the core serve only `LockedAllocator` or the collector")]
 #[path = "../src/recorder/mod.rs"]
 mod recorder;
 mod sampler;
@@ -64,7 +64,7 @@ impl Host for Shim {
     }
 }
 
-#[unsafe(export_name = "alloc_flame_recorder_v1")]
+#[unsafe(export_name = "alloc_flame_recorder_v2")]
 static RECORDER: Recorder = Recorder::of::<Shim>();
 
 #[used]

@@ -7,6 +7,7 @@
 use std::ffi::CStr;
 
 use crate::next::{Pointer, Text};
+use crate::recorder::wire::shared::RECORDER_SYMBOL;
 use crate::{environment, tls};
 
 macro_rules! wrapped {
@@ -43,7 +44,7 @@ pub unsafe extern "C" fn alloc_flame_dlsym(handle: Pointer, name: Text) -> Point
     // SAFETY: the caller keeps libc's contract, and that is the type of libc's function.
     unsafe {
         match CStr::from_ptr(name) {
-            name if name == c"alloc_flame_recorder_v1" => (&raw const crate::RECORDER).cast_mut().cast(),
+            name if name == RECORDER_SYMBOL => (&raw const crate::RECORDER).cast_mut().cast(),
             name if tls::thread().is_muted.get() => real(name),
             _ => std::mem::transmute::<Pointer, Dlsym>(real(c"dlsym"))(handle, name),
         }

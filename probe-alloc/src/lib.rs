@@ -49,6 +49,10 @@ pub use assert::{
 pub use compat::memory_measured_future;
 pub use compat::{memory_measured, memory_measured_exclusive};
 pub use measure::{Exclusive, Handle, Report, measure, measure_future, untracked};
+/// The format in which a program reports to `alloc-flame`. It is no part of the stable API.
+#[cfg(traced)]
+#[doc(hidden)]
+pub use recorder::wire;
 pub use region::{region, region_future, replace_region};
 pub use stats::Stats;
 

@@ -32,7 +32,7 @@ pub use spool::Spool;
 pub use watch::{Interim, Plan, Requests};
 
 use crate::collect::attribute::Attribution;
-use crate::collect::event::guard::Report;
+use crate::collect::event::guard::GuardReport;
 use crate::collect::event::{Call, Event, Op, RawStack, Release, Sink, ThreadId, Trace};
 use crate::collect::guard::Checker;
 use crate::collect::history::Chronicle;
@@ -106,9 +106,9 @@ impl Sink for Collector<'_> {
         self.chronicle.releasing(&self.ledger, trace.thread(thread).process, release);
     }
 
-    fn guard_report(&mut self, trace: &Trace, thread: ThreadId, report: Report, stack: RawStack) {
+    fn guard_report(&mut self, trace: &Trace, thread: ThreadId, report: GuardReport, stack: RawStack) {
         match report {
-            Report::Suspected { pointer, size } => {
+            GuardReport::Suspected { pointer, size } => {
                 let caller = (trace.thread(thread).process, thread, stack);
                 self.checker.judge_doubt(&self.ledger, caller, pointer, size);
             }

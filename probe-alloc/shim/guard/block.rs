@@ -12,7 +12,7 @@ use super::history;
 use super::report::{address, send};
 use super::table::{self, GRAIN};
 use crate::recorder::arch;
-use crate::recorder::wire::guard::{Damage, Layout, Report, ZONE_BYTES};
+use crate::recorder::wire::guard::{Damage, GuardReport, Layout, ZONE_BYTES};
 
 /// Neither is valid in UTF-8, and eight of either make no address.
 const ZONE_BYTE: u8 = 0xfb;
@@ -105,9 +105,9 @@ impl Block {
     }
 
     #[inline(always)]
-    pub fn as_made(self) -> Report {
+    pub fn as_made(self) -> GuardReport {
         let Self { pointer, size, align, .. } = self;
-        Report::Made { pointer: address(pointer), size: size as u64, align, has_zones: true }
+        GuardReport::Made { pointer: address(pointer), size: size as u64, align, has_zones: true }
     }
 
     /// Call it before reporting an error in the block.
@@ -206,7 +206,7 @@ impl Block {
     unsafe fn report_damage(self) -> bool {
         const OUTERMOST: i64 = -(ZONE_BYTES as i64);
         let report = |damage, (first, last)| {
-            send(Report::Damaged { pointer: address(self.pointer), damage, first, last })
+            send(GuardReport::Damaged { pointer: address(self.pointer), damage, first, last })
         };
         // SAFETY: the caller's promise.
         unsafe {

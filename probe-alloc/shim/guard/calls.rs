@@ -10,7 +10,7 @@ use super::report::{address, send_with_stack};
 use super::{history, layouts, protect, quarantine, sweep, table};
 use crate::heap::{self, Heap, USUAL_ALIGNMENT};
 use crate::next::{Allocator, Next, Pointer};
-use crate::recorder::wire::guard::{Report, ZONE_BYTES};
+use crate::recorder::wire::guard::{GuardReport, ZONE_BYTES};
 
 static REAL: OnceLock<Allocator> = OnceLock::new();
 
@@ -66,7 +66,7 @@ fn make(size: usize, alignment: usize, is_zeroed: bool) -> Option<Block> {
 
 /// Keeps the unwinder out of the usual path.
 #[inline(never)]
-fn tell(report: Report) {
+fn tell(report: GuardReport) {
     send_with_stack(report);
 }
 
@@ -106,12 +106,12 @@ fn give_up(pointer: usize) {
         Block::live_at(pointer).and_then(|live| live.replace_with(Block { state: State::Freeing, ..live }));
     let Some(block) = claimed else {
         Block::at(pointer).into_iter().for_each(Block::catch_up);
-        return tell(Report::Refused { pointer: address(pointer) });
+        return tell(GuardReport::Refused { pointer: address(pointer) });
     };
     record.inspect(|record| record.set_block(pointer));
     if record.is_none() || layout != block.layout() {
         block.catch_up();
-        tell(Report::Freed { pointer: address(pointer), layout, has_zones: true });
+        tell(GuardReport::Freed { pointer: address(pointer), layout, has_zones: true });
     }
     if quarantine_bytes(block) > quarantine::MAX_BLOCK_BYTES {
         release(pointer);

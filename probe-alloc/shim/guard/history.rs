@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use super::quarantine;
 use super::report::address;
 use crate::recorder::wire::description::Hook;
-use crate::recorder::wire::guard::{Layout, Report};
+use crate::recorder::wire::guard::{GuardReport, Layout};
 use crate::recorder::workspace::{self, Workspace};
 use crate::recorder::{arch, builtin, process};
 use crate::tls;
@@ -81,6 +81,6 @@ pub fn tell_free(pointer: usize, layout: Option<Layout>) {
     let mut addresses = stored.each_ref().map(|address| address.load(Relaxed));
     let depth = addresses.iter().position(|&address| address == 0).unwrap_or(FRAMES);
     addresses[..depth].reverse();
-    let report = Report::Freed { pointer: address(pointer), layout, has_zones: true };
+    let report = GuardReport::Freed { pointer: address(pointer), layout, has_zones: true };
     builtin::report_with_frames(tls::thread(), report, &addresses[..depth]);
 }

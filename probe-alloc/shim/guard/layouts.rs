@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::block::Block;
 use super::report::{address, send_with_stack};
 use crate::patch::{Patch, Shape};
-use crate::recorder::wire::guard::{Layout, Layouts, Report};
+use crate::recorder::wire::guard::{GuardReport, Layout, Layouts};
 use crate::tls;
 
 static IS_DEFAULT: AtomicBool = AtomicBool::new(false);
@@ -51,12 +51,16 @@ pub fn take_returned(pointer: usize) -> Option<Layout> {
 #[inline(never)]
 fn report_made(pointer: usize, [size, align]: [usize; 2]) {
     let (pointer, size, align) = (address(pointer), size as u64, NonZeroU64::new(align as u64));
-    send_with_stack(Report::Made { pointer, size, align, has_zones: false });
+    send_with_stack(GuardReport::Made { pointer, size, align, has_zones: false });
 }
 
 #[inline(never)]
 fn report_freed(pointer: usize, returned: [usize; 2]) {
-    send_with_stack(Report::Freed { pointer: address(pointer), layout: layout(returned), has_zones: false });
+    send_with_stack(GuardReport::Freed {
+        pointer: address(pointer),
+        layout: layout(returned),
+        has_zones: false,
+    });
 }
 
 /// Stands in front of `__rust_alloc` and its twins.

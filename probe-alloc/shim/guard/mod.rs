@@ -25,7 +25,7 @@ pub use layouts::handle as handle_layouts;
 pub use signals::change_action;
 
 use crate::next::Sigaction;
-use crate::recorder::wire::guard::{Layouts, Report};
+use crate::recorder::wire::guard::{GuardReport, Layouts};
 use crate::tls;
 
 unsafe extern "C" {
@@ -38,7 +38,7 @@ pub fn started(layouts: Layouts) {
         history::note_own_allocator();
     }
     protect::prepare();
-    report::send(Report::Started(layouts));
+    report::send(GuardReport::Started(layouts));
 }
 
 pub fn constructed(real_sigaction: Option<Sigaction>) {

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use crate::recorder::builtin;
 use crate::recorder::wire::entry::Entry;
-use crate::recorder::wire::guard::Report;
+use crate::recorder::wire::guard::GuardReport;
 use crate::tls;
 
 /// Rust's allocator can be given a null pointer, which is then reported as another that is no block's.
@@ -13,12 +13,12 @@ pub fn address(pointer: usize) -> NonZeroU64 {
     NonZeroU64::new(pointer as u64).unwrap_or(NonZeroU64::MIN)
 }
 
-pub fn send(report: Report) {
+pub fn send(report: GuardReport) {
     builtin::write(tls::thread(), Entry::Guard(report, None));
 }
 
 /// With the stack of the function that this is inlined into.
 #[inline(always)]
-pub fn send_with_stack(report: Report) {
+pub fn send_with_stack(report: GuardReport) {
     builtin::report_with_stack(tls::thread(), report);
 }

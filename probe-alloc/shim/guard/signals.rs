@@ -11,7 +11,7 @@ use super::report::send_with_stack;
 use super::{protect, sweep};
 use crate::next::Sigaction;
 use crate::recorder::os::sys;
-use crate::recorder::wire::guard::Report;
+use crate::recorder::wire::guard::GuardReport;
 
 const SIGSEGV: c_int = 11;
 /// With `SIGILL`, `SIGTRAP`, `SIGABRT`, `SIGBUS` and `SIGFPE`; and the `SIGINT` and `SIGTERM` that end a long run.
@@ -99,7 +99,7 @@ pub unsafe fn change_action(signal: c_int, new: *const c_void, old: *mut c_void)
 
 extern "C" fn handle(signal: c_int, info: &Info, context: *mut c_void) {
     if signal == SIGSEGV && protect::lift(info.address).is_some() {
-        return send_with_stack(Report::Faulted { address: info.address as u64 });
+        return send_with_stack(GuardReport::Faulted { address: info.address as u64 });
     }
     let (Some(real), Some(asked)) = (REAL.get(), asked(signal)) else { return };
     // SAFETY: the entry is the program's action for this signal. A handler of one argument ignores the rest.

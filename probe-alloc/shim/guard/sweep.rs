@@ -7,7 +7,7 @@ use super::block::Block;
 use super::report::send;
 use super::table;
 use crate::recorder::transport::connection;
-use crate::recorder::wire::guard::Report;
+use crate::recorder::wire::guard::GuardReport;
 
 const LEAST_PAUSE_MILLIS: u64 = 500;
 /// A pause is at least this many times as long as the sweep before it.
@@ -66,6 +66,6 @@ pub fn if_due() {
 
 pub fn at_end() {
     if LAST.run().is_some() {
-        send(Report::Finished);
+        send(GuardReport::Finished);
     }
 }

@@ -1,15 +1,14 @@
 //! The table through which a `LockedAllocator` reaches the builtin recorder.
 //!
 //! Where the shim is loaded, that is the shim's: it is optimised even when the tests are not, and
-//! it is as new as the collector. A released `probe-alloc` looks it up by name, so this layout and
-//! the numbers of [`Note`] never change.
+//! it is as new as the collector. It is looked up by a name that has its version in it.
 
 use std::num::NonZeroU64;
 
 use super::builtin;
 use super::thread::Thread;
 use super::wire::description::Note;
-use super::wire::guard::Report;
+use super::wire::guard::GuardReport;
 use super::wire::sample::Sample;
 
 /// A `kind` of note that is no [`Note`]. Its text is the pointer and the size of a free that may be wrong.
@@ -89,7 +88,7 @@ unsafe extern "C" fn note<H: Host>(kind: u8, text: *const u8, length: usize) {
         H::note(note, text);
     } else if let (DOUBTFUL_FREE, &[pointer, size]) = (kind, text.as_chunks().0) {
         let [pointer, size] = [pointer, size].map(u64::from_ne_bytes);
-        builtin::report_with_stack(H::thread(), Report::Suspected { pointer, size });
+        builtin::report_with_stack(H::thread(), GuardReport::Suspected { pointer, size });
     } else if let (SAMPLE, &[a, b, c, d]) = (kind, text.as_chunks().0)
         && let Some(sample) = Sample::decode([a, b, c, d].map(u64::from_ne_bytes))
     {

@@ -5,24 +5,6 @@ mod stacks;
 mod threads;
 mod unseen;
 
-/// `probe-alloc`'s own definition of what the shim reports under `--guard`.
-#[allow(dead_code, reason = "the encoding half is the traced process's")]
-pub mod guard {
-    include!(concat!(env!("WIRE_FOLDER"), "/guard.rs"));
-}
-
-/// `probe-alloc`'s own definition of what the shim reports under `--inspect`.
-#[allow(dead_code, reason = "the encoding half is the traced process's")]
-pub mod inspect {
-    include!(concat!(env!("WIRE_FOLDER"), "/inspect.rs"));
-}
-
-/// `probe-alloc`'s own definition of what a program reports under `--sample`.
-#[allow(dead_code, reason = "the encoding half is the traced process's")]
-pub mod sample {
-    include!(concat!(env!("WIRE_FOLDER"), "/sample.rs"));
-}
-
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -31,6 +13,7 @@ use anyhow::Result;
 pub use operation::{
     Address, Block, Call, Event, FutureId, NumberedStack, Op, RegionLabel, RegionName, Release,
 };
+pub use probe_alloc::wire::{guard, inspect, sample};
 pub use stacks::{Code, CodeId, Module, ModuleId, Printed, RawStack, RawStacks};
 pub use threads::{Process, ProcessId, Thread, ThreadId};
 pub use unseen::{Cause, Unseen};
@@ -91,7 +74,7 @@ pub trait Sink {
     fn releasing(&mut self, _: &Trace, _: ThreadId, _: Release) {}
 
     /// Takes what the shim reports under `--guard`. A report without a stack has [`RawStack::NONE`].
-    fn guard_report(&mut self, _: &Trace, _: ThreadId, _: guard::Report, _: RawStack) {}
+    fn guard_report(&mut self, _: &Trace, _: ThreadId, _: guard::GuardReport, _: RawStack) {}
 
     /// Takes what the shim reports under `--inspect`, in its place among the events.
     fn inspection(&mut self, _: &Trace, _: ThreadId, _: inspect::Inspection) {}

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::findings::{Finding, Findings, Made, Provisos};
 use super::heap::{Block, Heap};
-use crate::collect::event::guard::{self as wire, Damage, Layouts, Report};
+use crate::collect::event::guard::{self as wire, Damage, GuardReport, Layouts};
 use crate::collect::event::{Address, ProcessId, RawStack, ThreadId, Trace};
 use crate::collect::ledger::{BlockOrigin, Ledger, LiveMap};
 use crate::profile::{ErrorKind, Layout};
@@ -88,11 +88,11 @@ impl Checker {
         trace: &Trace,
         ledger: &Ledger,
         thread: ThreadId,
-        report: Report,
+        report: GuardReport,
         stack: RawStack,
     ) {
         let process = trace.thread(thread).process;
-        if let Report::Started(layouts) = report {
+        if let GuardReport::Started(layouts) = report {
             self.add_heap(process, Heap::new(process, layouts, None));
         }
         let Some(at) = self.heap_of(process).or_else(|| self.inherit(trace, thread)) else { return };
@@ -100,11 +100,11 @@ impl Checker {
         let was_counted = was_counted.map(|index| self.counted_frees.swap_remove(index)).is_some();
         match report {
             // A block with damage is never used again, and may be told of at each check.
-            Report::Made { pointer, .. }
+            GuardReport::Made { pointer, .. }
                 if self
                     .block(at, pointer, true)
                     .is_some_and(|block| stack == RawStack::NONE && block.counted != 0) => {}
-            Report::Made { pointer, size, align, has_zones } => {
+            GuardReport::Made { pointer, size, align, has_zones } => {
                 let align = align.map(|align| align.ilog2() as u8);
                 let origin = (stack == RawStack::NONE).then(|| self.origin(ledger, at, pointer)).flatten();
                 let (stack, account) = origin.map_or((stack, None), |it| (it.stack, Some(it.account)));
@@ -113,7 +113,7 @@ impl Checker {
                 heap.blocks[usize::from(has_zones)].insert(pointer, block);
                 heap.has_blocks_without_zones |= !has_zones;
             }
-            Report::Freed { pointer, layout, has_zones } => {
+            GuardReport::Freed { pointer, layout, has_zones } => {
                 let layout = layout.map(|wire::Layout { size, align }| (size, align));
                 let finding = self
                     .free((at, ledger), (thread, stack), pointer, layout, has_zones)
@@ -122,16 +122,16 @@ impl Checker {
                 self.counted_frees.extend(is_passed_on.then_some(thread));
                 finding.into_iter().for_each(|finding| self.add(finding));
             }
-            Report::Refused { pointer } if !was_counted => {
+            GuardReport::Refused { pointer } if !was_counted => {
                 let finding = self.bad_free((at, ledger), (thread, stack), pointer, true);
                 self.add(finding);
             }
-            Report::Damaged { pointer, damage, first, last } => {
+            GuardReport::Damaged { pointer, damage, first, last } => {
                 self.damage(at, thread, pointer, damage, (first, last));
             }
-            Report::Faulted { address } => _ = self.heaps[at].faults.insert(address, stack),
-            Report::Finished => self.heaps[at].is_finished = true,
-            Report::Started(_) | Report::Refused { .. } | Report::Suspected { .. } => {}
+            GuardReport::Faulted { address } => _ = self.heaps[at].faults.insert(address, stack),
+            GuardReport::Finished => self.heaps[at].is_finished = true,
+            GuardReport::Started(_) | GuardReport::Refused { .. } | GuardReport::Suspected { .. } => {}
         }
     }
 

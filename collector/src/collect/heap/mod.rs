@@ -14,14 +14,10 @@ mod stops;
 mod watcher;
 mod windows;
 
-/// `probe-alloc`'s own definition of the pattern that new blocks are filled with.
-mod pattern {
-    include!(concat!(env!("WIRE_FOLDER"), "/pattern.rs"));
-}
-
 use std::process::Command;
 
 use anyhow::Result;
+use probe_alloc::wire::pattern;
 
 use super::event::inspect::Serial;
 use super::source::builtin;

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use probe_alloc::wire::shared::RECORDER_SYMBOL;
 
 use super::register::Probes;
 use crate::collect::event::sample::{Interval, SPARE_SITES, UNIT_SEMAPHORE_OFFSET};
@@ -19,8 +20,10 @@ pub struct ProbedFile {
     file: File,
     /// Its path leads to the open file.
     pub(super) probes: Probes,
-    /// The unit's site, the `sample` probe's and then its spare ones, or none in a release that cannot sample.
+    /// The unit's site, the `sample` probe's and then its spare ones.
     sample_sites: Vec<ProbeSite>,
+    /// Whether its `probe-alloc` looks up the table of functions that this collector's shim has.
+    pub knows_this_shim: bool,
 }
 
 /// What makes two paths the same file, also to a uprobe.
@@ -76,11 +79,11 @@ impl ProbedFile {
                 sites.extend(Probe::of_site(&site.provider, &site.name).map(|probe| (probe, site)));
             }
         }
-        Ok((!sites.is_empty()).then_some(Self { file, probes: Probes { path, sites }, sample_sites }))
-    }
-
-    pub fn can_sample(&self) -> bool {
-        !self.sample_sites.is_empty()
+        if sites.is_empty() {
+            return Ok(None);
+        }
+        let knows_this_shim = elf.section_holds(".rodata", &RECORDER_SYMBOL.to_string_lossy());
+        Ok(Some(Self { file, probes: Probes { path, sites }, sample_sites, knows_this_shim }))
     }
 
     /// With the sites that ask for samples in place of all operations'. They go by the name of `alloc`.

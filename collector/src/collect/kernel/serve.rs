@@ -16,7 +16,7 @@ use super::perf::Perf;
 use super::protocol::{Method, Replies, Reply, Request, SETUP_SESSION, Scope, Setup};
 use super::{ProbedFile, RunningProcess};
 use crate::collect::event::sample::Interval;
-use crate::collect::source::cannot_sample;
+use crate::collect::source::other_version;
 use crate::support::io::interrupt;
 
 /// How often the BPF ring is emptied. Having the kernel wake the reader would double a hit's cost.
@@ -43,7 +43,7 @@ fn start(setup: Setup, replies: &Arc<Replies>) -> Result<Recorder> {
     if let Some(interval) = setup.sample_bytes.and_then(Interval::new) {
         let name = running.as_ref().map_or("a program".into(), |running| format!("process {}", running.pid));
         let sampled = files.into_iter().map(|file| file.sampled(interval));
-        files = sampled.collect::<Option<_>>().with_context(|| cannot_sample(name))?;
+        files = sampled.collect::<Option<_>>().with_context(|| other_version(name))?;
     }
     let replies = Arc::clone(replies);
     Ok(match setup.method {

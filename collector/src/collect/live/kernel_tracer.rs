@@ -16,7 +16,7 @@ use crate::collect::history::Sight;
 use crate::collect::kernel::{Helper, Method, ProbedFile, RunningProcess, Scope, Session};
 use crate::collect::source::builtin::shim;
 use crate::collect::source::probe::{Hits, WINDOW_ONLY, Window};
-use crate::collect::source::{cannot_sample, ebpf, perf_data};
+use crate::collect::source::{ebpf, other_version, perf_data};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Collected, Collector, Plan};
 use crate::profile::{Hook, Source};
@@ -72,7 +72,8 @@ impl KernelTracer {
             if !programs.iter().any(|program| program.is_at(&path))
                 && let Ok(Some(sites)) = ProbedFile::of(&path)
             {
-                ensure!(sample.is_none() || sites.can_sample(), cannot_sample(path.display()));
+                // If the program could not tell the shim to stand aside, both would report each call.
+                ensure!(sites.knows_this_shim, other_version(path.display()));
                 paths.push(sites.path().into());
                 programs.push(sites);
             }

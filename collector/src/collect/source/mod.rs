@@ -9,27 +9,16 @@ pub mod perf_data;
 pub mod perf_script;
 pub mod probe;
 
+use probe_alloc::wire;
+
 use crate::collect::event::Process;
 use crate::profile;
 
-/// `probe-alloc`'s own definition of what it sends.
-#[allow(dead_code, reason = "the encoding half is the traced process's")]
-mod wire {
-    pub mod description {
-        include!(concat!(env!("WIRE_FOLDER"), "/description.rs"));
-    }
-    pub mod entry {
-        include!(concat!(env!("WIRE_FOLDER"), "/entry.rs"));
-    }
-    pub use crate::collect::event::{guard, inspect, sample};
-    pub mod shared {
-        include!(concat!(env!("WIRE_FOLDER"), "/shared.rs"));
-    }
-}
-
-/// Why a program is refused under `--sample`.
-pub fn cannot_sample(program: impl std::fmt::Display) -> String {
-    format!("{program} is built with a probe-alloc that cannot sample; upgrade that, or leave out --sample")
+/// Says that `program` and this collector do not understand each other, and what to do about it.
+pub fn other_version(program: impl std::fmt::Display) -> String {
+    format!(
+        "{program} is built with another version of probe-alloc than this alloc-flame; run `cargo update -p probe-alloc`, and install the alloc-flame of the same release"
+    )
 }
 
 /// A process that has said where it intercepts allocations.

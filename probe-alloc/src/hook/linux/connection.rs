@@ -12,7 +12,7 @@ use crate::recorder::thread::Thread;
 use crate::recorder::usdt::Probe;
 use crate::recorder::wire::description::Note;
 use crate::recorder::wire::sample::Sample;
-use crate::recorder::wire::shared::{ENVIRONMENT, FORCE_MALLOC};
+use crate::recorder::wire::shared::{ENVIRONMENT, FORCE_MALLOC, RECORDER_SYMBOL};
 use crate::recorder::{arch, builtin, probes, sample};
 
 /// This crate's own copy of the recorder.
@@ -98,8 +98,7 @@ extern "C" fn start() {
         return;
     }
     // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
-    let shim =
-        Library::thread().muted(|| unsafe { sys::dlsym(null_mut(), c"alloc_flame_recorder_v1".as_ptr()) });
+    let shim = Library::thread().muted(|| unsafe { sys::dlsym(null_mut(), RECORDER_SYMBOL.as_ptr()) });
     MALLOC_RECORDER.store(shim.cast(), Relaxed);
     let must_yield = !shim.is_null() && sys::environment(FORCE_MALLOC).is_some();
     if !must_yield && modules::is_in_executable() && is_global_allocator() {

@@ -22,7 +22,7 @@ use super::transport::connection;
 use super::unwind::Stack;
 use super::wire::description::{Description, Note, mix};
 use super::wire::entry::{Compact, Entry, Lifecycle};
-use super::wire::guard::Report;
+use super::wire::guard::GuardReport;
 use super::wire::sample::Sample;
 use super::workspace::{self, Workspace};
 use ready::with_stream;
@@ -161,7 +161,7 @@ pub fn reallocated(thread: &Thread, pointer: usize, size: usize) {
 
 /// With the stack of the function that this is inlined into.
 #[inline(always)]
-pub fn report_with_stack(thread: &Thread, report: Report) {
+pub fn report_with_stack(thread: &Thread, report: GuardReport) {
     let registers = arch::registers();
     with_stream(
         thread,
@@ -195,7 +195,7 @@ pub fn sampled(thread: &Thread, sample: Sample) {
 
 /// With the inner frames of an earlier stack, outermost first.
 #[allow(dead_code, reason = "only the shim has modes")]
-pub fn report_with_frames(thread: &Thread, report: Report, addresses: &[u64]) {
+pub fn report_with_frames(thread: &Thread, report: GuardReport, addresses: &[u64]) {
     // No walk has this seed, so no whole stack has this id.
     let seed = !modules::unloads();
     let id = addresses.iter().fold(seed, |id, &address| mix(id, address));

@@ -272,21 +272,16 @@ impl File {
         unsafe { call(Syscall::FCNTL, [self.0, F_OFD_SETLK, lock.as_ptr() as usize]) }.is_ok()
     }
 
-    /// Maps `length` bytes from `offset` on, in place of `earlier` if that is given.
+    /// Maps the first `length` bytes, in place of `earlier` if that is given.
     ///
     /// # Safety
     /// `earlier` is a mapping of the same bytes of the same file.
-    pub unsafe fn map_shared(
-        &self,
-        offset: usize,
-        length: usize,
-        earlier: Option<NonNull<u8>>,
-    ) -> Option<NonNull<u8>> {
+    pub unsafe fn map_shared(&self, length: usize, earlier: Option<NonNull<u8>>) -> Option<NonNull<u8>> {
         let (at, flags) =
             earlier.map_or((0, MAP_SHARED), |at| (at.as_ptr() as usize, MAP_SHARED | MAP_FIXED));
         // SAFETY: the mapping goes where nothing is, or replaces its like.
         unsafe {
-            let at = call(Syscall::MMAP, [at, length, PROT_READ_WRITE, flags, self.0, offset]).ok()?;
+            let at = call(Syscall::MMAP, [at, length, PROT_READ_WRITE, flags, self.0, 0]).ok()?;
             NonNull::new(at as *mut u8).inspect(|&at| advise(at, length, Advice::LeaveOutOfCoreDumps))
         }
     }

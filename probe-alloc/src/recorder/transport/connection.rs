@@ -11,9 +11,7 @@ use crate::recorder::arch;
 use crate::recorder::os::sys::{Access, File};
 use crate::recorder::process::{self, Process};
 use crate::recorder::wire::entry::{Key, Origin};
-use crate::recorder::wire::shared::{
-    Clock, Header, MAGIC, MAGIC_PREFIX, MISMATCH_OFFSET, SHARED_OFFSET, Shared,
-};
+use crate::recorder::wire::shared::{Clock, Header, MAGIC, MAGIC_PREFIX, Shared};
 
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(null_mut());
 /// The file's path. The last byte stays 0.
@@ -39,32 +37,27 @@ pub fn new_key(header: &Header) -> Key {
     Key(NonZeroU64::MIN.saturating_add(header.keys.0.fetch_add(1, Relaxed)))
 }
 
-fn header_word(file: &File, offset: usize) -> Option<u64> {
-    file.word_at(SHARED_OFFSET + offset)
-}
-
 /// A word of the header, for what must be known before the file is mapped.
 pub fn peek(path: &CStr, offset: usize) -> Option<u64> {
     let file = File::open(path, Access::Read)?;
-    (header_word(&file, offset_of!(Header, magic))? == MAGIC).then(|| header_word(&file, offset))?
+    (file.word_at(offset_of!(Header, magic))? == MAGIC).then(|| file.word_at(offset))?
 }
 
 /// Call it once, as the program starts.
 pub fn open(path: &CStr) -> Option<()> {
     (path.count_bytes() < PATH.len()).then_some(())?;
     let file = File::open(path, Access::ReadWrite)?;
-    file.word_at(0)?.to_le_bytes().starts_with(MAGIC_PREFIX).then_some(())?;
-    let has_our_layout = header_word(&file, offset_of!(Header, magic)) == Some(MAGIC)
-        && file.length()? >= SHARED_OFFSET + size_of::<Shared>();
+    let magic = file.word_at(offset_of!(Header, magic))?;
+    magic.to_le_bytes().starts_with(MAGIC_PREFIX).then_some(())?;
+    let has_our_layout = magic == MAGIC && file.length()? >= size_of::<Shared>();
     let has_our_clock =
-        arch::HAS_CYCLES || header_word(&file, offset_of!(Header, clock))? as u32 == Clock::Counter as u32;
+        arch::HAS_CYCLES || file.word_at(offset_of!(Header, clock))? as u32 == Clock::Counter as u32;
     if !has_our_layout || !has_our_clock {
-        file.set_word_at(MISMATCH_OFFSET, MAGIC);
+        file.set_word_at(offset_of!(Header, mismatch), MAGIC);
         return None;
     }
     // SAFETY: there is no earlier mapping. The new one has the layout of `Shared`, which is all atomics.
-    let shared =
-        unsafe { file.map_shared(SHARED_OFFSET, size_of::<Shared>(), None)?.cast::<Shared>().as_ref() };
+    let shared = unsafe { file.map_shared(size_of::<Shared>(), None)?.cast::<Shared>().as_ref() };
     PATH.iter().zip(path.to_bytes()).for_each(|(stored, &byte)| stored.store(byte, Relaxed));
 
     let (key, (process, _)) = (new_key(&shared.header), process::current());
@@ -109,9 +102,9 @@ pub fn origin(shared: &Shared, process: &Process) -> Option<Origin> {
 fn take_own_lease(shared: &Shared, key: Key) -> Option<Key> {
     let path = PATH.each_ref().map(|byte| byte.load(Relaxed));
     let file = File::open(CStr::from_bytes_until_nul(&path).ok()?, Access::ReadWrite)?;
-    let is_same_file = header_word(&file, offset_of!(Header, nonce))? == shared.header.nonce.load(Relaxed);
+    let is_same_file = file.word_at(offset_of!(Header, nonce))? == shared.header.nonce.load(Relaxed);
     (is_same_file && file.lock_byte(key.0.get())).then_some(())?;
     // SAFETY: `shared` is a mapping of those bytes.
-    unsafe { file.map_shared(SHARED_OFFSET, size_of::<Shared>(), Some(NonNull::from(shared).cast())) }?;
+    unsafe { file.map_shared(size_of::<Shared>(), Some(NonNull::from(shared).cast())) }?;
     Some(key)
 }

@@ -1,6 +1,6 @@
-// The records that describe threads, regions, modules and stacks. The builtin recorder's streams
-// and the `context` and `stack` probes carry the same ones, each as a kind and three words.
-// Released programs send them, so a kind never changes its number or its meaning.
+//! The records that describe threads, regions, modules and stacks. The builtin recorder's streams
+//! and the `context` and `stack` probes carry the same ones, each as a kind and three words.
+//! Released programs send them, so a kind never changes its number or its meaning.
 
 use std::num::{NonZeroU32, NonZeroU64};
 

@@ -1,22 +1,22 @@
-// The entries of a stream. The three most frequent have a compact form:
-//
-//           63                 32 31              8 7    0
-//   alloc  |        size        |      stack      | tag |   then the pointer
-//   free   |               pointer                | tag |
-//   time   |                time                  | tag |
-//
-// Any other is a word of tag, length and detail, and then `length` words:
-//
-//           63                   24 23    16 15    8 7    0
-//          |                      | detail | length | tag |
-//
-// A reader passes over words and tags that it does not know. So an entry can gain fields, such as
-// an alignment or a free's size and stack, with no new version of the layout.
+//! The entries of a stream. The three most frequent have a compact form:
+//!
+//!           63                 32 31              8 7    0
+//!   alloc  |        size        |      stack      | tag |   then the pointer
+//!   free   |               pointer                | tag |
+//!   time   |                time                  | tag |
+//!
+//! Any other is a word of tag, length and detail, and then `length` words:
+//!
+//!           63                   24 23    16 15    8 7    0
+//!          |                      | detail | length | tag |
+//!
+//! A reader passes over words and tags that it does not know. So an entry can gain fields, such as
+//! an alignment or a free's size and stack, with no new version of the layout.
 
 use std::num::NonZeroU64;
 
 use super::description::{Description, Hook};
-use super::guard::Report;
+use super::guard::GuardReport;
 use super::inspect::Inspection;
 use super::sample::Sample;
 
@@ -153,7 +153,7 @@ pub enum Entry {
     ForgetStacks,
     Lifecycle(Lifecycle),
     Inspection(Inspection),
-    Guard(Report, Option<StackIndex>),
+    Guard(GuardReport, Option<StackIndex>),
     Sample(Sample, Option<StackIndex>),
     /// One that a later release has added.
     Unknown,
@@ -292,7 +292,7 @@ impl Entry {
             }
             (tag::INSPECTION, _) => Self::Inspection(Inspection::decode(detail, fields)?),
             (tag::GUARD, &[a, b, c, d, stack, ..]) => {
-                Self::Guard(Report::decode(detail, [a, b, c, d])?, index(stack))
+                Self::Guard(GuardReport::decode(detail, [a, b, c, d])?, index(stack))
             }
             (tag::SAMPLE, &[a, b, c, d, stack, ..]) => {
                 Self::Sample(Sample::decode([a, b, c, d])?, index(stack))

@@ -1,4 +1,4 @@
-// What the shim says under `--guard`. It names blocks by address alone, and the collector keeps their stacks.
+//! What the shim says under `--guard`. It names blocks by address alone, and the collector keeps their stacks.
 
 use std::num::NonZeroU64;
 
@@ -49,7 +49,7 @@ impl SiteKey {
 
 /// `has_zones` is false for a block that a global allocator did not simply get from `malloc`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Report {
+pub enum GuardReport {
     Started(Layouts),
     /// With a stack, or just before an error if the recording has that. Only Rust's allocator gives an alignment.
     Made {
@@ -88,7 +88,7 @@ pub enum Report {
     },
 }
 
-impl Report {
+impl GuardReport {
     pub fn encode(self) -> (u8, [u64; 4]) {
         let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
         match self {

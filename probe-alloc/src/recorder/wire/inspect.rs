@@ -1,10 +1,10 @@
-// What the shim says about blocks and threads under `--inspect`.
-//
-// The mode lies beneath the recording, so its entries enclose those of an allocator call:
-//
-//   malloc    Allocated, Alloc
-//   free      Free, Freed
-//   realloc   ReallocStart, Moving, Allocated or Unmoved, Realloc
+//! What the shim says about blocks and threads under `--inspect`.
+//!
+//! The mode lies beneath the recording, so its entries enclose those of an allocator call:
+//!
+//!   malloc    Allocated, Alloc
+//!   free      Free, Freed
+//!   realloc   ReallocStart, Moving, Allocated or Unmoved, Realloc
 
 use std::num::NonZeroU64;
 use std::ops::Range;

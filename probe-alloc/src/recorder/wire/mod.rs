@@ -1,9 +1,9 @@
 //! What a traced process tells the collector, and the memory that can carry it.
 //!
-//! The collector includes these files too, so they use nothing but std and each other. Every number
-//! that is packed into a word is packed and unpacked here.
+//! The collector imports this module as `probe_alloc::wire`. Every number that is packed into a word
+//! is packed and unpacked here.
 
-#![allow(dead_code, reason = "the decoding half is the collector's")]
+#![allow(missing_docs, reason = "only the collector imports it")]
 
 pub mod description;
 pub mod entry;

@@ -1,7 +1,7 @@
-// The pattern that `--inspect` fills a new block with, and the count of what is left of it.
-//
-// Data can equal the pattern by chance, so a byte counts as never written only in a run of three,
-// in a run that ends the block, or where shorter runs are too many to be chance.
+//! The pattern that `--inspect` fills a new block with, and the count of what is left of it.
+//!
+//! Data can equal the pattern by chance, so a byte counts as never written only in a run of three,
+//! in a run that ends the block, or where shorter runs are too many to be chance.
 
 pub const PERIOD: usize = 64;
 

@@ -1,11 +1,11 @@
-// What a program reports under `--sample`, and how a tracer asks for it.
-//
-// A call that asks for `size` bytes is picked with the probability `1 - exp(-size / interval)`,
-// whatever happened before, and counts as one byte if it asks for none. A reallocation ends its old
-// block, and is picked by its new size. The first of a sample's four words is:
-//
-//    63                 32 31      16 15     8 7     0
-//   |      interval       |          | detail | kind  |
+//! What a program reports under `--sample`, and how a tracer asks for it.
+//!
+//! A call that asks for `size` bytes is picked with the probability `1 - exp(-size / interval)`,
+//! whatever happened before, and counts as one byte if it asks for none. A reallocation ends its old
+//! block, and is picked by its new size. The first of a sample's four words is:
+//!
+//!    63                 32 31      16 15     8 7     0
+//!   |      interval       |          | detail | kind  |
 
 use std::num::{NonZeroU32, NonZeroU64};
 

@@ -1,12 +1,11 @@
-// The memory that the collector shares with a command and all its descendants.
-//
-//   0                   SHARED_OFFSET
-//   | release 1's ring  | header | chunk | chunk | ...
-//
-// A writer appends entries to a chunk that is its alone, and takes another when that is full. The
-// chunks of one writer form a stream. The collector keeps up to `WINDOW` empty chunks on offer, and
-// writers wait when those run out. So writers share nothing between one chunk and the next, and
-// one that stalls or is killed holds up no other.
+//! The memory that the collector shares with a command and all its descendants.
+//!
+//!   | header | chunk | chunk | ...
+//!
+//! A writer appends entries to a chunk that is its alone, and takes another when that is full. The
+//! chunks of one writer form a stream. The collector keeps up to `WINDOW` empty chunks on offer, and
+//! writers wait when those run out. So writers share nothing between one chunk and the next, and
+//! one that stalls or is killed holds up no other.
 
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -16,14 +15,14 @@ pub const ENVIRONMENT: &CStr = c"ALLOC_FLAME_RECORDER";
 /// When it is set, a `LockedAllocator` leaves the recording to the shim.
 pub const FORCE_MALLOC: &CStr = c"ALLOC_FLAME_FORCE_MALLOC";
 
-/// In every release, the file's first word starts with these bytes.
-pub const MAGIC_PREFIX: &[u8] = b"aflame";
-/// In every release, a program that finds no layout that it knows sets the word at this offset.
-pub const MISMATCH_OFFSET: usize = 8;
+/// The name by which a `LockedAllocator` finds the shim's table of functions. Its number changes
+/// whenever that table does, so a program that is built with another version finds no table.
+pub const RECORDER_SYMBOL: &CStr = c"alloc_flame_recorder_v2";
 
-/// Changes whenever the layout below does.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"aflame02");
-pub const SHARED_OFFSET: usize = 8 << 20;
+/// The file's first word. Its number changes whenever the layout below does.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"aflame03");
+/// The part of [`MAGIC`] that is the same in every version.
+pub const MAGIC_PREFIX: &[u8] = b"aflame";
 
 /// Each thread that is alive holds one.
 pub const CHUNKS: usize = 1 << 15;
@@ -57,6 +56,8 @@ pub enum Mode {
 #[repr(C)]
 pub struct Header {
     pub magic: AtomicU64,
+    /// Set by a program that cannot write this layout. It is the second word in every version.
+    pub mismatch: AtomicU64,
     /// Tells this file from another that comes to have the same path.
     pub nonce: AtomicU64,
     /// A [`Clock`].
@@ -98,9 +99,6 @@ pub struct Header {
     /// Unless it is 0, the same in each run that is to pick the same calls.
     pub sample_seed: AtomicU64,
 }
-
-// Released programs expect the chunks here.
-const _: () = assert!(std::mem::offset_of!(Shared, chunks) == 8192);
 
 impl Header {
     pub fn resumed(&self, ticket: u32) -> &AtomicU32 {

@@ -14,7 +14,7 @@ use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::thread::futex;
 
 use crate::collect::source::wire::entry::Key;
-use crate::collect::source::wire::shared::{Clock, Header, MAGIC, SHARED_OFFSET, Shared};
+use crate::collect::source::wire::shared::{Clock, Header, MAGIC, Shared};
 use crate::support::{arch, procfs};
 
 pub struct Memory {
@@ -28,7 +28,7 @@ impl Memory {
         let create = || {
             let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
             let file = File::from(rustix::fs::memfd_create(c"alloc-flame-streams", flags)?);
-            file.set_len((SHARED_OFFSET + size_of::<Shared>()) as u64)?;
+            file.set_len(size_of::<Shared>() as u64)?;
             rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
             // SAFETY: other processes change the file, and it is only ever accessed through atomics.
             std::io::Result::Ok(Self { mapping: unsafe { MmapMut::map_mut(&file) }?, file, clock })
@@ -45,15 +45,10 @@ impl Memory {
         procfs::own_fd_path(&self.file)
     }
 
-    /// The part before [`Self::shared`].
-    pub fn start(&self) -> *const u8 {
-        self.mapping.as_ptr()
-    }
-
     #[inline(always)]
     pub fn shared(&self) -> &Shared {
         // SAFETY: the mapping is page-aligned and large enough, and any bytes are valid atomics.
-        unsafe { &*self.mapping.as_ptr().add(SHARED_OFFSET).cast() }
+        unsafe { &*self.mapping.as_ptr().cast() }
     }
 
     pub fn header(&self) -> &Header {

@@ -2,8 +2,7 @@
 //!
 //! ```text
 //!   memory ─> chunks ─> cursor ─> merge ─> reader ─> events
-//!      │                                     └─> processes: was each watched from its start to its end?
-//!      └────> released_ring ───────────────────────> events
+//!                                            └─> processes: was each watched from its start to its end?
 //! ```
 
 mod chunks;
@@ -13,7 +12,6 @@ mod memory;
 mod merge;
 mod processes;
 mod reader;
-mod released_ring;
 mod run;
 pub mod shim;
 #[cfg(test)]

@@ -78,16 +78,6 @@ impl Processes {
         true
     }
 
-    /// A program of the first release has started. It knows its file, but not the name that it was run by.
-    pub fn started_as_any(&mut self, program: &Path) {
-        if !self.started(&name_of(program))
-            && let Some(name) =
-                self.awaited.iter().find(|(_, launches)| !launches.is_empty()).map(|(name, _)| name.clone())
-        {
-            self.started(&name);
-        }
-    }
-
     pub fn step(&mut self, trace: &mut Trace, process: Key, step: Lifecycle, path: PathBuf) {
         let Some(known) = self.known.get_mut(&process) else { return };
         match step {

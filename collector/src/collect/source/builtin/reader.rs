@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::compact::{CompactCalls, starts_compact};
@@ -12,7 +12,6 @@ use crate::collect::event::sample::Sample;
 use crate::collect::event::{
     Address, Block, Call, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
 };
-use crate::collect::source::cannot_sample;
 use crate::collect::source::descriptions::{Decoded, Decoder, Partial};
 use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
 use crate::support::arch::rarely;
@@ -57,7 +56,7 @@ impl<S: Sink> Consumer for Reader<'_, S> {
     #[inline(always)]
     fn entry(&mut self, stream: &mut Stream, entry: Entry) -> Result<()> {
         let op = match entry {
-            Entry::Alloc { .. } if self.trace.sample_bytes.is_some() => return self.refuse(stream),
+            Entry::Alloc { .. } if self.trace.sample_bytes.is_some() => None,
             Entry::Alloc { pointer, size, stack } => stream
                 .stack(stack)
                 .zip(Block::at(pointer, size))
@@ -108,15 +107,12 @@ impl<S: Sink> Consumer for Reader<'_, S> {
 
     #[cold]
     fn damaged(&mut self) {
-        mark_damaged(&mut self.trace);
+        self.trace.is_damaged = true;
+        self.trace.warnings.insert(
+            "the recorder's memory held records that make no sense; the program may have overwritten it"
+                .into(),
+        );
     }
-}
-
-pub fn mark_damaged(trace: &mut Trace) {
-    trace.is_damaged = true;
-    trace.warnings.insert(
-        "the recorder's memory held records that make no sense; the program may have overwritten it".into(),
-    );
 }
 
 impl<'a, S: Sink> Reader<'a, S> {
@@ -138,13 +134,6 @@ impl<'a, S: Sink> Reader<'a, S> {
             run: Vec::with_capacity(MAX_RUN),
             run_thread: ThreadId(0),
         }
-    }
-
-    /// For a stream that has every call, though only samples were asked for.
-    #[cold]
-    fn refuse(&self, stream: &Stream) -> Result<()> {
-        let program = stream.process.and_then(|(process, _)| self.trace.process(process).program.as_deref());
-        bail!(cannot_sample(program.unwrap_or("a program".as_ref()).display()))
     }
 
     /// `None` stands for an entry that makes no sense.

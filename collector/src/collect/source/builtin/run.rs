@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 use rustix::thread::futex;
 
@@ -13,23 +13,19 @@ use super::chunks::Chunks;
 use super::memory::{self, DeathNotice, Memory};
 use super::merge::Merger;
 use super::reader::{Reader, Stream};
-use super::released_ring::{Records, Ring};
 use super::shim;
 use crate::collect::event::guard::SiteKey;
 use crate::collect::event::inspect::Serial;
 use crate::collect::event::sample::Interval;
 use crate::collect::event::{Cause, Sink, Trace};
-use crate::collect::source::cannot_sample;
+use crate::collect::source::other_version;
 use crate::collect::source::wire::entry::Key;
 use crate::collect::source::wire::shared::{Mode, WINDOW};
 use crate::support::io::child::{Child, Ended, Settings};
 use crate::support::io::clock;
-use crate::support::procfs;
 
 /// Writers wake the collector when there is much to read. Otherwise it looks this often.
 const PAUSE: Duration = Duration::from_millis(10);
-/// The first release's writers wake nobody.
-const RELEASED_RING_PAUSE: Duration = Duration::from_micros(200);
 /// The chunks of ended processes are taken back whenever this many more streams have begun.
 const STREAMS_PER_SWEEP: usize = 256;
 /// How many milliseconds a process that has reported its end is given to be gone.
@@ -143,8 +139,6 @@ struct Recording<'a, S> {
     chunks: Chunks<'a>,
     merger: Merger<'a, Stream>,
     reader: Reader<'a, S>,
-    ring: Ring<'a>,
-    ring_records: Records,
     sweep_at: usize,
     /// The time until which the streams have been read.
     read_until: Duration,
@@ -157,8 +151,6 @@ impl<'a, S: Sink> Recording<'a, S> {
             chunks: Chunks::new(memory.shared()),
             merger: Merger::default(),
             reader: Reader::new(sink),
-            ring: Ring::new(memory),
-            ring_records: Records::default(),
             sweep_at: STREAMS_PER_SWEEP,
             read_until: Duration::ZERO,
         }
@@ -172,10 +164,9 @@ impl<'a, S: Sink> Recording<'a, S> {
             }
             self.round()?;
             self.attend(attend)?;
-            let pause = if self.read_ring(false)? { RELEASED_RING_PAUSE } else { PAUSE };
             self.catch_up();
             if !self.chunks.is_behind() {
-                self.memory.sleep(wake_ups, pause);
+                self.memory.sleep(wake_ups, PAUSE);
             }
         }
     }
@@ -183,8 +174,7 @@ impl<'a, S: Sink> Recording<'a, S> {
     fn catch_up(&mut self) {
         self.count_losses();
         let Reader { trace, sink, processes, .. } = &mut self.reader;
-        // A program of the first release reports its start in the ring.
-        trace.unseen.extend(processes.awaited().filter(|_| self.ring_records.processes().next().is_none()));
+        trace.unseen.extend(processes.awaited());
         sink.caught_up(trace, self.read_until);
         trace.unseen.clear();
     }
@@ -192,17 +182,23 @@ impl<'a, S: Sink> Recording<'a, S> {
     fn count_losses(&mut self) {
         let trace = &mut self.reader.trace;
         let drops = self.memory.header().drops.load(Relaxed);
-        trace.lost_events = Some(if trace.sample_bytes.is_some() { drops } else { self.ring.lost() });
+        trace.lost_events = Some(if trace.sample_bytes.is_some() { drops } else { 0 });
         if trace.sample_bytes.is_some() && drops > 0 {
             trace.warnings.insert(
                 "alloc-flame fell behind, and a sampled program does not wait; give --sample a larger size"
                     .into(),
             );
-        } else if drops > 0 || self.ring.was_given_up() {
+        } else if drops > 0 {
             trace.is_damaged = true;
             trace.warnings.insert(
                 "a process could not record some of its calls: it had no memory left, over 30,000 threads were alive, or it lost touch with alloc-flame".into(),
             );
+        }
+        if self.memory.header().mismatch.load(Relaxed) != 0 {
+            trace.warnings.insert(format!(
+                "{}. Until then it is recorded as if it had no LockedAllocator",
+                other_version("a program")
+            ));
         }
     }
 
@@ -246,41 +242,15 @@ impl<'a, S: Sink> Recording<'a, S> {
         self.reader.flush()
     }
 
-    fn read_ring(&mut self, is_last: bool) -> Result<bool> {
-        let Reader { trace, sink, .. } = &mut self.reader;
-        let has_records = self.ring.drain(is_last, |slot| self.ring_records.read(trace, *sink, slot))?;
-        let mut programs = self.ring_records.processes().filter_map(|id| trace.process(id).program.as_ref());
-        if let Some(program) = trace.sample_bytes.and_then(|_| programs.next()) {
-            bail!(cannot_sample(program.display()));
-        }
-        Ok(has_records)
-    }
-
     fn finish(mut self, ended: &Ended) -> Result<Trace> {
         let held = self.leases_still_held(ended.pid)?;
         self.read_streams_until(u64::MAX)?;
-        self.read_ring(true)?;
         self.count_losses();
 
-        let Reader { mut trace, mut processes, .. } = self.reader;
-        for id in self.ring_records.processes() {
-            let process = trace.process_mut(id);
-            process.outlives_recording = process.pid.and_then(procfs::start_time).is_some();
-            process
-                .program
-                .iter()
-                .filter(|_| !process.is_fork)
-                .for_each(|program| processes.started_as_any(program));
-        }
+        let Reader { mut trace, processes, .. } = self.reader;
         // The report of its end may be among what was dropped.
         let has_dropped = trace.sample_bytes.is_some() && trace.lost_events != Some(0);
         processes.finish(&mut trace, ended.pid, ended.exit.code().is_some() && !has_dropped, &held);
-
-        if self.ring.saw_mismatch() {
-            trace.warnings.insert(
-                "a statically linked program uses a probe-alloc that is newer than this alloc-flame; upgrade alloc-flame".into(),
-            );
-        }
         Ok(trace)
     }
 
