@@ -17,10 +17,10 @@ use crate::profile::{self, Metric, Profile, Recording, Source};
 use crate::report::budget::Budgets;
 use crate::report::diff::{Diff, Edits};
 use crate::report::render::{self, Format, Request, sites, why};
-use crate::report::select::{Detail, Grouping, Period};
+use crate::report::select::{Detail, Grouping, Period, Query, SelectedProfile};
 use crate::support::text::symbol;
 
-fn report_by(profile: &Profile, metric: Metric) {
+fn report_by(profile: &SelectedProfile, metric: Metric) {
     let request = Request::new(profile, metric, Detail::Trimmed);
     for format in [Format::Svg, Format::Html, Format::Folded, Format::Json, Format::Text, Format::Pprof] {
         let _ = render::render(&request, format);
@@ -30,6 +30,7 @@ fn report_by(profile: &Profile, metric: Metric) {
 }
 
 fn report(profile: &Profile) {
+    let profile = &SelectedProfile::whole(profile);
     report_by(profile, Metric::Bytes);
     Diff::new(profile, profile, &Edits::default());
 }
@@ -80,9 +81,13 @@ pub fn profile_body(bytes: &[u8]) {
     });
     let Ok(mut profile) = profile::from_bytes(document.to_string().as_bytes()) else { return };
     let metric = Metric::value_variants()[usize::from(choice) % Metric::value_variants().len()];
-    let _ = Period { from: (choice >= 128).then_some(Duration::ZERO), to: None }.apply(&mut profile, metric);
+    let period = Period { from: (choice >= 128).then_some(Duration::ZERO), to: None };
+    let profile = match Query::default().apply_within(&mut profile, period, metric) {
+        Ok(selected) => selected,
+        Err(_) => SelectedProfile::whole(&profile),
+    };
     report_by(&profile, metric);
-    let _ = (render::scrape(&profile, metric), Diff::new(&profile, &profile, &Edits::default()));
+    let _ = (render::scrape(profile.stored, metric), Diff::new(&profile, &profile, &Edits::default()));
 }
 
 pub fn ebpf_records(mut bytes: &[u8]) {

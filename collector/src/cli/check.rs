@@ -58,7 +58,7 @@ impl Config {
 pub fn apply(budgets: &Budgets, flags: &Query, profile: &profile::Profile) -> Result<Verdict> {
     let selected = Selection { budgets: Some(budgets), flags }.of(profile);
     let verdict = budgets.check(&selected);
-    selected.recording.warnings.difference(&profile.recording.warnings).for_each(terminal::warn);
+    selected.query_warnings().for_each(terminal::warn);
     verdict.warnings.iter().for_each(terminal::warn);
     output::emit(None, change::budgets(&verdict).as_bytes())?;
     if budgets.limits_growth(profile) {

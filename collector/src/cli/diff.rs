@@ -12,8 +12,8 @@ use crate::profile::{self, Metric};
 use crate::report::budget::{Outcome, Selection};
 use crate::report::diff::{Diff, Edits};
 use crate::report::render::Request;
-use crate::report::render::change::{self, Format, Report};
-use crate::report::select::Detail;
+use crate::report::render::change::{self, DiffReport, Format};
+use crate::report::select::{Detail, SelectedProfile};
 use crate::support::io::{input, output, terminal};
 
 /// Compare two profiles, and name the lines that changed
@@ -69,13 +69,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "only one profile can come from stdin; name a file for the other"
     );
     let budgets = args.config.budgets()?;
-    let (base, mut head) = (profile::load(&args.base)?, profile::load(&args.head)?);
+    let (base, head) = (profile::load(&args.base)?, profile::load(&args.head)?);
     if let Some(metric) = args.metric.filter(|metric| metric.needs_inspection()) {
         for (profile, path) in [(&base, &args.base), (&head, &args.head)] {
-            let request = Request::new(profile, metric, Detail::Trimmed);
-            request.check_metric().with_context(|| format!("cannot compare {}", input::name(path)))?;
+            let whole = SelectedProfile::whole(profile);
+            Request::new(&whole, metric, Detail::Trimmed)
+                .check_metric()
+                .with_context(|| format!("cannot compare {}", input::name(path)))?;
         }
-        head.tests.iter_mut().for_each(|test| test.compared = Some(metric));
     }
     let flags = args.calls.query();
     if format != Format::Json {
@@ -84,13 +85,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     let [base, head] = Selection { budgets: budgets.as_ref(), flags: &flags }.of_both(&base, &head);
-    let mut diff = Diff::new(&base, &head, &Edits::default());
+    let mut diff = Diff::with_timed_metric(&base, &head, &Edits::default(), args.metric);
     if let Some(wanted) = &args.tests.wanted {
         diff.select(wanted)?;
     }
     let verdict = budgets.map(|budgets| budgets.review(&diff));
 
-    let report = Report { diff: &diff, verdict: verdict.as_ref() };
+    let report = DiffReport { diff: &diff, verdict: verdict.as_ref() };
     let only = diff.tests.first().filter(|_| args.tests.wanted.is_some() && diff.tests.len() == 1);
     let bytes = match format {
         Format::Svg => change::graph(&diff, only, args.metric)?,

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::selection::{Calls, Figure, Regions, Tests, Top};
 use crate::profile;
 use crate::report::render::{self, Format, Request};
-use crate::report::select::{self, Detail};
+use crate::report::select::{Caveat, Detail};
 use crate::support::io::{input, terminal};
 use crate::support::text::counted;
 
@@ -46,6 +46,17 @@ pub struct Args {
     out_dir: Option<PathBuf>,
 }
 
+/// Prints the caveats that matter most, for a format whose readers would not show them.
+fn warn_of_doubts(request: &Request) {
+    let recording = &request.profile.stored.recording;
+    if recording.quality.complete == Some(false) || recording.sample_bytes.is_some() {
+        terminal::warn(Caveat::phrases(&request.profile.caveats()).join("; "));
+    }
+    if let unscoped @ 1.. = request.tests.iter().filter(|entry| entry.test.lacks_scope()).count() {
+        terminal::warn(format_args!("{} left out: {}", counted(unscoped as u64, "test"), Caveat::NoScope));
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     ensure!(
         args.profile.is_some() || input::stdin_is_redirected(),
@@ -53,19 +64,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let (mut profile, metric) =
         (profile::load(&args.profile.unwrap_or_else(|| "-".into()))?, args.figure.metric());
-    args.figure.period().apply(&mut profile, metric)?;
+    let query = args.calls.query();
+    let profile = query.apply_within(&mut profile, args.figure.period(), metric)?;
     let by_extension = || Format::from_extension(args.output.as_ref()?.extension()?.to_str()?);
     let format = args.format.or_else(by_extension).unwrap_or(Format::Svg);
 
-    let query = args.calls.query();
     if format != Format::Json {
-        query.check_scope(&profile)?;
+        query.check_scope(profile.stored)?;
     }
-    let (warnings, profile) = (&profile.recording.warnings, query.apply(&profile));
     if !matches!(format, Format::Json | Format::Text) {
-        profile.recording.warnings.difference(warnings).for_each(terminal::warn);
+        profile.query_warnings().for_each(terminal::warn);
     }
-    let detail = args.regions.detail(&profile, if args.full { Detail::Full } else { Detail::Trimmed })?;
+    let detail =
+        args.regions.detail(profile.stored, if args.full { Detail::Full } else { Detail::Trimmed })?;
     let mut request = Request::new(&profile, metric, detail);
     request.select(args.tests.wanted.as_deref())?;
     request.top = args.top.get();
@@ -73,15 +84,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if format != Format::Json {
         request.check_metric()?;
     }
-    // These formats have no place for a caveat.
-    let is_inexact =
-        profile.recording.quality.complete == Some(false) || profile.recording.sample_bytes.is_some();
-    if matches!(format, Format::Folded | Format::Pprof) && is_inexact {
-        terminal::warn(select::profile_caveats(&profile).join("; "));
-    }
-    let unscoped = request.tests.iter().filter(|entry| entry.test.lacks_scope()).count();
-    if matches!(format, Format::Folded | Format::Pprof) && unscoped > 0 {
-        terminal::warn(format_args!("{} left out: {}", counted(unscoped as u64, "test"), select::NO_SCOPE));
+    if matches!(format, Format::Folded | Format::Pprof) {
+        warn_of_doubts(&request);
     }
 
     if let Some(folder) = args.out_dir {

@@ -54,10 +54,9 @@ fn parse_line(text: &str) -> Result<(String, u32), &'static str> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (mut profile, query, metric) =
         (profile::load(&args.profile)?, args.calls.query(), args.figure.metric());
-    args.figure.period().apply(&mut profile, metric)?;
-    query.check_scope(&profile)?;
-    let profile = query.apply(&profile);
-    let mut request = Request::new(&profile, metric, args.regions.detail(&profile, Detail::Trimmed)?);
+    let profile = query.apply_within(&mut profile, args.figure.period(), metric)?;
+    query.check_scope(profile.stored)?;
+    let mut request = Request::new(&profile, metric, args.regions.detail(profile.stored, Detail::Trimmed)?);
     request.select(args.tests.wanted.as_deref())?;
     request.check_metric()?;
     request.top = args.top.get();

@@ -20,7 +20,7 @@ use crate::project::review::{Base, Comparison, Record, Runner, acceptance, untou
 use crate::project::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
 use crate::report::budget::{Budgets, Outcome, Selection, Verdict};
 use crate::report::diff::{BASE, Diff, HEAD};
-use crate::report::render::change::Report;
+use crate::report::render::change::DiffReport;
 use crate::report::select::Query;
 use crate::support::io::{interrupt, output, terminal};
 
@@ -178,7 +178,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     output.write_junit(verdict.as_ref(), advice.as_deref())?;
     output.write_review(
         &sides,
-        Report { diff: &diff, verdict: verdict.as_ref() },
+        DiffReport { diff: &diff, verdict: verdict.as_ref() },
         &record,
         advice.as_deref(),
     )?;

@@ -9,9 +9,9 @@ use anyhow::Result;
 use crate::profile::{self, Metric, NoteKind, Profile, Status, Test};
 use crate::project::review::Record;
 use crate::report::budget::Verdict;
-use crate::report::render::change::{self, Report};
+use crate::report::render::change::{self, DiffReport};
 use crate::report::render::{self, Format, Request};
-use crate::report::select::{self, Detail, Query};
+use crate::report::select::{self, Detail, Query, SelectedProfile};
 use crate::support::io::{output, terminal};
 use crate::support::text::{counted, grouped, printable};
 
@@ -38,7 +38,7 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
-    fn write_files(&self, profile: &Profile, selected: &Profile) -> Result<()> {
+    fn write_files(&self, profile: &Profile, selected: &SelectedProfile) -> Result<()> {
         let (request, folder) = (|| Request::new(selected, Metric::Calls, Detail::Trimmed), self.folder);
         output::write_file(&folder.join(PROFILE), &profile::to_bytes(profile)?)?;
         std::thread::scope(|scope| {
@@ -76,7 +76,7 @@ impl Output<'_> {
     pub fn write(&self, profile: &Profile) -> Result<()> {
         let selected = self.flags.apply(profile);
         self.write_files(profile, &selected)?;
-        selected.recording.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
+        selected.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
         if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
             let request = Request::new(&selected, Metric::Calls, Detail::Trimmed);
             let table = render::summary(&request, self.flags.scope, self.top.unwrap_or(TABLE_ROWS));
@@ -90,7 +90,7 @@ impl Output<'_> {
     pub fn write_review(
         &self,
         [base, head]: &[Profile; 2],
-        report: Report,
+        report: DiffReport,
         record: &Record,
         advice: Option<&str>,
     ) -> Result<()> {

@@ -11,7 +11,7 @@ use super::selection::{Between, Tests, Top};
 use crate::profile::{self, Metric};
 use crate::report::render::Request;
 use crate::report::render::why::{self, Format};
-use crate::report::select::{At, Detail};
+use crate::report::select::{At, Detail, SelectedProfile};
 use crate::support::io::output;
 
 /// Show who holds the live memory, in a profile that was recorded with --inspect
@@ -50,7 +50,8 @@ fn parse_moment(text: &str) -> Result<At, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let profile = profile::load(&args.profile)?;
+    let stored = profile::load(&args.profile)?;
+    let profile = SelectedProfile::whole(&stored);
     let by_extension = || Format::from_str(args.output.as_ref()?.extension()?.to_str()?, true).ok();
     let format = args.format.or_else(by_extension).unwrap_or_default();
     let mut request = Request::new(&profile, Metric::Leaked, Detail::Trimmed);

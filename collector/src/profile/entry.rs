@@ -92,6 +92,15 @@ pub enum Hook {
     Malloc,
 }
 
+impl Hook {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allocator => "LockedAllocator",
+            Self::Malloc => "malloc",
+        }
+    }
+}
+
 /// Live bytes over a test's life. The clock is the test's own count of allocator operations, so
 /// that two runs and two sources draw the same line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,15 +191,6 @@ pub struct Test {
     /// For a binary of the workspace: the name of the test that spawned it, whose target its key has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
-    /// For a test that was narrowed to the library's calls: the test before that.
-    #[serde(skip)]
-    pub whole: Option<Box<Test>>,
-    /// For a test that was narrowed in any way: its own peak, of which its sites hold a share.
-    #[serde(skip)]
-    pub whole_peak: Option<u64>,
-    /// A timed metric that a diff was asked to compare. It leaves the others out.
-    #[serde(skip)]
-    pub compared: Option<Metric>,
     pub sites: Sites,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub snapshots: Vec<Snapshot>,

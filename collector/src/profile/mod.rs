@@ -66,13 +66,6 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The workspace's binaries that a test spawned. The profile must be sorted.
-    pub fn children<'a>(&'a self, test: &'a Test) -> impl Iterator<Item = &'a Test> {
-        let start = TestKey { name: format!("{}{}", test.key.name, Test::SPAWNS), ..test.key.clone() };
-        let from = self.tests.partition_point(|other| other.key < start);
-        self.tests[from..].iter().take_while(|other| other.parent.is_some() && other.owner() == test.key)
-    }
-
     /// All that has a stack. Sorting, reading and writing find the stacks in use through this.
     fn places(&self) -> impl Iterator<Item = &Site> {
         self.tests.iter().flat_map(|test| {

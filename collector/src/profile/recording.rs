@@ -63,17 +63,16 @@ pub struct Recording {
     /// Under `--sample`, the mean number of bytes between two samples.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample_bytes: Option<u64>,
-    /// Which calls a query has kept, as a phrase. A stored profile has them all.
-    #[serde(skip)]
-    pub selection: Option<String>,
-    /// Likewise, which part of its time.
-    #[serde(skip)]
-    pub period: Option<String>,
 }
 
 impl Recording {
     /// Whether the profile holds every test of its suite.
     pub fn is_whole_suite(&self) -> bool {
         self.unfiltered && self.partition.is_none()
+    }
+
+    /// Whether only the probes that fire inside a measurement were seen. `None` if no probe was.
+    pub fn covers_measurements_only(&self) -> Option<bool> {
+        (!self.probes.is_empty()).then(|| self.probes.iter().all(|probe| probe.ends_with("_locked")))
     }
 }

@@ -12,7 +12,7 @@ use crate::project::review::{Record, Repository, git};
 use crate::report::budget::Selection;
 use crate::report::diff::Diff;
 use crate::report::render::change::annotations::{self, Anchor};
-use crate::report::render::change::{self, COMMENT_BYTES, Report, SUMMARY_BYTES};
+use crate::report::render::change::{self, COMMENT_BYTES, DiffReport, SUMMARY_BYTES};
 use crate::support::io::{output, terminal};
 use crate::support::text::shell_word;
 
@@ -108,7 +108,7 @@ fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
     let verdict = budgets.map(|budgets| budgets.review(&diff));
     let can_accept = verdict.as_ref().is_some_and(|verdict| !verdict.growths().is_empty());
     let full_footer = if can_accept { how_to_accept(&record) } else { String::new() } + &footer;
-    let report = Report { diff: &diff, verdict: verdict.as_ref() };
+    let report = DiffReport { diff: &diff, verdict: verdict.as_ref() };
     Ok(Texts {
         summary: change::markdown(report, &full_footer, SUMMARY_BYTES - REMARK_BYTES),
         comment: change::markdown(report, &full_footer, COMMENT_BYTES - comment::marker(options.name).len()),

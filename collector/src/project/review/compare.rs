@@ -13,6 +13,7 @@ use crate::profile::{Hook, Profile, Recording, Status, Test};
 use crate::project::suite::{Filter, RunOptions, Suite};
 use crate::report::budget::Selection;
 use crate::report::diff::{self, BASE, Change, Diff, Edits, HEAD};
+use crate::report::select::SelectedProfile;
 use crate::support::io::terminal;
 use crate::support::text::counted;
 
@@ -54,11 +55,12 @@ fn replace(profile: &mut Profile, mut again: Profile) -> Keys {
 
 /// The tests of a cached base that must be seen again: the machine may have changed since.
 fn to_recheck(sides: &[Profile; 2]) -> Keys {
-    let diff = Diff::without_causes(&sides[BASE], &sides[HEAD]);
+    let [base, head] = sides.each_ref().map(SelectedProfile::whole);
+    let diff = Diff::without_causes(&base, &head);
     let needs_recheck = |change| matches!(change, Change::Changed | Change::Failed | Change::Incomplete);
     let passed =
         diff.tests.iter().filter(|test| test.head.is_some_and(|head| head.status == Some(Status::Passed)));
-    keys(passed.filter(|test| needs_recheck(test.change)).filter_map(|test| test.base))
+    keys(passed.filter(|test| needs_recheck(test.change)).filter_map(|test| Some(&**test.base?)))
 }
 
 fn leave_removed_to_first_part([base, head]: &mut [Profile; 2]) {
@@ -72,8 +74,9 @@ fn leave_removed_to_first_part([base, head]: &mut [Profile; 2]) {
 
 /// For each side, the tests that it saw through `LockedAllocator` and the other side at `malloc`.
 fn with_mismatched_hooks(sides: &[Profile; 2]) -> [Keys; 2] {
-    let diff = Diff::without_causes(&sides[BASE], &sides[HEAD]);
-    let pairs = || diff.with(Change::Incomplete).filter_map(|test| Some([test.base?, test.head?]));
+    let [base, head] = sides.each_ref().map(SelectedProfile::whole);
+    let diff = Diff::without_causes(&base, &head);
+    let pairs = || diff.with(Change::Incomplete).filter_map(|test| Some([&**test.base?, &**test.head?]));
     let differs =
         |ours: &Test, theirs: &Test| (ours.hook, theirs.hook) == (Some(Hook::Allocator), Some(Hook::Malloc));
     [(BASE, HEAD), (HEAD, BASE)].map(|(side, other)| {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::profile::{Note, Profile, Scope, Status, Test, TestKey};
 use crate::report::budget::Selection;
 use crate::report::diff::{self, BASE, Diff, Edits, HEAD, METRICS, TestDiff};
+use crate::report::select::{SelectedProfile, SelectedTest};
 
 pub const DEFAULT_RUNS: usize = 5;
 
@@ -14,8 +15,8 @@ pub type Keys = BTreeSet<TestKey>;
 
 /// Whether a test's figures are those of a whole, successful run.
 pub fn is_usable(profile: &Profile) -> impl Fn(&Test) -> bool + use<> {
-    let incompleteness = diff::incompleteness(profile);
-    move |test| test.status == Some(Status::Passed) && incompleteness(test).is_none()
+    let incompleteness = diff::incompleteness(&SelectedProfile::whole(profile));
+    move |test| test.status == Some(Status::Passed) && incompleteness(&SelectedTest::whole(test)).is_none()
 }
 
 /// Adds one more run to the sorted `profile`. A run that failed or lost events is noted and left
@@ -68,7 +69,7 @@ fn pick(
     let over: BTreeSet<String> = breaches.into_iter().map(|breach| breach.label).collect();
     let mut keys = [Keys::new(), Keys::new()];
     for test in diff.tests.iter().filter(|test| is_wanted(test, over.contains(&test.label))) {
-        keys[BASE].extend(test.base.filter(|_| test.change.is_comparable()).map(Test::owner));
+        keys[BASE].extend(test.base.filter(|_| test.change.is_comparable()).map(|base| base.owner()));
         keys[HEAD].insert(test.owner());
     }
     keys
@@ -147,7 +148,8 @@ mod tests {
         let is_alarm = |_: &usize| {
             let mut sides = both();
             repeat_changed(&mut sides, DEFAULT_RUNS, selection, &edits, |_, _| Ok(both())).unwrap();
-            budgets.review(&Diff::new(&sides[BASE], &sides[HEAD], &edits)).outcome() == Outcome::Broken
+            let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
+            budgets.review(&Diff::new(&base, &head, &edits)).outcome() == Outcome::Broken
         };
         (0..reviews).filter(is_alarm).count()
     }

@@ -6,8 +6,8 @@ use super::Budgets;
 use super::accepted::Growth;
 use super::amount::Amount;
 use crate::profile::{Metric, Origin, Profile, Scope, Status, Test, TestKey};
-use crate::report::diff::{self, Cause, Change, Diff, Place, Range, Shift, TestDiff};
-use crate::report::select::{self, Detail, View};
+use crate::report::diff::{self, Cause, Change, Diff, Obstacle, Place, Range, Shift, TestDiff};
+use crate::report::select::{self, Detail, SelectedProfile, SelectedTest, View};
 use crate::support::text::counted;
 
 const NO_OWN_PEAK: &str =
@@ -143,17 +143,17 @@ fn largest_rise<'a>(compared: &'a TestDiff, metric: Metric) -> Option<&'a Cause>
 }
 
 /// Whether some of a test's calls may have passed a limit that their share of its peak keeps.
-fn may_exceed(test: &Test, metric: Metric, max: u64) -> bool {
-    let ceiling = test.whole_peak.zip(test.value(Metric::Bytes)).map(|(peak, bytes)| peak.min(bytes));
+fn may_exceed(test: &SelectedTest, metric: Metric, max: u64) -> bool {
+    let ceiling = test.whole_peak().zip(test.value(Metric::Bytes)).map(|(peak, bytes)| peak.min(bytes));
     metric == Metric::Peak && ceiling.is_some_and(|ceiling| ceiling > max)
 }
 
 /// A test of the head, its label, and its comparison with the base.
-type Subject<'a> = (&'a Test, &'a String, Option<&'a TestDiff<'a>>);
+type Subject<'a> = (&'a SelectedTest<'a>, &'a String, Option<&'a TestDiff<'a>>);
 
 impl Budgets {
     /// Applies the absolute limits to one profile, as a [`Selection`](super::Selection) gave it.
-    pub fn check(&self, profile: &Profile) -> Verdict {
+    pub fn check(&self, profile: &SelectedProfile) -> Verdict {
         let labels = select::labels(profile.tests.iter().map(|test| &test.key));
         self.judge_all(profile, profile.tests.iter().zip(&labels).map(|(test, label)| (test, label, None)))
     }
@@ -168,18 +168,19 @@ impl Budgets {
         profile.tests.iter().any(|test| !self.rule(&test.key).growth.is_empty())
     }
 
-    fn judge_all<'a>(&self, profile: &Profile, tests: impl Iterator<Item = Subject<'a>>) -> Verdict {
+    fn judge_all<'a>(&self, profile: &SelectedProfile, tests: impl Iterator<Item = Subject<'a>>) -> Verdict {
         let file = self.path.file_name().unwrap_or_default().display();
         let unused = |glob| format!("{file}: `{glob}` matches no test; correct or remove that entry");
-        let warnings = self.unused_globs(profile).into_iter().map(unused).collect();
+        let warnings = self.unused_globs(profile.stored).into_iter().map(unused).collect();
         let mut verdict = Verdict { warnings, ..Verdict::default() };
-        let (view, incompleteness) = (View::new(profile, Detail::Trimmed), diff::incompleteness(profile));
+        let (view, incompleteness) =
+            (View::new(profile.stored, Detail::Trimmed), diff::incompleteness(profile));
         for subject in tests {
             self.judge(&mut verdict, &view, subject, incompleteness(subject.0));
         }
         // A test without a sample has no entry.
-        if profile.recording.sample_bytes.is_some() && verdict.unjudged.is_empty() {
-            verdict.unjudged.push(("the recording".to_owned(), select::estimates::ONLY_ESTIMATES.to_owned()));
+        if profile.stored.recording.sample_bytes.is_some() && verdict.unjudged.is_empty() {
+            verdict.unjudged.push(("the recording".to_owned(), Obstacle::OnlyEstimates.to_string()));
         }
         verdict
     }
@@ -189,7 +190,7 @@ impl Budgets {
         verdict: &mut Verdict,
         view: &View,
         (test, label, compared): Subject,
-        why_incomplete: Option<String>,
+        why_incomplete: Option<Obstacle>,
     ) {
         let mut rule = self.rule(&test.owner());
         let is_failure = test.status.is_some_and(Status::is_failure);
@@ -210,8 +211,8 @@ impl Budgets {
         if is_failure {
             return verdict.failed.push(label.to_owned());
         }
-        if let Some(reason) = why_incomplete {
-            return verdict.unjudged.push((label.to_owned(), reason));
+        if let Some(obstacle) = why_incomplete {
+            return verdict.unjudged.push((label.to_owned(), obstacle.to_string()));
         }
 
         let limits = rule.max.iter().map(|(&metric, max)| {
@@ -256,8 +257,8 @@ impl Budgets {
         match unknown.first() {
             None => verdict.held.extend(test.parent.is_none().then(|| label.to_owned())),
             Some(metric) => {
-                let is_share = *metric == Metric::Peak && test.whole_peak.is_some();
-                let reason = compared.and_then(|compared| compared.reason.clone());
+                let is_share = *metric == Metric::Peak && test.whole_peak().is_some();
+                let reason = compared.and_then(|compared| compared.reason.as_ref()).map(ToString::to_string);
                 let reason = reason.or_else(|| is_share.then(|| NO_OWN_PEAK.to_owned()));
                 let needs = if metric.needs_inspection() { "; it needs --inspect" } else { "" };
                 let reason = reason.unwrap_or_else(|| format!("{} was not recorded{needs}", metric.name()));

@@ -1,13 +1,11 @@
 //! Which calls each test is reported and judged by: what the budget file and the flags say.
 
-use std::borrow::Cow;
-
 use rustc_hash::FxHashMap;
 
 use super::Budgets;
 use crate::profile::{Profile, TestKey};
 use crate::report::diff;
-use crate::report::select::{self, Query};
+use crate::report::select::{self, Query, SelectedProfile};
 
 /// Budgets are held against the profiles that this gives, and against no others.
 #[derive(Clone, Copy)]
@@ -22,12 +20,12 @@ impl Selection<'_> {
         self.budgets.map_or_else(|| self.flags.clone(), |budgets| budgets.query(key, self.flags))
     }
 
-    pub fn of<'p>(&self, profile: &'p Profile) -> Cow<'p, Profile> {
+    pub fn of<'p>(&self, profile: &'p Profile) -> SelectedProfile<'p> {
         select::narrow(profile, &self.query(None), |key| self.query(Some(key)))
     }
 
     /// Base and head. A renamed test has the query of its new name on both sides.
-    pub fn of_both<'p>(&self, base: &'p Profile, head: &'p Profile) -> [Cow<'p, Profile>; 2] {
+    pub fn of_both<'p>(&self, base: &'p Profile, head: &'p Profile) -> [SelectedProfile<'p>; 2] {
         let matches = diff::matches(base, head).into_iter();
         let in_head: FxHashMap<_, _> =
             matches.filter_map(|[old, new]| Some((&old?.key, &new?.key))).collect();

@@ -3,6 +3,7 @@ use std::path::Path;
 use super::*;
 use crate::profile::{Hook, Profile, Runs, Status, Totals, sample};
 use crate::report::diff::{Diff, Edits};
+use crate::report::select::SelectedProfile;
 
 fn budgets(text: &str) -> Budgets {
     Budgets::parse(Path::new(FILE_NAME), text).unwrap()
@@ -16,7 +17,12 @@ fn suite(calls: u64) -> Profile {
 }
 
 fn review(text: &str, base: &Profile, head: &Profile) -> Verdict {
-    budgets(text).review(&Diff::new(base, head, &Edits::default()))
+    let [base, head] = [base, head].map(SelectedProfile::whole);
+    budgets(text).review(&Diff::new(&base, &head, &Edits::default()))
+}
+
+fn check(budgets: &Budgets, profile: &Profile) -> Verdict {
+    budgets.check(&SelectedProfile::whole(profile))
 }
 
 fn over(verdict: Verdict) -> Vec<String> {
@@ -28,8 +34,8 @@ fn over(verdict: Verdict) -> Vec<String> {
 #[test]
 fn a_limit_may_be_reached_but_not_passed() {
     let limit = budgets("[[test]]\nname = 'parse::*'\nmax.bytes = '64 KiB'");
-    assert_eq!(limit.check(&suite(64)).outcome(), Outcome::Kept);
-    assert_eq!(over(limit.check(&suite(65))), ["parse::large bytes a.rs:7"]);
+    assert_eq!(check(&limit, &suite(64)).outcome(), Outcome::Kept);
+    assert_eq!(over(check(&limit, &suite(65))), ["parse::large bytes a.rs:7"]);
 }
 
 #[test]
@@ -46,8 +52,8 @@ fn a_limit_within_the_spread_holds() {
     for test in &mut profile.tests {
         test.runs = Some(Runs(vec![test.totals(), Totals { allocations: Some(60), ..test.totals() }]));
     }
-    assert_eq!(budgets("default.max.calls = 60").check(&profile).outcome(), Outcome::Kept);
-    assert_eq!(budgets("default.max.calls = 59").check(&profile).outcome(), Outcome::Broken);
+    assert_eq!(check(&budgets("default.max.calls = 60"), &profile).outcome(), Outcome::Kept);
+    assert_eq!(check(&budgets("default.max.calls = 59"), &profile).outcome(), Outcome::Broken);
 }
 
 #[test]
@@ -68,9 +74,9 @@ fn doubtful_figures_never_pass() {
 #[test]
 fn an_idle_glob_is_named_only_for_a_whole_suite() {
     let (limit, mut profile) = (budgets("[[test]]\nname = 'prase::*'\nmax.calls = 1"), suite(1));
-    assert!(limit.check(&profile).warnings[0].contains("`prase::*`"));
+    assert!(check(&limit, &profile).warnings[0].contains("`prase::*`"));
     profile.recording.unfiltered = false;
-    assert!(limit.check(&profile).warnings.is_empty());
+    assert!(check(&limit, &profile).warnings.is_empty());
 }
 
 #[test]

@@ -6,11 +6,11 @@ use crate::report::select::errors::{self, LineError};
 impl Diff<'_> {
     /// Each with the labels of its tests.
     pub fn errors(&self) -> Vec<(LineError<'_>, Vec<&str>)> {
-        let tests = self.tests.iter().filter_map(|test| Some((test.label.as_str(), test.head?)));
+        let tests = self.tests.iter().filter_map(|test| Some((test.label.as_str(), &**test.head?)));
         errors::across(&self.identities.head.view, tests)
     }
 
     pub fn fails_guard(&self) -> bool {
-        self.identities.head.view.profile.fails_guard()
+        self.head.stored.fails_guard()
     }
 }

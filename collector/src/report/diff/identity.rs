@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::profile::{FrameId, Origin, Profile};
-use crate::report::select::{Detail, View};
+use crate::profile::{FrameId, Origin};
+use crate::report::select::{Detail, SelectedProfile, View};
 use crate::support::text::symbol;
 use crate::support::toolchain::suffixes;
 
@@ -36,7 +36,7 @@ pub struct Identities<'a> {
 }
 
 impl<'a> Identities<'a> {
-    pub fn new(base: &'a Profile, head: &'a Profile) -> Self {
+    pub fn new(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>) -> Self {
         let mut numbers = FxHashMap::default();
         let [mut base, head] = [base, head].map(|profile| side(profile, &mut numbers));
         let moves = moves(&numbers, &base, &head);
@@ -47,13 +47,13 @@ impl<'a> Identities<'a> {
     }
 }
 
-fn side<'a>(profile: &'a Profile, numbers: &mut FxHashMap<String, usize>) -> Side<'a> {
-    let view = View::new(profile, Detail::Trimmed);
+fn side<'a>(profile: &'a SelectedProfile<'a>, numbers: &mut FxHashMap<String, usize>) -> Side<'a> {
+    let view = View::new(profile.stored, Detail::Trimmed);
     let mut by_name: FxHashMap<(Arc<str>, bool), Identity> = FxHashMap::default();
     let (mut identities, mut seen) = (FxHashMap::default(), FxHashSet::default());
     for site in profile.tests.iter().flat_map(|test| &test.sites) {
         let mut stack = site.stack;
-        while let Some((caller, frame)) = profile.stacks.split(stack).filter(|_| seen.insert(stack)) {
+        while let Some((caller, frame)) = profile.stored.stacks.split(stack).filter(|_| seen.insert(stack)) {
             identities.entry(frame).or_insert_with(|| {
                 let is_symbol = !matches!(view.frame(frame).origin, Origin::Region | Origin::Marker);
                 *by_name.entry((view.symbol(frame), is_symbol)).or_insert_with_key(|(name, _)| {

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{BASE, HEAD};
-use crate::profile::{Profile, Test, TestKey};
+use crate::profile::{Profile, Role, Test, TestKey};
 use crate::support::harnesses::doctest;
 
 /// A test in the base and in the head. At least one is there.
@@ -38,6 +38,12 @@ impl<'a> Matching<'a> {
 
 fn target(key: &TestKey) -> [Option<&str>; 3] {
     [&key.package, &key.kind, &key.binary].map(Option::as_deref)
+}
+
+/// Whether the entry is a program, or a test target that runs as one test and bears the target's name.
+fn is_whole_program(test: &Test) -> bool {
+    test.role == Role::Program
+        || test.key.package.is_some() && test.key.binary.as_ref() == Some(&test.key.name)
 }
 
 /// The test's package, and its name without modules.
@@ -76,9 +82,9 @@ fn take_doctests(tests: &mut Matching) {
 /// Matches by key, and then the tests that were moved or renamed. Sorted by the newer side's key.
 pub fn matches<'a>(base: &'a Profile, head: &'a Profile) -> Vec<Match<'a>> {
     if let ([before], [after]) = (&base.tests[..], &head.tests[..])
-        && [before, after].iter().all(|test| test.key.binary.as_ref() == Some(&test.key.name))
+        && [before, after].iter().all(|test| is_whole_program(test))
     {
-        // Two programs.
+        // Two profiles of one program each are compared, whatever the programs are called.
         return vec![[Some(before), Some(after)]];
     }
     let entries = |are_children: bool| {

@@ -12,6 +12,7 @@ mod edits;
 mod errors;
 mod identity;
 mod matching;
+mod obstacle;
 mod pair;
 mod reserve;
 mod search;
@@ -28,7 +29,8 @@ pub use cause::{Cause, Place};
 pub use delta::{Delta, METRICS, USUAL_METRICS};
 pub use edits::Edits;
 pub use matching::matches;
-pub use pair::{Change, TestDiff, incompleteness};
+pub use obstacle::{Obstacle, incompleteness};
+pub use pair::{Change, TestDiff};
 pub use shared::SharedCause;
 pub use spread::{Range, Shift};
 pub use stacks::{MatchedFrame, MatchedStack, SideStack};
@@ -37,8 +39,8 @@ pub use total::Total;
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use crate::profile::Profile;
-use crate::report::select;
+use crate::profile::Metric;
+use crate::report::select::{self, SelectedProfile};
 use identity::Identities;
 
 /// Indexes into an array that has one item for each side of a comparison.
@@ -46,8 +48,8 @@ pub const BASE: usize = 0;
 pub const HEAD: usize = 1;
 
 pub struct Diff<'a> {
-    pub base: &'a Profile,
-    pub head: &'a Profile,
+    pub base: &'a SelectedProfile<'a>,
+    pub head: &'a SelectedProfile<'a>,
     /// Every test of either side, sorted by key.
     pub tests: Vec<TestDiff<'a>>,
     /// Reasons to doubt the comparison as a whole, as sentences.
@@ -58,8 +60,19 @@ pub struct Diff<'a> {
 impl<'a> Diff<'a> {
     /// Compares two profiles. `edits` is how the source changed between them; the default stands
     /// for "not known".
-    pub fn new(base: &'a Profile, head: &'a Profile, edits: &Edits) -> Self {
-        let mut diff = Self::without_causes(base, head);
+    pub fn new(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>, edits: &Edits) -> Self {
+        Self::with_timed_metric(base, head, edits, None)
+    }
+
+    /// Like [`Self::new`], and also compares `timed`, if that is `lag`, `drag` or `void`. Those differ in
+    /// every run, so they are compared only on request.
+    pub fn with_timed_metric(
+        base: &'a SelectedProfile<'a>,
+        head: &'a SelectedProfile<'a>,
+        edits: &Edits,
+        timed: Option<Metric>,
+    ) -> Self {
+        let mut diff = Self::of_totals(base, head, timed);
         for test in diff.tests.iter_mut().filter(|it| matches!(it.change, Change::Changed | Change::Unstable))
         {
             search::explain(test, &diff.identities, edits);
@@ -69,8 +82,16 @@ impl<'a> Diff<'a> {
     }
 
     /// Only which tests' totals changed, and by how much.
-    pub fn without_causes(base: &'a Profile, head: &'a Profile) -> Self {
-        let (tests, warnings) = (pair::tests(base, head), warnings::between(base, head));
+    pub fn without_causes(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>) -> Self {
+        Self::of_totals(base, head, None)
+    }
+
+    fn of_totals(
+        base: &'a SelectedProfile<'a>,
+        head: &'a SelectedProfile<'a>,
+        timed: Option<Metric>,
+    ) -> Self {
+        let (tests, warnings) = (pair::tests(base, head, timed), warnings::between(base, head));
         Self { base, head, tests, warnings, identities: Identities::new(base, head) }
     }
 
@@ -81,8 +102,8 @@ impl<'a> Diff<'a> {
 
     /// Keeps the tests that `--test` picks, by their names in either side.
     pub fn select(&mut self, wanted: &str) -> Result<()> {
-        let keys = |profile: &'a Profile| -> Result<FxHashSet<_>> {
-            Ok(select::select(profile, wanted)?.into_iter().map(|at| &profile.tests[at].key).collect())
+        let keys = |profile: &'a SelectedProfile<'a>| -> Result<FxHashSet<_>> {
+            Ok(select::select(profile.stored, wanted)?.into_iter().map(|at| &profile.tests[at].key).collect())
         };
         let (in_base, in_head) = match (keys(self.base), keys(self.head)) {
             (Err(_), Err(error)) => return Err(error),
@@ -97,7 +118,7 @@ impl<'a> Diff<'a> {
 
     /// Which calls were compared, as a sentence, unless it is all of them.
     pub fn selection(&self) -> Option<String> {
-        self.head.recording.selection.as_ref().map(|calls| format!("Compared by {calls}."))
+        self.head.calls.as_ref().map(|calls| format!("Compared by {calls}."))
     }
 
     /// The changed tests, largest change first.

@@ -1,6 +1,12 @@
 use super::*;
 use crate::profile::sample::{self, SampleSite};
-use crate::profile::{Growth, Hook, Metric, Runs, Status, Totals};
+use crate::profile::{Growth, Hook, Profile, Runs, Scope, Status, Totals};
+use crate::report::select::Query;
+
+/// Compares all calls of two profiles, and returns what `read` takes from the diff.
+fn compare<T>(base: &Profile, head: &Profile, edits: &Edits, read: impl Fn(Diff) -> T) -> T {
+    read(Diff::new(&SelectedProfile::whole(base), &SelectedProfile::whole(head), edits))
+}
 
 fn one(sites: &[SampleSite]) -> Profile {
     sample::profile(&[("t", sites)])
@@ -12,11 +18,11 @@ fn blamed(base: &Profile, head: &Profile, edits: &Edits) -> Vec<String> {
         let via = cause.via.as_ref().map(|via| format!(" via {}", via.location())).unwrap_or_default();
         format!("{} {:+}{via}", cause.place.location(), cause.delta.get(Metric::Calls).unwrap())
     };
-    Diff::new(base, head, edits).tests[0].causes.iter().map(describe).collect()
+    compare(base, head, edits, |diff| diff.tests[0].causes.iter().map(describe).collect())
 }
 
 fn change(base: &Profile, head: &Profile) -> Change {
-    Diff::new(base, head, &Edits::default()).tests[0].change
+    compare(base, head, &Edits::default(), |diff| diff.tests[0].change)
 }
 
 const CLONE: &str = "<alloc::string::String as core::clone::Clone>::clone";
@@ -47,6 +53,7 @@ fn moved_and_renamed_code_does_not_hide_the_real_cause() {
         (&["demo::t@a.rs:22", "demo::new_name@a.rs:30", CLONE], 700, 700),
     ]);
     assert_eq!(blamed(&base, &head, &Edits::default()), ["b.rs:50 +1"]);
+    let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
     let stacks = diff.stacks(&diff.tests[0]);
     assert!(stacks.iter().any(|stack| (stack.base.allocations, stack.head.allocations) == (500, 501)));
@@ -57,6 +64,7 @@ fn an_async_function_pairs_with_the_closure_that_an_older_profile_has() {
     let base = one(&[(&["demo::serve::{{closure}}@a.rs:5", CLONE], 500, 900)]);
     let head = one(&[(&["demo::serve::{async_fn}@a.rs:5", CLONE], 501, 908)]);
     assert_eq!(blamed(&base, &head, &Edits::default()), ["a.rs:5 +1"]);
+    let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
     let [stack] = &diff.stacks(&diff.tests[0])[..] else { panic!("the stacks do not pair") };
     assert_eq!((&*stack.frames[0].name, stack.base.allocations), ("demo::serve", 500));
@@ -102,6 +110,7 @@ fn a_shared_cause_is_told_once_and_an_edited_line_first() {
         &[(&["demo::big@b.rs:1", CLONE], 900, 900), (&["demo::f@a.rs:4", CLONE], 2, 2)];
     let (base, head) =
         (sample::profile(&[("a", &[]), ("b", &[])]), sample::profile(&[("a", sites), ("b", sites)]));
+    let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &insertion(4));
     let summary =
         |shared: &SharedCause| (shared.cause.place.line, shared.total.get(Metric::Calls), shared.tests.len());
@@ -116,10 +125,10 @@ fn growth_suggests_a_reservation() {
     let mut head = base.clone();
     head.tests[0].sites[0].reallocations = 9;
     head.tests[0].sites[0].growth = Some(Growth { steps: 9, to_bytes: 1400 });
-    let hint = Diff::new(&base, &head, &Edits::default()).tests[0].causes[0].hint(str::to_owned);
+    let hint = compare(&base, &head, &Edits::default(), |diff| diff.tests[0].causes[0].hint(str::to_owned));
     assert_eq!(hint.unwrap(), "grew 9 times to 1,400 bytes; reserve at wrap.rs:57");
     head.tests[0].sites[0].reallocations = 2;
-    let hint = Diff::new(&base, &head, &Edits::default()).tests[0].causes[0].hint(str::to_owned);
+    let hint = compare(&base, &head, &Edits::default(), |diff| diff.tests[0].causes[0].hint(str::to_owned));
     assert_eq!(hint.unwrap(), "grew to 1,400 bytes in 9 steps over several lines; reserve at wrap.rs:57");
 }
 
@@ -176,8 +185,11 @@ fn a_share_of_the_peak_changes_only_with_the_peak() {
         let test = &mut profile.tests[0];
         (test.knows_library, test.sites[0].library) = (true, true);
         (test.sites[0].peak, test.sites[1].peak) = (share, rest);
-        *test = test.in_scope(crate::profile::Scope::Library).into_owned();
         profile
+    };
+    let change = |base: &Profile, head: &Profile| {
+        let query = Query { scope: Some(Scope::Library), ..Query::default() };
+        Diff::new(&query.apply(base), &query.apply(head), &Edits::default()).tests[0].change
     };
     assert_eq!(change(&library(0, 500), &library(50, 10)), Change::Unchanged);
     assert_eq!(change(&library(0, 500), &library(50, 500)), Change::Changed);
@@ -189,7 +201,7 @@ fn different_settings_are_named() {
     base.recording.build = Some(Default::default());
     head.recording.build = Some(crate::profile::Build { profile: "release".into(), ..Default::default() });
     head.recording.source = crate::profile::Source::Ebpf;
-    let warnings = Diff::new(&base, &head, &Edits::default()).warnings;
+    let warnings = compare(&base, &head, &Edits::default(), |diff| diff.warnings);
     assert!(
         matches!(&warnings[..], [a, b] if a.contains("backend") && b.contains("release")),
         "{warnings:?}"

@@ -1,7 +1,7 @@
 //! Differences between two recordings that can move the figures by themselves.
 
-use crate::profile::{Build, Profile};
-use crate::report::select;
+use crate::profile::Build;
+use crate::report::select::{Caveat, SelectedProfile};
 
 fn settings(build: &Build) -> [(&'static str, String); 4] {
     let features = if build.features.is_empty() { "default".to_owned() } else { build.features.join(" ") };
@@ -13,8 +13,8 @@ fn settings(build: &Build) -> [(&'static str, String); 4] {
     ]
 }
 
-pub fn between(base: &Profile, head: &Profile) -> Vec<String> {
-    let (before, after) = (&base.recording, &head.recording);
+pub fn between(base: &SelectedProfile, head: &SelectedProfile) -> Vec<String> {
+    let (before, after) = (&base.stored.recording, &head.stored.recording);
     let mut warnings = Vec::new();
     let mut compare = |what: &str, before: &str, after: &str| {
         if before != after {
@@ -28,11 +28,9 @@ pub fn between(base: &Profile, head: &Profile) -> Vec<String> {
         }
     }
     let [old, new] = [base, head].map(|profile| {
-        let mut remarks = select::profile_caveats(profile);
-        // Both sides have the same, and reports say it apart.
-        remarks.retain(|remark| !profile.recording.selection.as_ref().is_some_and(|it| remark.ends_with(it)));
-        remarks.extend(profile.recording.warnings.iter().cloned());
-        remarks
+        // Reports say in a sentence of its own which calls were compared.
+        let caveats = profile.caveats().into_iter().filter(|caveat| !matches!(caveat, Caveat::SomeCalls(_)));
+        Vec::from_iter(caveats.map(|caveat| caveat.to_string()).chain(profile.warnings.iter().cloned()))
     });
     let (both, new_only): (Vec<_>, Vec<_>) = new.iter().partition(|remark| old.contains(remark));
     warnings.extend(both.iter().map(|remark| format!("both sides: {remark}")));

@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use super::{Request, errors};
 use crate::profile::{
-    History, Hook, Metric, Profile, Quality, Resident, Runs, Scope, Source, Status, Test, TestKey, Totals,
+    History, Hook, Metric, Quality, Resident, Runs, Scope, Source, Status, Test, TestKey, Totals,
 };
+use crate::report::select::{SelectedProfile, SelectedTest};
 
 #[derive(Serialize)]
 struct Figures {
@@ -124,7 +125,7 @@ pub fn key(test: &Test) -> Cow<'_, TestKey> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(test: &'a Test, profile: &'a Profile) -> Self {
+    pub fn new(test: &'a SelectedTest, profile: &'a SelectedProfile) -> Self {
         Self {
             key: key(test),
             status: test.status,
@@ -134,7 +135,7 @@ impl<'a> Entry<'a> {
             quality: test.quality,
             hook: test.hook,
             notes: test.notes.iter().map(|note| note.text.as_str()).collect(),
-            errors: errors::json(test, profile),
+            errors: errors::json(test, profile.stored),
             history: OverTime::of(test),
             children: profile.children(test).map(|child| Self::new(child, profile)).collect(),
         }
@@ -142,7 +143,7 @@ impl<'a> Entry<'a> {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct Document<'a> {
     #[serde(flatten)]
     quality: Quality,
     source: Source,
@@ -159,16 +160,16 @@ pub fn pretty(value: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub(super) fn report(request: &Request) -> Result<Vec<u8>> {
-    let (profile, recording) = (request.view.profile, &request.view.profile.recording);
+    let (profile, recording) = (request.profile, &request.profile.stored.recording);
     let asked: FxHashSet<&TestKey> = request.tests.iter().map(|entry| &entry.test.key).collect();
     let tests = request.tests.iter().map(|entry| entry.test);
     let tests = tests.filter(|test| test.parent.is_none() || !asked.contains(&test.owner()));
-    pretty(&Report {
+    pretty(&Document {
         quality: recording.quality,
         source: recording.source,
         sample_bytes: recording.sample_bytes,
         probes: &recording.probes,
-        warnings: &recording.warnings,
+        warnings: &profile.warnings,
         tests: tests.map(|test| Entry::new(test, profile)).collect(),
     })
 }

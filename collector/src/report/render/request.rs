@@ -5,20 +5,21 @@ use std::cmp::Reverse;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
 
-use crate::profile::{Metric, NoteKind, Profile, Test};
+use crate::profile::{Metric, NoteKind};
 use crate::report::select::errors::LineError;
-use crate::report::select::{self, Detail, View};
+use crate::report::select::{self, Detail, SelectedProfile, SelectedTest, View};
 use crate::support::text::printable;
 
 /// A test with the label that reports give it.
 #[derive(Clone)]
 pub struct Labelled<'a> {
     pub label: String,
-    pub test: &'a Test,
+    pub test: &'a SelectedTest<'a>,
 }
 
 /// What to render: some of a profile's tests, by one metric.
 pub struct Request<'a> {
+    pub profile: &'a SelectedProfile<'a>,
     pub view: View<'a>,
     pub tests: Vec<Labelled<'a>>,
     pub metric: Metric,
@@ -28,17 +29,17 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// All of the profile's tests.
-    pub fn new(profile: &'a Profile, metric: Metric, detail: Detail) -> Self {
+    pub fn new(profile: &'a SelectedProfile, metric: Metric, detail: Detail) -> Self {
         let labels = select::labels(profile.tests.iter().map(|test| &test.key));
         let tests =
             labels.into_iter().zip(&profile.tests).map(|(label, test)| Labelled { label, test }).collect();
-        Self { view: View::new(profile, detail), tests, metric, top: None }
+        Self { profile, view: View::new(profile.stored, detail), tests, metric, top: None }
     }
 
     /// Keeps the tests that `--test` picks. Call it before any other narrowing.
     pub fn select(&mut self, wanted: Option<&str>) -> Result<()> {
         if let Some(wanted) = wanted {
-            let picked = select::select(self.view.profile, wanted)?;
+            let picked = select::select(self.profile.stored, wanted)?;
             self.tests = picked.into_iter().filter_map(|at| self.tests.get(at).cloned()).collect();
         }
         Ok(())
@@ -46,7 +47,7 @@ impl<'a> Request<'a> {
 
     /// Keeps the `most` heaviest tests, with the binaries that they spawned.
     pub fn keep_heaviest(&mut self, most: usize) {
-        let mut ranked: Vec<&Test> = self.tests.iter().map(|entry| entry.test).collect();
+        let mut ranked: Vec<_> = self.tests.iter().map(|entry| entry.test).collect();
         ranked.sort_by_cached_key(|test| Reverse(test.value(self.metric)));
         let mut kept = FxHashSet::default();
         for test in ranked {
@@ -66,12 +67,15 @@ impl<'a> Request<'a> {
 
     /// Says why the metric's figures are estimates, if some are.
     pub fn estimate(&self) -> Option<String> {
-        select::estimate(self.tests.iter().map(|entry| entry.test), self.metric)
+        select::estimate(self.tests.iter().map(|entry| &**entry.test), self.metric)
     }
 
     /// The heap errors of its tests, each with their labels.
     pub fn errors(&self) -> Vec<(LineError<'a>, Vec<&str>)> {
-        select::errors::across(&self.view, self.tests.iter().map(|entry| (entry.label.as_str(), entry.test)))
+        select::errors::across(
+            &self.view,
+            self.tests.iter().map(|entry| (entry.label.as_str(), &**entry.test)),
+        )
     }
 
     /// Refuses a metric that the recording holds for none of the tests, as it would read as zero.

@@ -12,7 +12,7 @@ use super::{Labelled, Request};
 use crate::profile::{History, Metric, Quality, Status};
 use crate::report::select::estimates::{column_width, with_margin};
 use crate::report::select::growth::{self, Trend};
-use crate::report::select::{self, Detail, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
+use crate::report::select::{Detail, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
 use crate::support::text::{counted, grouped, printable};
 
 /// How many of a site's tests or regions the text names.
@@ -195,7 +195,8 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     let (view, metric) = (&request.view, request.metric);
     let ran: Vec<&Labelled> =
         request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)).collect();
-    let sites = Ranking { view, metric, grouping, callers_of }.of(ran.iter().map(|it| (&*it.label, it.test)));
+    let sites =
+        Ranking { view, metric, grouping, callers_of }.of(ran.iter().map(|it| (&*it.label, &**it.test)));
     if let Some((file, line)) = callers_of {
         ensure!(
             !sites.is_empty(),
@@ -208,8 +209,11 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
         ran.iter().filter(|it| !metric.is_known(it.test.coverage)).map(|it| &*it.label).collect();
     let recording = &view.profile.recording;
     if format == Format::Json {
-        let (quality, warnings, sites) =
-            (recording.quality, &recording.warnings, shown.iter().map(|it| entry(it, request)).collect());
+        let (quality, warnings, sites) = (
+            recording.quality,
+            &request.profile.warnings,
+            shown.iter().map(|it| entry(it, request)).collect(),
+        );
         let window = history(request).map(Seconds::of);
         return pretty(&Document {
             metric: metric.name(),
@@ -241,12 +245,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     let unknown = Some(unknown_tests.len() as u64).filter(|&count| count > 0);
     let unknown =
         unknown.map(|count| format!("{} left out: {} unknown", counted(count, "test"), metric.name()));
-    for note in select::profile_caveats(view.profile)
-        .iter()
-        .chain(&recording.warnings)
-        .chain(&unknown)
-        .chain(&request.estimate())
-    {
+    for note in request.profile.notes().iter().chain(&unknown).chain(&request.estimate()) {
         let _ = writeln!(text, "note: {}", printable(note));
     }
     text.extend(

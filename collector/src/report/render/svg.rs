@@ -7,7 +7,7 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use super::Request;
 use super::folded::Folded;
 use crate::profile::{Metric, Origin, Uncertainty};
-use crate::report::select;
+use crate::report::select::Caveat;
 use crate::report::select::estimates::with_margin;
 use crate::support::text::{counted, escape_xml, grouped, printable};
 
@@ -98,16 +98,14 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
     let values = || request.tests.iter().map(|entry| entry.test.width(metric));
     let total = values().flatten().fold(0, u64::saturating_add);
     let unknown = values().filter(Option::is_none).count();
-    let mut caveats = select::profile_caveats(request.view.profile);
-    let subject = if let [only] = &request.tests[..] {
-        caveats.retain(|caveat| caveat.starts_with("covers") || caveat.starts_with("sampled"));
-        caveats.extend(select::test_caveats(only.test));
-        only.label.clone()
+    let mut caveats = request.profile.caveats();
+    let (subject, mut caveats) = if let [only] = &request.tests[..] {
+        caveats.retain(Caveat::holds_for_every_test);
+        (only.label.clone(), Caveat::phrases(&[caveats, only.test.caveats()].concat()))
     } else {
-        if unknown > 0 {
-            caveats.push(format!("{} without figures", counted(unknown as u64, "test")));
-        }
-        counted(request.tests.len() as u64, "test")
+        let mut caveats = Caveat::phrases(&caveats);
+        caveats.extend((unknown > 0).then(|| format!("{} without figures", counted(unknown as u64, "test"))));
+        (counted(request.tests.len() as u64, "test"), caveats)
     };
     caveats.extend(request.estimate().into_iter().chain(request.graph_time()));
     let sites =

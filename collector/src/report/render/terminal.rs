@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, Wrap};
 use super::Request;
 use crate::profile::{History, Metric, Profile, Series};
 use crate::report::select::growth::{self, Trend};
-use crate::report::select::{self, Detail, Grouping, Ranked, Ranking};
+use crate::report::select::{Caveat, Detail, Grouping, Ranked, Ranking, SelectedProfile};
 use crate::support::text::{printable, size, symbol};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -52,13 +52,14 @@ fn row<'a>(ranked: &Ranked, history: &History) -> Row<'a> {
 
 /// The sites that grow steadily come first, fastest first, and then the others by their live bytes.
 pub fn draw(frame: &mut Frame, profile: Option<&Profile>, output: &str) {
-    let request = profile.map(|profile| Request::new(profile, Metric::Growth, Detail::Trimmed));
+    let selected = profile.map(SelectedProfile::whole);
+    let request = selected.as_ref().map(|profile| Request::new(profile, Metric::Growth, Detail::Trimmed));
     let mut heading = vec![String::from("Waiting for the first step; Ctrl-C ends the recording")];
     let mut rows = Vec::new();
     if let Some((request, history)) = request.as_ref().and_then(|it| Some((it, it.history()?))) {
         let when = growth::when(history, Metric::Growth).unwrap_or_default();
         heading = vec![format!("Growth {when}; Ctrl-C ends the recording")];
-        let caveats = select::profile_caveats(request.view.profile).into_iter().chain(request.estimate());
+        let caveats = Caveat::phrases(&request.profile.caveats()).into_iter().chain(request.estimate());
         heading.extend(caveats.map(|caveat| format!("note: {caveat}")).chain(request.overviews()));
         let ranking = Ranking {
             view: &request.view,
@@ -66,7 +67,7 @@ pub fn draw(frame: &mut Frame, profile: Option<&Profile>, output: &str) {
             grouping: Grouping::Line,
             callers_of: None,
         };
-        let mut sites = ranking.of(request.tests.iter().map(|it| (&*it.label, it.test)));
+        let mut sites = ranking.of(request.tests.iter().map(|it| (&*it.label, &**it.test)));
         sites.sort_by_cached_key(|site| {
             let grows = growth::trend(&site.series, &history.times) == Some(Trend::Growth);
             std::cmp::Reverse((grows.then_some(site.value), site.series.live()))

@@ -7,7 +7,7 @@ use super::{Labelled, Request, errors};
 use crate::profile::{Metric, Scope, Status, Test};
 use crate::report::select::estimates::{column_width, total, with_margin};
 use crate::report::select::remarks::{chain, fate, outliving};
-use crate::report::select::{self, Line, growth};
+use crate::report::select::{self, Caveat, Line, SelectedTest, growth};
 use crate::support::text::{counted, grouped, printable};
 
 const COLUMNS: [Metric; 4] = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked];
@@ -22,7 +22,7 @@ fn ranked<'a>(request: &'a Request) -> Vec<&'a Labelled<'a>> {
 }
 
 fn with_caveats(entry: &Labelled) -> String {
-    let caveats = select::test_caveats(entry.test);
+    let caveats = Caveat::phrases(&entry.test.caveats());
     let label = printable(&entry.label);
     if caveats.is_empty() { label.into_owned() } else { format!("{label} ({})", caveats.join("; ")) }
 }
@@ -59,7 +59,7 @@ fn remarks(line: &Line, test: &Test, metric: Metric) -> Vec<String> {
 }
 
 /// The test's totals, the library's first where they are known.
-fn totals(test: &Test, metric: Metric) -> String {
+fn totals(test: &SelectedTest, metric: Metric) -> String {
     let figures = |scope| {
         let test = test.in_scope(scope);
         let mut columns = COLUMNS.to_vec();
@@ -68,7 +68,7 @@ fn totals(test: &Test, metric: Metric) -> String {
         let all = columns.into_iter().map(|it| format!("{} {}", test.name_of(it), total(&test, it)));
         all.collect::<Vec<_>>().join(", ")
     };
-    match test.in_scope(Scope::All).value(Metric::Calls) {
+    match test.all_calls().value(Metric::Calls) {
         None => String::new(),
         Some(0) if test.history.is_none() && !test.is_estimated(Metric::Calls) => {
             "  no allocations\n".to_owned()
@@ -82,17 +82,14 @@ fn totals(test: &Test, metric: Metric) -> String {
 
 /// Every test with its top lines.
 pub(super) fn report(request: &Request) -> String {
-    let profile = request.view.profile;
     let count = request.tests.iter().filter(|entry| entry.test.parent.is_none()).count();
     let heaviest = if request.top.is_some() && count > 1 { "The heaviest " } else { "" };
     let mut text =
         format!("{heaviest}{}, ranked by {}\n", counted(count as u64, "test"), request.ranked_by());
-    for caveat in
-        select::profile_caveats(profile).iter().chain(&profile.recording.warnings).chain(&request.estimate())
-    {
+    for caveat in request.profile.notes().iter().chain(&request.estimate()) {
         let _ = writeln!(text, "note: {}", printable(caveat));
     }
-    text.push_str(&errors::text(&request.errors(), !profile.fails_guard()));
+    text.push_str(&errors::text(&request.errors(), !request.profile.stored.fails_guard()));
     for entry in ranked(request) {
         let test = entry.test;
         let _ = writeln!(text, "\n{}", with_caveats(entry));
@@ -154,12 +151,14 @@ pub fn summary(request: &Request, ranks_by: Option<Scope>, most: usize) -> Strin
     let header = columns.iter().map(name).chain(["test", "top line"]).map(str::to_owned);
     let mut rows: Vec<Vec<String>> = vec![header.collect()];
     for entry in tests.iter().take(most) {
-        let top_in = |scope| top_lines(request, &entry.test.in_scope(scope)).into_iter().next();
+        let [library, all] = [Scope::Library, Scope::All].map(|scope| entry.test.in_scope(scope));
+        let in_scope = |scope| if scope == Scope::Library { &library } else { &all };
+        let top_in = |scope| top_lines(request, in_scope(scope)).into_iter().next();
         let top = top_in(scope).or_else(|| top_in(entry.test.scope())).map(|line| {
             let place = line.location.unwrap_or_else(|| line.function.to_string());
             line.call.map_or_else(|| place.clone(), |call| format!("{place} {call}"))
         });
-        let figures = columns.iter().map(|&(scope, metric)| total(&entry.test.in_scope(scope), metric));
+        let figures = columns.iter().map(|&(scope, metric)| total(in_scope(scope), metric));
         let top = printable(&top.unwrap_or_default()).into_owned();
         rows.push(figures.chain([with_caveats(entry), top]).collect());
     }

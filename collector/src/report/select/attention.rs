@@ -1,14 +1,14 @@
 //! What most deserves a reader's attention, in a few sentences, each with its line.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::estimates::with_margin;
 use super::{
-    At, Detail, Grouping, Ranked, Ranking, View, errors, growth, holders, lines, remarks, scans, snapshot,
+    At, Detail, Grouping, Ranked, Ranking, SelectedTest, View, errors, growth, holders, lines, remarks,
+    scans, snapshot,
 };
-use crate::profile::{History, Metric, Scope, Status, Test};
+use crate::profile::{History, Metric, Scope, Status};
 use crate::support::text::{counted, grouped};
 
 const MOST: usize = 6;
@@ -34,7 +34,7 @@ pub struct Finding<'a> {
 /// The tests that ran, in one scope.
 struct Suite<'a, 'v> {
     view: &'v View<'v>,
-    tests: Vec<(&'a str, Cow<'v, Test>)>,
+    tests: Vec<(&'a str, SelectedTest<'v>)>,
     scope: Scope,
 }
 
@@ -62,9 +62,9 @@ impl<'a> Suite<'a, '_> {
     }
 
     /// The test in which the site is heaviest.
-    fn heaviest(&self, site: &Ranked) -> Option<(&'a str, &Test, u64)> {
+    fn heaviest(&self, site: &Ranked) -> Option<(&'a str, &SelectedTest<'_>, u64)> {
         let &(wanted, value) = site.tests.first()?;
-        self.tests.iter().find(|(label, _)| *label == wanted).map(|(label, test)| (*label, &**test, value))
+        self.tests.iter().find(|(label, _)| *label == wanted).map(|(label, test)| (*label, test, value))
     }
 
     /// The site that is heaviest in any one test. A static is made anew in each, so sums would mislead.
@@ -164,7 +164,7 @@ impl<'a> Suite<'a, '_> {
         let site = self.worst(Metric::Peak, |_| true)?;
         let (label, test, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
         let peak =
-            test.whole_peak.or(test.value(Metric::Peak)).filter(|peak| peak / PARTS_OF_PEAK <= bytes)?;
+            test.whole_peak().or(test.value(Metric::Peak)).filter(|peak| peak / PARTS_OF_PEAK <= bytes)?;
         let (amount, peak) = (bytes_of(&site, bytes), grouped(peak));
         let about = if test.is_estimated(Metric::Peak) { "~" } else { "" };
         let (who, within) = (self.subject(&site), self.within(label));
@@ -213,9 +213,12 @@ impl<'a> Suite<'a, '_> {
 }
 
 /// Faults first. Costs are the library's, where its calls are known and there are any.
-pub fn findings<'a: 'v, 'v>(view: &'v View<'v>, tests: &[(&'a str, &'v Test)]) -> Vec<Finding<'a>> {
+pub fn findings<'a: 'v, 'v>(
+    view: &'v View<'v>,
+    tests: &[(&'a str, &'v SelectedTest<'v>)],
+) -> Vec<Finding<'a>> {
     let ran = || tests.iter().filter(|(_, test)| test.status != Some(Status::Ignored));
-    let tests = ran().map(|&(label, test)| (label, Cow::Borrowed(test))).collect();
+    let tests = ran().map(|&(label, test)| (label, test.in_scope(test.scope()))).collect();
     let all = Suite { view, tests, scope: Scope::All };
     let library = ran().any(|(_, test)| test.knows_library && test.sites.iter().any(|site| site.library));
     let library = library.then(|| {

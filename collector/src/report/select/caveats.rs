@@ -1,46 +1,140 @@
 //! What a reader must be told beside the figures.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use super::estimates;
-use crate::profile::{Metric, NoteKind, Profile, Quality, Status, Test};
-use crate::support::text::{counted, grouped};
+use super::{SelectedProfile, SelectedTest, estimates};
+use crate::profile::{Metric, NoteKind, Profile, Quality, Status, Test, Window};
+use crate::support::text::{counted, grouped, time};
 
-pub const NO_SCOPE: &str = "the library scope is unknown";
-
-pub const HEAP_ERRORS: &str = "heap errors";
-
-fn quality_caveats(quality: Quality) -> Vec<String> {
-    let mut caveats = Vec::new();
-    match (quality.complete, quality.lost_events) {
-        (_, Some(lost @ 1..)) => caveats.push(format!("incomplete: {} lost", counted(lost, "event"))),
-        (Some(false), _) => caveats.push("incomplete".to_owned()),
-        (None, _) => caveats.push("may be incomplete: this recording cannot show lost events".to_owned()),
-        (Some(true), _) => {}
-    }
-    if quality.cut_stacks > 0 {
-        caveats.push(format!("{} with a cut stack", counted(quality.cut_stacks, "event")));
-    }
-    if quality.duplicate_events > 0 {
-        caveats.push(format!("{} dropped", counted(quality.duplicate_events, "duplicate event")));
-    }
-    caveats
+/// A limit on what the figures of a test or a whole recording mean. It displays as a short phrase.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    /// The test was ignored, or did not pass.
+    Status(Status),
+    HeapErrors,
+    /// The library scope was asked for, and the recording cannot tell the library's calls apart.
+    NoScope,
+    Unseen,
+    LostEvents(u64),
+    Incomplete,
+    MayBeIncomplete,
+    CutStacks(u64),
+    DuplicateEvents(u64),
+    /// The runs differ. It holds the first of the main metrics that does, with its lowest and highest value.
+    Unstable(Option<(Metric, (u64, u64))>),
+    Sampled {
+        interval_bytes: u64,
+    },
+    MeasurementsOnly,
+    /// A query has left out some calls. It holds the phrase for those that remain.
+    SomeCalls(String),
+    Period(Window),
+    Partitions {
+        held: usize,
+        of: u32,
+    },
 }
 
-/// Short phrases about the whole recording; empty when it is exact.
+impl fmt::Display for Caveat {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Status(status) => f.write_str(status.name()),
+            Self::HeapErrors => f.write_str("heap errors"),
+            Self::NoScope => f.write_str("the library scope is unknown"),
+            Self::Unseen => f.write_str("allocations could not be seen"),
+            Self::LostEvents(count) => write!(f, "incomplete: {} lost", counted(count, "event")),
+            Self::Incomplete => f.write_str("incomplete"),
+            Self::MayBeIncomplete => f.write_str("may be incomplete: this recording cannot show lost events"),
+            Self::CutStacks(count) => write!(f, "{} with a cut stack", counted(count, "event")),
+            Self::DuplicateEvents(count) => write!(f, "{} dropped", counted(count, "duplicate event")),
+            Self::Unstable(None) => f.write_str("unstable"),
+            Self::Unstable(Some((metric, (low, high)))) => {
+                write!(f, "unstable: {} {} to {}", metric.name(), grouped(low), grouped(high))
+            }
+            Self::Sampled { interval_bytes } => {
+                write!(f, "sampled once in {}: every figure is an estimate", counted(interval_bytes, "byte"))
+            }
+            Self::MeasurementsOnly => f.write_str("covers measurements only"),
+            Self::SomeCalls(ref calls) => write!(f, "covers only {calls}"),
+            Self::Period(Window { from, to }) => {
+                write!(f, "covers only the time from {} to {}", time(from), time(to))
+            }
+            Self::Partitions { held, of } => write!(f, "holds {held} of the suite's {of} partitions"),
+        }
+    }
+}
+
+impl Caveat {
+    /// Whether a caveat of a recording is also true of each of its tests. A loss may have hit only some.
+    pub fn holds_for_every_test(&self) -> bool {
+        matches!(self, Self::Sampled { .. } | Self::MeasurementsOnly | Self::SomeCalls(_) | Self::Period(_))
+    }
+
+    pub fn phrases(caveats: &[Self]) -> Vec<String> {
+        caveats.iter().map(Self::to_string).collect()
+    }
+
+    fn of_quality(quality: Quality) -> impl Iterator<Item = Self> {
+        let loss = match (quality.complete, quality.lost_events) {
+            (_, Some(lost @ 1..)) => Some(Self::LostEvents(lost)),
+            (Some(false), _) => Some(Self::Incomplete),
+            (None, _) => Some(Self::MayBeIncomplete),
+            (Some(true), _) => None,
+        };
+        let cut = (quality.cut_stacks > 0).then_some(Self::CutStacks(quality.cut_stacks));
+        let twice = (quality.duplicate_events > 0).then_some(Self::DuplicateEvents(quality.duplicate_events));
+        [loss, cut, twice].into_iter().flatten()
+    }
+}
+
+impl SelectedProfile<'_> {
+    /// The caveats of the whole recording. There are none if it is exact and all of it is selected.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let recording = &self.stored.recording;
+        let limits = [
+            recording.sample_bytes.map(|interval_bytes| Caveat::Sampled { interval_bytes }),
+            (recording.covers_measurements_only() == Some(true)).then_some(Caveat::MeasurementsOnly),
+            self.calls.clone().map(Caveat::SomeCalls),
+            self.period.map(Caveat::Period),
+            recording.partition.as_ref().map(|it| Caveat::Partitions { held: it.parts.len(), of: it.of }),
+        ];
+        Caveat::of_quality(recording.quality).chain(limits.into_iter().flatten()).collect()
+    }
+
+    /// The caveats as phrases, followed by the warnings.
+    pub fn notes(&self) -> Vec<String> {
+        self.caveats().iter().map(Caveat::to_string).chain(self.warnings.iter().cloned()).collect()
+    }
+}
+
+impl SelectedTest<'_> {
+    /// The caveats of this test. There are none if it passed and its figures are exact.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        if self.status == Some(Status::Ignored) {
+            return vec![Caveat::Status(Status::Ignored)];
+        }
+        let mut caveats =
+            Vec::from_iter(self.status.filter(|status| status.is_failure()).map(Caveat::Status));
+        caveats.extend((!self.errors.is_empty()).then_some(Caveat::HeapErrors));
+        if !self.coverage.calls {
+            caveats.push(if self.lacks_scope() { Caveat::NoScope } else { Caveat::Unseen });
+            return caveats;
+        }
+        caveats.extend(Caveat::of_quality(self.quality));
+        if let Some(runs) = self.runs.as_ref().filter(|runs| runs.vary()) {
+            let varying = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked]
+                .into_iter()
+                .find_map(|metric| Some((metric, runs.range(metric).filter(|(low, high)| low != high)?)));
+            caveats.push(Caveat::Unstable(varying));
+        }
+        caveats
+    }
+}
+
+/// The caveats of a stored profile, as phrases.
 pub fn profile_caveats(profile: &Profile) -> Vec<String> {
-    let mut caveats = quality_caveats(profile.recording.quality);
-    caveats.extend(profile.recording.sample_bytes.map(estimates::caveat));
-    let probes = &profile.recording.probes;
-    if !probes.is_empty() && probes.iter().all(|probe| probe.ends_with("_locked")) {
-        caveats.push("covers measurements only".to_owned());
-    }
-    caveats.extend(profile.recording.selection.iter().map(|calls| format!("covers only {calls}")));
-    caveats.extend(profile.recording.period.iter().map(|time| format!("covers only {time}")));
-    if let Some(partition) = &profile.recording.partition {
-        caveats.push(format!("holds {} of the suite's {} partitions", partition.parts.len(), partition.of));
-    }
-    caveats
+    Caveat::phrases(&SelectedProfile::whole(profile).caveats())
 }
 
 /// Says why the metric's figures are estimates, if those of some test are.
@@ -70,34 +164,4 @@ pub fn inspection_caveats(profile: &Profile) -> Vec<String> {
         _ => format!("`{first}` and {} more: {note}", grouped(count - 1)),
     };
     hit.into_iter().map(sentence).collect()
-}
-
-/// Short phrases about one test; empty when it passed and its figures are exact.
-pub fn test_caveats(test: &Test) -> Vec<String> {
-    let mut caveats = Vec::new();
-    match test.status {
-        Some(Status::Ignored) => return vec!["ignored".to_owned()],
-        Some(status) if status.is_failure() => caveats.push(status.name().to_owned()),
-        _ => {}
-    }
-    if !test.errors.is_empty() {
-        caveats.push(HEAP_ERRORS.to_owned());
-    }
-    if !test.coverage.calls {
-        caveats.push(if test.lacks_scope() { NO_SCOPE } else { "allocations could not be seen" }.to_owned());
-        return caveats;
-    }
-    caveats.extend(quality_caveats(test.quality));
-    if let Some(runs) = test.runs.as_ref().filter(|runs| runs.vary()) {
-        let varying = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked]
-            .into_iter()
-            .find_map(|metric| Some((metric, runs.range(metric).filter(|(low, high)| low != high)?)));
-        caveats.push(match varying {
-            Some((metric, (low, high))) => {
-                format!("unstable: {} {} to {}", metric.name(), grouped(low), grouped(high))
-            }
-            None => "unstable".to_owned(),
-        });
-    }
-    caveats
 }

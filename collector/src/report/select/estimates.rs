@@ -1,10 +1,7 @@
 //! How the figures of `--sample` are worded.
 
 use crate::profile::{Metric, Test};
-use crate::support::text::{counted, grouped, size};
-
-/// Why a sampled test gets no verdict.
-pub const ONLY_ESTIMATES: &str = "--sample gives only estimates";
+use crate::support::text::{grouped, size};
 
 /// `~1,200 ± 300`, or only the figure if it has no margin.
 pub fn with_margin(figure: String, margin: Option<u64>, metric: Metric) -> String {
@@ -24,10 +21,6 @@ pub fn total(test: &Test, metric: Metric) -> String {
 /// The characters that a column of figures takes.
 pub fn column_width(is_sampled: bool) -> usize {
     if is_sampled { 26 } else { 11 }
-}
-
-pub fn caveat(sample_bytes: u64) -> String {
-    format!("sampled once in {}: every figure is an estimate", counted(sample_bytes, "byte"))
 }
 
 /// How to read the figures of a test that is sampled.

@@ -71,7 +71,7 @@ impl FrameGlobs {
     }
 
     /// The globs that have matched nothing.
-    pub fn into_idle(self) -> impl Iterator<Item = String> {
+    pub fn into_unmatched(self) -> impl Iterator<Item = String> {
         self.globs.into_iter().filter(|(_, has_matched)| !has_matched).map(|(glob, _)| glob.to_string())
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::profile::{Metric, Profile};
+use crate::profile::{Metric, Profile, Window};
 use crate::support::text::time;
 
 pub const NO_HISTORY: &str =
@@ -23,12 +23,13 @@ impl Period {
         Ok(())
     }
 
-    /// Keeps the profile to the nearest moments that it has.
-    pub fn apply(self, profile: &mut Profile, metric: Metric) -> Result<()> {
+    /// Cuts the profile down to the recorded moments that are nearest to this period, and returns those.
+    /// A period with no bounds leaves the profile as it is.
+    pub(super) fn cut(self, profile: &mut Profile, metric: Metric) -> Result<Option<Window>> {
         let [from, to] =
             [self.from, self.to].map(|it| it.map(|it| u64::try_from(it.as_millis()).unwrap_or(u64::MAX)));
         if from.is_none() && to.is_none() {
-            return Ok(());
+            return Ok(None);
         }
         ensure!(
             matches!(metric, Metric::Calls | Metric::Bytes | Metric::Reallocs) || metric.needs_history(),
@@ -46,11 +47,9 @@ impl Period {
             time(end)
         );
         self.check_order()?;
-        let start = from.map_or(0, |_| window.from);
-        profile.recording.period = Some(format!("the time from {} to {}", time(start), time(window.to)));
         for test in profile.tests.iter_mut().filter(|test| test.coverage.calls) {
             test.keep_between(from, to);
         }
-        Ok(())
+        Ok(Some(Window { from: from.map_or(0, |_| window.from), ..window }))
     }
 }

@@ -1,14 +1,12 @@
 //! The one query behind every output: which tests, and which of their calls.
 
-use std::borrow::Cow;
-
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::frames::FrameGlobs;
-use super::{Detail, View};
-use crate::profile::{Profile, Scope, Test, TestKey};
+use super::{Detail, Period, SelectedProfile, SelectedTest, View};
+use crate::profile::{Metric, Profile, Scope, Site, TestKey};
 
 /// Which calls count. A part that is not given leaves the choice to another query, or takes all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +35,7 @@ impl Query {
     }
 
     /// `the library's calls through demo::* and not through regex`, or `None` for all calls.
-    pub fn describe(&self) -> Option<String> {
+    fn describe(&self) -> Option<String> {
         let [focus, ignore] = self.globs();
         let parts = [("through", focus), ("not through", ignore)].into_iter().filter(|it| !it.1.is_empty());
         let paths: Vec<_> = parts.map(|(how, globs)| format!(" {how} {}", globs.join(" or "))).collect();
@@ -46,8 +44,20 @@ impl Query {
     }
 
     /// The profile with only the calls that count.
-    pub fn apply<'a>(&self, profile: &'a Profile) -> Cow<'a, Profile> {
+    pub fn apply<'a>(&self, profile: &'a Profile) -> SelectedProfile<'a> {
         narrow(profile, self, |_| self.clone())
+    }
+
+    /// Like [`Self::apply`], for the calls within `period`. This rewrites the profile's sites in place,
+    /// since every one of them changes.
+    pub fn apply_within<'a>(
+        &self,
+        profile: &'a mut Profile,
+        period: Period,
+        metric: Metric,
+    ) -> Result<SelectedProfile<'a>> {
+        let period = period.cut(profile, metric)?;
+        Ok(SelectedProfile { period, ..self.apply(profile) })
     }
 
     /// Refuses a scope that the profile holds for none of its tests.
@@ -68,49 +78,40 @@ pub fn narrow<'a>(
     profile: &'a Profile,
     usual: &Query,
     query_for: impl Fn(&TestKey) -> Query,
-) -> Cow<'a, Profile> {
+) -> SelectedProfile<'a> {
     let queries: Vec<Query> = profile.tests.iter().map(|test| query_for(&test.owner())).collect();
     if queries.iter().all(Query::takes_all) {
-        return Cow::Borrowed(profile);
+        return SelectedProfile::whole(profile);
     }
     let view = View::new(profile, Detail::WithPlumbing);
     let mut matchers: FxHashMap<&[String], FrameGlobs> = FxHashMap::default();
-    let mut tests: Vec<Test> = Vec::new();
+    let mut tests = Vec::new();
     for (test, query) in profile.tests.iter().zip(&queries) {
         let [focus, ignore] = query.globs();
-        let focused = (!focus.is_empty() || !ignore.is_empty()).then(|| {
-            test.narrowed(|site| {
-                let frames = view.frame_ids(site.stack);
-                let mut passes_through = |globs| {
-                    matchers.entry(globs).or_insert_with(|| FrameGlobs::new(globs)).any(&view, &frames)
-                };
-                (focus.is_empty() || passes_through(focus)) && !passes_through(ignore)
-            })
-        });
-        tests.push(focused.as_ref().unwrap_or(test).in_scope(query.scope.unwrap_or_default()).into_owned());
+        let keeps = |site: &Site| {
+            let frames = view.frame_ids(site.stack);
+            let mut passes_through =
+                |globs| matchers.entry(globs).or_insert_with(|| FrameGlobs::new(globs)).any(&view, &frames);
+            (focus.is_empty() || passes_through(focus)) && !passes_through(ignore)
+        };
+        let filter = (!focus.is_empty() || !ignore.is_empty()).then_some(keeps);
+        tests.push(SelectedTest::new(test, filter, query.scope.unwrap_or_default()));
     }
 
-    let mut recording = profile.recording.clone();
-    recording.selection = usual.describe();
-    // A mistyped focus would read as a suite that allocates nothing.
+    // Without a warning, a mistyped focus would read as a suite that allocates nothing.
+    let mut warnings = profile.recording.warnings.clone();
     for focus in queries.iter().map(|query| query.globs()[0]) {
-        let idle = matchers.remove(focus).into_iter().flat_map(FrameGlobs::into_idle);
-        recording
-            .warnings
-            .extend(idle.map(|glob| format!("the focus `{glob}` matches no crate, function or file")));
+        let unmatched = matchers.remove(focus).into_iter().flat_map(FrameGlobs::into_unmatched);
+        warnings
+            .extend(unmatched.map(|glob| format!("the focus `{glob}` matches no crate, function or file")));
     }
-    Cow::Owned(Profile {
-        recording,
-        tests,
-        stacks: profile.stacks.clone(),
-        excerpts: profile.excerpts.clone(),
-    })
+    SelectedProfile { stored: profile, tests, calls: usual.describe(), period: None, warnings }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::{Metric, sample};
+    use crate::profile::sample;
 
     fn calls(focus: &[&str], ignore: &[&str]) -> (u64, usize) {
         let push = "alloc::vec::Vec<T>::push";
@@ -140,7 +141,7 @@ mod tests {
         )]);
         let list = |globs: &[&str]| Some(globs.iter().map(|&glob| glob.to_owned()).collect());
         let narrowed = Query { scope: None, focus: list(focus), ignore: list(ignore) }.apply(&profile);
-        (narrowed.tests[0].value(Metric::Calls).unwrap(), narrowed.recording.warnings.len())
+        (narrowed.tests[0].value(Metric::Calls).unwrap(), narrowed.warnings.len())
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A scan of the heap and its holders, in words.
 
-use super::{Held, test_caveats};
+use super::Held;
 use crate::profile::{Metric, Moment, Root, RootKind, Snapshot, Test};
 use crate::support::text::grouped;
 
@@ -25,10 +25,6 @@ pub fn mismatch(test: &Test, snapshot: &Snapshot) -> Option<String> {
     };
     let figure = test.value(metric).filter(|&figure| figure != snapshot.bytes())?;
     Some(format!("{} is {}, but {cause}", metric.name(), grouped(figure)))
-}
-
-pub fn caveats(test: &Test, snapshot: &Snapshot) -> Vec<String> {
-    test_caveats(test).into_iter().chain(mismatch(test, snapshot)).collect()
 }
 
 pub fn root_name(root: &Root, test: &Test) -> String {

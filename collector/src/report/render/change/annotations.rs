@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Report;
+use super::DiffReport;
 use super::phrases::{self, clipped, plain};
 use crate::report::diff::Place;
 use crate::report::render::errors::in_tests;
@@ -41,7 +41,7 @@ fn within_limit(kind: &str, mut commands: Vec<String>) -> String {
 
 /// Errors for heap errors and broken budgets, warnings for other growth, notices for savings. `locate` finds a
 /// file and line of the head in the pull request.
-pub fn commands(report: Report, locate: impl Fn(&str, u32) -> Option<Anchor>) -> String {
+pub fn commands(report: DiffReport, locate: impl Fn(&str, u32) -> Option<Anchor>) -> String {
     let anchor = |place: Option<&Place>, via: Option<&Place>| {
         let mut places = via.into_iter().chain(place).filter(|place| !place.in_base);
         places.find_map(|place| locate(place.file.as_deref()?, place.line?))

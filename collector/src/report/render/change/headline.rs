@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Report;
+use super::DiffReport;
 use super::phrases::{magnitude, tests, unit};
 use crate::profile::Scope;
 use crate::report::diff::{Change, Diff, TestDiff, Total};
@@ -67,7 +67,7 @@ pub fn totals(diff: &Diff) -> String {
     format!("Library: {library}{unknown}. Overall: {all}{unstable}. ")
 }
 
-pub fn headline(report: Report) -> String {
+pub fn headline(report: DiffReport) -> String {
     totals(report.diff) + &counts(report)
 }
 
@@ -96,7 +96,7 @@ pub fn inputs(diff: &Diff) -> Option<String> {
 }
 
 /// How many tests changed, and the verdict.
-pub fn counts(report: Report) -> String {
+pub fn counts(report: DiffReport) -> String {
     let diff = report.diff;
     let mut parts = vec![changed(diff)];
     for change in [Change::Unstable, Change::Failed, Change::Incomplete, Change::Added, Change::Removed] {

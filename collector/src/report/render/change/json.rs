@@ -7,7 +7,7 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::{Report, phrases};
+use super::{DiffReport, phrases};
 use crate::profile::{Metric, TestKey};
 use crate::report::budget::{Breach, Excess, Outcome, Verdict};
 use crate::report::diff::{Cause, Change, Diff, Place, TestDiff};
@@ -43,7 +43,7 @@ struct TestEntry<'a> {
     #[serde(flatten)]
     key: Cow<'a, TestKey>,
     change: Change,
-    reason: Option<&'a str>,
+    reason: Option<String>,
     varies: bool,
     only_inputs: bool,
     base: Option<Entry<'a>>,
@@ -114,13 +114,13 @@ fn test<'a>(test: &'a TestDiff, children: &[&'a TestDiff], diff: &'a Diff) -> Te
         test.causes.iter().chain(changed().flat_map(|child| &child.causes)).collect();
     causes.sort_by_key(|cause| Reverse(cause.delta.size()));
     TestEntry {
-        key: test.head.or(test.base).map_or(Cow::Borrowed(test.key), key),
+        key: test.head.or(test.base).map_or(Cow::Borrowed(test.key), |side| key(side)),
         change: if test.change.is_comparable() && changed().count() > 0 {
             Change::Changed
         } else {
             test.change
         },
-        reason: test.reason.as_deref(),
+        reason: test.reason.as_ref().map(ToString::to_string),
         varies: test.varies(),
         only_inputs: test.only_inputs || changed().any(|child| child.only_inputs),
         base: test.base.map(|base| Entry::new(base, diff.base)),
@@ -168,7 +168,7 @@ fn budgets(verdict: &Verdict) -> BudgetsEntry<'_> {
     BudgetsEntry { verdict: name, broken: verdict.breaches.iter().map(breach).collect() }
 }
 
-pub fn report(report: Report) -> Result<Vec<u8>> {
+pub fn report(report: DiffReport) -> Result<Vec<u8>> {
     pretty(&Document {
         warnings: report.warnings().collect(),
         budgets: report.verdict.map(budgets),

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::document::{self, Rank, Section};
 use super::headline::headline;
 use super::phrases::{self, clipped, plain};
-use super::{Report, tree};
+use super::{DiffReport, tree};
 use crate::profile::{Origin, Scope};
 use crate::report::diff::{Change, Diff, METRICS, MatchedFrame, SharedCause, TestDiff, USUAL_METRICS};
 use crate::report::render::errors::in_tests;
@@ -107,13 +107,13 @@ fn split(mut entries: Vec<String>) -> (Vec<String>, Vec<String>) {
 }
 
 /// How the report starts.
-pub fn heading(report: Report) -> String {
+pub fn heading(report: DiffReport) -> String {
     let selection = report.diff.selection().map(|sentence| format!("\n{}\n", prose(&sentence)));
     format!("### Allocations\n\n{}.\n{}", headline(report), selection.unwrap_or_default())
 }
 
 /// The report in at most `limit` bytes. `footer` is Markdown that ends it, such as links.
-pub fn markdown(report: Report, footer: &str, limit: usize) -> String {
+pub fn markdown(report: DiffReport, footer: &str, limit: usize) -> String {
     let diff = report.diff;
     let warnings = report.warnings().map(|warning| item(prose(warning), None)).collect();
     let mut sections = vec![open(Rank::CausesAndWarnings, "Warnings", warnings)];

@@ -55,13 +55,13 @@ impl Format {
 }
 
 #[derive(Clone, Copy)]
-pub struct Report<'a> {
+pub struct DiffReport<'a> {
     pub diff: &'a Diff<'a>,
     /// `None` without budgets.
     pub verdict: Option<&'a Verdict>,
 }
 
-impl Report<'_> {
+impl DiffReport<'_> {
     pub fn render(self, format: Format) -> Result<Vec<u8>> {
         match format {
             Format::Text => Ok(self.text(None)),

@@ -1,6 +1,6 @@
 //! The words of a diff's HTML page, which are those of the other formats.
 
-use super::Report;
+use super::DiffReport;
 use super::headline::{changed, inputs, totals};
 use super::phrases::{self, Offence, plain};
 use crate::profile::Scope;
@@ -12,7 +12,7 @@ const CAUSES_TOLD: usize = 2;
 
 fn spot(diff: &Diff, place: &Place) -> Option<Spot> {
     let side = if place.in_base { diff.base } else { diff.head };
-    Some(Spot::new(side, place.file.as_deref()?, place.line?))
+    Some(Spot::new(side.stored, place.file.as_deref()?, place.line?))
 }
 
 fn cause(diff: &Diff, shared: &SharedCause) -> Finding {
@@ -65,7 +65,7 @@ fn remarks(test: &TestDiff) -> Vec<String> {
     other.into_iter().chain(phrases::remarks(test, plain)).collect()
 }
 
-pub fn review(report: Report) -> Review {
+pub fn review(report: DiffReport) -> Review {
     let diff = report.diff;
     let inputs = inputs(diff).map(|clause| format!("Note that {clause}."));
     let sentence = (totals(diff) + &inputs.unwrap_or_default()).trim_end().to_owned();

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::profile::{Metric, Scope, Status};
 use crate::report::budget::{Breach, Excess, Verdict};
 use crate::report::diff::{Cause, Change, Delta, METRICS, Place, Range, SharedCause, Shift, TestDiff};
-use crate::report::select;
+use crate::report::select::Caveat;
 use crate::support::text::{counted, grouped, printable};
 
 pub type Quote = fn(&str) -> String;
@@ -173,12 +173,12 @@ pub const NOT_COMPARED: [(Change, &str); 5] = [
 
 /// Why a test was not compared, or the figures of its one side.
 pub fn why_not_compared(test: &TestDiff) -> String {
-    test.reason.clone().unwrap_or_else(|| {
+    test.reason.as_ref().map(ToString::to_string).unwrap_or_else(|| {
         let Some(only) = test.head.or(test.base) else { return String::new() };
         let figure =
             |metric| Range::of(only, metric).map(|all| format!("{} {}", range(all), unit(metric, all.high)));
         let figures = METRICS[..2].iter().filter(|_| only.status != Some(Status::Ignored)).copied();
-        figures.filter_map(figure).chain(select::test_caveats(only)).collect::<Vec<_>>().join(", ")
+        figures.filter_map(figure).chain(Caveat::phrases(&only.caveats())).collect::<Vec<_>>().join(", ")
     })
 }
 

@@ -50,13 +50,13 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
     let mut caveats = diff.warnings.clone();
     caveats.extend(diff.selection());
     let subject = if let Some(test) = only {
-        caveats.extend(test.reason.clone().or_else(|| phrases::instability(test)));
+        caveats.extend(test.reason.as_ref().map(ToString::to_string).or_else(|| phrases::instability(test)));
         caveats.extend(
             matches!(test.change, Change::Added | Change::Removed).then(|| test.change.name().to_owned()),
         );
         test.label.clone()
     } else {
-        counts(super::Report { diff, verdict: None })
+        counts(super::DiffReport { diff, verdict: None })
     };
     if tests.len() < chosen {
         caveats.push(format!(

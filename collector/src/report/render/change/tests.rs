@@ -2,12 +2,14 @@ use super::*;
 use crate::profile::sample::{self, SampleSite};
 use crate::profile::{ErrorKind, HeapError, Layout, Profile, Site, Status};
 use crate::report::diff::Edits;
+use crate::report::select::SelectedProfile;
 
 const PUSH: &str = "alloc::vec::Vec<T>::push";
 
 fn shown(base: &Profile, head: &Profile, format: Format) -> String {
-    let diff = Diff::new(base, head, &Edits::default());
-    String::from_utf8(Report { diff: &diff, verdict: None }.render(format).unwrap()).unwrap()
+    let [base, head] = [base, head].map(SelectedProfile::whole);
+    let diff = Diff::new(&base, &head, &Edits::default());
+    String::from_utf8(DiffReport { diff: &diff, verdict: None }.render(format).unwrap()).unwrap()
 }
 
 /// `count` tests that each allocate on a line of their own, or all on one.
@@ -48,8 +50,9 @@ fn markdown_fits_and_keeps_what_matters() {
 #[test]
 fn annotations_stop_at_ten_and_say_so() {
     let (base, head) = (suite(30, 1, false), suite(30, 2, false));
+    let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
-    let text = annotations::commands(Report { diff: &diff, verdict: None }, |file, line| {
+    let text = annotations::commands(DiffReport { diff: &diff, verdict: None }, |file, line| {
         Some((format!("a,b:/{file}"), line))
     });
     assert_eq!(text.lines().count(), 10);
@@ -129,15 +132,17 @@ fn a_heap_error_is_annotated_at_its_line_and_its_type_stays_text() {
             protect: None,
         });
     }
+    let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
-    let text =
-        annotations::commands(Report { diff: &diff, verdict: None }, |file, line| Some((file.into(), line)));
+    let text = annotations::commands(DiffReport { diff: &diff, verdict: None }, |file, line| {
+        Some((file.into(), line))
+    });
     assert!(text.starts_with("::error file=a.rs,line=7,title=Heap error::overrun: the Vec<u8>"), "{text}");
     assert!(
         text.contains("4 bytes written past its end (offsets 10 to 13); 4 times")
             && text.lines().count() == 1
     );
-    let markdown = shown(&base, &head, Format::Markdown);
+    let markdown = shown(base.stored, head.stored, Format::Markdown);
     assert!(
         markdown.contains(", 1 heap error.") && markdown.contains("- overrun: the `Vec<u8>"),
         "{markdown}"

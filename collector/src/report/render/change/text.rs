@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::Report;
+use super::DiffReport;
 use super::headline::headline;
 use super::phrases::{self, plain};
 use crate::profile::{Metric, Scope};
@@ -81,7 +81,7 @@ pub fn budgets(verdict: &Verdict) -> String {
     text
 }
 
-pub fn report(report: Report, top: Option<usize>) -> String {
+pub fn report(report: DiffReport, top: Option<usize>) -> String {
     let (diff, most) = (report.diff, top.unwrap_or(MOST));
     let mut text = headline(report) + "\n";
     text.extend(diff.selection().map(|sentence| plain(&sentence) + "\n"));

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::data::Report;
+use super::data::PageData;
 
 const TEMPLATE: &str = include_str!("page/index.html");
 const STYLES: [&str; 7] = [
@@ -48,7 +48,7 @@ fn without_imports(script: &str) -> &str {
 }
 
 /// JSON that cannot end its `<script>` element or open a comment in it.
-fn push_json(page: &mut Vec<u8>, report: &Report) -> Result<()> {
+fn push_json(page: &mut Vec<u8>, report: &PageData) -> Result<()> {
     let json = serde_json::to_vec(report)?;
     let mut start = 0;
     for at in memchr::memchr_iter(b'<', &json) {
@@ -60,7 +60,7 @@ fn push_json(page: &mut Vec<u8>, report: &Report) -> Result<()> {
     Ok(())
 }
 
-pub fn page(report: &Report) -> Result<Vec<u8>> {
+pub fn page(report: &PageData) -> Result<Vec<u8>> {
     let split = |text: &'static str, slot: &str| {
         text.split_once(slot).with_context(|| format!("the report's template lacks {slot}"))
     };

@@ -9,9 +9,9 @@ use super::data::{self, optional_text, text};
 use super::findings::Review;
 use super::profile::{self, Reader};
 use super::tables::Tables;
-use crate::profile::{Metric, Site, Test};
-use crate::report::diff::{Cause, Change, Diff, METRICS, Place, SideStack, TestDiff};
-use crate::report::select::{self, Detail, View};
+use crate::profile::{Metric, Site};
+use crate::report::diff::{Cause, Change, Diff, METRICS, Obstacle, Place, SideStack, TestDiff};
+use crate::report::select::{Detail, View};
 
 fn place(tables: &mut Tables, diff: &Diff, place: &Place, call: Option<&Arc<str>>) -> u32 {
     let shown = data::Place {
@@ -23,7 +23,7 @@ fn place(tables: &mut Tables, diff: &Diff, place: &Place, call: Option<&Arc<str>
         in_base: place.in_base,
         edited: place.edited,
     };
-    tables.place(shown, place.file.as_deref(), if place.in_base { diff.base } else { diff.head })
+    tables.place(shown, place.file.as_deref(), if place.in_base { diff.base } else { diff.head }.stored)
 }
 
 fn cause(tables: &mut Tables, diff: &Diff, metrics: &[Metric], cause: &Cause) -> data::Cause {
@@ -86,24 +86,25 @@ fn add_doubts(shown: &mut data::Test, test: &TestDiff) {
                 flags.push(flag);
             }
         }
-        let is_told = |caveat: &String| test.reason.as_ref().is_some_and(|reason| reason.starts_with(caveat));
-        let untold = select::test_caveats(side).into_iter().filter(|caveat| !is_told(caveat));
+        let told = test.reason.as_ref().map(|reason| reason.obstacle());
+        let untold = side.caveats().into_iter().filter(|it| told != Some(&Obstacle::Caveat(it.clone())));
         caveats.extend(untold.map(|caveat| format!("{name}: {caveat}")));
     }
     if let Some((base, head)) = test.base.zip(test.head) {
         let only_in_base = base.notes.iter().filter(|note| !head.notes.contains(note));
         shown.notes.extend(only_in_base.map(|note| format!("Base: {}", text(&note.text))));
     }
-    (shown.flags, shown.caveats) = (flags, caveats);
+    (shown.flags, shown.caveats) = (flags, caveats.into_iter().map(|phrase| (phrase, false)).collect());
 }
 
-pub fn report<'a>(diff: &Diff<'a>, review: Review) -> data::Report<'a> {
+pub fn report<'a>(diff: &Diff<'a>, review: Review) -> data::PageData<'a> {
     let Review { headline, findings, warnings, budgets, remarks } = review;
     let metrics =
         &profile::shown_metrics(&METRICS, |it| diff.tests.iter().any(|test| test.shift(it).is_some()));
     let breaches = budgets.iter().flat_map(|budgets| &budgets.findings).filter(|it| it.is_fault);
     let over_budget: FxHashSet<&String> = breaches.flat_map(|breach| &breach.test).collect();
-    let [base_view, head_view] = [diff.base, diff.head].map(|profile| View::new(profile, Detail::Trimmed));
+    let [base_view, head_view] =
+        [diff.base, diff.head].map(|profile| View::new(profile.stored, Detail::Trimmed));
     let (mut base, mut head) =
         (Reader::new(&base_view, metrics, true), Reader::new(&head_view, metrics, false));
     let mut tables = Tables::default();
@@ -125,14 +126,14 @@ pub fn report<'a>(diff: &Diff<'a>, review: Review) -> data::Report<'a> {
     let has_moved = |metric: &Metric| {
         diff.with(Change::Changed).any(|test| test.delta().get(*metric).is_some_and(|by| by != 0))
     };
-    let sides: Vec<&Test> = diff.tests.iter().flat_map(|it| it.base.into_iter().chain(it.head)).collect();
-    data::Report {
+    let sides: Vec<_> = diff.tests.iter().flat_map(|it| it.base.into_iter().chain(it.head)).collect();
+    data::PageData {
         headline,
         findings,
         budgets,
-        is_narrowed: sides.iter().any(|test| test.whole_peak.is_some()),
-        title: profile::title(diff.head),
-        about: profile::about(diff.head),
+        is_narrowed: sides.iter().any(|test| test.whole_peak().is_some()),
+        title: profile::title(diff.head.stored),
+        about: profile::about(diff.head.stored),
         warnings,
         errors: diff
             .errors()

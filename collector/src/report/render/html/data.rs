@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::findings::{Budgets, Finding};
-use crate::profile::{self, LIFETIME_BUCKETS, Metric, Origin, Scope, Timeline};
+use crate::profile::{LIFETIME_BUCKETS, Metric, Origin, Scope, Timeline};
+use crate::report::select::SelectedTest;
 use crate::support::tree::Tree;
 
 /// One figure per metric of the report; `None` where it is unknown. Only growth and changes can be negative.
@@ -31,7 +32,7 @@ pub type Frame = (String, Option<String>, Origin);
 pub type Sources = BTreeMap<String, BTreeMap<u32, String>>;
 
 #[derive(Default, Serialize)]
-pub struct Report<'a> {
+pub struct PageData<'a> {
     pub title: String,
     pub headline: String,
     pub findings: Vec<Finding>,
@@ -90,7 +91,8 @@ pub struct Test<'a> {
     pub target: String,
     /// Single words to filter by.
     pub flags: Vec<&'static str>,
-    pub caveats: Vec<String>,
+    /// Each caveat's phrase, and whether one of `flags` already says as much.
+    pub caveats: Vec<(String, bool)>,
     pub notes: Vec<String>,
     pub errors: Vec<HeapError>,
     pub totals: Figures,
@@ -124,8 +126,8 @@ pub struct Course<'a> {
 }
 
 impl<'a> Course<'a> {
-    pub fn of(test: &'a profile::Test) -> Option<Self> {
-        let whole = test.whole.as_deref().unwrap_or(test);
+    pub fn of(test: &'a SelectedTest) -> Option<Self> {
+        let whole = test.all_calls();
         Some(Self { timeline: whole.timeline.as_ref()?, leaked: whole.value(Metric::Leaked)? })
     }
 }

@@ -27,7 +27,7 @@ pub fn comparison(diff: &Diff, review: Review) -> Result<Vec<u8>> {
     page(comparison::report(diff, review))
 }
 
-fn page(mut report: data::Report) -> Result<Vec<u8>> {
+fn page(mut report: data::PageData) -> Result<Vec<u8>> {
     shrink::to_fit(&mut report);
     assemble::page(&report)
 }

@@ -15,7 +15,7 @@ use crate::profile::{FrameId, Hook, Metric, Profile, Scope, Site, StackId, Statu
 use crate::report::render::Request;
 use crate::report::render::errors::{in_tests, trail_lines};
 use crate::report::select::errors::{self, LineError};
-use crate::report::select::{self, View, attention, growth};
+use crate::report::select::{self, Caveat, SelectedTest, View, attention, growth};
 use crate::support::text::counted;
 
 /// Turns the tests of one profile into data.
@@ -67,7 +67,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Without its stacks.
-    fn library(&self, test: &Test) -> data::Library {
+    fn library(&self, test: &SelectedTest) -> data::Library {
         let own = test.in_scope(Scope::Library);
         data::Library {
             totals: totals(self.metrics, &own),
@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn test<'t>(&mut self, tables: &mut Tables, label: &str, test: &'t Test) -> data::Test<'t> {
+    pub fn test<'t>(&mut self, tables: &mut Tables, label: &str, test: &'t SelectedTest) -> data::Test<'t> {
         let key = &test.key;
         let target: Vec<&str> =
             [&key.package, &key.kind, &key.binary].into_iter().flatten().map(String::as_str).collect();
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
             label: text(label),
             target: text(&target.join("/")),
             flags: flags(test),
-            caveats: select::test_caveats(test),
+            caveats: test.caveats().iter().map(|caveat| (caveat.to_string(), repeats_flag(caveat))).collect(),
             notes: test.notes.iter().map(|note| text(&note.text)).collect(),
             errors: errors::of_test(self.view, test).iter().map(|error| heap_error(error, &[])).collect(),
             totals: totals(metrics, test),
@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
                 stacks: self.stacks(tables, test.sites.iter().filter(|site| is_library(site))),
                 ..library
             }),
-            scans: holders::of_test(view, &test.in_scope(Scope::All)),
+            scans: holders::of_test(view, test.all_calls()),
             history: history::of_test(view, test),
             has_joined_stacks: false,
             lines: Lines { view, metrics, test, is_base }.all(tables, has_scopes),
@@ -118,6 +118,16 @@ pub fn heap_error(error: &LineError, labels: &[&str]) -> data::HeapError {
     }
 }
 
+fn repeats_flag(caveat: &Caveat) -> bool {
+    matches!(
+        caveat,
+        Caveat::Status(Status::Failed | Status::Ignored)
+            | Caveat::HeapErrors
+            | Caveat::Incomplete
+            | Caveat::Unstable(None)
+    )
+}
+
 pub fn flags(test: &Test) -> Vec<&'static str> {
     if test.status == Some(Status::Ignored) {
         return vec!["ignored"];
@@ -125,7 +135,7 @@ pub fn flags(test: &Test) -> Vec<&'static str> {
     let quality = test.quality;
     let flags = [
         ("failed", test.status.is_some_and(Status::is_failure)),
-        (select::HEAP_ERRORS, !test.errors.is_empty()),
+        ("heap errors", !test.errors.is_empty()),
         ("not measured", !test.coverage.calls),
         ("incomplete", quality.complete == Some(false) || quality.lost_events > Some(0)),
         ("sampled", test.coverage.sample_bytes.is_some()),
@@ -143,7 +153,7 @@ pub fn shown_metrics(all: &[Metric], is_known: impl Fn(Metric) -> bool) -> Vec<M
         .collect()
 }
 
-pub fn metric_infos(metrics: &[Metric], tests: &[&Test]) -> Vec<MetricInfo> {
+pub fn metric_infos(metrics: &[Metric], tests: &[&SelectedTest]) -> Vec<MetricInfo> {
     let history = tests.iter().filter_map(|test| test.history.as_ref()).max_by_key(|it| it.end());
     let info = |&metric: &Metric| {
         let help = metric.to_possible_value().and_then(|value| value.get_help().map(ToString::to_string));
@@ -157,7 +167,7 @@ pub fn metric_infos(metrics: &[Metric], tests: &[&Test]) -> Vec<MetricInfo> {
                 None => help.to_owned(),
             },
             is_bytes: metric.is_bytes(),
-            estimate: select::estimate(tests.iter().copied(), metric),
+            estimate: select::estimate(tests.iter().map(|test| &***test), metric),
         }
     };
     metrics.iter().map(info).collect()
@@ -180,10 +190,7 @@ pub fn title(profile: &Profile) -> String {
 pub fn about(profile: &Profile) -> Vec<String> {
     let mut about = vec![format!("{} recorder", profile.recording.source.name())];
     let hooks: BTreeSet<Hook> = profile.tests.iter().filter_map(|test| test.hook).collect();
-    about.extend(hooks.into_iter().map(|hook| match hook {
-        Hook::Allocator => "counted at LockedAllocator".to_owned(),
-        Hook::Malloc => "counted at malloc".to_owned(),
-    }));
+    about.extend(hooks.into_iter().map(|hook| format!("counted at {}", hook.name())));
     if let Some(build) = &profile.recording.build {
         let parts = [
             &build.toolchain,
@@ -194,14 +201,6 @@ pub fn about(profile: &Profile) -> Vec<String> {
         about.extend(parts.into_iter().filter(|part| !part.is_empty()).map(|part| text(part)));
     }
     about
-}
-
-fn warnings(profile: &Profile) -> Vec<String> {
-    select::profile_caveats(profile)
-        .iter()
-        .chain(&profile.recording.warnings)
-        .map(|warning| text(warning))
-        .collect()
 }
 
 fn findings(request: &Request) -> Vec<Finding> {
@@ -217,8 +216,8 @@ fn findings(request: &Request) -> Vec<Finding> {
     attention::findings(&request.view, &tests).into_iter().map(shown).collect()
 }
 
-pub fn report<'a>(request: &'a Request) -> data::Report<'a> {
-    let all: Vec<&Test> = request.tests.iter().map(|entry| entry.test).collect();
+pub fn report<'a>(request: &'a Request) -> data::PageData<'a> {
+    let all: Vec<&SelectedTest> = request.tests.iter().map(|entry| entry.test).collect();
     // A test that allocates nothing knows every metric.
     let busy = || all.iter().filter(|test| !test.sites.is_empty());
     let is_known = |metric: Metric| metric == request.metric || busy().any(|it| metric.is_known(it.coverage));
@@ -230,13 +229,13 @@ pub fn report<'a>(request: &'a Request) -> data::Report<'a> {
     let mut tables = Tables::default();
     let tests =
         request.tests.iter().map(|entry| reader.test(&mut tables, &entry.label, entry.test)).collect();
-    data::Report {
+    data::PageData {
         headline: counted(all.iter().filter(|test| test.parent.is_none()).count() as u64, "test"),
         findings,
-        is_narrowed: all.iter().any(|test| test.whole_peak.is_some()),
+        is_narrowed: all.iter().any(|test| test.whole_peak().is_some()),
         title: title(profile),
         about: about(profile),
-        warnings: warnings(profile),
+        warnings: request.profile.notes().iter().map(|note| text(note)).collect(),
         errors: request.errors().iter().map(|(error, labels)| heap_error(error, labels)).collect(),
         metrics: metric_infos(metrics, &all),
         metric: metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0),

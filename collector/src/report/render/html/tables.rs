@@ -74,14 +74,14 @@ impl Tables {
     }
 
     /// A report with these tables, and nothing else yet.
-    pub fn into_report<'a>(self) -> data::Report<'a> {
-        data::Report {
+    pub fn into_report<'a>(self) -> data::PageData<'a> {
+        data::PageData {
             frames: self.frames.into_list(),
             stacks: self.stacks,
             places: self.places.into_list(),
             sources: self.sources,
             base_sources: self.base_sources,
-            ..data::Report::default()
+            ..data::PageData::default()
         }
     }
 }

@@ -13,8 +13,8 @@ use prost::Message;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Labelled, Request};
-use crate::profile::{FrameId, Metric, Site};
-use crate::report::select::{self, View};
+use crate::profile::{FrameId, Metric, Site, Status};
+use crate::report::select::{self, Caveat, View};
 use crate::support::text::printable;
 use message::{Function, Label, Line, Location, Mapping, Sample, ValueType};
 pub use scrape::scrape;
@@ -163,9 +163,8 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     };
     // The format wants it first.
     builder.string("");
-    let profile = request.view.profile;
-    for caveat in select::profile_caveats(profile).iter().chain(&profile.recording.warnings) {
-        builder.comment(caveat);
+    for caveat in request.profile.notes() {
+        builder.comment(&caveat);
     }
 
     // pprof has no "unknown", and a zero would pass for a measurement.
@@ -186,7 +185,7 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     builder.message.default_sample_type = builder.string(shown.name());
     // The values are weighted already.
     builder.message.period_type = Some(builder.value_type("space", "bytes"));
-    builder.message.period = profile.recording.sample_bytes.map_or(1, |bytes| bytes as i64);
+    builder.message.period = request.profile.stored.recording.sample_bytes.map_or(1, |bytes| bytes as i64);
     let symbolized = Mapping {
         id: MAPPING_ID,
         memory_limit: ADDRESS_LIMIT,
@@ -197,8 +196,8 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     builder.message.mapping.push(symbolized);
 
     for entry in &request.tests {
-        let caveats = select::test_caveats(entry.test);
-        if !caveats.is_empty() && caveats != ["ignored"] {
+        let caveats = Caveat::phrases(&entry.test.caveats());
+        if !caveats.is_empty() && entry.test.status != Some(Status::Ignored) {
             builder.comment(&format!("{}: {}", entry.label, caveats.join("; ")));
         }
         let sampled = columns

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::profile::{Metric, Profile, Site};
 use crate::report::render::Request;
-use crate::report::select::{Detail, View};
+use crate::report::select::{Detail, SelectedProfile, View};
 
 /// The running program's profile, in which no two samples have the same frames and labels.
 pub fn scrape(profile: &Profile, metric: Metric) -> Result<Vec<u8>> {
@@ -29,5 +29,5 @@ pub fn scrape(profile: &Profile, metric: Metric) -> Result<Vec<u8>> {
         test.sites = by_frames.into_values().collect();
     }
     let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64);
-    super::export_at(&Request::new(&joined, metric, Detail::Trimmed), now)
+    super::export_at(&Request::new(&SelectedProfile::whole(&joined), metric, Detail::Trimmed), now)
 }

@@ -14,7 +14,7 @@ use super::json::pretty;
 use super::{Labelled, Request, svg};
 use crate::profile::{Metric, Moment, Origin, Snapshot, Status};
 use crate::report::select::scans::{self, hint, root_name};
-use crate::report::select::{self, At, Held};
+use crate::report::select::{self, At, Caveat, Held};
 use crate::support::text::{counted, printable, size};
 use phrases::{link_name, row};
 
@@ -64,7 +64,8 @@ impl Section<'_> {
     }
 
     fn caveats(&self) -> Vec<String> {
-        scans::caveats(self.entry.test, self.snapshot)
+        let test = self.entry.test;
+        Caveat::phrases(&test.caveats()).into_iter().chain(scans::mismatch(test, self.snapshot)).collect()
     }
 }
 
@@ -223,7 +224,7 @@ pub fn report(request: &Request, from: Option<Duration>, at: Option<At>, format:
         bail!("the profile has no holders{}: {fix}", if has_others { " at that moment" } else { "" });
     }
     sections.sort_by_key(|section| Reverse(section.snapshot.bytes()));
-    let mut notes = select::profile_caveats(request.view.profile);
+    let mut notes = Caveat::phrases(&request.profile.caveats());
     notes.extend(
         (!unknown.is_empty())
             .then(|| format!("{} left out: not scanned then", counted(unknown.len() as u64, "test"))),

@@ -108,7 +108,7 @@
  * @property {string} label
  * @property {string} target
  * @property {string[]} flags
- * @property {string[]} caveats
+ * @property {[phrase: string, repeatsFlag: boolean][]} caveats
  * @property {string[]} notes
  * @property {HeapError[]} errors
  * @property {Figures} totals
@@ -125,7 +125,7 @@
  */
 
 /**
- * @typedef {object} Report
+ * @typedef {object} PageData
  * @property {string} title
  * @property {string} headline
  * @property {Finding[]} findings
@@ -146,7 +146,7 @@
  * @property {Sources} base_sources
  */
 
-/** @type {Report} */
+/** @type {PageData} */
 export const report = JSON.parse(document.getElementById("report")?.textContent ?? "");
 
 /**

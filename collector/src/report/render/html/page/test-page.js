@@ -83,7 +83,7 @@ export function testPage(test) {
       : null,
     warningList([
       ...new Set([
-        ...test.caveats.filter((caveat) => !test.flags.includes(caveat)),
+        ...test.caveats.filter(([, repeatsFlag]) => !repeatsFlag).map(([phrase]) => phrase),
         ...report.warnings.map((warning) => `Whole recording: ${warning}`),
         ...notes,
       ]),

@@ -135,7 +135,7 @@ export function testTable(tests, metric) {
       .map((flag) => badge(flag));
     const name = el(
       "th",
-      { scope: "row", title: test.caveats.join("\n") },
+      { scope: "row", title: test.caveats.map(([phrase]) => phrase).join("\n") },
       el("a", { href, id: `test-${test.label}`, class: "code" }, test.label),
       flags,
     );

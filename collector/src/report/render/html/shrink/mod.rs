@@ -12,7 +12,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::data::{Report, Test};
+use super::data::{PageData, Test};
 use super::holders::MOST_HOLDERS;
 use crate::support::text::counted;
 use sites::{JOINED_SITES, join_sites};
@@ -28,11 +28,11 @@ const FEWEST: usize = 1000;
 /// Each takes up to 12 kB.
 const MOST_HISTORIES: usize = 50;
 
-pub fn to_fit(report: &mut Report) {
+pub fn to_fit(report: &mut PageData) {
     shrink(report, PART_BYTES);
 }
 
-fn shrink(report: &mut Report, part_bytes: usize) {
+fn shrink(report: &mut PageData, part_bytes: usize) {
     if !stacks_fit(report, part_bytes) {
         merge_frames_by_name(report);
         let mut max_frames = (part_bytes / FRAME_BYTES).min(report.stacks.0.count());
@@ -63,7 +63,7 @@ fn shrink(report: &mut Report, part_bytes: usize) {
     }
 }
 
-fn drop_small_histories(report: &mut Report) {
+fn drop_small_histories(report: &mut PageData) {
     let mut tests: Vec<_> = report.tests.iter_mut().filter(|test| test.history.is_some()).collect();
     tests
         .sort_by_cached_key(|test| Reverse(test.history.iter().flat_map(|it| it.live.iter().copied()).max()));
@@ -95,7 +95,7 @@ fn fits(part: &impl Serialize, bytes: usize) -> bool {
     serde_json::to_writer(Room(bytes), part).is_ok()
 }
 
-fn stacks_fit(report: &Report, bytes: usize) -> bool {
+fn stacks_fit(report: &PageData, bytes: usize) -> bool {
     let stacks = report
         .tests
         .iter()
@@ -103,7 +103,7 @@ fn stacks_fit(report: &Report, bytes: usize) -> bool {
     fits(&(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()), bytes)
 }
 
-fn sites_fit(report: &Report, bytes: usize) -> bool {
+fn sites_fit(report: &PageData, bytes: usize) -> bool {
     let lines: Vec<_> = report.tests.iter().map(|test| &test.lines).collect();
     fits(&(&report.places, &report.sources, &report.base_sources, lines), bytes)
 }

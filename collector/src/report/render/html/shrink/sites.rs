@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::{share, totals};
 use crate::profile::Scope;
-use crate::report::render::html::data::{Figures, Line, Place, Report};
+use crate::report::render::html::data::{Figures, Line, PageData, Place};
 use crate::report::render::html::tables::CONTEXT_LINES;
 
 pub const JOINED_SITES: &str = "(smaller call sites)";
@@ -31,7 +31,7 @@ fn joined_line(light: &[Line], place: u32, scope: Option<Scope>) -> Option<Line>
 
 /// Which places keep their rows. The first page sums a place over all tests, so each is kept in all or in none.
 /// The causes of a change are always kept.
-fn heaviest_places(report: &Report, max_places: usize, joined: Option<u32>) -> Vec<bool> {
+fn heaviest_places(report: &PageData, max_places: usize, joined: Option<u32>) -> Vec<bool> {
     // The first page also sums the instances of a generic function.
     let row = |place: u32| {
         let Place { function, file, line, call, region, in_base, .. } = &report.places[place as usize];
@@ -54,7 +54,7 @@ fn heaviest_places(report: &Report, max_places: usize, joined: Option<u32>) -> V
 }
 
 /// Sums each test's lightest call sites in one row. `joined` is that row's place, before and after.
-pub fn join_sites(report: &mut Report, max_places: usize, joined: Option<u32>) -> u32 {
+pub fn join_sites(report: &mut PageData, max_places: usize, joined: Option<u32>) -> u32 {
     let is_kept = heaviest_places(report, max_places, joined);
     let mut new_places = Vec::new();
     for (place, is_kept) in std::mem::take(&mut report.places).into_iter().zip(is_kept) {
@@ -79,7 +79,7 @@ pub fn join_sites(report: &mut Report, max_places: usize, joined: Option<u32>) -
     joined
 }
 
-fn drop_unused_sources(report: &mut Report) {
+fn drop_unused_sources(report: &mut PageData) {
     let mut shown = FxHashSet::default();
     for place in &report.places {
         let Some((file, line)) = place.file.as_deref().zip(place.line) else { continue };

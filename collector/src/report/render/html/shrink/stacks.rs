@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{share, totals};
 use crate::profile::Origin;
-use crate::report::render::html::data::{Frame, Report, Test};
+use crate::report::render::html::data::{Frame, PageData, Test};
 use crate::report::render::prune::Pruning;
 use crate::support::tree::Tree;
 
@@ -67,7 +67,7 @@ impl Rebuilt {
 
 /// The graph merges frames by name anyway, so this costs it only their lines. It also has to come
 /// before any joining: a name must not be shown with the figures of only some of its lines.
-pub fn merge_frames_by_name(report: &mut Report) {
+pub fn merge_frames_by_name(report: &mut PageData) {
     let mut new = Rebuilt::default();
     for test in &mut report.tests {
         renumber_stacks(test, |stack| new.copy(&report.frames, &report.stacks.0, stack));
@@ -76,7 +76,7 @@ pub fn merge_frames_by_name(report: &mut Report) {
 }
 
 /// Ends the lightest stacks in one marker below their nearest heavy caller.
-pub fn join_stacks(report: &mut Report, max_frames: usize) {
+pub fn join_stacks(report: &mut PageData, max_frames: usize) {
     let tree = &report.stacks.0;
     let ends = report.tests.iter().flat_map(|test| {
         let totals = totals(test);

@@ -2,9 +2,9 @@ use super::shrink;
 use crate::profile::{Metric, Profile, Scope, sample};
 use crate::report::diff::{Diff, Edits};
 use crate::report::render::Request;
-use crate::report::render::html::data::{Report, Test};
+use crate::report::render::html::data::{PageData, Test};
 use crate::report::render::html::{Review, comparison, profile};
-use crate::report::select::Detail;
+use crate::report::select::{Detail, SelectedProfile};
 
 const LIGHT: u64 = 5000;
 const ROOM: usize = 200_000;
@@ -20,12 +20,12 @@ fn suite(calls: u64) -> Profile {
 }
 
 /// A stack's names, innermost first.
-fn names(report: &Report, stack: u32) -> String {
+fn names(report: &PageData, stack: u32) -> String {
     let frames = report.stacks.0.labels_upwards(stack);
     frames.map(|frame| &*report.frames[frame as usize].0).collect::<Vec<_>>().join(" ")
 }
 
-fn calls_by_stack(report: &Report, test: &Test) -> Vec<(String, u64)> {
+fn calls_by_stack(report: &PageData, test: &Test) -> Vec<(String, u64)> {
     let mut calls: Vec<_> =
         test.stacks.iter().map(|(stack, figures)| (names(report, *stack), figures[0])).collect();
     calls.sort();
@@ -35,6 +35,7 @@ fn calls_by_stack(report: &Report, test: &Test) -> Vec<(String, u64)> {
 #[test]
 fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
     let profile = suite(1);
+    let profile = SelectedProfile::whole(&profile);
     let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
     let mut report = profile::report(&request);
     shrink(&mut report, usize::MAX);
@@ -66,9 +67,10 @@ fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
 #[test]
 fn both_sides_of_a_diff_keep_their_sums() {
     let (base, head) = (suite(1), suite(3));
+    let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
     let mut report = comparison::report(&diff, Review::default());
-    let causes = |report: &Report| -> Vec<String> {
+    let causes = |report: &PageData| -> Vec<String> {
         let causes = report.tests.iter().flat_map(|test| &test.comparison).flat_map(|it| &it.causes);
         causes.map(|cause| report.places[cause.place as usize].function.clone()).collect()
     };
@@ -88,7 +90,8 @@ fn each_scope_keeps_its_sums() {
     let many = &mut profile.tests[0];
     many.knows_library = true;
     many.sites.iter_mut().step_by(3).for_each(|site| site.library = true);
-    let expected = [Scope::All, Scope::Library].map(|it| many.in_scope(it).value(Metric::Calls).unwrap());
+    let expected = [&*many, &many.library_part()].map(|it| it.value(Metric::Calls).unwrap());
+    let profile = SelectedProfile::whole(&profile);
     let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
     let mut report = profile::report(&request);
     shrink(&mut report, ROOM);
