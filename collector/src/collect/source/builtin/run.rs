@@ -248,6 +248,8 @@ impl<'a, S: Sink> Recording<'a, S> {
         self.count_losses();
 
         let Reader { mut trace, processes, .. } = self.reader;
+        let has_mismatch = self.memory.header().mismatch.load(Relaxed) != 0;
+        anyhow::ensure!(!has_mismatch || !trace.processes.is_empty(), other_version("the command"));
         // The report of its end may be among what was dropped.
         let has_dropped = trace.sample_bytes.is_some() && trace.lost_events != Some(0);
         processes.finish(&mut trace, ended.pid, ended.exit.code().is_some() && !has_dropped, &held);
