@@ -1,4 +1,4 @@
-//! Times on the command line.
+//! Parses durations on the command line.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     parse_time(text).ok().filter(|duration| !duration.is_zero()).ok_or(EXPECTED)
 }
 
-/// The same, or 0.
+/// Like [`parse_duration`], but also accepts zero.
 pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
     let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
     let seconds = units

@@ -1,4 +1,4 @@
-//! Exit statuses.
+//! The exit statuses that all commands share.
 
 use std::process::ExitCode;
 
@@ -10,7 +10,6 @@ pub const FAILED: u8 = 1;
 /// The job could not be done.
 pub const UNABLE: u8 = 2;
 
-/// The exit status that an outcome asks for.
 pub fn for_outcome(outcome: Option<Outcome>) -> ExitCode {
     match outcome {
         None | Some(Outcome::Kept) => ExitCode::from(DONE),

@@ -3,11 +3,13 @@
 use clap::Command;
 use clap::builder::styling::Styles;
 
+use crate::project::suite::CargoFlags;
+
 struct Question {
     heading: &'static str,
-    /// A command, and what it does if its own summary does not say that.
+    /// Each command with its summary. An empty summary stands for the command's own.
     commands: &'static [(&'static str, &'static str)],
-    /// The long flags of `test` and `collect`.
+    /// The long flags of `test` and `collect` that are listed under this heading.
     flags: &'static [&'static str],
 }
 
@@ -72,7 +74,8 @@ fn commands(program: &Command) -> String {
 }
 
 fn with_headings(mut command: Command) -> Command {
-    // Headings come in the order of their first flags, and a flag that is changed moves to the end.
+    // clap orders headings by their first flag, and moves a modified flag to the end. So flags are modified
+    // in the order that the headings should have, with cargo's last.
     for question in &QUESTIONS {
         for &flag in question.flags {
             let id =
@@ -82,8 +85,7 @@ fn with_headings(mut command: Command) -> Command {
             }
         }
     }
-    let of_cargo =
-        command.get_arguments().filter(|it| it.get_help_heading().is_some_and(|it| it.contains("cargo")));
+    let of_cargo = command.get_arguments().filter(|it| it.get_help_heading() == Some(CargoFlags::HEADING));
     let of_cargo: Vec<_> = of_cargo.map(|it| it.get_id().clone()).collect();
     of_cargo.into_iter().fold(command, |command, id| command.mut_arg(id, |flag| flag))
 }

@@ -27,7 +27,7 @@ fn say(verb: &str, path: &Path, here: &Path) {
     terminal::say(format_args!("{verb} {}", path.strip_prefix(here).unwrap_or(path).display()));
 }
 
-/// Whether it was written.
+/// Writes the file unless it exists, and returns whether it did.
 fn create(path: &Path, text: &str, here: &Path) -> Result<bool> {
     let is_new = path.symlink_metadata().is_err();
     if is_new {
@@ -41,7 +41,7 @@ fn create(path: &Path, text: &str, here: &Path) -> Result<bool> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let here = std::env::current_dir().context("cannot read the current folder")?;
     let root = Workspace::find(&here, &CargoFlags::default())?.root;
-    // A new file would hide one in a folder above.
+    // A new budgets file would shadow an existing one in a parent folder.
     match Budgets::find(None, &root)? {
         Some(budgets) => say("kept the existing", &budgets.path, &here),
         None => _ = create(&root.join(FILE_NAME), setup::BUDGETS, &here)?,

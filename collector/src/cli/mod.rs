@@ -10,7 +10,6 @@ mod exit;
 mod github;
 mod guard;
 mod help;
-mod helper;
 mod init;
 mod manual;
 mod meanwhile;
@@ -31,6 +30,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::collect::kernel;
+use crate::project::suite;
 use crate::support::io::{pipeline, terminal};
 
 /// Shows where each Rust test allocates, and what a pull request changed
@@ -66,13 +67,14 @@ enum Command {
     Completions(manual::Completions),
     Man(manual::Man),
     /// What cargo runs in place of each test binary
-    #[command(hide = true, name = crate::project::suite::RUNNER_COMMAND)]
+    #[command(hide = true, name = suite::RUNNER_COMMAND)]
     Runner {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true, required = true)]
         command: Vec<OsString>,
     },
-    #[command(hide = true, name = crate::collect::kernel::HELPER_COMMAND)]
-    Helper(helper::Args),
+    /// The part of the kernel backends that runs as root
+    #[command(hide = true, name = kernel::HELPER_COMMAND)]
+    Helper,
 }
 
 fn run(command: Command) -> Result<ExitCode> {
@@ -81,10 +83,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Collect(args) => collect::run(args),
         Command::Probes(args) => probes::run(args),
         Command::Doctor(args) => doctor::run(args),
-        Command::Helper(args) => helper::run(args),
-        Command::Runner { command } => {
-            crate::project::suite::report_launch(&command).map(|()| ExitCode::SUCCESS)
-        }
+        Command::Helper => kernel::serve().map(|()| ExitCode::SUCCESS),
+        Command::Runner { command } => suite::report_launch(&command).map(|()| ExitCode::SUCCESS),
         Command::Render(args) => render::run(args),
         Command::Sites(args) => sites::run(args),
         Command::Why(args) => why::run(args),
@@ -123,9 +123,10 @@ fn parse() -> Cli {
 }
 
 pub fn main() -> ExitCode {
-    // SAFETY: this is the first thing that the program does.
+    // SAFETY: no other thread exists yet, because this is the first thing that the program does.
     unsafe { crate::support::stack_size::keep_default() };
-    let as_tool = crate::project::suite::wrap_rustc().map(Err).or_else(crate::project::suite::stand_in);
+    // Cargo and rustdoc start this program through links, in place of rustc or rustdoc.
+    let as_tool = suite::wrap_rustc().map(Err).or_else(suite::stand_in);
     let result = as_tool.unwrap_or_else(|| run(parse().command));
     result.unwrap_or_else(|error| {
         let is_explained = pipeline::fail();

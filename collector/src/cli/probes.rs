@@ -37,11 +37,8 @@ fn describe(definition: &Definition) -> String {
     let semaphore =
         definition.semaphore_offset.map_or_else(|| "none".to_owned(), |offset| format!("{offset:#x}"));
     let arguments = counted(definition.arguments.len() as u64, "argument");
-    format!(
-        "{:<36} offset {:#x}, semaphore {semaphore}, {arguments}\n",
-        definition.perf_name(),
-        definition.file_offset
-    )
+    let (name, offset) = (definition.perf_name(), definition.file_offset);
+    format!("{name:<36} offset {offset:#x}, semaphore {semaphore}, {arguments}\n")
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -57,11 +54,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let events: BTreeSet<String> =
         definitions.iter().map(|definition| definition.perf_name() + "\n").collect();
-    terminal::say(format_args!(
-        "{verb} {} for {}",
-        counted(events.len() as u64, "event"),
-        args.binary.display()
-    ));
+    let count = counted(events.len() as u64, "event");
+    terminal::say(format_args!("{verb} {count} for {}", args.binary.display()));
     if matches!(args.action, Action::Add) {
         let subject = Subject::among([&*args.binary]);
         terminal::say(format_args!(

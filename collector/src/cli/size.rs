@@ -1,4 +1,4 @@
-//! The value of `--sample`.
+//! Parses the value of `--sample`.
 
 use crate::collect::event::sample::Interval;
 use crate::profile::Metric;

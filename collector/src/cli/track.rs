@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let json = json::pretty(&report)?;
     let written = [(&args.json, json), (&args.plot, track::plot(&report))]
         .map(|(path, bytes)| path.as_deref().map_or(Ok(()), |path| output::emit(Some(path), &bytes)));
-    // A command that failed says more than a report that could not be written.
+    // If the command failed, its exit status matters more than our failure to write a report.
     match written.into_iter().collect::<Result<()>>() {
         Err(error) if report.exit_status == 0 => return Err(error),
         Err(error) => terminal::error(format_args!("{error:#}")),

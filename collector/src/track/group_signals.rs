@@ -1,5 +1,5 @@
-//! A signal to the process group reaches both the command and us, in either order. The command must
-//! get it once, and a signal to us alone must still be passed on at once.
+//! Makes sure that the command gets each signal once. A signal to the process group reaches both the command
+//! and us, in either order, while a signal to us alone must be passed on without delay.
 
 use std::time::{Duration, Instant};
 
@@ -35,8 +35,8 @@ impl GroupSignals {
         duplicate.is_none()
     }
 
-    /// A signal is about to reach the command. Returns whether to let it: if we passed one on and
-    /// the original comes too, only the first of the two does.
+    /// A signal is about to reach the command. Returns whether to deliver it: if both the original and our
+    /// relayed copy arrive, only the first of the two is delivered.
     pub fn must_deliver(&mut self, signal: Signal) -> bool {
         let is_copy = signal.sender == Some(std::process::id());
         match &mut self.relayed {

@@ -37,7 +37,8 @@ pub struct Child {
     exec_error: PipeReader,
 }
 
-/// `Command::spawn` would return only after the `exec`, by when a short program may be gone.
+/// Forks the command by hand. `Command::spawn` returns only after the `exec`, when a short program may be
+/// gone.
 pub fn start(job: &Job, blocked: &BlockedSignals) -> Result<Child> {
     let mut command = Command::new(&job.program);
     command.args(&job.arguments);
@@ -55,7 +56,7 @@ pub fn start(job: &Job, blocked: &BlockedSignals) -> Result<Child> {
     }
     if pid == 0 {
         drop(go_writer);
-        // This ties the command's life to ours without ptrace too.
+        // The command must die with us even when ptrace is not attached.
         let _ = set_parent_process_death_signal(Some(Signal::KILL));
         if go_reader.read_exact(&mut [0]).is_ok() {
             blocked.restore();
@@ -77,8 +78,8 @@ pub fn start(job: &Job, blocked: &BlockedSignals) -> Result<Child> {
 }
 
 impl Child {
-    /// Waits for the `exec`, and fails if that did. A traced child may be waiting for us, so ask
-    /// it only once it has ended.
+    /// Waits for the `exec`, and returns its error if it failed. A traced child may be stopped and waiting
+    /// for us, so call this on one only after it has ended.
     pub fn check_started(&mut self, job: &Job) -> Result<()> {
         let mut code = [0; 4];
         if self.exec_error.read_exact(&mut code).is_err() {

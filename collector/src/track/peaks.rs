@@ -1,11 +1,11 @@
-//! From all that was read to the peaks, and how far each can be trusted.
+//! Derives the reported peaks from all the readings, and says which of them are only lower bounds.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use super::launch::Job;
 use super::process_tree::TreeSummary;
-use super::report::{Report, size};
+use super::report::{MemoryReport, size};
 use super::series::Series;
 use crate::support::procfs;
 use crate::support::text::grouped;
@@ -13,9 +13,9 @@ use crate::support::text::grouped;
 /// A shell reports a fatal signal as this plus its number.
 const SIGNAL_STATUS_BASE: i32 = 128;
 
-/// What `ru_maxrss` says. It outlasts `exec` and exit, but mixes in other processes.
+/// What `ru_maxrss` tells about the resident peak. It survives `exec` and exit, but includes other processes.
 pub struct MaxRss {
-    /// Up to here, the figure may be that of the copy of us that the command began as.
+    /// A figure up to this may only reflect our own memory, which the command had between `fork` and `exec`.
     inherited: u64,
     /// The command's own resident peak is no higher than this.
     ceiling: Option<u64>,
@@ -25,14 +25,14 @@ pub struct MaxRss {
 
 impl MaxRss {
     pub fn new() -> Self {
-        /// For the pages that the copy touches on its way to `exec`.
+        /// An allowance for the pages that the forked child touches before its `exec`.
         const MARGIN: u64 = 1 << 20;
         let ours = procfs::status(std::process::id());
         let inherited = ours.map_or(u64::MAX, |status| status.peak.resident_bytes.saturating_add(MARGIN));
         Self { inherited, ceiling: None, own: None }
     }
 
-    /// Takes in the figure of a moment at which high-water marks were dropped unread.
+    /// Records `ru_maxrss` from an `exec` or an exit, at which the kernel dropped marks that we had not read.
     pub fn note(&mut self, max_rss_bytes: u64, is_childless: bool) {
         self.ceiling = Some(max_rss_bytes);
         if is_childless && max_rss_bytes > self.inherited {
@@ -47,9 +47,9 @@ pub struct Measurements {
     pub summary: TreeSummary,
     pub max_rss: MaxRss,
     pub series: Series,
-    /// Why there was no ptrace.
+    /// Why the command ran without ptrace, if it did.
     pub untraced: Option<String>,
-    /// Whether the command waited for a child, seen or not.
+    /// Whether the command waited for any child, including one that we never saw.
     pub had_children: bool,
     pub left_running: usize,
 }
@@ -90,7 +90,7 @@ fn notes(job: &Job, measured: &Measurements) -> Vec<String> {
     notes
 }
 
-pub fn report(job: &Job, measured: Measurements) -> Report {
+pub fn report(job: &Job, measured: Measurements) -> MemoryReport {
     let notes = notes(job, &measured);
     let Measurements { status, summary, max_rss, series, .. } = measured;
     let mut peak = summary.own_peak;
@@ -113,7 +113,7 @@ pub fn report(job: &Job, measured: Measurements) -> Report {
     }
 
     let words = [&job.program].into_iter().chain(&job.arguments);
-    Report {
+    MemoryReport {
         command: words.map(|word| word.to_string_lossy().into_owned()).collect(),
         exit_status: status.code().unwrap_or_else(|| SIGNAL_STATUS_BASE + status.signal().unwrap_or(0)) as u8,
         signal: status.signal(),

@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 
-use super::report::{Report, peak_phrase, size};
+use super::report::{MemoryReport, peak_phrase, size};
 use crate::support::procfs::Memory;
 use crate::support::text::escape_xml;
 
@@ -11,7 +11,7 @@ const WIDTH: f64 = 960.0;
 const LEFT: f64 = 96.0;
 const RIGHT: f64 = WIDTH - 32.0;
 const PANEL_HEIGHT: f64 = 180.0;
-/// From one panel's top to the next one's.
+/// The distance from the top of one panel to the top of the next.
 const PANEL_PITCH: f64 = 250.0;
 const FIRST_TOP: f64 = 92.0;
 const TITLE_CHARACTERS: usize = 90;
@@ -38,7 +38,7 @@ fn time_step(seconds: f64) -> f64 {
         .unwrap_or(decade * 10.0)
 }
 
-fn draw(svg: &mut String, report: &Report, panel: &Panel, top: f64) -> std::fmt::Result {
+fn draw(svg: &mut String, report: &MemoryReport, panel: &Panel, top: f64) -> std::fmt::Result {
     let Panel { name, colour, .. } = panel;
     let phrase = peak_phrase(panel.peak, panel.sampled);
     writeln!(svg, r#"<text x="{LEFT}" y="{}" font-weight="600">{name}, peak {phrase}</text>"#, top - 12.0)?;
@@ -74,7 +74,7 @@ fn draw(svg: &mut String, report: &Report, panel: &Panel, top: f64) -> std::fmt:
     writeln!(svg, r#"<path d="M{LEFT} {:.1}H{RIGHT}" stroke="{colour}" stroke-dasharray="6 4"/>"#, y(peak))
 }
 
-pub fn plot(report: &Report) -> Vec<u8> {
+pub fn plot(report: &MemoryReport) -> Vec<u8> {
     let panels = [
         Panel {
             name: "Resident",

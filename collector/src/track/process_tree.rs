@@ -14,11 +14,10 @@ const MAX_LISTED: usize = 100;
 #[derive(Default)]
 struct Process {
     name: String,
-    /// Those that have not begun to exit. Any of them can tell the process's memory.
+    /// The threads that have not begun to exit. The process's memory can be read through any of them.
     threads: BTreeSet<Pid>,
-    /// False while the memory is, or may be, another's: ours, or a parent's during `vfork`.
+    /// False while the memory may still belong to another process: to us, or to the parent during a `vfork`.
     owns_memory: bool,
-    /// How many times it has called `exec`.
     execs: u32,
     peak: Option<Memory>,
     /// Whether the latest reading was taken as a thread exited.
@@ -49,7 +48,7 @@ impl Process {
 /// What is known once the command has ended.
 pub struct TreeSummary {
     pub root: Pid,
-    /// The command's own process.
+    /// The peak of the command's own process, without its descendants.
     pub own_peak: Option<Memory>,
     pub read_at_exit: bool,
     pub called_exec: bool,
@@ -60,9 +59,10 @@ pub struct TreeSummary {
     pub heaviest: Vec<ProcessPeak>,
 }
 
+#[derive(Default)]
 pub struct ProcessTree {
     root: Pid,
-    /// The root stays here to the end; a descendant leaves with its last thread.
+    /// The root stays here until the end. A descendant is removed when its last thread exits.
     processes: BTreeMap<Pid, Process>,
     process_of: FxHashMap<Pid, Pid>,
     heaviest: Vec<ProcessPeak>,
@@ -72,17 +72,10 @@ pub struct ProcessTree {
 
 impl ProcessTree {
     pub fn new(root: Pid) -> Self {
-        Self {
-            root,
-            processes: BTreeMap::from([(root, Process::default())]),
-            process_of: FxHashMap::default(),
-            heaviest: Vec::new(),
-            descendant_peak: Memory::default(),
-            descendants: 0,
-        }
+        Self { root, processes: BTreeMap::from([(root, Process::default())]), ..Self::default() }
     }
 
-    /// The task's process. A new task may report before its parent does, so any report can be the first.
+    /// Returns the task's process, and adds the task if it is new. It may report before its parent does.
     pub fn register(&mut self, task: Pid) -> Option<Pid> {
         if let Some(&pid) = self.process_of.get(&task) {
             return Some(pid);
@@ -118,7 +111,7 @@ impl ProcessTree {
         }
     }
 
-    /// Without ptrace: looks for new threads and children.
+    /// Searches `/proc` for new threads and children, which nothing announces when there is no ptrace.
     pub fn discover(&mut self) {
         let mut unvisited: Vec<Pid> = self.processes.keys().copied().collect();
         while let Some(pid) = unvisited.pop() {
@@ -137,7 +130,7 @@ impl ProcessTree {
         process.owns_memory = true;
         let is_first = process.execs == 1;
         if is_first && !is_root {
-            // Until now it was a copy of its parent.
+            // The peak so far was that of a copy of its parent.
             process.peak = None;
         }
         // The calling thread has taken over the process's id, and the others are gone.
@@ -149,7 +142,7 @@ impl ProcessTree {
         is_first
     }
 
-    /// Whether the task is all that is left of the command's own process.
+    /// Whether the task is the only remaining thread of the command's own process.
     pub fn is_last_of_root(&self, task: Pid) -> bool {
         self.processes.get(&self.root).is_some_and(|root| root.threads.iter().eq([&task]))
     }

@@ -11,13 +11,13 @@ use rustix::fs::Mode;
 
 use crate::support::procfs::{self, Pid};
 
-/// Why a task is reported. Under ptrace, all but `Ended` hold the task until it is resumed.
+/// What happened to a task. Under ptrace, every event but `Ended` holds the task until it is resumed.
 #[derive(Clone, Copy)]
 pub enum Event {
     Ended(ExitStatus),
     /// It is about to exit, and still has its memory.
     Exiting,
-    /// It has just become another program.
+    /// It has just called `exec`.
     Exec,
     /// It made a thread or a process. A child of `vfork` borrows its parent's memory.
     Spawned {
@@ -31,7 +31,7 @@ pub enum Event {
     Running,
 }
 
-pub struct Report {
+pub struct Notification {
     pub event: Event,
     /// `ru_maxrss`: the highest resident size of the process under any program it has run, of the
     /// copy of its parent that it began as, and of the children that it has waited for.
@@ -49,7 +49,7 @@ fn wait_flags(traced: bool) -> c_int {
     libc::WNOHANG | libc::__WALL | if traced { 0 } else { libc::WSTOPPED | libc::WCONTINUED }
 }
 
-/// A task that has something to report. Fails when we have neither child nor tracee.
+/// Finds a task with an event, without consuming the event. Fails when we have neither child nor tracee.
 pub fn pending(traced: bool) -> io::Result<Option<Pid>> {
     // SAFETY: all zeros are a valid `siginfo_t`, which `waitid` fills in or leaves with a pid of 0.
     unsafe {
@@ -61,8 +61,8 @@ pub fn pending(traced: bool) -> io::Result<Option<Pid>> {
     }
 }
 
-/// Takes the task's report. A task that has ended leaves `/proc` with it.
-pub fn take(task: Pid, traced: bool) -> Option<Report> {
+/// Consumes the task's event. If the task has ended, this also removes it from `/proc`.
+pub fn take(task: Pid, traced: bool) -> Option<Notification> {
     let mut status = 0;
     // SAFETY: all zeros are a valid `rusage`, and both pointers are to live locals.
     let usage = unsafe {
@@ -82,11 +82,10 @@ pub fn take(task: Pid, traced: bool) -> Option<Report> {
         _ if signal == libc::SIGTRAP => Event::Running,
         _ => Event::Stopped,
     };
-    Some(Report { event, max_rss_bytes: (usage.ru_maxrss as u64).saturating_mul(1024) })
+    Some(Notification { event, max_rss_bytes: (usage.ru_maxrss as u64).saturating_mul(1024) })
 }
 
-/// A request whose argument is a number. It fails when the task was killed meanwhile, which the
-/// next wait tells.
+/// Makes a ptrace request with a numeric argument. If the task was killed meanwhile, the next wait says so.
 fn request(request: c_uint, task: Pid, argument: c_int) -> bool {
     // SAFETY: none of the requests made here reads or writes our memory.
     unsafe { libc::ptrace(request as _, task, 0_usize, argument as usize) == 0 }
@@ -103,7 +102,7 @@ pub fn seize(process: Pid) -> io::Result<()> {
     if request(libc::PTRACE_SEIZE as _, process, options) { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// Whether the process runs a set-user-ID program that, but for ptrace, would have made it another user.
+/// Whether ptrace has kept the process's set-user-ID program from changing its user.
 pub fn withholds_set_user_id(process: Pid) -> bool {
     let user = rustix::process::geteuid();
     let changes_user = |file: std::fs::Metadata| {
@@ -116,7 +115,7 @@ pub fn withholds_set_user_id(process: Pid) -> bool {
 pub fn resume(task: Pid, event: Event) {
     match event {
         Event::Ended(_) => false,
-        // A main thread that has exited cannot be let go later, while other threads live on.
+        // Detach now: a main thread that has exited cannot be detached later, while other threads live on.
         Event::Exiting => request(libc::PTRACE_DETACH as _, task, 0),
         Event::Stopped => request(libc::PTRACE_LISTEN as _, task, 0),
         Event::Signalled(signal) => request(libc::PTRACE_CONT as _, task, signal),
@@ -124,7 +123,7 @@ pub fn resume(task: Pid, event: Event) {
     };
 }
 
-/// Makes a running task report, so that it can be detached.
+/// Makes a running task stop, so that it can be detached.
 pub fn interrupt(task: Pid) {
     request(libc::PTRACE_INTERRUPT as _, task, 0);
 }

@@ -1,4 +1,4 @@
-//! The result of a run. The field names are a public contract.
+//! The result of `track`, as JSON and as text. The field names are a public contract.
 
 use std::fmt::Write;
 
@@ -19,9 +19,9 @@ pub struct ProcessPeak {
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct MemoryReport {
     pub command: Vec<String>,
-    /// As a shell gives it: 128 plus the number of a fatal signal.
+    /// The status as a shell gives it, which is 128 plus the signal's number if a signal ended the command.
     pub exit_status: u8,
     pub signal: Option<i32>,
     pub seconds: f64,
@@ -53,7 +53,7 @@ pub fn peak_phrase(bytes: Option<u64>, sampled: bool) -> String {
     }
 }
 
-impl Report {
+impl MemoryReport {
     pub fn command_line(&self) -> String {
         self.command.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
     }

@@ -1,4 +1,4 @@
-//! Samples over time, in bounded space.
+//! The samples of memory over time, thinned out as they accumulate so that they take bounded space.
 
 use serde::Serialize;
 
@@ -7,7 +7,7 @@ use crate::support::procfs::Memory;
 /// When there are this many points, neighbours are joined.
 const MAX_POINTS: usize = 4096;
 
-/// The highest figures of one or more samples in a row, at the time of the first.
+/// The highest figures among one or more consecutive samples, dated at the first of them.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Point {
     pub seconds: f64,

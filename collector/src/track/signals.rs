@@ -1,4 +1,4 @@
-//! The signals that we take in the command's place. They are blocked, and read one at a time.
+//! The signals that `track` receives on the command's behalf. They are blocked, and read one at a time.
 
 use std::mem::zeroed;
 use std::ptr::null_mut;
@@ -17,11 +17,11 @@ const OTHERS: [c_int; 5] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGUSR1, libc::S
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Signal {
     pub number: c_int,
-    /// `None` for the kernel, as when a key at the terminal sent it.
+    /// `None` if the kernel sent it, as it does for a key press at the terminal.
     pub sender: Option<Pid>,
 }
 
-/// Holds the signals back until it is dropped.
+/// Keeps the signals blocked until it is dropped.
 pub struct BlockedSignals {
     blocked: sigset_t,
     inherited_mask: sigset_t,
@@ -69,7 +69,7 @@ impl BlockedSignals {
     /// Stops this process as `signal` would have, and returns once it is continued.
     pub fn stop_self(&self, signal: c_int) {
         let only = set_of([signal]);
-        // SAFETY: the set is initialised.
+        // SAFETY: `only` is an initialised signal set, and a null pointer is allowed for the old mask.
         unsafe {
             libc::raise(signal);
             libc::sigprocmask(libc::SIG_UNBLOCK, &only, null_mut());
@@ -77,7 +77,7 @@ impl BlockedSignals {
         }
     }
 
-    /// Puts back what this process inherited, for the command to inherit in turn.
+    /// Restores the signal state that this process inherited, so that the command inherits it in turn.
     pub fn restore(&self) {
         // SAFETY: both values are what the same calls returned in `block`.
         unsafe {
@@ -89,7 +89,7 @@ impl BlockedSignals {
 
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
-        // What is still pending was meant for the command, and must not cost us its report.
+        // Pending signals were meant for the command. Unblocking them would kill us before we report.
         while self.next(Duration::ZERO).is_some() {}
         self.restore();
     }
@@ -102,7 +102,7 @@ pub fn send(process: Pid, signal: c_int) {
     }
 }
 
-/// A terminal that hangs up tells only the leader of its session.
+/// Whether we lead our session. When a terminal hangs up, only the leader gets SIGHUP.
 pub fn leads_session() -> bool {
     // SAFETY: `getsid` has no preconditions. It gives 0 for a leader outside our pid namespace.
     let leader = unsafe { libc::getsid(0) };

@@ -11,8 +11,8 @@ use super::group_signals::GroupSignals;
 use super::launch::{self, Job};
 use super::peaks::{self, MaxRss, Measurements};
 use super::process_tree::ProcessTree;
-use super::ptrace::{self, Event};
-use super::report::Report;
+use super::ptrace::{self, Event, Notification};
+use super::report::MemoryReport;
 use super::series::Series;
 use super::signals::{self, BlockedSignals, Signal};
 use crate::support::io::terminal;
@@ -20,11 +20,11 @@ use crate::support::procfs::{self, Pid};
 
 /// How long descendants get to handle Ctrl-Z before we stop too, and can no longer pass it on.
 const STOP_GRACE: Duration = Duration::from_millis(50);
-/// How long we wait to let go of a process that outlives the command.
+/// How long we try to detach from the processes that outlive the command.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
-/// The most reports that are answered between two looks at the clock and the signals.
+/// How many ptrace events are handled before the clock and the signals are checked again.
 const BATCH: usize = 64;
-/// However many processes there are, sampling takes at most one part in this many of a core.
+/// Samples are spaced by at least this multiple of the time that one takes, to bound their share of a core.
 const SAMPLING_SLOWDOWN: u32 = 5;
 
 struct Supervisor<'a> {
@@ -38,15 +38,14 @@ struct Supervisor<'a> {
     is_childless: bool,
     status: Option<ExitStatus>,
     stopped_since: Option<Instant>,
-    /// Job control's request that we stop, which waits for the command to do so.
+    /// A job control signal that will stop us too, once the command has stopped.
     stop_request: Option<c_int>,
     /// The latest signal that we passed on to end the command.
     end_request: Option<c_int>,
     group_signals: GroupSignals,
 }
 
-/// Runs the command to its end.
-pub fn run(job: &Job) -> Result<Report> {
+pub fn run(job: &Job) -> Result<MemoryReport> {
     let blocked = BlockedSignals::block();
     let (max_rss, started) = (MaxRss::new(), Instant::now());
     let mut child = launch::start(job, &blocked)?;
@@ -103,7 +102,7 @@ impl Supervisor<'_> {
             }
             let wake_at = if is_busy { now } else { stop_at.map_or(next_sample, |at| at.min(next_sample)) };
             let signal = blocked.next(wake_at.saturating_duration_since(Instant::now()));
-            is_busy = self.answer_reports()?;
+            is_busy = self.handle_events()?;
             if let Some(status) = self.status {
                 return Ok(status);
             }
@@ -122,8 +121,8 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Returns whether more reports may be waiting.
-    fn answer_reports(&mut self) -> Result<bool> {
+    /// Handles a batch of events, and returns whether more may be waiting.
+    fn handle_events(&mut self) -> Result<bool> {
         for _ in 0..BATCH {
             let Some(task) = ptrace::pending(self.traced).context("cannot wait for the command")? else {
                 return Ok(false);
@@ -131,8 +130,8 @@ impl Supervisor<'_> {
             if task == self.root {
                 self.is_childless = procfs::has_reaped_no_child(task);
             }
-            let Some(report) = ptrace::take(task, self.traced) else { continue };
-            let event = self.handle(task, &report);
+            let Some(notification) = ptrace::take(task, self.traced) else { continue };
+            let event = self.handle(task, notification);
             if self.traced {
                 ptrace::resume(task, event);
             }
@@ -143,16 +142,16 @@ impl Supervisor<'_> {
         Ok(true)
     }
 
-    /// Returns the event with which the task goes on.
-    fn handle(&mut self, task: Pid, report: &ptrace::Report) -> Event {
+    /// Returns the event to resume the task from, which differs if a duplicate signal is dropped.
+    fn handle(&mut self, task: Pid, Notification { event, max_rss_bytes }: Notification) -> Event {
         let in_root = task == self.root || self.tree.register(task) == Some(self.root);
-        match report.event {
+        match event {
             Event::Ended(status) => {
                 self.tree.forget(task);
                 if task == self.root {
                     self.status = Some(status);
                     if !self.tree.was_read_at_exit() {
-                        self.max_rss.note(report.max_rss_bytes, self.is_childless);
+                        self.max_rss.note(max_rss_bytes, self.is_childless);
                     }
                 }
             }
@@ -170,7 +169,7 @@ impl Supervisor<'_> {
                 if in_root && is_first_exec {
                     self.sample();
                 } else if in_root {
-                    self.max_rss.note(report.max_rss_bytes, self.is_childless);
+                    self.max_rss.note(max_rss_bytes, self.is_childless);
                 }
             }
             Event::Spawned { is_vfork: false } => {
@@ -181,7 +180,6 @@ impl Supervisor<'_> {
             Event::Signalled(number) if in_root => {
                 let sender = ptrace::sender(task);
                 if sender.is_some() && !self.group_signals.must_deliver(Signal { number, sender }) {
-                    // It goes on without the signal.
                     return Event::Running;
                 }
             }
@@ -189,7 +187,7 @@ impl Supervisor<'_> {
             Event::Running if in_root => self.stopped_since = None,
             _ => {}
         }
-        report.event
+        event
     }
 
     /// Passes a signal on to the command, unless the command got it too.
@@ -216,15 +214,15 @@ impl Supervisor<'_> {
         signals::send(self.root, number);
         if signals::ENDING.contains(&number) {
             self.end_request = Some(number);
-            // It may be stopped, or just about to be.
+            // A stopped command would not act on the signal until it is continued.
             signals::send(self.root, libc::SIGCONT);
         }
     }
 
-    /// Lets go of the processes that outlive the command, and returns how many they are. If we
-    /// were told to end, so are they.
+    /// Detaches from the processes that outlive the command, and returns their number. If we were told to
+    /// terminate, they get SIGTERM too.
     fn release(&mut self, status: ExitStatus) -> usize {
-        // Drops those that have ended, whose ids may be given out again.
+        // Sampling forgets the processes that have ended, whose ids may be reused.
         self.tree.sample(false);
         // A program may take SIGHUP for "reload", and end much later for reasons of its own.
         if self.end_request.is_some_and(|signal| signal == libc::SIGTERM || status.signal() == Some(signal)) {
@@ -240,7 +238,7 @@ impl Supervisor<'_> {
                 && Instant::now() < deadline
             {
                 match pending.and_then(|task| Some((task, ptrace::take(task, true)?))) {
-                    Some((task, report)) => ptrace::detach(task, report.event),
+                    Some((task, notification)) => ptrace::detach(task, notification.event),
                     None => std::thread::sleep(Duration::from_millis(1)),
                 }
             }

@@ -9,14 +9,14 @@ use serde_json::Value;
 use super::environment::variable;
 
 pub struct Api {
-    /// Without a final slash.
+    /// The API's URL, without a final slash.
     root: String,
     token: String,
 }
 
 pub struct Response {
     pub status: u16,
-    /// `Null` if it is no JSON.
+    /// `Null` if the body is not JSON.
     pub body: Value,
     /// The address of the next page.
     pub next: Option<String>,
@@ -27,13 +27,17 @@ impl Response {
         (200..300).contains(&self.status)
     }
 
-    /// `403 Resource not accessible by integration`.
+    fn messages(&self) -> impl Iterator<Item = &str> {
+        ["/message", "/errors/0/message"].into_iter().filter_map(|at| self.body.pointer(at)?.as_str())
+    }
+
+    pub fn is_rate_limited(&self) -> bool {
+        self.messages().any(|message| message.contains("rate limit"))
+    }
+
+    /// The status and GitHub's messages, such as `403, Resource not accessible by integration`.
     pub fn describe(&self) -> String {
-        let messages = ["/message", "/errors/0/message"].map(|at| self.body.pointer(at)?.as_str());
-        messages
-            .into_iter()
-            .flatten()
-            .fold(self.status.to_string(), |text, message| format!("{text}, {message}"))
+        self.messages().fold(self.status.to_string(), |text, message| format!("{text}, {message}"))
     }
 }
 
@@ -47,7 +51,7 @@ fn next_page(headers: &str) -> Option<String> {
 }
 
 impl Api {
-    /// The server and the token that the runner names. There is no default for either.
+    /// Takes the server and the token from the runner's environment. Neither has a default.
     pub fn of_this_run() -> Result<Self> {
         let [root, token] = ["GITHUB_API_URL", "GITHUB_TOKEN"]
             .map(|name| variable(name).with_context(|| format!("{name} is not set")));
@@ -69,27 +73,13 @@ impl Api {
         let folder = tempfile::tempdir()?;
         let [sent, headers, received] = ["sent", "headers", "received"].map(|name| folder.path().join(name));
         let mut curl = Command::new("curl");
-        curl.args([
-            "--disable",
-            "--silent",
-            "--show-error",
-            "--globoff",
-            "--proto",
-            "=http,https",
-            "--max-time",
-            "60",
-        ]);
+        curl.args(["--disable", "--silent", "--show-error", "--globoff"]);
+        curl.args(["--proto", "=http,https", "--max-time", "60"]);
         curl.args(["--user-agent", concat!("alloc-flame/", env!("CARGO_PKG_VERSION"))]);
         // A repeated POST could make a second comment.
-        curl.args([
-            "--request",
-            method,
-            "--retry",
-            if method == "POST" { "0" } else { "2" },
-            "--retry-max-time",
-            "120",
-        ]);
-        // Headers come on stdin, since any process can read another's arguments.
+        let retries = if method == "POST" { "0" } else { "2" };
+        curl.args(["--request", method, "--retry", retries, "--retry-max-time", "120"]);
+        // The token goes through stdin, since any process can read another's arguments.
         curl.args(["--header", "@-", "--write-out", "%{http_code}", "--url", address]);
         curl.arg("--dump-header").arg(&headers).arg("--output").arg(&received);
         if let Some(body) = body {

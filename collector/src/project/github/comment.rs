@@ -1,4 +1,4 @@
-//! The one comment on a pull request, found again by the marker that starts it.
+//! Keeps one comment on a pull request up to date. Later runs find it by the marker in its first line.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 use super::api::{Api, Response};
 use super::environment::variable;
 
-/// Of 100 comments each.
+/// How many pages, of 100 comments each, are searched.
 const MOST_PAGES: usize = 100;
 const FORBIDDEN: u16 = 403;
 const NOT_FOUND: u16 = 404;
 const UNPROCESSABLE: u16 = 422;
 
-/// The first line of the comment of the report called `name`. GitHub does not show it.
+/// The hidden first line that identifies the comment of the report called `name`.
 pub fn marker(name: &str) -> String {
     format!("<!-- alloc-flame {:08x} -->\n", crc32fast::hash(name.as_bytes()))
 }
@@ -20,7 +20,7 @@ pub fn marker(name: &str) -> String {
 fn accepted(response: Response) -> Result<Response> {
     match response.status {
         _ if response.is_success() => Ok(response),
-        FORBIDDEN if !response.describe().contains("rate limit") => bail!(
+        FORBIDDEN if !response.is_rate_limited() => bail!(
             "GitHub answered {}. The token of a pull request from a fork is read-only; for others, give the job the permission `pull-requests: write`",
             response.describe()
         ),
@@ -28,10 +28,10 @@ fn accepted(response: Response) -> Result<Response> {
     }
 }
 
-/// Someone who pastes the marker must not have their comment overwritten.
+/// Checks the author, so that we never overwrite the comment of someone who pasted the marker.
 fn is_ours(api: &Api, comment: &Value) -> bool {
     let author = &comment["user"];
-    // A workflow's token writes as a bot, and may not ask who it is. A personal token may.
+    // A workflow's token writes as a bot, and cannot look up its own user. A personal token can.
     author["type"] == "Bot"
         || api
             .request("GET", &api.address("user"), None)
@@ -55,7 +55,7 @@ fn find(api: &Api, comments: &str, marker: &str) -> Result<Option<u64>> {
     bail!("the pull request has more than {MOST_PAGES} pages of comments")
 }
 
-/// Creates or replaces the comment. If GitHub will not take `full`, it gets `brief`.
+/// Creates or replaces the comment. If GitHub rejects the text `full`, `brief` is sent instead.
 pub fn put(pull_request: u64, marker: &str, full: &str, brief: &str) -> Result<()> {
     let api = Api::of_this_run()?;
     let repository = variable("GITHUB_REPOSITORY").context("GITHUB_REPOSITORY is not set")?;
@@ -64,14 +64,9 @@ pub fn put(pull_request: u64, marker: &str, full: &str, brief: &str) -> Result<(
     let existing = find(&api, &comments, marker)?;
     let send = |text: &str| {
         let body = json!({ "body": format!("{marker}{text}") });
-        let update = |id| {
-            api.request(
-                "PATCH",
-                &api.address(&format!("repos/{repository}/issues/comments/{id}")),
-                Some(&body),
-            )
-        };
-        // It may have been deleted since it was listed.
+        let address = |id| api.address(&format!("repos/{repository}/issues/comments/{id}"));
+        let update = |id| api.request("PATCH", &address(id), Some(&body));
+        // The comment may have been deleted since it was listed.
         let updated = existing.map(update).transpose()?.filter(|response| response.status != NOT_FOUND);
         updated.map_or_else(|| api.request("POST", &comments, Some(&body)), Ok)
     };

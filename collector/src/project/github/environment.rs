@@ -1,6 +1,6 @@
-//! What the runner tells a step.
+//! Reads the environment variables that the GitHub runner gives a step.
 
-/// A variable of the runner's. An empty one counts as not set, as that is how a workflow unsets it.
+/// An empty variable counts as unset, because that is how a workflow unsets one.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -19,7 +19,7 @@ impl Event {
         read().map(Self).with_context(|| format!("cannot read the workflow's event in {path}"))
     }
 
-    /// A commit's id. GitHub writes zeros where there is none.
+    /// The commit id at a JSON pointer. GitHub writes zeros where there is no commit.
     fn commit(&self, pointer: &str) -> Option<&str> {
         let is_id = |id: &&str| id.bytes().all(|b| b.is_ascii_hexdigit()) && id.bytes().any(|b| b != b'0');
         self.0.pointer(pointer)?.as_str().filter(is_id)
@@ -34,8 +34,8 @@ impl Event {
         self.commit("/pull_request/head/sha")
     }
 
-    /// The commit to compare the checkout with, or `None` for a push that has none. What a shallow
-    /// clone lacks for that is fetched.
+    /// The commit to compare the checkout with, or `None` for a push that has none. Any history that a
+    /// shallow clone lacks for the comparison is fetched.
     pub fn base(&self, repository: &Repository) -> Result<Option<String>> {
         let is_push = self.0.get("before").is_some() && self.0.get("pull_request").is_none();
         let base = if is_push { self.base_of_push(repository)? } else { Some(self.target(repository)?) };
@@ -45,13 +45,14 @@ impl Event {
         Ok(base)
     }
 
-    /// What a pull request or a merge group is merged into.
+    /// The commit that a pull request or a merge group is merged into.
     fn target(&self, repository: &Repository) -> Result<String> {
         let parents = repository.parents()?;
         let named = self.commit("/pull_request/base/sha").or_else(|| self.commit("/merge_group/base_sha"));
         let head = self.pull_request_head();
-        // A pull request is checked out merged into its target, which may have moved on since the
-        // event named it. Against the named commit, the pull request would answer for others' work.
+        // The checkout is the pull request merged into its target, which may have moved on since the event
+        // was sent. Comparing with the event's commit would blame the pull request for other people's
+        // changes.
         let base = match (&parents[..], named) {
             ([target, own], _) if Some(own.as_str()) == head => target,
             (_, Some(named)) => named,
@@ -69,7 +70,7 @@ impl Event {
         repository.merge_base(base)
     }
 
-    /// Where the branch was before, or else where it left the default branch.
+    /// The branch's previous commit, or else the commit at which it left the default branch.
     fn base_of_push(&self, repository: &Repository) -> Result<Option<String>> {
         if let Some(before) = self.commit("/before") {
             match fetch::history(repository, before, None).and_then(|()| repository.merge_base(before)) {

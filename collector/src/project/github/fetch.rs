@@ -1,4 +1,5 @@
-//! Fetching what actions/checkout left out. Only this writes to the repository, which is the job's own.
+//! Fetches what actions/checkout left out. No other module writes to the repository; this one may, because
+//! the clone belongs to the CI job.
 
 use anyhow::{Context, Result};
 
@@ -8,7 +9,7 @@ use crate::support::io::terminal;
 const ALL_HISTORY: &str = "--unshallow";
 const NO_HISTORY: &str = "--depth=1";
 
-/// `depth` applies to a shallow clone.
+/// Fetches `names` from `origin`. The flag `depth` is passed only in a shallow clone.
 fn fetch(repository: &Repository, depth: &str, names: &[&str]) -> Result<()> {
     terminal::say(format_args!("fetching {}", names.join(" and ")));
     let mut arguments = vec!["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
@@ -21,7 +22,7 @@ fn fetch(repository: &Repository, depth: &str, names: &[&str]) -> Result<()> {
         .context("cannot fetch the base; give actions/checkout `fetch-depth: 0`")
 }
 
-/// Both commits, and enough history to find the merge base of `base` and the checkout.
+/// Fetches both commits, and enough history to find the merge base of `base` and the checkout.
 pub fn history(repository: &Repository, base: &str, head: Option<&str>) -> Result<()> {
     let wanted: Vec<&str> = [base].into_iter().chain(head).collect();
     let is_parent = repository.parents()?.iter().any(|parent| parent == base);
@@ -34,7 +35,7 @@ pub fn history(repository: &Repository, base: &str, head: Option<&str>) -> Resul
     }
 }
 
-/// The last commit of a branch, with its history and the checkout's.
+/// Fetches a branch's history and the checkout's, and returns the branch's last commit.
 pub fn branch(repository: &Repository, name: &str) -> Result<String> {
     let tracking = format!("refs/remotes/origin/{name}");
     if repository.is_shallow() || repository.commit(&tracking).is_none() {
@@ -44,7 +45,7 @@ pub fn branch(repository: &Repository, name: &str) -> Result<String> {
     repository.commit(&tracking).with_context(|| format!("origin has no branch {name}"))
 }
 
-/// The commits that `commit` names for the submodules that are checked out, and for theirs.
+/// Fetches the commits that `commit` records for the checked-out submodules, recursively.
 pub fn submodules(repository: &Repository, commit: &str) -> Result<()> {
     for entry in repository.entries(commit)? {
         let Some((submodule, commit)) = repository.submodule(&entry) else { continue };

@@ -1,4 +1,4 @@
-//! One finished comparison as a job summary, annotations and a comment.
+//! Publishes a finished comparison as a job summary, annotations and a comment.
 
 use std::fs::File;
 use std::io::Write;
@@ -21,7 +21,7 @@ const REMARK_BYTES: usize = 4096;
 const LONGEST_URL: usize = 2048;
 
 pub struct Options<'a> {
-    /// Tells this report's comment from those of other jobs.
+    /// Distinguishes this report's comment from those of other jobs.
     pub name: &'a str,
     pub graphs_url: Option<&'a str>,
     pub comment: bool,
@@ -30,7 +30,7 @@ pub struct Options<'a> {
 struct Texts {
     summary: String,
     comment: String,
-    /// A comment that is short beyond doubt.
+    /// A fallback for when GitHub rejects the full comment.
     brief: String,
     annotations: String,
 }
@@ -63,7 +63,7 @@ fn footer(options: &Options, record: Option<&Record>, event: &Event) -> Result<S
     Ok(format!("\n{}\n", parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")))
 }
 
-/// What the author runs on their own machine.
+/// Tells the author what to run on their own machine to accept the growth.
 fn how_to_accept(record: &Record) -> String {
     let flags: String = record.arguments.iter().map(|flag| format!(" {}", shell_word(flag))).collect();
     let review = change::code(&format!("alloc-flame test --base {:.12}{flags}", record.commit));
@@ -72,8 +72,8 @@ fn how_to_accept(record: &Record) -> String {
     )
 }
 
-/// Finds a line of the checkout in the pull request. GitHub counts the lines of the pull request's
-/// own last commit, while the checkout has the target's newer commits merged in.
+/// Returns a function that maps a line of the checkout to its place in the pull request. GitHub numbers lines
+/// as in the pull request's last commit, while the checkout has the target's newer commits merged in.
 fn locator(record: &Record, event: &Event) -> Result<impl Fn(&str, u32) -> Option<Anchor> + use<>> {
     let (root, workspace) = (Repository::around(&record.workspace)?.root, record.workspace.canonicalize()?);
     let to_own = event.pull_request_head().and_then(|head| git::edits_between("HEAD", head, &root).ok());
@@ -90,16 +90,12 @@ fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
     let record = Record::read(folder)?;
     let footer = footer(options, record.as_ref(), event)?;
     let Some(record) = record else {
-        // Said aloud, or the last commit's comment would pass for this one's.
+        // The failure is published too, or the previous commit's comment would pass for this one's.
         terminal::warn(format_args!("{} holds no result of `alloc-flame test --base`", folder.display()));
         let text =
             format!("### Allocations\n\nThe comparison could not be made. The job's log says why.\n{footer}");
-        return Ok(Texts {
-            summary: text.clone(),
-            comment: text.clone(),
-            brief: text,
-            annotations: String::new(),
-        });
+        let (summary, comment) = (text.clone(), text.clone());
+        return Ok(Texts { summary, comment, brief: text, annotations: String::new() });
     };
     let [base, head] = Record::profiles(folder)?;
     let budgets = record.budgets()?;

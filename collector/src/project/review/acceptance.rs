@@ -15,7 +15,7 @@ use super::git::{self, Repository};
 use crate::report::budget::Accepted;
 use crate::support::io::{output, terminal};
 
-/// In the workspace's root.
+/// The folder of acceptances, in the workspace's root.
 const FOLDER: &str = ".alloc-flame";
 const PREFIX: &str = "accepted-";
 const SUFFIX: &str = ".toml";
@@ -34,7 +34,7 @@ pub fn since(base: &str, workspace: &Path) -> Result<Accepted> {
     };
     names.retain(|name| is_acceptance(name));
     if !names.is_empty() {
-        // By name alone, or moving the workspace would bring every old file back to life.
+        // Files are matched by name alone, or moving the workspace would revive every old acceptance.
         for entry in Repository::around(workspace)?.entries(base)? {
             names.remove(entry.path.file_name().unwrap_or_default());
         }
@@ -46,7 +46,7 @@ pub fn since(base: &str, workspace: &Path) -> Result<Accepted> {
 
 /// Writes a new file, and returns its path.
 pub fn add(workspace: &Path, text: &str) -> Result<PathBuf> {
-    // Not a hash of the text: two branches may each add the same amount.
+    // The name is random rather than a hash of the text, since two branches may accept the same amount.
     let random = RandomState::new().hash_one(text);
     let path = workspace.join(FOLDER).join(format!("{PREFIX}{random:016x}{SUFFIX}"));
     output::create_dir(&workspace.join(FOLDER))?;

@@ -11,16 +11,16 @@ use super::git::Repository;
 use crate::project::suite::{CargoFlags, Suite, Workspace};
 use crate::support::io::{interrupt, terminal};
 
-/// Variables that change what is built.
+/// The prefixes of the environment variables that change what is built.
 const BUILD_SETTINGS: [&str; 5] =
     ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_"];
 
 pub struct Base {
     pub commit: String,
     repository: Repository,
-    /// Where cargo runs for the head.
+    /// The folder in which cargo runs for the head.
     folder: PathBuf,
-    /// The head's workspace, and the manifest that cargo starts from, within the repository.
+    /// The head's workspace and the manifest that cargo starts from, both relative to the repository.
     workspace: PathBuf,
     manifest: PathBuf,
     flags: CargoFlags,
@@ -30,12 +30,12 @@ pub struct Base {
 
 pub struct BuiltBase {
     pub suite: Suite,
-    /// The tests read their files from it.
+    /// Keeps the checkout on disk, since the tests read their files from it.
     _checkout: Checkout,
 }
 
 impl Base {
-    /// `folder` and `flags` are those that gave `head`.
+    /// `folder` and `flags` must be those with which `head` was found.
     pub fn find(revision: &str, head: &Workspace, folder: &Path, flags: &CargoFlags) -> Result<Self> {
         let repository = Repository::around(&head.root)?;
         let within = |path: &Path| -> Result<PathBuf> {
@@ -62,14 +62,14 @@ impl Base {
         format!("the merge base {:.12}", self.commit)
     }
 
-    /// False for a change that adds the crate.
+    /// Whether the merge base has the crate at all, which it does not if the change adds it.
     pub fn has_the_crate(&self) -> bool {
-        // A commit that cannot be read is not one without the crate. Building it will say what is wrong.
+        // An unreadable commit is assumed to have the crate, so that building it reports the real error.
         let entries = self.repository.entries(&self.commit).ok();
         entries.is_none_or(|entries| entries.iter().any(|entry| self.manifest.starts_with(&entry.path)))
     }
 
-    /// What decides the build, as text.
+    /// Describes everything that decides how the base is built, for use in a cache key.
     pub fn fingerprint(&self) -> String {
         let is_setting = |name: &str| BUILD_SETTINGS.iter().any(|start| name.starts_with(start));
         let mut settings: Vec<_> =
@@ -82,7 +82,8 @@ impl Base {
         )
     }
 
-    /// Cargo's configuration can give a dependency's build script variables that cargo does not track.
+    /// Compiled dependencies can be shared only if this holds, because cargo's configuration can give a build
+    /// script variables whose changes cargo does not track.
     fn has_same_cargo_config(&self, checkout: &Checkout) -> bool {
         let inside = self.folder.strip_prefix(&self.repository.root).into_iter().flat_map(Path::ancestors);
         let mut files = inside.flat_map(|it| [it.join(".cargo/config.toml"), it.join(".cargo/config")]);

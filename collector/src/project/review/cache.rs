@@ -9,14 +9,14 @@ use anyhow::{Context, Result};
 use crate::profile::{self, Profile};
 use crate::support::io::{interrupt, output, terminal};
 
-/// As long as `build`, the head's folder, since tests allocate the path of their own program.
+/// This name has the same length as `build`, the head's folder, since tests allocate their program's path.
 const FOLDER: &str = "prior";
 const PROFILE: &str = "profile";
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
-/// One review has it at a time.
+/// The cache folder, locked so that only one review uses it at a time.
 pub struct Cache {
-    /// Also the base's target directory.
+    /// This is also the base's target directory.
     pub folder: PathBuf,
     _lock: File,
 }
@@ -42,17 +42,15 @@ impl Cache {
         Ok(Self { folder, _lock: lock })
     }
 
-    /// The profile that was stored under `key`. A damaged one counts as none.
+    /// The profile that was stored under `key`, unless it is damaged.
     pub fn load(&self, key: &str) -> Option<Profile> {
         let bytes = fs::read(self.folder.join(PROFILE)).ok()?;
         profile::from_bytes(bytes.strip_prefix(key.as_bytes())?.strip_prefix(b"\0")?).ok()
     }
 
-    /// Replaces what was stored before.
+    /// Replaces the stored profile, whatever its key was.
     pub fn store(&self, key: &str, profile: &Profile) -> Result<()> {
-        output::write_file(
-            &self.folder.join(PROFILE),
-            &[key.as_bytes(), b"\0", &profile::to_bytes(profile)?].concat(),
-        )
+        let bytes = [key.as_bytes(), b"\0", &profile::to_bytes(profile)?].concat();
+        output::write_file(&self.folder.join(PROFILE), &bytes)
     }
 }

@@ -1,8 +1,9 @@
 //! A commit's files in a folder of their own.
 //!
-//! It is no git worktree, as that would be entered in the user's repository and outlive a kill. It
-//! lies outside the repository, where cargo cannot take the head's workspace for its own. And its
-//! path is as long as the repository's, since a test that opens a fixture allocates that path.
+//! The folder is not a git worktree, which would be registered in the user's repository and stay there if we
+//! were killed. It lies outside the repository, so that cargo cannot mistake the head's workspace for its
+//! own. Its path has the same length as the repository's, since a test that opens a fixture allocates that
+//! path.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::ffi::OsStrExt;
@@ -17,14 +18,14 @@ use super::git::Repository;
 use super::manifest;
 use crate::support::io::output;
 
-/// Names the cache that a checkout belongs to, so that no other folder is ever taken for it.
+/// This file names the cache that a checkout belongs to, so that we never remove anyone else's folder.
 const OWNER_FILE: &str = ".git/alloc-flame";
 const LONGEST_NAME: usize = 200;
-/// `alloc-flame-` and the hash, where no name gives the path the right length.
+/// The length of `alloc-flame-HASH`, which is the name if none can give the path the right length.
 const DEFAULT_NAME_BYTES: usize = 20;
 const ATTEMPTS: u32 = 16;
 
-/// Removed when dropped, or else by the next checkout for the same cache.
+/// The folder is removed when this is dropped, or else by the next checkout for the same cache.
 pub struct Checkout {
     pub root: PathBuf,
 }
@@ -70,7 +71,7 @@ fn remove(root: &Path) -> std::io::Result<()> {
     fs::remove_dir_all(root)
 }
 
-/// Makes a private folder, the same for every run, whose path has `length` bytes if it can.
+/// Creates a private folder for the checkout. Every run gets the same path, of `length` bytes if possible.
 fn claim(cache: &Path, length: usize) -> Result<PathBuf> {
     let places: Vec<_> =
         [std::env::temp_dir(), "/tmp".into()].iter().filter_map(|it| it.canonicalize().ok()).collect();
@@ -103,8 +104,8 @@ fn claim(cache: &Path, length: usize) -> Result<PathBuf> {
     )
 }
 
-/// When `what` became the cache's content. cargo rebuilds what is newer than its last build, so
-/// files of this age are rebuilt just when the base has changed.
+/// The time at which the cache first held the checkout `what`. Cargo rebuilds sources that are newer than its
+/// last build, so files with this date are rebuilt exactly when the base has changed.
 fn first_seen(cache: &Path, what: &str) -> Result<SystemTime> {
     let stamp = cache.join("checkout");
     if !fs::read(&stamp).is_ok_and(|seen| seen == what.as_bytes()) {

@@ -1,4 +1,4 @@
-//! From the head's first run to two profiles that can be compared fairly.
+//! Runs the merge base beside the head's first run, and repeats tests until the two can be compared fairly.
 
 use std::cell::OnceCell;
 use std::path::Path;
@@ -19,7 +19,7 @@ use crate::support::text::counted;
 
 pub struct Comparison<'a> {
     pub base: &'a Base,
-    /// The head's.
+    /// The head's suite.
     pub suite: &'a Suite,
     pub own_dir: &'a Path,
     pub filter: &'a Filter,
@@ -36,12 +36,12 @@ fn get_or_make<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Resul
     }
 }
 
-/// The keys of the tests to run for these entries.
+/// The keys of the tests that produce these entries. A child process's entry maps to its test.
 fn keys<'a>(tests: impl IntoIterator<Item = &'a Test>) -> Keys {
     tests.into_iter().map(Test::owner).collect()
 }
 
-/// Puts the complete, passed tests of `again` in the place of their first runs, and returns their keys.
+/// Replaces tests in `profile` with their complete, passed runs in `again`, and returns their keys.
 fn replace(profile: &mut Profile, mut again: Profile) -> Keys {
     let is_usable = reruns::is_usable(&again);
     let replaced = keys(again.tests.iter().filter(|test| test.parent.is_none() && is_usable(test)));
@@ -53,7 +53,7 @@ fn replace(profile: &mut Profile, mut again: Profile) -> Keys {
     replaced
 }
 
-/// The tests of a cached base that must be seen again: the machine may have changed since.
+/// The tests of a cached base that differ from the head. They run again, since the machine may have changed.
 fn to_recheck(sides: &[Profile; 2]) -> Keys {
     let [base, head] = sides.each_ref().map(SelectedProfile::whole);
     let diff = Diff::without_causes(&base, &head);
@@ -63,6 +63,8 @@ fn to_recheck(sides: &[Profile; 2]) -> Keys {
     keys(passed.filter(|test| needs_recheck(test.change)).filter_map(|test| Some(&**test.base?)))
 }
 
+/// In a partitioned suite, only part 1 reports the tests that the head has removed, so that each appears
+/// once.
 fn leave_removed_to_first_part([base, head]: &mut [Profile; 2]) {
     if head.recording.partition.as_ref().is_some_and(|part| !part.parts.contains(&1)) {
         let kept =
@@ -72,7 +74,7 @@ fn leave_removed_to_first_part([base, head]: &mut [Profile; 2]) {
     }
 }
 
-/// For each side, the tests that it saw through `LockedAllocator` and the other side at `malloc`.
+/// For each side, the tests that it recorded through `LockedAllocator` while the other side used `malloc`.
 fn with_mismatched_hooks(sides: &[Profile; 2]) -> [Keys; 2] {
     let [base, head] = sides.each_ref().map(SelectedProfile::whole);
     let diff = Diff::without_causes(&base, &head);
@@ -85,7 +87,7 @@ fn with_mismatched_hooks(sides: &[Profile; 2]) -> [Keys; 2] {
 }
 
 impl Comparison<'_> {
-    /// Everything that decides the base's first run, this very program included.
+    /// Describes everything that decides the base's first run, including the build of alloc-flame itself.
     fn cache_key(&self, head: &Profile) -> String {
         let program = std::env::current_exe().and_then(|path| path.metadata()?.modified()).ok();
         let part = head.recording.partition.as_ref().map(|part| (part, keys(&head.tests)));
@@ -93,8 +95,9 @@ impl Comparison<'_> {
         format!("{} {program:?} {} {run:?}", env!("CARGO_PKG_VERSION"), self.base.fingerprint())
     }
 
-    /// Runs the base's side of the tests that the head ran. In a split suite the head decides
-    /// which part a test is in. Every part runs those that the head has no more, as they may be renamed.
+    /// Runs on the base the tests that the head ran. In a partitioned suite, the head decides which part a
+    /// test is in. Every part also runs the tests that the head no longer has, since they may have been
+    /// renamed.
     fn first_run(base: &Runner, head: &Runner, ran: &Profile) -> Result<Profile> {
         let (ours, all): (Keys, Keys) =
             (keys(&ran.tests), head.cases.iter().map(|case| case.key.clone()).collect());
@@ -106,7 +109,7 @@ impl Comparison<'_> {
         Ok(profile)
     }
 
-    /// Base and head, with the tests that differ run again.
+    /// Returns the base's and the head's profiles, in which the tests that differ have been repeated.
     pub fn run(&self, head: Profile) -> Result<[Profile; 2]> {
         if !self.base.has_the_crate() {
             let warnings = [format!("{} does not have this crate", self.base.name())].into();
@@ -115,7 +118,7 @@ impl Comparison<'_> {
         }
         let cache = Cache::open(self.own_dir)?;
         let options = RunOptions { shows_failures: false, ..self.options };
-        // Made on first use: with a cached profile and no change, the base is not even checked out.
+        // These are made on first use: with a cached profile and no change, the base is not even checked out.
         let built = OnceCell::new();
         let runners = [OnceCell::new(), OnceCell::new()];
         let runner = |side: usize| {

@@ -20,13 +20,13 @@ use serde::Deserialize;
 use crate::project::suite::CargoFlags;
 use crate::support::io::interrupt;
 
-/// Since 1970: the start of 2010, before any crate was written.
+/// The start of 2010 in Unix time, which is before any crate was written.
 const LONG_AGO: Duration = Duration::from_secs(1_262_304_000);
-/// Holds a folder `PACKAGE-HASH` for each unit, which is one run of rustc or of a build script.
+/// This holds a folder `PACKAGE-HASH` for each unit, which is one run of rustc or of a build script.
 const FINGERPRINTS: &str = ".fingerprint";
-/// Hold the units' files, which have the same hash in their names.
+/// These hold the units' files, which have the same hash in their names.
 const OUTPUTS: [&str; 2] = ["deps", BUILD];
-/// With newer cargo, this holds a folder `PACKAGE/HASH` with all of a unit's files, and the others are gone.
+/// In newer cargo's layout, this alone exists, and holds a folder `PACKAGE/HASH` with all of a unit's files.
 const BUILD: &str = "build";
 
 #[derive(Default, Deserialize)]
@@ -41,9 +41,9 @@ struct Package {
     source: Option<String>,
 }
 
-/// Copies from the target directory `head` to `base` what that lacks of the downloaded packages in `lock`.
+/// Copies the compiled form of the downloaded packages in `lock` from the target directory `head` to `base`.
 pub fn share(head: &Path, base: &Path, flags: &CargoFlags, lock: &Path) -> Result<()> {
-    // Cargo reports a lock file that cannot be read.
+    // If the lock file cannot be read, cargo will say so itself.
     let lock: Lock = fs::read(lock).ok().and_then(|bytes| toml::from_slice(&bytes).ok()).unwrap_or_default();
     let downloaded = lock.package.into_iter().filter(|it| it.source.is_some()).map(|it| it.name).collect();
     let profile = match flags.profile_name() {
@@ -96,7 +96,7 @@ fn share_units(from: &Path, to: &Path, packages: &BTreeSet<String>) -> Result<()
         for file in files.get(hash).into_iter().flatten() {
             copy(&from.join(file), &to.join(file))?;
         }
-        // Last and in one step, since it tells cargo that the unit is whole.
+        // The fingerprint tells cargo that the unit is complete, so it is copied last and atomically.
         copy_at_once(&from.join(FINGERPRINTS).join(&unit), &fingerprint, to)?;
     }
     Ok(())
@@ -115,16 +115,16 @@ fn share_unit_folders(from: &Path, to: &Path, packages: &BTreeSet<String>) -> Re
     Ok(())
 }
 
-/// `nearby` is a folder on the file system of `to`.
+/// Copies atomically, by way of the folder `nearby`, which must be on the same file system as `to`.
 fn copy_at_once(from: &Path, to: &Path, nearby: &Path) -> io::Result<()> {
     let staging = tempfile::tempdir_in(nearby)?;
     copy(from, &staging.path().join("copy"))?;
     fs::rename(staging.path().join("copy"), to)
 }
 
-/// No hard links: cargo and build scripts rewrite files in place.
+/// Copies recursively. Hard links would not do, because cargo and build scripts rewrite files in place.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    // What an interrupted copy left.
+    // An interrupted copy may have left a file here.
     let _ = fs::remove_file(to);
     let kind = from.symlink_metadata()?.file_type();
     if kind.is_symlink() {

@@ -1,4 +1,4 @@
-//! Writing a commit's files to a folder, with the user's repository only read.
+//! Writes a commit's files to a folder without modifying the user's repository.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -53,17 +53,13 @@ pub fn export(source: &Repository, commit: &str, target: &Path) -> Result<Vec<Pa
     Ok(names)
 }
 
-/// A repository at `commit` with the source's tags, for build scripts that ask git for a version.
+/// Creates a repository at `commit` with the source's tags, for build scripts that ask git for a version.
 fn make_repository(source: &Repository, commit: &str, target: &Path) -> Result<()> {
     let format = format!("--object-format={}", source.ask(&["rev-parse", "--show-object-format"])?);
     let mut init = git::command(target);
     // The refs are written as files below, whichever format the user prefers.
-    git::output(init.env("GIT_DEFAULT_REF_FORMAT", "files").args([
-        "init",
-        "--quiet",
-        "--template=",
-        &format,
-    ]))?;
+    init.env("GIT_DEFAULT_REF_FORMAT", "files");
+    git::output(init.args(["init", "--quiet", "--template=", &format]))?;
     let ask = |arguments: &[&str]| git::output(git::command(&source.root).args(arguments));
     let store = target.join(".git");
     output::write_file(&store.join("HEAD"), format!("{commit}\n").as_bytes())?;
@@ -71,7 +67,7 @@ fn make_repository(source: &Repository, commit: &str, target: &Path) -> Result<(
     if !tags.is_empty() {
         output::write_file(&store.join("packed-refs"), &[&tags[..], b"\n"].concat())?;
     }
-    // Its history ends where the source's does.
+    // If the source is a shallow clone, the new repository's history must end at the same commits.
     match fs::read(source.root.join(git::path(&ask(&["rev-parse", "--git-path", "shallow"])?))) {
         Ok(ends) => output::write_file(&store.join("shallow"), &ends),
         Err(_) => Ok(()),

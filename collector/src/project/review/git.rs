@@ -1,4 +1,4 @@
-//! Asking git. Only plumbing is used, which never writes the user's index, refs or files.
+//! Runs git. Only plumbing commands are used, which never write the user's index, refs or files.
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
@@ -11,13 +11,12 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::report::diff::Edits;
 use crate::support::io::{interrupt, output as files};
 
-/// A git hook is started with these, and they would point our commands at the wrong place.
+/// Git sets these when it runs a hook, and they would point our commands at the wrong place.
 const REDIRECTIONS: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_DIFF_OPTS"];
 /// What git lists in place of a submodule's file mode.
 const SUBMODULE_MODE: &str = "160000";
 
-/// `git`, to be run in `folder`.
 pub fn command(folder: &Path) -> Command {
     let mut git = Command::new("git");
     git.arg("-C").arg(folder).stdin(Stdio::null());
@@ -48,20 +47,25 @@ pub fn output_for(git: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
     output(git.stdin(file))
 }
 
+/// The records in the output of a command that was given `-z`.
+pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
+}
+
 pub fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// Runs git in the user's repository, which knows its filters, remotes and credentials, with
-/// another folder to store things in. Even a command that only reads downloads objects in a
-/// partial clone, and Git LFS keeps a copy of each file that it sees.
+/// Runs git in the user's repository, for its filters, remotes and credentials, but stores new objects in a
+/// separate folder. Even a command that only reads would otherwise write there: a partial clone downloads
+/// objects, and Git LFS keeps a copy of each file that it sees.
 pub struct Reader {
     folder: PathBuf,
     store: PathBuf,
 }
 
 impl Reader {
-    /// For commands in `folder`. `store` is laid out like a `.git`.
+    /// Commands will run in `folder`. `store` is laid out like a `.git` folder.
     pub fn new(folder: &Path, store: &Path) -> Result<Self> {
         let objects = output(command(folder).args(["rev-parse", "--git-path", "objects"]))?;
         let objects = std::path::absolute(folder.join(path(&objects)))?;
@@ -88,7 +92,7 @@ impl Reader {
         git
     }
 
-    /// Everything in `commit` that is no folder, by its path from the repository's root.
+    /// Every file and submodule in `commit`, with its path from the repository's root.
     pub fn entries(&self, commit: &str) -> Result<Vec<Entry>> {
         let listing =
             output(self.command().args(["ls-tree", "-r", "-z", "--full-tree", "--end-of-options", commit]))?;
@@ -98,7 +102,7 @@ impl Reader {
             let submodule = fields.rsplit(' ').next().filter(|_| fields.starts_with(SUBMODULE_MODE));
             Some(Entry { path: path(&line[tab + 1..]).to_owned(), submodule: submodule.map(str::to_owned) })
         };
-        Ok(listing.split(|&byte| byte == 0).filter_map(entry).collect())
+        Ok(records(&listing).filter_map(entry).collect())
     }
 }
 
@@ -128,7 +132,6 @@ impl Repository {
         output(command(&self.root).args(arguments)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// As [`Reader::entries`].
     pub fn entries(&self, commit: &str) -> Result<Vec<Entry>> {
         Reader::briefly(&self.root, |reader| reader.entries(commit))
     }
@@ -150,7 +153,8 @@ impl Repository {
         self.ask(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
     }
 
-    /// The parents that `HEAD` was made with. A shallow clone hides them from other commands.
+    /// The parents of `HEAD`, read from the commit object because a shallow clone hides them from other
+    /// commands.
     pub fn parents(&self) -> Result<Vec<String>> {
         let commit =
             self.ask(&["cat-file", "commit", "HEAD"]).context("the branch has no commit yet; make one")?;
@@ -193,7 +197,7 @@ pub fn edits_between(from: &str, to: &str, folder: &Path) -> Result<Edits> {
 }
 
 fn patch(folder: &Path, verb: &[&str], commits: &[&str]) -> Result<Edits> {
-    // A line that was only indented anew is the same line.
+    // A line that was only re-indented counts as unchanged.
     let options = ["-p", "-U0", "-M", "--ignore-all-space", "--no-prefix", "--relative", "--end-of-options"];
     let text = Reader::briefly(folder, |reader| {
         output(reader.command().args(verb).args(options).args(commits).arg("--"))

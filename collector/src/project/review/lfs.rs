@@ -1,4 +1,5 @@
-//! Files in Git LFS. The base has a file's content where the head has, and else only its pointer.
+//! Fills in the base's Git LFS files. A file gets its content if the head has it, and otherwise stays a
+//! pointer.
 
 use std::env::join_paths;
 use std::ffi::OsString;
@@ -30,7 +31,7 @@ fn is_pointer(file: &Path) -> bool {
         && fs::read(file).is_ok_and(|bytes| bytes.starts_with(POINTER_START))
 }
 
-/// Has `write`, a `checkout-index` under [`ON`], replace the pointers in `target` that the head did not skip.
+/// Replaces the pointers in `target` that the head did not skip. `write` is a `checkout-index` with [`ON`].
 pub fn follow_head(head: &Repository, target: &Path, entries: &[Entry], mut write: Command) -> Result<()> {
     if head.ask(&["config", "--get-regexp", r"^filter\.lfs\."]).is_err() {
         return Ok(());
@@ -38,7 +39,7 @@ pub fn follow_head(head: &Repository, target: &Path, entries: &[Entry], mut writ
     let pointers = entries.iter().map(|entry| &entry.path).filter(|name| is_pointer(&target.join(name)));
     let (skipped, mut wanted): (Vec<_>, Vec<_>) =
         pointers.partition(|name| is_pointer(&head.root.join(name)));
-    // A file that the head removed goes the way of the others.
+    // A file that the head removed is fetched only if the head skipped no file at all.
     wanted.retain(|name| skipped.is_empty() || head.root.join(name).exists());
     if wanted.is_empty() {
         return Ok(());
@@ -50,8 +51,8 @@ pub fn follow_head(head: &Repository, target: &Path, entries: &[Entry], mut writ
         .context("cannot get its files from Git LFS; run `git lfs fetch origin` with that commit")
 }
 
-/// Git LFS takes what it finds beside these folders: the head's objects, and those of the remotes on
-/// this machine. It could not download from those, as it would apply our `lfs.storage` to them too.
+/// The object folders of the head and of any remotes on this machine, beside which Git LFS looks for content.
+/// It could not download from those remotes, because it would apply our `lfs.storage` to them too.
 fn object_folders(head: &Repository) -> Result<OsString> {
     let own = git::output(git::command(&head.root).args(["rev-parse", "--git-path", "objects"]))?;
     let remotes = head.ask(&["config", "--get-regexp", r"^remote\..*\.url$"]).unwrap_or_default();
@@ -59,6 +60,6 @@ fn object_folders(head: &Repository) -> Result<OsString> {
         remotes.lines().filter_map(|line| Some(line.split_once(' ')?.1.trim_start_matches("file://")));
     let theirs = remotes.flat_map(|path| [".git/objects", "objects"].map(|it| Path::new(path).join(it)));
     let folders = [git::path(&own).to_owned()].into_iter().chain(theirs).map(|it| head.root.join(it));
-    // The list has no place for a path with a colon.
+    // A path that contains a colon cannot be written in the list.
     Ok(join_paths(folders.filter(|it| it.is_dir() && join_paths([it]).is_ok()))?)
 }

@@ -1,4 +1,4 @@
-//! Path dependencies that leave the repository, which a checkout in another place would lose.
+//! Rewrites path dependencies that point outside the repository, which would break in a checkout elsewhere.
 
 use std::path::{Component, Path};
 
@@ -30,10 +30,11 @@ fn anchor(table: &mut Table, folder: &Path, root: &Path) -> bool {
     is_changed
 }
 
-/// Makes such paths in the manifest `name` of `checkout` lead where they do from `root`.
+/// Makes such paths in the manifest `name` of `checkout` absolute, as seen from the user's repository `root`.
 pub fn anchor_outside_paths(checkout: &Path, name: &Path, root: &Path) -> Result<()> {
     let manifest = checkout.join(name);
-    // A link may lead to a file of the user's. cargo reports a manifest that cannot be read, if it matters.
+    // A link may lead to a file of the user's, which must not be rewritten. Cargo reports unreadable
+    // manifests.
     let text = std::fs::read_to_string(&manifest).ok().filter(|_| !manifest.is_symlink());
     if let Some(mut table) = text.and_then(|text| text.parse::<Table>().ok())
         && anchor(&mut table, name.parent().unwrap_or(name), root)

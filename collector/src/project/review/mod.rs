@@ -1,10 +1,10 @@
-//! Reviewing a change: two profiles that can be compared fairly.
+//! Reviews a change by producing two profiles, of the merge base and of the head, that can be compared
+//! fairly.
 //!
-//! `base` finds the merge base with `git`, and builds it from a `checkout` into a `cache`.
-//! `export` and `lfs` write the checkout's files, and `dependencies` spares it a second build. `compare`
-//! runs both sides, with `reruns` to tell a change from chance. `record` is what it leaves for CI.
-//! `untouched` finds the packages in which only tests changed.
-//! `acceptance` keeps the growth that was accepted.
+//! `base` finds the merge base with `git`, and builds it from a `checkout` into a `cache`. `export`, `lfs`
+//! and `manifest` write the checkout's files, and `dependencies` saves compiling those twice. `compare` runs
+//! both sides, with `reruns` to tell a change from chance, and `record` saves the result for later commands.
+//! `untouched` finds the packages in which only tests changed, and `acceptance` stores accepted growth.
 
 pub mod acceptance;
 mod base;

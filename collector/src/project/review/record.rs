@@ -1,5 +1,5 @@
-//! What `test --base` leaves in its folder for `github report`, which runs after the upload,
-//! and for `accept`.
+//! What `test --base` saves in its output folder, so that `github report` and `accept` can use the review
+//! later.
 
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
@@ -15,23 +15,23 @@ use crate::report::diff::Edits;
 use crate::report::select::Query;
 use crate::support::io::output;
 
-/// In `alloc-flame/` of the target directory. It holds the path of the last review's folder.
+/// The file, in the target directory's `alloc-flame/`, that holds the path of the last review's folder.
 const LAST_FOLDER: &str = "last-review";
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
     /// The merge base.
     pub commit: String,
-    /// The head's cargo workspace, from which the profiles name the user's files.
+    /// The head's cargo workspace, to which the paths in the profiles are relative.
     pub workspace: PathBuf,
     pub budgets: Option<PathBuf>,
-    /// What `--scope`, `--focus` and `--ignore` said.
+    /// The values of `--scope`, `--focus` and `--ignore`.
     #[serde(default)]
     pub flags: Query,
-    /// As in [`Edits::untouched`].
+    /// The packages in which only tests changed, for [`Edits::untouched`].
     #[serde(default)]
     pub untouched: BTreeSet<String>,
-    /// The flags with which another machine makes the same review.
+    /// The flags that reproduce this review on another machine.
     #[serde(default)]
     pub arguments: Vec<String>,
 }
@@ -45,7 +45,7 @@ impl Record {
         output::write_file(&folder.join(Self::FILE), &serde_json::to_vec(self)?)
     }
 
-    /// `None` if no comparison was finished there.
+    /// Returns `None` if no comparison was finished in `folder`.
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(Self::FILE);
         let read = || -> Result<Self> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
@@ -64,15 +64,13 @@ impl Record {
         std::fs::read(own_dir.join(LAST_FOLDER)).ok().map(|bytes| git::path(&bytes).to_owned())
     }
 
-    /// The base's and the head's.
+    /// Loads the base's and the head's profiles.
     pub fn profiles(folder: &Path) -> Result<[Profile; 2]> {
-        Ok([
-            profile::load(&folder.join(Self::BASE_PROFILE))?,
-            profile::load(&folder.join(Self::HEAD_PROFILE))?,
-        ])
+        let load = |name| profile::load(&folder.join(name));
+        Ok([load(Self::BASE_PROFILE)?, load(Self::HEAD_PROFILE)?])
     }
 
-    /// With the growth that has been accepted by now.
+    /// Loads the budgets, together with any growth that has been accepted since the review.
     pub fn budgets(&self) -> Result<Option<Budgets>> {
         let Some(path) = &self.budgets else { return Ok(None) };
         let mut budgets = Budgets::load(path)?;

@@ -75,21 +75,22 @@ fn pick(
     keys
 }
 
-/// Whether a test differs in either scope, as reports show both.
+/// Whether a test differs in either scope. Reports show both, so both need repeated runs.
 fn differs(test: &TestDiff) -> bool {
     let shifts = [Scope::Library, Scope::All].into_iter().flat_map(|scope| test.shifts_in(scope));
     shifts.flatten().any(|shift| shift.gap() != 0)
 }
 
-/// Whether a test varies, and yet its ranges lie apart or a steady line of it differs.
+/// Whether a noisy test still shows a change: its two ranges do not overlap, or one of its steady lines
+/// differs.
 fn may_have_changed(test: &TestDiff) -> bool {
     let lies_apart = METRICS.into_iter().filter_map(|metric| test.shift(metric)).any(|it| it.gap() != 0);
     test.varies() && (lies_apart || test.steady.change.moved().next().is_some())
 }
 
-/// Runs the tests that differ until base and head each have `runs` runs of them. A test that would
-/// then break a budget, or that may have changed, goes on until that ends or the runs are
-/// conclusive. The sides take turns, so that a busy spell of the machine hits both.
+/// Repeats the tests that differ until base and head each have `runs` runs of them. A test that would then
+/// break a budget, or that may have changed, is repeated further, until that is no longer so or the runs are
+/// conclusive. The sides take turns, so that a busy spell on the machine affects both.
 pub fn repeat_changed(
     sides: &mut [Profile; 2],
     runs: usize,

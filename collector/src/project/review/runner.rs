@@ -17,7 +17,8 @@ impl<'a> Runner<'a> {
         Ok(Self { suite, cases: suite.list(filter, None)?, options })
     }
 
-    /// Runs the tests `keys`; those among `at_malloc` with the malloc hook, whatever their allocator.
+    /// Runs the tests in `keys`. Those also in `at_malloc` are recorded at `malloc`, whatever their
+    /// allocator.
     pub fn run(&self, keys: &Keys, at_malloc: &Keys) -> Result<Profile> {
         let wanted = self.cases.iter().filter(|case| keys.contains(&case.key)).cloned();
         let (forced, plain): (Vec<Case>, Vec<Case>) = wanted.partition(|case| at_malloc.contains(&case.key));

@@ -1,8 +1,8 @@
-//! The packages under whose tests nothing changed, although tests or their data did.
+//! Finds the packages whose library code is unchanged, although their tests or test data were edited.
 //!
-//! Stacks cannot tell this: a constant, or a function that allocates nothing, may decide how much
-//! another line does. So it is read from the changed files, and a file that is not known to be
-//! harmless counts as the library's.
+//! Stacks cannot tell this: a constant, or a function that allocates nothing, may decide how much another
+//! line allocates. So it is decided from the changed files, and any file that is not known to be harmless
+//! counts as a change to the library.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::collect::symbolize::source::{Files, Outline, is_in_test_folder};
 
 const DATA_FOLDERS: [&str; 6] =
     ["testdata", "test_data", "test-data", "fixtures", "snapshots", "proptest-regressions"];
-/// Files and folders that no build reads, by how their names start.
+/// The prefixes of the names of files and folders that no build reads.
 const INERT_NAMES: [&str; 5] = [".git", ".alloc-flame", "alloc-flame", "LICENSE", "CHANGELOG"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,30 +33,16 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// From the repository's root.
+    /// The changed and the untracked files, relative to the repository's root.
     fn paths(&self) -> Result<Vec<PathBuf>> {
-        let list = |arguments: &[&str]| -> Result<Vec<PathBuf>> {
-            let names = git::output(self.reader.command().args(arguments))?;
-            Ok(names
-                .split(|&byte| byte == 0)
-                .filter(|it| !it.is_empty())
-                .map(|it| git::path(it).into())
-                .collect())
-        };
-        // Unlike `--name-only`, this looks into a file that was only touched.
-        let counted = list(&["diff-index", "-z", "--numstat", "--no-renames", self.commit, "--"])?;
-        let name = |line: &Path| {
-            line.as_os_str()
-                .as_encoded_bytes()
-                .splitn(3, |&byte| byte == b'\t')
-                .last()
-                .map(git::path)
-                .map(Path::to_owned)
-        };
-        let mut untracked = list(&["ls-files", "-z", "--others", "--exclude-standard"])?;
-        // The base is given the same one.
-        untracked.retain(|path| !path.ends_with("Cargo.lock"));
-        Ok(counted.iter().filter_map(|line| name(line)).chain(untracked).collect())
+        let ask = |arguments: &[&str]| git::output(self.reader.command().args(arguments));
+        // Unlike `--name-only`, `--numstat` compares contents, and so skips a file whose date alone changed.
+        let counts = ask(&["diff-index", "-z", "--numstat", "--no-renames", self.commit, "--"])?;
+        let changed = git::records(&counts).filter_map(|line| line.splitn(3, |&byte| byte == b'\t').last());
+        let others = ask(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        // An untracked lock file is no change, because the base is built with a copy of it.
+        let untracked = git::records(&others).map(git::path).filter(|path| !path.ends_with("Cargo.lock"));
+        Ok(changed.map(git::path).chain(untracked).map(Path::to_owned).collect())
     }
 
     fn effect(&mut self, name: &Path) -> Effect {
@@ -105,7 +91,7 @@ fn builds_on(package: &Package, members: &[Package], touched: &BTreeSet<&str>) -
     !seen.is_disjoint(touched)
 }
 
-/// The names of such packages of `workspace`, since `commit`.
+/// The names of the packages in `workspace` whose library code has not changed since `commit`.
 pub fn packages(commit: &str, workspace: &Path) -> Result<BTreeSet<String>> {
     let repository = Repository::around(workspace)?;
     let effects = Reader::briefly(&repository.root, |reader| {
@@ -130,7 +116,8 @@ pub fn packages(commit: &str, workspace: &Path) -> Result<BTreeSet<String>> {
         let home = path.ancestors().find(|folder| folder.join("Cargo.toml").is_file());
         let member = members.iter().find(|member| home.is_some() && folder(member).as_deref() == home);
         let is_rust = path.extension().is_some_and(|extension| extension == "rs");
-        // Any package may depend on the rest: the lock file, cargo's settings, a crate that is no member.
+        // Any package may depend on other files, such as the lock file, cargo's settings or a non-member
+        // crate.
         let Some(member) = member.filter(|_| is_rust || home != Some(&root)) else {
             return Ok(BTreeSet::new());
         };

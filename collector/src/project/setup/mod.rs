@@ -8,7 +8,7 @@ use super::review::Repository;
 use crate::support::text::printable;
 
 pub const BUDGETS: &str = include_str!("alloc-flame.toml");
-/// All but its last step.
+/// The workflow without its last step, which [`workflow`] appends.
 const WORKFLOW: &str = include_str!("workflow.yml");
 pub const WORKFLOW_FILE: &str = ".github/workflows/allocations.yml";
 /// Where the workflow expects alloc-flame's source, unless the repository has it elsewhere.
@@ -27,12 +27,12 @@ pub fn find_source(repository: &Repository) -> Option<PathBuf> {
     submodules.chain([USUAL_SOURCE]).find(has_it).map(PathBuf::from)
 }
 
-/// The `uses` of the Action in `source`, a folder of the repository.
+/// The value of a step's `uses` that runs the Action from `source`, a folder of the repository.
 pub fn local_action(source: &Path) -> String {
     format!("./{}/{ACTION_FOLDER}", source.display())
 }
 
-/// A value of a workflow that stays text, to YAML and to GitHub's expressions.
+/// Quotes `text` so that neither YAML nor GitHub's expression syntax interprets it.
 fn scalar(text: &str) -> Result<String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-/@".contains(c);
     if text.starts_with(['.', '_']) && text.contains('/') && text.chars().all(is_plain) {

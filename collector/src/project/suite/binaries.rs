@@ -16,19 +16,19 @@ use crate::profile::TestKey;
 use crate::support::elf::Elf;
 use crate::support::io::{interrupt, terminal};
 
-/// What has a target's tests.
+/// Where a target's tests are.
 pub(super) enum Holder {
     Executable(Harness),
-    /// The launch is rustdoc's, which has yet to compile them.
+    /// In doctests, which are not compiled yet. The binary's `launch` is then that of rustdoc.
     Documentation(Arc<Rustdoc>),
 }
 
 pub struct TestBinary {
-    /// Its `name` is the target's, which is the entry's name for a binary that lists no tests.
+    /// Its `name` is the target's, which also names the one entry of a binary that lists no tests.
     pub key: TestKey,
     pub(super) holder: Holder,
     pub(super) launch: Arc<Launch>,
-    /// Kept, since listing may run a whole program or compile doctests.
+    /// Cached, since listing may run a whole program or compile doctests.
     pub(super) cases: OnceLock<Vec<Case>>,
 }
 
@@ -42,7 +42,7 @@ impl TestBinary {
     }
 }
 
-/// `cargo` is a `cargo test` with the flags and settings of the build.
+/// Runs `cargo`, a `cargo test` command with the build's flags and settings, and returns its test binaries.
 pub(super) fn find(
     mut cargo: Command,
     workspace: &Workspace,
@@ -75,7 +75,7 @@ pub(super) fn find(
     launches.into_iter().map(binary).collect()
 }
 
-/// The executables that cargo built, and the launches that were reported to it.
+/// Returns the executables that cargo built, and the launches that our stand-in runner printed.
 fn run(cargo: &mut Command) -> Result<(Vec<Artifact>, Vec<Launch>)> {
     let output = cargo.stdin(Stdio::null()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     interrupt::check()?;
@@ -97,13 +97,13 @@ fn has_examples(workspace: &Workspace) -> bool {
     workspace.metadata.packages.iter().flat_map(|package| &package.targets).any(|target| target.is_example())
 }
 
-/// A plain `cargo test` builds them, so tests may run them. No flag that leaves out doctests does.
+/// Builds the examples as a plain `cargo test` does, since tests may run them. Our `--tests` flag skips them.
 fn build_examples(tests: &Command) -> Result<()> {
     let mut cargo = Command::new(tests.get_program());
     let is_kept = |word: &&std::ffi::OsStr| {
         *word != "--tests" && !word.as_encoded_bytes().starts_with(b"--message-format")
     };
-    // As JSON on stdout, the warnings that were just shown are not shown again.
+    // JSON output is discarded, which keeps cargo from showing the same warnings twice.
     cargo.args(tests.get_args().filter(is_kept)).args(["--no-run", "--message-format=json"]);
     for (name, value) in tests.get_envs() {
         match value {
@@ -124,10 +124,8 @@ fn build_examples(tests: &Command) -> Result<()> {
 
 fn describe(workspace: &Workspace, artifacts: &[Artifact], launch: Launch) -> Result<TestBinary> {
     let is_it = |artifact: &&Artifact| {
-        artifact
-            .executable
-            .as_ref()
-            .is_some_and(|path| path.as_std_path().file_name() == launch.program.file_name())
+        let path = artifact.executable.as_ref();
+        path.is_some_and(|path| path.as_std_path().file_name() == launch.program.file_name())
     };
     let artifact = artifacts
         .iter()

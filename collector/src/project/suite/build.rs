@@ -9,7 +9,7 @@ use super::workspace::tool;
 use super::{CargoFlags, TestBinary, Workspace, binaries, wrapper};
 use crate::profile::Build;
 
-/// Cargo before 1.71 takes only numbers for `debug`.
+/// The first minor version of cargo that accepts names, and not only numbers, for `debug`.
 const HAS_NAMED_LEVELS: u32 = 71;
 
 pub struct Suite {
@@ -30,14 +30,14 @@ impl Suite {
         if let Some(path) = &flags.manifest_path {
             cargo.arg("--manifest-path").arg(path);
         }
-        // The wrapper sees to Rust's debug info. Build scripts that compile C go by the profile.
+        // The wrapper adds Rust's debug info. The profile is set too, for build scripts that compile C.
         let profile = flags.profile_name();
         let level = if workspace.minor_version() >= HAS_NAMED_LEVELS { "'limited'" } else { "1" };
         let own = if flags.needs_fields { "2" } else { level };
         for setting in [format!("debug={own}"), "strip='none'".into(), format!("package.'*'.debug={level}")] {
             cargo.arg("--config").arg(format!("profile.{profile}.{setting}"));
         }
-        // A folder for intermediate files would be shared with the user's own builds.
+        // A configured `build-dir` would otherwise be shared with the user's own builds.
         if workspace.config.has(&["build", "build-dir"]) {
             wrapper::set_path(&mut cargo, "build.build-dir", target_dir)?;
         }

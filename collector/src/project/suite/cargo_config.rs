@@ -1,7 +1,7 @@
-//! The few settings of cargo's configuration that say which programs it runs.
+//! Reads the few settings of cargo's configuration that say which programs it runs.
 //!
-//! Stable cargo cannot print them. cargo-config2 does not follow `include`, and would drop a runner
-//! there in silence. Cargo has read these files by now, so one that is broken does not get here.
+//! Stable cargo cannot print them, and the cargo-config2 crate does not follow `include`, so it would
+//! silently miss a runner there. Cargo has already read these files, so a broken one has been reported.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -12,13 +12,13 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::cargo_platform::{Cfg, Platform};
 use toml::{Table, Value};
 
-/// Cargo refuses a cycle; this only bounds the walk.
+/// Cargo refuses cyclic includes, so this limit is only a safeguard.
 const MAX_INCLUDE_DEPTH: usize = 16;
 
 pub struct CargoConfig {
-    /// Where cargo runs.
+    /// The folder in which cargo runs.
     folder: PathBuf,
-    /// The one that wins comes first.
+    /// The configuration files, highest precedence first.
     files: Vec<(PathBuf, Table)>,
 }
 
@@ -46,7 +46,7 @@ fn words(value: &Value) -> Vec<String> {
     }
 }
 
-/// A bare name is for the `PATH`; any other is relative to `root`.
+/// Resolves a program as cargo does: a bare name is left for `PATH`, and any other is relative to `root`.
 fn program(name: &str, root: &Path) -> OsString {
     if name.contains('/') { root.join(name).into() } else { name.into() }
 }
@@ -68,7 +68,8 @@ impl CargoConfig {
         Self { folder: folder.to_owned(), files }
     }
 
-    /// Every value of a setting, the one that wins first, each with the root of its relative paths.
+    /// Every value of a setting, highest precedence first, each with the folder that its paths are relative
+    /// to.
     fn values<'a>(&'a self, keys: &'a [&str]) -> impl Iterator<Item = (Value, &'a Path)> {
         let from_variable = std::env::var(variable(keys)).ok().map(|text| (text.into(), &*self.folder));
         from_variable.into_iter().chain(self.files.iter().filter_map(move |(path, table)| {
@@ -95,7 +96,7 @@ impl CargoConfig {
         from_variable.or_else(configured)
     }
 
-    /// The targets that cargo builds for when it is given none, and any that those override.
+    /// The targets in `build.target` from every source, including those that another source overrides.
     pub fn targets(&self) -> Vec<String> {
         self.values(&["build", "target"]).flat_map(|(value, _)| words(&value)).collect()
     }
@@ -120,7 +121,8 @@ impl CargoConfig {
         Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(|line| line.parse().ok()).collect())
     }
 
-    /// The runner of a target and its arguments; empty if there is none. `name` is the target's in the configuration.
+    /// The runner of `target` with its arguments, or nothing. `name` is the target's key in the
+    /// configuration.
     pub fn runner(&self, target: &str, name: &str) -> Result<Vec<OsString>> {
         let of_table = |table: &str| {
             let keys = ["target", table, "runner"];

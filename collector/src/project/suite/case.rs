@@ -10,7 +10,7 @@ use crate::profile::{Note, Status, TestKey};
 #[derive(Clone, Debug)]
 pub struct Case {
     pub key: TestKey,
-    /// Its source marks it so. It may be selected to run all the same.
+    /// The test is marked as ignored in its source. A flag may still select it to run.
     pub(super) is_ignored: bool,
     pub(super) plan: Plan,
 }
@@ -18,7 +18,7 @@ pub struct Case {
 #[derive(Clone, Debug)]
 pub(super) enum Plan {
     Run(Run),
-    /// It has an outcome, and nothing to run.
+    /// The outcome is already known, and there is nothing to run.
     Settled {
         status: Status,
         note: Option<Note>,
@@ -34,11 +34,11 @@ impl Plan {
 pub(super) struct Run {
     pub launch: Arc<Launch>,
     pub harness: Harness,
-    /// On these the harness runs it alone.
+    /// The arguments that make the harness run only this test.
     pub arguments: Vec<String>,
     /// The user's filter, as libtest takes it.
     pub filter: Arc<[String]>,
-    /// A doctest with `should_panic`, which no harness looks after.
+    /// Set for a `should_panic` doctest, which has no harness to invert its exit status.
     pub must_fail: bool,
     /// A checksum of a doctest's code.
     pub body: Option<u32>,

@@ -1,7 +1,7 @@
-//! Tests that fail here and may pass under `cargo test`, whose tests share one process.
+//! Retries tests that fail in a process of their own but may pass under `cargo test`, where tests share one.
 //!
-//! Each is run again in ways that come ever closer to that: alone, then with its binary's other
-//! tests in one process, and last without the recorder, which only names the cause.
+//! Each retry comes closer to `cargo test`: first with no other test running, then with the binary's other
+//! tests in one process, and last without the recorder, which yields no figures but names the cause.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -34,8 +34,8 @@ fn labels<'a>(keys: impl Iterator<Item = &'a crate::profile::TestKey>) -> Option
     keys.map(qualified_label).reduce(|list, label| format!("{list}, {label}"))
 }
 
-/// Runs each again with nothing beside it, and returns the recordings of those that pass. A lock in
-/// a static, by which tests take turns at a file or a port, holds only within one process.
+/// Reruns each failure with no other test running, and returns the recordings of those that pass. Tests often
+/// take turns at a file or a port through a lock in a static, which works only within one process.
 pub fn run_alone(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec<Collected>> {
     let (mut passed, mut keys) = (Vec::new(), Vec::new());
     for (case, first) in std::mem::take(failures) {
@@ -59,7 +59,8 @@ pub fn run_alone(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec
     Ok(passed)
 }
 
-/// Runs the libtest binary of each once as a whole, and returns the recordings of those that then pass.
+/// Runs each libtest binary with failures once as a whole, and returns the recordings of those that then
+/// pass.
 pub fn run_together(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec<Collected>> {
     let mut by_program: BTreeMap<_, (&Run, Vec<&Case>)> = BTreeMap::new();
     for &(case, _) in failures.iter().filter(|(_, recorded)| recorded.status != Status::TimedOut) {
@@ -67,7 +68,7 @@ pub fn run_together(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<
             by_program.entry(&run.launch.program).or_insert((run, Vec::new())).1.push(case);
         }
     }
-    // A test that hangs would hold up the rest once more.
+    // A binary with a test that timed out is skipped, since that test would hang the whole run.
     for (case, _) in failures.iter().filter(|(_, recorded)| recorded.status == Status::TimedOut) {
         case.run().and_then(|run| by_program.remove(&run.launch.program));
     }
@@ -87,10 +88,10 @@ pub fn run_together(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<
     Ok(passed)
 }
 
-/// Looks for what, other than the test itself, makes it fail.
+/// Looks for a cause of a failure that lies outside the test itself.
 pub struct Causes {
     timeout: Duration,
-    /// By program.
+    /// Caches, for each program, whether it passes when all its cases run in one process.
     passes_whole: BTreeMap<PathBuf, bool>,
 }
 
@@ -107,7 +108,8 @@ impl Causes {
         Ok(ended.is_some_and(|ended| ended.exit.success() != run.must_fail))
     }
 
-    /// libtest's binaries have had such a run. Other harnesses' cases cannot be told apart in one.
+    /// Whether a harness other than libtest passes when run whole. [`run_together`] has already tried
+    /// libtest.
     fn passes_whole(&mut self, run: &Run) -> Result<bool> {
         if run.harness == Harness::Libtest || run.arguments.is_empty() {
             return Ok(false);

@@ -1,4 +1,4 @@
-//! The kinds of test binary, and the command line on which each runs one case.
+//! The kinds of test harness, and the command line that makes each run a single case.
 
 use std::process::Command;
 
@@ -6,9 +6,9 @@ use super::launch::Launch;
 use crate::support::elf::Elf;
 use crate::support::harnesses::{criterion, divan, doctest, mimic};
 
-/// criterion lists a longer name cut, with this at its end.
+/// criterion truncates a long name in its list, and ends it with this.
 const CRITERION_CUT: &str = "...";
-/// Ends libtest's line for a test that passed.
+/// The end of libtest's line for a test that passed.
 const PASSED: &str = " ... ok";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,20 +17,20 @@ pub enum Harness {
     Mimic,
     Criterion,
     Divan,
-    /// Any other that reads its arguments, and so may know libtest's.
+    /// Any other program that reads its arguments, and so may understand libtest's flags.
     Custom,
-    /// A program that is one test.
+    /// A program without a harness, which is one test as a whole.
     None,
     /// A doctest's `main`.
     Doctest,
 }
 
-/// What a harness says that it did, once it has ended without a failure.
+/// What a harness's output says that it did, in a run that ended without a failure.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Claim {
     RanIt,
     IgnoredIt,
-    /// It ran this many cases, and not one.
+    /// It ran this many cases instead of exactly one.
     Ran(usize),
 }
 
@@ -39,12 +39,13 @@ fn has_function(elf: &Elf, part: &str) -> bool {
     elf.has_symbol_with(part) || elf.section_holds(".debug_str", part)
 }
 
+/// Whether the binary contains a piece of `--list` or `--format terse`, and so may be able to list its cases.
 pub fn mentions_list(elf: &Elf) -> bool {
     // An optimiser puts the flag into the code, in pieces of four bytes.
     [".rodata", ".text"].iter().any(|it| elf.section_holds(it, "--li") || elf.section_holds(it, "terse"))
 }
 
-/// A program that is asked for its list and knows no such thing runs whole, so this spares most that run.
+/// A program that ignores `--list` runs in full when asked, so only one that passes this check is asked.
 fn may_read_arguments(elf: &Elf) -> bool {
     ["3std3env4args", "3std3env7args_os"].iter().any(|part| elf.has_symbol_with(part)) || mentions_list(elf)
 }
@@ -74,12 +75,12 @@ impl Harness {
         }
     }
 
-    /// A doctest that names its own crate, or has no `main`, is a program like any other.
+    /// A doctest that sets its own crate name, or has no `main`, is treated as a program without a harness.
     pub fn of_doctest(elf: &Elf) -> Self {
         if has_function(elf, doctest::SYMBOL) { Self::Doctest } else { Self::None }
     }
 
-    /// Whether stacks tell its calls from those of its case. libtest's are told apart in any recording.
+    /// Whether stacks show where the harness ends and its case begins. libtest is recognized without this.
     pub fn shows_its_case(self) -> bool {
         matches!(self, Self::Mimic | Self::Criterion | Self::Divan | Self::Doctest)
     }
@@ -87,13 +88,14 @@ impl Harness {
     pub fn command(self, launch: &Launch) -> Command {
         let mut command = launch.command();
         if self == Self::Criterion && launch.variable("CRITERION_HOME").is_none() {
-            // It would run `cargo metadata` to find a folder, to which a single pass writes nothing.
+            // criterion would otherwise run `cargo metadata` to find its output folder, which a test run
+            // never uses.
             command.env("CRITERION_HOME", launch.program.with_file_name("criterion"));
         }
         command
     }
 
-    /// The arguments on which it runs the case `name` once, and no other.
+    /// The arguments that make the harness run the case `name` once, and no other case.
     pub fn arguments(self, name: &str, is_ignored: bool) -> Vec<String> {
         let ignored: &[&str] = if is_ignored { &["--ignored"] } else { &[] };
         let owned = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
@@ -107,13 +109,14 @@ impl Harness {
             }
             Self::Criterion => owned(&["--test", &criterion_pattern(name)]),
             Self::Divan => owned(&["--test", "--include-ignored", "--exact", name]),
-            // The least that libtest's command line allows.
+            // A custom harness may know few of libtest's flags, so it gets as few as possible.
             Self::Custom => owned(&[&["--exact", name], ignored].concat()),
             Self::None | Self::Doctest => Vec::new(),
         }
     }
 
-    /// A harness that runs no case still succeeds, and its figures would read as zero.
+    /// Reads how many cases ran. A harness that runs none still succeeds, and its figures would pass for
+    /// zero.
     pub fn claim(self, output: &[u8]) -> Claim {
         let output = || String::from_utf8_lossy(output);
         let ran = match self {
@@ -132,21 +135,18 @@ impl Harness {
             Self::Criterion => {
                 let output = output();
                 let lines = |is_it: fn(&str) -> bool| output.lines().filter(|&line| is_it(line)).count();
-                // The routine may print either word itself, or so much that the first is not kept.
+                // The benchmark may print either word itself, or so much that the `Testing` line is not kept.
                 let ended = lines(|line| line.ends_with("Success"));
                 ended.min(lines(|line| line.starts_with("Testing ")).max(1))
             }
-            // One that passes over `--exact` also runs the cases whose names hold this one's.
-            Self::Custom => match output() {
-                output
-                    if output.lines().any(|line| line == "running 0 tests") && !output.contains(PASSED) =>
-                {
-                    0
-                }
-                output => {
-                    output.lines().filter(|it| it.starts_with("test ") && it.ends_with(PASSED)).count().max(1)
-                }
-            },
+            // A harness that ignores `--exact` also runs the cases whose names contain this one's.
+            Self::Custom => {
+                let output = output();
+                let ran_none =
+                    output.lines().any(|line| line == "running 0 tests") && !output.contains(PASSED);
+                let passed = output.lines().filter(|it| it.starts_with("test ") && it.ends_with(PASSED));
+                if ran_none { 0 } else { passed.count().max(1) }
+            }
             Self::Divan if output().trim().is_empty() => 0,
             _ => 1,
         };

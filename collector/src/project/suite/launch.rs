@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::support::io::output;
 use crate::support::text::shell_word;
 
-/// Starts the report's line among cargo's own messages.
+/// Marks our line among cargo's own messages.
 const PREFIX: &str = "alloc-flame-launch ";
 const BACKTRACE: [&str; 2] = ["RUST_BACKTRACE", "RUST_LIB_BACKTRACE"];
 
@@ -27,13 +27,13 @@ pub struct Launch {
     pub runner: Vec<OsString>,
 }
 
-/// Those that were set on the command, or removed from it.
+/// The names of the variables that were set on the command, or removed from it.
 pub fn changed_variables(command: &Command) -> Vec<OsString> {
     command.get_envs().map(|(name, _)| name.to_owned()).collect()
 }
 
 impl Launch {
-    /// What this process was started with, had it been `program`.
+    /// Captures this process's folder and environment as the launch of `program`.
     pub fn own(program: &OsStr, arguments: Vec<OsString>) -> Result<Self> {
         Ok(Self {
             program: std::path::absolute(program)?,
@@ -56,7 +56,7 @@ impl Launch {
         self.environment.iter().find(|(known, _)| known == name).map(|(_, value)| &**value)
     }
 
-    /// Gives the variables that were set only for cargo the values that the user had. A test may run cargo too.
+    /// Resets variables that we set only for cargo to the user's values, since a test may run cargo itself.
     pub fn restore_variables(&mut self, names: &[OsString]) {
         self.environment.retain(|(known, _)| !names.contains(known));
         self.environment
@@ -79,7 +79,7 @@ impl Launch {
         candidates.find(is_executable).unwrap_or_else(|| program.into())
     }
 
-    /// `program`, in this launch's folder and environment.
+    /// A command that runs `program` in this launch's folder and environment.
     pub fn other_command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(self.path_of(program.as_ref().as_os_str()));
         command
@@ -89,7 +89,8 @@ impl Launch {
         command
     }
 
-    /// The program as cargo would start it, but for backtraces: one makes many thousands of allocations.
+    /// The command as cargo would start it, except that backtraces are off: one makes thousands of
+    /// allocations.
     pub fn command(&self) -> Command {
         let mut words = self.runner.iter().map(OsString::as_os_str).chain([self.program.as_os_str()]);
         let mut command = self.other_command(words.next().unwrap_or_default());
@@ -97,7 +98,7 @@ impl Launch {
         command
     }
 
-    /// Undoes that exception.
+    /// Restores the user's backtrace settings on a command from [`Launch::command`].
     pub fn allow_backtraces(&self, command: &mut Command) {
         for name in BACKTRACE {
             command.env_remove(name).envs(self.variable(name).map(|value| (name, value)));

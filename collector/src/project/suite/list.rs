@@ -30,7 +30,8 @@ impl TestBinary {
         })
     }
 
-    /// All of them, but for doctests that `filter` cannot select. A suite has one filter for its life.
+    /// Lists the binary's cases, skipping only doctests that `filter` cannot select. The result is cached, so
+    /// every call must pass the same filter.
     pub(super) fn cases(&self, filter: &Filter) -> Result<&[Case]> {
         if let Some(cases) = self.cases.get() {
             return Ok(cases);
@@ -44,8 +45,8 @@ impl TestBinary {
 }
 
 impl Suite {
-    /// The tests that `filter` and `part` select, sorted by key. Parts take turns, so that each gets
-    /// its share of every module.
+    /// The tests that `filter` and `part` select, sorted by key. Tests are dealt out to the parts in turn, so
+    /// that each part gets its share of every module.
     pub fn list(&self, filter: &Filter, part: Option<Part>) -> Result<Vec<Case>> {
         let mut cases = Vec::new();
         for binary in &self.binaries {

@@ -12,14 +12,14 @@ use super::untraced;
 use crate::support::elf::Elf;
 use crate::support::io::terminal;
 
-/// How long a program that may know no `--list`, and so runs whole, is given to answer.
+/// The time limit for listing a custom harness, which may ignore `--list` and run in full.
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 const KINDS: [&str; 3] = [": test", ": benchmark", ": bench"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Listed {
     pub name: String,
-    /// On these the harness runs it alone.
+    /// The arguments that make the harness run only this case.
     pub arguments: Vec<String>,
     pub is_ignored: bool,
 }
@@ -35,9 +35,9 @@ fn names(text: &str) -> BTreeSet<String> {
     text.lines().filter_map(name).collect()
 }
 
-/// Takes from `names` what a constructor or a runner printed: whole lines, and text without a
-/// newline that ended up in front of the first name. `noise` is all that a list of no tests shows.
-/// `table` has the names that are in the binary, where they can be read.
+/// Removes from `names` what a constructor or a runner printed: whole lines, and unterminated text that ended
+/// up in front of the first name. `noise` is the output of a listing that selects no test. `table` has the
+/// sorted names from the binary's own test table, if that can be read.
 fn without_noise(names: BTreeSet<String>, noise: &str, table: &[String]) -> BTreeSet<String> {
     let stray = self::names(noise);
     let unended = noise.rsplit('\n').next().unwrap_or_default();
@@ -63,7 +63,7 @@ fn without_kind(name: &str) -> Option<&str> {
 struct Lister<'a> {
     harness: Harness,
     launch: &'a Launch,
-    /// What follows `--list`.
+    /// The arguments that follow `--list`.
     format: &'a [&'a str],
 }
 
@@ -72,7 +72,7 @@ impl Lister<'_> {
         let mut command = self.harness.command(self.launch);
         command.arg("--list").args(self.format);
         if self.harness == Harness::Divan {
-            // It has this format only for nextest.
+            // divan offers the terse format only when it believes that nextest runs it.
             command.env("NEXTEST", "1");
         }
         command.args(flags);
@@ -90,12 +90,12 @@ impl Lister<'_> {
         })
     }
 
-    /// Empty if the harness does not know the flags.
+    /// The listing for `flags`, which is empty if the harness rejects them.
     fn text(&self, flags: &[&str]) -> Result<String> {
         Ok(if let Answer::Text(text) = self.ask(flags)? { text } else { String::new() })
     }
 
-    /// Every name, and those of the ignored cases.
+    /// Returns the names of all cases, and those of the ignored ones. `usual` is the plain listing.
     fn all_and_ignored(&self, usual: &str) -> Result<[BTreeSet<String>; 2]> {
         let usual = names(usual);
         if self.harness == Harness::Criterion {
@@ -110,7 +110,7 @@ impl Lister<'_> {
             return Ok([usual, BTreeSet::new()]);
         }
         let noise = self.text(&["--exact", "no test has this name"])?;
-        // A custom harness may pass over a flag or a filter, and list everything.
+        // A custom harness may ignore a flag or a filter, and list everything.
         let is_everything = |text: &str| self.harness == Harness::Custom && names(text) == usual;
         let noise = if is_everything(&noise) { "" } else { &noise };
         let ignored = if is_everything(&ignored) { BTreeSet::new() } else { names(&ignored) };
@@ -136,7 +136,7 @@ pub fn ask(harness: Harness, launch: &Launch) -> Result<Option<Vec<Listed>>> {
     if harness == Harness::None {
         return Ok(None);
     }
-    // Without that flag, criterion before 0.4 runs its benchmarks instead.
+    // Without `--bench`, criterion before 0.4 runs its benchmarks instead of listing them.
     let format: &[&str] = if harness == Harness::Criterion { &["--bench"] } else { &["--format", "terse"] };
     let (mut lister, path) = (Lister { harness, launch, format }, launch.program.display());
     let mut answer = lister.ask(&[])?;
@@ -162,31 +162,26 @@ pub fn ask(harness: Harness, launch: &Launch) -> Result<Option<Vec<Listed>>> {
             bail!("{path} could not list its tests ({exit}); check that `cargo test` works:\n{stderr}")
         }
         (Answer::Failed(exit, stderr), _) => {
-            return whole(format!(
-                "could not list its cases ({exit}: {})",
-                stderr.lines().next().unwrap_or_default()
-            ));
+            let reason = stderr.lines().next().unwrap_or_default();
+            return whole(format!("could not list its cases ({exit}: {reason})"));
         }
         (Answer::TooLate, _) => return whole(format!("did not answer `--list` within {PROBE_LIMIT:?}")),
     };
     let [all, ignored] = lister.all_and_ignored(&usual)?;
     let selects_by_kind = lister.selects_by_kind(&all)?;
-    // libtest-mimic takes `name` for every `[kind] name` too.
+    // In libtest-mimic, the filter `name` also matches every `[kind] name`, so those must be skipped.
     let mut with_kinds: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for name in all.iter().filter(|_| harness == Harness::Mimic && selects_by_kind) {
-        without_kind(name)
-            .into_iter()
-            .for_each(|bare| with_kinds.entry(bare).or_default().push(format!("--skip={name}")));
+        if let Some(bare) = without_kind(name) {
+            with_kinds.entry(bare).or_default().push(format!("--skip={name}"));
+        }
     }
     let listed = |name: &String| {
         let is_ignored = ignored.contains(name);
         let selector = without_kind(name).filter(|_| !selects_by_kind).unwrap_or(name);
         let skips = with_kinds.get(name.as_str()).cloned().unwrap_or_default();
-        Listed {
-            name: name.clone(),
-            arguments: [skips, harness.arguments(selector, is_ignored)].concat(),
-            is_ignored,
-        }
+        let arguments = [skips, harness.arguments(selector, is_ignored)].concat();
+        Listed { name: name.clone(), arguments, is_ignored }
     };
     Ok(Some(all.iter().map(listed).collect()))
 }

@@ -1,8 +1,9 @@
 //! A cargo project's tests: building them, listing them, and running each in a process of its own.
 //!
-//! `build` has cargo compile them, and `binaries` learns from it each one's `launch`, with the
-//! project's `runners`. `list` gets each `case` from the `listing` of a `harness`, or from `doctests`.
-//! `run` records them side by side into `entries`, the `slow` ones first, and takes a second look at the `failures`.
+//! `build` has cargo compile the tests, and `binaries` learns from cargo how to `launch` each binary, through
+//! the project's `runners`. `list` gets each `case` from the `listing` of a `harness`, or from `doctests`.
+//! `run` records the cases in parallel into `entries`, starting with the `slow` ones, and retries the
+//! `failures`.
 
 mod beside;
 mod binaries;

@@ -14,13 +14,13 @@ use crate::support::procfs;
 
 pub const RUNNER_COMMAND: &str = "__runner";
 
-/// `words` are the name of the target's variable, and then what cargo has added.
+/// The stand-in runner. `words` are the name of the target's runner variable, and then the test's command.
 pub fn report_launch(words: &[OsString]) -> Result<()> {
     let [variable, program, ..] = words else { anyhow::bail!("only cargo runs `{RUNNER_COMMAND}`") };
     Launch::own(program, vec![variable.clone()])?.report()
 }
 
-/// By the variable that overrides a target's runner. A target without one has no words.
+/// Maps each target's runner variable to the runner's command, which is empty if the target has none.
 pub struct Runners(BTreeMap<String, Vec<OsString>>);
 
 impl Runners {
@@ -38,7 +38,7 @@ impl Runners {
         targets.iter().map(runner).collect::<Result<_>>().map(Self)
     }
 
-    /// A target's variable wins over every table of the configuration.
+    /// Makes this program each target's runner. The variable takes precedence over all configuration files.
     pub fn replace(&self, cargo: &mut Command) {
         // Cargo splits a runner at spaces, and this path has none.
         let program = procfs::executable(std::process::id());

@@ -7,9 +7,9 @@ use crate::profile::TestKey;
 
 /// The flags of `cargo test` that choose what is built.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Passed on to cargo")]
+#[command(next_help_heading = CargoFlags::HEADING)]
 pub struct CargoFlags {
-    /// The workspace's debug info must have its types' fields, to tell a `Weak` from an `Arc`.
+    /// Asks for full debug info in the workspace, since only the fields of types tell a `Weak` from an `Arc`.
     #[arg(skip)]
     pub needs_fields: bool,
     /// Package to test
@@ -101,11 +101,14 @@ fn options(flags: &[(&[String], &str)]) -> Vec<String> {
 }
 
 impl CargoFlags {
+    /// The heading under which `--help` lists these flags.
+    pub const HEADING: &str = "Passed on to cargo";
+
     pub fn profile_name(&self) -> &str {
         self.profile.as_deref().unwrap_or(if self.release { "release" } else { "test" })
     }
 
-    /// The feature flags in one order, however they were written.
+    /// The feature flags in a canonical order, however they were written.
     pub(super) fn feature_flags(&self) -> Vec<String> {
         let named =
             self.features.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
@@ -140,20 +143,20 @@ impl CargoFlags {
         self.target_flags().is_empty() && !self.tests && !self.all_targets
     }
 
-    /// Whether a flag asks for this very target.
+    /// Whether a flag such as `--test NAME` asks for this target by name.
     pub(super) fn names_target(&self, key: &TestKey) -> bool {
         let kind = key.kind.as_deref().unwrap_or_default();
         self.target_flags().contains(&format!("--{kind}={}", key.name))
     }
 
-    /// Whether they leave out a package or target that a plain run would test.
+    /// Whether the flags leave out a package or target that a plain run would test.
     pub(super) fn narrows(&self) -> bool {
         let narrows_targets = !self.target_flags().is_empty() && !self.tests && !self.all_targets;
         narrows_targets || !self.package.is_empty() || !self.exclude.is_empty()
     }
 
-    /// Everything for `cargo test` but the manifest and target directory. Naming targets leaves
-    /// doctests out.
+    /// The arguments for `cargo test`, except the manifest and target directory. `--tests` keeps doctests
+    /// out.
     pub fn to_arguments(&self) -> Vec<String> {
         let tests = self.tests || self.has_default_targets();
         [
@@ -201,7 +204,7 @@ impl Filter {
         self.include_ignored |= other.include_ignored;
     }
 
-    /// As after `cargo test --`.
+    /// The filter as libtest's arguments.
     pub(super) fn to_arguments(&self) -> Vec<String> {
         let kinds =
             [(self.exact, "exact"), (self.ignored, "ignored"), (self.include_ignored, "include-ignored")];

@@ -1,5 +1,5 @@
-//! The tests that were slow in their latest run. Started first, they do not keep one core busy at the end
-//! while the others idle.
+//! Remembers which tests were slow in their latest run. Starting those first keeps one from running alone at
+//! the end while the other cores idle.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use crate::support::io::output;
 
 const SLOW: Duration = Duration::from_secs(1);
 
-/// It only decides an order, so a file that cannot be read or written is no error.
+/// The times decide only an order, so a file that cannot be read or written is not an error.
 pub struct SlowTests {
     path: PathBuf,
     times: BTreeMap<TestKey, Duration>,
@@ -26,7 +26,7 @@ impl SlowTests {
         Self { path, times: stored.into_iter().flatten().collect() }
     }
 
-    /// The others keep their order.
+    /// Moves the slow tests to the front, slowest first. The others keep their order.
     pub fn put_first(&self, cases: &mut [&Case]) {
         cases.sort_by_cached_key(|case| Reverse(self.times.get(&case.key)));
     }

@@ -1,4 +1,4 @@
-//! Why a filter, or a choice of targets, selects no test.
+//! Explains why a filter, or a choice of targets, selects no test.
 
 use anyhow::Result;
 
@@ -40,7 +40,7 @@ fn cause_for_name(name: &str, cases: &[&Case], filter: &Filter) -> String {
 }
 
 impl Suite {
-    /// Warnings about what the command line asked for in vain.
+    /// Warns of each filter or target on the command line that selects nothing.
     pub fn unselected(&self, flags: &CargoFlags, filter: &Filter) -> Result<Vec<String>> {
         let (mut all, mut warnings) = (Vec::new(), Vec::new());
         for binary in &self.binaries {

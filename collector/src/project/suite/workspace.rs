@@ -12,15 +12,14 @@ use super::cargo_config::CargoConfig;
 
 pub struct Workspace {
     pub root: PathBuf,
-    /// `alloc-flame/` in cargo's target directory.
+    /// Our own folder, `alloc-flame/` in cargo's target directory.
     pub own_dir: PathBuf,
     /// The first line of `rustc --version`.
     pub toolchain: String,
     pub(super) host: String,
-    /// Where cargo runs, which decides its configuration, toolchain and default package.
+    /// The folder in which cargo runs, which decides its configuration, toolchain and default package.
     pub(super) folder: PathBuf,
     pub(super) metadata: Metadata,
-    /// Cargo's configuration there, from its files and the environment.
     pub(super) config: CargoConfig,
 }
 
@@ -38,6 +37,7 @@ impl Workspace {
             command.manifest_path(path);
         }
         let config = CargoConfig::of(folder);
+        // rustc is started first, so that it runs while cargo does.
         let rustc = Command::new(config.tool("rustc"))
             .arg("-vV")
             .current_dir(folder)
@@ -49,27 +49,22 @@ impl Workspace {
             .context("cannot run rustc; install Rust and put it on the PATH")?;
         let metadata = match metadata {
             Err(cargo_metadata::Error::CargoMetadata { stderr }) => {
-                bail!(
-                    "{}\nRun this in a cargo project, or name one with --manifest-path",
-                    stderr.trim().trim_start_matches("error: ")
-                )
+                let reason = stderr.trim().trim_start_matches("error: ");
+                bail!("{reason}\nRun this in a cargo project, or name one with --manifest-path")
             }
             other => other.context("cannot run `cargo metadata`; install Rust and put it on the PATH")?,
         };
         let version = String::from_utf8_lossy(&rustc.stdout);
-        let target_dir = flags
-            .target_dir
-            .as_ref()
-            .map_or_else(|| metadata.target_directory.clone().into(), |dir| folder.join(dir));
+        let host = version.lines().find_map(|line| line.strip_prefix("host: "));
+        let target_dir = match &flags.target_dir {
+            Some(dir) => folder.join(dir),
+            None => metadata.target_directory.clone().into(),
+        };
         Ok(Self {
             root: metadata.workspace_root.clone().into(),
             own_dir: std::path::absolute(target_dir.join("alloc-flame"))?,
             toolchain: version.lines().next().unwrap_or_default().to_owned(),
-            host: version
-                .lines()
-                .find_map(|line| line.strip_prefix("host: "))
-                .context("`rustc -vV` names no host")?
-                .to_owned(),
+            host: host.context("`rustc -vV` names no host")?.to_owned(),
             folder: folder.to_owned(),
             metadata,
             config,

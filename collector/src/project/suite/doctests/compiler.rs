@@ -1,8 +1,9 @@
 //! This program as the compiler of a doctest.
 //!
-//! It builds the doctest with debug info in a folder of its own, whose name it prints, so that
-//! rustdoc's report ties the two together. What rustdoc gets to run is a stub that succeeds and
-//! leaves a mark. That tells `no_run` and `should_panic` from the rest with no look at the source.
+//! It builds the doctest with debug info in a folder of its own, and prints the folder's name, which thus
+//! appears under the doctest's name in rustdoc's report. rustdoc gets to run only a stub that succeeds and
+//! leaves a marker file. So `no_run` shows as a missing marker and `should_panic` as a failure, without our
+//! parsing the source.
 
 use std::ffi::OsString;
 use std::fs;
@@ -22,24 +23,24 @@ use crate::support::io::terminal;
 
 /// The name of the link to this program, in the folder that holds all doctests.
 pub const LINK: &str = "alloc-flame-doctest";
-/// Comes before the name of the doctest's folder, on stderr.
+/// This precedes the name of the doctest's folder on stderr.
 pub const MARKER: &str = "alloc-flame-doctest-folder ";
-/// In a doctest's folder: the program, the stub's mark, and the checksum of its code.
+/// The files in a doctest's folder: the program, the stub's marker, and the checksum of the code.
 pub const PROGRAM: &str = doctest::CRATE;
 pub const WAS_RUN: &str = "was-run";
 pub const CHECKSUM: &str = "checksum";
 
 const UNSTABLE: &str = "-Zunstable-options";
 const BOOTSTRAP: &str = "RUSTC_BOOTSTRAP";
-/// What the user had in that.
+/// Holds the user's own value of `RUSTC_BOOTSTRAP`.
 const OWN_BOOTSTRAP: &str = "ALLOC_FLAME_RUSTC_BOOTSTRAP";
 /// Holds the [`Toolchain`], as JSON.
 const TOOLCHAIN: &str = "ALLOC_FLAME_TOOLCHAIN";
 const FOLDER: &str = "ALLOC_FLAME_DOCTESTS";
-/// rustdoc tells rustc by these where the doctest is from.
+/// rustdoc tells rustc the doctest's file and line offset through these variables.
 const FILE_VARIABLE: &str = "UNSTABLE_RUSTDOC_TEST_PATH";
 const OFFSET_VARIABLE: &str = "UNSTABLE_RUSTDOC_TEST_LINE";
-/// Stands for the file of a doctest whose text is in no file that is known.
+/// The file name given to a doctest whose text cannot be found in its file.
 const NO_FILE: &str = "(doctest)";
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +50,7 @@ pub struct Toolchain {
     pub host: String,
 }
 
-/// rustdoc has no stable flag for this, so it alone is allowed unstable ones. The doctests are not.
+/// Makes this program rustdoc's compiler. That takes an unstable flag, which only rustdoc is allowed to use.
 pub fn replace(rustdoc: &mut Command, launch: &Launch, folder: &Path, toolchain: &Toolchain) -> Result<()> {
     rustdoc.args([UNSTABLE, "--test-builder"]).arg(folder.join(LINK));
     rustdoc.envs(launch.variable(BOOTSTRAP).map(|value| (OWN_BOOTSTRAP, value)));
@@ -78,7 +79,7 @@ pub fn run(all: &Path, arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut arguments = plain_arguments(arguments)?;
     let Some(file) = std::env::var_os(FILE_VARIABLE).filter(|_| arguments.iter().any(|word| word == "-"))
     else {
-        // Doctests that were merged into one program. When that fails, rustdoc compiles each by itself.
+        // rustdoc has merged several doctests into one program. If that fails, it compiles each by itself.
         return Ok(ExitCode::FAILURE);
     };
     let offset = std::env::var(OFFSET_VARIABLE).ok().and_then(|offset| offset.parse().ok()).unwrap_or(0);
@@ -94,7 +95,7 @@ pub fn run(all: &Path, arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut rustc = Command::new(rustc);
     rustc.args(wrapper::for_doctest(arguments, minor_version, &host, all.parent().unwrap_or(all))?);
     let code = if source::reads_own_lines(&code) {
-        // No lines are better than wrong ones.
+        // The code cannot be moved to its true lines, and having no line numbers is better than wrong ones.
         rustc.arg("-Cdebuginfo=0");
         code
     } else {

@@ -13,12 +13,13 @@ mod results;
 mod source;
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::launch::{self, Launch};
@@ -32,7 +33,7 @@ use compiler::Toolchain;
 /// The name of the link to this program that cargo takes for rustdoc.
 const LINK: &str = "alloc-flame-rustdoc";
 const CARGO_VARIABLE: &str = "RUSTDOC";
-/// Holds the real one.
+/// Holds the path of the real rustdoc.
 const NEXT_VARIABLE: &str = "ALLOC_FLAME_RUSTDOC";
 
 /// If this program was started as rustdoc or as a doctest's compiler, does that job.
@@ -46,14 +47,11 @@ pub fn stand_in() -> Option<Result<ExitCode>> {
     }
     let arguments: Vec<OsString> = arguments.collect();
     if !arguments.iter().any(|word| word == "--test") {
-        // A build script's.
+        // This is not a test run but, for example, a build script's call, so the real rustdoc takes over.
         return Some(Err(Command::new(tool(NEXT_VARIABLE, "rustdoc")).args(arguments).exec().into()));
     }
-    Some(
-        Launch::own(program.as_os_str(), arguments)
-            .and_then(|launch| launch.report())
-            .map(|()| ExitCode::SUCCESS),
-    )
+    let launch = Launch::own(program.as_os_str(), arguments);
+    Some(launch.and_then(|launch| launch.report()).map(|()| ExitCode::SUCCESS))
 }
 
 /// Takes every `FLAG VALUE` and `FLAG=VALUE` out of `arguments`, and returns the values.
@@ -69,7 +67,8 @@ fn take_values(arguments: &mut Vec<OsString>, flag: &str) -> Vec<OsString> {
     values
 }
 
-/// Flags for rustdoc's libtest that select no less than `filter`. rustdoc splits them at spaces.
+/// Flags for rustdoc's libtest that select at least what `filter` does. rustdoc splits flags at spaces, so
+/// only the longest word of each name is passed.
 fn test_flags(filter: &Filter) -> Vec<&str> {
     let mut flags = vec!["-Zunstable-options", "--format=json", "--show-output"];
     flags.extend(match (filter.ignored, filter.include_ignored) {
@@ -89,9 +88,9 @@ pub struct Rustdoc {
     folder: TempDir,
     rustdoc: OsString,
     toolchain: Toolchain,
-    /// The toolchain would check a `compile_fail` doctest's error codes by itself.
+    /// A nightly toolchain checks the error codes of `compile_fail` doctests, while a stable one does not.
     is_nightly: bool,
-    /// What was set for cargo. A doctest is compiled with it, and runs without.
+    /// The variables that we set for cargo. A doctest is compiled with them, and runs without them.
     variables: Vec<OsString>,
 }
 
@@ -101,15 +100,12 @@ impl Rustdoc {
         output::create_dir(target_dir)?;
         let folder = tempfile::Builder::new().prefix("doctests-").tempdir_in(target_dir);
         let folder = folder.with_context(|| format!("cannot write to {}", target_dir.display()))?;
+        let no_link = || {
+            let folder = target_dir.display();
+            format!("cannot make a link in {folder}; give --target-dir a folder that can hold links")
+        };
         for link in [LINK, compiler::LINK] {
-            std::os::unix::fs::symlink(std::env::current_exe()?, folder.path().join(link)).with_context(
-                || {
-                    format!(
-                        "cannot make a link in {}; give --target-dir a folder that can hold links",
-                        target_dir.display()
-                    )
-                },
-            )?;
+            symlink(std::env::current_exe()?, folder.path().join(link)).with_context(no_link)?;
         }
         let config = &workspace.config;
         let rustdoc = config.tool("rustdoc");
@@ -148,7 +144,7 @@ impl Rustdoc {
         let runner_flags = ["--test-runtool", "--runtool", "--test-runtool-arg", "--runtool-arg"];
         each.runner = runner_flags.into_iter().flat_map(|flag| take_values(&mut arguments, flag)).collect();
         each.folder.extend(take_values(&mut arguments, "--test-run-directory"));
-        // They are for cargo, which is no longer listening.
+        // These flags ask for JSON diagnostics for cargo, which has already exited.
         ["--error-format", "--json"].into_iter().for_each(|flag| drop(take_values(&mut arguments, flag)));
 
         let mut rustdoc = launch.other_command(&self.rustdoc);
@@ -159,11 +155,8 @@ impl Rustdoc {
             .with_context(|| format!("cannot run {}; install it with Rust", self.rustdoc.display()))?;
         let checks_codes = self.is_nightly || launch.variable("RUSTC_BOOTSTRAP").is_some_and(|it| it == "1");
         let (stdout, stderr) = printed.map(|it| (it.stdout, it.stderr)).unwrap_or_default();
-        match results::cases(&stdout, key, &each, self.folder.path(), checks_codes, filter.ignored)? {
-            Some(cases) => Ok(cases),
-            None => {
-                bail!("rustdoc could not test {}; check that `cargo test --doc` works:\n{stderr}", key.name)
-            }
-        }
+        results::cases(&stdout, key, &each, self.folder.path(), checks_codes, filter.ignored)?.with_context(
+            || format!("rustdoc could not test {}; check that `cargo test --doc` works:\n{stderr}", key.name),
+        )
     }
 }

@@ -1,4 +1,4 @@
-//! From rustdoc's report on the stubs to the doctests that are to be run.
+//! Turns rustdoc's report on the stubs into the list of doctests to run.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -36,24 +36,21 @@ fn plan(event: &Event, launch: &Launch, all: &Path, checks_codes: bool) -> Resul
         launch.program = folder.join(PROGRAM);
         let harness = Harness::of_doctest(&Elf::open(&launch.program)?);
         return Ok(Plan::Run(Run {
-            // The stub has succeeded.
+            // The stub always succeeds, so rustdoc reports a failure only if it expected a panic.
             must_fail: event.event == "failed",
             body: std::fs::read_to_string(folder.join(CHECKSUM))?.parse().ok(),
             ..Run::new(Arc::new(launch), harness, Vec::new())
         }));
     }
     if event.event == "ok" || !checks_codes && event.stdout.contains(WRONG_ERROR_CODE) {
-        return Ok(Plan::Settled {
-            status: Status::Ignored,
-            note: Some(NoteKind::OnlyCompiled.saying(ONLY_COMPILED)),
-            output: String::new(),
-        });
+        let note = Some(NoteKind::OnlyCompiled.saying(ONLY_COMPILED));
+        return Ok(Plan::Settled { status: Status::Ignored, note, output: String::new() });
     }
     let output = event.stdout.split_inclusive('\n').filter(|line| !line.starts_with(MARKER)).collect();
     Ok(Plan::Settled { status: Status::Failed, note: Some(Note::remark(NOT_COMPILED)), output })
 }
 
-/// `None` if rustdoc did not get to the end of its report. `launch` lacks only each one's program.
+/// Returns `None` if rustdoc's report is cut short. `launch` is the template for every doctest's launch.
 pub fn cases(
     report: &str,
     key: &TestKey,
@@ -69,16 +66,13 @@ pub fn cases(
             ("suite", event) => has_ended = event != "started",
             ("test", "ignored") => cases.push(Case { key, is_ignored: true, plan: Plan::IGNORED }),
             ("test", "ok" | "failed") => {
-                cases.push(Case {
-                    key,
-                    is_ignored: were_ignored,
-                    plan: plan(&event, launch, all, checks_codes)?,
-                });
+                let plan = plan(&event, launch, all, checks_codes)?;
+                cases.push(Case { key, is_ignored: were_ignored, plan });
             }
             _ => {}
         }
     }
-    // A macro can give several doctests one name. Their code orders them the same way in every run.
+    // A macro can give several doctests one name. Sorting by their code numbers them alike in every run.
     cases.sort_by_cached_key(|case| (case.key.name.clone(), case.run().map(|run| run.body)));
     for namesakes in cases.chunk_by_mut(|a, b| a.key == b.key) {
         for (number, case) in (1..).zip(namesakes).skip(1) {

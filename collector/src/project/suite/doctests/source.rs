@@ -1,14 +1,14 @@
-//! A doctest's code, as rustdoc has put it together, made to have the lines that it has in its file.
+//! Shifts the code that rustdoc generates for a doctest, so that its line numbers match the original file.
 //!
 //! rustc shifts the lines of its messages by rustdoc's offset, but not those of the debug info, and
 //! the offset is often wrong by a line or two.
 
 /// rustdoc names the function around a doctest after its file and line.
 const WRAPPER: &str = "_doctest_main_";
-/// How far from rustdoc's offset the true one is looked for, in lines.
+/// How many lines on either side of rustdoc's offset are searched for the true one.
 const MAX_ERROR: i64 = 16;
 
-/// With a name for that function that stays the same when the doctest moves.
+/// Renames rustdoc's wrapper function, so that its name stays the same when the doctest moves.
 pub fn without_place(code: &str) -> String {
     let Some(start) = code.find(&format!("fn {WRAPPER}")).map(|at| at + "fn ".len()) else {
         return code.to_owned();
@@ -17,7 +17,7 @@ pub fn without_place(code: &str) -> String {
     code.replace(name, "doctest")
 }
 
-/// Whether it may assert the line numbers that rustdoc gives it, so that it cannot be moved.
+/// Whether the doctest may assert on its own line numbers, in which case it must not be shifted.
 pub fn reads_own_lines(code: &str) -> bool {
     code.contains("line!()") || code.contains(".line()") && code.to_lowercase().contains("location")
 }
@@ -36,14 +36,14 @@ fn true_offset(code: &str, file: &str, offset: i64) -> Option<i64> {
     candidates.max_by_key(|&it| (agreeing(it), -(it - offset).abs())).filter(|&it| agreeing(it) > 0)
 }
 
-/// `code` with empty lines before it, or with rustdoc's first lines joined. `None` if it is not in
-/// the text `file`, as when a macro has written it or rustdoc names the file that includes it.
+/// Shifts `code` down with empty lines, or up by joining rustdoc's first lines. Returns `None` if the code is
+/// not in the text `file`, as when a macro wrote it or it comes from an included file.
 pub fn in_place(code: &str, file: &str, offset: i32) -> Option<String> {
     let offset = true_offset(code, file, offset.into())?;
     let mut placed = "\n".repeat(usize::try_from(offset).unwrap_or(0));
     let mut to_join = -offset;
     for line in code.split_inclusive('\n') {
-        // No comment or string can go on past such a line's end.
+        // Joining is safe only for a line that cannot hold a comment or part of a string.
         if to_join > 0 && !line.contains(['/', '"']) {
             placed.extend([line.trim_end(), " "]);
             to_join -= 1;
@@ -62,22 +62,22 @@ mod tests {
     use super::*;
 
     proptest! {
-           #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::support::testing::seeded())]
 
-           #[test]
-           fn each_statement_gets_its_line_in_the_file(above in 0..40_usize, count in 1..6_usize, error in -3..=3) {
-               let body: String = (0..count).map(|n| format!("call({n});\n")).collect();
-               let comment: String = body.lines().map(|line| format!("    /// {line}\n")).collect();
-               let file = format!("{}/// ```\n{comment}/// ```\n", "fn f() {}\n".repeat(above));
-               let name = format!("_doctest_main_src_lib_rs_{above}_0");
-               let code = format!("#![allow(unused)]\nextern crate r#demo;\nfn main() {{ fn {name}() {{\n{body}}} {name}() }}");
-               let placed = in_place(&without_place(&code), &file, above as i32 - 2 + error).unwrap();
-    prop_assert_eq!(in_place(&code, "#![doc = include_str!(\"a.md\")]\n}", 0), None);
-               prop_assert!(!placed.contains(WRAPPER));
-               for statement in body.lines() {
-                   let line_in = |text: &str| text.lines().position(|line| line.ends_with(statement));
-                   prop_assert_eq!(line_in(&placed), line_in(&file));
-               }
-           }
-       }
+        #[test]
+        fn each_statement_gets_its_line_in_the_file(above in 0..40_usize, count in 1..6_usize, error in -3..=3) {
+            let body: String = (0..count).map(|n| format!("call({n});\n")).collect();
+            let comment: String = body.lines().map(|line| format!("    /// {line}\n")).collect();
+            let file = format!("{}/// ```\n{comment}/// ```\n", "fn f() {}\n".repeat(above));
+            let name = format!("_doctest_main_src_lib_rs_{above}_0");
+            let code = format!("#![allow(unused)]\nextern crate r#demo;\nfn main() {{ fn {name}() {{\n{body}}} {name}() }}");
+            let placed = in_place(&without_place(&code), &file, above as i32 - 2 + error).unwrap();
+            prop_assert_eq!(in_place(&code, "#![doc = include_str!(\"a.md\")]\n}", 0), None);
+            prop_assert!(!placed.contains(WRAPPER));
+            for statement in body.lines() {
+                let line_in = |text: &str| text.lines().position(|line| line.ends_with(statement));
+                prop_assert_eq!(line_in(&placed), line_in(&file));
+            }
+        }
+    }
 }

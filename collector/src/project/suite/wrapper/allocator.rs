@@ -9,21 +9,21 @@ use super::call::Call;
 use crate::support::toolchain::allocator::{FUNCTIONS, OLD_FUNCTIONS};
 
 const ATTRIBUTE: &str = "global_allocator";
-/// Of a crate with more files and folders, the rest are not searched. Its figures are then unknown.
+/// How many files and folders of a crate are searched. If that misses its allocator, its figures are unknown.
 const MAX_ENTRIES: usize = 20_000;
-/// Besides inlining, LLVM would drop the calls to a function that does nothing, which `nobuiltin`
-/// hides from it, and would copy one for constant arguments, unless it is `optsize`.
+/// `noinline` alone is not enough. Without `nobuiltin`, LLVM drops the calls to a function that does nothing,
+/// and without `optsize` it makes specialized copies for constant arguments.
 const LLVM_ATTRIBUTES: [&str; 3] = ["noinline", "nobuiltin", "optsize"];
 const PROBE: &str = "#[global_allocator] static A: std::alloc::System = std::alloc::System;";
 
-/// The flags do no harm to a crate that only mentions the attribute.
+/// Adds the flags to an optimised crate whose source mentions the attribute. A false match does no harm.
 pub fn keep_out_of_line(call: &mut Call) {
     let is_optimised = call.has("-O") || call.value("-Copt-level").is_some_and(|level| level != "0");
     let folder = call.source().and_then(Path::parent).map(|folder| Path::new(".").join(folder));
     if !is_optimised || !folder.is_some_and(|folder| mentions_attribute(&folder)) {
         return;
     }
-    // A function that only returns then has room for a jump.
+    // Aligning functions to 16 bytes leaves room for the shim's jump, even in one that only returns.
     call.add("-Cllvm-args=-align-all-functions=4");
     for symbol in symbols(call).unwrap_or_default() {
         for attribute in LLVM_ATTRIBUTES {
@@ -35,7 +35,7 @@ pub fn keep_out_of_line(call: &mut Call) {
 fn mentions_attribute(folder: &Path) -> bool {
     let (mut folders, mut entries_left) = (vec![folder.to_owned()], MAX_ENTRIES);
     while let Some(folder) = folders.pop().filter(|_| entries_left > 0) {
-        // That marks cargo's target directories.
+        // This file marks cargo's target directories.
         if folder.join("CACHEDIR.TAG").exists() {
             continue;
         }
@@ -57,7 +57,7 @@ fn mentions_attribute(folder: &Path) -> bool {
     false
 }
 
-/// Their mangling differs with each compiler, so it is given an allocator to compile.
+/// Finds the allocator functions' mangled names, which vary with the compiler, by compiling a tiny allocator.
 fn symbols(call: &Call) -> Option<BTreeSet<String>> {
     let folder = tempfile::tempdir().ok()?;
     let code = folder.path().join("probe.ll");

@@ -1,4 +1,4 @@
-//! One call of rustc, as cargo makes it.
+//! Reads and edits the command line of one call of rustc.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,8 @@ use crate::support::io::output;
 pub struct Call {
     /// A workspace wrapper, if there is one, and then the compiler and its arguments.
     words: Vec<OsString>,
-    /// Cargo puts arguments that are too long in a file. Its place among the words, and its path.
+    /// Cargo passes very long arguments as `@FILE`. This is the index at which they start, and the file's
+    /// path.
     file: Option<(usize, PathBuf)>,
 }
 
@@ -33,7 +34,7 @@ impl Call {
         Ok(Self { words: joined(words), file })
     }
 
-    /// The command to run.
+    /// The command to run. If the arguments came in a file, the edited ones are written to a new file.
     pub fn words(&self) -> Result<Vec<OsString>> {
         let (Some((at, _)), Some(path)) = (&self.file, self.output_with_extension("arguments")) else {
             return Ok(match &self.file {
@@ -46,8 +47,8 @@ impl Call {
         Ok(self.words[..*at].iter().cloned().chain([at_file(&path)]).collect())
     }
 
-    /// The compiler, behind any workspace wrapper, with no arguments. A wrapper such as clippy's would
-    /// take a probe for a crate.
+    /// The bare compiler. A workspace wrapper is skipped, since one such as clippy's would mistake our trial
+    /// compilation for a real crate.
     pub fn compiler(&self) -> Option<Command> {
         let mut programs = self.words.iter().take_while(|word| !word.as_encoded_bytes().starts_with(b"-"));
         let first = programs.next()?;
@@ -58,12 +59,13 @@ impl Call {
         self.words.iter().any(|word| word == flag)
     }
 
-    /// Each value of an option such as `--target` or `-Copt-level`. One without a value has an empty one.
+    /// Each value of an option such as `--target` or `-Copt-level`. A use without a value gives an empty
+    /// string.
     pub fn values<'a>(&'a self, option: &'a str) -> impl Iterator<Item = &'a str> {
         self.words.iter().filter_map(move |word| value_of(word, option))
     }
 
-    /// The one that counts.
+    /// The option's last value, which is the one that rustc uses.
     pub fn value<'a>(&'a self, option: &'a str) -> Option<&'a str> {
         self.values(option).last()
     }
@@ -83,7 +85,7 @@ impl Call {
         self.words.push(flag.into());
     }
 
-    /// The crate's first source file. Cargo gives it relative to the workspace, if it is a member's.
+    /// The crate's root source file. For a member of the workspace, cargo gives a relative path.
     pub fn source(&self) -> Option<&Path> {
         let is_source = |word: &&OsString| !word.as_encoded_bytes().starts_with(b"-");
         self.words
@@ -103,7 +105,7 @@ impl Call {
         self.has("--test") || self.values("--crate-type").all(|kind| kind == "bin")
     }
 
-    /// Whether it is cargo's own call in `target_dir`, for code that does not only run during the build.
+    /// Whether cargo itself makes this call, in `target_dir`, for code other than build scripts and macros.
     pub fn is_for_tests_in(&self, target_dir: &Path) -> bool {
         let is_build_tool = self.value("--crate-name").is_some_and(|name| name.starts_with("build_script_"))
             || self.value("--crate-type") == Some("proc-macro") && !self.has("--test");
@@ -154,7 +156,7 @@ fn joined(words: Vec<OsString>) -> Vec<OsString> {
     all
 }
 
-/// Undoes that, as other wrappers expect cargo's own form.
+/// Undoes [`joined`] for one word, since other wrappers expect cargo's own spelling.
 fn apart(word: &OsStr) -> Vec<OsString> {
     let parts = word.to_str().and_then(|text| match text.split_at_checked(2) {
         Some(parts @ ("-C" | "-Z", _)) => Some(parts),

@@ -1,4 +1,4 @@
-//! Undoing whatever would cost the tests their symbols, their lines or their real paths.
+//! Overrides the rustc flags that would cost the tests their symbols, their line numbers or their real paths.
 
 use super::call::Call;
 
@@ -10,7 +10,7 @@ const STRIPPING_FLAGS: [&str; 6] = ["-s", "-S", "--strip-all", "--strip-debug", 
 const DISCARDING_FLAGS: [&str; 2] = ["-x", "--discard-all"];
 
 pub fn keep(call: &mut Call, minor_version: u32) {
-    // `limited` is the least that has the full names of inlined functions.
+    // `limited` is the lowest level that has the full names of inlined functions.
     if !call.has("-g") && !matches!(call.value("-Cdebuginfo"), Some("1" | "2" | "limited" | "full")) {
         call.change("-Cdebuginfo", |_| None);
         call.add("-Cdebuginfo=1");
@@ -19,7 +19,7 @@ pub fn keep(call: &mut Call, minor_version: u32) {
     call.change("-Csplit-debuginfo", |_| None);
     keep_symbols_in_link(call);
 
-    // What a macro allocates then has the line that uses the macro.
+    // With collapsed debug info, an allocation inside a macro is attributed to the line that uses the macro.
     let is_local = call.source().is_some_and(|it| it.is_relative()) || call.value("--cap-lints").is_none();
     if is_local && minor_version >= HAS_COLLAPSE && call.value("-Ccollapse-macro-debuginfo").is_none() {
         call.add("-Ccollapse-macro-debuginfo=yes");
@@ -33,7 +33,7 @@ fn strips(linker_flag: &str) -> bool {
     STRIPPING_FLAGS.contains(&linker_flag) || DISCARDING_FLAGS.contains(&linker_flag)
 }
 
-/// One argument of the C compiler that links, unless all that it does is strip.
+/// Removes the stripping flags from one linker argument, and returns `None` if nothing else is left.
 fn without_stripping(argument: &str) -> Option<String> {
     match argument.strip_prefix("-Wl,") {
         Some(list) => {
@@ -45,7 +45,8 @@ fn without_stripping(argument: &str) -> Option<String> {
 }
 
 fn keep_symbols_in_link(call: &mut Call) {
-    // `-Xlinker -s` may be two options, of which the first would be left to take another's argument.
+    // Dropping the `-s` of `-Xlinker -s` would make `-Xlinker` take the next argument, so a harmless flag
+    // replaces it.
     let after_xlinker = std::cell::Cell::new(false);
     let filter = |argument: &str| {
         if after_xlinker.replace(argument == "-Xlinker") && strips(argument) {
@@ -60,7 +61,8 @@ fn keep_symbols_in_link(call: &mut Call) {
     });
 }
 
-/// Leaves `file!()` and panic messages remapped, as a test may look at those.
+/// Turns off path remapping in debug info. `file!()` and panic messages stay remapped, as tests may check
+/// them.
 fn keep_paths(call: &mut Call) {
     const OPTION: &str = "--remap-path-scope";
     let scopes = call.value(OPTION).or(call.value("-Zremap-path-scope")).unwrap_or("all");

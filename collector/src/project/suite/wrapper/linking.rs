@@ -13,7 +13,7 @@ const FILE_NAME: &str = "alloc-flame-recorder.o";
 /// libc's functions that the recorder stands in for.
 const WRAPPED: &str = env!("WRAPPED_FUNCTIONS");
 
-/// Leaves the file alone if it is up to date, since cargo looks at its age.
+/// Writes the recorder's object file, unless it is up to date: a newer date would make cargo link again.
 pub fn write_recorder(folder: &Path) -> Result<()> {
     let path = folder.join(FILE_NAME);
     if std::fs::read(&path).is_ok_and(|bytes| bytes == RECORDER) {
@@ -30,7 +30,7 @@ fn is_static(call: &Call, target: &str) -> bool {
     asked.map_or(target.ends_with("-unknown-linux-musl"), |sign| sign == "+")
 }
 
-/// Returns whether the call needed it.
+/// Adds the recorder if the call links a static executable for this machine, and returns whether it did.
 pub fn add_recorder(call: &mut Call, host: &str, folder: &Path) -> bool {
     let target = call.value("--target").unwrap_or(host);
     let is_for_this_machine = target.starts_with(std::env::consts::ARCH) && target.contains("-linux-");
@@ -45,7 +45,7 @@ pub fn add_recorder(call: &mut Call, host: &str, folder: &Path) -> bool {
     is_needed
 }
 
-/// Adds the recorder to the files that rustc says it has read, so that cargo links again for a new one.
+/// Adds the recorder to rustc's dependency file, so that cargo links again when the recorder changes.
 pub fn depend_on_recorder(call: &Call, folder: &Path) -> Result<()> {
     let Some(path) = call.output_with_extension("d").filter(|path| path.exists()) else { return Ok(()) };
     let rules = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;

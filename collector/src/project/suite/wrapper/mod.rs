@@ -1,8 +1,8 @@
 //! This program as cargo's wrapper of rustc, to change how the tests are compiled.
 //!
-//! `RUSTFLAGS` would replace the project's own flags, and could not undo one that strips. A wrapper
-//! sees each call whole. It then runs the wrapper that the user has set, if any; a workspace wrapper
-//! is among its arguments already.
+//! `RUSTFLAGS` would replace the project's own flags, and could not undo one that strips, whereas a wrapper
+//! can edit each whole command line. It then runs the user's own `RUSTC_WRAPPER`, if there is one. A
+//! workspace wrapper is already among its arguments.
 //!
 //! ```text
 //!   TARGET/alloc-flame-rustc/alloc-flame-recorder.o  for static executables
@@ -34,14 +34,14 @@ const CARGO_VARIABLE: &str = "RUSTC_WRAPPER";
 
 #[derive(Hash, Serialize, Deserialize)]
 struct Settings {
-    /// The user's wrapper.
+    /// The user's own wrapper, which ours runs in turn.
     next: Option<OsString>,
     /// 95 for Rust 1.95.
     minor_version: u32,
     host: String,
 }
 
-/// `cargo --config` for a path.
+/// Sets the configuration `key` to a path, through `cargo --config`.
 pub(super) fn set_path(cargo: &mut Command, key: &str, path: &Path) -> Result<()> {
     let text = path.to_str().with_context(|| {
         format!("cargo cannot be told of {}; give --target-dir a path in UTF-8", path.display())
@@ -56,11 +56,12 @@ pub fn set_wrapper(cargo: &mut Command, workspace: &Workspace, target_dir: &Path
         minor_version: workspace.minor_version(),
         host: workspace.host.clone(),
     };
-    // Runs with other settings, or of another copy of this program, may be using their own links.
+    // The folder's name is a hash, so that concurrent runs with other settings or programs keep their own
+    // links.
     let program = std::env::current_exe()?;
     let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((&settings, &program));
     let folder = target_dir.join(WRAPPER).join(format!("{hash:016x}"));
-    // An earlier version has left its link where the folder goes.
+    // An earlier version of alloc-flame may have left a link where the folder now goes.
     if target_dir.join(WRAPPER).is_symlink() {
         let _ = std::fs::remove_file(target_dir.join(WRAPPER));
     }
@@ -74,14 +75,14 @@ pub fn set_wrapper(cargo: &mut Command, workspace: &Workspace, target_dir: &Path
             format!("cannot make the link {}; give --target-dir a folder that can hold links", link.display())
         })?;
     }
-    // The variable would win over the configuration.
+    // If the user set the variable, it would take precedence over `--config`.
     if std::env::var_os(CARGO_VARIABLE).is_some() {
         cargo.env(CARGO_VARIABLE, &link);
     }
     set_path(cargo, "build.rustc-wrapper", &link)
 }
 
-/// If cargo started this program as its wrapper, ends as rustc does, or returns why it cannot.
+/// If cargo started this program as its wrapper, runs rustc and exits with its status, or returns an error.
 pub fn wrap_rustc() -> Option<Error> {
     let mut arguments = std::env::args_os();
     let link = PathBuf::from(arguments.next()?);
@@ -92,7 +93,7 @@ pub fn wrap_rustc() -> Option<Error> {
     })
 }
 
-/// The same changes to the compiler's call for a doctest, which rustdoc makes past any wrapper.
+/// Makes the same changes to the compiler's arguments for a doctest, for which rustdoc uses no wrapper.
 pub fn for_doctest(
     words: Vec<OsString>,
     minor_version: u32,
