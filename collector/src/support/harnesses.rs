@@ -1,7 +1,8 @@
-//! The names by which test harnesses other than libtest are known. None is a stable interface.
+//! The function names that identify test harnesses other than libtest. None of them is a stable interface.
 //!
-//! Each has a function through which it runs a case. The `SYMBOL`s are parts of that function's
-//! mangled name, the same in both manglings, so a binary that has one will show the frame.
+//! Each harness runs its cases through one function, `RUNS_CASE`. `SYMBOL` is a part of that function's
+//! mangled name that is the same in both manglings, so stacks from a binary with that symbol will show the
+//! frame.
 
 pub mod mimic {
     pub const SYMBOL: &str = "13libtest_mimic10run_single";
@@ -12,14 +13,14 @@ pub mod mimic {
 pub mod criterion {
     pub const SYMBOL: &str = "9criterion7bencher";
     pub const CRATE: &str = "criterion";
-    /// Holds `iter` and its relatives.
+    /// The module that contains `Bencher::iter` and its variants.
     pub const RUNS_CASE: &str = "criterion::bencher::";
 }
 
 pub mod divan {
     pub const SYMBOL: &str = "12BenchContext19bench_loop_threaded";
     pub const CRATE: &str = "divan";
-    /// After the type, whose module and spelling vary.
+    /// Only the method's name, because the module and spelling of its type vary between versions.
     pub const RUNS_CASE: &str = "::bench_loop_threaded";
 }
 

@@ -1,7 +1,7 @@
-//! What both halves use and neither owns. Nothing here knows of events or profiles.
+//! Utilities for both the recording and the reporting half. Nothing here knows of events or profiles.
 //!
-//! `arch`, `procfs`, `toolchain`, `harnesses` and `runtimes` each hold all that depends on one part of the
-//! outside: the CPU, `/proc`, and the names in other people's code.
+//! `arch` isolates what depends on the CPU, and `procfs` what depends on `/proc`. `toolchain`, `harnesses`
+//! and `runtimes` isolate the names that we rely on in other people's code.
 
 pub mod arch;
 pub mod elf;
@@ -18,3 +18,10 @@ pub mod testing;
 pub mod text;
 pub mod toolchain;
 pub mod tree;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex even if another thread panicked while it held the lock.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,4 +1,4 @@
-//! A list of `u32` that spends only as many bytes on each as the largest needs.
+//! A vector of `u32` that stores each value in one, two or four bytes, as its largest value requires.
 
 #[derive(Clone, Debug)]
 pub enum NarrowVec {
@@ -14,7 +14,7 @@ impl Default for NarrowVec {
 }
 
 impl NarrowVec {
-    /// The value at `index`; 0 where none was set.
+    /// The value at `index`, or 0 if none was set.
     #[inline]
     pub fn get(&self, index: u32) -> u32 {
         let index = index as usize;
@@ -46,7 +46,7 @@ impl NarrowVec {
     }
 }
 
-/// Whether the value fits.
+/// Stores the value if it fits in `T`, and returns whether it did.
 #[inline]
 fn try_set<T: TryFrom<u32> + Copy + Default>(values: &mut Vec<T>, index: u32, value: u32) -> bool {
     let Ok(value) = T::try_from(value) else { return false };

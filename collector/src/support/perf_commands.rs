@@ -1,8 +1,9 @@
-//! The commands that messages give for recording with perf. Each works as it is typed, stacks included.
+//! The `perf record` commands that error messages suggest. Each can be pasted as it is, and records stacks.
 
 use std::path::Path;
 
 use crate::support::elf::Elf;
+use crate::support::io::terminal;
 use crate::support::text::shell_word;
 
 pub const DEFERRED_CALL_CHAINS: &str =
@@ -16,10 +17,11 @@ const STACK_PROVIDER: &str = "AllocFlame";
 /// How many of a recording's files are searched for probes.
 const MAX_FILES: usize = 64;
 
-/// The program to record, if one is known.
+/// The program that the suggested commands record, or a placeholder if none is known.
 pub struct Subject {
+    /// The program's path, quoted for the shell.
     word: String,
-    /// `stats_alloc_helper` has no probe that sends them.
+    /// Whether the program has the probes that send stacks, which `stats_alloc_helper` lacks.
     sends_stacks: bool,
 }
 
@@ -40,7 +42,7 @@ impl Subject {
             .unwrap_or(Self { word: "PROGRAM".into(), sends_stacks: false })
     }
 
-    /// It needs the probes to be registered.
+    /// The plain perf command, which works once the probes are registered.
     pub fn perf_record(&self) -> String {
         let events = match self.sends_stacks {
             true => format!("-e 'sdt_{PROVIDER}:*,sdt_{STACK_PROVIDER}:*'"),
@@ -49,28 +51,21 @@ impl Subject {
         format!("sudo perf record -o perf.data -m 64M {events} -- {}", self.word)
     }
 
-    /// It needs nothing else, not even probes.
+    /// The command that lets alloc-flame drive perf, which needs no probes in the program.
     pub fn with_backend(&self) -> String {
         format!("alloc-flame collect --backend perf -o profile.json -- {}", self.word)
     }
 
     fn by_hand(&self) -> String {
-        // sudo does not search the user's `PATH`.
-        let this = std::env::current_exe().unwrap_or_else(|_| "alloc-flame".into());
-        format!(
-            "sudo {} probes add {} && {}",
-            shell_word(&this.to_string_lossy()),
-            self.word,
-            self.perf_record()
-        )
+        format!("sudo {} probes add {} && {}", terminal::this_program(), self.word, self.perf_record())
     }
 
-    /// To follow an error's sentence on what is wrong with a recording.
+    /// Advice on how to record again, to append to an error about a bad recording.
     pub fn advice(&self) -> String {
         format!("{WITH_BACKEND}\n    {}\n{BY_HAND}\n    {}", self.with_backend(), self.by_hand())
     }
 
-    /// The same for a warning, which reports show on one line.
+    /// The same advice on one line, as reports show a warning.
     pub fn advice_in_line(&self) -> String {
         format!("{WITH_BACKEND} `{}`. {BY_HAND} `{}`", self.with_backend(), self.by_hand())
     }

@@ -1,8 +1,8 @@
-//! The crates and names by which async plumbing is known. None is a stable interface.
+//! The crate and function names that identify async plumbing in a stack. None of them is a stable interface.
 
 use crate::support::text::symbol;
 
-/// They run futures and pass polls on. A name that ends in `_` stands for all that start with it.
+/// Crates that run futures and forward polls. A name that ends in `_` matches every crate with that prefix.
 const RUNTIMES: [&str; 18] = [
     "actix_rt",
     "async_executor",
@@ -24,7 +24,7 @@ const RUNTIMES: [&str; 18] = [
     "tokio_util",
 ];
 
-/// They route requests through layers to a handler.
+/// Crates that route requests through layers of middleware to a handler.
 const SERVERS: [&str; 16] = [
     "actix_http",
     "actix_server",
@@ -58,7 +58,7 @@ const LAYER_METHODS: [&str; 10] = [
     "call_inner",
 ];
 
-/// Start the names that debug info gives to the bodies of async code, and are what a profile calls them.
+/// The prefixes that debug info gives to the bodies of async functions and blocks. Profiles use them too.
 pub const ASYNC_FN: &str = "{async_fn";
 pub const ASYNC_BLOCK: &str = "{async_block";
 
@@ -74,7 +74,7 @@ pub fn is_server(krate: &str) -> bool {
     is_among(krate, &SERVERS)
 }
 
-/// Whether it is an impl of `Future::poll`, in any crate.
+/// Whether the function implements `Future::poll`, in any crate.
 pub fn polls_future(function: &str) -> bool {
     function.contains("core::future::future::Future>::poll")
 }

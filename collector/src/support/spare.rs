@@ -2,7 +2,7 @@
 
 use rustix::mm::{Advice, madvise};
 
-/// For over-aligned items, where `shrink_to_fit` would copy the rest and hold both copies for a while.
+/// Use this for over-aligned items, where `shrink_to_fit` would copy them and briefly hold both copies.
 pub fn release<T>(items: &mut Vec<T>) {
     let (spare, page) = (items.spare_capacity_mut().as_mut_ptr_range(), rustix::param::page_size());
     let start = spare.start.map_addr(|start| start.next_multiple_of(page));

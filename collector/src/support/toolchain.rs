@@ -1,34 +1,34 @@
-//! The names and paths by which other people's code is known: std, libtest, allocators, the C
-//! runtime, and the folders of rustc and cargo. None is a stable interface, so when a toolchain
-//! renames something, this is the file to change. Function names are demangled unless it says so.
+//! The names and paths that identify other people's code: std, libtest, allocators, the C runtime, and the
+//! folders of rustc and cargo. None of them is a stable interface, so when a toolchain renames something,
+//! this is the file to change. Function names are demangled unless a comment says otherwise.
 
-/// Rust's standard library.
 pub mod stdlib {
     pub const CRATES: [&str; 7] =
         ["std", "core", "alloc", "hashbrown", "panic_unwind", "__rustc", "std_detect"];
     /// The crates behind backtraces and libtest's flags, which ship without debug info.
     pub const BUNDLED_CRATES: [&str; 7] =
         ["gimli", "addr2line", "object", "miniz_oxide", "adler2", "rustc_demangle", "getopts"];
-    /// Starts the names of the runtime's unmangled functions.
+    /// The prefix of the Rust runtime's unmangled functions.
     pub const RUNTIME_PREFIX: &str = "__rust_";
-    /// Start the names of primitive types' methods, which name no crate.
+    /// The prefixes of methods on primitive types, whose names contain no crate.
     pub const PRIMITIVE_IMPLS: [&str; 3] = ["<str>::", "<[", "<char>::"];
-    /// In the names of `Fn`, `FnMut` and `FnOnce`'s methods.
+    /// Part of the name of every method of `Fn`, `FnMut` and `FnOnce`.
     pub const FN_TRAITS: &str = "ops::function::Fn";
-    /// In the names of those, and of the impls that pass a call on through a reference.
+    /// Part of the names of those methods, and also of the impls that forward a call through a reference.
     pub const FN_MODULE: &str = "ops::function::";
-    /// In the places of std's panics, which stripping leaves.
+    /// Part of the source locations in std's panic messages, which survive stripping.
     pub const IN_MESSAGES: &str = "library/std/src/";
-    /// Starts the file name of std as a shared library.
     pub const SHARED_LIBRARY_PREFIX: &str = "libstd-";
     /// std and libtest each call the user's code through a function of this name.
     pub const BACKTRACE_START: &str = "__rust_begin_short_backtrace";
+    pub const VEC_MACRO: &str = "vec!";
 
-    /// What std's macros call: its short name, the text of a call by hand, and the macro.
+    /// The functions that std's macros call. Each row has the function's short name, the source text that
+    /// shows a direct call to it, and the macro to name if that text is absent.
     pub const MACRO_CALLS: [(&str, &str, &str); 4] = [
-        ("Box::new_uninit", "new_uninit", "vec!"),
-        ("alloc::exchange_malloc", "Box::new", "vec!"),
-        ("vec::from_elem", "from_elem", "vec!"),
+        ("Box::new_uninit", "new_uninit", VEC_MACRO),
+        ("alloc::exchange_malloc", "Box::new", VEC_MACRO),
+        ("vec::from_elem", "from_elem", VEC_MACRO),
         ("fmt::format", "format(", "format!"),
     ];
 
@@ -71,16 +71,15 @@ pub mod stdlib {
     }
 }
 
-/// The test harness.
+/// Rust's built-in test harness.
 pub mod libtest {
     /// The mangled forms of its [`BACKTRACE_START`](super::stdlib::BACKTRACE_START): v0 and legacy.
     pub const MANGLED_TEST_START: [&str; 2] =
         ["4test28___rust_begin_short_backtrace", "4test28__rust_begin_short_backtrace"];
-    /// In the mangled name of what a test binary's `main` calls, also where libtest is a shared library.
+    /// Part of the mangled name of the function that a test binary's `main` calls, even in a shared libtest.
     pub const MANGLED_MAIN: &str = "4test16test_main_static";
-    /// Starts the file name of that library.
     pub const SHARED_LIBRARY_PREFIX: &str = "libtest-";
-    /// `tests/test.rs` is a crate named `test` too, so libtest is known by its items.
+    /// A user's `tests/test.rs` is a crate named `test` too, so libtest is recognized by its top-level items.
     const ITEMS: [&str; 12] = [
         super::stdlib::BACKTRACE_START,
         "run_test",
@@ -113,24 +112,25 @@ pub mod libtest {
 
 /// Rust's global allocator.
 pub mod allocator {
-    /// In a mangled name that is linked only if the program has no `#[global_allocator]`.
+    /// Part of a mangled name that is linked only if the program has no `#[global_allocator]`.
     pub const DEFAULT_SYMBOL: &str = "__rdl_dealloc";
     /// The functions that a `#[global_allocator]` defines, without the mangling of Rust 1.88 and later.
     pub const FUNCTIONS: [&str; 4] = ["__rust_alloc", "__rust_alloc_zeroed", DEALLOC, "__rust_realloc"];
     pub const DEALLOC: &str = "__rust_dealloc";
-    /// Before Rust 1.71 it defined these, and the others led to them.
+    /// Before Rust 1.71, a `#[global_allocator]` defined these, and [`FUNCTIONS`] forwarded to them.
     pub const OLD_FUNCTIONS: [&str; 4] = ["__rg_alloc", "__rg_alloc_zeroed", OLD_DEALLOC, "__rg_realloc"];
     pub const OLD_DEALLOC: &str = "__rg_dealloc";
-    /// std calls `System` for itself too, but this function only through the global allocator, in its backtraces.
+    /// A program imports this if `System` is its global allocator, because std's backtrace code asks for
+    /// zeroed memory. `malloc` would prove nothing, since std also calls `System` directly.
     pub const SYSTEMS_IMPORT: &str = "calloc";
     pub const TRAIT: &str = "GlobalAlloc";
 
     /// An allocator that is written in C.
     pub struct InC {
         pub name: &'static str,
-        /// It has a function that one of these names, with or without [`C_PREFIXES`].
+        /// The allocator is linked in if one of these functions is, with any of the [`C_PREFIXES`].
         pub functions: &'static [&'static str],
-        /// In its messages, which stripping leaves.
+        /// Part of its error messages, which identifies it in a stripped binary.
         pub text: &'static str,
         /// Crates whose `GlobalAlloc` passes every call on to it. Empty if the shim cannot watch it.
         pub crates: &'static [&'static str],
@@ -157,7 +157,8 @@ pub mod allocator {
     /// The `mimalloc` crate calls this, since version 3, with a size in words.
     pub const ROUNDING_FUNCTION: &str = "mi_wmalloc_small";
 
-    /// A symbol of each runtime that has a `malloc`, and its name. The first ones include the last.
+    /// A symbol and the name of each sanitizer that replaces `malloc`. LeakSanitizer is last, as others
+    /// contain it.
     pub const SANITIZERS: [(&str, &str); 5] = [
         ("__hwasan_init", "HWAddressSanitizer"),
         ("__asan_init", "AddressSanitizer"),
@@ -184,12 +185,12 @@ pub mod allocator {
 /// `probe-alloc`, and the crates that it replaces.
 pub mod helpers {
     pub const CRATES: [&str; 3] = ["probe_alloc", "stats_alloc_helper", "stats_alloc"];
-    /// Ends the name of the function that marks a region on the stack.
+    /// The suffix of the function that marks a region on the stack.
     pub const REGION_FRAME: &str = "::region_frame";
-    /// Ends the name of the function that marks `untracked` on the stack.
+    /// The suffix of the function that marks a call of `untracked` on the stack.
     pub const UNTRACKED_FRAME: &str = "::untracked_frame";
 
-    /// Whether the function is one of these crates' own tests, which use them as any other does.
+    /// Whether the function is in these crates' own tests, which count as user code.
     pub fn is_own_test(function: &str) -> bool {
         let mut segments = function.split("::");
         segments.next().is_some_and(|krate| CRATES.contains(&krate))
@@ -233,12 +234,13 @@ pub mod system {
     /// Where distributions install separate debug info.
     pub const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
-    /// Whether the function is the first of a thread or program, or the one that it calls.
+    /// Whether the function is the entry point of a thread or program, or glibc's `start_thread` just inside
+    /// it.
     pub fn starts_thread(function: &str) -> bool {
         OUTERMOST_FUNCTIONS.contains(&function) || function == "start_thread"
     }
 
-    /// Whether a whole stack can end there. Unwinders differ in how far they go.
+    /// Whether a complete stack can end at this function. Unwinders differ in how far out they go.
     pub fn ends_stack(function: &str) -> bool {
         starts_thread(function) || function == "thread_start" || function.starts_with(LIBC_START)
     }
@@ -252,15 +254,15 @@ pub mod system {
 
 /// What LLVM and GCC add to a function's name.
 pub mod suffixes {
-    /// Comes before a number that differs from build to build.
+    /// This precedes a number that differs from build to build.
     pub const LLVM_UNIQUE: &str = ".llvm.";
-    /// Mark a copy or a part of a function.
+    /// These mark a specialized copy of a function, or a part that was split off from it.
     pub const COPIES: [&str; 5] = [LLVM_UNIQUE, ".cold", ".isra.", ".constprop.", ".part."];
 }
 
 /// Source paths, as debug info has them.
 pub mod paths {
-    /// `../library/FOLDER/..`: std, wherever its sources were when it was built.
+    /// std's sources are in `../library/FOLDER/..`, where `FOLDER` is one of [`STD_FOLDERS`].
     pub const LIBRARY: &str = "library";
     pub const STD_FOLDERS: [&str; 13] = [
         "alloc",
@@ -277,11 +279,10 @@ pub mod paths {
         "test",
         "unwind",
     ];
-    /// libtest's folder among those.
     pub const LIBTEST: &str = "library/test/";
-    /// `/rust/deps/NAME-VERSION/..`: a dependency of std.
+    /// The sources of std's own dependencies are in `/rust/deps/NAME-VERSION/..`.
     pub const RUST_DEPENDENCIES: &str = "/rust/deps/";
-    /// Where older releases have those. Distributions have them in a folder `vendor`.
+    /// Older releases of Rust have them here, and Linux distributions in a folder named `vendor`.
     pub const OLD_RUST_DEPENDENCIES: &str = "/cargo/registry/src";
     pub const STD_DEPENDENCIES: [&str; 13] = [
         "addr2line",
@@ -300,11 +301,11 @@ pub mod paths {
     ];
     /// Cargo puts a file of this name into each package or checkout that it downloads.
     pub const DOWNLOADED_MARK: &str = ".cargo-ok";
-    /// `cargo vendor` and distributions put this one.
+    /// `cargo vendor` and Linux distributions put a file of this name into each package.
     pub const VENDORED_MARK: &str = ".cargo-checksum.json";
-    /// One of these is above a downloaded package, also after `trim-paths`.
+    /// The path of a downloaded package contains one of these folders, even after `trim-paths`.
     pub const CARGO_FOLDERS: [&str; 3] = ["registry", "cargo", "vendor"];
-    /// `CARGO_HOME/git/checkouts/NAME-HASH/REVISION/..`
+    /// Git dependencies are in `CARGO_HOME/git/checkouts/NAME-HASH/REVISION/..`.
     pub const GIT_CHECKOUTS: [&str; 2] = ["git", "checkouts"];
 
     pub fn is_cargo_hash(text: &str) -> bool {

@@ -1,7 +1,7 @@
 //! Call stacks as a tree of interned (caller, frame) pairs.
 //!
-//! A new stack adds its new frames in a row, so most nodes have the node before them as their
-//! parent, and cost only their label. The others are branches, which also store their parent.
+//! A new stack adds its new frames one after another, so most nodes have the previous node as their parent,
+//! and need to store only their label. The others are branches, which also store their parent.
 //!
 //! ```text
 //! node     0    1    2    3    4    5
@@ -15,21 +15,21 @@ use super::narrow::NarrowVec;
 
 const BLOCK_NODES: u32 = u64::BITS;
 
-/// Which of [`BLOCK_NODES`] nodes in a row are branches.
+/// A bitmap of the branches among [`BLOCK_NODES`] consecutive nodes, with a count that locates their parents.
 #[derive(Clone, Copy, Debug, Default)]
 struct Block {
     is_branch: u64,
     branches_before: u32,
 }
 
-/// Nodes are numbered in the order of their making, after the roots. There are 1 to 64 roots.
+/// The roots, of which there are 1 to 64, come first. The other nodes are numbered in order of creation.
 #[derive(Clone, Debug)]
 pub struct Tree<const ROOTS: u32> {
     count: u32,
     labels: NarrowVec,
     blocks: Vec<Block>,
     branch_parents: Vec<u32>,
-    /// By parent and label.
+    /// Maps a parent and a label to the branch node.
     branches: FxHashMap<(u32, u32), u32>,
 }
 
@@ -47,7 +47,7 @@ impl<const ROOTS: u32> Default for Tree<ROOTS> {
 }
 
 impl<const ROOTS: u32> Tree<ROOTS> {
-    /// The child of `parent` that has this label, made if need be.
+    /// Finds or creates the child of `parent` that has this label.
     #[inline]
     pub fn child(&mut self, parent: u32, label: u32) -> u32 {
         let (next, new) = (parent + 1, self.count);
@@ -117,8 +117,8 @@ impl<const ROOTS: u32> Tree<ROOTS> {
         self.count as usize
     }
 
-    /// Visits the nodes below `root` depth first, each with its depth from 0 and its label, and
-    /// siblings in the order of `rank`. A node with no rank is skipped with all below it.
+    /// Visits the nodes below `root` depth first, passing each node, its depth from 0 and its label. Siblings
+    /// come in the order of `rank(node, label)`. A node with no rank is skipped, with its whole subtree.
     pub fn walk(
         &self,
         root: u32,

@@ -1,4 +1,4 @@
-//! Whether a binary can be traced, and its frames given names and lines.
+//! Checks whether a binary can be traced, and whether its frames will have names and lines.
 
 use std::path::Path;
 
@@ -85,11 +85,8 @@ pub fn check_binary(path: &Path) -> Result<Vec<Finding>> {
     let unwinding = if has_unwind_tables {
         Finding::fine("unwind tables", "stacks will be whole without frame pointers")
     } else {
-        Finding::problem(
-            "unwind tables",
-            "none, so stacks will be cut",
-            "build with RUSTFLAGS='-C force-unwind-tables=yes'",
-        )
+        let fix = "build with RUSTFLAGS='-C force-unwind-tables=yes'";
+        Finding::problem("unwind tables", "none, so stacks will be cut", fix)
     };
     let build_id = if binary.build_id.is_some() {
         Finding::fine("build id", "a rebuilt binary will not be mistaken for the recorded one")

@@ -1,4 +1,4 @@
-//! What each backend needs, and whether it then works: each is tried on a real process.
+//! Checks that this machine has what each backend needs, and then tries each backend on a real process.
 
 use std::process::Command;
 use std::time::Duration;
@@ -12,11 +12,12 @@ use crate::collect::{Backend, Tracer};
 use crate::profile::Metric;
 use crate::support::io::child::Settings;
 use crate::support::procfs;
+use crate::support::text::counted;
 
 const OR_BUILTIN: &str = "or use `--backend builtin`, which gives the same numbers";
-/// The first with a BPF ring buffer.
+/// The first version of Linux that has a BPF ring buffer.
 const OLDEST_KERNEL: (u32, u32) = (5, 8);
-/// The first that `--backend perf` can control through a pipe.
+/// The first version of perf that `--backend perf` can control through a pipe.
 const OLDEST_PERF: (u32, u32) = (5, 12);
 
 /// The first `MAJOR.MINOR` in `text`.
@@ -107,10 +108,9 @@ fn backend(subject: &'static str, backend: Backend) -> Finding {
         _ => format!("mend that and the problems above, {OR_BUILTIN}"),
     };
     match trial(backend) {
-        Ok(calls) => Finding::fine(
-            subject,
-            format!("recorded {} of a trial process", crate::support::text::counted(calls, "call")),
-        ),
+        Ok(calls) => {
+            Finding::fine(subject, format!("recorded {} of a trial process", counted(calls, "call")))
+        }
         Err(error) => Finding::problem(subject, format!("{error:#}").lines().next().unwrap_or_default(), fix),
     }
 }

@@ -1,11 +1,11 @@
-//! The user's side of the helper.
+//! Starts the privileged helper from the user's process, and reads each session's data from it.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, Cursor, Read, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustc_hash::FxHashMap;
@@ -13,23 +13,20 @@ use serde::Serialize;
 
 use super::Privilege;
 use super::protocol::{self, Method, Reply, Request, SETUP_SESSION, Scope, Setup};
+use crate::support::locked;
 
 const BUFFER_VARIABLE: &str = "ALLOC_FLAME_BUFFER_KIB";
 const MIN_BUFFER_KIB: u32 = 4;
 const MAX_BUFFER_KIB: u32 = 1 << 20;
-/// Frames that wait while a session reads debug info. Past this, the kernel's buffer fills and
-/// counts what it drops.
+/// How many frames may queue up while a session is busy, as when it reads debug info. Beyond this, the
+/// kernel's buffer fills, and the events that it drops are counted.
 const MAX_WAITING_FRAMES: usize = 2048;
 const GONE: &str = "the tracing helper ended unexpectedly";
 
 /// Where each session's replies go. `None` once the helper has gone.
 type Routes = Mutex<Option<FxHashMap<u32, SyncSender<Reply>>>>;
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Dropping it waits until the helper has removed its probes.
+/// The running helper process. Dropping it waits until the helper has removed its probes.
 pub struct Helper {
     process: Child,
     requests: Mutex<Option<ChildStdin>>,
@@ -79,7 +76,8 @@ impl Helper {
         Ok(helper)
     }
 
-    /// A broken pipe must not come out as an `io::Error`, which would pass for that of `| head`.
+    /// Sends a request. A broken pipe is not returned as an `io::Error`, which could be mistaken for `|
+    /// head`.
     fn request(&self, request: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(request)? + "\n";
         locked(&self.requests).as_mut().and_then(|pipe| pipe.write_all(line.as_bytes()).ok()).context(GONE)
@@ -107,13 +105,13 @@ impl Helper {
         }
     }
 
-    /// Records all that descends from `root` from now on: the thread that will start a command, or
-    /// the process of [`Scope::Process`].
+    /// Starts to record `root` and its descendants. `root` is the thread that will start a command, or the
+    /// process of [`Scope::Process`].
     pub fn follow(&self, root: u32) -> Result<Session<'_>> {
         self.open(|session| Request::Follow { session, root })
     }
 
-    /// Has the session's data end after what has been recorded so far.
+    /// Asks the helper to end the session's stream after what has been recorded so far.
     pub fn end(&self, session: u32) {
         let _ = self.request(&Request::End { session });
     }

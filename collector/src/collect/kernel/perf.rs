@@ -18,9 +18,9 @@ use super::{ProbedFile, uprobe};
 use crate::support::io::child;
 use crate::support::procfs;
 
-/// It is followed by the helper's process id and the time, which keeps two runs apart.
+/// In a group's name, this is followed by the helper's process id and the time, which keep two runs apart.
 const GROUP_MARK: &str = "_flame";
-/// One session's buffers, over all CPUs, and the least for one.
+/// The total size of one session's buffers over all CPUs, and the minimum for each CPU.
 const BUFFER_BYTES: u32 = 64 << 20;
 const MIN_BUFFER_BYTES: u32 = 4 << 20;
 /// How much of what perf says is kept for an error message.
@@ -30,16 +30,17 @@ const REMOVAL_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Perf {
     files: Arc<Vec<ProbedFile>>,
-    /// The target was running before the probes came.
+    /// The target was already running when the probes were attached.
     is_attached_late: bool,
     buffer_bytes: u32,
     replies: Arc<Replies>,
     tracefs: Tracefs,
     definitions: Vec<Definition>,
-    /// These keep the breakpoints set. Else the kernel would spend 100 ms on each event after each
-    /// session, and would set them only for the tasks that it believes the events to follow.
+    /// Open events that keep the breakpoints set. Without them the kernel would spend 100 ms on each event
+    /// after each session, and would set breakpoints only for the tasks that it believes the events to
+    /// follow.
     held: Vec<OwnedFd>,
-    /// By session, the pipe on which its perf takes commands.
+    /// For each session, the pipe on which its perf process takes commands.
     controls: FxHashMap<u32, Arc<ChildStdin>>,
     forwarders: Vec<JoinHandle<()>>,
 }
@@ -139,7 +140,7 @@ impl Perf {
                 let _ = replies.send(session, &reply);
             };
             let ended = forward_output(child, on_ready, |bytes| replies.data(session, bytes).is_ok());
-            // perf 6.1 fails if this closes before it has ended.
+            // perf 6.1 fails if its control pipe closes before it has ended.
             drop(control);
             let reply = ended.map_or_else(|error| Reply::Failed(format!("{error:#}")), |()| Reply::Ended);
             let _ = replies.send(session, &reply);
@@ -192,10 +193,12 @@ fn forward_output(
 
 impl Drop for Perf {
     fn drop(&mut self) {
-        Vec::from_iter(self.controls.keys().copied()).into_iter().for_each(|session| self.end(session));
+        for (_, control) in self.controls.drain() {
+            let _ = (&*control).write_all(b"stop\n");
+        }
         self.forwarders.drain(..).for_each(|thread| drop(thread.join()));
         self.held.clear();
-        // The kernel may free the events of a task that has just ended a moment later.
+        // Removal can fail at first, because the kernel frees an ended task's events a moment later.
         for _ in 0..REMOVAL_ATTEMPTS {
             self.definitions.retain(|definition| self.tracefs.remove(definition).is_err());
             if self.definitions.is_empty() {

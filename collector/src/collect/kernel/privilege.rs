@@ -1,4 +1,4 @@
-//! Starting the helper with the right to trace.
+//! Finds a way to start the helper with the privileges that tracing needs.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -24,7 +24,7 @@ pub enum Privilege {
     NoSudo,
 }
 
-/// Outside the terminal's foreground group, the helper gets no Ctrl-C and sudo leaves the terminal alone.
+/// The helper's command. In its own process group it gets no Ctrl-C, and sudo leaves the terminal alone.
 fn helper(program: &Path, through_sudo: bool) -> Command {
     let mut command = Command::new(if through_sudo { Path::new("sudo") } else { program });
     if through_sudo {
@@ -39,7 +39,7 @@ impl Privilege {
         if rustix::process::geteuid().is_root() || procfs::has_ambient_capability(CapabilitySet::SYS_ADMIN) {
             return Ok(Self::Own);
         }
-        // A helper that gets no request ends at once.
+        // This is a harmless trial, since a helper that gets no request ends at once.
         Ok(match helper(&std::env::current_exe()?, true).stdin(Stdio::null()).output() {
             Ok(output) if output.status.success() => Self::Sudo,
             Err(error) if error.kind() == ErrorKind::NotFound => Self::NoSudo,
@@ -61,8 +61,7 @@ impl Privilege {
             Self::SudoAsks => "sudo wants a password or does not permit it; run `sudo -v` first, or",
             Self::NoSudo => "sudo is not installed; become root and",
         };
-        let command = terminal::this_command_with_sudo();
-        let command = if privilege == Self::NoSudo { command.trim_start_matches("sudo ") } else { &command };
-        bail!("it needs root, and {obstacle} run `{command}`")
+        let sudo = if privilege == Self::NoSudo { "" } else { "sudo " };
+        bail!("it needs root, and {obstacle} run `{sudo}{}`", terminal::this_command())
     }
 }

@@ -1,6 +1,6 @@
 //! The probes of one file, which stays open so that a rebuild cannot move them.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -17,16 +17,16 @@ use crate::support::elf::{Elf, ProbeSite};
 use crate::support::procfs;
 
 pub struct ProbedFile {
-    file: File,
-    /// Its path leads to the open file.
+    _file: File,
+    /// Their `path` leads to the open file through `/proc`.
     pub(super) probes: Probes,
-    /// The unit's site, the `sample` probe's and then its spare ones.
+    /// The site at [`UNIT_SEMAPHORE_OFFSET`], then the `sample` probe's own, then its [`SPARE_SITES`].
     sample_sites: Vec<ProbeSite>,
     /// Whether its `probe-alloc` looks up the table of functions that this collector's shim has.
     pub knows_this_shim: bool,
 }
 
-/// What makes two paths the same file, also to a uprobe.
+/// A file's identity, by which uprobes tell files apart too.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct FileId {
     pub device: u64,
@@ -35,17 +35,14 @@ pub struct FileId {
 
 impl FileId {
     pub fn at(path: &Path) -> io::Result<Self> {
-        path.metadata().map(Self::of)
-    }
-
-    fn of(metadata: Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino() }
+        path.metadata().map(|metadata| Self { device: metadata.dev(), inode: metadata.ino() })
     }
 }
 
 const SAMPLE_PROBE: (&str, &str) = ("AllocSample", "sample");
 
-/// They follow a return, which is as long as a `nop`.
+/// Lists the `sample` probe's sites in the order of `ProbedFile::sample_sites`. The extra ones are the `nop`s
+/// after the probe's own `nop` and its return, which has the same length.
 fn with_spare_sites(elf: &Elf, site: &ProbeSite) -> Option<Vec<ProbeSite>> {
     let nop_bytes = |address| elf.read(address, NOP_WINDOW_BYTES).and_then(usdt_nop_bytes);
     let step = nop_bytes(site.address)?;
@@ -82,11 +79,11 @@ impl ProbedFile {
         if sites.is_empty() {
             return Ok(None);
         }
-        let knows_this_shim = elf.section_holds(".rodata", &RECORDER_SYMBOL.to_string_lossy());
-        Ok(Some(Self { file, probes: Probes { path, sites }, sample_sites, knows_this_shim }))
+        let knows_this_shim = elf.section_holds(".rodata", RECORDER_SYMBOL.to_bytes());
+        Ok(Some(Self { _file: file, probes: Probes { path, sites }, sample_sites, knows_this_shim }))
     }
 
-    /// With the sites that ask for samples in place of all operations'. They go by the name of `alloc`.
+    /// Replaces the sites of all allocator operations with those that request samples, registered as `alloc`.
     pub(super) fn sampled(mut self, interval: Interval) -> Option<Self> {
         let wanted = self.sample_sites.get(..=interval.sites().into())?;
         self.probes.sites.retain(|(probe, _)| probe.call().is_none());
@@ -94,13 +91,12 @@ impl ProbedFile {
         Some(self)
     }
 
-    /// Leads to the file while this value lives.
+    /// A path that leads to the file for as long as this value lives.
     pub fn path(&self) -> &Path {
         &self.probes.path
     }
 
-    /// Whether `path` is this very file.
     pub fn is_at(&self, path: &Path) -> bool {
-        FileId::at(path).is_ok_and(|other| self.file.metadata().is_ok_and(|own| FileId::of(own) == other))
+        FileId::at(path).is_ok_and(|other| FileId::at(self.path()).is_ok_and(|own| own == other))
     }
 }

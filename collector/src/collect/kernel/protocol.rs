@@ -4,9 +4,11 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
+
+use crate::support::locked;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Method {
@@ -25,7 +27,7 @@ pub enum Scope {
 
 /// The hidden command that runs the helper.
 pub const HELPER_COMMAND: &str = "__trace-helper";
-/// The session in which [`Setup`] is answered. Later ones count on from it.
+/// The session number of the reply to [`Setup`]. Real sessions are numbered after it.
 pub const SETUP_SESSION: u32 = 0;
 
 /// The first request.
@@ -33,16 +35,16 @@ pub const SETUP_SESSION: u32 = 0;
 pub struct Setup {
     pub method: Method,
     pub scope: Scope,
-    /// A power of two, in place of the default.
+    /// Overrides the default size of the kernel's buffer. It is a power of two.
     pub buffer_bytes: Option<u32>,
-    /// Under `--sample`, the interval.
+    /// The interval of `--sample`.
     pub sample_bytes: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Starts a session with all that descends from `root`: the thread that will start a command,
-    /// or the process of [`Scope::Process`].
+    /// Starts a session that records `root` and its descendants, as [`Helper::follow`](super::Helper::follow)
+    /// says.
     Follow {
         session: u32,
         root: u32,
@@ -70,13 +72,13 @@ mod kind {
 
 pub const MAX_DATA_BYTES: usize = 256 << 10;
 
-/// The helper's end, which its threads share.
+/// The helper's end of the reply pipe, which its threads share.
 pub struct Replies(pub Mutex<File>);
 
 impl Replies {
     /// A frame is its session, its kind and its length, and then that many bytes.
     fn frame(&self, session: u32, kind: u32, bytes: &[u8]) -> io::Result<()> {
-        let mut output = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut output = locked(&self.0);
         output.write_all([session, kind, bytes.len() as u32].map(u32::to_ne_bytes).as_flattened())?;
         output.write_all(bytes)
     }
@@ -97,7 +99,7 @@ impl Replies {
     }
 }
 
-/// `None` at the end, and for anything that the helper would not write.
+/// Reads one frame. Returns `None` at the end of the input, and for a malformed frame.
 pub fn receive(input: &mut impl Read) -> Option<(u32, Reply)> {
     let mut header = [[0; 4]; 3];
     input.read_exact(header.as_flattened_mut()).ok()?;

@@ -11,22 +11,19 @@ use crate::support::toolchain::paths;
 
 pub struct RunningProcess {
     pub pid: u32,
-    /// Tells it from a later process with its id.
+    /// Distinguishes the process from a later one that reuses its id.
     start_time: Option<u64>,
     /// `None` for another user's process.
     executable: Option<File>,
 }
 
 impl RunningProcess {
-    /// The id of any of its threads will do.
+    /// Finds a process by its own id or that of any of its threads.
     pub fn find(id: u32) -> Result<Self> {
         let pid = procfs::process_of(id)
             .with_context(|| format!("there is no process {id}; check the id with `ps`"))?;
-        let running = Self {
-            pid,
-            start_time: procfs::start_time(pid),
-            executable: File::open(procfs::executable(pid)).ok(),
-        };
+        let executable = File::open(procfs::executable(pid)).ok();
+        let running = Self { pid, start_time: procfs::start_time(pid), executable };
         ensure!(running.is_alive(), "process {id} has ended");
         Ok(running)
     }
@@ -35,7 +32,7 @@ impl RunningProcess {
         self.start_time.is_some() && procfs::start_time(self.pid) == self.start_time
     }
 
-    /// Its id inside its own container.
+    /// The process's id inside its own pid namespace.
     pub(super) fn inner_pid(&self) -> u32 {
         procfs::innermost_pid(self.pid).unwrap_or(self.pid)
     }
@@ -59,16 +56,12 @@ impl RunningProcess {
         processes.filter(|&pid| executable(pid) == Some(own)).count().saturating_sub(1)
     }
 
-    /// Its executable's probes, or else those of its libraries.
+    /// The executable if it has probes, or else the loaded libraries that do.
     pub(super) fn probed_files(&self) -> Result<Vec<ProbedFile>> {
         let mut found = Vec::from_iter(ProbedFile::of(&procfs::executable(self.pid))?);
         if found.is_empty() {
-            let libraries = procfs::mapped_code(self.pid)?;
-            found.extend(
-                libraries
-                    .iter()
-                    .filter_map(|path| ProbedFile::of(&procfs::seen_from(self.pid, path)).ok()?),
-            );
+            let libraries = procfs::mapped_code(self.pid)?.into_iter();
+            found.extend(libraries.filter_map(|it| ProbedFile::of(&procfs::seen_from(self.pid, &it)).ok()?));
         }
         ensure!(
             !found.is_empty(),

@@ -21,7 +21,7 @@ use crate::support::io::interrupt;
 
 /// How often the BPF ring is emptied. Having the kernel wake the reader would double a hit's cost.
 const PAUSE: Duration = Duration::from_millis(2);
-/// Samples fill it far more slowly.
+/// Samples fill the ring far more slowly, so it is emptied less often under `--sample`.
 const SAMPLED_PAUSE: Duration = Duration::from_millis(20);
 const PIPE_BYTES: usize = 1 << 20;
 
@@ -66,7 +66,7 @@ pub fn serve() -> Result<()> {
     interrupt::watch()?;
     raise_file_limit();
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    // If it is no pipe, the call fails and does no harm.
+    // If stdout is not a pipe, this fails and does no harm.
     let _ = rustix::pipe::fcntl_setpipe_size(&output, PIPE_BYTES);
     let replies = Arc::new(Replies(output.into()));
     let (sender, lines) = mpsc::channel();

@@ -21,7 +21,7 @@ const SEMAPHORE_SHIFT: u32 = 32;
 const ANY_PROCESS: i32 = -1;
 const FIRST_CPU: i32 = 0;
 const NO_GROUP: i32 = -1;
-/// Longer than the silence after which a traced thread describes itself again.
+/// This exceeds the idle time after which a traced thread describes itself again.
 const REQUEST_TIME: Duration = Duration::from_millis(60);
 
 pub fn has_semaphore_support() -> bool {
@@ -33,15 +33,10 @@ pub fn has_semaphore_support() -> bool {
 pub fn hold(mut attr: perf_event_attr) -> io::Result<OwnedFd> {
     attr.size = size_of::<perf_event_attr>() as u32;
     attr.set_disabled(1);
+    let flags = PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: `attr` is valid for the call, and a descriptor that is not negative is new and ours.
     unsafe {
-        let fd = perf_event_open_sys::perf_event_open(
-            &raw mut attr,
-            ANY_PROCESS,
-            FIRST_CPU,
-            NO_GROUP,
-            PERF_FLAG_FD_CLOEXEC.into(),
-        );
+        let fd = perf_event_open_sys::perf_event_open(&raw mut attr, ANY_PROCESS, FIRST_CPU, NO_GROUP, flags);
         if fd < 0 { Err(io::Error::last_os_error()) } else { Ok(OwnedFd::from_raw_fd(fd)) }
     }
 }
@@ -60,9 +55,9 @@ pub fn open(path: &Path, file_offset: u64, semaphore_offset: Option<u64>) -> Res
     hold(attr).context("the kernel refused a uprobe")
 }
 
-/// Has running threads describe themselves and their stacks again, for a tracer that only now
-/// listens. They do so when a semaphore changes, and a semaphore counts sites, not tracers. So this
-/// briefly makes a second site of the instruction after the `stack` probe.
+/// Makes running threads describe themselves and their stacks again, for a tracer that has just attached.
+/// They do so when a semaphore changes, but a semaphore counts probed sites and not tracers. So this briefly
+/// probes a second site, the instruction after the `stack` probe.
 pub fn request_descriptions(files: &[ProbedFile]) -> Result<()> {
     let mut held = Vec::new();
     for probes in files.iter().map(|file| &file.probes) {

@@ -16,15 +16,15 @@ pub enum Ending {
     Broken,
 }
 
-/// Calls `take` with each line, less its line break (LF, CRLF or CR) and trailing white space.
+/// Calls `take` with each line, without its line break (LF, CRLF or CR) or trailing white space.
 pub fn for_each(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<Ending> {
     let mut number = 0_u64;
     let mut take = |line: &[u8]| {
         number += 1;
         if line.len() > MAX_LINE_BYTES {
+            let limit = MAX_LINE_BYTES >> 20;
             bail!(
-                "line {number} is longer than the limit of {} MiB, so this is no trace; check the file",
-                MAX_LINE_BYTES >> 20
+                "line {number} is longer than the limit of {limit} MiB, so this is no trace; check the file"
             );
         }
         take(line.trim_ascii_end()).with_context(|| format!("line {number}"))
@@ -32,7 +32,8 @@ pub fn for_each(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<
     let (mut partial, mut ended_in_return) = (Vec::new(), false);
     loop {
         let buffer = match reader.fill_buf() {
-            // Indentation alone is no blank line, which would end a sample.
+            // A final piece of indentation is dropped, because it would pass for the blank line that ends a
+            // sample.
             Ok([]) if partial.trim_ascii().is_empty() => return Ok(Ending::Newline),
             Ok([]) => return take(&partial).map(|()| Ending::MidLine),
             Ok(buffer) => buffer,

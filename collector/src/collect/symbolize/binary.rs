@@ -1,26 +1,25 @@
-//! One binary, and the frames at its addresses, each looked up once.
+//! Looks up the frames at a binary's addresses, and caches them.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use object::SymbolKind;
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{self, Dwarf};
-use super::functions::Functions;
 use super::references::References;
+use super::symbol_table::SymbolTable;
 use super::types::{self, Closures, Clue};
 use super::{debug_file, names, origin};
 use crate::profile::{Frame, Origin};
 use crate::support::elf::{Elf, TestEntry};
+use crate::support::locked;
 use crate::support::text::symbol;
 use crate::support::toolchain::paths;
 
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
+/// A frame, with what the profile does not store about it.
 pub struct Located {
     pub frame: Frame,
     /// Where its source file is on this machine.
@@ -29,8 +28,8 @@ pub struct Located {
 }
 
 impl Located {
-    /// Whether the frames further out have nothing more to say of a block's type. Code that std's
-    /// optimiser merged from two lines has neither's place, and is passed over.
+    /// Whether type inference stops at this frame, because it is not a container's. A frame of std that has a
+    /// file but no line was merged from two lines by the optimiser, and is skipped instead.
     pub fn ends_clues(&self) -> bool {
         self.clue.is_none()
             && (self.frame.line.is_some() || self.frame.origin != Origin::Std || self.path.is_none())
@@ -60,14 +59,14 @@ struct Lookup {
     dwarf: OnceCell<Option<Dwarf>>,
     closures: Closures,
     is_split: OnceCell<bool>,
-    functions: OnceCell<Functions>,
+    functions: OnceCell<SymbolTable>,
     frames: FxHashMap<u64, Arc<[Located]>>,
     files: FxHashMap<String, SourceFile>,
     problems: BTreeSet<String>,
 }
 
 struct SourceFile {
-    /// The form that is the same on every machine.
+    /// The file's name in a form that is the same on every machine.
     short: Arc<str>,
     origin: Option<Origin>,
     path: Arc<Path>,
@@ -112,7 +111,7 @@ impl Binary {
         self.tests.get_or_init(|| self.elf.test_table())
     }
 
-    /// What went wrong in the lookups so far, as sentences.
+    /// Warnings about the debug info that could not be read so far.
     pub fn problems(&self) -> BTreeSet<String> {
         locked(&self.lookup).problems.clone()
     }
@@ -123,7 +122,7 @@ impl Binary {
 
     fn function<'a>(&self, lookup: &'a Lookup, address: u64) -> Option<(u64, &'a str)> {
         let files = || [Some(&self.elf), self.debug_file(lookup)].into_iter().flatten();
-        lookup.functions.get_or_init(|| Functions::of(files())).at(address)
+        lookup.functions.get_or_init(|| SymbolTable::of(files(), SymbolKind::Text)).at(address)
     }
 
     /// Where the function that holds `address` starts, by the symbol table.
@@ -131,14 +130,14 @@ impl Binary {
         self.function(&locked(&self.lookup), address).map(|(start, _)| start)
     }
 
-    /// The function at `address` and those inlined into it, outermost first; empty if none is known.
-    /// `otherwise` is the origin of a frame whose name and file do not tell.
+    /// The function at `address` and those inlined into it, outermost first, or nothing if none is known.
+    /// `otherwise` is the origin to assume for a frame whose name and file do not reveal one.
     pub fn frames(&self, address: u64, otherwise: Origin) -> Arc<[Located]> {
         let lookup = &mut *locked(&self.lookup);
         if let Some(frames) = lookup.frames.get(&address) {
             return Arc::clone(frames);
         }
-        // libc's debug info takes longer to unpack than most suites take to run, and is folded away.
+        // libc's debug info takes longer to unpack than most suites take to run, and reports hide its frames.
         let mut found =
             if otherwise == Origin::System { Vec::new() } else { self.dwarf_frames(lookup, address) };
         if found.is_empty() {
@@ -157,11 +156,8 @@ impl Binary {
             let file = file.map(|file| {
                 lookup.files.entry(file).or_insert_with_key(|file| {
                     let (short, origin) = origin::by_file(file, self.root.as_deref());
-                    SourceFile {
-                        short: short.into(),
-                        origin,
-                        path: origin::located(file, self.root.as_deref()).into(),
-                    }
+                    let path = origin::located(file, self.root.as_deref()).into();
+                    SourceFile { short: short.into(), origin, path }
                 })
             });
             let is_bare = file.is_none() && otherwise == Origin::User && self.has_user_debug_info();
@@ -179,13 +175,13 @@ impl Binary {
         Arc::clone(lookup.frames.entry(address).or_insert(frames.into()))
     }
 
-    /// `lib.rs:24` for `a::f::{closure#0}`, which the code at `near` allocates.
+    /// Where a closure such as `a::f::{closure#0}` is written, as `lib.rs:24`. The search starts at `near`.
     pub fn closure_place(&self, function: &str, near: u64) -> Option<String> {
         let lookup = &mut *locked(&self.lookup);
         lookup.closures.place(lookup.dwarf.get()?.as_ref()?, function, near)
     }
 
-    /// Call it once some frame has been looked up.
+    /// This is empty unless a frame has been looked up first, since that is what loads the debug info.
     pub fn references(&self) -> &References {
         self.references.get_or_init(|| {
             let Lookup { dwarf, closures, .. } = &mut *locked(&self.lookup);
@@ -194,7 +190,7 @@ impl Binary {
         })
     }
 
-    /// Innermost first.
+    /// The frames that the debug info has at `address`, innermost first.
     fn dwarf_frames(&self, lookup: &mut Lookup, address: u64) -> Vec<dwarf::Frame> {
         let mut problem = None;
         let dwarf = lookup.dwarf.get_or_init(|| {
@@ -210,9 +206,8 @@ impl Binary {
         }
         if let Some(problem) = problem {
             let path = self.elf.path.display();
-            lookup
-                .problems
-                .insert(format!("cannot read all debug info of {path}: {problem}; build it again"));
+            let warning = format!("cannot read all debug info of {path}: {problem}; build it again");
+            lookup.problems.insert(warning);
         }
         found
     }

@@ -1,4 +1,4 @@
-//! Where a stack stands in a harness other than libtest: inside the case that it runs, or around it.
+//! Tells whether a stack is inside the case that a harness other than libtest runs, or in the harness itself.
 
 use crate::profile::{Frame, Origin};
 use crate::support::harnesses::{criterion, divan, doctest, mimic};
@@ -6,20 +6,20 @@ use crate::support::text::symbol;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum CasePart {
-    /// No frame is a harness's.
+    /// No frame belongs to a harness.
     #[default]
     Outside,
-    /// It passes through a harness, which may have called the program's set-up code.
+    /// The stack passes through a harness, which may have called the program's set-up code.
     Harness,
-    /// In the loop that calls a benchmark's routine, and allocates for its own samples.
+    /// The stack is in the loop that calls a benchmark's routine, and that allocates for its own samples.
     TimingLoop,
     Case,
-    /// In the case, which is starting a thread.
+    /// The stack is in the case, which is starting a thread.
     Spawning,
 }
 
 impl CasePart {
-    /// What it becomes when the stack calls into `frame`.
+    /// The part that the stack is in after it calls into `frame`.
     pub(super) fn enter(self, frame: &Frame) -> Self {
         let name = &*frame.function;
         let is_harness = || {

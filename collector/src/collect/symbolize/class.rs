@@ -1,4 +1,5 @@
-//! What a stack says about whose event it is. It is worked out frame by frame, from the outside in.
+//! The facts about a stack that decide which test its events belong to. They are gathered frame by frame,
+//! from the outermost inwards.
 
 use std::sync::Arc;
 
@@ -11,25 +12,25 @@ use crate::support::toolchain::{helpers, libtest, stdlib, system};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Class {
     pub has_frames: bool,
-    /// Some frame has a real name, so the absence of libtest's means something.
+    /// Some frame has a real name, so the absence of libtest's frames is meaningful.
     pub has_names: bool,
-    /// It passes through libtest.
+    /// The stack passes through libtest.
     pub has_harness: bool,
-    /// It is libtest's main thread's.
+    /// The stack is on libtest's main thread, which starts the tests.
     pub is_runner: bool,
-    /// It is inside a test function.
+    /// The stack is inside a test function.
     pub is_in_test: bool,
-    /// It has frames other than the runtime's.
+    /// The stack has frames of the workspace or its dependencies.
     pub has_own_code: bool,
-    /// It is inside `untracked`, libtest's output capture or the printing of a backtrace.
+    /// The stack is inside `untracked`, libtest's output capture or the printing of a backtrace.
     pub is_excluded: bool,
     pub has_region: bool,
-    /// It has frames of the workspace.
+    /// The stack has frames of the workspace.
     pub has_user_code: bool,
     pub case_part: CasePart,
-    /// The first function inside the test's start, as libtest would name it.
+    /// The first function that libtest calls in the test, spelled as libtest names tests.
     pub test_name: Option<Arc<str>>,
-    /// That function is the closure that `#[test]` makes, so the name is a test's for certain.
+    /// That function is the closure that `#[test]` generates, so the name is certainly a test's.
     pub is_name_certain: bool,
     has_own_code_in_test: bool,
     is_in_allocator: bool,
@@ -51,12 +52,12 @@ impl Class {
         Self { reaches_start, is_known_cut: root == RawStack::CUT, ..Self::default() }
     }
 
-    /// Outer frames that matter are missing. A stack that shows its test's start lacks only libtest's.
+    /// Whether outer frames that matter are missing. A stack that shows its test's start is not cut.
     pub fn is_cut(&self) -> bool {
         !self.reaches_start && (self.has_names || self.is_known_cut)
     }
 
-    /// It shows where its thread started.
+    /// Whether the stack shows where its thread or test started.
     pub fn is_whole(&self) -> bool {
         self.reaches_start && self.has_names
     }
@@ -76,7 +77,7 @@ impl Class {
         match frame.origin {
             // libtest passes its output capture on to every new thread, a test's own included.
             Origin::Harness if self.is_in_spawn_hook => self.is_excluded = true,
-            // Its panic hook is a closure of the main thread's function, and runs on whichever panics.
+            // libtest's panic hook is a closure in its main function, but runs on whichever thread panics.
             Origin::Harness if self.is_panicking => {}
             Origin::Harness if is_backtrace_start => (self.has_harness, self.is_in_test) = (true, true),
             Origin::Harness => {

@@ -1,4 +1,5 @@
-//! Each stack's class. There are few classes, so each step from one to the next is worked out once.
+//! Caches each stack's class. There are few distinct classes, so each step from one to the next is computed
+//! once.
 
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,7 @@ pub struct Classes {
     ids: FxHashMap<Class, ClassId>,
     /// What a stack's class becomes when it calls into this code.
     steps: FxHashMap<(ClassId, CodeId), ClassId>,
-    /// One more than the class's id; 0 while it is unknown.
+    /// Each stack's class id plus one, or 0 while it is unknown.
     by_stack: NarrowVec,
 }
 

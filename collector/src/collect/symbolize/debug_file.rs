@@ -29,7 +29,7 @@ fn by_debuglink(elf: &Elf) -> Option<Elf> {
     candidates.find(|found| crc32fast::hash(found.bytes()) == checksum)
 }
 
-/// The separate file with `elf`'s debug info. One from another build is never taken.
+/// Finds the separate file with `elf`'s debug info. A file from another build is never accepted.
 pub fn find(elf: &Elf) -> Option<Elf> {
     if elf.has_debug_info() { None } else { by_build_id(elf).or_else(|| by_debuglink(elf)) }
 }

@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use anyhow::{Context as _, Result};
-use gimli::{AttributeValue, DwarfPackage, EndianSlice, LittleEndian, UnitOffset, UnitRef};
+use gimli::{
+    Attribute, AttributeValue, DwAt, DwTag, DwarfPackage, EndianSlice, LittleEndian, UnitOffset, UnitRef,
+};
 use object::{Object, ObjectSection};
 
 use super::names;
@@ -19,19 +21,20 @@ use crate::support::elf::Elf;
 
 pub type Bytes = EndianSlice<'static, LittleEndian>;
 
-/// An inlined call names its abstract function, which names its declaration.
+/// How many references are followed to a name. An inlined call refers to its abstract function, and that to
+/// its declaration.
 const MAX_REFERENCES: usize = 4;
 
 #[derive(Default)]
 pub struct Frame {
     pub name: Option<String>,
-    /// `push<u8, alloc::alloc::Global>`, where it was asked for.
+    /// The name with its generic arguments, such as `push<u8, alloc::alloc::Global>`, if that was requested.
     pub generic_name: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
 }
 
-/// Keeps the bytes that [`Bytes`] point into. It never lets go of any, and they do not move with it.
+/// Owns the memory that [`Bytes`] point into. It frees none until it is dropped, and moving it moves no data.
 #[derive(Default)]
 struct Storage {
     files: RefCell<Vec<Elf>>,
@@ -54,7 +57,8 @@ impl Storage {
                 Some(Cow::Owned(data)) => {
                     let kept = std::ptr::from_ref(data.as_slice());
                     self.unpacked.borrow_mut().push(data);
-                    // SAFETY: as above; moving a `Vec` does not move its elements.
+                    // SAFETY: `self.unpacked` keeps the buffer until `Dwarf` drops it last, and moving a
+                    // `Vec` does not move its elements.
                     unsafe { &*kept }
                 }
             };
@@ -67,7 +71,7 @@ pub struct Dwarf {
     sections: Arc<gimli::Dwarf<Bytes>>,
     context: Context<Bytes>,
     package: Option<DwarfPackage<Bytes>>,
-    /// The last field, so the last to be dropped.
+    /// This must be the last field, so that it is dropped after everything that borrows from it.
     storage: Storage,
 }
 
@@ -102,7 +106,8 @@ impl Dwarf {
         Ok(part)
     }
 
-    /// A split part that cannot be read gives frames without names, which the caller reports.
+    /// Completes a lookup by loading the split parts that it asks for. An unreadable part gives nameless
+    /// frames.
     fn finish<L: LookupContinuation<Buf = Bytes>>(&self, mut lookup: LookupResult<L>) -> L::Output {
         loop {
             match lookup {
@@ -119,7 +124,7 @@ impl Dwarf {
         self.finish(self.context.find_dwarf_and_unit(address))
     }
 
-    /// Leaves out the split parts, and units that cannot be read.
+    /// Visits every compilation unit, except for split parts and units that cannot be read.
     pub fn for_each_unit(&self, mut visit: impl FnMut(UnitRef<Bytes>)) {
         let mut headers = self.sections.units();
         for header in std::iter::from_fn(|| headers.next().ok()?) {
@@ -127,7 +132,8 @@ impl Dwarf {
         }
     }
 
-    /// Innermost first. A frame has its generic name if `wants_generics` takes its file.
+    /// The frames at `address`, innermost first. Those in a file that `wants_generics` accepts get generic
+    /// names.
     pub fn frames(&self, address: u64, wants_generics: impl Fn(&str) -> bool) -> Result<Vec<Frame>> {
         let (mut frames, mut found) = (self.finish(self.context.find_frames(address))?, Vec::new());
         while let Some(frame) = frames.next()? {
@@ -144,6 +150,58 @@ impl Dwarf {
         }
         Ok(found)
     }
+}
+
+/// A debugging entry that is directly inside a module.
+pub struct Item<'a> {
+    pub offset: UnitOffset,
+    pub tag: DwTag,
+    /// The names of the modules around it, outermost first.
+    pub modules: &'a [&'static str],
+    unit: UnitRef<'a, Bytes>,
+    attributes: &'a [Attribute<Bytes>],
+}
+
+impl Item<'_> {
+    pub fn value(&self, name: DwAt) -> Option<AttributeValue<Bytes>> {
+        self.attributes.iter().find(|it| it.name() == name).map(Attribute::value)
+    }
+
+    pub fn text(&self, name: DwAt) -> Option<&'static str> {
+        text(self.unit, self.value(name)?)
+    }
+}
+
+pub fn text(unit: UnitRef<Bytes>, value: AttributeValue<Bytes>) -> Option<&'static str> {
+    unit.attr_string(value).ok()?.to_string().ok()
+}
+
+/// Visits the unit's items that have one of `tags`, until an entry is damaged or `visit` returns `None`.
+pub fn for_each_item(
+    unit: UnitRef<Bytes>,
+    tags: &[DwTag],
+    mut visit: impl FnMut(&Item) -> Option<()>,
+) -> Option<()> {
+    let (mut entries, mut attributes, mut modules) = (unit.entries_raw(None).ok()?, Vec::new(), Vec::new());
+    while !entries.is_empty() {
+        // The unit itself is at depth 0, so an entry at depth 1 is in no module.
+        let (offset, outer) = (entries.next_offset(), usize::try_from(entries.next_depth() - 1).unwrap_or(0));
+        modules.truncate(outer);
+        let Some(kind) = entries.read_abbreviation().ok()? else { continue };
+        let is_module = kind.tag() == gimli::DW_TAG_namespace;
+        if modules.len() < outer || !is_module && !tags.contains(&kind.tag()) {
+            entries.skip_attributes(kind.attributes()).ok()?;
+            continue;
+        }
+        entries.read_attributes(kind.attributes(), &mut attributes).ok()?;
+        let item = Item { offset, tag: kind.tag(), modules: &modules, unit, attributes: &attributes };
+        if is_module {
+            modules.push(item.text(gimli::DW_AT_name).unwrap_or_default());
+        } else {
+            visit(&item)?;
+        }
+    }
+    Some(())
 }
 
 /// An entry's `DW_AT_name`, or that of the entry which it refers to.

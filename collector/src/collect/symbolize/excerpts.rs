@@ -12,7 +12,8 @@ const LINES_AROUND: u32 = 2;
 const MAX_LINE_CHARS: usize = 200;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// Covers each stack's innermost frame of the user's code, and of any code that can be blamed.
+/// Reads the lines around two frames of each stack: the innermost in the user's code, and the innermost that
+/// can be blamed.
 pub fn excerpts(profile: &Profile, paths: &FxHashMap<Arc<str>, Arc<Path>>) -> Excerpts {
     let mut wanted: BTreeMap<&Arc<str>, BTreeSet<u32>> = BTreeMap::new();
     let stacks = profile.tests.iter().flat_map(|test| &test.sites).map(|site| site.stack);
@@ -27,10 +28,8 @@ pub fn excerpts(profile: &Profile, paths: &FxHashMap<Arc<str>, Arc<Path>>) -> Ex
     }
     for frame in blamed.into_iter().map(|id| profile.stacks.frame(id)) {
         if let (Some(file), Some(line)) = (&frame.file, frame.line) {
-            wanted
-                .entry(file)
-                .or_default()
-                .extend(line.saturating_sub(LINES_AROUND)..=line.saturating_add(LINES_AROUND));
+            let around = line.saturating_sub(LINES_AROUND)..=line.saturating_add(LINES_AROUND);
+            wanted.entry(file).or_default().extend(around);
         }
     }
     let read = |(file, numbers): (&Arc<str>, BTreeSet<u32>)| {
@@ -38,13 +37,10 @@ pub fn excerpts(profile: &Profile, paths: &FxHashMap<Arc<str>, Arc<Path>>) -> Ex
         path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_BYTES)?;
         let bytes = std::fs::read(path).ok()?;
         let text = String::from_utf8_lossy(&bytes);
-        let lines = (1..)
-            .zip(text.trim_start_matches('\u{feff}').lines())
-            .filter(|(number, _)| numbers.contains(number));
-        Some((
-            Arc::clone(file),
-            lines.map(|(number, line)| (number, line.chars().take(MAX_LINE_CHARS).collect())).collect(),
-        ))
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+        let lines = lines.filter(|(number, _)| numbers.contains(number));
+        let lines = lines.map(|(number, line)| (number, line.chars().take(MAX_LINE_CHARS).collect()));
+        Some((Arc::clone(file), lines.collect()))
     };
     wanted.into_iter().filter_map(read).collect()
 }

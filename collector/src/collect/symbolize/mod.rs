@@ -1,9 +1,9 @@
 //! From raw stacks to frames with names, lines and origins, and to what a stack says about tests.
 //!
-//! A `resolver` serves one recording. It takes each `binary` from `symbols`, and uses it if it can
-//! `trust` it to be the recorded one. `names` and `origin` finish a frame, and `class` sums up a stack.
-//! `types` says what a stack allocates, and `source` adds what only the source files can tell.
-//! A heap scan asks for a binary's `variables`, and the counted `references` in its types.
+//! A `resolver` serves one recording. It takes each `binary` from `symbols`, and uses it if it can `trust` it
+//! to be the recorded one. `names` and `origin` complete a frame, and `class` sums up a stack. `types` infers
+//! what a stack allocates, and `source` adds what only the source files can tell. A heap scan asks for a
+//! binary's `variables`, and for the `references` (`Arc`, `Rc` and `Weak`) in its types.
 
 mod binary;
 mod case;
@@ -12,13 +12,13 @@ mod classes;
 mod debug_file;
 mod dwarf;
 mod excerpts;
-mod functions;
 mod names;
 mod origin;
 mod printed;
 mod references;
 mod resolver;
 pub mod source;
+mod symbol_table;
 mod symbols;
 mod trust;
 mod types;

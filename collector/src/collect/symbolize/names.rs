@@ -31,7 +31,7 @@ fn demangled(symbol: &str) -> String {
     without_crate_hashes(symbol)
 }
 
-/// `demo::serve::{async_fn}` for `demo::serve::{{closure}}`, if its name in the debug info says so.
+/// Renames `serve::{{closure}}` to `serve::{async_fn}` if the debug info shows it to be an async body.
 pub fn with_async_body(function: String, source_name: impl FnOnce() -> Option<String>) -> String {
     let renamed = || {
         let (outer, _) =

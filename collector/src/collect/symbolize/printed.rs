@@ -1,4 +1,4 @@
-//! Frames for an address that no binary explains: from what the tracer printed, or a stand-in.
+//! Makes frames for an address that no binary explains, from what the tracer printed or else a placeholder.
 
 use std::sync::Arc;
 
@@ -8,16 +8,13 @@ use crate::collect::event::Code;
 use crate::profile::{Frame, Origin};
 use crate::support::toolchain::paths;
 
-/// What stands in a stack where perf's unwinder has no address.
+/// The values that perf's unwinder puts in a stack when it has no address.
 const NO_ADDRESS: [u64; 2] = [0, u64::MAX];
 
-/// Also says whether they are named. `file` is the name of the code's module.
+/// Returns the frames, and whether they have real names. `file` is the name of the code's module.
 pub fn frames(code: &Code, file: &str, otherwise: Origin) -> (Arc<[Located]>, bool) {
-    let named = code
-        .printed
-        .iter()
-        .rev()
-        .filter(|printed| !["", origin::UNKNOWN_FUNCTION].contains(&printed.symbol.as_str()));
+    let is_known = |symbol: &str| !["", origin::UNKNOWN_FUNCTION].contains(&symbol);
+    let named = code.printed.iter().rev().filter(|printed| is_known(&printed.symbol));
     let frames: Arc<[Located]> = named
         .enumerate()
         .map(|(index, printed)| {

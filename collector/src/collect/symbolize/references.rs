@@ -1,11 +1,12 @@
-//! Which types and variables contain an `Arc`, `Rc` or `Weak`, by their names and the debug info.
+//! Finds the `Arc`, `Rc` and `Weak` that types and variables contain, so that a heap scan can tell an owner
+//! from a weak reference.
 //!
-//! Limited debug info has no fields and no variables. A type's name then says all that is known.
+//! Limited debug info has neither fields nor variables. Only a type's name can then be used.
 
 use gimli::{AttributeValue, UnitOffset, UnitRef};
 use rustc_hash::FxHashMap;
 
-use super::dwarf::{Bytes, Dwarf};
+use super::dwarf::{self, Bytes, Dwarf};
 use super::types::spell;
 use super::variables::declared_path;
 use crate::support::text::symbol::split_outside_brackets;
@@ -21,7 +22,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// If `type_` starts with one: that, and the text after it.
+    /// Parses the reference that `type_` starts with, if any, and returns it with the remaining text.
     fn at_start_of(type_: &str) -> Option<(Self, &str)> {
         let (name, rest) = type_.split_once('<').filter(|(name, _)| ["Arc", "Rc", "Weak"].contains(name))?;
         let mut depth = 1;
@@ -36,9 +37,9 @@ impl Reference {
 
 #[derive(Default)]
 pub struct References {
-    /// By a type's bare name, or a closure's as it is spelled. The containers of std are not among them.
+    /// Keyed by a type's bare name, or by a closure's spelled name. std's own types are left out.
     of_types: FxHashMap<String, Vec<Reference>>,
-    /// By declared path.
+    /// Keyed by the variable's [`declared_path`].
     of_variables: FxHashMap<String, Vec<Reference>>,
 }
 
@@ -48,11 +49,7 @@ struct Unit<'a> {
 }
 
 impl Unit<'_> {
-    fn text(&self, value: Option<AttributeValue<Bytes>>) -> Option<&'static str> {
-        self.unit.attr_string(value?).ok()?.to_string().ok()
-    }
-
-    /// Those in a value of this type, variable or field itself, and not behind a pointer.
+    /// The references stored directly in this type, variable or field, and not behind a pointer.
     fn inside(&mut self, offset: UnitOffset, depth: usize) -> Vec<Reference> {
         if let Some(known) = self.known.get(&offset) {
             return known.clone();
@@ -79,7 +76,8 @@ impl Unit<'_> {
             | gimli::DW_TAG_union_type
             | gimli::DW_TAG_variant_part
             | gimli::DW_TAG_variant => {
-                let name = self.text(root.entry().attr_value(gimli::DW_AT_name)).unwrap_or_default();
+                let name = root.entry().attr_value(gimli::DW_AT_name).and_then(|it| dwarf::text(unit, it));
+                let name = name.unwrap_or_default();
                 if Reference::at_start_of(name).is_some() {
                     return Some(vec![Reference::at_start_of(&spell(name, &mut |_| None))?.0]);
                 }
@@ -95,7 +93,7 @@ impl Unit<'_> {
 }
 
 impl References {
-    /// `place_of` is as for [`spell`].
+    /// `place_of` locates a closure, as it does for [`spell`].
     pub fn read(dwarf: &Dwarf, place_of: &mut dyn FnMut(&str) -> Option<String>) -> Self {
         let mut all = Self::default();
         dwarf.for_each_unit(|unit| _ = all.read_unit(Unit { unit, known: FxHashMap::default() }, place_of));
@@ -107,47 +105,32 @@ impl References {
     }
 
     fn read_unit(&mut self, mut unit: Unit, place_of: &mut dyn FnMut(&str) -> Option<String>) -> Option<()> {
-        let (source, mut attributes) = (unit.unit, Vec::new());
-        let (mut entries, mut modules) = (source.entries_raw(None).ok()?, Vec::new());
-        while !entries.is_empty() {
-            let (offset, outer) =
-                (entries.next_offset(), usize::try_from(entries.next_depth() - 1).unwrap_or(0));
-            modules.truncate(outer);
-            let Some(kind) = entries.read_abbreviation().ok()? else { continue };
-            let tags = [gimli::DW_TAG_namespace, gimli::DW_TAG_structure_type, gimli::DW_TAG_variable];
-            if modules.len() < outer || !tags.contains(&kind.tag()) {
-                entries.skip_attributes(kind.attributes()).ok()?;
-                continue;
+        dwarf::for_each_item(unit.unit, &[gimli::DW_TAG_structure_type, gimli::DW_TAG_variable], |item| {
+            let is_variable = item.tag == gimli::DW_TAG_variable;
+            let is_wanted =
+                is_variable || item.modules.first().is_some_and(|it| !stdlib::CRATES.contains(it));
+            let found = if is_wanted { unit.inside(item.offset, MAX_DEPTH) } else { Vec::new() };
+            if found.is_empty() {
+                return Some(());
             }
-            entries.read_attributes(kind.attributes(), &mut attributes).ok()?;
-            let text =
-                |name| unit.text(attributes.iter().find(|it| it.name() == name).map(gimli::Attribute::value));
-            let (name, symbol) =
-                (text(gimli::DW_AT_name).unwrap_or_default(), text(gimli::DW_AT_linkage_name));
-            if kind.tag() == gimli::DW_TAG_namespace {
-                modules.push(name);
-            } else if kind.tag() == gimli::DW_TAG_variable {
-                let found = unit.inside(offset, MAX_DEPTH);
-                if !found.is_empty() {
-                    self.of_variables.entry(declared_path(symbol.unwrap_or(name))).or_default().extend(found);
-                }
-            } else if modules.first().is_some_and(|first| !stdlib::CRATES.contains(first)) {
-                let found = unit.inside(offset, MAX_DEPTH);
-                if !found.is_empty() {
-                    let bare = name.split('<').next().unwrap_or(name);
-                    let key = spell(&format!("{}::{bare}", modules.join("::")), place_of);
-                    self.of_types.entry(key).or_default().extend(found);
-                }
+            let name = item.text(gimli::DW_AT_name).unwrap_or_default();
+            if is_variable {
+                let symbol = item.text(gimli::DW_AT_linkage_name).unwrap_or(name);
+                self.of_variables.entry(declared_path(symbol)).or_default().extend(found);
+            } else {
+                let bare = name.split('<').next().unwrap_or(name);
+                let key = spell(&format!("{}::{bare}", item.modules.join("::")), place_of);
+                self.of_types.entry(key).or_default().extend(found);
             }
-        }
-        Some(())
+            Some(())
+        })
     }
 
     pub fn in_variable(&self, path: &str) -> Vec<Reference> {
         self.of_variables.get(path).cloned().unwrap_or_default()
     }
 
-    /// Those that a spelled type names, and those in the fields of the other types that it names.
+    /// The references that a spelled type names, and those in the fields of the other types that it names.
     pub fn in_type(&self, mut type_: &str) -> Vec<Reference> {
         let (mut found, is_in_name) = (Vec::new(), |c: char| c.is_alphanumeric() || c == '_');
         while let Some(start) = type_.find(|c| is_in_name(c) || c == '{') {

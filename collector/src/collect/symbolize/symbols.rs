@@ -1,20 +1,20 @@
-//! The binaries of one command, each opened once.
+//! A cache of binaries, so that one run of alloc-flame opens each of them once.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
-use super::binary::{Binary, locked};
+use super::binary::Binary;
 use crate::support::elf::Elf;
+use crate::support::locked;
 
 /// A binary, or why it cannot be read.
 type Opened = Result<Arc<Binary>, String>;
 
-/// Shared between a command's threads.
 #[derive(Default)]
 pub struct Symbols {
-    /// The user's files are given relative to this. Without it, each binary's workspace is used.
+    /// The workspace to which the user's files are relative. Without it, each binary's own workspace is used.
     root: Option<PathBuf>,
     binaries: Mutex<FxHashMap<(PathBuf, Option<u64>), Opened>>,
 }
@@ -24,7 +24,7 @@ impl Symbols {
         Self { root: Some(root.to_owned()), ..Self::default() }
     }
 
-    /// The file at `path` now. `build_id` only keeps a later build from getting an earlier one's entry.
+    /// Opens the file at `path`. If the cached one has a different `build_id`, the file is opened again.
     pub fn binary(&self, path: &Path, build_id: Option<u64>) -> Opened {
         let mut binaries = locked(&self.binaries);
         let key = (path.to_owned(), None);
@@ -38,7 +38,7 @@ impl Symbols {
         binaries.entry(key).or_insert_with(|| open().map_err(|error| error.root_cause().to_string())).clone()
     }
 
-    /// Lets go of a binary's debug info, once its tests have run.
+    /// Frees a binary's debug info once its tests have run.
     pub fn forget(&self, path: &Path) {
         locked(&self.binaries).retain(|(known, _), _| known != path);
     }

@@ -12,24 +12,26 @@ use crate::support::arch::{MIN_PAGE_BYTES, instructions};
 /// A binary that matches the recording.
 pub struct Trusted {
     pub binary: Arc<Binary>,
-    /// Where it was loaded, in each process, if the recording has absolute addresses.
+    /// The offsets at which processes loaded it, if the recording has absolute addresses.
     biases: Vec<u64>,
 }
 
 impl Trusted {
-    /// The linker's address for a recorded one.
+    /// Translates a recorded address into a link-time address.
     pub fn address(&self, recorded: u64) -> Option<u64> {
         let elf = &self.binary.elf;
         let absolute = || {
             self.biases.iter().map(|bias| recorded.wrapping_sub(*bias)).find(|&address| elf.is_code(address))
         };
-        // A fixed address can pass for a file offset in a large binary, so the probes decide.
+        // In a large binary, a fixed address could be mistaken for a file offset, so the probes' biases
+        // decide.
         let is_fixed = self.biases.contains(&0);
         let by_offset = elf.code_address(recorded).filter(|_| !is_fixed);
         by_offset.or_else(absolute).or(elf.is_code(recorded).then_some(recorded))
     }
 
-    /// Whether the code at `address` is a probe, or ends a call as a return address does.
+    /// Whether `address` could be in this binary: a probe must be at a `nop`, and a return address after a
+    /// call.
     pub fn is_plausible(&self, address: u64, is_return: bool) -> bool {
         let elf = &self.binary.elf;
         if !is_return {
@@ -42,7 +44,8 @@ impl Trusted {
     }
 }
 
-/// `codes` are the module's own. `is_named` says that the user gave this file with `--binary`.
+/// Compares a binary with the recorded `module`, whose addresses are `codes`. `is_named` says that the user
+/// gave this file with `--binary`.
 pub fn check<'a>(
     binary: Arc<Binary>,
     module: &Module,

@@ -2,57 +2,39 @@
 
 use std::ops::Range;
 
-use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSegment, SymbolKind};
 
 use super::names;
+use super::symbol_table::SymbolTable;
 use crate::support::elf::Elf;
 use crate::support::text::symbol;
 use crate::support::toolchain::suffixes;
 
-/// Sorted.
-type Table = Vec<(Range<u64>, Box<str>)>;
-
 #[derive(Default)]
 pub struct Variables {
-    /// The linker's addresses of all that is loaded.
+    /// The range of link-time addresses that the binary's segments cover.
     pub extent: Range<u64>,
-    statics: Table,
-    thread_locals: Table,
-}
-
-fn find(table: &Table, at: u64) -> Option<&str> {
-    let (range, symbol) = table[..table.partition_point(|(range, _)| range.start <= at)].last()?;
-    range.contains(&at).then_some(symbol)
+    statics: SymbolTable,
+    thread_locals: SymbolTable,
 }
 
 impl Variables {
     pub fn of(elf: &Elf) -> Self {
         let Some(file) = elf.object() else { return Self::default() };
-        let table = |kind| {
-            let symbols = file.symbols().chain(file.dynamic_symbols());
-            let mut table: Table = symbols
-                .filter(|it| it.kind() == kind && it.size() > 0 && !it.is_undefined())
-                .filter_map(|it| {
-                    Some((it.address()..it.address().checked_add(it.size())?, it.name().ok()?.into()))
-                })
-                .collect();
-            table.sort_unstable_by(|a, b| (a.0.start, a.1.len(), &a.1).cmp(&(b.0.start, b.1.len(), &b.1)));
-            table.dedup_by_key(|(range, _)| range.start);
-            table
-        };
+        let table = |kind| SymbolTable::of([elf], kind);
         let start = file.segments().map(|it| it.address()).min().unwrap_or(0);
         let end = file.segments().map(|it| it.address().saturating_add(it.size())).max().unwrap_or(0);
         Self { extent: start..end, statics: table(SymbolKind::Data), thread_locals: table(SymbolKind::Tls) }
     }
 
-    /// The symbol of the static at one of the linker's addresses.
+    /// The symbol of the static at a link-time address.
     pub fn static_at(&self, address: u64) -> Option<&str> {
-        find(&self.statics, address)
+        self.statics.at(address).map(|(_, symbol)| symbol)
     }
 
-    /// The symbol of the thread-local at an offset in the binary's block of them.
+    /// The symbol of the thread-local at an offset in the binary's TLS block.
     pub fn thread_local_at(&self, offset: u64) -> Option<&str> {
-        find(&self.thread_locals, offset)
+        self.thread_locals.at(offset).map(|(_, symbol)| symbol)
     }
 }
 

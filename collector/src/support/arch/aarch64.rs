@@ -1,4 +1,4 @@
-//! AArch64.
+//! The AArch64 side of [`arch`](super): its registers, its unwinder and its cycle counter.
 
 use framehop::FrameAddress;
 use framehop::aarch64::{CacheAarch64, UnwindRegsAarch64, UnwinderAarch64};
@@ -9,7 +9,7 @@ pub type Unwinder = UnwinderAarch64<Vec<u8>>;
 pub type UnwindCache = CacheAarch64;
 pub type UnwindRegisters = UnwindRegsAarch64;
 
-/// Where usdt puts a probe's arguments.
+/// The registers in which usdt passes a probe's arguments, in order.
 pub const ARGUMENT_REGISTERS: [ArgumentRegister; 6] = [
     ArgumentRegister { name: "x0", pt_regs_offset: 0 },
     ArgumentRegister { name: "x1", pt_regs_offset: 8 },
@@ -24,16 +24,14 @@ const PERF_REG_LR: u32 = 30;
 const PERF_REG_SP: u32 = 31;
 const PERF_REG_PC: u32 = 32;
 
-/// `register` gives a sample's registers by their numbers in the kernel's `perf_regs.h`.
+/// Reads the unwinder's registers from a perf sample. `register` looks one up by its number in `perf_regs.h`.
 pub fn unwind_start(register: impl Fn(u32) -> Option<u64>) -> Option<UnwindStart> {
     let (fp, lr, sp) = (register(PERF_REG_FP)?, register(PERF_REG_LR)?, register(PERF_REG_SP)?);
     let registers = UnwindRegisters::new(lr, sp, fp);
     Some(UnwindStart { instruction_pointer: register(PERF_REG_PC)?, stack_pointer: sp, registers })
 }
 
-/// Chains of frame pointers are taken as they come.
-pub const MAY_OMIT_FRAME_POINTERS: bool = false;
-
+/// On AArch64, a chain of frame pointers is trusted without a check of each function.
 pub fn lacks_frame_pointer(_unwinder: &Unwinder, _cache: &mut UnwindCache, _frame: FrameAddress) -> bool {
     false
 }
@@ -49,7 +47,7 @@ pub fn cores_agree_on_cycles() -> bool {
 
 pub fn cycles() -> u64 {
     let ticks;
-    // SAFETY: this only reads a counter.
+    // SAFETY: Linux lets user code read `cntvct_el0`, and the instructions write only the output register.
     unsafe {
         std::arch::asm!("isb", "mrs {}, cntvct_el0", "isb", out(reg) ticks, options(nostack, preserves_flags))
     };

@@ -5,7 +5,7 @@ const X86_NOP: &[u8] = &[0x90];
 const X86_LONG_NOP: &[u8] = &[0x0f, 0x1f];
 const AARCH64_NOP: &[u8] = &[0x1f, 0x20, 0x03, 0xd5];
 
-/// How many bytes of code tell whether it starts with a `nop`.
+/// How many bytes [`starts_with_nop`] needs to see.
 pub const NOP_WINDOW_BYTES: u64 = AARCH64_NOP.len() as u64;
 
 const X86_CALL_RELATIVE: u8 = 0xe8;
@@ -14,7 +14,7 @@ const X86_CALL_RELATIVE_BYTES: u64 = 5;
 const X86_GROUP_5: u8 = 0xff;
 const X86_MODRM_REG_MASK: u8 = 0b00_111_000;
 const X86_MODRM_CALL: u8 = 0b00_010_000;
-/// From the opcode on, with each form of operand.
+/// The lengths that an indirect call can have, from its opcode on, one for each form of operand.
 const X86_CALL_INDIRECT_BYTES: [u64; 5] = [2, 3, 4, 6, 7];
 
 pub fn starts_with_nop(code: &[u8]) -> bool {
@@ -26,7 +26,6 @@ pub fn usdt_nop_bytes(code: &[u8]) -> Option<u64> {
     [X86_NOP, AARCH64_NOP].iter().find(|nop| code.starts_with(nop)).map(|nop| nop.len() as u64)
 }
 
-/// Whether `code` starts with usdt's `nop` for x86-64.
 pub fn starts_with_x86_nop(code: &[u8]) -> bool {
     code.starts_with(X86_NOP)
 }

@@ -1,8 +1,8 @@
-//! The registers of a thread that this one traces and has stopped.
+//! Reads the registers of a thread that is stopped under ptrace, since they may hold pointers to the heap.
 
 use std::io;
 
-/// What a function may use below the stack pointer.
+/// How far below the stack pointer a function may keep data.
 const RED_ZONE_BYTES: u64 = if cfg!(target_arch = "x86_64") { 128 } else { 0 };
 /// Indexes into a `user_regs_struct`.
 const STACK_POINTER: usize = if cfg!(target_arch = "x86_64") { 19 } else { 31 };
@@ -10,7 +10,7 @@ const X86_RESULT: usize = 10;
 const X86_SYSTEM_CALL: usize = 15;
 
 pub struct Registers {
-    /// The lowest address of its stack that may be in use.
+    /// The lowest address of the thread's stack that may be in use.
     pub stack_bottom: u64,
     /// The general registers, and then the vector registers.
     pub words: Vec<u64>,
@@ -19,7 +19,7 @@ pub struct Registers {
 /// Reads or writes a set of registers, and returns how many words it has.
 fn transfer(request: libc::c_uint, thread: u32, set: libc::c_int, words: &mut [u64]) -> io::Result<usize> {
     let mut place = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
-    // SAFETY: the kernel uses no more than the `iovec` describes.
+    // SAFETY: the `iovec` describes `words`, which is borrowed mutably, and the kernel stays within it.
     match unsafe { libc::ptrace(request as _, thread, set as usize, &raw mut place) } {
         0 => Ok(place.iov_len / 8),
         _ => Err(io::Error::last_os_error()),
@@ -27,8 +27,8 @@ fn transfer(request: libc::c_uint, thread: u32, set: libc::c_int, words: &mut [u
 }
 
 impl Registers {
-    /// An error while the thread has not stopped. A system call that the stop made fail, as it does
-    /// `epoll_wait`, is set to start again.
+    /// Fails if the thread has not stopped yet. If the stop made a system call fail with `EINTR`, as happens
+    /// to `epoll_wait`, the call is set to restart, so that the program does not notice.
     pub fn take(thread: u32) -> io::Result<Self> {
         const RESTART_UNLESS_HANDLED: i64 = -514;
         let mut words = vec![0; 128];

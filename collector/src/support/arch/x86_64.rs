@@ -1,4 +1,4 @@
-//! x86-64.
+//! The x86-64 side of [`arch`](super): its registers, its unwinder and its cycle counter.
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
@@ -11,7 +11,7 @@ pub type Unwinder = UnwinderX86_64<Vec<u8>>;
 pub type UnwindCache = CacheX86_64;
 pub type UnwindRegisters = UnwindRegsX86_64;
 
-/// Where usdt puts a probe's arguments.
+/// The registers in which usdt passes a probe's arguments, in order.
 pub const ARGUMENT_REGISTERS: [ArgumentRegister; 6] = [
     ArgumentRegister { name: "rdi", pt_regs_offset: 112 },
     ArgumentRegister { name: "rsi", pt_regs_offset: 104 },
@@ -25,18 +25,15 @@ const PERF_REG_BP: u32 = 6;
 const PERF_REG_SP: u32 = 7;
 const PERF_REG_IP: u32 = 8;
 
-/// `register` gives a sample's registers by their numbers in the kernel's `perf_regs.h`.
+/// Reads the unwinder's registers from a perf sample. `register` looks one up by its number in `perf_regs.h`.
 pub fn unwind_start(register: impl Fn(u32) -> Option<u64>) -> Option<UnwindStart> {
     let (bp, sp, ip) = (register(PERF_REG_BP)?, register(PERF_REG_SP)?, register(PERF_REG_IP)?);
     let registers = UnwindRegisters::new(ip, sp, bp);
     Some(UnwindStart { instruction_pointer: ip, stack_pointer: sp, registers })
 }
 
-/// Whether a function can go without a frame pointer, so that [`lacks_frame_pointer`] must be asked.
-pub const MAY_OMIT_FRAME_POINTERS: bool = true;
-
-/// Whether the function at `frame` is known to keep no frame pointer. It unwinds one step from
-/// made-up registers that lie far apart, and sees from which the caller's stack pointer was derived.
+/// Whether the function at `frame` is known to keep no frame pointer. This unwinds one step from a made-up
+/// stack pointer and frame pointer that lie far apart, and checks which of them the result was derived from.
 pub fn lacks_frame_pointer(unwinder: &Unwinder, cache: &mut UnwindCache, frame: FrameAddress) -> bool {
     const INSTRUCTION_POINTER: u64 = 1;
     const STACK_POINTER: u64 = 1 << 12;
@@ -46,7 +43,7 @@ pub fn lacks_frame_pointer(unwinder: &Unwinder, cache: &mut UnwindCache, frame: 
     matches!(caller, Ok(Some(_))) && registers.sp() < FRAME_POINTER
 }
 
-/// Whether [`cycles`] gives all cores one order. The kernel lists the counter only if it does.
+/// Whether [`cycles`] is synchronized across cores. Only then does the kernel offer `tsc` as a clock source.
 pub fn cores_agree_on_cycles() -> bool {
     static AGREE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
         let clocks =
@@ -59,13 +56,13 @@ pub fn cores_agree_on_cycles() -> bool {
 /// The time-stamp counter, read after every earlier load and before every later one.
 pub fn cycles() -> u64 {
     use std::arch::x86_64::{_mm_lfence, _rdtsc};
-    // SAFETY: every x86-64 processor has these.
+    // SAFETY: `lfence` needs SSE2 and `rdtsc` a time-stamp counter, which every x86-64 processor has.
     unsafe { (_mm_lfence(), _rdtsc(), _mm_lfence()).1 }
 }
 
-/// Starts to fetch a cache line. Any address will do.
+/// Starts to fetch the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
-    // SAFETY: a prefetch has no effect but on timing.
+    // SAFETY: a prefetch never faults, and needs only SSE, which every x86-64 processor has.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
 }

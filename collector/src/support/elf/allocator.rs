@@ -1,4 +1,5 @@
-//! What a binary's symbols and debug info say about its allocator.
+//! Works out which allocator a binary uses from its symbols and debug info. That decides whether the shim can
+//! see its allocations.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -12,24 +13,24 @@ use crate::support::text::symbol;
 use crate::support::toolchain::allocator::{self, InC};
 use crate::support::toolchain::stdlib;
 
-/// No longer than this, an optimised function does nothing but return.
+/// An optimised function of at most this many bytes does nothing but return.
 const MOST_BYTES_OF_A_RETURN: u64 = 8;
 
 #[derive(Default)]
 pub struct Allocator {
-    /// std's default allocator is linked. Where unused code is linked too, it may not be the global one.
+    /// std's default allocator is linked in. If the linker kept unused code, it may not be the global one.
     pub has_default: bool,
-    /// It is a Rust program that lacks a function which `System` would need as the global allocator.
+    /// The program is Rust, but lacks an import that `System` would need if it were the global allocator.
     pub avoids_system: bool,
     pub in_c: Option<&'static InC>,
-    /// It passes sizes to that allocator in words.
+    /// The program passes sizes to its C allocator in words, so they arrive rounded up.
     pub rounds_sizes: bool,
-    /// The types whose `GlobalAlloc` has left a name.
+    /// The types that implement `GlobalAlloc`, as far as symbols and debug info name them.
     pub types: BTreeSet<String>,
     /// Whether the functions that a `#[global_allocator]` defines have inlined copies.
     /// `None` if no debug info describes them.
     pub is_inlined: Option<bool>,
-    /// Its `dealloc` does nothing, so that the compiler may have dropped calls to it.
+    /// The allocator's `dealloc` does nothing, so the compiler may have dropped calls to it.
     pub has_empty_dealloc: bool,
 }
 
@@ -42,7 +43,7 @@ fn implementing_type(mangled: &[u8]) -> Option<String> {
     })
 }
 
-/// The strings of a table that hold `part`.
+/// The strings in a table of NUL-terminated strings that contain `part`.
 fn strings_with<'a>(table: &'a [u8], part: &'a str) -> impl Iterator<Item = &'a [u8]> {
     memmem::find_iter(table, part).map(|at| {
         let start = memchr::memrchr(0, &table[..at]).map_or(0, |zero| zero + 1);
@@ -57,9 +58,7 @@ impl Elf {
 
     fn find_allocator(&self) -> Allocator {
         if !self.has_symbols() {
-            let constants = self.section(".rodata").unwrap_or_default();
-            let in_c =
-                allocator::IN_C.iter().find(|it| memmem::find(constants, it.text.as_bytes()).is_some());
+            let in_c = allocator::IN_C.iter().find(|it| self.section_holds(".rodata", it.text));
             return Allocator { in_c, avoids_system: self.avoids_system(), ..Allocator::default() };
         }
         let has_default =
@@ -91,13 +90,10 @@ impl Elf {
     }
 
     fn avoids_system(&self) -> bool {
-        let holds = |section, text: &str| {
-            self.section(section).is_some_and(|it| memmem::find(it, text.as_bytes()).is_some())
-        };
         !self.is_static()
-            && !holds(".dynstr", allocator::SYSTEMS_IMPORT)
-            && !holds(".dynstr", stdlib::SHARED_LIBRARY_PREFIX)
-            && holds(".rodata", stdlib::IN_MESSAGES)
+            && !self.section_holds(".dynstr", allocator::SYSTEMS_IMPORT)
+            && !self.section_holds(".dynstr", stdlib::SHARED_LIBRARY_PREFIX)
+            && self.section_holds(".rodata", stdlib::IN_MESSAGES)
     }
 
     fn symbol_size(&self, is_wanted: impl Fn(&str) -> bool) -> Option<u64> {
@@ -116,12 +112,8 @@ impl Elf {
         let sections =
             gimli::DwarfSections::load(|id: SectionId| gimli::Result::Ok(self.uncompressed(id.name())))?;
         let dwarf = sections.borrow(|section| EndianSlice::new(section, LittleEndian));
-        let is_ours = |name: &[u8]| {
-            allocator::FUNCTIONS
-                .iter()
-                .chain(&allocator::OLD_FUNCTIONS)
-                .any(|function| function.as_bytes() == name)
-        };
+        let functions = [allocator::FUNCTIONS, allocator::OLD_FUNCTIONS].concat();
+        let is_ours = |name: &[u8]| functions.iter().any(|function| function.as_bytes() == name);
         let (mut headers, mut is_described) = (dwarf.units(), false);
         while let Some(header) = headers.next()? {
             let unit = dwarf.unit(header)?;

@@ -37,9 +37,9 @@ pub struct Elf {
 impl Elf {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
-            // Opening a named pipe would wait for ever.
+            // Opening a named pipe would block until something writes to it.
             ensure!(path.metadata()?.is_file(), "it is not a file");
-            // SAFETY: linkers replace a binary and do not write to it, so the mapping stays as it is.
+            // SAFETY: the file must not change while it is mapped. Linkers replace a binary with a new file.
             let bytes = unsafe { Mmap::map(&File::open(path)?) }?;
             let file = object::File::parse(&*bytes).ok().context("it is not an ELF executable or library")?;
             let segments = file.segments().map(|segment| Segment {
@@ -79,42 +79,36 @@ impl Elf {
         self.object().is_some_and(|file| file.has_debug_symbols())
     }
 
-    /// Whether part of its debug info is in `.dwo` or `.dwp` files.
+    /// Whether part of the debug info is in `.dwo` or `.dwp` files.
     pub fn is_split(&self) -> bool {
-        self.section(".debug_str").is_some_and(|strings| memchr::memmem::find(strings, b".dwo\0").is_some())
+        self.section_holds(".debug_str", ".dwo\0")
     }
 
-    /// Whether its debug info names `folder` as a place where something was compiled.
+    /// Whether the debug info names `folder` as the working directory of a compilation.
     pub fn was_compiled_in(&self, folder: &Path) -> bool {
         let name = [folder.as_os_str().as_encoded_bytes(), b"\0"].concat();
-        let sections =
-            [".debug_str", ".debug_line_str"].into_iter().filter_map(|section| self.section(section));
-        sections.into_iter().any(|strings| memchr::memmem::find(strings, &name).is_some())
+        self.section_holds(".debug_str", &name) || self.section_holds(".debug_line_str", &name)
     }
 
-    /// Whether it still has its symbol table.
     pub fn has_symbols(&self) -> bool {
         self.section(".strtab").is_some()
     }
 
-    /// Whether a symbol's mangled name holds `part`.
+    /// Whether any symbol's mangled name contains `part`.
     pub fn has_symbol_with(&self, part: &str) -> bool {
-        self.section(".strtab").is_some_and(|names| memchr::memmem::find(names, part.as_bytes()).is_some())
+        self.section_holds(".strtab", part)
     }
 
-    pub fn section_holds(&self, name: &str, text: &str) -> bool {
-        self.section(name).is_some_and(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+    pub fn section_holds(&self, name: &str, needle: impl AsRef<[u8]>) -> bool {
+        self.section(name).is_some_and(|bytes| memchr::memmem::find(bytes, needle.as_ref()).is_some())
     }
 
-    /// Whether it runs its tests through libtest.
     pub fn is_libtest(&self) -> bool {
-        libtest::MANGLED_TEST_START
-            .iter()
-            .chain([&libtest::MANGLED_MAIN])
-            .any(|name| self.has_symbol_with(name))
+        let mut symbols = libtest::MANGLED_TEST_START.into_iter().chain([libtest::MANGLED_MAIN]);
+        symbols.any(|name| self.has_symbol_with(name))
     }
 
-    /// Whether it is an executable that loads no libraries.
+    /// Whether the file is an executable that loads no shared libraries.
     pub fn is_static(&self) -> bool {
         self.section(".interp").is_none() && self.section(".dynstr").is_none_or(|names| names.len() <= 1)
     }
@@ -123,7 +117,7 @@ impl Elf {
         self.segments.iter().any(|segment| segment.is_code && segment.addresses.contains(&address))
     }
 
-    /// The address that the linker gave to the code at a file offset.
+    /// The link-time address of the code at a file offset.
     pub fn code_address(&self, file_offset: u64) -> Option<u64> {
         self.segments.iter().filter(|segment| segment.is_code).find_map(|segment| {
             let address =
@@ -137,7 +131,7 @@ impl Elf {
         segment.file_offset.checked_add(address - segment.addresses.start)
     }
 
-    /// The file's contents at an address that the linker gave.
+    /// The file's contents at a link-time address.
     pub fn read(&self, address: u64, length: u64) -> Option<&[u8]> {
         self.bytes.get(self.file_offset(address)? as usize..)?.get(..length as usize)
     }

@@ -1,4 +1,4 @@
-//! USDT probes, from the `.note.stapsdt` section that SystemTap defined.
+//! Finds a binary's USDT probes in its `.note.stapsdt` section, whose format SystemTap defined.
 
 use std::num::NonZeroU64;
 
@@ -28,13 +28,14 @@ pub struct ProbeSite {
     pub name: String,
     pub file_offset: u64,
     pub address: u64,
-    /// The file offset of its semaphore. A tracer that does not pass it on gets no events.
+    /// The file offset of the probe's semaphore. A tracer must give it to the kernel, or the probe never
+    /// fires.
     pub semaphore_offset: Option<u64>,
-    /// Such as `8@%rdi`.
+    /// The size and location of each argument, such as `8@%rdi`.
     pub arguments: Vec<String>,
 }
 
-/// The notes up to the first that is damaged.
+/// Parses the notes of a section, and stops at the first damaged one.
 pub fn parse(mut section: &[u8]) -> Vec<Note> {
     let mut notes = Vec::new();
     while let Some((kind, owner, contents)) = next_note(&mut section) {
@@ -74,7 +75,7 @@ impl Elf {
             // Prelinking moves the sections and leaves the notes as they were.
             let shift = base.zip(note.base).map_or(0, |(now, linked)| now.wrapping_sub(linked.get()));
             let address = note.address.wrapping_add(shift);
-            // The note of code that the linker dropped stays behind, with an address that is no probe's.
+            // If the linker dropped a probe's code, its note stays behind and points at something else.
             let is_nop = self.read(address, NOP_WINDOW_BYTES).is_some_and(starts_with_nop);
             (self.is_code(address) && is_nop).then_some(())?;
             Some(ProbeSite {

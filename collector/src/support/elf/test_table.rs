@@ -10,19 +10,19 @@ use object::{Object, RelocationTarget};
 
 use super::Elf;
 
-/// Above the size of such a static in any Rust release so far.
+/// An upper bound on the size of a test's static in every Rust release so far.
 const MAX_STATIC_BYTES: u64 = 192;
 const MAX_NAME_BYTES: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TestEntry {
     pub name: String,
-    /// Tests whose code is identical share it in an optimised build.
+    /// In an optimised build, tests with identical code share one address.
     pub function_address: u64,
 }
 
 impl Elf {
-    /// Sorted by name, which is the order in which libtest starts them.
+    /// The tests sorted by name, which is the order in which libtest starts them.
     pub fn test_table(&self) -> Vec<TestEntry> {
         let Some(file) = self.object() else { return Vec::new() };
         let relocations = file.dynamic_relocations().into_iter().flatten();

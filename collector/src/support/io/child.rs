@@ -1,4 +1,5 @@
-//! A traced command or test as a child process: its output, its time limit and its end.
+//! Runs a traced command or test as a child process: keeps its output, enforces its time limit, and stops it
+//! when the user interrupts.
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
@@ -16,18 +17,18 @@ use crate::support::procfs;
 
 /// How much of the end of a test's output is kept.
 const KEPT_OUTPUT_BYTES: usize = 256 << 10;
-/// The most output that is read between two looks at the clock.
+/// How much output is read at a time, so that a talkative test cannot delay the check of its time limit.
 const READ_STEP_BYTES: u64 = 1 << 20;
-/// How long after an interrupt a command that has not ended gets SIGTERM, and SIGKILL.
+/// After an interrupt, a command that still runs gets SIGTERM and then SIGKILL after these delays.
 const TERMINATE_AFTER: Duration = Duration::from_secs(1);
 const KILL_AFTER: Duration = Duration::from_secs(5);
 const ENDING_SIGNALS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::KILL];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Settings {
-    /// The user's own command: it keeps the terminal, and its stdout goes to stderr.
+    /// The user's own command. It keeps the terminal, and its stdout goes to stderr.
     Foreground,
-    /// One test of many: its output is kept, and it never outlives this process. Its program is a
+    /// One test of a suite. Its output is captured, and it never outlives this process. Its program must be a
     /// path, and its environment is only what was set on the command.
     Test { timeout: Duration },
 }
@@ -37,7 +38,7 @@ pub struct Ended {
     pub pid: u32,
     pub exit: ExitStatus,
     pub timed_out: bool,
-    /// The user ended it on purpose, and it did not crash meanwhile.
+    /// The user asked it to stop, and it then exited or died of a termination signal rather than a crash.
     pub was_stopped: bool,
     /// The end of what a test wrote to stdout and stderr.
     pub output: Vec<u8>,
@@ -56,11 +57,11 @@ pub fn end_with_this_thread(command: &mut Command) {
         let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
         Ok(())
     };
-    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    // SAFETY: the closure makes one system call, and neither allocates nor locks, so it can run after `fork`.
     unsafe { command.pre_exec(ask_for_signal) };
 }
 
-/// A child that is killed if it is dropped before its end.
+/// A running child process. Dropping it before it has ended kills it.
 pub struct Child {
     pid: Pid,
     settings: Settings,
@@ -70,7 +71,7 @@ pub struct Child {
     output: Vec<u8>,
     started: Instant,
     interrupted: Option<Instant>,
-    /// Once it has been told to end: its descendants then, each with its start time.
+    /// The child's descendants and their start times, noted when it was sent SIGTERM.
     told_to_end: Option<Vec<(u32, Option<u64>)>>,
     timed_out: bool,
     is_reaped: bool,
@@ -91,15 +92,13 @@ impl Child {
         let pid = spawned.with_context(|| {
             format!("cannot run {}; check that it exists and is executable", command.get_program().display())
         })?;
-        let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok();
-        let (output, started) = (Vec::new(), Instant::now());
         Ok(Self {
             pid,
             settings,
-            pidfd,
+            pidfd: process::pidfd_open(pid, PidfdFlags::empty()).ok(),
             pipe,
-            output,
-            started,
+            output: Vec::new(),
+            started: Instant::now(),
             interrupted: None,
             told_to_end: None,
             timed_out: false,
@@ -107,16 +106,16 @@ impl Child {
         })
     }
 
-    /// Waits for at most `pause`, and returns the child's end if it has come.
+    /// Waits for at most `pause`, and returns how the child ended if it has.
     pub fn wait(&mut self, pause: Duration) -> Result<Option<Ended>> {
         let descriptors = [self.pidfd.as_ref().map(AsFd::as_fd), self.pipe.as_ref().map(AsFd::as_fd)];
         let mut watched: Vec<_> =
             descriptors.into_iter().flatten().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        // A signal only makes the pause shorter.
+        // `poll` fails if a signal interrupts it, which only shortens the pause.
         let _ = rustix::event::poll(&mut watched, Some(&Timespec::try_from(pause)?));
 
         let reaped = process::waitpid(Some(self.pid), WaitOptions::NOHANG)?;
-        // A heap scan stops the child for a while, which is reported here too.
+        // `waitpid` also reports the ptrace stops of a heap scan, which do not end the child.
         let reaped = reaped.filter(|(_, status)| !status.stopped());
         let exit = reaped.map(|(_, status)| ExitStatus::from_raw(status.as_raw()));
         self.read_output();
@@ -132,7 +131,8 @@ impl Child {
         Ok(Some(Ended { pid, exit, timed_out: self.timed_out, was_stopped, output }))
     }
 
-    /// A wrapper such as a script ends at once, and the program that matters may take its time.
+    /// Gives descendants time to end: a wrapper script dies at once, while the program it started may be
+    /// slow.
     fn await_descendants(&self) {
         let is_in_time = || self.interrupted.is_some_and(|since| since.elapsed() <= KILL_AFTER);
         while self.descendants().next().is_some() && is_in_time() {
@@ -141,7 +141,7 @@ impl Child {
         self.signal_descendants(Signal::KILL);
     }
 
-    /// Those that were told to end, and have not.
+    /// The descendants that were sent SIGTERM and still run. The start time guards against a reused pid.
     fn descendants(&self) -> impl Iterator<Item = Pid> {
         let told = self.told_to_end.iter().flatten();
         let running = told.filter(|&&(pid, start)| start.is_some() && procfs::start_time(pid) == start);
@@ -154,7 +154,7 @@ impl Child {
 
     fn read_output(&mut self) {
         if let Some(pipe) = &mut self.pipe {
-            // It stops with an error once the pipe is empty, and short of the limit at its end.
+            // An empty pipe gives `WouldBlock`, so a successful short read means that the pipe was closed.
             let read = pipe.take(READ_STEP_BYTES).read_to_end(&mut self.output);
             if read.is_ok_and(|bytes| (bytes as u64) < READ_STEP_BYTES) {
                 self.pipe = None;
@@ -190,7 +190,7 @@ impl Child {
         }
     }
 
-    /// The child is not reaped yet, so its id is still its own.
+    /// Signals the child, or a test's process group. The child is not reaped yet, so its pid is not reused.
     fn signal(&self, signal: Signal) {
         let _ = match self.settings {
             Settings::Test { .. } => process::kill_process_group(self.pid, signal),
@@ -208,7 +208,7 @@ impl Drop for Child {
     }
 }
 
-/// A test's command has no environment but what was set on it.
+/// Copies a command's program, arguments, working directory and the variables that were set on it.
 pub fn copy_of(command: &Command) -> Command {
     let mut copy = Command::new(command.get_program());
     copy.args(command.get_args()).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));

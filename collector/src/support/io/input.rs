@@ -1,7 +1,7 @@
 //! Opening input as people save it: gzipped or not, with a byte order mark or none.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
@@ -13,7 +13,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
 const UTF16_MARKS: [&[u8]; 2] = [&[0xff, 0xfe], &[0xfe, 0xff]];
-/// Enough for the longest of those.
+/// Enough bytes to recognize any of the prefixes above.
 const START_BYTES: u64 = UTF8_MARK.len() as u64;
 
 pub fn is_stdin(path: &Path) -> bool {
@@ -27,12 +27,11 @@ pub fn name(path: &Path) -> String {
 
 /// Whether stdin is a pipe, socket or file, as opposed to a terminal or `/dev/null`.
 pub fn stdin_is_redirected() -> bool {
-    let stdin = io::stdin();
-    let metadata = stdin.as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
-    !stdin.is_terminal() && metadata.is_ok_and(|metadata| !metadata.file_type().is_char_device())
+    let metadata = io::stdin().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
+    metadata.is_ok_and(|metadata| !metadata.file_type().is_char_device())
 }
 
-/// Opens a file, or stdin for `-`, and takes off gzip and a UTF-8 byte order mark.
+/// Opens a file, or stdin for `-`. Gzip is decompressed, and a UTF-8 byte order mark is skipped.
 pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     let raw: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let (mut start, mut rest) = split_start(raw, START_BYTES)?;
@@ -51,7 +50,7 @@ pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(rest))))
 }
 
-/// Gzip with a limit on how far it expands. Real traces reach 200 times, and bombs 1,000.
+/// A gzip reader that refuses decompression bombs. Real traces expand up to 200 times, and bombs 1,000 times.
 struct Unzipped<R> {
     decoder: MultiGzDecoder<io::Take<R>>,
     produced: u64,
@@ -59,7 +58,7 @@ struct Unzipped<R> {
 
 impl<R: Read> Unzipped<R> {
     const MAX_RATIO: u64 = 400;
-    /// Up to here any ratio is harmless.
+    /// Output up to this size is harmless at any ratio.
     const UNCHECKED_BYTES: u64 = 64 << 20;
 
     fn new(compressed: R) -> Self {

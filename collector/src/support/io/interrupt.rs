@@ -1,4 +1,4 @@
-//! Ctrl-C, or the end of a set time, as a request that commands poll, so that they can clean up before they stop.
+//! Turns Ctrl-C, or the end of `--duration`, into a flag that commands poll, so that they can clean up.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::clock;
 
-/// How long a command runs on when its time is up, for a last look at it.
+/// How long a traced command keeps running after the deadline, so that a last snapshot of it can be taken.
 const LAST_LOOK: Duration = Duration::from_millis(100);
 
 static SIGNALLED: OnceLock<Arc<AtomicBool>> = OnceLock::new();
@@ -26,17 +26,17 @@ pub fn watch() -> Result<()> {
     Ok(())
 }
 
-/// Has [`requested`] become true by itself.
+/// Sets a deadline, after which [`requested`] is true without any signal.
 pub fn request_after(time: Duration) {
     let _ = DEADLINE.set(clock::now().saturating_add(time));
 }
 
-/// Whether the set time is up at `time` on [the clock](clock).
+/// Whether the deadline has passed at `time`, which is a reading of [`clock::now`].
 pub fn is_due(time: Duration) -> bool {
     DEADLINE.get().is_some_and(|&deadline| time >= deadline)
 }
 
-/// Whether a command is to be ended by then.
+/// Whether the time for the last snapshot has passed too, so that the traced command must be stopped.
 pub fn is_overdue(time: Duration) -> bool {
     is_due(time.saturating_sub(LAST_LOOK))
 }
@@ -45,7 +45,7 @@ fn is_signalled() -> bool {
     SIGNALLED.get().is_some_and(|flag| flag.load(Ordering::Relaxed))
 }
 
-/// Whether a command may have been told to end by then. Ctrl-C reaches it at once.
+/// Whether the traced command may already be shutting down at `time`. Ctrl-C reaches it without our help.
 pub fn may_be_ending(time: Duration) -> bool {
     is_signalled() || is_overdue(time)
 }
@@ -54,7 +54,7 @@ pub fn requested() -> bool {
     is_signalled() || DEADLINE.get().is_some() && is_due(clock::now())
 }
 
-/// Turns a request into an error, for work that has nothing worth keeping.
+/// Fails if an interrupt was requested. This suits work whose partial results are not worth keeping.
 pub fn check() -> Result<()> {
     ensure!(!requested(), "interrupted");
     Ok(())

@@ -43,7 +43,7 @@ pub fn check_writable(path: &Path) -> Result<()> {
     tempfile::tempfile_in(folder_of(path)).map(drop).map_err(|error| explain(error, path))
 }
 
-/// Whether a later write takes the place of an earlier one.
+/// Whether each write to `path` replaces the previous one, which is not so for stdout, a device or a pipe.
 pub fn is_replaceable(path: &Path) -> bool {
     path != Path::new("-") && !is_special(path)
 }
@@ -66,7 +66,7 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
     if is_special(path) {
         return buffered(fs::File::create(path)?, write);
     }
-    // A link stays a link: its target is what gets replaced.
+    // A symbolic link is kept, and its target is replaced.
     let target = if path.is_symlink() { fs::canonicalize(path).ok() } else { None };
     let path = target.as_deref().unwrap_or(path);
     let mut file = tempfile::Builder::new()
@@ -79,17 +79,13 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
 
 fn explain(error: io::Error, path: &Path) -> anyhow::Error {
     use io::ErrorKind::{NotFound, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-    let path = path.display();
-    match error.kind() {
-        StorageFull | QuotaExceeded => {
-            anyhow::anyhow!("cannot write {path}: no space left on the disk; free some or write elsewhere")
+    let reason = match error.kind() {
+        StorageFull | QuotaExceeded => "no space left on the disk; free some or write elsewhere",
+        PermissionDenied | ReadOnlyFilesystem => {
+            "permission denied or read-only folder; make it writable or write elsewhere"
         }
-        PermissionDenied | ReadOnlyFilesystem => anyhow::anyhow!(
-            "cannot write {path}: permission denied or read-only folder; make it writable or write elsewhere"
-        ),
-        NotFound => {
-            anyhow::anyhow!("cannot write {path}: its folder does not exist; create it first")
-        }
-        _ => anyhow::Error::new(error).context(format!("cannot write {path}")),
-    }
+        NotFound => "its folder does not exist; create it first",
+        _ => return anyhow::Error::new(error).context(format!("cannot write {}", path.display())),
+    };
+    anyhow::anyhow!("cannot write {}: {reason}", path.display())
 }

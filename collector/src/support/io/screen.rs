@@ -1,12 +1,12 @@
-//! The terminal's second screen, while a traced command runs.
+//! The terminal's alternate screen, on which `--live` draws while a traced command runs.
 //!
-//! The terminal's mode stays as it is, so Ctrl-C and the command's input work as ever. What would be
-//! written to it through stderr is held back, and its end is shown when the screen is left.
+//! The terminal's mode is not changed, so Ctrl-C and the command's input work as usual. Output to stderr is
+//! held back, and its last part is printed when the screen is left.
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,14 +16,16 @@ use ratatui::crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::{Frame, Terminal};
 
 use super::{child, terminal};
+use crate::support::locked;
 
-/// For the last output to arrive. A process that lives on may keep the pipe open.
+/// How long to wait for the last output. A surviving process may hold the pipe open, so its end may never
+/// come.
 const LAST_OUTPUT: Duration = Duration::from_millis(50);
 
 pub struct Screen {
     /// Without the buffer, each character would be a write of its own.
     terminal: Terminal<CrosstermBackend<BufWriter<File>>>,
-    /// Where stderr led.
+    /// The original stderr, while a pipe takes its place.
     stderr: Option<OwnedFd>,
     output: Arc<Mutex<Vec<u8>>>,
 }
@@ -44,7 +46,7 @@ impl Screen {
             std::thread::Builder::new().spawn(move || {
                 let mut buffer = vec![0; 1 << 16];
                 while let Ok(length @ 1..) = reader.read(&mut buffer) {
-                    let mut output = output.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut output = locked(&output);
                     output.extend_from_slice(&buffer[..length]);
                     child::keep_end(&mut output);
                 }
@@ -55,11 +57,10 @@ impl Screen {
         Ok(screen)
     }
 
-    /// `draw` also gets the output that is held back.
+    /// Draws one frame. The closure also receives the output that has been held back so far.
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame, &str)) {
-        let output =
-            String::from_utf8_lossy(&self.output.lock().unwrap_or_else(PoisonError::into_inner)).into_owned();
-        // A terminal that has gone does not end the recording.
+        let output = String::from_utf8_lossy(&locked(&self.output)).into_owned();
+        // If the terminal has gone away, the recording still goes on.
         let _ = self.terminal.draw(|frame| draw(frame, &output));
     }
 }
@@ -70,7 +71,7 @@ impl Drop for Screen {
         if let Some(stderr) = &self.stderr {
             let _ = rustix::stdio::dup2_stderr(stderr);
             std::thread::sleep(LAST_OUTPUT);
-            terminal::relay(self.output.lock().unwrap_or_else(PoisonError::into_inner).trim_ascii_end());
+            terminal::relay(locked(&self.output).trim_ascii_end());
         }
     }
 }

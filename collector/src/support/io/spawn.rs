@@ -18,7 +18,7 @@ use rustix::process::{self, Pid, WaitOptions};
 const STACK_BYTES: usize = 64 << 10;
 const EXEC_FAILED: c_int = 127;
 
-/// All that the child needs, made beforehand since it must not allocate.
+/// Everything that the child needs, prepared beforehand because the child must not allocate.
 struct Plan {
     arguments: Vec<*const c_char>,
     environment: Vec<*const c_char>,
@@ -73,7 +73,7 @@ pub fn tied_to_this_thread(command: &Command, input: BorrowedFd, output: Borrowe
     }
 }
 
-/// Runs in the parent's memory, so it only makes system calls.
+/// The child's entry point. It runs in the parent's memory, so it does nothing but make system calls.
 extern "C" fn child(plan: *mut c_void) -> c_int {
     // SAFETY: the argument is the plan, which the waiting parent keeps alive.
     let plan = unsafe { &*plan.cast::<Plan>() };
@@ -95,7 +95,7 @@ extern "C" fn child(plan: *mut c_void) -> c_int {
     EXEC_FAILED
 }
 
-/// As `Command` leaves them: none blocked, none handled, and `SIGPIPE` no longer ignored.
+/// Resets signals as `Command` does: none is blocked or handled, and `SIGPIPE` is no longer ignored.
 fn restore_signals() {
     // SAFETY: zeros are a valid `sigaction` and an empty set. Without `CLONE_SIGHAND` the child has
     // its own table of handlers, so the parent's stay as they are.

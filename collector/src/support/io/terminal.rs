@@ -39,8 +39,17 @@ pub fn relay(output: &[u8]) {
 
 /// The command line that started this program, for a message to suggest. It has the program's full
 /// path, because sudo does not search the user's `PATH`.
+pub fn this_command() -> String {
+    let words = std::env::args_os().skip(1);
+    words.fold(this_program(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
+}
+
 pub fn this_command_with_sudo() -> String {
-    let program = std::env::current_exe().map_or_else(|_| "alloc-flame".into(), |path| path.into_os_string());
-    let words = [program].into_iter().chain(std::env::args_os().skip(1));
-    words.fold("sudo".to_owned(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
+    format!("sudo {}", this_command())
+}
+
+/// This program's full path, quoted for the shell.
+pub fn this_program() -> String {
+    let program = std::env::current_exe().unwrap_or_else(|_| "alloc-flame".into());
+    shell_word(&program.to_string_lossy()).into_owned()
 }

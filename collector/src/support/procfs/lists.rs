@@ -1,4 +1,4 @@
-//! The processes of this machine, and the threads, children and libraries of one.
+//! Lists the processes of this machine, and a process's threads, children and loaded libraries.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ fn ids_in(folder: &Path) -> Vec<Pid> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// All that this user can see.
+/// Every process that this user can see.
 pub fn processes() -> Vec<Pid> {
     ids_in(Path::new(ROOT))
 }
@@ -27,7 +27,6 @@ pub fn children(thread: Pid) -> Vec<Pid> {
     list.split_whitespace().filter_map(|word| word.parse().ok()).collect()
 }
 
-/// A process's children, and theirs.
 pub fn descendants(process: Pid) -> Vec<Pid> {
     let (mut found, mut waiting) = (BTreeSet::new(), vec![process]);
     while let Some(parent) = waiting.pop() {
@@ -36,7 +35,7 @@ pub fn descendants(process: Pid) -> Vec<Pid> {
     found.into_iter().collect()
 }
 
-/// The files whose code the process has mapped, by the paths that it knows them under.
+/// The files whose code the process has mapped, by their paths in its own mount namespace.
 pub fn mapped_code(process: Pid) -> io::Result<BTreeSet<PathBuf>> {
     let maps = read(process, "maps")?;
     let code = maps.lines().filter(|line| line.contains(" r-xp "));

@@ -1,7 +1,7 @@
 //! A process's memory: its mappings, its bytes, and which of its pages were touched.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -12,18 +12,18 @@ use super::paths::entry;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mapping {
     pub addresses: Range<u64>,
-    /// Such as `rw-p`.
+    /// The permissions, such as `rw-p`.
     pub access: String,
     pub file_offset: u64,
     /// A path, a name such as `[heap]`, or nothing.
     pub name: String,
-    /// Some page of it is in memory or in swap.
+    /// At least one of its pages is resident or in swap.
     pub has_pages: bool,
-    /// Some page of it was touched since [`Touches::clear`].
+    /// At least one of its pages was accessed since [`Touches::clear`].
     pub was_touched: bool,
-    /// Its resident memory that no file backs.
+    /// The resident bytes that no file backs.
     pub anonymous_bytes: u64,
-    /// Such as `rd wr nr`.
+    /// The `VmFlags` field, such as `rd wr nr`.
     flags: String,
 }
 
@@ -46,7 +46,8 @@ impl Mapping {
     }
 }
 
-/// Those that start below `end`, in order. The kernel walks the pages of those alone that are read.
+/// Parses the mappings that start below `end`. Stopping there spares the kernel a walk over the others'
+/// pages.
 fn read_mappings(smaps: impl Read, end: u64) -> io::Result<Vec<Mapping>> {
     let (mut reader, mut bytes) = (BufReader::with_capacity(4096, smaps), Vec::new());
     let mut mappings: Vec<Mapping> = Vec::new();
@@ -74,7 +75,7 @@ fn read_mappings(smaps: impl Read, end: u64) -> io::Result<Vec<Mapping>> {
     }
 }
 
-/// It stays that of the program which the process ran when this was opened.
+/// Open handles to a process's memory. After an `exec` they still refer to the old program's address space.
 pub struct AddressSpace {
     bytes: File,
     pages: File,
@@ -97,21 +98,21 @@ impl AddressSpace {
         (self.read(address, &mut word) == word.len()).then(|| u64::from_ne_bytes(word))
     }
 
-    /// The words of `/proc/PID/pagemap` for `count` pages from number `first` on.
+    /// The entries of `/proc/PID/pagemap` for `count` pages, starting at page number `first`.
     pub fn page_words(&self, first: u64, count: usize) -> io::Result<Vec<u64>> {
         let mut words = vec![[0; 8]; count];
         self.pages.read_exact_at(words.as_flattened_mut(), first * 8)?;
         Ok(words.into_iter().map(u64::from_ne_bytes).collect())
     }
 
-    /// Those that start below `end`.
+    /// The mappings that start below `end`, in order of address.
     pub fn mappings(&self, end: u64) -> io::Result<Vec<Mapping>> {
         (&self.smaps).rewind()?;
         read_mappings(&self.smaps, end)
     }
 }
 
-/// The means to forget which of a process's pages were touched.
+/// A handle to `/proc/PID/clear_refs`, which resets the kernel's record of which pages were accessed.
 pub struct Touches(File);
 
 impl Touches {
@@ -121,11 +122,11 @@ impl Touches {
 
     pub fn clear(&self) -> io::Result<()> {
         const ANONYMOUS_PAGES: &[u8] = b"2";
-        // Only this request flushes the TLB. A page that stayed there would not be marked again.
+        // Only this request flushes the TLB. An access through a cached TLB entry would not mark the page
+        // again.
         const SOFT_DIRTY: &[u8] = b"4";
-        [ANONYMOUS_PAGES, SOFT_DIRTY]
-            .into_iter()
-            .try_for_each(|what| io::Write::write_all(&mut &self.0, what))
+        (&self.0).write_all(ANONYMOUS_PAGES)?;
+        (&self.0).write_all(SOFT_DIRTY)
     }
 }
 

@@ -1,6 +1,6 @@
-//! Every read of `/proc`, and every path into it. A task is a process or one of its threads.
+//! All access to `/proc` goes through this module. A task is a process or one of its threads.
 //!
-//! A task can end at any moment, so what cannot be read is `None` or empty, and no error.
+//! A task can end at any moment, so what cannot be read is `None` or empty rather than an error.
 
 mod lists;
 mod memory;

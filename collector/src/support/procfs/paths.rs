@@ -1,4 +1,4 @@
-//! Where `/proc` keeps each thing.
+//! The paths of a task's entries in `/proc`.
 
 use std::fmt::Display;
 use std::os::fd::{AsFd, AsRawFd};
@@ -11,7 +11,7 @@ pub(super) const ROOT: &str = "/proc";
 /// Stands for this process's id, whichever pid namespace `/proc` belongs to.
 pub(super) const OWN: &str = "self";
 
-/// What the kernel appends to the path of a file that no longer has it.
+/// The kernel appends this to the path of an open file that has been deleted.
 pub const DELETED_SUFFIX: &str = " (deleted)";
 
 pub(super) fn entry(task: impl Display, name: &str) -> PathBuf {
@@ -27,7 +27,7 @@ pub fn exists(task: Pid) -> bool {
     entry(task, "").exists()
 }
 
-/// Leads to the process's executable, even if that was rebuilt or deleted, or is in a container.
+/// A path that opens the process's executable, even if that was rebuilt or deleted, or is in a container.
 pub fn executable(process: Pid) -> PathBuf {
     entry(process, "exe")
 }
@@ -47,7 +47,7 @@ pub fn pid_namespace(process: Option<Pid>) -> PathBuf {
     process.map_or_else(|| entry(OWN, "ns/pid"), |process| entry(process, "ns/pid"))
 }
 
-/// Leads to the file that the process, which may be in a container, knows as `path`.
+/// A path that opens the file which the process, perhaps in a container, knows as `path`.
 pub fn seen_from(process: Pid, path: &Path) -> PathBuf {
     entry(process, "root").join(path.strip_prefix("/").unwrap_or(path))
 }

@@ -3,7 +3,7 @@
 use super::Pid;
 use super::paths::read;
 
-/// By their numbers in the manual.
+/// The fields that we read, numbered as in the manual page.
 #[derive(Clone, Copy)]
 enum Field {
     State = 3,
@@ -49,7 +49,7 @@ pub fn start_time(process: Pid) -> Option<u64> {
     stat.get(Field::StartTime).filter(|_| !has_ended)?.parse().ok()
 }
 
-/// Whether the process is known to have waited for no child. Any child would have faulted in a page.
+/// Whether the process is known never to have waited for a child. Any child would have added page faults.
 pub fn has_reaped_no_child(process: Pid) -> bool {
     Stat::of(process).is_some_and(|stat| stat.get(Field::ChildMinorFaults) == Some("0"))
 }

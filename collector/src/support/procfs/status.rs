@@ -42,7 +42,7 @@ fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
     status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
 
-/// `None` once the task has let go of its memory.
+/// Returns `None` once the task is exiting and has released its memory.
 pub fn status(task: Pid) -> Option<Status> {
     let text = read(task, "status").ok()?;
     let bytes = |name| field(&text, name)?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024);

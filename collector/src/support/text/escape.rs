@@ -21,7 +21,7 @@ pub fn printable_lines(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
-/// For an element's text or a quoted attribute, in XML or HTML.
+/// Escapes an element's text or a quoted attribute, in XML or HTML.
 pub fn escape_xml(text: &str) -> String {
     printable(text)
         .replace('&', "&amp;")
@@ -31,7 +31,7 @@ pub fn escape_xml(text: &str) -> String {
         .replace('\'', "&#39;")
 }
 
-/// One word of a command that a message suggests.
+/// Quotes `text` for the shell if necessary, so that a suggested command can be pasted.
 pub fn shell_word(text: &str) -> Cow<'_, str> {
     let is_plain = |c: char| c.is_alphanumeric() || "_-./:=,+@".contains(c);
     if !text.is_empty() && text.chars().all(is_plain) {

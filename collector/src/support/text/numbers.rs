@@ -25,7 +25,7 @@ pub fn size(bytes: u64) -> String {
     unit.map_or_else(|| format!("{bytes} B"), |(name, scale)| format!("{:.1} {name}", bytes as f64 / scale))
 }
 
-/// `250ms`, `4.0s`, `12.5m` or `30.0h`, as flags take it.
+/// `250ms`, `4.0s`, `12.5m` or `30.0h`: the form that command-line flags accept.
 pub fn time(millis: u64) -> String {
     let units = [("h", 3_600_000, 3), ("m", 60_000, 10), ("s", 1000, 1)];
     match units.into_iter().find(|&(_, scale, least)| millis >= scale * least) {

@@ -21,7 +21,6 @@ pub fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str
     parts
 }
 
-/// The parts of a path between its `::`.
 pub fn segments(path: &str) -> Vec<&str> {
     split_outside_brackets(path, "::")
 }
@@ -58,7 +57,7 @@ pub fn first_crate(path: &str) -> Option<&str> {
     first.chars().all(|c| c.is_alphanumeric() || c == '_').then_some(first)
 }
 
-/// The crates that could hold a function: its path's, or its impl's type's and trait's.
+/// The crates that could define a function: the first in its path, or those of its impl's type and trait.
 pub fn home_crates(function: &str) -> Vec<&str> {
     match impl_parts(segments(function)[0]) {
         Some((type_, trait_)) => {

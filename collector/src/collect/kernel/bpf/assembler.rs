@@ -18,7 +18,7 @@ pub enum Register {
     Frame,
 }
 
-/// The kernel's functions, by their numbers in `bpf.h`.
+/// The kernel's BPF helper functions, numbered as in `bpf.h`.
 #[derive(Clone, Copy)]
 pub enum Function {
     MapLookup = 1,
@@ -33,7 +33,7 @@ pub enum Function {
     AttachCookie = 174,
 }
 
-/// An opcode is a class, joined with an operation and its source, or with a mode and a size.
+/// An opcode combines a class with an operation and its source, or with a mode and a size.
 mod op {
     pub const LD: u8 = 0x00;
     pub const LDX: u8 = 0x01;
@@ -48,7 +48,7 @@ mod op {
     pub const JNE: u8 = 0x50;
     pub const CALL: u8 = 0x80;
     pub const EXIT: u8 = 0x90;
-    /// Without this, the source is the immediate.
+    /// Without this bit, the source operand is the immediate.
     pub const FROM_REGISTER: u8 = 0x08;
 
     pub const IMM: u8 = 0x00;
@@ -66,7 +66,7 @@ pub enum Condition {
     NotEqual = op::JNE,
 }
 
-/// What a 64-bit immediate stands for. It takes the place of the source register.
+/// What a 64-bit immediate means. This is encoded in the field of the source register.
 #[derive(Clone, Copy)]
 enum Immediate {
     Number,
@@ -110,7 +110,7 @@ impl Assembler {
         self.emit(Instruction { immediate, ..Instruction::new(opcode, to, 0) })
     }
 
-    /// Takes two instructions, each with half of the value.
+    /// Emits two instructions, each with half of the value.
     fn with_wide_immediate(&mut self, to: Register, meaning: Immediate, value: u64) -> &mut Self {
         let first = Instruction::new(op::LD | op::IMM | op::SIZE_64, to, meaning as u8);
         self.emit(Instruction { immediate: value as i32, ..first });
@@ -160,11 +160,7 @@ impl Assembler {
     }
 
     pub fn call(&mut self, function: Function) -> &mut Self {
-        self.emit(Instruction {
-            opcode: op::JMP | op::CALL,
-            immediate: function as i32,
-            ..Instruction::default()
-        })
+        self.with_immediate(op::JMP | op::CALL, Register::R0, function as i32)
     }
 
     pub fn exit(&mut self) -> &mut Self {

@@ -1,4 +1,4 @@
-//! Attaching the programs, and passing each session its records.
+//! Attaches the BPF programs, and forwards the records in the ring buffer to their sessions.
 
 use std::ffi::CString;
 use std::os::fd::OwnedFd;
@@ -24,9 +24,10 @@ use crate::support::procfs;
 
 /// Room for 300,000 operations, which is most of a second of one thread that does nothing else.
 const RING_BYTES: u32 = 32 << 20;
-/// The collector waits for records, so these are also its clock.
+/// How often a session gets a summary. The collector blocks on records, so summaries also keep its time
+/// going.
 const SUMMARY_EVERY: Duration = Duration::from_millis(20);
-/// Closing a link waits for the kernel's readers, and many can wait together.
+/// Closing a link waits for an RCU grace period, so links are closed in parallel.
 const MAX_CLOSING_THREADS: usize = 32;
 
 struct Session {

@@ -1,5 +1,5 @@
-//! The `ebpf` backend. Its probes are attached to files, once for all sessions, and its program
-//! passes over every task that does not descend from a session's root.
+//! The `ebpf` backend. Its probes are attached to files once for all sessions, and its program ignores every
+//! task that does not descend from a session's root.
 //!
 //! `programs` are written with `assembler` and loaded through `sys`. They fill the `ring`, which
 //! `backend` empties.

@@ -15,11 +15,10 @@ use crate::support::arch::ARGUMENT_REGISTERS;
 
 const MAX_SESSIONS: u32 = 4096;
 const MAX_TASKS: u32 = 1 << 16;
-/// `BPF_RB_NO_WAKEUP`, `BPF_RB_AVAIL_DATA` and `BPF_ANY`.
-const NO_WAKEUP: u64 = 1;
-const UNREAD_BYTES: u64 = 0;
-const INSERT_OR_REPLACE: u64 = 0;
-/// Where `sched_process_fork` has its second argument, the new task.
+const BPF_RB_NO_WAKEUP: u64 = 1;
+const BPF_RB_AVAIL_DATA: u64 = 0;
+const BPF_ANY: u64 = 0;
+/// The offset of `sched_process_fork`'s second argument, the new task, in the program's context.
 const FORKED_TASK: i16 = 8;
 
 /// An offset in a struct, as an instruction takes it.
@@ -44,20 +43,20 @@ pub struct RootState {
     pub session: u64,
 }
 
-/// It starts as a [`RootState`] does, so that one instruction reads the session from either.
+/// This starts with the same field as [`RootState`], so that one instruction reads the session from either.
 #[derive(Default)]
 #[repr(C)]
 struct TaskState {
     session: u64,
-    /// Cleared by the task's first record.
+    /// The task that started this one. It is sent with the task's first record, and then cleared.
     parent: TaskIds,
 }
 
-// SAFETY: it holds only integers, without gaps.
+// SAFETY: the struct is `repr(C)` and has only `u64` fields, so it has no padding and no invalid values.
 unsafe impl MapValue for SessionState {}
-// SAFETY: it holds only an integer.
+// SAFETY: the struct is a single `u64`, so it has no padding and no invalid values.
 unsafe impl MapValue for RootState {}
-// SAFETY: it holds only integers, without gaps.
+// SAFETY: the struct is `repr(C)`, with a `u64` and two `u32`, so it has no padding and no invalid values.
 unsafe impl MapValue for TaskState {}
 
 /// Slots on the stack: a map's key, and the [`TaskState`] that a child of the current task gets.
@@ -89,7 +88,7 @@ pub struct Programs {
     pub roots: Map<RootState>,
     /// Each descendant of a root, by the address of its `task_struct`.
     tasks: Map<TaskState>,
-    /// The one in which ids are given.
+    /// The pid namespace in which task ids are reported.
     namespace: PidNamespace,
     roots_are_processes: bool,
 }
@@ -107,8 +106,9 @@ impl Programs {
         })
     }
 
-    /// Ends the program unless the current task is followed. Else it fills `IDS` and `SESSION`, and
-    /// leaves the context in `R6`, the session's value in `R8`, and the task's or 0 in `R9`.
+    /// Emits the prologue, which exits unless the current task belongs to a session. It fills the slots `IDS`
+    /// and `SESSION`, and leaves the context in `R6`, the `SessionState` in `R8`, and the `TaskState` or 0 in
+    /// `R9`.
     fn in_session(&self) -> Assembler {
         let mut code = Assembler::default();
         let look_up = |code: &mut Assembler, map: &OwnedFd, slot| {
@@ -131,13 +131,14 @@ impl Programs {
         code.load(R1, R0, offset!(RootState, session)).store(Frame, SESSION, R1);
         look_up(&mut code, &self.sessions.fd, SESSION);
         code.exit_if_zero(R0).copy(R8, R0);
-        // A task in another namespace has no ids in ours, and goes by the kernel's own thread id.
+        // A task in another namespace has no ids in ours, so the kernel's global thread id is used.
         let has_ids = code.load(R1, Frame, IDS).jump_if(R1, Condition::NotEqual, 0);
         code.call(Function::CurrentIds).store_u32(Frame, IDS, R0).label(has_ids);
         code
     }
 
-    /// Writes one record. Without `probe`, the site's cookie says which it is.
+    /// The program for a probe hit, which writes one record. If `probe` is `None`, the site's cookie
+    /// identifies it.
     pub fn on_hit(&self, probe: Option<Probe>) -> Vec<Instruction> {
         let last_operation = Probe::ReallocLocked as i32;
         let mut code = self.in_session();
@@ -148,7 +149,7 @@ impl Programs {
         // The last quarter of the ring is kept for descriptions, on which all later events depend.
         let is_description = code.jump_if(R7, Condition::Above, last_operation);
         code.load(R1, R8, offset!(SessionState, takes_operations)).exit_if_zero(R1);
-        code.set_map(R1, &self.ring).set(R2, UNREAD_BYTES).call(Function::RingQuery);
+        code.set_map(R1, &self.ring).set(R2, BPF_RB_AVAIL_DATA).call(Function::RingQuery);
         let is_crowded = code.jump_if(R0, Condition::Above, (self.ring_bytes / 4 * 3) as i32);
         code.label(is_description);
         code.set_map(R1, &self.ring)
@@ -157,11 +158,8 @@ impl Programs {
             .call(Function::RingReserve);
         let is_full = code.jump_if(R0, Condition::Equal, 0);
 
-        code.load(R1, Frame, SESSION).store_u32(R0, offset!(Record, session), R1).store_u32(
-            R0,
-            offset!(Record, probe),
-            R7,
-        );
+        code.load(R1, Frame, SESSION).store_u32(R0, offset!(Record, session), R1);
+        code.store_u32(R0, offset!(Record, probe), R7);
         code.load(R1, Frame, IDS).store(R0, offset!(Record, task), R1);
         let is_root = code.set(R1, 0).jump_if(R9, Condition::Equal, 0);
         code.load(R1, R9, offset!(TaskState, parent))
@@ -174,7 +172,7 @@ impl Programs {
         {
             code.load(R1, R6, register.pt_regs_offset).store(R0, offset, R1);
         }
-        code.copy(R1, R0).set(R2, NO_WAKEUP).call(Function::RingSubmit).exit();
+        code.copy(R1, R0).set(R2, BPF_RB_NO_WAKEUP).call(Function::RingSubmit).exit();
 
         let is_description =
             code.label(is_crowded).label(is_full).jump_if(R7, Condition::Above, last_operation);
@@ -185,20 +183,20 @@ impl Programs {
         code.finish()
     }
 
-    /// For `sched_process_fork`: a new thread or process joins its parent's session.
+    /// The program for `sched_process_fork`, which adds a new thread or process to its parent's session.
     pub fn on_fork(&self) -> Vec<Instruction> {
         let mut code = self.in_session();
         code.load(R1, R6, FORKED_TASK).store(Frame, KEY, R1);
         code.set_map(R1, &self.tasks.fd)
             .set_address(R2, KEY)
             .set_address(R3, CHILD_STATE)
-            .set(R4, INSERT_OR_REPLACE)
+            .set(R4, BPF_ANY)
             .call(Function::MapUpdate);
         code.exit_if_zero(R0).increment(R8, offset!(SessionState, lost_descriptions));
         code.finish()
     }
 
-    /// For `sched_process_exit`: forgets the task, whose address will be another's.
+    /// The program for `sched_process_exit`, which forgets the task, since its address will be reused.
     pub fn on_exit(&self) -> Vec<Instruction> {
         let mut code = Assembler::default();
         code.call(Function::CurrentTask).store(Frame, KEY, R0);

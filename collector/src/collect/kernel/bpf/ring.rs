@@ -35,7 +35,7 @@ impl Ring {
         unsafe { &*page.as_ptr().cast() }
     }
 
-    /// Where the records that have been started so far end.
+    /// The position after the last record that a writer has reserved.
     pub fn end(&self) -> u64 {
         Self::position(&self.producer).load(Acquire)
     }

@@ -95,10 +95,9 @@ fn number(fd: &OwnedFd) -> u32 {
     fd.as_raw_fd().cast_unsigned()
 }
 
-/// # Safety
-/// `attributes` must be those of `command`, and each address in them valid for what it does there.
+/// `attributes` must be the struct for `command`, and each address in it valid for the kernel's use of it.
 unsafe fn call<A>(command: i32, mut attributes: A) -> io::Result<i32> {
-    // SAFETY: the caller's promise; the kernel uses no more of the attributes than their size.
+    // SAFETY: the caller guarantees the addresses inside `attributes`, and the kernel is told its exact size.
     let result = unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut attributes, size_of::<A>()) };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
 }
@@ -106,7 +105,8 @@ unsafe fn call<A>(command: i32, mut attributes: A) -> io::Result<i32> {
 /// # Safety
 /// As for [`call`], and `command` must return a new descriptor.
 unsafe fn open<A>(command: i32, attributes: A) -> io::Result<OwnedFd> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets the conditions of `call`, and the command returns a descriptor that nobody
+    // owns.
     unsafe { call(command, attributes).map(|fd| OwnedFd::from_raw_fd(fd)) }
 }
 
@@ -171,12 +171,13 @@ pub enum ProgramKind {
 
 pub fn load(kind: ProgramKind, instructions: &[Instruction]) -> Result<OwnedFd> {
     let mut log = vec![0_u8; VERIFIER_LOG_BYTES as usize];
-    let mut attributes = ProgramLoad {
-        prog_type: if kind == ProgramKind::RawTracepoint {
-            PROG_TYPE_RAW_TRACEPOINT
-        } else {
-            PROG_TYPE_KPROBE
-        },
+    let (prog_type, expected_attach_type) = match kind {
+        ProgramKind::Uprobe => (PROG_TYPE_KPROBE, 0),
+        ProgramKind::UprobeMulti => (PROG_TYPE_KPROBE, TRACE_UPROBE_MULTI),
+        ProgramKind::RawTracepoint => (PROG_TYPE_RAW_TRACEPOINT, 0),
+    };
+    let attributes = ProgramLoad {
+        prog_type,
         insn_cnt: instructions.len() as u32,
         insns: instructions.as_ptr() as u64,
         license: c"Dual MIT/GPL".as_ptr() as u64,
@@ -184,32 +185,28 @@ pub fn load(kind: ProgramKind, instructions: &[Instruction]) -> Result<OwnedFd> 
         log_size: VERIFIER_LOG_BYTES,
         log_buf: log.as_mut_ptr() as u64,
         prog_name: NAME,
+        expected_attach_type,
         ..ProgramLoad::default()
     };
-    if kind == ProgramKind::UprobeMulti {
-        attributes.expected_attach_type = TRACE_UPROBE_MULTI;
-    }
     // SAFETY: the instructions and the log are as long as stated, and the licence is a C string.
     unsafe { open(PROG_LOAD, attributes) }.map_err(|error| {
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-        // The verifier's last line is a count, and the one before says what it disliked.
-        anyhow!(
-            "the kernel refused the BPF program ({error}) {}",
-            log.lines().nth_back(1).unwrap_or_default()
-        )
+        // The last line of the verifier's log is statistics, and the one before it is the reason.
+        let reason = log.lines().nth_back(1).unwrap_or_default();
+        anyhow!("the kernel refused the BPF program ({error}) {reason}")
     })
 }
 
 pub fn attach_to_tracepoint(program: &OwnedFd, name: &CStr) -> io::Result<OwnedFd> {
     let attributes = RawTracepointOpen { name: name.as_ptr() as u64, prog_fd: number(program), padding: 0 };
-    // SAFETY: the name is a C string.
+    // SAFETY: the only address is that of `name`, a C string that outlives the call.
     unsafe { open(RAW_TRACEPOINT_OPEN, attributes) }
 }
 
 pub struct Site {
     pub file_offset: u64,
     pub semaphore_offset: Option<u64>,
-    /// What the program is told when this site is hit.
+    /// The value that the program can read when this site is hit.
     pub cookie: u64,
 }
 
@@ -232,7 +229,7 @@ pub fn attach_to_sites(program: &OwnedFd, path: &CStr, sites: &[Site]) -> io::Re
 }
 
 pub fn attach_to_event(program: &OwnedFd, event: &OwnedFd) -> io::Result<()> {
-    // SAFETY: both descriptors are open.
+    // SAFETY: this ioctl takes a descriptor and no address, and both descriptors are open.
     let result = unsafe { perf_event_open_sys::ioctls::SET_BPF(event.as_raw_fd(), number(program)) };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

@@ -17,7 +17,7 @@ pub struct Probes {
 }
 
 impl Probes {
-    /// There may be none. Other providers' probes are left out.
+    /// Finds the binary's allocator probes, of which there may be none. Other providers' probes are left out.
     pub fn of(binary: &Path) -> Result<Self> {
         let ours = |site: ProbeSite| Some((Probe::of_site(&site.provider, &site.name)?, site));
         let mut sites: Vec<_> = Elf::open(binary)?.probe_sites().into_iter().filter_map(ours).collect();
@@ -36,8 +36,8 @@ impl Probes {
         Ok(probes)
     }
 
-    /// One for each site, in the group `sdt_PROVIDER` with `group_suffix` added. The sites of one
-    /// probe share its event, so that recording the event records them all.
+    /// One definition for each site, in the group `sdt_PROVIDER` with `group_suffix` added. The sites of one
+    /// probe share an event, so that recording the event records them all.
     pub fn definitions(&self, group_suffix: &str) -> Vec<Definition> {
         let define = |(probe, site): &(Probe, ProbeSite)| Definition {
             event: format!("sdt_{}{group_suffix}/{}", probe.provider(), probe.name()),
@@ -49,16 +49,15 @@ impl Probes {
         self.sites.iter().map(define).collect()
     }
 
-    /// Registers the probes under perf's usual names, in place of any of this binary's from before.
+    /// Registers the probes under perf's usual names, replacing any earlier ones of this binary.
     pub fn add(&self, tracefs: &Tracefs) -> Result<Vec<Definition>> {
         remove(&self.path, tracefs)?;
         let definitions = self.definitions("");
         let others = tracefs.definitions()?;
-        if let Some(other) = others.iter().find(|other| {
-            definitions
-                .iter()
-                .any(|new| new.event == other.event && new.arguments.len() != other.arguments.len())
-        }) {
+        let clashes = |old: &&Definition| {
+            definitions.iter().any(|new| new.event == old.event && new.arguments.len() != old.arguments.len())
+        };
+        if let Some(other) = others.iter().find(clashes) {
             bail!(
                 "{} is already registered, with other arguments, for {}; run `alloc-flame probes remove` on that binary first",
                 other.perf_name(),

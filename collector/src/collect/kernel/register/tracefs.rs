@@ -11,9 +11,9 @@ use anyhow::{Context, Result, anyhow};
 use rustix::mount::MountFlags;
 
 const MOUNT_POINTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
-/// The list splits its lines at spaces, so a path that has any is registered through a link here.
+/// The kernel splits each line at spaces, so a path that has any is registered through a link in this folder.
 const LINKS: &str = "/run/alloc-flame";
-/// What a line that is written to the list starts with.
+/// The first character of a line that adds a probe, and of one that removes it.
 const ADD_PROBE: char = 'p';
 const REMOVE_PROBE: char = '-';
 /// The kernel's `isspace` includes this byte, which is part of letters such as `à`.
@@ -22,22 +22,22 @@ const LATIN1_NO_BREAK_SPACE: u8 = 0xa0;
 /// One site of one event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Definition {
-    /// `group/name`.
+    /// The event's name as tracefs writes it: `group/name`.
     pub event: String,
     pub path: PathBuf,
     pub file_offset: u64,
     pub semaphore_offset: Option<u64>,
-    /// Such as `%di:u64`.
+    /// How the kernel fetches each argument, such as `%di:u64`.
     pub arguments: Vec<String>,
 }
 
 impl Definition {
-    /// `group:name`.
+    /// The event's name as perf writes it: `group:name`.
     pub fn perf_name(&self) -> String {
         self.event.replacen('/', ":", 1)
     }
 
-    /// `p:group/name /path:0x1234(0x5678) arg1=%di:u64`
+    /// Parses a line such as `p:group/name /path:0x1234(0x5678) arg1=%di:u64`.
     fn parse(line: &[u8]) -> Option<Self> {
         let mut words = line.split(|&byte| byte == b' ');
         let event = str::from_utf8(words.next()?.strip_prefix(b"p:")?).ok()?.to_owned();
@@ -59,14 +59,14 @@ impl Definition {
     fn line(&self, verb: char) -> Vec<u8> {
         let mut line = format!("{verb}:{} ", self.event).into_bytes();
         line.extend(registered_path(&self.path).as_os_str().as_bytes());
-        // Removing a site takes the text that the kernel lists, which has 16 digits here.
+        // To remove a site, the offset must be spelled as the kernel lists it, with 16 digits.
         line.extend(format!(":{:#018x}", self.file_offset).bytes());
         line.extend(self.semaphore_offset.iter().flat_map(|offset| format!("({offset:#x})").into_bytes()));
         line
     }
 }
 
-/// The path under which `path` goes on the list.
+/// The path to give the kernel for `path`, which is a link if the kernel could not parse `path` itself.
 fn registered_path(path: &Path) -> PathBuf {
     let bytes = path.as_os_str().as_bytes();
     if bytes.iter().any(|&byte| byte <= b' ' || byte == b'#' || byte == LATIN1_NO_BREAK_SPACE) {
@@ -83,12 +83,8 @@ pub struct Tracefs {
 impl Tracefs {
     /// Finds the file system and, like perf, mounts it if nobody has.
     pub fn open() -> Result<Self> {
-        let find = || {
-            MOUNT_POINTS
-                .iter()
-                .map(|folder| Path::new(folder).join("uprobe_events"))
-                .find(|list| list.exists())
-        };
+        let list_in = |folder| Path::new(folder).join("uprobe_events");
+        let find = || MOUNT_POINTS.into_iter().map(list_in).find(|list| list.exists());
         let mount = || rustix::mount::mount("tracefs", MOUNT_POINTS[0], "tracefs", MountFlags::empty(), None);
         let list = find().or_else(|| mount().ok().and_then(|()| find()));
         let is_root = rustix::process::geteuid().is_root();
@@ -116,7 +112,6 @@ impl Tracefs {
         Ok(list.split(|&byte| byte == b'\n').filter_map(Definition::parse).collect())
     }
 
-    /// Whether a listed definition is for the binary at `path`.
     pub fn is_for(&self, definition: &Definition, path: &Path) -> bool {
         definition.path == registered_path(path)
     }
@@ -130,16 +125,14 @@ impl Tracefs {
     pub fn add(&self, definition: &Definition) -> Result<()> {
         let add = || {
             let mut line = definition.line(ADD_PROBE);
-            line.extend(
-                (1..)
-                    .zip(&definition.arguments)
-                    .flat_map(|(number, fetch)| format!(" arg{number}={fetch}").into_bytes()),
-            );
+            for (number, fetch) in (1..).zip(&definition.arguments) {
+                write!(line, " arg{number}={fetch}")?;
+            }
             let link = registered_path(&definition.path);
             if link == definition.path {
                 return self.append(line);
             }
-            // The kernel keeps the file itself, so the link is needed only for a moment.
+            // The kernel holds on to the file itself, so the link is needed only while the line is written.
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(LINKS)?;
             let _ = std::fs::remove_file(&link);
             std::os::unix::fs::symlink(&definition.path, &link)?;
@@ -150,7 +143,7 @@ impl Tracefs {
         })
     }
 
-    /// Removes that one site. Other sites of its event stay.
+    /// Removes one site. The other sites of its event stay.
     pub fn remove(&self, definition: &Definition) -> Result<()> {
         match self.append(definition.line(REMOVE_PROBE)) {
             Err(error) if error.kind() == ErrorKind::ResourceBusy => Err(anyhow!(

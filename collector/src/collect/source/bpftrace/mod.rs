@@ -21,7 +21,7 @@ use crate::collect::event::{RawStack, Sink, Trace};
 const MARK: &[u8] = b"alloc-flame: ";
 /// bpftrace prints the script's count of allocator operations when it ends.
 const TOTAL: &[u8] = b"@alloc_flame_operations: ";
-/// bpftrace prints one CPU's buffer after another. This many lines wait for older ones.
+/// bpftrace prints one CPU's buffer after another, so up to this many lines are held back and sorted by time.
 const MAX_WAITING: usize = 1 << 20;
 const MAX_STRAY_BYTES: usize = 16 << 20;
 
@@ -34,7 +34,7 @@ struct Line {
     arguments: Arguments,
 }
 
-/// A traced program's own output may come before the mark.
+/// Parses a hit. The traced program's own output may precede it on the same line.
 fn parse(line: &[u8], number: u64) -> Option<Line> {
     let text = str::from_utf8(&line[memmem::rfind(line, MARK)? + MARK.len()..]).ok()?;
     let mut words = text.split_ascii_whitespace();
@@ -81,17 +81,14 @@ pub fn read(input: &mut dyn BufRead, sink: &mut impl Sink) -> Result<Trace> {
         }
         None => {
             hits.lost(reported_lost);
-            hits.trace.is_damaged = true;
-            let warning = "bpftrace's output ends before its final count; the events before that are kept";
-            hits.trace.warnings.insert(warning.into());
+            hits.damaged("bpftrace's output ends before its final count; the events before that are kept");
         }
     }
     hits.trace.records_frees = true;
     let mut trace = hits.finish();
     if trace.lost_events != Some(0) {
-        trace
-            .warnings
-            .insert("bpftrace lost events; raise BPFTRACE_PERF_RB_PAGES, or use `--backend ebpf`".into());
+        let warning = "bpftrace lost events; raise BPFTRACE_PERF_RB_PAGES, or use `--backend ebpf`";
+        trace.warnings.insert(warning.into());
     }
     Ok(trace)
 }
@@ -128,13 +125,10 @@ impl Reader {
             && let Some(Reverse(Line { nanoseconds, probe, tid, arguments, .. })) = self.waiting.pop()
         {
             if std::mem::replace(&mut self.latest, nanoseconds) > nanoseconds {
-                self.hits.trace.is_damaged = true;
-                self.hits
-                    .trace
-                    .warnings
-                    .insert("bpftrace printed some events too late to put them in order".into());
+                self.hits.damaged("bpftrace printed some events too late to put them in order");
             }
-            // The arguments hold the process's id as it sees it, also in a container.
+            // The pid is taken from the probe's arguments, which have it as the process sees it, even in a
+            // container.
             let who = Who { tid: Some(tid), ..Who::default() };
             let (arguments, nanoseconds) = (Some(arguments), Some(nanoseconds));
             self.hits

@@ -26,7 +26,8 @@ pub fn read(input: &mut dyn BufRead, mut hits: Hits, sink: &mut impl Sink) -> Re
             hits.caught_up(sink, Duration::from_nanos(time));
             continue;
         };
-        // A new process says by itself whether it is a fork or has run another program since.
+        // Only new threads are linked here. A new process reports itself whether it was forked or has called
+        // `exec`.
         if task.known_pid() == Some(parent.pid) {
             hits.forked((task.pid, task.tid), (parent.pid, parent.tid));
         }

@@ -23,7 +23,7 @@ impl TaskIds {
 #[repr(C)]
 pub struct Record {
     pub session: u32,
-    /// An index into `Probe::ALL`, or none in a [summary](Self::summary).
+    /// An index into `Probe::ALL`, or `u32::MAX` in a [summary](Self::summary).
     pub probe: u32,
     pub task: TaskIds,
     /// In a thread's first record, the thread that started it.
@@ -35,7 +35,7 @@ pub type RecordBytes = [u8; size_of::<Record>()];
 
 impl Record {
     pub fn from_bytes(bytes: RecordBytes) -> Self {
-        // SAFETY: a record holds only integers, so any bytes are one.
+        // SAFETY: the sizes are equal and every field is an integer, so any bytes are a valid record.
         unsafe { std::mem::transmute(bytes) }
     }
 
@@ -44,12 +44,10 @@ impl Record {
         unsafe { std::mem::transmute(self) }
     }
 
-    /// Stands for no probe. It follows a session's hits until `time`, and says how many of each sort were dropped.
+    /// A record that stands for no probe. It says that all of a session's hits up to `time` have been sent,
+    /// and how many operations and descriptions were dropped.
     pub fn summary(lost_operations: u64, lost_descriptions: u64, time: Duration) -> Self {
-        Self {
-            probe: u32::MAX,
-            arguments: [lost_operations, lost_descriptions, time.as_nanos() as u64, 0, 0, 0],
-            ..Self::default()
-        }
+        let arguments = [lost_operations, lost_descriptions, time.as_nanos() as u64, 0, 0, 0];
+        Self { probe: u32::MAX, arguments, ..Self::default() }
     }
 }

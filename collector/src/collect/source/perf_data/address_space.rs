@@ -1,4 +1,4 @@
-//! Which file each process has at which address.
+//! Tracks which file each process has mapped at which address.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -47,7 +47,7 @@ impl AddressSpace {
     }
 
     fn map(&mut self, start: u64, mapping: Mapping) {
-        // What lies beyond the new mapping stays, also when it is the rest of an old one.
+        // If the new mapping ends inside an old one, the rest of the old one stays.
         let beyond = self.mappings.range(..mapping.end).next_back().map(|(_, old)| old.end);
         if let Some((end, start_place)) = beyond.zip(self.place(mapping.end)) {
             self.mappings.entry(mapping.end).or_insert(Mapping { end, start_place });
@@ -75,7 +75,7 @@ impl AddressSpaces {
         self.0.remove(&pid);
     }
 
-    /// Takes an `MMAP` or `MMAP2` record.
+    /// Applies an `MMAP` or `MMAP2` record. Returns `None` if it is too short.
     pub fn map(&mut self, record: Record, stacks: &mut RawStacks) -> Option<()> {
         let mut bytes = Bytes(record.body);
         let (pid, _tid) = (bytes.u32()?, bytes.u32()?);
@@ -100,7 +100,7 @@ impl AddressSpaces {
     }
 }
 
-/// Takes the body of a `BUILD_ID` record.
+/// Notes the build id in the body of a `BUILD_ID` record.
 pub fn note_build_id(body: &[u8], stacks: &mut RawStacks) -> Option<()> {
     let module =
         stacks.module(Path::new(OsStr::from_bytes(until_nul(body.get(BUILD_ID_PATH_OFFSET..)?))), None);

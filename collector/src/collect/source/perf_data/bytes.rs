@@ -22,7 +22,7 @@ impl<'a> Bytes<'a> {
     }
 }
 
-/// Says which of 64 optional items are stored, one after the other.
+/// A mask that says which of 64 optional items are present. Those that are present are stored consecutively.
 #[derive(Clone, Copy, Default)]
 pub struct BitSet(pub u64);
 

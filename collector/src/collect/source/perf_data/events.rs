@@ -13,16 +13,16 @@ use crate::collect::source::probe::{Arguments, Probe};
 
 const MAX_EVENTS: usize = 1 << 16;
 const MAX_IDS: usize = 1 << 22;
-/// The word of one-bit fields in a `perf_event_attr`, and its `sample_id_all`.
+/// The offset of the one-bit fields in a `perf_event_attr`, and the bit of `sample_id_all` among them.
 const FLAGS_OFFSET: usize = offset_of!(perf_event_attr, read_format) + WORD_BYTES;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
-/// A uprobe's data starts with a word that all events have, and the probe's address.
+/// A uprobe's raw data starts with the common tracepoint fields and the probe's address, one word each.
 const UPROBE_HEADER_BYTES: usize = 2 * WORD_BYTES;
-/// A pointer and a size.
+/// Arguments are usable if they include at least the pointer and the size.
 const MIN_ARGUMENT_BYTES: usize = 2 * WORD_BYTES;
-/// `PERF_CONTEXT_USER_DEFERRED`, of Linux 6.19.
+/// `PERF_CONTEXT_USER_DEFERRED`, which was added in Linux 6.19.
 const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
-/// From, to and flags.
+/// A branch entry has a source, a target and flags.
 const BRANCH_WORDS: u64 = 3;
 
 pub struct Event {
@@ -61,9 +61,10 @@ impl Sample<'_> {
         Some(arguments)
     }
 
-    /// Whether the user's part of its call chain is left to a later record.
+    /// Whether the user-space part of the call chain is deferred to a later record.
     pub fn has_deferred_chain(&self) -> bool {
-        // A chain through code without frame pointers can hold any word.
+        // Only the part before the user frames is searched, since without frame pointers those can be any
+        // word.
         let mut start = words(self.call_chain).take_while(|&word| word != abi::PERF_CONTEXT_USER);
         start.any(|word| word == CONTEXT_USER_DEFERRED)
     }
@@ -79,7 +80,7 @@ impl Event {
         self.sample_type & u64::from(field) != 0
     }
 
-    /// The bytes that those of `fields` take that were recorded, at one word each.
+    /// The bytes that the recorded ones among `fields` occupy, at one word each.
     fn span(&self, fields: u32) -> usize {
         (self.sample_type & u64::from(fields)).count_ones() as usize * WORD_BYTES
     }
@@ -165,7 +166,7 @@ pub struct Events {
 }
 
 impl Events {
-    /// Takes a `perf_event_attr` and the ids that the kernel gave its copies.
+    /// Adds an event from its `perf_event_attr` and the ids that the kernel gave its instances.
     pub fn add(&mut self, attr: &[u8], ids: &[u8]) -> Result<()> {
         ensure!(
             self.all.len() < MAX_EVENTS && self.by_id.len() + ids.len() / WORD_BYTES <= MAX_IDS,
@@ -189,7 +190,7 @@ impl Events {
         Ok(())
     }
 
-    /// Takes the `EVENT_DESC` feature, which names the events in the order of their descriptions.
+    /// Reads the `EVENT_DESC` feature, which names the events in the order in which they were added.
     pub fn name(&mut self, feature: &[u8]) -> Option<()> {
         let mut bytes = Bytes(feature);
         let (count, attr_bytes) = (bytes.u32()?, bytes.u32()?);
@@ -204,7 +205,8 @@ impl Events {
         Some(())
     }
 
-    /// The index of a record's event. Records that perf made up have no id, and the first event's layout.
+    /// The index of a record's event. Records that perf synthesized have no id, and use the first event's
+    /// layout.
     pub fn of(&self, record: Record) -> Option<usize> {
         match self.all.first()?.id(record) {
             Some(id @ 1..) if self.all.len() > 1 => self.by_id.get(&id).copied(),

@@ -38,14 +38,14 @@ struct Section {
 }
 
 impl Section {
-    /// The room that its offset and length take in a table.
+    /// The size of a section's offset and length in a table.
     const BYTES: u64 = 16;
 
     fn at(bytes: &[u8], offset: usize) -> Option<Self> {
         Some(Self { offset: word_at(bytes, offset)?, length: word_at(bytes, offset + 8)? })
     }
 
-    /// `None` if the file ends before it does, or it is longer than any that perf writes.
+    /// Returns `None` if the section extends past the file's end, or is longer than any that perf writes.
     fn read(self, file: &File) -> Option<Vec<u8>> {
         let is_there = self.offset.checked_add(self.length)? <= file.metadata().ok()?.len();
         let mut bytes =
@@ -58,7 +58,7 @@ pub struct Header {
     entry_bytes: u64,
     events: Section,
     pub data_offset: u64,
-    /// `None` if perf was killed before it could fill that in.
+    /// `None` if perf was killed before it could write the size.
     data_bytes: Option<u64>,
     features: BitSet,
 }
@@ -124,8 +124,8 @@ impl Read for Tee<'_> {
     }
 }
 
-/// A file names its events at its end, so one that comes through a pipe is copied first. `check`
-/// sees each record on the way, so that nonsense does not get to fill the disk.
+/// Copies a piped `perf.data` to a temporary file, because the file layout names its events only at its end.
+/// `check` sees each record on the way, so that garbage cannot fill the disk.
 pub fn copy(input: &mut dyn Read, check: impl FnMut(framing::Record) -> Result<()>) -> Result<File> {
     let file = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to another folder")?;
     let mut tee = Tee(input, BufWriter::with_capacity(BUFFER_BYTES, file));

@@ -26,18 +26,18 @@ pub mod kind {
     pub const FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
     pub const COMPRESSED2: u32 = 83;
-    /// Room for types that are yet to come.
+    /// The highest type that is accepted, with room for future ones.
     pub const HIGHEST: u32 = 255;
 }
 
-/// The most in a section that describes the recording, and in a run of records that are of no use.
+/// The size limit for a metadata section, and for a run of records that say nothing about a process.
 pub const MAX_SECTION_BYTES: u64 = 64 << 20;
 pub const HEADER_BYTES: usize = 8;
-/// Samples with 64 KiB of nearly equal stack shrink about 1,000 times.
+/// The limit on the compression ratio. Real samples with 64 KiB of nearly equal stack reach about 1,000.
 const MAX_RATIO: u64 = 4096;
-/// Every real record has a timestamp of its own, which takes more room than this allows.
+/// The limit on records per compressed byte. Real records have distinct timestamps, and compress less well.
 const MAX_RECORDS_PER_BYTE: u64 = 2;
-/// The limits count this many compressed bytes more, so that they spare a short recording.
+/// These bytes are added to the compressed size before the limits apply, so that short recordings pass.
 const GRACE_BYTES: u64 = 16 << 10;
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -48,7 +48,7 @@ pub struct Record<'a> {
     pub body: &'a [u8],
 }
 
-/// A record's type, flags and length with the header.
+/// Parses a record's type, its flags, and its length including the header.
 fn header([a, b, c, d, e, f, g, h]: [u8; HEADER_BYTES]) -> Result<(u32, u16, usize)> {
     let (kind, size) = (u32::from_le_bytes([a, b, c, d]), usize::from(u16::from_le_bytes([g, h])));
     ensure!(
@@ -66,7 +66,7 @@ pub fn bodies(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Fills `buffer`, and returns how much of it there was input for.
+/// Reads until `buffer` is full or the input ends, and returns how many bytes it got.
 fn fill(input: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
     let mut filled = 0;
     while filled < buffer.len() {
@@ -81,18 +81,14 @@ fn fill(input: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
     Ok(filled)
 }
 
-/// Calls `take` with each record, and says whether the stream ended between two.
+/// Calls `take` with each record, and returns whether the stream ended at a record boundary.
 pub fn for_each(input: &mut dyn Read, mut take: impl FnMut(Record) -> Result<()>) -> Result<bool> {
     let mut buffer = vec![0; usize::from(u16::MAX)];
-    let mut decompressor = None;
+    let mut decompressor: Option<Decompressor> = None;
     loop {
         let mut start = [0; HEADER_BYTES];
         match fill(input, &mut start)? {
-            0 => {
-                return Ok(
-                    decompressor.is_none_or(|decompressor: Decompressor| decompressor.pending.is_empty())
-                );
-            }
+            0 => return Ok(decompressor.is_none_or(|it| it.pending.is_empty())),
             HEADER_BYTES => {}
             _ => return Ok(false),
         }
@@ -102,7 +98,7 @@ pub fn for_each(input: &mut dyn Read, mut take: impl FnMut(Record) -> Result<()>
             return Ok(false);
         }
         let mut fields = Bytes(body);
-        // Two types are followed by data that their size leaves out.
+        // Two types of record are followed by data that is not included in their size.
         let unlisted = match kind {
             kind::TRACING_DATA => fields.u32().map_or(0, u64::from),
             kind::AUXTRACE => fields.u64().unwrap_or(0),

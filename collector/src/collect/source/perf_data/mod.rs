@@ -42,7 +42,7 @@ pub fn is_format_of(start: &[u8]) -> bool {
     start.starts_with(MAGIC) || start.starts_with(BIG_ENDIAN_MAGIC)
 }
 
-/// Whether it is laid out as a file, which [`read_file`] reads without making a copy.
+/// Whether the input is in perf's file layout, which [`read_file`] can read in place.
 pub fn is_file_layout(start: &[u8]) -> bool {
     start.starts_with(MAGIC) && word_at(start, MAGIC.len()) != Some(STREAM_HEADER_BYTES)
 }
@@ -72,16 +72,13 @@ pub fn read_file(mut file: &File, options: Options, sink: &mut impl Sink) -> Res
     let mut reader = Reader::new(options);
     header.read_events(file, &mut reader.events)?;
     if header.read_feature(file, feature::EVENT_DESC).and_then(|names| reader.events.name(&names)).is_none() {
-        reader.damaged(CUT_OFF);
+        reader.hits.damaged(CUT_OFF);
     }
     for record in framing::bodies(&header.read_feature(file, feature::BUILD_ID).unwrap_or_default()) {
         address_space::note_build_id(record, &mut reader.hits.trace.stacks);
     }
     file.seek(SeekFrom::Start(header.data_offset))?;
-    read_records(
-        &mut BufReader::with_capacity(file::BUFFER_BYTES, file.take(header.data_limit())),
-        &mut reader,
-        sink,
-    )?;
+    let mut data = BufReader::with_capacity(file::BUFFER_BYTES, file.take(header.data_limit()));
+    read_records(&mut data, &mut reader, sink)?;
     reader.finish()
 }

@@ -8,8 +8,8 @@ use crate::collect::source::probe::Window;
 pub struct Options<'a> {
     /// Each sample of an event that matches one of these counts as a call.
     pub globs: &'a [String],
-    /// Stands in for the recording's executable.
+    /// The file given with `--binary`, which is used in place of the recording's executable.
     pub binary: Option<&'a Path>,
-    /// For a recording that alloc-flame itself is making. It may then hold no event.
+    /// Set if alloc-flame itself is making the recording, which is then allowed to have no events.
     pub live: Option<&'a Window>,
 }

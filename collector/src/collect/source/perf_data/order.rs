@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::framing::Record;
 
-/// Past this, the oldest records are let go without waiting for the end of a round.
+/// Beyond this size, the oldest records are released without waiting for the end of a round.
 const MAX_WAITING_BYTES: usize = 1 << 30;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub struct TimeOrder {
     arrivals: u64,
     latest: u64,
     latest_of_previous_round: u64,
-    /// Records up to this time may go.
+    /// Records up to this time can be released, since nothing older can still arrive.
     safe_time: u64,
 }
 
@@ -37,14 +37,8 @@ impl TimeOrder {
         self.arrivals += 1;
         self.bytes += size_of::<Waiting>() + body.len();
         self.latest = self.latest.max(time);
-        self.waiting.push(Reverse(Waiting {
-            time,
-            arrival: self.arrivals,
-            event,
-            kind,
-            misc,
-            body: body.into(),
-        }));
+        let (arrival, body) = (self.arrivals, body.into());
+        self.waiting.push(Reverse(Waiting { time, arrival, event, kind, misc, body }));
     }
 
     pub fn end_round(&mut self) {
@@ -55,7 +49,7 @@ impl TimeOrder {
         self.safe_time = u64::MAX;
     }
 
-    /// Calls `take` with the event and contents of each record whose turn has come.
+    /// Calls `take` with the event index and contents of each record that can be released, oldest first.
     pub fn release(&mut self, mut take: impl FnMut(usize, Record) -> Result<()>) -> Result<()> {
         while self
             .waiting

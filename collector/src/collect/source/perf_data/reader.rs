@@ -1,7 +1,6 @@
-//! From records, once they are in order, to probe hits.
+//! Turns records, once they are in order of time, into probe hits.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail};
@@ -15,8 +14,8 @@ use super::framing::{Record, kind};
 use super::options::Options;
 use super::unwind::StackReader;
 use crate::collect::event::{RawStack, Sink, Trace};
-use crate::collect::source::probe::{Hit, Hits, Probe, Who};
-use crate::support::perf_commands::{DEFERRED_CALL_CHAINS, Subject};
+use crate::collect::source::probe::{Hit, Hits, Probe, Who, perf_commands};
+use crate::support::perf_commands::DEFERRED_CALL_CHAINS;
 
 const MISC_COMM_EXEC: u16 = 1 << 13;
 /// How many events an error message lists.
@@ -26,14 +25,14 @@ const MAX_NAMED_EVENTS: usize = 8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Author {
     Kernel,
-    /// It describes what was there before the recording started.
+    /// perf synthesizes records for what existed before the recording started.
     Perf,
 }
 
-/// Losses by event, which perf 6.1 adds at the end.
+/// The losses per event, which perf 6.1 and later add at the end of a recording.
 #[derive(Default)]
 struct LostSamples {
-    /// Of allocator operations, and of the events that count as calls.
+    /// The lost samples of allocator operations, and of the events that count as calls.
     counted: u64,
     all: u64,
 }
@@ -46,6 +45,7 @@ enum Treatment {
     Nothing,
 }
 
+#[derive(Default)]
 pub struct Reader<'a> {
     options: Options<'a>,
     pub events: Events,
@@ -56,26 +56,14 @@ pub struct Reader<'a> {
     names: FxHashMap<u32, Rc<str>>,
     has_samples: bool,
     counted: u64,
-    /// Records of all kinds that found a buffer full.
+    /// How many records, of any kind, the kernel dropped because a buffer was full.
     lost_records: u64,
     lost_samples: Option<LostSamples>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(options: Options<'a>) -> Self {
-        Self {
-            events: Events::default(),
-            hits: Hits::default(),
-            treatments: FxHashMap::default(),
-            spaces: AddressSpaces::default(),
-            stacks: StackReader::new(options.binary),
-            names: FxHashMap::default(),
-            has_samples: false,
-            counted: 0,
-            lost_records: 0,
-            lost_samples: None,
-            options,
-        }
+        Self { stacks: StackReader::new(options.binary), options, ..Self::default() }
     }
 
     pub fn record(
@@ -98,20 +86,15 @@ impl<'a> Reader<'a> {
             }),
             kind::LOST_SAMPLES => bytes.u64().map(|count| self.lost(event, count)),
             kind::THROTTLE => {
-                self.damaged("the kernel throttled the recording; sample less often");
+                self.hits.damaged("the kernel throttled the recording; sample less often");
                 Some(())
             }
             _ => Some(()),
         };
         if is_valid.is_none() {
-            self.damaged("some records are too short for their type, and were left out");
+            self.hits.damaged("some records are too short for their type, and were left out");
         }
         Ok(())
-    }
-
-    pub fn damaged(&mut self, warning: &str) {
-        self.hits.trace.is_damaged = true;
-        self.hits.trace.warnings.insert(warning.to_owned());
     }
 
     fn lost(&mut self, event: usize, count: u64) {
@@ -139,7 +122,7 @@ impl<'a> Reader<'a> {
     }
 
     fn forked(&mut self, author: Author, [pid, parent_pid, tid, parent_tid]: [u32; 4]) {
-        // For a thread that was already there, perf makes up a parent.
+        // For a thread that was already running, perf synthesizes a fork with a made-up parent.
         if author == Author::Perf {
             return;
         }
@@ -152,7 +135,8 @@ impl<'a> Reader<'a> {
         self.hits.forked((pid, tid), (parent_pid, parent_tid));
     }
 
-    /// `None` while it may be a probe that has no name.
+    /// Returns `None` for an unnamed tracepoint, until a sample's address shows whether it is one of our
+    /// probes.
     fn treatment_of(&mut self, index: usize) -> Option<Treatment> {
         if let Some(&known) = self.treatments.get(&index) {
             return Some(known);
@@ -172,12 +156,15 @@ impl<'a> Reader<'a> {
 
     fn sample(&mut self, event: usize, record: Record, sink: &mut impl Sink) -> Result<()> {
         let Some(sample) = self.events.all[event].sample(record.body) else {
-            self.damaged("some samples are too short for their fields, and were left out");
+            self.hits.damaged("some samples are too short for their fields, and were left out");
             return Ok(());
         };
         self.has_samples = true;
         if sample.has_deferred_chain() && !matches!(self.treatment_of(event), Some(Treatment::Nothing)) {
-            bail!("{DEFERRED_CALL_CHAINS}. {}", subject(self.options.binary, &self.hits.trace).advice());
+            bail!(
+                "{DEFERRED_CALL_CHAINS}. {}",
+                perf_commands(self.options.binary, &self.hits.trace).advice()
+            );
         }
         let space = self.spaces.of(sample.pid);
         let place = sample.address.and_then(|address| space.place(address));
@@ -228,7 +215,7 @@ impl<'a> Reader<'a> {
             was_recorded(Probe::Dealloc) || was_recorded(Probe::DeallocLocked) && !was_recorded(Probe::Alloc);
         let mut trace = self.hits.finish();
         if self.options.live.is_none() && trace.lost_events != Some(0) {
-            let advice = subject(self.options.binary, &trace).advice_in_line();
+            let advice = perf_commands(self.options.binary, &trace).advice_in_line();
             trace.warnings.insert(format!("perf lost events. {advice}"));
         }
         Ok(trace)
@@ -237,7 +224,7 @@ impl<'a> Reader<'a> {
     fn why_empty(&self) -> anyhow::Error {
         let events = &self.events.all;
         let names: BTreeSet<&str> = events.iter().map(|event| &*event.name).take(MAX_NAMED_EVENTS).collect();
-        let advice = subject(self.options.binary, &self.hits.trace).advice();
+        let advice = perf_commands(self.options.binary, &self.hits.trace).advice();
         if events.iter().any(|event| event.probe.and_then(Probe::call).is_some()) {
             anyhow!(
                 "it is empty: no probe fired. Each new build needs its probes registered, and the `_locked` ones fire only inside a measurement. {advice}"
@@ -255,8 +242,4 @@ impl<'a> Reader<'a> {
             )
         }
     }
-}
-
-fn subject(binary: Option<&Path>, trace: &Trace) -> Subject {
-    Subject::among(binary.into_iter().chain(trace.stacks.modules.iter().map(|module| &*module.path)))
 }

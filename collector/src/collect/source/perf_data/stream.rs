@@ -1,5 +1,5 @@
-//! A recording's records, in either layout: those that describe it are taken in, and the kernel's
-//! are put in order of time.
+//! Reads a recording's records in either layout. Metadata is applied at once, and the kernel's records are
+//! sorted by time first.
 
 use std::io::Read;
 use std::mem::offset_of;
@@ -15,12 +15,13 @@ use super::order::TimeOrder;
 use super::reader::{Author, Reader};
 use crate::collect::event::Sink;
 
-/// The least that one of the kernel's records about a process holds.
+/// The smallest body that one of the kernel's records about a process can have.
 const MIN_BODY_BYTES: usize = 16;
 
 pub const CUT_OFF: &str = "the recording is cut off, as when perf is killed or `-z` fails to write its last samples; the events before the cut are kept";
 
-/// Refuses an endless run of records that say nothing about a process. It counts their bytes.
+/// Counts the bytes of consecutive records that say nothing about a process, to refuse an endless run of
+/// them.
 #[derive(Default)]
 pub struct FillerLimit(u64);
 
@@ -45,7 +46,7 @@ impl FillerLimit {
 pub fn read_records(input: &mut dyn Read, reader: &mut Reader, sink: &mut impl Sink) -> Result<()> {
     let (mut order, mut filler) = (TimeOrder::default(), FillerLimit::default());
     let mut names = None;
-    // perf ends each batch of samples with a mark, and a stream shows its end in no other way.
+    // perf ends each batch of samples with a marker, which is the only sign that a stream is complete.
     let mut is_in_round = false;
     let is_whole = framing::for_each(input, |record| {
         filler.check(record)?;
@@ -68,13 +69,13 @@ pub fn read_records(input: &mut dyn Read, reader: &mut Reader, sink: &mut impl S
                 names.take().and_then(|names| reader.events.name(&names));
                 is_in_round |= record.kind == kind::SAMPLE;
                 match reader.events.of(record).map(|event| (reader.events.all[event].time(record), event)) {
-                    // perf gives the records that it makes up a time of 0.
+                    // perf gives the records that it synthesizes a time of 0.
                     Some((Some(0), event)) => reader.record(Author::Perf, event, record, sink)?,
                     Some((None, event)) => reader.record(Author::Kernel, event, record, sink)?,
                     Some((Some(time), event)) => order.push(time, event, record),
-                    None => {
-                        reader.damaged("some records belong to no event of the recording, and were left out")
-                    }
+                    None => reader
+                        .hits
+                        .damaged("some records belong to no event of the recording, and were left out"),
                 }
             }
             _ => {}
@@ -82,7 +83,7 @@ pub fn read_records(input: &mut dyn Read, reader: &mut Reader, sink: &mut impl S
         order.release(|event, record| reader.record(Author::Kernel, event, record, sink))
     })?;
     if !is_whole || is_in_round {
-        reader.damaged(CUT_OFF);
+        reader.hits.damaged(CUT_OFF);
     }
     names.and_then(|names| reader.events.name(&names));
     order.end();

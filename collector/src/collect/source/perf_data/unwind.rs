@@ -26,9 +26,9 @@ fn base_of(module: ModuleId) -> u64 {
 
 #[derive(Default)]
 pub struct StackReader {
-    /// Stands in for the recording's executable.
+    /// The file given with `--binary`, which is used in place of the recording's executable.
     named_binary: Option<PathBuf>,
-    /// `None` for a file that is missing, or is another build.
+    /// `None` for a file that is missing, or is not the recorded build.
     files: FxHashMap<ModuleId, Option<Elf>>,
     unwinder: arch::Unwinder,
     cache: arch::UnwindCache,
@@ -67,12 +67,8 @@ impl StackReader {
                 ..ExplicitModuleSectionInfo::default()
             };
             let base = base_of(id);
-            self.unwinder.add_module(framehop::Module::new(
-                String::new(),
-                base..base + RANGE_BYTES,
-                base,
-                sections,
-            ));
+            let range = base..base + RANGE_BYTES;
+            self.unwinder.add_module(framehop::Module::new(String::new(), range, base, sections));
             Some(elf)
         };
         self.files.entry(id).or_insert_with(open).as_ref()
@@ -85,7 +81,7 @@ impl StackReader {
         Probe::of_site(&site.provider, &site.name)
     }
 
-    /// `None` if the file is not at hand.
+    /// The made-up address of a place for the unwinder, or `None` if its file is not available.
     fn frame_address(
         &mut self,
         (module, offset): Place,
@@ -100,7 +96,8 @@ impl StackReader {
         }
     }
 
-    /// `Some` if it reached the stack's outer end.
+    /// Unwinds the sample's copy of the stack into `places`. Returns `None` if it stops short of the outer
+    /// end.
     fn unwind(&mut self, sample: &Sample, space: &AddressSpace, stacks: &RawStacks) -> Option<()> {
         let UnwindStart { instruction_pointer: mut address, stack_pointer, mut registers } =
             arch::unwind_start(|number| sample.register(number))?;
@@ -119,15 +116,15 @@ impl StackReader {
         None
     }
 
-    /// Code without frame pointers ends a chain with words that are no addresses.
+    /// Reads the kernel's call chain into `places`, up to the first word that is not a mapped address.
     fn follow_chain(&mut self, sample: &Sample, space: &AddressSpace) {
         let in_user_code = words(sample.call_chain).skip_while(|&word| word != PERF_CONTEXT_USER).skip(1);
         let addresses = in_user_code.take_while(|&word| word < PERF_CONTEXT_MAX);
         self.places.extend(addresses.map_while(|address| space.place(address)));
     }
 
-    /// A function without a frame pointer is missing from a chain, or its caller is. The chain may
-    /// then go on through std, which has them, and look whole. So it ends at such a function.
+    /// How many frames of a call chain can be trusted. A function without a frame pointer drops itself or its
+    /// caller from the chain, which may then continue through std and look complete. So the chain ends there.
     fn reliable_frames(&mut self, space: &AddressSpace, stacks: &RawStacks) -> usize {
         let count = self.places.len();
         let lacks_frame_pointer = |depth: usize| {
@@ -137,7 +134,8 @@ impl StackReader {
         (0..count).position(lacks_frame_pointer).map_or(count, |depth| depth + 1)
     }
 
-    /// `root` is `NONE` for a probe, whose stack is marked if it is cut, and `UNJUDGED` otherwise.
+    /// Builds a sample's stack. `root` is `NONE` for a probe, whose stack is marked if it is cut, or else
+    /// `UNJUDGED`.
     pub fn of(
         &mut self,
         sample: &Sample,
@@ -148,7 +146,7 @@ impl StackReader {
         self.places.clear();
         if sample.stack.is_empty() {
             self.follow_chain(sample, space);
-            if arch::MAY_OMIT_FRAME_POINTERS && root == RawStack::NONE {
+            if root == RawStack::NONE {
                 let reliable = self.reliable_frames(space, stacks);
                 if reliable < self.places.len() {
                     self.places.truncate(reliable);
@@ -164,14 +162,9 @@ impl StackReader {
         let mut stack = root;
         for (depth, &(module, address)) in self.places.iter().enumerate().rev() {
             let is_return = depth > 0;
-            let code = *self.codes.entry(((module, address), is_return)).or_insert_with(|| {
-                stacks.code(Code {
-                    module: Some(module),
-                    address: Some(address),
-                    is_return,
-                    ..Code::default()
-                })
-            });
+            let new = || Code { module: Some(module), address: Some(address), is_return, ..Code::default() };
+            let code =
+                *self.codes.entry(((module, address), is_return)).or_insert_with(|| stacks.code(new()));
             stack = stacks.push(stack, code);
         }
         if root == RawStack::UNJUDGED && sample.address.is_some_and(arch::is_kernel_address) {

@@ -30,7 +30,7 @@ pub struct Line {
 /// Parses each distinct line once, which is what makes long recordings quick.
 #[derive(Default)]
 pub struct Frames {
-    /// Where frames may be when no line of their stack names a file.
+    /// The file to assume for frames when no line of their stack names one.
     pub default_file: Option<PathBuf>,
     lines: Vec<Line>,
     ids: FxHashMap<Box<[u8]>, LineId>,
@@ -85,11 +85,8 @@ fn with_jit_inlining(printed: &Printed) -> Vec<Printed> {
     if !printed.symbol.contains(";::") {
         return vec![printed.clone()];
     }
-    printed
-        .symbol
-        .rsplit("->")
-        .map(|symbol| Printed { symbol: symbol.to_owned(), ..Printed::default() })
-        .collect()
+    let methods = printed.symbol.rsplit("->");
+    methods.map(|symbol| Printed { symbol: symbol.to_owned(), ..Printed::default() }).collect()
 }
 
 fn split_offset(text: &str) -> (&str, Option<u64>) {
@@ -133,7 +130,7 @@ impl Frames {
         let place = place.trim_end_matches(" (inlined)");
         if !place.ends_with(']') {
             let (file, number) = place.rsplit_once(':')?;
-            // addr2line has two ways to say that it knows no line.
+            // addr2line prints an unknown line as either `?` or `0`.
             let number =
                 if number == "?" { None } else { Some(number.parse().ok()?).filter(|&number| number != 0) };
             line.printed.source = number.map(|number| (file.to_owned(), number));
@@ -169,17 +166,14 @@ impl Frames {
                 .or(default)
                 .filter(|_| outermost.address.is_some());
             neighbour = module.or(neighbour);
-            codes.push(stacks.code(
-                Code {
-                    module,
-                    is_module_guessed: outermost.module.is_none(),
-                    address: outermost.address.map(|address| {
-                        module.map_or(address, |module| mappings.file_offset(module, address))
-                    }),
-                    is_return: !codes.is_empty(),
-                    printed: group.iter().flat_map(|&id| with_jit_inlining(&self.line(id).printed)).collect(),
-                },
-            ));
+            let in_file = |address| module.map_or(address, |module| mappings.file_offset(module, address));
+            codes.push(stacks.code(Code {
+                module,
+                is_module_guessed: outermost.module.is_none(),
+                address: outermost.address.map(in_file),
+                is_return: !codes.is_empty(),
+                printed: group.iter().flat_map(|&id| with_jit_inlining(&self.line(id).printed)).collect(),
+            }));
         }
         let root = if lines.is_empty() { RawStack::NONE } else { root };
         let stack = codes.into_iter().rev().fold(root, |caller, code| stacks.push(caller, code));

@@ -19,12 +19,12 @@ pub struct Header<'a> {
     pub comm: Option<&'a str>,
     pub pid: Option<u32>,
     pub tid: Option<u32>,
-    /// Only a time that was printed to the nanosecond.
+    /// The time, but only if it was printed to the nanosecond.
     pub nanoseconds: Option<u64>,
-    /// Empty when it was not printed.
+    /// The event's name, which is empty if it was not printed.
     pub event: &'a str,
     pub rest: &'a str,
-    /// It has enough fields that ordinary text is unlikely to pass for it.
+    /// The line has enough fields that ordinary text is unlikely to be mistaken for it.
     pub is_certain: bool,
 }
 
@@ -48,7 +48,7 @@ fn is_ids(word: &str) -> bool {
     word.splitn(2, '/').all(|id| is_digits(id) || id == "-1")
 }
 
-/// The letters of `-F misc`.
+/// Whether the word consists of the letters that `-F misc` prints.
 fn is_mode(word: &str) -> bool {
     (1..=3).contains(&word.len()) && word.bytes().all(|byte| b"KUHGgMESp".contains(&byte))
 }
@@ -136,7 +136,8 @@ pub fn number(text: &str) -> Option<u64> {
     }
 }
 
-/// Splits `(55f3) arg1=94 arg2=8 ..` into the arguments, if it has pointer and size, and what follows.
+/// Parses `(55f3) arg1=94 arg2=8 ..`. Returns the arguments, if there are at least two, and the remaining
+/// text.
 pub fn arguments(mut rest: &str) -> (Option<Arguments>, &str) {
     let (mut arguments, mut count) = ([0; 6], 0);
     if rest.starts_with('(') {

@@ -1,4 +1,4 @@
-//! Groups lines into samples, and passes over whatever else was printed among them.
+//! Groups lines into samples, and skips whatever else was printed among them.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,16 +12,16 @@ use super::header::{self, Header};
 use super::side_band::{self, Mappings};
 use crate::collect::event::{ModuleId, RawStack, Sink, Trace};
 use crate::collect::source::lines::Ending;
-use crate::collect::source::probe::{Hit, Hits, Probe, Who};
+use crate::collect::source::probe::{Hit, Hits, Probe, Who, perf_commands};
 use crate::support::perf_commands::{DEFERRED_CALL_CHAINS, Subject};
 use crate::support::toolchain::{helpers, stdlib, system};
 
 const MAX_STACK_LINES: usize = 32_768;
-/// The most text in a row that holds no sample.
+/// The limit on consecutive text that holds no sample.
 const MAX_STRAY_BYTES: usize = 16 << 20;
 /// How many events an error message lists.
 const MAX_NAMED_EVENTS: usize = 8;
-/// How far out from a probe the allocator's frames can lie.
+/// How many frames, from the probe outwards, are searched for the allocator's.
 const MAX_ALLOCATOR_FRAMES: usize = 24;
 
 /// perf prints this where it has not joined a deferred call chain to its sample.
@@ -33,11 +33,11 @@ pub struct Reader {
     hits: Hits,
     frames: Frames,
     mappings: Mappings,
-    /// The first line of the sample being read; empty between samples.
+    /// The first line of the sample being read, which is empty between samples.
     header: String,
     is_header_certain: bool,
     stack: Vec<LineId>,
-    /// Lines that have ended a whole sample.
+    /// The lines that have been the outermost of a complete sample.
     last_lines: FxHashSet<LineId>,
     /// The number of words in the previous sample's header.
     previous_words: usize,
@@ -80,7 +80,7 @@ impl Reader {
     fn other_line(&mut self, bytes: &[u8], sink: &mut impl Sink) -> Result<()> {
         self.has_text = true;
         let line = String::from_utf8_lossy(bytes);
-        // Files that were joined keep a byte order mark in the middle.
+        // Concatenated files can have a byte order mark in the middle.
         let line = line.trim_start_matches('\u{feff}');
         // A frame that follows no header belongs to no sample.
         if line.starts_with(['#', '\t']) {
@@ -100,9 +100,8 @@ impl Reader {
             }
         }
         if line.starts_with("Processed ") && line.contains(" and lost ") {
-            self.hits.trace.is_damaged = true;
-            let warning = format!("perf reported a loss (\"{line}\"). {}", self.subject().advice_in_line());
-            self.hits.trace.warnings.insert(warning);
+            let advice = self.subject().advice_in_line();
+            self.hits.damaged(&format!("perf reported a loss (\"{line}\"). {advice}"));
         } else if header.is_certain || self.stack.is_empty() && !self.is_header_certain {
             self.end_sample(sink)?;
             if header.event.starts_with("PERF_RECORD_") {
@@ -171,14 +170,13 @@ impl Reader {
             self.hits.trace.stacks.module_mut(module).probe_addresses.insert(address);
         }
         self.counted += u64::from(probe.call().is_some());
-        self.hits.hit(
-            sink,
-            Hit { probe, who, arguments, stack, module: innermost, nanoseconds: header.nanoseconds },
-        )
+        let nanoseconds = header.nanoseconds;
+        self.hits.hit(sink, Hit { probe, who, arguments, stack, module: innermost, nanoseconds })
     }
 
-    /// A probe's function is only ever called by the allocator. A chain of frame pointers that skips that
-    /// skips the user's code too, and can go on through libtest as if it were whole.
+    /// How many of the stack's lines can be trusted. Only the allocator calls a probe's function, so a frame
+    /// pointer chain with another caller has skipped frames, perhaps the user's too, though it may look
+    /// complete.
     fn reliable_lines(&self) -> usize {
         let line = |id: &LineId| self.frames.line(*id);
         let mut frames = self.stack.chunk_by(|a, b| line(a).is_inlined && line(a).address == line(b).address);
@@ -203,7 +201,7 @@ impl Reader {
         !(name.starts_with('[') || name.contains(".so") || module.is_shim())
     }
 
-    /// Without `event` among the fields, only the allocator's frames say which probe fired.
+    /// Infers the probe from the allocator's frames, for text that was printed without the `event` field.
     fn probe_by_stack(&self) -> Option<Probe> {
         let mut symbols =
             self.stack.iter().take(MAX_ALLOCATOR_FRAMES).map(|&id| &self.frames.line(id).printed.symbol);
@@ -226,7 +224,7 @@ impl Reader {
         })
     }
 
-    /// Whether the last sample, which no blank line ends, is all there. Editors drop final blank lines.
+    /// Whether the last sample is complete although no blank line follows it. Editors drop final blank lines.
     fn is_last_sample_whole(&self, ending: Ending) -> bool {
         let Some(last) = self.stack.last() else {
             let words = self.header.split_ascii_whitespace().count();
@@ -245,36 +243,29 @@ impl Reader {
     }
 
     pub fn finish(mut self, ending: Ending, sink: &mut impl Sink) -> Result<Trace> {
-        // A header that breaks off early looks like stray text, but for its missing line break.
+        // A header that is cut short looks like stray text, except that it has no line break.
         let is_open = self.is_header_certain
             || !self.stack.is_empty()
             || !self.header.is_empty() && ending == Ending::MidLine;
         let is_cut_off = is_open && !self.is_last_sample_whole(ending);
-        // A single pasted sample is of more use than a refusal, if its last line is whole.
-        let is_only_sample = self.counted == 0
-            && self
-                .stack
-                .last()
-                .is_some_and(|&id| self.frames.line(id).module.is_some() || self.frames.line(id).is_inlined);
+        // A single pasted sample is accepted rather than refused, if its last line is complete.
+        let last_line = self.stack.last().map(|&id| self.frames.line(id));
+        let is_only_sample =
+            self.counted == 0 && last_line.is_some_and(|it| it.module.is_some() || it.is_inlined);
         if !is_cut_off || is_only_sample {
             self.end_sample(sink)?;
         }
         if self.counted == 0 {
             return Err(self.why_empty(is_cut_off && self.is_header_certain));
         }
-        let mut trace = self.hits.finish();
         if is_cut_off || ending == Ending::Broken {
-            trace.is_damaged = true;
-            trace
-                .warnings
-                .insert("the text is cut off inside an event; the whole events before it are kept".into());
+            self.hits.damaged("the text is cut off inside an event; the whole events before it are kept");
         }
-        Ok(trace)
+        Ok(self.hits.finish())
     }
 
     fn subject(&self) -> Subject {
-        let modules = self.hits.trace.stacks.modules.iter().map(|module| &*module.path);
-        Subject::among(self.frames.default_file.as_deref().into_iter().chain(modules))
+        perf_commands(self.frames.default_file.as_deref(), &self.hits.trace)
     }
 
     fn why_empty(&self, is_cut_off: bool) -> anyhow::Error {

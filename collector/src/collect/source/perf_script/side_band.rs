@@ -24,7 +24,7 @@ struct Mapping {
 const MAX_PER_MODULE: usize = 1024;
 
 impl Mappings {
-    /// An address that no mapping holds is taken for a file offset already.
+    /// Translates an absolute address. One that lies in no mapping is assumed to be a file offset already.
     pub fn file_offset(&self, module: ModuleId, address: u64) -> u64 {
         let mut mappings = self.0.get(&module).into_iter().flatten();
         // Low addresses are left to the symbolizer, which can tell an offset from a fixed address.
@@ -34,7 +34,7 @@ impl Mappings {
         found.map_or(address, |mapping| (address - mapping.start).wrapping_add(mapping.file_offset))
     }
 
-    /// `9199/9199: [0x55f3425e2000(0x97000) @ 0x32000 fe:00 1011 227]: r-xp /path`, or with
+    /// Parses `9199/9199: [0x55f3425e2000(0x97000) @ 0x32000 fe:00 1011 227]: r-xp /path`, which may have
     /// `<build id>` in place of the device and inode.
     fn add(&mut self, text: &str, hits: &mut Hits) -> Option<()> {
         let (place, file) = text.split_once('[')?.1.split_once("]: ")?;
@@ -46,10 +46,8 @@ impl Mappings {
 
         let module = hits.trace.stacks.module(Path::new(path), None);
         if let Some(hex) = place.split_once('<').and_then(|(_, id)| id.get(..16)) {
-            hits.trace
-                .stacks
-                .module_mut(module)
-                .note_build_id(u64::from_str_radix(hex, 16).ok()?.swap_bytes());
+            let build_id = u64::from_str_radix(hex, 16).ok()?.swap_bytes();
+            hits.trace.stacks.module_mut(module).note_build_id(build_id);
         }
         let mappings = self.0.entry(module).or_default();
         if mappings.len() < MAX_PER_MODULE && !mappings.contains(&mapping) {

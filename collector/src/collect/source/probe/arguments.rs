@@ -6,14 +6,15 @@ use super::kind::{Call, Probe};
 use crate::collect::event::{Address, Block, Op, RawStack, Release};
 use crate::collect::source::wire::description::{Description, Sequence};
 
-/// As they were recorded. Those that were not are 0, which the functions below give as `None`.
+/// A probe's raw arguments. Any that were not recorded are 0, which the functions below return as `None`.
 pub type Arguments = [u64; 6];
 
 pub fn sequence([.., sequence, _]: Arguments) -> Option<Sequence> {
     Sequence::decode(sequence)
 }
 
-/// Another crate's probes of the same names have no sequence, and other things in these places.
+/// Trusts a word only if there is a sequence number. Another crate's probes have our names but other
+/// arguments.
 fn of_ours(arguments: Arguments, word: u64) -> Option<u64> {
     sequence(arguments).and(NonZeroU64::new(word)).map(NonZeroU64::get)
 }

@@ -16,9 +16,9 @@ pub enum Probe {
     AllocLocked,
     DeallocLocked,
     ReallocLocked,
-    /// Threads, their names and regions.
+    /// Describes threads, their names and regions.
     Context,
-    /// Modules and whole stacks.
+    /// Describes modules and complete stacks.
     Stack,
 }
 
@@ -41,16 +41,16 @@ impl Probe {
     }
 
     pub fn name(self) -> &'static str {
-        [
-            "alloc",
-            "dealloc",
-            "realloc",
-            "alloc_locked",
-            "dealloc_locked",
-            "realloc_locked",
-            "context",
-            "stack",
-        ][self as usize]
+        match self {
+            Self::Alloc => "alloc",
+            Self::Dealloc => "dealloc",
+            Self::Realloc => "realloc",
+            Self::AllocLocked => "alloc_locked",
+            Self::DeallocLocked => "dealloc_locked",
+            Self::ReallocLocked => "realloc_locked",
+            Self::Context => "context",
+            Self::Stack => "stack",
+        }
     }
 
     /// `None` for a probe that sends descriptions.

@@ -9,6 +9,7 @@ mod tasks;
 mod window;
 
 use std::hash::BuildHasher;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -27,9 +28,15 @@ use super::process_under;
 use super::wire::description::Description;
 use crate::collect::event::{Event, ModuleId, Op, RawStack, Sink, ThreadId, Trace};
 use crate::profile::Hook;
+use crate::support::perf_commands::Subject;
 
 /// What a profile of a process that was already running must say.
 pub const WINDOW_ONLY: &str = "the process was already running, so peak and leaked bytes cover only blocks allocated while it was traced";
+
+/// The commands that would record this trace's program again. `binary` is the file given with `--binary`.
+pub fn perf_commands(binary: Option<&Path>, trace: &Trace) -> Subject {
+    Subject::among(binary.into_iter().chain(trace.stacks.modules.iter().map(|module| &*module.path)))
+}
 
 /// One firing of a probe.
 pub struct Hit<'a> {
@@ -41,7 +48,7 @@ pub struct Hit<'a> {
     pub stack: RawStack,
     /// The file that holds the probe.
     pub module: Option<ModuleId>,
-    /// Only a timestamp exact to the nanosecond.
+    /// The time of the hit, but only if it is exact to the nanosecond.
     pub nanoseconds: Option<u64>,
 }
 
@@ -57,38 +64,42 @@ pub struct Hits {
     reported_lost: Option<u64>,
     /// Some event had no sequence number, so a gap beside it would not show.
     has_unnumbered: bool,
-    /// `reported_lost` is the very number of allocator operations that were dropped.
+    /// `reported_lost` counts exactly the allocator operations that were dropped, and no other records.
     is_loss_exact: bool,
-    /// Every process, or those with these ids, ran before the tracer came.
+    /// Every process was running before the tracer attached. Otherwise, only those in `late_pids` were.
     are_all_late: bool,
     late_pids: FxHashSet<u32>,
     saw_late_process: bool,
 }
 
 impl Hits {
-    /// For a process that was running before the tracer came: what it did until then is no loss.
+    /// For processes that were running before the tracer attached, whose earlier events do not count as lost.
     pub fn attached_late() -> Self {
         Self { are_all_late: true, ..Self::default() }
     }
 
-    /// The same for one process, until it runs another program.
+    /// Notes that one process was running before the tracer attached. This lasts until it calls `exec`.
     pub fn was_running(&mut self, pid: u32) {
         self.late_pids.insert(pid);
     }
 
-    /// The tracer counted every hit that it dropped: allocator operations, and the other probes'.
+    /// Marks the recording as incomplete in a way that cannot be counted.
+    pub fn damaged(&mut self, warning: &str) {
+        self.trace.is_damaged = true;
+        self.trace.warnings.insert(warning.to_owned());
+    }
+
+    /// Takes the tracer's exact totals of dropped hits, for allocator operations and for descriptions.
     pub fn lost_exactly(&mut self, operations: u64, descriptions: u64) {
         (self.reported_lost, self.is_loss_exact) = (Some(operations), true);
         if descriptions > 0 {
-            self.trace.is_damaged = true;
-            self.trace.warnings.insert(
-                "descriptions of threads or stacks were lost, so some events may be in the wrong place"
-                    .into(),
+            self.damaged(
+                "descriptions of threads or stacks were lost, so some events may be in the wrong place",
             );
         }
     }
 
-    /// The tracer dropped `count` events. A count of 0 says that it would report any.
+    /// Adds `count` dropped events. A count of 0 shows that the tracer would have reported any.
     pub fn lost(&mut self, count: u64) {
         self.reported_lost = Some(self.reported_lost.unwrap_or(0).saturating_add(count));
     }
@@ -153,11 +164,8 @@ impl Hits {
         self.has_unnumbered |= !is_numbered;
         self.trace.has_sizes |= hit.arguments.is_some();
         let module = hit.module.map(|module| self.trace.stacks.module_mut(module));
-        let hook = if module.as_ref().is_some_and(|module| module.is_shim()) {
-            Hook::Malloc
-        } else {
-            Hook::Allocator
-        };
+        let is_shim = module.as_ref().is_some_and(|module| module.is_shim());
+        let hook = if is_shim { Hook::Malloc } else { Hook::Allocator };
         if let Some((module, build_id)) = module.zip(arguments::build_id(call, words)) {
             module.note_build_id(build_id);
         }
@@ -176,6 +184,7 @@ impl Hits {
         sink.event(&self.trace, Event { thread, op: arguments::operation(call, stack, words) })
     }
 
+    /// Whether the hit repeats an earlier one. This also notes any gap in the sequence numbers before it.
     fn is_duplicate(&mut self, thread: ThreadId, hit: &Hit) -> bool {
         let Some(sequence) = hit.arguments.and_then(arguments::sequence) else {
             let this = hit.nanoseconds.map(|time| (thread, hit.probe, time));
@@ -184,13 +193,8 @@ impl Hits {
         let process = self.trace.thread(thread).process;
         let was_running = hit.who.pid.is_some_and(|pid| self.late_pids.contains(&pid));
         self.saw_late_process |= was_running;
-        match self.sequences.arrive(
-            process,
-            thread,
-            hit.probe,
-            (sequence, FxBuildHasher.hash_one(hit.arguments)),
-            self.are_all_late || was_running,
-        ) {
+        let numbers = (sequence, FxBuildHasher.hash_one(hit.arguments));
+        match self.sequences.arrive(process, thread, hit.probe, numbers, self.are_all_late || was_running) {
             Arrival::Duplicate => return true,
             Arrival::AfterGap(_) if hit.probe.call().is_none() => self.descriptions.resynchronize(thread),
             Arrival::AfterGap(missing) => self.trace.thread_mut(thread).lost_events += missing,
@@ -199,9 +203,9 @@ impl Hits {
         false
     }
 
-    /// Every hit until `time` has been given.
+    /// Tells the sink that every hit up to `time` has been delivered.
     pub fn caught_up(&mut self, sink: &mut impl Sink, time: Duration) {
-        // A gap may still be a thread that has taken its number and not yet fired.
+        // Gaps do not count as losses yet, since a thread may have taken its number and not fired so far.
         self.trace.lost_events = self.reported_lost;
         self.tasks.mark_superseded(&mut self.trace);
         sink.caught_up(&self.trace, time);
@@ -214,7 +218,8 @@ impl Hits {
         }
         self.tasks.mark_superseded(&mut self.trace);
         if gaps == 0 {
-            // A thread's numbers also jump when a signal handler overtakes it.
+            // No number is missing from any process, so a thread's jump only meant that a signal handler
+            // overtook it.
             self.trace.threads.iter_mut().for_each(|thread| thread.lost_events = 0);
         }
         self.trace.lost_events = match self.reported_lost {

@@ -1,4 +1,4 @@
-//! Hits of the `sample` probe. It takes the place of `alloc`, in a session that has no other operations.
+//! Decodes hits of the `sample` probe, which arrive under the name of `alloc` in a sampled session.
 
 use anyhow::Result;
 

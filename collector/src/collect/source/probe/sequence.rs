@@ -8,21 +8,21 @@ use super::kind::Probe;
 use crate::collect::event::{ProcessId, ThreadId};
 use crate::collect::source::wire::description::Sequence;
 
-/// How far apart two copies of an event, or two events out of order, can be and still be told.
+/// How far apart two copies of an event, or two events out of order, can be and still be recognized.
 const WINDOW: u64 = 1 << 10;
 
 pub enum Arrival {
     InOrder,
-    /// The thread's previous events of this probe, this many, are missing.
+    /// This many of the thread's previous events of this probe are missing.
     AfterGap(u64),
     Duplicate,
 }
 
-/// The numbers of one probe in one process.
+/// The sequence numbers that have arrived for one probe in one process.
 #[derive(Default)]
 struct Counter {
-    /// For a process that was traced from its middle: the gaps inside its threads' own numbers.
-    /// Threads race with the tracer's start and end, so the process's numbers have false gaps there.
+    /// For a process that was already running, the sum of the gaps in its threads' own numbers. Its
+    /// process-wide numbers have false gaps, because threads race with the tracer's start and end.
     late_gaps: Option<u64>,
     highest: u64,
     received: u64,
@@ -32,7 +32,7 @@ struct Counter {
 }
 
 impl Counter {
-    /// Where `number` is in `recent`, or else where it belongs. Nearly always, that is at the end.
+    /// The index of `number` in `recent`, or else where to insert it, which is nearly always at the end.
     fn find(&self, number: u64) -> Result<usize, usize> {
         if number > self.highest {
             return Err(self.recent.len());
@@ -49,12 +49,13 @@ impl Counter {
 pub struct Sequences {
     processes: FxHashMap<(ProcessId, Probe), Counter>,
     threads: FxHashMap<(ThreadId, Probe), u32>,
-    /// From counters that have started over.
+    /// The events that were missing from counters before an `exec` restarted them.
     missing_earlier: u64,
 }
 
 impl Sequences {
-    /// `hash` is that of the whole event. `is_late` says that the process ran before the tracer came.
+    /// Notes an event's numbers. `hash` covers the whole event, and `is_late` says that the process was
+    /// already running.
     pub fn arrive(
         &mut self,
         process: ProcessId,

@@ -1,4 +1,4 @@
-//! From the kernel's ids, as far as a recording has them, to threads and processes.
+//! Maps the kernel's ids, as far as a recording has them, to the trace's threads and processes.
 
 use std::path::Path;
 
@@ -15,7 +15,6 @@ pub struct Who<'a> {
     pub tid: Option<u32>,
     /// The kernel's name for the thread.
     pub comm: Option<&'a str>,
-    /// The executable.
     pub program: Option<&'a Path>,
 }
 
@@ -27,10 +26,10 @@ pub struct Tasks {
     processes: FxHashMap<u32, ProcessId>,
     /// Processes that have to be told apart by their program or name.
     named_processes: FxHashMap<String, ProcessId>,
-    /// By process id: the image and hook that its `context` probe last gave.
+    /// For each process id, the image and hook that its `context` probe last reported.
     images: FxHashMap<u32, (u64, Hook)>,
     latest_process: Option<ProcessId>,
-    /// Processes under the shim whose id next showed a `LockedAllocator`, and what they became.
+    /// Pairs of a process under the shim and the one that replaced it when its id showed a `LockedAllocator`.
     handovers: Vec<(ProcessId, ProcessId)>,
 }
 
@@ -40,17 +39,16 @@ impl Tasks {
     }
 
     fn process_by_pid(&mut self, trace: &mut Trace, pid: u32) -> ProcessId {
-        *self
-            .processes
-            .entry(pid)
-            .or_insert_with(|| trace.add_process(Process { pid: Some(pid), ..Process::default() }))
+        let new = Process { pid: Some(pid), ..Process::default() };
+        *self.processes.entry(pid).or_insert_with(|| trace.add_process(new))
     }
 
     fn process_by_name(&mut self, trace: &mut Trace, name: &str) -> ProcessId {
         *self.named_processes.entry(name.to_owned()).or_insert_with(|| trace.add_process(Process::default()))
     }
 
-    /// The thread of a probe hit. `is_numbered` says that its process's other hits carry the pid.
+    /// Finds or adds the thread of a probe hit. A numbered hit without a pid is assumed to be from the latest
+    /// process, since its other hits do carry the pid.
     pub fn thread(&mut self, trace: &mut Trace, who: &Who, is_numbered: bool) -> ThreadId {
         let by_pid = who.pid.map(|pid| self.process_by_pid(trace, pid));
         let known = match who.tid {
@@ -76,8 +74,8 @@ impl Tasks {
         thread
     }
 
-    /// The thread of a sample that is no probe hit. Such recordings often span a whole machine, so
-    /// all but test binaries are grouped by name, as flamegraph tools do.
+    /// Finds or adds the thread of a sample that is not a probe hit. Such recordings often span a whole
+    /// machine, so all processes except test binaries are grouped by name, as flamegraph tools do.
     pub fn sampled_thread(&mut self, trace: &mut Trace, who: &Who) -> ThreadId {
         let comm = who.comm.unwrap_or_default();
         let name = |program: &Path| program.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -103,18 +101,12 @@ impl Tasks {
         (pid, tid): (u32, u32),
         (parent_pid, parent_tid): (u32, u32),
     ) {
-        let parent = self.thread(
-            trace,
-            &Who { pid: Some(parent_pid), tid: Some(parent_tid), ..Who::default() },
-            false,
-        );
+        let who = Who { pid: Some(parent_pid), tid: Some(parent_tid), ..Who::default() };
+        let parent = self.thread(trace, &who, false);
         let mut process = trace.thread(parent).process;
         if pid != parent_pid {
-            process = trace.add_process(Process {
-                pid: Some(pid),
-                is_fork: true,
-                ..trace.process(process).clone()
-            });
+            let fork = Process { pid: Some(pid), is_fork: true, ..trace.process(process).clone() };
+            process = trace.add_process(fork);
             self.processes.insert(pid, process);
             self.images.remove(&pid);
         }
@@ -127,7 +119,8 @@ impl Tasks {
         self.threads.remove(&pid);
     }
 
-    /// A handover within one program is a `LockedAllocator` taking over; any other is an `exec`.
+    /// Marks the processes whose `LockedAllocator` took over from the shim. A handover to another program is
+    /// an `exec`.
     pub fn mark_superseded(&self, trace: &mut Trace) {
         for &(earlier, later) in &self.handovers {
             trace.process_mut(earlier).is_superseded =
@@ -135,8 +128,8 @@ impl Tasks {
         }
     }
 
-    /// Takes the `context` probe's record of a thread, which shows an `exec`, a fork or a reused
-    /// id even where the tracer records none of those.
+    /// Applies the `context` probe's record of a thread. That reveals an `exec`, a fork or a reused id even
+    /// if the tracer records none of those.
     pub fn introduced(&mut self, trace: &mut Trace, who: &Who, introduction: Introduction) {
         let Introduction { pid: own_pid, parent_tid, image, hook, is_repeated, .. } = introduction;
         let pid = who.pid.unwrap_or(own_pid);
@@ -154,13 +147,9 @@ impl Tasks {
         let process = self.process_by_pid(trace, pid);
         self.handovers.extend(under_shim.map(|earlier| (earlier, process)));
         trace.process_mut(process).is_hidden = hook == Hook::Bypassed;
-        // A fork record leaves a thread without a name until its first event.
-        let is_reused = |thread: &ThreadId| !is_repeated && trace.thread(*thread).short_name.is_some();
-        if self
-            .find(tid)
-            .filter(|thread| trace.thread(*thread).process == process && !is_reused(thread))
-            .is_none()
-        {
+        // A thread that has a name has had events, so a first introduction means that its id was reused.
+        let is_reused = |thread| !is_repeated && trace.thread(thread).short_name.is_some();
+        if self.find(tid).is_none_or(|thread| trace.thread(thread).process != process || is_reused(thread)) {
             let is_fork = parent.is_some_and(|parent| trace.thread(parent).process != process);
             trace.process_mut(process).is_fork |= is_fork;
             self.threads.insert(tid, trace.add_thread(Some(tid), process, parent));

@@ -1,5 +1,5 @@
-//! The time for which a running process counts as traced. Its probes come on and go off one after
-//! another, and a block whose free came too early or too late to be seen would pass for a leak.
+//! The period during which a running process counts as traced. Its probes are attached and removed one by
+//! one, and outside this period a block could be seen without its free, and so pass for a leak.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 

@@ -1,13 +1,16 @@
-//! Whose a source file is, and its name in a form that is the same on every machine.
+//! Works out whose code a source file is, and shortens its path to a form that is the same on every machine.
 //!
-//! Debug info may put std and the registry anywhere, so no prefix decides. A file on this machine is
-//! known by what cargo keeps beside it. Any other is known by the shape of its path.
+//! Debug info may put std and the registry anywhere, so no path prefix can decide. A file that exists on this
+//! machine is recognized by the markers that cargo keeps beside it, and any other by the shape of its path.
 
 use std::path::{Component, Path, PathBuf};
 
 use crate::profile::Origin;
 use crate::support::toolchain::paths::{self, without_cargo_hash};
 use crate::support::toolchain::{helpers, system};
+
+/// Follows the package's name in the short path of a file that a build script wrote.
+pub const GENERATED: &str = "/$OUT_DIR/";
 
 /// `a/c` for `a/./b/../c`.
 fn normalized(path: &str) -> PathBuf {
@@ -22,7 +25,7 @@ fn normalized(path: &str) -> PathBuf {
     normal
 }
 
-/// Where the file is, if it is on this machine. `trim-paths` leaves the workspace's relative to it.
+/// The file's path on this machine. With `trim-paths`, the workspace's files are relative to `root`.
 pub fn located(file: &str, root: Option<&Path>) -> PathBuf {
     root.map(|root| root.join(file)).filter(|path| path.is_file()).unwrap_or_else(|| file.into())
 }
@@ -57,9 +60,10 @@ pub fn by_file(file: &str, root: Option<&Path>) -> (String, Option<Origin>) {
 
 struct File<'a> {
     path: &'a Path,
-    /// Of the path.
+    /// The components of `path`.
     parts: &'a [&'a str],
     root: Option<&'a Path>,
+    /// The file exists on this machine.
     is_here: bool,
 }
 
@@ -82,7 +86,7 @@ fn holds_std(folder: &Path) -> bool {
 }
 
 impl File<'_> {
-    /// `library/alloc/src/vec/mod.rs`
+    /// The short path if the file is part of std, such as `library/alloc/src/vec/mod.rs`.
     fn in_std(&self, is_in_workspace: bool) -> Option<String> {
         let is_start = |pair: &[&str]| pair[0] == paths::LIBRARY && paths::STD_FOLDERS.contains(&pair[1]);
         let at = self.parts.windows(2).rposition(is_start)?;
@@ -91,7 +95,8 @@ impl File<'_> {
         is_std.then(|| self.parts[at..].join("/"))
     }
 
-    /// `hashbrown-0.15.2/src/map.rs`, unless the project has that version for itself.
+    /// The short path if the file is in a dependency of std, such as `hashbrown-0.15.2/src/map.rs`. A version
+    /// that the project's own lock file lists counts as the project's dependency instead.
     fn in_dependency_of_std(&self) -> Option<String> {
         if let Some(rest) = self.path.to_str()?.strip_prefix(paths::RUST_DEPENDENCIES) {
             return Some(rest.to_owned());
@@ -116,13 +121,13 @@ impl File<'_> {
         is_stds.then(|| self.parts[at..].join("/"))
     }
 
-    /// The folders above it, short of the workspace's own, which may itself be a downloaded package.
+    /// The folders above the file, stopping before the workspace's, which may itself be a downloaded package.
     fn own_folders(&self) -> impl Iterator<Item = &Path> {
         let is_own = |folder: &&Path| self.is_here && self.root.is_none_or(|root| !root.starts_with(folder));
         self.path.ancestors().skip(1).take_while(is_own)
     }
 
-    /// `syn-2.0.1/src/lib.rs`, or `syn/src/lib.rs` from git.
+    /// The short path if cargo downloaded the file: `syn-2.0.1/src/lib.rs`, or `syn/src/lib.rs` from git.
     fn in_downloaded_package(&self) -> Option<String> {
         let is_marked = |folder: &&Path| {
             [paths::DOWNLOADED_MARK, paths::VENDORED_MARK].iter().any(|mark| folder.join(mark).exists())
@@ -134,10 +139,10 @@ impl File<'_> {
             None => self.parts.split_last()?.1.iter().rposition(|part| name_and_version(part).is_some())?,
         };
         let rest = self.parts.get(at + 1..)?.join("/");
-        // `NAME-HASH/REVISION`
+        // A git checkout's folder is `NAME-HASH/REVISION`.
         let is_revision = checkout.is_some_and(|checkout| checkout + 3 == at);
         let name = if is_revision { without_cargo_hash(self.parts[at - 1]) } else { self.parts[at] };
-        // A file that is elsewhere could as well be in the user's own `demo-1.0.0`.
+        // A file that is not on this machine could just as well be in a folder `demo-1.0.0` of the user's.
         let is_in_cargo_home =
             || at <= 1 || self.parts[..at].iter().any(|part| paths::CARGO_FOLDERS.contains(part));
         (self.is_here || is_revision || is_in_cargo_home()).then(|| format!("{name}/{rest}"))
@@ -145,14 +150,12 @@ impl File<'_> {
 
     /// The folder of the nearest manifest.
     fn package(&self) -> Option<&Path> {
-        self.path
-            .ancestors()
-            .skip(1)
-            .filter(|_| self.is_here)
-            .find(|folder| folder.join("Cargo.toml").exists())
+        let mut folders = self.path.ancestors().skip(1).filter(|_| self.is_here);
+        folders.find(|folder| folder.join("Cargo.toml").exists())
     }
 
-    /// With line tables alone, an inlined function has no crate in its name.
+    /// Whether the file is in a helper crate. With line tables alone, an inlined function's name does not
+    /// tell.
     fn is_helpers(&self) -> bool {
         let is_helper = |package: &str| helpers::CRATES.contains(&package.replace('-', "_").as_str());
         let by_manifest = |folder: &Path| {
@@ -165,7 +168,7 @@ impl File<'_> {
             pair[1] == "src" && is_helper(name_and_version(pair[0]).map_or(pair[0], |it| it.0))
         };
         match self.package() {
-            // Cargo names the folder of a downloaded package, which saves reading its manifest.
+            // A downloaded package's folder has the package's name, which saves reading its manifest.
             Some(folder) if !folder.join(paths::DOWNLOADED_MARK).exists() => {
                 by_manifest(folder) == Some(true)
             }
@@ -174,8 +177,8 @@ impl File<'_> {
     }
 }
 
-/// `demo/$OUT_DIR/x.rs` for a file that a build script wrote, whose folder changes with every setting.
-/// That is `build/NAME-HASH/out`, or with newer cargo `build/NAME/HASH/out`.
+/// Shortens a file that a build script wrote to `demo/$OUT_DIR/x.rs`, since its real folder changes with
+/// every setting. That folder is `build/NAME-HASH/out`, or with newer cargo `build/NAME/HASH/out`.
 fn without_build_folder(path: &str) -> String {
     let parts: Vec<&str> = path.split('/').collect();
     let generated = (0..parts.len()).rev().find_map(|at| match parts[at..] {
@@ -185,5 +188,5 @@ fn without_build_folder(path: &str) -> String {
         ["build", name, hash, "out", ref file @ ..] if paths::is_cargo_hash(hash) => Some((name, file)),
         _ => None,
     });
-    generated.map_or_else(|| path.to_owned(), |(name, file)| format!("{name}/$OUT_DIR/{}", file.join("/")))
+    generated.map_or_else(|| path.to_owned(), |(name, file)| format!("{name}{GENERATED}{}", file.join("/")))
 }

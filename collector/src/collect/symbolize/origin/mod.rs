@@ -1,4 +1,4 @@
-//! Whose code a frame is, and its file in a form that is the same on every machine.
+//! Decides whose code a frame is, from the name of its function and the path of its source file.
 
 mod files;
 #[cfg(test)]
@@ -7,15 +7,15 @@ mod tests;
 use crate::profile::Origin;
 use crate::support::text::symbol;
 use crate::support::toolchain::{allocator, helpers, libtest, stdlib, system};
-pub use files::{by_file, located};
+pub use files::{GENERATED, by_file, located};
 
 /// What perf, and we, call a frame that has neither symbol nor file.
 pub const UNKNOWN_FUNCTION: &str = "[unknown]";
 
-/// `crates` are those that could hold the function.
+/// Whether the function is std's. `crates` are the crates that could define it.
 fn is_std(function: &str, crates: &[&str]) -> bool {
     let is_in_std_crate = !crates.is_empty() && crates.iter().all(|name| stdlib::CRATES.contains(name));
-    // Such as `<demo::f as FnOnce<()>>::call_once`, which the compiler writes.
+    // The compiler generates shims such as `<demo::f as FnOnce<()>>::call_once`.
     let is_call_shim = || function.contains(stdlib::FN_TRAITS) && symbol::segments(function).len() == 2;
     let is_primitive_method =
         crates.is_empty() && stdlib::PRIMITIVE_IMPLS.iter().any(|start| function.starts_with(start));
@@ -43,8 +43,8 @@ fn by_name(function: &str) -> Option<Origin> {
     }
 }
 
-/// The origin of a function that has no debug info in a binary that has some. It cannot be the
-/// user's. std ships its backtrace crates that way, and so does a libc that is linked statically.
+/// The origin of a function without debug info in a binary whose user code has it, so that the function
+/// cannot be the user's. std ships its backtrace crates that way, and so does a statically linked libc.
 pub fn without_debug_info(function: &str, is_static: bool) -> Origin {
     match symbol::home_crates(function)[..] {
         _ if function == "main" => Origin::User,
@@ -54,7 +54,8 @@ pub fn without_debug_info(function: &str, is_static: bool) -> Origin {
     }
 }
 
-/// Joins the two: a name can show an allocator or a helper, and for the rest the file knows better.
+/// Combines both kinds of evidence. The name decides for an allocator or a helper, and otherwise the file
+/// does.
 pub fn of(function: &str, by_file: Option<Origin>, otherwise: Origin) -> Origin {
     match (by_name(function), by_file) {
         (Some(Origin::Helper), _) if helpers::is_own_test(function) => Origin::User,

@@ -18,11 +18,13 @@ use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack,
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
 use crate::support::toolchain::{libtest, ours, stdlib, system};
 
-/// Half of what a profile may hold. Inlining has to multiply a stack eightfold to reach it.
+/// The deepest stack that is kept, which is half of what a profile may hold.
 const MAX_FRAMES: usize = 32_768;
-/// A deeper stack loses a multiple of this many outer frames, so that its neighbours share its callers.
+/// A deeper stack loses a multiple of this many outer frames, so that similar stacks still share their
+/// callers.
 const CUT_STEP: usize = MAX_FRAMES / 2;
-/// One raw stack in so many remembers its profile stack. The others are a few steps from one that does.
+/// One raw stack in this many caches its profile stack. The others are rebuilt from a nearby caller that
+/// does.
 const REMEMBER_EVERY: u32 = 16;
 
 #[derive(Default)]
@@ -36,20 +38,20 @@ struct Resolved {
 /// A stack as the profile holds it.
 pub struct Symbolized {
     pub id: StackId,
-    /// It lacks outer frames: the recording has none, or they were too many to keep.
+    /// Outer frames are missing, because they were not recorded or were too many to keep.
     pub is_cut: bool,
 }
 
 pub struct Resolver<'a> {
     symbols: &'a Symbols,
-    /// Stands in for the recording's executable.
+    /// The file given with `--binary`, which is used in place of the recording's executable.
     named_binary: Option<PathBuf>,
     modules: FxHashMap<ModuleId, Option<Trusted>>,
     codes: Vec<Option<Resolved>>,
     classes: Classes,
-    /// The profile stack and depth of each raw stack that remembers them: without, and with, the mark of a cut.
+    /// The cached profile stacks and their depths, first for complete stacks and then for cut ones.
     built: [Vec<Option<(StackId, u32)>>; 2],
-    /// By the addresses that decide it, innermost first.
+    /// Inferred types, keyed by the addresses that decide them, innermost first.
     types: FxHashMap<Vec<CodeId>, Option<Arc<str>>>,
     pub stacks: Stacks,
     /// Where each frame's file is on this machine.
@@ -78,7 +80,7 @@ impl<'a> Resolver<'a> {
         self.warnings.iter().cloned().chain(problems).collect()
     }
 
-    /// The executable of a process, if it is at hand and is the one that was recorded.
+    /// The executable of a process, if it is available and is the build that was recorded.
     pub fn program(&mut self, trace: &Trace, process: ProcessId) -> Option<Arc<Binary>> {
         let Some(path) = &trace.process(process).program else {
             return self.symbols.binary(self.named_binary.as_ref()?, None).ok();
@@ -118,15 +120,11 @@ impl<'a> Resolver<'a> {
                 format!("{problem}, so {consequence}; give the recorded build with --binary, or record again")
             })
         };
-        let binary = self.symbols.binary(path, module.build_id);
-        let binary = binary.map_err(|cause| {
-            warning(format!("the binary {} is missing or unreadable ({cause})", path.display()))
-        })?;
+        let name = path.display();
+        let binary = (self.symbols.binary(path, module.build_id))
+            .map_err(|cause| warning(format!("the binary {name} is missing or unreadable ({cause})")))?;
         trust::check(binary, module, codes(), named.is_some()).map_err(|cause| {
-            warning(format!(
-                "the binary {} was rebuilt or changed since the recording ({cause})",
-                path.display()
-            ))
+            warning(format!("the binary {name} was rebuilt or changed since the recording ({cause})"))
         })
     }
 
@@ -164,7 +162,7 @@ impl<'a> Resolver<'a> {
             {
                 return (Arc::default(), false);
             }
-            // perf may have had debug info that is no longer here.
+            // perf's names win if they show more frames, since perf may have had debug info that is now gone.
             if frames.len() >= code.printed.len().max(1)
                 || frames.iter().any(|it| it.frame.file.is_some())
                 || !frames.is_empty() && otherwise == Origin::System
@@ -176,7 +174,8 @@ impl<'a> Resolver<'a> {
         printed::frames(code, &file, otherwise)
     }
 
-    /// The stacks from `stack` outwards that `is_done` rejects, outermost first, and the one outside them.
+    /// Walks outwards from `stack` to the first one that `is_done`. Returns that, and those passed, outermost
+    /// first.
     fn pending(
         trace: &Trace,
         mut stack: RawStack,
@@ -254,7 +253,7 @@ impl<'a> Resolver<'a> {
         (id, depth)
     }
 
-    /// The inner part of a stack that is too deep, under the mark of a cut.
+    /// Keeps the inner part of a stack that is too deep, under the marker frame for a cut.
     fn inner_frames(&mut self, stack: StackId) -> StackId {
         let frames = self.stacks.frame_ids(stack);
         let dropped = frames.len().saturating_sub(MAX_FRAMES).next_multiple_of(CUT_STEP);
@@ -267,7 +266,8 @@ impl<'a> Resolver<'a> {
         self.stacks.push(StackId::EMPTY, mark)
     }
 
-    /// Puts each region's names in place of its frame, from the inside out, as a cut takes the outer ones.
+    /// Replaces each region's frame with its names. They are paired from the inside, as a cut loses outer
+    /// frames.
     fn with_regions(&mut self, trace: &Trace, stack: StackId, regions: &[RegionLabel]) -> StackId {
         let mut chains = regions.chunk_by(|_, next| next.is_tail_call).rev();
         let mut frames = Vec::new();

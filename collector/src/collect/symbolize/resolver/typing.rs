@@ -1,4 +1,4 @@
-//! The type that a stack allocates, worked out once for each run of addresses that decides it.
+//! Infers the type that a stack allocates, once for each sequence of addresses that decides it.
 
 use std::sync::Arc;
 
@@ -8,11 +8,11 @@ use crate::collect::symbolize::binary::Located;
 use crate::collect::symbolize::types;
 use crate::profile::Origin;
 
-/// How far from the innermost address the allocator's frames and the container's are looked for.
+/// How many of a stack's innermost addresses are searched for the allocator's and the container's frames.
 const MAX_TYPE_DEPTH: usize = 32;
 
 impl Resolver<'_> {
-    /// What the stack allocates, where its innermost container tells.
+    /// The type that the stack allocates, if its innermost container reveals one.
     pub fn type_of(&mut self, trace: &Trace, stack: RawStack) -> Option<Arc<str>> {
         let (mut codes, mut is_decided) = (Vec::new(), false);
         let outwards = std::iter::successors(trace.stacks.split(stack), |it| trace.stacks.split(it.0));

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Delimiter, Group, TokenTree};
 
-/// The last names of the attributes that make a test of a function, such as `tokio::test`.
+/// The last path segments of the attributes that turn a function into a test, as in `tokio::test`.
 const TEST_MARKS: [&str; 6] = ["test", "bench", "rstest", "test_case", "quickcheck", "proptest"];
 /// How deep a `cfg` predicate is followed.
 const MAX_DEPTH: usize = 16;
@@ -10,7 +10,7 @@ const MAX_DEPTH: usize = 16;
 #[derive(Default)]
 pub struct Attributes {
     pub is_test_function: bool,
-    /// A `cfg` leaves it out of every build but that of the tests.
+    /// A `cfg` excludes the item from every build except that of the tests.
     pub needs_test: bool,
     pub derives_clone: bool,
     /// The value of `#[path]`.
@@ -31,7 +31,7 @@ impl Attributes {
         (found, tokens)
     }
 
-    /// The same for `#![..]`.
+    /// Like [`Self::take_outer`], for inner attributes (`#![..]`).
     pub fn take_inner(mut tokens: &[TokenTree]) -> (Self, &[TokenTree]) {
         let mut found = Self::default();
         while let [mark, bang, TokenTree::Group(inside), rest @ ..] = tokens

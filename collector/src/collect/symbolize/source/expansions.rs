@@ -1,4 +1,5 @@
-//! Gives code that std's macros wrote the name and the place that its user knows.
+//! Rewrites stacks through code that std's macros and derives generated, so that they match the user's
+//! source.
 //!
 //! ```text
 //! demo::list > Box::new_uninit                       demo::list > vec! > Box::new_uninit
@@ -18,9 +19,10 @@ struct Renamer<'a> {
     files: &'a mut Files,
     /// Each derived `clone`, and the frame that takes its place.
     derived: FxHashMap<FrameId, FrameId>,
-    /// Each std function that a macro calls, with the word that a call by hand has, and the macro.
+    /// For each std function that a macro calls: the source text that shows a direct call, and the macro's
+    /// name.
     called_by_macros: FxHashMap<FrameId, (&'static str, &'static str)>,
-    /// By caller and callee: the macro's frame between them.
+    /// Caches the macro's frame to insert between a caller and a callee, if there is one.
     between: FxHashMap<(FrameId, FrameId), Option<FrameId>>,
 }
 
@@ -58,11 +60,13 @@ impl Renamer<'_> {
     }
 }
 
-/// Whether `vec!` itself makes the block, and not an element's `clone` that it calls.
+/// Whether `vec!` itself allocates the block, rather than an element's `clone` that it calls.
 fn is_in_vec_macro(stacks: &Stacks, stack: StackId) -> bool {
     let frames = stacks.outwards(stack).map(|id| stacks.frame(id));
     let mut from_box = frames.skip_while(|frame| !frame.function.contains("new_uninit"));
-    from_box.find(|frame| !frame.function.contains("new_uninit")).is_some_and(|it| &*it.function == "vec!")
+    from_box
+        .find(|frame| !frame.function.contains("new_uninit"))
+        .is_some_and(|it| &*it.function == stdlib::VEC_MACRO)
 }
 
 pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
@@ -78,9 +82,8 @@ pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
                 renamer.called_by_macros.insert(stacks.intern(&frame), (word, name));
             }
         } else if renamer.is_derived(&frame) == Some(true) {
-            renamer
-                .derived
-                .insert(stacks.intern(&frame), stacks.intern(&Frame { origin: Origin::Std, ..frame }));
+            let original = stacks.intern(&frame);
+            renamer.derived.insert(original, stacks.intern(&Frame { origin: Origin::Std, ..frame }));
         }
     }
     if !renamer.derived.is_empty() || !renamer.called_by_macros.is_empty() {

@@ -16,7 +16,7 @@ pub struct Files {
     built: Option<SystemTime>,
     texts: FxHashMap<PathBuf, Option<Rc<str>>>,
     outlines: FxHashMap<PathBuf, Option<Rc<Outline>>>,
-    /// By the manifest's folder.
+    /// Keyed by the folder of the package's manifest.
     packages: FxHashMap<PathBuf, Option<Rc<Package>>>,
 }
 
@@ -26,7 +26,7 @@ fn read(path: &Path) -> Option<String> {
 }
 
 impl Files {
-    /// A file that changed after `built` will count as unreadable.
+    /// A file that was modified after `built` will count as unreadable.
     pub(super) fn unchanged_since(built: Option<SystemTime>) -> Self {
         Self { built, ..Self::default() }
     }

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Files, Outline, Paths};
+use crate::collect::symbolize::origin::GENERATED;
 use crate::profile::{ByStack, Frame, Origin, Profile, StackId, Stacks, TestKey};
 use crate::support::harnesses::doctest;
 use crate::support::text::symbol;
 
-/// In the name of a file that a build script wrote, after its package's.
-const GENERATED: &str = "/$OUT_DIR/";
-
-/// In rising order of what a frame proves about its stack.
+/// Whose code a frame is. The variants are ordered so that a stack's owner is the maximum over its frames.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Whose {
     Others,
@@ -24,9 +22,9 @@ enum Whose {
 
 #[derive(Clone)]
 enum File {
-    /// All of its lines.
+    /// Every line of the file has this owner.
     Whole(Whose),
-    /// The library's, but for its test code.
+    /// The file is the library's, except for the test code in its outline.
     Mixed(Rc<Outline>),
 }
 
@@ -47,7 +45,7 @@ fn function_of(key: &TestKey) -> Option<String> {
     Some(format!("{}::{}", key.binary.as_ref()?.replace('-', "_"), key.name.replace("r#", "")))
 }
 
-/// The function that a closure is in.
+/// The function that encloses a closure.
 fn outside_closures(function: &str) -> &str {
     function.split("::{").next().unwrap_or(function)
 }
@@ -70,7 +68,7 @@ impl Judge<'_> {
 
     fn read_frame(&mut self, frame: &Frame) -> Whose {
         match frame.origin {
-            // Frames are missing here.
+            // A marker stands for missing frames, which could be anyone's.
             Origin::Marker => return Whose::Unknown,
             Origin::User if doctest::owns(&frame.function) => return Whose::Others,
             Origin::User if !self.unit_tests.contains(outside_closures(&frame.function)) => {}
@@ -83,7 +81,7 @@ impl Judge<'_> {
             let file = self.read_file(name).unwrap_or(File::Whole(Whose::Unknown));
             self.by_file.entry(Arc::clone(name)).or_insert(file).clone()
         });
-        // An optimiser leaves some calls without a line.
+        // The optimiser leaves some calls without a line, and then the module's name decides.
         let is_in_test_module =
             || symbol::segments(&frame.function).iter().skip(1).any(|it| ["test", "tests"].contains(it));
         match file {
@@ -97,12 +95,12 @@ impl Judge<'_> {
         }
     }
 
-    /// Whose each stack is, unless it is empty, and whether it ends inside an allocator.
+    /// For every stack: its owner, unless it is empty, and whether it ends inside an allocator.
     fn stacks(&mut self) -> ByStack<(Option<Whose>, bool)> {
         let (stacks, mut by_frame) = (self.stacks, FxHashMap::default());
         stacks.fold((None, false), |(whose, is_in_allocator), id| {
             let frame = stacks.frame(id);
-            // A workspace's own global allocator is on every stack.
+            // Frames inside the allocator do not count, since a workspace's own allocator is on every stack.
             if is_in_allocator || frame.origin == Origin::Allocator {
                 return (whose.max(Some(Whose::Others)), true);
             }
@@ -114,9 +112,8 @@ impl Judge<'_> {
     fn body(&mut self, stack: StackId, function: &str) -> Option<u32> {
         let frames = self.stacks.outwards(stack).map(|id| self.stacks.frame(id));
         let frame = frames.filter(|frame| outside_closures(&frame.function) == function).last()?;
-        self.files
-            .outline(&self.paths.get(frame.file.as_ref()?)?.canonicalize().ok()?)?
-            .test_body(frame.line?)
+        let path = self.paths.get(frame.file.as_ref()?)?.canonicalize().ok()?;
+        self.files.outline(&path)?.test_body(frame.line?)
     }
 }
 

@@ -27,11 +27,11 @@ use crate::profile::Profile;
 /// Where each frame's file is on this machine.
 type Paths = FxHashMap<Arc<str>, Arc<Path>>;
 
-/// Adds what the sources say to a profile that is yet to be sorted. A file that changed after
-/// `built` says nothing, as its lines are no longer those of the program.
+/// Adds what the sources say to a profile that is not sorted yet. A file that was modified after `built` is
+/// ignored, since its lines are no longer those of the program.
 pub fn annotate(profile: &mut Profile, paths: &Paths, built: Option<SystemTime>) {
     let mut files = Files::unchanged_since(built);
-    // In this order, since derived code is the library's.
+    // Marking comes first: renaming makes a derived `clone` std's, but it must count as the library's.
     library::mark(profile, paths, &mut files);
     expansions::rename(profile, paths, &mut files);
 }

@@ -11,19 +11,19 @@ use super::attributes::{Attributes, inside, is_punct, string_value};
 
 /// How deep brackets may be nested.
 const MAX_DEPTH: usize = 200;
-/// After one of these words a comma is inside an item. Elsewhere it ends a field or a match arm.
+/// After one of these keywords, a comma is part of the item. Elsewhere it ends a field or a match arm.
 const ITEM_WORDS: [&str; 9] = ["fn", "impl", "struct", "enum", "union", "trait", "type", "const", "static"];
 const INCLUDE_MACROS: [&str; 3] = ["include", "include_str", "include_bytes"];
 
 type Lines = RangeInclusive<u32>;
 
-/// `mod name;`
+/// A declaration `mod name;`, whose contents are in another file.
 #[derive(Debug)]
 pub struct Module {
     /// The inline modules around it, as folders.
     pub within: PathBuf,
     pub name: String,
-    /// Its `#[path]`.
+    /// The value of its `#[path]` attribute.
     pub path: Option<String>,
     pub is_test: bool,
 }
@@ -33,7 +33,7 @@ pub struct Outline {
     pub modules: Vec<Module>,
     /// The paths that code other than tests gives to `include!` and its relatives.
     pub includes: Vec<String>,
-    /// A checksum of all but the test code, the comments and the layout.
+    /// A checksum of the file that ignores test code, comments and formatting.
     pub without_tests: u32,
     test_code: Vec<Lines>,
     /// Each test function, with a checksum of its body.
@@ -50,7 +50,7 @@ impl Outline {
             walk.block(&Vec::from_iter(tokens), 1..=u32::MAX, &Context::default())?;
             Some(Self { without_tests: walk.checksum.finalize(), ..walk.outline })
         });
-        // The tokenizer keeps every text until it is told this.
+        // proc-macro2 keeps a copy of every text that it has parsed until this is called.
         proc_macro2::extra::invalidate_current_thread_spans();
         outline
     }
@@ -93,7 +93,7 @@ fn braces(token: &TokenTree) -> Option<&Group> {
     }
 }
 
-/// How many tokens the item, field or statement takes that `tokens` start with.
+/// The number of tokens in the item, field or statement that `tokens` start with.
 fn item_length(tokens: &[TokenTree]) -> usize {
     let mut is_item = false;
     for (at, token) in tokens.iter().enumerate() {
@@ -109,7 +109,7 @@ fn item_length(tokens: &[TokenTree]) -> usize {
 }
 
 impl Walk {
-    /// The inside of a file or of a pair of brackets. `None` if it is nested too deeply.
+    /// Walks the contents of a file or of a pair of brackets. Returns `None` if they are nested too deeply.
     fn block(&mut self, tokens: &[TokenTree], whole: Lines, outer: &Context) -> Option<()> {
         let (attributes, rest) = Attributes::take_inner(tokens);
         let is_test = outer.is_test || attributes.needs_test;
@@ -175,7 +175,7 @@ impl Walk {
         if !context.is_test && INCLUDE_MACROS.contains(&name.to_string().as_str()) {
             self.outline.includes.extend(arguments.first().and_then(string_value));
         }
-        // What a macro such as `proptest!` wraps around its tests has the line of the macro's name.
+        // The code that a macro such as `proptest!` wraps around its tests has the line of the macro's name.
         let has_tests = (0..arguments.len()).any(|at| {
             arguments.get(at..at + 2).is_some_and(|pair| Attributes::take_outer(pair).0.is_test_function)
         });
@@ -189,7 +189,7 @@ impl Walk {
         }
     }
 
-    /// The tokenizer turns each doc comment into an attribute, and those do not count.
+    /// Adds attributes to the checksum, except for the `doc` attributes that doc comments are turned into.
     fn count_attributes(&mut self, tokens: &[TokenTree], context: &Context) {
         for token in tokens {
             if let TokenTree::Group(attribute) = token

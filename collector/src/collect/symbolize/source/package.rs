@@ -11,7 +11,7 @@ use super::outline::Module;
 
 const TEST_FOLDERS: [&str; 3] = ["tests", "benches", "examples"];
 
-/// Whether a path, from a manifest's folder, leads through one where cargo looks for test code.
+/// Whether a path, relative to a manifest, passes through a folder in which cargo looks for test code.
 pub fn is_in_test_folder(path: &Path) -> bool {
     path.iter().any(|part| TEST_FOLDERS.iter().any(|folder| part == *folder))
 }
@@ -33,9 +33,9 @@ struct Target {
     path: Option<PathBuf>,
 }
 
-/// All its paths are canonical.
+/// A package's source files, by their canonical paths.
 pub struct Package {
-    /// `None` for a workspace's own manifest.
+    /// `None` for a virtual workspace's manifest.
     pub name: Option<String>,
     folder: PathBuf,
     library: FxHashSet<PathBuf>,
@@ -80,7 +80,7 @@ impl Package {
         self.library.contains(path)
     }
 
-    /// Whether nothing but test code is in the file.
+    /// Whether the file contains only test code.
     pub fn is_test_file(&self, path: &Path) -> bool {
         let by_folder = || path.strip_prefix(&self.folder).is_ok_and(is_in_test_folder);
         !self.builds_in(path) && (self.tests.contains(path) || by_folder())

@@ -5,11 +5,11 @@ use crate::support::text::symbol::{is_generated, segments, split_outside_bracket
 /// The part of std or hashbrown that a source file belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
-    /// `alloc::alloc` and its like, between a container and the allocator.
+    /// The layer between a container and the global allocator, such as `alloc::alloc`.
     Allocator,
     RawVec,
     Vec,
-    /// Passes a `Vec` on without saying whose it is, as `to_vec` and `collect` do.
+    /// Code such as `to_vec` and `collect`, which builds a `Vec` for its caller. Its generics are not used.
     Relay,
     VecDeque,
     BinaryHeap,
@@ -26,7 +26,7 @@ pub enum Part {
     HashSet,
 }
 
-/// By what follows `library/` in the path. The first match counts.
+/// Prefixes of the path after `library/`. The first match counts.
 const STD_FILES: [(&str, Part); 24] = [
     ("alloc/src/alloc.rs", Part::Allocator),
     ("core/src/alloc/", Part::Allocator),
@@ -54,7 +54,7 @@ const STD_FILES: [(&str, Part); 24] = [
     ("std/src/collections/hash/set.rs", Part::HashSet),
 ];
 
-/// By package, and by what follows its `src/`.
+/// Prefixes of a package's folder, and of the path after its `src/`.
 const PACKAGE_FILES: [(&str, &str, Part); 8] = [
     ("hashbrown-", "alloc.rs", Part::Allocator),
     ("hashbrown-", "raw", Part::RawTable),
@@ -66,7 +66,8 @@ const PACKAGE_FILES: [(&str, &str, Part); 8] = [
     ("allocator-api2-", "alloc/", Part::Allocator),
 ];
 
-/// A debug build borrows some instances from std's own dependencies, which have no debug info.
+/// Functions that are recognized by name. A debug build reuses some generic instances from std's own
+/// dependencies, and those have no debug info.
 const UNTYPED_FUNCTIONS: [(&str, Part); 3] = [
     ("alloc::alloc::", Part::Allocator),
     ("alloc::raw_vec::", Part::RawVec),
@@ -99,9 +100,9 @@ pub(super) fn split_generics(name: &str) -> (&str, Vec<&str>) {
 #[derive(Debug)]
 pub struct Clue {
     pub(super) part: Part,
-    /// As in the debug info: the impl's generic arguments come first, then the function's own.
+    /// The function's name in the debug info, with the impl's generic arguments first and then its own.
     name: String,
-    /// Line tables alone have no entry for a function with nothing inlined into it.
+    /// False if only line tables exist, which have no entry for a function with nothing inlined into it.
     knows_arguments: bool,
 }
 
@@ -128,7 +129,8 @@ impl Clue {
         self.knows_arguments && self.arguments().is_empty()
     }
 
-    /// The element's type. Code that is shared by all elements has only the allocator for an argument.
+    /// The element type. Code that all element types share has only the allocator as its argument, and gives
+    /// none.
     pub(super) fn element(&self) -> Option<&str> {
         let first = self.arguments().first().copied();
         first.filter(|first| !first.ends_with("::Global") && !is_generated(&self.name))

@@ -1,4 +1,4 @@
-//! From the clues next to the allocator to the block's type, with its module paths.
+//! Infers a block's type, with its module paths, from the frames next to the allocator.
 //!
 //! The innermost container owns the block: `Vec<String>::clone` also allocates `String`s. Among
 //! that container's frames the outermost names the element, since an optimised build shares inner
@@ -6,7 +6,7 @@
 
 use super::clue::{Clue, Part, split_generics};
 
-/// The nodes that std puts in a `Box`, and the containers that they are parts of.
+/// The node types that std allocates in a `Box`, each with the container that it is a part of.
 const BOXED_NODES: [(&str, &str); 7] = [
     ("alloc::sync::ArcInner", "Arc"),
     ("alloc::rc::RcInner", "Rc"),
@@ -32,7 +32,7 @@ pub fn infer(clues: &[&Clue]) -> Option<String> {
     }
 }
 
-/// Splits off one container's frames. They end at its `clone`, which an outer one of its kind may call.
+/// Splits off one container's frames. They end at its `clone`, whose caller may be another such container.
 fn own_frames<'a, 'c>(clues: &'a [&'c Clue], parts: &[Part]) -> (&'a [&'c Clue], &'a [&'c Clue]) {
     let count = clues.iter().take_while(|clue| parts.contains(&clue.part)).count();
     let clone = clues[..count].iter().position(|clue| ["clone", "clone_from"].contains(&clue.function()));
@@ -48,7 +48,7 @@ fn vector(clues: &[&Clue]) -> Option<String> {
         let (own, _) = own_frames(outer, owner.as_slice());
         own.iter().rev().find_map(|clue| clue.element())
     };
-    // `VecDeque<Vec<u8>>::resize` calls `Vec::clone`, while a `VecDeque`'s own room is a bare `RawVec`.
+    // `VecDeque<Vec<u8>>::resize` calls `Vec::clone`, while a `VecDeque`'s own buffer is a bare `RawVec`.
     let is_bare = own.iter().all(|clue| clue.part == Part::RawVec);
     Some(match owner {
         Some(Part::String) if may_be_bytes => "String".into(),
@@ -64,7 +64,8 @@ fn vector(clues: &[&Clue]) -> Option<String> {
     })
 }
 
-/// A pointer to `str` is made as one to bytes, by a `from` or `clone` that has no generic arguments.
+/// Tells `str` from `[u8]`. Both are allocated as bytes, but `str` by a `from` or `clone` that is not
+/// generic.
 fn slice_or_str<'a>(pointee: &'a str, clues: &[&Clue], part: Part) -> &'a str {
     let is_for_str = |clue: &&Clue| {
         clue.part == part && ["from", "clone"].contains(&clue.function()) && clue.is_not_generic()

@@ -1,9 +1,10 @@
-//! A type as people write it: no module paths, no default parameters, and closures by their place.
+//! Spells a type as people write it: without module paths or default parameters, and with closures named by
+//! their place.
 
 use super::clue::split_generics;
 use crate::support::text::symbol::{segments, split_outside_brackets};
 
-/// Deeper parts read `..`. Iterator adapters and futures nest without end.
+/// Parts nested deeper than this are spelled `..`, since iterator adapters and futures nest very deeply.
 const MAX_DEPTH: usize = 8;
 /// A longer type is spelled again with less depth.
 const MAX_BYTES: usize = 160;
@@ -66,7 +67,7 @@ impl Speller<'_> {
         format!("{name}<{}>", arguments.join(", "))
     }
 
-    /// `a::f::{closure_env#0}` holds what the function `a::f::{closure#0}` captures.
+    /// Spells the type of a closure or async body. `a::f::{closure_env#0}` belongs to `a::f::{closure#0}`.
     fn generated(&mut self, modules: &[&str], kind: &str, number: &str) -> String {
         let function = modules.iter().rfind(|segment| !segment.starts_with('{')).unwrap_or(&"");
         if kind == "async_fn" {
