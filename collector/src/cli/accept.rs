@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::project::review::{Record, Repository, acceptance};
+use crate::project::review::{Repository, SavedReview, acceptance};
 use crate::project::suite::{CargoFlags, Workspace};
 use crate::report::budget::{FILE_NAME, Outcome, Selection, Verdict};
 use crate::report::diff::Diff;
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 fn last_folder(here: &Path) -> Result<Option<PathBuf>> {
-    Ok(Record::last_folder(&Workspace::find(here, &CargoFlags::default())?.own_dir))
+    Ok(SavedReview::last_folder(&Workspace::find(here, &CargoFlags::default())?.own_dir))
 }
 
 /// How to accept the review in `folder`, if it has growth to accept.
@@ -48,8 +48,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let here = std::env::current_dir().context("cannot read the current folder")?;
     let folder = if args.folder.is_some() { args.folder } else { last_folder(&here)? };
     let folder = folder.with_context(|| format!("the last run here was no finished review; {AGAIN}"))?;
-    let record =
-        Record::read(&folder)?.with_context(|| format!("{} holds no review; {AGAIN}", folder.display()))?;
+    let record = SavedReview::read(&folder)?
+        .with_context(|| format!("{} holds no review; {AGAIN}", folder.display()))?;
     ensure!(
         Repository::around(&record.workspace)?.merge_base(&record.commit).is_ok_and(|it| it == record.commit),
         "the review in {} is of another branch; {AGAIN}",
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let budgets = record
         .budgets()?
         .with_context(|| format!("that review had no budgets; `alloc-flame init` writes an {FILE_NAME}"))?;
-    let [base, head] = Record::profiles(&folder)?;
+    let [base, head] = SavedReview::profiles(&folder)?;
     let [base, head] = Selection { budgets: Some(&budgets), flags: &record.flags }.of_both(&base, &head);
     let diff = Diff::new(&base, &head, &record.edits()?);
     let verdict = budgets.review(&diff);

@@ -16,7 +16,7 @@ use super::{accept, exit, test_output};
 use crate::collect::Backend;
 use crate::profile::{Profile, Status};
 use crate::project::review::reruns::{self, Keys};
-use crate::project::review::{Base, Comparison, Record, Runner, acceptance, untouched};
+use crate::project::review::{Base, Comparison, Runner, SavedReview, acceptance, untouched};
 use crate::project::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
 use crate::report::budget::{Budgets, Outcome, Selection, Verdict};
 use crate::report::diff::{BASE, Diff, HEAD};
@@ -104,7 +104,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     output::create_dir(&out_dir)?;
     output::check_writable(&out_dir.join(test_output::PROFILE))?;
     test_output::remove_review(&out_dir);
-    Record::set_last_folder(&workspace.own_dir, None)?;
+    SavedReview::set_last_folder(&workspace.own_dir, None)?;
     let start = if here.starts_with(&workspace.root) { &here } else { &workspace.root };
     let mut budgets = Budgets::find(args.config.file.as_deref(), start)?;
     let base = args.base.map(|revision| Base::find(&revision, &workspace, &here, &args.cargo)).transpose()?;
@@ -148,7 +148,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         output.write_junit(verdict.as_ref(), None)?;
         return Ok(status(&profile, verdict.as_ref()));
     };
-    let record = Record {
+    let record = SavedReview {
         untouched: untouched::packages(&base.commit, &workspace.root)?,
         commit: base.commit.clone(),
         workspace: workspace.root.clone(),
@@ -173,7 +173,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let [before, after] = selection.of_both(&sides[BASE], &sides[HEAD]);
     let diff = Diff::new(&before, &after, &edits);
     let verdict = budgets.as_ref().map(|budgets| budgets.review(&diff));
-    Record::set_last_folder(&workspace.own_dir, Some(&here.join(&out_dir)))?;
+    SavedReview::set_last_folder(&workspace.own_dir, Some(&here.join(&out_dir)))?;
     let advice = verdict.as_ref().and_then(|verdict| accept::advice(verdict, &here, &out_dir));
     output.write_junit(verdict.as_ref(), advice.as_deref())?;
     output.write_review(

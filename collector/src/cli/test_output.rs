@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use crate::profile::{self, Metric, NoteKind, Profile, Status, Test};
-use crate::project::review::Record;
+use crate::project::review::SavedReview;
 use crate::report::budget::Verdict;
 use crate::report::render::change::{self, DiffReport};
 use crate::report::render::{self, Format, Request};
@@ -15,7 +15,7 @@ use crate::report::select::{self, Detail, Query, SelectedProfile};
 use crate::support::io::{output, terminal};
 use crate::support::text::{counted, grouped, printable};
 
-pub const PROFILE: &str = Record::HEAD_PROFILE;
+pub const PROFILE: &str = SavedReview::HEAD_PROFILE;
 const PAGE: &str = "index.html";
 const GRAPHS: &str = "flamegraphs";
 const DIFF_PAGE: &str = "diff.html";
@@ -91,11 +91,11 @@ impl Output<'_> {
         &self,
         [base, head]: &[Profile; 2],
         report: DiffReport,
-        record: &Record,
+        record: &SavedReview,
         advice: Option<&str>,
     ) -> Result<()> {
         self.write_files(head, &self.flags.apply(head))?;
-        output::write_file(&self.folder.join(Record::BASE_PROFILE), &profile::to_bytes(base)?)?;
+        output::write_file(&self.folder.join(SavedReview::BASE_PROFILE), &profile::to_bytes(base)?)?;
         for (name, format) in DIFFS {
             output::write_file(&self.folder.join(name), &report.render(format)?)?;
         }
@@ -117,8 +117,10 @@ impl Output<'_> {
 /// Removes an earlier verdict, and what an earlier `--base` wrote. They would pass for the result of this run.
 pub fn remove_review(folder: &Path) {
     let _ = std::fs::remove_file(folder.join(JUNIT));
-    if Record::read(folder).is_ok_and(|record| record.is_some()) {
-        for name in DIFFS.map(|(name, _)| name).into_iter().chain([Record::BASE_PROFILE, Record::FILE]) {
+    if SavedReview::read(folder).is_ok_and(|record| record.is_some()) {
+        for name in
+            DIFFS.map(|(name, _)| name).into_iter().chain([SavedReview::BASE_PROFILE, SavedReview::FILE])
+        {
             let _ = std::fs::remove_file(folder.join(name));
         }
     }

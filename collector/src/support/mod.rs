@@ -7,7 +7,7 @@ pub mod arch;
 pub mod elf;
 pub mod harnesses;
 pub mod io;
-pub mod narrow;
+pub mod narrow_vec;
 pub mod perf_commands;
 pub mod procfs;
 pub mod runtimes;

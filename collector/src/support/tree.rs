@@ -11,7 +11,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::narrow::NarrowVec;
+use super::narrow_vec::NarrowVec;
 
 const BLOCK_NODES: u32 = u64::BITS;
 

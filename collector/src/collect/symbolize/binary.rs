@@ -20,14 +20,14 @@ use crate::support::text::symbol;
 use crate::support::toolchain::paths;
 
 /// A frame, with what the profile does not store about it.
-pub struct Located {
+pub struct LocatedFrame {
     pub frame: Frame,
     /// Where its source file is on this machine.
     pub path: Option<Arc<Path>>,
     pub clue: Option<Clue>,
 }
 
-impl Located {
+impl LocatedFrame {
     /// Whether type inference stops at this frame, because it is not a container's. A frame of std that has a
     /// file but no line was merged from two lines by the optimiser, and is skipped instead.
     pub fn ends_clues(&self) -> bool {
@@ -36,7 +36,7 @@ impl Located {
     }
 }
 
-impl From<Frame> for Located {
+impl From<Frame> for LocatedFrame {
     fn from(frame: Frame) -> Self {
         Self { frame, path: None, clue: None }
     }
@@ -60,7 +60,7 @@ struct Lookup {
     closures: Closures,
     is_split: OnceCell<bool>,
     functions: OnceCell<SymbolTable>,
-    frames: FxHashMap<u64, Arc<[Located]>>,
+    frames: FxHashMap<u64, Arc<[LocatedFrame]>>,
     files: FxHashMap<String, SourceFile>,
     problems: BTreeSet<String>,
 }
@@ -132,7 +132,7 @@ impl Binary {
 
     /// The function at `address` and those inlined into it, outermost first, or nothing if none is known.
     /// `otherwise` is the origin to assume for a frame whose name and file do not reveal one.
-    pub fn frames(&self, address: u64, otherwise: Origin) -> Arc<[Located]> {
+    pub fn frames(&self, address: u64, otherwise: Origin) -> Arc<[LocatedFrame]> {
         let lookup = &mut *locked(&self.lookup);
         if let Some(frames) = lookup.frames.get(&address) {
             return Arc::clone(frames);
@@ -170,7 +170,7 @@ impl Binary {
                 line,
                 inlined: !frames.is_empty(),
             };
-            frames.push(Located { frame, path: file.map(|file| Arc::clone(&file.path)), clue });
+            frames.push(LocatedFrame { frame, path: file.map(|file| Arc::clone(&file.path)), clue });
         }
         Arc::clone(lookup.frames.entry(address).or_insert(frames.into()))
     }

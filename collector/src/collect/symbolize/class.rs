@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::case::CasePart;
+use super::case_part::CasePart;
 use crate::collect::event::RawStack;
 use crate::profile::{Frame, Origin};
 use crate::support::text::symbol;

@@ -6,15 +6,15 @@
 //! binary's `variables`, and for the `references` (`Arc`, `Rc` and `Weak`) in its types.
 
 mod binary;
-mod case;
+mod case_part;
 mod class;
-mod classes;
+mod class_cache;
 mod debug_file;
 mod dwarf;
 mod excerpts;
 mod names;
 mod origin;
-mod printed;
+mod printed_frames;
 mod references;
 mod resolver;
 pub mod source;
@@ -25,7 +25,7 @@ mod types;
 mod variables;
 
 pub use binary::Binary;
-pub use case::CasePart;
+pub use case_part::CasePart;
 pub use class::Class;
 pub use excerpts::excerpts;
 pub use references::{Reference, References};

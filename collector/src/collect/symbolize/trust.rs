@@ -10,13 +10,13 @@ use crate::collect::event::{Code, Module};
 use crate::support::arch::{MIN_PAGE_BYTES, instructions};
 
 /// A binary that matches the recording.
-pub struct Trusted {
+pub struct TrustedBinary {
     pub binary: Arc<Binary>,
     /// The offsets at which processes loaded it, if the recording has absolute addresses.
     biases: Vec<u64>,
 }
 
-impl Trusted {
+impl TrustedBinary {
     /// Translates a recorded address into a link-time address.
     pub fn address(&self, recorded: u64) -> Option<u64> {
         let elf = &self.binary.elf;
@@ -51,7 +51,7 @@ pub fn check<'a>(
     module: &Module,
     codes: impl Iterator<Item = &'a Code>,
     is_named: bool,
-) -> Result<Trusted, &'static str> {
+) -> Result<TrustedBinary, &'static str> {
     if module.has_several_builds {
         return Err("the recording holds several builds of it");
     }
@@ -60,7 +60,7 @@ pub fn check<'a>(
         return Err("its build id differs");
     }
 
-    let mut trusted = Trusted { binary, biases: Vec::new() };
+    let mut trusted = TrustedBinary { binary, biases: Vec::new() };
     let elf = &trusted.binary.elf;
     let sites = if module.probe_addresses.is_empty() { Vec::new() } else { elf.probe_sites() };
     for &fired in &module.probe_addresses {

@@ -22,7 +22,7 @@ use serde::Deserialize;
 
 use super::{History, Profile, Snapshot};
 use crate::support::io::input;
-use crate::support::narrow::NarrowVec;
+use crate::support::narrow_vec::NarrowVec;
 
 const FORMAT: &str = "alloc-flame-profile";
 const VERSION: u64 = 4;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::environment::variable;
 use super::{Event, comment};
-use crate::project::review::{Record, Repository, git};
+use crate::project::review::{Repository, SavedReview, git};
 use crate::report::budget::Selection;
 use crate::report::diff::Diff;
 use crate::report::render::change::annotations::{self, Anchor};
@@ -46,7 +46,7 @@ fn link(text: &str, url: &str) -> Result<String> {
 }
 
 /// The links, and which commits were compared.
-fn footer(options: &Options, record: Option<&Record>, event: &Event) -> Result<String> {
+fn footer(options: &Options, saved: Option<&SavedReview>, event: &Event) -> Result<String> {
     let run = || {
         let [server, repository, id] =
             ["GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"].map(variable);
@@ -56,7 +56,7 @@ fn footer(options: &Options, record: Option<&Record>, event: &Event) -> Result<S
     let parts = [
         options.graphs_url.map(|url| link("Flamegraphs", url)).transpose()?,
         run().map(|url| link("Job summary and log", &url)).transpose()?,
-        record.map(|record| format!("base {}", short(&record.commit))),
+        saved.map(|saved| format!("base {}", short(&saved.commit))),
         event.pull_request_head().map(|head| format!("head {}", short(head))),
         Some(change::code(options.name)),
     ];
@@ -64,9 +64,9 @@ fn footer(options: &Options, record: Option<&Record>, event: &Event) -> Result<S
 }
 
 /// Tells the author what to run on their own machine to accept the growth.
-fn how_to_accept(record: &Record) -> String {
-    let flags: String = record.arguments.iter().map(|flag| format!(" {}", shell_word(flag))).collect();
-    let review = change::code(&format!("alloc-flame test --base {:.12}{flags}", record.commit));
+fn how_to_accept(saved: &SavedReview) -> String {
+    let flags: String = saved.arguments.iter().map(|flag| format!(" {}", shell_word(flag))).collect();
+    let review = change::code(&format!("alloc-flame test --base {:.12}{flags}", saved.commit));
     format!(
         "\nIf this growth is intended, run {review}, then `alloc-flame accept`, and commit the file that it writes.\n"
     )
@@ -74,8 +74,8 @@ fn how_to_accept(record: &Record) -> String {
 
 /// Returns a function that maps a line of the checkout to its place in the pull request. GitHub numbers lines
 /// as in the pull request's last commit, while the checkout has the target's newer commits merged in.
-fn locator(record: &Record, event: &Event) -> Result<impl Fn(&str, u32) -> Option<Anchor> + use<>> {
-    let (root, workspace) = (Repository::around(&record.workspace)?.root, record.workspace.canonicalize()?);
+fn locator(saved: &SavedReview, event: &Event) -> Result<impl Fn(&str, u32) -> Option<Anchor> + use<>> {
+    let (root, workspace) = (Repository::around(&saved.workspace)?.root, saved.workspace.canonicalize()?);
     let to_own = event.pull_request_head().and_then(|head| git::edits_between("HEAD", head, &root).ok());
     Ok(move |file: &str, line| {
         let path = workspace.join(file).canonicalize().ok()?;
@@ -87,9 +87,9 @@ fn locator(record: &Record, event: &Event) -> Result<impl Fn(&str, u32) -> Optio
 }
 
 fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
-    let record = Record::read(folder)?;
-    let footer = footer(options, record.as_ref(), event)?;
-    let Some(record) = record else {
+    let saved = SavedReview::read(folder)?;
+    let footer = footer(options, saved.as_ref(), event)?;
+    let Some(saved) = saved else {
         // The failure is published too, or the previous commit's comment would pass for this one's.
         terminal::warn(format_args!("{} holds no result of `alloc-flame test --base`", folder.display()));
         let text =
@@ -97,13 +97,13 @@ fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
         let (summary, comment) = (text.clone(), text.clone());
         return Ok(Texts { summary, comment, brief: text, annotations: String::new() });
     };
-    let [base, head] = Record::profiles(folder)?;
-    let budgets = record.budgets()?;
-    let [base, head] = Selection { budgets: budgets.as_ref(), flags: &record.flags }.of_both(&base, &head);
-    let diff = Diff::new(&base, &head, &record.edits()?);
+    let [base, head] = SavedReview::profiles(folder)?;
+    let budgets = saved.budgets()?;
+    let [base, head] = Selection { budgets: budgets.as_ref(), flags: &saved.flags }.of_both(&base, &head);
+    let diff = Diff::new(&base, &head, &saved.edits()?);
     let verdict = budgets.map(|budgets| budgets.review(&diff));
     let can_accept = verdict.as_ref().is_some_and(|verdict| !verdict.growths().is_empty());
-    let full_footer = if can_accept { how_to_accept(&record) } else { String::new() } + &footer;
+    let full_footer = if can_accept { how_to_accept(&saved) } else { String::new() } + &footer;
     let report = DiffReport { diff: &diff, verdict: verdict.as_ref() };
     Ok(Texts {
         summary: change::markdown(report, &full_footer, SUMMARY_BYTES - REMARK_BYTES),
@@ -112,7 +112,7 @@ fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
             "{}\nGitHub refused the full report as a comment. The job summary has it.\n{footer}",
             change::heading(report)
         ),
-        annotations: annotations::commands(report, locator(&record, event)?),
+        annotations: annotations::commands(report, locator(&saved, event)?),
     })
 }
 

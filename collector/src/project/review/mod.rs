@@ -3,8 +3,9 @@
 //!
 //! `base` finds the merge base with `git`, and builds it from a `checkout` into a `cache`. `export`, `lfs`
 //! and `manifest` write the checkout's files, and `dependencies` saves compiling those twice. `compare` runs
-//! both sides, with `reruns` to tell a change from chance, and `record` saves the result for later commands.
-//! `untouched` finds the packages in which only tests changed, and `acceptance` stores accepted growth.
+//! both sides, with `reruns` to tell a change from chance, and `saved_review` keeps the result for later
+//! commands. `untouched` finds the packages in which only tests changed, and `acceptance` stores accepted
+//! growth.
 
 pub mod acceptance;
 mod base;
@@ -16,13 +17,13 @@ mod export;
 pub mod git;
 mod lfs;
 mod manifest;
-mod record;
 pub mod reruns;
 mod runner;
+mod saved_review;
 pub mod untouched;
 
 pub use base::Base;
 pub use compare::Comparison;
 pub use git::Repository;
-pub use record::Record;
 pub use runner::Runner;
+pub use saved_review::SavedReview;

@@ -17,7 +17,7 @@ use crate::support::elf::Elf;
 use crate::support::io::{interrupt, terminal};
 
 /// Where a target's tests are.
-pub(super) enum Holder {
+pub(super) enum TestSource {
     Executable(Harness),
     /// In doctests, which are not compiled yet. The binary's `launch` is then that of rustdoc.
     Documentation(Arc<Rustdoc>),
@@ -26,15 +26,15 @@ pub(super) enum Holder {
 pub struct TestBinary {
     /// Its `name` is the target's, which also names the one entry of a binary that lists no tests.
     pub key: TestKey,
-    pub(super) holder: Holder,
+    pub(super) source: TestSource,
     pub(super) launch: Arc<Launch>,
     /// Cached, since listing may run a whole program or compile doctests.
     pub(super) cases: OnceLock<Vec<Case>>,
 }
 
 impl TestBinary {
-    fn new(key: TestKey, holder: Holder, launch: Launch) -> Self {
-        Self { key, holder, launch: Arc::new(launch), cases: OnceLock::new() }
+    fn new(key: TestKey, source: TestSource, launch: Launch) -> Self {
+        Self { key, source, launch: Arc::new(launch), cases: OnceLock::new() }
     }
 
     pub fn path(&self) -> &Path {
@@ -53,7 +53,7 @@ pub(super) fn find(
         let rustdoc = Arc::new(Rustdoc::replace(&mut cargo, workspace, target_dir)?);
         let binary = |launch: Launch| {
             let key = Rustdoc::key(&launch);
-            TestBinary::new(key, Holder::Documentation(Arc::clone(&rustdoc)), launch)
+            TestBinary::new(key, TestSource::Documentation(Arc::clone(&rustdoc)), launch)
         };
         return Ok(run(&mut cargo)?.1.into_iter().map(binary).collect());
     }
@@ -146,5 +146,5 @@ fn describe(workspace: &Workspace, artifacts: &[Artifact], launch: Launch) -> Re
         name: target.clone(),
     };
     let harness = Harness::of(&Elf::open(&launch.program)?);
-    Ok(TestBinary::new(key, Holder::Executable(harness), launch))
+    Ok(TestBinary::new(key, TestSource::Executable(harness), launch))
 }

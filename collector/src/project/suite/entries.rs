@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::case::Run;
-use super::harness::{Claim, Harness};
+use super::harness::{CasesRun, Harness};
 use super::{Case, beside, children};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Collected, Collector, Tracer, unseen_entries};
@@ -133,11 +133,11 @@ impl Recorder<'_> {
             test.notes.push(Note::remark(WITH_HARNESS));
         }
         let mut status = status(run, &ended);
-        match run.harness.claim(&ended.output) {
+        match run.harness.cases_run(&ended.output) {
             _ if status != Status::Passed => {}
-            Claim::RanIt => {}
-            Claim::IgnoredIt => (test, beside, status) = (Test::default(), Vec::new(), Status::Ignored),
-            Claim::Ran(count) => test.make_unknown([Note::remark(format!(
+            CasesRun::One => {}
+            CasesRun::Ignored => (test, beside, status) = (Test::default(), Vec::new(), Status::Ignored),
+            CasesRun::Other(count) => test.make_unknown([Note::remark(format!(
                 "Asked for this one, its harness ran {}; it must select by `--exact NAME`, and each name must be unique and the same in every run.",
                 counted(count as u64, "case")
             ))]),

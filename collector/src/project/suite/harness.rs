@@ -27,14 +27,15 @@ pub enum Harness {
 
 /// What a harness's output says that it did, in a run that ended without a failure.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Claim {
-    RanIt,
-    IgnoredIt,
+pub enum CasesRun {
+    One,
+    Ignored,
     /// It ran this many cases instead of exactly one.
-    Ran(usize),
+    Other(usize),
 }
 
-/// Whether a function has `part` in its mangled name. One that is always inlined has it only in the debug info.
+/// Whether a function has `part` in its mangled name. One that is always inlined has it only in the debug
+/// info.
 fn has_function(elf: &Elf, part: &str) -> bool {
     elf.has_symbol_with(part) || elf.section_holds(".debug_str", part)
 }
@@ -117,18 +118,20 @@ impl Harness {
 
     /// Reads how many cases ran. A harness that runs none still succeeds, and its figures would pass for
     /// zero.
-    pub fn claim(self, output: &[u8]) -> Claim {
+    pub fn cases_run(self, output: &[u8]) -> CasesRun {
         let output = || String::from_utf8_lossy(output);
         let ran = match self {
             Self::Mimic => {
                 let output = output();
-                let Some((_, summary)) = output.rsplit_once("test result: ok. ") else { return Claim::RanIt };
+                let Some((_, summary)) = output.rsplit_once("test result: ok. ") else {
+                    return CasesRun::One;
+                };
                 let count = |what: &str| {
                     let mut parts = summary.split("; ");
                     parts.find_map(|part| part.strip_suffix(what)?.parse::<usize>().ok()).unwrap_or(0)
                 };
                 match (count(" passed") + count(" measured"), count(" ignored")) {
-                    (0, 1..) => return Claim::IgnoredIt,
+                    (0, 1..) => return CasesRun::Ignored,
                     (ran, _) => ran,
                 }
             }
@@ -150,7 +153,7 @@ impl Harness {
             Self::Divan if output().trim().is_empty() => 0,
             _ => 1,
         };
-        if ran == 1 { Claim::RanIt } else { Claim::Ran(ran) }
+        if ran == 1 { CasesRun::One } else { CasesRun::Other(ran) }
     }
 }
 
@@ -166,19 +169,19 @@ mod tests {
             )
         };
         for (harness, output, claim) in [
-            (Harness::Mimic, summary(1, 0), Claim::RanIt),
-            (Harness::Mimic, summary(0, 1), Claim::IgnoredIt),
-            (Harness::Mimic, summary(0, 0), Claim::Ran(0)),
-            (Harness::Mimic, summary(2, 0), Claim::Ran(2)),
-            (Harness::Criterion, "Testing a\nSuccess\nSuccess\n".into(), Claim::RanIt),
-            (Harness::Criterion, "Testing a\nSuccess\nTesting a #2\nSuccess\n".into(), Claim::Ran(2)),
-            (Harness::Criterion, "Testing the set-up\n".into(), Claim::Ran(0)),
-            (Harness::Custom, "test a ... ok\ntest ab ... ok\n".into(), Claim::Ran(2)),
-            (Harness::Custom, "\nrunning 0 tests\n".into(), Claim::Ran(0)),
-            (Harness::Custom, "anything".into(), Claim::RanIt),
-            (Harness::Divan, "\n".into(), Claim::Ran(0)),
+            (Harness::Mimic, summary(1, 0), CasesRun::One),
+            (Harness::Mimic, summary(0, 1), CasesRun::Ignored),
+            (Harness::Mimic, summary(0, 0), CasesRun::Other(0)),
+            (Harness::Mimic, summary(2, 0), CasesRun::Other(2)),
+            (Harness::Criterion, "Testing a\nSuccess\nSuccess\n".into(), CasesRun::One),
+            (Harness::Criterion, "Testing a\nSuccess\nTesting a #2\nSuccess\n".into(), CasesRun::Other(2)),
+            (Harness::Criterion, "Testing the set-up\n".into(), CasesRun::Other(0)),
+            (Harness::Custom, "test a ... ok\ntest ab ... ok\n".into(), CasesRun::Other(2)),
+            (Harness::Custom, "\nrunning 0 tests\n".into(), CasesRun::Other(0)),
+            (Harness::Custom, "anything".into(), CasesRun::One),
+            (Harness::Divan, "\n".into(), CasesRun::Other(0)),
         ] {
-            assert_eq!(harness.claim(output.as_bytes()), claim, "{output}");
+            assert_eq!(harness.cases_run(output.as_bytes()), claim, "{output}");
         }
     }
 }

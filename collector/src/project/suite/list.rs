@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::binaries::Holder;
+use super::binaries::TestSource;
 use super::case::{Plan, Run};
 use super::harness::Harness;
-use super::listing::{self, Listed};
+use super::harness_list::{self, Listed};
 use super::{Case, Filter, Part, Suite, TestBinary};
 use crate::profile::TestKey;
 
@@ -24,7 +24,7 @@ impl TestBinary {
             }),
         };
         let whole = || Listed { name: self.key.name.clone(), arguments: Vec::new(), is_ignored: false };
-        Ok(match listing::ask(harness, &self.launch)? {
+        Ok(match harness_list::ask(harness, &self.launch)? {
             Some(listed) => listed.into_iter().map(|listed| case(harness, listed)).collect(),
             None => vec![case(Harness::None, whole())],
         })
@@ -36,9 +36,9 @@ impl TestBinary {
         if let Some(cases) = self.cases.get() {
             return Ok(cases);
         }
-        let cases = match &self.holder {
-            Holder::Executable(harness) => self.cases_of(*harness, filter)?,
-            Holder::Documentation(rustdoc) => rustdoc.compile(&self.launch, &self.key, filter)?,
+        let cases = match &self.source {
+            TestSource::Executable(harness) => self.cases_of(*harness, filter)?,
+            TestSource::Documentation(rustdoc) => rustdoc.compile(&self.launch, &self.key, filter)?,
         };
         Ok(self.cases.get_or_init(|| cases))
     }

@@ -1,9 +1,9 @@
 //! A cargo project's tests: building them, listing them, and running each in a process of its own.
 //!
 //! `build` has cargo compile the tests, and `binaries` learns from cargo how to `launch` each binary, through
-//! the project's `runners`. `list` gets each `case` from the `listing` of a `harness`, or from `doctests`.
-//! `run` records the cases in parallel into `entries`, starting with the `slow` ones, and retries the
-//! `failures`.
+//! the project's `runners`. `list` gets each `case` from a `harness` through `harness_list`, or from
+//! `doctests`. `run` records the cases in parallel into `entries`, starting with `slow_tests`, and retries
+//! the `failures`.
 
 mod beside;
 mod binaries;
@@ -12,17 +12,17 @@ mod cargo_config;
 mod case;
 mod children;
 mod doctests;
+mod empty_selection;
 mod entries;
 mod failures;
 mod harness;
+mod harness_list;
 mod launch;
 mod list;
-mod listing;
 mod run;
 mod runners;
 mod selection;
-mod slow;
-mod unselected;
+mod slow_tests;
 mod untraced;
 mod workspace;
 mod wrapper;

@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::case::Plan;
 use super::entries::{Recorded, Recorder};
-use super::slow::SlowTests;
+use super::slow_tests::SlowTests;
 use super::{Case, Filter, Part, Suite, failures};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Backend, Collected, Tracer};

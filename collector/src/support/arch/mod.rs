@@ -5,13 +5,13 @@
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
 pub mod instructions;
-mod stopped;
+mod thread_registers;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 #[cfg(target_arch = "aarch64")]
 pub use aarch64::*;
-pub use stopped::Registers;
+pub use thread_registers::Registers;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 

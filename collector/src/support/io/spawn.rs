@@ -137,7 +137,8 @@ mod tests {
         command.env_clear().env("SET", "é=1");
         let ours = output(&command).unwrap();
         assert!(ours.starts_with("/proc\né=1 unset a b\nSigBlk:"), "{ours}");
-        // SAFETY: the closure does nothing. It makes `Command` fork, as glibc's `posix_spawn` ignores two more signals.
+        // SAFETY: the closure does nothing. It makes `Command` fork, as glibc's `posix_spawn` ignores two
+        // more signals.
         unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, || Ok(())) };
         assert_eq!(ours.as_bytes(), command.output().unwrap().stdout);
     }

@@ -35,7 +35,7 @@ pub fn read(input: &mut dyn BufRead, mut hits: Hits, sink: &mut impl Sink) -> Re
         let arguments = Some(arguments);
         let hit = Hit { probe, who, arguments, stack: RawStack::NONE, module: None, nanoseconds: None };
         if hits.trace.sample_bytes.is_some() && probe.call().is_some() {
-            hits.picked(sink, hit)?;
+            hits.sample_probe_hit(sink, hit)?;
         } else {
             hits.hit(sink, hit)?;
         }

@@ -181,7 +181,7 @@ impl<'a> Reader<'a> {
             Treatment::Call => {
                 self.counted += 1;
                 let stack = self.stacks.of(&sample, &space, RawStack::UNJUDGED, stacks);
-                return self.hits.sample(sink, &self.events.all[event].name, who, stack);
+                return self.hits.other_event(sink, &self.events.all[event].name, who, stack);
             }
         };
         let mut stack = RawStack::NONE;

@@ -161,7 +161,7 @@ impl Reader {
         let who = Who { pid: header.pid, tid: header.tid, comm: header.comm, program: program.as_deref() };
         let Some(probe) = probe else {
             self.counted += 1;
-            return self.hits.sample(sink, header.event, who, stack);
+            return self.hits.other_event(sink, header.event, who, stack);
         };
         if let Some((module, address)) =
             innermost.zip(self.stack.first().and_then(|&id| self.frames.line(id).address))

@@ -123,7 +123,13 @@ impl Hits {
     }
 
     /// Counts a sample of any other event as one call.
-    pub fn sample(&mut self, sink: &mut impl Sink, event: &str, who: Who, stack: RawStack) -> Result<()> {
+    pub fn other_event(
+        &mut self,
+        sink: &mut impl Sink,
+        event: &str,
+        who: Who,
+        stack: RawStack,
+    ) -> Result<()> {
         if !self.trace.probes.contains(event) {
             self.trace.probes.insert(event.to_owned());
         }

@@ -7,7 +7,7 @@ use crate::collect::event::sample::Sample;
 use crate::collect::event::{Event, Op, RawStack, Sink};
 
 impl Hits {
-    pub fn picked(&mut self, sink: &mut impl Sink, hit: Hit) -> Result<()> {
+    pub fn sample_probe_hit(&mut self, sink: &mut impl Sink, hit: Hit) -> Result<()> {
         let words @ [a, b, c, d, ..] = hit.arguments.unwrap_or_default();
         let thread = self.tasks.thread(&mut self.trace, &hit.who, true);
         if self.is_duplicate(thread, &hit) {

@@ -1,6 +1,6 @@
 //! Symbolizes one recording's stacks, on demand and each frame once.
 
-mod typing;
+mod block_type;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::binary::Located;
+use super::binary::LocatedFrame;
 use super::class::is_region;
-use super::classes::Classes;
-use super::trust::{self, Trusted};
-use super::{Binary, Class, Symbols, printed};
+use super::class_cache::ClassCache;
+use super::trust::{self, TrustedBinary};
+use super::{Binary, Class, Symbols, printed_frames};
 use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, RegionLabel, Trace};
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
 use crate::support::toolchain::{libtest, ours, stdlib, system};
@@ -28,8 +28,8 @@ const CUT_STEP: usize = MAX_FRAMES / 2;
 const REMEMBER_EVERY: u32 = 16;
 
 #[derive(Default)]
-struct Resolved {
-    frames: Arc<[Located]>,
+struct ResolvedCode {
+    frames: Arc<[LocatedFrame]>,
     is_named: bool,
     has_allocator: bool,
     ids: Option<Rc<[FrameId]>>,
@@ -46,9 +46,9 @@ pub struct Resolver<'a> {
     symbols: &'a Symbols,
     /// The file given with `--binary`, which is used in place of the recording's executable.
     named_binary: Option<PathBuf>,
-    modules: FxHashMap<ModuleId, Option<Trusted>>,
-    codes: Vec<Option<Resolved>>,
-    classes: Classes,
+    modules: FxHashMap<ModuleId, Option<TrustedBinary>>,
+    codes: Vec<Option<ResolvedCode>>,
+    classes: ClassCache,
     /// The cached profile stacks and their depths, first for complete stacks and then for cut ones.
     built: [Vec<Option<(StackId, u32)>>; 2],
     /// Inferred types, keyed by the addresses that decide them, innermost first.
@@ -66,7 +66,7 @@ impl<'a> Resolver<'a> {
             named_binary,
             modules: FxHashMap::default(),
             codes: Vec::new(),
-            classes: Classes::default(),
+            classes: ClassCache::default(),
             built: Default::default(),
             types: FxHashMap::default(),
             stacks: Stacks::default(),
@@ -93,7 +93,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn trusted(&mut self, trace: &Trace, id: ModuleId) -> Option<&Trusted> {
+    fn trusted(&mut self, trace: &Trace, id: ModuleId) -> Option<&TrustedBinary> {
         if !self.modules.contains_key(&id) {
             let trusted = self.open(trace, id).map_err(|warning| self.warnings.extend(warning)).ok();
             self.modules.insert(id, trusted);
@@ -101,7 +101,7 @@ impl<'a> Resolver<'a> {
         self.modules.get(&id)?.as_ref()
     }
 
-    fn open(&self, trace: &Trace, id: ModuleId) -> Result<Trusted, Option<String>> {
+    fn open(&self, trace: &Trace, id: ModuleId) -> Result<TrustedBinary, Option<String>> {
         let module = &trace.stacks.modules[id.0 as usize];
         let is_program = trace.processes.iter().any(|process| process.program.as_ref() == Some(&module.path));
         let named = self.named_binary.as_deref().filter(|named| {
@@ -129,18 +129,18 @@ impl<'a> Resolver<'a> {
     }
 
     #[inline]
-    fn resolve(&mut self, trace: &Trace, id: CodeId) -> &mut Resolved {
+    fn resolve(&mut self, trace: &Trace, id: CodeId) -> &mut ResolvedCode {
         let index = id.0 as usize;
         if self.codes.get(index).is_none_or(Option::is_none) {
             let (frames, is_named) = self.look_up(trace, &trace.stacks.codes[index]);
             let has_allocator = frames.iter().any(|it| it.frame.origin == Origin::Allocator);
             self.codes.resize_with(trace.stacks.codes.len(), || None);
-            return self.codes[index].insert(Resolved { frames, is_named, has_allocator, ids: None });
+            return self.codes[index].insert(ResolvedCode { frames, is_named, has_allocator, ids: None });
         }
         self.codes[index].get_or_insert_default()
     }
 
-    fn look_up(&mut self, trace: &Trace, code: &Code) -> (Arc<[Located]>, bool) {
+    fn look_up(&mut self, trace: &Trace, code: &Code) -> (Arc<[LocatedFrame]>, bool) {
         let module = code.module.map(|id| &trace.stacks.modules[id.0 as usize]);
         if module.is_some_and(Module::is_shim) {
             return (Arc::default(), false);
@@ -171,7 +171,7 @@ impl<'a> Resolver<'a> {
             }
         }
 
-        printed::frames(code, &file, otherwise)
+        printed_frames::frames(code, &file, otherwise)
     }
 
     /// Walks outwards from `stack` to the first one that `is_done`. Returns that, and those passed, outermost
@@ -212,7 +212,7 @@ impl<'a> Resolver<'a> {
             return ids.clone();
         }
         let frames = Arc::clone(&resolved.frames);
-        for Located { frame, path, .. } in &*frames {
+        for LocatedFrame { frame, path, .. } in &*frames {
             self.source_paths
                 .extend(frame.file.clone().zip(path.clone()).filter(|_| frame.origin.is_blamable()));
         }

@@ -14,7 +14,7 @@ use crate::support::text::symbol;
 
 /// Whose code a frame is. The variants are ordered so that a stack's owner is the maximum over its frames.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Whose {
+enum Owner {
     Others,
     Unknown,
     Library,
@@ -23,7 +23,7 @@ enum Whose {
 #[derive(Clone)]
 enum File {
     /// Every line of the file has this owner.
-    Whole(Whose),
+    Whole(Owner),
     /// The file is the library's, except for the test code in its outline.
     Mixed(Rc<Outline>),
 }
@@ -54,57 +54,57 @@ impl Judge<'_> {
     fn read_file(&mut self, name: &str) -> Option<File> {
         let generated_by = name.split_once(GENERATED).map(|(package, _)| package);
         if Path::new(name).is_absolute() || generated_by.is_some_and(|it| !self.packages.contains(it)) {
-            return Some(File::Whole(Whose::Others));
+            return Some(File::Whole(Owner::Others));
         }
         let path = self.paths.get(name)?.canonicalize().ok()?;
         if generated_by.is_none() && self.files.package(&path)?.is_test_file(&path) {
-            return Some(File::Whole(Whose::Others));
+            return Some(File::Whole(Owner::Others));
         }
         if path.extension().is_none_or(|extension| extension != "rs") {
-            return Some(File::Whole(Whose::Library));
+            return Some(File::Whole(Owner::Library));
         }
         self.files.outline(&path).map(File::Mixed)
     }
 
-    fn read_frame(&mut self, frame: &Frame) -> Whose {
+    fn read_frame(&mut self, frame: &Frame) -> Owner {
         match frame.origin {
             // A marker stands for missing frames, which could be anyone's.
-            Origin::Marker => return Whose::Unknown,
-            Origin::User if doctest::owns(&frame.function) => return Whose::Others,
+            Origin::Marker => return Owner::Unknown,
+            Origin::User if doctest::owns(&frame.function) => return Owner::Others,
             Origin::User if !self.unit_tests.contains(outside_closures(&frame.function)) => {}
-            _ => return Whose::Others,
+            _ => return Owner::Others,
         }
         let Some(name) = &frame.file else {
-            return if &*frame.function == "main" { Whose::Others } else { Whose::Unknown };
+            return if &*frame.function == "main" { Owner::Others } else { Owner::Unknown };
         };
         let file = self.by_file.get(name).cloned().unwrap_or_else(|| {
-            let file = self.read_file(name).unwrap_or(File::Whole(Whose::Unknown));
+            let file = self.read_file(name).unwrap_or(File::Whole(Owner::Unknown));
             self.by_file.entry(Arc::clone(name)).or_insert(file).clone()
         });
         // The optimiser leaves some calls without a line, and then the module's name decides.
         let is_in_test_module =
             || symbol::segments(&frame.function).iter().skip(1).any(|it| ["test", "tests"].contains(it));
         match file {
-            File::Whole(whose) => whose,
+            File::Whole(owner) => owner,
             File::Mixed(outline)
                 if frame.line.map_or_else(is_in_test_module, |it| outline.is_test_code(it)) =>
             {
-                Whose::Others
+                Owner::Others
             }
-            File::Mixed(_) => Whose::Library,
+            File::Mixed(_) => Owner::Library,
         }
     }
 
     /// For every stack: its owner, unless it is empty, and whether it ends inside an allocator.
-    fn stacks(&mut self) -> ByStack<(Option<Whose>, bool)> {
+    fn stacks(&mut self) -> ByStack<(Option<Owner>, bool)> {
         let (stacks, mut by_frame) = (self.stacks, FxHashMap::default());
-        stacks.fold((None, false), |(whose, is_in_allocator), id| {
+        stacks.fold((None, false), |(owner, is_in_allocator), id| {
             let frame = stacks.frame(id);
             // Frames inside the allocator do not count, since a workspace's own allocator is on every stack.
             if is_in_allocator || frame.origin == Origin::Allocator {
-                return (whose.max(Some(Whose::Others)), true);
+                return (owner.max(Some(Owner::Others)), true);
             }
-            (whose.max(Some(*by_frame.entry(id).or_insert_with(|| self.read_frame(frame)))), false)
+            (owner.max(Some(*by_frame.entry(id).or_insert_with(|| self.read_frame(frame)))), false)
         })
     }
 
@@ -144,9 +144,9 @@ pub fn mark(profile: &mut Profile, paths: &Paths, files: &mut Files) {
     for test in profile.tests.iter_mut().filter(|test| test.coverage.calls) {
         test.knows_library = true;
         for site in test.sites.iter_mut() {
-            let whose = judged[site.stack].0.unwrap_or(Whose::Unknown);
-            site.library = whose == Whose::Library;
-            test.knows_library &= whose != Whose::Unknown;
+            let owner = judged[site.stack].0.unwrap_or(Owner::Unknown);
+            site.library = owner == Owner::Library;
+            test.knows_library &= owner != Owner::Unknown;
         }
         let function = function_of(&test.key).filter(|_| test.key.package.is_some());
         let found = function.and_then(|it| test.sites.iter().find_map(|site| judge.body(site.stack, &it)));

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Stdio;
 
-use super::call::Call;
+use super::call::RustcCall;
 use crate::support::toolchain::allocator::{FUNCTIONS, OLD_FUNCTIONS};
 
 const ATTRIBUTE: &str = "global_allocator";
@@ -17,7 +17,7 @@ const LLVM_ATTRIBUTES: [&str; 3] = ["noinline", "nobuiltin", "optsize"];
 const PROBE: &str = "#[global_allocator] static A: std::alloc::System = std::alloc::System;";
 
 /// Adds the flags to an optimised crate whose source mentions the attribute. A false match does no harm.
-pub fn keep_out_of_line(call: &mut Call) {
+pub fn keep_out_of_line(call: &mut RustcCall) {
     let is_optimised = call.has("-O") || call.value("-Copt-level").is_some_and(|level| level != "0");
     let folder = call.source().and_then(Path::parent).map(|folder| Path::new(".").join(folder));
     if !is_optimised || !folder.is_some_and(|folder| mentions_attribute(&folder)) {
@@ -58,7 +58,7 @@ fn mentions_attribute(folder: &Path) -> bool {
 }
 
 /// Finds the allocator functions' mangled names, which vary with the compiler, by compiling a tiny allocator.
-fn symbols(call: &Call) -> Option<BTreeSet<String>> {
+fn symbols(call: &RustcCall) -> Option<BTreeSet<String>> {
     let folder = tempfile::tempdir().ok()?;
     let code = folder.path().join("probe.ll");
     let mut rustc = call.compiler()?;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::support::io::output;
 
-pub struct Call {
+pub struct RustcCall {
     /// A workspace wrapper, if there is one, and then the compiler and its arguments.
     words: Vec<OsString>,
     /// Cargo passes very long arguments as `@FILE`. This is the index at which they start, and the file's
@@ -21,7 +21,7 @@ fn is_same_name(one: &str, other: &str) -> bool {
     one.replace('_', "-") == other
 }
 
-impl Call {
+impl RustcCall {
     pub fn new(mut words: Vec<OsString>) -> Result<Self> {
         let path = words.last().and_then(|last| last.to_str()?.strip_prefix('@')).map(PathBuf::from);
         let file = path.map(|path| (words.len() - 1, path));
@@ -171,11 +171,11 @@ pub(super) mod tests {
 
     use super::*;
 
-    pub fn call(line: &str) -> Call {
-        Call::new(line.split(' ').map(OsString::from).collect()).unwrap()
+    pub fn call(line: &str) -> RustcCall {
+        RustcCall::new(line.split(' ').map(OsString::from).collect()).unwrap()
     }
 
-    pub fn line(call: &Call) -> String {
+    pub fn line(call: &RustcCall) -> String {
         call.words().unwrap().join(OsStr::new(" ")).into_string().unwrap()
     }
 

@@ -1,6 +1,6 @@
 //! Overrides the rustc flags that would cost the tests their symbols, their line numbers or their real paths.
 
-use super::call::Call;
+use super::call::RustcCall;
 
 /// The first versions of Rust that have `-Ccollapse-macro-debuginfo` and `--remap-path-scope`.
 const HAS_COLLAPSE: u32 = 79;
@@ -9,7 +9,7 @@ const STRIPPING_FLAGS: [&str; 6] = ["-s", "-S", "--strip-all", "--strip-debug", 
 /// These drop the names of local functions.
 const DISCARDING_FLAGS: [&str; 2] = ["-x", "--discard-all"];
 
-pub fn keep(call: &mut Call, minor_version: u32) {
+pub fn keep(call: &mut RustcCall, minor_version: u32) {
     // `limited` is the lowest level that has the full names of inlined functions.
     if !call.has("-g") && !matches!(call.value("-Cdebuginfo"), Some("1" | "2" | "limited" | "full")) {
         call.change("-Cdebuginfo", |_| None);
@@ -44,7 +44,7 @@ fn without_stripping(argument: &str) -> Option<String> {
     }
 }
 
-fn keep_symbols_in_link(call: &mut Call) {
+fn keep_symbols_in_link(call: &mut RustcCall) {
     // Dropping the `-s` of `-Xlinker -s` would make `-Xlinker` take the next argument, so a harmless flag
     // replaces it.
     let after_xlinker = std::cell::Cell::new(false);
@@ -63,7 +63,7 @@ fn keep_symbols_in_link(call: &mut Call) {
 
 /// Turns off path remapping in debug info. `file!()` and panic messages stay remapped, as tests may check
 /// them.
-fn keep_paths(call: &mut Call) {
+fn keep_paths(call: &mut RustcCall) {
     const OPTION: &str = "--remap-path-scope";
     let scopes = call.value(OPTION).or(call.value("-Zremap-path-scope")).unwrap_or("all");
     let remaps_macros = scopes.split(',').any(|scope| ["all", "object", "macro"].contains(&scope));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::call::Call;
+use super::call::RustcCall;
 use crate::support::io::output;
 
 const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/recorder.o"));
@@ -23,7 +23,7 @@ pub fn write_recorder(folder: &Path) -> Result<()> {
     }
 }
 
-fn is_static(call: &Call, target: &str) -> bool {
+fn is_static(call: &RustcCall, target: &str) -> bool {
     let features = call.values("-Ctarget-feature").flat_map(|list| list.split(','));
     let asked = features.filter_map(|feature| feature.strip_suffix("crt-static")).last();
     // Distributions that are built on musl link it dynamically, and name themselves as the vendor.
@@ -31,7 +31,7 @@ fn is_static(call: &Call, target: &str) -> bool {
 }
 
 /// Adds the recorder if the call links a static executable for this machine, and returns whether it did.
-pub fn add_recorder(call: &mut Call, host: &str, folder: &Path) -> bool {
+pub fn add_recorder(call: &mut RustcCall, host: &str, folder: &Path) -> bool {
     let target = call.value("--target").unwrap_or(host);
     let is_for_this_machine = target.starts_with(std::env::consts::ARCH) && target.contains("-linux-");
     let is_needed = call.makes_executable() && is_for_this_machine && is_static(call, target);
@@ -46,7 +46,7 @@ pub fn add_recorder(call: &mut Call, host: &str, folder: &Path) -> bool {
 }
 
 /// Adds the recorder to rustc's dependency file, so that cargo links again when the recorder changes.
-pub fn depend_on_recorder(call: &Call, folder: &Path) -> Result<()> {
+pub fn depend_on_recorder(call: &RustcCall, folder: &Path) -> Result<()> {
     let Some(path) = call.output_with_extension("d").filter(|path| path.exists()) else { return Ok(()) };
     let rules = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let recorder = folder.join(FILE_NAME).to_string_lossy().replace(' ', "\\ ");

@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use super::Workspace;
 use crate::support::io::output;
 use crate::support::toolchain::ours::WRAPPER;
-use call::Call;
+use call::RustcCall;
 
 const SETTINGS: &str = "settings.json";
 const CARGO_VARIABLE: &str = "RUSTC_WRAPPER";
@@ -100,7 +100,7 @@ pub fn for_doctest(
     host: &str,
     target_dir: &Path,
 ) -> Result<Vec<OsString>> {
-    let mut call = Call::new(words)?;
+    let mut call = RustcCall::new(words)?;
     debug_info::keep(&mut call, minor_version);
     linking::add_recorder(&mut call, host, &target_dir.join(WRAPPER));
     call.words()
@@ -111,7 +111,7 @@ fn run(folder: &Path, words: Vec<OsString>) -> Result<i32> {
     let read = || anyhow::Ok(serde_json::from_slice::<Settings>(&std::fs::read(&path)?)?);
     let settings = read().with_context(|| format!("cannot read {}; remove its folder", path.display()))?;
     let own_dir = folder.parent().unwrap_or(folder);
-    let mut call = Call::new(words)?;
+    let mut call = RustcCall::new(words)?;
 
     // Build scripts probe the compiler through the wrapper, and a test may run cargo.
     let is_part_of_tests = call.is_for_tests_in(own_dir.parent().unwrap_or(own_dir));

@@ -5,13 +5,13 @@ use rustc_hash::FxHashMap;
 
 use super::Class;
 use crate::collect::event::{CodeId, RawStack};
-use crate::support::narrow::NarrowVec;
+use crate::support::narrow_vec::NarrowVec;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ClassId(u32);
 
 #[derive(Default)]
-pub struct Classes {
+pub struct ClassCache {
     distinct: Vec<Class>,
     ids: FxHashMap<Class, ClassId>,
     /// What a stack's class becomes when it calls into this code.
@@ -20,7 +20,7 @@ pub struct Classes {
     by_stack: NarrowVec,
 }
 
-impl Classes {
+impl ClassCache {
     pub fn intern(&mut self, class: Class) -> ClassId {
         *self.ids.entry(class).or_insert_with_key(|class| {
             self.distinct.push(class.clone());

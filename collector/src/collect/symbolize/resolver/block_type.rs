@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Resolved, Resolver};
+use super::{ResolvedCode, Resolver};
 use crate::collect::event::{CodeId, RawStack, Trace};
-use crate::collect::symbolize::binary::Located;
+use crate::collect::symbolize::binary::LocatedFrame;
 use crate::collect::symbolize::types;
 use crate::profile::Origin;
 
@@ -17,14 +17,14 @@ impl Resolver<'_> {
         let (mut codes, mut is_decided) = (Vec::new(), false);
         let outwards = std::iter::successors(trace.stacks.split(stack), |it| trace.stacks.split(it.0));
         for (_, code) in outwards.take(MAX_TYPE_DEPTH) {
-            let Resolved { frames, has_allocator, .. } = self.resolve(trace, code);
+            let ResolvedCode { frames, has_allocator, .. } = self.resolve(trace, code);
             if *has_allocator {
                 codes.clear();
                 codes.push(code);
                 is_decided = false;
             } else if !is_decided {
                 codes.push(code);
-                is_decided = frames.iter().any(Located::ends_clues);
+                is_decided = frames.iter().any(LocatedFrame::ends_clues);
             }
         }
         if let Some(known) = self.types.get(&codes) {
@@ -37,7 +37,7 @@ impl Resolver<'_> {
     fn infer_type(&mut self, trace: &Trace, codes: &[CodeId]) -> Option<Arc<str>> {
         let frames: Vec<_> =
             codes.iter().map(|&code| Arc::clone(&self.resolve(trace, code).frames)).collect();
-        let frames: Vec<&Located> = frames.iter().flat_map(|frames| frames.iter().rev()).collect();
+        let frames: Vec<&LocatedFrame> = frames.iter().flat_map(|frames| frames.iter().rev()).collect();
         let start = frames.iter().rposition(|it| it.frame.origin == Origin::Allocator && it.clue.is_none());
         let clues = frames[start.map_or(0, |at| at + 1)..].iter().take_while(|it| !it.ends_clues());
         let clues = clues.filter_map(|it| it.clue.as_ref());

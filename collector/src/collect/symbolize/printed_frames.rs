@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::binary::Located;
+use super::binary::LocatedFrame;
 use super::{names, origin};
 use crate::collect::event::Code;
 use crate::profile::{Frame, Origin};
@@ -12,10 +12,10 @@ use crate::support::toolchain::paths;
 const NO_ADDRESS: [u64; 2] = [0, u64::MAX];
 
 /// Returns the frames, and whether they have real names. `file` is the name of the code's module.
-pub fn frames(code: &Code, file: &str, otherwise: Origin) -> (Arc<[Located]>, bool) {
+pub fn frames(code: &Code, file: &str, otherwise: Origin) -> (Arc<[LocatedFrame]>, bool) {
     let is_known = |symbol: &str| !["", origin::UNKNOWN_FUNCTION].contains(&symbol);
     let named = code.printed.iter().rev().filter(|printed| is_known(&printed.symbol));
-    let frames: Arc<[Located]> = named
+    let frames: Arc<[LocatedFrame]> = named
         .enumerate()
         .map(|(index, printed)| {
             let function = names::readable(&printed.symbol);

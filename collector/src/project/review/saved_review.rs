@@ -19,7 +19,7 @@ use crate::support::io::output;
 const LAST_FOLDER: &str = "last-review";
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct SavedReview {
     /// The merge base.
     pub commit: String,
     /// The head's cargo workspace, to which the paths in the profiles are relative.
@@ -36,7 +36,7 @@ pub struct Record {
     pub arguments: Vec<String>,
 }
 
-impl Record {
+impl SavedReview {
     pub const FILE: &str = "review.json";
     pub const BASE_PROFILE: &str = "merge-base.json";
     pub const HEAD_PROFILE: &str = "profile.json";
