@@ -11,6 +11,7 @@ mod direct;
 mod environment;
 mod guard;
 mod heap;
+mod host;
 mod inspect;
 mod libraries;
 mod linked;
@@ -23,49 +24,30 @@ mod rebind;
 #[allow(dead_code, reason = "parts of the core serve only `LockedAllocator` or the collector")]
 #[path = "../src/recorder/mod.rs"]
 mod recorder;
-mod sampler;
 mod start;
 mod stragglers;
 mod threads;
 mod tls;
-mod watching;
 
 use std::ffi::{c_char, c_int, c_void};
 
-use recorder::abi::{Host, Recorder};
-use recorder::thread::Thread;
+use recorder::abi::Recorder;
 use recorder::transport::connection;
-use recorder::wire::description::{Hook, Note};
-use recorder::{builtin, probes, process};
+use recorder::wire::description::Hook;
 
-struct Shim;
-
-impl Host for Shim {
-    #[inline(always)]
-    fn thread() -> &'static Thread {
-        tls::thread()
-    }
-
-    /// The program has a `LockedAllocator`, whose calls reach `malloc` too and must not count twice.
-    fn take_over() -> bool {
-        construct();
-        watching::set_hook(Hook::Allocator);
-        malloc::step_aside();
-        patch::step_aside();
-        threads::introduce();
-        connection::current().is_some()
-    }
-
-    fn note(note: Note, text: &[u8]) {
-        builtin::note(Self::thread(), note, text);
-        if process::is_hooked_at(Hook::Malloc) {
-            probes::note(Self::thread(), note, text);
-        }
-    }
-}
-
+/// An attribute cannot refer to a constant, so this name repeats `RECORDER_SYMBOL`.
 #[unsafe(export_name = "alloc_flame_recorder_v2")]
-static RECORDER: Recorder = Recorder::of::<Shim>();
+static RECORDER: Recorder = Recorder::of::<host::Shim>(take_over);
+
+/// The program has a `LockedAllocator`, whose calls reach `malloc` too and must not count twice.
+extern "C" fn take_over() -> bool {
+    construct();
+    host::set_hook(Hook::Allocator);
+    malloc::step_aside();
+    patch::step_aside();
+    threads::introduce();
+    connection::current().is_some()
+}
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -74,7 +56,7 @@ static CONSTRUCT: extern "C" fn() = construct;
 /// Has even a program that never allocates show up. An earlier `malloc` sets things up itself.
 extern "C" fn construct() {
     let next = start::next();
-    if next.is_some() && watching::samples() {
+    if next.is_some() && host::listeners().sampler {
         malloc::begin_sampling();
     }
     threads::introduce();

@@ -6,35 +6,18 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::host::{self, Shim};
 use crate::next::{self, Next, Pointer};
 use crate::recorder::os::elf::Elf;
-use crate::recorder::os::{modules, sys};
-use crate::recorder::probes::{self, Block};
-use crate::recorder::usdt::Probe;
-use crate::recorder::{builtin, sample};
-use crate::sampler::Sampler;
-use crate::{patch, rebind, start, tls, watching};
-
-/// `free` and `realloc` are not told a block's size.
-#[cold]
-#[inline(never)]
-fn fire(probe: Probe, pointer: Pointer, size: Option<usize>, old: Option<Pointer>) {
-    let old = old.map(|old| Block { pointer: old as usize, size: None });
-    probes::fire(tls::thread(), probe, Block { pointer: pointer as usize, size }, old);
-}
+use crate::recorder::os::modules;
+use crate::recorder::{calls, sample};
+use crate::{patch, rebind, start, tls};
 
 #[inline(always)]
 fn allocate(size: usize, real: impl FnOnce(&Next) -> Pointer) -> Pointer {
     let Some(next) = start::next() else { return next::early_alloc(size) };
     let pointer = real(next);
-    if !pointer.is_null() && watching::all() {
-        builtin::allocated(tls::thread(), pointer as usize, size);
-        if Probe::Alloc.is_attached() {
-            fire(Probe::Alloc, pointer, Some(size), None);
-        }
-    } else if watching::samples() && !tls::thread().countdown.passes_over(size) {
-        sample::allocated::<Sampler>(pointer as usize, size);
-    }
+    calls::allocated::<Shim>(host::listeners(), pointer as usize, size);
     pointer
 }
 
@@ -66,8 +49,7 @@ pub fn step_aside() {
 
 /// Has most calls go straight on. Call it once the shim is set up.
 pub fn begin_sampling() {
-    extern "C" fn nothing() {}
-    tls::thread().muted(|| sys::pthread_atfork(nothing, nothing, sample::forked::<Sampler>));
+    tls::thread().muted(calls::resample_after_fork::<Shim>);
     MALLOC.store(sampled_malloc as Malloc as *mut (), Relaxed);
     if !next::has_early_blocks() {
         FREE.store(sampled_free as Free as *mut (), Relaxed);
@@ -103,19 +85,6 @@ unsafe extern "C" fn sampled_free(pointer: Pointer) {
     unsafe {
         let is_passed_over = !sample::may_hold(pointer as usize);
         if is_passed_over { (start::found_next().allocator.free)(pointer) } else { traced_free(pointer) }
-    }
-}
-
-/// The old size is not known, but the room for it is.
-#[inline(never)]
-unsafe fn sampled_realloc(old: Pointer, size: usize, next: &Next) -> Pointer {
-    // SAFETY: the caller keeps libc's contract, and the block is from the allocator that measures it.
-    unsafe {
-        let room = next.usable_size.filter(|_| next.can_measure_blocks).map_or(0, |measure| measure(old));
-        let resizing = sample::reallocating::<Sampler>(old as usize, room);
-        let pointer = (next.allocator.realloc)(old, size);
-        sample::reallocated::<Sampler>(resizing, pointer as usize, size);
-        pointer
     }
 }
 
@@ -189,18 +158,6 @@ pub unsafe extern "C" fn malloc_usable_size(pointer: Pointer) -> usize {
     start::next().and_then(|next| next.usable_size).map_or(0, |real| unsafe { real(pointer) })
 }
 
-#[inline(always)]
-fn report_free(pointer: Pointer) {
-    if watching::all() {
-        builtin::freeing(tls::thread(), pointer as usize);
-        if Probe::Dealloc.is_attached() {
-            fire(Probe::Dealloc, pointer, None, None);
-        }
-    } else if watching::samples() {
-        sample::freeing::<Sampler>(pointer as usize);
-    }
-}
-
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn free(pointer: Pointer) {
     // SAFETY: only a `Free` is stored there, and the caller keeps libc's contract.
@@ -213,7 +170,7 @@ pub unsafe extern "C" fn traced_free(pointer: Pointer) {
         && next::early_room(pointer).is_none()
         && let Some(next) = start::next()
     {
-        report_free(pointer);
+        calls::freeing::<Shim>(host::listeners(), pointer as usize, 0);
         // SAFETY: the caller keeps libc's contract.
         unsafe { (next.allocator.free)(pointer) }
     }
@@ -240,25 +197,20 @@ pub unsafe extern "C" fn traced_realloc(old: Pointer, size: usize) -> Pointer {
         }
         if size == 0 {
             // This frees the block. Some allocators then hand out an empty one.
-            report_free(old);
+            calls::freeing::<Shim>(host::listeners(), old as usize, 0);
             return allocate_rarely(0, &|next| (next.allocator.realloc)(old, 0));
         }
         let Some(next) = start::next() else { return null_mut() };
-        if !watching::all() {
-            let passes_over = || !sample::may_hold(old as usize) && tls::thread().countdown.passes_over(size);
-            let may_be_sample = watching::samples() && !passes_over();
-            return if may_be_sample {
-                sampled_realloc(old, size, next)
-            } else {
-                (next.allocator.realloc)(old, size)
-            };
+        let to = host::listeners();
+        let passes_over = || !sample::may_hold(old as usize) && tls::thread().countdown.passes_over(size);
+        if !to.every_call && (!to.sampler || passes_over()) {
+            return (next.allocator.realloc)(old, size);
         }
-        builtin::reallocating(tls::thread(), old as usize, None);
+        // The old size is not known, but the allocator can say how much room the block has.
+        let room = || next.usable_size.filter(|_| next.can_measure_blocks).map_or(0, |measure| measure(old));
+        let call = calls::reallocating::<Shim>(to, old as usize, 0, room);
         let pointer = (next.allocator.realloc)(old, size);
-        builtin::reallocated(tls::thread(), pointer as usize, size);
-        if Probe::Realloc.is_attached() && !pointer.is_null() {
-            fire(Probe::Realloc, pointer, Some(size), Some(old));
-        }
+        calls::reallocated::<Shim>(to, call, pointer as usize, size);
         pointer
     }
 }

@@ -13,7 +13,7 @@ use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, sample};
-use crate::{environment, linked, mode, patch, rebind, tls, watching};
+use crate::{environment, host, linked, mode, patch, rebind, tls};
 
 struct Found(UnsafeCell<MaybeUninit<(Next, &'static CStr)>>);
 // SAFETY: `STATE` orders the one write before all reads.
@@ -87,7 +87,7 @@ fn find_and_bind() -> Option<(bool, patch::Watched)> {
         locate(usable_size as Pointer).0.file_name == locate(next.allocator.malloc as Pointer).0.file_name
     });
     let watched = patch::install(&mut next, mode::layouts_handler());
-    watching::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
+    host::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
     // SAFETY: the loader's name for us lasts.
     let loaded_path = || unsafe { CStr::from_ptr(locate(set_up as Pointer).0.file_name) };
     let own_path = if is_linked { linked::preloaded_shim() } else { loaded_path() };

@@ -6,11 +6,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::sizes;
-use crate::recorder::probes::{self, Block};
-use crate::recorder::usdt::Probe;
+use crate::host::Shim;
+use crate::recorder::calls::{self, Listeners};
 use crate::recorder::wire::description::{Hook, Note, Watch};
-use crate::recorder::{builtin, process, sample};
-use crate::sampler::Sampler;
+use crate::recorder::{builtin, probes, process};
 use crate::tls;
 
 type Arguments = [usize; 5];
@@ -140,13 +139,6 @@ fn compare_with_below(level: Level, old: usize, pointer: usize, size: usize) -> 
     size
 }
 
-#[cold]
-#[inline(never)]
-fn fire(probe: Probe, pointer: usize, size: Option<usize>, old: Option<usize>) {
-    let old = old.map(|pointer| Block { pointer, size: None });
-    probes::fire(tls::thread(), probe, Block { pointer, size }, old);
-}
-
 /// The thread is muted while the real function runs, so that nothing which that calls is counted again.
 ///
 /// # Safety
@@ -168,21 +160,13 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
     // A reallocation to nothing is a free. Some allocators then hand out an empty block.
     let reallocates = old != 0 && size != 0;
 
-    let mut resizing = sample::Resizing::default();
-    if SAMPLES {
-        if records && reallocates {
-            let old_size = if patch.level == Level::Rust { b } else { sizes::guess(old) };
-            resizing = sample::reallocating::<Sampler>(old, old_size);
-        } else if records && old != 0 && sample::may_hold(old) {
-            sample::freeing::<Sampler>(old);
-        }
-    } else if records && reallocates {
-        builtin::reallocating(thread, old, None);
+    let to = Listeners { every_call: !SAMPLES, sampler: SAMPLES, is_measured: false };
+    let mut reallocation = None;
+    if records && reallocates {
+        let old_size = || if patch.level == Level::Rust { b } else { sizes::guess(old) };
+        reallocation = Some(calls::reallocating::<Shim>(to, old, 0, old_size));
     } else if records && old != 0 {
-        builtin::freeing(thread, old);
-        if Probe::Dealloc.is_attached() {
-            fire(Probe::Dealloc, old, None, None);
-        }
+        calls::freeing::<Shim>(to, old, 0);
     }
     if records && is_rust {
         below().allocated.take();
@@ -207,26 +191,13 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
         below().allocated.update(|earlier| if pointer == 0 { earlier } else { (pointer, size) });
         below().freed.update(|earlier| if old == 0 { earlier } else { old });
     }
-    if SAMPLES {
-        if records && reallocates {
-            sizes::remember(pointer, size);
-            sample::reallocated::<Sampler>(resizing, pointer, size);
-        } else if records && pointer != 0 {
-            sizes::remember(pointer, size);
-            if !thread.countdown.passes_over(size) {
-                sample::allocated::<Sampler>(pointer, size);
-            }
-        }
-    } else if records && reallocates {
-        builtin::reallocated(thread, pointer, size);
-        if Probe::Realloc.is_attached() && pointer != 0 {
-            fire(Probe::Realloc, pointer, Some(size), Some(old));
-        }
+    if SAMPLES && records && (reallocates || pointer != 0) {
+        sizes::remember(pointer, size);
+    }
+    if let Some(call) = reallocation {
+        calls::reallocated::<Shim>(to, call, pointer, size);
     } else if records && pointer != 0 {
-        builtin::allocated(thread, pointer, size);
-        if Probe::Alloc.is_attached() {
-            fire(Probe::Alloc, pointer, Some(size), None);
-        }
+        calls::allocated::<Shim>(to, pointer, size);
     }
     result
 }

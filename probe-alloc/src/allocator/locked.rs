@@ -85,10 +85,10 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), cold, inline(never))]
     unsafe fn realloc_recorded(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        hook::reallocating(old as usize, layout.size());
+        hook::record_reallocating(old as usize);
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
         let pointer = unsafe { self.inner.realloc(old, layout, size) };
-        hook::record_reallocated(pointer as usize, size);
+        hook::record_reallocated(pointer as usize, size, old as usize, layout.size());
         pointer
     }
 
@@ -141,11 +141,10 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
     #[cold]
     #[inline(never)]
     unsafe fn realloc_watched(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let ticket = watched::reallocating(old as usize, layout.size());
+        let call = watched::reallocating(old as usize, layout.size());
         // SAFETY: the caller keeps `GlobalAlloc`'s contract.
-        let real = || unsafe { self.inner.realloc(old, layout, size) };
-        let pointer = hook::sample_reallocation(old as usize, layout.size(), size, real);
-        watched::reallocated(ticket, pointer as usize, size, old as usize, layout.size());
+        let pointer = unsafe { self.inner.realloc(old, layout, size) };
+        watched::reallocated(call, pointer as usize, size, old as usize, layout.size());
         pointer
     }
 }

@@ -32,17 +32,19 @@ pub fn freeing(pointer: usize, size: usize) {
     hook::freeing(is_measured, pointer, size);
 }
 
-pub fn reallocating(old: usize, old_size: usize) -> Option<Ticket> {
+/// What the measurements and the recorder keep while a reallocation is under way.
+type Pending = (Option<Ticket>, hook::Reallocation);
+
+pub fn reallocating(old: usize, old_size: usize) -> Pending {
     let mut ticket = None;
     if watchers::any_cross_thread() {
         exclusive::wait_for_turn();
         ticket = blocks::reallocating(old);
     }
-    hook::reallocating(old, old_size);
-    ticket
+    (ticket, hook::reallocating(old, old_size))
 }
 
-pub fn reallocated(ticket: Option<Ticket>, pointer: usize, size: usize, old: usize, old_size: usize) {
+pub fn reallocated((ticket, call): Pending, pointer: usize, size: usize, old: usize, old_size: usize) {
     let is_measured = counter::reallocated(size, old_size);
     if is_measured || ticket.is_some() || process::account().is_some() {
         blocks::reallocated(Reallocation {
@@ -53,5 +55,5 @@ pub fn reallocated(ticket: Option<Ticket>, pointer: usize, size: usize, old: usi
             size,
         });
     }
-    hook::reallocated(is_measured, pointer, size, old, old_size);
+    hook::reallocated(is_measured, call, pointer, size);
 }

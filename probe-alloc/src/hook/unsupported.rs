@@ -9,11 +9,11 @@ pub const HAS_STACKS: bool = false;
 
 pub fn record_allocated(_pointer: usize, _size: usize) {}
 pub fn record_freeing(_pointer: usize, _size: usize) {}
-pub fn record_reallocated(_pointer: usize, _size: usize) {}
+pub fn record_reallocating(_old: usize) {}
+pub fn record_reallocated(_pointer: usize, _size: usize, _old: usize, _old_size: usize) {}
 pub fn allocated(_is_measured: bool, _pointer: usize, _size: usize) {}
 pub fn freeing(_is_measured: bool, _pointer: usize, _size: usize) {}
-pub fn reallocating(_old: usize, _old_size: usize) {}
-pub fn reallocated(_is_measured: bool, _pointer: usize, _size: usize, _old: usize, _old_size: usize) {}
+pub fn reallocated(_is_measured: bool, _call: Reallocation, _pointer: usize, _size: usize) {}
 pub fn enter_region(_name: &str) {}
 pub fn exit_region() {}
 pub fn resume_region(_name: &str, _future: usize) {}
@@ -30,13 +30,10 @@ pub fn passes_over_free(_watchers: u64, _pointer: usize) -> bool {
     false
 }
 
-pub fn sample_reallocation(
-    _old: usize,
-    _old_size: usize,
-    _size: usize,
-    real: impl FnOnce() -> *mut u8,
-) -> *mut u8 {
-    real()
+pub struct Reallocation;
+
+pub fn reallocating(_old: usize, _old_size: usize) -> Reallocation {
+    Reallocation
 }
 
 pub fn with_stack(mut read: impl FnMut(Option<CallStack>)) {

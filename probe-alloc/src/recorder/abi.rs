@@ -1,9 +1,8 @@
-//! The table through which a `LockedAllocator` reaches the builtin recorder.
+//! The table of functions through which a `LockedAllocator` reaches the builtin recorder.
 //!
-//! Where the shim is loaded, that is the shim's: it is optimised even when the tests are not, and
-//! it is as new as the collector. It is looked up by a name that has its version in it.
-
-use std::num::NonZeroU64;
+//! Where the shim is loaded, the program uses the shim's table, because the shim is optimised even when
+//! the tests are not. The two may be built by different compilers, so the table has C's layout. After any
+//! change to it, raise the number in [`RECORDER_SYMBOL`](super::wire::shared::RECORDER_SYMBOL).
 
 use super::builtin;
 use super::thread::Thread;
@@ -11,47 +10,46 @@ use super::wire::description::Note;
 use super::wire::guard::GuardReport;
 use super::wire::sample::Sample;
 
-/// A `kind` of note that is no [`Note`]. Its text is the pointer and the size of a free that may be wrong.
-pub const DOUBTFUL_FREE: u8 = 128;
-/// Likewise. Its text is the words of a [`Sample`].
-pub const SAMPLE: u8 = 129;
-
+/// `allocated` and `sampled` return true once on each thread, to ask for the thread's full name.
 #[repr(C)]
 pub struct Recorder {
-    /// Asks the recorder to stop watching `malloc`, and says whether a collector is reading.
+    /// Asks the recorder to stop watching `malloc`, and returns whether a collector is reading.
     pub take_over: extern "C" fn() -> bool,
-    /// Returns true the first time on each thread, to ask for the thread's full name.
     pub allocated: extern "C" fn(pointer: usize, size: usize) -> bool,
+    /// Reports, with a stack, that the free which follows may be a wrong one.
+    pub suspect_free: extern "C" fn(pointer: usize, size: usize),
     pub freeing: extern "C" fn(pointer: usize),
-    pub reallocating: extern "C" fn(pointer: usize, size: usize),
-    pub reallocated: extern "C" fn(pointer: usize, size: usize),
-    /// `kind` is a [`Note`], and `text` points to `length` bytes.
-    pub note: unsafe extern "C" fn(kind: u8, text: *const u8, length: usize),
+    pub reallocating: extern "C" fn(old: usize),
+    pub reallocated: extern "C" fn(pointer: usize, size: usize, old: usize, old_size: usize),
+    /// Takes the result of [`Sample::encode`].
+    pub sampled: extern "C" fn(words: &[u64; 4]) -> bool,
+    /// `text` must point to `length` readable bytes.
+    pub note: unsafe extern "C" fn(note: Note, text: *const u8, length: usize),
 }
 
-/// What a table needs from the crate that this core is compiled into.
+/// The crate that a copy of the recorder is compiled into: the library or the shim.
 pub trait Host {
     fn thread() -> &'static Thread;
-    fn take_over() -> bool;
-    fn note(note: Note, text: &[u8]);
-}
-
-impl Recorder {
-    /// A table for this copy of the core.
-    pub const fn of<H: Host>() -> Self {
-        Self {
-            take_over: take_over::<H>,
-            allocated: allocated::<H>,
-            freeing: freeing::<H>,
-            reallocating: reallocating::<H>,
-            reallocated: reallocated::<H>,
-            note: note::<H>,
-        }
+    /// Sends a note to this copy of the recorder.
+    fn note(note: Note, text: &[u8]) {
+        builtin::note(Self::thread(), note, text);
     }
 }
 
-extern "C" fn take_over<H: Host>() -> bool {
-    H::take_over()
+impl Recorder {
+    /// The table that leads to the copy of the recorder in `H`.
+    pub const fn of<H: Host>(take_over: extern "C" fn() -> bool) -> Self {
+        Self {
+            take_over,
+            allocated: allocated::<H>,
+            suspect_free: suspect_free::<H>,
+            freeing: freeing::<H>,
+            reallocating: reallocating::<H>,
+            reallocated: reallocated::<H>,
+            sampled: sampled::<H>,
+            note: note::<H>,
+        }
+    }
 }
 
 extern "C" fn allocated<H: Host>(pointer: usize, size: usize) -> bool {
@@ -69,29 +67,30 @@ extern "C" fn first_allocated<H: Host>(pointer: usize, size: usize) -> bool {
     !H::thread().builtin.has_full_name.replace(true)
 }
 
+extern "C" fn suspect_free<H: Host>(pointer: usize, size: usize) {
+    let report = GuardReport::Suspected { pointer: pointer as u64, size: size as u64 };
+    builtin::report_with_stack(H::thread(), report);
+}
+
 extern "C" fn freeing<H: Host>(pointer: usize) {
     builtin::freeing(H::thread(), pointer);
 }
 
-extern "C" fn reallocating<H: Host>(pointer: usize, size: usize) {
-    builtin::reallocating(H::thread(), pointer, NonZeroU64::new(size as u64));
+extern "C" fn reallocating<H: Host>(old: usize) {
+    builtin::reallocating(H::thread(), old);
 }
 
-extern "C" fn reallocated<H: Host>(pointer: usize, size: usize) {
-    builtin::reallocated(H::thread(), pointer, size);
+extern "C" fn reallocated<H: Host>(pointer: usize, size: usize, old: usize, old_size: usize) {
+    builtin::reallocated(H::thread(), pointer, size, old, old_size);
 }
 
-unsafe extern "C" fn note<H: Host>(kind: u8, text: *const u8, length: usize) {
-    // SAFETY: the caller passes the parts of a slice.
-    let text = unsafe { std::slice::from_raw_parts(text, length) };
-    if let Some(note) = Note::decode(kind) {
-        H::note(note, text);
-    } else if let (DOUBTFUL_FREE, &[pointer, size]) = (kind, text.as_chunks().0) {
-        let [pointer, size] = [pointer, size].map(u64::from_ne_bytes);
-        builtin::report_with_stack(H::thread(), GuardReport::Suspected { pointer, size });
-    } else if let (SAMPLE, &[a, b, c, d]) = (kind, text.as_chunks().0)
-        && let Some(sample) = Sample::decode([a, b, c, d].map(u64::from_ne_bytes))
-    {
-        builtin::sampled(H::thread(), sample);
-    }
+extern "C" fn sampled<H: Host>(words: &[u64; 4]) -> bool {
+    let Some(sample) = Sample::decode(*words) else { return false };
+    builtin::sampled(H::thread(), sample);
+    sample.has_stack() && !H::thread().builtin.has_full_name.replace(true)
+}
+
+unsafe extern "C" fn note<H: Host>(note: Note, text: *const u8, length: usize) {
+    // SAFETY: `text` points to `length` readable bytes, as `Recorder::note` requires.
+    H::note(note, unsafe { std::slice::from_raw_parts(text, length) });
 }

@@ -16,6 +16,7 @@
 pub mod abi;
 pub mod arch;
 pub mod builtin;
+pub mod calls;
 mod describe;
 pub mod os;
 pub mod probes;

@@ -163,17 +163,11 @@ pub fn sampled(thread: &Thread, sample: Sample) {
     Probe::Sample.fire([a, b, c, d, next_sequence(thread, Probe::Sample), stack.unwrap_or(0)]);
 }
 
-/// A block, as far as the hook is told about it.
-#[derive(Clone, Copy)]
-pub struct Block {
-    pub pointer: usize,
-    pub size: Option<usize>,
-}
-
-/// Fires an attached probe. `old` is the block that a reallocation started from. `docs/probes.md`
-/// lists the arguments, in which what is unknown is 0.
+/// Fires the probe of an allocator call, which is attached. `old` is 0 unless the call is a reallocation.
+/// `docs/probes.md` lists the probe's arguments.
+#[cold]
 #[inline(never)]
-pub fn fire(thread: &Thread, probe: Probe, block: Block, old: Option<Block>) {
+pub fn fire(thread: &Thread, probe: Probe, pointer: usize, size: usize, old: usize, old_size: usize) {
     if thread.is_muted.get() {
         return;
     }
@@ -181,8 +175,14 @@ pub fn fire(thread: &Thread, probe: Probe, block: Block, old: Option<Block>) {
     let needs_stack = Probe::Stack.is_attached() && !matches!(probe, Probe::Dealloc | Probe::DeallocLocked);
     let stack = needs_stack.then(|| current_stack(thread)).flatten();
     let (process, _) = process::current();
-    let words = |block: Block| [block.pointer as u64, block.size.unwrap_or(0) as u64];
     let ids = [process.pid().into(), process.build_id().map_or(0, NonZeroU64::get)];
-    let ([pointer, size], [third, fourth]) = (words(block), old.map_or(ids, words));
-    probe.fire([pointer, size, third, fourth, next_sequence(thread, probe), stack.unwrap_or(0)]);
+    let [third, fourth] = if old == 0 { ids } else { [old as u64, old_size as u64] };
+    probe.fire([
+        pointer as u64,
+        size as u64,
+        third,
+        fourth,
+        next_sequence(thread, probe),
+        stack.unwrap_or(0),
+    ]);
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{c_uint, c_void};
 use std::mem::MaybeUninit;
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::NonZeroU32;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -45,9 +45,6 @@ pub struct ToBuiltin {
     pub parent: Cell<Option<Key>>,
     pub has_full_name: Cell<bool>,
     pub short_name: Cell<ShortName>,
-    /// The old pointer and size of each reallocation under way. Signal handlers can nest them.
-    pub reallocations: [Cell<(u64, Option<NonZeroU64>)>; 4],
-    pub reallocation_depth: Cell<usize>,
 }
 
 /// What the probes have told their tracers about a thread.
@@ -75,9 +72,6 @@ pub struct Countdown {
     pub left: Cell<u64>,
     /// The request for which it was drawn.
     pub request: Cell<u64>,
-    /// The builtin recorder has had a sample of this thread, and its name.
-    #[allow(dead_code, reason = "the shim knows no names")]
-    pub has_full_name: Cell<bool>,
 }
 
 impl Countdown {

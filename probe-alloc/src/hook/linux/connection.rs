@@ -6,14 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::hook::watchers::{self, Watcher};
-use crate::recorder::abi::{Host, Recorder, SAMPLE};
+use crate::recorder::abi::{Host, Recorder};
 use crate::recorder::os::{modules, sys};
 use crate::recorder::thread::Thread;
 use crate::recorder::usdt::Probe;
 use crate::recorder::wire::description::Note;
-use crate::recorder::wire::sample::Sample;
 use crate::recorder::wire::shared::{ENVIRONMENT, FORCE_MALLOC, RECORDER_SYMBOL};
-use crate::recorder::{arch, builtin, probes, sample};
+use crate::recorder::{arch, builtin, calls, probes, sample};
 
 /// This crate's own copy of the recorder.
 pub struct Library;
@@ -26,52 +25,21 @@ impl Host for Library {
         // cannot be sent to another.
         THREAD.with(|thread| unsafe { &*std::ptr::from_ref(thread) })
     }
-
-    fn take_over() -> bool {
-        // SAFETY: only `start` calls this.
-        unsafe { builtin::start(Self::thread(), sys::environment(ENVIRONMENT)) }
-    }
-
-    fn note(note: Note, text: &[u8]) {
-        builtin::note(Self::thread(), note, text);
-    }
 }
 
-/// Where this crate's samples go.
-pub struct Sampler;
-
-impl sample::Reporter for Sampler {
-    #[inline(always)]
-    fn thread() -> &'static Thread {
-        Library::thread()
-    }
-
-    fn report(sample: Sample) {
-        let (thread, mut is_named) = (Library::thread(), true);
-        if let Some(recorder) = load(&SAMPLE_RECORDER) {
-            let words = sample.encode();
-            // SAFETY: these are the bytes of the words.
-            unsafe { (recorder.note)(SAMPLE, words.as_ptr().cast(), size_of_val(&words)) };
-            is_named &= !sample.has_stack() || thread.countdown.has_full_name.replace(true);
-        }
-        if Probe::Sample.is_attached() {
-            probes::sampled(thread, sample);
-            is_named &= !sample.has_stack() || thread.probes.has_full_name.replace(true);
-        }
-        if !is_named {
-            send_full_name();
-        }
-    }
+extern "C" fn take_over() -> bool {
+    // SAFETY: only `start` calls this, and that runs once, before `main`.
+    unsafe { builtin::start(Library::thread(), sys::environment(ENVIRONMENT)) }
 }
 
 /// Where operations are recorded: set only if a `LockedAllocator` is the global allocator.
 pub static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
 /// Takes its place if the collector wants only samples. They are picked here, which saves a call.
-static SAMPLE_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
+pub static SAMPLE_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
 /// The shim, while it goes on watching `malloc`. It still wants to hear of regions.
 static MALLOC_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
 /// For static executables, which load no shim.
-static OWN_RECORDER: Recorder = Recorder::of::<Library>();
+static OWN_RECORDER: Recorder = Recorder::of::<Library>(take_over);
 
 #[inline(always)]
 pub fn load(recorder: &AtomicPtr<Recorder>) -> Option<&'static Recorder> {
@@ -85,11 +53,10 @@ static START: extern "C" fn() = start;
 
 /// Runs before `main` and before other constructors.
 extern "C" fn start() {
-    extern "C" fn nothing() {}
     unsafe extern "C" {
         fn _Unwind_GetIP(context: *mut std::ffi::c_void) -> usize;
     }
-    sys::pthread_atfork(nothing, nothing, sample::forked::<Sampler>);
+    calls::resample_after_fork::<Library>();
     probes::note_start();
     modules::use_loader();
     // A backtrace is printed from within it, with some 100,000 allocations.
@@ -134,7 +101,7 @@ fn is_global_allocator() -> bool {
 pub fn note(note: Note, text: &[u8]) {
     if let Some(recorder) = load(&RECORDER).or(load(&SAMPLE_RECORDER)).or(load(&MALLOC_RECORDER)) {
         // SAFETY: these are the parts of a slice.
-        unsafe { (recorder.note)(note as u8, text.as_ptr(), text.len()) };
+        unsafe { (recorder.note)(note, text.as_ptr(), text.len()) };
     }
     if load(&MALLOC_RECORDER).is_none() {
         probes::note(Library::thread(), note, text);

@@ -9,8 +9,6 @@ mod stacks;
 
 use std::ffi::CStr;
 use std::num::NonZeroU64;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::compiler_fence;
 
 use super::arch::{self, Registers};
 use super::describe::Output;
@@ -21,23 +19,22 @@ use super::thread::Thread;
 use super::transport::connection;
 use super::unwind::Stack;
 use super::wire::description::{Description, Note, mix};
-use super::wire::entry::{Compact, Entry, Lifecycle};
+use super::wire::entry::{Compact, Entry, Lifecycle, StackIndex};
 use super::wire::guard::GuardReport;
 use super::wire::sample::Sample;
 use super::workspace::{self, Workspace};
 use ready::with_stream;
-use stacks::{any_stack, known_stack, only_walked_stack, walked_stack};
+use stacks::{known_stack, only_walked_stack, walked_stack};
 
 /// Connects to the collector whose shared file is at `path`, and says whether there is one.
 ///
 /// # Safety
 /// It is called once, before the program has started a thread.
 pub unsafe fn start(thread: &Thread, path: Option<&CStr>) -> bool {
-    extern "C" fn nothing() {}
     if path.and_then(connection::open).is_none() {
         return false;
     }
-    thread.muted(|| sys::pthread_atfork(nothing, nothing, process::wipe));
+    thread.muted(|| sys::run_in_forked_child(process::wipe));
     // SAFETY: the caller's promise. The kernel gives the path as a C string.
     let started_by = unsafe {
         modules::save_executable_path();
@@ -129,50 +126,40 @@ fn freeing_otherwise(thread: &Thread, pointer: u64) {
     });
 }
 
-/// Before a reallocation.
 #[inline(never)]
-pub fn reallocating(thread: &Thread, old: usize, old_size: Option<NonZeroU64>) {
-    let told = &thread.builtin;
-    let depth = told.reallocation_depth.replace(told.reallocation_depth.get().wrapping_add(1));
-    compiler_fence(SeqCst);
-    told.reallocations[depth % told.reallocations.len()].set((old as u64, old_size));
+pub fn reallocating(thread: &Thread, old: usize) {
     with_stream(thread, |workspace| workspace.stream.write(Entry::ReallocStart { old: old as u64 }));
 }
 
-/// After a reallocation, with a null pointer if it failed.
 #[inline(always)]
-pub fn reallocated(thread: &Thread, pointer: usize, size: usize) {
-    let registers = arch::registers();
-    let told = &thread.builtin;
-    let depth = told.reallocation_depth.get().wrapping_sub(1);
-    let (old, old_size) = told.reallocations[depth % told.reallocations.len()].get();
-    with_stream(
-        thread,
-        #[inline(always)]
-        |workspace| {
-            // SAFETY: the registers are those of the function that this is inlined into.
-            let stack = unsafe { any_stack(thread, workspace, registers) }?;
-            let (pointer, size) = (NonZeroU64::new(pointer as u64), size as u64);
-            workspace.stream.write(Entry::Realloc { pointer, size, stack, old, old_size })
-        },
-    );
-    told.reallocation_depth.set(depth);
+pub fn reallocated(thread: &Thread, pointer: usize, size: usize, old: usize, old_size: usize) {
+    let (pointer, old_size) = (NonZeroU64::new(pointer as u64), NonZeroU64::new(old_size as u64));
+    let (size, old) = (size as u64, old as u64);
+    write_with_stack(thread, |stack| Entry::Realloc { pointer, size, stack, old, old_size });
 }
 
-/// With the stack of the function that this is inlined into.
+/// Sends `report` with the stack of the function that this is inlined into.
 #[inline(always)]
 pub fn report_with_stack(thread: &Thread, report: GuardReport) {
-    let registers = arch::registers();
+    write_with_stack(thread, |stack| Entry::Guard(report, Some(stack)));
+}
+
+#[inline(always)]
+fn write_with_stack(thread: &Thread, entry: impl FnOnce(StackIndex) -> Entry) {
+    let now = arch::registers();
     with_stream(
         thread,
         #[inline(always)]
         |workspace| {
-            // SAFETY: the registers are those of the function that this is inlined into.
-            let stack = unsafe { any_stack(thread, workspace, registers) }?;
-            workspace.stream.write(Entry::Guard(report, Some(stack)))
+            // SAFETY: `now` describes the function that this is inlined into, which is running on `thread`.
+            let stack = unsafe {
+                known_stack(thread, workspace, now)
+                    .or_else(|| walked_stack(thread, workspace, now.ip, now.sp, now.fp))
+            }?;
+            workspace.stream.write(entry(stack))
         },
     );
-    registers.outlive_call();
+    now.outlive_call();
 }
 
 #[inline(never)]

@@ -139,14 +139,3 @@ pub unsafe fn walked_stack(
     }
     Some(index)
 }
-
-/// # Safety
-/// As for [`known_stack`].
-#[inline(always)]
-pub unsafe fn any_stack(thread: &Thread, workspace: &mut Workspace, now: Registers) -> Option<StackIndex> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        known_stack(thread, workspace, now)
-            .or_else(|| walked_stack(thread, workspace, now.ip, now.sp, now.fp))
-    }
-}

@@ -13,14 +13,18 @@ unsafe extern "C" {
     safe fn getauxval(kind: c_ulong) -> c_ulong;
     safe fn __errno_location() -> *mut c_int;
     pub safe fn pthread_self() -> usize;
-    pub safe fn pthread_atfork(
-        before: extern "C" fn(),
-        in_parent: extern "C" fn(),
-        in_child: extern "C" fn(),
-    ) -> c_int;
+    safe fn pthread_atfork(before: Callback, in_parent: Callback, in_child: Callback) -> c_int;
     pub fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     pub fn pthread_key_create(key: *mut c_uint, destructor: unsafe extern "C" fn(*mut c_void)) -> c_int;
     pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
+}
+
+type Callback = extern "C" fn();
+
+/// Has libc call `handler` in the child of every `fork`. Registering it may allocate.
+pub fn run_in_forked_child(handler: Callback) {
+    extern "C" fn nothing() {}
+    pthread_atfork(nothing, nothing, handler);
 }
 
 /// The smallest page of any kernel.

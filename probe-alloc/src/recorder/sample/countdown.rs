@@ -11,9 +11,9 @@ use crate::recorder::wire::sample::Interval;
 
 /// Counts a call's bytes, and says whether it is picked. `None` if nobody wants to know.
 pub fn spend(thread: &Thread, size: usize) -> Option<(Interval, bool)> {
-    let (countdown, (request, interval)) = (&thread.countdown, request::current());
+    let (countdown, request) = (&thread.countdown, request::current());
     let is_new = countdown.request.replace(request) != request || countdown.left.get() == 0;
-    let Some(interval) = interval else {
+    let Some(interval) = request::interval(request) else {
         countdown.left.set(u64::MAX);
         return None;
     };

@@ -1,7 +1,8 @@
-//! Picks calls by their bytes, and follows the blocks that were picked. `wire/sample.rs` has the rule.
+//! Picks allocator calls at random by their bytes, and follows the picked blocks until they are freed.
+//! `wire/sample.rs` gives the probabilities.
 //!
-//! A hook first asks whether it may pass a call over, which takes a subtraction for an allocation and
-//! one load for a free. Only the other calls come to the functions here.
+//! Most calls are ruled out by [`passes_over`] or [`may_hold`], which take a few instructions. Only the
+//! rest come to the other functions here, which hand each sample to their argument `report`.
 
 mod blocks;
 mod countdown;
@@ -15,80 +16,77 @@ pub use blocks::may_hold;
 #[allow(unused_imports, reason = "only `LockedAllocator` reads requests")]
 pub use request::{BY_COLLECTOR, REQUEST_BITS, is_asked_for, read_settings};
 
-/// What sampling needs from the crate that this core is compiled into.
-pub trait Reporter {
-    fn thread() -> &'static Thread;
-    /// Passes a sample on to all who have asked.
-    fn report(sample: Sample);
+/// Whether an allocation of `size` bytes is certainly not picked. If so, its bytes have been counted.
+#[inline(always)]
+pub fn passes_over(thread: &Thread, size: usize) -> bool {
+    thread.countdown.request.get() == request::current() && thread.countdown.passes_over(size)
 }
 
-/// For the child of a `fork`, which would otherwise pick the same call as its parent and siblings.
-pub extern "C" fn forked<R: Reporter>() {
-    R::thread().countdown.left.set(0);
+/// Makes the child of a `fork` draw gaps of its own.
+pub fn forked(thread: &Thread) {
+    thread.countdown.left.set(0);
     request::forget_seed();
 }
 
-/// `None` if the call is not picked.
-fn remember<R: Reporter>(pointer: usize, is_picked: bool) -> Option<NonZeroU64> {
-    let pointer = NonZeroU64::new(pointer as u64).filter(|_| is_picked)?;
+/// Adds a block to the picked ones, and returns its address unless it is null or there is no memory.
+fn remember(report: fn(Sample), pointer: usize) -> Option<NonZeroU64> {
+    let pointer = NonZeroU64::new(pointer as u64)?;
     if blocks::insert(pointer).is_none() {
-        R::report(Sample::Dropped);
+        report(Sample::Dropped);
         return None;
     }
     Some(pointer)
 }
 
-/// `None` if the block was not picked.
-fn forget<R: Reporter>(pointer: usize) -> Option<NonZeroU64> {
-    NonZeroU64::new(pointer as u64).filter(|&pointer| !R::thread().is_muted.get() && blocks::remove(pointer))
+/// Removes a block from the picked ones, and returns its address if it was among them.
+fn forget(thread: &Thread, pointer: usize) -> Option<NonZeroU64> {
+    NonZeroU64::new(pointer as u64).filter(|&pointer| !thread.is_muted.get() && blocks::remove(pointer))
 }
 
-/// After an allocation, with a null pointer if it failed.
 #[inline(never)]
-pub fn allocated<R: Reporter>(pointer: usize, size: usize) {
-    if let Some((interval, is_picked)) = countdown::spend(R::thread(), size)
-        && let Some(pointer) = remember::<R>(pointer, is_picked)
+pub fn allocated(thread: &Thread, report: fn(Sample), pointer: usize, size: usize) {
+    if let Some((interval, true)) = countdown::spend(thread, size)
+        && let Some(pointer) = remember(report, pointer)
     {
-        R::report(Sample::Alloc { pointer, size: size as u64, interval });
+        report(Sample::Alloc { pointer, size: size as u64, interval });
     }
 }
 
-/// Before a free.
 #[inline(never)]
-pub fn freeing<R: Reporter>(pointer: usize) {
-    if let Some(pointer) = forget::<R>(pointer) {
-        R::report(Sample::Free { pointer });
+pub fn freeing(thread: &Thread, report: fn(Sample), pointer: usize) {
+    if let Some(pointer) = forget(thread, pointer) {
+        report(Sample::Free { pointer });
     }
 }
 
 /// A reallocation that is under way.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Resizing {
-    /// `None` unless it had been picked.
+    /// The old block's address, if that block had been picked.
     old: Option<NonZeroU64>,
     old_size: usize,
 }
 
-/// Before a reallocation. Where `old_size` is a guess, one that is not too low gives the best figures.
+/// Where `old_size` is a guess, one that is too high gives better estimates than one that is too low.
 #[inline(never)]
-pub fn reallocating<R: Reporter>(old: usize, old_size: usize) -> Resizing {
-    let old = forget::<R>(old).inspect(|&old| R::report(Sample::ReallocStart { old }));
+pub fn reallocating(thread: &Thread, report: fn(Sample), old: usize, old_size: usize) -> Resizing {
+    let old = forget(thread, old).inspect(|&old| report(Sample::ReallocStart { old }));
     Resizing { old, old_size }
 }
 
-/// After it, with a null pointer if it failed.
 #[inline(never)]
-pub fn reallocated<R: Reporter>(Resizing { old, old_size }: Resizing, pointer: usize, size: usize) {
-    let Some((interval, is_picked)) = countdown::spend(R::thread(), size) else { return };
+pub fn reallocated(thread: &Thread, report: fn(Sample), resizing: Resizing, pointer: usize, size: usize) {
+    let Resizing { old, old_size } = resizing;
+    let Some((interval, is_picked)) = countdown::spend(thread, size) else { return };
     if pointer == 0 {
-        if old.and_then(|old| remember::<R>(old.get() as usize, true)).is_some() {
-            R::report(Sample::ReallocFailed);
+        if old.and_then(|old| remember(report, old.get() as usize)).is_some() {
+            report(Sample::ReallocFailed);
         }
         return;
     }
-    let (pointer, has_start) = (remember::<R>(pointer, is_picked), old.is_some());
+    let (pointer, has_start) = (is_picked.then(|| remember(report, pointer)).flatten(), old.is_some());
     if pointer.is_some() || has_start {
         let (size, old_size) = (size as u64, old_size as u64);
-        R::report(Sample::Realloc { pointer, size, old_size, interval, has_start });
+        report(Sample::Realloc { pointer, size, old_size, interval, has_start });
     }
 }

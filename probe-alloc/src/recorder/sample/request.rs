@@ -36,11 +36,18 @@ pub fn is_asked_for() -> bool {
     Probe::Sample.is_attached() || INTERVAL.load(Relaxed) != 0
 }
 
-/// The request, and the shortest interval that anyone wants.
-pub fn current() -> (u64, Option<Interval>) {
-    let (sites, of_collector) = (Probe::Sample.tracers(), Interval::new(INTERVAL.load(Relaxed)));
-    let request = u64::from(sites) << SITES_SHIFT | of_collector.map_or(0, |_| BY_COLLECTOR);
-    (request, of_collector.into_iter().chain(Interval::of_sites(sites.div_ceil(usdt::sample_unit()))).min())
+/// The request as it stands now.
+#[inline(always)]
+pub fn current() -> u64 {
+    u64::from(Probe::Sample.tracers()) << SITES_SHIFT
+        | if INTERVAL.load(Relaxed) == 0 { 0 } else { BY_COLLECTOR }
+}
+
+/// The shortest interval that `request` asks for.
+pub fn interval(request: u64) -> Option<Interval> {
+    let sites = ((request & !BY_COLLECTOR) >> SITES_SHIFT) as u16;
+    let of_tracers = Interval::of_sites(sites.div_ceil(usdt::sample_unit()));
+    Interval::new(INTERVAL.load(Relaxed)).into_iter().chain(of_tracers).min()
 }
 
 /// Makes a run repeatable.
