@@ -1,5 +1,7 @@
-//! A program that was built with a released `probe-alloc` is recorded rightly, in each way that it
-//! can reach the collector. The figures are counted from `fixtures/released/program.rs`.
+//! A program that is built with another version of `probe-alloc` is recorded as if it had no
+//! `LockedAllocator`, or else refused. Either way the user is told how to upgrade.
+//!
+//! The expected figures are counted from `fixtures/released/program.rs`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +11,6 @@ use std::sync::{Mutex, PoisonError};
 use object::Object;
 use serde_json::Value;
 
-use super::RELEASES;
 use crate::kernel::turn;
 use crate::support::{Run, alloc_flame, cache_dir, entry, fixture, has_program, repository, skip};
 use crate::zoo::{Profiled, figures};
@@ -30,8 +31,10 @@ probe-alloc = { path = "release/probe-alloc" }
 exclude = ["release"]
 "#;
 
+/// Releases whose table of functions and shared memory differ from today's.
+const OTHER_VERSIONS: [&str; 2] = ["1547beb", "dc63b77"];
+const UPGRADE: &str = "is built with another version of probe-alloc than this alloc-flame; run `cargo update";
 const EVERY_OPERATION: &str = "the_same_first_15_bytes::every_operation";
-const REGIONS: &str = "the_same_first_15_bytes::regions";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Linking {
@@ -47,7 +50,7 @@ fn git() -> Command {
 
 /// Skips for each release that the history lacks.
 fn releases() -> impl Iterator<Item = &'static str> {
-    RELEASES.iter().copied().filter(|release| {
+    OTHER_VERSIONS.into_iter().filter(|release| {
         let is_in_history = || git().args(["cat-file", "-e", release]).run().code == Some(0);
         has_program("git")
             && has_program("strip")
@@ -94,91 +97,73 @@ fn build(release: &str, linking: Linking, folder: &Path) -> PathBuf {
     folder.join(original.file_name().unwrap())
 }
 
-fn record(backend: &str, program: &Path, filter: &[&str]) -> Profiled {
+fn record(flags: &[&str], words: &[&Path]) -> Profiled {
     let folder = tempfile::tempdir().unwrap();
-    let mut command = alloc_flame(["collect", "--backend", backend, "-o"]);
-    command.arg(folder.path().join("profile.json")).arg("--").arg(program).args(filter);
-    Profiled { ran: command.run(), folder }.exits(0)
+    let mut command = alloc_flame(["collect"]);
+    command.args(flags).arg("-o").arg(folder.path().join("profile.json")).arg("--").args(words);
+    Profiled { ran: command.run(), folder }
 }
 
-/// The `file:line` of the program's line that ends in this comment.
-fn place_of(comment: &str) -> String {
-    let source = fs::read_to_string(fixture("released/program.rs")).unwrap();
-    format!("program.rs:{}", 1 + source.lines().position(|line| line.ends_with(comment)).unwrap())
-}
+#[test]
+#[ignore = "slow"]
+fn a_dynamic_program_is_recorded_at_malloc_and_each_call_counts_once() {
+    for release in releases() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = build(release, Linking::Dynamic, folder.path());
+        let profiled = record(&[], &[&program]).exits(0);
+        assert!(profiled.ran.stderr.contains(UPGRADE), "{}", profiled.ran.stderr);
+        let report = profiled.totals();
+        assert_eq!(report["complete"], true, "{report:#}");
+        assert_eq!(entry(&report, EVERY_OPERATION)["hook"], "malloc");
+        assert_eq!(figures(entry(&report, EVERY_OPERATION)), [2, 1, 1, 300 + 40, 300 + 40, 300]);
+        let churned = ["calls", "frees", "bytes"]
+            .map(|metric| profiled.under("two_busy_threads", "program::churn", metric));
+        assert_eq!(churned, [200_000, 200_000, 200_000 * 8]);
 
-fn assert_recorded_rightly(release: &str, linking: Linking, backend: &str) {
-    let folder = tempfile::tempdir().unwrap();
-    let program = build(release, linking, folder.path());
-    let profiled = record(backend, &program, &[]);
-    let report = profiled.totals();
-    assert_eq!((&report["complete"], &report["cut_stacks"]), (&true.into(), &0.into()), "{report:#}");
-    assert_eq!(report["tests"].as_array().unwrap().len(), 3, "{report:#}");
-
-    let every_operation = entry(&report, EVERY_OPERATION);
-    assert_eq!(every_operation["hook"], "allocator");
-    assert_eq!(figures(every_operation), [2, 1, 1, 300 + 40, 300 + 40, 300]);
-    let text = profiled.render(&["--format=text", "--metric=bytes", "--test", EVERY_OPERATION]);
-    for (comment, bytes) in [("// allocates", "100"), ("// grows", "200"), ("// zeroes", "40")] {
-        let place = place_of(comment);
-        let has_both = |line: &str| {
-            line.trim_start().starts_with(&format!("{bytes} ")) && line.contains(&format!("{place} "))
-        };
-        assert!(text.lines().any(has_both), "no {bytes} bytes at {place} in:\n{text}");
+        // About 6,000 calls are picked, so the estimate's standard error is 1.3%.
+        let sampled = record(&["--sample=256"], &[&program]).exits(0);
+        assert!(sampled.ran.stderr.contains(UPGRADE), "{}", sampled.ran.stderr);
+        let calls = sampled.under("two_busy_threads", "program::churn", "calls");
+        assert!((180_000..220_000).contains(&calls), "{calls}");
     }
-
-    assert_eq!(figures(entry(&report, REGIONS)), [4, 0, 4, 7 + 1 + 2 + 20, 20, 0]);
-    assert_eq!(profiled.under(REGIONS, ";a request, with a name longer than a record;", "bytes"), 7 + 1 + 2);
-    assert_eq!(profiled.under(REGIONS, ";parse;", "bytes"), 1 + 2);
-
-    let churned = ["calls", "frees", "bytes"]
-        .map(|metric| profiled.under("two_busy_threads", "program::churn", metric));
-    assert_eq!(churned, [200_000, 200_000, 200_000 * 8]);
-
-    // Without symbols, only the names that the program itself sends tell these two tests apart.
-    Command::new("strip").arg(&program).run().exits(0);
-    let report = record(backend, &program, &["the_same_first_15_bytes"]).totals();
-    let names: Vec<&Value> = report["tests"].as_array().unwrap().iter().map(|test| &test["name"]).collect();
-    assert!(
-        [EVERY_OPERATION, REGIONS].iter().all(|name| names.iter().any(|found| *found == name)),
-        "{names:?}"
-    );
 }
 
-/// It finds the shim's `alloc_flame_recorder_v1` table.
+/// It loads no shim, and its own recorder cannot write today's layout.
 #[test]
 #[ignore = "slow"]
-fn a_dynamic_program_records_through_the_current_shim() {
-    releases().for_each(|release| assert_recorded_rightly(release, Linking::Dynamic, "builtin"));
+fn a_static_program_is_refused_or_as_a_child_has_unknown_figures() {
+    for release in releases() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = build(release, Linking::Static, folder.path());
+        for flags in [&[][..], &["--sample=256"]] {
+            record(flags, &[&program]).ran.exits(2).says(UPGRADE);
+
+            let in_shell = ["sh".as_ref(), "-c".as_ref(), "\"$0\"; true".as_ref(), &*program];
+            let profiled = record(flags, &in_shell);
+            assert!(profiled.ran.stderr.contains(UPGRADE), "{}", profiled.ran.stderr);
+            let report = profiled.totals();
+            assert_eq!(report["complete"], false, "{report:#}");
+            assert_eq!(
+                entry(&report, "program (not recorded)").get("calls"),
+                Some(&Value::Null),
+                "{report:#}"
+            );
+        }
+    }
 }
 
-/// It loads no shim, and writes the ring as its release laid it out.
+/// The program's probes and the shim's would both report each call.
 #[test]
 #[ignore = "slow"]
-fn a_static_program_records_through_its_own_ring() {
-    releases().for_each(|release| assert_recorded_rightly(release, Linking::Static, "builtin"));
-}
-
-#[test]
-#[ignore = "slow"]
-fn a_program_records_through_its_own_probes() {
+fn the_ebpf_backend_refuses_the_program_by_name() {
     let Some(_turn) = turn(&[]) else { return };
-    releases().for_each(|release| assert_recorded_rightly(release, Linking::Dynamic, "ebpf"));
-}
-
-#[test]
-#[ignore = "slow"]
-fn a_program_that_cannot_sample_is_refused_by_name() {
-    let with_ebpf = crate::support::is_root().then_some((Linking::Dynamic, "ebpf"));
-    for (linking, backend) in
-        [(Linking::Dynamic, "builtin"), (Linking::Static, "builtin")].into_iter().chain(with_ebpf)
-    {
-        for release in releases() {
+    for release in releases() {
+        for linking in [Linking::Dynamic, Linking::Static] {
             let folder = tempfile::tempdir().unwrap();
             let program = build(release, linking, folder.path());
-            let mut command = alloc_flame(["collect", "--sample=4KiB", "--backend", backend, "--"]);
-            let refusal = format!("{} is built with a probe-alloc that cannot sample", program.display());
-            command.arg(&program).run().exits(2).says(&refusal);
+            for flags in [&["--backend=ebpf"][..], &["--backend=ebpf", "--sample=256"]] {
+                record(flags, &[&program]).ran.exits(2).says(&format!("{} {UPGRADE}", program.display()));
+            }
         }
     }
 }
