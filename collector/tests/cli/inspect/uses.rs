@@ -1,24 +1,22 @@
 //! Lag, drag and void.
 
-use super::{Build, by_line, collect, compile};
-use crate::support::{Run, alloc_flame, repository};
+use std::path::Path;
 
-#[test]
-fn five_equal_buffers_each_get_their_own_verdict() {
-    const BYTES: u64 = 1 << 20;
-    let package = repository().join("examples/idle-buffers");
+use super::{Build, by_line, collect, compile};
+use crate::support::{Run, alloc_flame, fixture, repository};
+
+const BYTES: u64 = 1 << 20;
+const UNUSED: (&str, &str, &str) = ("unused", "nearly_empty", "at most 100 used");
+
+/// Each verdict is a metric, the one buffer that has much of it, and the advice for that buffer alone.
+fn assert_verdicts(package: &Path, verdicts: &[(&str, &str, &str)]) {
     let source = std::fs::read_to_string(package.join("src/main.rs")).unwrap();
     let line_of = |name: &str| {
         source.lines().position(|line| line.contains(&format!(" {name} = "))).unwrap() as u64 + 1
     };
-    let profile = collect(&compile(&package, Build::Release), &[]);
+    let profile = collect(&compile(package, Build::Release), &[]);
     let text = alloc_flame(["render", "--format=text", "--metric=bytes"]).arg(&profile).run().exits(0).stdout;
-    for (metric, buffer, fix) in [
-        ("lag", "lagging", "allocate it later"),
-        ("drag", "dragging", "drop it sooner"),
-        ("void", "void", "do without it"),
-        ("unused", "nearly_empty", "at most 100 used"),
-    ] {
+    for &(metric, buffer, fix) in verdicts {
         let mut found = by_line(&profile, "main.rs", &["--metric", metric]);
         found.retain(|_, bytes| *bytes > BYTES / 3);
         assert_eq!(found.into_keys().collect::<Vec<_>>(), [line_of(buffer)], "{metric} in {text}");
@@ -27,6 +25,23 @@ fn five_equal_buffers_each_get_their_own_verdict() {
             advised.len() == 1 && advised[0].contains(&format!("main.rs:{} ", line_of(buffer))),
             "{text}"
         );
+        alloc_flame(["diff", "--metric", metric]).arg(&profile).arg(&profile).run().exits(0);
     }
-    alloc_flame(["diff", "--metric=drag"]).arg(&profile).arg(&profile).run().exits(0);
+}
+
+#[test]
+fn five_equal_buffers_each_get_their_own_verdict() {
+    let verdicts = [
+        ("lag", "lagging", "allocate it later"),
+        ("drag", "dragging", "drop it sooner"),
+        ("void", "void", "do without it"),
+        UNUSED,
+    ];
+    assert_verdicts(&fixture("inspect/paced"), &verdicts);
+}
+
+/// The example sleeps for fixed times, so this is its only verdict that a busy machine cannot change.
+#[test]
+fn the_example_reserves_too_much() {
+    assert_verdicts(&repository().join("examples/idle-buffers"), &[UNUSED]);
 }
