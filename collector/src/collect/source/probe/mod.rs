@@ -6,6 +6,8 @@ mod kind;
 mod samples;
 mod sequence;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::hash::BuildHasher;
