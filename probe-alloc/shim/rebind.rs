@@ -43,8 +43,7 @@ const PROT_WRITE: usize = 2;
 /// An entry of a loaded file's dynamic section.
 fn dynamic_value(elf: Elf, wanted: u64) -> Option<u64> {
     const PT_DYNAMIC: u32 = 2;
-    let dynamic = elf.segments().find(|segment| segment.kind == PT_DYNAMIC)?.range();
-    let entries = elf.bytes_from(dynamic.start)?.get(..(dynamic.end - dynamic.start) as usize)?;
+    let entries = elf.bytes_in(elf.segments().find(|segment| segment.kind == PT_DYNAMIC)?.range())?;
     let mut entries = entries.as_chunks().0.as_chunks().0.iter().map(|&pair| pair.map(u64::from_ne_bytes));
     entries.find_map(|[tag, value]| (tag == wanted).then_some(value))
 }
@@ -145,9 +144,8 @@ pub fn redirect_imports(executable: Elf, new: impl Fn(usize) -> Option<usize>) -
         sys::call(Syscall::MPROTECT, [pages.start as usize, (pages.end - pages.start) as usize, access]).ok()
     };
     let table = |(start, size)| {
-        executable
-            .bytes_from(dynamic_value(executable, start)?)?
-            .get(..dynamic_value(executable, size)? as usize)
+        let start = dynamic_value(executable, start)?;
+        executable.bytes_in(start..start.checked_add(dynamic_value(executable, size)?)?)
     };
     let bias = executable.file_address(0).wrapping_neg();
     protect(PROT_READ | PROT_WRITE)?;

@@ -79,13 +79,13 @@ pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize
         _ => return unsafe { handle_any(a, b, c, d, e, patch) },
     }
     // SAFETY: likewise.
-    unsafe { (patch.behind)(a, b, c, d, e, patch) }
+    unsafe { patch.behind()(a, b, c, d, e, patch) }
 }
 
 #[inline(never)]
 unsafe extern "C" fn handle_any(a: usize, b: usize, c: usize, d: usize, e: usize, patch: &Patch) -> usize {
     // SAFETY: the caller's promise.
-    let pass_on = || unsafe { (patch.behind)(a, b, c, d, e, patch) };
+    let pass_on = || unsafe { patch.behind()(a, b, c, d, e, patch) };
     if tls::thread().is_muted.get() {
         return pass_on();
     }

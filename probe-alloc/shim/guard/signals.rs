@@ -1,11 +1,12 @@
 //! The signals of a crash. The shim's handler comes first, and the program sees only its own:
 //! Rust's runtime, for one, sets its handler only where it finds none.
 
-use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::report::send_with_stack;
 use super::{protect, sweep};
@@ -29,10 +30,11 @@ struct Action {
     handler: usize,
     mask: [u64; 16],
     flags: u32,
+    padding: u32,
     restorer: usize,
 }
 
-const DEFAULT: Action = Action { handler: SIG_DFL, mask: [0; 16], flags: 0, restorer: 0 };
+const DEFAULT: Action = Action { handler: SIG_DFL, mask: [0; 16], flags: 0, padding: 0, restorer: 0 };
 
 /// The start of a `siginfo_t`.
 #[repr(C)]
@@ -41,20 +43,34 @@ struct Info {
     address: usize,
 }
 
-struct Asked(UnsafeCell<Action>);
-// SAFETY: a program that changes one signal's action on two threads at once has a race of its own.
-unsafe impl Sync for Asked {}
+const ACTION_WORDS: usize = size_of::<Action>() / 8;
 
-/// What the program has asked for, by the signal's place in `CAUGHT`.
-static ASKED: [Asked; CAUGHT.len()] = [const { Asked(UnsafeCell::new(DEFAULT)) }; _];
+/// An [`Action`] as atomic words, because a signal can arrive on one thread while another changes it.
+struct Asked([AtomicU64; ACTION_WORDS]);
+
+impl Asked {
+    fn get(&self) -> Action {
+        // SAFETY: an `Action` is all integers, so any words make a valid one.
+        unsafe { transmute(self.0.each_ref().map(|word| word.load(Relaxed))) }
+    }
+
+    fn set(&self, action: Action) {
+        // SAFETY: an `Action` is all integers, with its padding as a field, so each byte is initialised.
+        let words: [u64; ACTION_WORDS] = unsafe { transmute(action) };
+        self.0.iter().zip(words).for_each(|(stored, word)| stored.store(word, Relaxed));
+    }
+}
+
+/// The action that the program has set for each signal of `CAUGHT`. All zeros is the default action.
+static ASKED: [Asked; CAUGHT.len()] = [const { Asked([const { AtomicU64::new(0) }; _]) }; _];
 static REAL: OnceLock<Sigaction> = OnceLock::new();
 
 unsafe extern "C" {
     safe fn raise(signal: c_int) -> c_int;
 }
 
-fn asked(signal: c_int) -> Option<*mut Action> {
-    Some(ASKED[CAUGHT.iter().position(|&caught| caught == signal)?].0.get())
+fn asked(signal: c_int) -> Option<&'static Asked> {
+    ASKED.get(CAUGHT.iter().position(|&caught| caught == signal)?)
 }
 
 pub fn catch_all(real: Sigaction) {
@@ -77,14 +93,14 @@ pub unsafe fn change_action(signal: c_int, new: *const c_void, old: *mut c_void)
     let (real, asked, ours) = (REAL.get()?, asked(signal)?, handle as *const () as usize);
     // SAFETY: the caller's promise. No handler runs on this thread while its entry is half written.
     sys::with_signals_blocked(|| unsafe {
-        let (new, earlier, mut found) = (new.cast::<Action>().as_ref().copied(), *asked, DEFAULT);
+        let (new, earlier, mut found) = (new.cast::<Action>().as_ref().copied(), asked.get(), DEFAULT);
         let in_front = |new: Action| match new.handler {
             SIG_IGN => new,
             SIG_DFL => Action { handler: ours, flags: SA_SIGINFO | SA_ONSTACK, ..DEFAULT },
             _ => Action { handler: ours, flags: new.flags & !SA_RESETHAND | SA_SIGINFO, ..new },
         };
         let set = new.map(in_front);
-        new.filter(|new| new.handler != ours).inspect(|&new| *asked = new);
+        new.filter(|new| new.handler != ours).inspect(|&new| asked.set(new));
         let status = real(
             signal,
             set.as_ref().map_or(null(), |set| std::ptr::from_ref(set).cast()),
@@ -104,10 +120,10 @@ extern "C" fn handle(signal: c_int, info: &Info, context: *mut c_void) {
     let (Some(real), Some(asked)) = (REAL.get(), asked(signal)) else { return };
     // SAFETY: the entry is the program's action for this signal. A handler of one argument ignores the rest.
     unsafe {
-        let action = *asked;
+        let action = asked.get();
         if action.handler > SIG_IGN {
             if action.flags & SA_RESETHAND != 0 {
-                *asked = DEFAULT;
+                asked.set(DEFAULT);
             }
             return transmute::<usize, extern "C" fn(c_int, &Info, *mut c_void)>(action.handler)(
                 signal, info, context,

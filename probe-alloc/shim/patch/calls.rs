@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::sizes;
 use crate::host::Shim;
@@ -51,16 +51,25 @@ pub enum Level {
     LibcOrC,
 }
 
-/// A slot's code reads the first field.
+/// What a slot does with a call. Threads that a library's constructor has started may be using it when a
+/// `LockedAllocator` takes over, so the fields that change then are atomic.
 #[repr(C)]
 pub struct Patch {
-    /// Where the slot jumps to.
-    pub target: usize,
-    /// What a handler that was put in front calls: [`handle`], or the real function.
-    pub behind: Handler,
+    /// The [`Handler`] that the slot jumps to. The slot's machine code expects it in the first field.
+    pub target: AtomicUsize,
+    /// The [`Handler`] to which one that was put in front passes the call: [`handle`], or the real function.
+    pub behind: AtomicUsize,
     pub real: Real,
     pub shape: Shape,
     pub level: Level,
+}
+
+impl Patch {
+    #[inline(always)]
+    pub fn behind(&self) -> Handler {
+        // SAFETY: the field holds a `Handler`, or a `Real`, which ignores the sixth argument.
+        unsafe { std::mem::transmute::<usize, Handler>(self.behind.load(Relaxed)) }
+    }
 }
 
 /// This thread's latest calls to a C allocator or to libc's. All zeros is none.

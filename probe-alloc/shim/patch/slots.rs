@@ -37,16 +37,14 @@ pub struct Slots<'a> {
     count: usize,
 }
 
-/// Gets out of the way, once a `LockedAllocator` does the recording. The program has no threads yet.
+/// Has every slot stop recording, once a `LockedAllocator` does that.
 pub fn step_aside() {
-    // SAFETY: that many patches were written there, and nothing else runs.
-    (0..COMMITTED.load(Relaxed)).for_each(|index| unsafe {
-        let patch = PATCHES.load(Relaxed).add(index);
-        if (*patch).target == (*patch).behind as usize {
-            (*patch).target = (*patch).real as usize;
-        }
-        (*patch).behind = transmute::<Real, Handler>((*patch).real);
-    });
+    for index in 0..COMMITTED.load(Relaxed) {
+        // SAFETY: `commit` stored a mapping of that many patches, which is never removed.
+        let patch = unsafe { &*PATCHES.load(Relaxed).add(index) };
+        let handler = patch.behind.swap(patch.real as usize, Relaxed);
+        let _ = patch.target.compare_exchange(handler, patch.real as usize, Relaxed, Relaxed);
+    }
 }
 
 /// # Safety
@@ -108,12 +106,12 @@ impl<'a> Slots<'a> {
         level: Level,
     ) -> Option<usize> {
         let (slot, patch) = (self.next_slot()?, self.patches.wrapping_add(self.count));
-        // SAFETY: both mappings have room, and `real` is a function of this shape.
+        let handler: Handler =
+            if sample::is_asked_for() { calls::handle::<true> } else { calls::handle::<false> };
+        let [target, behind] = [handler as usize; 2].map(AtomicUsize::new);
+        // SAFETY: `next_slot` has checked that both mappings have room. `real` is a function's address.
         unsafe {
-            let real = transmute::<usize, Real>(real);
-            let behind: Handler =
-                if sample::is_asked_for() { calls::handle::<true> } else { calls::handle::<false> };
-            patch.write(Patch { target: behind as usize, behind, real, shape, level });
+            patch.write(Patch { target, behind, real: transmute::<usize, Real>(real), shape, level });
             slot.write(Slot { stub: code::stub(patch as usize), moved });
         }
         *self.functions.get_mut(self.count)? = function;
@@ -135,11 +133,11 @@ impl<'a> Slots<'a> {
         let is_recorded = self.functions.contains(&function.address);
         self.prepare(function, Level::Rust)?;
         let index = self.functions.iter().position(|&address| address == function.address)?;
-        // SAFETY: `add` has written that patch. The real function ignores a sixth argument.
-        unsafe {
-            let patch = &mut *self.patches.add(index);
-            patch.target = handler as usize;
-            patch.behind = if is_recorded { patch.behind } else { transmute::<Real, Handler>(patch.real) };
+        // SAFETY: `add` has written a patch for each function in the list.
+        let patch = unsafe { &*self.patches.add(index) };
+        patch.target.store(handler as usize, Relaxed);
+        if !is_recorded {
+            patch.behind.store(patch.real as usize, Relaxed);
         }
         Some(())
     }

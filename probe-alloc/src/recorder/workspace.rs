@@ -30,8 +30,6 @@ pub struct Workspace {
     pub unloads: u64,
     /// The thread's introduction and the count of unloads for which `sent_to_probes` holds.
     pub probes_epoch: (u64, u64),
-    /// While it is in the pool, the pool's top below it.
-    below: AtomicU64,
     pub sent_to_stream: Described,
     pub walker: Walker,
     pub sent_to_probes: Described,
@@ -40,8 +38,17 @@ pub struct Workspace {
     pub sizes: FrameSizes,
 }
 
-/// The pool is a stack. Its top is the number of a workspace's page, or 0, and a count of changes,
-/// so that a workspace that was taken and put back is not mistaken for one that stayed.
+/// A workspace with its link in the pool. The link lies outside the workspace, because a thread that
+/// loses the race for it may still read the link while the winner holds `&mut Workspace`.
+#[repr(C)]
+struct Pooled {
+    /// While it is in the pool, the [`Top`] that was there before it.
+    below: AtomicU64,
+    workspace: Workspace,
+}
+
+/// The top of the pool, which is a lock-free stack. It holds the page number of a [`Pooled`], or 0, and a
+/// count of changes, so that one that was taken and put back is not mistaken for one that stayed.
 #[derive(Clone, Copy)]
 struct Top(u64);
 
@@ -50,34 +57,34 @@ static POOL: AtomicU64 = AtomicU64::new(0);
 impl Top {
     const COUNT_BITS: u32 = 24;
 
-    fn workspace(self) -> Option<NonNull<Workspace>> {
-        NonNull::new(((self.0 >> Self::COUNT_BITS) * PAGE_BYTES) as *mut Workspace)
+    fn pooled(self) -> Option<NonNull<Pooled>> {
+        NonNull::new(((self.0 >> Self::COUNT_BITS) * PAGE_BYTES) as *mut Pooled)
     }
 
-    fn followed_by(self, workspace: Option<NonNull<Workspace>>) -> u64 {
-        let page = workspace.map_or(0, |workspace| workspace.as_ptr() as u64 / PAGE_BYTES);
+    fn followed_by(self, pooled: Option<NonNull<Pooled>>) -> u64 {
+        let page = pooled.map_or(0, |pooled| pooled.as_ptr() as u64 / PAGE_BYTES);
         (page << Self::COUNT_BITS) | (self.0.wrapping_add(1) % (1 << Self::COUNT_BITS))
     }
 }
 
-fn below(workspace: NonNull<Workspace>) -> &'static AtomicU64 {
-    // SAFETY: a workspace is never unmapped, and this field is only used through the atomic.
-    unsafe { &(*workspace.as_ptr()).below }
+fn below(pooled: NonNull<Pooled>) -> &'static AtomicU64 {
+    // SAFETY: a `Pooled` is never unmapped, and no `&mut` ever covers this field.
+    unsafe { &(*pooled.as_ptr()).below }
 }
 
 #[cold]
-fn acquire() -> Option<NonNull<Workspace>> {
+fn acquire() -> Option<NonNull<Pooled>> {
     let popped = POOL.fetch_update(AcqRel, Acquire, |top| {
-        Some(Top(top).followed_by(Top(below(Top(top).workspace()?).load(Relaxed)).workspace()))
+        Some(Top(top).followed_by(Top(below(Top(top).pooled()?).load(Relaxed)).pooled()))
     });
     match popped {
-        Ok(top) => Top(top).workspace(),
-        Err(_) => sys::map_advised(size_of::<Workspace>(), Advice::NoHugePages).map(NonNull::cast),
+        Ok(top) => Top(top).pooled(),
+        Err(_) => sys::map_advised(size_of::<Pooled>(), Advice::NoHugePages).map(NonNull::cast),
     }
 }
 
 #[cold]
-fn release(workspace: NonNull<Workspace>) {
+fn release(workspace: NonNull<Pooled>) {
     lend(workspace, |workspace| workspace.stream.leave_thread());
     let _ = POOL.fetch_update(AcqRel, Acquire, |top| {
         below(workspace).store(top, Relaxed);
@@ -87,10 +94,10 @@ fn release(workspace: NonNull<Workspace>) {
 
 /// Runs `work` so that a signal handler sees all that was done before it, and nothing done after.
 #[inline(always)]
-fn lend<T>(mut workspace: NonNull<Workspace>, work: impl FnOnce(&mut Workspace) -> T) -> T {
+fn lend<T>(pooled: NonNull<Pooled>, work: impl FnOnce(&mut Workspace) -> T) -> T {
     compiler_fence(SeqCst);
-    // SAFETY: a workspace is in one place at a time, and the callers have just taken it from there.
-    let result = work(unsafe { workspace.as_mut() });
+    // SAFETY: each caller has taken the only pointer to this workspace out of the pool or out of its thread.
+    let result = work(unsafe { &mut (*pooled.as_ptr()).workspace });
     compiler_fence(SeqCst);
     result
 }
@@ -119,7 +126,7 @@ pub fn with_any<T>(thread: &Thread, work: impl FnOnce(&mut Workspace) -> T) -> O
 }
 
 #[cold]
-fn keep_or_release(thread: &Thread, workspace: NonNull<Workspace>) {
+fn keep_or_release(thread: &Thread, workspace: NonNull<Pooled>) {
     if thread.only_borrows.replace(true) {
         return release(workspace);
     }

@@ -92,11 +92,16 @@ impl<'a> Elf<'a> {
         self.segments().find(|segment| segment.kind == PT_LOAD && segment.range().contains(&address))
     }
 
-    /// The file's contents from `address` to the end of its segment.
+    /// The file's contents from `address` to the end of its segment. It is for code and read-only tables.
     pub fn bytes_from(self, address: u64) -> Option<&'a [u8]> {
-        let length = self.segment_at(address)?.range().end - address;
-        // SAFETY: the loader has mapped the segment.
-        Some(unsafe { std::slice::from_raw_parts(address as *const u8, length as usize) })
+        self.bytes_in(address..self.segment_at(address)?.range().end)
+    }
+
+    /// Exactly these bytes of one segment. In a writable segment, other threads may be changing the rest.
+    pub fn bytes_in(self, Range { start, end }: Range<u64>) -> Option<&'a [u8]> {
+        (start..=self.segment_at(start)?.range().end).contains(&end).then_some(())?;
+        // SAFETY: the range lies within one segment, which the loader keeps mapped during `'a`.
+        Some(unsafe { std::slice::from_raw_parts(start as *const u8, (end - start) as usize) })
     }
 
     /// The address of `.eh_frame_hdr`, the index of the unwind tables.
@@ -107,7 +112,8 @@ impl<'a> Elf<'a> {
     /// The first 8 bytes of the GNU build id, so that a rebuilt binary is never mistaken for this one.
     pub fn build_id(self) -> Option<NonZeroU64> {
         self.segments().filter(|segment| segment.kind == PT_NOTE).find_map(|segment| {
-            let mut notes = self.bytes_from(segment.address)?.get(..segment.file_size as usize)?;
+            let mut notes =
+                self.bytes_in(segment.address..segment.address.checked_add(segment.file_size)?)?;
             loop {
                 let [name_bytes, contents_bytes, kind] =
                     [0, 4, 8].map(|at| bytes(notes, at).map(u32::from_ne_bytes));

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use memmap2::MmapMut;
+use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::thread::futex;
 
@@ -19,7 +19,8 @@ use crate::support::{arch, procfs};
 
 pub struct Memory {
     file: File,
-    mapping: MmapMut,
+    /// Other processes write to it at any time, so it is never seen as a slice of bytes.
+    mapping: MmapRaw,
     clock: Clock,
 }
 
@@ -30,8 +31,7 @@ impl Memory {
             let file = File::from(rustix::fs::memfd_create(c"alloc-flame-streams", flags)?);
             file.set_len(size_of::<Shared>() as u64)?;
             rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
-            // SAFETY: other processes change the file, and it is only ever accessed through atomics.
-            std::io::Result::Ok(Self { mapping: unsafe { MmapMut::map_mut(&file) }?, file, clock })
+            std::io::Result::Ok(Self { mapping: MmapRaw::map_raw(&file)?, file, clock })
         };
         let memory = create().context("cannot create the recorder's shared memory")?;
         memory.header().clock.store(clock as u32, Relaxed);
