@@ -10,11 +10,14 @@ unsafe extern "C" {
     static __libc_stack_end: *const usize;
 }
 
-/// The program's own. libc sets `environ` only in its constructor, and a sanitizer allocates before that.
-pub fn current() -> Texts {
-    // SAFETY: the loader has set `__libc_stack_end`, and the program has no threads yet.
+/// A variable of the program's own environment, for use while the shim is set up. libc sets `environ` only
+/// in its constructor, and a sanitizer allocates before that.
+pub fn own(name: &CStr) -> Option<&'static CStr> {
+    // SAFETY: the loader has set `__libc_stack_end`, and both lists end with a null pointer. The program has
+    // no other thread yet that could change them.
     unsafe {
-        if environ.is_null() { __libc_stack_end.add(1 + *__libc_stack_end + 1).cast() } else { environ }
+        let on_stack = || __libc_stack_end.add(1 + *__libc_stack_end + 1).cast();
+        value(if environ.is_null() { on_stack() } else { environ }, name)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use crate::next::{Allocator, Next, Pointer};
-use crate::recorder::os::sys::{self, Auxiliary};
+use crate::pages::page_bytes;
 
 /// What `malloc` gives.
 pub const USUAL_ALIGNMENT: usize = 16;
@@ -45,10 +45,6 @@ extern "C" fn calloc<H: Heap>(count: usize, size: usize) -> Pointer {
 
 extern "C" fn memalign<H: Heap>(alignment: usize, size: usize) -> Pointer {
     H::allocate(size, alignment, false)
-}
-
-fn page_bytes() -> usize {
-    sys::auxiliary(Auxiliary::PageBytes).unwrap_or(sys::PAGE_BYTES) as usize
 }
 
 extern "C" fn valloc<H: Heap>(size: usize) -> Pointer {

@@ -18,6 +18,7 @@ mod linked;
 mod malloc;
 mod mode;
 mod next;
+mod pages;
 mod patch;
 mod programs;
 mod rebind;

@@ -54,11 +54,13 @@ pub unsafe extern "C" fn alloc_flame_dlsym(handle: Pointer, name: Text) -> Point
 /// The shim that children will load. It is the first in the list.
 pub fn preloaded_shim() -> &'static CStr {
     static mut PATH: [u8; 64] = [0; _];
-    // SAFETY: this is the program's own environment. Only the shim's set-up calls this, once.
-    let (list, path) = unsafe {
-        (environment::value(environment::current(), c"LD_PRELOAD"), &mut *std::ptr::addr_of_mut!(PATH))
-    };
-    let first = list.unwrap_or_default().to_bytes().iter().take_while(|byte| !b": ".contains(byte));
+    // SAFETY: only the shim's set-up calls this, once, so there is no other reference to `PATH`.
+    let path = unsafe { &mut *std::ptr::addr_of_mut!(PATH) };
+    let first = environment::own(c"LD_PRELOAD")
+        .unwrap_or_default()
+        .to_bytes()
+        .iter()
+        .take_while(|byte| !b": ".contains(byte));
     path.iter_mut().zip(first.take(63)).for_each(|(stored, &byte)| *stored = byte);
     CStr::from_bytes_until_nul(path).unwrap_or_default()
 }

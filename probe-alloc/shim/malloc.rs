@@ -7,11 +7,11 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::host::{self, Shim};
-use crate::next::{self, Next, Pointer};
+use crate::next::{self, Next, Pointer, stand_ins};
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::modules;
 use crate::recorder::{calls, sample};
-use crate::{patch, rebind, start, tls};
+use crate::{rebind, start, tls};
 
 #[inline(always)]
 fn allocate(size: usize, real: impl FnOnce(&Next) -> Pointer) -> Pointer {
@@ -68,20 +68,27 @@ fn spare_a_jump() {
     // Here `malloc` is whichever the loader has found first, which may be another allocator's.
     let is_ours = |function| Elf::own().is_some_and(|own| own.segment_at(function as u64).is_some());
     if !modules::is_in_executable() && ways.iter().all(|([function, _], _)| is_ours(*function)) {
-        patch::executable().and_then(|executable| rebind::redirect_imports(executable, new));
+        modules::executable().and_then(|executable| rebind::redirect_imports(executable, new));
     }
 }
 
+// The functions that are called `traced_` report their call. The exported names cannot be used for that
+// within the shim, because the loader may bind them to another allocator.
+
+/// # Safety
+/// The shim must be set up.
 unsafe extern "C" fn sampled_malloc(size: usize) -> Pointer {
-    // SAFETY: the shim is set up, and the caller keeps libc's contract.
+    // SAFETY: the shim is set up, as `found_next` requires, and `malloc` takes any size.
     unsafe {
         let is_passed_over = tls::thread().countdown.passes_over(size);
         if is_passed_over { (start::found_next().allocator.malloc)(size) } else { traced_malloc(size) }
     }
 }
 
+/// # Safety
+/// The shim must be set up, and `pointer` must be null or a live block of the next allocator.
 unsafe extern "C" fn sampled_free(pointer: Pointer) {
-    // SAFETY: the shim is set up, and the caller keeps libc's contract.
+    // SAFETY: the shim is set up, as `found_next` requires, and `pointer` is one that `free` takes.
     unsafe {
         let is_passed_over = !sample::may_hold(pointer as usize);
         if is_passed_over { (start::found_next().allocator.free)(pointer) } else { traced_free(pointer) }
@@ -90,80 +97,72 @@ unsafe extern "C" fn sampled_free(pointer: Pointer) {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn malloc(size: usize) -> Pointer {
-    // SAFETY: only a `Malloc` is stored there, and the caller keeps libc's contract.
+    // SAFETY: `MALLOC` always holds a `Malloc`, and holds `sampled_malloc` only once the shim is set up.
     unsafe { transmute::<*mut (), Malloc>(MALLOC.load(Relaxed))(size) }
-}
-
-#[inline(never)]
-pub unsafe extern "C" fn traced_malloc(size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    allocate(size, |next| unsafe { (next.allocator.malloc)(size) })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn calloc(count: usize, size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    unsafe { traced_calloc(count, size) }
-}
-
-pub unsafe extern "C" fn traced_calloc(count: usize, size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    allocate(count.saturating_mul(size), |next| unsafe { (next.allocator.calloc)(count, size) })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn aligned_alloc(alignment: usize, size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    allocate_rarely(size, &|next| unsafe { (next.aligned_alloc)(alignment, size) })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn memalign(alignment: usize, size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    unsafe { traced_memalign(alignment, size) }
-}
-
-pub unsafe extern "C" fn traced_memalign(alignment: usize, size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    allocate_rarely(size, &|next| unsafe { (next.allocator.memalign)(alignment, size) })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn valloc(size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    allocate_rarely(size, &|next| next.valloc.map_or(null_mut(), |real| unsafe { real(size) }))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn pvalloc(size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    allocate_rarely(size, &|next| next.pvalloc.map_or(null_mut(), |real| unsafe { real(size) }))
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn posix_memalign(out: *mut Pointer, alignment: usize, size: usize) -> c_int {
-    const ENOMEM: c_int = 12;
-    let status = std::cell::Cell::new(ENOMEM);
-    // SAFETY: the caller keeps libc's contract, so `out` is readable once the call has succeeded.
-    allocate_rarely(size, &|next| unsafe {
-        status.set((next.posix_memalign)(out, alignment, size));
-        if status.get() == 0 { *out } else { null_mut() }
-    });
-    status.get()
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn malloc_usable_size(pointer: Pointer) -> usize {
-    // SAFETY: the caller keeps libc's contract.
-    start::next().and_then(|next| next.usable_size).map_or(0, |real| unsafe { real(pointer) })
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn free(pointer: Pointer) {
-    // SAFETY: only a `Free` is stored there, and the caller keeps libc's contract.
+    // SAFETY: `FREE` always holds a `Free`. It holds `traced_free` while there may be early blocks, and
+    // `sampled_free` only once the shim is set up.
     unsafe { transmute::<*mut (), Free>(FREE.load(Relaxed))(pointer) }
 }
 
+stand_ins! {
+    fn calloc(count: usize, size: usize) -> Pointer {
+        traced_calloc(count, size)
+    }
+    fn realloc(old: Pointer, size: usize) -> Pointer {
+        traced_realloc(old, size)
+    }
+    fn memalign(alignment: usize, size: usize) -> Pointer {
+        traced_memalign(alignment, size)
+    }
+    fn aligned_alloc(alignment: usize, size: usize) -> Pointer {
+        allocate_rarely(size, &|next| (next.aligned_alloc)(alignment, size))
+    }
+    fn valloc(size: usize) -> Pointer {
+        allocate_rarely(size, &|next| next.valloc.map_or(null_mut(), |real| real(size)))
+    }
+    fn pvalloc(size: usize) -> Pointer {
+        allocate_rarely(size, &|next| next.pvalloc.map_or(null_mut(), |real| real(size)))
+    }
+    fn posix_memalign(out: *mut Pointer, alignment: usize, size: usize) -> c_int {
+        const ENOMEM: c_int = 12;
+        let status = std::cell::Cell::new(ENOMEM);
+        allocate_rarely(size, &|next| {
+            status.set((next.posix_memalign)(out, alignment, size));
+            if status.get() == 0 { *out } else { null_mut() }
+        });
+        status.get()
+    }
+    fn malloc_usable_size(pointer: Pointer) -> usize {
+        start::next().and_then(|next| next.usable_size).map_or(0, |real| real(pointer))
+    }
+}
+
+#[inline(never)]
+pub extern "C" fn traced_malloc(size: usize) -> Pointer {
+    // SAFETY: `malloc` takes any size.
+    allocate(size, |next| unsafe { (next.allocator.malloc)(size) })
+}
+
+/// # Safety
+/// The arguments must be valid for `calloc`.
+pub unsafe extern "C" fn traced_calloc(count: usize, size: usize) -> Pointer {
+    // SAFETY: the arguments are valid for `calloc`, and go to it unchanged.
+    allocate(count.saturating_mul(size), |next| unsafe { (next.allocator.calloc)(count, size) })
+}
+
+/// # Safety
+/// `alignment` must be one that `memalign` takes.
+pub unsafe extern "C" fn traced_memalign(alignment: usize, size: usize) -> Pointer {
+    // SAFETY: `memalign` takes this alignment, and any size.
+    allocate_rarely(size, &|next| unsafe { (next.allocator.memalign)(alignment, size) })
+}
+
+/// # Safety
+/// `pointer` must be null, or a live block that one of these functions returned.
 #[inline(never)]
 pub unsafe extern "C" fn traced_free(pointer: Pointer) {
     if !pointer.is_null()
@@ -171,19 +170,16 @@ pub unsafe extern "C" fn traced_free(pointer: Pointer) {
         && let Some(next) = start::next()
     {
         calls::freeing::<Shim>(host::listeners(), pointer as usize, 0);
-        // SAFETY: the caller keeps libc's contract.
+        // SAFETY: the block is live and is no early one, so it came from the next allocator.
         unsafe { (next.allocator.free)(pointer) }
     }
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn realloc(old: Pointer, size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
-    unsafe { traced_realloc(old, size) }
-}
-
+/// # Safety
+/// `old` must be null, or a live block that one of these functions returned.
 pub unsafe extern "C" fn traced_realloc(old: Pointer, size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract, and an early block has `room` readable bytes.
+    // SAFETY: an early block has `room` readable bytes, and is only copied. Any other `old` is null or a
+    // live block of the next allocator.
     unsafe {
         if old.is_null() {
             return allocate_rarely(size, &|next| (next.allocator.realloc)(old, size));

@@ -3,24 +3,26 @@
 //! A mode takes the place of the allocator that the shim passes its calls on to. It therefore lies
 //! beneath the recording, sees a `LockedAllocator`'s calls to `malloc` too, and costs nothing while off.
 
+use std::ffi::{c_int, c_void};
 use std::mem::offset_of;
+use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::Next;
 use crate::patch::Handler;
 use crate::recorder::transport::connection;
 use crate::recorder::wire::guard::Layouts;
 use crate::recorder::wire::shared::{ENVIRONMENT, Header, Mode};
-use crate::{environment, guard, inspect};
+use crate::{environment, guard, inspect, tls};
 
 static CHOSEN: OnceLock<Mode> = OnceLock::new();
 
 /// It is read from the file, as it must be known before the first allocation. A variable in the
 /// environment would change the figures of a program that reads them all.
 fn asked_for() -> Option<Mode> {
-    // SAFETY: this is the program's own environment.
-    let path = unsafe { environment::value(environment::current(), ENVIRONMENT) }?;
-    let word = connection::peek(path, offset_of!(Header, mode))?;
+    let word = connection::peek(environment::own(ENVIRONMENT)?, offset_of!(Header, mode))?;
     [Mode::Inspect, Mode::Guard].into_iter().find(|&mode| mode as u64 == word)
 }
 
@@ -56,12 +58,21 @@ pub fn started(layouts: Layouts) {
     }
 }
 
-/// libc is set up, and this is the main thread. It may be called again.
+/// Call it on the main thread, once libc is set up. Only the first call has an effect.
 pub fn constructed(next: &Next) {
-    if is(Mode::Inspect) {
-        inspect::constructed();
-    } else if is(Mode::Guard) {
-        guard::constructed(next.sigaction);
+    unsafe extern "C" {
+        fn __cxa_atexit(handler: extern "C" fn(*mut c_void), data: *mut c_void, module: *mut c_void)
+        -> c_int;
+    }
+    extern "C" fn exiting(_: *mut c_void) {
+        if is(Mode::Inspect) { inspect::exiting() } else { guard::exiting() }
+    }
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    if (is(Mode::Inspect) || is(Mode::Guard)) && !HAS_RUN.swap(true, Relaxed) {
+        // A handler of no module that is registered this early runs after all others, and after destructors.
+        // SAFETY: `exiting` has the type that libc expects, and ignores its argument.
+        tls::thread().muted(|| unsafe { __cxa_atexit(exiting, null_mut(), null_mut()) });
+        if is(Mode::Inspect) { inspect::constructed() } else { guard::constructed(next.sigaction) }
     }
 }
 
@@ -78,6 +89,6 @@ pub fn exiting_at_once() {
     if is(Mode::Inspect) {
         inspect::exiting_at_once();
     } else if is(Mode::Guard) {
-        guard::exiting_at_once();
+        guard::exiting();
     }
 }

@@ -16,7 +16,20 @@ pub type ThreadStart = unsafe extern "C" fn(Pointer) -> Pointer;
 pub type Sigaction = unsafe extern "C" fn(c_int, *const c_void, *mut c_void) -> c_int;
 pub type Spawn = unsafe extern "C" fn(Pointer, Text, Pointer, Pointer, Texts, Texts) -> c_int;
 
-/// The allocation functions that libc has under two names.
+/// Defines exported functions that take the place of libc's functions of the same names.
+macro_rules! stand_ins {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            // SAFETY: the program's arguments must be valid for libc's function of this name, and the body
+            // uses them only as that function would.
+            unsafe { $body }
+        }
+    )*};
+}
+pub(crate) use stand_ins;
+
+/// The allocation functions that glibc also exports with the prefix `__libc_`.
 pub struct Allocator {
     pub malloc: unsafe extern "C" fn(usize) -> Pointer,
     pub calloc: unsafe extern "C" fn(usize, usize) -> Pointer,

@@ -7,7 +7,7 @@
 use std::ffi::{CStr, c_int};
 
 use crate::environment::{self, environ, texts};
-use crate::next::{Next, Pointer, Spawn, Text, Texts};
+use crate::next::{Next, Pointer, Spawn, Text, Texts, stand_ins};
 use crate::recorder::arch::{Syscall, call_with_argument_array};
 use crate::recorder::os::sys;
 use crate::recorder::transport::connection;
@@ -98,17 +98,6 @@ unsafe fn exec_path(path: Text, arguments: Texts, environment: Texts) -> c_int {
 unsafe fn exec_name(name: Text, arguments: Texts, environment: Texts) -> c_int {
     // SAFETY: the callers keep libc's contract.
     unsafe { exec(name, environment, |next| Some(next.execvpe?(name, arguments, environment))) }
-}
-
-/// Defines exported functions whose bodies rely on libc's contract.
-macro_rules! stand_ins {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        #[unsafe(no_mangle)]
-        pub unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-            // SAFETY: the caller keeps libc's contract.
-            unsafe { $body }
-        }
-    )*};
 }
 
 stand_ins! {

@@ -12,11 +12,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{ALLOCATOR_NAMES, LIBC_NAMES, Next};
-use crate::recorder::arch::Syscall;
+use crate::pages::{PROT_EXEC, PROT_READ, PROT_READ_WRITE, page_bytes, protect};
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::modules::Module;
 use crate::recorder::os::procfs::LineBuffer;
-use crate::recorder::os::sys::{self, Auxiliary};
+use crate::recorder::os::sys;
 
 const OTHER_NAMES: [&CStr; 4] = [c"posix_memalign", c"aligned_alloc", c"valloc", c"pvalloc"];
 
@@ -36,9 +36,6 @@ impl Symbol {
         self.section == SHN_UNDEF
     }
 }
-
-const PROT_READ: usize = 1;
-const PROT_WRITE: usize = 2;
 
 /// An entry of a loaded file's dynamic section.
 fn dynamic_value(elf: Elf, wanted: u64) -> Option<u64> {
@@ -102,32 +99,24 @@ impl Symbols {
 pub fn lead_libc_to_shim(next: &Next) -> Option<()> {
     const PF_X: u32 = 1;
     const PF_W: u32 = 2;
-    const PROT_EXEC: usize = 4;
     static mut LINE: LineBuffer = [0; size_of::<LineBuffer>()];
     let line = &raw mut LINE;
     // SAFETY: libc is never unloaded, and only one thread runs this, once.
     let libc = unsafe { Module::at(next.allocator.malloc as usize as u64, &mut *line) }?.elf;
     let symbols = Symbols::of(libc)?;
     let segment = libc.segment_at(symbols.table as u64)?;
-    let access = PROT_READ
-        | if segment.flags & PF_W != 0 { PROT_WRITE } else { 0 }
+    let access = if segment.flags & PF_W != 0 { PROT_READ_WRITE } else { PROT_READ }
         | if segment.flags & PF_X != 0 { PROT_EXEC } else { 0 };
-    let start = segment.address & !(sys::auxiliary(Auxiliary::PageBytes)? - 1);
-    // SAFETY: the segment keeps at least the access that it had.
-    let protect = |access| unsafe {
-        sys::call(Syscall::MPROTECT, [start as usize, (segment.range().end - start) as usize, access]).ok()
-    };
+    // SAFETY: both calls below leave the segment at least the access that its flags ask for.
+    let protect = |access| unsafe { protect(segment.address as usize..segment.range().end as usize, access) };
 
-    protect(access | PROT_WRITE)?;
+    protect(access | PROT_READ_WRITE)?;
     for name in ALLOCATOR_NAMES.iter().chain(&LIBC_NAMES).chain(&OTHER_NAMES) {
-        // SAFETY: a null handle is `RTLD_DEFAULT`, whose result is what the rest of the program calls.
-        // The table is writable now.
-        unsafe {
-            let ours = sys::dlsym(std::ptr::null_mut(), name.as_ptr()) as u64;
-            symbols.look_up(name, |symbol| (*symbol).value = libc.file_address(ours));
-        }
+        let ours = libc.file_address(sys::global_symbol(name) as u64);
+        // SAFETY: libc is never unloaded, its table is writable now, and no other thread runs yet.
+        unsafe { symbols.look_up(name, |symbol| (*symbol).value = ours) };
     }
-    protect(access).map(drop)
+    protect(access)
 }
 
 /// Gives each of the executable's read-only imports the address that `new` has for its present one, if any.
@@ -137,18 +126,16 @@ pub fn redirect_imports(executable: Elf, new: impl Fn(usize) -> Option<usize>) -
     const TABLES: [(u64, u64); 2] = [(7, 8), (23, 2)];
     let relro = executable.segments().find(|segment| segment.kind == PT_GNU_RELRO)?.range();
     // The loader has protected these pages, and no others.
-    let page = sys::auxiliary(Auxiliary::PageBytes)?;
+    let page = page_bytes() as u64;
     let pages = relro.start / page * page..relro.end / page * page;
-    // SAFETY: the pages stay readable, and end as they began.
-    let protect = |access| unsafe {
-        sys::call(Syscall::MPROTECT, [pages.start as usize, (pages.end - pages.start) as usize, access]).ok()
-    };
+    // SAFETY: the pages were read-only, and both calls below leave them readable.
+    let protect = |access| unsafe { protect(pages.start as usize..pages.end as usize, access) };
     let table = |(start, size)| {
         let start = dynamic_value(executable, start)?;
         executable.bytes_in(start..start.checked_add(dynamic_value(executable, size)?)?)
     };
     let bias = executable.file_address(0).wrapping_neg();
-    protect(PROT_READ | PROT_WRITE)?;
+    protect(PROT_READ_WRITE)?;
     for entry in TABLES.into_iter().filter_map(table).flat_map(|table| table.as_chunks().0.as_chunks::<3>().0)
     {
         let [offset, info, _] = entry.map(u64::from_ne_bytes);
@@ -159,5 +146,5 @@ pub fn redirect_imports(executable: Elf, new: impl Fn(usize) -> Option<usize>) -
             new(slot.load(Relaxed)).into_iter().for_each(|new| slot.store(new, Relaxed));
         }
     }
-    protect(PROT_READ).map(drop)
+    protect(PROT_READ)
 }

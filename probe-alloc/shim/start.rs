@@ -1,10 +1,9 @@
 //! Setting the shim up: once, at the first call that needs it, before the program has threads.
 
-use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int};
-use std::mem::MaybeUninit;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{Next, Pointer};
 use crate::recorder::os::elf::Elf;
@@ -15,52 +14,52 @@ use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, sample};
 use crate::{environment, host, linked, mode, patch, rebind, tls};
 
-struct Found(UnsafeCell<MaybeUninit<(Next, &'static CStr)>>);
-// SAFETY: `STATE` orders the one write before all reads.
-unsafe impl Sync for Found {}
-
-const UNSET: u8 = 0;
-const SEARCHING: u8 = 1;
-const READY: u8 = 2;
-
-static STATE: AtomicU8 = AtomicU8::new(UNSET);
-static FOUND: Found = Found(UnsafeCell::new(MaybeUninit::uninit()));
-
-#[inline(always)]
-fn found() -> Option<&'static (Next, &'static CStr)> {
-    // SAFETY: `FOUND` is written before the state becomes `READY`.
-    (STATE.load(Acquire) == READY || set_up()).then(|| unsafe { (*FOUND.0.get()).assume_init_ref() })
+struct Found {
+    next: Next,
+    own_path: &'static CStr,
 }
 
-/// `None` while they are being looked for: `dlsym` itself may allocate.
+/// Only the call that sets `HAS_BEGUN` writes `FOUND`, so nothing ever waits for it.
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static FOUND: OnceLock<Found> = OnceLock::new();
+
+#[inline(always)]
+fn found() -> Option<&'static Found> {
+    FOUND.get().or_else(set_up)
+}
+
+/// The functions that the shim passes calls on to. `None` while they are being looked up, since `dlsym`
+/// itself may allocate.
 #[inline(always)]
 pub fn next() -> Option<&'static Next> {
-    Some(&found()?.0)
+    Some(&found()?.next)
 }
 
+/// Like [`next`], without the check.
+///
 /// # Safety
-/// [`next`] has given a result before.
+/// [`next`] must have returned `Some` before.
 #[inline(always)]
 pub unsafe fn found_next() -> &'static Next {
-    // SAFETY: the caller's promise.
-    unsafe { &(*FOUND.0.get()).assume_init_ref().0 }
+    // SAFETY: `next` has returned `Some`, so `FOUND` is set.
+    unsafe { &FOUND.get().unwrap_unchecked().next }
 }
 
 /// The path that the shim was loaded by.
 pub fn own_path() -> Option<&'static CStr> {
-    Some(found()?.1)
+    Some(found()?.own_path)
 }
 
 #[cold]
-fn set_up() -> bool {
-    if STATE.compare_exchange(UNSET, SEARCHING, Acquire, Acquire).is_err() {
-        return false;
+fn set_up() -> Option<&'static Found> {
+    if HAS_BEGUN.swap(true, Relaxed) {
+        return None;
     }
     let thread = tls::thread();
-    let Some((escapes, watched)) = thread.muted(find_and_bind) else { return false };
-    STATE.store(READY, Release);
-    // SAFETY: this runs once, and no thread can start without passing through here.
-    if unsafe { builtin::start(thread, environment::value(environment::current(), ENVIRONMENT)) } {
+    let (found, escapes, watched) = thread.muted(find_and_bind)?;
+    let found = FOUND.get_or_init(|| found);
+    // SAFETY: `HAS_BEGUN` lets this run once, and the shim's `pthread_create` comes here before any thread starts.
+    if unsafe { builtin::start(thread, environment::own(ENVIRONMENT)) } {
         builtin::report(thread, Lifecycle::WillReportEnd, &[]);
         if escapes {
             builtin::report(thread, Lifecycle::MallocEscapes, &[]);
@@ -68,11 +67,11 @@ fn set_up() -> bool {
         mode::started(watched.layouts);
     }
     watched.facts.into_iter().flatten().for_each(patch::tell);
-    true
+    Some(found)
 }
 
-/// Returns whether code that is bound to libc directly can escape the shim, and what else is watched.
-fn find_and_bind() -> Option<(bool, patch::Watched)> {
+/// Also returns whether code that is bound to libc directly can escape the shim, and what was patched.
+fn find_and_bind() -> Option<(Found, bool, patch::Watched)> {
     modules::run_as_shim();
     modules::use_loader();
     let next = Next::find()?;
@@ -81,8 +80,7 @@ fn find_and_bind() -> Option<(bool, patch::Watched)> {
     let is_libc_reachable = !is_linked && is_ours && next.bypassed_libc.is_none();
     let escapes = is_libc_reachable && rebind::lead_libc_to_shim(&next).is_none();
     let mut next = if is_ours && !is_linked { mode::choose(next) } else { next };
-    // SAFETY: this is the program's own environment.
-    sample::read_settings(unsafe { environment::value(environment::current(), ENVIRONMENT) });
+    sample::read_settings(environment::own(ENVIRONMENT));
     next.can_measure_blocks = next.usable_size.is_some_and(|usable_size| {
         locate(usable_size as Pointer).0.file_name == locate(next.allocator.malloc as Pointer).0.file_name
     });
@@ -91,14 +89,11 @@ fn find_and_bind() -> Option<(bool, patch::Watched)> {
     // SAFETY: the loader's name for us lasts.
     let loaded_path = || unsafe { CStr::from_ptr(locate(set_up as Pointer).0.file_name) };
     let own_path = if is_linked { linked::preloaded_shim() } else { loaded_path() };
-    // SAFETY: only the thread that won the exchange gets here.
-    unsafe { (*FOUND.0.get()).write((next, own_path)) };
-    Some((escapes, watched))
+    Some((Found { next, own_path }, escapes, watched))
 }
 
 fn stands_in_for_malloc() -> Option<bool> {
-    // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
-    let in_use = unsafe { sys::dlsym(std::ptr::null_mut(), c"malloc".as_ptr()) };
+    let in_use = sys::global_symbol(c"malloc");
     Some(Elf::own()?.segment_at(in_use as u64).is_some() || is_import_stub(in_use))
 }
 

@@ -3,14 +3,12 @@
 //! `std::thread::scope` returns as soon as its closures have, before their threads have dropped
 //! their thread-locals. Without the wait, whether those count as leaked would be a matter of chance.
 
-use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::recorder::arch::Syscall;
-use crate::recorder::os::procfs;
-use crate::recorder::os::sys::{self, Auxiliary};
+use crate::recorder::os::{procfs, sys};
 
 /// A thread that works for longer than this is not about to end.
 const MAX_WORK: Duration = Duration::from_millis(2);
@@ -30,9 +28,7 @@ static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// Cargo ends a test binary's name with a dash and a hash.
 pub fn is_test_binary() -> bool {
-    // SAFETY: the kernel gives the path as a C string.
-    let path = sys::auxiliary(Auxiliary::ExecPath).map(|path| unsafe { CStr::from_ptr(path as *const _) });
-    matches!(path.and_then(|path| path.to_bytes().last_chunk::<17>()), Some([b'-', hash @ ..]) if hash.iter().all(u8::is_ascii_hexdigit))
+    matches!(sys::exec_path().and_then(|path| path.to_bytes().last_chunk::<17>()), Some([b'-', hash @ ..]) if hash.iter().all(u8::is_ascii_hexdigit))
 }
 
 impl Started {

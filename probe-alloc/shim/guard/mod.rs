@@ -16,21 +16,12 @@ mod signals;
 mod sweep;
 mod table;
 
-use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
-use std::sync::Once;
-
 pub use calls::install;
 pub use layouts::handle as handle_layouts;
 pub use signals::change_action;
 
 use crate::next::Sigaction;
 use crate::recorder::wire::guard::{GuardReport, Layouts};
-use crate::tls;
-
-unsafe extern "C" {
-    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), data: *mut c_void, module: *mut c_void) -> c_int;
-}
 
 pub fn started(layouts: Layouts) {
     layouts::set_kind(layouts);
@@ -42,18 +33,9 @@ pub fn started(layouts: Layouts) {
 }
 
 pub fn constructed(real_sigaction: Option<Sigaction>) {
-    static ONCE: Once = Once::new();
-    extern "C" fn exiting(_: *mut c_void) {
-        sweep::at_end();
-    }
-    ONCE.call_once(|| {
-        // SAFETY: the handler has the type that libc expects. One of no module that is registered
-        // this early runs after every other, and after all destructors.
-        tls::thread().muted(|| unsafe { __cxa_atexit(exiting, null_mut(), null_mut()) });
-        real_sigaction.into_iter().for_each(signals::catch_all);
-    });
+    real_sigaction.into_iter().for_each(signals::catch_all);
 }
 
-pub fn exiting_at_once() {
+pub fn exiting() {
     sweep::at_end();
 }

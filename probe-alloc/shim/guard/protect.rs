@@ -12,9 +12,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::block::Block;
-use crate::recorder::arch::Syscall;
+use crate::pages::{PROT_NONE, PROT_READ, PROT_READ_WRITE, page_bytes, protect};
 use crate::recorder::os::elf::Elf;
-use crate::recorder::os::sys::{self, Auxiliary};
+use crate::recorder::os::sys::{self, MAP_FIXED, MAP_NORESERVE};
 use crate::recorder::transport::connection;
 use crate::recorder::wire::guard::{SiteKey, ZONE_BYTES};
 use crate::recorder::workspace;
@@ -25,12 +25,6 @@ const REGION_BYTES: usize = 1 << 40;
 const MAX_BLOCKS: usize = 1 << 14;
 /// What one weighs in the quarantine, at least. That leaves most of `MAX_BLOCKS` to live ones.
 pub const QUARANTINE_BYTES: usize = 16 << 10;
-
-const PROT_NONE: usize = 0;
-const PROT_READ: usize = 1;
-const PROT_READ_WRITE: usize = 3;
-const MAP_PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
-const MAP_FIXED: usize = 0x10;
 
 /// The region's start, or 0 if no stack is to be protected.
 static START: AtomicUsize = AtomicUsize::new(0);
@@ -50,9 +44,9 @@ fn keys() -> impl Iterator<Item = SiteKey> {
 
 pub fn prepare() {
     if keys().next().is_some() {
-        let arguments = [0, REGION_BYTES, PROT_NONE, MAP_PRIVATE_ANONYMOUS_NORESERVE, usize::MAX, 0];
-        // SAFETY: a mapping at an address of the kernel's choice disturbs no other memory.
-        START.store(unsafe { sys::call(Syscall::MMAP, arguments) }.unwrap_or(0), Relaxed);
+        // SAFETY: `MAP_FIXED` is not among the flags.
+        let region = unsafe { sys::map_at(0, REGION_BYTES, PROT_NONE, MAP_NORESERVE) };
+        START.store(region.map_or(0, |region| region.as_ptr() as usize), Relaxed);
     }
 }
 
@@ -76,18 +70,6 @@ pub fn wanted() -> Option<Side> {
     })?
 }
 
-fn page_bytes() -> usize {
-    sys::auxiliary(Auxiliary::PageBytes).unwrap_or(sys::PAGE_BYTES) as usize
-}
-
-/// # Safety
-/// The pages are in the region, and nothing needs more access to them.
-unsafe fn allow(bytes: Range<usize>, access: usize) -> Option<()> {
-    let start = bytes.start / page_bytes() * page_bytes();
-    // SAFETY: the caller's promise.
-    unsafe { sys::call(Syscall::MPROTECT, [start, bytes.end - start, access]) }.ok().map(drop)
-}
-
 fn with_zones(block: Block) -> Range<usize> {
     block.pointer - ZONE_BYTES..block.pointer + block.size + ZONE_BYTES
 }
@@ -107,9 +89,9 @@ pub fn place(block: Block, align: usize, side: Side) -> Option<Block> {
     let block = Block { pointer, is_protected: true, ..block };
     // SAFETY: these pages are new, and the zones are in them.
     unsafe {
-        allow(inner - page..end + page, PROT_READ_WRITE)?;
+        protect(inner - page..end + page, PROT_READ_WRITE)?;
         block.write_zones();
-        allow(if side == Side::Start { inner - page..inner } else { end..end + page }, PROT_READ);
+        protect(if side == Side::Start { inner - page..inner } else { end..end + page }, PROT_READ);
     }
     BLOCKS.fetch_add(1, Relaxed);
     Some(block)
@@ -119,7 +101,7 @@ pub fn place(block: Block, align: usize, side: Side) -> Option<Block> {
 /// The block is protected, and the program has given it up.
 pub unsafe fn seal(block: Block) {
     // SAFETY: the caller's promise.
-    unsafe { allow(with_zones(block), PROT_READ) };
+    unsafe { protect(with_zones(block), PROT_READ) };
 }
 
 /// # Safety
@@ -128,9 +110,8 @@ pub unsafe fn release(block: Block) {
     let page = page_bytes();
     let start = block.pointer / page * page - page;
     let length = block.size.next_multiple_of(page) + 2 * page;
-    let flags = MAP_PRIVATE_ANONYMOUS_NORESERVE | MAP_FIXED;
-    // SAFETY: those are the pages that `place` took for it.
-    let _ = unsafe { sys::call(Syscall::MMAP, [start, length, PROT_NONE, flags, usize::MAX, 0]) };
+    // SAFETY: these are the pages that `place` took for the block, and nothing reads them any more.
+    unsafe { sys::map_at(start, length, PROT_NONE, MAP_NORESERVE | MAP_FIXED) };
     BLOCKS.fetch_sub(1, Relaxed);
 }
 
@@ -139,5 +120,5 @@ pub fn lift(address: usize) -> Option<()> {
     let start = Some(START.load(Relaxed)).filter(|&start| start != 0)?;
     (address.wrapping_sub(start) < USED_BYTES.load(Relaxed)).then_some(())?;
     // SAFETY: the page is in the region.
-    unsafe { allow(address..address + 1, PROT_READ_WRITE) }
+    unsafe { protect(address..address + 1, PROT_READ_WRITE) }
 }

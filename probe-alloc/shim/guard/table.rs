@@ -7,7 +7,7 @@
 //! ```
 
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use crate::recorder::os::sys::{self, Advice};
@@ -30,11 +30,7 @@ fn follow<T>(link: &AtomicPtr<T>) -> Option<&'static T> {
 
 #[cold]
 fn add<T>(link: &AtomicPtr<T>) -> Option<&'static T> {
-    let new = sys::map_advised(size_of::<T>(), Advice::NoHugePages)?;
-    if link.compare_exchange(null_mut(), new.as_ptr().cast(), AcqRel, Acquire).is_err() {
-        // SAFETY: nobody else has seen the mapping.
-        unsafe { sys::unmap(new, size_of::<T>()) };
-    }
+    sys::map_once(link, size_of::<T>(), Advice::NoHugePages)?;
     follow(link)
 }
 

@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use super::slots;
 use crate::heap::USUAL_ALIGNMENT;
 use crate::next::{Allocator, Pointer};
-use crate::recorder::os::sys::{self, Access, Auxiliary, File};
+use crate::pages::page_bytes;
+use crate::recorder::os::sys::{Access, File};
 use crate::recorder::wire::pattern::{MIN_PAGED_BYTES, PATTERN, PERIOD, Page, Unused};
 
 const LABEL_BYTES: usize = 8;
@@ -162,13 +163,11 @@ impl Block {
         let bytes = unsafe { std::slice::from_raw_parts(self.pointer, self.size) };
         let mut unused = Unused::new(self.is_zeroed);
         let is_paged = self.is_zeroed && self.size >= MIN_PAGED_BYTES && self.is_in_slot();
-        let pages = is_paged.then(|| {
-            File::open(c"/proc/self/pagemap", Access::Read).zip(sys::auxiliary(Auxiliary::PageBytes))
-        });
-        match pages.flatten() {
-            Some((pagemap, page_bytes)) => {
-                for page in bytes.chunks(page_bytes as usize) {
-                    let word = pagemap.word_at(page.as_ptr() as usize / page_bytes as usize * 8);
+        match is_paged.then(|| File::open(c"/proc/self/pagemap", Access::Read)).flatten() {
+            Some(pagemap) => {
+                let page_bytes = page_bytes();
+                for page in bytes.chunks(page_bytes) {
+                    let word = pagemap.word_at(page.as_ptr() as usize / page_bytes * 8);
                     unused.add_page(word.map_or(Page::Shared, Page::decode), page.len(), || page);
                 }
             }

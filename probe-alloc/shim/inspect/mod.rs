@@ -9,9 +9,8 @@ mod calls;
 mod pauses;
 mod slots;
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::num::NonZeroU64;
-use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 pub use calls::install;
@@ -34,7 +33,6 @@ struct ModuleInfo {
 
 unsafe extern "C" {
     fn dl_iterate_phdr(visit: extern "C" fn(&ModuleInfo, usize, &mut u64) -> c_int, data: &mut u64) -> c_int;
-    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), data: *mut c_void, module: *mut c_void) -> c_int;
     /// The first two words of a `Dl_info` are the file's name and address.
     fn dladdr(address: u64, info: &mut [u64; 4]) -> c_int;
 }
@@ -48,16 +46,9 @@ pub fn constructed() {
         *tls = module.tls;
         1
     }
-    if PROGRAM_TLS_OFFSET.get().is_some() {
-        return;
-    }
     let mut tls = 0;
-    // SAFETY: both functions have the types that libc expects. A handler of no module that is
-    // registered this early runs after every other, and after all destructors.
-    tls::thread().muted(|| unsafe {
-        dl_iterate_phdr(take_first, &mut tls);
-        __cxa_atexit(exiting, null_mut(), null_mut());
-    });
+    // SAFETY: `take_first` has the type that libc expects, and `ModuleInfo` is no longer than libc's structure.
+    tls::thread().muted(|| unsafe { dl_iterate_phdr(take_first, &mut tls) });
     PROGRAM_TLS_OFFSET.get_or_init(|| (tls != 0).then(|| tls.wrapping_sub(sys::pthread_self() as u64)));
     describe_thread(arch::registers().sp);
 }
@@ -82,7 +73,7 @@ fn describe_thread(stack_top: u64) {
     pauses::send(Inspection::Thread { descriptor, stack_top, program_tls, shim_tls });
 }
 
-extern "C" fn exiting(_: *mut c_void) {
+pub fn exiting() {
     pauses::pause(if has_main_returned() { Pause::Return } else { Pause::Exit });
 }
 

@@ -49,8 +49,7 @@ pub fn label_of(pointer: *mut u8) -> Option<&'static AtomicU64> {
 
 /// A block of zeros. `None` if no slot or address is free, or none is large enough.
 pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut u8> {
-    const PROT_READ_WRITE: usize = 3;
-    const MAP_PRIVATE_ANONYMOUS_FIXED_NOREPLACE: usize = 0x2 | 0x20 | 0x10_0000;
+    const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
     (size <= MAX_BYTES && alignment as u64 <= STEP_BYTES).then_some(())?;
     let is_taken = |label: &AtomicU64| {
         label.load(Relaxed) == 0 && label.compare_exchange(0, u64::MAX, AcqRel, Relaxed).is_ok()
@@ -58,17 +57,17 @@ pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut 
     let slot = LABELS.iter().position(is_taken)?;
     let offset = TAKEN.fetch_add(STEP_BYTES, Relaxed) % (SLOT_BYTES / 2);
     let (wanted, length) = ((SLOTS_START + slot as u64 * SLOT_BYTES + offset) as usize, size + SPARE_BYTES);
-    let arguments = [wanted, length, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS_FIXED_NOREPLACE, usize::MAX, 0];
-    // SAFETY: the mapping replaces no other. An old kernel may put it elsewhere, and it is then undone.
+    // SAFETY: this flag never replaces a mapping. A kernel too old to know it may choose another address,
+    // and that mapping is removed before anything has used it.
     unsafe {
-        let mapped = sys::call(Syscall::MMAP, arguments);
-        if mapped != Ok(wanted) {
-            let _ = mapped.map(|elsewhere| sys::call(Syscall::MUNMAP, [elsewhere, length]));
+        let mapped = sys::map_at(wanted, length, sys::PROT_READ_WRITE, MAP_FIXED_NOREPLACE);
+        let Some(block) = mapped.filter(|at| at.as_ptr() as usize == wanted) else {
+            mapped.inspect(|&elsewhere| sys::unmap(elsewhere, length));
             LABELS[slot].store(0, Release);
             return None;
-        }
+        };
         if has_small_pages {
-            let _ = sys::call(Syscall::MADVISE, [wanted, length, sys::Advice::NoHugePages as usize]);
+            sys::advise(block, length, sys::Advice::NoHugePages);
         }
     }
     USED.fetch_add(1, Relaxed);

@@ -27,6 +27,7 @@ use std::mem::transmute_copy;
 
 use crate::next::Next;
 use crate::recorder::os::elf::Elf;
+use crate::recorder::os::modules;
 use crate::recorder::wire::description::Watch;
 use crate::recorder::wire::guard::Layouts;
 use calls::Level;
@@ -35,7 +36,6 @@ use slots::Slots;
 
 pub use calls::{Handler, Patch, Shape, tell};
 pub use slots::step_aside;
-pub use symbols::executable;
 
 /// What came of [`install`].
 #[derive(Clone, Copy, Default)]
@@ -49,7 +49,7 @@ pub struct Watched {
 
 /// Call it once, before the program has threads. `in_front` is to see each call to Rust's allocator first.
 pub fn install(next: &mut Next, in_front: Option<Handler>) -> Watched {
-    let Some(executable) = symbols::executable() else { return Watched::default() };
+    let Some(executable) = modules::executable() else { return Watched::default() };
     let mut found = Found::default();
     symbols::for_each_function(executable, |symbol| found.consider(symbol));
     if found.global_allocator().is_none() && found.c_allocator().next().is_none() && !found.has_musl {

@@ -8,16 +8,13 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use super::calls::{self, Handler, Level, Patch, Real, Shape};
 use super::code::{self, JUMP_BYTES, Moved, REACH, STUB_BYTES};
 use super::functions::{Function, MAX_C_FUNCTIONS};
-use crate::recorder::arch::Syscall;
+use crate::pages::{PROT_EXEC, PROT_READ, PROT_READ_WRITE, protect};
 use crate::recorder::os::elf::Elf;
-use crate::recorder::os::sys::{self, Auxiliary};
+use crate::recorder::os::sys;
 use crate::recorder::sample;
 
 /// With those of Rust and of libc.
 const MAX_SLOTS: usize = MAX_C_FUNCTIONS + 16;
-const PROT_READ: usize = 1;
-const PROT_WRITE: usize = 2;
-const PROT_EXEC: usize = 4;
 
 #[repr(C, align(16))]
 struct Slot {
@@ -47,32 +44,23 @@ pub fn step_aside() {
     }
 }
 
-/// # Safety
-/// The memory keeps whatever access its users need.
-unsafe fn protect(start: usize, length: usize, access: usize) -> Option<()> {
-    let page = start & !(sys::auxiliary(Auxiliary::PageBytes)? as usize - 1);
-    // SAFETY: the caller's promise.
-    unsafe { sys::call(Syscall::MPROTECT, [page, start + length - page, access]) }.ok().map(drop)
-}
-
 impl<'a> Slots<'a> {
     /// Takes memory just below the executable, where one short jump reaches it.
     pub fn near(executable: Elf<'a>) -> Option<Self> {
-        const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
         const STEP: usize = 1 << 17;
         const ATTEMPTS: usize = 256;
         let (header, length) = (executable.header() as usize, MAX_SLOTS * size_of::<Slot>());
         let map = |attempt: usize| {
             let wanted = (header & !(STEP - 1)).checked_sub(attempt * STEP)?;
-            let arguments = [wanted, length, PROT_READ | PROT_WRITE, MAP_PRIVATE_ANONYMOUS, usize::MAX, 0];
-            // SAFETY: the address is only a hint, so the mapping disturbs no other.
+            // SAFETY: without `MAP_FIXED` the address is only a hint. A mapping that lands out of reach is
+            // removed before anything has used it.
             unsafe {
-                let at = sys::call(Syscall::MMAP, arguments).ok()?;
-                if at.abs_diff(header) > REACH / 2 {
-                    let _ = sys::call(Syscall::MUNMAP, [at, length]);
+                let at = sys::map_at(wanted, length, PROT_READ_WRITE, 0)?;
+                if (at.as_ptr() as usize).abs_diff(header) > REACH / 2 {
+                    sys::unmap(at, length);
                     return None;
                 }
-                Some(at as *mut Slot)
+                Some(at.as_ptr().cast::<Slot>())
             }
         };
         let slots = (1..=ATTEMPTS).find_map(map)?;
@@ -151,7 +139,7 @@ impl<'a> Slots<'a> {
     pub fn commit(self) -> Option<()> {
         let length = MAX_SLOTS * size_of::<Slot>();
         // SAFETY: the slots are not written again.
-        unsafe { protect(self.slots as usize, length, PROT_READ | PROT_EXEC) }?;
+        unsafe { protect(self.slots as usize..self.slots as usize + length, PROT_READ | PROT_EXEC) }?;
         code::flush(self.slots as usize, length);
         PATCHES.store(self.patches, Relaxed);
         COMMITTED.store(self.count, Relaxed);
@@ -159,10 +147,10 @@ impl<'a> Slots<'a> {
             let jump = code::jump(function, self.slots.wrapping_add(index) as usize)?;
             // SAFETY: no thread is inside the function, and the page stays executable, as this code may be on it.
             unsafe {
-                protect(function, JUMP_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC)?;
+                protect(function..function + JUMP_BYTES, PROT_READ_WRITE | PROT_EXEC)?;
                 (function as *mut [u8; JUMP_BYTES]).write_volatile(jump);
                 code::flush(function, JUMP_BYTES);
-                protect(function, JUMP_BYTES, PROT_READ | PROT_EXEC)?;
+                protect(function..function + JUMP_BYTES, PROT_READ | PROT_EXEC)?;
             }
         }
         Some(())

@@ -1,10 +1,7 @@
 //! The functions in the executable's symbol table, which is in its file and not in memory.
 
-use std::ptr::NonNull;
-
-use crate::recorder::arch::Syscall;
-use crate::recorder::os::elf::Elf;
-use crate::recorder::os::sys::{self, Auxiliary, PAGE_BYTES};
+use crate::recorder::os::elf::{Elf, bytes as field};
+use crate::recorder::os::sys::{self, Access, File};
 
 const SHT_SYMTAB: u32 = 2;
 const STT_FUNC: u8 = 2;
@@ -28,42 +25,15 @@ pub struct Symbol<'a> {
     pub is_internal: bool,
 }
 
-pub fn executable() -> Option<Elf<'static>> {
-    // SAFETY: the page holds the executable's program headers, which stay loaded.
-    unsafe { Elf::at(sys::auxiliary(Auxiliary::ProgramHeaders)? & !(PAGE_BYTES - 1)) }
-}
-
 /// Finds nothing if the file is stripped or cannot be read.
 pub fn for_each_function(executable: Elf, found: impl FnMut(Symbol)) {
-    let Some((at, length)) = map_own_file() else { return };
+    let file = File::open(c"/proc/self/exe", Access::Read);
+    let Some((at, length)) = file.and_then(|file| file.map_to_read()) else { return };
     // SAFETY: the mapping has that length, and no symbol outlives it.
     unsafe {
         read_table(std::slice::from_raw_parts(at.as_ptr(), length), executable, found);
         sys::unmap(at, length);
     }
-}
-
-fn map_own_file() -> Option<(NonNull<u8>, usize)> {
-    const O_CLOEXEC: usize = 0o2_000_000;
-    const SEEK_END: usize = 2;
-    const PROT_READ: usize = 1;
-    const MAP_SHARED: usize = 1;
-    const MAP_PRIVATE: usize = 2;
-    // SAFETY: the path is a C string, the descriptor is ours, and the kernel chooses the mapping's place.
-    unsafe {
-        let path = c"/proc/self/exe".as_ptr() as usize;
-        let file = sys::call(Syscall::OPENAT, [sys::AT_FDCWD, path, O_CLOEXEC]).ok()?;
-        let length = sys::call(Syscall::LSEEK, [file, 0, SEEK_END]).unwrap_or(0);
-        // The kernel would put attached probes into a private mapping too, and raise their semaphores for good.
-        let map = |kind| sys::call(Syscall::MMAP, [0, length, PROT_READ, kind, file, 0]);
-        let at = map(MAP_SHARED).or_else(|_| map(MAP_PRIVATE));
-        let _ = sys::call(Syscall::CLOSE, [file]);
-        Some((NonNull::new(at.ok()? as *mut u8)?, length))
-    }
-}
-
-fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
-    bytes.get(at..)?.first_chunk().copied()
 }
 
 fn word(bytes: &[u8], at: usize) -> Option<usize> {

@@ -64,8 +64,7 @@ extern "C" fn start() {
     if sys::environment(ENVIRONMENT).is_none() {
         return;
     }
-    // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
-    let shim = Library::thread().muted(|| unsafe { sys::dlsym(null_mut(), RECORDER_SYMBOL.as_ptr()) });
+    let shim = Library::thread().muted(|| sys::global_symbol(RECORDER_SYMBOL));
     MALLOC_RECORDER.store(shim.cast(), Relaxed);
     let must_yield = !shim.is_null() && sys::environment(FORCE_MALLOC).is_some();
     if !must_yield && modules::is_in_executable() && is_global_allocator() {

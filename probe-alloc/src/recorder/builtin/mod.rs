@@ -12,8 +12,7 @@ use std::num::NonZeroU64;
 
 use super::arch::{self, Registers};
 use super::describe::Output;
-use super::os::modules;
-use super::os::sys::{self, Auxiliary};
+use super::os::{modules, sys};
 use super::process;
 use super::thread::Thread;
 use super::transport::connection;
@@ -35,15 +34,12 @@ pub unsafe fn start(thread: &Thread, path: Option<&CStr>) -> bool {
         return false;
     }
     thread.muted(|| sys::run_in_forked_child(process::wipe));
-    // SAFETY: the caller's promise. The kernel gives the path as a C string.
-    let started_by = unsafe {
-        modules::save_executable_path();
-        sys::auxiliary(Auxiliary::ExecPath).map(|path| CStr::from_ptr(path as *const _))
-    };
+    // SAFETY: this function runs once and before the program has threads, as that one requires.
+    unsafe { modules::save_executable_path() };
     with_stream(thread, |Workspace { stream, .. }| {
         stream.send_with_text(Description::Program, modules::saved_executable_path().unwrap_or_default())
     });
-    report(thread, Lifecycle::Started, started_by.unwrap_or_default().to_bytes());
+    report(thread, Lifecycle::Started, sys::exec_path().unwrap_or_default().to_bytes());
     true
 }
 

@@ -127,6 +127,7 @@ impl<'a> Elf<'a> {
     }
 }
 
-fn bytes<const N: usize>(from: &[u8], at: usize) -> Option<[u8; N]> {
+/// The `N` bytes at offset `at`.
+pub fn bytes<const N: usize>(from: &[u8], at: usize) -> Option<[u8; N]> {
     from.get(at..)?.first_chunk().copied()
 }

@@ -36,8 +36,7 @@ static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// Call it once, as the program starts. It takes the loader's lock, and may allocate.
 pub fn use_loader() {
-    // SAFETY: a null handle is `RTLD_DEFAULT`, and the name is a C string.
-    FIND_OBJECT.store(unsafe { sys::dlsym(null_mut(), c"_dl_find_object".as_ptr()) }, Relaxed);
+    FIND_OBJECT.store(sys::global_symbol(c"_dl_find_object"), Relaxed);
 }
 
 static IN_UNWINDER: AtomicU64 = AtomicU64::new(0);
@@ -102,7 +101,7 @@ pub fn saved_executable_path() -> Option<&'static [u8]> {
     unsafe { &*EXECUTABLE_PATH.bytes.get() }.get(..length)
 }
 
-fn executable() -> Option<Elf<'static>> {
+pub fn executable() -> Option<Elf<'static>> {
     // SAFETY: the page holds the executable's program headers, which stay loaded.
     unsafe { Elf::at(sys::auxiliary(Auxiliary::ProgramHeaders)? & !(PAGE_BYTES - 1)) }
 }

@@ -2,8 +2,9 @@
 //! cancellation points, and reach no wrapper that the program or a sanitizer has put in between.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
-use std::ptr::NonNull;
-use std::sync::atomic::AtomicU32;
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::time::Duration;
 
 use crate::recorder::arch::{self, Syscall};
@@ -66,6 +67,18 @@ pub enum Auxiliary {
 
 pub fn auxiliary(kind: Auxiliary) -> Option<u64> {
     Some(keeping_errno(|| getauxval(kind as c_ulong))).filter(|&value| value != 0)
+}
+
+/// The path that was given to `exec` to start this program.
+pub fn exec_path() -> Option<&'static CStr> {
+    // SAFETY: the kernel put this C string at the top of the main thread's stack, where it stays.
+    auxiliary(Auxiliary::ExecPath).map(|path| unsafe { CStr::from_ptr(path as *const _) })
+}
+
+/// The address that the rest of the program gets for a symbol, or null. The lookup may allocate.
+pub fn global_symbol(name: &CStr) -> *mut c_void {
+    // SAFETY: a null handle is `RTLD_DEFAULT`, and `name` is a C string.
+    unsafe { dlsym(null_mut(), name.as_ptr()) }
 }
 
 pub fn process_id() -> u32 {
@@ -168,12 +181,13 @@ pub fn futex_wake_one(word: &AtomicU32) {
     let _ = unsafe { call(Syscall::FUTEX, [word.as_ptr() as usize, FUTEX_WAKE, 1]) };
 }
 
-const PROT_READ_WRITE: usize = 3;
+pub const PROT_READ: usize = 1;
+pub const PROT_READ_WRITE: usize = 3;
 const MAP_SHARED: usize = 0x1;
 const MAP_PRIVATE: usize = 0x2;
-const MAP_FIXED: usize = 0x10;
+pub const MAP_FIXED: usize = 0x10;
 const MAP_ANONYMOUS: usize = 0x20;
-const MAP_NORESERVE: usize = 0x4000;
+pub const MAP_NORESERVE: usize = 0x4000;
 const MAP_POPULATE: usize = 0x8000;
 
 #[derive(Clone, Copy)]
@@ -187,26 +201,43 @@ pub enum Advice {
 /// A kernel that does not know the advice ignores it.
 ///
 /// # Safety
-/// `at` and `length` are those of a mapping made here.
-unsafe fn advise(at: NonNull<u8>, length: usize, advice: Advice) {
-    // SAFETY: the caller's promise.
+/// The range must be a new mapping that only the caller knows of.
+pub unsafe fn advise(at: NonNull<u8>, length: usize, advice: Advice) {
+    // SAFETY: the advice affects only this mapping, whose owner has asked for it.
     let _ = unsafe { call(Syscall::MADVISE, [at.as_ptr() as usize, length, advice as usize]) };
 }
 
-/// Zeroed private memory, which costs nothing until it is touched.
+/// Maps zeroed private memory, which costs nothing until it is touched.
 pub fn map(length: usize) -> Option<NonNull<u8>> {
-    map_private(length, MAP_NORESERVE)
+    // SAFETY: `MAP_FIXED` is not among the flags.
+    unsafe { map_at(0, length, PROT_READ_WRITE, MAP_NORESERVE) }
 }
 
-/// For memory that will all be used. A page that is read and then written would fault twice.
+/// Like [`map`], for memory that will all be used. A page that is read and then written would fault twice.
 pub fn map_populated(length: usize) -> Option<NonNull<u8>> {
-    map_private(length, MAP_NORESERVE | MAP_POPULATE)
+    // SAFETY: `MAP_FIXED` is not among the flags.
+    unsafe { map_at(0, length, PROT_READ_WRITE, MAP_NORESERVE | MAP_POPULATE) }
 }
 
-fn map_private(length: usize, flags: usize) -> Option<NonNull<u8>> {
-    let arguments = [0, length, PROT_READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, usize::MAX, 0];
-    // SAFETY: a mapping at an address of the kernel's choice disturbs no other memory.
+/// Maps zeroed private memory. `address` is only a hint, unless `flags` say otherwise.
+///
+/// # Safety
+/// With [`MAP_FIXED`] the mapping replaces whatever is in its range, so nothing may still use that.
+pub unsafe fn map_at(address: usize, length: usize, access: usize, flags: usize) -> Option<NonNull<u8>> {
+    let arguments = [address, length, access, MAP_PRIVATE | MAP_ANONYMOUS | flags, usize::MAX, 0];
+    // SAFETY: the mapping goes where nothing is mapped, or replaces memory that is no longer used.
     NonNull::new(unsafe { call(Syscall::MMAP, arguments) }.ok()? as *mut u8)
+}
+
+/// Points `link` to `length` new zeroed bytes, unless another thread sets it first.
+#[cold]
+pub fn map_once<T>(link: &AtomicPtr<T>, length: usize, advice: Advice) -> Option<()> {
+    let new = map_advised(length, advice)?;
+    if link.compare_exchange(null_mut(), new.as_ptr().cast(), AcqRel, Acquire).is_err() {
+        // SAFETY: the mapping was made just above, and no other thread has seen it.
+        unsafe { unmap(new, length) };
+    }
+    Some(())
 }
 
 /// Like [`map`], with advice.
@@ -274,6 +305,17 @@ impl File {
         let lock = [0, offset, 1, 0];
         // SAFETY: `lock` has the layout that the call reads.
         unsafe { call(Syscall::FCNTL, [self.0, F_OFD_SETLK, lock.as_ptr() as usize]) }.is_ok()
+    }
+
+    /// Maps the whole file for reading, and returns the mapping with its length.
+    #[allow(dead_code, reason = "only the shim reads symbol tables")]
+    pub fn map_to_read(&self) -> Option<(NonNull<u8>, usize)> {
+        let length = self.length()?;
+        // SAFETY: the kernel chooses the address, so the mapping replaces no other.
+        let map = |kind| unsafe { call(Syscall::MMAP, [0, length, PROT_READ, kind, self.0, 0]) };
+        // The kernel would put attached probes into a private mapping too, and raise their semaphores for good.
+        let at = map(MAP_SHARED).or_else(|_| map(MAP_PRIVATE)).ok()?;
+        Some((NonNull::new(at as *mut u8)?, length))
     }
 
     /// Maps the first `length` bytes, in place of `earlier` if that is given.

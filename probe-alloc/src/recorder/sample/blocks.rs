@@ -6,7 +6,7 @@
 
 use std::num::NonZeroU64;
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 
 use crate::recorder::os::sys::{self, Advice};
@@ -54,17 +54,6 @@ fn bucket(table: usize, pointer: NonZeroU64) -> Option<&'static Bucket> {
     (!start.is_null()).then(|| unsafe { &*start.add(index % buckets_in(table)) })
 }
 
-#[cold]
-fn map(table: usize) -> Option<()> {
-    let bytes = buckets_in(table) * size_of::<Bucket>();
-    let new = sys::map_advised(bytes, Advice::NoHugePages)?;
-    if TABLES.get(table)?.compare_exchange(null_mut(), new.as_ptr().cast(), AcqRel, Acquire).is_err() {
-        // SAFETY: nobody else has seen the mapping.
-        unsafe { sys::unmap(new, bytes) };
-    }
-    Some(())
-}
-
 fn replace_one(bucket: &Bucket, old: u64, new: u64) -> bool {
     let replaces = |slot: &AtomicU64| {
         slot.load(Relaxed) == old && slot.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
@@ -83,8 +72,11 @@ fn change_count(pointer: NonZeroU64, by: i8) {
 pub fn insert(pointer: NonZeroU64) -> Option<()> {
     // One that is left over from an earlier tracer.
     remove(pointer);
-    for table in 0..TABLES.len() {
-        let bucket = bucket(table, pointer).or_else(|| map(table).and_then(|()| bucket(table, pointer)))?;
+    for (table, link) in TABLES.iter().enumerate() {
+        let bucket = bucket(table, pointer).or_else(|| {
+            sys::map_once(link, buckets_in(table) * size_of::<Bucket>(), Advice::NoHugePages)?;
+            bucket(table, pointer)
+        })?;
         if replace_one(bucket, 0, pointer.get()) {
             change_count(pointer, 1);
             return Some(());

@@ -4,6 +4,8 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 
+use super::or_zero;
+
 /// The most frames in a stack. A deeper one keeps its innermost frames and is marked as cut.
 pub const MAX_FRAMES: usize = 4096;
 /// Longer text is cut. It is `PATH_MAX`.
@@ -187,7 +189,6 @@ impl Description {
     }
 
     pub fn encode(self) -> (u8, [u64; 3]) {
-        let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
         let flag = |is_set, flag| if is_set { flag } else { 0 };
         match self {
             Self::Thread(Introduction { pid, parent_tid, image, hook, is_repeated, is_late }) => {

@@ -9,15 +9,13 @@
 //!
 //!           63                   24 23    16 15    8 7    0
 //!          |                      | detail | length | tag |
-//!
-//! A reader passes over words and tags that it does not know. So an entry can gain fields, such as
-//! an alignment or a free's size and stack, with no new version of the layout.
 
 use std::num::NonZeroU64;
 
 use super::description::{Description, Hook};
 use super::guard::GuardReport;
 use super::inspect::Inspection;
+use super::or_zero;
 use super::sample::Sample;
 
 mod tag {
@@ -39,7 +37,7 @@ mod tag {
     pub const SAMPLE: u8 = 16;
 }
 
-/// The most words that follow an entry's first, of those that this release knows.
+/// The most words that follow an entry's first.
 pub const MAX_FIELDS: usize = 5;
 
 /// Names a process, thread or stream. No two in a recording have the same, whatever their
@@ -155,8 +153,6 @@ pub enum Entry {
     Inspection(Inspection),
     Guard(GuardReport, Option<StackIndex>),
     Sample(Sample, Option<StackIndex>),
-    /// One that a later release has added.
-    Unknown,
 }
 
 /// An entry in its compact form, as told by its first word.
@@ -214,7 +210,6 @@ impl Entry {
             words[1..=fields.len()].copy_from_slice(fields);
             fields.len()
         };
-        let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
         let length = match self {
             Self::Alloc { pointer, size, stack } => set(tag::ALLOC, 0, &[pointer, size, stack.0.into()]),
             Self::Free { pointer } => set(tag::FREE, 0, &[pointer]),
@@ -246,7 +241,6 @@ impl Entry {
                 let [a, b, c, d] = sample.encode();
                 set(tag::SAMPLE, 0, &[a, b, c, d, stack.map_or(u64::MAX, |stack| stack.0.into())])
             }
-            Self::Unknown => set(u8::MAX, 0, &[]),
         };
         write(&words[..=length])
     }
@@ -284,12 +278,10 @@ impl Entry {
                 tid: tid.try_into().ok()?,
             },
             (tag::DESCRIPTION, &[first, second, third, ..]) => {
-                Description::decode(detail, [first, second, third]).map_or(Self::Unknown, Self::Description)
+                Self::Description(Description::decode(detail, [first, second, third])?)
             }
             (tag::FORGET_STACKS, _) => Self::ForgetStacks,
-            (tag::LIFECYCLE, _) => {
-                Lifecycle::ALL.get(usize::from(detail)).map_or(Self::Unknown, |&step| Self::Lifecycle(step))
-            }
+            (tag::LIFECYCLE, _) => Self::Lifecycle(*Lifecycle::ALL.get(usize::from(detail))?),
             (tag::INSPECTION, _) => Self::Inspection(Inspection::decode(detail, fields)?),
             (tag::GUARD, &[a, b, c, d, stack, ..]) => {
                 Self::Guard(GuardReport::decode(detail, [a, b, c, d])?, index(stack))
@@ -297,8 +289,7 @@ impl Entry {
             (tag::SAMPLE, &[a, b, c, d, stack, ..]) => {
                 Self::Sample(Sample::decode([a, b, c, d])?, index(stack))
             }
-            (..=tag::SAMPLE, _) => return None,
-            _ => Self::Unknown,
+            _ => return None,
         })
     }
 }

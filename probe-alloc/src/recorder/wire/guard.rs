@@ -2,6 +2,8 @@
 
 use std::num::NonZeroU64;
 
+use super::or_zero;
+
 /// The bytes before and after a block that must keep their value.
 pub const ZONE_BYTES: usize = 32;
 
@@ -90,7 +92,6 @@ pub enum GuardReport {
 
 impl GuardReport {
     pub fn encode(self) -> (u8, [u64; 4]) {
-        let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
         match self {
             Self::Started(layouts) => (0, [0, layouts as u64, 0, 0]),
             Self::Made { pointer, size, align, has_zones } => {

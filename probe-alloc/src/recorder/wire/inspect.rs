@@ -10,6 +10,8 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::time::Duration;
 
+use super::or_zero;
+
 /// A block whose use is followed is a mapping of its own, in one of these slots. They lie below all
 /// else in a position-independent program, so the kernel lists them first.
 pub const SLOTS: usize = 1024;
@@ -96,7 +98,6 @@ impl Inspection {
     /// Passes its kind and fields to `write`.
     #[inline(always)]
     pub fn encode<T>(self, write: impl FnOnce(u8, &[u64]) -> T) -> T {
-        let or_zero = |word: Option<NonZeroU64>| word.map_or(0, NonZeroU64::get);
         match self {
             Self::Started { address, value } => write(0, &[address, value]),
             Self::Time(time) => write(7, &[time.as_nanos() as u64]),

@@ -12,3 +12,8 @@ pub mod inspect;
 pub mod pattern;
 pub mod sample;
 pub mod shared;
+
+/// `None` travels as the word 0.
+fn or_zero(word: Option<std::num::NonZeroU64>) -> u64 {
+    word.map_or(0, std::num::NonZeroU64::get)
+}

@@ -19,7 +19,7 @@ pub const FORCE_MALLOC: &CStr = c"ALLOC_FLAME_FORCE_MALLOC";
 /// whenever that table does, so a program that is built with another version finds no table.
 pub const RECORDER_SYMBOL: &CStr = c"alloc_flame_recorder_v2";
 
-/// The file's first word. Its number changes whenever the layout below does.
+/// The file's first word. Its number changes whenever the layout below or the form of any entry does.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"aflame03");
 /// The part of [`MAGIC`] that is the same in every version.
 pub const MAGIC_PREFIX: &[u8] = b"aflame";

@@ -227,7 +227,6 @@ impl<'a, S: Sink> Reader<'a, S> {
                 let stack = stack.map_or(Some(RawStack::NONE), |index| stream.stack(index));
                 stack.map(|stack| Op::Sample { stack, sample })
             }
-            (Entry::Unknown, ..) => return Ok(()),
             _ => None,
         };
         self.pass_on(stream, op)

@@ -209,9 +209,8 @@ proptest! {
 }
 
 #[test]
-fn fields_and_entries_of_a_later_release_are_passed_over() {
-    let longer = Entry::Free { pointer: 7 }.encode(|words| [words[0] + (2 << 8), words[1], 11, 22]);
-    assert_eq!(Entry::length(longer[0]), 3);
-    assert_eq!(Entry::decode(longer[0], &longer[1..]), Some(Entry::Free { pointer: 7 }));
-    assert_eq!(Entry::decode(200, &[]), Some(Entry::Unknown));
+fn an_entry_of_an_unknown_kind_is_damage() {
+    let is_damaged = |words: &[u64]| read_words(words, &mut Vec::new()).unwrap().is_damaged;
+    assert!(!Entry::ForgetStacks.encode(is_damaged));
+    assert!(is_damaged(&[200]));
 }
