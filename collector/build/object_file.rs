@@ -40,7 +40,7 @@ fn is_only_in_glibc(name: &str) -> bool {
     name.ends_with("64") || ["__xpg_strerror_r", "__libc_stack_end", "dladdr1"].contains(&name)
 }
 
-/// Returns the functions to wrap. New names are added to `names`.
+/// Renames the symbols, and returns the functions to wrap. The new names are appended to `names`.
 fn rename(symbols: &mut [Symbol], names: &mut Vec<u8>) -> Option<Vec<String>> {
     let mut wrapped = Vec::new();
     for symbol in symbols.iter_mut().skip(1) {
@@ -57,7 +57,7 @@ fn rename(symbols: &mut [Symbol], names: &mut Vec<u8>) -> Option<Vec<String>> {
         let new = match binding {
             STB_LOCAL if kind == STT_FUNC => "alloc_flame_recorder".to_owned(),
             STB_LOCAL => continue,
-            // All probes of a program share this one.
+            // All probes of a program share the symbol `_.stapsdt.base`, so it keeps its name.
             _ if old.contains("stapsdt") => continue,
             _ => format!("__wrap_{}", old.trim_start_matches("alloc_flame_")),
         };

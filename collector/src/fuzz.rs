@@ -67,8 +67,8 @@ pub fn profile(bytes: &[u8]) {
     profile::from_bytes(bytes).iter().for_each(report);
 }
 
-/// What format 2 packs, which a checksum keeps from [`profile`]: one byte that picks a metric, the body,
-/// a zero byte, and the stacks.
+/// Fuzzes the packed parts of format 2, which a checksum keeps [`profile`] from reaching. The input is one
+/// byte that picks a metric, then the body, a zero byte, and the stacks.
 pub fn profile_body(bytes: &[u8]) {
     let Some((&choice, rest)) = bytes.split_first() else { return };
     let mut parts = rest.splitn(2, |&byte| byte == 0).map(|part| {
@@ -94,7 +94,7 @@ pub fn ebpf_records(mut bytes: &[u8]) {
     collect(|spool| ebpf::read(&mut bytes, Hits::attached_late(), spool));
 }
 
-/// As a symbol, a type, a source file and a file of budgets.
+/// Parses the input as a symbol, a type, a source file and a file of budgets.
 pub fn texts(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else { return };
     let _ = (symbol::short_name(text), symbol::home_crates(text), symbolize::spell(text, &mut |_| None));

@@ -1,4 +1,4 @@
-//! The names by which code can ask for libc's own allocator, and none that has taken its place.
+//! glibc's `__libc_` names, by which code can ask for libc's own allocator and not for a replacement.
 
 use crate::malloc::{traced_calloc, traced_free, traced_malloc, traced_memalign, traced_realloc};
 use crate::next::Pointer;
@@ -8,7 +8,7 @@ macro_rules! direct {
     ($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?, $field:ident, $traced:ident) => {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
-            // SAFETY: the caller keeps libc's contract.
+            // SAFETY: the arguments must be valid for libc's function of this name, and go on unchanged.
             unsafe {
                 match start::next().and_then(|next| next.bypassed_libc.as_ref()) {
                     // The caller may be the other allocator, whose own calls are counted already.

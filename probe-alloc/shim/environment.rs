@@ -24,16 +24,16 @@ pub fn own(name: &CStr) -> Option<&'static CStr> {
 /// # Safety
 /// `list` is null or ends with a null pointer, and its texts last for `'a`.
 pub unsafe fn texts<'a>(list: Texts) -> impl Iterator<Item = &'a CStr> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `map_while` stops at the null pointer that ends the list, and each entry is a C string.
     (0..).map_while(move |index| unsafe {
         Some(CStr::from_ptr(list.as_ref().and_then(|_| list.add(index).read().as_ref())?))
     })
 }
 
 /// # Safety
-/// As for [`texts`].
+/// `environment` must be null or a list of C strings that ends with a null pointer, and must last for `'a`.
 pub unsafe fn value<'a>(environment: Texts, name: &CStr) -> Option<&'a CStr> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `environment` is such a list, as `texts` requires.
     unsafe { texts(environment) }.find_map(|text| {
         CStr::from_bytes_until_nul(
             text.to_bytes_with_nul().strip_prefix(name.to_bytes())?.strip_prefix(b"=")?,

@@ -1,4 +1,4 @@
-//! libc's allocation functions, in terms of the four that a mode has to write.
+//! Builds all of libc's allocation functions from the four that a mode implements.
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
@@ -6,16 +6,21 @@ use std::ptr::null_mut;
 use crate::next::{Allocator, Next, Pointer};
 use crate::pages::page_bytes;
 
-/// What `malloc` gives.
+/// The alignment that `malloc` guarantees.
 pub const USUAL_ALIGNMENT: usize = 16;
 
-/// No pointer is null, and each is one that the program has passed to libc.
+/// The allocator of a mode.
 pub trait Heap {
-    /// It is not asked for zeros with more than the usual alignment.
+    /// `is_zeroed` is never combined with more than the usual alignment.
     fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> Pointer;
-    /// The size is not 0.
+    /// # Safety
+    /// `old` must be a pointer that the program passed to `realloc`. It must not be null, nor `size` be 0.
     unsafe fn resize(old: Pointer, size: usize) -> Pointer;
+    /// # Safety
+    /// `pointer` must be one that the program passed to `free`, and not null.
     unsafe fn free(pointer: Pointer);
+    /// # Safety
+    /// `pointer` must be one that the program passed to `malloc_usable_size`, and not null.
     unsafe fn usable_size(pointer: Pointer) -> usize;
 }
 
@@ -55,6 +60,8 @@ extern "C" fn pvalloc<H: Heap>(size: usize) -> Pointer {
     valloc::<H>(size.checked_next_multiple_of(page_bytes()).unwrap_or(usize::MAX))
 }
 
+/// # Safety
+/// `out` must be writable.
 unsafe extern "C" fn posix_memalign<H: Heap>(out: *mut Pointer, alignment: usize, size: usize) -> c_int {
     const ENOMEM: c_int = 12;
     const EINVAL: c_int = 22;
@@ -65,25 +72,31 @@ unsafe extern "C" fn posix_memalign<H: Heap>(out: *mut Pointer, alignment: usize
     if pointer.is_null() {
         return ENOMEM;
     }
-    // SAFETY: the caller gives a place for the pointer.
+    // SAFETY: `out` is writable, as `posix_memalign` requires.
     unsafe { out.write(pointer) };
     0
 }
 
+/// # Safety
+/// `pointer` must be null, or one that the program passed to `malloc_usable_size`.
 unsafe extern "C" fn usable_size<H: Heap>(pointer: Pointer) -> usize {
-    // SAFETY: the caller keeps libc's contract.
+    // SAFETY: the pointer is the program's argument, and is not null.
     if pointer.is_null() { 0 } else { unsafe { H::usable_size(pointer) } }
 }
 
+/// # Safety
+/// `pointer` must be null, or one that the program passed to `free`.
 unsafe extern "C" fn free<H: Heap>(pointer: Pointer) {
     if !pointer.is_null() {
-        // SAFETY: the caller keeps libc's contract.
+        // SAFETY: the pointer is the program's argument, and is not null.
         unsafe { H::free(pointer) }
     }
 }
 
+/// # Safety
+/// `old` must be null, or a pointer that the program passed to `realloc`.
 unsafe extern "C" fn realloc<H: Heap>(old: Pointer, size: usize) -> Pointer {
-    // SAFETY: the caller keeps libc's contract.
+    // SAFETY: `old` is the program's argument, and the match rules out a null pointer and a resize to 0.
     unsafe {
         match size {
             _ if old.is_null() => malloc::<H>(size),

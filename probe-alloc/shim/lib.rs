@@ -22,7 +22,7 @@ mod pages;
 mod patch;
 mod programs;
 mod rebind;
-#[allow(dead_code, reason = "parts of the core serve only `LockedAllocator` or the collector")]
+#[allow(dead_code, reason = "parts of the recorder serve only `LockedAllocator` or the collector")]
 #[path = "../src/recorder/mod.rs"]
 mod recorder;
 mod start;
@@ -54,7 +54,8 @@ extern "C" fn take_over() -> bool {
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCT: extern "C" fn() = construct;
 
-/// Has even a program that never allocates show up. An earlier `malloc` sets things up itself.
+/// Sets the shim up, so that even a program that never allocates is reported. An earlier call to `malloc` may
+/// have done so already.
 extern "C" fn construct() {
     let next = start::next();
     if next.is_some() && host::listeners().sampler {
@@ -67,7 +68,7 @@ extern "C" fn construct() {
 /// `--guard` puts its own handler in front of the program's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sigaction(signal: c_int, new: *const c_void, old: *mut c_void) -> c_int {
-    // SAFETY: the caller keeps libc's contract.
+    // SAFETY: `new` and `old` are null or point to a `struct sigaction`, as libc's function requires.
     unsafe {
         let by_libc = || Some(start::next()?.sigaction?(signal, new, old));
         guard::change_action(signal, new, old).or_else(by_libc).unwrap_or(-1)

@@ -9,11 +9,11 @@ use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::{builtin, process};
 use crate::{start, tls};
 
-/// Once a library is gone, other code may be loaded at its addresses.
+/// Counts the unload, because other code may then be loaded at the library's addresses.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlclose(handle: Pointer) -> c_int {
     let Some(real) = start::next().and_then(|next| next.dlclose) else { return -1 };
-    // SAFETY: the caller keeps libc's contract.
+    // SAFETY: `handle` must be one that libc's `dlclose` takes, and goes to it unchanged.
     let status = unsafe { real(handle) };
     modules::note_unload();
     status
@@ -27,6 +27,6 @@ pub unsafe extern "C" fn dlmopen(namespace: c_long, path: Text, flags: c_int) ->
     if namespace != LM_ID_BASE && process::is_hooked_at(Hook::Malloc) {
         builtin::report(tls::thread(), Lifecycle::MallocEscapes, &[]);
     }
-    // SAFETY: the caller keeps libc's contract. As a tail call, this searches the caller's paths.
+    // SAFETY: the program's arguments go to libc unchanged. As a tail call, this searches the caller's paths.
     unsafe { real(namespace, path, flags) }
 }

@@ -41,7 +41,7 @@ wrapped! {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn alloc_flame_dlsym(handle: Pointer, name: Text) -> Pointer {
     type Dlsym = unsafe extern "C" fn(Pointer, Text) -> Pointer;
-    // SAFETY: the caller keeps libc's contract, and that is the type of libc's function.
+    // SAFETY: `name` is a C string, as `dlsym` requires, and `Dlsym` is the type of libc's function.
     unsafe {
         match CStr::from_ptr(name) {
             name if name == RECORDER_SYMBOL => (&raw const crate::RECORDER).cast_mut().cast(),
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn alloc_flame_dlsym(handle: Pointer, name: Text) -> Point
     }
 }
 
-/// The shim that children will load. It is the first in the list.
+/// The path of the shim that children will load, which is the first entry of `LD_PRELOAD`.
 pub fn preloaded_shim() -> &'static CStr {
     static mut PATH: [u8; 64] = [0; _];
     // SAFETY: only the shim's set-up calls this, once, so there is no other reference to `PATH`.

@@ -21,7 +21,7 @@ fn allocate(size: usize, real: impl FnOnce(&Next) -> Pointer) -> Pointer {
     pointer
 }
 
-/// Keeps the unwinder out of the rarely used functions, which would each hold a copy.
+/// Like [`allocate`], but not inlined, so that the rarely used functions do not each hold a copy of it.
 #[inline(never)]
 fn allocate_rarely(size: usize, real: &dyn Fn(&Next) -> Pointer) -> Pointer {
     allocate(size, real)
@@ -30,11 +30,11 @@ fn allocate_rarely(size: usize, real: &dyn Fn(&Next) -> Pointer) -> Pointer {
 type Malloc = unsafe extern "C" fn(usize) -> Pointer;
 type Free = unsafe extern "C" fn(Pointer);
 
-/// Where the two most frequent calls jump to.
+/// What `malloc` and `free` jump to. It changes with who is recording.
 static MALLOC: AtomicPtr<()> = AtomicPtr::new(traced_malloc as Malloc as *mut ());
 static FREE: AtomicPtr<()> = AtomicPtr::new(traced_free as Free as *mut ());
 
-/// Gets out of the way, once a `LockedAllocator` does the recording.
+/// Has `malloc` and `free` go straight to the next allocator, once a `LockedAllocator` does the recording.
 pub fn step_aside() {
     let Some(next) = start::next() else { return };
     MALLOC.store(next.allocator.malloc as *mut (), Relaxed);
@@ -43,22 +43,22 @@ pub fn step_aside() {
         FREE.store(next.allocator.free as *mut (), Relaxed);
     }
     if sample::is_asked_for() {
-        spare_a_jump();
+        redirect_executable_imports();
     }
 }
 
-/// Has most calls go straight on. Call it once the shim is set up.
+/// Has `malloc` and `free` skip all reporting for calls that are not picked. Call it once the shim is set up.
 pub fn begin_sampling() {
     tls::thread().muted(calls::resample_after_fork::<Shim>);
     MALLOC.store(sampled_malloc as Malloc as *mut (), Relaxed);
     if !next::has_early_blocks() {
         FREE.store(sampled_free as Free as *mut (), Relaxed);
     }
-    spare_a_jump();
+    redirect_executable_imports();
 }
 
-/// Has the executable call what `malloc` and `free` jump to.
-fn spare_a_jump() {
+/// Points the executable's imports of `malloc` and `free` straight at what those jump to.
+fn redirect_executable_imports() {
     let ways = [
         ([malloc as Malloc as usize, sampled_malloc as Malloc as usize], &MALLOC),
         ([free as Free as usize, sampled_free as Free as usize], &FREE),
@@ -192,7 +192,7 @@ pub unsafe extern "C" fn traced_realloc(old: Pointer, size: usize) -> Pointer {
             return pointer;
         }
         if size == 0 {
-            // This frees the block. Some allocators then hand out an empty one.
+            // A size of 0 frees the block. Some allocators then hand out an empty one.
             calls::freeing::<Shim>(host::listeners(), old as usize, 0);
             return allocate_rarely(0, &|next| (next.allocator.realloc)(old, 0));
         }

@@ -1,4 +1,5 @@
-//! The choice of a mode, and the moments that one may want to hear of.
+//! Chooses between `--inspect`, `--guard` and plain recording, and passes the program's milestones to that
+//! mode.
 //!
 //! A mode takes the place of the allocator that the shim passes its calls on to. It therefore lies
 //! beneath the recording, sees a `LockedAllocator`'s calls to `malloc` too, and costs nothing while off.
@@ -19,14 +20,14 @@ use crate::{environment, guard, inspect, tls};
 
 static CHOSEN: OnceLock<Mode> = OnceLock::new();
 
-/// It is read from the file, as it must be known before the first allocation. A variable in the
-/// environment would change the figures of a program that reads them all.
+/// The mode is read from the shared file before that is mapped, as the first allocation needs it. A variable
+/// in the environment would change the figures of a program that reads them all.
 fn asked_for() -> Option<Mode> {
     let word = connection::peek(environment::own(ENVIRONMENT)?, offset_of!(Header, mode))?;
     [Mode::Inspect, Mode::Guard].into_iter().find(|&mode| mode as u64 == word)
 }
 
-/// Returns what the shim is to pass its calls on to. Call it once.
+/// Installs the mode that was asked for, and returns the functions to pass calls on to. Call it once.
 pub fn choose(mut next: Next) -> Next {
     let installed = asked_for().filter(|mode| match mode {
         Mode::Inspect => inspect::install(&mut next).is_some(),
@@ -44,12 +45,12 @@ fn is(mode: Mode) -> bool {
     CHOSEN.get() == Some(&mode)
 }
 
-/// What is to stand in front of Rust's global allocator.
+/// The handler that the mode wants in front of Rust's global allocator, if any.
 pub fn layouts_handler() -> Option<Handler> {
     is(Mode::Guard).then_some(guard::handle_layouts)
 }
 
-/// The collector has been reached.
+/// Call it once the shim has connected to the collector.
 pub fn started(layouts: Layouts) {
     if is(Mode::Inspect) {
         inspect::started();
@@ -76,7 +77,7 @@ pub fn constructed(next: &Next) {
     }
 }
 
-/// On a new thread, before its function. `number` is its place in the order of starts.
+/// Call it on a new thread, before the thread's own function. `number` is its place in the order of starts.
 #[inline(always)]
 pub fn thread_started(number: u64, parent_tid: u32) {
     if is(Mode::Inspect) {
@@ -84,7 +85,7 @@ pub fn thread_started(number: u64, parent_tid: u32) {
     }
 }
 
-/// The program has called `_exit`.
+/// Call it when the program calls `_exit`, which runs no exit handlers.
 pub fn exiting_at_once() {
     if is(Mode::Inspect) {
         inspect::exiting_at_once();

@@ -1,4 +1,4 @@
-//! The functions that the shim stands in for, and memory for the time when they are being looked for.
+//! The real functions that the shim passes its calls on to, and memory for `dlsym` while they are looked up.
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
@@ -10,7 +10,7 @@ use crate::recorder::os::sys;
 
 pub type Pointer = *mut c_void;
 pub type Text = *const c_char;
-/// Ends with a null pointer.
+/// A list of C strings that ends with a null pointer.
 pub type Texts = *const Text;
 pub type ThreadStart = unsafe extern "C" fn(Pointer) -> Pointer;
 pub type Sigaction = unsafe extern "C" fn(c_int, *const c_void, *mut c_void) -> c_int;
@@ -40,14 +40,14 @@ pub struct Allocator {
 
 pub struct Next {
     pub allocator: Allocator,
-    /// libc's own, where another allocator comes between it and the shim.
+    /// libc's own allocator, if another one comes between it and the shim.
     pub bypassed_libc: Option<Allocator>,
     pub posix_memalign: unsafe extern "C" fn(*mut Pointer, usize, usize) -> c_int,
     pub aligned_alloc: unsafe extern "C" fn(usize, usize) -> Pointer,
     pub valloc: Option<unsafe extern "C" fn(usize) -> Pointer>,
     pub pvalloc: Option<unsafe extern "C" fn(usize) -> Pointer>,
     pub usable_size: Option<unsafe extern "C" fn(Pointer) -> usize>,
-    /// `usable_size` comes from the same library as `malloc`.
+    /// Whether `usable_size` comes from the same library as `malloc`, and so can be trusted with its blocks.
     pub can_measure_blocks: bool,
     pub pthread_create: Option<unsafe extern "C" fn(Pointer, Pointer, ThreadStart, Pointer) -> c_int>,
     pub dlclose: Option<unsafe extern "C" fn(Pointer) -> c_int>,

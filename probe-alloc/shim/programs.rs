@@ -1,5 +1,5 @@
-//! Starting other programs, and this one's end. Each start is reported before it happens, so the
-//! collector knows of a program that never reports itself.
+//! Reports the start of other programs, and the end of this one. Each start is reported before it happens, so
+//! that the collector also knows of a program that never reports itself.
 //!
 //! These run after `vfork` and in signal handlers, so they allocate nothing. libc's own functions
 //! call each other directly, which is why each of them needs a stand-in.
@@ -22,10 +22,10 @@ const SHELL: &CStr = c"/bin/sh";
 /// and leads nowhere, as for another user, it is blanked out, or the loader would print an error.
 ///
 /// # Safety
-/// As for [`texts`].
-unsafe fn prospects(environment: Texts) -> Lifecycle {
+/// `environment` must be null or a list of C strings that ends with a null pointer.
+unsafe fn launch_step(environment: Texts) -> Lifecycle {
     const R_OK: usize = 4;
-    // SAFETY: the caller's promise.
+    // SAFETY: `environment` is such a list, and lasts for this call.
     let value = |name| unsafe { environment::value(environment, name) }.map(CStr::to_bytes);
     let Some((shim, preloaded)) = start::own_path().zip(value(c"LD_PRELOAD")) else {
         return Lifecycle::LaunchingWithoutShim;
@@ -53,7 +53,7 @@ unsafe fn prospects(environment: Texts) -> Lifecycle {
 /// Reports a launch around `real`, which gives `None` if libc lacks the function.
 ///
 /// # Safety
-/// `path` is null or a C string, and `environment` is as for [`texts`].
+/// `path` must be null or a C string, and `environment` null or a list of C strings that ends with null.
 unsafe fn launch<T>(
     path: Text,
     environment: Texts,
@@ -61,9 +61,9 @@ unsafe fn launch<T>(
     has_failed: impl FnOnce(&T) -> bool,
 ) -> Option<T> {
     let next = start::next()?;
-    // SAFETY: the caller's promise.
+    // SAFETY: `path` is read only if it is not null, and `environment` is a list as `launch_step` requires.
     let (path, step) = unsafe {
-        (path.as_ref().map_or(c"", |path| CStr::from_ptr(path)).to_bytes(), prospects(environment))
+        (path.as_ref().map_or(c"", |path| CStr::from_ptr(path)).to_bytes(), launch_step(environment))
     };
     builtin::report(tls::thread(), step, path);
     let result = real(next);
@@ -81,22 +81,27 @@ fn report_of_own_process(step: Lifecycle) {
 }
 
 /// # Safety
-/// As for [`launch`].
+/// `path` must be null or a C string, and `environment` null or a list of C strings that ends with null.
 unsafe fn exec(path: Text, environment: Texts, real: impl FnOnce(&Next) -> Option<c_int>) -> c_int {
     report_of_own_process(Lifecycle::Ending);
-    // SAFETY: the caller's promise.
+    // SAFETY: `launch` has the same requirements of `path` and `environment` as this function.
     let result = unsafe { launch(path, environment, real, |_| true) };
     report_of_own_process(Lifecycle::WillReportEnd);
     result.unwrap_or(-1)
 }
 
+/// # Safety
+/// The arguments must be valid for `execve`.
 unsafe fn exec_path(path: Text, arguments: Texts, environment: Texts) -> c_int {
-    // SAFETY: the callers keep libc's contract.
+    // SAFETY: `execve` takes a C string and two lists that end with null, which is also what `exec` requires.
     unsafe { exec(path, environment, |next| Some(next.execve?(path, arguments, environment))) }
 }
 
+/// # Safety
+/// The arguments must be valid for `execvpe`.
 unsafe fn exec_name(name: Text, arguments: Texts, environment: Texts) -> c_int {
-    // SAFETY: the callers keep libc's contract.
+    // SAFETY: `execvpe` takes a C string and two lists that end with null, which is also what `exec`
+    // requires.
     unsafe { exec(name, environment, |next| Some(next.execvpe?(name, arguments, environment))) }
 }
 
@@ -140,7 +145,7 @@ stand_ins! {
 }
 
 /// # Safety
-/// As for [`launch`].
+/// `path` must be null or a C string, and `environment` null or a list of C strings that ends with null.
 unsafe fn spawn(
     path: Text,
     environment: Texts,
@@ -148,18 +153,18 @@ unsafe fn spawn(
     call: impl FnOnce(Spawn) -> c_int,
 ) -> c_int {
     const ENOSYS: c_int = 38;
-    // SAFETY: the caller's promise.
+    // SAFETY: `launch` has the same requirements of `path` and `environment` as this function.
     unsafe { launch(path, environment, |next| pick(next).map(call), |&error| error != 0) }.unwrap_or(ENOSYS)
 }
 
-/// Defines a function that takes its arguments as a list, which stable Rust cannot declare.
+/// Defines a variadic function such as `execl`, which stable Rust cannot do directly.
 macro_rules! with_list {
     ($name:ident, |$path:ident, $list:ident| $body:expr) => {
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         pub unsafe extern "C" fn $name() -> c_int {
             unsafe extern "C" fn with_array($path: Text, $list: Texts) -> c_int {
-                // SAFETY: the caller keeps libc's contract.
+                // SAFETY: the program must pass a path and C strings up to a null pointer, as libc requires.
                 unsafe { $body }
             }
             call_with_argument_array!(with_array)
@@ -171,10 +176,10 @@ with_list!(execl, |path, list| exec_path(path, list, environ));
 with_list!(execlp, |name, list| exec_name(name, list, environ));
 with_list!(execle, |path, list| exec_path(path, list, list.add(texts(list).count() + 1).read().cast()));
 
-unsafe fn exit_at_once(status: c_int) -> ! {
+fn exit_at_once(status: c_int) -> ! {
     mode::exiting_at_once();
     report_end();
-    // SAFETY: the process ends.
+    // SAFETY: `_exit` and `exit_group` take any status, and do not return.
     unsafe {
         if let Some(real) = start::next().and_then(|next| next.exit_at_once) {
             real(status);

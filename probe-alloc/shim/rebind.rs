@@ -1,11 +1,11 @@
-//! Leading every later lookup of libc's allocator to the shim.
+//! Makes every later lookup of libc's allocator find the shim.
 //!
 //! Preloading only puts the shim first in the usual order of search. A library that is opened with
 //! `RTLD_DEEPBIND`, or `dlsym` on libc's own handle, would still find libc's `malloc`. So this
 //! process's copy of libc's symbol table is given the shim's addresses.
 //!
-//! Under `--sample` one jump a call is a fair part of the cost, so the executable's own imports can be
-//! led past the shim's first function.
+//! Under `--sample`, even the jump through the shim's `malloc` is a fair part of the cost. So the
+//! executable's imports can also be pointed straight at that jump's target.
 
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicUsize;
@@ -95,8 +95,8 @@ impl Symbols {
     }
 }
 
-/// `None` if that could not be done. Call it before the program has threads.
-pub fn lead_libc_to_shim(next: &Next) -> Option<()> {
+/// Puts the shim's addresses into libc's symbol table, or returns `None`. Call it before any thread starts.
+pub fn redirect_libc_symbols(next: &Next) -> Option<()> {
     const PF_X: u32 = 1;
     const PF_W: u32 = 2;
     static mut LINE: LineBuffer = [0; size_of::<LineBuffer>()];
@@ -119,7 +119,7 @@ pub fn lead_libc_to_shim(next: &Next) -> Option<()> {
     protect(access)
 }
 
-/// Gives each of the executable's read-only imports the address that `new` has for its present one, if any.
+/// Rewrites the executable's read-only imports. `new` maps an import's address to its replacement, if any.
 pub fn redirect_imports(executable: Elf, new: impl Fn(usize) -> Option<usize>) -> Option<()> {
     const PT_GNU_RELRO: u32 = 0x6474_e552;
     /// `DT_RELA` and `DT_JMPREL`, each with the tag of its size.
@@ -141,7 +141,8 @@ pub fn redirect_imports(executable: Elf, new: impl Fn(usize) -> Option<usize>) -
         let [offset, info, _] = entry.map(u64::from_ne_bytes);
         let (address, has_symbol) = (offset.wrapping_add(bias), info >> 32 != 0);
         if has_symbol && pages.contains(&address) && address.is_multiple_of(8) {
-            // SAFETY: the word is aligned and writable now, and a thread that calls through it may get either value.
+            // SAFETY: the word is aligned and now writable. A thread that calls through it may get either
+            // value.
             let slot = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
             new(slot.load(Relaxed)).into_iter().for_each(|new| slot.store(new, Relaxed));
         }

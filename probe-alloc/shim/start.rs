@@ -14,17 +14,17 @@ use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, sample};
 use crate::{environment, host, linked, mode, patch, rebind, tls};
 
-struct Found {
+struct RealFunctions {
     next: Next,
     own_path: &'static CStr,
 }
 
 /// Only the call that sets `HAS_BEGUN` writes `FOUND`, so nothing ever waits for it.
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
-static FOUND: OnceLock<Found> = OnceLock::new();
+static FOUND: OnceLock<RealFunctions> = OnceLock::new();
 
 #[inline(always)]
-fn found() -> Option<&'static Found> {
+fn found() -> Option<&'static RealFunctions> {
     FOUND.get().or_else(set_up)
 }
 
@@ -51,14 +51,14 @@ pub fn own_path() -> Option<&'static CStr> {
 }
 
 #[cold]
-fn set_up() -> Option<&'static Found> {
+fn set_up() -> Option<&'static RealFunctions> {
     if HAS_BEGUN.swap(true, Relaxed) {
         return None;
     }
     let thread = tls::thread();
     let (found, escapes, watched) = thread.muted(find_and_bind)?;
     let found = FOUND.get_or_init(|| found);
-    // SAFETY: `HAS_BEGUN` lets this run once, and the shim's `pthread_create` comes here before any thread starts.
+    // SAFETY: `HAS_BEGUN` lets this run once, and `pthread_create` comes here before it starts a thread.
     if unsafe { builtin::start(thread, environment::own(ENVIRONMENT)) } {
         builtin::report(thread, Lifecycle::WillReportEnd, &[]);
         if escapes {
@@ -66,19 +66,19 @@ fn set_up() -> Option<&'static Found> {
         }
         mode::started(watched.layouts);
     }
-    watched.facts.into_iter().flatten().for_each(patch::tell);
+    watched.facts.into_iter().flatten().for_each(patch::report_watch);
     Some(found)
 }
 
 /// Also returns whether code that is bound to libc directly can escape the shim, and what was patched.
-fn find_and_bind() -> Option<(Found, bool, patch::Watched)> {
+fn find_and_bind() -> Option<(RealFunctions, bool, patch::Watched)> {
     modules::run_as_shim();
     modules::use_loader();
     let next = Next::find()?;
     let is_linked = modules::is_in_executable();
     let is_ours = is_linked || stands_in_for_malloc()?;
     let is_libc_reachable = !is_linked && is_ours && next.bypassed_libc.is_none();
-    let escapes = is_libc_reachable && rebind::lead_libc_to_shim(&next).is_none();
+    let escapes = is_libc_reachable && rebind::redirect_libc_symbols(&next).is_none();
     let mut next = if is_ours && !is_linked { mode::choose(next) } else { next };
     sample::read_settings(environment::own(ENVIRONMENT));
     next.can_measure_blocks = next.usable_size.is_some_and(|usable_size| {
@@ -86,10 +86,10 @@ fn find_and_bind() -> Option<(Found, bool, patch::Watched)> {
     });
     let watched = patch::install(&mut next, mode::layouts_handler());
     host::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
-    // SAFETY: the loader's name for us lasts.
+    // SAFETY: `dladdr1` gives the loader's own C string, which lasts while the shim is loaded.
     let loaded_path = || unsafe { CStr::from_ptr(locate(set_up as Pointer).0.file_name) };
     let own_path = if is_linked { linked::preloaded_shim() } else { loaded_path() };
-    Some((Found { next, own_path }, escapes, watched))
+    Some((RealFunctions { next, own_path }, escapes, watched))
 }
 
 fn stands_in_for_malloc() -> Option<bool> {

@@ -57,7 +57,7 @@ impl Started {
         let tid = self.tid.load(Relaxed);
         let Some(first) = processor_time(tid) else { return };
         while let Some(used) = processor_time(tid).filter(|_| since.elapsed() < MAX_WAIT) {
-            // On a busy machine it may be kept from running, so its own time is what counts.
+            // A busy machine may keep the child from running, so its processor time counts, not the clock.
             let may_be_returning = procfs::is_runnable(tid) && used.saturating_sub(first) < MAX_WORK;
             if !may_be_returning && !self.has_returned.load(Acquire) {
                 return;
@@ -68,7 +68,7 @@ impl Started {
     }
 }
 
-/// `None` once the thread is gone.
+/// The processor time that a thread has used, or `None` once the thread is gone.
 fn processor_time(tid: u32) -> Option<Duration> {
     /// The kernel's number for a thread's clock is its id, inverted, above these three bits.
     const THREAD_SCHEDULER_CLOCK: i32 = 0b110;

@@ -1,4 +1,4 @@
-//! The record of which thread started which.
+//! Stands in for `pthread_create`, to record which thread started which.
 
 use std::ffi::c_int;
 use std::num::NonZeroU32;
@@ -33,19 +33,21 @@ struct Launch {
 
 static STARTS: AtomicU64 = AtomicU64::new(0);
 
+/// # Safety
+/// `boxed` must be a `Launch` in a block from the next allocator, which this call takes over.
 unsafe extern "C" fn launch(boxed: Pointer) -> Pointer {
-    // SAFETY: `pthread_create` below made it, with the real `malloc`, for this call alone.
+    // SAFETY: `boxed` points to a `Launch` that nothing else uses.
     let Launch { function, argument, parent, parent_tid, number } = unsafe { boxed.cast::<Launch>().read() };
     tls::thread().builtin.parent.set(parent);
     tls::thread().probes.parent_tid.set(NonZeroU32::new(parent_tid));
     introduce();
     mode::thread_started(number, parent_tid);
     if let Some(next) = start::next() {
-        // SAFETY: likewise.
+        // SAFETY: the block came from this allocator, and its contents have been moved out.
         unsafe { (next.allocator.free)(boxed) };
     }
     let started = Started::now(parent_tid);
-    // SAFETY: the caller of `pthread_create` gave both.
+    // SAFETY: the program gave `pthread_create` this function, to be called with this argument.
     let result = unsafe { function(argument) };
     started.into_iter().for_each(Started::finish);
     result
@@ -65,7 +67,8 @@ pub unsafe extern "C" fn pthread_create(
     };
     introduce();
     let (parent, parent_tid) = (tls::thread().builtin.key.get(), sys::thread_id());
-    // SAFETY: the caller keeps libc's contract. The block is large enough, and is freed once: here or by `launch`.
+    // SAFETY: the program's `id` and `attributes` go to libc unchanged. The block has room for a `Launch`,
+    // and is freed once: here or by `launch`.
     unsafe {
         let boxed = (next.malloc)(size_of::<Launch>());
         if boxed.is_null() {

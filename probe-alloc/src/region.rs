@@ -94,9 +94,10 @@ fn region_frame(name: &str, future: Option<usize>, work: &mut dyn FnMut() -> Pol
 
 struct InRegion<N: AsRef<str>, F> {
     name: N,
-    /// Pinned. It is dropped in place once it is done, so that what it frees does not outlive the region.
+    /// The future is pinned. It is dropped in place once it is done, so that its frees fall within the
+    /// region.
     future: Option<F>,
-    /// Its number, between two polls.
+    /// The future's number, while it is suspended between two polls.
     suspended_as: Option<usize>,
 }
 
@@ -107,7 +108,7 @@ impl<N: AsRef<str>, F: Future> Future for InRegion<N, F> {
         static FUTURES: AtomicUsize = AtomicUsize::new(0);
         // SAFETY: nothing is moved out of `future`, here or in `drop`.
         let Self { name, future, suspended_as } = unsafe { self.get_unchecked_mut() };
-        // SAFETY: likewise, and `Self` is `Unpin` only if the future is.
+        // SAFETY: `future` is never moved once `self` is pinned, and `Self` is `Unpin` only if the future is.
         let mut future = unsafe { Pin::new_unchecked(future) };
         let number = suspended_as.take().unwrap_or_else(|| FUTURES.fetch_add(1, Relaxed));
         let mut output = Poll::Pending;

@@ -17,17 +17,19 @@ struct ToPeer;
 // SAFETY: every call is passed on unchanged.
 unsafe impl GlobalAlloc for ToPeer {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: `layout` is not empty, as `GlobalAlloc::alloc` requires.
         unsafe { PEER.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the block came from the wrapped allocator with `layout`, since every block of this one
+        // does.
         unsafe { PEER.dealloc(pointer, layout) }
     }
 
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the block came from the wrapped allocator with `layout`, since every block of this one
+        // does.
         unsafe { PEER.realloc(pointer, layout, size) }
     }
 }

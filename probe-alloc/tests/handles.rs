@@ -125,7 +125,7 @@ async fn tasks_that_share_threads_keep_their_own_figures() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_joined_task_is_never_retained_and_what_it_keeps_is() {
-    // The first spawn and the first wait each allocate for good.
+    // The first spawn and the first wait each allocate blocks that are never freed.
     tokio::spawn(tokio::task::yield_now()).await.unwrap();
     for round in 0..600 {
         let (kept, report) = measure_future(async {

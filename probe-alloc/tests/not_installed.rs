@@ -1,4 +1,4 @@
-//! Without the global allocator there are only zeros, and nothing may pass on them.
+//! Without the global allocator every count is zero, and no assertion may pass on such counts.
 
 mod support;
 
@@ -9,7 +9,7 @@ use std::task::{Context, Waker};
 use probe_alloc::{LockedAllocator, assert_constant_memory, assert_no_growth, measure, measure_future};
 use support::{assert_has, failure};
 
-/// The attribute has been forgotten.
+/// This stands for an allocator whose `#[global_allocator]` attribute was forgotten.
 static GLOBAL: LockedAllocator<System> = LockedAllocator::system();
 
 #[test]

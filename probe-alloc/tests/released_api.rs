@@ -25,12 +25,12 @@ struct Plain;
 // SAFETY: it passes each call on to `System`.
 unsafe impl GlobalAlloc for Plain {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promises are the same.
+        // SAFETY: `layout` is not empty, as `GlobalAlloc::alloc` requires.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises are the same.
+        // SAFETY: the block came from `System` with `layout`, since `alloc` above gets every block there.
         unsafe { System.dealloc(pointer, layout) }
     }
 }

@@ -18,22 +18,22 @@ impl Spy<'_> {
 // SAFETY: every call is passed on unchanged. This is never the global allocator, so it may allocate.
 unsafe impl GlobalAlloc for Spy<'_> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the arguments go to `System` unchanged, and are valid as `GlobalAlloc` requires.
         unsafe { self.log("alloc", layout.size(), layout).alloc(layout) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the arguments go to `System` unchanged, and are valid as `GlobalAlloc` requires.
         unsafe { self.log("alloc_zeroed", layout.size(), layout).alloc_zeroed(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the arguments go to `System` unchanged, and are valid as `GlobalAlloc` requires.
         unsafe { self.log("dealloc", layout.size(), layout).dealloc(pointer, layout) }
     }
 
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the arguments go to `System` unchanged, and are valid as `GlobalAlloc` requires.
         unsafe { self.log("realloc", size, layout).realloc(pointer, layout, size) }
     }
 }

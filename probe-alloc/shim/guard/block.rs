@@ -14,13 +14,13 @@ use super::table::{self, GRAIN};
 use crate::recorder::arch;
 use crate::recorder::wire::guard::{Damage, GuardReport, Layout, ZONE_BYTES};
 
-/// Neither is valid in UTF-8, and eight of either make no address.
+/// The fillings of zones and of freed blocks. Neither is valid in UTF-8, and eight of either make no address.
 const ZONE_BYTE: u8 = 0xfb;
 const FREED_BYTE: u8 = 0xfd;
 
 const SIZE_BITS: u32 = 42;
 pub const MAX_SIZE: usize = (1 << SIZE_BITS) - 1;
-/// How far before a block the end of its neighbour is looked for, from that neighbour's start.
+/// How far before a block the start of its neighbour is looked for.
 const NEIGHBOUR_BYTES: usize = 1 << 17;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub enum State {
 pub struct Block {
     pub pointer: usize,
     pub size: usize,
-    /// A power of two.
+    /// The distance from the start of libc's block to `pointer`. It is a power of two.
     pub front: usize,
     pub state: State,
     /// The alignment, if Rust's global allocator has asked for it.
@@ -58,7 +58,7 @@ impl Block {
         self.size as u64 | rest << SIZE_BITS
     }
 
-    /// `address` is any that the word is for.
+    /// Unpacks a word of the table. `address` is any address in the 32 bytes that the word covers.
     #[inline(always)]
     pub fn from_word(address: usize, word: u64) -> Option<Self> {
         let rest = (word >> SIZE_BITS) as usize;
@@ -110,63 +110,74 @@ impl Block {
         GuardReport::Made { pointer: address(pointer), size: size as u64, align, has_zones: true }
     }
 
-    /// Call it before reporting an error in the block.
+    /// Sends the block's allocation and free, if they were held back. Call it before reporting an error in
+    /// it.
     #[cold]
-    pub fn catch_up(self) {
-        if history::is_told_late() {
+    pub fn report_deferred(self) {
+        if history::is_deferred() {
             send(self.as_made());
             if self.state == State::Freed {
-                history::tell_free(self.pointer, self.layout());
+                history::report_free(self.pointer, self.layout());
             }
         }
     }
 
-    /// `None` if another thread has changed its word first.
+    /// Swaps the block's word for that of `new`. Returns `None` if another thread has changed it first.
     #[inline(always)]
     pub fn replace_with(self, new: Self) -> Option<Self> {
         let word = table::find(self.pointer)?;
         word.compare_exchange(self.to_word(), new.to_word(), AcqRel, Acquire).ok().map(|_| new)
     }
 
-    /// Only the thread that has the block alone may call this. `None` if there is no memory for it.
+    /// Writes the block's word, or returns `None` if there is no memory. No other thread may be using the
+    /// block.
     #[inline(always)]
     pub fn list(self) -> Option<()> {
         table::make_room(self.pointer).map(|word| word.store(self.to_word(), Release))
     }
 
     /// # Safety
-    /// The zones are writable.
+    /// The `ZONE_BYTES` before and after the block must be writable, and not be the program's.
     #[inline(always)]
     pub unsafe fn write_zones(self) {
         for start in [self.pointer - ZONE_BYTES, self.pointer + self.size] {
-            // SAFETY: the caller's promise.
+            // SAFETY: both zones are writable, and belong to the shim.
             unsafe { (start as *mut u8).write_bytes(ZONE_BYTE, ZONE_BYTES) };
         }
     }
 
     /// # Safety
-    /// The program has given the block up.
+    /// The block must be writable, and the program must have freed it.
     #[inline(always)]
     pub unsafe fn fill(self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the block has `size` writable bytes, which the program no longer uses.
         unsafe { (self.pointer as *mut u8).write_bytes(FREED_BYTE, self.size) };
     }
 
+    /// # Safety
+    /// The range must lie in the block or its zones, whose memory must not be released during `'a`.
     #[inline(always)]
     unsafe fn bytes<'a>(self, offset: isize, length: usize) -> &'a [u8] {
-        // SAFETY: the callers' promise. A write that races with this is the error that is looked for.
+        // SAFETY: the range stays mapped. Only a faulty program writes to it meanwhile, which is what is
+        // looked for.
         unsafe { std::slice::from_raw_parts((self.pointer as *const u8).offset(offset), length) }
     }
 
     /// The offsets of the first and last of `length` bytes at `offset` that are not `byte`.
+    ///
+    /// # Safety
+    /// The range must lie in the block or its zones, whose memory must not be released meanwhile.
     unsafe fn changes(self, offset: isize, length: usize, byte: u8) -> Option<(i64, i64)> {
-        // SAFETY: the callers' promise.
+        // SAFETY: `bytes` has the same requirement of the range as this function.
         let bytes = unsafe { self.bytes(offset, length) };
         let at = |index: Option<usize>| Some(offset as i64 + index? as i64);
         at(bytes.iter().position(|&it| it != byte)).zip(at(bytes.iter().rposition(|&it| it != byte)))
     }
 
-    /// Whether the damage to its front zone runs on from the end of the block before it.
+    /// Whether the damage to the block's front zone is an overrun of the block before it.
+    ///
+    /// # Safety
+    /// The block's memory must not be released meanwhile.
     #[cold]
     unsafe fn is_hit_by_neighbour(self) -> bool {
         let addresses =
@@ -192,7 +203,7 @@ impl Block {
         let is_filled = |bytes: &[u8]| {
             bytes.split_first().is_none_or(|(&first, rest)| first == FREED_BYTE && bytes.starts_with(rest))
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: these ranges are the block and its two zones, whose memory is not released meanwhile.
         unsafe {
             let is_intact = self.bytes(-(ZONE_BYTES as isize), ZONE_BYTES) == ZONE
                 && self.bytes(self.size as isize, ZONE_BYTES) == ZONE
@@ -201,6 +212,8 @@ impl Block {
         }
     }
 
+    /// # Safety
+    /// The block's memory must not be released meanwhile.
     #[cold]
     #[inline(never)]
     unsafe fn report_damage(self) -> bool {
@@ -208,7 +221,7 @@ impl Block {
         let report = |damage, (first, last)| {
             send(GuardReport::Damaged { pointer: address(self.pointer), damage, first, last })
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: these ranges are the block and its two zones, whose memory is not released meanwhile.
         unsafe {
             let before = self.changes(OUTERMOST as isize, ZONE_BYTES, ZONE_BYTE);
             let after = self.changes(self.size as isize, ZONE_BYTES, ZONE_BYTE);
@@ -219,7 +232,7 @@ impl Block {
             } else if before.is_some_and(|(first, _)| first == OUTERMOST) && self.is_hit_by_neighbour() {
                 return true;
             }
-            self.catch_up();
+            self.report_deferred();
             before.inspect(|&bytes| report(Damage::Underrun, bytes));
             after.inspect(|&bytes| report(Damage::Overrun, bytes));
             within.inspect(|&bytes| report(Damage::AfterFree, bytes));

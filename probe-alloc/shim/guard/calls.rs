@@ -20,7 +20,7 @@ pub fn install(next: &mut Next) {
 
 struct Guarded;
 
-/// The alignment with which a protected block can end at its page: no more than its contents can need.
+/// The least alignment that a block's contents can need. With it, a protected block ends closest to its page.
 fn least_alignment(size: usize, asked: usize, of_rust: Option<NonZeroU64>) -> usize {
     let natural = 1 << (size | USUAL_ALIGNMENT).trailing_zeros();
     of_rust.map_or(if asked > USUAL_ALIGNMENT { asked } else { natural }, |align| align.get() as usize)
@@ -29,7 +29,7 @@ fn least_alignment(size: usize, asked: usize, of_rust: Option<NonZeroU64>) -> us
 #[inline(always)]
 fn take_from_libc(block: Block, alignment: usize, is_zeroed: bool) -> Option<Block> {
     let (real, bytes) = (REAL.get()?, block.front.checked_add(block.size + ZONE_BYTES)?);
-    // SAFETY: any size will do, and no mode is asked for zeros with a large alignment.
+    // SAFETY: these calls take any size. A block that they return has room for `front`, the size and a zone.
     unsafe {
         let start = match is_zeroed {
             _ if alignment > USUAL_ALIGNMENT => (real.memalign)(alignment, bytes),
@@ -43,7 +43,7 @@ fn take_from_libc(block: Block, alignment: usize, is_zeroed: bool) -> Option<Blo
 }
 
 #[inline(never)]
-fn make(size: usize, alignment: usize, is_zeroed: bool) -> Option<Block> {
+fn new_block(size: usize, alignment: usize, is_zeroed: bool) -> Option<Block> {
     sweep::if_due();
     let align = layouts::take_asked(size);
     let front = alignment.checked_next_power_of_two()?.max(ZONE_BYTES);
@@ -58,13 +58,13 @@ fn make(size: usize, alignment: usize, is_zeroed: bool) -> Option<Block> {
         side.and_then(|side| protect::place(wanted, least_alignment(size, alignment, align), side));
     let block = protected.or_else(|| take_from_libc(wanted, alignment, is_zeroed))?;
     block.list()?;
-    if !history::is_told_late() {
+    if !history::is_deferred() {
         tell(block.as_made());
     }
     Some(block)
 }
 
-/// Keeps the unwinder out of the usual path.
+/// It is not inlined, which keeps the unwinder's code out of the usual path.
 #[inline(never)]
 fn tell(report: GuardReport) {
     send_with_stack(report);
@@ -79,8 +79,9 @@ fn quarantine_bytes(block: Block) -> usize {
 #[inline(always)]
 fn release(pointer: usize) -> Option<Block> {
     let block = Block::from_word(pointer, table::find(pointer)?.swap(0, SeqCst))?;
-    // SAFETY: the block is this thread's alone now, unless a sweep is reading it. A damaged one is kept for
-    // ever, as libc's own records may be hit, and as the collector knows it by its address.
+    // A damaged block is never released: libc's records may be hit, and the collector knows it by its
+    // address.
+    // SAFETY: only this thread can release the block now, and it does not while a sweep is reading it.
     unsafe {
         match block.check() || sweep::is_reading(pointer) {
             true => {}
@@ -93,9 +94,9 @@ fn release(pointer: usize) -> Option<Block> {
 
 /// Frees a live block, and refuses any other pointer.
 #[inline(never)]
-fn give_up(pointer: usize) {
-    let record = history::is_told_late().then(history::new_record);
-    // Both blocks have mostly left the cache. They arrive while the stack is walked.
+fn free_block(pointer: usize) {
+    let record = history::is_deferred().then(history::new_record);
+    // This block and the next to leave the quarantine are seldom cached. They load during the stack walk.
     Block::prefetch(pointer);
     Block::prefetch(quarantine::soon_to_leave());
     if let Some(record) = record {
@@ -105,19 +106,19 @@ fn give_up(pointer: usize) {
     let claimed =
         Block::live_at(pointer).and_then(|live| live.replace_with(Block { state: State::Freeing, ..live }));
     let Some(block) = claimed else {
-        Block::at(pointer).into_iter().for_each(Block::catch_up);
+        Block::at(pointer).into_iter().for_each(Block::report_deferred);
         return tell(GuardReport::Refused { pointer: address(pointer) });
     };
     record.inspect(|record| record.set_block(pointer));
     if record.is_none() || layout != block.layout() {
-        block.catch_up();
+        block.report_deferred();
         tell(GuardReport::Freed { pointer: address(pointer), layout, has_zones: true });
     }
     if quarantine_bytes(block) > quarantine::MAX_BLOCK_BYTES {
         release(pointer);
         return;
     }
-    // SAFETY: the program has given it up, and this thread has claimed it.
+    // SAFETY: the program has freed the block, and this thread has claimed it, so no other releases it.
     unsafe {
         block.check();
         block.fill();
@@ -132,22 +133,22 @@ fn give_up(pointer: usize) {
 impl Heap for Guarded {
     #[inline(always)]
     fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> Pointer {
-        make(size, alignment, is_zeroed).map_or(null_mut(), |block| block.pointer as Pointer)
+        new_block(size, alignment, is_zeroed).map_or(null_mut(), |block| block.pointer as Pointer)
     }
 
-    /// It always moves, so that a write through the old pointer shows.
+    /// The block always moves, so that a write through the old pointer is caught.
     unsafe fn resize(old: Pointer, size: usize) -> Pointer {
-        let Some(new) = make(size, USUAL_ALIGNMENT, false) else { return null_mut() };
+        let Some(new) = new_block(size, USUAL_ALIGNMENT, false) else { return null_mut() };
         let kept = Block::live_at(old as usize).map_or(0, |old| old.size.min(size));
         // SAFETY: both blocks are live, and have that many bytes.
         unsafe { std::ptr::copy_nonoverlapping(old.cast::<u8>(), new.pointer as *mut u8, kept) };
-        give_up(old as usize);
+        free_block(old as usize);
         new.pointer as Pointer
     }
 
     #[inline(always)]
     unsafe fn free(pointer: Pointer) {
-        give_up(pointer as usize);
+        free_block(pointer as usize);
     }
 
     unsafe fn usable_size(pointer: Pointer) -> usize {

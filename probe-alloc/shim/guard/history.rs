@@ -1,8 +1,8 @@
-//! Where a block was made and freed, told as it happens or only once there is an error.
+//! Keeps the stacks of recent frees, so that they need be sent only once there is an error.
 //!
-//! Where the recorder sees every call to `malloc`, the collector has each block's stack already. A free
-//! then only leaves its innermost frames here, for as long as its block can be in quarantine. That takes a
-//! fraction of the time of naming the whole stack, which is new far more often than an allocation's.
+//! Where the recorder sees every call to `malloc`, the collector already has each block's stack. A free then
+//! only stores its innermost frames here, for as long as its block can be in quarantine. That is much quicker
+//! than sending the whole stack, which is new far more often than an allocation's.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -15,12 +15,12 @@ use crate::recorder::workspace::{self, Workspace};
 use crate::recorder::{arch, builtin, process};
 use crate::tls;
 
-/// With the shim's own, of which there are up to three. A record then fills two cache lines.
+/// The frames that are kept, including up to three of the shim's own. A record then fills two cache lines.
 const FRAMES: usize = 15;
-/// A block's is still there as it leaves the quarantine.
+/// There are enough records for a block's to be still there as the block leaves the quarantine.
 const RECORDS: usize = quarantine::MAX_BLOCKS + 1024;
 
-/// A block, and its free's return addresses from the innermost, up to a 0.
+/// A freed block's address, and the return addresses of its free: innermost first, up to a 0.
 #[repr(C, align(64))]
 pub struct Record(AtomicUsize, [AtomicU64; FRAMES]);
 
@@ -33,12 +33,13 @@ pub fn note_own_allocator() {
     HAS_OWN_ALLOCATOR.store(true, Relaxed);
 }
 
+/// Whether a block's allocation and free are reported only once there is an error in it.
 #[inline(always)]
-pub fn is_told_late() -> bool {
+pub fn is_deferred() -> bool {
     process::is_hooked_at(Hook::Malloc) && !HAS_OWN_ALLOCATOR.load(Relaxed)
 }
 
-/// Takes the place of the oldest.
+/// Returns a blank record, in the place of the oldest.
 #[inline(always)]
 pub fn new_record() -> &'static Record {
     let number = COUNT.fetch_add(1, Relaxed);
@@ -50,7 +51,7 @@ pub fn new_record() -> &'static Record {
 }
 
 impl Record {
-    /// Call it once the free has proved right.
+    /// Ties the record to its block. Call it once the free has proved valid.
     #[inline(always)]
     pub fn set_block(&self, pointer: usize) {
         self.0.store(pointer, Relaxed);
@@ -61,7 +62,7 @@ impl Record {
     pub fn keep_stack(&self) {
         let (thread, registers) = (tls::thread(), arch::registers());
         let count = workspace::with_kept(thread, |Workspace { walker, line, .. }| {
-            // SAFETY: the registers are those of the function that this is inlined into.
+            // SAFETY: `registers` describe the function that this is inlined into, which runs on `thread`.
             Some(unsafe { walker.innermost(registers, &thread.bounds, line, &self.1) })
         });
         self.1.get(count.unwrap_or(0)).inspect(|end| end.store(0, Relaxed));
@@ -71,7 +72,7 @@ impl Record {
 
 /// Tells the collector of a block's free, if that is still known.
 #[cold]
-pub fn tell_free(pointer: usize, layout: Option<Layout>) {
+pub fn report_free(pointer: usize, layout: Option<Layout>) {
     let count = COUNT.load(Relaxed);
     let mut latest_first =
         (count.saturating_sub(RECORDS)..count).rev().map(|number| &FREES[number % RECORDS]);

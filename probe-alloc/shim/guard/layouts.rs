@@ -1,4 +1,4 @@
-//! What Rust's global allocator is told: the only place where a free comes with a size and an alignment.
+//! Intercepts Rust's global allocator, the only place where a free comes with a size and an alignment.
 //!
 //! Where that allocator passes the call on to `malloc`, the layout waits here until the call arrives.
 //! Any other block is reported from here, and has no zones.
@@ -16,11 +16,12 @@ use crate::tls;
 
 static IS_DEFAULT: AtomicBool = AtomicBool::new(false);
 
-/// All zeros is none.
+/// The layouts of this thread's current call to Rust's allocator. Zeros mean that there is none.
 #[repr(C)]
 struct Waiting {
+    /// The size and alignment of a block that is being allocated.
     asked: Cell<[usize; 2]>,
-    /// With the block first.
+    /// The address, size and alignment of a block that is being freed.
     returned: Cell<[usize; 3]>,
 }
 
@@ -63,28 +64,30 @@ fn report_freed(pointer: usize, returned: [usize; 2]) {
     });
 }
 
-/// Stands in front of `__rust_alloc` and its twins.
+/// Stands in front of `__rust_alloc` and its relatives.
 ///
 /// # Safety
-/// The arguments suit the patched function.
+/// The arguments must be valid for the function that `patch` stands for.
 pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize, patch: &Patch) -> usize {
-    // The default allocator makes the one call that takes the layout. So nothing is left to do after it,
-    // unless this interrupts another call, and no frame stays on the stack.
+    // The default allocator makes exactly one call to libc, which takes the waiting layout. Unless this call
+    // interrupts another, nothing is left to do afterwards, so it can be a tail call that leaves no frame.
     let Waiting { asked, returned } = waiting();
     let is_usual = IS_DEFAULT.load(Relaxed) && asked.get()[0] | returned.get()[0] == 0;
     match patch.shape {
         Shape::Free if is_usual && a != 0 => returned.set([a, b, c]),
         Shape::Alloc(_) if is_usual => asked.set([a, b]),
-        // SAFETY: the caller's promise.
+        // SAFETY: the arguments are valid for the patched function.
         _ => return unsafe { handle_any(a, b, c, d, e, patch) },
     }
-    // SAFETY: likewise.
+    // SAFETY: the arguments are valid for the patched function, and go on to it unchanged.
     unsafe { patch.behind()(a, b, c, d, e, patch) }
 }
 
+/// # Safety
+/// The arguments must be valid for the function that `patch` stands for.
 #[inline(never)]
 unsafe extern "C" fn handle_any(a: usize, b: usize, c: usize, d: usize, e: usize, patch: &Patch) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are valid for the patched function, and go on to it unchanged.
     let pass_on = || unsafe { patch.behind()(a, b, c, d, e, patch) };
     if tls::thread().is_muted.get() {
         return pass_on();

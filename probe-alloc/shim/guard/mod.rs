@@ -1,9 +1,9 @@
 //! The shim's part of `--guard`: it finds damage, and the collector names the block.
 //!
-//! `calls` stands in for libc's allocator. Each `block` lies between two red zones, is listed in the
-//! `table`, and waits in `quarantine` once it is freed. `sweep` checks them all: now and then, at the
-//! exit, and when one of the `signals` ends the program. `layouts` hears what Rust's allocator is
-//! told, `history` where blocks are freed, and `protect` puts chosen ones against a page that faults.
+//! `calls` stands in for libc's allocator. Each `block` lies between two red zones, is listed in the `table`,
+//! and waits in `quarantine` once it is freed. `sweep` checks all blocks: at intervals, at the exit, and when
+//! one of the `signals` ends the program. `layouts` learns the layouts that Rust's allocator is given,
+//! `history` keeps the stacks of recent frees, and `protect` puts chosen blocks against a read-only page.
 
 mod block;
 mod calls;

@@ -21,9 +21,10 @@ use crate::recorder::workspace;
 use crate::tls;
 
 const REGION_BYTES: usize = 1 << 40;
-/// Each takes three of the 65,530 mappings that a process may have. Further blocks go unprotected.
+/// Each block takes three of the 65,530 mappings that a process may have. Further blocks go unprotected.
 const MAX_BLOCKS: usize = 1 << 14;
-/// What one weighs in the quarantine, at least. That leaves most of `MAX_BLOCKS` to live ones.
+/// The least that a protected block counts for in the quarantine, which leaves most of `MAX_BLOCKS` to live
+/// ones.
 pub const QUARANTINE_BYTES: usize = 16 << 10;
 
 /// The region's start, or 0 if no stack is to be protected.
@@ -55,7 +56,7 @@ pub fn is_asked_for() -> bool {
     START.load(Relaxed) != 0
 }
 
-/// Which side to protect, for the caller's stack.
+/// Which side of a block to protect, if the collector has asked that for the calling stack.
 #[cold]
 pub fn wanted() -> Option<Side> {
     let own = Elf::own()?;
@@ -74,7 +75,7 @@ fn with_zones(block: Block) -> Range<usize> {
     block.pointer - ZONE_BYTES..block.pointer + block.size + ZONE_BYTES
 }
 
-/// Gives `block` its zeroed place and its zones.
+/// Finds `block` zeroed pages in the region, writes its zones, and protects one side.
 #[cold]
 pub fn place(block: Block, align: usize, side: Side) -> Option<Block> {
     let page = page_bytes();
@@ -98,14 +99,14 @@ pub fn place(block: Block, align: usize, side: Side) -> Option<Block> {
 }
 
 /// # Safety
-/// The block is protected, and the program has given it up.
+/// The block must have come from [`place`], and the program must have freed it.
 pub unsafe fn seal(block: Block) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the pages hold only this freed block, and a write to them is a fault that the shim handles.
     unsafe { protect(with_zones(block), PROT_READ) };
 }
 
 /// # Safety
-/// As for [`seal`], and nothing reads it any more.
+/// The block must have come from [`place`], and nothing may read or write it any more.
 pub unsafe fn release(block: Block) {
     let page = page_bytes();
     let start = block.pointer / page * page - page;
@@ -119,6 +120,6 @@ pub unsafe fn release(block: Block) {
 pub fn lift(address: usize) -> Option<()> {
     let start = Some(START.load(Relaxed)).filter(|&start| start != 0)?;
     (address.wrapping_sub(start) < USED_BYTES.load(Relaxed)).then_some(())?;
-    // SAFETY: the page is in the region.
+    // SAFETY: the page is in the shim's own region, and only gains access.
     unsafe { protect(address..address + 1, PROT_READ_WRITE) }
 }

@@ -8,7 +8,7 @@ const MAX_BYTES: usize = 32 << 20;
 /// A larger block would push out too many others.
 pub const MAX_BLOCK_BYTES: usize = MAX_BYTES / 2;
 
-/// Pointers, or 0. Whoever swaps one out has it alone.
+/// The waiting blocks' addresses, or 0. The thread that swaps one out owns that block.
 static RING: [AtomicUsize; MAX_BLOCKS] = [const { AtomicUsize::new(0) }; MAX_BLOCKS];
 /// How many have ever been added, and how many of those have certainly left.
 static ADDED: AtomicUsize = AtomicUsize::new(0);

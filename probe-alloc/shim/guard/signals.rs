@@ -1,5 +1,5 @@
-//! The signals of a crash. The shim's handler comes first, and the program sees only its own:
-//! Rust's runtime, for one, sets its handler only where it finds none.
+//! Catches the signals that end a program. The shim's handler runs first, but `sigaction` shows the program
+//! only its own, because Rust's runtime, for one, sets a handler only where it finds none.
 
 use std::ffi::{c_int, c_void};
 use std::mem::transmute;
@@ -15,7 +15,8 @@ use crate::recorder::os::sys;
 use crate::recorder::wire::guard::GuardReport;
 
 const SIGSEGV: c_int = 11;
-/// With `SIGILL`, `SIGTRAP`, `SIGABRT`, `SIGBUS` and `SIGFPE`; and the `SIGINT` and `SIGTERM` that end a long run.
+/// `SIGSEGV`, `SIGILL`, `SIGTRAP`, `SIGABRT`, `SIGBUS`, `SIGFPE`, and the `SIGINT` and `SIGTERM` that end a
+/// long run.
 const CAUGHT: [c_int; 8] = [SIGSEGV, 4, 5, 6, 7, 8, 2, 15];
 const SIG_DFL: usize = 0;
 const SIG_IGN: usize = 1;
@@ -77,7 +78,7 @@ pub fn catch_all(real: Sigaction) {
     REAL.get_or_init(|| real);
     for signal in CAUGHT {
         let mut found = DEFAULT;
-        // SAFETY: both are actions.
+        // SAFETY: `found` has the layout of a `struct sigaction`, and the other pointers are null.
         unsafe {
             real(signal, null(), (&raw mut found).cast());
             change_action(signal, (&raw const found).cast(), null_mut());
@@ -88,10 +89,11 @@ pub fn catch_all(real: Sigaction) {
 /// Does the work of `sigaction`, or returns `None` for a signal that the shim leaves alone.
 ///
 /// # Safety
-/// The caller keeps libc's contract.
+/// `new` and `old` must each be null or point to a `struct sigaction`.
 pub unsafe fn change_action(signal: c_int, new: *const c_void, old: *mut c_void) -> Option<c_int> {
     let (real, asked, ours) = (REAL.get()?, asked(signal)?, handle as *const () as usize);
-    // SAFETY: the caller's promise. No handler runs on this thread while its entry is half written.
+    // Signals are blocked, so that no handler runs on this thread while its action is half written.
+    // SAFETY: `new` and `old` are null or point to a `struct sigaction`, whose layout `Action` has.
     sys::with_signals_blocked(|| unsafe {
         let (new, earlier, mut found) = (new.cast::<Action>().as_ref().copied(), asked.get(), DEFAULT);
         let in_front = |new: Action| match new.handler {
@@ -118,7 +120,8 @@ extern "C" fn handle(signal: c_int, info: &Info, context: *mut c_void) {
         return send_with_stack(GuardReport::Faulted { address: info.address as u64 });
     }
     let (Some(real), Some(asked)) = (REAL.get(), asked(signal)) else { return };
-    // SAFETY: the entry is the program's action for this signal. A handler of one argument ignores the rest.
+    // SAFETY: `action.handler` is a function that the program set for this signal. One that takes a single
+    // argument ignores the others.
     unsafe {
         let action = asked.get();
         if action.handler > SIG_IGN {

@@ -15,11 +15,11 @@ const PAUSE_PER_SWEEP: u64 = 20;
 
 struct Sweeper {
     is_busy: AtomicBool,
-    /// The block that it is reading.
+    /// The address of the table's word whose block it is reading, or 0.
     at: AtomicUsize,
 }
 
-/// The one at the end does not wait for a regular one, which a crash may have interrupted.
+/// The final sweep has its own sweeper, so it need not wait for a regular one that a crash has interrupted.
 static REGULAR: Sweeper = Sweeper { is_busy: AtomicBool::new(false), at: AtomicUsize::new(0) };
 static LAST: Sweeper = Sweeper { is_busy: AtomicBool::new(false), at: AtomicUsize::new(0) };
 static DUE_MILLIS: AtomicU64 = AtomicU64::new(LEAST_PAUSE_MILLIS);
@@ -29,7 +29,8 @@ impl Sweeper {
         (!self.is_busy.swap(true, SeqCst)).then_some(())?;
         table::for_each(|address, word| {
             self.at.store(address, SeqCst);
-            // SAFETY: it was listed after `at` named it, so whoever takes it off the list sees that.
+            // SAFETY: the block was still listed after `at` was set, so `is_reading` keeps it from being
+            // released.
             Block::from_word(address, word.load(SeqCst)).map(|block| unsafe { block.check() });
         });
         self.at.store(0, SeqCst);
@@ -38,13 +39,14 @@ impl Sweeper {
     }
 }
 
-/// Ask once the block is off the list. If so, its memory must never be released.
+/// Whether a sweep may be reading the block, whose memory must then never be released. Ask only after taking
+/// the block off the table.
 #[inline(always)]
 pub fn is_reading(pointer: usize) -> bool {
     [&REGULAR, &LAST].iter().any(|sweeper| sweeper.at.load(SeqCst) == pointer / table::GRAIN * table::GRAIN)
 }
 
-/// The collector keeps the time, which spares each call a clock.
+/// The time since the recording's start. The collector updates it, so that no allocator call reads a clock.
 #[inline(always)]
 fn now_millis() -> u64 {
     connection::current().map_or(0, |shared| shared.header.elapsed_millis.load(Relaxed))

@@ -47,7 +47,7 @@ pub fn find(address: usize) -> Option<&'static AtomicU64> {
     word(address, false)
 }
 
-/// `None` if there is no memory for it.
+/// Like [`find`], but maps the part of the table that is missing. `None` if there is no memory for that.
 #[inline(always)]
 pub fn make_room(address: usize) -> Option<&'static AtomicU64> {
     word(address, true)

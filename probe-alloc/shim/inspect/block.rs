@@ -4,8 +4,8 @@
 //!   from libc:  | the program's bytes | slack | label |
 //! ```
 //!
-//! The label also keeps the program's bytes out of the header of libc's next chunk. libc's lists
-//! point at those headers, and would otherwise seem to hold the block.
+//! The label holds the block's size. It also keeps the program's bytes out of the header of libc's next
+//! chunk: libc's lists point at those headers, and would otherwise seem to keep the block alive.
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -44,7 +44,7 @@ const MARK: u64 = 0xa5f1 << 48;
 const ZEROED: u64 = 1 << 47;
 
 impl Block {
-    /// `None` if there is no memory. The block is in a slot if that is asked for and can be had.
+    /// Allocates a block, in a slot if that is asked for and one is free. `None` if there is no memory.
     pub fn new(libc: &Libc, size: usize, alignment: usize, is_zeroed: bool, in_slot: bool) -> Option<Self> {
         let (is_zeroed, real) = (is_zeroed || size > MAX_FILLED_BYTES, &libc.allocator);
         let mapped = in_slot.then(|| slots::map(size, alignment, is_zeroed)).flatten();
@@ -63,6 +63,9 @@ impl Block {
     }
 
     /// Writes the label, and the pattern from byte `from` on.
+    ///
+    /// # Safety
+    /// The block must be live, with `size` bytes and room for a label.
     unsafe fn prepare(self, libc: &Libc, mut from: usize) -> Self {
         // SAFETY: the block has `size` bytes, and the place of its label is the shim's.
         unsafe {
@@ -81,6 +84,8 @@ impl Block {
         self
     }
 
+    /// # Safety
+    /// The block must be live: in a slot, or from libc with room for a label.
     unsafe fn set_label(self, libc: &Libc, label: u64) {
         match slots::label_of(self.pointer) {
             Some(place) => place.store(label, Relaxed),
@@ -92,14 +97,15 @@ impl Block {
         }
     }
 
-    /// `None` for one without a label: the program has written past its end, or freed it already.
+    /// Reads a block's label. `None` if it has none: the program has written past its end, or freed it
+    /// already.
     ///
     /// # Safety
     /// `pointer` is not null, and came from `malloc` or one of its relatives.
     pub unsafe fn at(libc: &Libc, pointer: *mut u8) -> Option<Self> {
         let (label, room) = match slots::label_of(pointer) {
             Some(place) => (place.load(Relaxed), usize::MAX),
-            // SAFETY: the caller's promise.
+            // SAFETY: the block came from libc, so it has as many readable bytes as `usable_size` says.
             None => unsafe {
                 let room = (libc.usable_size)(pointer.cast()).checked_sub(LABEL_BYTES)?;
                 (pointer.add(room).cast::<u64>().read_unaligned(), room)
@@ -113,13 +119,13 @@ impl Block {
         slots::label_of(self.pointer).is_some()
     }
 
-    /// `None` if there is no memory, and the block is then as it was.
+    /// Reallocates the block. `None` if there is no memory, and the block is then as it was.
     ///
     /// # Safety
     /// The block is live, and is not used again unless this fails.
     pub unsafe fn resize(self, libc: &Libc, size: usize, in_slot: bool) -> Option<Self> {
         let (kept, is_filled) = (self.size.min(size), size <= MAX_FILLED_BYTES);
-        // SAFETY: the caller's promise. Both blocks have `kept` bytes.
+        // SAFETY: the old block is live and is given up here, and both blocks have at least `kept` bytes.
         unsafe {
             let pointer = match (self.is_in_slot(), in_slot) {
                 (true, true) if slots::resize(self.pointer, self.size, size) => self.pointer,
@@ -127,7 +133,7 @@ impl Block {
                     (libc.allocator.realloc)(self.pointer.cast(), size.saturating_add(LABEL_BYTES)).cast()
                 }
                 _ => {
-                    // Zeroed, only so that it is not filled twice.
+                    // It is asked for zeroed, so that `new` writes no pattern, which `prepare` does below.
                     let new = Self::new(libc, size, USUAL_ALIGNMENT, true, in_slot)?;
                     new.pointer.copy_from_nonoverlapping(self.pointer, kept);
                     self.free(libc);
@@ -142,7 +148,8 @@ impl Block {
     /// # Safety
     /// The block is live, and is not used again.
     pub unsafe fn free(self, libc: &Libc) {
-        // SAFETY: the caller's promise. A block that is taken out of `RETIRED` is nobody else's.
+        // SAFETY: the block is live and is given up here. One that is swapped out of `RETIRED` has no other
+        // owner.
         unsafe {
             if self.is_in_slot() {
                 return slots::unmap(self.pointer, self.size);
@@ -159,7 +166,7 @@ impl Block {
     /// # Safety
     /// The block is live, and no other thread writes to it.
     pub unsafe fn count_unused(self) -> u64 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the block is live with `size` bytes, and no other thread writes to it.
         let bytes = unsafe { std::slice::from_raw_parts(self.pointer, self.size) };
         let mut unused = Unused::new(self.is_zeroed);
         let is_paged = self.is_zeroed && self.size >= MIN_PAGED_BYTES && self.is_in_slot();

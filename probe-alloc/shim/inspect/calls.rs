@@ -26,7 +26,7 @@ pub fn in_libc() -> u64 {
     LIBC.get().map_or(0, |libc| libc.allocator.free as *const () as u64)
 }
 
-/// Makes a block, in a slot if `make` is told so, and reports it.
+/// Has `make` allocate a block, in a slot if its use is to be followed, and reports that block.
 #[inline(always)]
 fn report_new(size: usize, make: impl FnOnce(&Libc, bool) -> Option<Block>) -> Option<Pointer> {
     let thread = tls::thread();
@@ -53,7 +53,7 @@ impl Heap for Inspected {
     unsafe fn resize(old: Pointer, size: usize) -> Pointer {
         pauses::pass_gate();
         send(Inspection::Moving { pointer: old as u64 });
-        // SAFETY: the caller keeps libc's contract.
+        // SAFETY: `old` is a live block from `malloc`, which the program gives up, as `realloc` requires.
         let moved = report_new(size, |libc, in_slot| unsafe {
             let pointer = old.cast();
             let unlabelled = || Block { pointer, size: (libc.usable_size)(old), is_zeroed: false };
@@ -68,7 +68,7 @@ impl Heap for Inspected {
     unsafe fn free(pointer: Pointer) {
         let Some(libc) = LIBC.get() else { return };
         pauses::pass_gate();
-        // SAFETY: the caller keeps libc's contract.
+        // SAFETY: `pointer` is a live block from `malloc`, which the program gives up, as `free` requires.
         unsafe {
             let block = Block::at(libc, pointer.cast());
             let unused = block.map_or(0, |block| block.count_unused());
@@ -79,7 +79,7 @@ impl Heap for Inspected {
 
     unsafe fn usable_size(pointer: Pointer) -> usize {
         let Some(libc) = LIBC.get() else { return 0 };
-        // SAFETY: the caller keeps libc's contract.
+        // SAFETY: `pointer` is a live block from `malloc`, as `malloc_usable_size` requires.
         unsafe {
             Block::at(libc, pointer.cast()).map_or_else(|| (libc.usable_size)(pointer), |block| block.size)
         }

@@ -21,7 +21,7 @@ use crate::recorder::wire::inspect::{Inspection, Pause, Serial};
 use crate::recorder::{arch, workspace};
 use crate::{stragglers, tls};
 
-/// From a thread's descriptor to the executable's thread-locals, if it has any.
+/// The distance from a thread's descriptor to the executable's thread-locals, if it has any.
 static PROGRAM_TLS_OFFSET: OnceLock<Option<u64>> = OnceLock::new();
 
 /// A `struct dl_phdr_info`.
@@ -53,7 +53,7 @@ pub fn constructed() {
     describe_thread(arch::registers().sp);
 }
 
-/// Inlined, so that the thread's own function has its frame below the stack pointer that this reads.
+/// It is inlined, so that the thread's own function has its frame below the stack pointer that this reads.
 #[inline(always)]
 pub fn thread_started(number: u64, parent_tid: u32) {
     tls::thread().serial.set(Serial::before_first_of(number));
@@ -81,8 +81,8 @@ pub fn exiting_at_once() {
     pauses::pause(Pause::Exit);
 }
 
-/// The stack then has frames of libc and the shim alone, under the executable's entry point. What
-/// `main` left in their gaps holds nothing.
+/// Once `main` has returned, the stack has only the entry point and frames of libc and the shim. Pointers
+/// that `main` left in their gaps then keep no block alive.
 fn has_main_returned() -> bool {
     let module_of = |address| {
         let mut info = [0; 4];

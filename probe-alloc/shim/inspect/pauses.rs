@@ -1,4 +1,4 @@
-//! Telling the collector, and waiting while it scans the heap.
+//! Sends reports to the collector, and holds a thread while the collector scans the heap.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_millis(250);
 /// How long other threads stay out of the allocator, for the collector to stop them.
 const GATE_PATIENCE: Duration = Duration::from_secs(1);
 
-/// That of the inspected process. A copy that it forks is not scanned.
+/// The id of the inspected process. A child that it forks is not scanned.
 static PID: AtomicU32 = AtomicU32::new(0);
 
 const OPEN: u32 = 0;
@@ -52,7 +52,7 @@ pub fn note_allocation(serial: Serial) {
     }
 }
 
-/// Call it before an allocator call changes anything.
+/// Waits if a scan at the peak is due or under way. Call it before an allocator call changes anything.
 #[inline(always)]
 pub fn pass_gate() {
     if GATE.load(Acquire) != OPEN {
@@ -88,7 +88,7 @@ fn wait_for_scan(reason: Pause) -> Option<()> {
     chunks::wake_collector(header);
     loop {
         let resumed = header.resumed(ticket).load(Acquire);
-        // A later ticket can have taken its place.
+        // A later ticket can have overwritten this one's place, which also lets this thread go on.
         if resumed.wrapping_sub(ticket) as i32 >= 0 || chunks::is_collector_gone(header) {
             return Some(());
         }

@@ -14,14 +14,14 @@ use crate::recorder::wire::inspect::{SLOT_ADDRESSES, SLOT_BYTES, SLOTS, SLOTS_ST
 /// [`SLOTS_PER_DOUBLING`] that are in use.
 const FIRST_THRESHOLD: u64 = 4096;
 const SLOTS_PER_DOUBLING: usize = 64;
-/// A block starts at one of many steps in the first half of its slot, so that a pointer to an
-/// earlier one seldom leads to it.
+/// A block starts at a varying multiple of this within the first half of its slot, so that a stale pointer to
+/// an earlier block seldom leads into it.
 const STEP_BYTES: u64 = 64 << 10;
 const MAX_BYTES: usize = SLOT_BYTES as usize / 2 - SPARE_BYTES;
-/// After a block, for code that reads a little too far.
+/// The room after a block, for code that reads a little too far.
 const SPARE_BYTES: usize = 16;
 
-/// Each block's label, or 0.
+/// The label of each slot's block, or 0 while the slot is free.
 static LABELS: [AtomicU64; SLOTS] = [const { AtomicU64::new(0) }; SLOTS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 static TAKEN: AtomicU64 = AtomicU64::new(0);
@@ -47,7 +47,7 @@ pub fn label_of(pointer: *mut u8) -> Option<&'static AtomicU64> {
     LABELS.get(((pointer as u64 - SLOTS_START) / SLOT_BYTES) as usize)
 }
 
-/// A block of zeros. `None` if no slot or address is free, or none is large enough.
+/// Maps a zeroed block in a slot. `None` if no slot or address is free, or the block is too large.
 pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut u8> {
     const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
     (size <= MAX_BYTES && alignment as u64 <= STEP_BYTES).then_some(())?;
@@ -74,13 +74,13 @@ pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut 
     Some(wanted as *mut u8)
 }
 
-/// Returns false if the block stays as it is.
+/// Resizes a block in place. Returns false if that fails, and the block is then as it was.
 ///
 /// # Safety
 /// `pointer` is a block of `old_size` bytes in a slot.
 pub unsafe fn resize(pointer: *mut u8, old_size: usize, size: usize) -> bool {
     let lengths = [old_size, size].map(|size| size.saturating_add(SPARE_BYTES));
-    // SAFETY: the caller's promise. With no flags, the mapping does not move.
+    // SAFETY: the range is the block's own mapping, and without flags `mremap` does not move it.
     size <= MAX_BYTES
         && unsafe { sys::call(Syscall::MREMAP, [pointer as usize, lengths[0], lengths[1], 0]) }.is_ok()
 }
@@ -88,7 +88,7 @@ pub unsafe fn resize(pointer: *mut u8, old_size: usize, size: usize) -> bool {
 /// # Safety
 /// `pointer` is a block of `size` bytes in a slot, which nothing uses any more.
 pub unsafe fn unmap(pointer: *mut u8, size: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the range is the block's own mapping, which nothing uses any more.
     let _ = unsafe { sys::call(Syscall::MUNMAP, [pointer as usize, size + SPARE_BYTES]) };
     USED.fetch_sub(1, Relaxed);
     label_of(pointer).into_iter().for_each(|label| label.store(0, Release));

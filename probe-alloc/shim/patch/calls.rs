@@ -13,10 +13,11 @@ use crate::recorder::{builtin, probes, process};
 use crate::tls;
 
 type Arguments = [usize; 5];
-/// Any allocator's function: registers that it does not read do no harm.
+/// A type for any allocator function. Arguments that a function does not take are in registers that it
+/// ignores.
 pub type Real = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> usize;
 
-/// Where a slot can jump to.
+/// A function that a slot can jump to. It gets the call's arguments, and the slot's patch as a sixth.
 pub type Handler = unsafe extern "C" fn(usize, usize, usize, usize, usize, &Patch) -> usize;
 
 /// What a function does. A number says which argument is the size. An old block is always the first.
@@ -40,14 +41,15 @@ pub enum Shape {
 pub enum Level {
     /// Rust's global allocator.
     Rust,
-    /// The same after link-time optimisation, which may have dropped arguments. Only allocations
-    /// are watched here, for their sizes, which some crates round before they pass them on.
+    /// Rust's global allocator after link-time optimisation, which may have dropped arguments. Only
+    /// allocations are watched here, for their sizes, which some crates round before they pass them on.
     RustSizes,
     /// A C allocator in the executable.
     C,
-    /// What the shim's `malloc` calls. That does the recording.
+    /// A function that the shim's `malloc` passes its calls on to. They are recorded in that `malloc`, not
+    /// here.
     Libc,
-    /// The same where that may lead to the C allocator or back to the shim, which must not count it again.
+    /// Like `Libc`, where the function may call the C allocator or the shim, which must not count it again.
     LibcOrC,
 }
 
@@ -72,25 +74,25 @@ impl Patch {
     }
 }
 
-/// This thread's latest calls to a C allocator or to libc's. All zeros is none.
-struct Below {
+/// This thread's latest calls to a C allocator or to libc's, from within Rust's. Zeros mean none.
+struct InnerCalls {
     allocated: Cell<(usize, usize)>,
     freed: Cell<usize>,
     /// The thread is muted only because it is inside Rust's global allocator.
     is_in_rust: Cell<bool>,
 }
 
-tls::zeroed_thread_local!(fn below() -> Below, "alloc_flame_below");
+tls::zeroed_thread_local!(fn inner_calls() -> InnerCalls, "alloc_flame_below");
 
-/// Tells whoever records.
+/// Tells the builtin recorder and the probes what is, or is not, being watched.
 #[cold]
-pub fn tell(fact: Watch) {
+pub fn report_watch(fact: Watch) {
     builtin::note(tls::thread(), Note::Watch, &[fact as u8]);
     probes::note(tls::thread(), Note::Watch, &[fact as u8]);
 }
 
 impl Shape {
-    /// The block that the call gives up or 0, and the size that it asks for.
+    /// Returns the block that the call frees, or 0, and the size that it asks for.
     #[inline(always)]
     fn request(self, arguments: Arguments) -> (usize, usize) {
         let argument = |index: u8| arguments.get(usize::from(index)).copied().unwrap_or(0);
@@ -107,13 +109,14 @@ impl Shape {
         }
     }
 
-    /// The new block or 0, and its size.
+    /// Returns the block that the call allocated, or 0, and its size.
     ///
     /// # Safety
     /// A function of this shape has just returned `result`.
     #[inline(always)]
     unsafe fn outcome(self, first_argument: usize, size: usize, result: usize) -> (usize, usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: after a success, `posix_memalign` has written to its first argument and `strdup` returns a
+        // C string.
         unsafe {
             match self {
                 Self::Free => (0, 0),
@@ -129,29 +132,30 @@ impl Shape {
 /// Checks that the global allocator has passed this call on, and returns the size to record.
 /// If it has not, then calls to a copy that was inlined would go unseen.
 #[inline(always)]
-fn compare_with_below(level: Level, old: usize, pointer: usize, size: usize) -> usize {
+fn compare_with_inner_call(level: Level, old: usize, pointer: usize, size: usize) -> usize {
     /// The largest alignment that a crate gets by rounding a size up.
     const ROUNDING: usize = 16;
     static HAS_TOLD: AtomicBool = AtomicBool::new(false);
-    let (given, asked) = below().allocated.get();
+    let (given, asked) = inner_calls().allocated.get();
     let is_same_size = asked.wrapping_sub(size) < ROUNDING;
     if level == Level::RustSizes && given == pointer && !is_same_size {
         return asked;
     }
     let has_failed = pointer == 0 && size != 0;
     let is_passed_on =
-        (pointer == 0 || given == pointer && is_same_size) && (old == 0 || below().freed.get() == old);
+        (pointer == 0 || given == pointer && is_same_size) && (old == 0 || inner_calls().freed.get() == old);
     if !is_passed_on && !has_failed && !HAS_TOLD.load(Relaxed) {
         HAS_TOLD.store(true, Relaxed);
-        tell(Watch::KeepsCalls);
+        report_watch(Watch::KeepsCalls);
     }
     size
 }
 
-/// The thread is muted while the real function runs, so that nothing which that calls is counted again.
+/// Calls the real function and reports the call. The thread is muted meanwhile, so that nothing which the
+/// real function calls is counted again.
 ///
 /// # Safety
-/// The arguments suit `patch.real`.
+/// The arguments must be valid for `patch.real`.
 pub unsafe extern "C" fn handle<const SAMPLES: bool>(
     a: usize,
     b: usize,
@@ -178,27 +182,27 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
         calls::freeing::<Shim>(to, old, 0);
     }
     if records && is_rust {
-        below().allocated.take();
-        below().freed.take();
+        inner_calls().allocated.take();
+        inner_calls().freed.take();
     }
 
-    let is_in_rust = below().is_in_rust.replace(records && is_rust);
-    // A mode lies beneath libc's slots, and reports each block itself.
+    let is_in_rust = inner_calls().is_in_rust.replace(records && is_rust);
+    // A mode's allocator lies beneath libc's slots and sends reports of its own, so it must run unmuted.
     let is_open = patch.level == Level::Libc && (is_in_rust || !is_nested);
     thread.is_muted.set(!is_open);
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are valid for the real function, and `outcome` gets what that has just returned.
     let (result, (pointer, mut size)) = unsafe {
         let result = (patch.real)(a, b, c, d, e);
         (result, patch.shape.outcome(a, size, result))
     };
     thread.is_muted.set(is_nested);
-    below().is_in_rust.set(is_in_rust);
+    inner_calls().is_in_rust.set(is_in_rust);
 
     if is_rust && records {
-        size = compare_with_below(patch.level, old, pointer, size);
+        size = compare_with_inner_call(patch.level, old, pointer, size);
     } else if !is_rust && is_nested {
-        below().allocated.update(|earlier| if pointer == 0 { earlier } else { (pointer, size) });
-        below().freed.update(|earlier| if old == 0 { earlier } else { old });
+        inner_calls().allocated.update(|earlier| if pointer == 0 { earlier } else { (pointer, size) });
+        inner_calls().freed.update(|earlier| if old == 0 { earlier } else { old });
     }
     if SAMPLES && records && (reallocates || pointer != 0) {
         sizes::remember(pointer, size);

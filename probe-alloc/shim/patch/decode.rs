@@ -8,11 +8,11 @@
 
 const MAX_BYTES: usize = 15;
 
-/// The part that counts from the instruction's end. A number says where in the instruction it starts.
+/// The operand that is relative to the instruction's end, if any. A number is its offset in the instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relative {
     None,
-    /// The last byte.
+    /// A branch whose displacement is the last byte.
     Branch8,
     Branch32(usize),
     Data32(usize),
@@ -25,7 +25,7 @@ pub struct Instruction<'a> {
 }
 
 impl Instruction<'_> {
-    /// From its end to what it refers to.
+    /// The distance from the instruction's end to what it refers to.
     pub fn offset(self) -> Option<isize> {
         match self.relative {
             Relative::None => None,

@@ -1,13 +1,13 @@
-//! The allocators' functions, by name.
+//! Recognises the functions of known allocators by their names.
 
 use super::calls::Level;
 use super::calls::Shape::{self, *};
 use super::symbols::Symbol;
 use crate::recorder::os::modules;
 
-/// More than any allocator has. With more still, none is watched.
+/// This is more than any known allocator has. If a program has still more, none of them is watched.
 pub const MAX_C_FUNCTIONS: usize = 96;
-/// Longer than any name here.
+/// No name that this module knows is longer than this.
 const MAX_NAME_BYTES: usize = 80;
 
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub struct Function {
     is_standard: bool,
 }
 
-pub struct Found {
+pub struct AllocatorFunctions {
     /// `alloc`, `alloc_zeroed`, `dealloc` and `realloc`.
     rust: [Option<Function>; 4],
     /// std's default allocator is linked, and calls `malloc`.
@@ -35,7 +35,7 @@ pub struct Found {
     c_count: usize,
 }
 
-impl Default for Found {
+impl Default for AllocatorFunctions {
     fn default() -> Self {
         Self {
             rust: [None; 4],
@@ -127,7 +127,7 @@ fn without_rust_mangling(name: &[u8]) -> Option<&[u8]> {
     rest.get(rest.iter().position(|byte| !byte.is_ascii_digit())?..)?.strip_prefix(b"_")
 }
 
-impl Found {
+impl AllocatorFunctions {
     pub fn consider(&mut self, symbol: Symbol) {
         // Nearly all names end here.
         if let [b'_', b'Z', b'N', ..] | [b'_', b'R', b'I', ..] = symbol.name_onwards {
@@ -160,14 +160,15 @@ impl Found {
         }
     }
 
-    /// Empty unless it is a known one. A function with several names comes once for each.
+    /// The functions of a known C allocator, if there is one. A function with several names comes once for
+    /// each.
     pub fn c_allocator(&self) -> impl Iterator<Item = &Function> {
         let functions = self.c.iter().flatten();
         let is_known = functions.clone().any(|function| !function.is_standard && function.shape == Free);
         functions.filter(move |_| is_known && self.c_count <= MAX_C_FUNCTIONS)
     }
 
-    /// All functions of Rust's allocator, be it std's default, unless LTO has changed them.
+    /// All functions of Rust's allocator, even if it is std's default, unless LTO may have changed them.
     pub fn whole_rust_allocator(&self) -> Option<impl Iterator<Item = &Function> + Clone> {
         let [Some(_), _, Some(_), Some(_)] = self.rust else { return None };
         Some(self.rust.iter().flatten()).filter(|functions| functions.clone().all(|it| !it.is_internal))
@@ -178,7 +179,7 @@ impl Found {
         /// The compiler's own function, which leads to the default allocator, is one jump.
         const MOST_BYTES_OF_A_JUMP: usize = 8;
         let [alloc, ..] = self.rust;
-        // Unused code is sometimes linked, and then the default allocator is.
+        // The default allocator may be linked as unused code, so its presence does not rule out a custom one.
         let is_custom = !self.has_default
             || self.has_old_style_custom
             || cfg!(target_arch = "x86_64") && alloc?.size > MOST_BYTES_OF_A_JUMP;

@@ -1,4 +1,4 @@
-//! Watching an allocator that is part of the executable, which no preloading can stand in for.
+//! Watches an allocator that is part of the executable, which preloading cannot replace.
 //!
 //! Its functions are found in the symbol table, and each gets a jump in place of its first instructions:
 //!
@@ -8,9 +8,10 @@
 //!                     └─────────────────────────────────────────────────────┘
 //! ```
 //!
-//! There are two levels. Rust's `__rust_alloc` and its twins lead to any global allocator, but the
-//! compiler may have inlined them. A C allocator's functions are always called. A call is recorded at
-//! the first level that it passes, and the collector is told what is watched, to judge if that is all.
+//! There are two levels. Rust's `__rust_alloc` and its relatives lead to any global allocator, but the
+//! compiler may have inlined them. A C allocator's functions are always called. A call is recorded at the
+//! first level that it passes. The collector is told what is watched, and judges whether any call can be
+//! missed.
 
 mod calls;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
@@ -31,10 +32,10 @@ use crate::recorder::os::modules;
 use crate::recorder::wire::description::Watch;
 use crate::recorder::wire::guard::Layouts;
 use calls::Level;
-use functions::Found;
+use functions::AllocatorFunctions;
 use slots::Slots;
 
-pub use calls::{Handler, Patch, Shape, tell};
+pub use calls::{Handler, Patch, Shape, report_watch};
 pub use slots::step_aside;
 
 /// What came of [`install`].
@@ -43,14 +44,15 @@ pub struct Watched {
     pub facts: [Option<Watch>; 2],
     /// The executable has a `malloc` of its own, and that is watched.
     pub has_malloc: bool,
-    /// What the handler that was put in front sees.
+    /// Which calls the mode's handler in front of Rust's allocator sees.
     pub layouts: Layouts,
 }
 
-/// Call it once, before the program has threads. `in_front` is to see each call to Rust's allocator first.
+/// Patches the allocators that it finds. Call it once, before the program has threads. `in_front` is a mode's
+/// handler that is to see each call to Rust's allocator first.
 pub fn install(next: &mut Next, in_front: Option<Handler>) -> Watched {
     let Some(executable) = modules::executable() else { return Watched::default() };
-    let mut found = Found::default();
+    let mut found = AllocatorFunctions::default();
     symbols::for_each_function(executable, |symbol| found.consider(symbol));
     if found.global_allocator().is_none() && found.c_allocator().next().is_none() && !found.has_musl {
         let layouts = in_front.and_then(|handler| {
@@ -64,13 +66,18 @@ pub fn install(next: &mut Next, in_front: Option<Handler>) -> Watched {
     patch(executable, &found, next, in_front).unwrap_or(failed)
 }
 
-fn put_in_front(slots: &mut Slots, found: &Found, handler: Handler) -> Option<()> {
+fn put_in_front(slots: &mut Slots, found: &AllocatorFunctions, handler: Handler) -> Option<()> {
     let mut functions = found.whole_rust_allocator()?;
     functions.clone().all(|function| slots.fits(function)).then_some(())?;
     functions.try_for_each(|function| slots.put_in_front(function, handler))
 }
 
-fn patch(executable: Elf, found: &Found, next: &mut Next, in_front: Option<Handler>) -> Option<Watched> {
+fn patch(
+    executable: Elf,
+    found: &AllocatorFunctions,
+    next: &mut Next,
+    in_front: Option<Handler>,
+) -> Option<Watched> {
     let mut slots = Slots::near(executable)?;
     let mut watched = Watched::default();
     for function in found.c_allocator() {
@@ -88,7 +95,7 @@ fn patch(executable: Elf, found: &Found, next: &mut Next, in_front: Option<Handl
         watched.layouts =
             if found.global_allocator().is_some() { Layouts::OfCustom } else { Layouts::OfDefault };
     }
-    // With a handler in front, libc's slots lead to its mode, which has to report.
+    // Under a mode, libc's slots lead to the mode's allocator, which sends reports and so must not be muted.
     let may_be_c = in_front.is_none() && (found.has_musl || found.c_allocator().next().is_some());
     let level = if may_be_c { Level::LibcOrC } else { Level::Libc };
     let libc = libc_slots(&mut slots, next, level)?;

@@ -12,7 +12,7 @@ type Slot = Cell<(u32, u32)>;
 
 tls::zeroed_thread_local!(fn latest() -> [Slot; SLOTS], "alloc_flame_sizes");
 
-/// Blocks of one size class lie at multiples of it, so the low bits alone would not do.
+/// The address is hashed, because blocks of one size class lie at multiples of it and share their low bits.
 #[inline(always)]
 fn slot(pointer: usize) -> &'static Slot {
     &latest()[((pointer as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - SLOTS.ilog2())) as usize]

@@ -13,7 +13,7 @@ use crate::recorder::os::elf::Elf;
 use crate::recorder::os::sys;
 use crate::recorder::sample;
 
-/// With those of Rust and of libc.
+/// There is a slot for each function of a C allocator, and for those of Rust's and libc's.
 const MAX_SLOTS: usize = MAX_C_FUNCTIONS + 16;
 
 #[repr(C, align(16))]
@@ -107,7 +107,7 @@ impl<'a> Slots<'a> {
         Some(slot as usize)
     }
 
-    /// Has [`Self::commit`] patch the function, unless it will already by another name.
+    /// Has [`Self::commit`] patch the function, unless it is already listed under another name.
     pub fn prepare(&mut self, function: &Function, level: Level) -> Option<()> {
         if !self.functions.contains(&function.address) {
             let real = self.next_slot()? as usize + STUB_BYTES;
@@ -116,7 +116,7 @@ impl<'a> Slots<'a> {
         Some(())
     }
 
-    /// Has `handler` see the function's calls first. Unless it was prepared before, they are not recorded there.
+    /// Has `handler` see the function's calls first. They are recorded only if it was prepared before.
     pub fn put_in_front(&mut self, function: &Function, handler: Handler) -> Option<()> {
         let is_recorded = self.functions.contains(&function.address);
         self.prepare(function, Level::Rust)?;
@@ -135,17 +135,17 @@ impl<'a> Slots<'a> {
         self.add(0, real, [0; _], shape, level)
     }
 
-    /// Where that fails, the functions that are patched by then still work.
+    /// Writes the jumps. If that fails partway, the functions that are patched by then still work.
     pub fn commit(self) -> Option<()> {
         let length = MAX_SLOTS * size_of::<Slot>();
-        // SAFETY: the slots are not written again.
+        // SAFETY: `commit` consumes `self`, so the slots are not written again.
         unsafe { protect(self.slots as usize..self.slots as usize + length, PROT_READ | PROT_EXEC) }?;
         code::flush(self.slots as usize, length);
         PATCHES.store(self.patches, Relaxed);
         COMMITTED.store(self.count, Relaxed);
         for (index, &function) in self.functions.iter().enumerate().filter(|(_, function)| **function != 0) {
             let jump = code::jump(function, self.slots.wrapping_add(index) as usize)?;
-            // SAFETY: no thread is inside the function, and the page stays executable, as this code may be on it.
+            // SAFETY: no thread is inside the function. The page stays executable, as this code may be on it.
             unsafe {
                 protect(function..function + JUMP_BYTES, PROT_READ_WRITE | PROT_EXEC)?;
                 (function as *mut [u8; JUMP_BYTES]).write_volatile(jump);

@@ -16,16 +16,16 @@ const SECTION_BYTES: usize = 64;
 const SYMBOL_BYTES: usize = 24;
 
 pub struct Symbol<'a> {
-    /// Its name, a zero, and whatever follows. Few names are worth reading to their end.
+    /// The string table from this symbol's name on. Few names are worth reading to their terminating zero.
     pub name_onwards: &'a [u8],
-    /// In memory.
+    /// The function's address in memory.
     pub address: usize,
     pub size: usize,
     /// The compiler knew all its callers, and so was free to drop arguments.
     pub is_internal: bool,
 }
 
-/// Finds nothing if the file is stripped or cannot be read.
+/// Calls `found` for each function. It finds none if the file is stripped or cannot be read.
 pub fn for_each_function(executable: Elf, found: impl FnMut(Symbol)) {
     let file = File::open(c"/proc/self/exe", Access::Read);
     let Some((at, length)) = file.and_then(|file| file.map_to_read()) else { return };
@@ -41,7 +41,8 @@ fn word(bytes: &[u8], at: usize) -> Option<usize> {
 }
 
 fn read_table(file: &[u8], executable: Elf, mut found: impl FnMut(Symbol)) -> Option<()> {
-    // The file is the loader's when that was run with the program as its argument.
+    // If the loader was run with the program as its argument, `/proc/self/exe` is the loader, and the headers
+    // differ.
     let loaded = executable.bytes_from(executable.header())?;
     (file.get(..HEADER_BYTES)? == loaded.get(..HEADER_BYTES)?).then_some(())?;
 

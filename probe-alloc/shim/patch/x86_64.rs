@@ -6,7 +6,8 @@ pub const JUMP_BYTES: usize = 5;
 pub const STUB_BYTES: usize = 16;
 /// How far a jump goes.
 pub const REACH: usize = 1 << 31;
-/// At most three short branches that grow to six bytes, or four bytes and the longest instruction; and a jump.
+/// Room for a function's moved start and the jump back. The longest start is three short branches that grow
+/// to six bytes each, or four bytes and then the longest instruction.
 pub type Moved = [u8; 32];
 
 const JMP: u8 = 0xe9;
@@ -28,7 +29,7 @@ pub fn stub(patch: usize) -> [u8; STUB_BYTES] {
     [0x49, 0xb9, a, b, c, d, e, f, g, h, 0x41, 0xff, 0x21, INT3, INT3, INT3]
 }
 
-/// The processor sees to that itself.
+/// x86-64 keeps its instruction cache up to date by itself.
 pub fn flush(_start: usize, _length: usize) {}
 
 struct Writer {
@@ -73,7 +74,7 @@ pub fn move_start(onwards: &[u8], size: usize, from: usize, to: usize) -> Option
     let mut at = 0;
     while at < JUMP_BYTES {
         let instruction @ Instruction { bytes, relative } = decode::first(onwards.get(at..)?)?;
-        // A shorter function lends the padding after it.
+        // The jump may run over the end of a short function, but only into padding.
         let is_padding = at >= size;
         at += bytes.len();
         let target = || Some((from + at).wrapping_add_signed(instruction.offset()?));

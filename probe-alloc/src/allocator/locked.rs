@@ -62,10 +62,12 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         allocator
     }
 
+    /// # Safety
+    /// `layout` must have a size other than 0.
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), cold, inline(never))]
     unsafe fn alloc_recorded<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `layout` is not empty, as `GlobalAlloc::alloc` requires.
         let pointer =
             unsafe { if ZEROED { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
         if pointer as usize != 0 {
@@ -74,28 +76,35 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         pointer
     }
 
+    /// # Safety
+    /// `pointer` must be a live block of this allocator, with `layout`.
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), cold, inline(never))]
     unsafe fn dealloc_recorded(&self, pointer: *mut u8, layout: Layout) {
         hook::record_freeing(pointer as usize, layout.size());
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: the block came from the inner allocator with `layout`, as `GlobalAlloc::dealloc` requires.
         unsafe { self.inner.dealloc(pointer, layout) }
     }
 
+    /// # Safety
+    /// `old` must be a live block of this allocator with `layout`, and `size` must be valid for that
+    /// alignment.
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), cold, inline(never))]
     unsafe fn realloc_recorded(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         hook::record_reallocating(old as usize);
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `old` came from the inner allocator with `layout`, and `size` is valid for its alignment.
         let pointer = unsafe { self.inner.realloc(old, layout, size) };
         hook::record_reallocated(pointer as usize, size, old as usize, layout.size());
         pointer
     }
 
+    /// # Safety
+    /// `layout` must have a size other than 0.
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn alloc_sampled<const ZEROED: bool>(&self, layout: Layout, watchers: u64) -> *mut u8 {
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `layout` is not empty, as each of these calls requires.
         unsafe {
             match hook::passes_over_allocation(watchers, layout.size()) {
                 true if ZEROED => self.inner.alloc_zeroed(layout),
@@ -105,10 +114,13 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         }
     }
 
+    /// # Safety
+    /// `old` must be a live block of this allocator with `layout`, and `size` must be valid for that
+    /// alignment.
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn realloc_sampled(&self, old: *mut u8, layout: Layout, size: usize, watchers: u64) -> *mut u8 {
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `old` came from the inner allocator with `layout`, and `size` is valid for its alignment.
         unsafe {
             if hook::passes_over_free(watchers, old as usize) && hook::passes_over_allocation(watchers, size)
             {
@@ -119,45 +131,52 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
         }
     }
 
+    /// # Safety
+    /// `layout` must have a size other than 0.
     #[cold]
     #[inline(never)]
     unsafe fn alloc_watched(&self, layout: Layout, zeroed: bool) -> *mut u8 {
         watched::before_alloc();
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `layout` is not empty, as `GlobalAlloc::alloc` requires.
         let pointer =
             unsafe { if zeroed { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
         watched::allocated(pointer as usize, layout.size(), layout.align());
         pointer
     }
 
+    /// # Safety
+    /// `pointer` must be a live block of this allocator, with `layout`.
     #[cold]
     #[inline(never)]
     unsafe fn dealloc_watched(&self, pointer: *mut u8, layout: Layout) {
         watched::freeing(pointer as usize, layout.size());
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: the block came from the inner allocator with `layout`, as `GlobalAlloc::dealloc` requires.
         unsafe { self.inner.dealloc(pointer, layout) }
     }
 
+    /// # Safety
+    /// `old` must be a live block of this allocator with `layout`, and `size` must be valid for that
+    /// alignment.
     #[cold]
     #[inline(never)]
     unsafe fn realloc_watched(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let call = watched::reallocating(old as usize, layout.size());
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `old` came from the inner allocator with `layout`, and `size` is valid for its alignment.
         let pointer = unsafe { self.inner.realloc(old, layout, size) };
         watched::reallocated(call, pointer as usize, size, old as usize, layout.size());
         pointer
     }
 }
 
-// Inlined, these would grow their callers, so that `Vec`'s and `Box`'s code is no longer inlined in
-// turn. That slows a program more than the call does, which `System` has too. A debug build
-// has no such inlining to lose, and pays for every frame.
+// In an optimised build these methods are not inlined. They would grow `Vec`'s and `Box`'s code until that is
+// no longer inlined in turn, which slows a program more than one call does. A debug build has no such
+// inlining to lose, and pays for every frame.
 // SAFETY: every call goes to the inner allocator unchanged, and nothing in between unwinds.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `layout` is not empty, as `GlobalAlloc::alloc` requires.
         unsafe {
             match watchers::current() {
                 NOBODY => self.inner.alloc(layout),
@@ -170,7 +189,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `layout` is not empty, as `GlobalAlloc::alloc_zeroed` requires.
         unsafe {
             match watchers::current() {
                 NOBODY => self.inner.alloc_zeroed(layout),
@@ -183,7 +202,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: the block came from this allocator with `layout`, as `GlobalAlloc::dealloc` requires.
         unsafe {
             match watchers::current() {
                 NOBODY => self.inner.dealloc(pointer, layout),
@@ -199,7 +218,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for LockedAllocator<A> {
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller keeps `GlobalAlloc`'s contract.
+        // SAFETY: `old` came from this allocator with `layout`, and `size` is valid, as `realloc` requires.
         unsafe {
             match watchers::current() {
                 NOBODY => self.inner.realloc(old, layout, size),

@@ -11,7 +11,7 @@ use crate::{Handle, Report};
 
 pub(super) const DEFAULT_UNITS: usize = 100_000;
 const MIN_UNITS: usize = 1000;
-/// The depth of an allocator call depends on the allocator's state, and so on other threads.
+/// Stack differences up to this are ignored, as an allocator call's depth depends on the allocator's state.
 const STACK_NOISE: usize = 8 << 10;
 
 /// What [`assert_constant_memory`] found when it passed.
@@ -72,7 +72,7 @@ fn require_units(units: usize) {
     assert!((MIN_UNITS..=usize::MAX / 2).contains(&units), "`units` must be from 1,000 to `usize::MAX / 2`");
 }
 
-/// With a turn, it counts every thread.
+/// If `turn` is given, every thread is counted.
 #[track_caller]
 pub(super) fn check<T>(
     units: usize,
@@ -93,7 +93,7 @@ pub(super) fn check<T>(
     judge(&small, &large, turn.is_some())
 }
 
-/// A future's stack is its executor's, so this has no gauge and needs no small runs.
+/// A future runs on its executor's stack, so this measures no stack and needs no small trial runs.
 pub(super) async fn check_async<T>(units: usize, turn: &ProcessTurn, mut work: impl AsyncFnMut(usize) -> T) {
     async fn run<T>(units: usize, turn: &ProcessTurn, work: &mut impl AsyncFnMut(usize) -> T) -> Run {
         let measurement = Measurement::start(Some(turn));
@@ -118,13 +118,13 @@ impl Run {
         if growth > STACK_NOISE { growth } else { 0 }
     }
 
-    /// What to expect of the next run.
+    /// How much stack to expect of the next run.
     fn next_stack(&self) -> usize {
         if self.stack.is_off_scale { STACK_BYTES } else { self.stack.bytes }
     }
 }
 
-/// The two runs to judge by.
+/// Warms up, and returns the two runs to compare: one of N units and one of 2N.
 fn compare(
     gauge: &Gauge,
     mut units: usize,
@@ -203,7 +203,7 @@ fn judge(small: &Run, large: &Run, is_of_process: bool) -> Scaling {
     }
 }
 
-/// Tenths of a byte per unit: any finer digit would be noise.
+/// The stack's growth in tenths of a byte per unit. Any finer digit would be noise.
 fn stack_in_tenths(growth: usize, units: usize) -> usize {
     (growth as f64 * 10.0 / units as f64).round() as usize
 }

@@ -12,10 +12,10 @@ use super::{ALL_THREADS, exceeds_tolerance, fail};
 use crate::measure::{Measurement, warn_if_future};
 use crate::{Handle, Report};
 
-/// The default may pass from this many repeats on, and fails only after the most.
+/// By default an operation can pass from `FEWEST_REPEATS` on, and fails only after `MOST_REPEATS`.
 const FEWEST_REPEATS: usize = 256;
 const MOST_REPEATS: usize = 4096;
-/// The default fails early once a growing operation has kept this much.
+/// By default an operation fails early once it has grown to keep this much.
 const MAX_RETAINED: usize = 1 << 30;
 /// The floor must rise in this many windows in a row.
 const RISES: usize = 3;
@@ -98,7 +98,7 @@ struct Window {
     ceiling: usize,
 }
 
-/// The verdict so far.
+/// The repeats that have run so far, and what they have retained.
 pub(super) struct Repeats {
     plan: Plan,
     measurement: Measurement,

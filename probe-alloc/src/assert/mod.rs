@@ -24,7 +24,7 @@ fn exceeds_tolerance(bytes: usize, units: usize) -> bool {
     bytes > units / 10
 }
 
-/// Panics with a message whose making no measurement or profile sees.
+/// Panics with `message`, which is built outside every measurement and outside the profile.
 #[track_caller]
 fn fail(message: impl FnOnce() -> String) -> ! {
     // A measurement of the whole process is still running, and would record the printing of a backtrace.

@@ -10,9 +10,9 @@ use crate::untracked;
 /// The size of the thread's stack. It is address space only, until it is painted or used.
 pub const STACK_BYTES: usize = 256 << 20;
 const PAGE: usize = 4096;
-/// Left unpainted, for the calls that paint and read.
+/// The bytes that are left unpainted, for the frames of the calls that paint and read.
 const MARGIN: usize = 2 * PAGE;
-/// Leaves a megabyte for thread-locals and the frames further out.
+/// A megabyte is left for thread-locals and for the frames further out.
 const MAX_PAINTED: usize = STACK_BYTES - (1 << 20);
 const PAINT: u8 = 0xa5;
 
@@ -23,7 +23,8 @@ pub struct StackUse {
     pub is_off_scale: bool,
 }
 
-/// Exists only near the top of a stack of [`STACK_BYTES`], and cannot leave its thread.
+/// Measures stack use. It exists only near the top of a stack of [`STACK_BYTES`], and cannot leave its
+/// thread.
 pub struct Gauge(std::marker::PhantomData<*const ()>);
 
 /// Runs `work` on a thread of its own, whose start and end are not counted, and passes its panic on.
@@ -43,19 +44,19 @@ pub fn with_gauge<T: Send>(work: impl FnOnce(&Gauge) -> T + Send) -> T {
 }
 
 impl Gauge {
-    /// How much stack `work` uses. The scale reaches well past `expected` bytes.
+    /// Returns how much stack `work` uses. It paints well over `expected` bytes.
     #[inline(never)]
     pub fn read(&self, expected: usize, work: &mut dyn FnMut()) -> StackUse {
         let pages = expected.saturating_mul(3).saturating_add(2 << 20).min(MAX_PAINTED) / PAGE;
         let top = (stack_pointer() - MARGIN) & !(size_of::<u64>() - 1);
         let bottom = top - pages * PAGE;
-        // Downwards, as Windows extends a stack one page at a time.
+        // Paint downwards, as Windows extends a stack one page at a time.
         for page in (bottom..top).step_by(PAGE).rev() {
             // SAFETY: the page is in this thread's stack, below every live frame.
             unsafe { black_box(with_exposed_provenance_mut::<u8>(page)).write_bytes(PAINT, PAGE) };
         }
         below_margin(work);
-        // SAFETY: as above. The word is aligned, and was painted.
+        // SAFETY: the word is aligned, and lies in the part of this thread's stack that was painted above.
         let read = |address| unsafe { with_exposed_provenance_mut::<u64>(address).read_volatile() };
         let mut deepest = bottom;
         while deepest < top && read(deepest) == const { u64::from_ne_bytes([PAINT; 8]) } {

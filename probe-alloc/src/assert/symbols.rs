@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 const SHOWN_FRAMES: usize = 5;
 const OWN_SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/");
-/// Frames further out than this file's are the same for every site.
+/// The file in which a measurement calls its work. Frames further out are the same for every site.
 const MEASUREMENT_START: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/measure/handle.rs");
 
 /// Calls in std that allocate where a reader may not expect it, with what to do about them.
@@ -45,7 +45,7 @@ impl Frame {
         ["__rust_alloc", "__rust_realloc", "__rust_dealloc"].iter().any(|entry| name.starts_with(entry))
     }
 
-    /// Whether it is std's or this crate's. Where there is a file, that knows better than the name.
+    /// Whether the frame belongs to std or to this crate. Its file, where known, says more than its name.
     fn is_plumbing(&self) -> bool {
         let is_in = |path: &str, crates: &[&str]| {
             crates.contains(&path.trim_start_matches('<').split("::").next().unwrap_or_default())
@@ -101,7 +101,7 @@ impl Symbols {
         if first.is_none_or(|frame| frame.source.is_none()) {
             note = note.or(Some(NO_LINES));
         }
-        // One frame of a dependency is enough: the rest of the room is for the way there.
+        // One frame of a dependency is enough. The rest of the room goes to the user's frames that led there.
         let callers = callers
             .take_while(|frame| !frame.is_under(&[MEASUREMENT_START]))
             .filter(|frame| !frame.is_plumbing() && !frame.is_under(&["/registry/src/", "/git/checkouts/"]));

@@ -1,4 +1,4 @@
-//! A stack as the measurements get it.
+//! A call stack, in the form that measurements get it on every platform.
 
 use std::num::NonZeroU64;
 

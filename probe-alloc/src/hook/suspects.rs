@@ -1,12 +1,13 @@
 //! Picks out the frees that may be wrong, so that only those need a stack and a size.
 //!
-//! Each thread remembers a few of its latest blocks. Another thread may have had the address since,
-//! so the collector decides.
+//! Each thread remembers a few of its latest blocks. Another thread may have freed and reused the address
+//! since, so this only raises a suspicion, and the collector decides.
 
 use std::cell::Cell;
 
 const SLOTS: usize = 128;
-/// A slot holds an address above these bits, and in them the low bits of its size, or 0 once it is freed.
+/// A slot holds a block's address above these bits. They hold the low bits of its size, or 0 once it is
+/// freed.
 const SIZE_BITS: u32 = 16;
 
 thread_local!(static LATEST: [Cell<u64>; SLOTS] = const { [const { Cell::new(0) }; SLOTS] });
@@ -26,7 +27,7 @@ pub fn allocated(pointer: usize, size: usize) {
     replace(pointer, size);
 }
 
-/// Whether the block was last seen with another size, or freed.
+/// Marks the block as freed, and returns whether it was last seen with another size or already freed.
 #[inline(always)]
 pub fn is_doubtful_free(pointer: usize, size: usize) -> bool {
     let difference = replace(pointer, 0) ^ word(pointer, size);

@@ -59,6 +59,6 @@ pub fn map(length: usize) -> Option<NonNull<u8>> {
 /// # Safety
 /// `at` and `length` are those of a call to [`map`], whose memory nothing uses any more.
 pub unsafe fn unmap(at: NonNull<u8>, length: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `map` got the block from `System` with this same layout.
     unsafe { System.dealloc(at.as_ptr(), Layout::from_size_align_unchecked(length, ALIGNMENT)) }
 }

@@ -3,20 +3,20 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// On a cache line of its own, so that the program's writes never evict it.
+/// A count on a cache line of its own, so that the program's writes never evict it.
 #[repr(align(128))]
 struct Count(AtomicUsize);
 
-/// Running measurements, plus [`RECORDER`].
+/// The number of running measurements, plus a bit for the builtin recorder or its sampler.
 static WATCHERS: Count = Count(AtomicUsize::new(0));
 
-/// Added to the watchers for good when the builtin recorder comes on. No count reaches it.
+/// The bit that is set, for good, when the builtin recorder comes on. No count gets high enough to reach it.
 const RECORDER: usize = 1 << (usize::BITS - 1);
 
-/// The values of [`current`] that have a path of their own.
+/// The value of [`current`] while nothing watches the allocator.
 pub const NOBODY: u64 = 0;
-/// So it is in most of a profiled test. That path calls nothing but the recorder, and is quick even
-/// when this crate is not optimised.
+/// The value of [`current`] during most of a profiled test. The allocator then calls nothing but the
+/// recorder, which is quick even when this crate is not optimised.
 pub const ONLY_RECORDER: u64 = RECORDER as u64;
 
 /// The watchers and the probes' semaphores, in one word. No semaphore reaches the two highest bits.
@@ -24,7 +24,7 @@ pub const ONLY_RECORDER: u64 = RECORDER as u64;
 #[inline(always)]
 pub fn current() -> u64 {
     use crate::recorder::{arch, usdt};
-    // SAFETY: the address is a static's.
+    // SAFETY: `WATCHERS` is a static word, so it is readable.
     usdt::unlocked_semaphores() | unsafe { arch::read_word(&raw const WATCHERS as u64) }
 }
 
@@ -39,7 +39,7 @@ pub fn add_recorder() {
     WATCHERS.0.fetch_or(RECORDER, Relaxed);
 }
 
-/// The builtin recorder has come on, and wants only samples.
+/// Notes that the builtin recorder has come on, and wants only samples.
 #[cfg(traced)]
 pub fn add_sampler() {
     WATCHERS.0.fetch_or(crate::recorder::sample::BY_COLLECTOR as usize, Relaxed);

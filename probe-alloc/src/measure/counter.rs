@@ -9,7 +9,7 @@ use crate::hook::watchers::Watcher;
 struct Counter {
     measurements: Cell<usize>,
     stats: Cell<Stats>,
-    /// The calls being counted are this crate's own.
+    /// The calls being counted are the trial allocation of [`sees_allocations`].
     is_on_trial: Cell<bool>,
 }
 

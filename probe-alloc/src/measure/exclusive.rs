@@ -23,12 +23,12 @@ const POLL: Duration = Duration::from_micros(50);
 
 /// The thread that has the turn, or 0.
 static OWNER: AtomicUsize = AtomicUsize::new(0);
-/// Its process: a forked child has no such thread to wait for.
+/// The owner's process. In a forked child there is no such thread to wait for.
 static OWNER_PROCESS: AtomicU32 = AtomicU32::new(0);
 static MAX_WAIT_NANOS: AtomicU64 = AtomicU64::new(0);
 static PARKED: AtomicUsize = AtomicUsize::new(0);
 static TIMED_OUT: AtomicBool = AtomicBool::new(false);
-/// Whether the settings above are the owner's yet.
+/// Whether the owner has finished setting the values above.
 static IS_READY: AtomicBool = AtomicBool::new(false);
 
 #[inline(always)]

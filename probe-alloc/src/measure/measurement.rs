@@ -88,7 +88,7 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    /// With a turn, it counts every other thread as well.
+    /// Starts a measurement. If `turn` is given, it counts every other thread as well.
     #[track_caller]
     pub fn start(turn: Option<&ProcessTurn>) -> Self {
         require_allocator();
@@ -111,7 +111,7 @@ impl Measurement {
         let mut totals = None;
         let sites = Untracked::new(|| {
             settle::wait(|| blocks::totals(self.handle.account()).is_none_or(|totals| totals.tasks == 0));
-            let (figures, sites) = blocks::statement(self.handle.account()).unzip();
+            let (figures, sites) = blocks::snapshot(self.handle.account()).unzip();
             totals = figures;
             sites.unwrap_or_default()
         });

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 const QUICK_LOOKS: usize = 8;
 const PAUSE: Duration = Duration::from_micros(250);
-/// A thread also sleeps for a moment while it waits for a lock.
+/// How many looks in a row must find the other threads idle, as one may only be waiting for a lock.
 const QUIET_LOOKS: usize = 4;
-/// Where other threads cannot be seen.
+/// How many looks to wait where `/proc` does not show the other threads.
 const BLIND_LOOKS: usize = 100;
 const MOST_LOOKS: usize = 8000;
-/// Ticks of processor time. Two readings that differ by one may be no time apart.
+/// The clock ticks that a thread must have run for. Two readings that differ by one may be no time apart.
 const AMPLE_TICKS: u64 = 2;
 
 /// Returns once `is_settled`, or when it is not going to be. This allocates.

@@ -14,7 +14,7 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 pub struct ProcessTurn(());
 
 impl ProcessTurn {
-    /// Sleeps a little if the turn is another's.
+    /// Tries to take the turn. If another has it, this sleeps a little and returns `None`.
     fn attempt() -> Option<Self> {
         if !IS_TAKEN.swap(true, Acquire) {
             return Some(Self(()));

@@ -17,7 +17,7 @@ pub fn warn_if_future<T>(instead: &str) {
         return;
     }
     untracked(|| {
-        // A fork can strand the lock, so a warning is repeated rather than waited for.
+        // A fork can leave the lock held for good, so this repeats a warning rather than wait for the lock.
         if let Ok(mut warned) = WARNED.try_lock() {
             if warned.contains(&caller) {
                 return;
@@ -36,7 +36,8 @@ pub fn warn_if_future<T>(instead: &str) {
 fn is_future<T>() -> bool {
     let name = std::any::type_name::<T>();
     let pinned = name.strip_prefix("core::pin::Pin<alloc::boxed::Box<").and_then(|it| it.strip_suffix(">>"));
-    // An async block is named as a closure is. Unlike most closures, it has a size and no spare values.
+    // An async block's type has a closure's name. Unlike most closures, it has a size and no niche for
+    // `Option`.
     let may_be_async = pinned.is_some() || size_of::<T>() > 0 && size_of::<Option<T>>() > size_of::<T>();
     let name = pinned.unwrap_or(name);
     let path = name.split('<').next().unwrap_or(name);

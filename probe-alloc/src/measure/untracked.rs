@@ -24,8 +24,8 @@ pub fn untracked<T>(work: impl FnOnce() -> T) -> T {
     through_frame(untracked_frame, work)
 }
 
-/// The collector is told of the start and the end. Where it hears only of allocator calls, it finds
-/// this function on their stacks by its name.
+/// Reports where `untracked` starts and ends. A tracer that hears only of allocator calls finds this function
+/// on their stacks by its name, so it must not be inlined or renamed.
 #[inline(never)]
 fn untracked_frame(work: &mut dyn FnMut()) {
     struct Exit;
@@ -64,7 +64,7 @@ impl<T: Clone> Clone for Untracked<T> {
 
 impl<T> Drop for Untracked<T> {
     fn drop(&mut self) {
-        // SAFETY: the value is never used again.
+        // SAFETY: this is `drop`, so the value is never used again.
         untracked(|| unsafe { ManuallyDrop::drop(&mut self.0) });
     }
 }

@@ -90,6 +90,8 @@ extern "C" fn sampled<H: Host>(words: &[u64; 4]) -> bool {
     sample.has_stack() && !H::thread().builtin.has_full_name.replace(true)
 }
 
+/// # Safety
+/// `text` must point to `length` readable bytes.
 unsafe extern "C" fn note<H: Host>(note: Note, text: *const u8, length: usize) {
     // SAFETY: `text` points to `length` readable bytes, as `Recorder::note` requires.
     H::note(note, unsafe { std::slice::from_raw_parts(text, length) });

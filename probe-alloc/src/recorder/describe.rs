@@ -1,4 +1,4 @@
-//! Sending a stack's frames, and their modules, the first time that it is seen.
+//! Sends a stack's frames, and the modules that they lie in, the first time that the stack is seen.
 
 use std::ops::Range;
 
@@ -9,33 +9,33 @@ use super::unwind::Stack;
 use super::wire::description::{Description, MAX_FRAMES};
 use super::wire::entry::StackIndex;
 
-/// Takes descriptions. `None` says that one was dropped.
+/// Where descriptions go: a stream or a probe. The methods return `None` if one was dropped.
 pub trait Output {
     fn send(&mut self, description: Description) -> Option<()>;
 
-    /// Sends a description that takes text.
+    /// Sends `text` in pieces, and then the description that it belongs to.
     fn send_with_text(&mut self, description: Description, text: &[u8]) -> Option<()> {
         Description::text(text).try_for_each(|piece| self.send(piece))?;
         self.send(description)
     }
 }
 
-/// The stacks and modules that one output has been sent. All zeros is none.
-/// The fields are in the order that touches fewest pages.
+/// The stacks and modules that have been sent to one output. All zeros is a valid, empty value. The fields
+/// are in the order that touches fewest pages.
 #[repr(C)]
-pub struct Described {
-    /// By id.
+pub struct SentStacks {
+    /// The index of each stack, by its id.
     stacks: Table<StackIndex>,
     count: u32,
     module_count: usize,
     depth: usize,
-    /// Their code's addresses. When there is no room for another, the list starts over.
+    /// The address ranges of the modules' code. When there is no room for another, the list starts over.
     modules: [Range<u64>; 128],
-    /// Those of the latest stack, up to `depth`.
+    /// The first `depth` are the frames of the latest stack. The next stack sends only those that differ.
     frames: [u64; MAX_FRAMES],
 }
 
-impl Described {
+impl SentStacks {
     pub fn clear(&mut self) {
         self.stacks.clear();
         (self.count, self.module_count, self.depth) = (0, 0, 0);
@@ -50,13 +50,13 @@ impl Described {
         self.stacks.get(stack.id)
     }
 
-    /// Has the next stack sent whole, for an output that can lose the one before.
+    /// Makes the next stack be sent whole, for an output that may have lost the one before.
     pub fn forget_latest(&mut self) {
         self.depth = 0;
     }
 
     /// # Safety
-    /// `stack` is the running thread's.
+    /// `stack` must be the running thread's, so that its code stays loaded.
     #[cold]
     #[inline(never)]
     pub unsafe fn add(
@@ -81,7 +81,7 @@ impl Described {
                 .take(self.module_count)
                 .any(|code| code.contains(&address.wrapping_sub(1)))
             {
-                // SAFETY: the caller's promise.
+                // SAFETY: `address` is a return address of the running thread's stack.
                 unsafe { self.add_module(address, output, line) }?;
             }
         }
@@ -95,6 +95,8 @@ impl Described {
         Some(index)
     }
 
+    /// # Safety
+    /// `address` must be a return address of the running thread's stack.
     unsafe fn add_module(
         &mut self,
         address: u64,
@@ -102,7 +104,7 @@ impl Described {
         line: &mut LineBuffer,
     ) -> Option<()> {
         let call = address.wrapping_sub(1);
-        // SAFETY: the address is on the running thread's stack.
+        // SAFETY: the function that `address` returns to is running, so its module stays loaded.
         let found =
             unsafe { Module::at(call, line) }.and_then(|module| Some((module, module.elf.segment_at(call)?)));
         let mut code = call..address;

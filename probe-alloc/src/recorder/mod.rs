@@ -1,17 +1,17 @@
-//! The recorder's core: it unwinds stacks, and reports allocator calls to the builtin recorder and
-//! through the probes.
+//! The recorder: it unwinds stacks, and reports allocator calls to the collector's streams and through the
+//! probes.
 //!
 //! It is compiled into this crate and into the preload shim, which a bare `rustc` call builds, so it
 //! uses nothing outside itself but std. It runs inside an allocator, so it never allocates from one
 //! (its tables are `mmap`ed), never panics, has no thread-local with `Drop`, and takes no lock.
 //!
 //! ```text
-//!   abi ─> builtin ─┬─> workspace ─┬─> transport ─┬─> wire
-//!                   │              ├─> describe   │
-//!          probes ──┘              └─> unwind ────┴─> os ─> arch
+//!   abi ───┬─> builtin ─┬─> workspace ─┬─> transport ─┬─> wire
+//!   calls ─┤            │              ├─> describe   │
+//!          └─> probes ──┘              └─> unwind ────┴─> os ─> arch
 //! ```
 //!
-//! Under `--sample`, a hook asks `sample` which calls to report.
+//! Under `--sample`, `calls` first asks `sample` whether a call is picked.
 
 pub mod abi;
 pub mod arch;

@@ -1,4 +1,4 @@
-//! Allocator calls, threads and stacks, as the probes report them.
+//! Reports allocator calls, threads and stacks through the USDT probes.
 
 use std::mem::MaybeUninit;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -16,8 +16,8 @@ use super::wire::description::{Description, Introduction, Note, Sequence};
 use super::wire::sample::Sample;
 use super::workspace::{self, Workspace};
 
-/// An idle process cannot see a tracer leave and another come. So after a silence this long, a
-/// thread takes its tracer for a new one and describes everything again.
+/// An idle process cannot see one tracer leave and another come. So after a silence this long, a thread
+/// assumes that its tracer is new, and describes everything again.
 const SILENCE: Duration = Duration::from_millis(50);
 
 static STARTED_UNTRACED: AtomicBool = AtomicBool::new(false);
@@ -31,9 +31,9 @@ pub fn note_start() {
 
 /// Sends descriptions through one probe. Those that belong together are sent while the thread is
 /// muted, so that a signal handler's do not come between them.
-struct Through<'a>(Probe, &'a Thread);
+struct ProbeOutput<'a>(Probe, &'a Thread);
 
-impl Output for Through<'_> {
+impl Output for ProbeOutput<'_> {
     fn send(&mut self, description: Description) -> Option<()> {
         let &mut Self(probe, thread) = self;
         if probe.is_attached() {
@@ -51,7 +51,7 @@ fn next_sequence(thread: &Thread, probe: Probe) -> u64 {
     Sequence { in_thread: in_thread.get(), in_process }.encode()
 }
 
-/// Introduces the thread, unless the tracers know it. Every other record comes after this.
+/// Describes the thread, unless the tracers know it already. Call it before firing any other probe.
 pub fn introduce(thread: &Thread) {
     if has_new_tracer(thread) || thread.probes.token.get() != Some(process::current().1) {
         thread.muted(|| send_introduction(thread));
@@ -66,7 +66,8 @@ fn has_new_tracer(thread: &Thread) -> bool {
     }
     let now = Instant::now();
     let last = thread.probes.last_fired.replace(MaybeUninit::new(now));
-    // SAFETY: the time was set by the call that last found tracers.
+    // SAFETY: `last` is read only if `before` equals `tracers`, so the previous call found tracers and set
+    // it.
     before != tracers || now.saturating_duration_since(unsafe { last.assume_init() }) > SILENCE
 }
 
@@ -75,7 +76,7 @@ fn send_introduction(thread: &Thread) {
     let (told, (process, token)) = (&thread.probes, process::current());
     let is_repeated = told.image.replace(token.image()) == token.image();
     if !is_repeated {
-        // A new thread, or the one thread of a forked child.
+        // This is a new thread, or the one thread of a forked child.
         let earlier_tid = told.tid.replace(NonZeroU32::new(sys::thread_id()));
         told.parent_tid.set(earlier_tid.or(told.parent_tid.get()));
         told.sequences.iter().for_each(|sequence| sequence.set(0));
@@ -86,7 +87,7 @@ fn send_introduction(thread: &Thread) {
     told.short_name.take();
     thread.call_at_end(AtEnd::TellProbes, end_thread);
 
-    let mut context = Through(Probe::Context, thread);
+    let mut context = ProbeOutput(Probe::Context, thread);
     context.send(Description::Thread(Introduction {
         pid: process.pid(),
         parent_tid: told.parent_tid.get(),
@@ -105,7 +106,7 @@ fn send_introduction(thread: &Thread) {
 fn update_short_name(thread: &Thread) {
     let name = sys::thread_name();
     if thread.probes.short_name.replace(name) != name {
-        Through(Probe::Context, thread).send_with_text(Description::ShortName, &name);
+        ProbeOutput(Probe::Context, thread).send_with_text(Description::ShortName, &name);
     }
 }
 
@@ -113,7 +114,7 @@ fn end_thread(thread: &Thread) {
     if Probe::Context.is_attached() && thread.probes.token.get() == process::token() {
         thread.muted(|| {
             update_short_name(thread);
-            Through(Probe::Context, thread).send(Description::ThreadEnd);
+            ProbeOutput(Probe::Context, thread).send(Description::ThreadEnd);
         });
     }
 }
@@ -121,7 +122,7 @@ fn end_thread(thread: &Thread) {
 pub fn note(thread: &Thread, note: Note, text: &[u8]) {
     if Probe::Context.is_attached() && !thread.is_muted.get() {
         introduce(thread);
-        let send = || Through(Probe::Context, thread).send_with_text(Description::Note(note), text);
+        let send = || ProbeOutput(Probe::Context, thread).send_with_text(Description::Note(note), text);
         if text.is_empty() {
             send()
         } else {
@@ -136,7 +137,7 @@ pub fn note(thread: &Thread, note: Note, text: &[u8]) {
 fn current_stack(thread: &Thread) -> Option<u64> {
     let registers = arch::registers();
     workspace::with_any(thread, |Workspace { probes_epoch, sent_to_probes: sent, walker, line, .. }| {
-        // SAFETY: the registers are this function's.
+        // SAFETY: `registers` describe this function, which runs on `thread`.
         let stack = unsafe { walker.walk(registers, &thread.bounds, line) };
         let epoch = (thread.probes.introduction.get(), stack.seed);
         if std::mem::replace(probes_epoch, epoch) != epoch {
@@ -145,8 +146,8 @@ fn current_stack(thread: &Thread) -> Option<u64> {
         if sent.index_of(&stack).is_none() {
             thread.muted(|| {
                 sent.forget_latest();
-                // SAFETY: the stack is this thread's.
-                unsafe { sent.add(&stack, &mut Through(Probe::Stack, thread), line) };
+                // SAFETY: `stack` was just walked on the running thread.
+                unsafe { sent.add(&stack, &mut ProbeOutput(Probe::Stack, thread), line) };
                 update_short_name(thread);
             });
         }

@@ -1,5 +1,5 @@
-//! What the core keeps per process. It lives in memory that a fork wipes, which is how a child
-//! notices that it is one, however it was made.
+//! The recorder's state for each process. It lives in memory that the kernel zeroes at a fork, which is how a
+//! child notices that it is one, however it was made.
 
 use std::num::NonZeroU64;
 use std::ptr::null_mut;
@@ -11,8 +11,8 @@ use super::os::sys::{self, Advice};
 use super::usdt::SEMAPHORES;
 use super::wire::description::{Hook, mix};
 
-/// Tells this run of this program, under this hook, from every other. When it changes, each thread
-/// introduces itself again.
+/// Identifies one run of one program (its image) under one hook. When it changes, after a fork or when a
+/// `LockedAllocator` takes over, each thread introduces itself again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Token(NonZeroU64);
 
@@ -22,7 +22,7 @@ impl Token {
         Self(IS_SET | image << 8 | hook as u64)
     }
 
-    /// The part that a change of hook leaves as it is.
+    /// Identifies the run of the program, whatever the hook.
     pub fn image(self) -> u64 {
         self.0.get() >> 8
     }
@@ -35,7 +35,7 @@ pub struct Process {
     build_id: AtomicU64,
     /// How often each probe has fired.
     pub sequences: [AtomicU32; SEMAPHORES],
-    /// The transport's names for this process and for its lease, once it has them.
+    /// The keys of this process and of its lease on the shared file, or 0 until it has them.
     pub key: AtomicU64,
     pub lease: AtomicU64,
     /// The key of the stream that may write without reading the clock.
@@ -44,13 +44,13 @@ pub struct Process {
     pub draws: AtomicU64,
 }
 
-/// For when there is no memory.
+/// Used if no page can be mapped. The kernel does not zero it at a fork.
 // SAFETY: zeros are valid atomics.
 static UNWIPED: Process = unsafe { std::mem::zeroed() };
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(null_mut());
 static HOOK: AtomicU8 = AtomicU8::new(Hook::Allocator as u8);
 
-/// `None` while the process is not set up.
+/// The process's token, or `None` while the process is not set up.
 #[inline(always)]
 pub fn token() -> Option<Token> {
     // SAFETY: the pointer is null or points to a `Process` that is never unmapped.
@@ -71,7 +71,8 @@ fn map() -> &'static Process {
     let new = page.map_or((&raw const UNWIPED).cast_mut(), |page| page.as_ptr().cast());
     // The loser of a race leaks one page.
     let process = CURRENT.compare_exchange(null_mut(), new, Release, Acquire).err().unwrap_or(new);
-    // SAFETY: zeroed memory is a valid `Process`.
+    // SAFETY: the pointer is to `UNWIPED` or to a page that is never unmapped, and zeros are a valid
+    // `Process`.
     unsafe { &*process }
 }
 
@@ -91,13 +92,13 @@ impl Process {
         self.pid.load(Relaxed)
     }
 
-    /// That of the file which holds this code.
+    /// The build id of the file that holds this code.
     pub fn build_id(&self) -> Option<NonZeroU64> {
         NonZeroU64::new(self.build_id.load(Relaxed))
     }
 }
 
-/// Does the kernel's wiping in the child of a `fork`, for emulators that ignore the advice.
+/// Zeroes the state in the child of a `fork`, for emulators that ignore `MADV_WIPEONFORK`.
 pub extern "C" fn wipe() {
     let process = CURRENT.load(Acquire);
     if !process.is_null() {

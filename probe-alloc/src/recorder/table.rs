@@ -1,5 +1,5 @@
-//! A hash table in memory of its own, keyed by words. It is a cache: it may forget any entry, and
-//! never keeps one under the key 0, which marks an empty place.
+//! A hash table of words that takes its memory from `mmap`. It is a cache, so it may forget any entry. The
+//! key 0 marks an empty place, and cannot be stored.
 
 use std::ptr::NonNull;
 
@@ -16,7 +16,7 @@ pub struct Table<V> {
     used: usize,
 }
 
-/// Looks only where a key belongs, and so misses the few that a collision has moved on.
+/// A view that looks only at a key's first place, and so misses the few keys that a collision has moved on.
 #[derive(Clone, Copy)]
 pub struct FirstChoices<'a, V>(&'a [(u64, V)]);
 

@@ -1,4 +1,4 @@
-//! What the core keeps per thread. The crate that it is compiled into decides where.
+//! The recorder's state for each thread. The library and the shim each have their own way to store it.
 
 use std::cell::Cell;
 use std::ffi::{c_uint, c_void};
@@ -18,26 +18,26 @@ use super::wire::inspect::Serial;
 
 /// All zeros is a new thread.
 pub struct Thread {
-    /// The core is calling libc, so any allocation is its own doing.
+    /// Allocations on this thread are not the program's own just now, and must not be recorded.
     pub is_muted: Cell<bool>,
     /// The `Workspace` that this thread keeps between allocations.
     pub workspace: Cell<Option<NonNull<()>>>,
-    /// It has been given a workspace to keep, or has ended.
-    pub only_borrows: Cell<bool>,
+    /// The thread has had a workspace to keep, so any further one goes back to the pool after use.
+    pub has_had_workspace: Cell<bool>,
     pub bounds: StackBounds,
-    pub builtin: ToBuiltin,
-    pub probes: ToProbes,
+    pub builtin: StreamState,
+    pub probes: ProbeState,
     pub countdown: Countdown,
-    /// That of its latest allocation, under `--inspect`.
+    /// Under `--inspect`, the serial of the thread's latest allocation.
     #[allow(dead_code, reason = "only the shim has modes")]
     pub serial: Cell<Serial>,
-    /// By [`AtEnd`].
+    /// What to do as the thread ends, indexed by [`AtEnd`].
     at_end: [Cell<Option<EndHandler>>; 4],
     destructor_rounds: Cell<u8>,
 }
 
 /// What the builtin recorder has been told about a thread.
-pub struct ToBuiltin {
+pub struct StreamState {
     /// The process's token when the thread was given its key.
     pub token: Cell<Option<Token>>,
     pub key: Cell<Option<Key>>,
@@ -48,14 +48,14 @@ pub struct ToBuiltin {
 }
 
 /// What the probes have told their tracers about a thread.
-pub struct ToProbes {
+pub struct ProbeState {
     /// The process's token at the thread's introduction, or `None` if it needs another.
     pub token: Cell<Option<Token>>,
-    /// The process's image in which it was last introduced, and its id there.
+    /// The [image](Token::image) in which the thread was last introduced. `tid` is the id that it had there.
     pub image: Cell<u64>,
     pub tid: Cell<Option<NonZeroU32>>,
     pub parent_tid: Cell<Option<NonZeroU32>>,
-    /// Differs for each introduction of each thread.
+    /// A number that differs for each introduction of each thread.
     pub introduction: Cell<u64>,
     pub has_full_name: Cell<bool>,
     pub short_name: Cell<ShortName>,
@@ -66,16 +66,16 @@ pub struct ToProbes {
     pub last_fired: Cell<MaybeUninit<Instant>>,
 }
 
-/// The way to a thread's next sample.
+/// How far a thread is from its next sample.
 pub struct Countdown {
-    /// The byte that will be picked, counted from 1. It is 0 until one is drawn.
+    /// Which of the coming bytes will be picked, counted from 1. It is 0 until a gap is drawn.
     pub left: Cell<u64>,
-    /// The request for which it was drawn.
+    /// The request for samples under which that gap was drawn.
     pub request: Cell<u64>,
 }
 
 impl Countdown {
-    /// Counts a call's bytes, unless it may be picked.
+    /// Returns true, and counts the call's bytes, if the byte to be picked is not among them.
     #[inline(always)]
     pub fn passes_over(&self, size: usize) -> bool {
         let (left, bytes) = (self.left.get(), size as u64 + (size == 0) as u64);
@@ -110,8 +110,8 @@ impl Thread {
         unsafe { std::mem::zeroed() }
     }
 
-    /// Runs rare work that may allocate through libc, or that a signal handler must not come between.
-    /// Signals wait, so an allocation that arrives meanwhile is never the program's.
+    /// Runs `work` without recording its allocations, and with signals blocked, so that no handler's
+    /// allocation is missed meanwhile. It costs two system calls.
     pub fn muted<T>(&self, work: impl FnOnce() -> T) -> T {
         if self.is_muted.get() {
             return work();
@@ -150,8 +150,11 @@ impl Thread {
 
 /// libc runs key destructors in rounds. Waiting for the last lets the others, std's among them, free
 /// their blocks while the thread still counts as running.
+///
+/// # Safety
+/// `thread` must be the value that `set_destructor` stored on this thread.
 unsafe extern "C" fn destructor(thread: *mut c_void) {
-    // SAFETY: `set_destructor` gave this value.
+    // SAFETY: `set_destructor` stored a pointer to this thread's `Thread`, which lasts as long as the thread.
     let thread = unsafe { &*thread.cast::<Thread>() };
     thread.destructor_rounds.set(thread.destructor_rounds.get() + 1);
     if thread.destructor_rounds.get() < DESTRUCTOR_ROUNDS {

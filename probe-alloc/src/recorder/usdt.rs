@@ -1,4 +1,4 @@
-//! The USDT probes, their semaphores, and the cures for three ways in which lld breaks them.
+//! The USDT probes and their semaphores, with workarounds for the ways in which lld's layout breaks them.
 //!
 //! Each probe has six arguments; `docs/probes.md` lists them.
 
@@ -52,11 +52,11 @@ pub fn unlocked_semaphores() -> u64 {
     unsafe { arch::read_word(semaphores() as u64) }
 }
 
-/// What one attached site adds to the `sample` probe's semaphore.
+/// How much one attached site adds to the `sample` probe's semaphore. See [`UNIT_SEMAPHORE_OFFSET`].
 pub fn sample_unit() -> u16 {
     const INDEX: usize = Probe::Sample as usize + UNIT_SEMAPHORE_OFFSET as usize / size_of::<u16>();
     const { assert!(INDEX == SEMAPHORES) };
-    // SAFETY: it follows the probes' own.
+    // SAFETY: the assembly above defines one more semaphore after those of the probes.
     unsafe { semaphores().add(INDEX).read_volatile() }.max(1)
 }
 
@@ -106,8 +106,8 @@ site!(LockedAllocator, realloc_locked);
 site!(LockedAllocator, context);
 site!(AllocFlame, stack);
 
-/// usdt could not put the spare sites, which never run, at a known distance from the probe's.
-// SAFETY: it changes no register, and returns.
+/// The `sample` probe. It is written by hand, because usdt cannot put the spare sites right after it.
+// SAFETY: the body is a `nop` and a `ret`, so it keeps C's calling convention.
 #[unsafe(naked)]
 #[allow(named_asm_labels)]
 extern "C" fn sample(a: u64, b: u64, c: u64, d: u64, e: u64, f: u64) {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
 use super::arch;
-use super::describe::Described;
+use super::describe::SentStacks;
 use super::os::procfs::LineBuffer;
 use super::os::sys::{self, Advice, PAGE_BYTES};
 use super::table::Table;
@@ -21,20 +21,21 @@ use super::wire::entry::StackIndex;
 #[repr(C)]
 pub struct Workspace {
     pub stream: Stream,
-    /// Among the stacks of `sent_to_stream`. It is large, and made once the thread has proved busy.
+    /// Predicts stacks that the stream knows. It is large, so it is made only once the thread has proved
+    /// busy.
     pub predictor: Option<&'static mut Predictor>,
     pub walks: u32,
-    /// Likewise, by [`Walker::hash`], for stacks that cannot be predicted.
+    /// The stream's stacks by their [`Walker::hash`], for those that cannot be predicted.
     pub by_hash: Table<StackIndex>,
-    /// The count of unloads for which `sent_to_stream` holds.
+    /// How many libraries had been unloaded when `sent_to_stream` was last cleared.
     pub unloads: u64,
-    /// The thread's introduction and the count of unloads for which `sent_to_probes` holds.
+    /// The thread's introduction and the count of unloads when `sent_to_probes` was last cleared.
     pub probes_epoch: (u64, u64),
-    pub sent_to_stream: Described,
+    pub sent_to_stream: SentStacks,
     pub walker: Walker,
-    pub sent_to_probes: Described,
+    pub sent_to_probes: SentStacks,
     pub line: LineBuffer,
-    /// Like `by_hash`, and quicker, for the stacks that it can take.
+    /// A quicker `by_hash`, for stacks whose frames all have fixed sizes.
     pub sizes: FrameSizes,
 }
 
@@ -92,7 +93,8 @@ fn release(workspace: NonNull<Pooled>) {
     });
 }
 
-/// Runs `work` so that a signal handler sees all that was done before it, and nothing done after.
+/// Runs `work` on the workspace. The fences keep its accesses between the taking and the giving back, as a
+/// signal handler on this thread sees them.
 #[inline(always)]
 fn lend<T>(pooled: NonNull<Pooled>, work: impl FnOnce(&mut Workspace) -> T) -> T {
     compiler_fence(SeqCst);
@@ -127,7 +129,7 @@ pub fn with_any<T>(thread: &Thread, work: impl FnOnce(&mut Workspace) -> T) -> O
 
 #[cold]
 fn keep_or_release(thread: &Thread, workspace: NonNull<Pooled>) {
-    if thread.only_borrows.replace(true) {
+    if thread.has_had_workspace.replace(true) {
         return release(workspace);
     }
     thread.call_at_end(AtEnd::ReturnWorkspace, |thread| {
@@ -136,15 +138,15 @@ fn keep_or_release(thread: &Thread, workspace: NonNull<Pooled>) {
     thread.workspace.set(Some(workspace.cast()));
 }
 
-/// Unwinds from the calling function, for use inside the process. `None` if the core itself is
-/// the one allocating, or has no memory.
+/// Passes the calling function's stack to `read`. Returns `None` if the thread is muted, or if there is no
+/// memory for a workspace.
 #[inline(always)]
 #[allow(dead_code, reason = "the shim has no use for it")]
 pub fn with_stack<T>(thread: &Thread, read: impl FnOnce(Stack) -> T) -> Option<T> {
     let registers = arch::registers();
     (!thread.is_muted.get()).then_some(())?;
     with_any(thread, |Workspace { walker, line, .. }| {
-        // SAFETY: the registers are those of the function that this is inlined into.
+        // SAFETY: `registers` describe the function that this is inlined into, which runs on `thread`.
         read(unsafe { walker.walk(registers, &thread.bounds, line) })
     })
 }

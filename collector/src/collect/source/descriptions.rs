@@ -16,14 +16,14 @@ use crate::collect::event::{
     Code, CodeId, FutureId, ModuleId, Op, ProcessId, RawStack, RegionName, ThreadId, Trace,
 };
 
-/// Descriptions that belong together, as far as one sender has sent them.
+/// What one sender has sent so far of a text, a module or a stack, each of which takes several records.
 #[derive(Default)]
-pub struct Partial {
+pub struct Unfinished {
     text: Vec<u8>,
     build_id: Option<NonZeroU64>,
     /// The latest stack's return addresses, outermost first.
     addresses: Vec<u64>,
-    /// For the outer of those, the interned stack that ends there.
+    /// For as many of those as were interned before, the interned stack that ends at each.
     interned: Vec<RawStack>,
     root: Option<RawStack>,
 }
@@ -54,17 +54,18 @@ struct AddressSpace {
 pub struct Decoder {
     spaces: FxHashMap<ProcessId, AddressSpace>,
     regions: FxHashMap<String, RegionName>,
-    /// The loader knows a library by the link that it found, and everyone else by the file.
+    /// Paths with their links resolved. The loader names a library by the link that it found, not by the
+    /// file.
     real_paths: FxHashMap<PathBuf, PathBuf>,
 }
 
 impl Decoder {
-    /// A thread's introduction is left to the source.
+    /// Applies one description. It ignores a thread's introduction, which each source handles in its own way.
     pub fn decode(
         &mut self,
         trace: &mut Trace,
         thread: ThreadId,
-        partial: &mut Partial,
+        partial: &mut Unfinished,
         description: Description,
     ) -> Option<Decoded> {
         let process = trace.thread(thread).process;
@@ -151,7 +152,7 @@ impl Decoder {
     }
 }
 
-impl Partial {
+impl Unfinished {
     fn take_string(&mut self) -> String {
         String::from_utf8_lossy(&std::mem::take(&mut self.text)).into_owned()
     }
@@ -187,7 +188,7 @@ impl AddressSpace {
         *self.codes.entry(address).or_insert(trace.stacks.code(code))
     }
 
-    fn intern(&mut self, trace: &mut Trace, partial: &mut Partial, is_cut: bool) -> RawStack {
+    fn intern(&mut self, trace: &mut Trace, partial: &mut Unfinished, is_cut: bool) -> RawStack {
         let root = if is_cut { RawStack::CUT } else { RawStack::WHOLE };
         if partial.root.replace(root) != Some(root) {
             partial.interned.clear();
@@ -202,11 +203,11 @@ impl AddressSpace {
     }
 }
 
-/// For sources in which threads send descriptions, and events refer to a stack by its id.
+/// A [`Decoder`] for sources in which each thread sends descriptions, and events refer to a stack by its id.
 #[derive(Default)]
 pub struct ByThread {
     decoder: Decoder,
-    partials: FxHashMap<ThreadId, Partial>,
+    partials: FxHashMap<ThreadId, Unfinished>,
     stacks: FxHashMap<(ProcessId, u64), RawStack>,
 }
 

@@ -21,7 +21,7 @@ pub fn other_version(program: impl std::fmt::Display) -> String {
     )
 }
 
-/// A process that has said where it intercepts allocations.
+/// A process that has reported `hook` as the place where it intercepts allocations.
 fn process_under(hook: wire::description::Hook, pid: u32) -> Process {
     use wire::description::Hook::{Allocator, Bypassed};
     let stored = if hook == Allocator { profile::Hook::Allocator } else { profile::Hook::Malloc };

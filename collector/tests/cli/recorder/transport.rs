@@ -9,7 +9,7 @@ use super::{Built, build, unknown};
 use crate::support::{alloc_flame, entry, has_program, is_root, totals};
 use crate::zoo::{self, figures};
 
-/// Several times what the chunks on offer hold.
+/// This many calls fill the chunks on offer several times over.
 const MANY: u64 = 600_000;
 
 #[test]
@@ -76,7 +76,7 @@ fn a_writer_waits_for_a_stopped_collector_even_after_chroot() {
         kill_process(Pid::from_child(&collector), Signal::CONT).unwrap();
         assert!(collector.wait().unwrap().success());
         let report = totals(&load.folder.path().join("profile.json"));
-        // stdout's buffer is the other one.
+        // The one further allocation is stdout's buffer.
         assert_eq!(
             (&entry(&report, "load")["allocations"], &report["complete"]),
             (&(MANY + 1).into(), &true.into())

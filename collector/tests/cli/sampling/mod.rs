@@ -18,7 +18,7 @@ pub use estimates::assert_estimates_hold;
 const INTERVAL: u64 = 2048;
 /// How many intervals of bytes each function of the workload asks for.
 const SAMPLES: u64 = 400;
-/// Twice and a half the margin is five standard errors.
+/// The margin is two standard errors, so this allows five.
 const NEVER_EXCEEDED: f64 = 2.5;
 
 fn workload(program: &Path, steps: &[&str]) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! Finds the recorder before `main`, and sends it what is not an allocator call.
+//! Finds the recorder before `main`, and sends it the notes about threads and regions.
 
 use std::mem::transmute;
 use std::ptr::null_mut;
@@ -14,7 +14,7 @@ use crate::recorder::wire::description::Note;
 use crate::recorder::wire::shared::{ENVIRONMENT, FORCE_MALLOC, RECORDER_SYMBOL};
 use crate::recorder::{arch, builtin, calls, probes, sample};
 
-/// This crate's own copy of the recorder.
+/// This crate as the host of its own copy of the recorder.
 pub struct Library;
 
 impl Host for Library {
@@ -32,13 +32,13 @@ extern "C" fn take_over() -> bool {
     unsafe { builtin::start(Library::thread(), sys::environment(ENVIRONMENT)) }
 }
 
-/// Where operations are recorded: set only if a `LockedAllocator` is the global allocator.
+/// The table that records every call. It is set only if a `LockedAllocator` is the global allocator.
 pub static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
-/// Takes its place if the collector wants only samples. They are picked here, which saves a call.
+/// Set in place of [`RECORDER`] if the collector wants only samples. This crate then picks them itself.
 pub static SAMPLE_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
-/// The shim, while it goes on watching `malloc`. It still wants to hear of regions.
+/// The shim's table, while the shim goes on recording at `malloc`. It is still sent the notes.
 static MALLOC_RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
-/// For static executables, which load no shim.
+/// The table of this crate's own copy, for a static executable, which loads no shim.
 static OWN_RECORDER: Recorder = Recorder::of::<Library>(take_over);
 
 #[inline(always)]
@@ -59,7 +59,8 @@ extern "C" fn start() {
     calls::resample_after_fork::<Library>();
     probes::note_start();
     modules::use_loader();
-    // A backtrace is printed from within it, with some 100,000 allocations.
+    // A backtrace is printed from within the unwinder, with some 100,000 allocations whose stacks pass
+    // through it.
     modules::set_unwinder(_Unwind_GetIP as *const () as u64);
     if sys::environment(ENVIRONMENT).is_none() {
         return;
@@ -78,7 +79,7 @@ extern "C" fn start() {
             RECORDER.store(recorder, Relaxed);
             watchers::add_recorder();
         } else if Probe::Sample.is_attached() {
-            // It may never have a sample to report.
+            // The program may never have a sample to report, and the tracer must still learn of it.
             probes::introduce(Library::thread());
         }
     }
@@ -99,7 +100,7 @@ fn is_global_allocator() -> bool {
 
 pub fn note(note: Note, text: &[u8]) {
     if let Some(recorder) = load(&RECORDER).or(load(&SAMPLE_RECORDER)).or(load(&MALLOC_RECORDER)) {
-        // SAFETY: these are the parts of a slice.
+        // SAFETY: the pointer and the length are those of the slice `text`.
         unsafe { (recorder.note)(note, text.as_ptr(), text.len()) };
     }
     if load(&MALLOC_RECORDER).is_none() {
@@ -107,7 +108,7 @@ pub fn note(note: Note, text: &[u8]) {
     }
 }
 
-/// The kernel keeps 15 bytes of a thread's name, and tests often share those.
+/// Sends the thread's whole name if the kernel's may be cut. That has 15 bytes, which tests often share.
 #[cold]
 pub fn send_full_name() {
     let [.., last_byte, _terminator] = sys::thread_name();

@@ -11,7 +11,7 @@ pub fn exit_region() {
     note(Note::RegionExit, &[]);
 }
 
-/// `future` is the same for every poll of one future. A long name is cut.
+/// Enters a future's region for one poll. `future` is the same number for each poll. A long name is cut.
 pub fn resume_region(name: &str, future: usize) {
     const NAME_BYTES: usize = 256;
     let (mut text, length) = ([0; FUTURE_DIGITS + NAME_BYTES], name.len().min(NAME_BYTES));

@@ -11,7 +11,7 @@ const SITE_FRAMES: usize = 64;
 /// Further stacks are counted in the totals only.
 const MAX_SITES: usize = 1 << 16;
 
-/// Never reused, so a claim that outlives its account harms no other.
+/// Ids are never reused, so a claim that outlives its account harms no other.
 pub type AccountId = u64;
 
 /// The id of a site's stack.
@@ -27,8 +27,9 @@ pub struct Site {
     pub bytes: usize,
     pub live_bytes: usize,
     pub bytes_at_peak: usize,
-    /// The peak for which `bytes_at_peak` holds. If the account has had a higher one, the site has
-    /// not changed since, so a new peak costs nothing per site.
+    /// The account's peak when `bytes_at_peak` was set. If the account has had a higher peak since, the site
+    /// has not changed in between, so its `live_bytes` are its bytes at that peak. A new peak thus costs
+    /// nothing here.
     known_peak: usize,
 }
 
@@ -39,7 +40,7 @@ pub struct Totals {
     pub peak_bytes: usize,
     /// A block could not be remembered, so its free will be missed.
     pub has_lost_blocks: bool,
-    /// How many of its live blocks may be tasks.
+    /// How many of the account's live blocks may be an async runtime's tasks.
     pub tasks: usize,
 }
 
@@ -91,7 +92,7 @@ impl Account {
         self.sites.get(id.get())
     }
 
-    /// A site's share of a block goes from `before` bytes to `after`.
+    /// Changes a site's share of one block from `before` bytes to `after`.
     pub fn resize(&mut self, site: Option<SiteKey>, before: usize, after: usize) {
         let totals = &mut self.totals;
         if let Some(site) = site.and_then(|site| self.sites.get(site.get())) {

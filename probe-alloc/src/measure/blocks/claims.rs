@@ -20,7 +20,7 @@ pub struct Claim {
 
 const FILTER_BITS: u32 = 18;
 
-/// Claims by hash of address, so that other threads' frees seldom need the lock.
+/// Counts the claims by a hash of their address, so that other threads' frees seldom need the lock.
 static FILTER: [AtomicU32; 1 << FILTER_BITS] = [const { AtomicU32::new(0) }; 1 << FILTER_BITS];
 
 #[inline(always)]
@@ -28,13 +28,13 @@ fn filter(address: u64) -> &'static AtomicU32 {
     &FILTER[hash(address, FILTER_BITS)]
 }
 
-/// Whoever frees a block was handed it after it was claimed, so this is never wrongly false.
+/// False if the block has no claim. A thread gets a block only after it was claimed, so relaxed loads do.
 #[inline(always)]
 pub fn may_exist(address: u64) -> bool {
     filter(address).load(Relaxed) != 0
 }
 
-/// By the address of their block. There is one of these, as they share the filter.
+/// All claims, by the address of their block. There must be only one of these, as `FILTER` is global.
 pub struct Claims(Map<Claim>);
 
 impl Claims {
@@ -42,7 +42,7 @@ impl Claims {
         Self(Map::new())
     }
 
-    /// False if there is no memory for it, which cannot be straight after a [`Self::take`].
+    /// Returns false if there is no memory for the claim. That cannot happen straight after a [`Self::take`].
     pub fn add(&mut self, address: u64, claim: Claim) -> bool {
         let is_added = self.0.insert(address, claim);
         filter(address).fetch_add(is_added.into(), Relaxed);
@@ -62,7 +62,7 @@ impl Claims {
         }
     }
 
-    /// What [`Self::sweep`] costs.
+    /// The number of slots, which is what a [`Self::sweep`] has to visit.
     pub fn capacity(&self) -> usize {
         self.0.capacity()
     }

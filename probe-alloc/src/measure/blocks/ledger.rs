@@ -80,7 +80,7 @@ impl Ledger {
         }
     }
 
-    /// The block at `pointer`, if there is one, is a task's.
+    /// Marks the block at `pointer`, if there is one, as an async runtime's task.
     pub fn mark_task(&mut self, scope: &Scope, pointer: usize) {
         for id in scope.accounts() {
             let Some(account) = self.accounts.get(id) else { continue };
@@ -101,7 +101,7 @@ impl Ledger {
         }
         while let Some(old) = self.claims.take(pointer as u64, None) {
             if let Some(account) = self.accounts.get(old.account) {
-                give_up(account, old);
+                release_claim(account, old);
             }
         }
     }
@@ -121,7 +121,7 @@ impl Ledger {
             let site = account.note_call(stack, size.saturating_sub(old_size));
             if let Some(pointer) = pointer {
                 let earlier = ticket.and_then(|ticket| self.claims.take(ticket.0, Some(id)));
-                earlier.into_iter().for_each(|earlier| give_up(account, earlier));
+                earlier.into_iter().for_each(|earlier| release_claim(account, earlier));
                 let base = earlier.map_or(old_size, |earlier| earlier.base);
                 let bytes = size.saturating_sub(base);
                 let new = Claim { account: id, site, bytes, base, is_task: false };
@@ -130,10 +130,10 @@ impl Ledger {
         }
         let Some(ticket) = ticket else { return };
         let Some(pointer) = pointer else { return self.claims.move_all(ticket.0, old as u64) };
-        // For the accounts that the call is outside of, the block can shrink but not grow.
+        // In accounts that do not count this call, the block's share can shrink but not grow.
         while let Some(earlier) = self.claims.take(ticket.0, None) {
             let Some(account) = self.accounts.get(earlier.account) else { continue };
-            give_up(account, earlier);
+            release_claim(account, earlier);
             let bytes = earlier.bytes.min(size.saturating_sub(earlier.base));
             let base = earlier.base.max(size - bytes);
             claim(&mut self.claims, account, pointer, Claim { bytes, base, ..earlier });
@@ -151,7 +151,7 @@ fn claim(claims: &mut Claims, account: &mut Account, pointer: NonZeroUsize, clai
     }
 }
 
-fn give_up(account: &mut Account, claim: Claim) {
+fn release_claim(account: &mut Account, claim: Claim) {
     account.resize(claim.site, claim.bytes, 0);
     account.claims = account.claims.saturating_sub(1);
     account.totals.tasks = account.totals.tasks.saturating_sub(claim.is_task.into());

@@ -1,5 +1,5 @@
-//! The lock around the ledger. It never allocates, as std's does on some platforms, and `fork`
-//! holds it as it does `malloc`'s, so a child finds the ledger whole and free.
+//! The lock around the ledger. Unlike std's on some platforms, it never allocates. It is held across a
+//! `fork`, as `malloc`'s locks are, so that the child finds the ledger consistent and unlocked.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -26,7 +26,7 @@ static LOCKED: Locked = Locked {
     ledger: UnsafeCell::new(Ledger::new()),
 };
 
-/// False if this thread holds the lock already.
+/// Takes the lock. Returns false if this thread holds it already.
 fn acquire() -> bool {
     let (thread, mut attempts) = (this_thread(), 0_u32);
     while let Err(owner) = LOCKED.owner.compare_exchange(0, thread, Acquire, Relaxed) {
@@ -59,8 +59,8 @@ pub fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
     Some(result)
 }
 
-/// Call it before the first use of the ledger. Threads that race may each register the handlers,
-/// which does no harm; a `Once` could itself be stranded.
+/// Registers the fork handlers. Call it before the first use of the ledger. Threads that race may each
+/// register them, which does no harm, whereas a fork could leave a `Once` locked for good.
 pub fn prepare_for_forks() {
     #[cfg(unix)]
     {

@@ -14,7 +14,7 @@ struct Slot<V> {
 /// Open addressing with linear probing, at most half full.
 pub struct Map<V> {
     slots: NonNull<Slot<V>>,
-    /// 0 or a power of two.
+    /// The number of slots, which is 0 or a power of two.
     capacity: usize,
     len: usize,
 }
@@ -43,13 +43,13 @@ impl<V> Map<V> {
         self.capacity
     }
 
-    /// Indexes wrap around. The map must have slots.
+    /// The slot at `index`, which wraps around. The capacity must not be 0.
     #[inline(always)]
     fn slot(&self, index: usize) -> *mut Slot<V> {
         self.slots.as_ptr().wrapping_add(index & (self.capacity - 1))
     }
 
-    /// The map must have slots.
+    /// The key in a slot, or 0. The capacity must not be 0.
     #[inline(always)]
     fn key_at(&self, index: usize) -> u64 {
         // SAFETY: `slot` points into the table, whose keys are always initialised.
@@ -80,7 +80,7 @@ impl<V> Map<V> {
     /// The slot has a key.
     #[inline(always)]
     unsafe fn value_at(&self, index: usize) -> &V {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot has a key, so its value is initialised.
         unsafe { (*self.slot(index)).value.assume_init_ref() }
     }
 
@@ -131,12 +131,12 @@ impl<V> Map<V> {
         Some(unsafe { self.remove_at(index) })
     }
 
-    /// Later entries of the run move back, so that no search meets a gap.
+    /// Removes a slot's entry, and moves later ones of the same run back, so that no search meets a gap.
     ///
     /// # Safety
     /// The slot has a key.
     unsafe fn remove_at(&mut self, mut hole: usize) -> V {
-        // SAFETY: the caller's promise. The slot is overwritten or emptied below.
+        // SAFETY: the slot has a key, so its value is initialised. The slot is overwritten or emptied below.
         let value = unsafe { self.slot(hole).read().value.assume_init() };
         let mut next = hole + 1;
         while self.key_at(next) != 0 {

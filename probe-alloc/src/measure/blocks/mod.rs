@@ -1,8 +1,8 @@
 //! Follows each block that a `measure` allocates until it is freed, on whichever thread.
 //!
-//! A measurement has an `account`, a thread's `scope` says which accounts its calls go to, beside
-//! that of the whole `process`, and `claims` tie blocks to accounts. `ledger` holds the rules. All this runs
-//! inside the allocator, so it never panics and has memory of its own.
+//! Each measurement has an `account`. A thread's `scope` says which accounts its calls go to, in addition to
+//! the one that may cover the whole `process`. `claims` tie blocks to accounts, and `ledger` holds the rules.
+//! All this runs inside the allocator, so it never panics and takes its memory from elsewhere.
 
 mod account;
 mod claims;
@@ -21,7 +21,7 @@ use scope::{Caller, Scope};
 
 use crate::hook;
 
-/// `None` if there is no memory for another account.
+/// Opens an account, or returns `None` if there is no memory for another.
 pub fn open() -> Option<AccountId> {
     lock::prepare_for_forks();
     with_ledger(|ledger| ledger.open())?
@@ -36,7 +36,7 @@ pub fn totals(id: AccountId) -> Option<Totals> {
 }
 
 /// An open account's figures at one instant. This allocates.
-pub fn statement(id: AccountId) -> Option<(Totals, Vec<Site>)> {
+pub fn snapshot(id: AccountId) -> Option<(Totals, Vec<Site>)> {
     let mut sites = Vec::new();
     loop {
         // Nothing may allocate under the lock, so room is made between attempts.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::account::AccountId;
 
-/// 0 for none. Not every platform has atomics of 64 bits.
+/// The account's id, or 0. It is a `usize` because not every platform has atomics of 64 bits.
 static ACCOUNT: AtomicUsize = AtomicUsize::new(0);
 
 thread_local!(static IS_LEFT_OUT: Cell<bool> = const { Cell::new(false) });
@@ -15,7 +15,7 @@ pub fn set(account: Option<AccountId>) {
     ACCOUNT.store(account.unwrap_or(0) as usize, Release);
 }
 
-/// That account, unless this thread is left out.
+/// The account of the whole process, if there is one and this thread is not left out of it.
 #[inline(always)]
 pub fn account() -> Option<AccountId> {
     let account = ACCOUNT.load(Acquire);

@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::account::AccountId;
 use super::process;
 
-/// Only `assert_no_frees` needs a free's stack, and taking them all would double a measurement's cost.
+/// How many frees of a measurement get a call site. Only `assert_no_frees` shows those, and taking every
+/// free's stack would double a measurement's cost.
 const PLACED_FREES: usize = 256;
 
 /// A measurement, and those that it is nested in.

@@ -39,7 +39,7 @@ pub fn registers() -> Registers {
     Registers { ip, sp, fp }
 }
 
-/// Pointer authentication keeps a signature in the upper bits.
+/// Strips the signature that pointer authentication keeps in the upper bits of a return address.
 #[inline(always)]
 pub fn code_address(saved: u64) -> u64 {
     const ADDRESS_BITS: u32 = 48;
@@ -51,7 +51,7 @@ pub fn code_address(saved: u64) -> u64 {
 #[inline(always)]
 pub unsafe fn read_word(address: u64) -> u64 {
     let value;
-    // SAFETY: the caller's promise.
+    // SAFETY: the assembly only loads the word at `address`, which is readable.
     unsafe {
         asm!("ldr {}, [{}]", lateout(reg) value, in(reg) address, options(readonly, nostack, preserves_flags));
     }
@@ -61,11 +61,11 @@ pub unsafe fn read_word(address: u64) -> u64 {
 /// The low 16 bits of the word at `address + offset`.
 ///
 /// # Safety
-/// That word is readable.
+/// The word at `address + offset` must be readable.
 #[inline(always)]
 pub unsafe fn read_low_bits(address: u64, offset: u64) -> usize {
     let bits;
-    // SAFETY: the caller's promise.
+    // SAFETY: the assembly only loads from `address + offset`, which is readable.
     unsafe {
         asm!("ldrh {:w}, [{}, {}]", lateout(reg) bits, in(reg) address, in(reg) offset, options(readonly, nostack, preserves_flags));
     }
@@ -76,7 +76,7 @@ pub unsafe fn read_low_bits(address: u64, offset: u64) -> usize {
 /// Each check's word is readable if the checks after it hold.
 #[inline(always)]
 pub unsafe fn all_hold<const N: usize>(checks: &[Check; N]) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: a check's word is loaded only once all checks after it have held, which makes it readable.
     checks.iter().rev().all(|check| unsafe { read_word(check.address) } == check.value)
 }
 
@@ -92,7 +92,7 @@ pub fn prefetch_to_write<T>(address: *const T) {
     unsafe { asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, preserves_flags, readonly)) }
 }
 
-/// The generic timer may tick at 24 MHz, and a block can pass between cores within one such tick.
+/// The generic timer is too coarse: it may tick at 24 MHz, and a block can pass between cores in one tick.
 pub const HAS_CYCLES: bool = false;
 
 #[inline(always)]
@@ -104,11 +104,11 @@ pub fn cycles_then_load(word: &AtomicU64) -> (u64, u64) {
 }
 
 /// # Safety
-/// The arguments suit the call.
+/// The arguments must be valid for that system call, and its effect must not break memory that is in use.
 #[inline(always)]
 pub unsafe fn syscall(call: Syscall, [a, b, c, d, e, f]: [usize; 6]) -> isize {
     let result;
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are valid for the call, and the kernel changes no register but `x0`.
     unsafe {
         asm!(
             "svc #0",

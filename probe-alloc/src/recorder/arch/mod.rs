@@ -6,7 +6,7 @@ mod current;
 
 pub use current::*;
 
-/// The registers that most unwinding needs, in one frame.
+/// The three registers of a frame that are enough to unwind most code.
 #[derive(Clone, Copy)]
 pub struct Registers {
     pub ip: u64,
@@ -16,15 +16,16 @@ pub struct Registers {
 }
 
 impl Registers {
-    /// Keeps the call before this from becoming a jump, which would end the frame that they describe.
+    /// Keeps the call before this one from becoming a tail call, which would pop the frame that these
+    /// registers describe while they are still in use.
     #[inline(always)]
     pub fn outlive_call(self) {
-        // SAFETY: there is no instruction.
+        // SAFETY: the assembly is empty.
         unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) }
     }
 }
 
-/// A word of stack, and the value that it must have.
+/// The address of a word on the stack, and the value that it must still have for a remembered walk to hold.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(C)]
 pub struct Check {
@@ -36,7 +37,7 @@ pub struct Check {
 pub struct SignalFrame {
     /// The two instructions that the handler returns to.
     pub trampoline: u64,
-    /// From the stack pointer to the interrupted registers: those that DWARF numbers, then `ip`.
+    /// The distance from the stack pointer to the interrupted registers: those that DWARF numbers, then `ip`.
     pub registers_offset: u64,
 }
 

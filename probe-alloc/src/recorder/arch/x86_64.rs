@@ -17,10 +17,10 @@ pub mod dwarf {
     pub const COUNT: usize = 17;
 }
 
-/// libc's trampoline has an unwind table.
+/// None is needed here, because libc's signal trampoline has an unwind table.
 pub const SIGNAL_FRAME: Option<SignalFrame> = None;
 
-/// They describe the calling function, and are good for as long as it runs.
+/// The calling function's registers. They can be unwound from for as long as that function runs.
 #[inline(always)]
 pub fn registers() -> Registers {
     let (ip, sp, fp);
@@ -39,7 +39,7 @@ pub fn registers() -> Registers {
     Registers { ip, sp, fp }
 }
 
-/// The address in a return address as it lies on the stack.
+/// The code address that a saved return address stands for. On x86-64 the two are the same.
 #[inline(always)]
 pub fn code_address(saved: u64) -> u64 {
     saved
@@ -53,22 +53,22 @@ pub fn code_address(saved: u64) -> u64 {
 #[inline(always)]
 pub unsafe fn read_word(address: u64) -> u64 {
     let value;
-    // SAFETY: the caller's promise.
+    // SAFETY: the assembly only loads the word at `address`, which is readable.
     unsafe {
         asm!("mov {}, [{}]", lateout(reg) value, in(reg) address, options(readonly, nostack, preserves_flags));
     }
     value
 }
 
-/// The low 16 bits of the word at `address + offset`. The load does the adding and the masking, so
-/// a chain of them waits for nothing else.
+/// The low 16 bits of the word at `address + offset`. One instruction adds, loads and masks, which keeps a
+/// chain of dependent loads short.
 ///
 /// # Safety
-/// That word is readable.
+/// The word at `address + offset` must be readable.
 #[inline(always)]
 pub unsafe fn read_low_bits(address: u64, offset: u64) -> usize {
     let bits;
-    // SAFETY: the caller's promise.
+    // SAFETY: the assembly only loads from `address + offset`, which is readable.
     unsafe {
         asm!("movzx {:e}, word ptr [{} + {}]", lateout(reg) bits, in(reg) address, in(reg) offset, options(readonly, nostack, preserves_flags));
     }
@@ -82,7 +82,7 @@ pub unsafe fn read_low_bits(address: u64, offset: u64) -> usize {
 /// Each check's word is readable if the checks after it hold.
 #[inline(always)]
 pub unsafe fn all_hold<const N: usize>(checks: &[Check; N]) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: a check's word is loaded only once all checks after it have held, which makes it readable.
     unsafe {
         asm!(
             ".irp index, 7, 6, 5, 4, 3, 2, 1, 0",
@@ -110,7 +110,7 @@ pub fn prefetch<T>(address: *const T) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
 }
 
-/// Likewise, for a line that is about to be written.
+/// Starts to fetch a cache line that is about to be written. Any address will do.
 #[inline(always)]
 pub fn prefetch_to_write<T>(address: *const T) {
     // SAFETY: a prefetch has no effect but on timing.
@@ -146,11 +146,11 @@ pub fn cycles_then_load(word: &AtomicU64) -> (u64, u64) {
 /// Returns the result, or the error's number negated. `errno` is left alone.
 ///
 /// # Safety
-/// The arguments suit the call.
+/// The arguments must be valid for that system call, and its effect must not break memory that is in use.
 #[inline(always)]
 pub unsafe fn syscall(call: Syscall, [a, b, c, d, e, f]: [usize; 6]) -> isize {
     let result;
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are valid for the call, and the registers that the kernel changes are declared.
     unsafe {
         asm!(
             "syscall",

@@ -1,8 +1,8 @@
-//! Allocator calls, as the builtin recorder writes them to a stream.
+//! Writes allocator calls and other reports to the calling thread's stream, for the builtin recorder.
 //!
-//! The usual path is that of a sole writer whose stack needs no walk. It calls nothing, and leaves
-//! any other case to a function that starts over. With no value to keep across a call, it has few
-//! registers to save.
+//! The fast path serves a sole writer whose stack is known without a walk. It calls no function, so it has
+//! few registers to save. In any other case it gives up, and a function that ends in `_otherwise` starts
+//! over.
 
 mod ready;
 mod stacks;
@@ -43,7 +43,7 @@ pub unsafe fn start(thread: &Thread, path: Option<&CStr>) -> bool {
     true
 }
 
-/// After an allocation that succeeded.
+/// Writes an allocation that succeeded, with the stack of the function that this is inlined into.
 #[inline(always)]
 pub fn allocated(thread: &Thread, pointer: usize, size: usize) {
     let registers @ Registers { ip, sp, fp } = arch::registers();
@@ -56,18 +56,22 @@ pub fn allocated(thread: &Thread, pointer: usize, size: usize) {
             (!thread.is_muted.get() && workspace.stream.is_sole_writer() && workspace.stream.has_room(2))
                 .then_some(())?;
             may_be_known = false;
-            // SAFETY: the registers are those of the function that this is inlined into.
+            // SAFETY: `registers` describe the function that this is inlined into, which runs on `thread`.
             let stack = unsafe { known_stack(thread, workspace, registers) }?;
             workspace.stream.try_write(&Compact::alloc(pointer as u64, size, stack))
         },
     );
     if written.is_none() {
-        // SAFETY: likewise.
+        // SAFETY: the registers describe this function's frame, which `outlive_call` keeps during the call.
         unsafe { allocated_otherwise(thread, (pointer as u64, size as u64), may_be_known, ip, sp, fp) };
         registers.outlive_call();
     }
 }
 
+/// The registers are separate arguments, so that they are passed in registers.
+///
+/// # Safety
+/// `ip`, `sp` and `fp` must describe a function that is running on `thread`.
 #[inline(never)]
 unsafe fn allocated_otherwise(
     thread: &Thread,
@@ -81,7 +85,7 @@ unsafe fn allocated_otherwise(
         thread,
         #[inline(always)]
         |workspace| {
-            // SAFETY: the caller's registers.
+            // SAFETY: the registers describe a function that is running on `thread`.
             let stack = unsafe {
                 let known = if may_be_known {
                     known_stack(thread, workspace, Registers { ip, sp, fp })
@@ -98,7 +102,7 @@ unsafe fn allocated_otherwise(
     );
 }
 
-/// Before a free. It needs no stack: a free is charged to its block's.
+/// Writes a free. It needs no stack, because a free is charged to the stack that allocated the block.
 #[inline(always)]
 pub fn freeing(thread: &Thread, pointer: usize) {
     let written = workspace::with_kept(
@@ -167,7 +171,7 @@ pub fn sampled(thread: &Thread, sample: Sample) {
         |workspace| {
             let mut stack = None;
             if sample.has_stack() {
-                // SAFETY: the registers are this function's.
+                // SAFETY: `registers` describe this function, which runs on `thread`.
                 stack = Some(unsafe { only_walked_stack(thread, workspace, registers) }?);
             }
             workspace.stream.write(Entry::Sample(sample, stack))
@@ -176,10 +180,10 @@ pub fn sampled(thread: &Thread, sample: Sample) {
     registers.outlive_call();
 }
 
-/// With the inner frames of an earlier stack, outermost first.
+/// Sends `report` with a stack that was saved earlier. `addresses` are its inner frames, outermost first.
 #[allow(dead_code, reason = "only the shim has modes")]
 pub fn report_with_frames(thread: &Thread, report: GuardReport, addresses: &[u64]) {
-    // No walk has this seed, so no whole stack has this id.
+    // No walk uses this seed, so the id cannot be that of a whole stack.
     let seed = !modules::unloads();
     let id = addresses.iter().fold(seed, |id, &address| mix(id, address));
     let stack = Stack { addresses, id, seed, is_cut: true, may_be_unloaded: true, proof: None };
@@ -200,7 +204,7 @@ pub fn introduce(thread: &Thread) {
     }
 }
 
-/// `None` if the entry was not written, as when the thread is muted.
+/// Writes any entry. Returns `None` if it was not written, as when the thread is muted.
 #[allow(dead_code, reason = "only the shim has modes")]
 pub fn write(thread: &Thread, entry: Entry) -> Option<()> {
     let mut written = None;

@@ -1,4 +1,4 @@
-//! Getting a stream ready for a thread's next entry: begun, stamped, and with the thread named.
+//! Gets a stream ready for a thread's next entry: begins it, writes the time, and says which thread writes.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -50,7 +50,7 @@ fn prepare(thread: &Thread, shared: &Shared, workspace: &mut Workspace) -> Optio
     }
 }
 
-/// Says whose entries follow.
+/// Writes which thread the following entries belong to, and gives that thread a key if it has none.
 #[cold]
 #[inline(never)]
 fn name_thread(thread: &Thread, shared: &Shared, stream: &mut Stream) -> Option<()> {

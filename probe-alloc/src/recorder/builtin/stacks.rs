@@ -1,7 +1,8 @@
-//! The index of the running stack, by the quickest way that works. A new stack is described first.
+//! Finds the index by which a stream knows the running stack, in the quickest way that works. A stack that is
+//! new to the stream is described to it first.
 
 use crate::recorder::arch::Registers;
-use crate::recorder::describe::{Described, Output};
+use crate::recorder::describe::{Output, SentStacks};
 use crate::recorder::os::modules;
 use crate::recorder::os::procfs::LineBuffer;
 use crate::recorder::os::sys::{self, Advice};
@@ -30,20 +31,20 @@ pub fn forget_stacks(workspace: &mut Workspace) {
     workspace.predictor.iter_mut().for_each(|predictor| predictor.clear());
 }
 
-/// Predicts the stack, or recognises it while stacks come in random order.
+/// Finds the stack without a walk: by prediction or, while stacks come in random order, by its frames' sizes.
 ///
 /// # Safety
-/// `now` describes a function that is running.
+/// `now` must describe a function that is running on `thread`.
 #[inline(always)]
 pub unsafe fn known_stack(thread: &Thread, workspace: &mut Workspace, now: Registers) -> Option<StackIndex> {
     let Workspace { predictor, walker, sizes, unloads, .. } = workspace;
     (*unloads == modules::unloads()).then_some(())?;
     let predictor = predictor.as_mut()?;
     if !predictor.stays_paused() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `now` describes a running function.
         return unsafe { predictor.predict(now) };
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `now` describes a running function, and the bounds are those of its thread.
     let stack = unsafe { walker.recognise(now, &thread.bounds, sizes) }?;
     predictor.count_paused_miss();
     Some(stack)
@@ -58,29 +59,29 @@ fn forget_stale_stacks(workspace: &mut Workspace) -> Option<()> {
     Some(())
 }
 
-/// Describes the stack first if it is new.
+/// Looks the stack up, and describes it to the stream if it is new.
 ///
 /// # Safety
-/// It is the running thread's.
+/// `stack` must be the running thread's, so that its code stays loaded.
 #[inline(always)]
 unsafe fn index_of(
     thread: &Thread,
     stack: &Stack,
-    sent: &mut Described,
+    sent: &mut SentStacks,
     stream: &mut Stream,
     line: &mut LineBuffer,
 ) -> Option<StackIndex> {
     sent.index_of(stack).or_else(|| {
         update_short_name(thread, stream)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: `stack` is the running thread's.
         unsafe { sent.add(stack, stream, line) }
     })
 }
 
-/// For samples, whose stacks come in no order that would repay a predictor's memory.
+/// Finds the stack by a plain walk. Samples come in no regular order, so a predictor would be wasted on them.
 ///
 /// # Safety
-/// As for [`known_stack`].
+/// `now` must describe a function that is running on `thread`.
 #[inline(always)]
 pub unsafe fn only_walked_stack(
     thread: &Thread,
@@ -89,14 +90,15 @@ pub unsafe fn only_walked_stack(
 ) -> Option<StackIndex> {
     forget_stale_stacks(workspace)?;
     let Workspace { stream, sent_to_stream, walker, line, .. } = workspace;
-    // SAFETY: the caller's promise.
+    // SAFETY: `now` describes a function that runs on `thread`, so the walk gives the running stack.
     unsafe { index_of(thread, &walker.walk(now, &thread.bounds, line), sent_to_stream, stream, line) }
 }
 
-/// The registers come apart, so that they are passed in registers.
+/// Finds the stack by a walk, and teaches it to the quicker ways. The registers are separate arguments, so
+/// that they are passed in registers.
 ///
 /// # Safety
-/// As for [`known_stack`].
+/// `ip`, `sp` and `fp` must describe a function that is running on `thread`.
 #[inline(never)]
 pub unsafe fn walked_stack(
     thread: &Thread,
@@ -119,20 +121,20 @@ pub unsafe fn walked_stack(
         walker.forget_common_frames();
     }
     let is_random = predictor.as_ref().is_some_and(|predictor| predictor.is_paused());
-    // SAFETY: the caller's promise.
+    // SAFETY: `registers` describe a running function, and the bounds are those of its thread.
     let hash = if is_random { unsafe { walker.hash(registers, &thread.bounds) } } else { None };
     if let Some(index) = hash.and_then(|hash| by_hash.get(hash)) {
         return Some(index);
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `registers` describe a running function, and the bounds are those of its thread.
     let stack = unsafe { walker.walk(registers, &thread.bounds, line) };
-    // SAFETY: the stack is this thread's.
+    // SAFETY: `stack` was just walked on the running thread.
     let mut look_up = || unsafe { index_of(thread, &stack, sent_to_stream, stream, line) };
     let index = match (predictor, stack.proof) {
         (Some(predictor), Some(proof)) => predictor.learn(registers, proof, look_up)?,
         _ => look_up()?,
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: `registers` describe a running function, and the bounds are those of its thread.
     let mut teach = || unsafe { walker.teach(registers, &thread.bounds, sizes, index) };
     if let Some(hash) = hash.filter(|_| teach().is_none()) {
         by_hash.insert(hash, index);

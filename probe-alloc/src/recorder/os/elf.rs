@@ -27,7 +27,7 @@ pub struct Segment {
     pub kind: u32,
     pub flags: u32,
     pub offset: u64,
-    /// In memory, once it comes from [`Elf::segments`].
+    /// [`Elf::segments`] adds the load bias, which makes this an address in memory.
     pub address: u64,
     physical_address: u64,
     file_size: u64,
@@ -43,7 +43,7 @@ impl Segment {
 
 #[derive(Clone, Copy)]
 pub struct Elf<'a> {
-    /// Linkers put the program headers there.
+    /// The file's first page, where linkers put the program headers.
     first_page: &'a [u8],
     /// What the loader has added to the addresses in the file.
     bias: u64,
@@ -53,7 +53,7 @@ impl<'a> Elf<'a> {
     /// # Safety
     /// The page at `header` is readable. If an ELF file starts there, it stays loaded during `'a`.
     pub unsafe fn at(header: u64) -> Option<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the page at `header` is readable, and the slice is kept only if a loaded file starts there.
         let first_page = unsafe { std::slice::from_raw_parts(header as *const u8, PAGE_BYTES as usize) };
         first_page.starts_with(b"\x7fELF\x02").then_some(())?;
         let first = Self { first_page, bias: 0 }.segments().find(|segment| segment.kind == PT_LOAD)?;
@@ -62,7 +62,7 @@ impl<'a> Elf<'a> {
 
     /// The file that holds this code.
     pub fn own() -> Option<Self> {
-        // SAFETY: our own header is mapped while we run.
+        // SAFETY: the file that holds this code stays loaded, header included, while the code runs.
         unsafe { Self::at(&raw const __ehdr_start as u64) }
     }
 
@@ -70,7 +70,7 @@ impl<'a> Elf<'a> {
         self.first_page.as_ptr() as u64
     }
 
-    /// What the file itself would call an address in memory.
+    /// Turns an address in memory into the one that the file's own tables use.
     #[allow(dead_code, reason = "only the shim asks")]
     pub fn file_address(self, address: u64) -> u64 {
         address.wrapping_sub(self.bias)

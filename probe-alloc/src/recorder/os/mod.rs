@@ -1,4 +1,4 @@
-//! What the core asks of Linux and of the dynamic loader.
+//! What the recorder asks of Linux and of the dynamic loader.
 
 pub mod elf;
 pub mod modules;

@@ -1,7 +1,7 @@
 //! Which executable or library holds an address, found without a lock.
 //!
-//! `dl_iterate_phdr` and libgcc take locks that the program may hold while it allocates, or that a
-//! fork can strand. glibc 2.35 has `_dl_find_object`, which takes none. Without it, `/proc` tells.
+//! `dl_iterate_phdr` and libgcc take locks that the program may hold while it allocates, or that stay locked
+//! in a forked child. `_dl_find_object` takes none. Before glibc 2.35, `/proc` is read in its place.
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -34,7 +34,7 @@ type FindObject = unsafe extern "C" fn(address: u64, found: *mut Object) -> c_in
 
 static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
-/// Call it once, as the program starts. It takes the loader's lock, and may allocate.
+/// Looks up `_dl_find_object`. Call it once, as the program starts: it takes a lock, and may allocate.
 pub fn use_loader() {
     FIND_OBJECT.store(sys::global_symbol(c"_dl_find_object"), Relaxed);
 }
@@ -52,7 +52,7 @@ const SHIM_PATH: &[u8] = b"alloc-flame-shim";
 static IS_SHIM: AtomicBool = AtomicBool::new(false);
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
-/// Says that this copy of the core is the shim's, which will report every `dlclose`.
+/// Says that this copy of the recorder is the shim's, which sees every `dlclose`.
 #[allow(dead_code, reason = "only the shim calls it")]
 pub fn run_as_shim() {
     IS_SHIM.store(true, Relaxed);
@@ -63,7 +63,7 @@ pub fn note_unload() {
     UNLOADS.fetch_add(1, SeqCst);
 }
 
-/// What is known about a code address holds for one value of this count.
+/// How many libraries have been unloaded. Whatever is cached about a code address is stale once this changes.
 #[inline(always)]
 pub fn unloads() -> u64 {
     UNLOADS.load(Relaxed)
@@ -85,7 +85,7 @@ static EXECUTABLE_PATH: SavedPath =
 /// # Safety
 /// It is called once, before the program has started a thread.
 pub unsafe fn save_executable_path() {
-    // SAFETY: the caller's promise; the length is still 0.
+    // SAFETY: this runs once, and nothing reads the bytes while the length is still 0.
     let buffer = unsafe { &mut *EXECUTABLE_PATH.bytes.get() };
     let start = buffer.as_ptr() as usize;
     if let Some(file) = executable().and_then(|elf| procfs::file_at(elf.header(), buffer)) {
@@ -106,7 +106,7 @@ pub fn executable() -> Option<Elf<'static>> {
     unsafe { Elf::at(sys::auxiliary(Auxiliary::ProgramHeaders)? & !(PAGE_BYTES - 1)) }
 }
 
-/// Whether this copy of the core is part of the executable, as opposed to a library.
+/// Whether this copy of the recorder is part of the executable, as opposed to a library.
 pub fn is_in_executable() -> bool {
     executable().map(Elf::header) == Elf::own().map(Elf::header)
 }
@@ -114,9 +114,9 @@ pub fn is_in_executable() -> bool {
 #[derive(Clone, Copy)]
 pub struct Module<'a> {
     pub elf: Elf<'a>,
-    /// `None` where only `/proc` knows it.
+    /// The module's path, or `None` if it has to be read from `/proc`.
     known_path: Option<&'a [u8]>,
-    /// It cannot be unloaded without [`unloads`] changing.
+    /// The module cannot be unloaded without [`unloads`] changing, so its unwind rules may be cached.
     pub is_stable: bool,
 }
 
@@ -134,7 +134,8 @@ impl<'a> Module<'a> {
         if let Some(elf) = Elf::own().filter(holds_it) {
             return Some(Self { elf, known_path: is_shim.then_some(SHIM_PATH), is_stable: true });
         }
-        // SAFETY: the pointer is null or `_dl_find_object`. The rest is the caller's promise.
+        // SAFETY: the pointer is null or `_dl_find_object`. The code at `address` is running, so its file
+        // stays loaded, and `file_at` gives only a header that is readable.
         let (elf, known_path) = unsafe {
             match std::mem::transmute::<*mut c_void, Option<FindObject>>(FIND_OBJECT.load(Relaxed)) {
                 Some(find) => ask_loader(find, address)?,
@@ -155,7 +156,7 @@ impl<'a> Module<'a> {
 }
 
 /// # Safety
-/// As for [`Module::at`].
+/// `find` must be `_dl_find_object`, and the code at `address` must stay loaded during `'a`.
 unsafe fn ask_loader<'a>(find: FindObject, address: u64) -> Option<(Elf<'a>, Option<&'a [u8]>)> {
     // SAFETY: zeros are a valid `Object`. The loader fills in the file's first page and its name.
     unsafe {

@@ -1,4 +1,4 @@
-//! Everything that the core reads from `/proc`. After a `chroot` there may be none.
+//! Everything that the recorder reads from `/proc`, which may be missing after a `chroot`.
 //!
 //! The paths go through `thread-self`, which unlike `self` works after the main thread has exited.
 
@@ -30,7 +30,7 @@ pub fn is_runnable(tid: u32) -> bool {
 /// The file that is mapped at some address.
 pub struct MappedFile<'a> {
     pub path: &'a [u8],
-    /// Where its first page is readable.
+    /// The address at which the file's first page, with its ELF header, is mapped.
     pub header: u64,
 }
 
@@ -64,7 +64,7 @@ pub fn file_at(address: u64, buffer: &mut LineBuffer) -> Option<MappedFile<'_>> 
 /// The inode of memory that no file backs.
 const ANONYMOUS: u64 = 0;
 
-/// `55d0-55e0 r-xp 00001000 fe:00 1234    /path`
+/// A line of `maps`, such as `55d0-55e0 r-xp 00001000 fe:00 1234    /path`.
 struct Line {
     start: u64,
     end: u64,

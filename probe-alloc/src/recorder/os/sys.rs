@@ -1,4 +1,4 @@
-//! The few system calls that the core makes. They bypass libc, so they leave `errno` alone, are no
+//! The few system calls that the recorder makes. They bypass libc, so they leave `errno` alone, are not
 //! cancellation points, and reach no wrapper that the program or a sanitizer has put in between.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
@@ -41,25 +41,25 @@ impl Errno {
 }
 
 /// # Safety
-/// The arguments suit the call.
+/// The arguments must be valid for that system call, and its effect must not break memory that is in use.
 #[inline(always)]
 pub unsafe fn call<const N: usize>(call: Syscall, arguments: [usize; N]) -> Result<usize, Errno> {
     let mut all = [0; 6];
     all[..N].copy_from_slice(&arguments);
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are valid for the call, and the kernel ignores the zeros that pad them.
     match unsafe { arch::syscall(call, all) } {
         error @ -4095..0 => Err(Errno(-error)),
         result => Ok(result as usize),
     }
 }
 
-/// What the kernel tells a program as it starts.
+/// The entries of the auxiliary vector, which the kernel gives to a program as it starts.
 #[derive(Clone, Copy)]
 pub enum Auxiliary {
     ProgramHeaders = 3,
     #[allow(dead_code, reason = "only the shim asks")]
     PageBytes = 6,
-    /// Some bytes above the main thread's outermost frame.
+    /// The address of some random bytes, which lie above the main thread's outermost frame.
     Random = 25,
     /// The path that was given to `exec`.
     ExecPath = 31,
@@ -141,8 +141,8 @@ pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Whether the word at `address` can be read. The kernel reads a signal mask there before it looks
-/// at the operation, which does not exist. Sandboxes allow this call, as libc itself needs it.
+/// Whether the word at `address` can be read. This calls `sigprocmask` with an invalid operation: the kernel
+/// reads the mask first, so only an unreadable address gives `EFAULT`. Sandboxes allow that call.
 pub fn is_readable(address: u64) -> bool {
     const NO_SUCH_OPERATION: usize = usize::MAX;
     // SAFETY: the call fails either way, and changes nothing.
@@ -158,7 +158,7 @@ pub fn timespec(time: Duration) -> [u64; 2] {
 
 pub const CLOCK_REALTIME: i32 = 0;
 
-/// `None` if there is no such clock.
+/// Reads a clock, or returns `None` if there is no such clock.
 pub fn time(clock: i32) -> Option<Duration> {
     let mut time = [0_u64; 2];
     // SAFETY: the call writes one `timespec`.
@@ -242,14 +242,14 @@ pub fn map_once<T>(link: &AtomicPtr<T>, length: usize, advice: Advice) -> Option
 
 /// Like [`map`], with advice.
 pub fn map_advised(length: usize, advice: Advice) -> Option<NonNull<u8>> {
-    // SAFETY: the mapping is new.
+    // SAFETY: the mapping was made just now, and nothing else knows of it.
     map(length).inspect(|&at| unsafe { advise(at, length, advice) })
 }
 
 /// # Safety
-/// `at` and `length` are those of a mapping made here, which nothing uses any more.
+/// The range must be a whole mapping that this module made, and nothing may use it any more.
 pub unsafe fn unmap(at: NonNull<u8>, length: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the range is a mapping of the recorder's own, which is no longer used.
     let _ = unsafe { call(Syscall::MUNMAP, [at.as_ptr() as usize, length]) };
 }
 
@@ -325,7 +325,7 @@ impl File {
     pub unsafe fn map_shared(&self, length: usize, earlier: Option<NonNull<u8>>) -> Option<NonNull<u8>> {
         let (at, flags) =
             earlier.map_or((0, MAP_SHARED), |at| (at.as_ptr() as usize, MAP_SHARED | MAP_FIXED));
-        // SAFETY: the mapping goes where nothing is, or replaces its like.
+        // SAFETY: the mapping goes where nothing is mapped, or replaces one with the same contents.
         unsafe {
             let at = call(Syscall::MMAP, [at, length, PROT_READ_WRITE, flags, self.0, 0]).ok()?;
             NonNull::new(at as *mut u8).inspect(|&at| advise(at, length, Advice::LeaveOutOfCoreDumps))
@@ -335,7 +335,7 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is ours.
+        // SAFETY: this value owns the descriptor.
         let _ = unsafe { call(Syscall::CLOSE, [self.0]) };
     }
 }

@@ -1,8 +1,8 @@
 //! The addresses of the live blocks that were picked: a set without locks, behind two filters.
 //!
 //! An address has one bucket in each of a few ever larger tables, and lies in the first that had room.
-//! Nothing moves, so a lookup needs no more than atomic loads. A block that is freed while nobody
-//! samples stays in the set until its address is freed again, and the collector passes over that.
+//! Nothing moves, so a lookup needs only atomic loads. A block that is freed while nobody samples stays in
+//! the set until its address is freed again, and the collector ignores that late free.
 
 use std::num::NonZeroU64;
 use std::ptr::null_mut;
@@ -12,13 +12,13 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 use crate::recorder::os::sys::{self, Advice};
 use crate::recorder::wire::description::mix;
 
-/// Counts the set's addresses by their bits from `GRAIN_BITS` up. A count that reaches the top stays
-/// there. Neighbours in the heap share a cache line, and a page that was never written takes no memory.
+/// A counting filter over the addresses' bits from `GRAIN_BITS` up. A count that reaches 255 stays there.
+/// Neighbours in the heap share a cache line, and a page that was never written takes no memory.
 struct Filter<const GRAIN_BITS: u32, const COUNTS: usize>([AtomicU8; COUNTS]);
 
-/// Small enough to stay in the nearest cache, which the other would miss at most frees.
+/// This filter is small enough to stay in the processor's nearest cache, which `FINE` would mostly miss.
 static COARSE: Filter<11, { 1 << 16 }> = Filter::new();
-/// For the neighbours of a sample, and for a heap with very many.
+/// This filter rules out the neighbours of a picked block, and still works when very many are picked.
 static FINE: Filter<4, { 1 << 20 }> = Filter::new();
 
 impl<const GRAIN_BITS: u32, const COUNTS: usize> Filter<GRAIN_BITS, COUNTS> {
@@ -32,7 +32,7 @@ impl<const GRAIN_BITS: u32, const COUNTS: usize> Filter<GRAIN_BITS, COUNTS> {
     }
 }
 
-/// A cache line.
+/// A bucket fills one cache line.
 type Bucket = [AtomicU64; 8];
 
 static TABLES: [AtomicPtr<Bucket>; 8] = [const { AtomicPtr::new(null_mut()) }; 8];
@@ -41,13 +41,14 @@ const fn buckets_in(table: usize) -> usize {
     256 << (3 * table)
 }
 
-/// Whoever frees a block has seen its allocation, and so has seen it counted.
+/// False if the block was certainly not picked. Relaxed loads are enough, because the thread that frees a
+/// block has already synchronised with its allocation.
 #[inline(always)]
 pub fn may_hold(pointer: usize) -> bool {
     COARSE.count_of(pointer).load(Relaxed) != 0 && FINE.count_of(pointer).load(Relaxed) != 0
 }
 
-/// `None` while the table is not mapped.
+/// The address's bucket in a table, or `None` while that table is not mapped.
 fn bucket(table: usize, pointer: NonZeroU64) -> Option<&'static Bucket> {
     let (start, index) = (TABLES.get(table)?.load(Acquire), mix(table as u64, pointer.get()) as usize);
     // SAFETY: a table has that many buckets, is valid when zeroed, and is never unmapped.
@@ -68,9 +69,9 @@ fn change_count(pointer: NonZeroU64, by: i8) {
     }
 }
 
-/// `None` if there is no memory for it.
+/// Returns `None` if there is no memory for the address.
 pub fn insert(pointer: NonZeroU64) -> Option<()> {
-    // One that is left over from an earlier tracer.
+    // The address may be left over from an earlier tracer.
     remove(pointer);
     for (table, link) in TABLES.iter().enumerate() {
         let bucket = bucket(table, pointer).or_else(|| {
@@ -85,7 +86,7 @@ pub fn insert(pointer: NonZeroU64) -> Option<()> {
     None
 }
 
-/// Says whether it was there.
+/// Returns whether the address was in the set.
 pub fn remove(pointer: NonZeroU64) -> bool {
     let mut buckets = (0..TABLES.len()).map_while(|table| bucket(table, pointer));
     let was_there = may_hold(pointer.get() as usize) && buckets.any(|it| replace_one(it, pointer.get(), 0));

@@ -9,7 +9,8 @@ use crate::recorder::thread::Thread;
 use crate::recorder::wire::description::mix;
 use crate::recorder::wire::sample::Interval;
 
-/// Counts a call's bytes, and says whether it is picked. `None` if nobody wants to know.
+/// Counts a call's bytes, and returns the interval and whether the call is picked. Returns `None` if nobody
+/// wants samples, or the thread is muted.
 pub fn spend(thread: &Thread, size: usize) -> Option<(Interval, bool)> {
     let (countdown, request) = (&thread.countdown, request::current());
     let is_new = countdown.request.replace(request) != request || countdown.left.get() == 0;
@@ -27,21 +28,22 @@ pub fn spend(thread: &Thread, size: usize) -> Option<(Interval, bool)> {
     (!thread.is_muted.get()).then_some((interval, is_picked))
 }
 
-/// Draws are rare, so all threads can share one sequence.
+/// Draws the next gap. Draws are rare, so all threads can share one sequence of random numbers.
 fn draw(interval: Interval) -> u64 {
     let (process, token) = process::current();
     let seed = request::seed().unwrap_or(token.image());
     gap(mix(mix(mix(0, seed), process.draws.fetch_add(1, Relaxed)), 0), interval)
 }
 
-/// At least 1, and at most `n` for a share of `1 - exp(-n / interval)` of all random words.
+/// Turns a random word into a gap of at least 1, which is at most `n` with probability `1 - exp(-n /
+/// interval)`.
 fn gap(random: u64, interval: Interval) -> u64 {
     let uniform = ((random >> 11) + 1) as f64 / (1_u64 << 53) as f64;
     (-logarithm(uniform) * interval.bytes() as f64) as u64 + 1
 }
 
-/// std's would have the shim load libm. With `x = m * 2^e`, this sums the series of
-/// `ln m = 2 atanh((m - 1) / (m + 1))`.
+/// The natural logarithm, since `f64::ln` would make the shim load libm. With `x = m * 2^e`, this sums the
+/// series of `ln m = 2 atanh((m - 1) / (m + 1))`.
 fn logarithm(x: f64) -> f64 {
     const MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1;
     let exponent = (x.to_bits() >> MANTISSA_BITS) as f64 - f64::from(f64::MAX_EXP - 1);

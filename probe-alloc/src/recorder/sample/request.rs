@@ -10,13 +10,13 @@ use crate::recorder::usdt::{self, Probe};
 use crate::recorder::wire::sample::Interval;
 use crate::recorder::wire::shared::Header;
 
-/// A request is a word of these bits, which changes whenever the interval does. The lower ones are the
-/// `sample` probe's semaphore, where that lies in the word of the semaphores.
+/// A request is a word that changes whenever the interval does. It holds [`BY_COLLECTOR`] and the `sample`
+/// probe's semaphore, at the bits which that has in [`usdt::unlocked_semaphores`].
 pub const REQUEST_BITS: u64 = 0x7fff << SITES_SHIFT;
 pub const BY_COLLECTOR: u64 = 1 << 62;
 const SITES_SHIFT: u32 = Probe::Sample as u32 * u16::BITS;
 
-/// The collector's, or 0.
+/// The interval that the collector has asked for, in bytes, or 0.
 static INTERVAL: AtomicU64 = AtomicU64::new(0);
 static SEED: AtomicU64 = AtomicU64::new(0);
 
@@ -50,7 +50,7 @@ pub fn interval(request: u64) -> Option<Interval> {
     Interval::new(INTERVAL.load(Relaxed)).into_iter().chain(of_tracers).min()
 }
 
-/// Makes a run repeatable.
+/// The seed that the collector has set, if it wants the same calls picked in each run.
 pub fn seed() -> Option<u64> {
     Some(SEED.load(Relaxed)).filter(|&seed| seed != 0)
 }

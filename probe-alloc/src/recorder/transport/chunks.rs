@@ -9,14 +9,14 @@ use crate::recorder::wire::shared::{Chunk, Header, Shared, WINDOW};
 
 /// How often a waiting writer looks whether the collector still lives.
 const PATIENCE: Duration = Duration::from_millis(250);
-/// After five minutes of those in a row, the collector is taken for dead.
+/// After this many timeouts in a row, which is five minutes, the collector is taken for dead.
 const MAX_TIMEOUTS: u32 = 1200;
 
-/// A chunk and its number, or `None` if there will be none. The loss is then the caller's to count.
+/// Returns a chunk and how many were taken before it. On `None`, the caller must count the entry as dropped.
 pub fn take(shared: &'static Shared) -> Option<(&'static Chunk, u32)> {
     let (header, mut timeouts, mut has_waited) = (&shared.header, 0, false);
     loop {
-        // In this order, `taken` is never the greater.
+        // Read in this order, `taken` is never ahead of `offered`.
         let taken = header.taken.0.load(Acquire);
         let offered = header.offered.0.load(Acquire);
         let left = offered.wrapping_sub(taken);

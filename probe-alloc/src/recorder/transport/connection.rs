@@ -21,7 +21,7 @@ static LATEST_KEY: AtomicU64 = AtomicU64::new(0);
 static LATEST_LEASE: AtomicU64 = AtomicU64::new(0);
 static FORKED_FROM: AtomicU64 = AtomicU64::new(0);
 
-/// `None` if no collector is reading.
+/// The shared memory, or `None` if no collector is reading.
 #[inline(always)]
 pub fn current() -> Option<&'static Shared> {
     // SAFETY: the pointer is null or points to a mapping that is never removed.
@@ -37,13 +37,14 @@ pub fn new_key(header: &Header) -> Key {
     Key(NonZeroU64::MIN.saturating_add(header.keys.0.fetch_add(1, Relaxed)))
 }
 
-/// A word of the header, for what must be known before the file is mapped.
+/// Reads a word of the header from the file, for settings that are needed before the file is mapped.
 pub fn peek(path: &CStr, offset: usize) -> Option<u64> {
     let file = File::open(path, Access::Read)?;
     (file.word_at(offset_of!(Header, magic))? == MAGIC).then(|| file.word_at(offset))?
 }
 
-/// Call it once, as the program starts.
+/// Maps the shared file, or tells the collector that it has another version's layout. Call it once, at the
+/// start.
 pub fn open(path: &CStr) -> Option<()> {
     (path.count_bytes() < PATH.len()).then_some(())?;
     let file = File::open(path, Access::ReadWrite)?;
@@ -97,14 +98,15 @@ pub fn origin(shared: &Shared, process: &Process) -> Option<Origin> {
     })
 }
 
-/// Replaces the mapping that was inherited, which keeps the parent's lock alive.
+/// Gives a forked child a lease of its own. It maps the file anew, because the inherited mapping would keep
+/// the parent's lock alive.
 #[cold]
 fn take_own_lease(shared: &Shared, key: Key) -> Option<Key> {
     let path = PATH.each_ref().map(|byte| byte.load(Relaxed));
     let file = File::open(CStr::from_bytes_until_nul(&path).ok()?, Access::ReadWrite)?;
     let is_same_file = file.word_at(offset_of!(Header, nonce))? == shared.header.nonce.load(Relaxed);
     (is_same_file && file.lock_byte(key.0.get())).then_some(())?;
-    // SAFETY: `shared` is a mapping of those bytes.
+    // SAFETY: the nonce shows that `shared` is a mapping of this same file.
     unsafe { file.map_shared(size_of::<Shared>(), Some(NonNull::from(shared).cast())) }?;
     Some(key)
 }

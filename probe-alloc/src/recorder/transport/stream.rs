@@ -7,9 +7,9 @@
 //! - To become it, a stream sets `sole_writer`, and then writes the time. Its events all carry that.
 //! - Any other stream reads the clock, and then clears `sole_writer`.
 //!
-//! An event that follows from the other stream's therefore finds `sole_writer` cleared, or set
-//! again at a later time. Streams that keep displacing each other try ever less often, except that one
-//! which takes two chunks in a row, and so is probably running alone, tries at once.
+//! So an event that happens after one of another stream finds `sole_writer` cleared, or set again at a later
+//! time. Streams that keep displacing each other try ever less often. One that takes two chunks in a row is
+//! probably running alone, and tries at once.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -22,7 +22,7 @@ use crate::recorder::wire::description::Description;
 use crate::recorder::wire::entry::{Compact, Entry, Key};
 use crate::recorder::wire::shared::{CHUNK_WORDS, Chunk, Clock, Header};
 
-/// How many timed events lie between two attempts to become the sole writer.
+/// The bounds on how many timed events lie between two attempts to become the sole writer.
 const MIN_INTERVAL: u32 = 8;
 const MAX_INTERVAL: u32 = 1 << 14;
 const NOBODY: u64 = 0;
@@ -30,16 +30,16 @@ const NOBODY: u64 = 0;
 /// All zeros is a stream that has not begun.
 pub struct Stream {
     chunk: Option<&'static Chunk>,
-    /// The words in `chunk`.
+    /// How many words of `chunk` are written.
     length: usize,
-    /// Its place among all chunks that have been taken.
+    /// How many chunks all writers had taken before this one.
     chunk_number: u32,
     key: u64,
     /// The process's `sole_writer`, while this stream has claimed it.
     claim: Option<&'static AtomicU64>,
     /// The process's token when the stream began, or `None` if it must begin anew.
     token: Option<Token>,
-    /// Whose entries it is writing.
+    /// The thread that the stream has last named as the source of its entries.
     pub thread: Option<Key>,
     /// Chunks that it has filled since its latest claim.
     chunks_since_claim: u32,
@@ -63,7 +63,7 @@ impl Stream {
         self.key != NOBODY
     }
 
-    /// Call it before another thread can use the stream.
+    /// Detaches the stream from its thread. Call it before another thread can use the stream.
     pub fn leave_thread(&mut self) {
         (self.claim, self.thread) = (None, None);
     }
@@ -92,7 +92,7 @@ impl Stream {
         self.write(Entry::Process(origin))
     }
 
-    /// Gives the entries that follow their place in the order.
+    /// Writes the time, which gives the entries that follow their place in the merged order.
     #[inline(always)]
     pub fn stamp(&mut self, header: &Header, process: &'static Process) -> Option<()> {
         let is_claiming = self.until_claim == 0;
@@ -112,7 +112,8 @@ impl Stream {
 
     #[cold]
     fn claim(&mut self, process: &'static Process) {
-        // The chunks that the timed events since the last claim account for, and some more.
+        // The last claim has lasted if the stream filled clearly more chunks than its timed events account
+        // for.
         let has_lasted = self.chunks_since_claim > 4 + self.interval / 32;
         self.interval =
             if has_lasted { MIN_INTERVAL } else { (self.interval * 2).clamp(MIN_INTERVAL, MAX_INTERVAL) };
@@ -133,14 +134,15 @@ impl Stream {
         for (slot, &word) in chunk.words[self.length..].iter().zip(words) {
             slot.store(word, Relaxed);
         }
-        // Taking a line back from a distant core would otherwise hold up the program's own stores.
+        // The collector's core last held the line, and waiting for it later would stall the program's own
+        // stores.
         arch::prefetch_to_write(chunk.line_ahead(self.length));
         self.length += words.len();
         chunk.length.store(self.length as u32, Release);
         Some(())
     }
 
-    /// `None` if the entry was dropped, which is counted.
+    /// Appends an entry, in a new chunk if need be. Returns `None` if it was dropped, and counts that.
     #[inline(always)]
     pub fn write_words(&mut self, words: &[u64]) -> Option<()> {
         if !self.has_room(words.len()) {
@@ -163,7 +165,7 @@ impl Stream {
         let shared = connection::current();
         let Some((chunk, number)) = shared.and_then(chunks::take) else {
             shared.inspect(|shared| _ = shared.header.drops.fetch_add(1, Relaxed));
-            // Later entries could refer to the one that is lost.
+            // Later entries could refer to the one that is lost, so the stream must begin anew.
             (self.token, self.claim) = (None, None);
             return None;
         };

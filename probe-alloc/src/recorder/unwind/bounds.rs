@@ -17,7 +17,7 @@ pub struct StackBounds {
     /// Everything from `low` to `top` is readable.
     low: Cell<u64>,
     top: Cell<u64>,
-    /// Nothing below this belongs to it.
+    /// No address below this belongs to the thread's stack.
     floor: Cell<u64>,
 }
 
@@ -36,7 +36,7 @@ impl StackBounds {
         if self.is_own(sp) { self.top.get() } else { page_of(sp) + PAGE_BYTES }
     }
 
-    /// If all of `range` is readable, how far up from its start memory is.
+    /// Returns the end of the readable memory that holds `range`, or `None` if some of `range` is unreadable.
     #[cold]
     pub fn limit_of(&self, range: Range<u64>) -> Option<u64> {
         if self.is_own(range.start) {

@@ -10,11 +10,11 @@ use crate::recorder::arch::{Check, all_hold, read_word};
 /// The address of the innermost check that no longer holds.
 ///
 /// # Safety
-/// The checks are as described above, or all their words are known to be readable.
+/// The checks must come from a walk as the module's docs describe, or all their words must be readable.
 #[inline(always)]
 pub unsafe fn first_change(checks: &[Check]) -> Option<u64> {
     const GROUP: usize = 8;
-    // SAFETY: the caller's promise.
+    // SAFETY: the checks are read innermost first, and each that holds makes the next one's word readable.
     unsafe {
         let Some(outermost) = checks.first_chunk::<GROUP>() else { return one_by_one(checks) };
         // The outermost group overlaps the one before. That costs less than a loop over a remainder.
@@ -29,9 +29,11 @@ pub unsafe fn first_change(checks: &[Check]) -> Option<u64> {
     }
 }
 
+/// # Safety
+/// Each check's word must be readable if the checks after it hold.
 #[inline(always)]
 unsafe fn one_by_one(checks: &[Check]) -> Option<u64> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `rfind` reads a word only once all checks after it have held.
     let fails = |check: &&Check| unsafe { read_word(check.address) } != check.value;
     checks.iter().rfind(fails).map(|check| check.address)
 }

@@ -14,17 +14,17 @@ use crate::recorder::os::sys;
 
 const WORD: u64 = size_of::<u64>() as u64;
 
-/// By DWARF's numbers.
+/// The values of a frame's registers, indexed by DWARF's register numbers.
 type Values = [Option<u64>; COUNT];
 
-/// Room to work in, so that little of the program's stack is used. All zeros is valid.
-pub struct General {
+/// The unwinder's working memory, which is kept off the program's stack. All zeros is valid.
+pub struct GeneralUnwinder {
     pub interpreter: Interpreter,
     values: Values,
     callers_values: Values,
 }
 
-pub struct Outcome {
+pub struct WalkSummary {
     pub depth: usize,
     pub is_whole: bool,
     /// All of its code is in [stable](Module::is_stable) modules.
@@ -43,7 +43,7 @@ impl Memory<'_> {
         if address < start || limit < end {
             self.readable.set((address, self.bounds.limit_of(address..end)?));
         }
-        // SAFETY: the word is readable.
+        // SAFETY: the word lies within `readable`, which the bounds have confirmed.
         Some(unsafe { read_word(address) })
     }
 }
@@ -87,7 +87,7 @@ impl Frame<'_> {
         caller[RETURN_ADDRESS].map(code_address)
     }
 
-    /// Likewise, for a signal's frame that has no table.
+    /// Like [`Self::unwind`], for a signal's frame that has no unwind table.
     fn unwind_signal(&self, caller: &mut Values) -> Option<u64> {
         let saved = self.register(SP)?.checked_add(SIGNAL_FRAME?.registers_offset)?;
         let mut words = (saved..).step_by(WORD as usize).map(|address| self.word(address));
@@ -96,32 +96,33 @@ impl Frame<'_> {
     }
 }
 
-/// Whether a signal handler returns to `ip`, where no table would say so.
+/// Whether `ip` is the code that a signal handler returns to, on a processor where no table describes that.
 pub fn is_signal_trampoline(ip: u64) -> bool {
-    // SAFETY: the word has been found readable.
+    // SAFETY: `is_readable` has just confirmed the word.
     SIGNAL_FRAME.is_some_and(|frame| sys::is_readable(ip) && unsafe { read_word(ip) } == frame.trampoline)
 }
 
-impl General {
+impl GeneralUnwinder {
     /// Fills `addresses`, outermost first.
     ///
     /// # Safety
-    /// `start` describes a function that is running.
+    /// `start` must describe a function that is running, on the thread that has these `bounds`.
     pub unsafe fn walk(
         &mut self,
         start: Registers,
         bounds: &StackBounds,
         addresses: &mut [u64],
         line: &mut LineBuffer,
-    ) -> Outcome {
+    ) -> WalkSummary {
         let Self { interpreter, values, callers_values } = self;
         values.fill(None);
         (values[SP], values[FP]) = (Some(start.sp), Some(start.fp));
         let memory = Memory { bounds, readable: Cell::default() };
-        let mut outcome = Outcome { depth: 0, is_whole: false, is_stable: true };
+        let mut outcome = WalkSummary { depth: 0, is_whole: false, is_stable: true };
         let (mut ip, mut was_interrupted) = (start.ip, false);
         for address in addresses.iter_mut() {
-            // Readers step back one byte from a return address. An interrupted instruction is not one.
+            // The collector steps back one byte from each address, as is right for a return address. The
+            // address of an interrupted instruction is raised by one to make up for that.
             *address = ip.wrapping_add(was_interrupted.into());
             outcome.depth += 1;
             let (frame, instruction) = (Frame { values, memory: &memory }, address.wrapping_sub(1));

@@ -1,4 +1,4 @@
-//! The stack that was walked last, with what it takes to prove that its outer part still stands.
+//! The stack that was walked last, with the checks that prove whether its outer frames are still there.
 //!
 //! A frame's caller follows from the frame's registers and one or two words of stack, which are kept
 //! as checks. When a walk reaches a frame with the same registers as a remembered one, and every
@@ -12,29 +12,30 @@ use crate::recorder::wire::description::{MAX_FRAMES, mix};
 
 /// Frames that lie a multiple of 64 KiB apart share a bucket. The walk then joins further out.
 const BUCKETS: usize = 4096;
-/// A frame adds at most two.
+/// A frame adds at most two checks: its return address and its saved frame pointer.
 pub const MAX_CHECKS: usize = 2 * MAX_FRAMES;
 
 #[derive(Clone, Copy)]
 struct Remembered {
     sp: u64,
-    /// `None` unless the walk outwards from here depends on it.
+    /// The frame pointer, if the walk outwards from this frame depends on it.
     fp: Option<NonZeroU64>,
     /// The id of the stack that ends in this frame.
     id: u64,
-    /// Like the id, but of the frames' stack pointers.
+    /// A hash of the stack pointers of this frame and of its callers.
     layout: u64,
     /// The checks up to here prove all of this frame's callers.
     checks_end: usize,
 }
 
-/// What makes a stack the one that it is, given its innermost `sp` and `ip`.
+/// What must hold, besides its innermost `sp` and `ip`, for the running stack to be this one.
 #[derive(Clone, Copy)]
 pub struct Proof<'a> {
     pub checks: &'a [Check],
-    /// `None` if the stack does not depend on it.
+    /// The innermost frame pointer, if the stack depends on it.
     pub fp: Option<NonZeroU64>,
-    /// A hash of all that. Stacks of one id differ in it when their frames lie elsewhere.
+    /// A hash of the stack's addresses and stack pointers. It tells apart equal stacks that lie in different
+    /// places.
     pub fingerprint: u64,
 }
 
@@ -43,15 +44,15 @@ pub struct Proof<'a> {
 pub struct Frame<'a> {
     pub ip: u64,
     pub sp: u64,
-    /// `None` unless its callers depend on it.
+    /// The frame pointer, if finding the frame's callers depends on it.
     pub fp: Option<NonZeroU64>,
     /// The id of the stack that ends in it.
     pub id: u64,
-    /// They prove its callers.
+    /// The checks that prove the frame's callers.
     pub checks: &'a [Check],
 }
 
-/// A frame that a walk has passed, and how.
+/// A frame that a walk has passed, with the rule that led to its caller.
 #[derive(Clone, Copy)]
 pub struct Walked {
     pub registers: Registers,
@@ -67,7 +68,7 @@ pub struct LastWalk {
     frames: [Remembered; MAX_FRAMES],
     addresses: [u64; MAX_FRAMES],
     checks: [Check; MAX_CHECKS + 1],
-    /// By stack pointer: the index of the frame that was last seen there.
+    /// The index of the frame that was last seen at each stack pointer, by [`bucket_of`].
     buckets: [u16; BUCKETS],
 }
 
@@ -88,7 +89,8 @@ impl LastWalk {
         self.addresses.get(..depth).unwrap_or_default()
     }
 
-    /// If a frame with these registers is remembered, the depth up to it and its checks.
+    /// If a frame with these registers is remembered, returns the depth up to it and the checks of its
+    /// callers.
     #[inline(always)]
     pub fn meet(&self, now: Registers) -> Option<(usize, &[Check])> {
         self.meet_at(self.buckets[bucket_of(now.sp)].into(), now)
@@ -108,7 +110,7 @@ impl LastWalk {
         self.frames[0].sp
     }
 
-    /// Like [`Self::meet`], for one frame.
+    /// Like [`Self::meet`], but tries only the frame with this index.
     #[inline(always)]
     pub fn meet_at(&self, index: usize, now: Registers) -> Option<(usize, &[Check])> {
         let index = index % MAX_FRAMES;
@@ -142,7 +144,7 @@ impl LastWalk {
         let mut index = kept.wrapping_sub(1) % MAX_FRAMES;
         let mut frame = self.frames[index];
         for &Walked { registers: Registers { ip, sp, fp }, rule } in walked.iter().rev() {
-            // The remainders change nothing, but they spare the tests of bounds.
+            // The `%` operations change no value, but they let the compiler drop its bounds checks.
             index = (index + 1) % MAX_FRAMES;
             let (cfa, first_check) = (frame.sp, frame.checks_end % MAX_CHECKS);
             let address = rule.return_slot(cfa);

@@ -22,7 +22,7 @@ use crate::recorder::table::Table;
 use crate::recorder::wire::description::mix;
 use crate::recorder::wire::entry::StackIndex;
 
-/// When either runs out, all transitions are forgotten. The lines take 10 MiB, and their index 8 more.
+/// When transitions or lines run out, all are forgotten. The lines take 10 MiB, and their index 8 MiB more.
 const TRANSITIONS: usize = 1 << 16;
 const LINES: usize = 5 << 15;
 
@@ -32,7 +32,7 @@ const LINES: usize = 5 << 15;
 const TRIAL: u64 = 1024;
 const PAUSE: u64 = 256 * TRIAL;
 
-/// A cache line. Each transition's is followed by those of the groups that it adds.
+/// One cache line. The line of a transition is followed by a line for each group of checks that it adds.
 #[repr(C, align(64))]
 union Line {
     transition: Transition,
@@ -42,15 +42,15 @@ const LINE_BYTES: usize = size_of::<Line>();
 
 /// The offset of a line, in bytes.
 type Offset = u32;
-/// A transition to no stack at all, from which every other starts out.
+/// The first line holds a transition to the empty stack, which is where predicting starts.
 const START: Offset = 0;
 
-/// A stack's innermost group is filled up with copies of its last check.
+/// Checks are tested in groups. A stack's innermost group is filled up with copies of its last check.
 type Group = [Check; GROUP];
 const GROUP: usize = 4;
 const SUCCESSORS: usize = 3;
 
-/// A transition, and enough of its stack pointer to pass over most wrong ones without fetching them.
+/// Refers to a transition. The low bits of its stack pointer rule out most wrong ones without fetching them.
 #[derive(Clone, Copy, Default)]
 struct Link {
     offset: Offset,
@@ -61,10 +61,10 @@ struct Link {
 struct Transition {
     fingerprint: u64,
     sp: u64,
-    /// `None` if the stack does not depend on it.
+    /// The innermost frame pointer, if the stack depends on it.
     fp: Option<NonZeroU64>,
     stack: StackIndex,
-    /// Every walk starts in this core's own code, which is smaller than 4 GiB.
+    /// The low bits are enough, as every walk starts in the recorder's own code, which is smaller than 4 GiB.
     low_ip: u32,
     kept: u16,
     added: u16,
@@ -80,14 +80,14 @@ pub struct Predictor {
     /// The index of the last line in use.
     last_line: usize,
     count: usize,
-    /// Since the trial began. The misses count on through the pause.
+    /// These three count from the start of the current trial. `misses` goes on counting through a pause.
     hits: u64,
     learnt: u64,
     misses: u64,
-    /// By the fingerprints of both stacks.
+    /// Every transition, by the fingerprints of its old and its new stack.
     links: Table<Link>,
     lines: [Line; LINES],
-    /// Those of the stack to which `latest` led. Copies are quicker to check than references.
+    /// The checks of the stack that `latest` led to. Copies are quicker to test than references.
     checks: [Group; MAX_CHECKS / GROUP],
 }
 
@@ -118,13 +118,13 @@ impl Predictor {
     }
 
     /// # Safety
-    /// `now` describes a function that is running.
+    /// `now` must describe a function that is running.
     #[inline(always)]
     pub unsafe fn predict(&mut self, now: Registers) -> Option<StackIndex> {
         // Plain loops, here and below: an iterator's closure would not be inlined.
         for index in 0..SUCCESSORS {
             let Link { offset, low_sp } = self.transition(self.latest).next[index];
-            // SAFETY: the caller's promise.
+            // SAFETY: `now` describes a running function, and `offset` is a successor of `latest`.
             if low_sp == now.sp as u32 && unsafe { self.holds(offset, now) } {
                 self.hits += 1;
                 return Some(self.follow(offset));
@@ -133,6 +133,8 @@ impl Predictor {
         None
     }
 
+    /// # Safety
+    /// `now` must describe a running function, and `offset` must be a successor of `latest`.
     #[inline(always)]
     unsafe fn holds(&self, offset: Offset, now: Registers) -> bool {
         let transition = self.transition(offset);
@@ -141,8 +143,8 @@ impl Predictor {
         {
             return false;
         }
-        // SAFETY: `add` has held the counts against `checks`. The added groups and then the kept ones
-        // are those of a whole walk that started from the same registers.
+        // SAFETY: `add` made sure that `kept + added` groups fit in `checks`. The added groups and then the
+        // kept ones are the checks of a whole walk that started from these same registers.
         unsafe {
             for index in (0..transition.added.into()).rev() {
                 if !all_hold(self.added_group(offset, index)) {
@@ -166,8 +168,8 @@ impl Predictor {
         prefetch(line(other));
 
         for index in 0..added.into() {
-            // SAFETY: `add` has held the counts against `checks`. The empty assembly keeps the loop
-            // from becoming a call to `memcpy`, which costs more than the usual group or two.
+            // SAFETY: `add` made sure that `kept + added` groups fit in `checks`. The empty assembly keeps
+            // the loop from becoming a call to `memcpy`, which costs more than the usual group or two.
             unsafe {
                 *self.checks.get_unchecked_mut(usize::from(kept) + index) = *self.added_group(offset, index);
                 std::arch::asm!("", options(nomem, nostack, preserves_flags));
@@ -177,8 +179,8 @@ impl Predictor {
         stack
     }
 
-    /// Takes note of a stack that had to be walked, and returns its index. `look_up` gives that for
-    /// a stack that has not followed this one before.
+    /// Learns the transition to a stack that had to be walked, and returns that stack's index. `look_up` is
+    /// asked for the index only if the transition is new.
     #[inline(always)]
     pub fn learn(
         &mut self,
@@ -214,7 +216,7 @@ impl Predictor {
         (TRIAL..TRIAL + PAUSE - 1).contains(&self.misses)
     }
 
-    /// [`Self::count_miss`], where [`Self::stays_paused`].
+    /// A cheaper [`Self::count_miss`], for use while [`Self::stays_paused`] is true.
     #[inline(always)]
     pub fn count_paused_miss(&mut self) {
         self.misses += 1;

@@ -1,8 +1,8 @@
 //! The rules of recently met frames, by their place on the stack.
 //!
-//! In a walk, each rule waits for a return address, which waits for the rule before. But most frames of
-//! one walk are where they were in the last. Looked up by the stack pointer, their rules wait for
-//! nothing, and the return address is only compared.
+//! In a walk, each lookup of a rule needs a return address, whose place comes from the rule before, so the
+//! loads form one long chain. But most frames lie where they did in the last walk. Looking their rules up by
+//! the stack pointer breaks the chain, as the return address is then only compared.
 
 use super::rules::{Rule, Stop};
 use crate::recorder::arch::Registers;
@@ -15,7 +15,7 @@ const STACK_ALIGNMENT: usize = 16;
 pub struct RecentRules([(u64, Rule); ENTRIES]);
 
 impl RecentRules {
-    /// The same as `rules` has for `now.ip`, but the address 0 may give a rule of all zeros.
+    /// The rule that `rules` has for `now.ip`. The address 0 may give a rule of all zeros.
     #[inline(always)]
     pub fn get(&mut self, now: Registers, rules: &Table<Rule>) -> Option<Rule> {
         let entry = &mut self.0[now.sp as usize / STACK_ALIGNMENT % ENTRIES];

@@ -19,14 +19,14 @@ use crate::recorder::arch::{Registers, code_address, read_word};
 /// Why a frame's rule leads to no caller.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
-    /// It has no unwind table.
+    /// The frame's code has no unwind table.
     NoTable,
     Outermost,
-    /// It takes more than this kind of rule.
+    /// The frame needs more than a [`Rule`] can express.
     NeedsGeneral,
 }
 
-/// One word, which can be followed without a branch. All zeros is [`Stop::NoTable`].
+/// A rule packed into one word, which can be followed without a branch. All zeros is [`Stop::NoTable`].
 ///
 /// ```text
 ///   63       48 47           32   31        30         29    28 27         0
@@ -61,7 +61,7 @@ impl Rule {
             _ => None,
         };
         let return_offset = within_frame(row.saved[RETURN_ADDRESS])?;
-        // Where there is no saved word, some other readable one is loaded and not used.
+        // If the frame pointer is not saved, the return address is loaded in its place and then ignored.
         let (saves_fp, fp_offset) = match row.saved[FP] {
             Saved::Unchanged => (0, return_offset),
             saved => (SAVES_FP, within_frame(saved)?),
@@ -75,7 +75,7 @@ impl Rule {
         ))
     }
 
-    /// `None` for an ordinary frame.
+    /// Why the rule leads to no caller, or `None` for an ordinary frame.
     pub fn reason_to_stop(self) -> Option<Stop> {
         [Stop::NoTable, Stop::Outermost, Stop::NeedsGeneral]
             .into_iter()
@@ -108,14 +108,16 @@ impl Rule {
         u16::try_from(self.0 & CFA_OFFSET).ok().filter(|_| is_fixed)
     }
 
-    /// The part of the frame that holds both slots, up to the CFA. It is empty for a [`Stop`].
+    /// The part of the frame, up to the CFA, that holds the saved return address and frame pointer. It is
+    /// empty for a [`Stop`].
     #[inline(always)]
     pub fn slots(self, now: Registers) -> Range<u64> {
         let base = select(self.is_from_fp(), now.fp, now.sp);
         base..base.wrapping_add(self.0 & CFA_OFFSET)
     }
 
-    /// Like [`Self::caller`], but by branches, which are quicker where most frames are of one kind.
+    /// The caller's registers, if this frame ends at or below `limit`. Unlike [`Self::caller`] it branches,
+    /// which is quicker where most frames are of one kind.
     ///
     /// # Safety
     /// Everything from `now.sp` to `limit` is readable.

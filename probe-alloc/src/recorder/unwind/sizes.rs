@@ -18,15 +18,15 @@ const SHARED_FRAMES: usize = 8;
 const STARTS: usize = 16;
 
 #[derive(Clone, Copy)]
-struct Known {
+struct KnownStack {
     stack: StackIndex,
-    /// How far below the goal its frame pointer is saved, or 0 if that is still in the register.
+    /// How far below the goal the goal's frame pointer is saved, or 0 if it is still in the register.
     fp_depth: u32,
 }
 
-/// The sizes that some stacks' innermost frames all share, followed by zeros. Those are the allocator's
-/// frames, and std's too in a debug build. A hop over one of them need not wait for the one before.
-/// The list only gets shorter, so it stays true of each stack that was entered.
+/// The sizes of the innermost frames that all stacks from one entry point share, followed by zeros. Those are
+/// the allocator's frames, and std's too in a debug build. As their sizes need no lookup, the hops over them
+/// can run in parallel. The list only gets shorter, so it stays true of each stack that was entered.
 #[derive(Clone, Copy, Default)]
 struct SharedStart {
     sizes: [u16; SHARED_FRAMES],
@@ -43,7 +43,7 @@ impl SharedStart {
     }
 }
 
-/// Tells most of the allocator's entry points apart.
+/// An index that differs between most of the allocator's entry points.
 #[inline(always)]
 fn start_of(now: Registers) -> usize {
     (now.ip >> 4) as usize % STARTS
@@ -57,16 +57,17 @@ fn with_address(hash: u64, ip: u64) -> u64 {
 /// All zeros is empty.
 #[repr(C)]
 pub struct FrameSizes {
-    stacks: Table<Known>,
+    stacks: Table<KnownStack>,
     is_used: bool,
-    /// Of all entered stacks, by [`start_of`].
+    /// What the entered stacks share, indexed by [`start_of`].
     starts: [SharedStart; STARTS],
-    /// In bytes, or 0.
+    /// Each frame's size in bytes, or 0 if it is unknown, by the low 16 bits of its return address.
     by_low_bits: [u16; 1 << 16],
 }
 
 impl FrameSizes {
-    /// The hash of the addresses below the goal, if they lead to it.
+    /// Hops up to the goal, and returns the hash of the addresses on the way. `None` if the hops miss the
+    /// goal.
     ///
     /// # Safety
     /// Everything from `now.sp` to `goal.sp` is readable.
@@ -79,37 +80,38 @@ impl FrameSizes {
             if size == 0 || next >= last {
                 break;
             }
-            // SAFETY: a size is at least a word, so that is not below `now.sp`.
+            // SAFETY: `next` is below the goal, and not below `now.sp`, since a size is at least a word.
             (hash, ip, slot) = (with_address(hash, ip), unsafe { read_word(next) }, next);
         }
         let mut low_bits = usize::from(ip as u16);
         loop {
-            // SAFETY: those are 16 bits.
+            // SAFETY: `low_bits` has 16 bits, and the table has an entry for each such value.
             let size = u64::from(unsafe { *self.by_low_bits.get_unchecked(low_bits) });
             let next = slot + size;
             hash = with_address(hash, ip);
             if size == 0 || next >= last {
-                // SAFETY: a size is at least a word, so that is not below `now.sp`.
+                // SAFETY: `last` is below the goal, and is read only if it equals `next`, which is not below
+                // `now.sp`.
                 return (size != 0 && next == last && unsafe { read_word(last) } == goal.ip).then_some(hash);
             }
-            // SAFETY: likewise.
+            // SAFETY: both read at `next`, which lies between `now.sp` and the goal.
             (low_bits, ip) = unsafe { (read_low_bits(slot, size), read_word(next)) };
             slot = next;
         }
     }
 
-    /// The stack, which is right if the goal's checks hold.
+    /// The running stack, if it has been entered. The answer is right only if the goal's checks hold.
     ///
     /// # Safety
-    /// As for [`Self::hop`].
+    /// Everything from `now.sp` to `goal.sp` must be readable.
     #[inline(always)]
     pub unsafe fn recognise(&self, now: Registers, goal: Frame) -> Option<StackIndex> {
-        // SAFETY: the caller's promise.
+        // SAFETY: everything from `now.sp` to `goal.sp` is readable.
         let hash = unsafe { self.hop(now, goal) }?;
-        let Known { stack, fp_depth } = self.stacks.get(hash)?;
+        let KnownStack { stack, fp_depth } = self.stacks.get(hash)?;
         let Some(goal_fp) = goal.fp else { return Some(stack) };
         (u64::from(fp_depth) <= goal.sp - now.sp).then_some(())?;
-        // SAFETY: that is between the two.
+        // SAFETY: the test above puts the word between `now.sp` and `goal.sp`.
         let fp = if fp_depth == 0 { now.fp } else { unsafe { read_word(goal.sp - u64::from(fp_depth)) } };
         (fp == goal_fp.get()).then_some(stack)
     }
@@ -117,7 +119,7 @@ impl FrameSizes {
     /// Enters the running stack, if all its frames below the goal are of a fixed size.
     ///
     /// # Safety
-    /// As for [`Self::hop`].
+    /// Everything from `now.sp` to `goal.sp` must be readable.
     pub unsafe fn learn(
         &mut self,
         now: Registers,
@@ -137,16 +139,16 @@ impl FrameSizes {
             }
             (*entered == size).then_some(())?;
             unfilled.next().into_iter().for_each(|place| *place = size);
-            // SAFETY: the caller's promise.
+            // SAFETY: `frame.sp` is not below `now.sp`, and everything from there to `goal.sp` is readable.
             frame = unsafe { rule.caller_below(frame, goal.sp) }?;
             if rule.saves_fp() {
                 fp_depth = (goal.sp - rule.fp_slot(frame.sp)).try_into().ok()?;
             }
         }
         self.starts[start_of(now)].narrow_to(innermost);
-        // SAFETY: the caller's promise.
+        // SAFETY: everything from `now.sp` to `goal.sp` is readable.
         let hash = unsafe { self.hop(now, goal) }?;
-        self.stacks.insert(hash, Known { stack, fp_depth });
+        self.stacks.insert(hash, KnownStack { stack, fp_depth });
         Some(())
     }
 

@@ -17,7 +17,7 @@ use crate::recorder::wire::entry::StackIndex;
 struct State {
     predictor: Predictor,
     walker: Walker,
-    /// Remembers nothing, as it only ever walks generally.
+    /// This walker only ever uses the general unwinder, so it remembers nothing.
     plain: Walker,
     bounds: StackBounds,
     line: LineBuffer,
@@ -28,11 +28,11 @@ struct State {
 
 thread_local! {
     static STATE: Cell<*mut State> = const { Cell::new(std::ptr::null_mut()) };
-    /// By index.
+    /// The stacks that have been seen, by their index.
     static STACKS: Cell<Vec<Vec<u64>>> = const { Cell::new(Vec::new()) };
     /// The stack id that each hash has stood for.
     static HASHES: RefCell<BTreeMap<u64, u64>> = const { RefCell::new(BTreeMap::new()) };
-    /// The rest of the path, across a signal.
+    /// The rest of the call path, for a signal handler to go on with.
     static REST: Cell<u32> = const { Cell::new(NO_SIGNAL) };
 }
 const NO_SIGNAL: u32 = u32::MAX;
@@ -64,11 +64,11 @@ fn by_libgcc() -> Vec<u64> {
 #[inline(never)]
 fn leaf() {
     let (now, mut stacks) = (arch::registers(), STACKS.take());
-    // SAFETY: the state is this thread's, and the registers are this function's.
+    // SAFETY: only this thread uses the state, and the registers describe this running function.
     unsafe {
         let State { predictor, walker, plain, bounds, line, sizes, predicted, recognised } =
             &mut *STATE.get();
-        // Before the walk, while the walker still remembers another stack.
+        // This comes before the walk, while the walker still remembers another stack.
         let (hash, known) = (walker.hash(now, bounds), walker.recognise(now, bounds, sizes));
         let mut needs_fp = false;
         let index = predictor.predict(now).inspect(|_| *predicted += 1).or_else(|| {
@@ -160,7 +160,7 @@ fn predictions_walks_and_libgcc_agree() {
     };
     let mut paths = [0o12345; 3];
     for round in 0..6000 {
-        // Mostly in a cycle, which can be learnt, of paths that differ little.
+        // The paths differ little, and mostly come in a cycle that the predictor can learn.
         if random(40) == 0 {
             // SAFETY: the state is this thread's.
             unsafe { (*STATE.get()).walker.forget_common_frames() };

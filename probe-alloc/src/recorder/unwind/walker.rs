@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::bounds::StackBounds;
 use super::checks::first_change;
-use super::general::{General, is_signal_trampoline};
+use super::general::{GeneralUnwinder, is_signal_trampoline};
 use super::last_walk::{Frame, LastWalk, Proof, Walked};
 use super::recent::RecentRules;
 use super::rules::{Rule, Stop};
@@ -27,20 +27,20 @@ pub struct Stack<'a> {
     pub is_cut: bool,
     /// Some of its code could be unloaded unnoticed.
     pub may_be_unloaded: bool,
-    /// `None` for a stack that the rules alone could not walk to its end.
+    /// The checks that identify the stack, or `None` if the rules alone could not walk it to its end.
     pub proof: Option<Proof<'a>>,
 }
 
 /// All zeros is a new walker. The fields are in the order that touches fewest pages.
 #[repr(C)]
 pub struct Walker {
-    /// The count of unloads for which `rules`, `recent` and `last` hold.
+    /// How many libraries had been unloaded when `rules`, `recent` and `last` were last cleared.
     unloads: u64,
-    /// By return address.
+    /// The rule of each return address that has been met.
     rules: Table<Rule>,
     /// The index of a frame of `last` that all recent stacks have passed through.
     common: usize,
-    general: General,
+    general: GeneralUnwinder,
     last: LastWalk,
     /// The frames of the current walk that are new, innermost first.
     fresh: [Walked; MAX_FRAMES],
@@ -49,9 +49,9 @@ pub struct Walker {
 
 /// Where a walk by rules ended.
 enum End {
-    /// At the innermost of this many frames of the last walk.
+    /// It met the last walk, and this many outer frames of that are still valid.
     Joined(usize),
-    /// At a frame with no caller that the rules could find. It is not among the fresh ones.
+    /// It reached a frame whose caller the rules cannot find. That frame is not in `fresh`.
     Stopped(Stop, Registers),
     TooDeep,
 }
@@ -68,11 +68,11 @@ impl Walker {
     ) -> Stack<'_> {
         let seed = self.forget_unloaded();
         loop {
-            // SAFETY: the caller's promise.
+            // SAFETY: `start` describes a running function, and `bounds` are those of its thread.
             let (count, end) = unsafe { self.follow_rules(start, bounds, line) };
             let kept = match end {
                 End::Joined(kept) if kept + count <= MAX_FRAMES => kept,
-                // Too deep, with the remembered frames: walk again without them.
+                // With the remembered frames the stack is too deep, so walk again without them.
                 End::Joined(_) => {
                     self.last.forget();
                     continue;
@@ -85,20 +85,20 @@ impl Walker {
                     return self.cut(count, Some(last.ip).filter(|&ip| ip != 0));
                 }
                 End::Stopped(Stop::NeedsGeneral, _) => {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: `start` describes a running function, and `bounds` are those of its thread.
                     return unsafe { self.walk_generally(start, bounds, line) };
                 }
                 End::TooDeep => return self.cut(count, None),
             };
             self.common = self.common.min(kept - 1);
-            // SAFETY: those frames have just been walked.
+            // SAFETY: the fresh frames were just walked, up to the last kept one, and are still live.
             let id = unsafe { self.last.extend(kept, self.fresh.get(..count).unwrap_or_default()) };
             let (addresses, proof) = (self.last.addresses(kept + count), self.last.proof());
             return Stack { addresses, id, seed, is_cut: false, may_be_unloaded: false, proof };
         }
     }
 
-    /// Has the next walks find out anew which frames they share.
+    /// Makes the next walks work out afresh which frame they all pass through.
     pub fn forget_common_frames(&mut self) {
         self.common = MAX_FRAMES;
     }
@@ -113,17 +113,21 @@ impl Walker {
         is_usable.then_some(goal)
     }
 
-    /// Whether that frame is live with these registers, and has the callers that it had.
+    /// Whether `now` is the frame that recent walks have had in common, with the same callers as then.
+    ///
+    /// # Safety
+    /// `now` must describe a live frame.
     #[inline(always)]
     unsafe fn is_common_frame(&self, now: Registers) -> bool {
-        // SAFETY: the last walk passed through a frame like this one, which the caller has found live.
+        // SAFETY: `now` is live, and `meet_at` gives checks only from a walk through a frame with its
+        // registers.
         self.last
             .meet_at(self.common, now)
             .is_some_and(|(_, checks)| unsafe { first_change(checks) }.is_none())
     }
 
     /// # Safety
-    /// As for [`Self::walk`].
+    /// `now` must describe a function that is running, on the thread that has these `bounds`.
     #[inline(always)]
     pub unsafe fn recognise(
         &self,
@@ -132,18 +136,19 @@ impl Walker {
         sizes: &FrameSizes,
     ) -> Option<StackIndex> {
         let goal = self.goal(now.sp, bounds)?;
-        // The checks come first. After the hops, they would wait for room in the processor's queues.
-        // SAFETY: `goal` has seen to it that the whole stack is readable.
+        // The checks come first, because after the hops their loads would wait for room in the processor's
+        // queues.
+        // SAFETY: `goal` returns a frame only if the stack is readable from `now.sp` to its outermost frame.
         unsafe {
             first_change(goal.checks).is_none().then_some(())?;
             sizes.recognise(now, goal)
         }
     }
 
-    /// Has [`Self::recognise`] know the stack that was just walked, if it can.
+    /// Teaches [`Self::recognise`] the stack that was just walked. `None` if that stack does not suit it.
     ///
     /// # Safety
-    /// As for [`Self::walk`].
+    /// `now` must describe a function that is running, on the thread that has these `bounds`.
     pub unsafe fn teach(
         &self,
         now: Registers,
@@ -151,7 +156,7 @@ impl Walker {
         sizes: &mut FrameSizes,
         stack: StackIndex,
     ) -> Option<()> {
-        // SAFETY: `goal` has seen to it.
+        // SAFETY: `goal` returns a frame only if the stack is readable from `now.sp` to that frame.
         unsafe { sizes.learn(now, self.goal(now.sp, bounds)?, &self.rules, stack) }
     }
 
@@ -160,7 +165,7 @@ impl Walker {
     /// random order it is several times quicker than a walk.
     ///
     /// # Safety
-    /// As for [`Self::walk`].
+    /// `now` must describe a function that is running, on the thread that has these `bounds`.
     #[inline(always)]
     pub unsafe fn hash(&self, mut now: Registers, bounds: &StackBounds) -> Option<u64> {
         let Frame { sp: common_sp, id: mut hash, .. } = self.goal(now.sp, bounds)?;
@@ -181,7 +186,7 @@ impl Walker {
     /// Stores the innermost return addresses that the rules can find, and returns how many those are.
     ///
     /// # Safety
-    /// As for [`Self::walk`].
+    /// `now` must describe a function that is running, on the thread that has these `bounds`.
     #[inline(always)]
     #[allow(dead_code, reason = "only the shim has modes")]
     pub unsafe fn innermost(
@@ -220,7 +225,7 @@ impl Walker {
         }
     }
 
-    /// Returns the count of unloads.
+    /// Clears the caches if a library has been unloaded since they were filled. Returns the count of unloads.
     #[inline(always)]
     fn forget_unloaded(&mut self) -> u64 {
         let unloads = modules::unloads();
@@ -233,7 +238,10 @@ impl Walker {
         unloads
     }
 
-    /// Fills `fresh`, and returns how many frames it holds.
+    /// Fills `fresh`, and returns how many frames it holds and where the walk ended.
+    ///
+    /// # Safety
+    /// `now` must describe a function that is running, on the thread that has these `bounds`.
     #[inline(always)]
     unsafe fn follow_rules(
         &mut self,
@@ -241,7 +249,7 @@ impl Walker {
         bounds: &StackBounds,
         line: &mut LineBuffer,
     ) -> (usize, End) {
-        // No frame inside a word that has changed since the last walk can be joined.
+        // Once a check has failed, no remembered frame below its word can be joined.
         let mut joinable_above = 0;
         let mut limit = bounds.limit_above(now.sp);
         let mut known = self.rules.first_choices();
@@ -249,7 +257,8 @@ impl Walker {
             if let Some((kept, checks)) = self.last.meet(now)
                 && now.sp > joinable_above
             {
-                // SAFETY: the last walk passed through a frame like this one, which is live.
+                // SAFETY: `now` is live, and `meet` gives checks only from a walk through a frame with its
+                // registers.
                 let Some(changed) = (unsafe { first_change(checks) }) else {
                     return (count, End::Joined(kept));
                 };
@@ -279,7 +288,7 @@ impl Walker {
         (MAX_FRAMES, End::TooDeep)
     }
 
-    /// A stack of the fresh frames alone, inside `outermost`.
+    /// A cut stack, made of the first `count` fresh frames and of `outermost` as their caller.
     #[cold]
     #[inline(never)]
     fn cut(&mut self, count: usize, outermost: Option<u64>) -> Stack<'_> {
@@ -292,7 +301,7 @@ impl Walker {
     /// Walks with nothing that was cached or remembered.
     ///
     /// # Safety
-    /// As for [`Self::walk`].
+    /// `start` must describe a function that is running, on the thread that has these `bounds`.
     #[cold]
     #[inline(never)]
     pub(super) unsafe fn walk_generally(
@@ -301,7 +310,7 @@ impl Walker {
         bounds: &StackBounds,
         line: &mut LineBuffer,
     ) -> Stack<'_> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `start` describes a running function, and `bounds` are those of its thread.
         let outcome = unsafe { self.general.walk(start, bounds, self.last.forget(), line) };
         self.without_proof(outcome.depth, !outcome.is_whole, !outcome.is_stable)
     }
@@ -319,7 +328,7 @@ impl Walker {
 #[inline(never)]
 unsafe fn find_rule(
     rules: &mut Table<Rule>,
-    general: &mut General,
+    general: &mut GeneralUnwinder,
     return_address: u64,
     line: &mut LineBuffer,
 ) -> Rule {
@@ -328,7 +337,7 @@ unsafe fn find_rule(
     if let Some(rule) = rules.get(return_address) {
         return rule;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the function that holds `call` is running, so its module stays loaded.
     let rule = match unsafe { Module::at(call, line) } {
         _ if is_signal_trampoline(return_address) => Rule::stop(Stop::NeedsGeneral),
         // Other code might take its place unnoticed, so nothing about it is kept.

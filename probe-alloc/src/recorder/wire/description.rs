@@ -1,6 +1,8 @@
-//! The records that describe threads, regions, modules and stacks. The builtin recorder's streams
-//! and the `context` and `stack` probes carry the same ones, each as a kind and three words.
-//! Released programs send them, so a kind never changes its number or its meaning.
+//! The records that describe threads, regions, modules and stacks. The builtin recorder's streams and the
+//! `context` and `stack` probes carry the same ones, each as a kind and three words. The probes are a
+//! documented interface, so a kind never changes its number or its meaning.
+//!
+//! A record that "takes" text is sent after the [`Description::Text`] records that spell that text out.
 
 use std::num::{NonZeroU32, NonZeroU64};
 
@@ -13,7 +15,6 @@ pub const MAX_TEXT_BYTES: usize = 4096;
 pub const TEXT_PIECE_BYTES: usize = 24;
 pub const FRAMES_PER_RECORD: usize = 3;
 
-/// Kinds 0 to 4 were allocator operations in the ring of the first release.
 mod kind {
     pub const THREAD: u8 = 5;
     pub const THREAD_END: u8 = 6;
@@ -58,7 +59,7 @@ pub struct Introduction {
     pub pid: u32,
     /// The thread that started it, or that forked its process.
     pub parent_tid: Option<NonZeroU32>,
-    /// Tells this run of this program from every other.
+    /// A random number that identifies this run of this program.
     pub image: u64,
     pub hook: Hook,
     /// The thread has been described before.
@@ -85,7 +86,7 @@ pub enum Note {
     Watch = kind::WATCH,
     /// Enters a future's region for one poll. Takes the [`future_digits`], and then the region's name.
     RegionResume = kind::REGION_RESUME,
-    /// Leaves it without ending it, as `RegionExit` would.
+    /// Leaves a future's region after one poll. Unlike `RegionExit`, it does not end the region.
     RegionSuspend = kind::REGION_SUSPEND,
     /// Takes the name that the innermost region tail-calls.
     RegionReplace = kind::REGION_REPLACE,
@@ -120,11 +121,11 @@ pub fn future_digits(number: u64) -> [u8; FUTURE_DIGITS] {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Watch {
-    /// It sees the calls to jemalloc, mimalloc or snmalloc.
+    /// The shim sees the calls to jemalloc, mimalloc or snmalloc.
     CAllocator = 1,
-    /// It sees the calls to Rust's global allocator, where that is not inlined.
+    /// The shim sees the calls to Rust's global allocator, where that is not inlined.
     RustCalls = 2,
-    /// The same for allocations alone.
+    /// The shim sees only the allocations of Rust's global allocator, which give it the exact sizes.
     RustSizes = 3,
     /// The global allocator has served a call itself, or has changed it before passing it on.
     KeepsCalls = 4,
@@ -173,7 +174,7 @@ pub enum Description {
 }
 
 impl Description {
-    /// The pieces of `text`.
+    /// Splits `text` into [`Self::Text`] records.
     pub fn text(text: &[u8]) -> impl Iterator<Item = Self> {
         text[..text.len().min(MAX_TEXT_BYTES)].chunks(TEXT_PIECE_BYTES).map(|piece| {
             let mut padded = [0; TEXT_PIECE_BYTES];
@@ -210,7 +211,7 @@ impl Description {
         }
     }
 
-    /// `None` for a record that a later release has added, or that is damaged.
+    /// Returns `None` for a record that is damaged or of an unknown kind.
     pub fn decode(kind: u8, words: [u64; 3]) -> Option<Self> {
         let [first, second, third] = words;
         Some(match kind {
@@ -256,7 +257,7 @@ impl Sequence {
         u64::from(self.in_process) << 32 | u64::from(self.in_thread)
     }
 
-    /// `None` for an argument that was not recorded.
+    /// Returns `None` for an argument that the tracer did not record.
     pub fn decode(word: u64) -> Option<Self> {
         (word != 0).then_some(Self { in_thread: word as u32, in_process: (word >> 32) as u32 })
     }

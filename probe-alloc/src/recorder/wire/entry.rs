@@ -55,12 +55,12 @@ impl Key {
     }
 }
 
-/// Counts the stacks that a stream has described since it began or last forgot them.
+/// A stack's position among those that its stream has described since it began or last forgot them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StackIndex(pub u32);
 
 impl StackIndex {
-    /// More would not fit the compact form.
+    /// The compact form of an allocation has 24 bits for the index.
     pub const LIMIT: u32 = 1 << 24;
 }
 
@@ -69,14 +69,14 @@ impl StackIndex {
 pub struct Origin {
     pub process: Key,
     pub forked_from: Option<Key>,
-    /// The byte of the shared file that is locked for as long as the process has it mapped. A
-    /// forked child that cannot open the file again holds its parent's.
+    /// The offset of the byte of the shared file that stays locked while the process has the file mapped. A
+    /// forked child that cannot open the file again shares its parent's.
     pub lease: Option<Key>,
     pub pid: u32,
     pub hook: Hook,
 }
 
-/// What shows that every program was watched from its start to its end, or that one was not.
+/// The steps by which the collector knows whether every program was watched from its start to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Lifecycle {
@@ -84,17 +84,17 @@ pub enum Lifecycle {
     Started,
     /// This program's end will be reported, unless a signal causes it.
     WillReportEnd,
-    /// It has called `exit` or `exec`.
+    /// This program has called `exit` or `exec`.
     Ending,
     /// Takes the path of a program that is about to be started, and should report [`Self::Started`].
     Launching,
-    /// Likewise, but its environment lacks the shim.
+    /// Takes the path of a program that is about to be started without the shim in its environment.
     LaunchingWithoutShim,
-    /// Likewise, but it could not open the shim or the shared file.
+    /// Takes the path of a program that is about to be started where it cannot open the shim.
     LaunchingOutOfReach,
     /// Takes the path of a program that could not be started after all.
     LaunchFailed,
-    /// Some of its code can call `malloc` without passing the shim.
+    /// Some of this program's code can call `malloc` without passing the shim.
     MallocEscapes,
 }
 
@@ -113,24 +113,24 @@ impl Lifecycle {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
-    /// After an allocation that succeeded.
+    /// Written after an allocation that succeeded.
     Alloc {
         pointer: u64,
         size: u64,
         stack: StackIndex,
     },
-    /// Before a free.
+    /// Written before a free.
     Free {
         pointer: u64,
     },
     /// The entries that follow are no older than this.
     Time(u64),
-    /// Before a reallocation. Another thread may be given the old address before the call returns,
-    /// so its release takes its place in the order now.
+    /// Written before a reallocation. Another thread may be given the old address before the call returns, so
+    /// the release of that address takes its place in the order now.
     ReallocStart {
         old: u64,
     },
-    /// After a reallocation, with no pointer if it failed. `malloc`'s hook is not told the old size.
+    /// Written after a reallocation, with no pointer if it failed. The shim is not told the old size.
     Realloc {
         pointer: Option<NonZeroU64>,
         size: u64,
@@ -138,7 +138,7 @@ pub enum Entry {
         old: u64,
         old_size: Option<NonZeroU64>,
     },
-    /// A stream's first, after its time.
+    /// The first entry of a stream, after its time.
     Process(Origin),
     /// The entries that follow are this thread's.
     Thread {
@@ -251,7 +251,7 @@ impl Entry {
         first.to_le_bytes()[1].into()
     }
 
-    /// `None` if the entry is damaged.
+    /// Returns `None` if the entry is damaged.
     #[inline(always)]
     pub fn decode(first: u64, fields: &[u64]) -> Option<Self> {
         let [tag, _, detail, ..] = first.to_le_bytes();

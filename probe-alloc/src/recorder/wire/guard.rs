@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use super::or_zero;
 
-/// The bytes before and after a block that must keep their value.
+/// The size of the red zones before and after each block, which the program must not write to.
 pub const ZONE_BYTES: usize = 32;
 
 /// A Rust `Layout`.
@@ -14,15 +14,15 @@ pub struct Layout {
     pub align: NonZeroU64,
 }
 
-/// Whose calls to Rust's global allocator the shim sees.
+/// How many of the calls to Rust's global allocator, and so of their layouts, the shim sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Layouts {
     #[default]
     Unseen,
-    /// It is std's default, so every call is seen.
+    /// The allocator is std's default, so every call is seen.
     OfDefault,
-    /// It is the program's own, so only calls that were not inlined are.
+    /// The allocator is the program's own, so only calls that were not inlined are seen.
     OfCustom,
 }
 
@@ -34,13 +34,14 @@ pub enum Damage {
     AfterFree,
 }
 
-/// Asks for the blocks of one stack to lie against a protected page. It is the same in each run of a build.
+/// A hash of a stack, by which the collector asks for that stack's blocks to be put against a protected page.
+/// It is the same in each run of a build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SiteKey(pub u32);
 
 impl SiteKey {
-    /// `addresses` are a stack's, from the innermost that is not the shim's. Wherever code is loaded, its
-    /// place within a page stays.
+    /// `addresses` are the stack's, innermost first and without the shim's own. Only their offsets within a
+    /// page are hashed, as those do not depend on where the code is loaded.
     pub fn new(addresses: impl Iterator<Item = u64>, protects_start: bool) -> Self {
         let mix = |hash: u32, address: u64| {
             (hash ^ (address as u32 & 0xfff)).wrapping_mul(0x9e37_79b1).rotate_left(13)
@@ -49,41 +50,44 @@ impl SiteKey {
     }
 }
 
-/// `has_zones` is false for a block that a global allocator did not simply get from `malloc`.
+/// What the shim reports under `--guard`. `has_zones` is false for a block that a global allocator served
+/// itself, and did not simply get from `malloc`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GuardReport {
     Started(Layouts),
-    /// With a stack, or just before an error if the recording has that. Only Rust's allocator gives an alignment.
+    /// A block was allocated. It is sent with a stack at once or, where the recording has that stack already,
+    /// just before an error in the block. Only Rust's allocator gives an alignment.
     Made {
         pointer: NonZeroU64,
         size: u64,
         align: Option<NonZeroU64>,
         has_zones: bool,
     },
-    /// With a stack.
+    /// A block was freed. It is sent with a stack.
     Freed {
         pointer: NonZeroU64,
         layout: Option<Layout>,
         has_zones: bool,
     },
-    /// With a stack. The pointer is no live block's, so its free was not passed on.
+    /// The program freed a pointer that is no live block, and the shim ignored that. It is sent with a stack.
     Refused {
         pointer: NonZeroU64,
     },
-    /// The offsets of the first and the last byte that changed, from the block's start.
+    /// Bytes were overwritten. `first` and `last` are their offsets from the block's start.
     Damaged {
         pointer: NonZeroU64,
         damage: Damage,
         first: i64,
         last: i64,
     },
-    /// With the stack that wrote to a protected page.
+    /// The program wrote to a protected page. It is sent with the stack of the write.
     Faulted {
         address: u64,
     },
     /// The program is ending, and all its blocks have been checked.
     Finished,
-    /// With a stack, and without `--guard`: a `LockedAllocator` doubts the free that follows.
+    /// A `LockedAllocator` suspects that the next free is wrong. It is sent with a stack, also without
+    /// `--guard`.
     Suspected {
         pointer: u64,
         size: u64,
@@ -111,7 +115,7 @@ impl GuardReport {
         }
     }
 
-    /// `None` if it is damaged.
+    /// Returns `None` if the words make no sense.
     pub fn decode(kind: u8, [first, second, third, fourth]: [u64; 4]) -> Option<Self> {
         const LAYOUTS: [Layouts; 3] = [Layouts::Unseen, Layouts::OfDefault, Layouts::OfCustom];
         const DAMAGES: [Damage; 3] = [Damage::Overrun, Damage::Underrun, Damage::AfterFree];

@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use super::or_zero;
 
-/// A block whose use is followed is a mapping of its own, in one of these slots. They lie below all
-/// else in a position-independent program, so the kernel lists them first.
+/// A block whose reads and writes are followed is a mapping of its own, in one of these slots of address
+/// space. The slots lie below all else in a position-independent program, so the kernel lists them first.
 pub const SLOTS: usize = 1024;
 pub const SLOT_BYTES: u64 = 32 << 30;
 pub const SLOTS_START: u64 = 0x2158_0000_0000;
@@ -38,9 +38,9 @@ impl Serial {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Pause {
-    /// It is about to make the first allocator call after the one that the collector asked for.
+    /// The thread is about to make the first allocator call after the allocation that made the peak.
     Peak,
-    /// It may have run a test, and has ended.
+    /// The thread has ended, and may have run a test.
     ThreadEnd,
     /// The program is ending, from within some function of its own.
     Exit,
@@ -56,7 +56,7 @@ pub enum Inspection {
         address: u64,
         value: u64,
     },
-    /// The monotonic clock, before a thread's description and before a pause.
+    /// The time on the monotonic clock. It is sent before a thread's description and before a pause.
     Time(Duration),
     Thread {
         /// Where libc keeps what it knows about the thread.
@@ -65,18 +65,18 @@ pub enum Inspection {
         stack_top: u64,
         /// Where the thread has the executable's thread-locals.
         program_tls: Option<NonZeroU64>,
-        /// The start and end of the shim's own, which hold no block.
+        /// The start and end of the shim's own thread-locals, which keep no block alive.
         shim_tls: (u64, u64),
     },
     Allocated {
         pointer: u64,
         size: u64,
-        /// If its use is to be followed, how many bytes it stands for.
+        /// If the block's use is followed, how many bytes of the heap it stands for.
         weight: Option<NonZeroU64>,
         serial: Serial,
-        /// What was never written in it may be zeros, and not the pattern.
+        /// The bytes of the block that were never written may be zeros, and not the pattern.
         is_zeroed: bool,
-        /// Chance decided whether it has a weight.
+        /// Whether the block has a weight was decided at random.
         is_sampled: bool,
     },
     Moving {
@@ -95,7 +95,7 @@ pub enum Inspection {
 }
 
 impl Inspection {
-    /// Passes its kind and fields to `write`.
+    /// Passes the entry's kind and fields to `write`.
     #[inline(always)]
     pub fn encode<T>(self, write: impl FnOnce(u8, &[u64]) -> T) -> T {
         match self {
@@ -115,7 +115,7 @@ impl Inspection {
         }
     }
 
-    /// `None` if it is damaged.
+    /// Returns `None` if the words make no sense.
     pub fn decode(kind: u8, fields: &[u64]) -> Option<Self> {
         const PAUSES: [Pause; 4] = [Pause::Peak, Pause::ThreadEnd, Pause::Exit, Pause::Return];
         Some(match (kind, fields) {

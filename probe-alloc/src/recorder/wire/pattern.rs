@@ -5,8 +5,8 @@
 
 pub const PERIOD: usize = 64;
 
-/// No two are the same, none is ASCII or 0xff, and no eight make an address. Data that counts up or
-/// down never meets two in a row.
+/// No two of these bytes are the same, none is ASCII or 0xff, and no eight of them make an address. Data that
+/// counts up or down never matches two in a row.
 pub const PATTERN: [u8; PERIOD] = {
     let (mut pattern, mut at) = ([0; PERIOD], 0);
     while at < PERIOD {
@@ -20,23 +20,24 @@ pub const PATTERN: [u8; PERIOD] = {
 pub const MIN_PAGED_BYTES: usize = 16 << 10;
 
 const MIN_RUN: u64 = 3;
-/// Short runs count once there are this many bytes of them, and one in this many of all that is left.
+/// Shorter runs count once they add up to `MIN_SCATTERED` bytes, and to one in `SCATTERED_SHARE` of the bytes
+/// that are not already known to be unused.
 const MIN_SCATTERED: u64 = 8;
 const SCATTERED_SHARE: u64 = 16;
-/// One word of zeros is more likely a value than a gap.
+/// The shortest run of zeros that counts as unused. A single word of zeros is more likely a value.
 const MIN_ZERO_RUN: u64 = 16;
 
 /// What the kernel knows about a page of a private mapping.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Page {
     Untouched,
-    /// It may only have been read.
+    /// The page is present but shared or swapped, so it may only have been read.
     Shared,
     Written,
 }
 
 impl Page {
-    /// From its word in `/proc/PID/pagemap`.
+    /// Decodes the page's word in `/proc/PID/pagemap`.
     pub fn decode(word: u64) -> Self {
         let [is_present, is_swapped, is_exclusive] = [63, 62, 56].map(|bit| word >> bit & 1 != 0);
         match (is_present, is_swapped, is_exclusive) {

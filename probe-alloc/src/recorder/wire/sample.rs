@@ -13,13 +13,13 @@ use std::num::{NonZeroU32, NonZeroU64};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Interval(NonZeroU32);
 
-/// The `sample` probe's semaphore counts the sites that are attached. The probe alone asks for the
-/// longest interval, and each of these many spare sites after it halves that. Tracers attach the
-/// first few, so the one that wants most has its way, and the kernel undoes it all when they end.
+/// A tracer asks for an interval by how many sites of the `sample` probe it attaches, which the probe's
+/// semaphore counts. The probe alone asks for the longest interval, and each spare site after it halves that.
+/// Every tracer starts at the first site, so the shortest interval wins, and the kernel undoes it all.
 pub const SPARE_SITES: u16 = 30;
-/// The kernel counts each site again when a program maps its own file, as for a backtrace. So a tracer
-/// first attaches one more site, after the spare ones, to a semaphore that shows what a site counts.
-/// That lies so many bytes after the probe's.
+/// The kernel counts each site again when a program maps its own file, as for a backtrace. So a tracer first
+/// attaches one more site to a separate semaphore, which then shows how much one site adds. This is the
+/// distance in bytes from the probe's semaphore to that one.
 pub const UNIT_SEMAPHORE_OFFSET: u64 = 12;
 
 impl Interval {
@@ -33,7 +33,7 @@ impl Interval {
         self.0.get().into()
     }
 
-    /// What so many attached sites ask for.
+    /// The interval that this many attached sites ask for.
     pub fn of_sites(sites: u16) -> Option<Self> {
         Self::new(Self::MAX_BYTES >> sites.checked_sub(1)?.min(SPARE_SITES))
     }
@@ -46,20 +46,21 @@ impl Interval {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sample {
-    /// After an allocation that was picked.
+    /// Sent after an allocation that was picked.
     Alloc { pointer: NonZeroU64, size: u64, interval: Interval },
-    /// Before the free of a block that was.
+    /// Sent before the free of a picked block.
     Free { pointer: NonZeroU64 },
-    /// Before its reallocation, as another thread may be given the address before the call returns.
+    /// Sent before a picked block is reallocated, as another thread may get its address before the call
+    /// returns.
     ReallocStart { old: NonZeroU64 },
-    /// Takes that back.
+    /// The reallocation failed, so the old block is still live.
     ReallocFailed,
-    /// After a reallocation that was picked, or whose start was reported.
+    /// Sent after a reallocation that was picked, or whose start was reported.
     Realloc {
-        /// `None` if it was not picked.
+        /// The new block, or `None` if that was not picked.
         pointer: Option<NonZeroU64>,
         size: u64,
-        /// Only a guess where the hook is not told. It does not depend on what was picked.
+        /// A guess where the hook is not told the old size. The guess does not depend on what was picked.
         old_size: u64,
         interval: Interval,
         has_start: bool,
@@ -97,7 +98,7 @@ impl Sample {
         }
     }
 
-    /// `None` if it is damaged.
+    /// Returns `None` if the words make no sense.
     pub fn decode([first, pointer, size, old_size]: [u64; 4]) -> Option<Self> {
         let ([kind, detail, ..], interval) = (first.to_le_bytes(), Interval::new(first >> 32));
         let pointer = NonZeroU64::new(pointer);

@@ -24,7 +24,7 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"aflame03");
 /// The part of [`MAGIC`] that is the same in every version.
 pub const MAGIC_PREFIX: &[u8] = b"aflame";
 
-/// Each thread that is alive holds one.
+/// Each live thread holds one chunk, so this also limits the number of threads.
 pub const CHUNKS: usize = 1 << 15;
 pub const WINDOW: u32 = 1 << 10;
 pub const CHUNK_WORDS: usize = 510;
@@ -94,9 +94,9 @@ pub struct Header {
     pub protected: [AtomicU32; 64],
     /// Under `--guard`, the time since the recording's start.
     pub elapsed_millis: AtomicU64,
-    /// Under `--sample`, the interval. Writers then drop what finds no room, and never wait.
+    /// Under `--sample`, the interval in bytes. Writers then drop what finds no room, and never wait.
     pub sample_bytes: AtomicU64,
-    /// Unless it is 0, the same in each run that is to pick the same calls.
+    /// The sampler's seed, for runs that are to pick the same calls, or 0.
     pub sample_seed: AtomicU64,
 }
 
@@ -112,24 +112,25 @@ impl Header {
 
 #[repr(C, align(4096))]
 pub struct Chunk {
-    /// The key of its stream, once it has words.
+    /// The key of the stream that the chunk belongs to. It is valid once `length` is not 0.
     pub stream: AtomicU64,
-    /// How many words are written. Entries are whole, and this is set after each.
+    /// How many words are written. It is updated after each whole entry.
     pub length: AtomicU32,
-    /// Set when no more will be.
+    /// Set when the writer will add no more words.
     pub is_finished: AtomicU32,
     pub words: [AtomicU64; CHUNK_WORDS],
 }
 
 impl Chunk {
-    /// How many words ahead cache lines are fetched. More at once would stall the processor.
+    /// How many words ahead of their use cache lines are prefetched. More at once would stall the processor.
     const LEAD: usize = 96;
 
     pub fn first_lines(&self) -> impl Iterator<Item = &AtomicU64> {
         self.words.iter().take(Self::LEAD).step_by(8)
     }
 
-    /// The line to fetch while the word at `index` is in use. It wraps, as the next chunk is another's.
+    /// The line to prefetch while the word at `index` is in use. It wraps, as the next chunk is another
+    /// writer's.
     #[inline(always)]
     pub fn line_ahead(&self, index: usize) -> *const u64 {
         (&raw const *self).cast::<u64>().wrapping_add((index + Self::LEAD) % (size_of::<Self>() / 8))

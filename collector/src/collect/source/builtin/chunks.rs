@@ -12,7 +12,7 @@ pub struct ChunkId(u32);
 
 pub struct Chunks<'a> {
     shared: &'a Shared,
-    /// In the order in which writers will take them. The header's copy is not trusted.
+    /// The chunks on offer, in the order in which writers take them. The header's copy could be overwritten.
     on_offer: VecDeque<ChunkId>,
     /// The header's `taken`, when it was last read.
     taken: u32,
@@ -46,7 +46,7 @@ impl<'a> Chunks<'a> {
         self.on_offer.drain(..count)
     }
 
-    /// Whether writers have taken so many that the wake-up for it may have passed.
+    /// Whether writers have taken so many chunks that their wake-up call may already have come and gone.
     pub fn is_behind(&self) -> bool {
         self.newly_taken() >= WINDOW as usize / 2
     }
@@ -62,7 +62,7 @@ impl<'a> Chunks<'a> {
         self.free.push(id);
     }
 
-    /// Fills the window up. Writers that are waiting then wake one another.
+    /// Offers chunks until `WINDOW` are on offer, and wakes one waiting writer, which wakes the next.
     pub fn offer(&mut self) {
         self.offer_up_to(WINDOW as usize);
         let is_exhausted = self.on_offer.is_empty();
@@ -79,7 +79,7 @@ impl<'a> Chunks<'a> {
         }
     }
 
-    /// `count` includes those that were taken and are not yet collected.
+    /// Offers chunks until there are `count`, including those that were taken and are not yet collected.
     fn offer_up_to(&mut self, count: usize) {
         let header = &self.shared.header;
         let offered = |chunks: &Self| chunks.taken.wrapping_add(chunks.on_offer.len() as u32);

@@ -13,11 +13,11 @@ pub fn starts_compact(words: &[AtomicU64]) -> bool {
     words.first().is_some_and(|first| Compact::decode(first.load(Relaxed)).is_some())
 }
 
-/// It ends before any other entry, one that makes no sense included.
+/// The compact calls at the front of `words`. It stops before any other entry, and before a damaged one.
 #[derive(Clone)]
 pub struct CompactCalls<'w, 's> {
     pub words: slice::Iter<'w, AtomicU64>,
-    /// By index.
+    /// The stream's stacks, by their index.
     pub stacks: &'s [RawStack],
     /// A time up to this is passed over, since no other stream has an entry before it.
     pub limit: u64,

@@ -11,34 +11,35 @@ use super::compact::starts_compact;
 use crate::collect::source::wire::entry::{Compact, Entry, MAX_FIELDS};
 use crate::support::arch::prefetch;
 
-/// Takes the merged entries, times aside.
+/// Takes the streams' entries in their merged order, without the entries that only give a time.
 pub trait Consumer {
-    /// What it keeps for each stream.
+    /// The state that the consumer keeps for each stream.
     type Stream: Default;
 
     fn entry(&mut self, stream: &mut Self::Stream, entry: Entry) -> Result<()>;
     fn damaged(&mut self);
 
-    /// Like [`Self::entry`], where the next is likely to be another stream's.
-    fn lone_entry(&mut self, stream: &mut Self::Stream, entry: Entry) -> Result<()> {
+    /// Like [`Self::entry`], for an entry that is likely to be followed by one of another stream.
+    fn interleaved_entry(&mut self, stream: &mut Self::Stream, entry: Entry) -> Result<()> {
         self.entry(stream, entry)
     }
 
-    /// May take entries off the front of `words` in a quicker way, but no time later than `limit`.
-    fn take_some(&mut self, _stream: &Self::Stream, _words: &mut &[AtomicU64], _limit: u64) -> Result<()> {
+    /// Lets the consumer take entries off the front of `words` in bulk. It must stop at a time later than
+    /// `limit`.
+    fn take_in_bulk(&mut self, _stream: &Self::Stream, _words: &mut &[AtomicU64], _limit: u64) -> Result<()> {
         Ok(())
     }
 }
 
 #[derive(Default)]
 pub struct Cursor<'a, S> {
-    /// Those that are not yet read to their end, in order.
+    /// The stream's chunks that are not yet read to their end, in order.
     pub chunks: VecDeque<ChunkId>,
-    /// The length of the first of them, when it was last looked at.
+    /// How many words the first of those chunks had when it was last looked at.
     length: usize,
-    /// The end of those words.
+    /// Those of its words that are not yet read.
     unread: &'a [AtomicU64],
-    /// No entry that is still to come is older.
+    /// The latest time that was read. No entry that is still to come is older.
     pub time: u64,
     pub state: S,
 }
@@ -114,12 +115,12 @@ impl<'a, S> Cursor<'a, S> {
                 let Some(time) = time_of(third) else { return Ok(false) };
                 (self.unread, self.time) = (&self.unread[3..], time);
                 let pointer = second.load(Relaxed);
-                consumer.lone_entry(&mut self.state, Entry::Alloc { pointer, size, stack })?;
+                consumer.interleaved_entry(&mut self.state, Entry::Alloc { pointer, size, stack })?;
             }
             Some(Compact::Free { pointer }) => {
                 let Some(time) = time_of(second) else { return Ok(false) };
                 (self.unread, self.time) = (&self.unread[2..], time);
-                consumer.lone_entry(&mut self.state, Entry::Free { pointer })?;
+                consumer.interleaved_entry(&mut self.state, Entry::Free { pointer })?;
             }
             _ => return Ok(false),
         }
@@ -127,7 +128,7 @@ impl<'a, S> Cursor<'a, S> {
     }
 }
 
-/// [`Cursor::read`], within a chunk.
+/// Reads `words` up to and including the first time that is later than `limit`.
 #[inline(always)]
 pub fn read_entries<C: Consumer>(
     words: &mut &[AtomicU64],
@@ -136,7 +137,7 @@ pub fn read_entries<C: Consumer>(
     consumer: &mut C,
 ) -> Result<Stop> {
     loop {
-        consumer.take_some(stream, words, limit)?;
+        consumer.take_in_bulk(stream, words, limit)?;
         let Some(first) = words.split_off_first() else { return Ok(Stop::End) };
         let first = first.load(Relaxed);
         let time = match Compact::decode(first) {
@@ -165,7 +166,7 @@ pub fn read_entries<C: Consumer>(
     }
 }
 
-/// Returns the entry if it is a time, and else passes it on.
+/// Reads an entry in the general form. It returns a time, and passes any other entry to `consumer`.
 #[inline(never)]
 fn read_general<C: Consumer>(
     first: u64,

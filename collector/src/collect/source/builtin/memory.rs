@@ -1,4 +1,4 @@
-//! The file that is shared with the traced processes, and the signs of life on either side.
+//! The file that is shared with the traced processes, and how each side knows that the other is still there.
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
@@ -121,7 +121,8 @@ pub struct DeathNotice<'a> {
 }
 
 impl<'a> DeathNotice<'a> {
-    /// Where the kernel has no such lists, writers give up on a dead collector after a while.
+    /// Stores this thread's id in `futex`. Without robust lists, writers give up on a dead collector after a
+    /// while.
     pub fn arrange(futex: &'a AtomicU32) -> Self {
         futex.store(rustix::thread::gettid().as_raw_nonzero().get() as u32, Release);
         let mut list = Box::new(RobustList {
@@ -144,7 +145,7 @@ impl<'a> DeathNotice<'a> {
 
 impl Drop for DeathNotice<'_> {
     fn drop(&mut self) {
-        // SAFETY: this is the thread's earlier list. The raw pointers keep this value on its thread.
+        // SAFETY: `libcs_list` is this thread's earlier list, since the raw pointers make this value `!Send`.
         unsafe { libc::syscall(libc::SYS_set_robust_list, self.libcs_list, ROBUST_HEAD_BYTES) };
     }
 }

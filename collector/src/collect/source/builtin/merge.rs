@@ -18,7 +18,7 @@ use super::cursor::{Consumer, Cursor, Stop};
 #[derive(Default)]
 pub struct Merger<'a, S> {
     streams: FxHashMap<u64, Cursor<'a, S>>,
-    /// Chunks that were taken, and do not say yet by whom.
+    /// Chunks that a writer has taken and not yet written to, so that their stream is unknown.
     blank: Vec<ChunkId>,
 }
 
@@ -42,7 +42,7 @@ impl<'a, S: Default> Merger<'a, S> {
         }
     }
 
-    /// `now` must have been read just before.
+    /// Passes on all entries with a time up to `now`, which must have been read from the clock just before.
     #[inline]
     pub fn round(
         &mut self,
@@ -61,7 +61,7 @@ impl<'a, S: Default> Merger<'a, S> {
 
         let cursors =
             self.streams.values_mut().filter(|cursor| cursor.time <= now && cursor.has_unread(chunks));
-        let mut waiting: BinaryHeap<_> = cursors.map(Turn).collect();
+        let mut waiting: BinaryHeap<_> = cursors.map(OldestFirst).collect();
         while let Some(mut oldest) = waiting.pop() {
             if oldest.0.has_compact_next()
                 && let Some(next) = waiting.pop()
@@ -77,16 +77,16 @@ impl<'a, S: Default> Merger<'a, S> {
     }
 }
 
-/// Threads that run at once take turns call by call. Reads for as long as the oldest stream has such
-/// a call next, and returns that stream. The two oldest stay out of the heap.
+/// A fast path for threads that run at once, whose calls alternate. It reads for as long as the oldest stream
+/// has a timed call next, and returns that stream. The two oldest streams stay out of the heap meanwhile.
 #[inline(never)]
 fn interleave<'c, 'a, S>(
-    mut oldest: Turn<'c, 'a, S>,
-    mut next: Turn<'c, 'a, S>,
-    waiting: &mut BinaryHeap<Turn<'c, 'a, S>>,
+    mut oldest: OldestFirst<'c, 'a, S>,
+    mut next: OldestFirst<'c, 'a, S>,
+    waiting: &mut BinaryHeap<OldestFirst<'c, 'a, S>>,
     now: u64,
     consumer: &mut impl Consumer<Stream = S>,
-) -> Result<Turn<'c, 'a, S>> {
+) -> Result<OldestFirst<'c, 'a, S>> {
     let mut third_time = waiting.peek().map_or(now, |third| third.0.time);
     while oldest.0.read_timed_call(now, consumer)? {
         if oldest.0.time > next.0.time {
@@ -101,25 +101,25 @@ fn interleave<'c, 'a, S>(
     Ok(oldest)
 }
 
-/// The greatest is the stream with the oldest time.
-struct Turn<'c, 'a, S>(&'c mut Cursor<'a, S>);
+/// Orders streams for the max-heap, so that the one with the oldest time is the greatest.
+struct OldestFirst<'c, 'a, S>(&'c mut Cursor<'a, S>);
 
-impl<S> Ord for Turn<'_, '_, S> {
+impl<S> Ord for OldestFirst<'_, '_, S> {
     fn cmp(&self, other: &Self) -> Ordering {
         other.0.time.cmp(&self.0.time)
     }
 }
 
-impl<S> PartialOrd for Turn<'_, '_, S> {
+impl<S> PartialOrd for OldestFirst<'_, '_, S> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl<S> PartialEq for Turn<'_, '_, S> {
+impl<S> PartialEq for OldestFirst<'_, '_, S> {
     fn eq(&self, other: &Self) -> bool {
         self.0.time == other.0.time
     }
 }
 
-impl<S> Eq for Turn<'_, '_, S> {}
+impl<S> Eq for OldestFirst<'_, '_, S> {}

@@ -12,13 +12,13 @@ use crate::support::procfs;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum End {
-    /// A program without the shim cannot report it.
+    /// The program has no shim, and so will not report its end.
     NotPromised,
     Awaited,
     Reported,
 }
 
-struct Known {
+struct KnownProcess {
     id: ProcessId,
     origin: Origin,
     end: End,
@@ -26,7 +26,7 @@ struct Known {
 
 #[derive(Default)]
 pub struct Processes {
-    known: FxHashMap<Key, Known>,
+    known: FxHashMap<Key, KnownProcess>,
     /// Programs that were launched and have not reported their start, by their file's name. Ids would
     /// not do to match the two, as they differ between namespaces.
     awaited: FxHashMap<OsString, Vec<Unseen>>,
@@ -57,7 +57,7 @@ impl Processes {
             ..crate::collect::source::process_under(origin.hook, origin.pid)
         });
         let end = earlier.map_or(End::NotPromised, |known| known.end);
-        if let Some(superseded) = self.known.insert(origin.process, Known { id, origin, end }) {
+        if let Some(superseded) = self.known.insert(origin.process, KnownProcess { id, origin, end }) {
             trace.process_mut(superseded.id).is_superseded = true;
         }
         id
@@ -67,7 +67,7 @@ impl Processes {
         self.awaited.entry(name_of(&program)).or_default().push(Unseen { program, cause });
     }
 
-    /// Returns false if no launch had that name.
+    /// Crosses off one awaited launch of this name. Returns false if there is none.
     fn started(&mut self, name: &OsString) -> bool {
         let Some(launches) = self.awaited.get_mut(name).filter(|launches| !launches.is_empty()) else {
             return false;
@@ -109,13 +109,18 @@ impl Processes {
     }
 
     /// The last program that the command's own process ran, of those that reported.
-    fn command(&self, pid: u32) -> Option<&Known> {
-        let is_command = |known: &&Known| known.origin.pid == pid && known.origin.forked_from.is_none();
+    fn command(&self, pid: u32) -> Option<&KnownProcess> {
+        let is_command =
+            |known: &&KnownProcess| known.origin.pid == pid && known.origin.forked_from.is_none();
         self.known.values().filter(is_command).max_by_key(|known| known.id)
     }
 
-    /// Those that may still be running, now that the command has ended and these leases are `held`.
-    fn running<'a>(&'a self, command_pid: u32, held: &'a FxHashSet<Key>) -> impl Iterator<Item = &'a Known> {
+    /// The processes that may still be running, now that the command has ended and these leases are `held`.
+    fn running<'a>(
+        &'a self,
+        command_pid: u32,
+        held: &'a FxHashSet<Key>,
+    ) -> impl Iterator<Item = &'a KnownProcess> {
         self.known.values().filter(move |known| {
             let is_command = known.origin.pid == command_pid && known.origin.forked_from.is_none();
             let is_alive = || procfs::start_time(known.origin.pid).is_some();
@@ -125,7 +130,7 @@ impl Processes {
         })
     }
 
-    /// The leases among `held` that no running process answers for.
+    /// The leases among `held` that belong to no process that is known to be running.
     pub fn unexplained(&self, command_pid: u32, held: &FxHashSet<Key>) -> FxHashSet<Key> {
         held - &self.running(command_pid, held).filter_map(|known| known.origin.lease).collect()
     }
@@ -140,8 +145,9 @@ impl Processes {
             .iter()
             .filter_map(|lease| self.known.get(lease))
             .map(|known| (known, Cause::ForkStillRunning));
-        let is_silent =
-            |known: &&Known| has_exited && known.end == End::Awaited && known.origin.hook != Hook::Bypassed;
+        let is_silent = |known: &&KnownProcess| {
+            has_exited && known.end == End::Awaited && known.origin.hook != Hook::Bypassed
+        };
         let silent = self.command(command_pid).filter(is_silent).map(|known| (known, Cause::EndNotReported));
         for (known, cause) in forked.chain(silent) {
             trace

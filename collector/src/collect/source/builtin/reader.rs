@@ -12,7 +12,7 @@ use crate::collect::event::sample::Sample;
 use crate::collect::event::{
     Address, Block, Call, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
 };
-use crate::collect::source::descriptions::{Decoded, Decoder, Partial};
+use crate::collect::source::descriptions::{Decoded, Decoder, Unfinished};
 use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
 use crate::support::arch::rarely;
 
@@ -20,12 +20,12 @@ const MAX_RUN: usize = 128;
 
 #[derive(Default)]
 pub struct Stream {
-    /// Whose entries these are.
+    /// The thread that the stream has last named as the source of its entries.
     thread: Option<ThreadId>,
-    /// By index.
+    /// The stacks that the stream has described, by their index.
     stacks: Vec<RawStack>,
     process: Option<(ProcessId, Origin)>,
-    partial: Partial,
+    partial: Unfinished,
 }
 
 impl Stream {
@@ -70,7 +70,7 @@ impl<S: Sink> Consumer for Reader<'_, S> {
     }
 
     #[inline(always)]
-    fn lone_entry(&mut self, stream: &mut Stream, entry: Entry) -> Result<()> {
+    fn interleaved_entry(&mut self, stream: &mut Stream, entry: Entry) -> Result<()> {
         let call = match entry {
             Entry::Alloc { pointer, size, stack: index } => {
                 let stack = stream.stack(index).map(|stack| NumberedStack { stack, number: index.0 });
@@ -92,7 +92,7 @@ impl<S: Sink> Consumer for Reader<'_, S> {
     }
 
     #[inline(always)]
-    fn take_some(&mut self, stream: &Stream, words: &mut &[AtomicU64], limit: u64) -> Result<()> {
+    fn take_in_bulk(&mut self, stream: &Stream, words: &mut &[AtomicU64], limit: u64) -> Result<()> {
         let mut calls = CompactCalls { words: words.iter(), stacks: &stream.stacks, limit };
         let is_exact = self.trace.sample_bytes.is_none();
         if let Some(thread) = stream.thread.filter(|_| is_exact && starts_compact(words)) {
@@ -136,7 +136,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         }
     }
 
-    /// `None` stands for an entry that makes no sense.
+    /// Queues an event for the sink. `op` is `None` for an entry that makes no sense, which counts as damage.
     #[inline(always)]
     fn pass_on(&mut self, stream: &Stream, op: Option<Op>) -> Result<()> {
         let Some((thread, op)) = stream.thread.zip(op) else {

@@ -22,7 +22,7 @@ use crate::support::io::child::Settings;
 #[derive(Default)]
 struct Heap {
     live: BTreeMap<Address, u64>,
-    /// By size.
+    /// How many blocks of each size were freed.
     freed: BTreeMap<u64, u64>,
 }
 
@@ -149,10 +149,10 @@ fn waiting_writers_get_half_a_window_while_the_collector_reads() {
 #[derive(Debug)]
 struct Step {
     stream: usize,
-    /// A form for each call. Only a sole writer has several to one time.
+    /// The encoding of each call. Only a sole writer has several calls under one time.
     forms: Vec<u8>,
     finishes_chunk: bool,
-    /// How far behind a round then reads, if there is one.
+    /// If a round of reading follows, how far behind the present it reads.
     lag: Option<u64>,
 }
 
@@ -174,7 +174,7 @@ proptest! {
             let mut write = |words: &[u64]| write(&memory, stream as u64, &mut held[stream], words);
             write(&Compact::time(time).unwrap());
             for form in forms {
-                // It looks like a time, as any address can.
+                // The pointer looks like a time entry, as any address can.
                 let [pointer] = Compact::time(written.len() as u64).unwrap();
                 match form {
                     0 => Entry::Free { pointer }.encode(&mut write),

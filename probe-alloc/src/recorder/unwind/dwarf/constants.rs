@@ -1,4 +1,4 @@
-//! DWARF's numbers, under its names.
+//! The constants of DWARF that unwind tables use, named as in the specification.
 
 #![allow(non_upper_case_globals)]
 

@@ -6,11 +6,11 @@ use super::constants::*;
 use super::reader::Reader;
 use crate::recorder::os::elf::Elf;
 
-/// An expression, by the address of its length.
+/// An expression, known by the address in the unwind table where its length and then its code lie.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Expression(u64);
 
-/// What an expression can read. Either may be unknown.
+/// The registers and memory that an expression can read. Each method gives `None` for an unknown value.
 pub trait Machine {
     fn register(&self, number: usize) -> Option<u64>;
     fn word(&self, address: u64) -> Option<u64>;

@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
         Some((value << (64 - bits)) as i64 >> (64 - bits))
     }
 
-    /// A length, and then that many bytes.
+    /// Reads a length, and returns a reader of that many following bytes.
     pub fn block(&mut self) -> Option<Self> {
         let length = self.unsigned()?;
         self.take(length).map(Self)

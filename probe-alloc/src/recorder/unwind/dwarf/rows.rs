@@ -37,7 +37,7 @@ pub struct Row {
     pub cfa: Cfa,
     /// By DWARF's register number.
     pub saved: [Saved; COUNT],
-    /// The caller was interrupted, and made no call.
+    /// The caller made no call, but was interrupted by a signal.
     pub is_signal_frame: bool,
 }
 
@@ -117,7 +117,7 @@ impl Interpreter {
         Some(())
     }
 
-    /// A part that is `None` stays as it is.
+    /// Sets the rule for the CFA. A part that is `None` keeps its present value.
     fn set_cfa(&mut self, register: Option<u64>, offset: Option<i64>) -> Option<()> {
         let before = match self.row.cfa {
             Cfa::Register { register, offset } => Some((register as u64, offset)),

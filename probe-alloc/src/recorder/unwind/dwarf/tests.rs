@@ -1,4 +1,4 @@
-//! Holds the interpreter against gimli, for every row of this executable and of libc.
+//! Compares the interpreter with gimli, for every row of this executable and of libc.
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, Register, RegisterRule, UnwindContext, UnwindSection, Vendor,
