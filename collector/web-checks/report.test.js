@@ -7,5 +7,6 @@ import "./browser/find.js";
 import "./browser/history.js";
 import "./browser/layout.js";
 import "./browser/navigation.js";
+import "./browser/ranking.js";
 import "./browser/sampled.js";
 import "./browser/views.js";

@@ -76,11 +76,6 @@ impl Metric {
         };
         Some(Uncertainty { variance, weight, in_doubt })
     }
-
-    /// The site's [margin of error](Uncertainty::margin).
-    pub fn margin(self, site: &Site) -> Option<u64> {
-        self.uncertainty(site).map(Uncertainty::margin)
-    }
 }
 
 impl Test {
@@ -99,5 +94,93 @@ impl Test {
     pub fn margin(&self, metric: Metric) -> Option<u64> {
         let of_sites = self.sites.iter().filter_map(|site| metric.uncertainty(site));
         Some(of_sites.fold(self.unsampled(metric)?, Uncertainty::and).margin())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::{Coverage, Point, Sampled, Window};
+
+    const INTERVAL: u64 = 1000;
+
+    /// A site of small blocks that were never freed. Each sample stands for `INTERVAL` bytes.
+    fn site(samples: u64) -> Site {
+        let (bytes, variance) = (samples * INTERVAL, (samples * INTERVAL * INTERVAL) as f32);
+        let sampled = Sampled { interval: INTERVAL, bytes: variance, leaked: variance, ..Sampled::default() };
+        Site { bytes, leaked: bytes, sampled: Some(Box::new(sampled)), ..Site::default() }
+    }
+
+    fn margin(sites: impl IntoIterator<Item = Site>, metric: Metric) -> Option<u64> {
+        let coverage = Coverage { sample_bytes: Some(INTERVAL), ..Coverage::FULL };
+        Test { coverage, sites: sites.into_iter().collect(), ..Test::default() }.margin(metric)
+    }
+
+    /// Searches for the smallest excess of the true bytes over the estimate at which `samples` lies 1.96
+    /// deviations below the true Poisson mean.
+    fn margin_by_search(samples: u64) -> u64 {
+        let mean = |excess: u64| samples as f64 + excess as f64 / INTERVAL as f64;
+        (1..).find(|&excess| mean(excess) - samples as f64 >= 1.96 * mean(excess).sqrt()).unwrap()
+    }
+
+    #[test]
+    fn a_margin_reaches_the_far_end_of_the_score_interval() {
+        for samples in [0, 1, 2, 10, 1000] {
+            assert_eq!(margin([site(samples)], Metric::Bytes), Some(margin_by_search(samples)), "{samples}");
+        }
+    }
+
+    #[test]
+    fn the_true_figure_is_within_the_margin_in_95_percent_of_runs() {
+        for mean in [0.1, 0.5, 1.0, 3.0, 3.9, 7.5, 20.0, 100.0_f64] {
+            let (mut probability, mut covered) = ((-mean).exp(), 0.0);
+            for samples in 0..400 {
+                let error = (samples as f64 - mean).abs() * INTERVAL as f64;
+                if error <= margin([site(samples)], Metric::Bytes).unwrap() as f64 {
+                    covered += probability;
+                }
+                probability *= mean / (samples + 1) as f64;
+            }
+            assert!(covered >= 0.95, "{covered} for a mean of {mean} samples");
+        }
+    }
+
+    #[test]
+    fn the_margin_of_a_sum_is_that_of_all_its_samples() {
+        assert_eq!(margin([site(9), site(16)], Metric::Bytes), Some(margin_by_search(25)));
+    }
+
+    #[test]
+    fn a_test_without_samples_has_a_margin_and_an_exact_or_unknown_figure_has_none() {
+        assert_eq!(margin([], Metric::Bytes), Some(margin_by_search(0)));
+        assert_eq!(margin([], Metric::Calls), Some(margin_by_search(0).div_ceil(8)));
+        assert_eq!(margin([site(5)], Metric::Temporary), None);
+        assert_eq!(Test { coverage: Coverage::FULL, ..Test::default() }.margin(Metric::Bytes), None);
+    }
+
+    #[test]
+    fn lost_frees_put_the_whole_leak_in_doubt_and_leave_the_bytes_alone() {
+        let mut lossy = site(100);
+        lossy.sampled.as_mut().unwrap().may_lack_frees = true;
+        assert_eq!(margin([lossy.clone()], Metric::Leaked), Some(100 * INTERVAL));
+        assert_eq!(margin([lossy], Metric::Bytes), Some(margin_by_search(100)));
+    }
+
+    #[test]
+    fn only_blocks_that_came_or_went_add_to_the_margin_of_growth() {
+        // Within a window of two seconds, 16 samples are allocated and 9 older ones are freed.
+        for older in [9, 5000] {
+            let point =
+                |live, bytes| Point { live: live * INTERVAL, bytes: bytes * INTERVAL, ..Point::default() };
+            let series = Series {
+                points: vec![(1000, point(older, older)), (3000, point(older + 16 - 9, older + 16))],
+                sample_bytes: Some(INTERVAL),
+                window: Window { from: 1000, to: 3000 },
+                ..Series::default()
+            };
+            let expected = margin_by_search(16 + 9).div_ceil(2);
+            assert_eq!(series.uncertainty().unwrap().margin(), expected);
+            assert_eq!(series.least_rate(), Some(7 * INTERVAL as i64 / 2 - expected as i64));
+        }
     }
 }

@@ -13,6 +13,7 @@ pub fn frame(text: &str) -> Frame {
         Some("probe_alloc") => Origin::Helper,
         Some("dep") => Origin::Dependency,
         Some("start_thread") => Origin::System,
+        Some(word) if word.starts_with("region ") => Origin::Region,
         _ => Origin::User,
     };
     Frame {

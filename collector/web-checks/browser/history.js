@@ -36,7 +36,7 @@ scenario("the chart is to scale, and can be read at each moment", "growing.html"
 scenario("growth is net, as in `sites`", "growing.html#metric=growth", async (page) => {
   const rates = command("sites", "growing.json", "--metric", "growth").sites.map((site) => site.value);
   assert.deepEqual(rates, [10_000, 0, -30_000]);
-  await shows(page, "#sites summary > .amount", ["10,000", "-30,000"]);
+  await shows(page, "#sites summary > .amount", ["10,000", "0", "-30,000"]);
   await shows(page, "#metric-growth .tile-figure", ["-20,000"]);
   await page.getByText("Only the stacks that grow are drawn").waitFor();
   await page.locator("#sites").getByText("shrinking").waitFor();

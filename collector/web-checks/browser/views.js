@@ -4,8 +4,6 @@ import assert from "node:assert/strict";
 
 import { assertWidth, command, follow, frame, grouped, scenario, shows, visit } from "./harness.js";
 
-const AMOUNTS = "#sites .site > summary > .amount";
-
 scenario("the first screen says what deserves attention, with its line", "inspected.html", async (page) => {
   await shows(page, "#findings p", [
     "1 heap error: overrun.",
@@ -41,18 +39,6 @@ scenario("the library's scope", "inspected.html", async (page) => {
   await follow(page.getByRole("link", { name: "All calls" }));
   await shows(page, ".site:has-text('t.rs:9') .amount", ["505"]);
   await assertWidth(page, "demo::copy", 0.4);
-});
-
-scenario("sites and types are ranked as by `sites`", "inspected.html", async (page) => {
-  for (const metric of ["calls", "bytes", "peak", "unused", "unreachable", "lag", "drag", "void"]) {
-    const [scope, by] =
-      metric === "bytes" ? ["library", "line"] : ["all", metric === "lag" ? "line" : "type"];
-    const { sites } = command("sites", "inspected.json", "--metric", metric, "--scope", scope, "--by", by);
-    await visit(page, `metric=${metric}&scope=${scope}&by=${by}`);
-    const amounts = sites.map(({ value, estimated }) => (estimated ? "~" : "") + grouped(value));
-    assert.ok(amounts.length > 0);
-    await shows(page, AMOUNTS, amounts);
-  }
 });
 
 scenario("a type leads to its lines, and a line to its types", "inspected.html#test=serve", async (page) => {

@@ -94,7 +94,9 @@ fn estimates_are_unbiased_and_their_margins_hold() {
         (RARE, Metric::Bytes, 3000),
     ] {
         let found = runs.iter().flatten().filter(|(found, _)| found.0 == stack);
-        let found = Vec::from_iter(found.map(|(_, site)| (metric.of(site), metric.margin(site).unwrap())));
+        let found = Vec::from_iter(
+            found.map(|(_, site)| (metric.of(site), metric.uncertainty(site).unwrap().margin())),
+        );
         let mean = found.iter().map(|&(value, _)| value).sum::<u64>() as f64 / RUNS as f64;
         let misses = found.iter().filter(|&&(value, margin)| value.abs_diff(exact) > margin).count() as u64;
         let tolerance = if stack == RARE { 0.1 } else { 0.02 };

@@ -5,9 +5,9 @@ use rustc_hash::FxHashSet;
 use super::Budgets;
 use super::accepted::Growth;
 use super::amount::Amount;
-use crate::profile::{Metric, Origin, Profile, Scope, Status, Test, TestKey};
+use crate::profile::{Metric, Origin, Profile, Scope, Status, TestKey};
 use crate::report::diff::{self, Cause, Change, Diff, Obstacle, Place, Range, Shift, TestDiff};
-use crate::report::select::{self, Detail, SelectedProfile, SelectedTest, View};
+use crate::report::select::{self, CallSite, Detail, Grouper, Grouping, SelectedProfile, SelectedTest, View};
 use crate::support::text::counted;
 
 const NO_OWN_PEAK: &str =
@@ -119,18 +119,12 @@ impl Verdict {
     }
 }
 
-fn heaviest_line(view: &View, test: &Test, metric: Metric) -> Option<Place> {
-    let heaviest = select::lines(view, test, metric).into_iter().next()?;
-    let location = heaviest.location.as_deref();
-    let split = location.and_then(|text| text.rsplit_once(':')).and_then(|(f, l)| Some((f, l.parse().ok()?)));
-    Some(Place {
-        function: heaviest.function,
-        file: split.map(|(file, _)| file).or(location).map(Into::into),
-        line: split.map(|(_, line)| line),
-        origin: Origin::User,
-        in_base: false,
-        edited: false,
-    })
+fn heaviest_line(view: &View, test: &SelectedTest, metric: Metric) -> Option<Place> {
+    let mut sites = Grouper::new(view, Grouping::Line).rank([("", test)], metric);
+    select::break_ties_by_function(&mut sites);
+    let CallSite { key, function, .. } = &*sites.first()?.site;
+    let (function, file) = (function.clone()?, key.file.clone());
+    Some(Place { function, file, line: key.line, origin: Origin::User, in_base: false, edited: false })
 }
 
 fn largest_rise<'a>(compared: &'a TestDiff, metric: Metric) -> Option<&'a Cause> {

@@ -49,7 +49,26 @@ pub struct Cause {
     pub is_temporary: bool,
 }
 
+/// What makes the causes in different tests one and the same cause.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CauseKey {
+    file: Option<Arc<str>>,
+    line: Option<u32>,
+    /// This counts only where the line is unknown, since the instances of a generic function share lines.
+    function: Option<Arc<str>>,
+    in_base: bool,
+    call: Option<Arc<str>>,
+    /// Gains and losses stay apart, or they would hide each other.
+    is_growth: bool,
+}
+
 impl Cause {
+    pub fn key(&self) -> CauseKey {
+        let Place { function, file, line, in_base, .. } = self.place.clone();
+        let function = line.is_none().then_some(function);
+        CauseKey { file, line, function, in_base, call: self.call.clone(), is_growth: self.delta.is_growth() }
+    }
+
     /// Whether the change edited the line or one that leads to it.
     pub fn is_edited(&self) -> bool {
         self.place.edited || self.via.as_ref().is_some_and(|via| via.edited)

@@ -25,7 +25,7 @@ mod tests;
 mod total;
 mod warnings;
 
-pub use cause::{Cause, Place};
+pub use cause::{Cause, CauseKey, Place};
 pub use delta::{Delta, METRICS, USUAL_METRICS};
 pub use edits::Edits;
 pub use matching::matches;

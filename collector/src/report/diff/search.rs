@@ -212,7 +212,7 @@ pub fn explain(test: &mut TestDiff, sides: &Identities, edits: &Edits) {
         (sites.map(|site| (site, side.view.frame_ids(site.stack))).collect::<Vec<_>>(), side)
     });
     let charges = stacks.each_ref().map(|(sites, side)| {
-        let blame = |frames| select::blame_caller(&side.view, frames).or(frames.len().checked_sub(1));
+        let blame = |frames| select::blame::outside_runtime(&side.view, frames);
         sites.iter().map(|(site, frames)| Charge { site, frames, at: blame(frames) }).collect()
     });
     let mut search = Search { sides, edits, total: test.delta(), runs: steady::run_counts(test) };

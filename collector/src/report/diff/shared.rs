@@ -26,13 +26,7 @@ pub fn gather<'a>(tests: &'a [TestDiff<'a>]) -> Vec<SharedCause<'a>> {
     let mut hits: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for test in tests {
         for cause in &test.causes {
-            let place = &cause.place;
-            // The instances of a generic function differ in name, and share their line.
-            let function = place.line.is_none().then_some(&place.function);
-            // Gains and losses stay apart, or they would hide each other.
-            let key =
-                (&place.file, place.line, function, place.in_base, &cause.call, cause.delta.is_growth());
-            hits.entry(key).or_default().push((test, cause));
+            hits.entry(cause.key()).or_default().push((test, cause));
         }
     }
     let share = |mut tests: Vec<(&'a TestDiff<'a>, &'a Cause)>| {

@@ -6,26 +6,16 @@ use serde::Serialize;
 
 use crate::profile::{ErrorKind, Layout, Profile, Test};
 use crate::report::select::errors::{self, LineError, Trail};
+use crate::report::select::wording::{first_few, plain};
 use crate::report::select::{Detail, View};
-use crate::support::text::{counted, grouped, printable};
+use crate::support::text::counted;
 
 const FRAMES_SHOWN: usize = 6;
-const TESTS_NAMED: usize = 3;
 const ERRORS_SHOWN: usize = 20;
-
-fn plain(text: &str) -> String {
-    printable(text).into_owned()
-}
 
 /// `in a, b, c and 7 more`.
 pub fn in_tests(labels: &[&str], quote: fn(&str) -> String) -> String {
-    let named: Vec<String> = labels.iter().take(TESTS_NAMED).map(|label| quote(label)).collect();
-    let more = labels.len().checked_sub(TESTS_NAMED).filter(|&more| more > 0);
-    format!(
-        "in {}{}",
-        named.join(", "),
-        more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default()
-    )
+    format!("in {}", first_few(labels, |label| quote(label)))
 }
 
 /// A heading, and its frames innermost first.

@@ -1,6 +1,5 @@
 //! Ranked call sites, as text or JSON. The field names are a public contract.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -10,13 +9,11 @@ use serde::Serialize;
 use super::json::{Seconds, pretty, seconds};
 use super::{Labelled, Request};
 use crate::profile::{History, Metric, Quality, Status};
-use crate::report::select::estimates::{column_width, with_margin};
+use crate::report::select::estimates::column_width;
 use crate::report::select::growth::{self, Trend};
-use crate::report::select::{Detail, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
+use crate::report::select::wording::{first_few, plain};
+use crate::report::select::{CallSite, Detail, Grouper, Grouping, Ranked, UNKNOWN_TYPE};
 use crate::support::text::{counted, grouped, printable};
-
-/// How many of a site's tests or regions the text names.
-const MOST_NAMED: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -61,7 +58,7 @@ struct Entry<'a> {
     estimated: bool,
     /// Under `--sample`, how far `value` may be off.
     margin: Option<u64>,
-    advice: &'a [String],
+    advice: Vec<String>,
     tests: Vec<&'a str>,
     regions: Vec<InRegion<'a>>,
 }
@@ -106,83 +103,67 @@ fn history<'a>(request: &Request<'a>) -> Option<&'a History> {
     request.history().filter(|_| request.metric.needs_history())
 }
 
-fn entry<'a>(ranked: &'a Ranked, request: &Request) -> Entry<'a> {
-    let Ranked { site, value, tests, types, is_estimated, advice, series, .. } = ranked;
+/// Advice speaks of one line's blocks, so other groupings have none.
+fn advice(ranked: &Ranked, grouping: Grouping) -> Vec<String> {
+    if grouping == Grouping::Line { ranked.advice() } else { Vec::new() }
+}
+
+fn entry<'a>(ranked: &'a Ranked, grouping: Grouping, request: &Request) -> Entry<'a> {
+    let CallSite { key, function, krate } = &*ranked.site;
     Entry {
-        file: site.file.as_deref(),
-        line: site.line,
-        function: site.function.as_deref(),
-        call: site.call.as_deref(),
-        type_: types.largest(),
-        types: types.shares().into_iter().map(|(type_, value)| Share { type_, value }).collect(),
-        krate: site.krate.as_deref(),
-        value: if request.metric == Metric::Growth { series.rate().into() } else { (*value).into() },
+        file: key.file.as_deref(),
+        line: key.line,
+        function: function.as_deref(),
+        call: key.call.as_deref(),
+        type_: ranked.types.largest(),
+        types: ranked.types.shares().into_iter().map(|(type_, value)| Share { type_, value }).collect(),
+        krate: krate.as_deref(),
+        value: ranked.figure(),
         over_time: history(request).map(|history| OverTime::of(ranked, history)),
-        estimated: *is_estimated,
+        estimated: ranked.is_estimated,
         margin: ranked.margin(),
-        advice,
-        tests: tests.iter().map(|&(label, _)| label).collect(),
-        regions: regions(ranked).into_iter().map(|(name, value)| InRegion { name, value }).collect(),
+        advice: advice(ranked, grouping),
+        tests: ranked.tests.iter().map(|&(label, _)| label).collect(),
+        regions: ranked.regions().into_iter().map(|(name, value)| InRegion { name, value }).collect(),
     }
 }
 
-/// Heaviest first.
-fn regions<'a>(ranked: &'a Ranked) -> Vec<(&'a str, u64)> {
-    let mut regions: Vec<_> = ranked.regions.iter().map(|(name, &value)| (&**name, value)).collect();
-    regions.sort_by_key(|&(_, value)| Reverse(value));
-    regions
+/// `a (3), b (2), c (2) and 5 more`, for some parts of a site's figure.
+fn heaviest(ranked: &Ranked, parts: &[(&str, u64)]) -> String {
+    let about = if ranked.margin().is_some() { "~" } else { "" };
+    first_few(parts, |&(name, value)| format!("{} ({about}{})", plain(name), grouped(value)))
 }
 
-/// `a (3), b (2), c (2) and 5 more`. `about` goes before each figure.
-fn heaviest(parts: &[(&str, u64)], about: &str) -> String {
-    let named =
-        parts.iter().take(MOST_NAMED).map(|(name, value)| format!("{name} ({about}{})", grouped(*value)));
-    let more = parts.len().checked_sub(MOST_NAMED).filter(|&more| more > 0);
-    let more = more.map(|more| format!(" and {} more", grouped(more as u64))).unwrap_or_default();
-    format!("{}{more}", printable(&named.collect::<Vec<_>>().join(", ")))
-}
-
-fn title(ranked: &Ranked, grouping: Grouping) -> String {
-    if grouping == Grouping::Type {
-        return ranked.types.largest().unwrap_or(UNKNOWN_TYPE).to_owned();
+/// `in regions a (3), b (2)`. `None` for a site that is in no region.
+pub(super) fn in_regions(ranked: &Ranked) -> Option<String> {
+    match &ranked.regions()[..] {
+        [] => None,
+        one @ [_] => Some(format!("in region {}", heaviest(ranked, one))),
+        several => Some(format!("in regions {}", heaviest(ranked, several))),
     }
-    let site = &ranked.site;
-    let place = site
-        .file
-        .as_ref()
-        .map(|file| site.line.map_or_else(|| format!("{file}  "), |at| format!("{file}:{at}  ")));
-    let name = site.function.as_deref().or(site.krate.as_deref()).unwrap_or("(no crate)");
-    let call = site.call.as_ref().map(|call| format!(" > {call}"));
-    let types = ranked.types.phrase().map(|types| format!("; {types}"));
-    [place, Some(name.to_owned()), call, types].into_iter().flatten().collect()
+}
+
+/// `src/lib.rs:2  demo::boxes > Box::new`.
+pub(super) fn name(CallSite { key, function, krate }: &CallSite) -> String {
+    let location = key.location().map(|location| location + "  ");
+    let name = function.as_deref().or(krate.as_deref()).unwrap_or("(no crate)");
+    let call = key.call.as_ref().map(|call| format!(" > {call}"));
+    [location, Some(name.to_owned()), call].into_iter().flatten().collect()
 }
 
 fn row(ranked: &Ranked, grouping: Grouping, request: &Request) -> String {
-    let about = if ranked.uncertainty.is_some() { "~" } else { "" };
+    let title = match ranked.types.phrase() {
+        _ if grouping == Grouping::Type => ranked.types.largest().unwrap_or(UNKNOWN_TYPE).to_owned(),
+        Some(types) => format!("{}; {types}", name(&ranked.site)),
+        None => name(&ranked.site),
+    };
     let over_time = history(request).map(|history| growth::remarks(&ranked.series, history).join("; "));
-    let regions = match &regions(ranked)[..] {
-        [] => None,
-        one @ [_] => Some(format!("in region {}", heaviest(one, about))),
-        several => Some(format!("in regions {}", heaviest(several, about))),
-    };
-    let tests = format!("in {}", heaviest(&ranked.tests, about));
+    let tests = format!("in {}", heaviest(ranked, &ranked.tests));
     let tests = Some(tests).filter(|_| over_time.is_none() || request.tests.len() > 1);
-    let below = over_time.iter().chain(&ranked.advice).chain(&regions).chain(&tests);
-    let value = if request.metric == Metric::Growth {
-        growth::rate(ranked.series.rate())
-    } else {
-        grouped(ranked.value)
-    };
-    let value = match ranked.margin() {
-        None if ranked.is_estimated => format!("~{value}"),
-        margin => with_margin(value, margin, request.metric),
-    };
-    let width = column_width(ranked.uncertainty.is_some());
-    format!(
-        "{value:>width$}  {}\n{}",
-        printable(&title(ranked, grouping)),
-        below.map(|line| format!("{:width$}    {line}\n", "")).collect::<String>()
-    )
+    let below = over_time.into_iter().chain(advice(ranked, grouping)).chain(in_regions(ranked)).chain(tests);
+    let width = column_width(ranked.margin().is_some());
+    let below: String = below.map(|line| format!("{:width$}    {line}\n", "")).collect();
+    format!("{:>width$}  {}\n{below}", ranked.text(), printable(&title))
 }
 
 pub struct Options<'a> {
@@ -196,7 +177,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     let ran: Vec<&Labelled> =
         request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)).collect();
     let sites =
-        Ranking { view, metric, grouping, callers_of }.of(ran.iter().map(|it| (&*it.label, &**it.test)));
+        Grouper { view, grouping, callers_of }.rank(ran.iter().map(|it| (&*it.label, it.test)), metric);
     if let Some((file, line)) = callers_of {
         ensure!(
             !sites.is_empty(),
@@ -212,7 +193,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
         let (quality, warnings, sites) = (
             recording.quality,
             &request.profile.warnings,
-            shown.iter().map(|it| entry(it, request)).collect(),
+            shown.iter().map(|it| entry(it, grouping, request)).collect(),
         );
         let window = history(request).map(Seconds::of);
         return pretty(&Document {

@@ -9,6 +9,7 @@ use super::folded::Folded;
 use crate::profile::{Metric, Origin, Uncertainty};
 use crate::report::select::Caveat;
 use crate::report::select::estimates::with_margin;
+use crate::report::select::wording::short_unit;
 use crate::support::text::{counted, escape_xml, grouped, printable};
 
 /// Stands in for `;`, which inferno takes for the end of a frame.
@@ -34,7 +35,7 @@ pub fn options<'a>(title: &str, subtitle: &str, metric: Metric) -> Options<'a> {
     let mut options = Options::default();
     options.title = protect(title);
     options.subtitle = (!subtitle.is_empty()).then(|| protect(subtitle));
-    options.count_name = unit(metric).to_owned();
+    options.count_name = short_unit(metric, 0);
     options.text_truncate_direction = TextTruncateDirection::Left;
     options.deterministic = true;
     options
@@ -62,22 +63,6 @@ pub fn notice(title: &str, subtitle: &str, message: &str) -> Vec<u8> {
 "##
     )
     .into_bytes()
-}
-
-fn unit(metric: Metric) -> &'static str {
-    match metric {
-        Metric::Peak => "bytes at peak",
-        Metric::Leaked => "bytes leaked",
-        Metric::Temporary => "temporary blocks",
-        Metric::Unused => "bytes unused",
-        Metric::Unreachable => "bytes unreachable",
-        Metric::Lag => "bytes of lag",
-        Metric::Drag => "bytes of drag",
-        Metric::Void => "bytes of void",
-        Metric::Live => "bytes live",
-        Metric::Growth => "bytes per second",
-        _ => metric.name(),
-    }
 }
 
 /// Warm for the user's code, yellow for dependencies, cool for the runtime.
@@ -112,7 +97,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
         request.tests.iter().flat_map(|entry| &entry.test.sites).filter_map(|site| metric.uncertainty(site));
     let unsampled = request.tests.iter().filter_map(|entry| entry.test.unsampled(metric));
     let margin = sites.chain(unsampled).reduce(Uncertainty::and).map(Uncertainty::margin);
-    let figure = format!("{} {}", with_margin(grouped(total), margin, Metric::Bytes), unit(metric));
+    let figure = format!("{} {}", with_margin(grouped(total), margin, Metric::Bytes), short_unit(metric, 0));
     if total == 0 {
         let message = match metric {
             _ if unknown > 0 && unknown == request.tests.len() => {
@@ -121,7 +106,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
             _ if margin.is_some() => figure,
             Metric::Calls | Metric::Bytes => "No allocations".to_owned(),
             Metric::Growth => "No growth".to_owned(),
-            _ => format!("No {}", unit(metric)),
+            _ => format!("No {}", short_unit(metric, 0)),
         };
         return Ok(notice(&subject, &caveats.join("; "), &message));
     }
@@ -138,7 +123,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
         caveats.push(format!(
             "frames of under {} {} are not drawn",
             grouped(least.ceil() as u64),
-            unit(metric)
+            short_unit(metric, 0)
         ));
     }
     let subtitle = caveats.join("; ");

@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, Wrap};
 use super::Request;
 use crate::profile::{History, Metric, Profile, Series};
 use crate::report::select::growth::{self, Trend};
-use crate::report::select::{Caveat, Detail, Grouping, Ranked, Ranking, SelectedProfile};
+use crate::report::select::{Caveat, Detail, Grouper, Grouping, Ranked, SelectedProfile};
 use crate::support::text::{printable, size, symbol};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -28,8 +28,8 @@ fn chart(series: &Series, history: &History) -> String {
 
 /// `server.rs:27 State::log_in; Vec<u8>`: the screen has no room for whole paths.
 fn title(Ranked { site, types, .. }: &Ranked) -> String {
-    let file = site.file.as_deref().and_then(|path| path.rsplit('/').next());
-    let place = file.zip(site.line).map(|(file, line)| format!("{file}:{line} "));
+    let file = site.key.file.as_deref().and_then(|path| path.rsplit('/').next());
+    let place = file.zip(site.key.line).map(|(file, line)| format!("{file}:{line} "));
     let path = symbol::segments(site.function.as_deref().unwrap_or_default());
     let function = path[path.len().saturating_sub(2)..].join("::");
     [place, Some(function), types.largest().map(|type_| format!("; {type_}"))].into_iter().flatten().collect()
@@ -61,13 +61,8 @@ pub fn draw(frame: &mut Frame, profile: Option<&Profile>, output: &str) {
         heading = vec![format!("Growth {when}; Ctrl-C ends the recording")];
         let caveats = Caveat::phrases(&request.profile.caveats()).into_iter().chain(request.estimate());
         heading.extend(caveats.map(|caveat| format!("note: {caveat}")).chain(request.overviews()));
-        let ranking = Ranking {
-            view: &request.view,
-            metric: Metric::Growth,
-            grouping: Grouping::Line,
-            callers_of: None,
-        };
-        let mut sites = ranking.of(request.tests.iter().map(|it| (&*it.label, &**it.test)));
+        let tests = request.tests.iter().map(|it| (&*it.label, it.test));
+        let mut sites = Grouper::new(&request.view, Grouping::Line).rank(tests, Metric::Growth);
         sites.sort_by_cached_key(|site| {
             let grows = growth::trend(&site.series, &history.times) == Some(Trend::Growth);
             std::cmp::Reverse((grows.then_some(site.value), site.series.live()))

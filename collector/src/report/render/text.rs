@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use super::{Labelled, Request, errors};
+use super::{Labelled, Request, errors, sites};
 use crate::profile::{Metric, Scope, Status, Test};
 use crate::report::select::estimates::{column_width, total, with_margin};
 use crate::report::select::remarks::{chain, fate, outliving};
-use crate::report::select::{self, Caveat, Line, SelectedTest, growth};
-use crate::support::text::{counted, grouped, printable};
+use crate::report::select::{self, CallSite, Caveat, Grouper, Grouping, Part, Ranked, SelectedTest, growth};
+use crate::support::text::{counted, printable};
 
 const COLUMNS: [Metric; 4] = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked];
 const INSPECTED_COLUMNS: [Metric; 2] = [Metric::Unused, Metric::Unreachable];
@@ -27,30 +27,33 @@ fn with_caveats(entry: &Labelled) -> String {
     if caveats.is_empty() { label.into_owned() } else { format!("{label} ({})", caveats.join("; ")) }
 }
 
-fn top_lines(request: &Request, test: &Test) -> Vec<Line> {
-    let mut lines = select::lines(&request.view, test, request.metric);
-    let is_growth = request.metric == Metric::Growth;
-    let has_trend = |line: &Line| is_growth && line.figures.series.as_deref().is_some_and(growth::is_active);
-    lines.retain(|line| {
-        request.metric.is_known(test.coverage) && (request.metric.of(&line.figures) > 0 || has_trend(line))
-    });
-    if is_growth {
-        lines.sort_by_cached_key(|line| {
-            let least = line.figures.series.as_ref().and_then(|series| series.least_rate());
-            Reverse((least, line.figures.rate(), line.figures.live()))
-        });
-    }
-    lines
+/// The test's heaviest call site, as `src/lib.rs:2 Box::new`.
+fn top_line(request: &Request, test: &SelectedTest) -> Option<String> {
+    let mut lines = Grouper::new(&request.view, Grouping::Line).rank([("", test)], request.metric);
+    select::break_ties_by_function(&mut lines);
+    let CallSite { key, function, .. } = &*lines.first()?.site;
+    let place = key.location().or_else(|| function.as_deref().map(str::to_owned))?;
+    Some(key.call.as_ref().map_or_else(|| place.clone(), |call| format!("{place} {call}")))
 }
 
-/// What the data says about a line beyond its count.
-fn remarks(line: &Line, test: &Test, metric: Metric) -> Vec<String> {
-    let site = &line.figures;
-    let mut remarks = Vec::from_iter(line.types.phrase());
+/// Names the regions of a call site. Its shares are left out if all of its stacks are in one region.
+fn regions(line: &Ranked, parts: &[Part]) -> Option<String> {
+    match &parts.first()?.region {
+        Some(region) if parts.iter().all(|part| part.region.as_ref() == Some(region)) => {
+            (line.site.function.as_ref() != Some(region)).then(|| format!("in region {region}"))
+        }
+        _ => sites::in_regions(line),
+    }
+}
+
+/// What is known about a call site besides its figure. `parts` are its stacks in `test`.
+fn remarks(line: &Ranked, parts: &[Part], test: &Test, metric: Metric) -> Vec<String> {
+    let site = &Part::sum(parts);
+    let mut remarks = Vec::from_iter(regions(line, parts).into_iter().chain(line.types.phrase()));
     match site.series.as_deref().zip(test.history.as_ref()).filter(|_| metric.needs_history()) {
         Some((series, history)) => remarks.extend(growth::remarks(series, history)),
         None => {
-            remarks.extend([chain(site), fate(site, test.coverage), outliving(line)].into_iter().flatten())
+            remarks.extend(chain(site).into_iter().chain(fate(site, test.coverage)).chain(outliving(parts)))
         }
     }
     remarks.extend((metric.is_estimated(site) && site.sampled.is_none()).then(|| "an estimate".to_owned()));
@@ -95,21 +98,16 @@ pub(super) fn report(request: &Request) -> String {
         let _ = writeln!(text, "\n{}", with_caveats(entry));
         text.push_str(&totals(test, request.metric));
         text.extend(growth::overview(test).map(|overview| format!("  {overview}\n")));
-        let (lines, width) = (top_lines(request, test), column_width(test.coverage.sample_bytes.is_some()));
+        let grouped = Grouper::new(&request.view, Grouping::Line).group(&entry.label, test);
+        let mut lines = select::rank([&grouped], request.metric);
+        select::break_ties_by_function(&mut lines);
+        let width = column_width(test.coverage.sample_bytes.is_some());
         let shown = if count == 1 { request.top.unwrap_or(lines.len()) } else { LINES_PER_TEST };
         for line in lines.iter().take(shown) {
-            let mut row = line.location.iter().map(|location| format!("{location}  ")).collect::<String>();
-            row.push_str(&line.function);
-            row.extend(line.call.iter().map(|call| format!(" > {call}")));
-            let region = line.region.as_ref().filter(|&region| *region != line.function);
-            row.extend(region.map(|region| format!("; in region {region}")));
-            row.extend(remarks(line, test, request.metric).iter().map(|remark| format!("; {remark}")));
-            let value = match request.metric {
-                Metric::Growth => growth::rate(line.figures.rate()),
-                metric => grouped(metric.of(&line.figures)),
-            };
-            let value = with_margin(value, request.metric.margin(&line.figures), request.metric);
-            let _ = writeln!(text, "  {value:>width$}  {}", printable(&row));
+            let mut row = vec![sites::name(&line.site)];
+            row.extend(remarks(line, &grouped.sites[&line.site.key], test, request.metric));
+            let value = with_margin(line.bare_text(), line.margin(), request.metric);
+            let _ = writeln!(text, "  {value:>width$}  {}", printable(&row.join("; ")));
         }
         if lines.len() > shown {
             let _ = writeln!(
@@ -153,11 +151,7 @@ pub fn summary(request: &Request, ranks_by: Option<Scope>, most: usize) -> Strin
     for entry in tests.iter().take(most) {
         let [library, all] = [Scope::Library, Scope::All].map(|scope| entry.test.in_scope(scope));
         let in_scope = |scope| if scope == Scope::Library { &library } else { &all };
-        let top_in = |scope| top_lines(request, in_scope(scope)).into_iter().next();
-        let top = top_in(scope).or_else(|| top_in(entry.test.scope())).map(|line| {
-            let place = line.location.unwrap_or_else(|| line.function.to_string());
-            line.call.map_or_else(|| place.clone(), |call| format!("{place} {call}"))
-        });
+        let top = top_line(request, in_scope(scope)).or_else(|| top_line(request, entry.test));
         let figures = columns.iter().map(|&(scope, metric)| total(in_scope(scope), metric));
         let top = printable(&top.unwrap_or_default()).into_owned();
         rows.push(figures.chain([with_caveats(entry), top]).collect());

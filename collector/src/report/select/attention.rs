@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::estimates::with_margin;
+use super::estimates::with_doubt;
 use super::{
-    At, Detail, Grouping, Ranked, Ranking, SelectedTest, View, errors, growth, holders, lines, remarks,
-    scans, snapshot,
+    At, Detail, Part, Ranked, TestSites, View, errors, growth, holders, rank, remarks, scans, snapshot,
 };
 use crate::profile::{History, Metric, Scope, Status};
 use crate::support::text::{counted, grouped};
@@ -34,16 +33,18 @@ pub struct Finding<'a> {
 /// The tests that ran, in one scope.
 struct Suite<'a, 'v> {
     view: &'v View<'v>,
-    tests: Vec<(&'a str, SelectedTest<'v>)>,
+    tests: Vec<&'v TestSites<'a>>,
     scope: Scope,
 }
 
 /// The site's figure, or its part in one test, which lacks a margin of its own.
 fn amount(site: &Ranked, value: u64) -> String {
-    match site.margin().filter(|_| value == site.value) {
-        None if site.is_estimated => format!("~{}", grouped(value)),
-        margin => with_margin(grouped(value), margin, Metric::Bytes),
-    }
+    with_doubt(
+        grouped(value),
+        site.is_estimated,
+        site.margin().filter(|_| value == site.value),
+        Metric::Bytes,
+    )
 }
 
 /// `~1,200 bytes of Vec<u8>`.
@@ -55,20 +56,24 @@ fn bytes_of(site: &Ranked, bytes: u64) -> String {
     format!("{} byte{}{type_}", amount(site, bytes), if bytes == 1 { "" } else { "s" })
 }
 
-impl<'a> Suite<'a, '_> {
-    fn rank(&self, metric: Metric) -> Vec<Ranked<'_>> {
-        let ranking = Ranking { view: self.view, metric, grouping: Grouping::Line, callers_of: None };
-        ranking.of(self.tests.iter().map(|(label, test)| (*label, &**test)))
+impl<'a, 'v> Suite<'a, 'v> {
+    fn new(view: &'v View<'v>, tests: &[&'v TestSites<'a>], scope: Scope) -> Self {
+        let ran = tests.iter().copied().filter(|it| it.test.status != Some(Status::Ignored));
+        Self { view, tests: ran.collect(), scope }
     }
 
-    /// The test in which the site is heaviest.
-    fn heaviest(&self, site: &Ranked) -> Option<(&'a str, &SelectedTest<'_>, u64)> {
-        let &(wanted, value) = site.tests.first()?;
-        self.tests.iter().find(|(label, _)| *label == wanted).map(|(label, test)| (*label, test, value))
+    fn rank(&self, metric: Metric) -> Vec<Ranked<'a>> {
+        rank(self.tests.iter().copied(), metric)
+    }
+
+    /// The test in which the site is heaviest, and the site's figure there.
+    fn heaviest(&self, site: &Ranked) -> Option<(&TestSites<'a>, u64)> {
+        let &(label, value) = site.tests.first()?;
+        Some((self.tests.iter().find(|test| test.label == label)?, value))
     }
 
     /// The site that is heaviest in any one test. A static is made anew in each, so sums would mislead.
-    fn worst(&self, metric: Metric, is_wanted: impl Fn(&Ranked) -> bool) -> Option<Ranked<'_>> {
+    fn worst(&self, metric: Metric, is_wanted: impl Fn(&Ranked) -> bool) -> Option<Ranked<'a>> {
         let wanted = self.rank(metric).into_iter().filter(is_wanted);
         wanted.rev().max_by_key(|site| site.tests.first().map(|&(_, value)| value))
     }
@@ -83,13 +88,13 @@ impl<'a> Suite<'a, '_> {
         if self.tests.len() > 1 { format!(", in {label}") } else { String::new() }
     }
 
-    fn finding(&self, site: &Ranked, metric: Metric, sentence: String) -> Option<Finding<'a>> {
-        let (place, test) = (site.site.file.clone().zip(site.site.line), Some(self.heaviest(site)?.0));
+    fn finding(&self, site: &Ranked<'a>, metric: Metric, sentence: String) -> Option<Finding<'a>> {
+        let (place, test) = (site.site.key.file.clone().zip(site.site.key.line), Some(site.tests.first()?.0));
         Some(Finding { sentence, is_fault: false, place, test, metric, scope: self.scope })
     }
 
     fn errors(&self) -> Option<Finding<'a>> {
-        let found = errors::across(self.view, self.tests.iter().map(|(label, test)| (*label, &**test)));
+        let found = errors::across(self.view, self.tests.iter().map(|it| (it.label, &**it.test)));
         let kinds = Vec::from_iter(BTreeSet::from_iter(found.iter().map(|it| it.0.example.kind.phrase())));
         let (first, labels) = found.first()?;
         let place = first.trails().find_map(|trail| trail.place?.file.clone().zip(trail.place?.line));
@@ -98,8 +103,8 @@ impl<'a> Suite<'a, '_> {
     }
 
     fn failures(&self) -> Option<Finding<'a>> {
-        let mut failed = self.tests.iter().filter(|(_, test)| test.status.is_some_and(Status::is_failure));
-        let (label, test) = failed.next()?;
+        let mut failed = self.tests.iter().filter(|it| it.test.status.is_some_and(Status::is_failure));
+        let TestSites { label, test, .. } = failed.next()?;
         let sentence = match failed.count() as u64 {
             0 => format!("{label} {}; its figures cover what ran.", test.status?.name()),
             more => {
@@ -111,20 +116,21 @@ impl<'a> Suite<'a, '_> {
 
     fn unreachable(&self) -> Option<Finding<'a>> {
         let site = self.worst(Metric::Unreachable, |_| true)?;
-        let (label, _, bytes) = self.heaviest(&site)?;
+        let &(label, bytes) = site.tests.first()?;
         let sentence = format!("Nothing leads to {} any more{}.", bytes_of(&site, bytes), self.within(label));
         Some(Finding { is_fault: true, ..self.finding(&site, Metric::Unreachable, sentence)? })
     }
 
     fn leaked(&self) -> Option<Finding<'a>> {
         let site = self.worst(Metric::Leaked, |_| true)?;
-        let (label, test, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
+        let (TestSites { label, test, .. }, bytes) =
+            self.heaviest(&site).filter(|&(_, bytes)| bytes >= MIN_BYTES)?;
         let held = snapshot(test, Some(At::End)).map(|scan| holders(self.view, scan)).unwrap_or_default();
         let holder = held.iter().find(|holder| {
             holder
                 .path
                 .last()
-                .is_some_and(|link| (&link.file, link.line) == (&site.site.file, site.site.line))
+                .is_some_and(|link| (&link.file, link.line) == (&site.site.key.file, site.site.key.line))
         });
         let holder = holder.map(|it| format!(" Their largest holder: {}.", scans::root_name(it.root, test)));
         let (amount, holder) = (bytes_of(&site, bytes), holder.unwrap_or_default());
@@ -137,23 +143,19 @@ impl<'a> Suite<'a, '_> {
 
     fn calls(&self) -> Option<Finding<'a>> {
         let site = self.rank(Metric::Calls).into_iter().next().filter(|site| site.value >= MIN_CALLS)?;
-        let (label, test, _) = self.heaviest(&site)?;
-        let totals = || self.tests.iter().map(|(_, test)| test.value(Metric::Calls));
+        let (TestSites { label, sites, .. }, _) = self.heaviest(&site)?;
+        let totals = || self.tests.iter().map(|it| it.test.value(Metric::Calls));
         let noun = if totals().all(|total| total.is_some()) { "call" } else { "measured call" };
         let total = counted(totals().flatten().fold(0, u64::saturating_add), noun);
         let whose = if self.scope == Scope::Library { "the library's" } else { "the" };
-        let about =
-            if self.tests.iter().any(|(_, test)| test.is_estimated(Metric::Calls)) { "~" } else { "" };
+        let about = if self.tests.iter().any(|it| it.test.is_estimated(Metric::Calls)) { "~" } else { "" };
         let what = site.types.phrase().map(|types| format!(" ({types})")).unwrap_or_default();
         let tests = match site.tests.len() as u64 {
             1 => self.within(label),
             count => format!(", in {}", counted(count, "test")),
         };
-        let location = site.site.file.as_ref().zip(site.site.line).map(|(file, at)| format!("{file}:{at}"));
-        let has_chains = test.sites.iter().any(|site| site.growth.is_some());
-        let own = if has_chains { lines(self.view, test, Metric::Calls) } else { Vec::new() };
-        let own = own.iter().find(|line| (&line.location, &line.call) == (&location, &site.site.call));
-        let chain = own.and_then(|line| remarks::chain(&line.figures)).map(|it| format!(" A block {it}."));
+        let chain =
+            remarks::chain(&Part::sum(sites.get(&site.site.key)?)).map(|it| format!(" A block {it}."));
         let (count, chain) = (amount(&site, site.value), chain.unwrap_or_default());
         let who = self.subject(&site);
         let sentence = format!("{who} makes {count} of {whose} {about}{total}{what}{tests}.{chain}");
@@ -162,7 +164,8 @@ impl<'a> Suite<'a, '_> {
 
     fn peak(&self) -> Option<Finding<'a>> {
         let site = self.worst(Metric::Peak, |_| true)?;
-        let (label, test, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
+        let (TestSites { label, test, .. }, bytes) =
+            self.heaviest(&site).filter(|&(_, bytes)| bytes >= MIN_BYTES)?;
         let peak =
             test.whole_peak().or(test.value(Metric::Peak)).filter(|peak| peak / PARTS_OF_PEAK <= bytes)?;
         let (amount, peak) = (bytes_of(&site, bytes), grouped(peak));
@@ -180,7 +183,7 @@ impl<'a> Suite<'a, '_> {
         lead: impl Fn(&Ranked) -> String,
     ) -> Option<Finding<'a>> {
         self.rank(metric).iter().find_map(|site| {
-            let (label, test, _) = self.heaviest(site)?;
+            let (TestSites { label, test, .. }, _) = self.heaviest(site)?;
             let history = test.history.as_ref().filter(|history| is_wanted(site, history))?;
             let (when, remarks) = (growth::when(history, metric)?, growth::remarks(&site.series, history));
             let (who, within) = (self.subject(site), self.within(label));
@@ -204,28 +207,20 @@ impl<'a> Suite<'a, '_> {
 
     /// The largest waste for which there is advice, with its bytes.
     fn waste(&self, metric: Metric, what: &str) -> Option<(u64, Finding<'a>)> {
-        let site = self.worst(metric, |site| !site.advice.is_empty())?;
-        let (label, _, bytes) = self.heaviest(&site).filter(|&(.., bytes)| bytes >= MIN_BYTES)?;
-        let (amount, advice) = (bytes_of(&site, bytes), site.advice.join("; "));
+        let site = self.worst(metric, |site| !site.advice().is_empty())?;
+        let &(label, bytes) = site.tests.first().filter(|&&(_, bytes)| bytes >= MIN_BYTES)?;
+        let (amount, advice) = (bytes_of(&site, bytes), site.advice().join("; "));
         let sentence = format!("{amount} {what}{}. Per block: {advice}.", self.within(label));
         Some((bytes, self.finding(&site, metric, sentence)?))
     }
 }
 
-/// Faults first. Costs are the library's, where its calls are known and there are any.
-pub fn findings<'a: 'v, 'v>(
-    view: &'v View<'v>,
-    tests: &[(&'a str, &'v SelectedTest<'v>)],
-) -> Vec<Finding<'a>> {
-    let ran = || tests.iter().filter(|(_, test)| test.status != Some(Status::Ignored));
-    let tests = ran().map(|&(label, test)| (label, test.in_scope(test.scope()))).collect();
-    let all = Suite { view, tests, scope: Scope::All };
-    let library = ran().any(|(_, test)| test.knows_library && test.sites.iter().any(|site| site.library));
-    let library = library.then(|| {
-        let tests = ran().map(|&(label, test)| (label, test.in_scope(Scope::Library))).collect();
-        Suite { view, tests, scope: Scope::Library }
-    });
-    let own = library.as_ref().unwrap_or(&all);
+/// Returns faults first, then costs. `library` holds the same tests as `all`, in the library scope. The
+/// costs are the library's if it makes any call.
+pub fn findings<'a>(view: &View, all: &[&TestSites<'a>], library: &[&TestSites<'a>]) -> Vec<Finding<'a>> {
+    let (all, library) = (Suite::new(view, all, Scope::All), Suite::new(view, library, Scope::Library));
+    let has_library = library.tests.iter().any(|it| it.test.knows_library && !it.sites.is_empty());
+    let own = if has_library { &library } else { &all };
 
     let pinning = all.holding(|site, history| growth::pinned(&site.series, history).is_some());
     // With a history, what a program held at its end may be no leak at all.

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::View;
-use super::lines::{blame, blame_user};
+use super::{View, blame};
 use crate::profile::{ErrorKind, Frame, FrameId, HeapError, Layout, Origin, Site, Test};
 use crate::support::text::{counted, grouped};
 
@@ -42,7 +41,7 @@ fn trail<'a>(
     pick: fn(&View, &[FrameId]) -> Option<usize>,
 ) -> Trail<'a> {
     let ids = view.frame_ids(site.stack);
-    let place = pick(view, &ids).or(ids.len().checked_sub(1)).map(|at| view.frame(ids[at]));
+    let place = pick(view, &ids).map(|at| view.frame(ids[at]));
     // A fault's stack ends in the kernel's way into the signal handler.
     let frames = ids.into_iter().rev().map(|id| (view.name(id), view.frame(id)));
     let frames = frames.skip_while(|(name, frame)| frame.origin == Origin::System && name.starts_with('['));
@@ -68,12 +67,12 @@ impl<'a> LineError<'a> {
             _ => "freed",
         };
         // A write is the fault of the code that makes it, even in a dependency.
-        let pick_culprit = if error.kind.is_write() { blame } else { blame_user };
+        let pick_culprit = if error.kind.is_write() { blame::innermost_code } else { blame::user_code };
         Self {
             example: error,
             count: error.count,
-            allocated: error.allocated.as_ref().map(|site| trail(view, "allocated", site, blame_user)),
-            freed: error.freed.as_ref().map(|site| trail(view, "freed", site, blame_user)),
+            allocated: error.allocated.as_ref().map(|site| trail(view, "allocated", site, blame::user_code)),
+            freed: error.freed.as_ref().map(|site| trail(view, "freed", site, blame::user_code)),
             culprit: error.culprit.as_ref().map(|site| trail(view, culprit_verb, site, pick_culprit)),
         }
     }

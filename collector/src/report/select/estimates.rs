@@ -3,12 +3,22 @@
 use crate::profile::{Metric, Test};
 use crate::support::text::{grouped, size};
 
+/// `300`, or `1.0 kB/s` for growth.
+pub fn margin_text(margin: u64, metric: Metric) -> String {
+    if metric == Metric::Growth { format!("{}/s", size(margin)) } else { grouped(margin) }
+}
+
 /// `~1,200 ± 300`, or only the figure if it has no margin.
 pub fn with_margin(figure: String, margin: Option<u64>, metric: Metric) -> String {
+    with_doubt(figure, false, margin, metric)
+}
+
+/// Like [`with_margin`], but an estimate that has no margin also gets a `~`.
+pub fn with_doubt(figure: String, is_estimated: bool, margin: Option<u64>, metric: Metric) -> String {
     match margin {
+        Some(margin) => format!("~{figure} ± {}", margin_text(margin, metric)),
+        None if is_estimated => format!("~{figure}"),
         None => figure,
-        Some(margin) if metric == Metric::Growth => format!("~{figure} ± {}/s", size(margin)),
-        Some(margin) => format!("~{figure} ± {}", grouped(margin)),
     }
 }
 

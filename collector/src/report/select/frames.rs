@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
 use super::View;
-pub(super) use super::trim::crate_of;
+use super::trim::crate_of;
 use crate::profile::FrameId;
 use crate::support::runtimes::{ASYNC_BLOCK, ASYNC_FN};
 use crate::support::text::symbol;

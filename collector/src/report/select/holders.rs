@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::View;
-use super::lines::blame_user;
+use super::{View, blame};
 use crate::profile::{Moment, Root, Site, Snapshot, Test};
 
 /// The moment that is asked for.
@@ -55,7 +54,7 @@ pub fn snapshot(test: &Test, at: Option<At>) -> Option<&Snapshot> {
 
 fn link(view: &View, place: &Site) -> Link {
     let frames = view.frame_ids(place.stack);
-    let id = blame_user(view, &frames).or(frames.len().checked_sub(1)).map(|at| frames[at]);
+    let id = blame::user_code(view, &frames).map(|at| frames[at]);
     let frame = id.map(|id| view.frame(id));
     Link {
         type_: place.type_.clone(),

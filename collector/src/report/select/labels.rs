@@ -9,11 +9,15 @@ use crate::profile::{Profile, Test, TestKey};
 /// How many tests an error message lists.
 const MAX_LISTED: usize = 10;
 
-/// `name [package/kind/binary]`, with the parts that are known.
+/// `package/kind/binary`, with the parts that are known.
+pub fn target_path(key: &TestKey) -> String {
+    Vec::from_iter([&key.package, &key.kind, &key.binary].into_iter().flatten().map(String::as_str)).join("/")
+}
+
+/// `name [package/kind/binary]`, or only the name if no part of the target is known.
 pub fn qualified_label(key: &TestKey) -> String {
-    let parts: Vec<&str> =
-        [&key.package, &key.kind, &key.binary].into_iter().flatten().map(String::as_str).collect();
-    if parts.is_empty() { key.name.clone() } else { format!("{} [{}]", key.name, parts.join("/")) }
+    let target = target_path(key);
+    if target.is_empty() { key.name.clone() } else { format!("{} [{target}]", key.name) }
 }
 
 /// One label per key, in order: the test's name, qualified where two tests share it.

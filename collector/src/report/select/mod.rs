@@ -1,14 +1,18 @@
-//! What is taken from a profile. Every output format, the diff and the budgets read it through
-//! this, so that they agree.
+//! What reports take from a profile. Every output format, the diff and the budgets read a profile through
+//! this module, so that they agree.
 //!
-//! A `query` picks calls, by scope and by their `frames`. `labels` names and picks tests, `trim`
-//! picks a stack's frames, `lines` the line to blame for it, `ranking` orders those across tests,
-//! `types` sums up what they allocate, `remarks` what became of it, and `caveats` is what must be said
-//! beside the figures. `holders`, `scans` and `advice` read what `--inspect` found.
-//! A `period` picks a window of time, and `growth` reads the history in it. `attention` picks from all that what to say first.
+//! | Step | Modules |
+//! |---|---|
+//! | Pick the calls | `query`, with the globs of `frames` and a `period`, makes the view in `selected`; `labels` names and picks tests |
+//! | Find the call sites | `trim` shortens a stack, `blame` picks its frame, and `call_site` groups the stacks |
+//! | Rank them | `ranking`, with each row's `types`; `attention` picks what a page says first |
+//! | Read what a mode adds | `holders`, `scans` and `advice` for `--inspect`, `growth` for `--every`, `estimates` for `--sample`, `errors` for `--guard` |
+//! | Put it in words | `caveats`, `remarks` and `wording` |
 
 mod advice;
 pub mod attention;
+pub mod blame;
+mod call_site;
 mod caveats;
 pub mod errors;
 pub mod estimates;
@@ -16,7 +20,6 @@ mod frames;
 pub mod growth;
 mod holders;
 mod labels;
-mod lines;
 mod period;
 mod query;
 mod ranking;
@@ -25,15 +28,16 @@ pub mod scans;
 mod selected;
 mod trim;
 mod types;
+pub mod wording;
 
 pub use advice::advice;
+pub use call_site::{CallSite, Grouper, Grouping, Part, SiteKey, TestSites};
 pub use caveats::{Caveat, estimate, inspection_caveats, profile_caveats};
 pub use holders::{At, Held, Link, gains, holders, snapshot};
-pub use labels::{labels, names, qualified_label, select};
-pub use lines::{Line, blame_caller, lines};
+pub use labels::{labels, names, qualified_label, select, target_path};
 pub use period::{NO_HISTORY, Period};
 pub use query::{Query, narrow};
-pub use ranking::{Grouping, Ranked, Ranking};
+pub use ranking::{Ranked, break_ties_by_function, rank};
 pub use selected::{SelectedProfile, SelectedTest};
 pub use trim::{Detail, View};
 pub use types::{Types, UNKNOWN_TYPE};

@@ -3,7 +3,9 @@
 //! A reallocated block moves to the line that reallocated it, with its count of steps. So a line's
 //! chain can be longer than its own calls, and its blocks can end their life elsewhere.
 
-use super::Line;
+use std::collections::BTreeSet;
+
+use super::Part;
 use crate::profile::{Coverage, Growth, LIFETIME_BUCKETS, Metric, Site};
 use crate::support::text::{counted, grouped};
 
@@ -65,12 +67,17 @@ pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
     Some(format!("{}{life}{rest}", part(freed(site))))
 }
 
-/// What is left of the line's blocks when the region around it ends.
-pub fn outliving(Line { figures: site, region, .. }: &Line) -> Option<String> {
-    let region = region.as_ref().filter(|_| site.outlived > 0 && site.region_repeats > 0)?;
-    let bytes = counted(site.outlived.div_ceil(site.region_repeats), "byte");
-    let about = if site.sampled.is_some() { "about " } else { "" };
-    Some(format!("{about}{bytes} per repeat outlive {region} ({})", counted(site.region_repeats, "repeat")))
+/// For each region around a call site's stacks, how many bytes are still live when that region ends.
+pub fn outliving(parts: &[Part]) -> Vec<String> {
+    let regions = BTreeSet::from_iter(parts.iter().filter_map(|part| part.region.as_ref()));
+    let remark = |region| {
+        let site = Part::sum(parts.iter().filter(|part| part.region.as_ref() == Some(region)));
+        let repeats = Some(site.region_repeats).filter(|&repeats| repeats > 0 && site.outlived > 0)?;
+        let bytes = counted(site.outlived.div_ceil(repeats), "byte");
+        let about = if site.sampled.is_some() { "about " } else { "" };
+        Some(format!("{about}{bytes} per repeat outlive {region} ({})", counted(repeats, "repeat")))
+    };
+    regions.into_iter().filter_map(remark).collect()
 }
 
 #[cfg(test)]

@@ -7,13 +7,19 @@ use crate::support::text::grouped;
 /// The kernel keeps this much of a thread's name.
 const SHORT_NAME_BYTES: usize = 15;
 
-/// What follows "at".
-pub fn moment(snapshot: &Snapshot) -> String {
+/// `peak`, `end` or `3.0s`.
+pub fn moment_label(snapshot: &Snapshot) -> String {
     match snapshot.at {
-        Moment::Peak => "its peak".to_owned(),
-        Moment::End => "its end".to_owned(),
+        Moment::Peak => "peak".to_owned(),
+        Moment::End => "end".to_owned(),
         Moment::Milliseconds(time) => format!("{:.1}s", time as f64 / 1000.0),
     }
+}
+
+/// The words that follow "at": `its peak`, `its end` or `3.0s`.
+pub fn moment(snapshot: &Snapshot) -> String {
+    let owner = if matches!(snapshot.at, Moment::Milliseconds(_)) { "" } else { "its " };
+    format!("{owner}{}", moment_label(snapshot))
 }
 
 /// Why the scan found another amount than the test's own figure, if it did.

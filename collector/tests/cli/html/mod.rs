@@ -21,12 +21,24 @@ fn the_reports_work_in_chromium() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
     let (base, head) = (profiles::base(folder), profiles::head(folder));
-    let others =
-        [profiles::deep, profiles::wide, views::uneven, views::inspected, views::growing, views::sampled]
-            .map(|write| write(folder));
+    let others = [
+        profiles::deep,
+        profiles::wide,
+        views::uneven,
+        views::inspected,
+        views::growing,
+        views::sampled,
+        views::mixed,
+        views::sampled_growth,
+    ]
+    .map(|write| write(folder));
     for profile in others.iter().chain([&head]) {
         alloc_flame(["render", "-o"]).arg(profile.with_extension("html")).arg(profile).run().exits(0);
     }
+    alloc_flame(["render", "mixed.json", "--regions-only", "-o", "regions.html"])
+        .current_dir(folder)
+        .run()
+        .exits(0);
     let sides = [false, true].map(|is_head| views::reviewed(folder, is_head));
     for (name, growth, code) in [("broken", "calls = 10", 1), ("kept", "calls = 600", 0)] {
         let tests = if code == 0 { "[[test]]\nname = \"grows\"" } else { "[default]" };

@@ -173,3 +173,66 @@ pub fn sampled(folder: &Path) -> PathBuf {
     writer.test("quiet", &[], more);
     writer.save(folder.join("sampled.json"), 0)
 }
+
+/// Three tests whose lines are generic, in several regions, of several types, partly the library's, or tied.
+pub fn mixed(folder: &Path) -> PathBuf {
+    let mut writer = Writer::default();
+    let [small, large] = ["demo::parse::<u8>@src/parse.rs@7", "demo::parse::<u64>@src/parse.rs@7"];
+    let (get, put, helper) = ("get@@0", "put@@0", "tests::helper@tests/t.rs@2");
+    let stacks: [(&[&str], Option<&str>, bool); 7] = [
+        (&[get, small, PUSH], Some("Vec<u8>"), true),
+        (&[put, large, PUSH], Some("Vec<u64>"), true),
+        (&[large, PUSH], Some("Vec<u64>"), true),
+        (&[get, "demo::each@src/each.rs@1", helper, PUSH], Some("Vec<u8>"), true),
+        (&[helper, PUSH], None, false),
+        (&[put, "demo::z@src/a.rs@9"], Some("String"), true),
+        (&["demo::a@src/a.rs@10"], None, true),
+    ];
+    let tests = [
+        ("get_one", [10, 20, 40, 3, 50, 5, 5]),
+        ("get_two", [1, 0, 2, 90, 7, 0, 33]),
+        ("put_one", [0, 4, 0, 0, 300, 61, 28]),
+    ];
+    for (name, counts) in tests {
+        let reached = stacks.iter().zip(counts).zip(1..).filter(|&((_, calls), _)| calls > 0);
+        let sites = Vec::from_iter(reached.map(|((&(frames, type_, library), calls), number)| {
+            let figures = json!({
+                "allocations": calls, "bytes": calls * number * 8, "peak": 1000 - calls * 3, "leaked": calls % 4,
+                "type": type_, "library": library,
+            });
+            writer.site(frames, figures)
+        }));
+        writer.test(name, &sites, json!({"knows_library": true}));
+    }
+    writer.save(folder.join("mixed.json"), 0)
+}
+
+/// Two processes under `--sample 1000 --every 1s`. Each has a leak of 10 kB a second, a large cache that
+/// turns over and seems to gain twice as much, a queue that drains, and a buffer that stays as it is.
+pub fn sampled_growth(folder: &Path) -> PathBuf {
+    let mut writer = Writer::default();
+    let lines: [(&str, &str, i64, i64, i64); 4] = [
+        ("demo::leak@src/index.rs@20", "Session", 0, 10_000, 0),
+        ("demo::cache@src/cache.rs@12", "Page", 50_000_000, 20_000, 50_000_000),
+        ("demo::queue@src/queue.rs@2", "Job", 30_000, -3000, 0),
+        ("tests::setup@tests/t.rs@1", "Page", 9000, 0, 0),
+    ];
+    for name in ["first", "second"] {
+        let sites = lines.map(|(frame, type_, start, gain, turnover)| {
+            let bytes = |second: i64| start + second * (gain.max(0) + turnover);
+            let points = Vec::from_iter((1..=8).map(|at| json!([at * 1000, [start + at * gain, at, 0, bytes(at), 0]])));
+            let figures = json!({
+                "allocations": 8, "bytes": bytes(8), "type": type_, "library": frame.starts_with("demo"),
+                "series": {"points": points, "sample_bytes": 1000}, "sampled": {"interval": 1000, "bytes": bytes(8) * 1000},
+            });
+            writer.site(&[frame], figures)
+        });
+        let more = json!({
+            "coverage": {"calls": true, "sizes": true, "frees": true, "history": true, "sample_bytes": 1000},
+            "history": {"times": Vec::from_iter((0..=8).map(|at| at * 1000)), "resident": vec![Value::Null; 9]},
+            "knows_library": true,
+        });
+        writer.test(name, &sites, more);
+    }
+    writer.save(folder.join("sampled-growth.json"), 0)
+}

@@ -77,7 +77,7 @@ fn regions_follow_futures_and_tail_calls_and_reports_name_them() {
     assert_regions(&profiled);
     assert_eq!(profiled.under("futures", "get;regions::request;zoo::churn", "calls"), 4);
     let text = profiled.render(&["--format=text", "--test=tail_calls"]);
-    assert!(text.contains("; in region even;") && text.contains("; in region odd;"), "{text}");
+    assert!(text.contains("; in regions even (50), odd (50), "), "{text}");
 
     let (profile, flags) = (profiled.profile(), ["--test=futures", "--focus=zoo::block"]);
     let in_regions =

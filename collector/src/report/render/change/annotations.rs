@@ -3,9 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::DiffReport;
-use super::phrases::{self, clipped, plain};
+use super::phrases::{self, clipped};
 use crate::report::diff::Place;
 use crate::report::render::errors::in_tests;
+use crate::report::select::wording::plain;
 
 /// GitHub shows this many of each kind for a step, and drops the rest in silence.
 const MOST_OF_A_KIND: usize = 10;

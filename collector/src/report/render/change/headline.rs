@@ -3,9 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::DiffReport;
-use super::phrases::{magnitude, tests, unit};
+use super::phrases::{magnitude, tests};
 use crate::profile::Scope;
 use crate::report::diff::{Change, Diff, TestDiff, Total};
+use crate::report::select::wording::unit;
 use crate::support::text::{counted, grouped};
 
 /// ` (−4.1%)`, or nothing where the base is 0.

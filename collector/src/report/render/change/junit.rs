@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::phrases::{self, plain};
+use super::phrases;
 use crate::report::budget::Verdict;
+use crate::report::select::wording::plain;
 use crate::support::text::escape_xml;
 
 const FAILURE: &str = "failure";

@@ -4,11 +4,12 @@ use rustc_hash::FxHashSet;
 
 use super::document::{self, Rank, Section};
 use super::headline::headline;
-use super::phrases::{self, clipped, plain};
+use super::phrases::{self, clipped};
 use super::{DiffReport, tree};
 use crate::profile::{Origin, Scope};
 use crate::report::diff::{Change, Diff, METRICS, MatchedFrame, SharedCause, TestDiff, USUAL_METRICS};
 use crate::report::render::errors::in_tests;
+use crate::report::select::wording::plain;
 use crate::support::text::grouped;
 
 /// GitHub's limit is in characters, so this many bytes always fit.

@@ -2,11 +2,12 @@
 
 use super::DiffReport;
 use super::headline::{changed, inputs, totals};
-use super::phrases::{self, Offence, plain};
+use super::phrases::{self, Offence};
 use crate::profile::Scope;
 use crate::report::budget::{Outcome, Verdict};
 use crate::report::diff::{Diff, Place, SharedCause, TestDiff};
 use crate::report::render::html::{Budgets, Finding, Review, Spot};
+use crate::report::select::wording::plain;
 
 const CAUSES_TOLD: usize = 2;
 

@@ -7,14 +7,10 @@ use crate::profile::{Metric, Scope, Status};
 use crate::report::budget::{Breach, Excess, Verdict};
 use crate::report::diff::{Cause, Change, Delta, METRICS, Place, Range, SharedCause, Shift, TestDiff};
 use crate::report::select::Caveat;
-use crate::support::text::{counted, grouped, printable};
+use crate::report::select::wording::{first_few, unit};
+use crate::support::text::{counted, grouped};
 
 pub type Quote = fn(&str) -> String;
-
-/// A [`Quote`] for formats without markup.
-pub fn plain(text: &str) -> String {
-    printable(text).into_owned()
-}
 
 /// Cuts the middle out of a text that is longer than `most` characters.
 pub fn clipped(text: &str, most: usize) -> String {
@@ -37,26 +33,6 @@ pub fn magnitude(value: i128) -> u64 {
 pub fn signed(value: i128) -> String {
     let sign = ["-", "", "+"][(value.signum() + 1) as usize];
     format!("{sign}{}", grouped(magnitude(value)))
-}
-
-pub fn unit(metric: Metric, count: u64) -> String {
-    let (noun, rest) = match metric {
-        Metric::Calls => ("call", ""),
-        Metric::Reallocs => ("reallocation", ""),
-        Metric::Frees => ("free", ""),
-        Metric::Temporary => ("temporary block", ""),
-        Metric::Bytes => ("byte", ""),
-        Metric::Peak => ("byte", " at peak"),
-        Metric::Leaked => ("byte", " leaked"),
-        Metric::Unused => ("byte", " unused"),
-        Metric::Unreachable => ("byte", " unreachable"),
-        Metric::Lag => ("byte", " of lag"),
-        Metric::Drag => ("byte", " of drag"),
-        Metric::Void => ("byte", " of void"),
-        Metric::Live => ("byte", " live"),
-        Metric::Growth => ("byte", " per second"),
-    };
-    format!("{noun}{}{rest}", if count == 1 { "" } else { "s" })
 }
 
 /// `+1,200 calls`.
@@ -150,16 +126,11 @@ pub fn details(shared: &SharedCause, quote: Quote) -> impl Iterator<Item = Strin
 
 /// `in a (+3), b (+2) and 198 more`, for a cause that hit several tests.
 fn hardest_hit(shared: &SharedCause, quote: Quote) -> Option<String> {
-    const NAMED: usize = 3;
     let (metric, _) = shared.total.moved().next().filter(|_| shared.tests.len() > 1)?;
     let part = |(test, cause): &(&TestDiff, &Cause)| {
         format!("{} ({})", quote(&test.label), signed(cause.delta.get(metric).unwrap_or(0)))
     };
-    let named = shared.tests.iter().take(NAMED).map(part).collect::<Vec<_>>().join(", ");
-    Some(match shared.tests.len().saturating_sub(NAMED) {
-        0 => format!("in {named}"),
-        more => format!("in {named} and {} more", grouped(more as u64)),
-    })
+    Some(format!("in {}", first_few(&shared.tests, part)))
 }
 
 /// The kinds of test that are listed apart, most important first, with their headings.

@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use super::DiffReport;
 use super::headline::headline;
-use super::phrases::{self, plain};
+use super::phrases;
 use crate::profile::{Metric, Scope};
 use crate::report::budget::Verdict;
 use crate::report::diff::{Change, METRICS, SharedCause, TestDiff};
+use crate::report::select::wording::plain;
 use crate::support::text::grouped;
 
 /// The most entries under one heading, without `--top`.

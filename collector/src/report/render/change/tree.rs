@@ -1,8 +1,9 @@
 //! A test's matched stacks as a call tree in which a parent includes its children.
 
-use super::phrases::{clipped, plain, signed};
+use super::phrases::{clipped, signed};
 use crate::profile::Metric;
 use crate::report::diff::{MatchedFrame, MatchedStack};
+use crate::report::select::wording::plain;
 
 const MOST_LINES: usize = 24;
 /// A branch is shown if its change is at least this fraction of the largest.

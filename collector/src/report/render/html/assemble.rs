@@ -15,7 +15,7 @@ const STYLES: [&str; 7] = [
     include_str!("page/history.css"),
 ];
 /// Each after those that it imports. They end up in one scope, so no two may declare the same name.
-const SCRIPTS: [&str; 23] = [
+const SCRIPTS: [&str; 24] = [
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
     include_str!("page/format.js"),
@@ -29,8 +29,9 @@ const SCRIPTS: [&str; 23] = [
     include_str!("page/flame-panel.js"),
     include_str!("page/timeline.js"),
     include_str!("page/history.js"),
+    include_str!("page/narrowing.js"),
+    include_str!("page/site-lists.js"),
     include_str!("page/site-details.js"),
-    include_str!("page/site-ranking.js"),
     include_str!("page/sites.js"),
     include_str!("page/findings.js"),
     include_str!("page/holders.js"),

@@ -1,12 +1,10 @@
 //! What the page's scripts read. `page/data.js` declares the same types. This is not a public format.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use serde::{Serialize, Serializer};
 
 use super::findings::{Budgets, Finding};
-use crate::profile::{LIFETIME_BUCKETS, Metric, Origin, Scope, Timeline};
+use super::rows::{Listing, RowTables};
+use crate::profile::{Metric, Origin, Timeline};
 use crate::report::select::SelectedTest;
 use crate::support::tree::Tree;
 
@@ -19,17 +17,8 @@ pub type Margins = Vec<Option<u64>>;
 /// A stack and its figures.
 pub type StackFigures = (u32, Vec<u64>);
 
-/// A type, and its figures unless it has all of its line's.
-pub type TypeShare = (Option<String>, Vec<i128>);
-
-/// A sentence, and one bit for each metric under which it is shown.
-pub type Remark = (String, u32);
-
 /// Name, `file:line` and origin.
 pub type Frame = (String, Option<String>, Origin);
-
-/// File, then line number, then the line.
-pub type Sources = BTreeMap<String, BTreeMap<u32, String>>;
 
 #[derive(Default, Serialize)]
 pub struct PageData<'a> {
@@ -52,9 +41,10 @@ pub struct PageData<'a> {
     /// The frames' lines were left out, to keep the page small.
     pub lacks_frame_lines: bool,
     pub stacks: Stacks,
-    pub places: Vec<Place>,
-    pub sources: Sources,
-    pub base_sources: Sources,
+    #[serde(flatten)]
+    pub rows: RowTables,
+    /// The first page's lists for all calls, then for the library's. A page of one test has none.
+    pub suite: Vec<Listing>,
 }
 
 /// Written as pairs of caller and frame. Entry `n` is stack `n + 1`; stack 0 is empty.
@@ -80,6 +70,8 @@ pub struct HeapError {
 pub struct MetricInfo {
     pub name: &'static str,
     pub meaning: String,
+    /// What follows a figure of 1, and any other figure.
+    pub units: [String; 2],
     pub is_bytes: bool,
     /// Why some of its figures are estimates.
     pub estimate: Option<String>,
@@ -112,7 +104,7 @@ pub struct Test<'a> {
     pub history: Option<History>,
     /// Some of them stand for several, to keep the page small.
     pub has_joined_stacks: bool,
-    pub lines: Vec<Line>,
+    pub listing: Listing,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison<'a>>,
 }
@@ -139,11 +131,16 @@ pub struct Library {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub margins: Margins,
     pub stacks: Vec<StackFigures>,
+    pub listing: Listing,
 }
 
 #[derive(Serialize)]
 pub struct Scan {
+    /// The words that follow "at", which also name the scan in the page's address.
     pub moment: String,
+    /// The same as a label for the switch between scans.
+    pub label: String,
+    pub is_peak: bool,
     pub bytes: u64,
     pub mismatch: Option<String>,
     pub hint: Option<&'static str>,
@@ -182,43 +179,9 @@ pub struct Track {
     pub location: String,
     pub types: Option<String>,
     pub rate: String,
+    pub margin: Option<String>,
     pub remarks: Vec<String>,
     pub live: Vec<u64>,
-}
-
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
-pub struct Place {
-    pub function: String,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub call: Option<String>,
-    pub region: Option<String>,
-    pub in_base: bool,
-    pub edited: bool,
-}
-
-#[derive(Default, Serialize)]
-pub struct Line {
-    pub place: u32,
-    /// The one scope that it is for; `None` for both.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scope: Option<Scope>,
-    pub figures: Figures,
-    #[serde(skip_serializing_if = "is_zero")]
-    pub estimated: u32,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub margins: Margins,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub types: Vec<TypeShare>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sizes: Option<(u64, u64)>,
-    /// Blocks by lifetime, never freed, and resized by another line.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fates: Option<([u64; LIFETIME_BUCKETS], u64, u64)>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub remarks: Vec<Remark>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub advice: Vec<Remark>,
 }
 
 #[derive(Serialize)]
@@ -229,31 +192,8 @@ pub struct Comparison<'a> {
     pub ranges: Figures<[u64; 4]>,
     /// What the test's own spread cannot explain.
     pub delta: Figures,
-    pub causes: Vec<Cause>,
+    pub causes: Listing,
     /// For a changed test: each stack with the head's figures and the base's.
     pub stacks: Vec<(u32, Vec<u64>, Vec<u64>)>,
     pub base_timeline: Option<Course<'a>>,
-}
-
-#[derive(Serialize)]
-pub struct Cause {
-    pub place: u32,
-    pub via: Option<u32>,
-    /// Signed differences.
-    pub figures: Figures,
-    pub types: Vec<TypeShare>,
-    pub hint: Option<String>,
-}
-
-fn is_zero(bits: &u32) -> bool {
-    *bits == 0
-}
-
-/// A name as the page shows it.
-pub fn text(name: &str) -> String {
-    crate::support::text::printable(name).into_owned()
-}
-
-pub fn optional_text(name: Option<&Arc<str>>) -> Option<String> {
-    name.map(|name| text(name))
 }

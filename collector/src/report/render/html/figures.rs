@@ -1,12 +1,7 @@
 //! Figures and their doubts, one for each of a report's metrics.
 
 use super::data::{Figures, Margins};
-use crate::profile::{Metric, Site, Test};
-
-/// A site's figure. Unlike a width in a graph, its growth is net.
-pub fn figure(metric: Metric, site: &Site) -> i128 {
-    if metric == Metric::Growth { site.rate().into() } else { metric.of(site).into() }
-}
+use crate::profile::{Metric, Test};
 
 pub fn totals(metrics: &[Metric], test: &Test) -> Figures {
     let total = |metric| match test.value(metric)? {

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::data::{History, Track, text};
-use crate::profile::{Metric, Test};
-use crate::report::select::estimates::with_margin;
-use crate::report::select::{Grouping, Ranked, Ranking, View, growth};
+use super::data::{History, Track};
+use crate::profile::Metric;
+use crate::report::select::estimates::{margin_text, with_doubt};
+use crate::report::select::wording::plain;
+use crate::report::select::{Grouper, Grouping, Ranked, SelectedTest, View, growth};
 use crate::support::text::time;
 
 /// The page has this many colours.
@@ -17,10 +18,9 @@ fn highest(site: &Ranked) -> u64 {
     site.series.points.iter().map(|(_, point)| point.live).max().unwrap_or(0)
 }
 
-pub fn of_test(view: &View, test: &Test) -> Option<History> {
+pub fn of_test(view: &View, test: &SelectedTest) -> Option<History> {
     let history = test.history.as_ref().filter(|_| Metric::Live.is_known(test.coverage))?;
-    let ranking = Ranking { view, metric: Metric::Growth, grouping: Grouping::Line, callers_of: None };
-    let mut sites = ranking.of([("", test)]);
+    let mut sites = Grouper::new(view, Grouping::Line).rank([("", test)], Metric::Growth);
     // A slow leak is small beside a cache, and still comes first.
     let is_leak = |site: &Ranked| growth::trend(&site.series, &history.times) == Some(growth::Trend::Growth);
     let mut shown: Vec<Ranked> = sites.extract_if(.., |site| is_leak(site)).take(MOST_GROWING).collect();
@@ -29,15 +29,12 @@ pub fn of_test(view: &View, test: &Test) -> Option<History> {
 
     let track = |ranked: &Ranked| {
         let Ranked { site, series, types, .. } = ranked;
-        let rate = growth::rate(series.rate());
-        let line = site.file.as_ref().zip(site.line).map(|(file, line)| format!("{file}:{line}"));
+        let line = site.key.line.and(site.key.location());
         Track {
-            location: text(line.as_deref().or(site.function.as_deref()).unwrap_or_default()),
-            types: types.phrase().as_deref().map(text),
-            rate: match ranked.margin() {
-                None if ranked.is_estimated => format!("~{rate}"),
-                margin => with_margin(rate, margin, Metric::Growth),
-            },
+            location: plain(line.as_deref().or(site.function.as_deref()).unwrap_or_default()),
+            types: types.phrase().as_deref().map(plain),
+            rate: with_doubt(ranked.bare_text(), ranked.is_estimated, None, Metric::Growth),
+            margin: ranked.margin().map(|margin| margin_text(margin, Metric::Growth)),
             remarks: growth::remarks(series, history),
             live: history.times.iter().map(|&at| series.at(at).live).collect(),
         }

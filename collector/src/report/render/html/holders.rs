@@ -1,7 +1,8 @@
 //! A test's scans of the heap as the page's data.
 
-use super::data::{Holder, Scan, text};
-use crate::profile::{RootKind, Snapshot, Test};
+use super::data::{Holder, Scan};
+use crate::profile::{Moment, RootKind, Snapshot, Test};
+use crate::report::select::wording::plain;
 use crate::report::select::{self, Held, Link, UNKNOWN_TYPE, View, scans};
 
 pub const MOST_HOLDERS: usize = 64;
@@ -17,15 +18,15 @@ impl Scan {
 fn step(link: &Link) -> (String, Option<String>) {
     let line = link.file.as_ref().zip(link.line).map(|(file, line)| format!("{file}:{line}"));
     (
-        text(link.type_.as_deref().unwrap_or(UNKNOWN_TYPE)),
-        line.as_deref().or(link.function.as_deref()).map(text),
+        plain(link.type_.as_deref().unwrap_or(UNKNOWN_TYPE)),
+        line.as_deref().or(link.function.as_deref()).map(plain),
     )
 }
 
 fn scan(view: &View, test: &Test, snapshot: &Snapshot) -> Scan {
     let held = select::holders(view, snapshot);
     let holder = |held: &Held| Holder {
-        root: text(&scans::root_name(held.root, test)),
+        root: plain(&scans::root_name(held.root, test)),
         is_lost: held.root.kind == RootKind::Unreachable,
         path: held.path.iter().map(step).collect(),
         bytes: held.bytes,
@@ -33,6 +34,8 @@ fn scan(view: &View, test: &Test, snapshot: &Snapshot) -> Scan {
     };
     let mut scan = Scan {
         moment: scans::moment(snapshot),
+        label: scans::moment_label(snapshot),
+        is_peak: snapshot.at == Moment::Peak,
         bytes: snapshot.bytes(),
         mismatch: scans::mismatch(test, snapshot),
         hint: scans::hint(&held),

@@ -1,16 +1,22 @@
 //! The self-contained HTML report: the files in `page/`, with the figures as JSON.
+//!
+//! `profile` and `comparison` fill in the page's `data`. Its lists of `rows` come from `sites` and `causes`,
+//! and its flamegraphs from `stacks`. `shrink` keeps the data small, and `assemble` writes the file.
 
 mod assemble;
+mod causes;
 mod comparison;
 mod data;
 mod figures;
 mod findings;
 mod history;
 mod holders;
-mod lines;
 mod profile;
+mod rows;
 mod shrink;
-mod tables;
+mod sites;
+mod stacks;
+mod table;
 
 use anyhow::Result;
 
@@ -18,16 +24,12 @@ pub use findings::{Budgets, Finding, Review, Spot};
 
 use super::Request;
 use crate::report::diff::Diff;
+use shrink::PART_BYTES;
 
 pub fn report(request: &Request) -> Result<Vec<u8>> {
-    page(profile::report(request))
+    assemble::page(&profile::page(request, PART_BYTES))
 }
 
 pub fn comparison(diff: &Diff, review: Review) -> Result<Vec<u8>> {
-    page(comparison::report(diff, review))
-}
-
-fn page(mut report: data::PageData) -> Result<Vec<u8>> {
-    shrink::to_fit(&mut report);
-    assemble::page(&report)
+    assemble::page(&comparison::page(diff, review, PART_BYTES))
 }

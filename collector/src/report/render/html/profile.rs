@@ -3,117 +3,73 @@
 use std::collections::BTreeSet;
 
 use clap::ValueEnum;
-use rustc_hash::FxHashMap;
 
-use super::data::{self, MetricInfo, text};
+use super::data::{self, MetricInfo, PageData};
 use super::figures::{margins, metrics_where, totals};
 use super::findings::{Finding, Spot};
-use super::lines::Lines;
-use super::tables::Tables;
-use super::{history, holders};
-use crate::profile::{FrameId, Hook, Metric, Profile, Scope, Site, StackId, Status, Test};
+use super::rows::Listing;
+use super::sites::{GroupedTest, SiteLists};
+use super::stacks::{StackReader, StackTables};
+use super::{history, holders, shrink};
+use crate::profile::{Hook, Metric, Profile, Scope, Site, Status, Test};
 use crate::report::render::Request;
 use crate::report::render::errors::{in_tests, trail_lines};
 use crate::report::select::errors::{self, LineError};
+use crate::report::select::wording::{first_few, plain, short_unit};
 use crate::report::select::{self, Caveat, SelectedTest, View, attention, growth};
 use crate::support::text::counted;
 
-/// Turns the tests of one profile into data.
-pub struct Reader<'a> {
-    view: &'a View<'a>,
-    metrics: &'a [Metric],
-    /// Whether the profile is the base of a diff.
-    is_base: bool,
-    /// Whether the page can switch to the library's calls.
-    has_scopes: bool,
-    frames: FxHashMap<FrameId, u32>,
-    stacks: FxHashMap<StackId, u32>,
+/// The data of one test. Its stacks are left for [`add_stacks`].
+pub fn test<'t>(
+    view: &View,
+    metrics: &[Metric],
+    label: &str,
+    test: &'t SelectedTest,
+    listing: Listing,
+) -> data::Test<'t> {
+    data::Test {
+        label: plain(label),
+        target: plain(&select::target_path(&test.key)),
+        flags: flags(test),
+        caveats: test.caveats().iter().map(|caveat| (caveat.to_string(), repeats_flag(caveat))).collect(),
+        notes: test.notes.iter().map(|note| plain(&note.text)).collect(),
+        errors: errors::of_test(view, test).iter().map(|error| heap_error(error, &[])).collect(),
+        totals: totals(metrics, test),
+        timeline: data::Course::of(test),
+        estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
+        margins: margins(metrics, |metric| test.margin(metric)),
+        stacks: Vec::new(),
+        library: None,
+        scans: holders::of_test(view, test.all_calls()),
+        history: history::of_test(view, test),
+        has_joined_stacks: false,
+        listing,
+        comparison: None,
+    }
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(view: &'a View<'a>, metrics: &'a [Metric], is_base: bool) -> Self {
-        Self {
-            view,
-            metrics,
-            is_base,
-            has_scopes: false,
-            frames: FxHashMap::default(),
-            stacks: FxHashMap::default(),
-        }
+fn library(metrics: &[Metric], test: &Test, listing: Listing) -> data::Library {
+    data::Library {
+        totals: totals(metrics, test),
+        estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
+        margins: margins(metrics, |metric| test.margin(metric)),
+        stacks: Vec::new(),
+        listing,
     }
+}
 
-    fn stack(&mut self, tables: &mut Tables, stack: StackId) -> u32 {
-        let view = self.view;
-        *self.stacks.entry(stack).or_insert_with(|| {
-            let index = |id| {
-                *self.frames.entry(id).or_insert_with(|| {
-                    let frame = view.frame(id);
-                    tables.frame((text(&view.name(id)), frame.location().as_deref().map(text), frame.origin))
-                })
-            };
-            let frames: Vec<u32> = view.frame_ids(stack).into_iter().map(index).collect();
-            tables.stack(&frames)
-        })
-    }
-
-    fn stacks<'s>(
-        &mut self,
-        tables: &mut Tables,
-        sites: impl Iterator<Item = &'s Site>,
-    ) -> Vec<data::StackFigures> {
-        let metrics = self.metrics;
-        let figures = |site| metrics.iter().map(|metric| metric.of(site)).collect();
-        sites.map(|site| (self.stack(tables, site.stack), figures(site))).collect()
-    }
-
-    /// Without its stacks.
-    fn library(&self, test: &SelectedTest) -> data::Library {
-        let own = test.in_scope(Scope::Library);
-        data::Library {
-            totals: totals(self.metrics, &own),
-            estimated: metrics_where(self.metrics, |metric| own.is_estimated(metric)),
-            margins: margins(self.metrics, |metric| own.margin(metric)),
-            stacks: Vec::new(),
-        }
-    }
-
-    pub fn test<'t>(&mut self, tables: &mut Tables, label: &str, test: &'t SelectedTest) -> data::Test<'t> {
-        let key = &test.key;
-        let target: Vec<&str> =
-            [&key.package, &key.kind, &key.binary].into_iter().flatten().map(String::as_str).collect();
-        let Self { view, metrics, is_base, has_scopes, .. } = *self;
-        let is_library = |site: &Site| has_scopes && test.knows_library && site.library;
-        // This copies sites, so it comes before the stacks take their memory.
-        let library = has_scopes.then(|| self.library(test));
-        data::Test {
-            label: text(label),
-            target: text(&target.join("/")),
-            flags: flags(test),
-            caveats: test.caveats().iter().map(|caveat| (caveat.to_string(), repeats_flag(caveat))).collect(),
-            notes: test.notes.iter().map(|note| text(&note.text)).collect(),
-            errors: errors::of_test(self.view, test).iter().map(|error| heap_error(error, &[])).collect(),
-            totals: totals(metrics, test),
-            timeline: data::Course::of(test),
-            estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
-            margins: margins(metrics, |metric| test.margin(metric)),
-            stacks: self.stacks(tables, test.sites.iter().filter(|site| !is_library(site))),
-            library: library.map(|library| data::Library {
-                stacks: self.stacks(tables, test.sites.iter().filter(|site| is_library(site))),
-                ..library
-            }),
-            scans: holders::of_test(view, test.all_calls()),
-            history: history::of_test(view, test),
-            has_joined_stacks: false,
-            lines: Lines { view, metrics, test, is_base }.all(tables, has_scopes),
-            comparison: None,
-        }
+/// Gives `shown` the stacks of `test`. On a page with both scopes, the library's are stored apart.
+pub fn add_stacks(shown: &mut data::Test, test: &Test, mut read: impl FnMut(&Site) -> data::StackFigures) {
+    for site in &test.sites {
+        let library = shown.library.as_mut().filter(|_| test.knows_library && site.library);
+        library.map_or(&mut shown.stacks, |library| &mut library.stacks).push(read(site));
     }
 }
 
 pub fn heap_error(error: &LineError, labels: &[&str]) -> data::HeapError {
     data::HeapError {
-        sentence: error.sentence(text),
-        tests: if labels.is_empty() { String::new() } else { in_tests(labels, text) },
+        sentence: error.sentence(plain),
+        tests: if labels.is_empty() { String::new() } else { in_tests(labels, plain) },
         stacks: error.trails().map(trail_lines).collect(),
     }
 }
@@ -157,7 +113,10 @@ pub fn metric_infos(metrics: &[Metric], tests: &[&SelectedTest]) -> Vec<MetricIn
     let history = tests.iter().filter_map(|test| test.history.as_ref()).max_by_key(|it| it.end());
     let info = |&metric: &Metric| {
         let help = metric.to_possible_value().and_then(|value| value.get_help().map(ToString::to_string));
-        let help = help.as_deref().and_then(|help| help.split("; needs --").next()).unwrap_or_default();
+        let help = help.unwrap_or_default();
+        // The help of a metric that needs a flag ends in a clause about that flag.
+        let needs_flag = metric.needs_inspection() || metric.needs_history();
+        let help = help.rsplit_once(';').filter(|_| needs_flag).map_or(&*help, |(meaning, _)| meaning);
         let when = history.and_then(|history| growth::when(history, metric));
         MetricInfo {
             name: metric.name(),
@@ -166,6 +125,7 @@ pub fn metric_infos(metrics: &[Metric], tests: &[&SelectedTest]) -> Vec<MetricIn
                 Some(when) => format!("Bytes held {when}"),
                 None => help.to_owned(),
             },
+            units: [1, 0].map(|count| short_unit(metric, count)),
             is_bytes: metric.is_bytes(),
             estimate: select::estimate(tests.iter().map(|test| &***test), metric),
         }
@@ -175,15 +135,13 @@ pub fn metric_infos(metrics: &[Metric], tests: &[&SelectedTest]) -> Vec<MetricIn
 
 /// The suite's packages, or its programs where there are none.
 pub fn title(profile: &Profile) -> String {
-    const NAMED: usize = 3;
     let keys = profile.tests.iter().map(|test| &test.key);
     let names: BTreeSet<&str> =
         keys.filter_map(|key| key.package.as_deref().or(key.binary.as_deref())).collect();
-    let named = text(&names.iter().take(NAMED).copied().collect::<Vec<_>>().join(", "));
-    match names.len() {
-        0 => "Allocations".to_owned(),
-        1..=NAMED => named,
-        all => format!("{named} and {} more", all - NAMED),
+    if names.is_empty() {
+        "Allocations".to_owned()
+    } else {
+        first_few(&Vec::from_iter(names), |name| plain(name))
     }
 }
 
@@ -198,48 +156,84 @@ pub fn about(profile: &Profile) -> Vec<String> {
             &format!("{} profile", build.profile),
             &build.features.join(" "),
         ];
-        about.extend(parts.into_iter().filter(|part| !part.is_empty()).map(|part| text(part)));
+        about.extend(parts.into_iter().filter(|part| !part.is_empty()).map(|part| plain(part)));
     }
     about
 }
 
-fn findings(request: &Request) -> Vec<Finding> {
-    let tests: Vec<_> = request.tests.iter().map(|entry| (&*entry.label, entry.test)).collect();
+/// `scopes` holds the selected tests, followed by their library's calls if those are others.
+fn findings(view: &View, scopes: &[Vec<GroupedTest>]) -> Vec<Finding> {
+    let [all, library] = [scopes.first(), scopes.last()]
+        .map(|tests| Vec::from_iter(tests.into_iter().flatten().map(|it| &it.by_line)));
     let shown = |found: attention::Finding| Finding {
-        sentence: text(&found.sentence),
+        sentence: plain(&found.sentence),
         is_fault: found.is_fault,
-        spot: found.place.map(|(file, line)| Spot::new(request.view.profile, &file, line)),
-        test: found.test.map(text),
+        spot: found.place.map(|(file, line)| Spot::new(view.profile, &file, line)),
+        test: found.test.map(plain),
         metric: Some(found.metric.name()),
         scope: found.scope,
     };
-    attention::findings(&request.view, &tests).into_iter().map(shown).collect()
+    attention::findings(view, &all, &library).into_iter().map(shown).collect()
 }
 
-pub fn report<'a>(request: &'a Request) -> data::PageData<'a> {
+/// All of the page that does not come from its stacks. This holds copies of the library's sites, which are
+/// dropped before the stacks take their memory.
+fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usize) -> PageData<'a> {
+    let (view, entries) = (&request.view, &request.tests);
+    let has_scopes = entries.iter().any(|it| it.test.knows_library && it.test.scope() == Scope::All);
+    let libraries =
+        Vec::from_iter(entries.iter().filter(|_| has_scopes).map(|it| it.test.in_scope(Scope::Library)));
+    let mut scopes =
+        vec![Vec::from_iter(entries.iter().map(|it| GroupedTest::new(view, &it.label, it.test, false)))];
+    if has_scopes {
+        scopes.push(
+            entries
+                .iter()
+                .zip(&libraries)
+                .map(|(it, test)| GroupedTest::new(view, &it.label, test, false))
+                .collect(),
+        );
+    }
+    let findings = findings(view, &scopes);
+    let (SiteLists { tables, tests: listings, suite }, joined) =
+        shrink::lists_within(part_bytes, scopes, metrics, entries.len() > 1);
+
+    let mut listings = listings.into_iter().flatten();
+    let shown = entries
+        .iter()
+        .zip(&mut listings)
+        .map(|(it, listing)| test(view, metrics, &it.label, it.test, listing));
+    let mut tests = Vec::from_iter(shown);
+    for ((shown, test), listing) in tests.iter_mut().zip(&libraries).zip(listings) {
+        shown.library = Some(library(metrics, test, listing));
+    }
+    let warnings = request.profile.notes().iter().map(|note| plain(note)).chain(joined).collect();
+    PageData { findings, warnings, tests, rows: tables, suite, ..PageData::default() }
+}
+
+/// The page of a profile. Its stacks and its call sites each get about `part_bytes`.
+pub fn page<'a>(request: &'a Request, part_bytes: usize) -> PageData<'a> {
     let all: Vec<&SelectedTest> = request.tests.iter().map(|entry| entry.test).collect();
-    // A test that allocates nothing knows every metric.
+    // A test that allocates nothing knows every metric, so it says nothing about what was recorded.
     let busy = || all.iter().filter(|test| !test.sites.is_empty());
     let is_known = |metric: Metric| metric == request.metric || busy().any(|it| metric.is_known(it.coverage));
-    let (profile, metrics) = (request.view.profile, &shown_metrics(Metric::value_variants(), is_known));
-    let has_scopes = all.iter().any(|test| test.knows_library && test.scope() == Scope::All);
-    let mut reader = Reader { has_scopes, ..Reader::new(&request.view, metrics, false) };
-    // These copy sites, so they come before the stacks take their memory.
-    let findings = findings(request);
-    let mut tables = Tables::default();
-    let tests =
-        request.tests.iter().map(|entry| reader.test(&mut tables, &entry.label, entry.test)).collect();
-    data::PageData {
+    let metrics = &shown_metrics(Metric::value_variants(), is_known);
+    let mut page = PageData {
         headline: counted(all.iter().filter(|test| test.parent.is_none()).count() as u64, "test"),
-        findings,
         is_narrowed: all.iter().any(|test| test.whole_peak().is_some()),
-        title: title(profile),
-        about: about(profile),
-        warnings: request.profile.notes().iter().map(|note| text(note)).collect(),
+        title: title(request.profile.stored),
+        about: about(request.profile.stored),
         errors: request.errors().iter().map(|(error, labels)| heap_error(error, labels)).collect(),
         metrics: metric_infos(metrics, &all),
         metric: metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0),
-        tests,
-        ..tables.into_report()
+        ..without_stacks(request, metrics, part_bytes)
+    };
+    let (mut tables, mut reader) = (StackTables::default(), StackReader::new(&request.view));
+    for (shown, test) in page.tests.iter_mut().zip(all) {
+        add_stacks(shown, test, |site| reader.read(&mut tables, site, metrics));
     }
+    drop(reader);
+    tables.move_into(&mut page);
+    shrink::shrink(&mut page, part_bytes);
+    page
 }

@@ -92,16 +92,14 @@ impl<'a> View<'a> {
     }
 
     /// What stands for a stack of which no frame is shown.
-    pub fn nothing(&self) -> &'static str {
+    pub fn empty_stack_name(&self) -> &'static str {
         if self.detail == Detail::Regions { "(no region)" } else { "(no stack)" }
     }
 
-    /// The innermost region around a stack, unless that is its innermost frame in this view anyway.
+    /// The innermost region around a stack.
     pub fn region(&self, stack: StackId) -> Option<Arc<str>> {
         let mut frames = self.profile.stacks.outwards(stack).map(|id| self.frame(id));
-        let region =
-            frames.find(|frame| frame.origin == Origin::Region).filter(|_| self.detail != Detail::Regions);
-        region.map(|frame| Arc::clone(&frame.function))
+        frames.find(|frame| frame.origin == Origin::Region).map(|frame| Arc::clone(&frame.function))
     }
 
     pub fn is_async_runtime(&self, id: FrameId) -> bool {

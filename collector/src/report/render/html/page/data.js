@@ -1,7 +1,7 @@
-// The report's figures, as `data.rs` writes them.
+// The report's figures, as `data.rs` and `rows.rs` write them.
 
 /** @typedef {(number | null)[]} Figures One per metric; null where it is unknown. */
-/** @typedef {{name: string, meaning: string, is_bytes: boolean, estimate: string | null}} Metric */
+/** @typedef {{name: string, meaning: string, units: string[], is_bytes: boolean, estimate: string | null}} Metric */
 /** @typedef {[name: string, location: string | null, origin: string]} Frame */
 /** @typedef {[stack: number, figures: number[], base?: number[]]} StackFigures */
 /** @typedef {{step: number, live_bytes: number[], peak_at: number, operations: number, leaked: number}} Timeline */
@@ -10,30 +10,46 @@
 
 /**
  * @typedef {object} Place
+ * @property {number} identity The same in every test for the same call site, type or cause.
  * @property {string} function
  * @property {string | null} file
  * @property {number | null} line
  * @property {string | null} call
- * @property {string | null} region
  * @property {boolean} in_base
- * @property {boolean} edited
  */
 
+/** @typedef {[name: number | null, figure: number]} Share */
+
 /**
- * What a test did at one place or, for a cause, how that changed.
- * @typedef {object} Line
+ * A call site, a type or a cause, with its figure for one metric.
+ * @typedef {object} Row
  * @property {number} place
- * @property {Figures} figures
- * @property {string} [scope] The one scope that it is for.
- * @property {number} [estimated] One bit for each metric.
- * @property {Figures} [margins] How far each figure may be off, if they are sampled.
- * @property {[type: string | null, figures: number[]][]} [types] A line's only type has no figures.
+ * @property {number | null} figure
+ * @property {boolean} [is_estimated]
+ * @property {number} [margin] How far the figure may be off, if it is sampled.
+ * @property {Share[]} [types]
+ * @property {Share[]} [regions]
+ * @property {Cause} [cause]
+ */
+
+/** @typedef {{figures: Figures, is_growth: boolean, is_edited: boolean, via: number | null, hint: string | null}} Cause */
+
+/**
+ * What one test's blocks at one call site were like.
+ * @typedef {object} Details
+ * @property {number} place
  * @property {[number, number]} [sizes]
  * @property {[lifetimes: number[], neverFreed: number, passedOn: number]} [fates]
  * @property {Remark[]} [remarks]
  * @property {Remark[]} [advice]
- * @property {number | null} [via]
- * @property {string | null} [hint]
+ */
+
+/**
+ * @typedef {object} Listing
+ * @property {number[]} sites For each metric, an index into `lists`.
+ * @property {number[]} types The same for the lists of types.
+ * @property {boolean} has_types
+ * @property {number[]} details
  */
 
 /**
@@ -42,7 +58,7 @@
  * @property {string[]} remarks
  * @property {([baseLow: number, baseHigh: number, headLow: number, headHigh: number] | null)[]} ranges
  * @property {Figures} delta
- * @property {Line[]} causes
+ * @property {Listing} causes
  * @property {StackFigures[]} stacks
  * @property {Timeline | null} base_timeline
  */
@@ -76,6 +92,8 @@
 /**
  * @typedef {object} Scan
  * @property {string} moment
+ * @property {string} label
+ * @property {boolean} is_peak
  * @property {number} bytes
  * @property {string | null} mismatch
  * @property {string | null} hint
@@ -88,6 +106,7 @@
  * @property {string} location
  * @property {string | null} types
  * @property {string} rate
+ * @property {string | null} margin
  * @property {string[]} remarks
  * @property {number[]} live
  */
@@ -116,11 +135,11 @@
  * @property {Figures} [margins]
  * @property {Timeline | null} timeline
  * @property {StackFigures[]} stacks
- * @property {{totals: Figures, estimated: number, margins?: Figures, stacks: StackFigures[]}} [library]
+ * @property {{totals: Figures, estimated: number, margins?: Figures, stacks: StackFigures[], listing: Listing}} [library]
  * @property {Scan[]} [scans]
  * @property {History} [history]
  * @property {boolean} has_joined_stacks
- * @property {Line[]} lines
+ * @property {Listing} listing
  * @property {Comparison} [comparison]
  */
 
@@ -141,7 +160,13 @@
  * @property {Frame[]} frames
  * @property {boolean} lacks_frame_lines
  * @property {[caller: number, frame: number][]} stacks
+ * @property {Listing[]} suite For all calls, then for the library's.
  * @property {Place[]} places
+ * @property {string[]} names
+ * @property {(Omit<Row, "cause"> & {cause?: number})[]} rows
+ * @property {number[][]} lists
+ * @property {Details[]} details
+ * @property {Cause[]} causes
  * @property {Sources} sources
  * @property {Sources} base_sources
  */
@@ -170,7 +195,7 @@ export function metricNamed(name) {
 }
 
 /**
- * @param {{estimated?: number}} owner A test or a line.
+ * @param {{estimated?: number}} owner A test.
  * @param {number} metric
  */
 export function isEstimated({ estimated = 0 }, metric) {
@@ -201,9 +226,10 @@ export function sourceOf({ file, in_base: inBase }) {
 }
 
 /**
- * Whether the first figure that moved went up.
- * @param {Figures} differences
+ * What follows a figure of this metric.
+ * @param {number} metric
+ * @param {number} figure
  */
-export function isGrowth(differences) {
-  return (differences.find(Boolean) ?? 0) > 0;
+export function unitOf(metric, figure) {
+  return report.metrics[metric].units[Math.abs(figure) === 1 ? 0 : 1];
 }

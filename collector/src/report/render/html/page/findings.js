@@ -1,8 +1,9 @@
 // The sentences of the first screen, and a diff's verdict on its budgets.
 
-import { locationOf, report } from "./data.js";
+import { report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { fragment } from "./route.js";
+import { locationsOf } from "./site-lists.js";
 import { badge, paged, panelHead } from "./widgets.js";
 
 /** @typedef {import("./data.js").Finding} Finding */
@@ -14,8 +15,7 @@ const OUTCOME_TONES = { kept: "fine", "no verdict": "doubt", broken: "bad" };
 function findingLink({ spot, test: label, metric, scope }) {
   const test = report.tests.find((test) => test.label === label);
   if (!test) return null;
-  const lines = [...test.lines, ...(test.comparison?.causes ?? [])];
-  const isListed = lines.some((line) => locationOf(report.places[line.place]) === spot?.location);
+  const isListed = spot && locationsOf(test).has(spot.location);
   const route = { metric: metric ?? "", scope: scope === "all" ? "" : scope };
   const href = fragment({ test: test.label, ...route, site: isListed ? spot?.location : "" });
   return el("a", { href, class: "code" }, spot?.location ?? test.label);

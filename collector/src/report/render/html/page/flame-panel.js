@@ -1,9 +1,8 @@
 // The panel around a test's flamegraph.
 
-import { isEstimated, report } from "./data.js";
+import { isEstimated, report, unitOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { Flamegraph } from "./flamegraph.js";
-import { unitOf } from "./format.js";
 import { currentRoute } from "./route.js";
 import { buildTree, descendants } from "./tree.js";
 import { emptyNote, panelHead, routeSwitch, searchBox, warningList } from "./widgets.js";
@@ -53,7 +52,7 @@ export function flamegraphPanel(test, metric) {
   const isDifferential = comparison?.change === "changed" && comparison.delta[metric] !== null;
   const view = currentRoute().view === "bottom-up" ? "bottom-up" : "";
   const root = buildTree(test.label, isDifferential ? comparison.stacks : test.stacks, metric, view !== "");
-  const title = `${isDifferential ? "Change in" : "Flamegraph of"} ${unitOf(name, 0)}`;
+  const title = `${isDifferential ? "Change in" : "Flamegraph of"} ${unitOf(metric, 0)}`;
   const panel = (/** @type {import("./dom.js").Child[]} */ controls, /** @type {typeof controls} */ body) =>
     el(
       "section",
@@ -66,14 +65,14 @@ export function flamegraphPanel(test, metric) {
   }
   if (root.width === 0) {
     const seen = isEstimated(test, metric) ? " in the blocks that were sampled" : "";
-    const none = name === "calls" ? "No allocations." : `No ${unitOf(name, 0)}${seen}.`;
+    const none = name === "calls" ? "No allocations." : `No ${unitOf(metric, 0)}${seen}.`;
     return panel(
       [],
       [emptyNote(test.margins ? "No sample adds to this figure, so it is within its margin of 0." : none)],
     );
   }
   const graph = new Flamegraph(root, {
-    metric: name,
+    metric,
     isDifferential,
     isRough: isEstimated(test, metric),
     hasJoinedStacks: test.has_joined_stacks,

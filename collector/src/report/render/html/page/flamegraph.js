@@ -1,9 +1,9 @@
 // One test's flamegraph, with zoom and search.
 
-import { report } from "./data.js";
+import { report, unitOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { Search } from "./find.js";
-import { counted, grouped, percent, signed, unitOf, withoutModules } from "./format.js";
+import { counted, grouped, percent, signed, withoutModules } from "./format.js";
 import { amendRoute, currentRoute } from "./route.js";
 import { ancestry, descendants, layOut } from "./tree.js";
 import { disclosure, paged } from "./widgets.js";
@@ -38,7 +38,7 @@ export class Flamegraph {
 
   /**
    * @param {TreeNode} root
-   * @param {{metric: string, isDifferential: boolean, isRough: boolean, hasJoinedStacks: boolean}} kind
+   * @param {{metric: number, isDifferential: boolean, isRough: boolean, hasJoinedStacks: boolean}} kind
    */
   constructor(root, kind) {
     this.root = root;

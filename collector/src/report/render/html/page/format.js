@@ -51,29 +51,6 @@ export function percent(part, whole) {
 }
 
 /**
- * What follows a figure of this metric.
- * @param {string} metric
- * @param {number} value
- */
-export function unitOf(metric, value) {
-  /** @type {Record<string, string>} */
-  const units = {
-    peak: "bytes at peak",
-    leaked: "bytes leaked",
-    temporary: "temporary blocks",
-    unused: "bytes unused",
-    unreachable: "bytes unreachable",
-    lag: "bytes of lag",
-    drag: "bytes of drag",
-    void: "bytes of void",
-    live: "bytes live",
-    growth: "bytes per second",
-  };
-  const unit = units[metric] ?? metric;
-  return Math.abs(value) === 1 ? unit.replace(/s\b/, "") : unit;
-}
-
-/**
  * `100 → 1,300`, with `100–120` for a side that varies.
  * @param {number[]} ranges
  */

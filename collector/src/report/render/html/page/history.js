@@ -130,8 +130,7 @@ function historyChart(history, isRough) {
  * @param {import("./data.js").Track} track
  * @param {number} index
  */
-function trackItem(history, { location, types, rate, remarks, live }, index) {
-  const [figure, margin] = rate.split(" ± ");
+function trackItem(history, { location, types, rate, margin, remarks, live }, index) {
   const outline = curve(history, live, Math.max(1, ...live));
   const changes = { site: location, metric: "live", scope: "", by: "", zoom: "" };
   const isListed = live[history.times.findIndex(([time]) => time === history.window[1])] > 0;
@@ -139,7 +138,7 @@ function trackItem(history, { location, types, rate, remarks, live }, index) {
     "li",
     {},
     plot("spark", shape("path", { class: `track tone-${index}`, d: `${outline}V100H0Z` })),
-    span("amount", figure, margin && span("context", `± ${margin}`)),
+    span("amount", rate, margin && span("context", `± ${margin}`)),
     span(
       "what",
       isListed ? el("a", linkWith(changes), locationText(location)) : locationText(location),

@@ -1,10 +1,11 @@
 // Who held a test's live bytes, as `alloc-flame why` tells it.
 
-import { locationOf, report } from "./data.js";
+import { metricNamed } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { currentRoute, linkWith } from "./route.js";
 import { isNarrowed } from "./scope.js";
+import { locationsOf } from "./site-lists.js";
 import { bar, emptyNote, locationText, paged, panelHead, routeSwitch, warningList } from "./widgets.js";
 
 const FIRST_HOLDERS = 5;
@@ -37,15 +38,19 @@ function holderItem({ root, is_lost: isLost, path, bytes, blocks }, total, sites
  * @param {import("./data.js").Test} test
  * @param {number} metric
  */
-export function holdersPanel({ scans, lines, comparison }, metric) {
+export function holdersPanel(test, metric) {
+  const { scans, comparison } = test;
   if (!scans) return null;
-  const wanted = currentRoute().at ?? (report.metrics[metric].name === "peak" && "its peak");
-  const scan = scans.find(({ moment }) => moment === wanted) ?? scans.find(({ bytes }) => bytes) ?? scans[0];
-  const sites = new Set(lines.map((line) => locationOf(report.places[line.place])));
+  const { at } = currentRoute();
+  const wanted = scans.find((scan) =>
+    at ? scan.moment === at : scan.is_peak && metric === metricNamed("peak"),
+  );
+  const scan = wanted ?? scans.find(({ bytes }) => bytes) ?? scans[0];
+  const sites = locationsOf(test);
   const list = el("ul", { class: "holders" });
   const more = paged("holders", list, scan.holders, (it) => holderItem(it, scan.bytes, sites), FIRST_HOLDERS);
   const [unlisted, unlistedBytes] = scan.rest;
-  const moments = scans.map(({ moment }) => [moment, moment.replace("its ", "")]);
+  const moments = scans.map(({ moment, label }) => [moment, label]);
   const scope = isNarrowed() ? ", over all its calls" : "";
   const holder = !comparison ? "It" : comparison.change === "removed" ? "The base" : "The head";
   return el(

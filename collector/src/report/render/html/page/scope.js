@@ -17,13 +17,8 @@ export function isNarrowed() {
 
 /** @returns {import("./data.js").Test[]} */
 export function testsInScope() {
-  const scope = isLibraryScope() ? "library" : "all";
-  return report.tests.map((test) => {
-    if (!test.library) return test;
-    const lines = test.lines.filter((line) => (line.scope ?? scope) === scope);
-    const figures = scope === "all" ? { stacks: test.stacks.concat(test.library.stacks) } : test.library;
-    return { ...test, ...figures, lines };
-  });
+  if (isLibraryScope()) return report.tests.map((test) => ({ ...test, ...test.library }));
+  return report.tests.map((test) => ({ ...test, stacks: test.stacks.concat(test.library?.stacks ?? []) }));
 }
 
 /**

@@ -1,11 +1,12 @@
 // What an opened call site shows: its source, and what its blocks were like.
 
-import { isEstimated, locationOf, report, sentencesFor, sourceOf } from "./data.js";
+import { locationOf, report, sentencesFor, sourceOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
+import { detailsOf, figuresOf } from "./site-lists.js";
 import { bar } from "./widgets.js";
 
-/** @typedef {import("./data.js").Line} Line */
+/** @typedef {import("./site-lists.js").Use} Use */
 
 const LIFETIME_NAMES = [
   "0",
@@ -39,8 +40,8 @@ export function sourceExcerpt(place) {
   return el("pre", { class: "source" }, rows);
 }
 
-/** @param {Line} line */
-function lifetimeChart({ fates: [lifetimes, neverFreed, passedOn] = [[], 0, 0] }) {
+/** @param {[number[], number, number]} fates */
+function lifetimeChart([lifetimes, neverFreed, passedOn]) {
   const buckets = lifetimes.map((blocks, index) => ({
     name: index === 0 ? "freed at once" : `${LIFETIME_NAMES[index]} operations`,
     blocks,
@@ -74,29 +75,30 @@ function factList(facts) {
   );
 }
 
-/** @param {Line} line */
-export function blockFacts(line) {
-  const totals = report.metrics.map(({ name }, index) =>
-    span("total", `${name} ${grouped(line.figures[index], isEstimated(line, index))}`),
+/** @param {Use} use */
+export function blockFacts(use) {
+  const { sizes, fates } = detailsOf(use) ?? {};
+  const totals = figuresOf(use).map(({ figure, is_estimated: isRough }, metric) =>
+    span("total", `${report.metrics[metric].name} ${grouped(figure, isRough)}`),
   );
   return factList([
     ["Totals", span("totals", totals)],
-    ["Sizes", line.sizes && sizeRange(line.sizes)],
-    ["Lifetimes", lifetimeChart(line)],
+    ["Sizes", sizes && sizeRange(sizes)],
+    ["Lifetimes", fates && lifetimeChart(fates)],
   ]);
 }
 
 /**
- * @param {Line} line
+ * @param {Use} use
  * @param {number} metric
  */
-export function adviceOf({ advice }, metric) {
-  return sentencesFor(advice, metric).map((text) => span("context hint", text));
+export function adviceOf(use, metric) {
+  return sentencesFor(detailsOf(use)?.advice, metric).map((text) => span("context hint", text));
 }
 
-/** @param {Line} cause */
+/** @param {import("./data.js").Cause} cause */
 export function causeFacts({ via, hint }) {
-  const caller = typeof via === "number" && report.places[via];
+  const caller = via !== null && report.places[via];
   return [
     hint ? el("p", { class: "hint" }, `Hint: ${hint}`) : null,
     caller &&

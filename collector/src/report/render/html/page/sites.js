@@ -1,11 +1,12 @@
 // The list of call sites, types or causes of change, for one test or across many.
 
-import { isEstimated, locationOf, report, sentencesFor, sourceOf } from "./data.js";
+import { locationOf, report, sentencesFor, sourceOf, unitOf } from "./data.js";
 import { div, el, span } from "./dom.js";
-import { counted, grouped, signed, unitOf, withoutModules } from "./format.js";
+import { counted, grouped, signed, withoutModules } from "./format.js";
+import { heaviestFirst } from "./narrowing.js";
 import { amendRoute, currentRoute, fragment, linkWith } from "./route.js";
 import { adviceOf, blockFacts, causeFacts, sourceExcerpt } from "./site-details.js";
-import { isEdited, rankSites, rankTypes, sumFigures, usesIn } from "./site-ranking.js";
+import { addressOf, detailsOf, entriesOf } from "./site-lists.js";
 import {
   badge,
   bar,
@@ -19,91 +20,86 @@ import {
   routeSwitch,
 } from "./widgets.js";
 
-/** @typedef {import("./site-ranking.js").Use} Use */
-/** @typedef {import("./site-ranking.js").Site} Site */
-/** @typedef {import("./site-ranking.js").Listing} Listing */
+/** @typedef {import("./data.js").Row} Row */
+/** @typedef {import("./site-lists.js").Entry} Entry */
+/** @typedef {Omit<Row, "place">} Amount */
+/** @typedef {{metric: number, areCauses: boolean, acrossTests: boolean}} ListOptions */
 
 const FIRST_SITES = 25;
 const FIRST_USES = 8;
 
 /**
- * @param {Use[]} uses
- * @param {Listing} listing
- * @param {number} [heaviest] Given where there are bars.
+ * @param {Amount} amount
+ * @param {number} [heaviest] The figure that fills a bar. Without it, no bar is drawn.
  */
-function amountOf(uses, { metric, areCauses }, heaviest) {
-  const figure = sumFigures(uses)[metric];
-  const isRough = uses.some((use) => isEstimated(areCauses ? use.test : use.line, metric));
+function amountOf({ figure, is_estimated: isRough, margin, cause }, heaviest) {
   return span(
     "amount",
-    areCauses ? differenceText(figure, isRough) : grouped(figure, isRough),
-    // Margins do not add up as figures do.
-    uses.length === 1 && marginText(uses[0].line, metric),
-    heaviest !== undefined && bar(areCauses ? Math.abs(figure ?? 0) : (figure ?? 0), heaviest),
+    cause ? differenceText(figure, isRough) : grouped(figure, isRough),
+    marginText(margin),
+    heaviest !== undefined && bar(cause ? Math.abs(figure ?? 0) : (figure ?? 0), heaviest),
   );
 }
 
 /**
+ * The parts of a row's figure, such as its tests or its types.
+ * @template T
  * @param {string} label
  * @param {string} key
- * @param {[Use[], ...import("./dom.js").Child[]][]} rows
- * @param {Listing} listing
+ * @param {T[]} parts
+ * @param {(part: T) => [Amount, ...import("./dom.js").Child[]]} describe
  */
-function useList(label, key, rows, listing) {
+function partList(label, key, parts, describe) {
   const list = el("ul", { class: "uses", "aria-label": label });
-  const item = (/** @type {(typeof rows)[0]} */ [uses, ...what]) =>
-    el("li", {}, amountOf(uses, listing), span("what", what));
-  return [list, paged(`${label} ${key}`, list, rows, item, FIRST_USES)];
+  const item = (/** @type {T} */ part) => {
+    const [amount, ...what] = describe(part);
+    return el("li", {}, amountOf(amount), span("what", what));
+  };
+  return [list, paged(`${label} ${key}`, list, parts, item, FIRST_USES)];
+}
+
+/** @param {number | null} name The index of a type's or a region's name. */
+function nameOf(name) {
+  return name === null ? "(unknown type)" : report.names[name];
 }
 
 /**
- * @param {Site} site
- * @param {Listing} listing
+ * The first of a row's types or regions, and a count of the others.
+ * @param {import("./data.js").Share[]} shares
  */
-function testsOfSite({ key, uses }, listing) {
-  const { metric, scope } = currentRoute();
-  /** @type {[Use[], ...HTMLElement[]][]} */
-  const rows = [...Map.groupBy(uses, (use) => use.test)].map(([{ label }, own]) => [
-    own,
-    el("a", { href: fragment({ test: label, metric, scope, site: key }), class: "code" }, label),
-    ...adviceOf(own[0].line, listing.metric),
-  ]);
-  return useList("Tests", key, rows, listing);
+function firstOf(shares) {
+  return [nameOf(shares[0][0]), shares.length > 1 && span("muted", ` +${shares.length - 1}`)];
 }
 
 /**
- * @param {Site} site
- * @param {Listing} listing
+ * @param {Entry} entry
+ * @param {ListOptions} options
  * @param {number} heaviest
  */
-function siteSummary({ figures, uses }, listing, heaviest) {
-  const [{ line }, { metric, areCauses, acrossTests }] = [uses[0], listing];
-  const place = report.places[line.place];
-  const moved = report.metrics.flatMap(({ name }, index) => {
-    const difference = figures[index];
-    return difference && index !== metric ? [`${signed(difference)} ${unitOf(name, difference)}`] : [];
-  });
+function siteSummary({ row, uses }, { metric, acrossTests }, heaviest) {
+  const [place, { cause, types, regions = [] }] = [report.places[row.place], row];
+  const moved = cause?.figures.flatMap((difference, index) =>
+    difference && index !== metric ? [`${signed(difference)} ${unitOf(index, difference)}`] : [],
+  );
   const code = place.line !== null && sourceOf(place)[place.line]?.trim();
-  const via = typeof line.via === "number" && `via ${locationOf(report.places[line.via])}`;
   // What was seen in one test need not hold in the others.
   const isAlone = uses.length === 1;
   const remarks = [
-    areCauses && moved.join(", "),
-    via,
-    ...(isAlone ? sentencesFor(line.remarks, metric) : []),
+    moved?.join(", "),
+    cause && cause.via !== null && `via ${locationOf(report.places[cause.via])}`,
+    ...(isAlone ? sentencesFor(detailsOf(uses[0])?.remarks, metric) : []),
   ].filter(Boolean);
-  const types = areCauses ? [line.types?.[0]?.[0]] : rankTypes(uses, metric).map((type) => type.key);
-  const isTyped = uses.some((use) => use.line.types?.length) && types[0] !== locationOf(place);
+  const inRegions = isInOneRegion(row) ? "region " : "partly in region ";
   return [
-    amountOf(uses, listing, heaviest),
+    amountOf(row, heaviest),
     span(
       "what",
       locationText(locationOf(place)),
       place.call !== null && span("call code", place.call),
-      isTyped && span("type code", types[0], types.length > 1 && span("muted", ` +${types.length - 1}`)),
-      uses.some(isEdited) && badge("edited", "accent"),
+      types && span("type code", firstOf(types)),
+      cause?.is_edited && badge("edited", "accent"),
       place.in_base && badge("line of the base"),
-      place.region !== null && badge(`region ${place.region}`),
+      regions.length > 0 && span("badge plain", inRegions, firstOf(regions)),
       code && span("context preview code", code),
       el(
         "span",
@@ -111,98 +107,134 @@ function siteSummary({ figures, uses }, listing, heaviest) {
         acrossTests ? withoutModules(place.function) : place.function,
       ),
       remarks.length > 0 && span("context remarks", remarks.join(" · ")),
-      isAlone && adviceOf(line, metric),
+      isAlone && adviceOf(uses[0], metric),
     ),
     span("context", acrossTests && counted(new Set(uses.map((use) => use.test)).size, "test")),
   ];
 }
 
+/** @param {Row} row */
+function isInOneRegion({ regions, figure }) {
+  return regions?.length === 1 && regions[0][1] >= (figure ?? 0);
+}
+
 /**
- * @param {Site} site
- * @param {Listing} listing
+ * @param {Entry} entry
+ * @param {ListOptions} options
  */
-function siteBody(site, listing) {
-  const { line } = site.uses[0];
-  const types = listing.areCauses ? [] : rankTypes(site.uses, listing.metric);
-  /** @type {[Use[], HTMLElement][]} */
-  const typeRows = types.map(({ key, uses }) => [uses, span("type code", key)]);
+function siteBody({ row, uses }, { metric, acrossTests }) {
+  const [site, route, { cause, types = [], regions = [] }] = [addressOf(row), currentRoute(), row];
+  const shareList = (
+    /** @type {string} */ label,
+    /** @type {string} */ style,
+    /** @type {typeof types} */ shares,
+  ) =>
+    partList(label, site, shares, ([name, figure]) => [
+      { figure, is_estimated: row.is_estimated },
+      span(style, nameOf(name)),
+    ]);
+  const testList = () =>
+    partList("Tests", site, uses, (use) => {
+      const href = fragment({ test: use.test.label, metric: route.metric, scope: route.scope, site });
+      return [use.row, el("a", { href, class: "code" }, use.test.label), ...adviceOf(use, metric)];
+    });
   return div(
     "site-body",
-    sourceExcerpt(report.places[line.place]),
-    listing.areCauses && causeFacts(line),
-    types.length > 1 && useList("Types", site.key, typeRows, listing),
-    listing.acrossTests ? testsOfSite(site, listing) : !listing.areCauses && blockFacts(line),
+    sourceExcerpt(report.places[row.place]),
+    cause && causeFacts(cause),
+    types.length > 1 && shareList("Types", "type code", types),
+    regions.length > 0 && !isInOneRegion(row) && shareList("Regions", "badge plain", regions),
+    acrossTests ? testList() : !cause && blockFacts(uses[0]),
   );
 }
 
 /**
- * @param {Site} type
- * @param {Listing} listing
+ * @param {Row} row
+ * @param {Entry[]} sites The list of call sites, in which this type's are looked up.
  * @param {number} heaviest
  */
-function typeRow({ key, uses }, listing, heaviest) {
-  const sites = rankSites(uses, { ...listing, acrossTests: true });
-  /** @type {[Use[], ...import("./dom.js").Child[]][]} */
-  const rows = sites.map((site) => {
-    const place = report.places[site.uses[0].line.place];
-    const link = el("a", linkWith({ by: "", site: site.key }), locationText(locationOf(place)));
-    return [site.uses, link, place.call !== null && span("call code", place.call)];
+function typeRow(row, sites, heaviest) {
+  const type = row.types?.[0][0] ?? null;
+  const parts = sites.flatMap(({ row: site }) => {
+    const shares = site.types ?? [[null, 0]];
+    const figure = shares.find(([name]) => name === type)?.[1];
+    if (figure === undefined) return [];
+    return [{ row: shares.length === 1 ? site : { ...site, figure, margin: undefined } }];
   });
+  const siteList = () =>
+    partList("Sites", nameOf(type), parts.sort(heaviestFirst), ({ row: site }) => {
+      const place = report.places[site.place];
+      const link = el("a", linkWith({ by: "", site: addressOf(site) }), locationText(locationOf(place)));
+      return [site, link, place.call !== null && span("call code", place.call)];
+    });
   const summary = [
-    amountOf(uses, listing, heaviest),
-    span("type code", key),
-    span("context", counted(sites.length, "site")),
+    amountOf(row, heaviest),
+    span("type code", nameOf(type)),
+    span("context", counted(parts.length, "site")),
   ];
-  return disclosure(`type ${key}`, "site", summary, () =>
-    div("site-body", useList("Sites", key, rows, listing)),
-  );
+  return disclosure(`type ${nameOf(type)}`, "site", summary, () => div("site-body", siteList()));
 }
 
 /**
  * @param {import("./data.js").Test[]} tests
- * @param {Listing} listing
+ * @param {ListOptions} options
  */
 function siteRemarks(tests, { metric, areCauses, acrossTests }) {
   const { name } = report.metrics[metric];
   const unknown = tests.filter((test) => test.totals[metric] === null && !test.flags.includes("ignored"));
   return [
-    name === "peak" && acrossTests ? "bytes at peak, in the test with the most" : unitOf(name, 0),
+    name === "peak" && acrossTests ? "bytes at peak, in the test with the most" : unitOf(metric, 0),
     !areCauses && acrossTests && unknown.length > 0 && `unknown for ${counted(unknown.length, "test")}`,
   ];
 }
 
 /**
+ * The entry that a link names. The link may give only the `file:line`, or add a region after the call.
+ * @param {Entry[]} entries
+ * @param {string} wanted
+ */
+function linkedEntry(entries, wanted) {
+  return (
+    entries.find(({ row }) => addressOf(row) === wanted) ??
+    entries.find(({ row }) => locationOf(report.places[row.place]) === wanted) ??
+    entries.find(({ row }) => wanted.startsWith(`${addressOf(row)} `))
+  );
+}
+
+/**
  * @param {string} title
  * @param {import("./data.js").Test[]} tests
- * @param {Listing} listing
+ * @param {ListOptions} options
  */
-export function sitesPanel(title, tests, listing) {
-  const [{ metric, areCauses, acrossTests }, { site: wanted, by }] = [listing, currentRoute()];
-  const [id, uses] = [areCauses ? "causes" : "sites", usesIn(tests, areCauses)];
-  const hasTypes = !areCauses && uses.some((use) => use.line.types);
+export function sitesPanel(title, tests, options) {
+  const [{ metric, areCauses, acrossTests }, { site: wanted, by }] = [options, currentRoute()];
+  const id = areCauses ? "causes" : "sites";
+  const hasTypes = !areCauses && tests.some((test) => test.listing.has_types);
   const byType = hasTypes && by === "type";
-  const sites = byType ? rankTypes(uses, metric) : rankSites(uses, listing);
-  const heaviest = sites.reduce((most, site) => Math.max(most, Math.abs(site.figures[metric] ?? 0)), 0);
-  const isAt = (/** @type {Site} */ site) => locationOf(report.places[site.uses[0].line.place]) === wanted;
-  const linked = sites.find((site) => site.key === wanted) ?? sites.find(isAt);
+  const lines = entriesOf(tests, id, metric);
+  const sites = byType ? entriesOf(tests, "types", metric) : lines;
+  const heaviest = sites.reduce((most, { row }) => Math.max(most, Math.abs(row.figure ?? 0)), 0);
+  const linked = wanted && !byType ? linkedEntry(sites, wanted) : undefined;
   const opened = linked ?? (wanted || (acrossTests && !areCauses) ? null : sites[0]);
 
-  const draw = (/** @type {Site} */ site) => {
-    if (byType) return typeRow(site, listing, heaviest);
+  const draw = (/** @type {Entry} */ site) => {
+    if (byType) return typeRow(site.row, lines, heaviest);
+    const address = addressOf(site.row);
     const details = disclosure(
-      `${id} ${site.key} ${site.uses[0].line.place}`,
+      `${id} ${address} ${site.row.place}`,
       site === linked ? "site linked" : "site",
-      siteSummary(site, listing, heaviest),
-      () => siteBody(site, listing),
+      siteSummary(site, options, heaviest),
+      () => siteBody(site, options),
       site === opened,
     );
-    details.firstChild?.addEventListener("click", () => amendRoute({ site: details.open ? "" : site.key }));
+    details.firstChild?.addEventListener("click", () => amendRoute({ site: details.open ? "" : address }));
     return details;
   };
 
   const list = div("sites");
   const more = paged(id, list, sites, draw, Math.max(FIRST_SITES, linked ? sites.indexOf(linked) + 1 : 0));
-  const remarks = [...siteRemarks(tests, listing), uses.some(isEdited) && "edited lines first"];
+  const hasEdited = sites.some(({ row }) => row.cause?.is_edited);
+  const remarks = [...siteRemarks(tests, options), hasEdited && "edited lines first"];
   const isUnknown = !areCauses && tests.length > 0 && tests.every((test) => test.totals[metric] === null);
   const isSampled = !areCauses && tests.some((test) => test.margins);
   const groupings = [

@@ -47,7 +47,7 @@ function metricTiles(test, metric) {
       "a",
       { ...attributes, ...linkWith({ metric: name }) },
       span("tile-name", metricLabel(index), span("muted", ranges ? beforeAndAfter(ranges) : rounded)),
-      span("tile-figure", figure, marginText(test, index)),
+      span("tile-figure", figure, marginText(test.margins?.[index])),
     );
   });
   const columns = Math.ceil(tiles.length / Math.ceil(tiles.length / 7));

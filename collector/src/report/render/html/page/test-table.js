@@ -81,7 +81,7 @@ function figureCell(test, metric, heaviest) {
     return cell(span("context", total === null ? text : `${text} in the ${side}`));
   }
   const share = heaviest !== null && total !== null && !test.margins && bar(total, heaviest);
-  return cell(span(total ? "" : "muted", text), marginText(test, metric), share);
+  return cell(span(total ? "" : "muted", text), marginText(test.margins?.[metric]), share);
 }
 
 /**

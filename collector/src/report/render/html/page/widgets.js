@@ -54,12 +54,8 @@ export function differenceText(difference, isEstimate = false) {
   return span(!difference ? "muted" : difference > 0 ? "more" : "less", signed(difference, isEstimate));
 }
 
-/**
- * @param {{margins?: import("./data.js").Figures}} owner A test or a line.
- * @param {number} metric
- */
-export function marginText({ margins }, metric) {
-  const margin = margins?.[metric] ?? null;
+/** @param {number | null} [margin] */
+export function marginText(margin = null) {
   return margin !== null && span("context margin", `± ${grouped(margin)}`);
 }
 

@@ -12,27 +12,22 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::data::{PageData, Test};
+use super::data::PageData;
 use super::holders::MOST_HOLDERS;
-use crate::support::text::counted;
-use sites::{JOINED_SITES, join_sites};
+pub use sites::lists_within;
 use stacks::{join_stacks, merge_frames_by_name};
 
 /// For the stacks, and again for the call sites. Holders get a quarter as much.
-const PART_BYTES: usize = 4_000_000;
-/// About the least that a stack takes on the page for each of its own frames, and a call site in all.
+pub const PART_BYTES: usize = 4_000_000;
+/// About the least that a stack takes on the page for each of its own frames.
 const FRAME_BYTES: usize = 10;
-const PLACE_BYTES: usize = 200;
 /// Below this many frames or call sites, the size comes from the number of tests, and joining more is no help.
 const FEWEST: usize = 1000;
 /// Each takes up to 12 kB.
 const MOST_HISTORIES: usize = 50;
 
-pub fn to_fit(report: &mut PageData) {
-    shrink(report, PART_BYTES);
-}
-
-fn shrink(report: &mut PageData, part_bytes: usize) {
+/// Shrinks the page's stacks, histories and holders. Its call sites are fitted by [`lists_within`].
+pub fn shrink(report: &mut PageData, part_bytes: usize) {
     if !stacks_fit(report, part_bytes) {
         merge_frames_by_name(report);
         let mut max_frames = (part_bytes / FRAME_BYTES).min(report.stacks.0.count());
@@ -43,23 +38,11 @@ fn shrink(report: &mut PageData, part_bytes: usize) {
     }
     drop_small_histories(report);
     let mut max_holders = MOST_HOLDERS;
-    while max_holders > 1 && !fits(&Vec::from_iter(report.tests.iter().map(|it| &it.scans)), part_bytes / 4) {
+    while max_holders > 1
+        && json_bytes(&Vec::from_iter(report.tests.iter().map(|it| &it.scans)), part_bytes / 4).is_none()
+    {
         max_holders /= 2;
         report.tests.iter_mut().flat_map(|test| &mut test.scans).for_each(|it| it.keep_largest(max_holders));
-    }
-    let all_places = report.places.len();
-    let mut max_places = (part_bytes / PLACE_BYTES).min(all_places);
-    let mut joined = None;
-    while !sites_fit(report, part_bytes) && max_places >= FEWEST {
-        max_places = max_places * 2 / 3;
-        joined = Some(join_sites(report, max_places, joined));
-    }
-    let left_out = (all_places + 1).saturating_sub(report.places.len());
-    if joined.is_some() && left_out > 0 {
-        report.warnings.push(format!(
-            "to keep this page small, {} are summed under {JOINED_SITES}; they are not zero",
-            counted(left_out as u64, "call site")
-        ));
     }
 }
 
@@ -91,28 +74,26 @@ impl Write for Room {
     }
 }
 
-fn fits(part: &impl Serialize, bytes: usize) -> bool {
-    serde_json::to_writer(Room(bytes), part).is_ok()
+/// How many bytes `part` takes on the page. It gives up and returns `None` once that is over `most`.
+fn json_bytes(part: &impl Serialize, most: usize) -> Option<usize> {
+    let mut room = Room(most);
+    serde_json::to_writer(&mut room, part).ok()?;
+    Some(most - room.0)
 }
 
 fn stacks_fit(report: &PageData, bytes: usize) -> bool {
-    let stacks = report
-        .tests
-        .iter()
-        .map(|test| (&test.stacks, &test.library, test.comparison.as_ref().map(|it| &it.stacks)));
-    fits(&(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()), bytes)
-}
-
-fn sites_fit(report: &PageData, bytes: usize) -> bool {
-    let lines: Vec<_> = report.tests.iter().map(|test| &test.lines).collect();
-    fits(&(&report.places, &report.sources, &report.base_sources, lines), bytes)
+    let stacks = report.tests.iter().map(|test| {
+        (
+            &test.stacks,
+            test.library.as_ref().map(|it| &it.stacks),
+            test.comparison.as_ref().map(|it| &it.stacks),
+        )
+    });
+    json_bytes(&(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()), bytes).is_some()
 }
 
 /// The largest share that `figures` have in any of `totals`. By this, a small test counts as much as a large one.
-fn share(figures: impl Iterator<Item = u64>, totals: &[f32]) -> f32 {
-    figures.zip(totals).map(|(figure, total)| figure as f32 / total.max(1.0)).fold(0.0, f32::max)
-}
-
-fn totals(test: &Test) -> Vec<f32> {
-    test.totals.iter().map(|total| total.unwrap_or(0).abs() as f32).collect()
+fn share(figures: impl Iterator<Item = u64>, totals: &[Option<i128>]) -> f32 {
+    let totals = totals.iter().map(|total| total.unwrap_or(0).unsigned_abs().max(1) as f32);
+    figures.zip(totals).map(|(figure, total)| figure as f32 / total).fold(0.0, f32::max)
 }

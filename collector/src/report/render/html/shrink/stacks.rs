@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{share, totals};
+use super::share;
 use crate::profile::Origin;
 use crate::report::render::html::data::{Frame, PageData, Test};
 use crate::report::render::prune::Pruning;
@@ -79,7 +79,6 @@ pub fn merge_frames_by_name(report: &mut PageData) {
 pub fn join_stacks(report: &mut PageData, max_frames: usize) {
     let tree = &report.stacks.0;
     let ends = report.tests.iter().flat_map(|test| {
-        let totals = totals(test);
         let compared = test.comparison.iter().flat_map(|comparison| &comparison.stacks);
         let compared = compared.flat_map(|(stack, head, base)| [(stack, head), (stack, base)]);
         let own = test
@@ -88,7 +87,8 @@ pub fn join_stacks(report: &mut PageData, max_frames: usize) {
             .flat_map(|library| &library.stacks)
             .chain(&test.stacks)
             .map(|(stack, figures)| (stack, figures));
-        own.chain(compared).map(move |(&stack, figures)| (stack, share(figures.iter().copied(), &totals)))
+        own.chain(compared)
+            .map(move |(&stack, figures)| (stack, share(figures.iter().copied(), &test.totals)))
     });
     let pruning = Pruning::new(tree, ends, max_frames);
     let mut new = Rebuilt::default();

@@ -1,8 +1,8 @@
-use super::shrink;
-use crate::profile::{Metric, Profile, Scope, sample};
+use crate::profile::{Metric, Profile, sample};
 use crate::report::diff::{Diff, Edits};
 use crate::report::render::Request;
 use crate::report::render::html::data::{PageData, Test};
+use crate::report::render::html::rows::Listing;
 use crate::report::render::html::{Review, comparison, profile};
 use crate::report::select::{Detail, SelectedProfile};
 
@@ -32,15 +32,21 @@ fn calls_by_stack(report: &PageData, test: &Test) -> Vec<(String, u64)> {
     calls
 }
 
+/// The function and the calls of each row in a list of call sites or causes.
+fn calls_by_site(report: &PageData, listing: &Listing) -> Vec<(String, u64)> {
+    let (rows, places) = (report.rows.rows.values(), report.rows.places.values());
+    let list = report.rows.lists.values()[listing.sites[0] as usize].iter().map(|&row| rows[row as usize]);
+    list.map(|row| (places[row.place as usize].function.clone(), row.figure.unwrap() as u64)).collect()
+}
+
 #[test]
 fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
     let profile = suite(1);
     let profile = SelectedProfile::whole(&profile);
     let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
-    let mut report = profile::report(&request);
-    shrink(&mut report, usize::MAX);
+    let report = profile::page(&request, usize::MAX);
     assert!(!report.lacks_frame_lines && report.warnings.is_empty());
-    shrink(&mut report, ROOM);
+    let report = profile::page(&request, ROOM);
     assert!(serde_json::to_vec(&report).unwrap().len() < 2 * ROOM);
 
     let [many, tiny] = &report.tests[..] else { panic!("two tests") };
@@ -50,9 +56,15 @@ fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
     assert!(report.lacks_frame_lines && many.has_joined_stacks && !tiny.has_joined_stacks);
 
     let calls_at = |start: &str| -> u64 {
-        let lines =
-            many.lines.iter().filter(|line| report.places[line.place as usize].function.starts_with(start));
-        lines.map(|line| line.figures[0].unwrap() as u64).sum()
+        let [own, of_suite] = [&many.listing, &report.suite[0]].map(|listing| {
+            calls_by_site(&report, listing)
+                .iter()
+                .filter(|row| row.0.starts_with(start))
+                .map(|row| row.1)
+                .sum()
+        });
+        assert_eq!(own, of_suite);
+        own
     };
     let joined = calls_at("(smaller call sites)");
     assert_eq!([calls_at("busy"), calls_at("large"), calls_at("light") + joined], [900, 1, LIGHT]);
@@ -69,14 +81,9 @@ fn both_sides_of_a_diff_keep_their_sums() {
     let (base, head) = (suite(1), suite(3));
     let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
-    let mut report = comparison::report(&diff, Review::default());
-    let causes = |report: &PageData| -> Vec<String> {
-        let causes = report.tests.iter().flat_map(|test| &test.comparison).flat_map(|it| &it.causes);
-        causes.map(|cause| report.places[cause.place as usize].function.clone()).collect()
-    };
-    let before = causes(&report);
-    shrink(&mut report, ROOM);
-    assert_eq!(causes(&report), before);
+    let [whole, report] = [usize::MAX, ROOM].map(|room| comparison::page(&diff, Review::default(), room));
+    let causes = calls_by_site(&report, &report.suite[0]);
+    assert_eq!((causes.len(), causes), (LIGHT as usize, calls_by_site(&whole, &whole.suite[0])));
     let many = report.tests.iter().find(|test| test.label == "many").unwrap();
     let stacks = &many.comparison.as_ref().unwrap().stacks;
     let joined =
@@ -93,15 +100,12 @@ fn each_scope_keeps_its_sums() {
     let expected = [&*many, &many.library_part()].map(|it| it.value(Metric::Calls).unwrap());
     let profile = SelectedProfile::whole(&profile);
     let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
-    let mut report = profile::report(&request);
-    shrink(&mut report, ROOM);
+    let report = profile::page(&request, ROOM);
 
     let many = &report.tests[0];
-    assert!(many.has_joined_stacks && many.lines.len() < LIGHT as usize);
-    let of_lines = [Scope::All, Scope::Library].map(|scope| {
-        let lines = many.lines.iter().filter(|line| line.scope.is_none_or(|own| own == scope));
-        lines.map(|line| line.figures[0].unwrap() as u64).sum::<u64>()
-    });
+    assert!(many.has_joined_stacks && many.listing.details.len() < LIGHT as usize);
+    let of_lines = [&many.listing, &many.library.as_ref().unwrap().listing]
+        .map(|listing| calls_by_site(&report, listing).iter().map(|row| row.1).sum::<u64>());
     let [others, library] = [&many.stacks, &many.library.as_ref().unwrap().stacks]
         .map(|stacks| stacks.iter().map(|(_, figures)| figures[0]).sum::<u64>());
     assert_eq!((of_lines, [others + library, library]), (expected, expected));

@@ -1,0 +1,144 @@
+//! Turns the rankings of call sites and types into the page's lists.
+
+use std::collections::BTreeMap;
+
+use super::figures::metrics_where;
+use super::rows::{Details, Identity, Listing, Place, Remark, Row, RowTables};
+use crate::profile::{Metric, Profile, Site, Status, Test};
+use crate::report::select::wording::plain;
+use crate::report::select::{
+    self, CallSite, Grouper, Grouping, Part, Ranked, SelectedTest, TestSites, View, growth, remarks,
+};
+
+/// One test in one scope, with its stacks grouped in both of the ways that the page offers.
+pub struct GroupedTest<'t> {
+    pub by_line: TestSites<'t>,
+    by_type: TestSites<'t>,
+    profile: &'t Profile,
+    /// Whether `profile` is the base of a diff.
+    is_base: bool,
+}
+
+impl<'t> GroupedTest<'t> {
+    pub fn new(view: &View<'t>, label: &'t str, test: &'t SelectedTest, is_base: bool) -> Self {
+        let [by_line, by_type] =
+            [Grouping::Line, Grouping::Type].map(|it| Grouper::new(view, it).group(label, test));
+        Self { by_line, by_type, profile: view.profile, is_base }
+    }
+
+    fn has_types(&self) -> bool {
+        self.by_type.sites.values().flatten().any(|part| part.figures.type_.is_some())
+    }
+
+    fn place(&self, tables: &mut RowTables, CallSite { key, function, .. }: &CallSite) -> u32 {
+        let place = Place {
+            identity: tables.identities.insert(Identity::Site { key: key.clone(), in_base: self.is_base }),
+            function: plain(function.as_deref().unwrap_or_default()),
+            file: key.file.as_deref().map(plain),
+            line: key.line,
+            call: key.call.as_deref().map(plain),
+            in_base: self.is_base,
+        };
+        tables.place(place, key.file.as_deref(), self.profile)
+    }
+
+    fn row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
+        let place = self.place(tables, &ranked.site);
+        let mut name = |name: &str| tables.names.insert(plain(name));
+        let mut types = ranked.types.shares();
+        if let [(None, _)] = types[..] {
+            types.clear();
+        }
+        Row {
+            place,
+            figure: Some(ranked.figure()),
+            is_estimated: ranked.is_estimated,
+            margin: ranked.margin(),
+            types: types.into_iter().map(|(type_, share)| (type_.map(&mut name), share)).collect(),
+            regions: ranked.regions().into_iter().map(|(region, share)| (name(region), share)).collect(),
+            cause: None,
+        }
+    }
+
+    fn details(&self, tables: &mut RowTables, parts: &[Part], metrics: &[Metric]) -> Option<u32> {
+        let (site, test) = (&Part::sum(parts), self.by_line.test);
+        let fates = (site.lifetimes, site.leaked_blocks, remarks::passed_on(site));
+        let details = Details {
+            place: self.place(tables, &parts.first()?.site),
+            sizes: site.sizes.filter(|_| test.coverage.sizes),
+            fates: (Metric::Leaked.is_known(test.coverage) && site.sampled.is_none()).then_some(fates),
+            remarks: site_remarks(site, parts, test, metrics),
+            advice: advice(site, test, metrics),
+        };
+        Some(tables.details.insert(details))
+    }
+}
+
+fn site_remarks(site: &Site, parts: &[Part], test: &Test, metrics: &[Metric]) -> Vec<Remark> {
+    let leak = remarks::fate(site, test.coverage).filter(|_| site.leaked_blocks > 0);
+    let usual = remarks::chain(site).into_iter().chain(leak).chain(remarks::outliving(parts));
+    let over_time = site.series.as_deref().zip(test.history.as_ref());
+    let over_time = over_time.map(|(series, history)| growth::remarks(series, history).join(" · "));
+    let under = |needs_history| metrics_where(metrics, |metric| metric.needs_history() == needs_history);
+    usual.map(|it| (plain(&it), under(false))).chain(over_time.map(|it| (it, under(true)))).collect()
+}
+
+fn advice(site: &Site, test: &Test, metrics: &[Metric]) -> Vec<Remark> {
+    let mut sentences: BTreeMap<String, u32> = BTreeMap::new();
+    for (index, &metric) in metrics.iter().enumerate().filter(|_| site.inspected.is_some()) {
+        for sentence in select::advice(&site.inspected(), test.coverage, metric) {
+            *sentences.entry(sentence).or_default() |= 1 << index;
+        }
+    }
+    sentences.into_iter().collect()
+}
+
+/// All the lists of call sites and types on one page.
+#[derive(Default)]
+pub struct SiteLists {
+    pub tables: RowTables,
+    /// By scope, and then by test.
+    pub tests: Vec<Vec<Listing>>,
+    /// By scope. It is empty unless it was asked for.
+    pub suite: Vec<Listing>,
+}
+
+impl SiteLists {
+    /// `scopes` holds every test once for each scope. With `has_suite`, the tests are also ranked together,
+    /// and must then be of one profile.
+    pub fn new(scopes: &[Vec<GroupedTest>], metrics: &[Metric], has_suite: bool) -> Self {
+        let mut lists = Self::default();
+        let has_types = scopes.iter().flatten().any(GroupedTest::has_types);
+        for tests in scopes {
+            let of_test = |test: &GroupedTest| {
+                let details = test.by_line.sites.values();
+                let details =
+                    details.filter_map(|parts| test.details(&mut lists.tables, parts, metrics)).collect();
+                Listing { details, ..listing(&mut lists.tables, &[test], metrics, has_types) }
+            };
+            lists.tests.push(tests.iter().map(of_test).collect());
+            if has_suite {
+                let ran =
+                    Vec::from_iter(tests.iter().filter(|it| it.by_line.test.status != Some(Status::Ignored)));
+                lists.suite.push(listing(&mut lists.tables, &ran, metrics, has_types));
+            }
+        }
+        lists
+    }
+}
+
+fn listing(tables: &mut RowTables, tests: &[&GroupedTest], metrics: &[Metric], with_types: bool) -> Listing {
+    let Some(first) = tests.first() else { return Listing::default() };
+    let mut list = |metric, by_type: bool| {
+        let ranked =
+            select::rank(tests.iter().map(|it| if by_type { &it.by_type } else { &it.by_line }), metric);
+        let rows = ranked.iter().map(|site| first.row(tables, site)).collect();
+        tables.list(rows)
+    };
+    Listing {
+        sites: metrics.iter().map(|&metric| list(metric, false)).collect(),
+        types: metrics.iter().filter(|_| with_types).map(|&metric| list(metric, true)).collect(),
+        has_types: tests.iter().any(|test| test.has_types()),
+        details: Vec::new(),
+    }
+}

@@ -1,0 +1,40 @@
+//! A list in which each distinct value is stored once, and referred to by its index.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
+
+/// Values are numbered in the order of their first insertion.
+pub struct Table<T>(FxHashMap<T, u32>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self(FxHashMap::default())
+    }
+}
+
+impl<T: Eq + Hash> Table<T> {
+    pub fn insert(&mut self, value: T) -> u32 {
+        let next = self.len();
+        *self.0.entry(value).or_insert(next)
+    }
+}
+
+impl<T> Table<T> {
+    pub fn len(&self) -> u32 {
+        self.0.len() as u32
+    }
+
+    pub fn values(&self) -> Vec<&T> {
+        let mut entries: Vec<_> = self.0.iter().collect();
+        entries.sort_unstable_by_key(|&(_, index)| index);
+        entries.into_iter().map(|(value, _)| value).collect()
+    }
+}
+
+impl<T: Serialize> Serialize for Table<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.values().serialize(serializer)
+    }
+}

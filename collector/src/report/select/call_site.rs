@@ -1,0 +1,189 @@
+//! The one definition of a call site, and a test's stacks grouped by it.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::trim::crate_of;
+use super::{Detail, SelectedTest, View, blame};
+use crate::profile::{FrameId, Origin, Site};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Grouping {
+    /// The innermost line of your own code, and the call that it makes
+    #[default]
+    Line,
+    /// The innermost function of your own code
+    Function,
+    /// What is allocated, such as `Vec<Token>`, wherever that happens
+    Type,
+    /// The innermost crate other than std, yours or a dependency
+    Crate,
+}
+
+/// What tells one call site from another. A part that the grouping ignores is `None`.
+///
+/// Regions are no part of it. Nor is the function of a known line, since the instances of a generic
+/// function have different names and share their lines.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SiteKey {
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+    /// The function that the line calls on the way to the allocator.
+    pub call: Option<Arc<str>>,
+    function: Option<Arc<str>>,
+    krate: Option<Arc<str>>,
+    type_: Option<Arc<str>>,
+}
+
+impl SiteKey {
+    /// `file:line`, or as much of it as is known.
+    pub fn location(&self) -> Option<String> {
+        let file = self.file.as_deref()?;
+        Some(self.line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}")))
+    }
+}
+
+/// A call site, with the names that one of its stacks gives it.
+#[derive(Debug, Default)]
+pub struct CallSite {
+    pub key: SiteKey,
+    pub function: Option<Arc<str>>,
+    pub krate: Option<Arc<str>>,
+}
+
+impl CallSite {
+    fn new(mut key: SiteKey, function: Option<Arc<str>>, krate: Option<Arc<str>>) -> Self {
+        if key.line.is_none() {
+            (key.function, key.krate) = (function.clone(), krate.clone());
+        }
+        Self { key, function, krate }
+    }
+
+    /// A row that has a name and no place in the source, such as `(no stack)`.
+    pub fn named(name: &str) -> Self {
+        Self::new(SiteKey::default(), Some(name.into()), None)
+    }
+}
+
+/// One stack's part of a call site.
+pub struct Part<'t> {
+    pub figures: &'t Site,
+    pub site: Rc<CallSite>,
+    /// The innermost region around the stack.
+    pub region: Option<Arc<str>>,
+}
+
+impl Part<'_> {
+    pub fn sum<'p>(parts: impl IntoIterator<Item = &'p Part<'p>>) -> Site {
+        let mut sum = Site::default();
+        parts.into_iter().for_each(|part| sum.absorb(part.figures));
+        sum
+    }
+}
+
+/// One test's stacks by call site. It can be ranked by any metric without trimming the stacks again.
+pub struct TestSites<'t> {
+    pub label: &'t str,
+    pub test: &'t SelectedTest<'t>,
+    /// No list is empty.
+    pub sites: BTreeMap<SiteKey, Vec<Part<'t>>>,
+    /// Under `--regions-only`, each call site is a region itself.
+    pub are_regions: bool,
+}
+
+impl TestSites<'_> {
+    /// Moves the stacks of every call site that `is_wanted` picks to the call site `into`.
+    pub fn join(&mut self, is_wanted: impl Fn(&SiteKey) -> bool, into: &Rc<CallSite>) {
+        let parts = self.sites.extract_if(.., |key, _| is_wanted(key)).flat_map(|(_, parts)| parts);
+        let parts: Vec<Part> = parts.map(|part| Part { site: Rc::clone(into), ..part }).collect();
+        if !parts.is_empty() {
+            self.sites.entry(into.key.clone()).or_default().extend(parts);
+        }
+    }
+}
+
+/// The rule by which stacks are assigned to call sites.
+#[derive(Clone, Copy)]
+pub struct Grouper<'a> {
+    pub view: &'a View<'a>,
+    pub grouping: Grouping,
+    /// Take only the stacks through this file and line, and assign each to the code that leads there.
+    pub callers_of: Option<(&'a str, u32)>,
+}
+
+/// The frame that is blamed for a stack, and the frame that it calls.
+type Blamed = (Option<FrameId>, Option<FrameId>);
+
+impl<'a> Grouper<'a> {
+    pub fn new(view: &'a View<'a>, grouping: Grouping) -> Self {
+        Self { view, grouping, callers_of: None }
+    }
+
+    pub fn group<'t>(self, label: &'t str, test: &'t SelectedTest) -> TestSites<'t> {
+        self.group_some(label, test, |_| true)
+    }
+
+    /// Groups only the stacks that `is_wanted` picks, which saves trimming the others.
+    pub(super) fn group_some<'t>(
+        self,
+        label: &'t str,
+        test: &'t SelectedTest,
+        is_wanted: impl Fn(&Site) -> bool,
+    ) -> TestSites<'t> {
+        let mut known = FxHashMap::default();
+        let mut sites: BTreeMap<SiteKey, Vec<Part>> = BTreeMap::new();
+        for figures in test.sites.iter().filter(|site| is_wanted(site)) {
+            let Some(blamed) = self.blame(figures) else { continue };
+            let type_ = figures.type_.as_ref().filter(|_| self.grouping == Grouping::Type);
+            let site = known.entry((blamed, type_)).or_insert_with(|| Rc::new(self.call_site(blamed, type_)));
+            let part = Part { figures, site: Rc::clone(site), region: self.view.region(figures.stack) };
+            sites.entry(site.key.clone()).or_default().push(part);
+        }
+        TestSites { label, test, sites, are_regions: self.view.detail() == Detail::Regions }
+    }
+
+    /// Returns `None` if the stack does not pass through `callers_of`.
+    fn blame(self, site: &Site) -> Option<Blamed> {
+        let view = self.view;
+        if self.grouping == Grouping::Type && self.callers_of.is_none() {
+            return Some((None, None));
+        }
+        let frames = view.frame_ids(site.stack);
+        let end = match self.callers_of {
+            None => frames.len(),
+            // The outermost match is taken, so that recursion or a closure on that line is not its own caller.
+            Some((file, line)) => (frames.iter().map(|&id| view.frame(id)))
+                .position(|frame| (frame.file.as_deref(), frame.line) == (Some(file), Some(line)))?,
+        };
+        let pick = if self.grouping == Grouping::Crate { blame::innermost_code } else { blame::user_code };
+        let Some(at) = pick(view, &frames[..end]) else { return Some((None, None)) };
+        let call = frames[at + 1..].iter().copied().find(|&id| view.frame(id).origin != Origin::Region);
+        Some((Some(frames[at]), call))
+    }
+
+    fn call_site(self, (blamed, call): Blamed, type_: Option<&Arc<str>>) -> CallSite {
+        let (view, blank) = (self.view, SiteKey::default());
+        let id = match blamed {
+            _ if self.grouping == Grouping::Type => {
+                return CallSite::new(SiteKey { type_: type_.cloned(), ..blank }, None, None);
+            }
+            None if self.callers_of.is_some() => return CallSite::named("(no caller)"),
+            None => return CallSite::named(view.empty_stack_name()),
+            Some(id) => id,
+        };
+        let frame = view.frame(id);
+        let krate = crate_of(frame).filter(|_| frame.origin != Origin::Region).map(Arc::from);
+        let (file, function) = (frame.file.clone(), Some(view.name(id)));
+        match self.grouping {
+            Grouping::Line => {
+                let call = call.map(|id| view.name(id));
+                CallSite::new(SiteKey { file, line: frame.line, call, ..blank }, function, krate)
+            }
+            Grouping::Function => CallSite::new(SiteKey { file, ..blank }, function, krate),
+            Grouping::Crate | Grouping::Type => CallSite::new(blank, None, krate),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The one ranking of call sites, in one test or across several.
+
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Borrow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::growth::{self, is_active};
+use super::{CallSite, Grouper, Part, SelectedTest, SiteKey, TestSites, Types, advice, estimates};
+use crate::profile::{Coverage, Inspected, Metric, Series, Site, Uncertainty};
+use crate::support::text::grouped;
+
+/// One row of a ranking: a call site with its figure for one metric.
+#[derive(Default)]
+pub struct Ranked<'t> {
+    pub site: Rc<CallSite>,
+    metric: Metric,
+    /// The sum over the tests. Peaks do not add up, so for `peak` it is the largest, and the types, regions
+    /// and margin are those of that test. For a site that shrinks, `growth` is 0: see [`Self::figure`].
+    pub value: u64,
+    /// The label and value of each test that reaches the site, heaviest first.
+    pub tests: Vec<(&'t str, u64)>,
+    pub types: Types,
+    /// The part of `value` that falls in each innermost region.
+    regions: BTreeMap<Arc<str>, u64>,
+    pub is_estimated: bool,
+    uncertainty: Option<Uncertainty>,
+    /// The site's history, summed over the tests. It is empty unless the metric is `live` or `growth`.
+    pub series: Series,
+    inspected: Inspected,
+}
+
+/// Whether a stack bears on a ranking by `metric`. One whose figure is 0 does for some metrics: advice must
+/// also know of the blocks that waste nothing, and a trend of those that are gone.
+fn bears_on(metric: Metric, site: &Site) -> bool {
+    metric.needs_inspection() || metric.needs_history() || metric.of(site) > 0
+}
+
+impl<'t> Ranked<'t> {
+    /// The figure to show. It equals `value`, except that growth can be negative.
+    pub fn figure(&self) -> i128 {
+        if self.metric == Metric::Growth { self.series.rate().into() } else { self.value.into() }
+    }
+
+    /// The figure alone, as in `1,200` or `+1.0 MB/s`.
+    pub fn bare_text(&self) -> String {
+        if self.metric == Metric::Growth { growth::rate(self.series.rate()) } else { grouped(self.value) }
+    }
+
+    /// The figure with its doubt, as in `~1,200` or `~1,200 ± 300`.
+    pub fn text(&self) -> String {
+        estimates::with_doubt(self.bare_text(), self.is_estimated, self.margin(), self.metric)
+    }
+
+    /// How far the figure may be off. `None` unless it is sampled.
+    pub fn margin(&self) -> Option<u64> {
+        self.uncertainty.map(Uncertainty::margin)
+    }
+
+    /// The name and share of each region, heaviest first.
+    pub fn regions(&self) -> Vec<(&str, u64)> {
+        let mut regions: Vec<_> = self.regions.iter().map(|(name, &value)| (&**name, value)).collect();
+        regions.sort_by_key(|&(_, value)| Reverse(value));
+        regions
+    }
+
+    /// Sentences that name a fix. There are none unless the metric is one of `--inspect`.
+    pub fn advice(&self) -> Vec<String> {
+        let coverage = Coverage { contents: true, uses: true, ..Coverage::FULL };
+        if self.metric.needs_inspection() {
+            advice(&self.inspected, coverage, self.metric)
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// What the ranking sorts by. Sampled growth goes by the low end of its margin, because a large cache
+    /// can seem to grow by chance.
+    fn weight(&self) -> (Option<i64>, u64, i64, u64) {
+        let least_rate = self.series.least_rate().filter(|_| self.metric == Metric::Growth);
+        (least_rate, self.value, self.series.rate(), self.series.live())
+    }
+
+    /// Adds the site's stacks in one more test.
+    fn add(&mut self, test: &TestSites<'t>, parts: &[&Part]) {
+        let metric = self.metric;
+        let (mut value, mut series) = (0_u64, Series::default());
+        for Part { figures, .. } in parts {
+            value = value.saturating_add(metric.of(figures));
+            figures.series.iter().filter(|_| metric.needs_history()).for_each(|own| series.absorb(own));
+            figures.inspected.iter().for_each(|own| self.inspected.absorb(own));
+            self.is_estimated |= metric.is_estimated(figures);
+        }
+        self.series.absorb(&series);
+        // Growth is net, so the stacks that shrink count against those that grow.
+        let net_growth = |series: &Series| (metric == Metric::Growth).then(|| series.rate().max(0) as u64);
+        let value = net_growth(&series).unwrap_or(value);
+        if value > 0 || metric == Metric::Growth && is_active(&series) {
+            self.tests.push((test.label, value));
+        }
+        if metric == Metric::Peak {
+            if value <= self.value {
+                return;
+            }
+            (self.value, self.types, self.regions, self.uncertainty) = Default::default();
+        }
+        self.value = net_growth(&self.series).unwrap_or(self.value.saturating_add(value));
+        let uncertainties = parts.iter().filter_map(|part| metric.uncertainty(part.figures));
+        self.uncertainty = uncertainties.chain(self.uncertainty).reduce(Uncertainty::and);
+        for Part { figures, region, .. } in parts {
+            self.types.add(figures, metric);
+            if let Some(region) = region.as_ref().filter(|_| !test.are_regions && metric.of(figures) > 0) {
+                let share = self.regions.entry(Arc::clone(region)).or_default();
+                *share = share.saturating_add(metric.of(figures));
+            }
+        }
+    }
+}
+
+/// Ranks the call sites of `tests`, heaviest first. Equal ones are in the order of their keys. A test that
+/// does not know the metric adds nothing.
+pub fn rank<'t>(tests: impl IntoIterator<Item: Borrow<TestSites<'t>>>, metric: Metric) -> Vec<Ranked<'t>> {
+    let mut found: BTreeMap<SiteKey, Ranked> = BTreeMap::new();
+    for test in tests.into_iter().filter(|test| metric.is_known(test.borrow().test.coverage)) {
+        let test = test.borrow();
+        for (key, parts) in &test.sites {
+            let parts: Vec<&Part> = parts.iter().filter(|part| bears_on(metric, part.figures)).collect();
+            let Some(first) = parts.first() else { continue };
+            let new = || Ranked { site: Rc::clone(&first.site), metric, ..Ranked::default() };
+            found.entry(key.clone()).or_insert_with(new).add(test, &parts);
+        }
+    }
+    let mut sites: Vec<Ranked> = found.into_values().filter(|site| !site.tests.is_empty()).collect();
+    sites.iter_mut().for_each(|site| site.tests.sort_by_key(|&(_, value)| Reverse(value)));
+    sites.sort_by_cached_key(|site| Reverse(site.weight()));
+    sites
+}
+
+impl Grouper<'_> {
+    /// Groups and ranks in one go, for a report that needs only one metric.
+    pub fn rank<'t>(
+        self,
+        tests: impl IntoIterator<Item = (&'t str, &'t SelectedTest<'t>)>,
+        metric: Metric,
+    ) -> Vec<Ranked<'t>> {
+        let group = |(label, test)| self.group_some(label, test, |site| bears_on(metric, site));
+        rank(tests.into_iter().map(group), metric)
+    }
+}
+
+/// Puts rows of equal weight in the order of their functions' names, as the text reports list them.
+pub fn break_ties_by_function(sites: &mut [Ranked]) {
+    sites.sort_by_cached_key(|row| {
+        (Reverse(row.weight()), row.site.function.clone(), row.site.key.location())
+    });
+}

@@ -1,0 +1,50 @@
+//! Small pieces of wording that several formats share.
+
+use crate::profile::Metric;
+use crate::support::text::{grouped, printable};
+
+/// How many items of a list a sentence names before it only counts the rest.
+const MOST_NAMED: usize = 3;
+
+/// A name or path for a format without markup. Control characters are escaped.
+pub fn plain(text: &str) -> String {
+    printable(text).into_owned()
+}
+
+/// `a, b, c and 7 more`.
+pub fn first_few<T>(items: &[T], name: impl Fn(&T) -> String) -> String {
+    let named = Vec::from_iter(items.iter().take(MOST_NAMED).map(name)).join(", ");
+    match items.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {} more", grouped(more as u64)),
+    }
+}
+
+/// What follows a figure of `count`, such as `bytes at peak`.
+pub fn unit(metric: Metric, count: u64) -> String {
+    let (noun, rest) = match metric {
+        Metric::Calls => ("call", ""),
+        Metric::Reallocs => ("reallocation", ""),
+        Metric::Frees => ("free", ""),
+        Metric::Temporary => ("temporary block", ""),
+        Metric::Bytes => ("byte", ""),
+        Metric::Peak => ("byte", " at peak"),
+        Metric::Leaked => ("byte", " leaked"),
+        Metric::Unused => ("byte", " unused"),
+        Metric::Unreachable => ("byte", " unreachable"),
+        Metric::Lag => ("byte", " of lag"),
+        Metric::Drag => ("byte", " of drag"),
+        Metric::Void => ("byte", " of void"),
+        Metric::Live => ("byte", " live"),
+        Metric::Growth => ("byte", " per second"),
+    };
+    format!("{noun}{}{rest}", if count == 1 { "" } else { "s" })
+}
+
+/// The same for a graph, which has less room.
+pub fn short_unit(metric: Metric, count: u64) -> String {
+    match metric {
+        Metric::Reallocs => format!("realloc{}", if count == 1 { "" } else { "s" }),
+        _ => unit(metric, count),
+    }
+}
