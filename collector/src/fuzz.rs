@@ -36,7 +36,7 @@ fn report(profile: &Profile) {
 }
 
 fn finish(collector: Collector, trace: &Trace) {
-    let profile = collector.finish(trace, Source::Perf).into_profile();
+    let profile = collector.finish(trace).into_profile();
     let stored = profile::to_bytes(&profile).expect("a profile can be written");
     report(&profile::from_bytes(&stored).expect("what was written can be read"));
 }
@@ -44,7 +44,7 @@ fn finish(collector: Collector, trace: &Trace) {
 fn collect(read: impl FnOnce(&mut Spool) -> Result<Trace>) {
     let (mut spool, symbols) = (Spool::new().expect("there is a temporary folder"), Symbols::default());
     if let Ok(trace) = read(&mut spool) {
-        let mut collector = Collector::new(&symbols, None);
+        let mut collector = Collector::new(Source::Perf, &symbols, None);
         spool.replay(&trace, &mut collector).expect("the spool can be read");
         finish(collector, &trace);
     }
@@ -107,7 +107,7 @@ pub fn texts(bytes: &[u8]) {
 pub fn stream_entries(bytes: &[u8]) {
     let symbols = Symbols::default();
     let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-    let mut collector = Collector::new(&symbols, None);
+    let mut collector = Collector::new(Source::Perf, &symbols, None);
     let trace = builtin::read_words(&words, &mut collector).expect("counting cannot fail");
     finish(collector, &trace);
 }

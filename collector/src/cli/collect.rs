@@ -11,11 +11,12 @@ use anyhow::{Result, bail};
 use super::duration::parse_duration;
 use super::exit::{DONE, FAILED, UNABLE};
 use super::guard;
-use super::meanwhile::{self, Meanwhile};
+use super::running_profile::{self, Publisher};
 use super::size::parse_interval;
 use crate::collect::event::sample::Interval;
+use crate::collect::source::builtin::Setup;
 use crate::collect::symbolize::Symbols;
-use crate::collect::{self, Backend, Collected, Tracer};
+use crate::collect::{self, Backend, Collector, Draft, Mode, Tracer};
 use crate::profile::{self, ProtectKey, Role, Status};
 use crate::report::{render, select};
 use crate::support::io::child::Settings;
@@ -69,28 +70,30 @@ pub struct Args {
     #[arg(last = true)]
     command: Vec<OsString>,
     #[command(flatten)]
-    meanwhile: meanwhile::Args,
+    while_running: running_profile::Args,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.output {
         output::check_writable(path)?;
     }
-    if let Some(flag) = args.meanwhile.flag().filter(|_| args.backend == Some(Backend::Perf)) {
+    if let Some(flag) = args.while_running.flag().filter(|_| args.backend == Some(Backend::Perf)) {
         bail!("{flag} needs the builtin or the ebpf backend; leave out --backend");
     }
-    args.backend.filter(|_| args.sample.is_some()).map_or(Ok(()), Backend::check_sampling)?;
-    let (collected, mut code) = if let Some((program, arguments)) = args.command.split_first() {
-        trace_command(&args, program, arguments)?
+    let setup = match args {
+        Args { sample: Some(interval), .. } => Setup::Sample(interval),
+        Args { inspect: true, .. } => Setup::Inspect { peak: None },
+        Args { guard: true, .. } => Setup::Guard { protect: &args.protect },
+        _ => Setup::Exact,
+    };
+    let usual_backend = if args.pid.is_some() { Backend::Ebpf } else { Backend::Builtin };
+    let mode = Mode::new(args.backend.unwrap_or(usual_backend), setup)?;
+    let (draft, mut code) = if let Some((program, arguments)) = args.command.split_first() {
+        trace_command(&args, mode, program, arguments)?
     } else if let Some(pid) = args.pid {
         interrupt::watch()?;
-        let meanwhile = Meanwhile::start(&args.meanwhile, args.output.as_deref(), true)?;
-        (
-            collect::attach(args.backend, pid, args.duration, args.sample, meanwhile.plan.clone(), || {
-                meanwhile.show()
-            })?,
-            DONE,
-        )
+        let publisher = Publisher::start(&args.while_running, args.output.as_deref(), true)?;
+        (collect::attach(mode, pid, args.duration, publisher.plan.clone(), || publisher.show())?, DONE)
     } else if args.backend.is_some() {
         bail!("--backend needs something to trace; add `-- COMMAND` or `--pid PID`");
     } else {
@@ -98,10 +101,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (collect::read_recording(&args.file.unwrap_or_else(default), &args.event, args.binary)?, DONE)
     };
 
-    let profile = collected.into_profile();
+    let profile = draft.into_profile();
     profile.recording.warnings.iter().chain(&select::profile_caveats(&profile)).for_each(terminal::warn);
     select::inspection_caveats(&profile).iter().for_each(terminal::warn);
-    if args.meanwhile.has_steps() && profile.tests.iter().all(|test| test.history.is_none()) {
+    if args.while_running.has_steps() && profile.tests.iter().all(|test| test.history.is_none()) {
         terminal::warn(
             "the profile has no history, as no step came while the program ran; give --every a shorter time",
         );
@@ -119,7 +122,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else if profile.lacks_guard() && code == DONE {
         code = UNABLE;
     }
-    if args.output.is_none() && args.meanwhile.shows_itself() && std::io::stdout().is_terminal() {
+    if args.output.is_none() && args.while_running.shows_itself() && std::io::stdout().is_terminal() {
         terminal::say("The profile is not kept; add `-o PROFILE` for that.");
     } else {
         output::emit(args.output.as_deref(), &profile::to_bytes(&profile)?)?;
@@ -127,37 +130,33 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::from(code))
 }
 
-fn trace_command(args: &Args, program: &OsString, arguments: &[OsString]) -> Result<(Collected, u8)> {
+fn trace_command(args: &Args, mode: Mode, program: &OsString, arguments: &[OsString]) -> Result<(Draft, u8)> {
     interrupt::watch()?;
     // The program that matters may be an argument, as in `timeout 5 ./server`.
     let words: Vec<PathBuf> = [program].into_iter().chain(arguments).map(PathBuf::from).collect();
-    let backend = args.backend.unwrap_or_default();
-    backend.check_modes(args.inspect, args.guard)?;
-    let meanwhile = Meanwhile::start(&args.meanwhile, args.output.as_deref(), false)?;
-    let tracer = Tracer::start(backend, &words, false, args.sample)?
-        .watching(meanwhile.plan.clone())
-        .inspecting(args.inspect)
-        .guarding(args.guard.then(|| args.protect.clone()));
+    let publisher = Publisher::start(&args.while_running, args.output.as_deref(), false)?;
+    let tracer = Tracer::start(mode, &words, false, Some(publisher.plan.clone()))?;
     let mut command = Command::new(program);
     command.args(arguments);
-    meanwhile.show()?;
+    publisher.show()?;
     args.duration.into_iter().for_each(interrupt::request_after);
     // The process ends soon, which is quicker than freeing the debug info piece by piece.
     let symbols = std::mem::ManuallyDrop::new(Symbols::default());
-    let (mut collected, ended) = tracer.trace(command, Settings::Foreground, &symbols)?;
-    drop(meanwhile);
-    if !collected.saw_a_process {
+    let (mut draft, ended) =
+        tracer.trace(|| Collector::new(mode.source(), &symbols, None), command, Settings::Foreground)?;
+    drop(publisher);
+    if !draft.saw_a_process {
         bail!(collect::hidden_allocator(&program.to_string_lossy()));
     }
 
     if ended.was_stopped {
         let note = format!("{} was stopped on purpose, so `leaked` is what it held then", program.display());
-        collected.profile.recording.warnings.insert(note);
-        return Ok((collected, DONE));
+        draft.profile.recording.warnings.insert(note);
+        return Ok((draft, DONE));
     }
     // A test binary's status says nothing about any one of its tests, unless all passed.
     let status = Status::of(&ended);
-    for (test, &pid) in collected.profile.tests.iter_mut().zip(&collected.pids) {
+    for (test, &pid) in draft.profile.tests.iter_mut().zip(&draft.pids) {
         if pid == Some(ended.pid)
             && (test.role.is_process() || test.role == Role::Test && status == Status::Passed)
         {
@@ -171,5 +170,5 @@ fn trace_command(args: &Args, program: &OsString, arguments: &[OsString]) -> Res
             ended.exit
         ));
     }
-    Ok((collected, if status == Status::Passed { DONE } else { FAILED }))
+    Ok((draft, if status == Status::Passed { DONE } else { FAILED }))
 }

@@ -13,7 +13,8 @@ use super::duration::parse_duration;
 use super::selection::{Calls, Top};
 use super::test_output::Output;
 use super::{accept, exit, test_output};
-use crate::collect::Backend;
+use crate::collect::source::builtin::Setup;
+use crate::collect::{Backend, Mode};
 use crate::profile::{Profile, Status};
 use crate::project::review::reruns::{self, Keys};
 use crate::project::review::{Base, Comparison, Runner, SavedReview, acceptance, untouched};
@@ -95,7 +96,12 @@ struct AfterDashes {
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let AfterDashes { filter, test_threads, show_output } = AfterDashes::parse_from(&args.after_dashes);
     args.filter.extend(filter);
-    args.backend.check_modes(args.inspect, args.guard)?;
+    let setup = match args {
+        Args { inspect: true, .. } => Setup::Inspect { peak: None },
+        Args { guard: true, .. } => Setup::Guard { protect: &[] },
+        _ => Setup::Exact,
+    };
+    let mode = Mode::new(args.backend, setup)?;
     args.cargo.needs_fields = args.inspect;
     interrupt::watch()?;
     let here = std::env::current_dir()?;
@@ -116,12 +122,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     suite.unselected(&args.cargo, &args.filter)?.iter().for_each(terminal::warn);
     let jobs = args.jobs.or(test_threads).or_else(|| suite.test_threads());
     let options = RunOptions {
-        backend: args.backend,
+        mode,
         jobs: jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
         timeout: args.timeout,
         force_malloc: false,
-        inspects: args.inspect,
-        guards: args.guard,
         shows_failures: true,
         shows_output: show_output,
     };

@@ -5,7 +5,7 @@
 mod entry;
 mod errors;
 mod file;
-mod guarded;
+mod guard_results;
 mod history;
 mod holders;
 mod inspected;

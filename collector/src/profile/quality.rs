@@ -36,6 +36,19 @@ impl Coverage {
         history: false,
         sample_bytes: None,
     };
+
+    /// What is known of the sum of two entries.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            calls: self.calls && other.calls,
+            sizes: self.sizes && other.sizes,
+            frees: self.frees && other.frees,
+            contents: self.contents && other.contents,
+            uses: self.uses && other.uses,
+            history: self.history && other.history,
+            sample_bytes: self.sample_bytes.max(other.sample_bytes),
+        }
+    }
 }
 
 /// How far the figures can be trusted. `None` means that a loss could not have been seen.

@@ -3,9 +3,10 @@
 //!
 //! `evidence` gathers what binaries and stacks show, `decision` picks an event's owner from that,
 //! `attribution` gives each owner an account, and `naming` names the accounts at the end.
-//! `case` leaves out a harness other than libtest.
+//! `case` leaves out the calls of a harness other than libtest. `books` joins all that to the ledger.
 
 mod attribution;
+mod books;
 mod case;
 mod decision;
 mod evidence;
@@ -16,4 +17,5 @@ mod owner;
 mod tests;
 
 pub use attribution::Attribution;
+pub use books::Books;
 pub use naming::{Named, name_accounts};

@@ -7,8 +7,9 @@ use anyhow::{Result, ensure};
 
 use super::Finding;
 use crate::collect::kernel::{Privilege, has_semaphore_support};
+use crate::collect::source::builtin::Setup;
 use crate::collect::symbolize::Symbols;
-use crate::collect::{Backend, Tracer};
+use crate::collect::{Backend, Collector, Mode, Tracer};
 use crate::profile::Metric;
 use crate::support::io::child::Settings;
 use crate::support::procfs;
@@ -92,11 +93,12 @@ fn trial(backend: Backend) -> Result<u64> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("--version").envs(std::env::vars_os());
     let settings = Settings::Test { timeout: Duration::from_secs(20) };
-    let (collected, _) =
-        Tracer::start(backend, &[], true, None)?.trace(command, settings, &Symbols::default())?;
-    let calls = collected.profile.tests.iter().filter_map(|test| test.value(Metric::Calls)).sum();
+    let (mode, symbols) = (Mode::new(backend, Setup::Exact)?, Symbols::default());
+    let collector = || Collector::new(mode.source(), &symbols, None);
+    let (draft, _) = Tracer::start(mode, &[], true, None)?.trace(collector, command, settings)?;
+    let calls = draft.profile.tests.iter().filter_map(|test| test.value(Metric::Calls)).sum();
     ensure!(calls > 0, "it saw none of a trial process's allocations");
-    ensure!(collected.profile.recording.quality.complete == Some(true), "it lost events of a trial process");
+    ensure!(draft.profile.recording.quality.complete == Some(true), "it lost events of a trial process");
     Ok(calls)
 }
 

@@ -65,7 +65,7 @@ pub struct Code {
     pub printed: Vec<Printed>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RawStack(pub u32);
 
 /// Every stack grows from one of these roots, which says what the source knows of its outer end.

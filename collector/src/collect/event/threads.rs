@@ -6,7 +6,7 @@ use super::Trace;
 use crate::profile::Hook;
 
 /// Indexes [`Trace::threads`]. Unlike the kernel's ids, it is never used again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadId(pub u32);
 
 /// Indexes [`Trace::processes`].
@@ -35,15 +35,17 @@ pub struct Process {
     pub hook: Option<Hook>,
     /// It was forked and has run no `exec`, so its stacks look like its parent's.
     pub is_fork: bool,
-    /// Its allocator is out of the hook's sight.
+    /// It has an allocator of its own, which the recorder cannot watch.
     pub is_hidden: bool,
-    /// Some of its code can call an allocator that is out of sight.
+    /// Some of its code can call `malloc` without going through the shim.
     pub has_escaping_calls: bool,
     pub watched: Watched,
     /// It ran on after the recording had ended.
     pub outlives_recording: bool,
     /// A `LockedAllocator` took over from the shim, and a new process entry has the real events.
     pub is_superseded: bool,
+    /// For such a new entry: the first entry of the same running program.
+    pub first_entry: Option<ProcessId>,
 }
 
 /// What the shim watches besides `malloc`, of an allocator that is part of the executable.
@@ -53,7 +55,7 @@ pub struct Watched {
     pub c_allocator: bool,
     /// Rust's global allocator, where that is not inlined.
     pub rust_calls: bool,
-    /// The same for allocations alone.
+    /// Rust's global allocator is watched only to learn the exact sizes of allocations.
     pub rust_sizes: bool,
     /// The global allocator has served a call itself, or has changed it before passing it on.
     pub keeps_calls: bool,
@@ -81,10 +83,15 @@ impl Trace {
         ThreadId(self.threads.len() as u32 - 1)
     }
 
-    /// Whether the process is known as a whole, or was sampled without probes. Then stacks that
-    /// cannot be read are no reason to take its threads for tests.
+    /// Whether the process was recorded from its start, or sampled without probes. It may then be any
+    /// program, so its threads are not taken for tests merely because their stacks cannot be read.
     pub fn is_of_any_program(&self, process: ProcessId) -> bool {
         self.sees_whole_processes || self.process(process).hook.is_none()
+    }
+
+    /// Names the address space that a process runs in. An entry that supersedes another has the same one.
+    pub fn memory_of(&self, process: ProcessId) -> ProcessId {
+        self.process(process).first_entry.unwrap_or(process)
     }
 
     pub fn thread(&self, id: ThreadId) -> &Thread {

@@ -10,8 +10,9 @@ use crate::profile::Timeline;
 /// A timeline has at most this many points. When it is full, neighbours are joined.
 const MAX_POINTS: usize = 128;
 
+/// Some live memory.
 #[derive(Clone, Copy, Default)]
-pub struct Leak {
+pub struct Amount {
     pub bytes: u64,
     pub blocks: u64,
 }
@@ -22,10 +23,10 @@ pub struct Account {
     /// Some call came without a pointer and size.
     pub lacks_sizes: bool,
     pub level: Level,
-    /// What was live when it was closed.
-    pub leaks: Option<FxHashMap<TallyId, Leak>>,
+    /// What each tally held when the account was closed. `None` while it is open.
+    pub leaks: Option<FxHashMap<TallyId, Amount>>,
     pub samples: Samples,
-    /// `step` is 0 until the first point. The counts are in `level`.
+    /// Its `step` is 0 until the first point. Its counts of operations are kept in `level` until the end.
     timeline: Timeline,
 }
 
@@ -51,7 +52,7 @@ impl Account {
         self.level.next_point_at = self.level.operations + self.timeline.step;
     }
 
-    /// Settles what it has leaked, unless that is done.
+    /// Takes what is live now as leaked. Closing an account again changes nothing.
     pub fn close(&mut self, tallies: &[Tally]) {
         self.leaks.get_or_insert_with(|| {
             let holding = self
@@ -60,7 +61,7 @@ impl Account {
                 .map(|&id| (id, &tallies[id.0 as usize]))
                 .filter(|(_, tally)| tally.live_blocks > 0);
             holding
-                .map(|(id, tally)| (id, Leak { bytes: tally.live_bytes, blocks: tally.live_blocks }))
+                .map(|(id, tally)| (id, Amount { bytes: tally.live_bytes, blocks: tally.live_blocks }))
                 .collect()
         });
     }

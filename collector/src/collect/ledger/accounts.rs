@@ -13,10 +13,11 @@ pub struct Accounts {
     pub accounts: Vec<Account>,
     pub tallies: Vec<Tally>,
     ids: FxHashMap<(AccountId, RawStack, RegionPath), TallyId>,
-    /// How often an account was closed.
-    pub closures: u32,
+    /// How many times an account has been closed.
+    pub closed: u32,
 }
 
+/// The item at `index`. If the list is too short, it is first filled up with defaults.
 #[inline(always)]
 pub fn grow_to<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
     #[cold]
@@ -37,7 +38,7 @@ impl Accounts {
         })
     }
 
-    /// One that no lookup will find.
+    /// Adds a tally that [`Self::tally`] will never return.
     pub fn add_tally(&mut self, account: AccountId, stack: RawStack, regions: RegionPath) -> TallyId {
         let id = TallyId(self.tallies.len() as u32);
         self.tallies.push(Tally::new(account, stack, regions));
@@ -59,6 +60,6 @@ impl Accounts {
 
     pub fn close(&mut self, account: AccountId) {
         grow_to(&mut self.accounts, account.0).close(&self.tallies);
-        self.closures = self.closures.wrapping_add(1);
+        self.closed = self.closed.wrapping_add(1);
     }
 }

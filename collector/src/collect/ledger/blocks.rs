@@ -1,4 +1,4 @@
-//! The live blocks of one process.
+//! The table of one process's live blocks. The analyses ask this table, and keep only what it cannot know.
 //!
 //! A probe reports a reallocation after the call, and by then another thread may have been given
 //! the old address and reported that. The old block is then set aside until its thread reports.
@@ -8,32 +8,32 @@ use std::num::NonZeroU64;
 
 use rustc_hash::FxHashMap;
 
-use super::live::LiveMap;
-use super::recent::RecentFrees;
+use super::live_map::LiveMap;
+use super::recent_frees::RecentFrees;
 use super::regions::Repeat;
 use super::tally::TallyId;
 use crate::collect::event::{Address, ThreadId};
 
-/// More than there are threads inside `realloc` at one time. Older entries are blocks whose free
-/// was not recorded.
+/// This exceeds the number of threads that can be inside `realloc` at one time. So a block that drops off
+/// the list is one whose free was not recorded.
 const MAX_DISPLACED: usize = 1024;
 
 /// Packed, so that its entry in the map takes 40 bytes.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(Rust, packed(4))]
 pub struct LiveBlock {
-    /// Those that count for its account: its size, unless it is [`Shared`].
+    /// The bytes that count for its account. That is its whole size, unless it is [`Shared`].
     pub bytes: u64,
-    /// Its account's operation that made it.
+    /// The number of the operation that made it, among those of its account.
     pub born: u64,
     pub tally: TallyId,
-    /// That of the innermost region around its allocation.
+    /// The passage through the innermost region around its allocation.
     pub repeat: Option<Repeat>,
     pub growth_steps: u32,
 }
 
 impl LiveBlock {
-    /// No other block ever has the same.
+    /// Tells this block from every other, even from a later one at the same address.
     #[inline(always)]
     pub fn identity(&self) -> (TallyId, u64) {
         (self.tally, self.born)
@@ -44,10 +44,11 @@ impl LiveBlock {
 #[derive(Clone, Copy)]
 pub struct Shared {
     pub size: u64,
-    /// The size that it reached outside. Only what exceeds it counts.
+    /// The size that it reached outside the account. Only the bytes beyond that count.
     pub base: u64,
 }
 
+/// A block whose address another thread has reported as its own.
 struct Displaced {
     address: Address,
     block: LiveBlock,
@@ -57,14 +58,14 @@ struct Displaced {
 
 #[derive(Default)]
 pub struct Blocks {
-    /// How many have ever been allocated.
+    /// How many blocks the process has ever allocated.
     pub allocations: u64,
     pub live: LiveMap<LiveBlock>,
     pub recent: RecentFrees,
     /// How often a thread has freed one of a tally's blocks again.
     pub second_frees: BTreeMap<(ThreadId, TallyId), u64>,
     displaced: VecDeque<Displaced>,
-    /// By identity.
+    /// Keyed by [`LiveBlock::identity`].
     pub shared: FxHashMap<(TallyId, u64), Shared>,
 }
 
@@ -89,8 +90,8 @@ impl Blocks {
         self.live.remove(address).inspect(|block| self.recent.add(address, block.tally))
     }
 
-    /// The block that a thread's reallocation started from. A displaced one is the thread's only if
-    /// the thread has been silent since, as it was inside the call all that time.
+    /// Removes the block that a thread's reallocation started from. A displaced block can be that one
+    /// only if the thread has reported nothing since, because it was inside `realloc` all that time.
     pub fn remove_reallocated(
         &mut self,
         old: Address,
@@ -98,18 +99,20 @@ impl Blocks {
         thread: ThreadId,
         silent_since: u64,
     ) -> Option<LiveBlock> {
-        let size_of =
-            |block: LiveBlock| self.shared.get(&block.identity()).map_or(block.bytes, |shared| shared.size);
         let is_its_block = |displaced: &Displaced| {
             displaced.address == old
                 && displaced.by != thread
                 && displaced.in_run > silent_since
-                && old_size.is_none_or(|size| size.get() == size_of(displaced.block))
+                && old_size.is_none_or(|size| size.get() == self.size_of(displaced.block))
         };
         match self.displaced.iter().position(is_its_block) {
             Some(index) => self.displaced.remove(index).map(|displaced| displaced.block),
             None => self.remove(old),
         }
+    }
+
+    pub fn size_of(&self, block: LiveBlock) -> u64 {
+        self.shared.get(&block.identity()).map_or(block.bytes, |shared| shared.size)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &LiveBlock> {

@@ -6,29 +6,31 @@ use std::num::NonZeroU64;
 use super::account::Account;
 use super::accounts::Accounts;
 use super::blocks::{Blocks, LiveBlock, Shared};
-use super::known::{KnownTallies, Place};
-use super::plain::{self, NumberedTallies};
-use super::recent::USUAL_FREES;
+use super::fast_path::{self, NumberedTallies};
+use super::recent_frees::USUAL_FREES;
 use super::regions::{Nest, RegionPath, Regions};
 use super::tally::{AccountId, Tally, TallyId};
+use super::tally_cache::{Place, TallyCache};
 use crate::collect::event::{Address, Block, Call, Op, RawStack, ThreadId};
 
 #[derive(Default)]
 pub struct ThreadState {
-    known: KnownTallies,
+    known: TallyCache,
     pub numbered: NumberedTallies,
-    /// The count of closures for which those hold. Once a test has ended, its threads work for others.
-    pub closures: u32,
-    /// The identity of its latest block, which could still turn out temporary.
+    /// How many accounts had been closed when those two caches were filled. Once a test has ended, its
+    /// threads work for others, so the caches are dropped.
+    pub closed_accounts: u32,
+    /// The identity of the thread's latest block, which is temporary if the thread frees it before it
+    /// allocates again.
     latest: Option<(TallyId, u64)>,
-    /// When its previous events came, in the count of all runs.
+    /// The number of the run that held the thread's previous events.
     pub previous_run: u64,
-    /// Blocks that it is reallocating.
+    /// The blocks that the thread is reallocating. They are out of the table meanwhile.
     pub released: Vec<(Address, LiveBlock)>,
     pub regions: Nest,
-    /// How many calls to `untracked` it is inside.
+    /// How many calls to `probe_alloc::untracked` the thread is inside.
     untracked_depth: u32,
-    /// Holds the blocks that it made there.
+    /// The tally of the blocks that the thread made inside those calls.
     untracked: Option<TallyId>,
 }
 
@@ -41,20 +43,21 @@ impl ThreadState {
 /// The parts of the ledger that a run of one thread's events can touch.
 pub struct Calls<'a> {
     pub thread_id: ThreadId,
-    /// Its place in the count of all runs.
+    /// The number of this run.
     pub run: u64,
     pub thread: &'a mut ThreadState,
-    /// Those of its process.
+    /// The live blocks of the thread's process.
     pub blocks: &'a mut Blocks,
     pub regions: &'a mut Regions,
     pub accounts: &'a mut Accounts,
     pub owner: &'a mut dyn FnMut(RawStack) -> AccountId,
 }
 
+/// Asks whose stack this is, and caches the tally.
 #[cold]
 #[inline(never)]
 fn learn(
-    known: &mut KnownTallies,
+    known: &mut TallyCache,
     accounts: &mut Accounts,
     stack: RawStack,
     regions: RegionPath,
@@ -96,23 +99,22 @@ impl Calls<'_> {
         }
     }
 
-    /// Whether `plain` may count the thread's next calls.
     #[inline(always)]
-    fn is_plain(&self) -> bool {
-        // The free of its own untracked block, which is nobody's, counts differently.
+    fn may_take_fast_path(&self) -> bool {
+        // An untracked block is in nobody's account, and the fast path would miscount its free.
         (self.thread.untracked.is_none() || self.thread.numbered.account != Some(AccountId::NOBODY))
             && !self.is_untracked()
             && !self.regions.are_used()
             && self.blocks.shared.is_empty()
     }
 
-    /// Counts as many calls as `plain` can, and then one more. Returns false once there are none left.
+    /// Counts as many calls as the fast path can, and then one more. Returns false once none are left.
     #[inline(always)]
     pub fn count_some(&mut self, calls: &mut (impl Iterator<Item = Call> + Clone)) -> bool {
-        if let Some(id) = self.thread.numbered.account.filter(|_| self.is_plain()) {
+        if let Some(id) = self.thread.numbered.account.filter(|_| self.may_take_fast_path()) {
             let ThreadState { numbered, latest, .. } = self.thread;
             let Accounts { accounts, tallies, .. } = self.accounts;
-            plain::count(
+            fast_path::count(
                 calls,
                 (numbered, id),
                 latest,
@@ -167,7 +169,7 @@ impl Calls<'_> {
         self.list(address, size, id, born, 0);
     }
 
-    /// Gives the figures of the two calls, without ever listing the block.
+    /// Counts an allocation and its immediate free, without ever putting the block in the table.
     #[inline(always)]
     fn allocate_and_free(&mut self, stack: RawStack, Block { address, size }: Block) {
         let id = self.tally(stack);
@@ -182,7 +184,7 @@ impl Calls<'_> {
         self.thread.latest = None;
     }
 
-    /// Makes a block live whose bytes have been added, and returns its identity.
+    /// Puts a block in the table, once its bytes have been added to its account. Returns its identity.
     #[inline(always)]
     pub fn list(
         &mut self,
@@ -222,7 +224,7 @@ impl Calls<'_> {
             if is_counted {
                 tally.count_free(lifetime, is_temporary);
             }
-            // The free of its own untracked block counts as that of an unknown one.
+            // When a thread frees its own untracked block, that also counts as the free of an unknown block.
             if Some(block.tally) != self.thread.untracked {
                 return;
             }
@@ -283,11 +285,11 @@ impl Calls<'_> {
             _ if first_account == calling_account => (caller, base),
             // A test answers for the growth of a block from outside it.
             _ if first_account == AccountId::NOBODY => (caller, old_size),
-            // From outside, its own block can shrink but not grow.
+            // A call from outside any test can shrink a test's share of the block, but not grow it.
             Some(old) if calling_account == AccountId::NOBODY => {
                 (old.tally, base.max(size.saturating_sub(old.bytes)))
             }
-            // Between tests, the block stays with the first, and moves to the reallocating stack.
+            // If another test reallocates it, the block stays with the first test and moves to the new stack.
             _ => (self.accounts.tally(first_account, stack, regions), base),
         };
         let ((account, tally), bytes) = (self.accounts.open(holder), size.saturating_sub(base));

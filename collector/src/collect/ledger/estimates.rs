@@ -7,7 +7,7 @@ use super::tally::TallyId;
 use crate::collect::event::sample::Interval;
 use crate::profile::Sampled;
 
-/// A call that was picked.
+/// A call that was picked as a sample.
 #[derive(Clone, Copy)]
 pub struct Pick {
     pub size: u64,
@@ -49,7 +49,7 @@ impl Sum {
     }
 }
 
-/// One tally's.
+/// The estimates of one tally.
 #[derive(Clone, Default)]
 pub struct Estimates {
     pub allocations: Sum,
@@ -59,14 +59,14 @@ pub struct Estimates {
     pub live_blocks: Sum,
     /// The live bytes, until its account is closed.
     pub leaked: Sum,
-    /// The longest of its samples'.
+    /// The longest sampling interval among its samples.
     pub interval: u64,
     /// The most calls that one of its own blocks stands for.
     pub heaviest: f64,
 }
 
 impl Estimates {
-    /// `peak` is its share of the highest among so many `moments`.
+    /// `peak` is the tally's share of its account's peak, which is the highest of `moments` estimates.
     pub fn variances(&self, peak: u64, moments: u64) -> Sampled {
         let stored = |variance: f64| (variance as f32).clamp(0.0, f32::MAX);
         Sampled {
@@ -83,7 +83,7 @@ impl Estimates {
     }
 }
 
-/// One account's. It is empty unless the recording is sampled.
+/// The samples of one account. There are none unless the recording is sampled.
 #[derive(Clone, Default)]
 pub struct Samples {
     pub tallies: FxHashMap<TallyId, Estimates>,

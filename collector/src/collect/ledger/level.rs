@@ -7,14 +7,14 @@ use crate::support::arch::rarely;
 pub struct Level {
     live_bytes: u64,
     peak_bytes: u64,
-    /// Counts the times that the peak has risen.
+    /// How many times the peak has risen.
     pub peak_number: u64,
     /// The operation that made the peak.
     pub peak_at: u64,
     pub operations: u64,
-    /// Since the timeline's latest point.
+    /// The highest live total since the timeline's latest point.
     pub highest_in_step: u64,
-    /// The operation that ends this step.
+    /// The operation that ends the timeline's current step.
     pub next_point_at: u64,
 }
 
@@ -25,7 +25,7 @@ impl Level {
         self.note_peak();
     }
 
-    /// Real sizes cannot overflow. Others wrap, so that subtracting still undoes adding.
+    /// Real sizes cannot overflow. Those of a damaged recording wrap, so that subtracting still undoes adding.
     #[inline(always)]
     fn add_bytes(&mut self, tally: &mut Tally, size: u64) {
         tally.save_peak(self.peak_number);
@@ -65,13 +65,13 @@ impl Level {
         (self.live_bytes..=self.peak_bytes).contains(&self.highest_in_step)
     }
 
-    /// Whether two more operations do not end the step.
+    /// Whether the step has room for two more operations.
     #[inline(always)]
     pub fn has_quick_room(&self) -> bool {
         self.operations < self.next_point_at.saturating_sub(2)
     }
 
-    /// [`Self::add`] and [`Self::tick`]. Only the highest figure of a step can be a peak.
+    /// Does [`Self::add`] and [`Self::tick`]. It checks for a peak only when the step has a new highest total.
     #[inline(always)]
     pub fn quick_add(&mut self, tally: &mut Tally, size: u64) {
         self.add_bytes(tally, size);
@@ -83,14 +83,14 @@ impl Level {
         self.operations += 1;
     }
 
-    /// [`Self::subtract`] and [`Self::tick`].
+    /// Does [`Self::subtract`] and [`Self::tick`].
     #[inline(always)]
     pub fn quick_subtract(&mut self, tally: &mut Tally, size: u64) {
         self.subtract(tally, size);
         self.operations += 1;
     }
 
-    /// Both. Unless that makes a step's highest figure, most of it cancels out.
+    /// Counts a block that is freed at once. Only the clock moves, unless the block makes a new highest total.
     #[inline(always)]
     pub fn quick_add_and_subtract(&mut self, tally: &mut Tally, size: u64) {
         if self.live_bytes.wrapping_add(size) <= self.highest_in_step {

@@ -1,27 +1,29 @@
-//! The one place where numbers are computed, whatever the source.
+//! The one place where calls, bytes, peaks and leaks are counted, whatever the source.
 //!
-//! Its memory follows live blocks and distinct stacks, never the number of events. It knows
-//! accounts, not tests: the caller says which account an event belongs to.
+//! The ledger knows accounts, not tests: its caller says which account an event belongs to. An account has
+//! one `tally` for each stack, and each process has one table of live `blocks`. `calls` has the rules for
+//! every event, `fast_path` a quicker copy for the usual ones, and `sampled` those of `--sample`. The
+//! analyses read the ledger through `queries`. In the end each account becomes a `statement`.
+//!
+//! Its memory follows live blocks and distinct stacks, never the number of events.
 
 mod account;
 mod accounts;
 mod blocks;
 mod calls;
 mod estimates;
-mod inspected;
-mod known;
+mod fast_path;
 mod level;
-mod live;
-mod origins;
-mod plain;
-mod recent;
+mod live_map;
+mod older_blocks;
+mod queries;
+mod recent_frees;
 mod regions;
-mod running;
 mod sampled;
-#[cfg(test)]
-mod sampled_tests;
 mod statement;
+mod sum;
 mod tally;
+mod tally_cache;
 #[cfg(test)]
 mod tests;
 mod vacancies;
@@ -29,31 +31,33 @@ mod vacancies;
 use accounts::{Accounts, grow_to};
 use blocks::Blocks;
 use calls::{Calls, ThreadState};
-pub use live::LiveMap;
-pub use origins::BlockOrigin;
-use recent::RecentFrees;
+pub use live_map::LiveMap;
+use older_blocks::OlderBlocks;
+pub use older_blocks::replaced_over_time;
+pub use queries::{BlockOrigin, HeldBlock};
+use recent_frees::RecentFrees;
 use regions::Regions;
-pub use running::Held;
-pub use statement::Statement;
-use tally::Tally;
+pub use statement::{Statement, Statements};
+pub use sum::sum_of_processes;
 pub use tally::{AccountId, TallyId};
 
-use crate::collect::event::{Call, Op, ProcessId, RawStack, ThreadId};
+use crate::collect::event::{Call, Op, ProcessId, RawStack, Release, ThreadId};
 
-/// With fewer, fetching them ahead costs as much as it saves.
+/// With fewer tallies than this, prefetching them costs as much as it saves.
 const MANY_TALLIES: usize = 1 << 16;
 
-/// Says whose a stack's events are.
+/// Says which account the events on a stack belong to.
 type Owner<'a> = &'a mut dyn FnMut(RawStack) -> AccountId;
 
 #[derive(Default)]
 pub struct Ledger {
     accounts: Accounts,
-    /// By process.
+    /// Indexed by process.
     blocks: Vec<Blocks>,
     threads: Vec<ThreadState>,
     regions: Regions,
-    /// Counts the calls of `apply`.
+    older: OlderBlocks,
+    /// How many runs have been counted. A run is some consecutive events of one thread.
     runs: u64,
     remembered_frees: usize,
 }
@@ -64,7 +68,7 @@ impl Ledger {
     fn run(&mut self, id: ThreadId, process: ProcessId, owner: Owner, count: impl FnOnce(&mut Calls)) {
         let Self { accounts, regions, runs, .. } = self;
         let (thread, blocks) = (grow_to(&mut self.threads, id.0), grow_to(&mut self.blocks, process.0));
-        if std::mem::replace(&mut thread.closures, accounts.closures) != accounts.closures {
+        if std::mem::replace(&mut thread.closed_accounts, accounts.closed) != accounts.closed {
             thread.forget_tallies();
         }
         if blocks.recent.room() < self.remembered_frees {
@@ -80,7 +84,7 @@ impl Ledger {
         self.run(id, process, owner, |run| ops.iter().for_each(|&op| run.count(op)));
     }
 
-    /// Like [`Self::apply`], and quicker.
+    /// Does the same as [`Self::apply`] for plain allocations and frees, more quickly.
     #[inline(always)]
     pub fn apply_calls(
         &mut self,
@@ -97,7 +101,7 @@ impl Ledger {
         });
     }
 
-    /// Likewise, for one call.
+    /// Counts a single allocation or free.
     #[inline(always)]
     pub fn apply_call(&mut self, id: ThreadId, process: ProcessId, call: Call, owner: Owner) {
         self.run(
@@ -109,35 +113,40 @@ impl Ledger {
         );
     }
 
-    /// Nobody's included.
-    pub fn allocations_by_process(&self) -> Vec<u64> {
-        self.blocks.iter().map(|blocks| blocks.allocations).collect()
+    /// Call it just before the event that frees or reallocates a block, in a process that ran before the
+    /// recording. If the block is from that time, its bytes offset the leaks of later blocks.
+    pub fn note_release(&mut self, process: ProcessId, release: Release) {
+        self.older.release(process, grow_to(&mut self.blocks, process.0), release);
     }
 
-    /// The account's own thread has ended: what is live now is what it leaked.
+    /// Has each process remember at least this many of its latest frees.
+    pub fn remember_frees(&mut self, frees: usize) {
+        self.remembered_frees = frees;
+    }
+
+    /// Says that the account's own thread has ended. What it holds now is what it leaked.
     pub fn close(&mut self, account: AccountId) {
         self.accounts.close(account);
     }
 
-    /// Every account's figures, by account id. `account_of` says whose thread entered a region.
-    pub fn finish(self, account_of: impl Fn(ThreadId) -> Option<AccountId>) -> Vec<Statement> {
-        let Self { accounts: Accounts { accounts, mut tallies, .. }, blocks, regions, .. } = { self };
-        count_outlived(&mut tallies, &blocks, &regions);
+    /// Every account's figures. `account_of` says which account a thread's regions belong to.
+    pub fn finish(self, account_of: impl Fn(ThreadId) -> Option<AccountId>) -> Statements {
+        let Self { accounts: Accounts { accounts, mut tallies, .. }, blocks, regions, older, .. } = self;
+        let closing = statement::Closing::new(&mut tallies, &blocks, &regions, &older);
         drop(blocks);
-        statement::all(accounts, tallies, &regions, account_of)
+        closing.statements(accounts, tallies, account_of)
+    }
+
+    /// What [`Self::finish`] would give now.
+    pub fn so_far(&self, account_of: impl Fn(ThreadId) -> Option<AccountId>) -> Statements {
+        let mut tallies = self.accounts.tallies.clone();
+        let closing = statement::Closing::new(&mut tallies, &self.blocks, &self.regions, &self.older);
+        closing.statements(self.accounts.accounts.clone(), tallies, account_of)
     }
 }
 
-/// Adds the blocks that are still live after their regions.
-fn count_outlived(tallies: &mut [Tally], blocks: &[Blocks], regions: &Regions) {
-    for block in blocks.iter().flat_map(Blocks::iter).filter(|block| regions.has_ended(block.repeat)) {
-        let outlived = &mut tallies[block.tally.0 as usize].outlived;
-        *outlived = outlived.saturating_add(block.bytes);
-    }
-}
-
-/// Starts to fetch what `calls` will need. One after another, each would wait for memory; here the
-/// waits overlap.
+/// Prefetches the table entries that `calls` will need. Counted one after another, each call would wait
+/// for memory by itself. This way the waits overlap.
 #[inline(never)]
 fn warm_caches(calls: &(impl Iterator<Item = Call> + Clone), run: &Calls) {
     let (live, has_many_tallies) = (&run.blocks.live, run.accounts.tallies.len() > MANY_TALLIES);

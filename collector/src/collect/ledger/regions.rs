@@ -60,7 +60,7 @@ impl Nest {
 
 #[derive(Default)]
 pub struct Regions {
-    /// Entry `n` is path `n + 1`: its outer path and its last name.
+    /// Each path's outer path and last name. Entry `n` is for path `n + 1`.
     paths: Vec<(RegionPath, RegionLabel)>,
     ids: FxHashMap<(RegionPath, RegionLabel), RegionPath>,
     /// How many of the paths end in a tail call.
@@ -90,7 +90,7 @@ impl Regions {
         })
     }
 
-    /// The same, as far as the start of its chain.
+    /// Like [`Self::outwards`], but it stops at the start of the chain of tail calls that `path` ends in.
     fn chain(&self, path: RegionPath) -> impl Iterator<Item = (RegionPath, RegionLabel)> {
         let mut goes_on = true;
         self.outwards(path).take_while(move |(_, label)| std::mem::replace(&mut goes_on, label.is_tail_call))
@@ -105,7 +105,8 @@ impl Regions {
         repeat
     }
 
-    /// A future that is not known is on its first poll, or was running before the recording.
+    /// Enters a region, or resumes that of a suspended future. A future that is not suspended is on its
+    /// first poll, or was running before the recording.
     pub fn enter(&mut self, nest: &mut Nest, name: RegionName, future: Option<FutureId>, thread: ThreadId) {
         let open = match future.and_then(|future| self.suspended.remove(&future)) {
             Some(earlier) => {
@@ -123,7 +124,7 @@ impl Regions {
         nest.0.push(open);
     }
 
-    /// The chain of `path`, within `outer`.
+    /// The path that results if the last chain of `path` is moved inside `outer`.
     fn moved(&mut self, path: RegionPath, outer: RegionPath) -> RegionPath {
         let Some(&(before, label)) = self.paths.get((path.0 as usize).wrapping_sub(1)) else { return outer };
         let outer = if label.is_tail_call { self.moved(before, outer) } else { outer };
@@ -167,7 +168,7 @@ impl Regions {
         self.path(caller, name, true)
     }
 
-    /// Whether any thread has ever entered one.
+    /// Whether any thread has ever entered a region.
     pub fn are_used(&self) -> bool {
         self.latest.is_some()
     }
@@ -177,7 +178,7 @@ impl Regions {
         repeat.is_some_and(|repeat| !self.open.contains(&repeat))
     }
 
-    /// Outermost first.
+    /// The names of a path, outermost first.
     pub fn names(&self, path: RegionPath) -> Vec<RegionLabel> {
         let mut names: Vec<_> = self.outwards(path).map(|(_, label)| label).collect();
         names.reverse();

@@ -13,7 +13,7 @@ use crate::collect::event::sample::Sample;
 use crate::collect::event::{Address, RawStack};
 
 impl Calls<'_> {
-    /// A block that the ledger does not know is a parent's from before a fork, or another tracer's.
+    /// The free of an unknown block is passed over: the block was picked before a fork, or for another tracer.
     pub fn count_sample(&mut self, stack: RawStack, sample: Sample) {
         match sample {
             Sample::Alloc { pointer, size, interval } => {
@@ -34,7 +34,8 @@ impl Calls<'_> {
             Sample::Realloc { pointer, size, old_size, interval, has_start } => {
                 let growth = |old_size| size.saturating_sub(old_size) as f64;
                 let old = has_start.then(|| self.thread.released.pop()).flatten();
-                // The old blocks that are known show by how much the guesses of their sizes are off.
+                // `old_size` may be the allocator's rounded size. Where the old block was a sample its true size
+                // is known, and weighting the difference corrects the estimate for all reallocations.
                 if let Some(old) = old.and_then(|(_, block)| self.let_go(block))
                     && old.size != old_size
                 {
@@ -72,7 +73,7 @@ impl Calls<'_> {
         // If a block is still there, its free was lost.
         self.free_sample(address);
         let (account, tally) = self.accounts.open(id);
-        // Rounding at random adds no bias.
+        // The weighted size is rounded up or down at random, so that rounding adds no bias.
         let fraction = f64::from(FxBuildHasher.hash_one(account.level.operations) as u16) / 65_536.0;
         let bytes = (pick.size as f64 * pick.weight() + fraction) as u64;
         account.level.add(tally, bytes);

@@ -2,29 +2,29 @@
 
 use super::regions::RegionPath;
 use crate::collect::event::RawStack;
-use crate::profile::{Growth, LIFETIME_BUCKETS, Site};
+use crate::profile::{Growth, LIFETIME_BUCKETS, Point, Site};
 use crate::support::arch::rarely;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AccountId(pub u32);
 
 impl AccountId {
-    /// Has what no entry shows: libtest's work, and all that is untracked.
+    /// The account of all that no entry shows: libtest's own work, and untracked calls.
     pub const NOBODY: Self = Self(0);
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TallyId(pub u32);
 
-/// The number of decimal digits, up to the last bucket. These comparisons run side by side, and so
-/// give it sooner than `ilog10` or a table.
+/// A lifetime's bucket is its number of decimal digits, up to the last bucket. These comparisons run in
+/// parallel, which makes them quicker than `ilog10` or a table.
 #[inline(always)]
 fn lifetime_bucket(lifetime: u64) -> usize {
     (0..LIFETIME_BUCKETS as u32 - 1).map(|power| usize::from(lifetime >= 10_u64.pow(power))).sum()
 }
 
-/// What an allocation with a prompt free touches fills the first cache line, and the rest of the usual
-/// calls stays within the second.
+/// The order of the fields matters for speed. An allocation that is freed at once touches only the first
+/// cache line, and the other usual calls only the first two.
 #[derive(Clone)]
 #[repr(C, align(64))]
 pub struct Tally {
@@ -43,7 +43,7 @@ pub struct Tally {
     peak: u64,
     temporary: u64,
     lifetimes: [u64; LIFETIME_BUCKETS],
-    /// The others are in `lifetimes`.
+    /// The frees of known blocks are counted in `lifetimes`.
     frees_of_unknown_blocks: u64,
     reallocations: u64,
     pub outlived: u64,
@@ -131,7 +131,7 @@ impl Tally {
         self.frees_of_unknown_blocks += 1;
     }
 
-    /// Under `--sample`, where they are summed elsewhere.
+    /// Sets the counts to the estimates of `--sample`, which are summed as fractions elsewhere.
     pub fn set_counts(&mut self, [allocations, reallocations, frees, bytes]: [u64; 4]) {
         (self.allocations, self.reallocations, self.bytes) = (allocations, reallocations, bytes);
         self.frees_of_unknown_blocks = frees;
@@ -146,7 +146,12 @@ impl Tally {
         }
     }
 
-    /// Without its stack, its leak and its region's repeats.
+    pub fn point(&self) -> Point {
+        let Self { live_bytes: live, allocations, reallocations, bytes, .. } = *self;
+        Point { live, allocations, reallocations, bytes, replaced: 0 }
+    }
+
+    /// The site still lacks its stack, its leak and its region's repeats.
     pub fn into_site(mut self, peak_number: u64) -> Site {
         self.save_peak(peak_number);
         self.lifetimes[0] += self.prompt_frees;

@@ -91,7 +91,7 @@ impl Comparison<'_> {
     fn cache_key(&self, head: &Profile) -> String {
         let program = std::env::current_exe().and_then(|path| path.metadata()?.modified()).ok();
         let part = head.recording.partition.as_ref().map(|part| (part, keys(&head.tests)));
-        let run = (self.filter, self.options.backend, part, &self.suite.build);
+        let run = (self.filter, self.options.mode, part, &self.suite.build);
         format!("{} {program:?} {} {run:?}", env!("CARGO_PKG_VERSION"), self.base.fingerprint())
     }
 

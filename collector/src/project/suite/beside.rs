@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::children::{command_of, sum};
+use super::children::command_of;
+use crate::collect::sum_of_processes;
 use crate::profile::{Metric, Note, Role, Test};
 use crate::support::text::counted;
 use crate::support::toolchain::paths::{profile_folder, without_cargo_hash};
@@ -31,7 +32,7 @@ pub fn with_other_processes(test: Test, name: &str, test_binary: &Path, beside: 
         return test;
     }
     processes.push(test);
-    let mut all = sum(processes).unwrap_or_default();
+    let mut all = sum_of_processes(processes).unwrap_or_default();
     all.notes.insert(0, Note::remark("It ran itself again in another process."));
     all
 }

@@ -8,7 +8,7 @@ use super::case::Run;
 use super::harness::{CasesRun, Harness};
 use super::{Case, beside, children};
 use crate::collect::symbolize::Symbols;
-use crate::collect::{Collected, Collector, Tracer, unseen_entries};
+use crate::collect::{Collector, Draft, Tracer, sum_of_processes, unseen_entries};
 use crate::profile::{Note, NoteKind, Role, Status, Test};
 use crate::support::io::child::{Ended, Settings};
 use crate::support::text::counted;
@@ -20,19 +20,14 @@ const SHARED_PROCESS: &str = "It failed in a process of its own. These figures a
 
 pub struct Recorded {
     /// The test's own entry is the last.
-    pub collected: Collected,
+    pub draft: Draft,
     pub ended: Ended,
     pub status: Status,
 }
 
 impl Recorded {
     pub fn add_note(&mut self, note: &str) {
-        self.collected
-            .profile
-            .tests
-            .last_mut()
-            .into_iter()
-            .for_each(|test| test.notes.push(Note::remark(note)));
+        self.draft.profile.tests.last_mut().into_iter().for_each(|test| test.notes.push(Note::remark(note)));
     }
 }
 
@@ -50,10 +45,10 @@ fn status(run: &Run, ended: &Ended) -> Status {
 }
 
 /// Takes the test's entry out of the recording, and returns it with those that ran beside it.
-fn take_entries(run: &Run, collected: &mut Collected, ended: &Ended) -> (Option<Test>, Vec<Test>) {
+fn take_entries(run: &Run, draft: &mut Draft, ended: &Ended) -> (Option<Test>, Vec<Test>) {
     let (program, runner) = (name_of(run.launch.program.as_os_str()), run.launch.runner.first());
-    let pids = std::mem::take(&mut collected.pids).into_iter();
-    let mut all: Vec<_> = pids.zip(std::mem::take(&mut collected.profile.tests)).collect();
+    let pids = std::mem::take(&mut draft.pids).into_iter();
+    let mut all: Vec<_> = pids.zip(std::mem::take(&mut draft.profile.tests)).collect();
     let is_of = |entry: &Test, name: &str| entry.key.binary.as_deref() == Some(name);
     // A runner may start the binary as its child, and in another namespace.
     let pid = match runner {
@@ -70,22 +65,22 @@ fn take_entries(run: &Run, collected: &mut Collected, ended: &Ended) -> (Option<
     let test = match all.iter().position(|(of, entry)| pid.is_some() && *of == pid && is_wanted(entry.role)) {
         Some(index) => Some(all.remove(index).1),
         // A doctest with `test_harness` has libtest's tests in it.
-        None if run.body.is_some() => children::sum(
+        None if run.body.is_some() => sum_of_processes(
             all.extract_if(.., |(of, entry)| *of == pid && entry.role == Role::Test).map(|it| it.1).collect(),
         ),
         None => None,
     };
-    let mut unseen = unseen_entries(&std::mem::take(&mut collected.unseen));
+    let mut unseen = unseen_entries(&std::mem::take(&mut draft.unseen));
     unseen.retain(|entry| runner.is_none_or(|runner| !is_of(entry, &name_of(runner))));
     (test, all.into_iter().map(|(_, entry)| entry).chain(unseen).collect())
 }
 
 /// Why the recording has no entry for the test, as far as that is known.
-fn cause_of_absence(run: &Run, collected: &Collected, ended: &Ended, beside: &[Test]) -> Option<String> {
+fn cause_of_absence(run: &Run, draft: &Draft, ended: &Ended, beside: &[Test]) -> Option<String> {
     let program = name_of(run.launch.program.as_os_str());
     let is_failure = Status::of(ended).is_failure();
     let Some(runner) = run.launch.runner_text() else {
-        return (collected.saw_a_process && is_failure)
+        return (draft.saw_a_process && is_failure)
             .then(|| "The process ended before the test started.".to_owned());
     };
     let unseen = beside.iter().find(|entry| entry.key.binary.as_ref() == Some(&program));
@@ -98,7 +93,7 @@ fn cause_of_absence(run: &Run, collected: &Collected, ended: &Ended, beside: &[T
 }
 
 pub struct Recorder<'a> {
-    pub tracer: &'a Tracer,
+    pub tracer: &'a Tracer<'a>,
     pub symbols: &'a Symbols,
     pub timeout: Duration,
 }
@@ -109,21 +104,20 @@ impl Recorder<'_> {
         let (Some(run), &Self { tracer, symbols, timeout }) = (case.run(), self) else { return Ok(None) };
         let path = &run.launch.program;
         let collector = || {
-            let mut collector = Collector::new(symbols, None);
+            let mut collector = Collector::new(tracer.source(), symbols, None);
             if run.harness.shows_its_case() {
                 collector.keep_to_case_of(path);
             }
             collector
         };
-        let (mut collected, ended) =
-            tracer.trace_into(collector, run.command(), Settings::Test { timeout })?;
+        let (mut draft, ended) = tracer.trace(collector, run.command(), Settings::Test { timeout })?;
 
-        let (found, mut beside) = take_entries(run, &mut collected, &ended);
+        let (found, mut beside) = take_entries(run, &mut draft, &ended);
         let mut test = match found {
             Some(test) => beside::with_other_processes(test, &case.key.name, path, &mut beside),
             None => {
                 let mut test = Test::default();
-                test.make_unknown(cause_of_absence(run, &collected, &ended, &beside).map(Note::remark));
+                test.make_unknown(cause_of_absence(run, &draft, &ended, &beside).map(Note::remark));
                 test
             }
         };
@@ -151,18 +145,21 @@ impl Recorder<'_> {
         }
         let mut entries = children::entries(&test, path, beside);
         entries.push(test);
-        collected.profile.recording.quality.cut_stacks = entries.iter().map(|it| it.quality.cut_stacks).sum();
-        collected.profile.tests = entries;
-        Ok(Some(Recorded { collected, ended, status }))
+        draft.profile.recording.quality.cut_stacks = entries.iter().map(|it| it.quality.cut_stacks).sum();
+        draft.profile.tests = entries;
+        Ok(Some(Recorded { draft, ended, status }))
     }
 
     /// Runs all that is selected of a libtest binary in one process. The entries are those of `cases` that passed.
-    pub fn together(&self, run: &Run, cases: &[&Case]) -> Result<Collected> {
+    pub fn together(&self, run: &Run, cases: &[&Case]) -> Result<Draft> {
         let (path, mut command) = (&run.launch.program, run.launch.command());
         // In turn, so that a lazy static goes to the same test in every run.
         command.args(&*run.filter).env("RUST_TEST_THREADS", "1");
-        let (mut collected, ended) =
-            self.tracer.trace(command, Settings::Test { timeout: self.timeout }, self.symbols)?;
+        let (mut draft, ended) = self.tracer.trace(
+            || Collector::new(self.tracer.source(), self.symbols, None),
+            command,
+            Settings::Test { timeout: self.timeout },
+        )?;
         let output = String::from_utf8_lossy(&ended.output);
         let has_passed = |name: &str| match output.rsplit_once("\nfailures:\n") {
             _ if ended.exit.success() => output.contains("test result: ok."),
@@ -171,12 +168,12 @@ impl Recorder<'_> {
             }
             None => false,
         };
-        let all = std::mem::take(&mut collected.profile.tests);
+        let all = std::mem::take(&mut draft.profile.tests);
         let has_commands = all.iter().any(|entry| children::command_of(entry, path).is_some());
         for mut test in all.into_iter().filter(|entry| entry.role == Role::Test) {
             let is_it = |case: &&&Case| case.key.name == test.key.name && has_passed(&case.key.name);
             let Some(case) = cases.iter().find(is_it) else { continue };
-            let ran_again = collected.profile.tests.iter().any(|earlier| earlier.key == case.key);
+            let ran_again = draft.profile.tests.iter().any(|earlier| earlier.key == case.key);
             if ran_again || test.key.binary != Some(name_of(path.as_os_str())) {
                 continue;
             }
@@ -188,12 +185,11 @@ impl Recorder<'_> {
                     "Binaries of the workspace ran too, and nothing ties them to a test.",
                 ));
             }
-            collected.profile.tests.push(test);
+            draft.profile.tests.push(test);
         }
-        collected.pids.clear();
-        collected.unseen.clear();
-        let cut_stacks = collected.profile.tests.iter().map(|it| it.quality.cut_stacks).sum();
-        collected.profile.recording.quality.cut_stacks = cut_stacks;
-        Ok(collected)
+        draft.unseen.clear();
+        let cut_stacks = draft.profile.tests.iter().map(|it| it.quality.cut_stacks).sum();
+        draft.profile.recording.quality.cut_stacks = cut_stacks;
+        Ok(draft)
     }
 }

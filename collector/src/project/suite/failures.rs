@@ -13,7 +13,7 @@ use super::case::Run;
 use super::entries::{Recorded, Recorder};
 use super::harness::Harness;
 use super::{Case, untraced};
-use crate::collect::Collected;
+use crate::collect::Draft;
 use crate::profile::Status;
 use crate::report::select::qualified_label;
 use crate::support::elf::Elf;
@@ -36,7 +36,7 @@ fn labels<'a>(keys: impl Iterator<Item = &'a crate::profile::TestKey>) -> Option
 
 /// Reruns each failure with no other test running, and returns the recordings of those that pass. Tests often
 /// take turns at a file or a port through a lock in a static, which works only within one process.
-pub fn run_alone(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec<Collected>> {
+pub fn run_alone(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec<Draft>> {
     let (mut passed, mut keys) = (Vec::new(), Vec::new());
     for (case, first) in std::mem::take(failures) {
         let again = recorder.case(case)?;
@@ -44,7 +44,7 @@ pub fn run_alone(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec
         match again.filter(|again| again.status == Status::Passed) {
             Some(mut again) => {
                 again.add_note(PASSED_ALONE);
-                passed.push(again.collected);
+                passed.push(again.draft);
                 keys.push(&case.key);
             }
             None => failures.push((case, first)),
@@ -61,7 +61,7 @@ pub fn run_alone(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec
 
 /// Runs each libtest binary with failures once as a whole, and returns the recordings of those that then
 /// pass.
-pub fn run_together(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec<Collected>> {
+pub fn run_together(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<Vec<Draft>> {
     let mut by_program: BTreeMap<_, (&Run, Vec<&Case>)> = BTreeMap::new();
     for &(case, _) in failures.iter().filter(|(_, recorded)| recorded.status != Status::TimedOut) {
         if let Some(run) = case.run().filter(|run| run.harness == Harness::Libtest) {
@@ -74,10 +74,10 @@ pub fn run_together(failures: &mut Vec<Failure>, recorder: &Recorder) -> Result<
     }
     let mut passed = Vec::new();
     for (run, cases) in by_program.into_values() {
-        let collected = recorder.together(run, &cases)?;
+        let draft = recorder.together(run, &cases)?;
         interrupt::check()?;
-        failures.retain(|(case, _)| collected.profile.tests.iter().all(|test| test.key != case.key));
-        passed.extend((!collected.profile.tests.is_empty()).then_some(collected));
+        failures.retain(|(case, _)| draft.profile.tests.iter().all(|test| test.key != case.key));
+        passed.extend((!draft.profile.tests.is_empty()).then_some(draft));
     }
     if let Some(labels) = labels(passed.iter().flat_map(|it| &it.profile.tests).map(|test| &test.key)) {
         terminal::warn(format_args!(

@@ -15,20 +15,18 @@ use super::entries::{Recorded, Recorder};
 use super::slow_tests::SlowTests;
 use super::{Case, Filter, Part, Suite, failures};
 use crate::collect::symbolize::Symbols;
-use crate::collect::{Backend, Collected, Tracer};
+use crate::collect::{Draft, Mode, Tracer};
 use crate::profile::{Partition, Profile, Quality, Test};
 use crate::report::select::qualified_label;
 use crate::support::io::{interrupt, terminal};
 
 #[derive(Clone, Copy, Debug)]
 pub struct RunOptions {
-    pub backend: Backend,
+    pub mode: Mode<'static>,
     pub jobs: usize,
     pub timeout: Duration,
     /// Record `malloc` even in binaries that have a `LockedAllocator`.
     pub force_malloc: bool,
-    pub inspects: bool,
-    pub guards: bool,
     /// Print the output of each test that fails.
     pub shows_failures: bool,
     /// With those, print that of each test that passes.
@@ -48,7 +46,7 @@ impl Suite {
 
     /// Runs some of the tests that [`Suite::list`] gave.
     pub fn run(&self, cases: &[Case], options: RunOptions) -> Result<Profile> {
-        let mut all = Collected::default();
+        let mut all = Draft::default();
         all.profile.tests.extend(cases.iter().filter_map(|case| settled_entry(case, options)));
         let mut cases: Vec<&Case> = cases.iter().filter(|case| case.run().is_some()).collect();
         let mut slow = SlowTests::read(&self.target_dir);
@@ -61,9 +59,7 @@ impl Suite {
             *remaining.entry(run.launch.program.clone()).or_default() += 1;
         }
         let paths: Vec<_> = remaining.keys().cloned().collect();
-        let tracer = Tracer::start(options.backend, &paths, options.force_malloc, None)?
-            .inspecting(options.inspects)
-            .guarding(options.guards.then(Vec::new));
+        let tracer = Tracer::start(options.mode, &paths, options.force_malloc, None)?;
         let symbols = Symbols::for_workspace(&self.root);
         all.profile.recording.source = tracer.source();
         all.profile.recording.build = Some(self.build.clone());
@@ -86,7 +82,7 @@ impl Suite {
                 if options.shows_failures && options.shows_output {
                     progress.suspend(|| terminal::relay(&recorded.ended.output));
                 }
-                all.absorb(recorded.collected);
+                all.absorb(recorded.draft);
             }
             let Some(program) = case.run().map(|run| &run.launch.program) else { return };
             if *remaining.entry(program.clone()).and_modify(|count| *count -= 1).or_default() == 0 {
@@ -106,7 +102,7 @@ impl Suite {
             if options.shows_failures {
                 causes.show(case, &mut recorded)?;
             }
-            all.absorb(recorded.collected);
+            all.absorb(recorded.draft);
         }
         Ok(all.into_profile())
     }

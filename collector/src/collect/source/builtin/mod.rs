@@ -13,10 +13,12 @@ mod merge;
 mod processes;
 mod reader;
 mod run;
+mod setup;
 pub mod shim;
 #[cfg(test)]
 mod tests;
 
 #[cfg(fuzzing)]
 pub use reader::read_words;
-pub use run::{Step, record, record_guarding, record_inspecting, record_sampling};
+pub use run::{Step, record};
+pub use setup::Setup;

@@ -48,6 +48,7 @@ impl Processes {
         let id = trace.add_process(Process {
             program: source.and_then(|source| source.program.clone()),
             is_fork: origin.forked_from.is_some(),
+            first_entry: earlier.map(|known| trace.memory_of(known.id)),
             has_escaping_calls: origin.hook == Hook::Malloc
                 && source.is_some_and(|source| source.has_escaping_calls),
             watched: source

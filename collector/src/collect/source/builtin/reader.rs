@@ -10,7 +10,7 @@ use super::cursor::Consumer;
 use super::processes::Processes;
 use crate::collect::event::sample::Sample;
 use crate::collect::event::{
-    Address, Block, Call, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
+    Address, Block, Call, Notice, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
 };
 use crate::collect::source::descriptions::{Decoded, Decoder, Unfinished};
 use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
@@ -43,6 +43,8 @@ pub struct Reader<'a, S> {
     pub trace: Trace,
     pub sink: &'a mut S,
     pub processes: Processes,
+    /// Without `--inspect`, an entry of that mode can only be damage.
+    pub inspects: bool,
     decoder: Decoder,
     threads: FxHashMap<Key, ThreadId>,
     /// The latest events, all of one thread. The sink is quicker with many at a time.
@@ -129,6 +131,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             trace,
             sink,
             processes: Processes::default(),
+            inspects: false,
             decoder: Decoder::default(),
             threads: FxHashMap::default(),
             run: Vec::with_capacity(MAX_RUN),
@@ -201,24 +204,17 @@ impl<'a, S: Sink> Reader<'a, S> {
                 self.processes.step(&mut self.trace, origin.process, step, stream.partial.take_path());
                 return Ok(());
             }
-            (Entry::Inspection(inspection), _, Some(thread)) => {
+            (Entry::Inspection(inspection), _, Some(thread)) if self.inspects => {
                 self.flush()?;
-                self.sink.inspection(&self.trace, thread, inspection);
-                return Ok(());
+                return self.sink.notice(&self.trace, thread, Notice::Inspection(inspection));
             }
-            (Entry::Guard(report, stack), _, Some(thread)) => match stack.map(|index| stream.stack(index)) {
-                Some(None) => None,
-                stack => {
+            (Entry::Guard(report, stack), _, Some(thread)) => {
+                if let Some(stack) = stack.map_or(Some(RawStack::NONE), |index| stream.stack(index)) {
                     self.flush()?;
-                    self.sink.guard_report(
-                        &self.trace,
-                        thread,
-                        report,
-                        stack.flatten().unwrap_or(RawStack::NONE),
-                    );
-                    return Ok(());
+                    return self.sink.notice(&self.trace, thread, Notice::Guard(report, stack));
                 }
-            },
+                None
+            }
             (Entry::Sample(Sample::Dropped, _), ..) => {
                 self.trace.is_damaged = true;
                 return Ok(());

@@ -13,14 +13,12 @@ use super::chunks::Chunks;
 use super::memory::{self, DeathNotice, Memory};
 use super::merge::Merger;
 use super::reader::{Reader, Stream};
+use super::setup::Setup;
 use super::shim;
-use crate::collect::event::guard::SiteKey;
-use crate::collect::event::inspect::Serial;
-use crate::collect::event::sample::Interval;
 use crate::collect::event::{Cause, Sink, Trace};
 use crate::collect::source::other_version;
 use crate::collect::source::wire::entry::Key;
-use crate::collect::source::wire::shared::{Mode, WINDOW};
+use crate::collect::source::wire::shared::WINDOW;
 use crate::support::io::child::{Child, Ended, Settings};
 use crate::support::io::clock;
 
@@ -31,88 +29,45 @@ const STREAMS_PER_SWEEP: usize = 256;
 /// How many milliseconds a process that has reported its end is given to be gone.
 const EXIT_GRACE: u32 = 100;
 
-pub fn record(command: Command, settings: Settings, sink: &mut impl Sink) -> Result<(Trace, Ended)> {
-    record_in(&Memory::new(memory::best_clock())?, command, settings, sink)
-}
-
-pub fn record_sampling(
-    command: Command,
-    settings: Settings,
-    sink: &mut impl Sink,
-    interval: Interval,
-) -> Result<(Trace, Ended)> {
-    let memory = Memory::new(memory::best_clock())?;
-    memory.header().sample_bytes.store(interval.bytes(), SeqCst);
-    // This lets the tests have the same calls picked in each run.
-    let seed = std::env::var("__ALLOC_FLAME_SAMPLE_SEED").ok().and_then(|seed| seed.parse().ok());
-    memory.header().sample_seed.store(seed.unwrap_or(0), SeqCst);
-    record_in(&memory, command, settings, sink)
-}
-
-/// What is to happen next, under `--inspect`.
+/// What the recorder is to do next, once the streams have been read.
 pub enum Step {
+    /// Wait until the program has written more.
     Rest,
-    /// Read what the streams have by now.
+    /// Read the streams again at once.
     ReadOn,
-    /// Let the thread go on that paused with this ticket.
+    /// Let the thread go on that `--inspect` has paused with this ticket.
     Resume(u32),
 }
 
-/// `attend` is called whenever the streams have been read, until it rests.
-pub fn record_inspecting<S: Sink>(
+/// Called whenever the streams have been read, and again until it gives [`Step::Rest`].
+type Attend<S> = fn(&mut S, &Trace) -> Step;
+
+/// Runs `command` to its end.
+pub fn record<S: Sink>(
+    setup: Setup,
     command: Command,
     settings: Settings,
     sink: &mut S,
-    pause_after: Serial,
-    mut attend: impl FnMut(&mut S, &Trace) -> Step,
+    attend: Attend<S>,
 ) -> Result<(Trace, Ended)> {
-    let memory = Memory::new(memory::best_clock())?;
-    memory.header().mode.store(Mode::Inspect as u64, SeqCst);
-    memory.header().pause_after.store(pause_after.0, SeqCst);
-    record_attending(&memory, command, settings, sink, &mut attend)
+    record_in(&Memory::new(memory::best_clock())?, setup, command, settings, sink, attend)
 }
 
-/// `look` is called whenever the streams have been read. Keys beyond the header's room are left out.
-pub fn record_guarding<S: Sink>(
-    command: Command,
-    settings: Settings,
-    sink: &mut S,
-    protected: impl Iterator<Item = SiteKey>,
-    mut look: impl FnMut(&mut S, &Trace),
-) -> Result<(Trace, Ended)> {
-    let (memory, start) = (Memory::new(memory::best_clock())?, Instant::now());
-    let header = memory.header();
-    header.mode.store(Mode::Guard as u64, SeqCst);
-    header.protected.iter().zip(protected).for_each(|(word, key)| word.store(key.0, SeqCst));
-    record_attending(&memory, command, settings, sink, &mut |sink, trace| {
-        header.elapsed_millis.store(start.elapsed().as_millis() as u64, Relaxed);
-        look(sink, trace);
-        Step::Rest
-    })
-}
-
-pub(super) fn record_in(
+pub(super) fn record_in<S: Sink>(
     memory: &Memory,
-    command: Command,
-    settings: Settings,
-    sink: &mut impl Sink,
-) -> Result<(Trace, Ended)> {
-    record_attending(memory, command, settings, sink, &mut |_, _| Step::Rest)
-}
-
-type Attend<'a, S> = &'a mut dyn FnMut(&mut S, &Trace) -> Step;
-
-fn record_attending<S: Sink>(
-    memory: &Memory,
+    setup: Setup,
     mut command: Command,
     settings: Settings,
     sink: &mut S,
     attend: Attend<S>,
 ) -> Result<(Trace, Ended)> {
+    setup.write_to(memory.header());
     let _notice = DeathNotice::arrange(&memory.header().collector);
     let mut recording = Recording::new(memory, sink);
-    recording.reader.trace.sample_bytes =
-        Some(memory.header().sample_bytes.load(SeqCst)).filter(|&bytes| bytes > 0);
+    if let Setup::Sample(interval) = setup {
+        recording.reader.trace.sample_bytes = Some(interval.bytes());
+    }
+    recording.reader.inspects = matches!(setup, Setup::Inspect { .. });
     recording.reader.processes.launching(command.get_program().into(), Cause::NeverReported);
     shim::preload(&mut command, &shim::path()?, Some(&memory.path()));
     let mut child = Child::spawn(command, settings)?;
@@ -157,12 +112,15 @@ impl<'a, S: Sink> Recording<'a, S> {
     }
 
     fn follow(&mut self, is_over: &AtomicBool, attend: Attend<S>) -> Result<()> {
+        let start = Instant::now();
         loop {
             let wake_ups = self.memory.header().wake_ups.0.load(SeqCst);
             if is_over.load(SeqCst) {
                 return Ok(());
             }
             self.round()?;
+            // `--guard` spaces its checks by this, so that the program need not read a clock.
+            self.memory.header().elapsed_millis.store(start.elapsed().as_millis() as u64, Relaxed);
             self.attend(attend)?;
             self.catch_up();
             if !self.chunks.is_behind() {

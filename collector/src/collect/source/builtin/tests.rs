@@ -12,8 +12,9 @@ use super::cursor::Consumer;
 use super::memory::{Memory, best_clock};
 use super::merge::Merger;
 use super::reader::read_words;
-use super::run::record_in;
-use crate::collect::event::{Address, Event, Op, Sink, Trace};
+use super::run::{self, record_in};
+use super::setup::Setup;
+use crate::collect::event::{Address, Notice, Op, Sink, ThreadId, Trace};
 use crate::collect::source::wire::entry::{Compact, Entry, StackIndex};
 use crate::collect::source::wire::shared::{CHUNKS, Clock, WINDOW};
 use crate::support::io::child::Settings;
@@ -27,22 +28,30 @@ struct Heap {
 }
 
 impl Sink for Heap {
-    fn event(&mut self, _: &Trace, event: Event) -> Result<()> {
-        match event.op {
-            Op::Alloc { block: Some(block), .. } => {
-                assert_eq!(self.live.insert(block.address, block.size), None)
+    fn events(&mut self, _: &Trace, _: ThreadId, ops: &[Op]) -> Result<()> {
+        for &op in ops {
+            match op {
+                Op::Alloc { block: Some(block), .. } => {
+                    assert_eq!(self.live.insert(block.address, block.size), None)
+                }
+                Op::Free { address: Some(at), .. } => {
+                    *self.freed.entry(self.live.remove(&at).unwrap()).or_default() += 1
+                }
+                Op::AllocAndFree { block, .. } => {
+                    assert!(!self.live.contains_key(&block.address));
+                    *self.freed.entry(block.size).or_default() += 1;
+                }
+                _ => {}
             }
-            Op::Free { address: Some(at), .. } => {
-                *self.freed.entry(self.live.remove(&at).unwrap()).or_default() += 1
-            }
-            Op::AllocAndFree { block, .. } => {
-                assert!(!self.live.contains_key(&block.address));
-                *self.freed.entry(block.size).or_default() += 1;
-            }
-            _ => {}
         }
         Ok(())
     }
+
+    fn notice(&mut self, _: &Trace, _: ThreadId, notice: Notice) -> Result<()> {
+        panic!("no mode is on, but there is {notice:?}")
+    }
+
+    fn caught_up(&mut self, _: &Trace, _: std::time::Duration) {}
 }
 
 /// Records `fixtures/recorder/load.c`, and returns how many blocks of each size it freed.
@@ -53,7 +62,9 @@ fn record_load(memory: &Memory, arguments: &[&str]) -> BTreeMap<u64, u64> {
     assert!(Command::new("cc").args(["-pthread", source, "-o"]).arg(&program).status().unwrap().success());
     let (mut command, mut heap) = (Command::new(program), Heap::default());
     command.args(arguments);
-    let (trace, ended) = record_in(memory, command, Settings::Foreground, &mut heap).unwrap();
+    let (trace, ended) =
+        record_in(memory, Setup::Exact, command, Settings::Foreground, &mut heap, |_, _| run::Step::Rest)
+            .unwrap();
     assert!(ended.exit.success() && !trace.is_damaged && trace.unseen.is_empty());
     heap.freed
 }

@@ -28,7 +28,7 @@ pub use window::Window;
 use super::descriptions::ByThread;
 use super::process_under;
 use super::wire::description::Description;
-use crate::collect::event::{Event, ModuleId, Op, RawStack, Sink, ThreadId, Trace};
+use crate::collect::event::{Event, ModuleId, Notice, Op, RawStack, Sink, ThreadId, Trace};
 use crate::profile::Hook;
 use crate::support::perf_commands::Subject;
 
@@ -187,7 +187,7 @@ impl Hits {
         if let Some(release) =
             arguments::release(call, words).filter(|_| self.are_all_late || self.saw_late_process)
         {
-            sink.releasing(&self.trace, thread, release);
+            sink.notice(&self.trace, thread, Notice::Release(release))?;
         }
         sink.event(&self.trace, Event { thread, op: arguments::operation(call, stack, words) })
     }

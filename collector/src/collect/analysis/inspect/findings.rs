@@ -1,0 +1,163 @@
+//! What inspection has found out about each account, and how that enters a profile.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::heap::{Heap, HeapBlock};
+use super::windows::{self, Life};
+use crate::collect::analysis::Entry;
+use crate::collect::event::inspect::Serial;
+use crate::collect::event::{ProcessId, RawStack, Trace};
+use crate::collect::ledger::{AccountId, TallyId};
+use crate::collect::symbolize::Resolver;
+use crate::profile::{Inspected, Metric, Moment, NoteKind, Site, Snapshot, Test};
+
+const NOT_SCANNED: &str = "it was killed or ran another program, so its heap was not scanned then";
+const FOREIGN_BLOCKS: &str = "its allocator does not pass each call on to libc's malloc";
+const NOT_INSPECTED: &str = "it is a forked copy, is linked statically, or does not use libc's malloc";
+
+/// A snapshot whose places are yet to be symbolized.
+#[derive(Clone)]
+pub struct Scanned {
+    pub snapshot: Snapshot,
+    pub places: Vec<RawStack>,
+}
+
+impl Scanned {
+    pub fn symbolize(self, trace: &Trace, resolver: &mut Resolver) -> Snapshot {
+        let place = |stack| Site {
+            type_: resolver.type_of(trace, stack),
+            stack: resolver.stack(trace, stack, &[]).id,
+            ..Site::default()
+        };
+        Snapshot { places: self.places.into_iter().map(place).collect(), ..self.snapshot }
+    }
+}
+
+/// What has been found out about one account.
+pub struct Findings {
+    pub heap: ProcessId,
+    pub sites: FxHashMap<TallyId, Inspected>,
+    pub live_blocks: u64,
+    pub start: Duration,
+    /// When the scan at its end was made. Nothing is counted after that.
+    pub end: Option<Duration>,
+    /// Why a scan failed.
+    pub obstacle: Option<String>,
+    pub scans: Vec<Scanned>,
+    /// Each followed block that lived long enough to count, with the number of bytes that it stands for.
+    pub lives: Vec<(TallyId, u64, Life)>,
+    /// A block was picked to be followed, but got no mapping of its own, so its use went unseen.
+    pub misses_uses: bool,
+    /// The ledger's number for the account's latest peak, and the allocation that made it.
+    pub peak_number: u64,
+    pub peak_allocation: Serial,
+}
+
+impl Findings {
+    pub fn new(heap: ProcessId, start: Duration) -> Self {
+        let (sites, live_blocks, end, obstacle, scans, lives, misses_uses, peak_number, peak_allocation) =
+            Default::default();
+        Self {
+            heap,
+            sites,
+            live_blocks,
+            start,
+            end,
+            obstacle,
+            scans,
+            lives,
+            misses_uses,
+            peak_number,
+            peak_allocation,
+        }
+    }
+
+    /// Counts a block at its final size.
+    pub fn count_unused(&mut self, tally: TallyId, block: &HeapBlock, unused: u64) {
+        let (site, unused) = (self.sites.entry(tally).or_default(), unused.min(block.size));
+        site.unused = site.unused.saturating_add(unused.min(block.bytes));
+        (site.room, site.most_used) = (site.room.max(block.size), site.most_used.max(block.size - unused));
+        site.counts_zeros |= block.is_zeroed && unused > 0;
+    }
+
+    /// Adds lag, drag and void to the sites, if they can be known.
+    fn count_uses(&mut self, heap: &Heap) -> Option<()> {
+        let ends = &heap.watcher.as_ref().filter(|_| !self.misses_uses)?.seen().ends;
+        let run = self.start..self.end.or(ends.last().copied())?;
+        windows::are_enough(ends, &run).then_some(())?;
+        for (tally, weight, life) in &self.lives {
+            let (site, shares) = (self.sites.entry(*tally).or_default(), life.shares(ends, &run));
+            let [held, lag, drag, void] =
+                [shares.held, shares.lag, shares.drag, shares.void].map(|it| (it * *weight as f64) as u64);
+            site.absorb(&Inspected { held, lag, drag, void, ..Inspected::default() });
+        }
+        Some(())
+    }
+
+    /// `tallies` are those of the test's sites.
+    fn add_to(
+        mut self,
+        test: &mut Test,
+        tallies: &[TallyId],
+        heap: &Heap,
+        symbolize: impl FnMut(Scanned) -> Snapshot,
+    ) {
+        if heap.has_foreign_blocks {
+            return explain(test, "figures", FOREIGN_BLOCKS);
+        }
+        test.coverage.uses = self.count_uses(heap).is_some();
+        test.snapshots = self.scans.into_iter().map(symbolize).collect();
+        let is_scanned = test.snapshots.iter().any(|snapshot| snapshot.at == Moment::End);
+        if !is_scanned && test.value(Metric::Leaked) == Some(0) {
+            test.snapshots.push(Snapshot::empty(Moment::End));
+        } else if !is_scanned {
+            let cause = self.obstacle.as_deref().unwrap_or(NOT_SCANNED);
+            explain(test, "`unused`, `unreachable` or holders at its end", cause);
+        }
+        test.coverage.contents = is_scanned || test.value(Metric::Leaked) == Some(0);
+        for (site, tally) in test.sites.iter_mut().zip(tallies) {
+            site.inspected = self.sites.remove(tally).map(|found| {
+                let unreachable = found.unreachable.min(site.leaked);
+                Box::new(Inspected {
+                    unreachable,
+                    is_sampled: found.is_sampled && test.coverage.uses,
+                    ..found
+                })
+            });
+        }
+    }
+}
+
+/// All that is left of an inspection once the recording has ended.
+pub struct InspectionResults {
+    pub(super) heaps: BTreeMap<ProcessId, Heap>,
+    pub(super) accounts: FxHashMap<AccountId, Findings>,
+}
+
+impl InspectionResults {
+    pub fn add_to(mut self, entries: &mut [Entry], trace: &Trace, resolver: &mut Resolver) {
+        for Entry { test, account, tallies, peak_allocation, .. } in entries {
+            match self.accounts.remove(account) {
+                _ if !test.coverage.calls => {}
+                Some(findings) => {
+                    *peak_allocation = Some(findings.peak_allocation);
+                    let heap = &self.heaps[&findings.heap];
+                    findings.add_to(test, tallies, heap, |scan| scan.symbolize(trace, resolver));
+                }
+                // The test made no block, so each figure is 0.
+                None if test.value(Metric::Bytes) == Some(0) => {
+                    (test.coverage.contents, test.coverage.uses) = (true, true);
+                    test.snapshots = vec![Snapshot::empty(Moment::End)];
+                }
+                None => explain(test, "figures", NOT_INSPECTED),
+            }
+        }
+    }
+}
+
+fn explain(test: &mut Test, lack: &str, cause: &str) {
+    test.notes.push(NoteKind::NotInspected.saying(format!("--inspect has no {lack}: {cause}.")));
+}

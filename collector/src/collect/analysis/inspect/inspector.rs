@@ -1,0 +1,215 @@
+//! Joins what the shim says about a block with the tally that the ledger gives it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::findings::{Findings, InspectionResults};
+use super::heap::{Heap, HeapBlock, ThreadMemory};
+use super::identity::Identity;
+use super::stops::{Paused, Stops};
+use super::watcher::Watcher;
+use crate::collect::analysis::Entry;
+use crate::collect::attribute::Books;
+use crate::collect::event::inspect::{Inspection, SLOT_ADDRESSES, Serial};
+use crate::collect::event::{Block, Op, ProcessId, ThreadId, Trace};
+use crate::collect::ledger::{AccountId, Ledger};
+use crate::collect::source::builtin::Step;
+use crate::collect::symbolize::Resolver;
+
+/// What a thread has reported last.
+#[derive(Default)]
+struct Latest {
+    allocation: Serial,
+    /// A thread reports the time at its start, and before each pause.
+    time: Duration,
+}
+
+pub struct Inspector {
+    /// This run is only to find the holders at the peak, whose moment an earlier run has shown.
+    is_for_peak: bool,
+    /// Keyed by [`Trace::memory_of`].
+    heaps: BTreeMap<ProcessId, Heap>,
+    accounts: FxHashMap<AccountId, Findings>,
+    threads: FxHashMap<ThreadId, Latest>,
+    stops: Stops,
+}
+
+impl Inspector {
+    /// In the foreground, SIGUSR1 and Ctrl-C ask for a scan.
+    pub fn new(is_for_peak: bool, is_foreground: bool) -> Result<Self> {
+        let (heaps, accounts, threads) = Default::default();
+        Ok(Self { is_for_peak, heaps, accounts, threads, stops: Stops::new(is_for_peak, is_foreground)? })
+    }
+
+    /// Makes the scans that are due. Call it when the streams have been read, and again until it rests.
+    pub fn attend(&mut self, trace: &Trace, books: &mut Books) -> Step {
+        self.stops.attend(trace, books, &self.heaps, &mut self.accounts)
+    }
+
+    fn heap_of(&mut self, trace: &Trace, ledger: &Ledger, thread: ThreadId) -> Option<&mut Heap> {
+        let process = trace.thread(thread).process;
+        let heap = self.heaps.get_mut(&trace.memory_of(process))?;
+        if heap.process < process {
+            heap.hand_over(ledger, process);
+        }
+        Some(heap)
+    }
+
+    /// Has the ledger count an event, and follows its block.
+    pub fn count(&mut self, trace: &Trace, books: &mut Books, thread: ThreadId, op: Op) {
+        match op {
+            Op::AllocAndFree { stack, block } => {
+                self.count(trace, books, thread, Op::Alloc { stack, block: Some(block) });
+                return self.count(trace, books, thread, Op::Free { stack, address: Some(block.address) });
+            }
+            Op::Free { address: Some(old), .. } | Op::ReallocStart { old } | Op::ReallocFailed { old } => {
+                let heap = self.heap_of(trace, &books.ledger, thread);
+                let block = heap.and_then(|heap| heap.keep(&books.ledger, old.get()));
+                if let Some(block) = block.filter(|_| !matches!(op, Op::Free { .. })) {
+                    block.is_outgrown = matches!(op, Op::ReallocStart { .. });
+                }
+            }
+            _ => {}
+        }
+        books.count(trace, thread, &[op]);
+        if let Op::Alloc { block: Some(block), .. } | Op::Realloc { block: Some(block), .. } = op {
+            self.note_allocation(trace, &books.ledger, thread, block);
+        }
+    }
+
+    /// The ledger has just counted `block`.
+    fn note_allocation(
+        &mut self,
+        trace: &Trace,
+        ledger: &Ledger,
+        thread: ThreadId,
+        block: Block,
+    ) -> Option<()> {
+        let (pointer, heap) = (block.address.get(), self.heap_of(trace, ledger, thread)?);
+        let (block, program_start) = (heap.join(ledger, pointer, block.size)?, heap.identity.value);
+        let account = Some(ledger.account_of(block.tally?)).filter(|&it| it != AccountId::NOBODY)?;
+        let latest = self.threads.entry(thread).or_default();
+        // A thread that a `LockedAllocator` has introduced again reports no start. It began with its program.
+        let start = latest.time.max(Duration::from_nanos(program_start));
+        let heap = trace.memory_of(trace.thread(thread).process);
+        let findings = self.accounts.entry(account).or_insert_with(|| Findings::new(heap, start));
+        findings.live_blocks += 1;
+        findings.sites.entry(block.tally?).or_default().is_sampled |= block.is_sampled;
+        findings.misses_uses |= block.weight.is_some() && !SLOT_ADDRESSES.contains(&pointer);
+        if findings.peak_number != ledger.peak_number(account) {
+            (findings.peak_number, findings.peak_allocation) =
+                (ledger.peak_number(account), latest.allocation);
+        }
+        Some(())
+    }
+
+    /// Takes one of the shim's reports.
+    pub fn take(&mut self, trace: &Trace, ledger: &Ledger, thread: ThreadId, inspection: Inspection) {
+        let process = trace.thread(thread).process;
+        let memory = trace.memory_of(process);
+        match (inspection, self.heap_of(trace, ledger, thread)) {
+            (Inspection::Started { address, value }, _) => {
+                let identity = Identity { pid: trace.process(process).pid.unwrap_or(0), address, value };
+                let watcher = if self.is_for_peak { None } else { Watcher::start(identity) };
+                self.heaps.insert(memory, Heap::new(identity, process, watcher));
+            }
+            (Inspection::Time(time), _) => self.threads.entry(thread).or_default().time = time,
+            (Inspection::Paused { ticket, reason }, _) => {
+                let time = self.threads.entry(thread).or_default().time;
+                self.stops.paused.push_back(Paused { heap: memory, thread, ticket, reason, time });
+            }
+            // A forked copy is not inspected.
+            (_, None) => {}
+            (
+                Inspection::Thread { descriptor, stack_top, program_tls, shim_tls: (start, end) },
+                Some(heap),
+            ) => {
+                heap.threads.insert(
+                    descriptor,
+                    ThreadMemory { id: thread, stack_top, program_tls, shim_tls: start..end },
+                );
+            }
+            (Inspection::Allocated { pointer, size, weight, serial, is_zeroed, is_sampled }, Some(heap)) => {
+                let block = HeapBlock {
+                    size,
+                    tally: None,
+                    bytes: 0,
+                    weight,
+                    is_zeroed,
+                    is_sampled,
+                    is_outgrown: false,
+                };
+                heap.insert(pointer, block);
+                if let Some((old_pointer, old)) = heap.stop_moving(thread) {
+                    self.retire(ledger, memory, old_pointer, old, None);
+                }
+                self.threads.entry(thread).or_default().allocation = serial;
+            }
+            (Inspection::Moving { pointer }, Some(heap)) => {
+                let block = heap.remove(ledger, pointer);
+                heap.moving.push((thread, pointer, block));
+            }
+            (Inspection::Unmoved, Some(heap)) => {
+                heap.stop_moving(thread).into_iter().for_each(|(pointer, block)| heap.insert(pointer, block));
+            }
+            (Inspection::Freed { pointer, unused }, Some(heap)) => {
+                if let Some(block) = heap.remove(ledger, pointer) {
+                    self.retire(ledger, memory, pointer, block, Some(unused).filter(|_| !block.is_outgrown));
+                }
+            }
+        }
+    }
+
+    /// A block has been freed with `unused` bytes never written, or a reallocation has replaced it.
+    fn retire(
+        &mut self,
+        ledger: &Ledger,
+        heap: ProcessId,
+        pointer: u64,
+        block: HeapBlock,
+        unused: Option<u64>,
+    ) {
+        stop_following(&mut self.accounts, ledger, &self.heaps[&heap], pointer, block);
+        if let Some(tally) = block.tally
+            && let Some(findings) = self.accounts.get_mut(&ledger.account_of(tally))
+            && findings.end.is_none()
+        {
+            findings.live_blocks = findings.live_blocks.saturating_sub(1);
+            unused.into_iter().for_each(|unused| findings.count_unused(tally, &block, unused));
+        }
+    }
+
+    /// Gives a profile of the running program the holders that the scans have found so far.
+    pub fn add_scans_to(&self, entries: &mut [Entry], trace: &Trace, resolver: &mut Resolver) {
+        for entry in entries {
+            let scans = self.accounts.get(&entry.account).into_iter().flat_map(|findings| &findings.scans);
+            entry.test.snapshots = scans.map(|scan| scan.clone().symbolize(trace, resolver)).collect();
+        }
+    }
+
+    pub fn finish(self, ledger: &Ledger) -> InspectionResults {
+        let Self { heaps, mut accounts, .. } = self;
+        for heap in heaps.values() {
+            heap.blocks(ledger)
+                .for_each(|(at, block)| _ = stop_following(&mut accounts, ledger, heap, at, block));
+        }
+        InspectionResults { heaps, accounts }
+    }
+}
+
+/// If the use of the block was followed, this moves what the watcher saw of it to its account's findings.
+fn stop_following(
+    accounts: &mut FxHashMap<AccountId, Findings>,
+    ledger: &Ledger,
+    heap: &Heap,
+    pointer: u64,
+    block: HeapBlock,
+) -> Option<()> {
+    let (weight, mut seen) = (block.weight?, heap.watcher.as_ref()?.seen());
+    let (life, tally) = (seen.lives.remove(&pointer)?, block.tally?);
+    let findings = accounts.get_mut(&ledger.account_of(tally))?;
+    life.may_count(&seen.ends, findings.start).then(|| findings.lives.push((tally, weight.get(), life)))
+}

@@ -1,0 +1,103 @@
+//! One scan of a stopped program's heap.
+//!
+//! Any aligned word that points into a block counts as a pointer to it. `contents` reads the blocks and
+//! `roots` all other memory, which gives a `graph`. By the blocks' `types`, it has `weak` and `stale` pointers.
+//! `reach` keeps the best claim to each block. Its `dominators` then give the `paths` to the `holders`.
+
+mod contents;
+mod dominators;
+mod graph;
+mod holders;
+mod paths;
+mod reach;
+mod roots;
+mod stale;
+#[cfg(test)]
+mod tests;
+mod types;
+mod weak;
+mod zones;
+
+use anyhow::Result;
+
+use super::freeze::Frozen;
+use super::heap::{Heap, HeapBlock};
+use crate::collect::attribute::Books;
+use crate::collect::event::Trace;
+use crate::profile::{Root, RootKind};
+use crate::support::procfs::{AddressSpace, Pid};
+use contents::{Blocks, Reader};
+use graph::{Graph, Node};
+pub use roots::Scanner;
+use types::Types;
+use weak::Counts;
+
+/// A program that stands still.
+pub struct Program<'a> {
+    pub trace: &'a Trace,
+    pub heap: &'a Heap,
+    pub space: &'a AddressSpace,
+    pub frozen: &'a Frozen,
+    /// A thread whose functions have all returned, so that its stack and registers hold nothing.
+    pub finished: Option<Pid>,
+}
+
+/// All that needs the program's memory. The graph's nodes are the blocks, and then the roots.
+pub struct Scan {
+    blocks: Vec<(u64, HeapBlock)>,
+    /// For each block, if that was asked for.
+    unused: Vec<u64>,
+    roots: Vec<Root>,
+    graph: Graph,
+}
+
+impl Scan {
+    pub fn new(
+        scanner: &mut Scanner,
+        program: &Program,
+        books: &mut Books,
+        counts_unused: bool,
+    ) -> Result<Self> {
+        let blocks = Blocks::new(program.heap.blocks(&books.ledger).collect());
+        let (mut graph, mut reader) = (Graph::default(), Reader::new(program.space));
+        let mut types = Types::new(program.trace, books, &blocks);
+        let (mut counts, mut unused, mut first_words) = (Counts::default(), Vec::new(), Vec::new());
+        let mut addresses = Vec::new();
+        for node in 0..blocks.list.len() {
+            let mut header = None;
+            let left = reader.read_block(&blocks, node, counts_unused, |bytes| {
+                header =
+                    header.or(bytes.as_chunks().0.first_chunk().map(|words| words.map(u64::from_ne_bytes)));
+                addresses.extend(blocks.addresses_in(bytes).map(|(_, address)| address));
+            })?;
+            // In this order, a large table's targets are found and visited as they lie in memory.
+            addresses.sort_unstable();
+            graph.extend(addresses.drain(..).filter_map(|address| blocks.at(address)));
+            unused.extend(left);
+            first_words.push(header.map_or(0, |[first, _]| first.try_into().unwrap_or(u32::MAX)));
+            if header.is_some_and(|header| counts.note(&mut types, node as Node, header)) {
+                graph.forget_edges();
+            }
+            graph.end_node()?;
+        }
+        let mut roots = Vec::new();
+        for (root, targets) in scanner.roots(program, &blocks, &mut reader)? {
+            graph.extend(targets);
+            graph.end_node()?;
+            roots.push(root);
+        }
+        counts.mark_weak(&mut graph, &mut types, program.heap.process, &roots);
+        stale::mark(&mut graph, &mut types, &roots, &first_words);
+        Ok(Self { blocks: blocks.list, unused, roots, graph })
+    }
+
+    pub fn into_holders(self) -> holders::Holders {
+        let Self { blocks, unused, mut roots, graph } = self;
+        let is_stack: Vec<bool> = roots.iter().map(|root| root.kind == RootKind::Stack).collect();
+        let claims = reach::claims(&graph, &is_stack);
+        drop(graph);
+        let lost = |name: &str| Root { kind: RootKind::Unreachable, name: name.into(), module: None };
+        roots.extend([lost(Root::NO_POINTER), lost(Root::CYCLE)]);
+        holders::Holders::new(blocks, unused, roots, claims)
+    }
+}

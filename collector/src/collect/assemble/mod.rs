@@ -1,0 +1,15 @@
+//! From the ledger's figures to a profile. No figure is changed here.
+//!
+//! `entries` gives each account its name, its symbolized stacks and its caveats. `visibility` and
+//! `stackless` mark the figures as unknown where a recording cannot vouch for them. A `draft` holds
+//! the entries of one or more recordings until they are sorted into a profile.
+
+mod draft;
+mod entries;
+pub mod stackless;
+#[cfg(test)]
+mod tests;
+mod visibility;
+
+pub use draft::{Draft, hidden_allocator, unseen_entries};
+pub use entries::entries;

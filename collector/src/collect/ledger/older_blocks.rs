@@ -1,0 +1,144 @@
+//! The frees of blocks from before an attach.
+//!
+//! A probe gives such a block's size, and not its site. A full cache would then seem to grow until it
+//! has replaced every entry. So the freed bytes are taken off the sites that now hold blocks of the
+//! same size, and then off those whose sizes vary around it. A site that frees its own blocks comes
+//! before one that never has. The total is exact; its split between the sites is an estimate.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::account::Amount;
+use super::blocks::Blocks;
+use super::tally::{Tally, TallyId};
+use crate::collect::event::{ProcessId, Release};
+use crate::profile::{Point, Site};
+
+/// What one process has freed of its older blocks.
+#[derive(Default)]
+struct Freed {
+    /// This includes the bytes by which a reallocation has shrunk a block.
+    bytes: u64,
+    /// The bytes of whole blocks, by the blocks' size.
+    by_size: FxHashMap<u64, u64>,
+}
+
+#[derive(Default)]
+pub struct OlderBlocks(BTreeMap<ProcessId, Freed>);
+
+/// One site's live blocks of one size.
+struct Holding {
+    tally: TallyId,
+    size: u64,
+    bytes: u64,
+    /// How many of those bytes are taken to have replaced older blocks.
+    replaced: u64,
+    frees_its_own: bool,
+    has_one_size: bool,
+}
+
+/// Shares out each key's `freed` bytes among the holdings with that key, in proportion to the bytes that
+/// they have left. What they cannot take stays in `freed`.
+fn spread(holdings: &mut [Holding], freed: &mut FxHashMap<u64, u64>, key: impl Fn(&Holding) -> Option<u64>) {
+    for frees_its_own in [true, false] {
+        let key = |it: &Holding| key(it).filter(|_| it.frees_its_own == frees_its_own);
+        let mut open: FxHashMap<u64, u64> = FxHashMap::default();
+        for holding in &*holdings {
+            if let Some(key) = key(holding) {
+                *open.entry(key).or_default() += holding.bytes - holding.replaced;
+            }
+        }
+        for holding in &mut *holdings {
+            let Some((key, bytes)) = key(holding).and_then(|key| Some((key, freed.get_mut(&key)?))) else {
+                continue;
+            };
+            let (own, all) = (holding.bytes - holding.replaced, open.entry(key).or_default());
+            let taken = share(own, *bytes, *all);
+            (holding.replaced, *bytes, *all) = (holding.replaced + taken, *bytes - taken, *all - own);
+        }
+    }
+}
+
+/// `amount` times `part / whole`, and at most `amount`.
+fn share(amount: u64, part: u64, whole: u64) -> u64 {
+    (u128::from(amount) * u128::from(part.min(whole)) / u128::from(whole.max(1))) as u64
+}
+
+impl OlderBlocks {
+    /// `blocks` are those of the process, from before it released this one.
+    pub fn release(&mut self, process: ProcessId, blocks: &Blocks, Release { block, new_size }: Release) {
+        // A known block has an older part if it began as the reallocation of an unknown one.
+        let known = blocks.live.get(block.address);
+        let older_bytes = known
+            .map_or(block.size, |known| blocks.shared.get(&known.identity()).map_or(0, |shared| shared.base));
+        if older_bytes > 0 {
+            let freed = self.0.entry(process).or_default();
+            freed.bytes = freed
+                .bytes
+                .saturating_add(block.size.min(older_bytes))
+                .saturating_sub(new_size.min(older_bytes));
+            if known.is_none() && new_size == 0 {
+                let sum = freed.by_size.entry(block.size).or_default();
+                *sum = sum.saturating_add(block.size);
+            }
+        }
+    }
+
+    pub fn freed(&self) -> BTreeMap<ProcessId, u64> {
+        self.0.iter().map(|(&process, freed)| (process, freed.bytes)).collect()
+    }
+
+    /// How much of each tally's live memory has taken the place of older blocks. `blocks` are by process.
+    pub fn replaced(&self, blocks: &[Blocks], tallies: &[Tally]) -> FxHashMap<TallyId, Amount> {
+        let mut replaced: FxHashMap<TallyId, Amount> = FxHashMap::default();
+        for (process, freed) in &self.0 {
+            let mut sums: BTreeMap<_, u64> = BTreeMap::new();
+            for block in blocks[process.0 as usize].iter().filter(|block| block.bytes > 0) {
+                *sums.entry((block.tally, block.bytes)).or_default() += block.bytes;
+            }
+            let holding = |((tally, size), bytes): ((TallyId, u64), u64)| {
+                let site = tallies[tally.0 as usize].clone().into_site(0);
+                let has_one_size = site.sizes.is_some_and(|(smallest, largest)| smallest == largest);
+                Holding { tally, size, bytes, replaced: 0, frees_its_own: site.frees > 0, has_one_size }
+            };
+            let (mut holdings, mut left): (Vec<_>, _) =
+                (sums.into_iter().map(holding).collect(), freed.by_size.clone());
+            spread(&mut holdings, &mut left, |it| Some(it.size));
+
+            let class = |size: u64| u64::from(size.max(1).ilog2());
+            let mut by_class: FxHashMap<u64, u64> = FxHashMap::default();
+            left.into_iter().for_each(|(size, bytes)| *by_class.entry(class(size)).or_default() += bytes);
+            spread(&mut holdings, &mut by_class, |it| (!it.has_one_size).then(|| class(it.size)));
+            for holding in holdings {
+                let sum = replaced.entry(holding.tally).or_default();
+                sum.bytes += holding.replaced;
+                sum.blocks += holding.replaced / holding.size;
+            }
+        }
+        replaced
+    }
+}
+
+/// Fills in how much each site had replaced at each time of a history. `freed` gives each time with the
+/// older bytes freed by then, which the sites together cannot exceed.
+///
+/// Returns the freed bytes that no site had replaced, as the `live` of a series.
+pub fn replaced_over_time(sites: &mut [Site], freed: &[(u64, u64)]) -> Vec<(u64, Point)> {
+    let mut netted: Vec<_> =
+        sites.iter_mut().filter_map(|site| site.series.as_deref_mut()).filter(|it| it.replaced > 0).collect();
+    let (mut points, mut rest) = (vec![Vec::new(); netted.len()], Vec::new());
+    for &(time, mut bytes) in freed {
+        let mut all: u64 = netted.iter().map(|series| series.at(time).live.min(series.replaced)).sum();
+        for (series, points) in netted.iter().zip(&mut points) {
+            let (point, own) = (series.at(time), series.at(time).live.min(series.replaced));
+            let taken = share(own, bytes, all);
+            (bytes, all) = (bytes - taken, all - own);
+            points.push((time, Point { replaced: taken, ..point }));
+        }
+        rest.push((time, Point { live: bytes, ..Point::default() }));
+    }
+    netted.iter_mut().zip(points).for_each(|(series, points)| series.points = points);
+    rest.dedup_by_key(|&mut (_, point)| point);
+    rest
+}

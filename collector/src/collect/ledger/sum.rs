@@ -1,0 +1,32 @@
+//! One entry for several runs of a program, such as a binary that a test spawns in a loop.
+
+use crate::profile::{Metric, Note, Test};
+use crate::support::text::counted;
+
+/// The order of `processes` does not matter, since it is not the same from run to run.
+pub fn sum_of_processes(mut processes: Vec<Test>) -> Option<Test> {
+    let count = processes.len() as u64;
+    processes.sort_by_key(|process| process.value(Metric::Peak));
+    let mut all = processes.pop()?;
+    for mut process in processes {
+        // Peaks do not add up, so the highest stands for all.
+        process.sites.iter_mut().for_each(|site| site.peak = 0);
+        all.sites.append(&mut process.sites);
+        all.notes.append(&mut process.notes);
+        all.errors.append(&mut process.errors);
+        all.add_end_holders(process.snapshots);
+        (all.quality, all.coverage) = (all.quality.and(process.quality), all.coverage.and(process.coverage));
+        all.is_guarded &= process.is_guarded;
+        all.timeline = None;
+    }
+    all.notes.sort_unstable();
+    all.notes.dedup();
+    if !all.coverage.calls {
+        let notes = std::mem::take(&mut all.notes);
+        all.make_unknown(notes);
+    } else if count > 1 {
+        let runs = counted(count, "run");
+        all.notes.push(Note::remark(format!("These are the sums of {runs}, with the highest peak.")));
+    }
+    Some(all)
+}

@@ -1,0 +1,3 @@
+mod exact;
+mod older_blocks;
+mod sampled;
