@@ -4,18 +4,21 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, HeapError, History, Metric, Moment, Note, NoteKind, Quality, Site, Sites, Snapshot};
+use super::{
+    Coverage, HeapError, History, Metric, Moment, Note, NoteKind, Quality, Runs, Site, Sites, Snapshot,
+    Totals,
+};
 use crate::support::io::child::Ended;
 
-/// What tells one test from every other. A part that the source cannot know is `None`.
+/// Identifies an entry within a profile. A part that the recording cannot know is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TestKey {
     pub package: Option<String>,
     /// The cargo target's kind: `lib`, `bin`, `test`, `bench` or `example`.
     pub kind: Option<String>,
-    /// The cargo target, without hash.
+    /// The name of the cargo target, without the hash that cargo adds to its file.
     pub binary: Option<String>,
-    /// What libtest prints.
+    /// The test's name as libtest prints it, or the program's.
     pub name: String,
 }
 
@@ -114,56 +117,6 @@ pub struct Timeline {
     pub operations: u64,
 }
 
-/// A test's sums, under the names that `render --format json` gives them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Totals {
-    pub allocations: Option<u64>,
-    pub reallocations: Option<u64>,
-    pub deallocations: Option<u64>,
-    pub bytes: Option<u64>,
-    pub peak_bytes: Option<u64>,
-    pub leaked_bytes: Option<u64>,
-    pub temporary: Option<u64>,
-    #[serde(default)]
-    pub unused_bytes: Option<u64>,
-    #[serde(default)]
-    pub unreachable_bytes: Option<u64>,
-}
-
-impl Totals {
-    pub fn get(&self, metric: Metric) -> Option<u64> {
-        match metric {
-            Metric::Calls => Some(self.allocations?.saturating_add(self.reallocations?)),
-            Metric::Bytes => self.bytes,
-            Metric::Reallocs => self.reallocations,
-            Metric::Frees => self.deallocations,
-            Metric::Peak => self.peak_bytes,
-            Metric::Leaked => self.leaked_bytes,
-            Metric::Temporary => self.temporary,
-            Metric::Unused => self.unused_bytes,
-            Metric::Unreachable => self.unreachable_bytes,
-            Metric::Lag | Metric::Drag | Metric::Void | Metric::Live | Metric::Growth => None,
-        }
-    }
-}
-
-/// The totals of every run of a test that ran more than once.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Runs(pub Vec<Totals>);
-
-impl Runs {
-    /// The lowest and highest value over the runs.
-    pub fn range(&self, metric: Metric) -> Option<(u64, u64)> {
-        let values = || self.0.iter().filter_map(|run| run.get(metric));
-        values().min().zip(values().max())
-    }
-
-    /// Whether the test gave different numbers from one run to the next.
-    pub fn vary(&self) -> bool {
-        self.0.windows(2).any(|pair| pair[0] != pair[1])
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Test {
     #[serde(flatten)]
@@ -185,16 +138,17 @@ pub struct Test {
     /// Whether [`Site::library`] is known for every site.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub knows_library: bool,
-    /// A checksum of the test function's body, by which it is known under another name.
+    /// A checksum of the test function's body, by which a diff recognizes a renamed test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<u32>,
-    /// For a binary of the workspace: the name of the test that spawned it, whose target its key has.
+    /// If the entry is a binary of the workspace that a test spawned, this is that test's name. The entry's
+    /// key then has the test's package and target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
     pub sites: Sites,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub snapshots: Vec<Snapshot>,
-    /// It ran under `--guard`, so that having no errors means something.
+    /// `--guard` checked the test, so an empty list of errors means that it found none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_guarded: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -239,13 +193,14 @@ impl Test {
             && (is_sampled || self.sites.iter().any(|site| metric.is_estimated(site)))
     }
 
-    /// Its sites, and the places of its holders and errors.
+    /// Everything in the entry that has a stack: its sites, and the places of its holders and errors.
     pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Site> {
         let of_holders = self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.places);
         self.sites.iter_mut().chain(of_holders).chain(self.errors.iter_mut().flat_map(HeapError::places_mut))
     }
 
-    /// For a sum of processes: adds another's holders at its end. Other moments are not the same for both.
+    /// Adds the holders that another process had at its end. Scans at other moments cannot be added up, so
+    /// they are dropped.
     pub fn add_end_holders(&mut self, others: Vec<Snapshot>) {
         self.snapshots.retain(|snapshot| snapshot.at == Moment::End);
         match (&mut self.snapshots[..], others.into_iter().find(|snapshot| snapshot.at == Moment::End)) {
@@ -254,7 +209,7 @@ impl Test {
         }
     }
 
-    /// Takes its figures away, and says why.
+    /// Removes all of the entry's figures, and replaces its notes with the reasons for that.
     pub fn make_unknown(&mut self, causes: impl IntoIterator<Item = Note>) {
         (self.coverage, self.timeline, self.sites) = (Coverage::default(), None, Sites::default());
         self.quality = Quality { complete: Some(false), ..Quality::default() };
@@ -262,17 +217,6 @@ impl Test {
     }
 
     pub fn totals(&self) -> Totals {
-        let reallocations = self.value(Metric::Reallocs);
-        Totals {
-            allocations: self.value(Metric::Calls).zip(reallocations).map(|(all, re)| all - re),
-            reallocations,
-            deallocations: self.value(Metric::Frees),
-            bytes: self.value(Metric::Bytes),
-            peak_bytes: self.value(Metric::Peak),
-            leaked_bytes: self.value(Metric::Leaked),
-            temporary: self.value(Metric::Temporary),
-            unused_bytes: self.value(Metric::Unused),
-            unreachable_bytes: self.value(Metric::Unreachable),
-        }
+        Totals::new(|metric| self.value(metric))
     }
 }

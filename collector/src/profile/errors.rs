@@ -32,13 +32,13 @@ impl ErrorKind {
         }
     }
 
-    /// The others are bad frees.
+    /// Whether the error is a bad write. The other kinds are bad frees.
     pub fn is_write(self) -> bool {
         matches!(self, Self::Overrun | Self::Underrun | Self::WriteAfterFree)
     }
 }
 
-/// Names the blocks of one stack to `--protect`, in any run of the same build.
+/// What `--protect` takes: a name for the blocks of one stack, which is the same in any run of one build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ProtectKey(pub u32);
 
@@ -64,15 +64,16 @@ pub struct Layout {
     pub align: Option<u64>,
 }
 
-/// One kind of error in the blocks of one stack. The details are those of the first. Each of its sites
-/// has only a stack, and that of `allocated` a type.
+/// All errors of one kind in the blocks of one stack, with the details of the first. Its sites have
+/// stacks and no figures, and only `allocated` has a type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HeapError {
     pub kind: ErrorKind,
     /// How many blocks were hit, or bad frees made.
     pub count: u64,
-    /// What the block was allocated with, and what the bad free said.
+    /// The layout that the block was allocated with.
     pub block: Option<Layout>,
+    /// The layout that the bad free gave.
     pub freed_as: Option<Layout>,
     /// The first and last byte that was hit, from the block's start; or where a bad free pointed.
     pub offsets: Option<(i64, i64)>,

@@ -9,7 +9,7 @@ impl Profile {
         self.tests.iter().flat_map(|test| &test.errors)
     }
 
-    /// Whether `--guard` has found any. Without it, errors are only warnings.
+    /// Whether `--guard` has found a heap error. Without that flag, errors are only warnings.
     pub fn fails_guard(&self) -> bool {
         self.tests.iter().any(|test| test.is_guarded && !test.errors.is_empty())
     }
@@ -26,7 +26,7 @@ impl Profile {
         unexplained.filter_map(|error| error.protect).filter(|&key| seen.insert(key)).collect()
     }
 
-    /// Takes the bad writes that `again` caught in the act.
+    /// Takes the stacks of the bad writes from `again`, a run in which the damaged blocks were protected.
     pub fn take_writers(&mut self, again: &Self) {
         let new_id = self.stacks.import(&again.stacks);
         for error in self.tests.iter_mut().flat_map(|test| &mut test.errors).filter(|it| it.culprit.is_none())

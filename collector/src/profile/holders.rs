@@ -10,7 +10,7 @@ use super::Site;
 pub enum Moment {
     Peak,
     End,
-    /// On demand, so long after the recording's start.
+    /// The user asked for the scan, this long after the recording's start.
     Milliseconds(u64),
 }
 
@@ -20,7 +20,7 @@ pub enum RootKind {
     Static,
     ThreadLocal,
     Stack,
-    /// No one root keeps the blocks alone.
+    /// Several roots lead to the blocks, so no single one keeps them alive.
     Several,
     Unreachable,
 }
@@ -28,17 +28,14 @@ pub enum RootKind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Root {
     pub kind: RootKind,
-    /// That of a variable or thread, or a phrase.
+    /// The name of the variable or thread, or a phrase that stands for one.
     pub name: String,
     /// The module or function that declares the variable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
-}
-
-impl Root {
-    /// The names of the unreachable roots.
-    pub const NO_POINTER: &str = "no pointer";
-    pub const CYCLE: &str = "a cycle";
+    /// For unreachable blocks: they point to each other. Otherwise nothing at all points to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cycle: bool,
 }
 
 /// Live blocks that every chain of pointers reaches by way of the same root and places.
@@ -58,7 +55,7 @@ pub struct Holder {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub at: Moment,
-    /// Where blocks were allocated. Each has only a stack and a type.
+    /// Where blocks were allocated. These sites have a stack and a type, and no figures.
     pub places: Vec<Site>,
     pub holders: Vec<Holder>,
 }

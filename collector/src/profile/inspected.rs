@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
-/// One site's figures. As with its others, those that the test's coverage rules out are 0.
+/// One site's figures. As in [`Site`](super::Site), a figure that the test's coverage rules out is stored as 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inspected {
     #[serde(skip_serializing_if = "is_default")]
     pub unused: u64,
-    /// The largest size at which a block ended.
+    /// The largest final size among its blocks.
     #[serde(skip_serializing_if = "is_default")]
     pub room: u64,
     /// The most bytes that were written in one block.

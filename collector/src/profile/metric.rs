@@ -1,6 +1,10 @@
 //! The quantities that a graph, a ranking or a budget can be about.
+//!
+//! A metric is defined here alone: by its variant, its row in [`Metric::definition`], and a row in
+//! [`PER_RUN`] if each run of a test is to keep it. Its figure is a field of [`Site`].
 
-use super::{Coverage, Site};
+use super::site::PER_RUN_FIGURES;
+use super::{Coverage, Inspected, Site};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, clap::ValueEnum)]
 pub enum Metric {
@@ -35,44 +39,113 @@ pub enum Metric {
     Growth,
 }
 
+/// What a recording must have had, besides its calls, to know a metric.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Needs {
+    Nothing,
+    Sizes,
+    Frees,
+    /// Sizes and frees, so that it knew which blocks were live.
+    LiveBlocks,
+    /// Those, and no sampling.
+    EveryCall,
+    Contents,
+    Uses,
+    History,
+}
+
+#[derive(PartialEq, Eq)]
+enum Unit {
+    Count,
+    Bytes,
+}
+
+struct Definition(&'static str, Unit, Needs, fn(&Site) -> u64);
+
+/// A figure that is kept for each run of a test.
+pub(super) struct PerRun {
+    /// The name of its total in a stored profile, and in `render --format json`.
+    pub name: &'static str,
+    /// The figure is known if this is. It is this metric's value, except that `calls` adds reallocations.
+    pub metric: Metric,
+    pub field: fn(&mut Site) -> &mut u64,
+}
+
+fn inspected(site: &mut Site) -> &mut Inspected {
+    site.inspected.get_or_insert_default()
+}
+
+/// Profiles store the figures in this order, so a new one goes last.
+pub(super) const PER_RUN: [PerRun; PER_RUN_FIGURES] = [
+    PerRun { name: "allocations", metric: Metric::Calls, field: |site| &mut site.allocations },
+    PerRun { name: "reallocations", metric: Metric::Reallocs, field: |site| &mut site.reallocations },
+    PerRun { name: "deallocations", metric: Metric::Frees, field: |site| &mut site.frees },
+    PerRun { name: "bytes", metric: Metric::Bytes, field: |site| &mut site.bytes },
+    PerRun { name: "peak_bytes", metric: Metric::Peak, field: |site| &mut site.peak },
+    PerRun { name: "leaked_bytes", metric: Metric::Leaked, field: |site| &mut site.leaked },
+    PerRun { name: "temporary", metric: Metric::Temporary, field: |site| &mut site.temporary },
+    PerRun { name: "unused_bytes", metric: Metric::Unused, field: |site| &mut inspected(site).unused },
+    PerRun {
+        name: "unreachable_bytes",
+        metric: Metric::Unreachable,
+        field: |site| &mut inspected(site).unreachable,
+    },
+];
+
 impl Metric {
-    /// The name that `--metric` takes.
-    pub fn name(self) -> &'static str {
+    #[inline]
+    fn definition(self) -> Definition {
+        use Unit::{Bytes, Count};
         match self {
-            Self::Calls => "calls",
-            Self::Bytes => "bytes",
-            Self::Reallocs => "reallocs",
-            Self::Frees => "frees",
-            Self::Peak => "peak",
-            Self::Leaked => "leaked",
-            Self::Temporary => "temporary",
-            Self::Unused => "unused",
-            Self::Unreachable => "unreachable",
-            Self::Lag => "lag",
-            Self::Drag => "drag",
-            Self::Void => "void",
-            Self::Live => "live",
-            Self::Growth => "growth",
+            Self::Calls => Definition("calls", Count, Needs::Nothing, Site::calls),
+            Self::Bytes => Definition("bytes", Bytes, Needs::Sizes, |site| site.bytes),
+            Self::Reallocs => Definition("reallocs", Count, Needs::Nothing, |site| site.reallocations),
+            Self::Frees => Definition("frees", Count, Needs::Frees, |site| site.frees),
+            Self::Peak => Definition("peak", Bytes, Needs::LiveBlocks, |site| site.peak),
+            Self::Leaked => Definition("leaked", Bytes, Needs::LiveBlocks, |site| site.leaked),
+            Self::Temporary => Definition("temporary", Count, Needs::EveryCall, |site| site.temporary),
+            Self::Unused => Definition("unused", Bytes, Needs::Contents, |site| site.inspected().unused),
+            Self::Unreachable => {
+                Definition("unreachable", Bytes, Needs::Contents, |site| site.inspected().unreachable)
+            }
+            Self::Lag => Definition("lag", Bytes, Needs::Uses, |site| site.inspected().lag),
+            Self::Drag => Definition("drag", Bytes, Needs::Uses, |site| site.inspected().drag),
+            Self::Void => Definition("void", Bytes, Needs::Uses, |site| site.inspected().void),
+            Self::Live => Definition("live", Bytes, Needs::History, Site::live),
+            Self::Growth => Definition("growth", Bytes, Needs::History, |site| site.rate().max(0) as u64),
         }
     }
 
+    /// The name that `--metric` takes.
+    pub fn name(self) -> &'static str {
+        self.definition().0
+    }
+
     pub fn is_bytes(self) -> bool {
-        matches!(self, Self::Bytes | Self::Peak | Self::Leaked)
-            || self.needs_inspection()
-            || self.needs_history()
+        self.definition().1 == Unit::Bytes
+    }
+
+    fn needs(self) -> Needs {
+        self.definition().2
+    }
+
+    /// The site's figure. It means something only where [`Metric::is_known`] holds.
+    #[inline]
+    pub fn of(self, site: &Site) -> u64 {
+        self.definition().3(site)
     }
 
     pub fn needs_inspection(self) -> bool {
-        matches!(self, Self::Unused | Self::Unreachable) || self.is_timed()
+        matches!(self.needs(), Needs::Contents | Needs::Uses)
     }
 
     pub fn needs_history(self) -> bool {
-        matches!(self, Self::Live | Self::Growth)
+        self.needs() == Needs::History
     }
 
-    /// Whether it comes from windows of the clock under `--inspect`, and so differs in every run.
+    /// Whether it is measured in windows of the clock under `--inspect`, and so differs in every run.
     pub fn is_timed(self) -> bool {
-        matches!(self, Self::Lag | Self::Drag | Self::Void)
+        self.needs() == Needs::Uses
     }
 
     /// Whether the site's figure is an estimate.
@@ -84,37 +157,17 @@ impl Metric {
                 && site.series.as_ref().is_some_and(|series| series.replaced > 0)
     }
 
-    /// The site's figure. It means something only where [`Metric::is_known`] holds.
-    pub fn of(self, site: &Site) -> u64 {
-        match self {
-            Self::Calls => site.allocations.saturating_add(site.reallocations),
-            Self::Bytes => site.bytes,
-            Self::Reallocs => site.reallocations,
-            Self::Frees => site.frees,
-            Self::Peak => site.peak,
-            Self::Leaked => site.leaked,
-            Self::Temporary => site.temporary,
-            Self::Unused => site.inspected().unused,
-            Self::Unreachable => site.inspected().unreachable,
-            Self::Lag => site.inspected().lag,
-            Self::Drag => site.inspected().drag,
-            Self::Void => site.inspected().void,
-            Self::Live => site.live(),
-            Self::Growth => site.rate().max(0) as u64,
-        }
-    }
-
     pub fn is_known(self, coverage: Coverage) -> bool {
         coverage.calls
-            && match self {
-                Self::Calls | Self::Reallocs => true,
-                Self::Bytes => coverage.sizes,
-                Self::Frees => coverage.frees,
-                Self::Peak | Self::Leaked => coverage.sizes && coverage.frees,
-                Self::Temporary => coverage.sizes && coverage.frees && coverage.sample_bytes.is_none(),
-                Self::Unused | Self::Unreachable => coverage.contents,
-                Self::Lag | Self::Drag | Self::Void => coverage.uses,
-                Self::Live | Self::Growth => coverage.history,
+            && match self.needs() {
+                Needs::Nothing => true,
+                Needs::Sizes => coverage.sizes,
+                Needs::Frees => coverage.frees,
+                Needs::LiveBlocks => coverage.sizes && coverage.frees,
+                Needs::EveryCall => coverage.sizes && coverage.frees && coverage.sample_bytes.is_none(),
+                Needs::Contents => coverage.contents,
+                Needs::Uses => coverage.uses,
+                Needs::History => coverage.history,
             }
     }
 }

@@ -25,12 +25,13 @@ mod series;
 mod site;
 mod sites;
 mod stacks;
+mod totals;
 mod windows;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use entry::{Hook, Role, Runs, Status, Test, TestKey, Timeline, Totals};
+pub use entry::{Hook, Role, Status, Test, TestKey, Timeline};
 pub use errors::{ErrorKind, HeapError, Layout, ProtectKey};
 pub use file::{from_bytes, load, to_bytes};
 pub use history::{History, Resident};
@@ -48,6 +49,7 @@ pub use series::{Point, Series, Window};
 pub use site::{Growth, LIFETIME_BUCKETS, Site};
 pub use sites::Sites;
 pub use stacks::{ByStack, Frame, FrameId, Origin, StackId, Stacks};
+pub use totals::{Runs, Totals};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -66,7 +68,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// All that has a stack. Sorting, reading and writing find the stacks in use through this.
+    /// Everything that has a stack. Sorting, reading and writing find the stacks in use through this.
     fn places(&self) -> impl Iterator<Item = &Site> {
         self.tests.iter().flat_map(|test| {
             let of_holders = test.snapshots.iter().flat_map(|snapshot| &snapshot.places);

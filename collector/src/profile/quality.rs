@@ -17,7 +17,7 @@ pub struct Coverage {
     /// `--inspect` followed the use of blocks, over enough windows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uses: bool,
-    /// Its live bytes were noted while it ran.
+    /// Snapshots of its live bytes were taken while it ran.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub history: bool,
     /// Under `--sample`, the mean number of bytes between two samples.
@@ -26,7 +26,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// All that needs no `--inspect` or `--every`.
+    /// The coverage of an exact recording without `--inspect` or `--every`.
     pub const FULL: Self = Self {
         calls: true,
         sizes: true,
@@ -51,7 +51,7 @@ impl Coverage {
     }
 }
 
-/// How far the figures can be trusted. `None` means that a loss could not have been seen.
+/// How far the figures can be trusted. `None` means that this kind of recording cannot show a loss.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quality {
     pub complete: Option<bool>,

@@ -2,8 +2,42 @@
 
 use rustc_hash::FxHashMap;
 
+use super::metric::PER_RUN;
 use super::site::Figures;
-use super::{Profile, Runs, Site, StackId, Test, Totals};
+use super::{Metric, Profile, Runs, Site, StackId, Test, Totals};
+
+impl From<Figures> for Site {
+    fn from(figures: Figures) -> Self {
+        let mut site = Self::default();
+        for (row, figure) in PER_RUN.iter().zip(figures).filter(|&(_, figure)| figure != 0) {
+            *(row.field)(&mut site) = figure;
+        }
+        site
+    }
+}
+
+impl Site {
+    /// The first run is number 0.
+    pub fn in_run(&self, run: usize) -> Figures {
+        let later = run.checked_sub(1).and_then(|at| self.reruns.get(at)).copied();
+        let first = |metric: Metric| if metric == Metric::Calls { self.allocations } else { metric.of(self) };
+        later.unwrap_or_else(|| PER_RUN.map(|row| first(row.metric)))
+    }
+
+    /// Whether only a later run reached its stack.
+    pub fn is_from_rerun(&self) -> bool {
+        !self.reruns.is_empty() && self.in_run(0) == Figures::default()
+    }
+
+    /// Call it before the figures of the first run are added up.
+    pub(super) fn absorb_reruns(&mut self, other: &Self) {
+        let sum = |run| {
+            let (ours, theirs) = (self.in_run(run), other.in_run(run));
+            std::array::from_fn(|at| ours[at].saturating_add(theirs[at]))
+        };
+        self.reruns = (1..=self.reruns.len().max(other.reruns.len())).map(sum).collect();
+    }
+}
 
 impl Test {
     pub fn run_count(&self) -> usize {
@@ -46,7 +80,7 @@ impl Test {
 }
 
 impl Profile {
-    /// Adds each test of `again` as one more run of its namesake. Both profiles are sorted.
+    /// Adds each test of `again` as one more run of the test with the same key. Both profiles must be sorted.
     pub fn add_runs(&mut self, again: &Self) {
         let new_id = self.stacks.import(&again.stacks);
         for rerun in &again.tests {

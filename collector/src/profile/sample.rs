@@ -1,6 +1,8 @@
 //! Small profiles for unit tests.
 
-use super::{Coverage, Frame, Hook, Origin, Profile, Quality, Site, StackId, Status, Test, TestKey};
+use super::{
+    Coverage, Frame, Hook, Metric, Origin, Profile, Quality, Site, StackId, Status, Test, TestKey, Totals,
+};
 
 /// Parses `function` or `function@file:line`. The origin follows the function's first word.
 pub fn frame(text: &str) -> Frame {
@@ -54,4 +56,9 @@ pub fn profile(tests: &[(&str, &[SampleSite])]) -> Profile {
         });
     }
     profile.sorted()
+}
+
+/// The totals of a run in which one metric had another value.
+pub fn totals_with(totals: Totals, changed: Metric, value: u64) -> Totals {
+    Totals::new(|metric| if metric == changed { Some(value) } else { totals.get(metric) })
 }

@@ -16,7 +16,7 @@ pub const LIFETIME_BUCKETS: usize = 8;
 pub struct Site {
     pub stack: StackId,
     /// What it allocates, such as `Vec<Token>`. The instances of a generic function share a stack,
-    /// so that can have one site for each type.
+    /// so one stack can have a site for each type.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub type_: Option<Arc<str>>,
     #[serde(skip_serializing_if = "is_default")]
@@ -60,7 +60,7 @@ pub struct Site {
     pub inspected: Option<Box<Inspected>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<Box<Series>>,
-    /// Its figures are estimates.
+    /// Under `--sample`, the variances of the site's figures, which are then estimates.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sampled: Option<Box<Sampled>>,
     /// Its figures in the second run and each later one; empty if they never differ from the first's.
@@ -68,25 +68,24 @@ pub struct Site {
     pub reruns: Vec<Figures>,
 }
 
-/// A site's allocations, reallocations, frees, bytes, peak, leaked, temporary, unused and unreachable in one run.
-pub type Figures = [u64; 9];
+/// A site's figures in one run, in the order of `metric::PER_RUN`.
+pub type Figures = [u64; PER_RUN_FIGURES];
+pub const PER_RUN_FIGURES: usize = 9;
 
-/// The last two figures are stored only if one of them is not 0.
+/// The zeros at the end of a run's figures are not stored, so more figures need no new format version.
 mod stored_reruns {
     use serde::{Deserialize, Deserializer, Serializer};
 
     use super::Figures;
 
     pub fn serialize<S: Serializer>(runs: &[Figures], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(runs.iter().map(|run| run.strip_suffix(&[0, 0]).unwrap_or(run)))
+        let length = |run: &Figures| run.iter().rposition(|&figure| figure != 0).map_or(0, |last| last + 1);
+        serializer.collect_seq(runs.iter().map(|run| &run[..length(run)]))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Figures>, D::Error> {
-        let padded = |mut run: Vec<u64>| {
-            run.extend([0, 0]);
-            run.first_chunk().copied().ok_or_else(|| serde::de::Error::custom("a run lacks figures"))
-        };
-        Vec::deserialize(deserializer)?.into_iter().map(padded).collect()
+        let padded = |run: Vec<u64>| std::array::from_fn(|at| run.get(at).copied().unwrap_or(0));
+        Ok(Vec::deserialize(deserializer)?.into_iter().map(padded).collect())
     }
 }
 
@@ -97,58 +96,18 @@ pub struct Growth {
     pub to_bytes: u64,
 }
 
-impl From<Figures> for Site {
-    fn from(figures: Figures) -> Self {
-        let [allocations, reallocations, frees, bytes, peak, leaked, temporary, unused, unreachable] =
-            figures;
-        let inspected = Inspected { unused, unreachable, ..Inspected::default() };
-        let inspected = (!is_default(&inspected)).then(|| Box::new(inspected));
-        Self {
-            allocations,
-            reallocations,
-            frees,
-            bytes,
-            peak,
-            leaked,
-            temporary,
-            inspected,
-            ..Self::default()
-        }
-    }
-}
-
 impl Site {
-    /// The first run is number 0.
-    pub fn in_run(&self, run: usize) -> Figures {
-        let Self { allocations, reallocations, frees, bytes, peak, leaked, temporary, .. } = *self;
-        let later = run.checked_sub(1).and_then(|at| self.reruns.get(at)).copied();
-        let Inspected { unused, unreachable, .. } = self.inspected();
-        later.unwrap_or([
-            allocations,
-            reallocations,
-            frees,
-            bytes,
-            peak,
-            leaked,
-            temporary,
-            unused,
-            unreachable,
-        ])
+    pub fn calls(&self) -> u64 {
+        self.allocations.saturating_add(self.reallocations)
     }
 
     pub fn inspected(&self) -> Inspected {
         self.inspected.as_deref().copied().unwrap_or_default()
     }
 
-    /// Whether only a later run reached its stack.
-    pub fn is_from_rerun(&self) -> bool {
-        !self.reruns.is_empty() && self.in_run(0) == Figures::default()
-    }
-
     /// Adds the figures of another site of the same test. The stack and type stay.
     pub fn absorb(&mut self, other: &Self) {
-        let sum = |run| std::array::from_fn(|at| self.in_run(run)[at].saturating_add(other.in_run(run)[at]));
-        self.reruns = (1..=self.reruns.len().max(other.reruns.len())).map(sum).collect();
+        self.absorb_reruns(other);
         self.library |= other.library;
         other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
         other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));

@@ -12,7 +12,7 @@ use super::Site;
 pub struct Sites(Arc<Vec<Site>>);
 
 impl Sites {
-    /// Copies only those that it keeps, and none if that is all.
+    /// The sites that `keeps` picks. If that is all of them, they are shared and not copied.
     pub fn only(&self, keeps: impl FnMut(&Site) -> bool) -> Self {
         let is_kept: Vec<bool> = self.iter().map(keeps).collect();
         if !is_kept.contains(&false) {

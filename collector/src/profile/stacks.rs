@@ -39,7 +39,7 @@ impl Origin {
     }
 }
 
-/// It is stored field by field: give a new one `#[serde(default)]`.
+/// A frame is stored field by field, so a new field needs `#[serde(default)]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// Demangled, without hashes.
@@ -86,7 +86,7 @@ pub struct Stacks {
     frame_ids: FxHashMap<Frame, FrameId>,
 }
 
-/// A value for each stack that there was.
+/// A value for each stack that existed when it was made.
 pub struct ByStack<T>(Vec<T>);
 
 impl<T> Index<StackId> for ByStack<T> {

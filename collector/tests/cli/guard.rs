@@ -268,7 +268,7 @@ fn without_the_flag_a_double_free_is_a_warning() {
 fn and_a_locked_allocator_names_the_bad_frees() {
     let folder = tempfile::tempdir().unwrap();
     let program = zoo::binary(zoo::LOCKED, "bad_frees", &[], folder.path());
-    for (flags, code) in [(&[][..], 0), (&["--guard"], 1)] {
+    for (flags, code) in [(&[][..], 0), (&["--inspect"], 0), (&["--guard"], 1)] {
         let mut collect = alloc_flame(["collect", "-o", "profile.json"]);
         collect.args(flags).arg("--").arg(&program).current_dir(&folder).run().exits(code);
         let report = totals(&folder.path().join("profile.json"));

@@ -1,4 +1,5 @@
-//! Whether the shim saw all of a program's allocations. If not, those that it saw would pass for all.
+//! Whether the shim saw all of a program's allocations. If it did not, the figures must be shown as
+//! unknown, or a reader would take the part for the whole.
 //!
 //! The shim says what it watches, and the binary says where its allocations can go. They are all seen if:
 //!
@@ -15,14 +16,14 @@ pub const LINE_TO_ADD: &str = "Add probe-alloc as a dev-dependency and this line
 const ESCAPING_CALLS: &str = "Some of its code can call malloc past the shim: it opened a library with dlmopen, or libc's symbols could not be redirected.";
 const ROUNDED_SIZES: &str = "Small sizes may be rounded up to a multiple of 8 bytes, as the mimalloc crate passes them on; `alloc-flame test` has the exact ones.";
 
-/// libtest makes hundreds of allocations before any test; libc and std alone make a handful. So fewer
-/// than this shows an allocator that has left no other trace. More proves nothing.
+/// libtest makes hundreds of allocations before any test; libc and std alone make a handful. So a test
+/// binary with fewer than this has an allocator that was not noticed otherwise. More proves nothing.
 const FEWEST_OF_LIBTEST: u64 = 40;
 
 pub enum Visibility {
-    /// With what a reader should know about the figures.
+    /// Every call was seen. There may still be a caveat about the figures.
     Whole(Option<String>),
-    /// With the cause and the fix.
+    /// Some calls may have been missed. The text gives the cause and the fix.
     Partial(String),
 }
 

@@ -23,7 +23,7 @@ impl Attribution {
         self.only_case = program.file_name().map(|name| OnlyCase::new(name.to_owned()));
     }
 
-    /// Takes note of a stack ahead of its events.
+    /// Takes note of what a stack shows, before any event of the recording is counted.
     pub fn observe(&mut self, trace: &Trace, lookup: &mut impl Lookup, id: ThreadId, stack: RawStack) {
         self.evidence.examine(trace, lookup, trace.thread(id).process);
         self.evidence.observe(trace, id, lookup.class(trace, stack));
@@ -90,13 +90,13 @@ impl Attribution {
         }
     }
 
-    /// Returns the account whose `leaked` is settled by that.
+    /// Notes that a thread has ended. If it was a test's, this returns that account, which is to be closed.
     pub fn end_thread(&mut self, thread: ThreadId) -> Option<AccountId> {
         self.evidence.end(thread);
         self.accounts.get(&Owner::Test(thread, None))
     }
 
-    /// The account that the thread's events go to, as far as one does.
+    /// The account that the thread's events go to, if it has one.
     pub fn account_of(&self, trace: &Trace, thread: ThreadId) -> Option<AccountId> {
         let own =
             [Owner::Test(thread, None), Owner::Thread(thread), Owner::Program(trace.thread(thread).process)];

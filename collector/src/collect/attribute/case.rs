@@ -10,7 +10,7 @@ use crate::collect::symbolize::{CasePart, Class};
 pub struct OnlyCase {
     /// The file name of the harness's executable.
     program: OsString,
-    /// The first process to run it. Any other is the case's child, and counts whole.
+    /// The first process to run the harness. Any other is a child of the case, and all its calls count.
     pid: Option<u32>,
     /// The thread that has entered the case and has shown no stack outside it since.
     running_on: Option<ThreadId>,
@@ -42,7 +42,7 @@ impl OnlyCase {
             // The way into the case is among the frames that were cut off.
             _ if class.is_cut() => whole,
             CasePart::Outside if thread.tid != process.pid && self.running_on != Some(id) => {
-                // A pool that the set-up made may still be starting, but then it runs none of the workspace's code.
+                // A thread pool from the harness's set-up may still be starting. It runs none of the workspace's code then.
                 let is_cases_work = self.running_on.is_some() && (self.has_spawned || class.has_user_code);
                 match (is_cases_work, class.has_user_code) {
                     (true, _) => whole,

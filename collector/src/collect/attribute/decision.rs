@@ -47,7 +47,7 @@ impl Rules<'_> {
         }
     }
 
-    /// Who has an entry for this thread even if it shows no stack.
+    /// The owner that gets an entry for this thread even if the thread never shows a stack.
     pub fn owner_without_events(self, id: ThreadId) -> Option<Owner> {
         let process = self.trace.thread(id).process;
         match self.process_kind(process) {
@@ -171,7 +171,7 @@ fn on_test_thread(id: ThreadId, class: &Class) -> Decision {
     } else if class.has_harness {
         Decision::AroundTest
     } else if class.is_whole() {
-        // The thread's own start or end.
+        // The call is part of the thread's own start or end.
         Decision::Event(Owner::Nobody)
     } else {
         // The test's start is among the frames that were cut off.

@@ -22,17 +22,18 @@ pub struct ThreadEvidence {
     pub names: BTreeSet<Arc<str>>,
     /// Those of `names` that are a test's for certain.
     pub certain_names: BTreeSet<Arc<str>>,
-    /// Whom it was found to work for, if it is no test itself. Later evidence does not change that.
+    /// The owner that the thread was found to work for, if it is no test itself. Later evidence does not
+    /// change that.
     pub joined: Option<Owner>,
     pub has_ended: bool,
     /// How many of the threads that have joined it have not ended.
     pub running_helpers: u32,
-    /// Some had not when it did.
+    /// Some of those threads were still running when this one ended.
     pub is_outlived: bool,
 }
 
 pub struct ProcessEvidence {
-    /// Where the file does not tell, a frame of libtest's does.
+    /// Whether the executable has libtest. If the file does not show that, a frame of libtest's does.
     pub executable: Executable,
     /// Some frame had a name, so the absence of libtest's means something.
     pub has_named_frames: bool,
@@ -53,7 +54,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Looks at the process's executable, the first time. It must precede all else about the process.
+    /// Looks at the process's executable, unless that is done. Call it before anything else about the process.
     pub fn examine(&mut self, trace: &Trace, lookup: &mut impl Lookup, id: ProcessId) {
         self.processes.entry(id).or_insert_with(|| ProcessEvidence {
             executable: lookup.executable(trace, id),

@@ -36,7 +36,7 @@ fn by_thread_id(thread: &Thread) -> String {
     thread.tid.map_or_else(|| short.to_owned(), |tid| format!("{short} (thread {tid})"))
 }
 
-/// The names that a test's thread can have. Several mean identical functions that were merged.
+/// The names that a test's thread can have. There are several if the optimiser merged identical tests.
 fn possible_names<'a>(thread: &'a Thread, from_stacks: &[&'a str], table: &'a [TestEntry]) -> Vec<&'a str> {
     let whole_short_name = thread.short_name.as_deref().filter(|name| name.len() < SHORT_NAME_BYTES);
     if let Some(name) = thread.full_name.as_deref().or(whole_short_name) {
@@ -98,8 +98,8 @@ fn test_names(
     named
 }
 
-/// A test that allocates nothing shows no stack. If all the tests whose names start like its own have
-/// run, it is among those that no other thread has turned out to be.
+/// Names the tests that allocate nothing, and so show no stack. If every test whose name starts with the
+/// thread's short name has run, the names that no other thread has taken must be theirs.
 fn name_by_elimination(
     named: &mut BTreeMap<ThreadId, Result<String, Note>>,
     trace: &Trace,

@@ -1,4 +1,4 @@
-//! Those whom events can belong to, and their accounts in the ledger.
+//! The owners that an event can belong to, and their accounts in the ledger.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ pub const NOBODY: AccountId = AccountId::NOBODY;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
-    /// libtest, and all else that no entry shows.
+    /// The owner of libtest's own work, and of all else that no entry shows.
     Nobody,
     /// A test's thread. It has a name only where one thread runs several tests, or seems to.
     Test(ThreadId, Option<Arc<str>>),
@@ -24,7 +24,7 @@ pub enum Owner {
 }
 
 pub struct Accounts {
-    /// By account.
+    /// Indexed by account.
     owners: Vec<Owner>,
     ids: FxHashMap<Owner, AccountId>,
 }

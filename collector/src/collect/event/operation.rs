@@ -27,7 +27,7 @@ impl Block {
 #[derive(Clone, Copy, Debug)]
 pub struct Release {
     pub block: Block,
-    /// 0 for a free.
+    /// This is 0 for a free.
     pub new_size: u64,
 }
 
@@ -39,7 +39,7 @@ pub struct RegionName(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RegionLabel {
     pub name: RegionName,
-    /// It has no frame of its own on the stack, and follows the name before it.
+    /// The name is that of a tail call. It has no frame of its own on the stack, and follows the name before it.
     pub is_tail_call: bool,
 }
 
@@ -63,7 +63,7 @@ pub enum Op {
         stack: RawStack,
         address: Option<Address>,
     },
-    /// `malloc`'s hook is not told the old size.
+    /// `old_size` is `None` from the shim, since C's `realloc` is not told it.
     Realloc {
         stack: RawStack,
         block: Option<Block>,
@@ -74,11 +74,11 @@ pub enum Op {
     ReallocStart {
         old: Address,
     },
-    /// Takes a `ReallocStart` back.
+    /// The reallocation has failed, so the block from `ReallocStart` is still live.
     ReallocFailed {
         old: Address,
     },
-    /// Only a sample of a call that makes a block has a stack.
+    /// A call that `--sample` has picked. The stack is `RawStack::NONE` unless the call makes a block.
     Sample {
         stack: RawStack,
         sample: Sample,
@@ -87,9 +87,9 @@ pub enum Op {
     RegionExit,
     /// A future's region is entered for one poll.
     RegionResume(RegionName, FutureId),
-    /// The poll is over, and the region is not.
+    /// A future's poll is over, and its region stays open until a later poll ends it.
     RegionSuspend,
-    /// A tail call.
+    /// A tail call replaces the innermost region.
     RegionReplace(RegionName),
     UntrackedEnter,
     UntrackedExit,
@@ -119,7 +119,7 @@ impl Op {
         }
     }
 
-    /// `None` for all but an allocator call.
+    /// The stack of an allocator call. Other events have none.
     #[inline(always)]
     pub fn stack(&self) -> Option<RawStack> {
         match *self {
@@ -133,7 +133,8 @@ impl Op {
     }
 }
 
-/// A stack, and a small number that its thread gives it for a while.
+/// A stack, with the small number that its stream knows it by. A number is used again for another stack
+/// after the stream has forgotten its stacks.
 #[derive(Clone, Copy, Debug)]
 pub struct NumberedStack {
     pub stack: RawStack,
@@ -157,7 +158,7 @@ impl Call {
         }
     }
 
-    /// The address that it lists, or takes off the list.
+    /// The address that the call adds to the table of live blocks, or removes from it.
     #[inline(always)]
     pub fn listed_address(self) -> Option<Address> {
         match self {

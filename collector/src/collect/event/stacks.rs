@@ -55,13 +55,13 @@ pub struct CodeId(pub u32);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Code {
     pub module: Option<ModuleId>,
-    /// The module is a neighbouring frame's: perf names none for a frame that is all inlined.
+    /// The module was taken from a neighbouring frame, since perf names none for a frame that is all inlined.
     pub is_module_guessed: bool,
     /// An offset in the module's file or, from an old perf, an absolute address.
     pub address: Option<u64>,
     /// The address is at or just before a return address, so the call is one byte earlier.
     pub is_return: bool,
-    /// Innermost first.
+    /// The frames that perf printed for this address, innermost first.
     pub printed: Vec<Printed>,
 }
 
@@ -70,11 +70,11 @@ pub struct RawStack(pub u32);
 
 /// Every stack grows from one of these roots, which says what the source knows of its outer end.
 impl RawStack {
-    /// No frames, and the root of stacks that may or may not be whole.
+    /// The stack with no frames. It is also the root of stacks that may or may not be whole.
     pub const NONE: Self = Self(0);
     pub const WHOLE: Self = Self(1);
     pub const CUT: Self = Self(2);
-    /// For samples of any program at all: nothing tells where its stacks should end.
+    /// The root for samples of an arbitrary program, where nothing says how a whole stack should end.
     pub const UNJUDGED: Self = Self(3);
     const ROOTS: u32 = 4;
 }

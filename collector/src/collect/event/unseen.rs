@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Unseen {
-    /// As it was given to `exec`, or else the program that it came from.
+    /// The path that was given to `exec`. Where none is known, this is the program that started it.
     pub program: PathBuf,
     pub cause: Cause,
 }

@@ -5,13 +5,13 @@
 
 use anyhow::{Result, ensure};
 
-/// Up to here any ratio is harmless.
+/// A profile may unpack to this much however small it is.
 const FREE: u64 = 64 << 20;
 const PER_STORED_BYTE: u64 = 400;
 const MAX: u64 = 8 << 30;
 
 const PER_EDGE_BYTE: u64 = 8;
-/// `{}` is a whole site.
+/// The two bytes `{}` are a whole site, so each object costs about what a site takes in memory.
 const PER_JSON_OBJECT: u64 = 256;
 
 pub type Of = fn(&[u8]) -> u64;

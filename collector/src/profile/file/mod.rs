@@ -57,7 +57,7 @@ pub fn load(path: &Path) -> Result<Profile> {
     let read = || {
         let mut reader = input::open(path)?;
         let mut bytes = Vec::new();
-        // The start alone tells most wrong files, however large they are.
+        // The first bytes are enough to refuse most wrong files, however large they are.
         reader.by_ref().take(START_BYTES).read_to_end(&mut bytes)?;
         check_start(&bytes)?;
         // Reading in steps keeps the buffer from doubling past the limit.
@@ -120,7 +120,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Profile> {
     Ok(profile)
 }
 
-/// What the rest of the program takes for granted.
+/// Checks what the rest of the program takes for granted, such as that every id leads somewhere.
 fn check(profile: &Profile) -> Result<()> {
     let stacks = &profile.stacks;
     let mut depths = NarrowVec::default();

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{cost, from_bytes, packed, to_bytes};
-use crate::profile::{Frame, Growth, Origin, Profile, Site, StackId, sample};
+use crate::profile::{Frame, Growth, Note, NoteKind, Origin, Profile, Site, StackId, Test, sample};
 
 fn assert_same(read: &Profile, written: &Profile) {
     assert_eq!(read.stacks.frames, written.stacks.frames);
@@ -112,7 +112,7 @@ fn a_bomb_is_refused_before_it_is_parsed() {
 #[test]
 fn a_genuine_profile_that_packs_as_well_as_a_bomb_opens() {
     let mut profile = small();
-    profile.tests[0].notes.push(crate::profile::Note::remark("{".repeat(1 << 20)));
+    profile.tests[0].notes.push(Note::remark("{".repeat(1 << 20)));
     let bytes = to_bytes(&profile).unwrap();
     assert!(memchr::memmem::find(&bytes, b"\"padding\"").is_some());
     assert_same(&from_bytes(&bytes).unwrap(), &profile);
@@ -137,4 +137,48 @@ fn fields_of_a_later_release_are_passed_over() {
     }
     document["body"] = packed::pack(cost::of_json, |out| write!(out, "{body}")).unwrap().0.into();
     assert_same(&from_bytes(document.to_string().as_bytes()).unwrap(), &small());
+}
+
+fn fixture(name: &str) -> Profile {
+    super::load(format!("{}/tests/fixtures/profiles/{name}.json", env!("CARGO_MANIFEST_DIR")).as_ref())
+        .unwrap()
+}
+
+/// Each fixture is a C program that forks and starts others. `version-4` is `version-2-guard`, stored again.
+#[test]
+fn stored_words_open_as_roles_and_kinds() {
+    use crate::profile::Role::{Fork, Program};
+    use NoteKind::{NotGuarded, NotInspected, PartlyGuarded, Remark};
+
+    let types = |profile: &Profile| {
+        let kinds = |test: &Test| Vec::from_iter(test.notes.iter().map(|note| note.kind));
+        Vec::from_iter(profile.tests.iter().map(|test| (test.role, kinds(test))))
+    };
+    for guarded in ["version-2-guard", "version-4"].map(fixture) {
+        let expected = [
+            (Program, vec![Remark]),
+            (Program, vec![PartlyGuarded]),
+            (Fork, vec![]),
+            (Fork, vec![]),
+            (Program, vec![Remark, NotGuarded]),
+            (Program, vec![]),
+        ];
+        assert_eq!(types(&guarded), expected);
+        assert!(guarded.lacks_guard());
+    }
+    let inspected = fixture("version-2-inspect");
+    assert_eq!(types(&inspected), [(Program, vec![]), (Fork, vec![NotInspected])]);
+    assert!(inspected.tests[0].snapshots[0].holders[0].root.is_cycle);
+}
+
+#[test]
+fn a_notes_words_decide_nothing() {
+    let profile = fixture("version-2-guard");
+    let notes = |change: &dyn Fn(&mut Note)| {
+        let mut changed = profile.clone();
+        changed.tests.iter_mut().flat_map(|test| &mut test.notes).for_each(change);
+        from_bytes(&to_bytes(&changed).unwrap()).unwrap()
+    };
+    assert!(notes(&|note| note.text = "reworded".into()).lacks_guard());
+    assert!(!notes(&|note| note.kind = NoteKind::Remark).lacks_guard());
 }

@@ -1,8 +1,9 @@
-//! Format versions 1 to 3 store no roles, and no kinds of notes. Their words are all that tells them.
+//! Format versions 1 to 3 store no roles of entries, no kinds of notes and no mark for a cycle. Only their
+//! words tell those.
 //!
 //! The words here are those that the releases wrote. They stay as they are when a message is reworded.
 
-use crate::profile::{NoteKind, Role, Status, Test};
+use crate::profile::{NoteKind, Role, RootKind, Status, Test};
 
 /// The first that starts a note's text gives its kind.
 const OPENINGS: [(&str, NoteKind); 5] = [
@@ -20,6 +21,9 @@ pub fn add_types(test: &mut Test) {
             None if test.status == Some(Status::Ignored) => NoteKind::OnlyCompiled,
             None => NoteKind::Remark,
         };
+    }
+    for holder in test.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.holders) {
+        holder.root.is_cycle = holder.root.kind == RootKind::Unreachable && holder.root.name == "a cycle";
     }
     test.role = role(test);
 }

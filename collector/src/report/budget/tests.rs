@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::profile::{Hook, Profile, Runs, Status, Totals, sample};
+use crate::profile::{Hook, Profile, Runs, Status, sample};
 use crate::report::diff::{Diff, Edits};
 use crate::report::select::SelectedProfile;
 
@@ -50,7 +50,10 @@ fn later_entries_override_earlier_ones_key_by_key() {
 fn a_limit_within_the_spread_holds() {
     let mut profile = suite(70);
     for test in &mut profile.tests {
-        test.runs = Some(Runs(vec![test.totals(), Totals { allocations: Some(60), ..test.totals() }]));
+        test.runs = Some(Runs(vec![
+            test.totals(),
+            sample::totals_with(test.totals(), crate::profile::Metric::Calls, 60),
+        ]));
     }
     assert_eq!(check(&budgets("default.max.calls = 60"), &profile).outcome(), Outcome::Kept);
     assert_eq!(check(&budgets("default.max.calls = 59"), &profile).outcome(), Outcome::Broken);

@@ -1,6 +1,7 @@
 use super::*;
+use crate::profile::sample::totals_with;
 use crate::profile::sample::{self, SampleSite};
-use crate::profile::{Growth, Hook, Profile, Runs, Scope, Status, Totals};
+use crate::profile::{Growth, Hook, Profile, Runs, Scope, Status};
 use crate::report::select::Query;
 
 /// Compares all calls of two profiles, and returns what `read` takes from the diff.
@@ -154,8 +155,7 @@ fn doubtful_data_gets_no_verdict() {
 fn with_runs(calls: &[u64]) -> Profile {
     let mut profile = one(&[(&["demo::t@a.rs:1"], calls[0], 8)]);
     let first = profile.tests[0].totals();
-    profile.tests[0].runs =
-        Some(Runs(calls.iter().map(|&n| Totals { allocations: Some(n), ..first }).collect()));
+    profile.tests[0].runs = Some(Runs(calls.iter().map(|&n| totals_with(first, Metric::Calls, n)).collect()));
     profile
 }
 
@@ -174,7 +174,8 @@ fn only_what_the_spread_cannot_explain_is_a_change() {
 #[test]
 fn a_steady_metric_is_judged_even_if_another_varies() {
     let (mut base, head) = (with_runs(&[100; 5]), with_runs(&[101; 5]));
-    base.tests[0].runs.as_mut().unwrap().0[3].peak_bytes = Some(4096);
+    let run = &mut base.tests[0].runs.as_mut().unwrap().0[3];
+    *run = totals_with(*run, Metric::Peak, 4096);
     assert_eq!(blamed(&base, &head, &Edits::default()), ["a.rs:1 +1"]);
 }
 

@@ -55,8 +55,7 @@ pub fn blocks(holder: &Held) -> Option<String> {
 pub fn hint(holders: &[Held]) -> Option<&'static str> {
     let is_counted = |type_: &str| type_.starts_with("Rc<") || type_.starts_with("Arc<");
     let is_counted_cycle = |it: &Held| {
-        (it.root.kind, &*it.root.name) == (RootKind::Unreachable, Root::CYCLE)
-            && it.path.iter().filter_map(|link| link.type_.as_deref()).any(is_counted)
+        it.root.is_cycle && it.path.iter().filter_map(|link| link.type_.as_deref()).any(is_counted)
     };
     holders
         .iter()

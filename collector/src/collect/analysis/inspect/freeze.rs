@@ -22,8 +22,8 @@ pub struct Frozen {
 }
 
 impl Frozen {
-    /// The tracer is a thread of its own: when that ends, the kernel lets go of all that it still
-    /// traces, whatever state they are in.
+    /// A thread of its own does the tracing. When it ends, the kernel releases every thread that it still
+    /// traces, whatever state that is in.
     pub fn new(process: Pid) -> Result<Self> {
         let ((send_result, result), (thaw, wait_for_thaw)) = (mpsc::channel(), mpsc::channel());
         let tracer = std::thread::Builder::new().stack_size(super::THREAD_STACK_BYTES).spawn(move || {
@@ -48,7 +48,8 @@ impl Drop for Frozen {
 }
 
 fn request(request: libc::c_uint, thread: Pid, data: usize) -> io::Result<()> {
-    // SAFETY: `data` is a number, or for the one request that writes, the address of what it writes.
+    // SAFETY: the only request here that writes to our memory is `PTRACE_GETSIGINFO`, and its `data` is the
+    // address of a `siginfo_t`. The others take `data` as a number.
     match unsafe { libc::ptrace(request as _, thread, 0_usize, data) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
@@ -59,7 +60,7 @@ fn stop_all(process: Pid, seized: &mut Vec<Pid>) -> Result<BTreeMap<Pid, Registe
     let (mut stopped, since) = (BTreeMap::new(), Instant::now());
     let has_ended = |thread| procfs::thread_state(thread) == ThreadState::Ended;
     loop {
-        // A thread can start another until it has stopped.
+        // A thread can start another until it has stopped, so this repeats until no new one turns up.
         let mut running = procfs::threads(process);
         running.retain(|&thread| !stopped.contains_key(&thread) && !has_ended(thread));
         if running.is_empty() {

@@ -8,7 +8,7 @@ use crate::support::procfs::{AddressSpace, Pid};
 #[derive(Clone, Copy)]
 pub struct Identity {
     pub pid: Pid,
-    /// A word that the shim has set, and its value.
+    /// The address of a word that the shim has set to `value`, which is the time of the program's start.
     pub address: u64,
     pub value: u64,
 }

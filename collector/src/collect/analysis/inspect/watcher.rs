@@ -17,13 +17,14 @@ use crate::support::io::clock::now;
 use crate::support::procfs::{AddressSpace, Touches};
 
 const SHORTEST_WINDOW: Duration = Duration::from_millis(2);
-/// A window is at least this share of the run so far, so their number grows with its logarithm.
+/// A window lasts at least the run so far divided by this, so their number grows with the run's logarithm.
 const WINDOWS_PER_RUN: u32 = 64;
-/// A touch between the reading and the clearing is missed. A window is this many times as long as those.
+/// A touch between reading the marks and clearing them is missed, so a window lasts at least this many
+/// times as long as that work.
 const WINDOW_PER_WORK: u32 = 20;
 
-/// The clock of the shim's times.
-pub fn time_worked() -> Duration {
+/// The processor time that this thread has used.
+fn time_worked() -> Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
@@ -31,14 +32,14 @@ pub fn time_worked() -> Duration {
 pub struct Seen {
     /// When each window ended.
     pub ends: Vec<Duration>,
-    /// By address, which no two blocks have within a short time.
+    /// Keyed by the block's address. The shim does not use an address again within a short time.
     pub lives: FxHashMap<u64, Life>,
-    /// Let go of once the program has ended.
+    /// The program's files in `/proc`. They are closed once it has ended.
     files: Option<(Identity, AddressSpace, Touches)>,
 }
 
 impl Seen {
-    /// `None` once the program has ended.
+    /// Notes which blocks were touched, and starts the next window. `None` once the program has ended.
     pub fn end_window(&mut self) -> Option<()> {
         let (identity, space, touches) = self.files.take()?;
         let mut mappings = space.mappings(SLOT_ADDRESSES.end).ok()?;
@@ -60,13 +61,13 @@ impl Seen {
         Some(())
     }
 
-    /// A scan reads every block, which is no use of it.
+    /// Clears the marks that a scan has left. It reads every block, and that must not count as a use.
     pub fn forget_touches(&self) {
         let _ = self.files.as_ref().map(|(_, _, touches)| touches.clear());
     }
 }
 
-/// It stops when it is dropped.
+/// The watching thread stops when this is dropped.
 pub struct Watcher {
     seen: Arc<Mutex<Seen>>,
     _stop: Sender<()>,

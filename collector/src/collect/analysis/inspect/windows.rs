@@ -10,7 +10,8 @@ use std::time::Duration;
 
 /// A run of fewer windows says nothing about use.
 const MIN_WINDOWS: usize = 8;
-/// A block's first windows are taken to fill it, and its last to drop it, for these shares of the run.
+/// Filling a new block, and dropping it, do not count as uses. They are taken to last for the run's length
+/// divided by these numbers.
 const FILLING: u32 = 25;
 const DROPPING: u32 = 50;
 
@@ -20,7 +21,7 @@ pub struct Life {
     /// The first and last window at whose end it was there.
     first: usize,
     last: usize,
-    /// In order.
+    /// The windows in which it was touched, in order.
     touched: Vec<u32>,
 }
 
@@ -38,7 +39,7 @@ impl Life {
         Self { first: window, last: window, touched: Vec::new() }
     }
 
-    /// If not, what is at its address in that window is a later block.
+    /// Whether the block was there until the window before. If not, a later block has taken its address.
     pub fn is_there_before(&self, window: usize) -> bool {
         self.last + 1 >= window
     }
@@ -80,7 +81,7 @@ pub fn are_enough(ends: &[Duration], run: &Range<Duration>) -> bool {
 }
 
 #[test]
-fn filling_and_dropping_are_no_use() {
+fn filling_and_dropping_do_not_count_as_uses() {
     let ends: Vec<_> = (0..=100).map(Duration::from_secs).collect();
     let percents = |touched: &[usize]| {
         let mut life = Life::new(0);

@@ -10,7 +10,7 @@ use crate::collect::event::inspect::SLOT_ADDRESSES;
 use crate::support::procfs::AddressSpace;
 use probe_alloc::wire::pattern::{MIN_PAGED_BYTES, Page, Unused};
 
-/// The most that is read at once. It is a multiple of any page.
+/// The most bytes that are read at once. It is a multiple of any page size.
 const PIECE_BYTES: u64 = 1 << 20;
 /// Blocks that lie no further apart are read together.
 const MAX_GAP_BYTES: u64 = 4096;
@@ -18,7 +18,7 @@ const MAX_GAP_BYTES: u64 = 4096;
 const STRIDE: usize = 32;
 
 pub struct Blocks {
-    /// By address.
+    /// Sorted by address.
     pub list: Vec<(u64, HeapBlock)>,
     starts: Vec<u64>,
     index: Vec<u64>,
@@ -39,7 +39,7 @@ impl Blocks {
         *start..start.saturating_add(block.size)
     }
 
-    /// A pointer into the middle counts: a `HashMap` has no other.
+    /// The block that `address` is in. A pointer into the middle counts, since a `HashMap` has no other.
     #[inline]
     pub fn at(&self, address: u64) -> Option<Node> {
         self.extent.contains(&address).then_some(())?;
@@ -70,7 +70,8 @@ impl<'a> Reader<'a> {
         Self { space, buffer: vec![0; PIECE_BYTES as usize], held: 0..0, page_bytes }
     }
 
-    /// What can be read of `wanted`, which is at most a piece. It reads ahead up to `ahead()`.
+    /// The readable bytes of `wanted`, which spans at most [`PIECE_BYTES`]. To save system calls, this
+    /// reads ahead as far as the address that `ahead` gives.
     fn bytes(&mut self, wanted: Range<u64>, ahead: impl FnOnce() -> u64) -> &[u8] {
         if wanted.start < self.held.start || wanted.end > self.held.end {
             let length = (ahead().max(wanted.end) - wanted.start).min(PIECE_BYTES) as usize;

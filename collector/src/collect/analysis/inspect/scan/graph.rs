@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 pub type Node = u32;
 
 pub const NONE: Node = Node::MAX;
-/// Set in an edge that owns nothing.
+/// This bit marks an edge that does not own its target.
 const WEAK: u32 = 1 << 31;
 
 #[derive(Default)]
@@ -24,12 +24,12 @@ impl Graph {
         node.checked_sub(1).map_or(0, |before| self.ends[before as usize] as usize)
     }
 
-    /// Adds edges from the next node.
+    /// Adds edges to the node that is being built.
     pub fn extend(&mut self, targets: impl IntoIterator<Item = Node>) {
         self.edges.extend(targets);
     }
 
-    /// Takes back those of the next node.
+    /// Removes the edges of the node that is being built.
     pub fn forget_edges(&mut self) {
         self.edges.truncate(self.start(self.count()));
     }
@@ -43,7 +43,7 @@ impl Graph {
         Ok(())
     }
 
-    /// For a graph that is made from one whose size was checked.
+    /// Like [`Self::end_node`], for a graph that is made from one whose size was checked.
     pub fn close_node(&mut self) {
         self.ends.push(self.edges.len() as u32);
     }
@@ -53,7 +53,7 @@ impl Graph {
         self.targets(node).iter().map(|edge| (edge & !WEAK, edge & WEAK != 0))
     }
 
-    /// For a graph without weak edges.
+    /// The node's targets. The graph must have no weak edges.
     pub fn targets(&self, node: Node) -> &[Node] {
         &self.edges[self.start(node)..self.ends[node as usize] as usize]
     }
@@ -63,11 +63,11 @@ impl Graph {
         self.edges[range].iter_mut().filter(|edge| is_weak(**edge & !WEAK)).for_each(|edge| *edge |= WEAK);
     }
 
-    /// For a graph without weak edges.
+    /// The graph with every edge turned around. It must have no weak edges.
     pub fn reversed(&self) -> Self {
         let mut ends = vec![0; self.ends.len()];
         self.edges.iter().for_each(|&target| ends[target as usize] += 1);
-        // Each starts as its node's start, and has become its end once the edges are in.
+        // Each of `ends` is set to its node's start, and moves to the node's end as its edges are filled in.
         ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
         let mut edges = vec![0; self.edges.len()];
         for node in 0..self.count() {

@@ -18,7 +18,7 @@ use crate::collect::ledger::{AccountId, Ledger, TallyId};
 use crate::profile::{FrameId, Moment, Origin, Root, RootKind, Snapshot};
 use crate::support::toolchain::stdlib;
 
-/// How many of several roots are named.
+/// If several roots share a block, this many of them are named.
 const NAMED: usize = 3;
 
 type Sharers = [Node; NAMED + 1];
@@ -28,7 +28,7 @@ pub struct Holders {
     unused: Vec<u64>,
     roots: Vec<Root>,
     is_unreachable: Vec<bool>,
-    /// Each node with its dominator, which comes before it.
+    /// Each node with its immediate dominator. A dominator is listed before the nodes that it dominates.
     dominators: Vec<(Node, Node)>,
     /// For each node, some of the roots that lead to it. It is empty if no block has several.
     sharers: Vec<Sharers>,
@@ -46,7 +46,7 @@ fn sharers(graph: &Graph, roots: std::ops::Range<Node>) -> Vec<Sharers> {
     sharers
 }
 
-/// What tells one place from another: the type, and the frames that a report can come to blame.
+/// Two stacks are the same place if they have the same type, and the same frames that a report could blame.
 fn place_of(trace: &Trace, books: &mut Books, stack: RawStack) -> (Option<Arc<str>>, Vec<FrameId>) {
     let resolver = &mut books.resolver;
     let (type_, id) = (resolver.type_of(trace, stack), resolver.stack(trace, stack, &[]).id);
@@ -73,7 +73,7 @@ impl Holders {
         Self { blocks, unused, roots, is_unreachable: claims.is_unreachable, dominators, sharers }
     }
 
-    /// The account's own blocks.
+    /// The blocks that count for the account, each with its node and tally.
     fn of(&self, ledger: &Ledger, account: AccountId) -> impl Iterator<Item = (usize, TallyId, &HeapBlock)> {
         let owned = self.blocks.iter().enumerate().filter_map(|(at, (_, it))| Some((at, it.tally?, it)));
         owned.filter(move |&(_, tally, _)| ledger.account_of(tally) == account)
@@ -95,7 +95,7 @@ impl Holders {
         let mut names: Vec<&str> = sharers.iter().filter_map(root).map(|root| &*root.name).collect();
         let last = if names.len() > NAMED { names.pop().and(Some("others")) } else { names.pop() };
         let name = format!("{} and {}", names.join(", "), last.unwrap_or_default());
-        Root { kind: RootKind::Several, name, module: None }
+        Root { kind: RootKind::Several, name, module: None, is_cycle: false }
     }
 
     pub fn snapshot(&self, trace: &Trace, books: &mut Books, account: AccountId, at: Moment) -> Scanned {

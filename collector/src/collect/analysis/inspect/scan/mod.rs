@@ -1,8 +1,9 @@
 //! One scan of a stopped program's heap.
 //!
 //! Any aligned word that points into a block counts as a pointer to it. `contents` reads the blocks and
-//! `roots` all other memory, which gives a `graph`. By the blocks' `types`, it has `weak` and `stale` pointers.
-//! `reach` keeps the best claim to each block. Its `dominators` then give the `paths` to the `holders`.
+//! `roots` all other memory, which gives a `graph`. The blocks' `types` show which pointers are `weak` or
+//! `stale`. `reach` keeps only the pointers with the best claim to each block. The `dominators` in that graph
+//! give the `paths` to the `holders`.
 
 mod contents;
 mod dominators;
@@ -32,7 +33,7 @@ pub use roots::Scanner;
 use types::Types;
 use weak::Counts;
 
-/// A program that stands still.
+/// A program whose threads are all stopped.
 pub struct Program<'a> {
     pub trace: &'a Trace,
     pub heap: &'a Heap,
@@ -42,10 +43,10 @@ pub struct Program<'a> {
     pub finished: Option<Pid>,
 }
 
-/// All that needs the program's memory. The graph's nodes are the blocks, and then the roots.
+/// All that had to be read while the program was stopped. The graph's nodes are the blocks, and then the roots.
 pub struct Scan {
     blocks: Vec<(u64, HeapBlock)>,
-    /// For each block, if that was asked for.
+    /// How many bytes of each block were never written. It is empty unless that was asked for.
     unused: Vec<u64>,
     roots: Vec<Root>,
     graph: Graph,
@@ -70,7 +71,7 @@ impl Scan {
                     header.or(bytes.as_chunks().0.first_chunk().map(|words| words.map(u64::from_ne_bytes)));
                 addresses.extend(blocks.addresses_in(bytes).map(|(_, address)| address));
             })?;
-            // In this order, a large table's targets are found and visited as they lie in memory.
+            // Sorted, the targets of a large table are looked up and later visited in the order of memory, which is quicker.
             addresses.sort_unstable();
             graph.extend(addresses.drain(..).filter_map(|address| blocks.at(address)));
             unused.extend(left);
@@ -96,8 +97,13 @@ impl Scan {
         let is_stack: Vec<bool> = roots.iter().map(|root| root.kind == RootKind::Stack).collect();
         let claims = reach::claims(&graph, &is_stack);
         drop(graph);
-        let lost = |name: &str| Root { kind: RootKind::Unreachable, name: name.into(), module: None };
-        roots.extend([lost(Root::NO_POINTER), lost(Root::CYCLE)]);
+        let lost = |name: &str, is_cycle| Root {
+            kind: RootKind::Unreachable,
+            name: name.into(),
+            module: None,
+            is_cycle,
+        };
+        roots.extend([lost("no pointer", false), lost("a cycle", true)]);
         holders::Holders::new(blocks, unused, roots, claims)
     }
 }

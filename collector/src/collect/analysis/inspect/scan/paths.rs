@@ -8,14 +8,14 @@ use rustc_hash::FxHashMap;
 
 use crate::profile::{Holder, Root, Snapshot};
 
-/// Beyond this many, the lightest count as the holder before them on their path.
+/// Beyond this many holders, each of the smallest is added to the holder before it on its path.
 const MAX_HOLDERS: usize = 2000;
 
 /// One step of a path, or a root.
 #[derive(Default)]
 struct Step {
     before: Option<usize>,
-    /// Indexes the roots, or else the places.
+    /// An index into the roots if no step comes before, and otherwise into the places.
     label: u32,
     bytes: u64,
     blocks: u64,
@@ -25,7 +25,7 @@ struct Step {
 #[derive(Default)]
 pub struct Paths {
     steps: Vec<Step>,
-    /// By the step before and the label.
+    /// The step that follows, keyed by the step before and the label.
     next: FxHashMap<(Option<usize>, u32), usize>,
 }
 
@@ -34,7 +34,7 @@ impl Paths {
         std::iter::successors(from, |&at| self.steps[at].before)
     }
 
-    /// The step that follows `before`, or a root's.
+    /// The step with this label after `before`. Without `before`, it is a root's step.
     pub fn step(&mut self, before: Option<usize>, label: u32) -> usize {
         if let Some(&known) = self.next.get(&(before, label)) {
             return known;

@@ -7,7 +7,7 @@
 use super::graph::{Graph, NONE, Node};
 
 pub struct Claims {
-    /// It has three more nodes: the root of blocks with no pointer to them, the root of cycles, and
+    /// The pointers that were kept. The graph has three more nodes: the root of blocks with no pointer to them, the root of cycles, and
     /// one that leads to every root.
     pub graph: Graph,
     pub is_unreachable: Vec<bool>,
@@ -15,7 +15,7 @@ pub struct Claims {
 
 struct Rounds<'a> {
     graph: &'a Graph,
-    /// By node.
+    /// The round in which each node was reached.
     round: Vec<u32>,
     current: u32,
 }

@@ -21,10 +21,10 @@ use crate::support::text::symbol;
 /// glibc aligns the heaps of its threads' arenas to this.
 const ARENA_BYTES: u64 = 64 << 20;
 
-/// What lasts from one scan to the next.
+/// Finds the roots, and keeps each file's variables from one scan to the next.
 #[derive(Default)]
 pub struct Scanner {
-    /// By path.
+    /// Keyed by the file's path.
     variables: FxHashMap<String, Rc<Variables>>,
 }
 
@@ -132,7 +132,12 @@ fn name(place: Place, process: Pid) -> Root {
             let path = declared_path(symbol);
             let mut segments = symbol::segments(&path);
             let name = segments.pop().unwrap_or_default().to_owned();
-            return Root { kind, name, module: Some(segments.join("::")).filter(|it| !it.is_empty()) };
+            return Root {
+                kind,
+                name,
+                module: Some(segments.join("::")).filter(|it| !it.is_empty()),
+                is_cycle: false,
+            };
         }
         Place::Data(path) => (RootKind::Static, format!("(in {})", path.rsplit('/').next().unwrap_or(path))),
         Place::Stack(thread) if thread == process => (RootKind::Stack, "main".to_owned()),
@@ -141,5 +146,5 @@ fn name(place: Place, process: Pid) -> Root {
         }
         Place::Unnamed(kind, phrase) => (kind, format!("({phrase})")),
     };
-    Root { kind, name, module: None }
+    Root { kind, name, module: None, is_cycle: false }
 }

@@ -27,7 +27,7 @@ fn is_thread_result(types: &mut Types, node: Node) -> bool {
     types.of(node).is_some_and(|type_| type_.starts_with("Arc<Packet<")) && types.is_of_std_thread(node)
 }
 
-/// For each block, how many strong pointers the nodes that `counts` have to it.
+/// How many strong pointers lead to each block. `counts` picks the pointers, by their source and target.
 fn count_pointers(graph: &Graph, mut counts: impl FnMut(Node, Node) -> bool) -> Vec<u32> {
     let mut pointers = vec![0; graph.count() as usize];
     for node in 0..graph.count() {
@@ -38,7 +38,8 @@ fn count_pointers(graph: &Graph, mut counts: impl FnMut(Node, Node) -> bool) -> 
     pointers
 }
 
-/// `first_words` has each block's, which in an `Arc` or `Rc` counts its owners.
+/// Makes the stale pointers weak. `first_words` has each block's first word, which in an `Arc` or `Rc` is
+/// the number of its owners.
 pub fn mark(graph: &mut Graph, types: &mut Types, roots: &[Root], first_words: &[u32]) {
     let blocks = types.blocks.list.len() as Node;
     let all = count_pointers(graph, |_, _| true);

@@ -1,4 +1,4 @@
-//! The types of live blocks, each site's looked up when it is first needed.
+//! The types of live blocks. Each site's type is looked up when it is first needed.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ impl<'a, 'b> Types<'a, 'b> {
         Self { blocks, trace, books, known: FxHashMap::default() }
     }
 
-    /// `None` for a root too.
+    /// The type of a block, if that is known. A root has none.
     pub fn of(&mut self, node: Node) -> Option<Arc<str>> {
         let tally = self.blocks.list.get(node as usize)?.1.tally?;
         let Books { resolver, ledger, .. } = self.books;
@@ -40,7 +40,7 @@ impl<'a, 'b> Types<'a, 'b> {
             .clone()
     }
 
-    /// Whether `std::thread` made the block for itself. A type's name has no module to tell by.
+    /// Whether `std::thread` made the block for itself. The stack must tell, since a type's name has no module.
     pub fn is_of_std_thread(&mut self, node: Node) -> bool {
         let Some(tally) = self.blocks.list.get(node as usize).and_then(|it| it.1.tally) else { return false };
         let Books { resolver, ledger, .. } = self.books;

@@ -12,16 +12,16 @@ use crate::collect::ledger::TallyId;
 use crate::collect::symbolize::{Reference, References};
 use crate::profile::Root;
 
-/// No real count is larger.
+/// A larger word is not a reference count.
 const MAX_COUNT: u64 = 1 << 32;
 
-/// A block's tally, or a root's node.
+/// What kind of node holds a pointer: `Ok` with a block's tally, or `Err` with a root's node.
 type Holder = Result<Option<TallyId>, Node>;
 
 /// The blocks that have weak references.
 #[derive(Default)]
 pub struct Counts {
-    /// Each with its count of strong ones.
+    /// The count of strong references in each of those blocks.
     strong: FxHashMap<Node, u64>,
 }
 
@@ -55,7 +55,7 @@ impl Counts {
         let binary = types.program(process);
         let none = References::default();
         let known = binary.as_ref().map_or(&none, |binary| binary.references());
-        // By the kinds of holder and target.
+        // Whether the types say that a pointer is weak, for each kind of holder and of target.
         let mut verdicts: FxHashMap<(Holder, Holder), Option<bool>> = FxHashMap::default();
         let mut outlive_values = FxHashSet::default();
         let mut found_strong: FxHashMap<Node, u64> = FxHashMap::default();

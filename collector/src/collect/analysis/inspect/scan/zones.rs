@@ -12,12 +12,12 @@ use super::Program;
 use crate::collect::analysis::inspect::heap::ThreadMemory;
 use crate::support::procfs::{Mapping, Pid};
 
-/// More than libc's record of a thread, and than the thread-locals of the main thread's libraries.
+/// An upper bound on libc's record of a thread, and on the thread-locals of the main thread's libraries.
 const DESCRIPTOR_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy)]
 pub enum Zone {
-    /// Whatever is there was left behind.
+    /// The memory is no longer in use, so a pointer there holds nothing.
     Stale,
     Stack(Pid),
     ThreadLocals,
@@ -25,7 +25,7 @@ pub enum Zone {
     ThreadCache,
 }
 
-/// Ranges that do not overlap, by their starts.
+/// Ranges that do not overlap. Each start is mapped to its end and a value.
 type Ranges<T> = BTreeMap<u64, (u64, T)>;
 
 fn find<T: Copy>(ranges: &Ranges<T>, address: u64) -> Option<T> {
@@ -85,7 +85,7 @@ impl Zones {
         let bottom = match registers.stack_bottom {
             _ if program.finished == Some(tid) => top,
             bottom if stack.contains(&bottom) => bottom.min(top),
-            // It is on a signal's or a coroutine's stack.
+            // The thread runs on a signal's or a coroutine's stack, so all of its own stack may be in use.
             _ if is_all_stack => stack.start,
             _ => top,
         };
