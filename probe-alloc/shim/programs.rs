@@ -136,12 +136,6 @@ stand_ins! {
     fn popen(command: Text, mode: Text) -> Pointer {
         launch(SHELL.as_ptr(), environ, |next| Some(next.popen?(command, mode)), |pipe| pipe.is_null()).unwrap_or_default()
     }
-    fn _exit(status: c_int) -> ! {
-        exit_at_once(status)
-    }
-    fn _Exit(status: c_int) -> ! {
-        exit_at_once(status)
-    }
 }
 
 /// # Safety
@@ -175,6 +169,16 @@ macro_rules! with_list {
 with_list!(execl, |path, list| exec_path(path, list, environ));
 with_list!(execlp, |name, list| exec_name(name, list, environ));
 with_list!(execle, |path, list| exec_path(path, list, list.add(texts(list).count() + 1).read().cast()));
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _exit(status: c_int) -> ! {
+    exit_at_once(status)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn _Exit(status: c_int) -> ! {
+    exit_at_once(status)
+}
 
 fn exit_at_once(status: c_int) -> ! {
     mode::exiting_at_once();
