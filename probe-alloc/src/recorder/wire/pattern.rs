@@ -107,6 +107,7 @@ impl Unused {
         }
     }
 
+    #[inline]
     fn add_bytes(&mut self, bytes: &[u8], expected: &[u8]) {
         for (byte, expected) in bytes.iter().zip(expected) {
             if byte == expected { self.run += 1 } else { self.end_run() }
