@@ -52,7 +52,7 @@ fn warn_of_doubts(request: &Request) {
     if recording.quality.complete == Some(false) || recording.sample_bytes.is_some() {
         terminal::warn(Caveat::phrases(&request.profile.caveats()).join("; "));
     }
-    if let unscoped @ 1.. = request.tests.iter().filter(|entry| entry.test.lacks_scope()).count() {
+    if let unscoped @ 1.. = request.tests.iter().filter(|test| test.lacks_scope()).count() {
         terminal::warn(format_args!("{} left out: {}", counted(unscoped as u64, "test"), Caveat::NoScope));
     }
 }

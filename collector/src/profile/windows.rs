@@ -1,6 +1,6 @@
 //! A test's figures within a window of its history.
 
-use super::{Coverage, Note, Series, Site, Test, Window};
+use super::{Coverage, Note, Point, Series, Site, Test, Window};
 
 impl Site {
     pub fn live(&self) -> u64 {
@@ -44,30 +44,19 @@ impl Test {
         let start = from.map_or(0, |_| window.from);
         self.coverage = Coverage { frees: false, contents: false, uses: false, ..self.coverage };
         (self.timeline, self.runs) = (None, None);
-        for site in self.sites.iter_mut() {
-            let made =
-                site.series.as_ref().map(|it| it.at(window.to).since(it.at(start))).unwrap_or_default();
-            site.keep_to(made);
-        }
+        self.sites.iter_mut().for_each(|site| site.keep_between(start, window.to));
     }
 }
 
 impl Site {
-    fn keep_to(&mut self, made: super::Point) {
+    /// Replaces the site's figures by what its series says of the calls between two times.
+    fn keep_between(&mut self, from: u64, to: u64) {
         let Self { stack, type_, sizes, library, series, sampled, .. } = std::mem::take(self);
-        let super::Point { allocations, reallocations, bytes, .. } = made;
-        *self = Self {
-            stack,
-            type_,
-            sizes,
-            library,
-            series,
-            allocations,
-            reallocations,
-            bytes,
-            ..Self::default()
-        };
+        let Point { allocations, reallocations, bytes, .. } =
+            series.as_ref().map(|series| series.at(to).since(series.at(from))).unwrap_or_default();
         let calls = allocations.saturating_add(reallocations);
-        self.sampled = sampled.map(|all| Box::new(all.of_part(calls, reallocations, bytes)));
+        let sampled = sampled.map(|all| Box::new(all.of_part(calls, reallocations, bytes)));
+        let counts = Self { allocations, reallocations, bytes, ..Self::default() };
+        *self = Self { stack, type_, sizes, library, series, sampled, ..counts };
     }
 }

@@ -120,7 +120,7 @@ impl Verdict {
 }
 
 fn heaviest_line(view: &View, test: &SelectedTest, metric: Metric) -> Option<Place> {
-    let mut sites = Grouper::new(view, Grouping::Line).rank([("", test)], metric);
+    let mut sites = Grouper::new(view, Grouping::Line).rank([test], metric);
     select::break_ties_by_function(&mut sites);
     let CallSite { key, function, .. } = &*sites.first()?.site;
     let (function, file) = (function.clone()?, key.file.clone());
@@ -143,18 +143,17 @@ fn may_exceed(test: &SelectedTest, metric: Metric, max: u64) -> bool {
 }
 
 /// A test of the head, its label, and its comparison with the base.
-type Subject<'a> = (&'a SelectedTest<'a>, &'a String, Option<&'a TestDiff<'a>>);
+type Subject<'a> = (&'a SelectedTest<'a>, &'a str, Option<&'a TestDiff<'a>>);
 
 impl Budgets {
     /// Applies the absolute limits to one profile, as a [`Selection`](super::Selection) gave it.
     pub fn check(&self, profile: &SelectedProfile) -> Verdict {
-        let labels = select::labels(profile.tests.iter().map(|test| &test.key));
-        self.judge_all(profile, profile.tests.iter().zip(&labels).map(|(test, label)| (test, label, None)))
+        self.judge_all(profile, profile.tests.iter().map(|test| (test, &*test.label, None)))
     }
 
     /// Applies the absolute limits to the head, and the allowed growth to the change.
     pub fn review(&self, diff: &Diff) -> Verdict {
-        self.judge_all(diff.head, diff.tests.iter().filter_map(|it| Some((it.head?, &it.label, Some(it)))))
+        self.judge_all(diff.head, diff.tests.iter().filter_map(|it| Some((it.head?, &*it.label, Some(it)))))
     }
 
     /// Whether some test of the profile has a budget for growth, which only a diff can judge.
@@ -199,7 +198,7 @@ impl Budgets {
         {
             rule.growth.clear();
         }
-        if rule.max.is_empty() && rule.growth.is_empty() || test.status == Some(Status::Ignored) {
+        if rule.max.is_empty() && rule.growth.is_empty() || !test.ran() {
             return;
         }
         if is_failure {

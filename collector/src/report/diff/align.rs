@@ -6,7 +6,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::identity::{Identities, Side};
+use super::identity::{Side, Sides};
 use super::{BASE, Edits, HEAD};
 use crate::profile::{Frame, FrameId, Site};
 
@@ -90,9 +90,9 @@ pub fn singles(rest: [Vec<Line<'_>>; 2]) -> impl Iterator<Item = Pair<'_>> {
 }
 
 /// Groups each side's charges by function and by the call it makes, and pairs each group's lines.
-pub fn pairs<'a>(charges: [Vec<Charge<'a>>; 2], sides: &Identities<'a>, edits: &'a Edits) -> Vec<Pair<'a>> {
+pub fn pairs<'a>(charges: [Vec<Charge<'a>>; 2], sides: &Sides<'a>, edits: &'a Edits) -> Vec<Pair<'a>> {
     let mut groups: BTreeMap<_, [Vec<Charge>; 2]> = BTreeMap::new();
-    for (index, (charges, side)) in charges.into_iter().zip([&sides.base, &sides.head]).enumerate() {
+    for (index, (charges, side)) in charges.into_iter().zip(sides).enumerate() {
         for charge in charges {
             let function = |offset| Some(side.identity(*charge.frames.get(charge.at? + offset)?).function);
             groups.entry((function(0), function(1))).or_default()[index].push(charge);
@@ -100,7 +100,7 @@ pub fn pairs<'a>(charges: [Vec<Charge<'a>>; 2], sides: &Identities<'a>, edits: &
     }
     let mut pairs = Vec::new();
     for [old, new] in groups.into_values() {
-        let mut rest = [lines(old, &sides.base), lines(new, &sides.head)];
+        let mut rest = [lines(old, &sides[BASE]), lines(new, &sides[HEAD])];
         let followed = |line: &Line<'a>| line.location().and_then(|(file, line)| edits.follow(file, line));
         let text = |line: &Line| line.text.clone();
         let figures = |line: &Line| Some(line.fingerprint());

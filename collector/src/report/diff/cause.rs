@@ -6,11 +6,13 @@ use super::Delta;
 use crate::profile::{Growth, Origin};
 use crate::report::select::remarks::growth_phrase;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A line of either side. The names of its fields are part of a diff's JSON.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Place {
     pub function: Arc<str>,
     pub file: Option<Arc<str>>,
     pub line: Option<u32>,
+    #[serde(skip)]
     pub origin: Origin,
     /// The head has no such line: file and line are the base's.
     pub in_base: bool,

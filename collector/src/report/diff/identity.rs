@@ -30,21 +30,17 @@ impl Side<'_> {
     }
 }
 
-pub struct Identities<'a> {
-    pub base: Side<'a>,
-    pub head: Side<'a>,
-}
+/// The base and the head, with the same numbers for the same functions.
+pub type Sides<'a> = [Side<'a>; 2];
 
-impl<'a> Identities<'a> {
-    pub fn new(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>) -> Self {
-        let mut numbers = FxHashMap::default();
-        let [mut base, head] = [base, head].map(|profile| side(profile, &mut numbers));
-        let moves = moves(&numbers, &base, &head);
-        for identity in base.identities.values_mut() {
-            identity.function = moves.get(&identity.function).copied().unwrap_or(identity.function);
-        }
-        Self { base, head }
+pub fn sides<'a>(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>) -> Sides<'a> {
+    let mut numbers = FxHashMap::default();
+    let [mut base, head] = [base, head].map(|profile| side(profile, &mut numbers));
+    let moves = moves(&numbers, &base, &head);
+    for identity in base.identities.values_mut() {
+        identity.function = moves.get(&identity.function).copied().unwrap_or(identity.function);
     }
+    [base, head]
 }
 
 fn side<'a>(profile: &'a SelectedProfile<'a>, numbers: &mut FxHashMap<String, usize>) -> Side<'a> {

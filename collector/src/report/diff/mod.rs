@@ -9,7 +9,6 @@ mod align;
 mod cause;
 mod delta;
 mod edits;
-mod errors;
 mod identity;
 mod matching;
 mod obstacle;
@@ -40,8 +39,9 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 
 use crate::profile::Metric;
+use crate::report::select::errors::{self, LineError};
 use crate::report::select::{self, SelectedProfile};
-use identity::Identities;
+use identity::Sides;
 
 /// Indexes into an array that has one item for each side of a comparison.
 pub const BASE: usize = 0;
@@ -54,7 +54,7 @@ pub struct Diff<'a> {
     pub tests: Vec<TestDiff<'a>>,
     /// Reasons to doubt the comparison as a whole, as sentences.
     pub warnings: Vec<String>,
-    identities: Identities<'a>,
+    sides: Sides<'a>,
 }
 
 impl<'a> Diff<'a> {
@@ -75,7 +75,7 @@ impl<'a> Diff<'a> {
         let mut diff = Self::of_totals(base, head, timed);
         for test in diff.tests.iter_mut().filter(|it| matches!(it.change, Change::Changed | Change::Unstable))
         {
-            search::explain(test, &diff.identities, edits);
+            search::explain(test, &diff.sides, edits);
             test.only_inputs = test.change == Change::Changed && edits.spares_library_of(test.key);
         }
         diff
@@ -92,7 +92,7 @@ impl<'a> Diff<'a> {
         timed: Option<Metric>,
     ) -> Self {
         let (tests, warnings) = (pair::tests(base, head, timed), warnings::between(base, head));
-        Self { base, head, tests, warnings, identities: Identities::new(base, head) }
+        Self { base, head, tests, warnings, sides: identity::sides(base, head) }
     }
 
     /// The tests of one kind.
@@ -121,6 +121,12 @@ impl<'a> Diff<'a> {
         self.head.calls.as_ref().map(|calls| format!("Compared by {calls}."))
     }
 
+    /// The head's heap errors, each with the labels of the tests that have it.
+    pub fn errors(&self) -> Vec<(LineError<'_>, Vec<&str>)> {
+        let tests = self.tests.iter().filter_map(|test| Some((test.label.as_str(), &**test.head?)));
+        errors::across(&self.sides[HEAD].view, tests)
+    }
+
     /// The changed tests, largest change first.
     pub fn ranked(&self) -> Vec<&TestDiff<'a>> {
         let mut tests: Vec<_> = self.with(Change::Changed).collect();
@@ -136,11 +142,11 @@ impl<'a> Diff<'a> {
 
     /// A test's trimmed stacks with their figures on both sides, matched by function.
     pub fn stacks(&self, test: &TestDiff) -> Vec<MatchedStack> {
-        stacks::matched(test, &self.identities)
+        stacks::matched(test, &self.sides)
     }
 
     /// The same before they are summed, so with their files and lines.
     pub fn side_stacks<'s>(&'s self, test: &TestDiff<'s>) -> Vec<SideStack<'s>> {
-        stacks::of_sides(test, &self.identities)
+        stacks::of_sides(test, &self.sides)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::align::{self, Charge, Line, Pair};
-use super::identity::{Identities, Side};
+use super::identity::{Side, Sides};
 use super::spread::TIMED_MARGIN;
 use super::{BASE, Cause, Change, Delta, Edits, HEAD, METRICS, Place, TestDiff, reserve, steady};
 use crate::profile::{Frame, Metric, Origin, Site};
@@ -13,7 +13,7 @@ use crate::report::select::{self, remarks};
 
 /// One test's comparison.
 struct Search<'a> {
-    sides: &'a Identities<'a>,
+    sides: &'a Sides<'a>,
     edits: &'a Edits,
     total: Delta,
     /// As [`steady::run_counts`] gives them.
@@ -22,7 +22,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn side(&self, in_base: bool) -> &'a Side<'a> {
-        if in_base { &self.sides.base } else { &self.sides.head }
+        if in_base { &self.sides[BASE] } else { &self.sides[HEAD] }
     }
 
     fn delta(&self, pair: &Pair) -> Delta {
@@ -206,8 +206,8 @@ fn significant<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) 
 }
 
 /// Judges a test that varies by its steady lines, and finds the causes of one that changed.
-pub fn explain(test: &mut TestDiff, sides: &Identities, edits: &Edits) {
-    let stacks = [(test.base, &sides.base), (test.head, &sides.head)].map(|(test, side)| {
+pub fn explain(test: &mut TestDiff, sides: &Sides, edits: &Edits) {
+    let stacks = [(test.base, &sides[BASE]), (test.head, &sides[HEAD])].map(|(test, side)| {
         let sites = test.iter().flat_map(|test| &test.sites);
         (sites.map(|site| (site, side.view.frame_ids(site.stack))).collect::<Vec<_>>(), side)
     });

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::TestDiff;
-use super::identity::{Identities, Identity};
+use super::identity::{Identity, Sides};
+use super::{BASE, HEAD, TestDiff};
 use crate::profile::{Frame, Origin, Site};
 
 /// One function. It has the same name wherever it appears in a test: the head's, if it has one.
@@ -35,10 +35,10 @@ pub struct SideStack<'a> {
 }
 
 /// The head's sites, then the base's.
-pub fn of_sides<'a>(test: &TestDiff<'a>, sides: &Identities<'a>) -> Vec<SideStack<'a>> {
+pub fn of_sides<'a>(test: &TestDiff<'a>, sides: &Sides<'a>) -> Vec<SideStack<'a>> {
     let mut shown: FxHashMap<Identity, MatchedFrame> = FxHashMap::default();
     let mut stacks = Vec::new();
-    for (in_base, test, side) in [(false, test.head, &sides.head), (true, test.base, &sides.base)] {
+    for (in_base, test, side) in [(false, test.head, &sides[HEAD]), (true, test.base, &sides[BASE])] {
         for site in test.into_iter().flat_map(|test| &test.sites) {
             let (identities, frames) = (side.view.frame_ids(site.stack).into_iter())
                 .map(|id| {
@@ -53,7 +53,7 @@ pub fn of_sides<'a>(test: &TestDiff<'a>, sides: &Identities<'a>) -> Vec<SideStac
     stacks
 }
 
-pub fn matched<'a>(test: &TestDiff<'a>, sides: &Identities<'a>) -> Vec<MatchedStack> {
+pub fn matched<'a>(test: &TestDiff<'a>, sides: &Sides<'a>) -> Vec<MatchedStack> {
     let mut sums: BTreeMap<Vec<Identity>, MatchedStack> = BTreeMap::new();
     for SideStack { in_base, site, frames, identities } in of_sides(test, sides) {
         let sum = sums.entry(identities).or_insert_with(|| MatchedStack {

@@ -47,14 +47,14 @@ pub fn emit(request: &Request, format: Format, path: Option<&Path>) -> Result<()
 pub fn write_per_test(mut request: Request, format: Format, folder: &Path) -> Result<Vec<String>> {
     output::create_dir(folder)?;
     let tests = std::mem::take(&mut request.tests);
-    let names = file_names(tests.iter().map(|entry| entry.label.as_str()), format);
+    let names = file_names(tests.iter().map(|test| &*test.label), format);
     // Replacing a small file takes about as long as drawing it, so another thread does that.
     let (queue, rendered) = mpsc::sync_channel::<(PathBuf, Vec<u8>)>(QUEUED_FILES);
     std::thread::scope(|scope| {
         let writer = scope
             .spawn(|| rendered.into_iter().try_for_each(|(path, bytes)| output::write_file(&path, &bytes)));
-        for (entry, name) in tests.into_iter().zip(&names) {
-            request.tests = vec![entry];
+        for (test, name) in tests.into_iter().zip(&names) {
+            request.tests = vec![test];
             if format == Format::Folded {
                 emit(&request, format, Some(&folder.join(name)))?;
             } else if queue.send((folder.join(name), render(&request, format)?)).is_err() {

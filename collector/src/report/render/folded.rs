@@ -41,9 +41,9 @@ impl Folded {
                 names.len() as u32 - 1
             })
         };
-        for entry in request.tests.iter().filter(|entry| request.metric.is_known(entry.test.coverage)) {
-            let label = index((entry.label.as_str().into(), Origin::Marker));
-            for site in entry.test.sites.iter().filter(|site| request.metric.of(site) > 0) {
+        for test in request.tests.iter().filter(|test| request.metric.is_known(test.coverage)) {
+            let label = index((Arc::clone(&test.label), Origin::Marker));
+            for site in test.sites.iter().filter(|site| request.metric.of(site) > 0) {
                 let mut node = tree.child(0, label);
                 for id in view.frame_ids(site.stack) {
                     let name =

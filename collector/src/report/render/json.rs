@@ -161,9 +161,8 @@ pub fn pretty(value: &impl Serialize) -> Result<Vec<u8>> {
 
 pub(super) fn report(request: &Request) -> Result<Vec<u8>> {
     let (profile, recording) = (request.profile, &request.profile.stored.recording);
-    let asked: FxHashSet<&TestKey> = request.tests.iter().map(|entry| &entry.test.key).collect();
-    let tests = request.tests.iter().map(|entry| entry.test);
-    let tests = tests.filter(|test| test.parent.is_none() || !asked.contains(&test.owner()));
+    let asked: FxHashSet<&TestKey> = request.tests.iter().map(|test| &test.key).collect();
+    let tests = request.tests.iter().filter(|test| test.parent.is_none() || !asked.contains(&test.owner()));
     pretty(&Document {
         quality: recording.quality,
         source: recording.source,

@@ -26,7 +26,6 @@ use anyhow::Result;
 pub use files::{emit, replace_per_test, write_per_test};
 pub use format::Format;
 pub use pprof::scrape;
-use request::Labelled;
 pub use request::Request;
 pub use text::summary;
 

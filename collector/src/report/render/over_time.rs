@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::request::{Labelled, Request};
+use super::Request;
 use crate::profile::{History, Metric};
-use crate::report::select::growth;
+use crate::report::select::{SelectedTest, growth};
 use crate::support::text::printable;
 
 const MOST_OVERVIEWS: usize = 3;
@@ -12,7 +12,7 @@ const MOST_OVERVIEWS: usize = 3;
 impl<'a> Request<'a> {
     /// The longest of its tests'. Those of one recording have the same times.
     pub fn history(&self) -> Option<&'a History> {
-        self.tests.iter().filter_map(|entry| entry.test.history.as_ref()).max_by_key(|history| history.end())
+        self.tests.iter().filter_map(|test| test.history.as_ref()).max_by_key(|history| history.end())
     }
 
     /// `growth between 4.0s and 8.0s`, or only the metric's name.
@@ -24,19 +24,19 @@ impl<'a> Request<'a> {
     /// For a graph's subtitle.
     pub fn graph_time(&self) -> Option<String> {
         let when = growth::when(self.history()?, self.metric)?;
-        let net = self.tests.iter().filter_map(|entry| entry.test.rate()).fold(0, i64::saturating_add);
+        let net = self.tests.iter().filter_map(|test| test.rate()).fold(0, i64::saturating_add);
         let net = format!("; with the stacks that shrink, {} net", growth::rate(net));
         Some(if self.metric == Metric::Growth { when + &net } else { when })
     }
 
     /// The growth and resident memory of the largest programs that still ran.
     pub fn overviews(&self) -> Vec<String> {
-        let resident = |entry: &Labelled| Some(entry.test.history.as_ref()?.resident()?.total);
+        let resident = |test: &SelectedTest| Some(test.history.as_ref()?.resident()?.total);
         let mut tests: Vec<_> =
-            self.tests.iter().filter(|it| self.tests.len() == 1 || resident(it).is_some()).collect();
-        tests.sort_by_key(|entry| Reverse(resident(entry)));
+            self.tests.iter().copied().filter(|it| self.tests.len() == 1 || resident(it).is_some()).collect();
+        tests.sort_by_key(|test| Reverse(resident(test)));
         let overview =
-            |it: &Labelled| Some(format!("{}: {}", printable(&it.label), growth::overview(it.test)?));
+            |it: &SelectedTest| Some(format!("{}: {}", printable(&it.label), growth::overview(it)?));
         tests.into_iter().filter_map(overview).take(MOST_OVERVIEWS).collect()
     }
 }

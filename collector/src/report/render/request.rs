@@ -10,18 +10,11 @@ use crate::report::select::errors::LineError;
 use crate::report::select::{self, Detail, SelectedProfile, SelectedTest, View};
 use crate::support::text::printable;
 
-/// A test with the label that reports give it.
-#[derive(Clone)]
-pub struct Labelled<'a> {
-    pub label: String,
-    pub test: &'a SelectedTest<'a>,
-}
-
 /// What to render: some of a profile's tests, by one metric.
 pub struct Request<'a> {
     pub profile: &'a SelectedProfile<'a>,
     pub view: View<'a>,
-    pub tests: Vec<Labelled<'a>>,
+    pub tests: Vec<&'a SelectedTest<'a>>,
     pub metric: Metric,
     /// How many rows a list of lines may have.
     pub top: Option<usize>,
@@ -30,57 +23,66 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// All of the profile's tests.
     pub fn new(profile: &'a SelectedProfile, metric: Metric, detail: Detail) -> Self {
-        let labels = select::labels(profile.tests.iter().map(|test| &test.key));
-        let tests =
-            labels.into_iter().zip(&profile.tests).map(|(label, test)| Labelled { label, test }).collect();
-        Self { profile, view: View::new(profile.stored, detail), tests, metric, top: None }
+        Self {
+            profile,
+            view: View::new(profile.stored, detail),
+            tests: profile.tests.iter().collect(),
+            metric,
+            top: None,
+        }
     }
 
     /// Keeps the tests that `--test` picks. Call it before any other narrowing.
     pub fn select(&mut self, wanted: Option<&str>) -> Result<()> {
         if let Some(wanted) = wanted {
             let picked = select::select(self.profile.stored, wanted)?;
-            self.tests = picked.into_iter().filter_map(|at| self.tests.get(at).cloned()).collect();
+            self.tests = picked.into_iter().filter_map(|at| self.tests.get(at).copied()).collect();
         }
         Ok(())
     }
 
+    /// The tests that were not ignored.
+    pub fn ran(&self) -> Vec<&'a SelectedTest<'a>> {
+        self.tests.iter().copied().filter(|test| test.ran()).collect()
+    }
+
+    pub fn heaviest_first(&self) -> Vec<&'a SelectedTest<'a>> {
+        let mut tests = self.tests.clone();
+        tests.sort_by_cached_key(|test| Reverse(test.value(self.metric)));
+        tests
+    }
+
     /// Keeps the `most` heaviest tests, with the binaries that they spawned.
     pub fn keep_heaviest(&mut self, most: usize) {
-        let mut ranked: Vec<_> = self.tests.iter().map(|entry| entry.test).collect();
-        ranked.sort_by_cached_key(|test| Reverse(test.value(self.metric)));
         let mut kept = FxHashSet::default();
-        for test in ranked {
+        for test in self.heaviest_first() {
             if kept.len() < most {
                 kept.insert(test.owner());
             }
         }
-        self.tests.retain(|entry| kept.contains(&entry.test.owner()));
+        self.tests.retain(|test| kept.contains(&test.owner()));
     }
 
     /// The cause, or else the fix, as a phrase.
     pub fn why_not_inspected(&self) -> String {
-        let mut notes = self.tests.iter().flat_map(|entry| &entry.test.notes);
+        let mut notes = self.tests.iter().flat_map(|test| &test.notes);
         let note = notes.find(|note| note.kind == NoteKind::NotInspected).map(|note| printable(&note.text));
         note.as_deref().map_or("record it with --inspect", |note| note.trim_end_matches('.')).to_owned()
     }
 
     /// Says why the metric's figures are estimates, if some are.
     pub fn estimate(&self) -> Option<String> {
-        select::estimate(self.tests.iter().map(|entry| &**entry.test), self.metric)
+        select::estimate(self.tests.iter().map(|test| &***test), self.metric)
     }
 
     /// The heap errors of its tests, each with their labels.
     pub fn errors(&self) -> Vec<(LineError<'a>, Vec<&str>)> {
-        select::errors::across(
-            &self.view,
-            self.tests.iter().map(|entry| (entry.label.as_str(), &**entry.test)),
-        )
+        select::errors::across(&self.view, self.tests.iter().map(|test| (&*test.label, &***test)))
     }
 
     /// Refuses a metric that the recording holds for none of the tests, as it would read as zero.
     pub fn check_metric(&self) -> Result<()> {
-        let mut seen = self.tests.iter().map(|entry| entry.test.coverage).filter(|coverage| coverage.calls);
+        let mut seen = self.tests.iter().map(|test| test.coverage).filter(|coverage| coverage.calls);
         if seen.clone().any(|coverage| self.metric.is_known(coverage)) {
             return Ok(());
         }

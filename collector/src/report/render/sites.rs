@@ -6,9 +6,9 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::Request;
 use super::json::{Seconds, pretty, seconds};
-use super::{Labelled, Request};
-use crate::profile::{History, Metric, Quality, Status};
+use crate::profile::{History, Metric, Quality};
 use crate::report::select::estimates::column_width;
 use crate::report::select::growth::{self, Trend};
 use crate::report::select::wording::{first_few, plain};
@@ -174,10 +174,8 @@ pub struct Options<'a> {
 
 pub fn report(request: &Request, Options { grouping, callers_of, format }: Options) -> Result<Vec<u8>> {
     let (view, metric) = (&request.view, request.metric);
-    let ran: Vec<&Labelled> =
-        request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)).collect();
-    let sites =
-        Grouper { view, grouping, callers_of }.rank(ran.iter().map(|it| (&*it.label, it.test)), metric);
+    let ran = request.ran();
+    let sites = Grouper { view, grouping, callers_of }.rank(ran.iter().copied(), metric);
     if let Some((file, line)) = callers_of {
         ensure!(
             !sites.is_empty(),
@@ -187,7 +185,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     }
     let shown = &sites[..request.top.map_or(sites.len(), |top| top.min(sites.len()))];
     let unknown_tests: Vec<&str> =
-        ran.iter().filter(|it| !metric.is_known(it.test.coverage)).map(|it| &*it.label).collect();
+        ran.iter().filter(|it| !metric.is_known(it.coverage)).map(|it| &*it.label).collect();
     let recording = &view.profile.recording;
     if format == Format::Json {
         let (quality, warnings, sites) = (
@@ -219,7 +217,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
         "{}{} in {}, ranked by {}{}\n",
         counted(sites.len() as u64, noun),
         calling.unwrap_or_default(),
-        counted(ran.iter().filter(|it| it.test.parent.is_none()).count() as u64, "test"),
+        counted(ran.iter().filter(|it| it.parent.is_none()).count() as u64, "test"),
         request.ranked_by(),
         if metric == Metric::Peak { " in any one test" } else { "" }
     );

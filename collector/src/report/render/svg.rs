@@ -24,29 +24,56 @@ const MAX_FRAMES: usize = 100_000;
 /// Frames of one origin differ in shade, so that neighbours can be told apart.
 const SHADES: u32 = 28;
 
-/// A name in the form that passes through inferno unharmed. [`draw`] undoes it.
-pub fn protect(name: &str) -> String {
+/// A name in the form that passes through inferno unharmed. [`Graph::draw`] undoes it.
+fn protect(name: &str) -> String {
     let name = printable(name).replace([SEMICOLON, GUARD], "\u{fffd}").replace(';', &SEMICOLON.to_string());
     format!("{GUARD}{name}{GUARD}")
 }
 
-/// The options that all of our graphs share.
-pub fn options<'a>(title: &str, subtitle: &str, metric: Metric) -> Options<'a> {
-    let mut options = Options::default();
-    options.title = protect(title);
-    options.subtitle = (!subtitle.is_empty()).then(|| protect(subtitle));
-    options.count_name = short_unit(metric, 0);
-    options.text_truncate_direction = TextTruncateDirection::Left;
-    options.deterministic = true;
-    options
+/// A flamegraph that is being put together.
+#[derive(Default)]
+pub struct Graph {
+    palette: PaletteMap,
+    lines: Vec<String>,
+    width: u64,
 }
 
-/// Draws folded lines whose names went through [`protect`].
-pub fn draw(options: &mut Options, lines: &[String]) -> Result<Vec<u8>> {
-    let mut svg = Vec::new();
-    flamegraph::from_lines(options, lines.iter().map(String::as_str), &mut svg)
-        .context("cannot draw the flamegraph")?;
-    Ok(String::from_utf8(svg)?.replace(GUARD, "").replace(SEMICOLON, ";").into_bytes())
+impl Graph {
+    /// Returns the text by which a stack names this frame. The first colour that a name gets stays.
+    pub fn frame(&mut self, name: &str, colour: Color) -> String {
+        let text = protect(name);
+        if self.palette.get(&text).is_none() {
+            self.palette.insert(&text, colour);
+        }
+        text
+    }
+
+    /// `frames` are texts from [`Self::frame`], outermost first and joined by `;`.
+    pub fn add(&mut self, frames: &str, width: u64) {
+        self.lines.push(format!("{frames} {width}"));
+        self.width = self.width.saturating_add(width);
+    }
+
+    /// The sum of the stacks' widths. It is `u64::MAX` if that is too large to draw.
+    pub fn width(&self) -> u64 {
+        self.width
+    }
+
+    /// `root` is the colour of the frame that holds all the others.
+    pub fn draw(mut self, title: &str, subtitle: &str, unit: &str, root: Color) -> Result<Vec<u8>> {
+        self.palette.insert("", root);
+        let mut options = Options::default();
+        options.title = protect(title);
+        options.subtitle = (!subtitle.is_empty()).then(|| protect(subtitle));
+        options.count_name = unit.to_owned();
+        options.text_truncate_direction = TextTruncateDirection::Left;
+        options.deterministic = true;
+        options.palette_map = Some(&mut self.palette);
+        let mut svg = Vec::new();
+        flamegraph::from_lines(&mut options, self.lines.iter().map(String::as_str), &mut svg)
+            .context("cannot draw the flamegraph")?;
+        Ok(String::from_utf8(svg)?.replace(GUARD, "").replace(SEMICOLON, ";").into_bytes())
+    }
 }
 
 /// An image that only says why there is no graph. inferno refuses a total of zero.
@@ -79,25 +106,24 @@ pub fn colour(name: &str, origin: Origin) -> Color {
 }
 
 pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
-    let metric = request.metric;
-    let values = || request.tests.iter().map(|entry| entry.test.width(metric));
+    let (metric, unit) = (request.metric, short_unit(request.metric, 0));
+    let values = || request.tests.iter().map(|test| test.width(metric));
     let total = values().flatten().fold(0, u64::saturating_add);
     let unknown = values().filter(Option::is_none).count();
     let mut caveats = request.profile.caveats();
     let (subject, mut caveats) = if let [only] = &request.tests[..] {
         caveats.retain(Caveat::holds_for_every_test);
-        (only.label.clone(), Caveat::phrases(&[caveats, only.test.caveats()].concat()))
+        (only.label.to_string(), Caveat::phrases(&[caveats, only.caveats()].concat()))
     } else {
         let mut caveats = Caveat::phrases(&caveats);
         caveats.extend((unknown > 0).then(|| format!("{} without figures", counted(unknown as u64, "test"))));
         (counted(request.tests.len() as u64, "test"), caveats)
     };
     caveats.extend(request.estimate().into_iter().chain(request.graph_time()));
-    let sites =
-        request.tests.iter().flat_map(|entry| &entry.test.sites).filter_map(|site| metric.uncertainty(site));
-    let unsampled = request.tests.iter().filter_map(|entry| entry.test.unsampled(metric));
+    let sites = request.tests.iter().flat_map(|test| &test.sites).filter_map(|site| metric.uncertainty(site));
+    let unsampled = request.tests.iter().filter_map(|test| test.unsampled(metric));
     let margin = sites.chain(unsampled).reduce(Uncertainty::and).map(Uncertainty::margin);
-    let figure = format!("{} {}", with_margin(grouped(total), margin, Metric::Bytes), short_unit(metric, 0));
+    let figure = format!("{} {unit}", with_margin(grouped(total), margin, Metric::Bytes));
     if total == 0 {
         let message = match metric {
             _ if unknown > 0 && unknown == request.tests.len() => {
@@ -106,7 +132,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
             _ if margin.is_some() => figure,
             Metric::Calls | Metric::Bytes => "No allocations".to_owned(),
             Metric::Growth => "No growth".to_owned(),
-            _ => format!("No {}", short_unit(metric, 0)),
+            _ => format!("No {unit}"),
         };
         return Ok(notice(&subject, &caveats.join("; "), &message));
     }
@@ -120,24 +146,11 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
     let least = folded.prune(MAX_FRAMES);
     // inferno leaves out frames below its own limit in any case, as they would be less than a pixel wide.
     if f64::from(least) / total as f64 * 100.0 > flamegraph::defaults::MIN_WIDTH {
-        caveats.push(format!(
-            "frames of under {} {} are not drawn",
-            grouped(least.ceil() as u64),
-            short_unit(metric, 0)
-        ));
+        caveats.push(format!("frames of under {} {unit} are not drawn", grouped(least.ceil() as u64)));
     }
-    let subtitle = caveats.join("; ");
-    let protected: Vec<String> = folded.names.iter().map(|(name, _)| protect(name)).collect();
-    let mut palette = PaletteMap::default();
-    for ((name, origin), protected) in folded.names.iter().zip(&protected) {
-        if palette.get(protected).is_none() {
-            palette.insert(protected, colour(name, *origin));
-        }
-    }
-    let mut lines = Vec::new();
-    folded.for_each(&protected, |line, value| lines.push(format!("{line} {value}")));
-    palette.insert("", colour("", Origin::Marker));
-    let mut options = options(&format!("{subject}: {figure}"), &subtitle, metric);
-    options.palette_map = Some(&mut palette);
-    draw(&mut options, &lines)
+    let mut graph = Graph::default();
+    let texts =
+        Vec::from_iter(folded.names.iter().map(|(name, origin)| graph.frame(name, colour(name, *origin))));
+    folded.for_each(&texts, |frames, value| graph.add(frames, value));
+    graph.draw(&format!("{subject}: {figure}"), &caveats.join("; "), &unit, colour("", Origin::Marker))
 }

@@ -61,8 +61,8 @@ pub fn draw(frame: &mut Frame, profile: Option<&Profile>, output: &str) {
         heading = vec![format!("Growth {when}; Ctrl-C ends the recording")];
         let caveats = Caveat::phrases(&request.profile.caveats()).into_iter().chain(request.estimate());
         heading.extend(caveats.map(|caveat| format!("note: {caveat}")).chain(request.overviews()));
-        let tests = request.tests.iter().map(|it| (&*it.label, it.test));
-        let mut sites = Grouper::new(&request.view, Grouping::Line).rank(tests, Metric::Growth);
+        let mut sites =
+            Grouper::new(&request.view, Grouping::Line).rank(request.tests.iter().copied(), Metric::Growth);
         sites.sort_by_cached_key(|site| {
             let grows = growth::trend(&site.series, &history.times) == Some(Trend::Growth);
             std::cmp::Reverse((grows.then_some(site.value), site.series.live()))

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use super::{Labelled, Request, errors, sites};
-use crate::profile::{Metric, Scope, Status, Test};
+use super::{Request, errors, sites};
+use crate::profile::{Metric, Scope, Test};
 use crate::report::select::estimates::{column_width, total, with_margin};
 use crate::report::select::remarks::{chain, fate, outliving};
 use crate::report::select::{self, CallSite, Caveat, Grouper, Grouping, Part, Ranked, SelectedTest, growth};
@@ -15,21 +15,15 @@ const INSPECTED_COLUMNS: [Metric; 2] = [Metric::Unused, Metric::Unreachable];
 const LIBRARY_COLUMNS: [Metric; 2] = [Metric::Calls, Metric::Bytes];
 const LINES_PER_TEST: usize = 5;
 
-fn ranked<'a>(request: &'a Request) -> Vec<&'a Labelled<'a>> {
-    let mut tests: Vec<_> = request.tests.iter().collect();
-    tests.sort_by_cached_key(|entry| Reverse(entry.test.value(request.metric)));
-    tests
-}
-
-fn with_caveats(entry: &Labelled) -> String {
-    let caveats = Caveat::phrases(&entry.test.caveats());
-    let label = printable(&entry.label);
+fn with_caveats(test: &SelectedTest) -> String {
+    let caveats = Caveat::phrases(&test.caveats());
+    let label = printable(&test.label);
     if caveats.is_empty() { label.into_owned() } else { format!("{label} ({})", caveats.join("; ")) }
 }
 
 /// The test's heaviest call site, as `src/lib.rs:2 Box::new`.
 fn top_line(request: &Request, test: &SelectedTest) -> Option<String> {
-    let mut lines = Grouper::new(&request.view, Grouping::Line).rank([("", test)], request.metric);
+    let mut lines = Grouper::new(&request.view, Grouping::Line).rank([test], request.metric);
     select::break_ties_by_function(&mut lines);
     let CallSite { key, function, .. } = &*lines.first()?.site;
     let place = key.location().or_else(|| function.as_deref().map(str::to_owned))?;
@@ -85,7 +79,7 @@ fn totals(test: &SelectedTest, metric: Metric) -> String {
 
 /// Every test with its top lines.
 pub(super) fn report(request: &Request) -> String {
-    let count = request.tests.iter().filter(|entry| entry.test.parent.is_none()).count();
+    let count = request.tests.iter().filter(|test| test.parent.is_none()).count();
     let heaviest = if request.top.is_some() && count > 1 { "The heaviest " } else { "" };
     let mut text =
         format!("{heaviest}{}, ranked by {}\n", counted(count as u64, "test"), request.ranked_by());
@@ -93,12 +87,11 @@ pub(super) fn report(request: &Request) -> String {
         let _ = writeln!(text, "note: {}", printable(caveat));
     }
     text.push_str(&errors::text(&request.errors(), !request.profile.stored.fails_guard()));
-    for entry in ranked(request) {
-        let test = entry.test;
-        let _ = writeln!(text, "\n{}", with_caveats(entry));
+    for test in request.heaviest_first() {
+        let _ = writeln!(text, "\n{}", with_caveats(test));
         text.push_str(&totals(test, request.metric));
         text.extend(growth::overview(test).map(|overview| format!("  {overview}\n")));
-        let grouped = Grouper::new(&request.view, Grouping::Line).group(&entry.label, test);
+        let grouped = Grouper::new(&request.view, Grouping::Line).group(test);
         let mut lines = select::rank([&grouped], request.metric);
         select::break_ties_by_function(&mut lines);
         let width = column_width(test.coverage.sample_bytes.is_some());
@@ -128,17 +121,14 @@ pub(super) fn report(request: &Request) -> String {
 /// A table of the `most` heaviest tests, each with its top line. The library's figures lead and
 /// rank, unless `ranks_by` says otherwise or the profile has none.
 pub fn summary(request: &Request, ranks_by: Option<Scope>, most: usize) -> String {
-    let mut tests: Vec<_> =
-        request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)).collect();
-    let has_library = tests.iter().any(|entry| entry.test.knows_library);
+    let mut tests = request.ran();
+    let has_library = tests.iter().any(|test| test.knows_library);
     let scope = ranks_by.unwrap_or(if has_library { Scope::Library } else { Scope::All });
-    tests.sort_by_cached_key(|it| {
-        Reverse([scope, Scope::All].map(|s| it.test.in_scope(s).value(request.metric)))
-    });
+    tests.sort_by_cached_key(|it| Reverse([scope, Scope::All].map(|s| it.in_scope(s).value(request.metric))));
 
     let library = LIBRARY_COLUMNS.map(|metric| (Scope::Library, metric)).into_iter().filter(|_| has_library);
     let inspected =
-        INSPECTED_COLUMNS.into_iter().filter(|it| tests.iter().any(|entry| it.is_known(entry.test.coverage)));
+        INSPECTED_COLUMNS.into_iter().filter(|it| tests.iter().any(|test| it.is_known(test.coverage)));
     let all = COLUMNS.into_iter().chain(inspected).map(|metric| (Scope::All, metric));
     let columns: Vec<_> = library.chain(all).collect();
     let name = |&(scope, metric): &(Scope, Metric)| match (scope, metric) {
@@ -148,13 +138,13 @@ pub fn summary(request: &Request, ranks_by: Option<Scope>, most: usize) -> Strin
     };
     let header = columns.iter().map(name).chain(["test", "top line"]).map(str::to_owned);
     let mut rows: Vec<Vec<String>> = vec![header.collect()];
-    for entry in tests.iter().take(most) {
-        let [library, all] = [Scope::Library, Scope::All].map(|scope| entry.test.in_scope(scope));
+    for test in tests.iter().take(most) {
+        let [library, all] = [Scope::Library, Scope::All].map(|scope| test.in_scope(scope));
         let in_scope = |scope| if scope == Scope::Library { &library } else { &all };
-        let top = top_line(request, in_scope(scope)).or_else(|| top_line(request, entry.test));
+        let top = top_line(request, in_scope(scope)).or_else(|| top_line(request, test));
         let figures = columns.iter().map(|&(scope, metric)| total(in_scope(scope), metric));
         let top = printable(&top.unwrap_or_default()).into_owned();
-        rows.push(figures.chain([with_caveats(entry), top]).collect());
+        rows.push(figures.chain([with_caveats(test), top]).collect());
     }
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let mut text = String::new();

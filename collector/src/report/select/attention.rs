@@ -58,7 +58,7 @@ fn bytes_of(site: &Ranked, bytes: u64) -> String {
 
 impl<'a, 'v> Suite<'a, 'v> {
     fn new(view: &'v View<'v>, tests: &[&'v TestSites<'a>], scope: Scope) -> Self {
-        let ran = tests.iter().copied().filter(|it| it.test.status != Some(Status::Ignored));
+        let ran = tests.iter().copied().filter(|it| it.test.ran());
         Self { view, tests: ran.collect(), scope }
     }
 
@@ -69,7 +69,7 @@ impl<'a, 'v> Suite<'a, 'v> {
     /// The test in which the site is heaviest, and the site's figure there.
     fn heaviest(&self, site: &Ranked) -> Option<(&TestSites<'a>, u64)> {
         let &(label, value) = site.tests.first()?;
-        Some((self.tests.iter().find(|test| test.label == label)?, value))
+        Some((self.tests.iter().find(|it| *it.test.label == *label)?, value))
     }
 
     /// The site that is heaviest in any one test. A static is made anew in each, so sums would mislead.
@@ -84,8 +84,9 @@ impl<'a, 'v> Suite<'a, 'v> {
     }
 
     /// `, in parse`; nothing if there is no other test.
-    fn within(&self, label: &str) -> String {
-        if self.tests.len() > 1 { format!(", in {label}") } else { String::new() }
+    fn within(&self, site: &Ranked) -> String {
+        let heaviest = site.tests.first().filter(|_| self.tests.len() > 1);
+        heaviest.map(|(label, _)| format!(", in {label}")).unwrap_or_default()
     }
 
     fn finding(&self, site: &Ranked<'a>, metric: Metric, sentence: String) -> Option<Finding<'a>> {
@@ -94,7 +95,7 @@ impl<'a, 'v> Suite<'a, 'v> {
     }
 
     fn errors(&self) -> Option<Finding<'a>> {
-        let found = errors::across(self.view, self.tests.iter().map(|it| (it.label, &**it.test)));
+        let found = errors::across(self.view, self.tests.iter().map(|it| (&*it.test.label, &**it.test)));
         let kinds = Vec::from_iter(BTreeSet::from_iter(found.iter().map(|it| it.0.example.kind.phrase())));
         let (first, labels) = found.first()?;
         let place = first.trails().find_map(|trail| trail.place?.file.clone().zip(trail.place?.line));
@@ -104,7 +105,8 @@ impl<'a, 'v> Suite<'a, 'v> {
 
     fn failures(&self) -> Option<Finding<'a>> {
         let mut failed = self.tests.iter().filter(|it| it.test.status.is_some_and(Status::is_failure));
-        let TestSites { label, test, .. } = failed.next()?;
+        let test = failed.next()?.test;
+        let label = &*test.label;
         let sentence = match failed.count() as u64 {
             0 => format!("{label} {}; its figures cover what ran.", test.status?.name()),
             more => {
@@ -116,14 +118,14 @@ impl<'a, 'v> Suite<'a, 'v> {
 
     fn unreachable(&self) -> Option<Finding<'a>> {
         let site = self.worst(Metric::Unreachable, |_| true)?;
-        let &(label, bytes) = site.tests.first()?;
-        let sentence = format!("Nothing leads to {} any more{}.", bytes_of(&site, bytes), self.within(label));
+        let &(_, bytes) = site.tests.first()?;
+        let sentence = format!("Nothing leads to {} any more{}.", bytes_of(&site, bytes), self.within(&site));
         Some(Finding { is_fault: true, ..self.finding(&site, Metric::Unreachable, sentence)? })
     }
 
     fn leaked(&self) -> Option<Finding<'a>> {
         let site = self.worst(Metric::Leaked, |_| true)?;
-        let (TestSites { label, test, .. }, bytes) =
+        let (TestSites { test, .. }, bytes) =
             self.heaviest(&site).filter(|&(_, bytes)| bytes >= MIN_BYTES)?;
         let held = snapshot(test, Some(At::End)).map(|scan| holders(self.view, scan)).unwrap_or_default();
         let holder = held.iter().find(|holder| {
@@ -137,13 +139,13 @@ impl<'a, 'v> Suite<'a, 'v> {
         self.finding(
             &site,
             Metric::Leaked,
-            format!("{amount} are never freed{}.{holder}", self.within(label)),
+            format!("{amount} are never freed{}.{holder}", self.within(&site)),
         )
     }
 
     fn calls(&self) -> Option<Finding<'a>> {
         let site = self.rank(Metric::Calls).into_iter().next().filter(|site| site.value >= MIN_CALLS)?;
-        let (TestSites { label, sites, .. }, _) = self.heaviest(&site)?;
+        let (TestSites { sites, .. }, _) = self.heaviest(&site)?;
         let totals = || self.tests.iter().map(|it| it.test.value(Metric::Calls));
         let noun = if totals().all(|total| total.is_some()) { "call" } else { "measured call" };
         let total = counted(totals().flatten().fold(0, u64::saturating_add), noun);
@@ -151,7 +153,7 @@ impl<'a, 'v> Suite<'a, 'v> {
         let about = if self.tests.iter().any(|it| it.test.is_estimated(Metric::Calls)) { "~" } else { "" };
         let what = site.types.phrase().map(|types| format!(" ({types})")).unwrap_or_default();
         let tests = match site.tests.len() as u64 {
-            1 => self.within(label),
+            1 => self.within(&site),
             count => format!(", in {}", counted(count, "test")),
         };
         let chain =
@@ -164,13 +166,13 @@ impl<'a, 'v> Suite<'a, 'v> {
 
     fn peak(&self) -> Option<Finding<'a>> {
         let site = self.worst(Metric::Peak, |_| true)?;
-        let (TestSites { label, test, .. }, bytes) =
+        let (TestSites { test, .. }, bytes) =
             self.heaviest(&site).filter(|&(_, bytes)| bytes >= MIN_BYTES)?;
         let peak =
             test.whole_peak().or(test.value(Metric::Peak)).filter(|peak| peak / PARTS_OF_PEAK <= bytes)?;
         let (amount, peak) = (bytes_of(&site, bytes), grouped(peak));
         let about = if test.is_estimated(Metric::Peak) { "~" } else { "" };
-        let (who, within) = (self.subject(&site), self.within(label));
+        let (who, within) = (self.subject(&site), self.within(&site));
         let sentence = format!("{who} holds {amount} at a peak of {about}{peak}{within}.");
         self.finding(&site, Metric::Peak, sentence)
     }
@@ -183,10 +185,10 @@ impl<'a, 'v> Suite<'a, 'v> {
         lead: impl Fn(&Ranked) -> String,
     ) -> Option<Finding<'a>> {
         self.rank(metric).iter().find_map(|site| {
-            let (TestSites { label, test, .. }, _) = self.heaviest(site)?;
+            let (TestSites { test, .. }, _) = self.heaviest(site)?;
             let history = test.history.as_ref().filter(|history| is_wanted(site, history))?;
             let (when, remarks) = (growth::when(history, metric)?, growth::remarks(&site.series, history));
-            let (who, within) = (self.subject(site), self.within(label));
+            let (who, within) = (self.subject(site), self.within(site));
             let sentence = format!("{who} {} {when}{within}: {}.", lead(site), remarks.join("; "));
             self.finding(site, metric, sentence)
         })
@@ -208,9 +210,9 @@ impl<'a, 'v> Suite<'a, 'v> {
     /// The largest waste for which there is advice, with its bytes.
     fn waste(&self, metric: Metric, what: &str) -> Option<(u64, Finding<'a>)> {
         let site = self.worst(metric, |site| !site.advice().is_empty())?;
-        let &(label, bytes) = site.tests.first().filter(|&&(_, bytes)| bytes >= MIN_BYTES)?;
+        let &(_, bytes) = site.tests.first().filter(|&&(_, bytes)| bytes >= MIN_BYTES)?;
         let (amount, advice) = (bytes_of(&site, bytes), site.advice().join("; "));
-        let sentence = format!("{amount} {what}{}. Per block: {advice}.", self.within(label));
+        let sentence = format!("{amount} {what}{}. Per block: {advice}.", self.within(&site));
         Some((bytes, self.finding(&site, metric, sentence)?))
     }
 }

@@ -86,7 +86,6 @@ impl Part<'_> {
 
 /// One test's stacks by call site. It can be ranked by any metric without trimming the stacks again.
 pub struct TestSites<'t> {
-    pub label: &'t str,
     pub test: &'t SelectedTest<'t>,
     /// No list is empty.
     pub sites: BTreeMap<SiteKey, Vec<Part<'t>>>,
@@ -122,14 +121,13 @@ impl<'a> Grouper<'a> {
         Self { view, grouping, callers_of: None }
     }
 
-    pub fn group<'t>(self, label: &'t str, test: &'t SelectedTest) -> TestSites<'t> {
-        self.group_some(label, test, |_| true)
+    pub fn group<'t>(self, test: &'t SelectedTest) -> TestSites<'t> {
+        self.group_some(test, |_| true)
     }
 
     /// Groups only the stacks that `is_wanted` picks, which saves trimming the others.
     pub(super) fn group_some<'t>(
         self,
-        label: &'t str,
         test: &'t SelectedTest,
         is_wanted: impl Fn(&Site) -> bool,
     ) -> TestSites<'t> {
@@ -142,7 +140,7 @@ impl<'a> Grouper<'a> {
             let part = Part { figures, site: Rc::clone(site), region: self.view.region(figures.stack) };
             sites.entry(site.key.clone()).or_default().push(part);
         }
-        TestSites { label, test, sites, are_regions: self.view.detail() == Detail::Regions }
+        TestSites { test, sites, are_regions: self.view.detail() == Detail::Regions }
     }
 
     /// Returns `None` if the stack does not pass through `callers_of`.

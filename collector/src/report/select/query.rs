@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::frames::FrameGlobs;
-use super::{Detail, Period, SelectedProfile, SelectedTest, View};
+use super::{Detail, Period, SelectedProfile, View};
 use crate::profile::{Metric, Profile, Scope, Site, TestKey};
 
 /// Which calls count. A part that is not given leaves the choice to another query, or takes all.
@@ -80,13 +80,13 @@ pub fn narrow<'a>(
     query_for: impl Fn(&TestKey) -> Query,
 ) -> SelectedProfile<'a> {
     let queries: Vec<Query> = profile.tests.iter().map(|test| query_for(&test.owner())).collect();
+    let mut selected = SelectedProfile::whole(profile);
     if queries.iter().all(Query::takes_all) {
-        return SelectedProfile::whole(profile);
+        return selected;
     }
     let view = View::new(profile, Detail::WithPlumbing);
     let mut matchers: FxHashMap<&[String], FrameGlobs> = FxHashMap::default();
-    let mut tests = Vec::new();
-    for (test, query) in profile.tests.iter().zip(&queries) {
+    for (test, query) in selected.tests.iter_mut().zip(&queries) {
         let [focus, ignore] = query.globs();
         let keeps = |site: &Site| {
             let frames = view.frame_ids(site.stack);
@@ -94,18 +94,20 @@ pub fn narrow<'a>(
                 |globs| matchers.entry(globs).or_insert_with(|| FrameGlobs::new(globs)).any(&view, &frames);
             (focus.is_empty() || passes_through(focus)) && !passes_through(ignore)
         };
-        let filter = (!focus.is_empty() || !ignore.is_empty()).then_some(keeps);
-        tests.push(SelectedTest::new(test, filter, query.scope.unwrap_or_default()));
+        if !focus.is_empty() || !ignore.is_empty() {
+            test.filter(keeps);
+        }
+        test.set_scope(query.scope.unwrap_or_default());
     }
 
     // Without a warning, a mistyped focus would read as a suite that allocates nothing.
-    let mut warnings = profile.recording.warnings.clone();
     for focus in queries.iter().map(|query| query.globs()[0]) {
         let unmatched = matchers.remove(focus).into_iter().flat_map(FrameGlobs::into_unmatched);
-        warnings
+        selected
+            .warnings
             .extend(unmatched.map(|glob| format!("the focus `{glob}` matches no crate, function or file")));
     }
-    SelectedProfile { stored: profile, tests, calls: usual.describe(), period: None, warnings }
+    SelectedProfile { calls: usual.describe(), ..selected }
 }
 
 #[cfg(test)]

@@ -4,8 +4,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Deref;
+use std::sync::Arc;
 
-use crate::profile::{Metric, Profile, Scope, Site, Test, TestKey, Window};
+use super::labels;
+use crate::profile::{Metric, Profile, Scope, Site, Status, Test, TestKey, Window};
 
 pub struct SelectedProfile<'a> {
     /// The source of the stacks, the excerpts and the facts about the recording. Its tests hold all calls.
@@ -23,7 +25,10 @@ pub struct SelectedProfile<'a> {
 impl<'a> SelectedProfile<'a> {
     /// Selects every call of every test.
     pub fn whole(stored: &'a Profile) -> Self {
-        let tests = stored.tests.iter().map(SelectedTest::whole).collect();
+        let labels = labels(stored.tests.iter().map(|test| &test.key));
+        let labelled =
+            |(test, label): (_, String)| SelectedTest { label: label.into(), ..SelectedTest::whole(test) };
+        let tests = stored.tests.iter().zip(labels).map(labelled).collect();
         Self { stored, tests, calls: None, period: None, warnings: stored.recording.warnings.clone() }
     }
 
@@ -42,6 +47,8 @@ impl<'a> SelectedProfile<'a> {
 
 /// The selected calls of one test. It dereferences to a [`Test`] that holds only those.
 pub struct SelectedTest<'a> {
+    /// The shortest name that tells the test from the others of its profile.
+    pub label: Arc<str>,
     stored: &'a Test,
     /// Whether `--focus` or `--ignore` applies to this test.
     is_filtered: bool,
@@ -54,15 +61,27 @@ pub struct SelectedTest<'a> {
 impl<'a> SelectedTest<'a> {
     /// Selects every call of the test.
     pub fn whole(stored: &'a Test) -> Self {
-        Self { stored, is_filtered: false, all_calls: Cow::Borrowed(stored), library: None }
+        Self {
+            label: stored.key.name.as_str().into(),
+            stored,
+            is_filtered: false,
+            all_calls: Cow::Borrowed(stored),
+            library: None,
+        }
     }
 
-    /// Selects the calls in `scope` at the sites that `filter` accepts.
-    pub(super) fn new(stored: &'a Test, filter: Option<impl FnMut(&Site) -> bool>, scope: Scope) -> Self {
-        let is_filtered = filter.is_some();
-        let all_calls = filter.map_or(Cow::Borrowed(stored), |keeps| Cow::Owned(stored.narrowed(keeps)));
-        let library = (scope == Scope::Library).then(|| Cow::Owned(all_calls.library_part()));
-        Self { stored, is_filtered, all_calls, library }
+    /// Keeps the sites that `keeps` accepts. Call it before [`Self::set_scope`].
+    pub(super) fn filter(&mut self, keeps: impl FnMut(&Site) -> bool) {
+        (self.is_filtered, self.all_calls) = (true, Cow::Owned(self.stored.narrowed(keeps)));
+    }
+
+    pub(super) fn set_scope(&mut self, scope: Scope) {
+        self.library = (scope == Scope::Library).then(|| Cow::Owned(self.all_calls.library_part()));
+    }
+
+    /// Whether the test ran, which it did unless it was ignored.
+    pub fn ran(&self) -> bool {
+        self.status != Some(Status::Ignored)
     }
 
     pub fn scope(&self) -> Scope {
@@ -76,7 +95,12 @@ impl<'a> SelectedTest<'a> {
             Some(library) => Cow::Borrowed(&**library),
             None => Cow::Owned(self.all_calls.library_part()),
         });
-        SelectedTest { all_calls: Cow::Borrowed(self.all_calls()), library, ..*self }
+        SelectedTest {
+            label: Arc::clone(&self.label),
+            all_calls: Cow::Borrowed(self.all_calls()),
+            library,
+            ..*self
+        }
     }
 
     /// The calls that pass the filters, whatever the scope.
@@ -114,7 +138,8 @@ fn a_scope_copies_only_the_sites_that_it_must() {
     for (flags, is_shared) in [([true, true], true), ([false, true], false)] {
         let sites = flags.into_iter().map(|library| Site { library, ..Site::default() }).collect();
         let stored = Test { sites, knows_library: true, ..Test::default() };
-        let library = SelectedTest::new(&stored, None::<fn(&Site) -> bool>, Scope::Library);
+        let mut library = SelectedTest::whole(&stored);
+        library.set_scope(Scope::Library);
         assert_eq!(library.sites.as_ptr() == stored.sites.as_ptr(), is_shared);
         assert_eq!(library.sites.len(), 1 + usize::from(is_shared));
         assert_eq!(library.in_scope(Scope::All).sites.as_ptr(), stored.sites.as_ptr());

@@ -52,8 +52,11 @@ pub fn commands(report: DiffReport, locate: impl Fn(&str, u32) -> Option<Anchor>
     for (error, tests) in report.diff.errors() {
         let mut places = error.trails().filter_map(|trail| trail.place);
         let anchor = places.find_map(|frame| locate(frame.file.as_deref()?, frame.line?));
-        let (list, kind) =
-            if report.diff.fails_guard() { (&mut errors, "error") } else { (&mut warnings, "warning") };
+        let (list, kind) = if report.diff.head.stored.fails_guard() {
+            (&mut errors, "error")
+        } else {
+            (&mut warnings, "warning")
+        };
         let message = format!("{}\n{}", error.sentence(plain), in_tests(&tests, plain));
         list.push(command(kind, anchor.as_ref(), "Heap error", &message));
     }

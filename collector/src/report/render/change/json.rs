@@ -35,7 +35,7 @@ struct BreachEntry<'a> {
     allowed: u64,
     over_by: u64,
     #[serde(flatten)]
-    place: Option<PlaceEntry<'a>>,
+    place: Option<&'a Place>,
 }
 
 #[derive(Serialize)]
@@ -53,18 +53,9 @@ struct TestEntry<'a> {
 }
 
 #[derive(Serialize)]
-struct PlaceEntry<'a> {
-    function: &'a str,
-    file: Option<&'a str>,
-    line: Option<u32>,
-    in_base: bool,
-    edited: bool,
-}
-
-#[derive(Serialize)]
 struct CauseEntry<'a> {
     #[serde(flatten)]
-    place: PlaceEntry<'a>,
+    place: &'a Place,
     call: Option<&'a str>,
     #[serde(rename = "type")]
     type_: Option<&'a str>,
@@ -78,18 +69,13 @@ struct CauseEntry<'a> {
     lag_bytes: Option<i128>,
     drag_bytes: Option<i128>,
     void_bytes: Option<i128>,
-    via: Option<PlaceEntry<'a>>,
+    via: Option<&'a Place>,
     hint: Option<String>,
-}
-
-fn place(place: &Place) -> PlaceEntry<'_> {
-    let Place { function, file, line, in_base, edited, .. } = place;
-    PlaceEntry { function, file: file.as_deref(), line: *line, in_base: *in_base, edited: *edited }
 }
 
 fn cause(cause: &Cause) -> CauseEntry<'_> {
     CauseEntry {
-        place: place(&cause.place),
+        place: &cause.place,
         call: cause.call.as_deref(),
         type_: cause.type_.as_deref(),
         calls: cause.delta.get(Metric::Calls),
@@ -102,7 +88,7 @@ fn cause(cause: &Cause) -> CauseEntry<'_> {
         lag_bytes: cause.delta.get(Metric::Lag),
         drag_bytes: cause.delta.get(Metric::Drag),
         void_bytes: cause.delta.get(Metric::Void),
-        via: cause.via.as_ref().map(place),
+        via: cause.via.as_ref(),
         hint: cause.hint(str::to_owned),
     }
 }
@@ -155,7 +141,7 @@ fn breach(breach: &Breach) -> BreachEntry<'_> {
         budget,
         allowed,
         over_by: phrases::overshoot(breach),
-        place: breach.place.as_ref().map(place),
+        place: breach.place.as_ref(),
     }
 }
 

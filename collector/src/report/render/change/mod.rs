@@ -74,7 +74,8 @@ impl DiffReport<'_> {
 
     /// As text, with at most `top` entries under a heading.
     pub fn text(self, top: Option<usize>) -> Vec<u8> {
-        (text::report(self, top) + &super::errors::text(&self.diff.errors(), !self.diff.fails_guard()))
+        (text::report(self, top)
+            + &super::errors::text(&self.diff.errors(), !self.diff.head.stored.fails_guard()))
             .into_bytes()
     }
 

@@ -2,14 +2,14 @@
 //! change, so it is given widths, labels and colours that were worked out here.
 
 use anyhow::{Result, ensure};
-use inferno::flamegraph::color::{Color, PaletteMap};
+use inferno::flamegraph::color::Color;
 
 use super::headline::counts;
 use super::phrases::{self, signed};
 use super::tree::{self, Node};
 use crate::profile::{Metric, Origin};
 use crate::report::diff::{Change, Diff, MatchedFrame, TestDiff};
-use crate::report::render::svg::{draw, notice, options, protect};
+use crate::report::render::svg::{Graph, notice};
 use crate::support::text::grouped;
 
 const LEGEND: &str = "red grew, blue shrank; a stack is as wide as its larger side";
@@ -27,10 +27,10 @@ fn colour(base: u64, head: u64) -> Color {
 
 fn label(node: &Node) -> String {
     let (name, base, head) = (&node.frame.name, grouped(node.base), grouped(node.head));
-    protect(&match node.change() {
+    match node.change() {
         0 => format!("{name}: {head}"),
         by => format!("{name}: {base} → {head}, {}", signed(by)),
-    })
+    }
 }
 
 /// Whether every side that the test has can be drawn.
@@ -66,39 +66,34 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
         ));
     }
 
-    let (mut palette, mut lines) = (PaletteMap::default(), Vec::new());
-    let (mut width, mut change) = (0_u64, 0);
+    let (mut graph, mut change) = (Graph::default(), 0);
     for test in &tests {
         let root = MatchedFrame { name: test.label.as_str().into(), origin: Origin::Marker };
         let stacks = diff.stacks(test);
         let nodes = tree::nodes(&root, &stacks, metric);
-        let labels: Vec<String> = nodes.iter().map(label).collect();
-        for (at, node) in nodes.iter().enumerate() {
-            palette.insert(&labels[at], colour(node.base, node.head));
-            if node.own_width > 0 {
-                let mut path: Vec<&str> = std::iter::successors(Some(at), |&at| nodes[at].parent)
-                    .map(|at| labels[at].as_str())
-                    .collect();
-                path.reverse();
-                lines.push(format!("{} {}", path.join(";"), node.own_width));
-                width = width.saturating_add(node.own_width);
-            }
+        let texts =
+            Vec::from_iter(nodes.iter().map(|node| graph.frame(&label(node), colour(node.base, node.head))));
+        for (at, node) in nodes.iter().enumerate().filter(|(_, node)| node.own_width > 0) {
+            let outwards = std::iter::successors(Some(at), |&at| nodes[at].parent);
+            let mut path = Vec::from_iter(outwards.map(|at| texts[at].as_str()));
+            path.reverse();
+            graph.add(&path.join(";"), node.own_width);
         }
         change += nodes[0].change();
     }
-    if lines.is_empty() {
+    if graph.width() == 0 {
         return Ok(notice(&subject, &caveats.join("; "), "Nothing to draw"));
     }
+    let name = metric.name();
     ensure!(
-        width < u64::MAX,
-        "the profiles' {} add up to more than can be drawn; record them again",
-        metric.name()
+        graph.width() < u64::MAX,
+        "the profiles' {name} add up to more than can be drawn; record them again"
     );
-    palette.insert("", colour(0, 0));
     caveats.push(LEGEND.to_owned());
-    let mut options =
-        options(&format!("{subject}: {}", phrases::amount(metric, change)), &caveats.join("; "), metric);
-    options.count_name = "wide".to_owned();
-    options.palette_map = Some(&mut palette);
-    draw(&mut options, &lines)
+    graph.draw(
+        &format!("{subject}: {}", phrases::amount(metric, change)),
+        &caveats.join("; "),
+        "wide",
+        colour(0, 0),
+    )
 }

@@ -4,43 +4,22 @@ use anyhow::{Context, Result};
 
 use super::data::PageData;
 
+/// The texts of these files in `page/`.
+macro_rules! page_files {
+    ($($name:literal)*) => { &[$(include_str!(concat!("page/", $name))),*] };
+}
+
 const TEMPLATE: &str = include_str!("page/index.html");
-const STYLES: [&str; 7] = [
-    include_str!("page/theme.css"),
-    include_str!("page/layout.css"),
-    include_str!("page/lists.css"),
-    include_str!("page/sites.css"),
-    include_str!("page/flame.css"),
-    include_str!("page/graphs.css"),
-    include_str!("page/history.css"),
-];
-/// Each after those that it imports. They end up in one scope, so no two may declare the same name.
-const SCRIPTS: [&str; 24] = [
-    include_str!("page/data.js"),
-    include_str!("page/dom.js"),
-    include_str!("page/format.js"),
-    include_str!("page/visit.js"),
-    include_str!("page/route.js"),
-    include_str!("page/widgets.js"),
-    include_str!("page/scope.js"),
-    include_str!("page/tree.js"),
-    include_str!("page/find.js"),
-    include_str!("page/flamegraph.js"),
-    include_str!("page/flame-panel.js"),
-    include_str!("page/timeline.js"),
-    include_str!("page/history.js"),
-    include_str!("page/narrowing.js"),
-    include_str!("page/site-lists.js"),
-    include_str!("page/site-details.js"),
-    include_str!("page/sites.js"),
-    include_str!("page/findings.js"),
-    include_str!("page/holders.js"),
-    include_str!("page/test-table.js"),
-    include_str!("page/errors.js"),
-    include_str!("page/overview.js"),
-    include_str!("page/test-page.js"),
-    include_str!("page/main.js"),
-];
+const STYLES: &[&str] = page_files! {
+    "theme.css" "layout.css" "lists.css" "sites.css" "flame.css" "graphs.css" "history.css"
+};
+/// A script comes after those that it imports. They end up in one scope, so no two may declare the same name.
+const SCRIPTS: &[&str] = page_files! {
+    "data.js" "dom.js" "format.js" "visit.js" "route.js" "widgets.js" "scope.js" "tree.js" "find.js"
+    "flamegraph.js" "flame-panel.js" "timeline.js" "history.js" "narrowing.js" "site-lists.js"
+    "site-details.js" "sites.js" "findings.js" "holders.js" "test-table.js" "errors.js" "overview.js"
+    "test-page.js" "main.js"
+};
 
 /// A module without the `import` statements at its start.
 fn without_imports(script: &str) -> &str {
@@ -71,7 +50,7 @@ pub fn page(report: &PageData) -> Result<Vec<u8>> {
 
     let mut page = [head, &STYLES.concat(), body].concat().into_bytes();
     push_json(&mut page, report)?;
-    for part in [between].into_iter().chain(SCRIPTS.map(without_imports)).chain([end]) {
+    for part in [between].into_iter().chain(SCRIPTS.iter().copied().map(without_imports)).chain([end]) {
         page.extend_from_slice(part.as_bytes());
     }
     Ok(page)

@@ -17,12 +17,8 @@ use crate::report::select::wording::plain;
 use crate::report::select::{Detail, View};
 
 /// Each stack with the head's figures and the base's. Its frames keep their lines, to be found by them.
-fn stacks(
-    tables: &mut StackTables,
-    metrics: &[Metric],
-    sides: &[SideStack],
-) -> Vec<(u32, Vec<u64>, Vec<u64>)> {
-    let mut sums: BTreeMap<u32, (Site, Site)> = BTreeMap::new();
+fn stacks(tables: &mut StackTables, metrics: &[Metric], sides: &[SideStack]) -> Vec<data::StackFigures> {
+    let mut sums: BTreeMap<u32, [Site; 2]> = BTreeMap::new();
     let mut known = FxHashMap::default();
     for SideStack { in_base, site, frames, .. } in sides {
         let frames = frames.iter().map(|(function, frame)| {
@@ -31,11 +27,12 @@ fn stacks(
                 .or_insert_with(|| tables.frame(&function.name, function.origin, frame))
         });
         let frames: Vec<u32> = frames.collect();
-        let (head, base) = sums.entry(tables.stack(&frames)).or_default();
+        let [head, base] = sums.entry(tables.stack(&frames)).or_default();
         if *in_base { base } else { head }.absorb(site);
     }
-    let figures = |site: &Site| metrics.iter().map(|metric| metric.of(site)).collect();
-    sums.iter().map(|(&stack, (head, base))| (stack, figures(head), figures(base))).collect()
+    let figures =
+        |sides: &[Site; 2]| sides.iter().flat_map(|site| metrics.iter().map(|it| it.of(site))).collect();
+    sums.iter().map(|(&stack, sides)| (stack, figures(sides))).collect()
 }
 
 fn comparison<'a>(
@@ -56,7 +53,7 @@ fn comparison<'a>(
         delta: metrics.iter().map(|&metric| delta.get(metric)).collect(),
         causes,
         stacks: stacks(tables, metrics, &sides),
-        base_timeline: test.base.filter(|_| is_changed).and_then(data::Course::of),
+        base_timeline: test.base.filter(|_| is_changed).and_then(data::TimelineData::of),
     }
 }
 
@@ -92,8 +89,7 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
     let newer = Vec::from_iter(diff.tests.iter().filter_map(|test| {
         Some((test, test.head.or(test.base)?, if test.head.is_some() { HEAD } else { BASE }))
     }));
-    let grouped =
-        newer.iter().map(|&(test, own, side)| GroupedTest::new(&views[side], &test.label, own, side == BASE));
+    let grouped = newer.iter().map(|&(_, own, side)| GroupedTest::new(&views[side], own, side == BASE));
     let (SiteLists { tables: mut rows, tests: listings, .. }, joined) =
         shrink::lists_within(part_bytes, vec![grouped.collect()], metrics, false);
     warnings.extend(joined);
@@ -108,7 +104,7 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
         profile::add_stacks(&mut shown, own, |site| readers[side].read(&mut tables, site, metrics));
         add_doubts(&mut shown, test);
         shown.flags.extend(over_budget.contains(&shown.label).then_some("over budget"));
-        causes.estimated.insert(test.key, shown.estimated);
+        causes.estimated.insert(test.key, shown.selected.estimated);
         let remarks = remarks.next().unwrap_or_default();
         shown.comparison = Some(comparison(&mut tables, diff, metrics, test, remarks, causes.of_test(test)));
         tests.push(shown);

@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
+use super::figures::{metrics_where, totals};
 use super::findings::{Budgets, Finding};
 use super::rows::{Listing, RowTables};
 use crate::profile::{Metric, Origin, Timeline};
@@ -11,10 +12,7 @@ use crate::support::tree::Tree;
 /// One figure per metric of the report; `None` where it is unknown. Only growth and changes can be negative.
 pub type Figures<T = i128> = Vec<Option<T>>;
 
-/// How far each figure may be off; empty unless they are sampled.
-pub type Margins = Vec<Option<u64>>;
-
-/// A stack and its figures.
+/// A stack and its figure for each metric. In a comparison, the base's figures follow the head's.
 pub type StackFigures = (u32, Vec<u64>);
 
 /// Name, `file:line` and origin.
@@ -87,51 +85,69 @@ pub struct Test<'a> {
     pub caveats: Vec<(String, bool)>,
     pub notes: Vec<String>,
     pub errors: Vec<HeapError>,
-    pub totals: Figures,
-    /// One bit for each metric whose total is an estimate.
-    pub estimated: u32,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub margins: Margins,
-    pub timeline: Option<Course<'a>>,
-    /// Without those of `library`.
-    pub stacks: Vec<StackFigures>,
-    /// In a report that has both scopes.
+    pub timeline: Option<TimelineData<'a>>,
+    #[serde(flatten)]
+    pub selected: InScope,
+    /// The library's calls, on a page that can switch between the scopes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub library: Option<Library>,
+    pub library: Option<InScope>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scans: Vec<Scan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,
     /// Some of them stand for several, to keep the page small.
     pub has_joined_stacks: bool,
-    pub listing: Listing,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison<'a>>,
 }
 
+impl Test<'_> {
+    pub fn stack_lists(&self) -> impl Iterator<Item = &Vec<StackFigures>> {
+        let in_scopes = self.library.iter().chain([&self.selected]).map(|scope| &scope.stacks);
+        in_scopes.chain(self.comparison.iter().map(|comparison| &comparison.stacks))
+    }
+}
+
 /// A test's live bytes over all its calls, whatever its scope.
 #[derive(Serialize)]
-pub struct Course<'a> {
+pub struct TimelineData<'a> {
     #[serde(flatten)]
     timeline: &'a Timeline,
     leaked: u64,
 }
 
-impl<'a> Course<'a> {
+impl<'a> TimelineData<'a> {
     pub fn of(test: &'a SelectedTest) -> Option<Self> {
         let whole = test.all_calls();
         Some(Self { timeline: whole.timeline.as_ref()?, leaked: whole.value(Metric::Leaked)? })
     }
 }
 
+/// The part of a test's data that depends on the scope.
 #[derive(Serialize)]
-pub struct Library {
+pub struct InScope {
     pub totals: Figures,
+    /// One bit for each metric whose total is an estimate.
     pub estimated: u32,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub margins: Margins,
+    /// How far each total may be off. `None` unless the test is sampled.
+    margins: Option<Figures<u64>>,
+    /// On a page with both scopes, the library's stacks are stored only under that scope.
     pub stacks: Vec<StackFigures>,
     pub listing: Listing,
+}
+
+impl InScope {
+    /// Leaves the stacks to be added later.
+    pub fn new(metrics: &[Metric], test: &SelectedTest, listing: Listing) -> Self {
+        let margins = Vec::from_iter(metrics.iter().map(|&metric| test.margin(metric)));
+        Self {
+            totals: totals(metrics, test),
+            estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
+            margins: margins.iter().any(Option::is_some).then_some(margins),
+            stacks: Vec::new(),
+            listing,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -193,7 +209,7 @@ pub struct Comparison<'a> {
     /// What the test's own spread cannot explain.
     pub delta: Figures,
     pub causes: Listing,
-    /// For a changed test: each stack with the head's figures and the base's.
-    pub stacks: Vec<(u32, Vec<u64>, Vec<u64>)>,
-    pub base_timeline: Option<Course<'a>>,
+    /// This is empty unless the test changed.
+    pub stacks: Vec<StackFigures>,
+    pub base_timeline: Option<TimelineData<'a>>,
 }

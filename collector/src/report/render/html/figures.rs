@@ -1,19 +1,14 @@
-//! Figures and their doubts, one for each of a report's metrics.
+//! Values that have one item for each of a page's metrics.
 
-use super::data::{Figures, Margins};
 use crate::profile::{Metric, Test};
 
-pub fn totals(metrics: &[Metric], test: &Test) -> Figures {
+/// A test's totals. Unlike a width in a graph, the total for growth is net and can be negative.
+pub fn totals(metrics: &[Metric], test: &Test) -> Vec<Option<i128>> {
     let total = |metric| match test.value(metric)? {
         _ if metric == Metric::Growth => test.rate().map(i128::from),
         value => Some(value.into()),
     };
     metrics.iter().copied().map(total).collect()
-}
-
-pub fn margins(metrics: &[Metric], of: impl Fn(Metric) -> Option<u64>) -> Margins {
-    let margins: Margins = metrics.iter().copied().map(of).collect();
-    if margins.iter().any(Option::is_some) { margins } else { Vec::new() }
 }
 
 /// One bit for each of the report's metrics.

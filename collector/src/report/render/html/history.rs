@@ -20,7 +20,7 @@ fn highest(site: &Ranked) -> u64 {
 
 pub fn of_test(view: &View, test: &SelectedTest) -> Option<History> {
     let history = test.history.as_ref().filter(|_| Metric::Live.is_known(test.coverage))?;
-    let mut sites = Grouper::new(view, Grouping::Line).rank([("", test)], Metric::Growth);
+    let mut sites = Grouper::new(view, Grouping::Line).rank([test], Metric::Growth);
     // A slow leak is small beside a cache, and still comes first.
     let is_leak = |site: &Ranked| growth::trend(&site.series, &history.times) == Some(growth::Trend::Growth);
     let mut shown: Vec<Ranked> = sites.extract_if(.., |site| is_leak(site)).take(MOST_GROWING).collect();

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 
-use super::data::{self, MetricInfo, PageData};
-use super::figures::{margins, metrics_where, totals};
+use super::data::{self, InScope, MetricInfo, PageData};
 use super::findings::{Finding, Spot};
 use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
@@ -34,27 +33,13 @@ pub fn test<'t>(
         caveats: test.caveats().iter().map(|caveat| (caveat.to_string(), repeats_flag(caveat))).collect(),
         notes: test.notes.iter().map(|note| plain(&note.text)).collect(),
         errors: errors::of_test(view, test).iter().map(|error| heap_error(error, &[])).collect(),
-        totals: totals(metrics, test),
-        timeline: data::Course::of(test),
-        estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
-        margins: margins(metrics, |metric| test.margin(metric)),
-        stacks: Vec::new(),
+        timeline: data::TimelineData::of(test),
+        selected: InScope::new(metrics, test, listing),
         library: None,
         scans: holders::of_test(view, test.all_calls()),
         history: history::of_test(view, test),
         has_joined_stacks: false,
-        listing,
         comparison: None,
-    }
-}
-
-fn library(metrics: &[Metric], test: &Test, listing: Listing) -> data::Library {
-    data::Library {
-        totals: totals(metrics, test),
-        estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
-        margins: margins(metrics, |metric| test.margin(metric)),
-        stacks: Vec::new(),
-        listing,
     }
 }
 
@@ -62,7 +47,7 @@ fn library(metrics: &[Metric], test: &Test, listing: Listing) -> data::Library {
 pub fn add_stacks(shown: &mut data::Test, test: &Test, mut read: impl FnMut(&Site) -> data::StackFigures) {
     for site in &test.sites {
         let library = shown.library.as_mut().filter(|_| test.knows_library && site.library);
-        library.map_or(&mut shown.stacks, |library| &mut library.stacks).push(read(site));
+        library.unwrap_or(&mut shown.selected).stacks.push(read(site));
     }
 }
 
@@ -179,33 +164,22 @@ fn findings(view: &View, scopes: &[Vec<GroupedTest>]) -> Vec<Finding> {
 /// All of the page that does not come from its stacks. This holds copies of the library's sites, which are
 /// dropped before the stacks take their memory.
 fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usize) -> PageData<'a> {
-    let (view, entries) = (&request.view, &request.tests);
-    let has_scopes = entries.iter().any(|it| it.test.knows_library && it.test.scope() == Scope::All);
+    let (view, selected) = (&request.view, &request.tests);
+    let has_scopes = selected.iter().any(|test| test.knows_library && test.scope() == Scope::All);
     let libraries =
-        Vec::from_iter(entries.iter().filter(|_| has_scopes).map(|it| it.test.in_scope(Scope::Library)));
-    let mut scopes =
-        vec![Vec::from_iter(entries.iter().map(|it| GroupedTest::new(view, &it.label, it.test, false)))];
-    if has_scopes {
-        scopes.push(
-            entries
-                .iter()
-                .zip(&libraries)
-                .map(|(it, test)| GroupedTest::new(view, &it.label, test, false))
-                .collect(),
-        );
-    }
+        Vec::from_iter(selected.iter().filter(|_| has_scopes).map(|it| it.in_scope(Scope::Library)));
+    let group = |test| GroupedTest::new(view, test, false);
+    let mut scopes = vec![selected.iter().copied().map(group).collect()];
+    scopes.extend(has_scopes.then(|| libraries.iter().map(group).collect()));
     let findings = findings(view, &scopes);
     let (SiteLists { tables, tests: listings, suite }, joined) =
-        shrink::lists_within(part_bytes, scopes, metrics, entries.len() > 1);
+        shrink::lists_within(part_bytes, scopes, metrics, selected.len() > 1);
 
     let mut listings = listings.into_iter().flatten();
-    let shown = entries
-        .iter()
-        .zip(&mut listings)
-        .map(|(it, listing)| test(view, metrics, &it.label, it.test, listing));
-    let mut tests = Vec::from_iter(shown);
+    let shown = |(&it, listing): (&&'a SelectedTest, _)| test(view, metrics, &it.label, it, listing);
+    let mut tests = Vec::from_iter(selected.iter().zip(&mut listings).map(shown));
     for ((shown, test), listing) in tests.iter_mut().zip(&libraries).zip(listings) {
-        shown.library = Some(library(metrics, test, listing));
+        shown.library = Some(InScope::new(metrics, test, listing));
     }
     let warnings = request.profile.notes().iter().map(|note| plain(note)).chain(joined).collect();
     PageData { findings, warnings, tests, rows: tables, suite, ..PageData::default() }
@@ -213,7 +187,7 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
 
 /// The page of a profile. Its stacks and its call sites each get about `part_bytes`.
 pub fn page<'a>(request: &'a Request, part_bytes: usize) -> PageData<'a> {
-    let all: Vec<&SelectedTest> = request.tests.iter().map(|entry| entry.test).collect();
+    let all = &request.tests;
     // A test that allocates nothing knows every metric, so it says nothing about what was recorded.
     let busy = || all.iter().filter(|test| !test.sites.is_empty());
     let is_known = |metric: Metric| metric == request.metric || busy().any(|it| metric.is_known(it.coverage));
@@ -224,7 +198,7 @@ pub fn page<'a>(request: &'a Request, part_bytes: usize) -> PageData<'a> {
         title: title(request.profile.stored),
         about: about(request.profile.stored),
         errors: request.errors().iter().map(|(error, labels)| heap_error(error, labels)).collect(),
-        metrics: metric_infos(metrics, &all),
+        metrics: metric_infos(metrics, all),
         metric: metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0),
         ..without_stacks(request, metrics, part_bytes)
     };

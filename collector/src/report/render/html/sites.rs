@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::figures::metrics_where;
 use super::rows::{Details, Identity, Listing, Place, Remark, Row, RowTables};
-use crate::profile::{Metric, Profile, Site, Status, Test};
+use crate::profile::{Metric, Profile, Site, Test};
 use crate::report::select::wording::plain;
 use crate::report::select::{
     self, CallSite, Grouper, Grouping, Part, Ranked, SelectedTest, TestSites, View, growth, remarks,
@@ -20,9 +20,9 @@ pub struct GroupedTest<'t> {
 }
 
 impl<'t> GroupedTest<'t> {
-    pub fn new(view: &View<'t>, label: &'t str, test: &'t SelectedTest, is_base: bool) -> Self {
+    pub fn new(view: &View<'t>, test: &'t SelectedTest, is_base: bool) -> Self {
         let [by_line, by_type] =
-            [Grouping::Line, Grouping::Type].map(|it| Grouper::new(view, it).group(label, test));
+            [Grouping::Line, Grouping::Type].map(|it| Grouper::new(view, it).group(test));
         Self { by_line, by_type, profile: view.profile, is_base }
     }
 
@@ -118,8 +118,7 @@ impl SiteLists {
             };
             lists.tests.push(tests.iter().map(of_test).collect());
             if has_suite {
-                let ran =
-                    Vec::from_iter(tests.iter().filter(|it| it.by_line.test.status != Some(Status::Ignored)));
+                let ran = Vec::from_iter(tests.iter().filter(|it| it.by_line.test.ran()));
                 lists.suite.push(listing(&mut lists.tables, &ran, metrics, has_types));
             }
         }

@@ -12,9 +12,9 @@ use flate2::write::GzEncoder;
 use prost::Message;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Labelled, Request};
-use crate::profile::{FrameId, Metric, Site, Status};
-use crate::report::select::{self, Caveat, View};
+use super::Request;
+use crate::profile::{FrameId, Metric, Site};
+use crate::report::select::{self, Caveat, SelectedTest, View};
 use crate::support::text::printable;
 use message::{Function, Label, Line, Location, Mapping, Sample, ValueType};
 pub use scrape::scrape;
@@ -120,12 +120,12 @@ impl Builder<'_> {
         id
     }
 
-    fn add_test(&mut self, entry: &Labelled, columns: &[Column]) -> Result<()> {
-        let key = &entry.test.key;
+    fn add_test(&mut self, test: &SelectedTest, columns: &[Column]) -> Result<()> {
+        let key = &test.key;
         let texts = [
-            ("test", Some(&entry.label)),
-            ("package", key.package.as_ref()),
-            ("binary", key.binary.as_ref()),
+            ("test", Some(&*test.label)),
+            ("package", key.package.as_deref()),
+            ("binary", key.binary.as_deref()),
         ];
         let label: Vec<Label> = texts
             .into_iter()
@@ -133,10 +133,10 @@ impl Builder<'_> {
                 text.map(|text| Label { key: self.string(key), text: self.string(text) })
             })
             .collect();
-        for site in entry.test.sites.iter().filter(|site| columns.iter().any(|column| column.of(site) > 0)) {
+        for site in test.sites.iter().filter(|site| columns.iter().any(|column| column.of(site) > 0)) {
             let values = columns.iter().map(|column| i64::try_from(column.of(site)).ok());
             let value = values.collect::<Option<_>>().with_context(|| {
-                format!("a figure of `{}` is larger than pprof can hold; record it again", entry.label)
+                format!("a figure of `{}` is larger than pprof can hold; record it again", test.label)
             })?;
             let frames = self.view.frame_ids(site.stack);
             let location_id = frames.into_iter().rev().map(|frame| self.location(frame)).collect();
@@ -168,13 +168,13 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     }
 
     // pprof has no "unknown", and a zero would pass for a measurement.
-    let measured = || request.tests.iter().filter(|entry| entry.test.coverage.calls);
+    let measured = || request.tests.iter().filter(|test| test.coverage.calls);
     let wanted = Column::Of(request.metric);
     let extra = HEAP_COLUMNS.iter().all(|column| column.name() != wanted.name()).then_some(wanted);
     let mut columns = Vec::new();
     for column in HEAP_COLUMNS.into_iter().chain(extra) {
-        if let Some(entry) = measured().find(|entry| !column.metric().is_known(entry.test.coverage)) {
-            builder.comment(&format!("{} is left out: it is unknown for {}", column.name(), entry.label));
+        if let Some(test) = measured().find(|test| !column.metric().is_known(test.coverage)) {
+            builder.comment(&format!("{} is left out: it is unknown for {}", column.name(), test.label));
         } else {
             let sample_type = builder.value_type(column.name(), column.unit());
             builder.message.sample_type.push(sample_type);
@@ -195,20 +195,19 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     };
     builder.message.mapping.push(symbolized);
 
-    for entry in &request.tests {
-        let caveats = Caveat::phrases(&entry.test.caveats());
-        if !caveats.is_empty() && entry.test.status != Some(Status::Ignored) {
-            builder.comment(&format!("{}: {}", entry.label, caveats.join("; ")));
+    for test in &request.tests {
+        let caveats = Caveat::phrases(&test.caveats());
+        if !caveats.is_empty() && test.ran() {
+            builder.comment(&format!("{}: {}", test.label, caveats.join("; ")));
         }
-        let sampled = columns
-            .iter()
-            .filter(|it| matches!(it, Column::Of(metric) if entry.test.margin(*metric).is_some()));
+        let sampled =
+            columns.iter().filter(|it| matches!(it, Column::Of(metric) if test.margin(*metric).is_some()));
         for column in sampled {
-            let total = select::estimates::total(entry.test, column.metric());
-            builder.comment(&format!("{}: {} is {total}, in 95% of runs", entry.label, column.name()));
+            let total = select::estimates::total(test, column.metric());
+            builder.comment(&format!("{}: {} is {total}, in 95% of runs", test.label, column.name()));
         }
-        if entry.test.coverage.calls {
-            builder.add_test(entry, &columns)?;
+        if test.coverage.calls {
+            builder.add_test(test, &columns)?;
         }
     }
     builder.gzip.write_all(&builder.message.encode_to_vec())?;

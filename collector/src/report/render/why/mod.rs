@@ -7,14 +7,13 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use inferno::flamegraph::color::PaletteMap;
 use serde::Serialize;
 
 use super::json::pretty;
-use super::{Labelled, Request, svg};
-use crate::profile::{Metric, Moment, Origin, Snapshot, Status};
+use super::{Request, svg};
+use crate::profile::{Moment, Origin, Snapshot};
 use crate::report::select::scans::{self, hint, root_name};
-use crate::report::select::{self, At, Caveat, Held};
+use crate::report::select::{self, At, Caveat, Held, SelectedTest};
 use crate::support::text::{counted, printable, size};
 use phrases::{link_name, row};
 
@@ -34,7 +33,7 @@ pub enum Format {
 }
 
 struct Section<'a> {
-    entry: &'a Labelled<'a>,
+    test: &'a SelectedTest<'a>,
     snapshot: &'a Snapshot,
     /// An earlier scan. The holders are then what each has gained since.
     since: Option<&'a Snapshot>,
@@ -45,7 +44,7 @@ impl Section<'_> {
     fn heading(&self) -> String {
         let holds = format!(
             "{} holds {} at {}",
-            self.entry.label,
+            self.test.label,
             counted(self.snapshot.bytes(), "byte"),
             self.moment()
         );
@@ -64,8 +63,10 @@ impl Section<'_> {
     }
 
     fn caveats(&self) -> Vec<String> {
-        let test = self.entry.test;
-        Caveat::phrases(&test.caveats()).into_iter().chain(scans::mismatch(test, self.snapshot)).collect()
+        Caveat::phrases(&self.test.caveats())
+            .into_iter()
+            .chain(scans::mismatch(self.test, self.snapshot))
+            .collect()
     }
 }
 
@@ -82,7 +83,7 @@ fn text(sections: &[Section], notes: &[String], top: Option<usize>) -> String {
         let _ = writeln!(text, "{}", section.heading());
         text.extend(section.caveats().iter().map(|caveat| format!("note: {}\n", printable(caveat))));
         let (rows, rest) = section.holders.split_at(most.min(section.holders.len()));
-        text.extend(rows.iter().map(|holder| row(holder, section.entry.test)));
+        text.extend(rows.iter().map(|holder| row(holder, section.test)));
         if !rest.is_empty() {
             let bytes = rest.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
             let _ = writeln!(
@@ -140,7 +141,7 @@ fn json(
 ) -> Result<Vec<u8>> {
     let (mut tests, mut holders) = (Vec::new(), Vec::new());
     for section in sections {
-        let (name, snapshot) = (&section.entry.label, section.snapshot);
+        let (name, snapshot) = (&section.test.label, section.snapshot);
         let since = section.since.map(|since| since.at);
         tests.push(Scan { name, at: snapshot.at, since, bytes: snapshot.bytes(), notes: section.caveats() });
         holders.extend(section.holders.iter().map(|holder| Entry { holder, test: name }));
@@ -152,62 +153,48 @@ fn json(
 
 fn graph(sections: &[Section], notes: &[String], top: Option<usize>) -> Result<Vec<u8>> {
     let (subject, caveats) = match sections {
-        [only] => (format!("{} at {}", only.entry.label, only.moment()), only.caveats()),
+        [only] => (format!("{} at {}", only.test.label, only.moment()), only.caveats()),
         _ => (counted(sections.len() as u64, "test"), Vec::new()),
     };
     let subtitle = [notes, &caveats].concat().join("; ");
-    let (mut palette, mut lines, mut total) = (PaletteMap::default(), Vec::new(), 0_u64);
-    for section in sections {
-        for holder in section.holders.iter().take(top.unwrap_or(usize::MAX)).filter(|it| it.bytes > 0) {
-            let label = (sections.len() > 1).then(|| (section.entry.label.clone(), Origin::Marker));
+    let mut graph = svg::Graph::default();
+    for Section { test, holders, .. } in sections {
+        for holder in holders.iter().take(top.unwrap_or(usize::MAX)).filter(|it| it.bytes > 0) {
+            let label = (sections.len() > 1).then(|| (test.label.to_string(), Origin::Marker));
             let links = holder.path.iter().map(|link| (link_name(link), Origin::User));
-            let frames = label
-                .into_iter()
-                .chain([(root_name(holder.root, section.entry.test), Origin::Std)])
-                .chain(links);
-            let protect = |(name, origin): (String, _)| {
-                palette.insert(svg::protect(&name), svg::colour(&name, origin));
-                svg::protect(&name)
-            };
-            lines.push(format!("{} {}", frames.map(protect).collect::<Vec<_>>().join(";"), holder.bytes));
-            total = total.saturating_add(holder.bytes);
+            let frames = label.into_iter().chain([(root_name(holder.root, test), Origin::Std)]).chain(links);
+            let frames =
+                Vec::from_iter(frames.map(|(name, origin)| graph.frame(&name, svg::colour(&name, origin))));
+            graph.add(&frames.join(";"), holder.bytes);
         }
     }
+    let (total, verb) = (graph.width(), verb(sections));
     if total == 0 {
-        return Ok(svg::notice(&subject, &subtitle, &format!("Nothing is {}", verb(sections))));
+        return Ok(svg::notice(&subject, &subtitle, &format!("Nothing is {verb}")));
     }
     ensure!(total < u64::MAX, "the profile's holders add up to more than can be drawn; record it again");
-    palette.insert("", svg::colour("", Origin::Marker));
-    let mut options = svg::options(
-        &format!("{subject}: {} {}", counted(total, "byte"), verb(sections)),
-        &subtitle,
-        Metric::Bytes,
-    );
-    options.palette_map = Some(&mut palette);
-    svg::draw(&mut options, &lines)
+    let title = format!("{subject}: {} {verb}", counted(total, "byte"));
+    graph.draw(&title, &subtitle, "bytes", svg::colour("", Origin::Marker))
 }
 
 /// With `from`, the holders are those that grew between then and `at`.
 pub fn report(request: &Request, from: Option<Duration>, at: Option<At>, format: Format) -> Result<Vec<u8>> {
     let (mut sections, mut unknown) = (Vec::new(), Vec::new());
-    for entry in request.tests.iter().filter(|it| it.test.status != Some(Status::Ignored)) {
-        let since = from.map(|from| select::snapshot(entry.test, Some(At::Time(from))));
-        match (since, select::snapshot(entry.test, at)) {
-            (None, Some(snapshot)) => sections.push(Section {
-                entry,
-                snapshot,
-                since: None,
-                holders: select::holders(&request.view, snapshot),
-            }),
-            (Some(Some(since)), Some(snapshot)) if since.at != snapshot.at => {
-                let holders = select::gains(&request.view, since, snapshot);
-                sections.push(Section { entry, snapshot, since: Some(since), holders })
-            }
-            _ => unknown.push(&*entry.label),
-        }
+    for test in request.ran() {
+        let since = from.and_then(|from| select::snapshot(test, Some(At::Time(from))));
+        let is_usable = |scan: &&Snapshot| from.is_none() || since.is_some_and(|since| since.at != scan.at);
+        let Some(snapshot) = select::snapshot(test, at).filter(is_usable) else {
+            unknown.push(&*test.label);
+            continue;
+        };
+        let holders = match since {
+            Some(since) => select::gains(&request.view, since, snapshot),
+            None => select::holders(&request.view, snapshot),
+        };
+        sections.push(Section { test, snapshot, since, holders });
     }
     if sections.is_empty() {
-        let has_others = request.tests.iter().any(|it| !it.test.snapshots.is_empty());
+        let has_others = request.tests.iter().any(|it| !it.snapshots.is_empty());
         let fix = match at {
             _ if has_others && from.is_some() => {
                 "--from needs two scans; send SIGUSR1 to `alloc-flame collect --inspect` at both times"

@@ -100,7 +100,7 @@ impl<'t> Ranked<'t> {
         let net_growth = |series: &Series| (metric == Metric::Growth).then(|| series.rate().max(0) as u64);
         let value = net_growth(&series).unwrap_or(value);
         if value > 0 || metric == Metric::Growth && is_active(&series) {
-            self.tests.push((test.label, value));
+            self.tests.push((&test.test.label, value));
         }
         if metric == Metric::Peak {
             if value <= self.value {
@@ -144,10 +144,10 @@ impl Grouper<'_> {
     /// Groups and ranks in one go, for a report that needs only one metric.
     pub fn rank<'t>(
         self,
-        tests: impl IntoIterator<Item = (&'t str, &'t SelectedTest<'t>)>,
+        tests: impl IntoIterator<Item = &'t SelectedTest<'t>>,
         metric: Metric,
     ) -> Vec<Ranked<'t>> {
-        let group = |(label, test)| self.group_some(label, test, |site| bears_on(metric, site));
+        let group = |test| self.group_some(test, |site| bears_on(metric, site));
         rank(tests.into_iter().map(group), metric)
     }
 }

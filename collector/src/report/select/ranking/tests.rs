@@ -14,10 +14,10 @@ fn rows<T>(
     describe: impl Fn(&Ranked) -> T,
 ) -> Vec<T> {
     let (view, selected) = (View::new(profile, Detail::Trimmed), SelectedProfile::whole(profile));
-    let tests = || selected.tests.iter().map(|test| (test.key.name.as_str(), test));
+    let tests = || selected.tests.iter();
     let grouper = Grouper { view: &view, grouping, callers_of };
     let ranked = grouper.rank(tests(), metric);
-    let from_all_stacks = rank(tests().map(|(label, test)| grouper.group(label, test)), metric);
+    let from_all_stacks = rank(tests().map(|test| grouper.group(test)), metric);
     assert!(ranked.iter().map(summary).eq(from_all_stacks.iter().map(summary)));
     ranked.iter().map(describe).collect()
 }

@@ -3,7 +3,7 @@
 /** @typedef {(number | null)[]} Figures One per metric; null where it is unknown. */
 /** @typedef {{name: string, meaning: string, units: string[], is_bytes: boolean, estimate: string | null}} Metric */
 /** @typedef {[name: string, location: string | null, origin: string]} Frame */
-/** @typedef {[stack: number, figures: number[], base?: number[]]} StackFigures */
+/** @typedef {[stack: number, figures: number[]]} StackFigures In a comparison, the base's follow the head's. */
 /** @typedef {{step: number, live_bytes: number[], peak_at: number, operations: number, leaked: number}} Timeline */
 /** @typedef {[sentence: string, metrics: number]} Remark One bit for each metric that it is for. */
 /** @typedef {Record<string, Record<number, string>>} Sources */
@@ -132,10 +132,10 @@
  * @property {HeapError[]} errors
  * @property {Figures} totals
  * @property {number} estimated
- * @property {Figures} [margins]
+ * @property {Figures | null} margins
  * @property {Timeline | null} timeline
  * @property {StackFigures[]} stacks
- * @property {{totals: Figures, estimated: number, margins?: Figures, stacks: StackFigures[], listing: Listing}} [library]
+ * @property {Pick<Test, "totals" | "estimated" | "margins" | "stacks" | "listing">} [library]
  * @property {Scan[]} [scans]
  * @property {History} [history]
  * @property {boolean} has_joined_stacks

@@ -78,7 +78,7 @@ export function figuresOf({ test, row }) {
     const found = rowsOf(test.listing, "sites", metric).find(
       (other) => identityOf(other) === identityOf(row),
     );
-    return found ?? { figure: total === null ? null : 0, is_estimated: test.margins !== undefined };
+    return found ?? { figure: total === null ? null : 0, is_estimated: test.margins !== null };
   });
 }
 

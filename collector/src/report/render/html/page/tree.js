@@ -40,8 +40,8 @@ function treeNode(name, origin, parent) {
  */
 export function buildTree(label, stacks, metric, bottomUp) {
   const root = treeNode(label, "root", null);
-  for (const [stack, figures, baseFigures] of stacks) {
-    const [value, base] = [figures[metric], baseFigures?.[metric] ?? 0];
+  for (const [stack, figures] of stacks) {
+    const [value, base] = [figures[metric], figures[report.metrics.length + metric] ?? 0];
     if (value === 0 && base === 0) continue;
     let leaf = root;
     for (const frame of bottomUp ? framesOf(stack) : framesOf(stack).reverse()) {

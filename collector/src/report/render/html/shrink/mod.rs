@@ -82,13 +82,7 @@ fn json_bytes(part: &impl Serialize, most: usize) -> Option<usize> {
 }
 
 fn stacks_fit(report: &PageData, bytes: usize) -> bool {
-    let stacks = report.tests.iter().map(|test| {
-        (
-            &test.stacks,
-            test.library.as_ref().map(|it| &it.stacks),
-            test.comparison.as_ref().map(|it| &it.stacks),
-        )
-    });
+    let stacks = report.tests.iter().flat_map(|test| test.stack_lists());
     json_bytes(&(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()), bytes).is_some()
 }
 

@@ -10,28 +10,20 @@ use crate::support::tree::Tree;
 
 const JOINED_STACKS: &str = "(smaller stacks)";
 
-fn add(sums: &mut [u64], more: &[u64]) {
-    sums.iter_mut().zip(more).for_each(|(sum, &more)| *sum = sum.saturating_add(more));
-}
-
-/// Gives each of a test's stacks a new number, and sums those that then have the same.
+/// Gives each of a test's stacks a new number, and sums those that then have the same one.
 fn renumber_stacks(test: &mut Test, mut new: impl FnMut(u32) -> u32) {
-    for stacks in test.library.iter_mut().map(|library| &mut library.stacks).chain([&mut test.stacks]) {
+    let library = test.library.iter_mut().map(|library| &mut library.stacks);
+    let compared = test.comparison.iter_mut().map(|comparison| &mut comparison.stacks);
+    for stacks in library.chain([&mut test.selected.stacks]).chain(compared) {
         stacks.iter_mut().for_each(|entry| entry.0 = new(entry.0));
         stacks.sort_unstable_by_key(|entry| entry.0);
-        stacks.dedup_by(|later, kept| (later.0 == kept.0).then(|| add(&mut kept.1, &later.1)).is_some());
+        stacks.dedup_by(|later, kept| {
+            if later.0 == kept.0 {
+                kept.1.iter_mut().zip(&later.1).for_each(|(sum, &more)| *sum = sum.saturating_add(more));
+            }
+            later.0 == kept.0
+        });
     }
-    let Some(stacks) = test.comparison.as_mut().map(|comparison| &mut comparison.stacks) else { return };
-    stacks.iter_mut().for_each(|entry| entry.0 = new(entry.0));
-    stacks.sort_unstable_by_key(|entry| entry.0);
-    stacks.dedup_by(|later, kept| {
-        let same = later.0 == kept.0;
-        if same {
-            add(&mut kept.1, &later.1);
-            add(&mut kept.2, &later.2);
-        }
-        same
-    });
 }
 
 /// Stacks that are built anew, with one frame for each name.
@@ -79,16 +71,12 @@ pub fn merge_frames_by_name(report: &mut PageData) {
 pub fn join_stacks(report: &mut PageData, max_frames: usize) {
     let tree = &report.stacks.0;
     let ends = report.tests.iter().flat_map(|test| {
-        let compared = test.comparison.iter().flat_map(|comparison| &comparison.stacks);
-        let compared = compared.flat_map(|(stack, head, base)| [(stack, head), (stack, base)]);
-        let own = test
-            .library
-            .iter()
-            .flat_map(|library| &library.stacks)
-            .chain(&test.stacks)
-            .map(|(stack, figures)| (stack, figures));
-        own.chain(compared)
-            .map(move |(&stack, figures)| (stack, share(figures.iter().copied(), &test.totals)))
+        let totals = &test.selected.totals;
+        // A compared stack weighs as much as its two sides together.
+        let weight = |figures: &[u64]| {
+            figures.chunks(totals.len()).map(|side| share(side.iter().copied(), totals)).sum()
+        };
+        test.stack_lists().flatten().map(move |(stack, figures)| (*stack, weight(figures)))
     });
     let pruning = Pruning::new(tree, ends, max_frames);
     let mut new = Rebuilt::default();

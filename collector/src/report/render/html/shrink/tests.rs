@@ -27,7 +27,7 @@ fn names(report: &PageData, stack: u32) -> String {
 
 fn calls_by_stack(report: &PageData, test: &Test) -> Vec<(String, u64)> {
     let mut calls: Vec<_> =
-        test.stacks.iter().map(|(stack, figures)| (names(report, *stack), figures[0])).collect();
+        test.selected.stacks.iter().map(|(stack, figures)| (names(report, *stack), figures[0])).collect();
     calls.sort();
     calls
 }
@@ -56,7 +56,7 @@ fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
     assert!(report.lacks_frame_lines && many.has_joined_stacks && !tiny.has_joined_stacks);
 
     let calls_at = |start: &str| -> u64 {
-        let [own, of_suite] = [&many.listing, &report.suite[0]].map(|listing| {
+        let [own, of_suite] = [&many.selected.listing, &report.suite[0]].map(|listing| {
             calls_by_site(&report, listing)
                 .iter()
                 .filter(|row| row.0.starts_with(start))
@@ -88,7 +88,7 @@ fn both_sides_of_a_diff_keep_their_sums() {
     let stacks = &many.comparison.as_ref().unwrap().stacks;
     let joined =
         stacks.iter().find(|(stack, ..)| names(&report, *stack) == "(smaller stacks) outer").unwrap();
-    assert_eq!((joined.1[0], joined.2[0]), (3 * LIGHT, LIGHT));
+    assert_eq!((joined.1[0], joined.1[report.metrics.len()]), (3 * LIGHT, LIGHT));
 }
 
 #[test]
@@ -103,10 +103,10 @@ fn each_scope_keeps_its_sums() {
     let report = profile::page(&request, ROOM);
 
     let many = &report.tests[0];
-    assert!(many.has_joined_stacks && many.listing.details.len() < LIGHT as usize);
-    let of_lines = [&many.listing, &many.library.as_ref().unwrap().listing]
+    assert!(many.has_joined_stacks && many.selected.listing.details.len() < LIGHT as usize);
+    let of_lines = [&many.selected.listing, &many.library.as_ref().unwrap().listing]
         .map(|listing| calls_by_site(&report, listing).iter().map(|row| row.1).sum::<u64>());
-    let [others, library] = [&many.stacks, &many.library.as_ref().unwrap().stacks]
+    let [others, library] = [&many.selected.stacks, &many.library.as_ref().unwrap().stacks]
         .map(|stacks| stacks.iter().map(|(_, figures)| figures[0]).sum::<u64>());
     assert_eq!((of_lines, [others + library, library]), (expected, expected));
 }
