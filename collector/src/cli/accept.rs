@@ -31,7 +31,7 @@ fn last_folder(here: &Path) -> Result<Option<PathBuf>> {
     Ok(SavedReview::last_folder(&Workspace::find(here, &CargoFlags::default())?.own_dir))
 }
 
-/// How to accept the review in `folder`, if it has growth to accept.
+/// A sentence on how to accept the review in `folder`, or `None` if it has no growth to accept.
 pub fn advice(verdict: &Verdict, here: &Path, folder: &Path) -> Option<String> {
     verdict.growths().first()?;
     let (mut command, folder) = ("alloc-flame accept".to_owned(), here.join(folder));

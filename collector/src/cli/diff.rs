@@ -100,7 +100,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let file = args.output.filter(|path| path != Path::new("-"));
     file.as_ref().map_or_else(|| output::emit(None, &bytes), |path| output::write_file(path, &bytes))?;
-    // The reason for an exit status belongs in the log, wherever the report went.
+    // Wherever the report went, the log should say why the exit status is not 0.
     if let Some(verdict) = verdict.as_ref().filter(|_| format != Format::Text || file.is_some()) {
         verdict.warnings.iter().for_each(terminal::warn);
         if verdict.outcome() != Outcome::Kept {

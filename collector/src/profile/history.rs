@@ -7,13 +7,14 @@ use super::{Series, Window};
 /// A process's memory at one moment, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resident {
-    /// As `ps` gives it.
+    /// The resident set size, as `ps` shows it.
     pub total: u64,
     /// The part that is code, mapped files and shared memory.
     pub files: u64,
-    /// Of all its blocks that were seen. One that was never touched is not resident.
+    /// The size of all live blocks that were recorded. A block that was never touched counts here, although
+    /// it is not resident.
     pub live: u64,
-    /// The part of the allocator's memory that no live block takes, where that can be told.
+    /// The allocator's resident memory that no live block occupies, where that can be measured.
     pub kept: Option<u64>,
 }
 
@@ -22,12 +23,13 @@ pub struct Resident {
 pub struct History {
     /// Milliseconds from the recording's start, rising. The first is 0, when nothing is live.
     pub times: Vec<u64>,
-    /// One for each time.
+    /// The process's memory at each of `times`, where it could be read.
     pub resident: Vec<Option<Resident>>,
     /// The process ran before the recording, so it has blocks that were not seen.
     #[serde(skip_serializing_if = "super::is_default")]
     pub is_attached: bool,
-    /// As `live`: the bytes of those that were freed by then, beyond what the sites have replaced.
+    /// At each moment, `live` holds the bytes of unseen blocks that had been freed by then, beyond those that
+    /// some site has replaced.
     #[serde(skip_serializing_if = "super::is_default")]
     pub older_freed: Series,
     #[serde(skip)]
@@ -35,7 +37,7 @@ pub struct History {
 }
 
 impl History {
-    /// The most times that it has.
+    /// The most moments that a history may have.
     pub const MAX_MOMENTS: usize = 128;
 
     pub fn end(&self) -> u64 {
@@ -49,8 +51,8 @@ impl History {
             && self.resident.len() == self.times.len()
     }
 
-    /// The moments nearest to two times. It ends at the last unless told otherwise, and starts
-    /// halfway there, which leaves a program's warm-up out.
+    /// The window between the recorded moments nearest to two times. By default it ends at the last moment
+    /// and starts halfway there, which leaves out a program's warm-up.
     pub fn nearest(&self, from: Option<u64>, to: Option<u64>) -> Window {
         let nearest = |times: &[u64], wanted: u64| {
             times.iter().copied().min_by_key(|time| time.abs_diff(wanted)).unwrap_or(0)
@@ -60,7 +62,7 @@ impl History {
         Window { from: nearest(before, from.unwrap_or(to / 2)), to }
     }
 
-    /// At the window's end.
+    /// The process's memory at the end of the window.
     pub fn resident(&self) -> Option<Resident> {
         self.resident_at(self.window.to)
     }

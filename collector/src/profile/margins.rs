@@ -3,21 +3,22 @@
 use super::sampled::DEVIATIONS;
 use super::{Metric, Series, Site, Test};
 
-/// A test's counts allow for unsampled blocks of this size. A site's allow for the smallest that it showed.
+/// The margin of a test's count allows for unsampled blocks as small as this. That of a site's count allows
+/// for the smallest block that was sampled there.
 const SMALL_BLOCK_BYTES: u64 = 8;
 
-/// The error of one figure, in a form that adds up.
+/// The sampling error of one figure, in a form that can be added to that of another.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Uncertainty {
     variance: f64,
-    /// What one more sample would have added.
+    /// How much one more sample would have added to the figure.
     weight: f64,
-    /// What may be wrong outright.
+    /// The part of the figure that may be wrong for a reason other than chance, such as lost frees.
     in_doubt: f64,
 }
 
 impl Uncertainty {
-    /// That of the two figures' sum.
+    /// The uncertainty of the sum of the two figures.
     pub fn and(self, other: Self) -> Self {
         Self {
             variance: self.variance + other.variance,
@@ -36,12 +37,13 @@ impl Uncertainty {
 }
 
 impl Series {
-    /// Ranks a sampled rise by its low end. A large site that only seems to grow has a lower one than a slow leak.
+    /// The low end of a sampled rate's margin, if the rate is positive. A large site that only seems to grow
+    /// has a lower one than a slow leak.
     pub fn least_rate(&self) -> Option<i64> {
         Some(self.rate().saturating_sub_unsigned(self.uncertainty()?.margin())).filter(|_| self.rate() > 0)
     }
 
-    /// That of its rate. Only the blocks that came or went within the window add to it.
+    /// The uncertainty of the rate. Only blocks that were allocated or freed within the window add to it.
     pub fn uncertainty(&self) -> Option<Uncertainty> {
         let (interval, seconds) = (self.sample_bytes? as f64, self.window.seconds());
         let (made, gain) = (self.at(self.window.to).since(self.at(self.window.from)), self.gain() as f64);
@@ -56,7 +58,7 @@ impl Series {
 }
 
 impl Metric {
-    /// `None` unless the site is sampled.
+    /// The uncertainty of the site's figure, or `None` if the site is not sampled.
     pub fn uncertainty(self, site: &Site) -> Option<Uncertainty> {
         let sampled = site.sampled.as_deref()?;
         let (interval, figure) = (sampled.interval as f64, self.of(site) as f64);
@@ -71,7 +73,7 @@ impl Metric {
             Self::Peak => sampled.peak.into(),
             Self::Leaked => sampled.leaked.into(),
             Self::Growth => return Some(Uncertainty { in_doubt, ..site.series.as_deref()?.uncertainty()? }),
-            // No estimate of bytes has a greater one.
+            // No variance is stored for the other metrics. This is an upper bound for any estimate of bytes.
             _ => interval * figure,
         };
         Some(Uncertainty { variance, weight, in_doubt })
@@ -79,7 +81,8 @@ impl Metric {
 }
 
 impl Test {
-    /// That of a figure which no sample has added to. `None` unless it is sampled and knows the metric.
+    /// The uncertainty of a figure that no sample has added to. `None` unless the test is sampled and knows
+    /// the metric.
     pub fn unsampled(&self, metric: Metric) -> Option<Uncertainty> {
         let interval = self.coverage.sample_bytes.filter(|_| metric.is_known(self.coverage))? as f64;
         let weight = match metric {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// 95% of a normal distribution lie within so many standard deviations.
+/// 95% of a normal distribution lies within this many standard deviations of its mean.
 pub(super) const DEVIATIONS: f64 = 1.96;
 
 /// The variances of one site's figures.
@@ -11,13 +11,13 @@ pub(super) const DEVIATIONS: f64 = 1.96;
 pub struct Sampled {
     /// The mean number of bytes between two samples.
     pub interval: u64,
-    /// The most calls that one of its samples stands for.
+    /// The most calls that any one sample at this site stands for.
     pub heaviest: f32,
     pub calls: f32,
     pub reallocs: f32,
     pub frees: f32,
     pub bytes: f32,
-    /// Widened, since the highest of many estimates tends to be one that is too high.
+    /// This variance is widened, since the highest of many estimates tends to be one that is too high.
     pub peak: f32,
     pub leaked: f32,
     /// Events were lost, so any block that seems live may have been freed.
@@ -25,7 +25,7 @@ pub struct Sampled {
     pub may_lack_frees: bool,
 }
 
-// No variance is NaN: JSON has none, and sums stop at the largest number.
+// No variance is NaN: JSON cannot hold one, and sums are clamped to the largest finite number.
 impl Eq for Sampled {}
 
 impl Sampled {
@@ -44,14 +44,15 @@ impl Sampled {
         };
     }
 
-    /// What to store for a peak that is the highest of so many estimates. By the union bound, it is
-    /// too high by more than `sqrt(2 ln(moments / 2.5%))` deviations in at most 2.5% of all runs.
+    /// The variance to store for a peak that is the highest of `moments` estimates. By the union bound, such
+    /// a peak is too high by more than `sqrt(2 ln(moments / 2.5%))` deviations in at most 2.5% of all runs.
     pub fn peak_variance(interval: u64, peak: u64, moments: u64) -> f32 {
         let widening = 2.0 * (moments.max(1) as f64 / 0.025).ln() / DEVIATIONS.powi(2);
         (widening * interval as f64 * peak as f64) as f32
     }
 
-    /// For a site that holds only some of the calls: no sample adds more than its weight squared.
+    /// The variances for a part of the site's calls with these figures. They are bounded because no sample
+    /// adds more than the square of its weight.
     pub fn of_part(self, calls: u64, reallocs: u64, bytes: u64) -> Self {
         Self {
             calls: self.calls.min(self.heaviest * calls as f32),

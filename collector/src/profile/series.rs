@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// What a site held at a moment, and what it had done until then.
+/// A site's live bytes at one moment, and its running totals up to then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "[u64; 5]", into = "[u64; 5]")]
 pub struct Point {
@@ -12,7 +12,7 @@ pub struct Point {
     pub allocations: u64,
     pub reallocations: u64,
     pub bytes: u64,
-    /// The part of `live` that has taken the place of blocks from before the attach.
+    /// The part of `live` that has replaced blocks which were allocated before the profiler attached.
     pub replaced: u64,
 }
 
@@ -39,7 +39,7 @@ impl Point {
         self.live.saturating_sub(self.replaced)
     }
 
-    /// Its counts are those of the calls since `earlier`.
+    /// This point, with its totals reduced to the calls that were made after `earlier`.
     pub fn since(self, earlier: Self) -> Self {
         Self { live: self.live, replaced: self.replaced, ..self.join(earlier, u64::saturating_sub) }
     }
@@ -57,7 +57,7 @@ impl Window {
         self.to.saturating_sub(self.from).max(1) as f64 / 1000.0
     }
 
-    /// `bytes` per second of it, to the nearest whole number.
+    /// Converts `bytes` over the whole window to bytes per second, rounded to the nearest whole number.
     pub fn rate(self, bytes: i128) -> i64 {
         (bytes as f64 / self.seconds()).round() as i64
     }
@@ -66,7 +66,7 @@ impl Window {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Series {
-    /// Each moment at which it differs from the one before, in order. It starts at zero.
+    /// A point for each moment at which something changed, in order. All is zero before the first.
     pub points: Vec<(u64, Point)>,
     /// The bytes that are live at the last moment, by the first moment that saw their blocks.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -74,15 +74,16 @@ pub struct Series {
     /// Freed memory that stays resident below its blocks, at the last moment.
     #[serde(skip_serializing_if = "super::is_default")]
     pub pinned: u64,
-    /// What was taken off its leak, as blocks of its sizes from before the attach were freed.
+    /// The bytes that were taken off the site's leak, because blocks of the same sizes from before the attach
+    /// were freed.
     #[serde(skip_serializing_if = "super::is_default")]
     pub replaced: u64,
     #[serde(skip_serializing_if = "super::is_default")]
     pub replaced_blocks: u64,
-    /// As its test's coverage has it.
+    /// The sampling interval, copied from the test's coverage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample_bytes: Option<u64>,
-    /// Its test's.
+    /// The window that `live` and `growth` are read in, copied from the test's history.
     #[serde(skip)]
     pub window: Window,
 }
@@ -97,7 +98,7 @@ impl Series {
         self.at(self.window.to).live
     }
 
-    /// By how much its live bytes rose within the window, net of those that they replaced.
+    /// How much the live bytes rose within the window, not counting those that replaced older blocks.
     pub fn gain(&self) -> i128 {
         i128::from(self.at(self.window.to).net()) - i128::from(self.at(self.window.from).net())
     }

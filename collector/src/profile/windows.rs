@@ -35,7 +35,8 @@ impl Test {
         Some(history.window.rate(gain - history.older_freed.gain()))
     }
 
-    /// Keeps the calls up to `to`, from `from` or else the start. What a history lacks becomes unknown.
+    /// Keeps only the calls between `from`, or else the start, and `to`. Figures that a history does not
+    /// record, such as frees, become unknown.
     pub fn keep_between(&mut self, from: Option<u64>, to: Option<u64>) {
         let Some(window) = self.look_at(from, to) else {
             return self

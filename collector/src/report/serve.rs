@@ -18,17 +18,18 @@ use tokio::sync::Semaphore;
 use super::render;
 use crate::profile::{Metric, Profile};
 
-/// Further clients wait until one has left.
+/// Beyond this many connections, a new client waits until another has left.
 const MOST_CONNECTIONS: usize = 64;
-/// Only so many scrapes are worked on at a time.
+/// At most this many scrapes are worked on at a time.
 const MOST_SCRAPES: usize = 4;
-/// A client that is silent for so long is let go.
+/// A client that sends no request for this long is disconnected.
 const SILENCE: Duration = Duration::from_secs(30);
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 const ENDPOINTS: &str = "/debug/pprof/allocs\n/debug/pprof/heap\n";
 
-/// Waits for a profile that is up to date.
+/// A function that waits for an up-to-date profile. It returns `None` if the recording is behind or has
+/// ended.
 type Fresh = dyn Fn() -> Option<Arc<Profile>> + Send + Sync;
 
 fn answer(method: &Method, uri: &Uri, fresh: &Fresh) -> Result<Vec<u8>, (StatusCode, String)> {
@@ -85,7 +86,8 @@ async fn accept(listener: tokio::net::TcpListener, fresh: Arc<Fresh>) {
     }
 }
 
-/// Serves until this program ends. Returns the address, with the port that 0 stood for.
+/// Serves in the background until this program ends. Returns the address that was bound, which tells the port
+/// if 0 was asked for.
 pub fn start(
     address: SocketAddr,
     fresh: impl Fn() -> Option<Arc<Profile>> + Send + Sync + 'static,

@@ -12,10 +12,10 @@ async function finds(page, text, result) {
 }
 
 scenario("a line matches its own stacks, not its whole frame", UNEVEN, async (page) => {
-  // Neither line 12 of that file, nor line 1 of zlib.rs.
+  // This must match neither line 12 of that file nor line 1 of zlib.rs.
   await finds(page, "lib.rs:1", "Matched: 24 bytes (<0.1%)");
   await shows(page, ".frame.match .name", ["demo::main"]);
-  // It is on that stack twice.
+  // This line is on its stack twice, and must count once.
   await finds(page, "src/lib.rs:12", "Matched: 20,000,000 bytes (66.7%)");
   await finds(page, "zlib.rs", "Matched: 8 bytes (<0.1%)");
   await follow(page.getByRole("link", { name: "Bottom up" }));

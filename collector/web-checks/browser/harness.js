@@ -16,7 +16,7 @@ const browser = await chromium.launch({
 });
 after(() => browser.close());
 
-// A new page is a new process, which costs more than most scenarios.
+// All scenarios share one page, since a new one starts a process, which costs more than most scenarios.
 const page = await browser.newPage();
 page.setDefaultTimeout(TIMEOUT_MS);
 const seen = [];
@@ -42,7 +42,7 @@ export function scenario(title, address, steps) {
   });
 }
 
-/** The first reading that fits, or the last one if time runs out. */
+/** Calls `read` until `fits` accepts its result or time runs out, and returns the last result. */
 async function poll(page, read, fits) {
   const deadline = Date.now() + TIMEOUT_MS;
   for (;;) {
@@ -81,7 +81,7 @@ export async function resize(page, width, height = 768) {
 
 export const grouped = (value) => value.toLocaleString("en-US");
 
-/** What the command gives as JSON, to hold the page against. */
+/** Runs alloc-flame and returns its JSON output, for comparison with the page. */
 export function command(...words) {
   return JSON.parse(execFileSync(ALLOC_FLAME, [...words, "--format", "json"], { cwd: REPORTS }));
 }

@@ -1,4 +1,4 @@
-// The views that only some profiles have. Their figures are held against the other commands'.
+// The views that only some profiles have. Their figures are compared with those of the other commands.
 
 import assert from "node:assert/strict";
 

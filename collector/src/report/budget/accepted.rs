@@ -31,12 +31,12 @@ struct Stored {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StoredTest {
-    /// The test's qualified label. It is no glob.
+    /// The test's qualified label, which is matched exactly and not as a glob.
     name: String,
     growth: BTreeMap<String, u64>,
 }
 
-/// The sum of some files.
+/// The accepted growth by qualified label and metric, summed over all the files that were added.
 #[derive(Debug, Default)]
 pub struct Accepted(BTreeMap<(String, Metric), u64>);
 
@@ -48,7 +48,8 @@ pub struct Growth<'a> {
     pub location: Option<String>,
 }
 
-/// Enough for the next review, which will see other runs of a test that varies.
+/// How much growth to accept. For a test that varies, it must also cover the other runs that the next review
+/// will see.
 fn to_cover(shift: Shift) -> u64 {
     match u64::try_from(shift.on_steady_lines) {
         Ok(steady @ 1..) if shift.on_steady_lines >= shift.gap() => steady,
@@ -94,7 +95,8 @@ impl Accepted {
         }
     }
 
-    /// The text of one more file, with which `growths` are covered. A test's growths must be adjacent.
+    /// The text of a further file that accepts what `growths` still lack. The growths of one test must be
+    /// adjacent.
     pub fn file_for(&self, growths: &[Growth]) -> String {
         let mut text = HEADER.to_owned();
         for test in growths.chunk_by(|a, b| a.key == b.key) {

@@ -35,7 +35,7 @@ fn millionths(number: &str) -> Option<u128> {
 }
 
 impl Amount {
-    /// The error says what would be accepted.
+    /// Parses a budget's value. The error tells the user which forms are accepted.
     pub fn parse(value: &toml::Value, metric: Metric) -> Result<Self, &'static str> {
         let parsed = match value {
             toml::Value::Integer(count) => u64::try_from(*count).ok().map(Self::Fixed),
@@ -61,7 +61,7 @@ impl Amount {
         (number()?.checked_mul(scale.into())? / MILLION).try_into().ok().map(Self::Fixed)
     }
 
-    /// What it comes to for a test whose base has `base`.
+    /// The amount as a count, for a test whose figure in the base is `base`.
     pub fn allows(self, base: u64) -> u64 {
         match self {
             Self::Fixed(amount) => amount,

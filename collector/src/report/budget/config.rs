@@ -66,7 +66,7 @@ fn query(scope: Option<Scope>, focus: Option<Globs>, ignore: Option<Globs>) -> Q
     Query { scope, focus: focus.map(list), ignore: ignore.map(list) }
 }
 
-/// What one test may do.
+/// The budgets of one test, and the calls that count towards them.
 #[derive(Clone, Debug, Default)]
 pub struct Rule {
     pub max: BTreeMap<Metric, Amount>,
@@ -77,10 +77,10 @@ pub struct Rule {
 #[derive(Debug)]
 pub struct Budgets {
     pub path: PathBuf,
-    /// Allowed on top of the `growth` budgets.
+    /// The growth that is allowed on top of the `growth` budgets.
     pub accepted: Accepted,
     default: Rule,
-    /// In the order of the file.
+    /// Each `[[test]]` table with its glob, in the order of the file.
     tests: Vec<(WildMatch, Rule)>,
 }
 
@@ -140,7 +140,7 @@ impl Budgets {
         self.tests.iter().filter(move |(glob, _)| names.iter().any(|name| glob.matches(name))).map(|it| &it.1)
     }
 
-    /// Which calls count, for one test or by default.
+    /// Which calls count for the test `key`, or by default if there is none.
     pub(super) fn query(&self, key: Option<&TestKey>, flags: &Query) -> Query {
         let mut query = self.default.query.clone();
         query.override_with(flags);

@@ -1,4 +1,4 @@
-//! Holding tests against their budgets.
+//! Checks tests against their budgets.
 
 use rustc_hash::FxHashSet;
 
@@ -29,9 +29,9 @@ pub enum Excess {
 /// One test over one of its budgets.
 #[derive(Clone, Debug)]
 pub struct Breach {
-    /// For a binary that a test spawned, that test's.
+    /// The test's key. For a binary that a test spawned, it is the key of that test.
     pub key: TestKey,
-    /// That of the test or the binary itself.
+    /// The key of the entry itself, whether that is a test or a spawned binary.
     pub own_key: TestKey,
     pub label: String,
     pub metric: Metric,
@@ -48,11 +48,11 @@ impl Breach {
     }
 }
 
-/// From best to worst.
+/// The variants are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Kept,
-    /// A budget was asked of data that cannot answer it.
+    /// The recorded figures cannot show whether some budget was kept.
     NoVerdict,
     /// A budget was broken, or a test that has one failed.
     Broken,
@@ -60,12 +60,12 @@ pub enum Outcome {
 
 #[derive(Debug, Default)]
 pub struct Verdict {
-    /// The labels of the tests that were held against a budget.
+    /// The labels of the tests for which every budget could be checked.
     pub held: Vec<String>,
     /// The tests that keep a budget only because their growth was accepted.
     pub accepted: FxHashSet<TestKey>,
     pub breaches: Vec<Breach>,
-    /// Label and reason of each test whose figures cannot answer its budget.
+    /// The label of each test whose budgets could not be checked, and the reason.
     pub unjudged: Vec<(String, String)>,
     /// The labels of the tests that have a budget and failed.
     pub failed: Vec<String>,
@@ -93,7 +93,7 @@ impl Verdict {
         growths.collect()
     }
 
-    /// How it went, as a phrase.
+    /// The verdict as a phrase.
     pub fn summary(&self) -> String {
         let mut parts = Vec::new();
         let tests = |count: usize| counted(count as u64, "test");
@@ -136,7 +136,8 @@ fn largest_rise<'a>(compared: &'a TestDiff, metric: Metric) -> Option<&'a Cause>
         .max_by_key(|cause| (rise(cause), cause.is_edited()))
 }
 
-/// Whether some of a test's calls may have passed a limit that their share of its peak keeps.
+/// Whether the selected calls' own peak may be over `max`. Only their share of the whole test's peak is
+/// recorded, and their own peak can be as high as that whole peak or their total bytes.
 fn may_exceed(test: &SelectedTest, metric: Metric, max: u64) -> bool {
     let ceiling = test.whole_peak().zip(test.value(Metric::Bytes)).map(|(peak, bytes)| peak.min(bytes));
     metric == Metric::Peak && ceiling.is_some_and(|ceiling| ceiling > max)
@@ -146,7 +147,7 @@ fn may_exceed(test: &SelectedTest, metric: Metric, max: u64) -> bool {
 type Subject<'a> = (&'a SelectedTest<'a>, &'a str, Option<&'a TestDiff<'a>>);
 
 impl Budgets {
-    /// Applies the absolute limits to one profile, as a [`Selection`](super::Selection) gave it.
+    /// Applies the absolute limits to one profile.
     pub fn check(&self, profile: &SelectedProfile) -> Verdict {
         self.judge_all(profile, profile.tests.iter().map(|test| (test, &*test.label, None)))
     }
@@ -171,7 +172,7 @@ impl Budgets {
         for subject in tests {
             self.judge(&mut verdict, &view, subject, incompleteness(subject.0));
         }
-        // A test without a sample has no entry.
+        // A sampled profile has no entry for a test of which no call was sampled, so it never passes.
         if profile.stored.recording.sample_bytes.is_some() && verdict.unjudged.is_empty() {
             verdict.unjudged.push(("the recording".to_owned(), Obstacle::OnlyEstimates.to_string()));
         }
@@ -187,7 +188,7 @@ impl Budgets {
     ) {
         let mut rule = self.rule(&test.owner());
         let is_failure = test.status.is_some_and(Status::is_failure);
-        // A limit is for the test's own process.
+        // A `max` applies only to the test's own process, and not to a binary that it spawns.
         if test.parent.is_some() {
             rule.max.clear();
             rule.growth.retain(|_, _| !is_failure);

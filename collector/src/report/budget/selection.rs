@@ -7,11 +7,12 @@ use crate::profile::{Profile, TestKey};
 use crate::report::diff;
 use crate::report::select::{self, Query, SelectedProfile};
 
-/// Budgets are held against the profiles that this gives, and against no others.
+/// Combines the budget file's queries with the command line's. Budgets must be checked only against profiles
+/// that were selected by this.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
     pub budgets: Option<&'a Budgets>,
-    /// They take the place of the keys of `[default]`.
+    /// The flags override the keys of `[default]`, but not those of a `[[test]]`.
     pub flags: &'a Query,
 }
 
@@ -24,7 +25,7 @@ impl Selection<'_> {
         select::narrow(profile, &self.query(None), |key| self.query(Some(key)))
     }
 
-    /// Base and head. A renamed test has the query of its new name on both sides.
+    /// Selects from the base and the head. A renamed test gets the query of its new name on both sides.
     pub fn of_both<'p>(&self, base: &'p Profile, head: &'p Profile) -> [SelectedProfile<'p>; 2] {
         let matches = diff::matches(base, head).into_iter();
         let in_head: FxHashMap<_, _> =

@@ -1,5 +1,5 @@
-//! Which line of a function in the base is which line in the head. Line numbers prove nothing, as
-//! code moves, so the best evidence is used first and numbers last.
+//! Decides which line of a function in the base is which line in the head. Code moves, so line numbers prove
+//! little: git's diff is tried first, then the source text, and the figures last.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::Hash;
@@ -31,7 +31,7 @@ impl<'a> Line<'a> {
         location(self.frame?)
     }
 
-    /// What a line keeps when it is only moved.
+    /// The figures that stay the same when a line is only moved.
     pub fn fingerprint(&self) -> [u64; 3] {
         [self.figures.allocations, self.figures.reallocations, self.figures.bytes]
     }
@@ -41,7 +41,7 @@ pub fn location(frame: &Frame) -> Option<(&str, u32)> {
     frame.file.as_deref().zip(frame.line)
 }
 
-/// A line in the base and in the head. At least one is there.
+/// A line in the base and the same line in the head. At least one of them is present.
 pub type Pair<'a> = [Option<Line<'a>>; 2];
 
 fn lines<'a>(charges: Vec<Charge<'a>>, side: &Side<'a>) -> Vec<Line<'a>> {
@@ -60,7 +60,8 @@ fn lines<'a>(charges: Vec<Charge<'a>>, side: &Side<'a>) -> Vec<Line<'a>> {
     lines.into_values().collect()
 }
 
-/// Takes out of `rest` the lines that have equal keys, in order, and returns them in pairs.
+/// Removes from `rest` the lines that have equal keys on both sides, and returns them in pairs. Lines that
+/// share a key are paired in order.
 pub fn take_equal<'a, K: Hash + Eq>(
     rest: &mut [Vec<Line<'a>>; 2],
     old_key: impl Fn(&Line<'a>) -> Option<K>,
@@ -111,7 +112,8 @@ pub fn pairs<'a>(charges: [Vec<Charge<'a>>; 2], sides: &Sides<'a>, edits: &'a Ed
         pairs.extend(take_equal(&mut rest, text, text));
         pairs.extend(take_equal(&mut rest, place_and_figures, place_and_figures));
         pairs.extend(take_equal(&mut rest, figures, figures));
-        // A line that git can follow and that found no partner has stopped allocating.
+        // The remaining lines are paired in order. One that git can follow is left out: it has no partner
+        // because it stopped allocating.
         pairs.extend(take_equal(&mut rest, |line| followed(line).is_none().then_some(()), |_| Some(())));
         pairs.extend(singles(rest));
     }

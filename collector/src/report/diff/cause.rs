@@ -14,7 +14,7 @@ pub struct Place {
     pub line: Option<u32>,
     #[serde(skip)]
     pub origin: Origin,
-    /// The head has no such line: file and line are the base's.
+    /// The head has no such line, so `file` and `line` are those of the base.
     pub in_base: bool,
     /// The change wrote or removed this line.
     pub edited: bool,
@@ -43,9 +43,9 @@ pub struct Cause {
     pub delta: Delta,
     /// The longest run of reallocations, where the line reallocates more than it did.
     pub growth: Option<Growth>,
-    /// Other lines made some of its steps.
+    /// Whether other lines made some of the steps of `growth`.
     pub shares_growth: bool,
-    /// Where that happens, if this line only made the block, with less room than it had.
+    /// The line that reallocates the block, if this line only allocates it, with less capacity than before.
     pub grown_at: Option<Place>,
     /// The line allocates more, and each of its blocks is freed before the next allocation.
     pub is_temporary: bool,

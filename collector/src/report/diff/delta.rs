@@ -7,7 +7,7 @@ pub const METRICS: [Metric; 10] = {
     use Metric::*;
     [Calls, Bytes, Reallocs, Peak, Leaked, Unused, Unreachable, Lag, Drag, Void]
 };
-/// Those that need no `--inspect`. Reports show them even where they are unknown.
+/// The metrics that need no `--inspect`. Reports show them even where they are unknown.
 pub const USUAL_METRICS: [Metric; 5] = *METRICS.first_chunk().unwrap();
 
 /// Head minus base for each of [`METRICS`]; `None` where a side could not know the metric.
@@ -33,7 +33,7 @@ impl Delta {
         self.moved().next().is_some_and(|(_, by)| by > 0)
     }
 
-    /// Orders by the size of `calls`, then of `bytes`, and so on.
+    /// A sort key that orders by the size of the change in `calls`, then in `bytes`, and so on.
     pub fn size(&self) -> [u128; METRICS.len()] {
         self.0.map(|by| by.map_or(0, i128::unsigned_abs))
     }

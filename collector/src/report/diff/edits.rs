@@ -28,7 +28,7 @@ impl Span {
 struct FileEdit {
     /// `None` if the file was deleted.
     new_name: Option<String>,
-    /// Old and new span, in order.
+    /// The old and the new span of each hunk, in order.
     hunks: Vec<(Span, Span)>,
 }
 
@@ -36,9 +36,10 @@ struct FileEdit {
 pub struct Edits {
     is_known: bool,
     by_old_name: FxHashMap<String, FileEdit>,
-    /// The new spans, by new name.
+    /// The spans that the change wrote, by the file's new name.
     written: FxHashMap<String, Vec<Span>>,
-    /// The packages under whose tests no code or dependency changed, although tests or their data did.
+    /// The packages in which tests or test data changed, while no code or dependency that those tests use
+    /// did.
     pub untouched: BTreeSet<String>,
 }
 
@@ -54,7 +55,8 @@ impl Edits {
                     let mut spans = header.split(' ').map(Span::parse);
                     edit.hunks.extend(spans.next().flatten().zip(spans.next().flatten()));
                 } else if !edit.hunks.is_empty() {
-                    // Source text, however much it looks like a header.
+                    // After the first hunk, any other line is source text, however much it looks like a
+                    // header.
                 } else if let Some(name) = after(["--- ", "rename from "]) {
                     old_name = file_name(name);
                 } else if let Some(name) = after(["+++ ", "rename to "]) {
@@ -73,12 +75,12 @@ impl Edits {
         test.package.as_ref().is_some_and(|package| self.untouched.contains(package))
     }
 
-    /// Notes a file that git does not track: all of it is new.
+    /// Records a file that git does not track, so that all of its lines count as new.
     pub fn add_file(&mut self, name: &str) {
         self.written.insert(name.to_owned(), vec![Span { start: 0, end: u64::MAX }]);
     }
 
-    /// Where a line of the base is in the head. `None` if it was edited, or nothing is known.
+    /// Where a line of the base is in the head. `None` if the line was edited, or if the edits are not known.
     pub fn follow<'a>(&'a self, file: &'a str, line: u32) -> Option<(&'a str, u32)> {
         let Some(edit) = self.by_old_name.get(file) else { return self.is_known.then_some((file, line)) };
         let line = u64::from(line);

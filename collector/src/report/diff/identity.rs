@@ -1,5 +1,5 @@
-//! When two frames are the same function: whatever their lines, files, hashes, generic arguments,
-//! closure numbers, mangling or inlining, and after a move to another module.
+//! Decides whether frames of two profiles are the same function. Lines, files, hashes, generic arguments,
+//! closure numbers, mangling, inlining and a move to another module make no difference.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::support::toolchain::suffixes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity {
-    /// The same number on both sides. A closure has the number of the function around it.
+    /// A number that is the same on both sides. A closure has the number of the function around it.
     pub function: usize,
     pub is_closure: bool,
 }
@@ -68,8 +68,8 @@ fn side<'a>(profile: &'a SelectedProfile<'a>, numbers: &mut FxHashMap<String, us
     Side { view, identities }
 }
 
-/// From base to head: each function that only the base has, if just one function that only the
-/// head has bears the same name.
+/// Finds the functions that moved to another module, and maps their numbers in the base to those in the head.
+/// A function has moved if only the base has it, and exactly one function of that name is new.
 fn moves(numbers: &FxHashMap<String, usize>, base: &Side, head: &Side) -> FxHashMap<usize, usize> {
     let [old, new] =
         [base, head].map(|side| side.identities.values().map(|id| id.function).collect::<FxHashSet<_>>());
@@ -97,7 +97,8 @@ fn is_hash(segment: &str) -> bool {
     segment.strip_prefix('h').is_some_and(|hex| hex.len() == 16 && hex.bytes().all(|b| b.is_ascii_hexdigit()))
 }
 
-/// A function's path in a form that both manglings share, and whether it is a closure in it.
+/// A function's path in a form that both mangling schemes share, and whether the symbol is a closure within
+/// that function.
 fn canonical(function: &str) -> (String, bool) {
     // A frame that has no symbol is named by its address, after `+0x`.
     let ends = suffixes::COPIES.into_iter().chain(["+0x"]).filter_map(|mark| function.find(mark));

@@ -1,4 +1,4 @@
-//! Which test of the base is which test of the head.
+//! Decides which test of the base is which test of the head.
 
 use std::hash::Hash;
 
@@ -8,7 +8,7 @@ use super::{BASE, HEAD};
 use crate::profile::{Profile, Role, Test, TestKey};
 use crate::support::harnesses::doctest;
 
-/// A test in the base and in the head. At least one is there.
+/// A test in the base and the same test in the head. At least one of them is present.
 pub type Match<'a> = [Option<&'a Test>; 2];
 
 struct Matching<'a> {
@@ -17,7 +17,8 @@ struct Matching<'a> {
 }
 
 impl<'a> Matching<'a> {
-    /// Matches the tests that are alone on their side with some mark. `mark` is also told the side.
+    /// Matches two tests if they have the same mark and no other unmatched test has it. `mark` is given a
+    /// test and the index of its side.
     fn take_unique<K: Hash + Eq>(&mut self, mark: impl Fn(&'a Test, usize) -> Option<K>) {
         let mut marked: FxHashMap<K, [Vec<&Test>; 2]> = FxHashMap::default();
         for (side, tests) in self.rest.iter().enumerate() {
@@ -54,15 +55,16 @@ fn function(test: &Test) -> (Option<&str>, &str) {
 /// A doctest's package and the item that it documents.
 type Item<'a> = (Option<&'a str>, &'a str);
 
-/// With the doctest's line.
+/// The item that a doctest documents, and the doctest's line. `None` for any other test.
 fn documented(test: &Test) -> Option<(Item<'_>, u32)> {
     let is_doctest = test.key.kind.as_deref() == Some(doctest::KIND);
     let (item, line) = doctest::item_and_line(&test.key.name).filter(|_| is_doctest)?;
     Some(((test.key.package.as_deref(), item), line))
 }
 
-/// A doctest's name has its line, which any edit above it moves, perhaps to where another one was.
-/// So they are matched by their code, and then by their order in an item that has as many on both sides.
+/// A doctest's name contains its line, which any edit above it changes, perhaps to that of another doctest.
+/// So doctests are matched by their code, and then by their order within an item that has equally many on
+/// both sides.
 fn take_doctests(tests: &mut Matching) {
     tests.take_unique(|test, _| Some((documented(test)?.0, test.body?)));
     let mut lines: FxHashMap<_, [Vec<u32>; 2]> = FxHashMap::default();
@@ -79,7 +81,8 @@ fn take_doctests(tests: &mut Matching) {
     });
 }
 
-/// Matches by key, and then the tests that were moved or renamed. Sorted by the newer side's key.
+/// Matches tests by key, and then finds those that were moved or renamed. The result is sorted by the head's
+/// key, or by the base's for a removed test.
 pub fn matches<'a>(base: &'a Profile, head: &'a Profile) -> Vec<Match<'a>> {
     if let ([before], [after]) = (&base.tests[..], &head.tests[..])
         && [before, after].iter().all(|test| is_whole_program(test))
@@ -95,15 +98,16 @@ pub fn matches<'a>(base: &'a Profile, head: &'a Profile) -> Vec<Match<'a>> {
     let targets = tests.rest.each_ref().map(|all| FxHashSet::from_iter(all.iter().map(|it| target(&it.key))));
     take_doctests(&mut tests);
     tests.take_unique(|test, _| Some(&test.key));
-    // Its package or target was renamed.
+    // These tests kept their names, while their package or target was renamed.
     tests.take_unique(|test, side| {
         (!targets[1 - side].contains(&target(&test.key))).then_some(&test.key.name)
     });
-    // It moved. A name that a third test has too, such as `basic`, is no proof without the body.
+    // These moved to another module. A name that a third test also has, such as `basic`, counts only together
+    // with the same body.
     tests.take_unique(|test, _| Some((function(test), test.body?)));
     let common: FxHashSet<_> = tests.matched.iter().flatten().map(|test| function(test)).collect();
     tests.take_unique(|test, _| Some(function(test)).filter(|it| it.0.is_some() && !common.contains(it)));
-    // It was renamed.
+    // These were renamed, and kept their bodies.
     tests.take_unique(|test, _| Some((&test.key.package, test.body?)));
 
     let in_head: FxHashMap<_, _> = tests.matched.iter().map(|it| (&it[BASE].key, &it[HEAD].key)).collect();

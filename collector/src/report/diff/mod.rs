@@ -1,9 +1,9 @@
 //! What changed between two profiles, and which lines caused it.
 //!
-//! `matching` finds each test's base, and `pair` decides whether the two can be compared. `spread`
-//! says whether a difference is more than the test's own variation, and `steady` the same line by
-//! line. `identity` tells which frames are the same function, and `search`, `align` and `reserve`
-//! which lines are the `cause` of a difference. `total` sums up.
+//! `matching` finds each test's base, and `pair` compares the two unless there is an `obstacle`. `spread`
+//! says whether a difference is more than the test's own variation, and `steady` does the same line by line.
+//! `identity` tells which frames are the same function. `search`, `align` and `reserve` find the lines that
+//! are the `cause` of a difference, `shared` merges those across tests, and `total` sums up.
 
 mod align;
 mod cause;
@@ -58,8 +58,8 @@ pub struct Diff<'a> {
 }
 
 impl<'a> Diff<'a> {
-    /// Compares two profiles. `edits` is how the source changed between them; the default stands
-    /// for "not known".
+    /// Compares two profiles. `edits` says how the source changed between them; pass the default if that is
+    /// not known.
     pub fn new(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>, edits: &Edits) -> Self {
         Self::with_timed_metric(base, head, edits, None)
     }
@@ -81,7 +81,7 @@ impl<'a> Diff<'a> {
         diff
     }
 
-    /// Only which tests' totals changed, and by how much.
+    /// Finds only which tests' totals changed, and by how much.
     pub fn without_causes(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>) -> Self {
         Self::of_totals(base, head, None)
     }
@@ -95,7 +95,7 @@ impl<'a> Diff<'a> {
         Self { base, head, tests, warnings, sides: identity::sides(base, head) }
     }
 
-    /// The tests of one kind.
+    /// The tests with this kind of change.
     pub fn with(&self, change: Change) -> impl Iterator<Item = &TestDiff<'a>> {
         self.tests.iter().filter(move |test| test.change == change)
     }
@@ -134,8 +134,8 @@ impl<'a> Diff<'a> {
         tests
     }
 
-    /// Each cause once, with the tests that it hit, in the order for people: those in edited
-    /// lines first, then by size.
+    /// Each cause once, with the tests that it affects. Causes in edited lines come first, and larger ones
+    /// before smaller.
     pub fn shared_causes(&self) -> Vec<SharedCause<'_>> {
         shared::gather(&self.tests)
     }
@@ -145,7 +145,7 @@ impl<'a> Diff<'a> {
         stacks::matched(test, &self.sides)
     }
 
-    /// The same before they are summed, so with their files and lines.
+    /// The stacks of [`Self::stacks`] before they are summed, so that they still have their files and lines.
     pub fn side_stacks<'s>(&'s self, test: &TestDiff<'s>) -> Vec<SideStack<'s>> {
         stacks::of_sides(test, &self.sides)
     }

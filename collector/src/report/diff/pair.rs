@@ -13,16 +13,16 @@ use crate::report::select::{self, Caveat, SelectedProfile, SelectedTest};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
-    /// By more than the test's own spread explains.
+    /// The figures differ by more than the test's own variation explains.
     Changed,
     Unchanged,
-    /// It varies from run to run, and that explains any difference.
+    /// The test varies from run to run, and that explains any difference.
     Unstable,
     Added,
     Removed,
-    /// On either side.
+    /// The test failed on at least one side.
     Failed,
-    /// On either side.
+    /// The test was ignored on at least one side.
     Ignored,
     /// Events were lost, or the two sides did not record the same thing.
     Incomplete,
@@ -57,9 +57,9 @@ pub struct TestDiff<'a> {
     pub reason: Option<Reason>,
     pub base: Option<&'a SelectedTest<'a>>,
     pub head: Option<&'a SelectedTest<'a>>,
-    /// For a changed test: by the size of `calls`, then of `bytes`.
+    /// The lines that caused the change, ordered by their change in `calls`, then in `bytes`.
     pub causes: Vec<Cause>,
-    /// It changed, but none of the code or dependencies under it did.
+    /// The test changed although no code or dependency that it uses did, so only the test or its data did.
     pub only_inputs: bool,
     pub steady: Steady,
     /// The one timed metric that is compared, if any.
@@ -67,7 +67,7 @@ pub struct TestDiff<'a> {
 }
 
 impl TestDiff<'_> {
-    /// `None` unless both sides know the metric and can be compared.
+    /// The metric's values on both sides. `None` unless both sides know the metric and can be compared.
     pub fn shift(&self, metric: Metric) -> Option<Shift> {
         let (base, head) = self.base.zip(self.head).filter(|_| self.change.is_comparable())?;
         let is_proven = base.run_count().min(head.run_count()) >= self.steady.runs_needed;
@@ -75,12 +75,12 @@ impl TestDiff<'_> {
         Some(Shift { on_steady_lines, ..shift(base, head, metric, self.timed)? })
     }
 
-    /// The scope in which it is compared.
+    /// The scope in which the test is compared.
     pub fn scope(&self) -> Scope {
         self.head.or(self.base).map(SelectedTest::scope).unwrap_or_default()
     }
 
-    /// Each of [`METRICS`] in that scope or the other.
+    /// The shift of each of [`METRICS`] in `scope`, which need not be the one that the test is compared in.
     pub fn shifts_in(&self, scope: Scope) -> [Option<Shift>; METRICS.len()] {
         let Some((base, head)) = self.base.zip(self.head).filter(|_| scope != self.scope()) else {
             return METRICS.map(|metric| self.shift(metric));
@@ -114,12 +114,12 @@ impl TestDiff<'_> {
 fn shift(base: &SelectedTest, head: &SelectedTest, metric: Metric, timed: Option<Metric>) -> Option<Shift> {
     let shift = Shift::between(Range::of(base, metric)?, Range::of(head, metric)?);
     if metric.is_timed() {
-        let is_by_moment = shift.gap().abs() * TIMED_MARGIN < shift.base.high.max(shift.head.high).into();
-        return (timed == Some(metric)).then_some(Shift { is_by_moment, ..shift });
+        let is_due_to_timing = shift.gap().abs() * TIMED_MARGIN < shift.base.high.max(shift.head.high).into();
+        return (timed == Some(metric)).then_some(Shift { is_due_to_timing, ..shift });
     }
     let peaks = if metric == Metric::Peak { base.whole_peak().zip(head.whole_peak()) } else { None };
-    let is_by_moment = peaks.is_some_and(|(base, head)| head.cmp(&base) != shift.gap().cmp(&0));
-    Some(Shift { is_by_moment, ..shift })
+    let is_due_to_timing = peaks.is_some_and(|(base, head)| head.cmp(&base) != shift.gap().cmp(&0));
+    Some(Shift { is_due_to_timing, ..shift })
 }
 
 /// `obstacle` is why the figures cannot be compared even if the test passed on both sides.

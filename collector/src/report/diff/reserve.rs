@@ -1,7 +1,7 @@
 //! Finding where a block was made that now has to grow, because less is reserved for it.
 //!
-//! A profile does not link a reallocation to the block's first line. But a reallocated block moves
-//! to the reallocating stack, so its maker neither frees nor leaks it, and that shows.
+//! A profile does not link a reallocation to the line that first allocated the block. But a reallocated block
+//! moves to the reallocating stack, so the first line is left with blocks that it neither freed nor leaked.
 
 use super::HEAD;
 use super::align::{Line, Pair};
@@ -16,14 +16,15 @@ fn figures<'p>(pair: &'p Pair) -> [Option<&'p Site>; 2] {
     pair.each_ref().map(|line| line.as_ref().map(|line| &line.figures))
 }
 
-/// As many calls as before for fewer bytes, and some of the blocks are reallocated later.
+/// Whether the line makes as many calls as before for fewer bytes, and other lines reallocate some of its
+/// blocks.
 fn reserves_less(pair: &Pair) -> bool {
     let [Some(old), Some(new)] = figures(pair) else { return false };
     let calls = Metric::Calls.of(new);
     calls == Metric::Calls.of(old) && new.bytes < old.bytes && kept(new) < calls
 }
 
-/// More reallocations than before, of blocks that another line made.
+/// Whether the line makes more reallocations than before, of blocks that another line allocated.
 fn grows_more(pair: &Pair) -> bool {
     let [old, Some(new)] = figures(pair) else { return false };
     let (allocations, reallocations) = old.map_or((0, 0), |old| (old.allocations, old.reallocations));
@@ -32,18 +33,19 @@ fn grows_more(pair: &Pair) -> bool {
 }
 
 /// How many outer frames the two lines' heaviest stacks share.
-fn kinship(a: &Line, b: &Line) -> usize {
+fn shared_frames(a: &Line, b: &Line) -> usize {
     let [a, b] =
         [a, b].map(|line| line.charges.iter().max_by_key(|it| it.site.bytes).map_or(&[][..], |it| it.frames));
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
-/// For each pair that grows another's blocks, the index of that maker, where one alone is the closest.
+/// For each pair that reallocates another line's blocks, the index of the pair that allocated them. That is
+/// the candidate whose stack shares the most frames with it, and `None` if several tie.
 pub fn makers(pairs: &[&Pair]) -> Vec<Option<usize>> {
     let candidates: Vec<usize> = (0..pairs.len()).filter(|&at| reserves_less(pairs[at])).collect();
     let maker = |pair: &&Pair| {
         let grower = pair[HEAD].as_ref().filter(|_| grows_more(pair))?;
-        let closeness = |at: usize| pairs[at][HEAD].as_ref().map(|maker| kinship(maker, grower));
+        let closeness = |at: usize| pairs[at][HEAD].as_ref().map(|maker| shared_frames(maker, grower));
         let best = candidates.iter().map(|&at| closeness(at)).max()?;
         let mut closest = candidates.iter().copied().filter(|&at| closeness(at) == best);
         closest.next().filter(|_| closest.next().is_none())

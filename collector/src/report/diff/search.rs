@@ -11,12 +11,12 @@ use super::{BASE, Cause, Change, Delta, Edits, HEAD, METRICS, Place, TestDiff, r
 use crate::profile::{Frame, Metric, Origin, Site};
 use crate::report::select::{self, remarks};
 
-/// One test's comparison.
+/// The search for the causes of one test's change.
 struct Search<'a> {
     sides: &'a Sides<'a>,
     edits: &'a Edits,
     total: Delta,
-    /// As [`steady::run_counts`] gives them.
+    /// How often each side ran, if the test varies and each line's figures are known for every run.
     runs: Option<[usize; 2]>,
 }
 
@@ -35,7 +35,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// The change that the line's own spread cannot explain, where each run of it is known.
+    /// The part of the line's change that its own variation cannot explain. `None` unless `runs` is known.
     fn certain(&self, pair: &Pair) -> Option<Delta> {
         let runs = self.runs?;
         Some(Delta::from_fn(|it| self.total.get(it).map(|_| steady::line_shift(pair, it, runs).certain())))
@@ -64,7 +64,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Charges the same sites to the callers that a reviewer knows, and picks the one that moved most.
+    /// Finds the caller that a reviewer will recognise: an edited line on the stack, or else the user's line
+    /// that calls into a dependency. Of several, it picks the one whose figures moved most.
     fn via(&self, pair: &Pair<'a>, place: &Place, delta: Delta) -> Option<Place> {
         let (metric, by) = delta.moved().next().filter(|_| !place.edited)?;
         let charges = [BASE, HEAD].map(|index| {
@@ -92,7 +93,7 @@ impl<'a> Search<'a> {
     fn cause(&self, pair: &Pair<'a>) -> Option<Cause> {
         let raw =
             self.certain(pair).filter(|it| it.moved().next().is_some()).unwrap_or_else(|| self.delta(pair));
-        // A line answers only for the part of the test's change in peak that it can have made.
+        // A line is blamed for no more of a change in the peak than the test's own peak changed.
         let peak = self.total.get(Metric::Peak).unwrap_or(0);
         let delta = Delta::from_fn(|metric| match metric {
             Metric::Peak => raw.get(metric).map(|by| by.clamp(peak.min(0), peak.max(0))),
@@ -115,7 +116,8 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Each pair's cause. Growth that a smaller reserve brought about goes to the reserve's line.
+    /// The cause for each pair. If a line reallocates more because another reserves less, that other line is
+    /// blamed for both.
     fn causes(&self, pairs: &[&Pair<'a>]) -> Vec<Cause> {
         let mut causes: Vec<Option<Cause>> = pairs.iter().map(|pair| self.cause(pair)).collect();
         let follows_blocks = self.total.get(Metric::Leaked).is_some();
@@ -128,7 +130,7 @@ impl<'a> Search<'a> {
                 maker.shares_growth = grower.shares_growth;
             }
         }
-        // A line whose share of the peak moved, while the peak did not, has nothing left to answer for.
+        // A line is dropped if only its share of the peak moved, while the peak itself did not.
         causes.into_iter().flatten().filter(|cause| cause.delta.moved().next().is_some()).collect()
     }
 
@@ -152,7 +154,7 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The type that did most for the line's change.
+/// The type that contributes most to the line's change.
 fn moved_type(pair: &Pair, delta: Delta) -> Option<Arc<str>> {
     let (metric, by) = delta.moved().next()?;
     let mut changes: BTreeMap<_, i128> = BTreeMap::new();
@@ -161,18 +163,18 @@ fn moved_type(pair: &Pair, delta: Delta) -> Option<Arc<str>> {
             *changes.entry(&site.type_).or_default() += sign * i128::from(metric.of(site));
         }
     }
-    // A base of format 1 has no types, so its calls would all count against some type of the head's.
+    // A profile of format 1 has no types, so against such a base every type of the head would seem new.
     let is_typed = |line: &Line| line.charges.iter().any(|charge| charge.site.type_.is_some());
     let is_comparable = pair.iter().flatten().all(is_typed);
     changes.into_iter().max_by_key(|&(_, change)| change).filter(|_| is_comparable)?.0.clone()
 }
 
-/// The head's line if there is one, and whether it is the base's instead.
+/// The head's line, or else the base's. The flag is true for the base's.
 fn newer_side<'p, 'a>(pair: &'p Pair<'a>) -> Option<(&'p Line<'a>, bool)> {
     pair[HEAD].as_ref().map(|line| (line, false)).or(pair[BASE].as_ref().map(|line| (line, true)))
 }
 
-/// The pairs that say something about the test's change.
+/// The pairs whose change is more than noise. At least one is kept for each metric that changed.
 fn significant<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) -> Vec<&'p Pair<'a>> {
     let deltas: Vec<Delta> = pairs.iter().map(|pair| search.delta(pair)).collect();
     let certain: Vec<Option<Delta>> = pairs.iter().map(|pair| search.certain(pair)).collect();
@@ -182,7 +184,8 @@ fn significant<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) 
         let by = |index: usize| deltas[index].get(metric).unwrap_or(0);
         let is_explained =
             |is_kept: &[bool]| (0..pairs.len()).any(|at| is_kept[at] && by(at) * total.signum() > 0);
-        // When the moment of the peak moves, every line's share of it does, through no fault of theirs.
+        // When the peak moves to another moment, every line's share of it changes. So the peak adds causes
+        // only if it changed and the lines found so far do not explain that.
         let is_noisy = shift.varies() || metric.is_timed();
         if metric == Metric::Peak && (total == 0 || is_explained(&is_kept)) || is_noisy && total == 0 {
             continue;

@@ -1,4 +1,4 @@
-//! One cause that hits many tests, told once.
+//! Merges the causes that several tests have in common, so that reports tell each once.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,16 +7,16 @@ use super::{Cause, Delta, TestDiff};
 use crate::profile::Metric;
 
 pub struct SharedCause<'a> {
-    /// As it shows in the test that it hit hardest.
+    /// The cause as it appears in the test that it changes most.
     pub cause: &'a Cause,
-    /// The sum over the tests; for the peak, which does not add up, the largest.
+    /// The sum over the tests. Peaks do not add up, so for `peak` it is the largest.
     pub total: Delta,
-    /// Hardest hit first.
+    /// Each affected test with its own instance of the cause, largest change first.
     pub tests: Vec<(&'a TestDiff<'a>, &'a Cause)>,
 }
 
 impl SharedCause<'_> {
-    /// Whether nothing changed under any of its tests.
+    /// Whether every affected test changed only in itself or its data.
     pub fn only_inputs(&self) -> bool {
         self.tests.iter().all(|(test, _)| test.only_inputs)
     }

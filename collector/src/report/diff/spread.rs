@@ -3,36 +3,38 @@
 use super::Delta;
 use crate::profile::{Metric, Test};
 
-/// With this many runs a side, ranges that lie apart need no margin. If nothing changed, every
-/// order of the 24 values is as likely as any other, whatever their distribution, and only one
-/// order in C(24, 12) = 2,704,156 puts all of the head's on top.
+/// With this many runs on each side, ranges that do not overlap need no further margin. If nothing changed,
+/// every order of the 24 values is equally likely, whatever their distribution, and only one order in C(24,
+/// 12) = 2,704,156 puts all of the head's on top.
 pub const CONCLUSIVE_RUNS: usize = 12;
 /// A timed figure has changed once it differs by one part in this many.
 pub const TIMED_MARGIN: i128 = 5;
-/// Below this many runs a side, a range says little about the true spread.
+/// With fewer runs on a side, a range says little about the true spread, so the margin is multiplied by
+/// [`FEW_RUNS_FACTOR`].
 const FEW_RUNS: usize = 5;
 const FEW_RUNS_FACTOR: f64 = 4.0;
 
-/// The runs a side that keep that bound in a test where this many lines are not the same in all
-/// runs. Each line is one more way to be unlucky, and the test's total is another.
+/// How many runs each side needs to keep the false-alarm rate of [`CONCLUSIVE_RUNS`], when `uneven_lines`
+/// lines are not the same in all runs. Each such line, and the test's total, is one more chance of a false
+/// alarm.
 pub fn runs_needed(uneven_lines: usize) -> usize {
-    // Twice that, since a test that stops at `CONCLUSIVE_RUNS` has had a chance of its own.
+    // The count is doubled, since a test that stops at `CONCLUSIVE_RUNS` has already had one such chance.
     let wanted = if uneven_lines > 1 { 2.0 * (uneven_lines as f64 + 1.0) } else { 1.0 };
     let (mut runs, mut rarer) = (CONCLUSIVE_RUNS, 1.0);
     while rarer < wanted {
         runs += 1;
-        // C(2n, n) over C(2n - 2, n - 1).
+        // This factor is C(2n, n) divided by C(2n - 2, n - 1).
         rarer *= (4 * runs - 2) as f64 / runs as f64;
     }
     runs
 }
 
-/// What the lines of a test that varies say.
+/// What the steady lines prove in a test whose totals vary.
 #[derive(Clone, Copy, Debug)]
 pub struct Steady {
     /// The net change of the lines that gave one figure in every run of each side.
     pub change: Delta,
-    /// With fewer runs a side than this, that may be chance.
+    /// With fewer runs on a side than this, `change` may be due to chance.
     pub runs_needed: usize,
 }
 
@@ -73,16 +75,16 @@ impl Range {
 pub struct Shift {
     pub base: Range,
     pub head: Range,
-    /// What its steady lines prove, in a test that varies.
+    /// The change that the steady lines prove, in a test that varies.
     pub on_steady_lines: i128,
-    /// It is a share of a peak that did not move the same way, so only the peak's moment may have. Or it
-    /// is a timed figure that moved no more than timing explains.
-    pub is_by_moment: bool,
+    /// The difference may be due to timing alone. Either this is a share of a peak that did not itself move
+    /// the same way, or it is `lag`, `drag` or `void` and moved by less than [`TIMED_MARGIN`] allows.
+    pub is_due_to_timing: bool,
 }
 
 impl Shift {
     pub fn between(base: Range, head: Range) -> Self {
-        Self { base, head, on_steady_lines: 0, is_by_moment: false }
+        Self { base, head, on_steady_lines: 0, is_due_to_timing: false }
     }
 
     pub fn varies(self) -> bool {
@@ -98,7 +100,7 @@ impl Shift {
     /// The change that the test's own spread cannot explain.
     pub fn certain(self) -> i128 {
         match (self.certain_gap(), self.on_steady_lines) {
-            _ if self.is_by_moment => 0,
+            _ if self.is_due_to_timing => 0,
             (0, steady) => steady,
             (gap, steady) if gap.signum() == steady.signum() && steady.abs() > gap.abs() => steady,
             (gap, _) => gap,
@@ -111,7 +113,7 @@ impl Shift {
             FEW_RUNS.. => 1.0,
             _ => FEW_RUNS_FACTOR,
         };
-        // Relative, since a change that multiplies the work multiplies its spread too.
+        // The spread is relative, since a change that multiplies the work multiplies its spread too.
         let spread = self.base.relative_width() + self.head.relative_width();
         let margin = factor * spread * self.base.high.min(self.head.high) as f64;
         Some(self.gap()).filter(|gap| gap.abs() as f64 > margin).unwrap_or(0)

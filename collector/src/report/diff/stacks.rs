@@ -20,7 +20,7 @@ pub struct MatchedFrame {
 pub struct MatchedStack {
     /// Outermost first, without the test's label.
     pub frames: Vec<MatchedFrame>,
-    /// All zero where a side lacks the stack. Read a figure only if that side's coverage allows it.
+    /// The figures are all zero if a side lacks the stack. Read one only if that side's coverage allows it.
     pub base: Site,
     pub head: Site,
 }
@@ -29,7 +29,7 @@ pub struct MatchedStack {
 pub struct SideStack<'a> {
     pub in_base: bool,
     pub site: &'a Site,
-    /// Outermost first: each function, and its frame as that side has it.
+    /// Each function with the frame that this side has for it, outermost first.
     pub frames: Vec<(MatchedFrame, &'a Frame)>,
     identities: Vec<Identity>,
 }

@@ -28,7 +28,8 @@ pub fn line_shift(pair: &Pair, metric: Metric, runs: [usize; 2]) -> Shift {
     Shift::between(base, head)
 }
 
-/// The steady lines' change, less what the other lines may have given up for it.
+/// The change on the steady lines. An opposite change on varying lines is deducted, since work may only have
+/// moved between them.
 fn net_change(pairs: &[Pair], metric: Metric, runs: [usize; 2]) -> i128 {
     let (mut steady, mut gains, mut losses) = (0, 0, 0);
     for pair in pairs {
@@ -46,7 +47,7 @@ fn net_change(pairs: &[Pair], metric: Metric, runs: [usize; 2]) -> i128 {
 }
 
 pub fn of(test: &TestDiff, pairs: &[Pair], runs: [usize; 2]) -> Steady {
-    // A line's share of the peak moves with the peak's moment.
+    // The peak is not judged by lines, since their shares change whenever it moves to another moment.
     let is_judged = |metric: Metric| metric != Metric::Peak && test.shift(metric).is_some_and(Shift::varies);
     let uneven_lines = |metric| {
         let shifts = pairs.iter().map(|pair| line_shift(pair, metric, runs));

@@ -5,21 +5,21 @@ use rustc_hash::FxHashSet;
 use super::{Diff, METRICS, Shift};
 use crate::profile::{Metric, Scope};
 
-/// The first metric that changed in any test.
+/// The suite's change in the first of [`METRICS`] that changed in any test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Total {
     pub metric: Metric,
-    /// The sum over the tests that changed; for the peak, which does not add up, the largest.
+    /// The sum over the tests that changed. Peaks do not add up, so for `peak` it is the largest.
     pub by: i128,
-    /// What that is a change of.
+    /// The base's figure for the same tests.
     pub base: i128,
     pub tests: usize,
-    /// How many of them went up.
+    /// How many of the changed tests went up.
     pub grown: usize,
 }
 
 impl Diff<'_> {
-    /// `None` if nothing changed in that scope, as far as it is known.
+    /// Returns `None` if no change is known in that scope.
     pub fn total(&self, scope: Scope) -> Option<Total> {
         let tests: Vec<_> = self.tests.iter().map(|test| (test, test.shifts_in(scope))).collect();
         METRICS.into_iter().enumerate().find_map(|(at, metric)| {

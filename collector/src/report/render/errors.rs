@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use crate::profile::{ErrorKind, Layout, Profile, Test};
-use crate::report::select::errors::{self, LineError, Trail};
+use crate::report::select::errors::{self, ErrorStack, LineError};
 use crate::report::select::wording::{first_few, plain};
 use crate::report::select::{Detail, View};
 use crate::support::text::counted;
@@ -18,29 +18,31 @@ pub fn in_tests(labels: &[&str], quote: fn(&str) -> String) -> String {
     format!("in {}", first_few(labels, |label| quote(label)))
 }
 
-/// A heading, and its frames innermost first.
-pub fn trail_lines(trail: &Trail) -> (String, Vec<String>) {
+/// The heading of one of an error's stacks, and a line for each frame, innermost first.
+pub fn stack_lines(stack: &ErrorStack) -> (String, Vec<String>) {
     let line = |(name, frame): &(_, &crate::profile::Frame)| {
         plain(&format!("{name}{}", frame.location().map(|at| format!("  {at}")).unwrap_or_default()))
     };
-    // However deep the dependency, the frames reach the line that is named.
-    let named = trail.frames.iter().position(|(_, frame)| Some(*frame) == trail.place).unwrap_or(0);
+    // Enough frames are shown to reach the line that the heading names, however deep in a dependency the
+    // stack ends.
+    let named = stack.frames.iter().position(|(_, frame)| Some(*frame) == stack.place).unwrap_or(0);
     let shown = FRAMES_SHOWN.max(named + 1);
-    let more = trail.frames.len().checked_sub(shown).filter(|&more| more > 0);
+    let more = stack.frames.len().checked_sub(shown).filter(|&more| more > 0);
     let more = more.map(|more| format!("and {}", counted(more as u64, "more frame")));
     (
-        plain(&format!("{} at {}", trail.verb, trail.location())),
-        trail.frames.iter().take(shown).map(line).chain(more).collect(),
+        plain(&format!("{} at {}", stack.verb, stack.location())),
+        stack.frames.iter().take(shown).map(line).chain(more).collect(),
     )
 }
 
-/// Nothing if there are none. Errors that were found without `--guard` are warnings.
+/// The errors as text, which is empty if there are none. Errors that were found without `--guard` are
+/// warnings.
 pub fn text(errors: &[(LineError, Vec<&str>)], are_warnings: bool) -> String {
     let mut text = String::new();
     for (error, labels) in errors.iter().take(ERRORS_SHOWN) {
         let level = if are_warnings { "warning" } else { "error" };
         let _ = writeln!(text, "\n{level}: {}\n  {}", error.sentence(plain), in_tests(labels, plain));
-        for (heading, frames) in error.trails().map(trail_lines) {
+        for (heading, frames) in error.stacks().map(stack_lines) {
             let _ = writeln!(text, "  {heading}");
             text.extend(frames.iter().map(|frame| format!("      {frame}\n")));
         }
@@ -95,13 +97,13 @@ pub struct Entry {
     culprit: Option<StackEntry>,
 }
 
-fn stack(trail: &Trail) -> StackEntry {
-    let frames = trail.frames.iter().map(|(name, frame)| FrameEntry {
+fn stack(stack: &ErrorStack) -> StackEntry {
+    let frames = stack.frames.iter().map(|(name, frame)| FrameEntry {
         function: name.to_string(),
         file: frame.file.as_deref().map(Into::into),
         line: frame.line,
     });
-    let place = trail.place;
+    let place = stack.place;
     StackEntry {
         file: place.and_then(|frame| frame.file.as_deref()).map(Into::into),
         line: place.and_then(|frame| frame.line),
@@ -109,7 +111,7 @@ fn stack(trail: &Trail) -> StackEntry {
     }
 }
 
-/// `None` if none were looked for, and none came to light.
+/// A test's errors for JSON. `None` if the test ran without `--guard` and no error came to light.
 pub fn json(test: &Test, profile: &Profile) -> Option<Vec<Entry>> {
     let entry = |error: LineError| Entry {
         kind: error.example.kind,

@@ -1,4 +1,5 @@
-//! Writing a rendering out, and one file per test, under names that are safe in any folder and in a CI artifact.
+//! Writes a rendering to one file, or to one file per test. The files' names are safe in any folder and in a
+//! CI artifact.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -37,7 +38,8 @@ fn file_names<'a>(labels: impl IntoIterator<Item = &'a str>, format: Format) -> 
 /// Renders to `path`, or to stdout when there is none or it is `-`.
 pub fn emit(request: &Request, format: Format, path: Option<&Path>) -> Result<()> {
     match format {
-        // It spells out every stack, so it can be many times the size of the profile in memory.
+        // Folded text spells out every stack and can be many times the size of the profile, so it is
+        // streamed.
         Format::Folded => output::stream(path, |out| folded::write(request, out)),
         _ => output::emit(path, &render(request, format)?),
     }

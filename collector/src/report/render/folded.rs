@@ -18,9 +18,9 @@ pub type Named = (Arc<str>, Origin);
 #[derive(Default)]
 pub struct Folded {
     pub names: Vec<Named>,
-    /// Its labels index `names`.
+    /// The call tree, whose labels are indexes into `names`.
     tree: Tree<1>,
-    /// By the node at which stacks end.
+    /// The summed value of the stacks that end at each node.
     sums: FxHashMap<u32, u64>,
 }
 
@@ -56,8 +56,8 @@ impl Folded {
         Self { names, tree, sums }
     }
 
-    /// Ends the lightest stacks at a caller, until at most `max_frames` frames are left.
-    /// Returns a value that each frame left out stays below.
+    /// Cuts the lightest stacks short at a caller, until at most `max_frames` frames are left. Returns an
+    /// upper bound on the value of any frame that was left out.
     pub fn prune(&mut self, max_frames: usize) -> f32 {
         if self.tree.count() <= max_frames {
             return 0.0;
@@ -98,8 +98,9 @@ impl Folded {
     }
 }
 
-/// The format has no escapes, so the two things that readers would misread get look-alikes: a
-/// full-width `;`, and a no-break space before digits at the end of a stack.
+/// Writes the folded format. It has no escapes, so two things that readers would misparse are replaced by
+/// look-alikes: a `;` by a full-width one, and a space before digits at the end of a stack by a no-break
+/// space.
 pub fn write(request: &Request, out: &mut dyn Write) -> io::Result<()> {
     let folded = Folded::new(request);
     let texts: Vec<String> =

@@ -117,7 +117,7 @@ pub struct Entry<'a> {
     children: Vec<Entry<'a>>,
 }
 
-/// A spawned binary has the key that `collect` would give it.
+/// The key that JSON shows for an entry. A spawned binary has the key that `collect` would give it.
 pub fn key(test: &Test) -> Cow<'_, TestKey> {
     let of_program =
         |name: &str| TestKey { binary: Some(name.into()), name: name.into(), ..TestKey::default() };

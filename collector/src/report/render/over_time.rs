@@ -10,7 +10,7 @@ use crate::support::text::printable;
 const MOST_OVERVIEWS: usize = 3;
 
 impl<'a> Request<'a> {
-    /// The longest of its tests'. Those of one recording have the same times.
+    /// The longest history among the tests. The histories of one recording share their times.
     pub fn history(&self) -> Option<&'a History> {
         self.tests.iter().filter_map(|test| test.history.as_ref()).max_by_key(|history| history.end())
     }
@@ -21,7 +21,7 @@ impl<'a> Request<'a> {
         format!("{}{}", self.metric.name(), when.map(|when| format!(" {when}")).unwrap_or_default())
     }
 
-    /// For a graph's subtitle.
+    /// The moment or window that a graph shows, for its subtitle.
     pub fn graph_time(&self) -> Option<String> {
         let when = growth::when(self.history()?, self.metric)?;
         let net = self.tests.iter().filter_map(|test| test.rate()).fold(0, i64::saturating_add);
@@ -29,7 +29,8 @@ impl<'a> Request<'a> {
         Some(if self.metric == Metric::Growth { when + &net } else { when })
     }
 
-    /// The growth and resident memory of the largest programs that still ran.
+    /// One line on growth and resident memory for each of the largest programs that were running at the
+    /// window's end.
     pub fn overviews(&self) -> Vec<String> {
         let resident = |test: &SelectedTest| Some(test.history.as_ref()?.resident()?.total);
         let mut tests: Vec<_> =

@@ -2,11 +2,13 @@
 
 use crate::support::tree::Tree;
 
-/// Weights that agree in all but this many low bits are kept or left out together: 8 groups per doubling.
+/// Weights that differ only in this many low bits are kept or left out together, which gives 8 groups per
+/// doubling.
 const IGNORED_BITS: u32 = 20;
 
 pub struct Pruning {
-    /// By node, with all below it. They only rank, so they need not be exact.
+    /// The weight of each node, including its descendants. Weights only rank nodes, so they need not be
+    /// exact.
     weights: Vec<f32>,
     /// Every node that is left out weighs less than this, and no other does.
     pub least: f32,

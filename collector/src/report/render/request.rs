@@ -63,7 +63,8 @@ impl<'a> Request<'a> {
         self.tests.retain(|test| kept.contains(&test.owner()));
     }
 
-    /// The cause, or else the fix, as a phrase.
+    /// A phrase on why `--inspect` has no figures: the note that the recording left, or else the advice to
+    /// use it.
     pub fn why_not_inspected(&self) -> String {
         let mut notes = self.tests.iter().flat_map(|test| &test.notes);
         let note = notes.find(|note| note.kind == NoteKind::NotInspected).map(|note| printable(&note.text));
@@ -75,12 +76,12 @@ impl<'a> Request<'a> {
         select::estimate(self.tests.iter().map(|test| &***test), self.metric)
     }
 
-    /// The heap errors of its tests, each with their labels.
+    /// The heap errors of the requested tests, each with the labels of those that have it.
     pub fn errors(&self) -> Vec<(LineError<'a>, Vec<&str>)> {
         select::errors::across(&self.view, self.tests.iter().map(|test| (&*test.label, &***test)))
     }
 
-    /// Refuses a metric that the recording holds for none of the tests, as it would read as zero.
+    /// Fails if no requested test knows the metric, since an empty report would read as zero.
     pub fn check_metric(&self) -> Result<()> {
         let mut seen = self.tests.iter().map(|test| test.coverage).filter(|coverage| coverage.calls);
         if seen.clone().any(|coverage| self.metric.is_known(coverage)) {

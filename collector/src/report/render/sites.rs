@@ -45,7 +45,7 @@ struct Entry<'a> {
     line: Option<u32>,
     function: Option<&'a str>,
     call: Option<&'a str>,
-    /// The first of `types`.
+    /// The largest of `types`.
     #[serde(rename = "type")]
     type_: Option<&'a str>,
     types: Vec<Share<'a>>,
@@ -98,7 +98,7 @@ struct Share<'a> {
     value: u64,
 }
 
-/// Where the metric is read from one.
+/// The history that the metric is read from. `None` for a metric that needs none.
 fn history<'a>(request: &Request<'a>) -> Option<&'a History> {
     request.history().filter(|_| request.metric.needs_history())
 }

@@ -14,11 +14,11 @@ use crate::support::text::{counted, escape_xml, grouped, printable};
 
 /// Stands in for `;`, which inferno takes for the end of a frame.
 const SEMICOLON: char = '\u{f8fe}';
-/// Guards both ends of a name: inferno trims spaces, skips lines that start with `#`, strips
-/// suffixes such as `_[k]`, and takes trailing digits for a count.
+/// Put at both ends of a name, because inferno trims spaces, skips lines that start with `#`, strips suffixes
+/// such as `_[k]`, and takes trailing digits for a count.
 const GUARD: char = '\u{f8ff}';
 
-/// A graph with more frames loses its narrowest. It is above the depth of any one stack.
+/// A graph with more frames than this loses its narrowest. No single stack is this deep.
 const MAX_FRAMES: usize = 100_000;
 
 /// Frames of one origin differ in shade, so that neighbours can be told apart.
@@ -92,7 +92,7 @@ pub fn notice(title: &str, subtitle: &str, message: &str) -> Vec<u8> {
     .into_bytes()
 }
 
-/// Warm for the user's code, yellow for dependencies, cool for the runtime.
+/// Orange for the user's code, yellow for dependencies, and blue for std and the rest of the runtime.
 pub fn colour(name: &str, origin: Origin) -> Color {
     let (r, g, b) = match origin {
         Origin::User => (250, 140, 70),

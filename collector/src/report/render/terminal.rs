@@ -14,11 +14,11 @@ use crate::support::text::{printable, size, symbol};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const CHART_WIDTH: u16 = 12;
-/// Of the program's own output.
+/// How many lines of the program's own output are shown.
 const OUTPUT_LINES: usize = 5;
 const MOST_HEADING_LINES: u16 = 7;
 
-/// Live bytes from the start until now.
+/// A small bar chart of the site's live bytes, from the start until now.
 fn chart(series: &Series, history: &History) -> String {
     let live = (1..=u64::from(CHART_WIDTH))
         .map(|part| series.at(history.end() * part / u64::from(CHART_WIDTH)).live);
@@ -50,7 +50,8 @@ fn row<'a>(ranked: &Ranked, history: &History) -> Row<'a> {
     if trend == Some(Trend::Growth) { row.bold() } else { row }
 }
 
-/// The sites that grow steadily come first, fastest first, and then the others by their live bytes.
+/// Draws the screen. Sites that grow steadily come first, fastest first, and the others follow by their live
+/// bytes.
 pub fn draw(frame: &mut Frame, profile: Option<&Profile>, output: &str) {
     let selected = profile.map(SelectedProfile::whole);
     let request = selected.as_ref().map(|profile| Request::new(profile, Metric::Growth, Detail::Trimmed));

@@ -118,8 +118,8 @@ pub(super) fn report(request: &Request) -> String {
     text
 }
 
-/// A table of the `most` heaviest tests, each with its top line. The library's figures lead and
-/// rank, unless `ranks_by` says otherwise or the profile has none.
+/// A table of the `most` heaviest tests, each with its top line. Tests are ranked in the scope `ranks_by`,
+/// which defaults to the library's if the profile knows it.
 pub fn summary(request: &Request, ranks_by: Option<Scope>, most: usize) -> String {
     let mut tests = request.ran();
     let has_library = tests.iter().any(|test| test.knows_library);

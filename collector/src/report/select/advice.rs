@@ -3,17 +3,18 @@
 use crate::profile::{Coverage, Inspected, Metric};
 use crate::support::text::{counted, grouped};
 
-/// Less is not worth a change, unless it is what the lines are ranked by.
+/// Waste of fewer bytes gets no advice, unless it is the metric that the reader asked for.
 const MIN_BYTES: u64 = 1024;
 
-/// `found` are one line's figures, and `metric` is what the reader asked for.
+/// Advice on the figures `found` for one call site. `metric` is the one that the reader asked for.
 pub fn advice(found: &Inspected, coverage: Coverage, metric: Metric) -> Vec<String> {
     let is_worth = |of: Metric, bytes: u64| {
         of.is_known(coverage)
             && if metric == of { bytes > 0 } else { !metric.needs_inspection() && bytes >= MIN_BYTES }
     };
     let mut sentences = Vec::new();
-    // A container that grew by itself is more than two fifths full.
+    // A container that grew by doubling is more than two fifths full, so an emptier one was reserved too
+    // large.
     if is_worth(Metric::Unused, found.unused) && found.most_used <= found.room / 5 * 2 {
         let used = match found.most_used {
             0 => "none written".to_owned(),

@@ -10,18 +10,18 @@ use super::{
 use crate::profile::{History, Metric, Scope, Status};
 use crate::support::text::{counted, grouped};
 
-const MOST: usize = 6;
-/// Less than this is no news: the buffer of stdout alone leaks 1 KiB.
+const MOST_FINDINGS: usize = 6;
+/// Fewer bytes are not worth a finding: the buffer of stdout alone leaks 1 KiB.
 const MIN_BYTES: u64 = 4096;
 const MIN_CALLS: u64 = 10;
-/// A line is named for a peak if it holds one of this many parts of it.
+/// A line is named for a peak only if it holds at least one part in this many.
 const PARTS_OF_PEAK: u64 = 4;
 
-/// A sentence, and the view that bears it out.
+/// A sentence, with the test, metric and scope in which the page shows its evidence.
 #[derive(Default)]
 pub struct Finding<'a> {
     pub sentence: String,
-    /// It tells of something wrong, and not of a cost.
+    /// Whether the finding is a defect, as opposed to a cost.
     pub is_fault: bool,
     pub place: Option<(Arc<str>, u32)>,
     /// The label of the test that shows it best.
@@ -37,7 +37,7 @@ struct Suite<'a, 'v> {
     scope: Scope,
 }
 
-/// The site's figure, or its part in one test, which lacks a margin of its own.
+/// Formats the site's figure, or its part in one test. Only the whole figure has a margin.
 fn amount(site: &Ranked, value: u64) -> String {
     with_doubt(
         grouped(value),
@@ -72,18 +72,19 @@ impl<'a, 'v> Suite<'a, 'v> {
         Some((self.tests.iter().find(|it| *it.test.label == *label)?, value))
     }
 
-    /// The site that is heaviest in any one test. A static is made anew in each, so sums would mislead.
+    /// The site that is heaviest in any one test. Each test initialises statics anew, so a sum over the tests
+    /// would overstate them.
     fn worst(&self, metric: Metric, is_wanted: impl Fn(&Ranked) -> bool) -> Option<Ranked<'a>> {
         let wanted = self.rank(metric).into_iter().filter(is_wanted);
         wanted.rev().max_by_key(|site| site.tests.first().map(|&(_, value)| value))
     }
 
-    /// `One line`, unless the view has only regions.
+    /// The subject of a sentence about the site: `One line`, or the region's name under `--regions-only`.
     fn subject<'s>(&self, site: &'s Ranked) -> &'s str {
         site.site.function.as_deref().filter(|_| self.view.detail() == Detail::Regions).unwrap_or("One line")
     }
 
-    /// `, in parse`; nothing if there is no other test.
+    /// Names the site's heaviest test, as in `, in parse`. This is empty if the suite has only one test.
     fn within(&self, site: &Ranked) -> String {
         let heaviest = site.tests.first().filter(|_| self.tests.len() > 1);
         heaviest.map(|(label, _)| format!(", in {label}")).unwrap_or_default()
@@ -98,7 +99,7 @@ impl<'a, 'v> Suite<'a, 'v> {
         let found = errors::across(self.view, self.tests.iter().map(|it| (&*it.test.label, &**it.test)));
         let kinds = Vec::from_iter(BTreeSet::from_iter(found.iter().map(|it| it.0.example.kind.phrase())));
         let (first, labels) = found.first()?;
-        let place = first.trails().find_map(|trail| trail.place?.file.clone().zip(trail.place?.line));
+        let place = first.stacks().find_map(|stack| stack.place?.file.clone().zip(stack.place?.line));
         let sentence = format!("{}: {}.", counted(found.len() as u64, "heap error"), kinds.join(", "));
         Some(Finding { sentence, is_fault: true, place, test: labels.first().copied(), ..Finding::default() })
     }
@@ -177,7 +178,7 @@ impl<'a, 'v> Suite<'a, 'v> {
         self.finding(&site, Metric::Peak, sentence)
     }
 
-    /// The first site by `metric` whose history `is_wanted`.
+    /// A finding on the heaviest site by `metric` whose history `is_wanted` accepts. `lead` words its figure.
     fn over_time(
         &self,
         metric: Metric,
@@ -225,9 +226,9 @@ pub fn findings<'a>(view: &View, all: &[&TestSites<'a>], library: &[&TestSites<'
     let own = if has_library { &library } else { &all };
 
     let pinning = all.holding(|site, history| growth::pinned(&site.series, history).is_some());
-    // With a history, what a program held at its end may be no leak at all.
+    // What a long-running program holds at its end may be no leak, so its history is preferred.
     let kept = all.holding(|site, _| site.value >= MIN_BYTES).or_else(|| all.leaked());
-    // These all tell of memory that is held, so each line is named once.
+    // These findings are all about memory that is held, so only the first for each line is kept.
     let mut places = BTreeSet::new();
     let [growing, unreachable, pinning, kept, peak] =
         [all.growing(), all.unreachable(), pinning, kept, own.peak()]
@@ -237,5 +238,5 @@ pub fn findings<'a>(view: &View, all: &[&TestSites<'a>], library: &[&TestSites<'
     let idle = idle.into_iter().flatten().max_by_key(|it| it.0).map(|it| it.1);
     let found =
         [all.errors(), all.failures(), growing, unreachable, pinning, kept, own.calls(), unused, idle, peak];
-    found.into_iter().flatten().take(MOST).collect()
+    found.into_iter().flatten().take(MOST_FINDINGS).collect()
 }

@@ -1,5 +1,6 @@
-//! Which frame of a trimmed stack answers for an allocation. Each function returns a position in `frames`,
-//! which run from the outermost inwards. A stack without any user or dependency code gives its innermost frame.
+//! Which frame of a trimmed stack is blamed for an allocation. Each function returns a position in `frames`,
+//! which run from the outermost inwards. A stack without any user or dependency code gives its innermost
+//! frame.
 
 use super::View;
 use crate::profile::{FrameId, Origin};

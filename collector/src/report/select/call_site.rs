@@ -152,7 +152,8 @@ impl<'a> Grouper<'a> {
         let frames = view.frame_ids(site.stack);
         let end = match self.callers_of {
             None => frames.len(),
-            // The outermost match is taken, so that recursion or a closure on that line is not its own caller.
+            // The outermost match is taken, so that neither recursion nor a closure on that line is its own
+            // caller.
             Some((file, line)) => (frames.iter().map(|&id| view.frame(id)))
                 .position(|frame| (frame.file.as_deref(), frame.line) == (Some(file), Some(line)))?,
         };

@@ -151,7 +151,7 @@ pub fn estimate<'a>(mut tests: impl Iterator<Item = &'a Test>, metric: Metric) -
         .or_else(|| Some(format!("{} is in part an estimate: {cause}", metric.name())))
 }
 
-/// Each cause for which `--inspect` lacks figures, once, with the entries that it hit.
+/// One sentence for each reason why `--inspect` lacks figures, naming the entries that it affects.
 pub fn inspection_caveats(profile: &Profile) -> Vec<String> {
     let mut hit: BTreeMap<&str, (&str, u64)> = BTreeMap::new();
     for test in &profile.tests {

@@ -7,16 +7,16 @@ use crate::profile::{ErrorKind, Frame, FrameId, HeapError, Layout, Origin, Site,
 use crate::support::text::{counted, grouped};
 
 /// One of an error's stacks.
-pub struct Trail<'a> {
-    /// Such as `allocated`.
+pub struct ErrorStack<'a> {
+    /// What happened to the block at this stack, such as `allocated`.
     pub verb: &'static str,
-    /// The line to name.
+    /// The frame that reports name for this stack.
     pub place: Option<&'a Frame>,
-    /// Trimmed, and innermost first, each with its name.
+    /// The trimmed frames, innermost first, each with the name to show.
     pub frames: Vec<(Arc<str>, &'a Frame)>,
 }
 
-impl Trail<'_> {
+impl ErrorStack<'_> {
     /// `src/lib.rs:4`, or else the function.
     pub fn location(&self) -> String {
         let place = self.place.map(|frame| frame.location().unwrap_or_else(|| frame.function.to_string()));
@@ -26,26 +26,26 @@ impl Trail<'_> {
 
 /// The errors of one kind in the blocks of one line.
 pub struct LineError<'a> {
-    /// The first, or the first whose culprit is known.
+    /// The first such error whose culprit is known, or else the very first.
     pub example: &'a HeapError,
     pub count: u64,
-    pub allocated: Option<Trail<'a>>,
-    pub freed: Option<Trail<'a>>,
-    pub culprit: Option<Trail<'a>>,
+    pub allocated: Option<ErrorStack<'a>>,
+    pub freed: Option<ErrorStack<'a>>,
+    pub culprit: Option<ErrorStack<'a>>,
 }
 
-fn trail<'a>(
+fn stack<'a>(
     view: &View<'a>,
     verb: &'static str,
     site: &Site,
     pick: fn(&View, &[FrameId]) -> Option<usize>,
-) -> Trail<'a> {
+) -> ErrorStack<'a> {
     let ids = view.frame_ids(site.stack);
     let place = pick(view, &ids).map(|at| view.frame(ids[at]));
-    // A fault's stack ends in the kernel's way into the signal handler.
+    // The stack of a fault ends in the kernel's signal trampoline, which says nothing about the error.
     let frames = ids.into_iter().rev().map(|id| (view.name(id), view.frame(id)));
     let frames = frames.skip_while(|(name, frame)| frame.origin == Origin::System && name.starts_with('['));
-    Trail { verb, place, frames: frames.collect() }
+    ErrorStack { verb, place, frames: frames.collect() }
 }
 
 fn bytes((first, last): (i64, i64), side: &str) -> String {
@@ -71,9 +71,9 @@ impl<'a> LineError<'a> {
         Self {
             example: error,
             count: error.count,
-            allocated: error.allocated.as_ref().map(|site| trail(view, "allocated", site, blame::user_code)),
-            freed: error.freed.as_ref().map(|site| trail(view, "freed", site, blame::user_code)),
-            culprit: error.culprit.as_ref().map(|site| trail(view, culprit_verb, site, pick_culprit)),
+            allocated: error.allocated.as_ref().map(|site| stack(view, "allocated", site, blame::user_code)),
+            freed: error.freed.as_ref().map(|site| stack(view, "freed", site, blame::user_code)),
+            culprit: error.culprit.as_ref().map(|site| stack(view, culprit_verb, site, pick_culprit)),
         }
     }
 
@@ -88,8 +88,8 @@ impl<'a> LineError<'a> {
         self.example.kind == other.example.kind && key(self) == key(other)
     }
 
-    /// The one to look at first comes first.
-    pub fn trails(&self) -> impl Iterator<Item = &Trail<'a>> {
+    /// The error's stacks, with the most telling one first.
+    pub fn stacks(&self) -> impl Iterator<Item = &ErrorStack<'a>> {
         [&self.culprit, &self.freed, &self.allocated].into_iter().flatten()
     }
 
@@ -140,7 +140,7 @@ impl<'a> LineError<'a> {
     }
 }
 
-/// Errors of several tests, each with the labels of those that have it.
+/// The errors of several tests, with like ones merged. Each comes with the labels of the tests that have it.
 pub fn across<'a, 't>(
     view: &View<'a>,
     tests: impl IntoIterator<Item = (&'t str, &'a Test)>,
@@ -168,7 +168,7 @@ pub fn of_test<'a>(view: &View<'a>, test: &'a Test) -> Vec<LineError<'a>> {
     across(view, [("", test)]).into_iter().map(|(error, _)| error).collect()
 }
 
-/// Those of all the profile's tests.
+/// The errors of all the profile's tests.
 pub fn of_profile<'a>(view: &View<'a>) -> Vec<(LineError<'a>, Vec<&'a str>)> {
     across(view, view.profile.tests.iter().map(|test| (test.key.name.as_str(), test)))
 }

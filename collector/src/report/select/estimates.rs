@@ -28,12 +28,12 @@ pub fn total(test: &Test, metric: Metric) -> String {
     test.value(metric).map_or_else(|| "unknown".to_owned(), known)
 }
 
-/// The characters that a column of figures takes.
+/// The width in characters of a column of figures.
 pub fn column_width(is_sampled: bool) -> usize {
     if is_sampled { 26 } else { 11 }
 }
 
-/// How to read the figures of a test that is sampled.
+/// A sentence on how to read a sampled test's figures for `metric`.
 pub fn explanation(test: &Test, metric: Metric) -> Option<String> {
     let unseen = test.unsampled(metric)?.margin();
     let unseen = match metric {

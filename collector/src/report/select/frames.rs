@@ -31,7 +31,7 @@ fn names(view: &View, id: FrameId) -> Vec<String> {
         symbol::first_crate(&frame.function).map(Into::into),
     ];
     let functions = [view.name(id).to_string(), frame.function.to_string(), plain_path(&frame.function)];
-    // A glob may call an async body what its symbol does.
+    // A glob may also name an async body as its symbol does, that is as a closure.
     let body = frame
         .function
         .rsplit_once("::")
@@ -42,7 +42,7 @@ fn names(view: &View, id: FrameId) -> Vec<String> {
 }
 
 pub struct FrameGlobs {
-    /// Each with whether it has matched a frame.
+    /// Each glob, and whether it has matched any frame so far.
     globs: Vec<(WildMatch, bool)>,
     answers: FxHashMap<FrameId, bool>,
 }

@@ -4,24 +4,26 @@ use super::estimates::with_margin;
 use crate::profile::{History, Metric, Point, Resident, Series, Test, Window};
 use crate::support::text::{size, time};
 
-/// A trend takes this many moments.
+/// A window needs at least this many moments to show a trend.
 const LEAST_MOMENTS: usize = 3;
-/// A rise of under this share of the window's whole gain is no step.
+/// A rise counts as a step only if it is more than one part in this many of the window's whole gain.
 const STEPS_PER_GAIN: u64 = 50;
-/// A block that doubles waits twice as long for each step as for the one before.
+/// A collection that doubles waits twice as long for each step as for the one before. Growth has stopped once
+/// the wait exceeds this multiple of the longest so far.
 const LONGEST_WAIT_RATIO: f64 = 2.2;
 const LEAST_UNEXPLAINED: u64 = 4_000_000;
 const MOST_FLOORS: usize = 5;
-/// A site pins memory if that is at least this much, and so many times its own bytes.
+/// Pinned memory is reported if it is at least this many bytes, and this many times the site's live bytes.
 const LEAST_PINNED: (u64, u64) = (1_000_000, 2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trend {
-    /// It rose by over twice as much as it ever fell and has not stopped, or its low points rise evenly.
+    /// The live bytes rose by over twice as much as they ever fell and are still rising, or their low points
+    /// rise evenly.
     Growth,
     Plateau,
-    /// Its blocks come and go.
+    /// Blocks are allocated and freed all the time, and the live bytes swing widely.
     Churn,
     Shrinking,
 }
@@ -46,22 +48,22 @@ fn deepest_fall(values: impl Iterator<Item = u64>) -> u64 {
         .1
 }
 
-/// The times until the window's end at which it rose to a new high, by over `noise`.
+/// The times, up to the window's end, at which the series passed its previous high by more than `noise`.
 fn steps(series: &Series, times: &[u64], noise: u64) -> Vec<u64> {
     let mut level = 0_u64;
     let mut rises = |live: u64| (live > level.saturating_add(noise)).then(|| level = live).is_some();
     times.iter().copied().filter(|&time| time <= series.window.to && rises(series.at(time).net())).collect()
 }
 
-/// Whether there are three steps, and the next is not overdue.
-fn go_on(steps: &[u64], window: Window) -> bool {
+/// Whether there have been at least three steps, and the next is not yet overdue.
+fn is_still_rising(steps: &[u64], window: Window) -> bool {
     let [_, _, .., last] = steps[..] else { return false };
     let waits = steps.windows(2).filter(|pair| pair[1] > window.from).map(|pair| pair[1] - pair[0]);
     (window.to - last) as f64 <= waits.max().unwrap_or(0) as f64 * LONGEST_WAIT_RATIO
 }
 
-/// Whether the lowest value rises evenly from each part of `values` to the next, as under batches that
-/// are larger than what they leave behind.
+/// Whether the lowest value rises evenly from each part of `values` to the next. That is how a leak looks
+/// under batches of temporary blocks that are larger than it.
 fn has_rising_floor(values: &[u64]) -> bool {
     let parts = (values.len() / 2).min(MOST_FLOORS);
     let part = |at: usize| &values[at * values.len() / parts..(at + 1) * values.len() / parts];
@@ -72,18 +74,20 @@ fn has_rising_floor(values: &[u64]) -> bool {
         && floors.windows(2).all(|pair| pair[1].saturating_sub(pair[0]) > rise / parts as u64 / 2)
 }
 
-/// By how much its live bytes can seem to change within the window, if they are sampled.
+/// How much sampled live bytes can seem to change within the window by chance alone. `None` if they are
+/// exact.
 fn by_chance(series: &Series) -> Option<u64> {
     Some((series.uncertainty()?.margin() as f64 * series.window.seconds()) as u64)
 }
 
-/// Whether it held or allocated anything within its window.
+/// Whether the site held or allocated anything within the window.
 pub fn is_active(series: &Series) -> bool {
     let (first, last) = (series.at(series.window.from), series.at(series.window.to));
     first.bytes != last.bytes || first.live > 0 || last.live > 0
 }
 
-/// `None` if the window has too few of the history's `times`, or it has only just begun to rise.
+/// Classifies the series within its window. Returns `None` if the window has too few of the history's
+/// `times`, or if the evidence is too thin, as for a rise that has only just begun.
 pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
     let (from, to) = (series.window.from, series.window.to);
     let within = times.iter().filter(|time| (from..=to).contains(time));
@@ -95,7 +99,8 @@ pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
     let allocated = series.at(to).since(series.at(from)).bytes;
     let later = points[points.len() / 2..].iter().map(|point| point.live);
     let (low, high) = (later.clone().min()?, later.max()?);
-    // Sampled live bytes wander by chance, which says nothing unless it is little beside them.
+    // A change within the sampling noise shows no direction. It shows a plateau only if the noise is small
+    // beside the live bytes.
     if let Some(noise) = by_chance(series).filter(|&noise| gain.max(loss) <= noise) {
         let is_level = last / 2 >= noise && allocated / 2 >= gain;
         let is_turned_over = allocated / 4 >= high.saturating_add(noise);
@@ -103,7 +108,7 @@ pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
     }
     let steps =
         if gain / 2 > fall { steps(series, times, fall.max(gain / STEPS_PER_GAIN)) } else { Vec::new() };
-    if go_on(&steps, series.window) || gain / 2 <= fall && has_rising_floor(&Vec::from_iter(net)) {
+    if is_still_rising(&steps, series.window) || gain / 2 <= fall && has_rising_floor(&Vec::from_iter(net)) {
         Some(Trend::Growth)
     } else if loss / 2 > rise && loss > first / 10 && (low > 0 || allocated < loss) {
         Some(Trend::Shrinking)
@@ -129,8 +134,8 @@ fn shape(series: &Series, times: &[u64]) -> Option<String> {
     Some(format!("{}{}{}", trend.name(), since.unwrap_or_default(), within.unwrap_or_default()))
 }
 
-/// In milliseconds, at least: the age of the block that halves the live bytes, and that of the oldest.
-/// They are known at the last moment alone.
+/// Lower bounds in milliseconds on the median age of the live bytes, and on the age of the oldest. Ages are
+/// known only at the history's last moment.
 pub fn ages(series: &Series, history: &History) -> Option<(u64, u64)> {
     let end = Some(history.end()).filter(|&end| end == series.window.to && series.live() > 0)?;
     let mut left = series.born.values().fold(0_u64, |sum, &bytes| sum.saturating_add(bytes)).div_ceil(2);
@@ -141,7 +146,7 @@ pub fn ages(series: &Series, history: &History) -> Option<(u64, u64)> {
     Some((end.saturating_sub(*middle), end.saturating_sub(*series.born.keys().next()?)))
 }
 
-/// The freed memory that its blocks keep resident, where that is much.
+/// The freed memory that the site's blocks keep resident, if that is enough to report.
 pub fn pinned(series: &Series, history: &History) -> Option<u64> {
     let least = LEAST_PINNED.0.max(series.live().saturating_mul(LEAST_PINNED.1));
     Some(series.pinned).filter(|&pinned| pinned >= least && history.end() == series.window.to)
@@ -153,7 +158,7 @@ pub fn rate(bytes_per_second: i64) -> String {
     format!("{sign}{}/s", size(bytes_per_second.unsigned_abs()))
 }
 
-/// `a plateau`, `32.0 MB live`, its blocks' ages, and what they pin.
+/// Phrases on the site's trend, its live bytes, the ages of its blocks, and the memory that they pin.
 pub fn remarks(series: &Series, history: &History) -> Vec<String> {
     let last_step = history.times.iter().nth_back(1).map_or(0, |before| history.end() - before);
     let ages = ages(series, history).map(|ages| match ages {
@@ -196,8 +201,8 @@ pub fn residence(Resident { total, files, live, kept }: Resident, history: &Hist
     format!("{} resident: {}", size(total), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
-/// The rise of its process's private memory within the window, if that is much more than the rise of the
-/// live bytes. Then the cause is fragmentation, or memory that the recording does not see.
+/// The rise of the process's private memory within the window, if that is much more than the rise of its live
+/// bytes. The cause is then fragmentation, or memory that the recording does not see.
 fn unexplained(test: &Test, history: &History) -> Option<u64> {
     let (first, last) = (history.resident_at(history.window.from)?, history.resident()?);
     let rise = last.total.saturating_sub(last.files).checked_sub(first.total.saturating_sub(first.files))?;
@@ -205,7 +210,7 @@ fn unexplained(test: &Test, history: &History) -> Option<u64> {
     Some(rise).filter(|&rise| rise >= LEAST_UNEXPLAINED.max(last.total / 10) && rise / 2 > live)
 }
 
-/// Its net growth, and its process's memory at the window's end.
+/// A phrase on the test's net growth, and on its process's memory at the end of the window.
 pub fn overview(test: &Test) -> Option<String> {
     let history = test.history.as_ref()?;
     let memory = history.resident().map(|resident| format!("; {}", residence(resident, history)));
@@ -233,7 +238,8 @@ mod tests {
 
     type Live<'a> = &'a dyn Fn(u64) -> u64;
 
-    /// Over the second half of 20 steps, in each of which it allocates `turnover` besides its gain.
+    /// The trend over the last 10 of 20 steps. In each step the site allocates `turnover` bytes besides its
+    /// gain.
     fn trend_of(turnover: u64, live: impl Fn(u64) -> u64) -> Option<Trend> {
         sampled_trend_of(None, turnover, live)
     }

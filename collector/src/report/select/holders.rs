@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{View, blame};
 use crate::profile::{Moment, Root, Site, Snapshot, Test};
 
-/// The moment that is asked for.
+/// The scan of the heap that the reader asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum At {
     Peak,
@@ -37,7 +37,7 @@ pub struct Held<'a> {
     pub is_recursive: bool,
 }
 
-/// With no moment given, the end, or else the last scan of a program that was killed.
+/// The scan at `at`. By default it is the one at the end, or the last one if the program was killed.
 pub fn snapshot(test: &Test, at: Option<At>) -> Option<&Snapshot> {
     let find = |moment| test.snapshots.iter().find(|snapshot| snapshot.at == moment);
     let timed = test.snapshots.iter().filter_map(|snapshot| match snapshot.at {
@@ -79,7 +79,7 @@ pub fn gains<'a>(view: &View, earlier: &Snapshot, later: &'a Snapshot) -> Vec<He
     gains
 }
 
-/// Largest first.
+/// The holders of one scan, largest first. Those whose paths have the same lines and types are summed.
 pub fn holders<'a>(view: &View, snapshot: &'a Snapshot) -> Vec<Held<'a>> {
     let links: Vec<Link> = snapshot.places.iter().map(|place| link(view, place)).collect();
     let mut sums: BTreeMap<_, (u64, u64, bool)> = BTreeMap::new();

@@ -44,8 +44,8 @@ pub fn select(profile: &Profile, wanted: &str) -> Result<Vec<usize>> {
     Ok((0..profile.tests.len()).filter(|&at| is_picked(&profile.tests[at])).collect())
 }
 
-/// The one test that `wanted` names: by its name, its qualified label, `binary::name`, or the end
-/// of its path. Failing that, all that it matches as a glob.
+/// The one test that `wanted` names: by its name, its qualified label, `binary::name`, or the end of its
+/// path. If it names none, this returns all the tests that it matches as a glob.
 fn pick(profile: &Profile, wanted: &str) -> Result<Vec<usize>> {
     let matching = |is_match: &dyn Fn(&TestKey) -> bool| -> Vec<usize> {
         (0..profile.tests.len()).filter(|&index| is_match(&profile.tests[index].key)).collect()

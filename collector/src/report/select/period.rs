@@ -10,7 +10,7 @@ use crate::support::text::time;
 pub const NO_HISTORY: &str =
     "the profile has no history; record it with `alloc-flame collect --every TIME`, for longer than that";
 
-/// From the recording's start.
+/// The bounds that the reader gave, as times since the recording's start.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Period {
     pub from: Option<Duration>,
@@ -39,7 +39,7 @@ impl Period {
         let histories = profile.tests.iter().filter_map(|test| test.history.as_ref());
         let Some(longest) = histories.max_by_key(|history| history.end()) else { bail!(NO_HISTORY) };
         let (end, window) = (longest.end(), longest.nearest(from, to));
-        // The program may have run for up to a step longer.
+        // The program may have run for up to one step after the last moment, so such a time is accepted.
         let step = longest.times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
         ensure!(
             from.is_none_or(|from| from < end) && to.is_none_or(|to| to <= end.saturating_add(step)),

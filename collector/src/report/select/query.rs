@@ -8,7 +8,8 @@ use super::frames::FrameGlobs;
 use super::{Detail, Period, SelectedProfile, View};
 use crate::profile::{Metric, Profile, Scope, Site, TestKey};
 
-/// Which calls count. A part that is not given leaves the choice to another query, or takes all.
+/// Which calls count. A field that is `None` leaves the choice to a query that this one overrides, or else
+/// selects all calls.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Query {
     pub scope: Option<Scope>,
@@ -19,7 +20,7 @@ pub struct Query {
 }
 
 impl Query {
-    /// Takes each part that `other` gives.
+    /// Replaces each field that `other` sets.
     pub fn override_with(&mut self, other: &Self) {
         self.scope = other.scope.or(self.scope);
         self.focus = other.focus.clone().or(self.focus.take());
@@ -60,7 +61,7 @@ impl Query {
         Ok(SelectedProfile { period, ..self.apply(profile) })
     }
 
-    /// Refuses a scope that the profile holds for none of its tests.
+    /// Fails if the library scope is asked for and no test of the profile knows it.
     pub fn check_scope(&self, profile: &Profile) -> Result<()> {
         let mut seen = profile.tests.iter().filter(|test| test.coverage.calls).peekable();
         if self.scope == Some(Scope::Library) && seen.peek().is_some() && !seen.any(|test| test.knows_library)
@@ -73,7 +74,7 @@ impl Query {
     }
 }
 
-/// The profile with the calls that each test's own query takes. `usual` is the query that reports name.
+/// Applies to each test the query that `query_for` gives for it. Reports describe the selection by `usual`.
 pub fn narrow<'a>(
     profile: &'a Profile,
     usual: &Query,

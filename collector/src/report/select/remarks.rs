@@ -32,7 +32,8 @@ fn freed(site: &Site) -> u64 {
     site.lifetimes.into_iter().fold(0, u64::saturating_add)
 }
 
-/// How many of the site's blocks, at least, it neither saw freed nor was left with.
+/// A lower bound on how many of the site's blocks another line reallocated: those that were neither freed nor
+/// leaked here.
 pub fn passed_on(site: &Site) -> u64 {
     if site.sampled.is_some() {
         return 0;
@@ -40,7 +41,8 @@ pub fn passed_on(site: &Site) -> u64 {
     site.allocations.saturating_sub(freed(site)).saturating_sub(site.leaked_blocks)
 }
 
-/// How its blocks ended. It speaks for all of them only if it knows of all.
+/// A phrase on how the site's blocks ended. It gives a count, such as `9 of 10`, unless it holds for all of
+/// them.
 pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
     if !Metric::Leaked.is_known(coverage) {
         return None;

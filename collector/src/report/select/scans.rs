@@ -22,7 +22,7 @@ pub fn moment(snapshot: &Snapshot) -> String {
     format!("{owner}{}", moment_label(snapshot))
 }
 
-/// Why the scan found another amount than the test's own figure, if it did.
+/// If the scan's total differs from the test's own figure, a phrase that gives that figure and the cause.
 pub fn mismatch(test: &Test, snapshot: &Snapshot) -> Option<String> {
     let (metric, cause) = match snapshot.at {
         Moment::Peak => (Metric::Peak, "it did not repeat itself when it was run again"),

@@ -16,14 +16,14 @@ pub struct Types(BTreeMap<Option<Arc<str>>, u64>);
 
 impl Types {
     pub fn add(&mut self, site: &Site, metric: Metric) {
-        // A site that does not grow still has a type.
+        // A ranking by growth also lists active sites that do not grow, and those need their types too.
         if metric.of(site) > 0 || metric == Metric::Growth && site.series.as_deref().is_some_and(is_active) {
             let sum = self.0.entry(site.type_.clone()).or_default();
             *sum = sum.saturating_add(metric.of(site));
         }
     }
 
-    /// Largest first.
+    /// Each type with its share, largest first.
     pub fn shares(&self) -> Vec<(Option<&str>, u64)> {
         let mut shares: Vec<_> = self.0.iter().map(|(type_, &value)| (type_.as_deref(), value)).collect();
         shares.sort_by_key(|&(type_, value)| (Reverse(value), type_.is_none()));

@@ -46,10 +46,12 @@ fn holder(kind: &str, name: &str, path: &[u32], bytes: u64, blocks: u64) -> Valu
     json!({"root": {"kind": kind, "name": name}, "path": path, "bytes": bytes, "blocks": blocks})
 }
 
-/// All that `--inspect` and `--guard` add, in `serve`. `plain` has none of it, and `unscoped` no library.
+/// The test `serve` has everything that `--inspect` and `--guard` add. `plain` has none of that, and
+/// `unscoped` does not know the library's calls.
 pub fn inspected(folder: &Path) -> PathBuf {
     let mut writer = Writer::default();
-    // The first stacks keep their numbers when a profile is read, as those of holders and errors must.
+    // Holders and errors refer to stacks by number, and only the first stacks keep their numbers when a
+    // profile is read.
     let [map, request, node] = [
         ("cache@src/cache.rs@12", "HashMap<u64, Arc<Request>>"),
         ("parse@src/index.rs@20", "Arc<Request>"),

@@ -28,7 +28,7 @@ fn command(kind: &str, anchor: Option<&Anchor>, title: &str, message: &str) -> S
     format!("::{kind} {place}title={}::{}\n", property(title), escape(&clipped(message, MAX_MESSAGE_CHARS)))
 }
 
-/// If there are too many, the last one that GitHub shows counts the rest.
+/// Joins the commands of one kind. If there are too many, the last one that GitHub shows counts the rest.
 fn within_limit(kind: &str, mut commands: Vec<String>) -> String {
     if commands.len() > MOST_OF_A_KIND {
         let dropped = commands.split_off(MOST_OF_A_KIND - 1).len();
@@ -40,8 +40,8 @@ fn within_limit(kind: &str, mut commands: Vec<String>) -> String {
     commands.concat()
 }
 
-/// Errors for heap errors and broken budgets, warnings for other growth, notices for savings. `locate` finds a
-/// file and line of the head in the pull request.
+/// Returns errors for heap errors and broken budgets, warnings for other growth, and notices for savings.
+/// `locate` finds a file and line of the head in the pull request.
 pub fn commands(report: DiffReport, locate: impl Fn(&str, u32) -> Option<Anchor>) -> String {
     let anchor = |place: Option<&Place>, via: Option<&Place>| {
         let mut places = via.into_iter().chain(place).filter(|place| !place.in_base);
@@ -50,7 +50,7 @@ pub fn commands(report: DiffReport, locate: impl Fn(&str, u32) -> Option<Anchor>
     let (mut errors, mut warnings, mut notices) = (Vec::new(), Vec::new(), Vec::new());
     let mut marked = FxHashSet::default();
     for (error, tests) in report.diff.errors() {
-        let mut places = error.trails().filter_map(|trail| trail.place);
+        let mut places = error.stacks().filter_map(|stack| stack.place);
         let anchor = places.find_map(|frame| locate(frame.file.as_deref()?, frame.line?));
         let (list, kind) = if report.diff.head.stored.fails_guard() {
             (&mut errors, "error")

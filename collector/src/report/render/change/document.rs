@@ -27,13 +27,13 @@ pub enum Rank {
 pub struct Section {
     pub rank: Rank,
     pub opening: String,
-    /// Most important first, each ending in a newline.
+    /// The entries, most important first. Each ends in a newline.
     pub entries: Vec<String>,
     pub closing: &'static str,
 }
 
-/// Joins `start`, the sections that have entries, and `end`, in at most `limit` bytes. The limit
-/// must leave room for `start`, `end` and the sections' own words.
+/// Joins `start`, the sections that have entries, and `end`, in at most `limit` bytes. The limit must leave
+/// room for `start`, `end` and the sections' openings and closings.
 pub fn fit(start: &str, mut sections: Vec<Section>, end: &str, limit: usize) -> String {
     sections.retain(|section| !section.entries.is_empty());
     let frames: usize = sections.iter().map(|it| it.opening.len() + it.closing.len() + COUNT_BYTES).sum();

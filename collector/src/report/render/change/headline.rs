@@ -15,7 +15,7 @@ fn percentage(by: i128, base: i128) -> String {
     match magnitude(by) as f64 * 100.0 / base as f64 {
         _ if base == 0 => String::new(),
         ..0.05 => " (under 0.1%)".to_owned(),
-        // Rounded, 99.9 would say that nothing is left.
+        // A share just under 100% must not be rounded up, or it would say that nothing is left.
         share @ ..100.0 => format!(" ({sign}{:.1}%)", share.min(99.9)),
         share => format!(" ({sign}{}%)", grouped(share.round() as u64)),
     }
@@ -35,7 +35,7 @@ fn sentence(Total { metric, by, base, tests: count, grown }: Total) -> String {
     format!("{amount} in {}{}", tests(count), mixed.unwrap_or_default())
 }
 
-/// A test and the binaries that it spawned count as one.
+/// Counts the tests that `is_wanted` accepts. A test and the binaries that it spawned count as one.
 fn count(diff: &Diff, is_wanted: impl Fn(&TestDiff) -> bool) -> usize {
     FxHashSet::from_iter(diff.tests.iter().filter(|test| is_wanted(test)).map(TestDiff::owner)).len()
 }
@@ -56,7 +56,8 @@ pub fn totals(diff: &Diff) -> String {
         0 => String::new(),
         unknown => format!(", unknown in {}", tests(unknown)),
     };
-    // Or the library might seem to have grown by more than all calls did.
+    // Noise in all calls can hide a change that is certain in the library's. Unless such tests are mentioned,
+    // the library would seem to have grown by more than all calls did.
     let is_hidden = |test: &TestDiff| {
         let [library, all] = [Scope::Library, Scope::All].map(|scope| test.shifts_in(scope)[0]);
         library.is_some_and(|it| it.certain() != 0) && all.is_some_and(|it| it.varies() && it.certain() == 0)
@@ -72,7 +73,7 @@ pub fn headline(report: DiffReport) -> String {
     totals(report.diff) + &counts(report)
 }
 
-/// `3 of 40 tests changed`. It counts as compared only what was compared.
+/// `3 of 40 tests changed`. The second number counts only the tests that could be compared.
 pub fn changed(diff: &Diff) -> String {
     let compared = count(diff, |test| test.change.is_comparable());
     match count(diff, |test| test.change == Change::Changed) {

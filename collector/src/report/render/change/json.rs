@@ -93,7 +93,7 @@ fn cause(cause: &Cause) -> CauseEntry<'_> {
     }
 }
 
-/// A test changed if one of its `children` did, and their causes are its own too.
+/// A test counts as changed if one of its `children` changed, and it lists their causes with its own.
 fn test<'a>(test: &'a TestDiff, children: &[&'a TestDiff], diff: &'a Diff) -> TestEntry<'a> {
     let changed = || children.iter().filter(|child| child.change == Change::Changed);
     let mut causes: Vec<&Cause> =

@@ -9,12 +9,12 @@ use crate::report::select::wording::plain;
 use crate::support::text::escape_xml;
 
 const FAILURE: &str = "failure";
-/// No verdict.
+/// The element for a test that gets no verdict.
 const ERROR: &str = "error";
 
-/// `advice` ends each failure.
+/// `advice` is added to the failure of each test that broke a growth budget.
 pub fn junit(verdict: &Verdict, advice: Option<&str>) -> String {
-    // By label: the element, and its lines.
+    // For each label, the name of its failure or error element and the lines in that, or `None` if it passed.
     let mut cases: BTreeMap<&str, Option<(&str, Vec<String>)>> =
         verdict.held.iter().map(|label| (label.as_str(), None)).collect();
     let mut add = |label, element, line| {

@@ -16,7 +16,7 @@ use crate::support::text::grouped;
 pub const COMMENT_BYTES: usize = 65_536;
 pub const SUMMARY_BYTES: usize = 1 << 20;
 
-/// Entries in view before the rest is folded away.
+/// This many entries of a section are in view, and the rest are folded away.
 const UNFOLDED: usize = 10;
 const NOTES_PER_ROW: usize = 3;
 const TREES: usize = 5;
@@ -30,7 +30,8 @@ pub fn code(text: &str) -> String {
     format!("{fence}{pad}{text}{pad}{fence}")
 }
 
-/// A sentence that may hold names. It stays readable, and none of it is markup or a mention.
+/// Escapes a sentence that may contain names, so that it stays readable and nothing in it is markup or a
+/// mention.
 pub fn prose(text: &str) -> String {
     let mut escaped = String::new();
     for c in clipped(&plain(text), 4 * LONGEST_NAME).chars() {
@@ -66,7 +67,8 @@ fn cause(shared: &SharedCause) -> String {
     item(phrases::sentence(shared, code), phrases::details(shared, code))
 }
 
-/// A table is split at its bars before code spans are read.
+/// A code span for a table's cell. Bars are escaped, because a table is split at them before code spans are
+/// read.
 fn cell(text: &str) -> String {
     code(text).replace('|', r"\|")
 }
@@ -96,7 +98,8 @@ fn trees(diff: &Diff, causes: &[SharedCause]) -> Vec<String> {
         let (metric, by) = test.delta().moved().next()?;
         let root = MatchedFrame { name: "".into(), origin: Origin::Marker };
         let lines = tree::outline(&tree::nodes(&root, &diff.stacks(test), metric)).join("\n");
-        // No line can end the block, as each starts with a number. `diff` colours them by sign.
+        // No line can close the code block, as each starts with a number. The language `diff` colours lines
+        // by their sign.
         Some(format!("{}: {}\n\n```diff\n{lines}\n```\n\n", code(&test.label), phrases::amount(metric, by)))
     };
     tests.take(TREES).filter_map(tree).collect()
@@ -107,7 +110,7 @@ fn split(mut entries: Vec<String>) -> (Vec<String>, Vec<String>) {
     (entries, rest)
 }
 
-/// How the report starts.
+/// The report's heading and headline.
 pub fn heading(report: DiffReport) -> String {
     let selection = report.diff.selection().map(|sentence| format!("\n{}\n", prose(&sentence)));
     format!("### Allocations\n\n{}.\n{}", headline(report), selection.unwrap_or_default())

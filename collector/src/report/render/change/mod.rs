@@ -1,7 +1,7 @@
 //! A diff, and the verdict of its budgets, as people and other tools read them.
 //!
-//! Each format has a file. `headline` and `phrases` are the wording that they share, `tree` the call tree of a
-//! change, and `document` fits Markdown into a size limit.
+//! Each format has a file. `headline` and `phrases` hold the wording that they share, `tree` the call tree of
+//! a change, and `document` fits Markdown into a size limit.
 
 pub mod annotations;
 mod document;
@@ -57,7 +57,7 @@ impl Format {
 #[derive(Clone, Copy)]
 pub struct DiffReport<'a> {
     pub diff: &'a Diff<'a>,
-    /// `None` without budgets.
+    /// This is `None` if there are no budgets.
     pub verdict: Option<&'a Verdict>,
 }
 
@@ -72,7 +72,7 @@ impl DiffReport<'_> {
         }
     }
 
-    /// As text, with at most `top` entries under a heading.
+    /// The report as text, with at most `top` entries under each heading.
     pub fn text(self, top: Option<usize>) -> Vec<u8> {
         (text::report(self, top)
             + &super::errors::text(&self.diff.errors(), !self.diff.head.stored.fails_guard()))

@@ -6,14 +6,14 @@ use super::phrases::{self, Offence};
 use crate::profile::Scope;
 use crate::report::budget::{Outcome, Verdict};
 use crate::report::diff::{Diff, Place, SharedCause, TestDiff};
-use crate::report::render::html::{Budgets, Finding, Review, Spot};
+use crate::report::render::html::{Budgets, Finding, Review, SourceLine};
 use crate::report::select::wording::plain;
 
 const CAUSES_TOLD: usize = 2;
 
-fn spot(diff: &Diff, place: &Place) -> Option<Spot> {
+fn spot(diff: &Diff, place: &Place) -> Option<SourceLine> {
     let side = if place.in_base { diff.base } else { diff.head };
-    Some(Spot::new(side.stored, place.file.as_deref()?, place.line?))
+    Some(SourceLine::new(side.stored, place.file.as_deref()?, place.line?))
 }
 
 fn cause(diff: &Diff, shared: &SharedCause) -> Finding {

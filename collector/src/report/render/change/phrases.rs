@@ -67,7 +67,7 @@ pub fn before_and_after(shift: Option<Shift>) -> String {
     }
 }
 
-/// What to know about a compared test beside its figures.
+/// Short remarks on a compared test: its former name, its instability, and whether only its inputs changed.
 pub fn remarks(test: &TestDiff, quote: Quote) -> impl Iterator<Item = String> + use<> {
     let inputs = test.only_inputs.then(|| "the library is as it was".to_owned());
     [test.former_name().map(|name| format!("was {}", quote(name))), instability(test), inputs]
@@ -75,7 +75,8 @@ pub fn remarks(test: &TestDiff, quote: Quote) -> impl Iterator<Item = String> + 
         .flatten()
 }
 
-/// The test's calls in the scope that it is not compared in, where they are known and are others.
+/// The test's calls in the scope that it is not compared in, if they are known and differ from the compared
+/// ones.
 pub fn other_scope(test: &TestDiff) -> Option<(Scope, String)> {
     let other = if test.scope() == Scope::All { Scope::Library } else { Scope::All };
     let shift = test.shifts_in(other)[0]?;
@@ -117,7 +118,7 @@ pub fn sentence(shared: &SharedCause, quote: Quote) -> String {
     format!("{who}: {} at {route}{edited}", amounts(shared.total))
 }
 
-/// What follows a cause's [`sentence`], a line each.
+/// The lines that follow a cause's [`sentence`].
 pub fn details(shared: &SharedCause, quote: Quote) -> impl Iterator<Item = String> + use<> {
     [Some(call(shared.cause, quote)), hardest_hit(shared, quote), shared.cause.hint(quote)]
         .into_iter()
@@ -171,11 +172,11 @@ pub fn notes<'a>(test: &TestDiff<'a>) -> Vec<&'a str> {
 pub struct Offence<'a> {
     pub place: Option<&'a Place>,
     pub via: Option<&'a Place>,
-    /// Each test's breaches, worst test first.
+    /// The breaches grouped by test, with the worst test first.
     pub tests: Vec<Vec<&'a Breach>>,
 }
 
-/// By how much a budget was passed.
+/// By how much a budget was exceeded.
 pub fn overshoot(breach: &Breach) -> u64 {
     match breach.excess {
         Excess::Max { value, max } => value.low - max,
@@ -183,7 +184,7 @@ pub fn overshoot(breach: &Breach) -> u64 {
     }
 }
 
-/// Each line once, worst first.
+/// The verdict's breaches grouped by line, worst first.
 pub fn offences(verdict: &Verdict) -> Vec<Offence<'_>> {
     let mut by_line: BTreeMap<_, Vec<&Breach>> = BTreeMap::new();
     for breach in &verdict.breaches {
@@ -228,7 +229,8 @@ impl Offence<'_> {
     }
 }
 
-/// Label and reason of the tests whose budgets got no answer, but for those that a diff lists anyway.
+/// The label and reason of each test whose budgets could not be checked. Tests that `listed` already gives a
+/// reason for are left out.
 pub fn unjudged<'a>(verdict: &'a Verdict, listed: &[TestDiff]) -> Vec<(&'a str, &'a str)> {
     let listed: rustc_hash::FxHashSet<&str> =
         listed.iter().filter(|test| test.reason.is_some()).map(|test| test.label.as_str()).collect();

@@ -1,5 +1,5 @@
-//! Differential flamegraphs. inferno's own drop removed stacks and colour only a frame's own
-//! change, so it is given widths, labels and colours that were worked out here.
+//! Differential flamegraphs. inferno's own mode for these drops removed stacks and colours a frame only by
+//! its own change, so widths, labels and colours are worked out here.
 
 use anyhow::{Result, ensure};
 use inferno::flamegraph::color::Color;
@@ -14,7 +14,8 @@ use crate::support::text::grouped;
 
 const LEGEND: &str = "red grew, blue shrank; a stack is as wide as its larger side";
 
-/// Stronger the larger the share of the frame that changed.
+/// Red for growth and blue for a saving. The larger the share of the frame that changed, the stronger the
+/// colour.
 fn colour(base: u64, head: u64) -> Color {
     let share = base.abs_diff(head) as f64 / base.max(head).max(1) as f64;
     let pale = (205.0 - 95.0 * share) as u8;
@@ -38,7 +39,7 @@ fn is_drawable(test: &TestDiff, metric: Metric) -> bool {
     test.reason.is_none() && test.base.iter().chain(&test.head).all(|side| metric.is_known(side.coverage))
 }
 
-/// One test, or else all that changed. The metric defaults to the first that changed.
+/// Draws the test `only`, or else all the tests that changed. The metric defaults to the first that changed.
 pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Result<Vec<u8>> {
     let mut tests = only.map_or_else(|| diff.ranked(), |test| vec![test]);
     let first_moved =

@@ -75,7 +75,7 @@ fn budget_sections(text: &mut String, most: usize, verdict: &Verdict, listed: &[
     );
 }
 
-/// The verdict alone.
+/// The verdict on the budgets, without the rest of the diff.
 pub fn budgets(verdict: &Verdict) -> String {
     let mut text = format!("Budgets: {}\n", verdict.summary());
     budget_sections(&mut text, MOST, verdict, &[]);

@@ -6,7 +6,7 @@ use crate::report::diff::{MatchedFrame, MatchedStack};
 use crate::report::select::wording::plain;
 
 const MOST_LINES: usize = 24;
-/// A branch is shown if its change is at least this fraction of the largest.
+/// A branch is shown if its change is at least one part in this many of the largest change.
 const SHOWN_FRACTION: u128 = 10;
 const MAX_NAME_CHARS: usize = 120;
 /// Of a long chain of frames with one child each, this many are shown at its start and its end.
@@ -18,7 +18,7 @@ pub struct Node<'a> {
     pub parent: Option<usize>,
     pub base: u64,
     pub head: u64,
-    /// The larger side of the stacks that end here.
+    /// The width of the stacks that end here, each of which counts with its larger side.
     pub own_width: u64,
 }
 

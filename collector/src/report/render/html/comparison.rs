@@ -16,7 +16,8 @@ use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, Obstacle, SideStack
 use crate::report::select::wording::plain;
 use crate::report::select::{Detail, View};
 
-/// Each stack with the head's figures and the base's. Its frames keep their lines, to be found by them.
+/// Each stack with the head's figures followed by the base's. Frames keep their lines, so that a search can
+/// find them.
 fn stacks(tables: &mut StackTables, metrics: &[Metric], sides: &[SideStack]) -> Vec<data::StackFigures> {
     let mut sums: BTreeMap<u32, [Site; 2]> = BTreeMap::new();
     let mut known = FxHashMap::default();
@@ -57,7 +58,7 @@ fn comparison<'a>(
     }
 }
 
-/// Makes the flags and caveats speak of both sides.
+/// Replaces the flags and caveats of one side by those of both, and adds the base's notes.
 fn add_doubts(shown: &mut data::Test, test: &TestDiff) {
     let mut flags = vec![test.change.name()];
     let mut caveats: Vec<String> =

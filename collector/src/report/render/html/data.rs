@@ -29,14 +29,14 @@ pub struct PageData<'a> {
     pub warnings: Vec<String>,
     pub errors: Vec<HeapError>,
     pub is_diff: bool,
-    /// It holds only some of each test's calls.
+    /// Whether a query has left out some of the tests' calls.
     pub is_narrowed: bool,
     pub metrics: Vec<MetricInfo>,
     /// The index of the metric to open on.
     pub metric: usize,
     pub tests: Vec<Test<'a>>,
     pub frames: Vec<Frame>,
-    /// The frames' lines were left out, to keep the page small.
+    /// Whether the frames' lines were left out to keep the page small.
     pub lacks_frame_lines: bool,
     pub stacks: Stacks,
     #[serde(flatten)]
@@ -45,7 +45,7 @@ pub struct PageData<'a> {
     pub suite: Vec<Listing>,
 }
 
-/// Written as pairs of caller and frame. Entry `n` is stack `n + 1`; stack 0 is empty.
+/// The call tree, serialized as pairs of caller and frame. Entry `n` is stack `n + 1`, and stack 0 is empty.
 #[derive(Default)]
 pub struct Stacks(pub Tree<1>);
 
@@ -58,9 +58,9 @@ impl Serialize for Stacks {
 #[derive(Serialize)]
 pub struct HeapError {
     pub sentence: String,
-    /// Such as `in a, b`; empty on a test's own page.
+    /// A phrase such as `in a, b`. It is empty on a test's own page.
     pub tests: String,
-    /// Each one's heading and frames.
+    /// The heading and the frames of each stack.
     pub stacks: Vec<(String, Vec<String>)>,
 }
 
@@ -71,7 +71,7 @@ pub struct MetricInfo {
     /// What follows a figure of 1, and any other figure.
     pub units: [String; 2],
     pub is_bytes: bool,
-    /// Why some of its figures are estimates.
+    /// Why some of the metric's figures are estimates, if any are.
     pub estimate: Option<String>,
 }
 
@@ -79,7 +79,7 @@ pub struct MetricInfo {
 pub struct Test<'a> {
     pub label: String,
     pub target: String,
-    /// Single words to filter by.
+    /// The names of the test's badges, by which the first page can be filtered.
     pub flags: Vec<&'static str>,
     /// Each caveat's phrase, and whether one of `flags` already says as much.
     pub caveats: Vec<(String, bool)>,
@@ -95,7 +95,7 @@ pub struct Test<'a> {
     pub scans: Vec<Scan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,
-    /// Some of them stand for several, to keep the page small.
+    /// Whether some stacks were joined to keep the page small.
     pub has_joined_stacks: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison<'a>>,
@@ -175,13 +175,13 @@ pub struct Holder {
     pub blocks: Option<String>,
 }
 
-/// Each list has one item for each of `times`.
+/// A test's memory over time. `live`, `resident` and each track have one item for each of `times`.
 #[derive(Serialize)]
 pub struct History {
     pub overview: Option<String>,
-    /// In milliseconds, and in words.
+    /// Each moment in milliseconds, and as text.
     pub times: Vec<(u64, String)>,
-    /// The times between which growth is read, and the same in words.
+    /// The times between which growth is read. `when` says the same in words.
     pub window: (u64, u64),
     pub when: Option<String>,
     pub live: Vec<u64>,
@@ -206,7 +206,7 @@ pub struct Comparison<'a> {
     pub remarks: Vec<String>,
     /// The lowest and highest figure over the runs of the base, then of the head.
     pub ranges: Figures<[u64; 4]>,
-    /// What the test's own spread cannot explain.
+    /// The change in each metric that the test's own variation cannot explain.
     pub delta: Figures,
     pub causes: Listing,
     /// This is empty unless the test changed.

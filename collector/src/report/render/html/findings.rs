@@ -7,12 +7,12 @@ use crate::support::text::printable;
 
 /// A line of source.
 #[derive(Serialize)]
-pub struct Spot {
+pub struct SourceLine {
     location: String,
     source: Option<String>,
 }
 
-impl Spot {
+impl SourceLine {
     pub fn new(profile: &Profile, file: &str, line: u32) -> Self {
         let source = profile.excerpts.get(file).and_then(|lines| lines.get(&line));
         Self {
@@ -27,7 +27,7 @@ impl Spot {
 pub struct Finding {
     pub sentence: String,
     pub is_fault: bool,
-    pub spot: Option<Spot>,
+    pub spot: Option<SourceLine>,
     pub test: Option<String>,
     pub metric: Option<&'static str>,
     pub scope: Scope,
@@ -48,6 +48,6 @@ pub struct Review {
     pub findings: Vec<Finding>,
     pub warnings: Vec<String>,
     pub budgets: Option<Budgets>,
-    /// For each of the diff's tests.
+    /// The remarks on each of the diff's tests, in the same order.
     pub remarks: Vec<Vec<String>>,
 }

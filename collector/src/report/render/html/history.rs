@@ -9,9 +9,9 @@ use crate::report::select::wording::plain;
 use crate::report::select::{Grouper, Grouping, Ranked, SelectedTest, View, growth};
 use crate::support::text::time;
 
-/// The page has this many colours.
+/// The page has colours for this many call sites.
 const MOST_TRACKS: usize = 6;
-/// Of those, the most that are chosen for their growth and not for their size.
+/// At most this many of the tracks are chosen for their growth. The others are chosen for their size.
 const MOST_GROWING: usize = 3;
 
 fn highest(site: &Ranked) -> u64 {
@@ -21,7 +21,7 @@ fn highest(site: &Ranked) -> u64 {
 pub fn of_test(view: &View, test: &SelectedTest) -> Option<History> {
     let history = test.history.as_ref().filter(|_| Metric::Live.is_known(test.coverage))?;
     let mut sites = Grouper::new(view, Grouping::Line).rank([test], Metric::Growth);
-    // A slow leak is small beside a cache, and still comes first.
+    // Steadily growing sites are picked first, since a slow leak is small beside a cache.
     let is_leak = |site: &Ranked| growth::trend(&site.series, &history.times) == Some(growth::Trend::Growth);
     let mut shown: Vec<Ranked> = sites.extract_if(.., |site| is_leak(site)).take(MOST_GROWING).collect();
     sites.sort_by_cached_key(|site| Reverse(highest(site)));

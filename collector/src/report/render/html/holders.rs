@@ -46,7 +46,7 @@ fn scan(view: &View, test: &Test, snapshot: &Snapshot) -> Scan {
     scan
 }
 
-/// The one that `why` shows by default comes first.
+/// All of a test's scans. The one that `why` shows by default comes first.
 pub fn of_test(view: &View, test: &Test) -> Vec<Scan> {
     let usual = select::snapshot(test, None).map(|snapshot| snapshot.at);
     let mut snapshots: Vec<&Snapshot> = test.snapshots.iter().collect();

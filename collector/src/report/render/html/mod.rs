@@ -20,7 +20,7 @@ mod table;
 
 use anyhow::Result;
 
-pub use findings::{Budgets, Finding, Review, Spot};
+pub use findings::{Budgets, Finding, Review, SourceLine};
 
 use super::Request;
 use crate::report::diff::Diff;

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 
 use super::data::{self, InScope, MetricInfo, PageData};
-use super::findings::{Finding, Spot};
+use super::findings::{Finding, SourceLine};
 use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
 use super::stacks::{StackReader, StackTables};
 use super::{history, holders, shrink};
 use crate::profile::{Hook, Metric, Profile, Scope, Site, Status, Test};
 use crate::report::render::Request;
-use crate::report::render::errors::{in_tests, trail_lines};
+use crate::report::render::errors::{in_tests, stack_lines};
 use crate::report::select::errors::{self, LineError};
 use crate::report::select::wording::{first_few, plain, short_unit};
 use crate::report::select::{self, Caveat, SelectedTest, View, attention, growth};
@@ -55,7 +55,7 @@ pub fn heap_error(error: &LineError, labels: &[&str]) -> data::HeapError {
     data::HeapError {
         sentence: error.sentence(plain),
         tests: if labels.is_empty() { String::new() } else { in_tests(labels, plain) },
-        stacks: error.trails().map(trail_lines).collect(),
+        stacks: error.stacks().map(stack_lines).collect(),
     }
 }
 
@@ -86,7 +86,8 @@ pub fn flags(test: &Test) -> Vec<&'static str> {
     flags.into_iter().filter_map(|(flag, holds)| holds.then_some(flag)).collect()
 }
 
-/// Those of `--inspect` and `--every` are shown only where some test has them.
+/// The metrics that a page offers. Those of `--inspect` and `--every` are offered only if `is_known` accepts
+/// them.
 pub fn shown_metrics(all: &[Metric], is_known: impl Fn(Metric) -> bool) -> Vec<Metric> {
     all.iter()
         .copied()
@@ -118,7 +119,7 @@ pub fn metric_infos(metrics: &[Metric], tests: &[&SelectedTest]) -> Vec<MetricIn
     metrics.iter().map(info).collect()
 }
 
-/// The suite's packages, or its programs where there are none.
+/// The page's title, which names the suite's packages, or its programs if there are no packages.
 pub fn title(profile: &Profile) -> String {
     let keys = profile.tests.iter().map(|test| &test.key);
     let names: BTreeSet<&str> =
@@ -153,7 +154,7 @@ fn findings(view: &View, scopes: &[Vec<GroupedTest>]) -> Vec<Finding> {
     let shown = |found: attention::Finding| Finding {
         sentence: plain(&found.sentence),
         is_fault: found.is_fault,
-        spot: found.place.map(|(file, line)| Spot::new(view.profile, &file, line)),
+        spot: found.place.map(|(file, line)| SourceLine::new(view.profile, &file, line)),
         test: found.test.map(plain),
         metric: Some(found.metric.name()),
         scope: found.scope,

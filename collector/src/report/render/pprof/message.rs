@@ -90,7 +90,7 @@ pub struct Line {
     pub line: i64,
 }
 
-/// It has no `system_name`: given one, pprof demangles again and strips whatever is in `<>`.
+/// `system_name` is left out, because pprof would demangle it again and strip whatever is in `<>`.
 #[derive(Clone, PartialEq, Message)]
 pub struct Function {
     #[prost(uint64, tag = "1")]

@@ -26,8 +26,8 @@ const GZIP_LEVEL: u32 = 2;
 /// Addresses lie below this.
 const ADDRESS_LIMIT: u64 = 1 << 63;
 
-/// A frame has no address in a profile, and some scrapers tell frames apart by nothing else. This one
-/// is the same in every profile.
+/// Makes up an address for a frame, since a profile stores none and some scrapers tell frames apart by
+/// nothing else. The same frame gets the same address in every profile.
 fn address(view: &View, id: FrameId) -> u64 {
     let frame = view.frame(id);
     FxBuildHasher.hash_one((view.name(id), &frame.file, frame.line)) % ADDRESS_LIMIT
@@ -70,9 +70,10 @@ impl Column {
 
 struct Builder<'a> {
     view: &'a View<'a>,
-    /// All but the samples.
+    /// The whole message except its samples.
     message: message::Profile,
-    /// The samples so far. Protobuf reads messages in a row as one, so each is written as it is made.
+    /// The samples so far. Protobuf reads consecutive messages as one, so each sample is written as soon as
+    /// it is made.
     gzip: BufWriter<GzEncoder<Vec<u8>>>,
     strings: FxHashMap<String, i64>,
     functions: FxHashMap<(i64, i64), u64>,
@@ -161,7 +162,7 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
         locations: FxHashMap::default(),
         by_address: FxHashMap::default(),
     };
-    // The format wants it first.
+    // The format requires the empty string at index 0.
     builder.string("");
     for caveat in request.profile.notes() {
         builder.comment(&caveat);
@@ -183,7 +184,7 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     }
     let shown = columns.iter().find(|column| column.name() == wanted.name()).unwrap_or(&HEAP_COLUMNS[0]);
     builder.message.default_sample_type = builder.string(shown.name());
-    // The values are weighted already.
+    // Sampled values are already scaled up, so the period is only for information.
     builder.message.period_type = Some(builder.value_type("space", "bytes"));
     builder.message.period = request.profile.stored.recording.sample_bytes.map_or(1, |bytes| bytes as i64);
     let symbolized = Mapping {

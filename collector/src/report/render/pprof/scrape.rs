@@ -1,4 +1,4 @@
-//! What a scraper needs beyond an export: it subtracts one profile from the next, sample by sample.
+//! The export for a scraper, which subtracts one profile from the next, sample by sample.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;

@@ -35,7 +35,7 @@ pub enum Format {
 struct Section<'a> {
     test: &'a SelectedTest<'a>,
     snapshot: &'a Snapshot,
-    /// An earlier scan. The holders are then what each has gained since.
+    /// An earlier scan to compare with. If there is one, `holders` are the gains since then.
     since: Option<&'a Snapshot>,
     holders: Vec<Held<'a>>,
 }
@@ -110,7 +110,7 @@ fn text(sections: &[Section], notes: &[String], top: Option<usize>) -> String {
 #[derive(Serialize)]
 struct Document<'a> {
     notes: &'a [String],
-    /// Those that ran and have no scan at that moment.
+    /// The tests that ran and have no scan at that moment.
     unknown_tests: &'a [&'a str],
     tests: Vec<Scan<'a>>,
     holders: Vec<Entry<'a>>,
@@ -177,7 +177,7 @@ fn graph(sections: &[Section], notes: &[String], top: Option<usize>) -> Result<V
     graph.draw(&title, &subtitle, "bytes", svg::colour("", Origin::Marker))
 }
 
-/// With `from`, the holders are those that grew between then and `at`.
+/// Reports the holders at `at`. With `from`, it reports those that grew between the two moments.
 pub fn report(request: &Request, from: Option<Duration>, at: Option<At>, format: Format) -> Result<Vec<u8>> {
     let (mut sections, mut unknown) = (Vec::new(), Vec::new());
     for test in request.ran() {

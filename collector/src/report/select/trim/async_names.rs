@@ -23,7 +23,8 @@ impl AsyncNames {
         Self(frames.iter().filter_map(function).collect())
     }
 
-    /// `demo::serve` for its body, and `demo::serve::{{closure}}` for a closure in that.
+    /// The name to show: `demo::serve` for the body of that async function, and `demo::serve::{{closure}}`
+    /// for a closure in it.
     pub fn shown(&self, function: &Arc<str>) -> Arc<str> {
         if !function.contains('{') {
             return Arc::clone(function);
@@ -35,11 +36,12 @@ impl AsyncNames {
             match segment {
                 _ if symbol::is_generated(segment) && self.0.contains(outer) => {}
                 _ if segment.starts_with(ASYNC_BLOCK) => {
-                    // Those around it may be async blocks too, which only their own frames would tell.
+                    // The enclosing closures may be async blocks too, which this name cannot tell, so they
+                    // are left out.
                     shown.retain(|outer| !symbol::is_generated(outer));
                     shown.push("{async block}");
                 }
-                // Line tables alone give an inlined function no path.
+                // With only line tables as debug info, an inlined function has no path to be named by.
                 _ if segment.starts_with(ASYNC_FN) => shown.push("{async fn}"),
                 _ => shown.push(segment),
             }

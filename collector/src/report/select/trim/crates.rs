@@ -4,7 +4,7 @@ use crate::profile::{Frame, Origin};
 use crate::support::text::symbol;
 use crate::support::toolchain::stdlib;
 
-/// The package that a registry's file is from: `serde-json` for `serde-json-1.0.0/src/de.rs`.
+/// The package that a registry's file belongs to: `serde-json` for `serde-json-1.0.0/src/de.rs`.
 fn package(frame: &Frame) -> Option<&str> {
     let (folder, _) =
         frame.file.as_deref().filter(|_| frame.origin == Origin::Dependency)?.split_once('/')?;

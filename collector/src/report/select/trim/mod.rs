@@ -36,7 +36,7 @@ pub enum Detail {
     /// The user's and dependencies' code, and the calls they make into std and async runtimes.
     #[default]
     Trimmed,
-    /// The same with every frame of async runtimes and servers, which a glob may name.
+    /// Like `Trimmed`, but with every frame of async runtimes and servers, since a glob may name those.
     WithPlumbing,
     /// Only the names of regions.
     Regions,
@@ -44,7 +44,7 @@ pub enum Detail {
     Full,
 }
 
-/// A profile at one level of detail.
+/// A profile's stacks and the names of their frames, at one level of detail.
 pub struct View<'a> {
     pub profile: &'a Profile,
     detail: Detail,
@@ -91,7 +91,7 @@ impl<'a> View<'a> {
         self.profile.stacks.frame(id)
     }
 
-    /// What stands for a stack of which no frame is shown.
+    /// The name that stands for a stack of which no frame is shown.
     pub fn empty_stack_name(&self) -> &'static str {
         if self.detail == Detail::Regions { "(no region)" } else { "(no stack)" }
     }
@@ -125,7 +125,8 @@ impl<'a> View<'a> {
         Arc::clone(self.names.borrow_mut().entry(id).or_insert_with(name))
     }
 
-    /// The same, except that an async body stays a closure, as it is in a profile without debug info.
+    /// Like [`Self::name`], except that an async body stays a closure, as it is in a profile without debug
+    /// info.
     pub fn symbol(&self, id: FrameId) -> Arc<str> {
         let frame = self.frame(id);
         if frame.origin == Origin::Std { self.name(id) } else { Arc::clone(&frame.function) }
@@ -160,7 +161,8 @@ fn kept(frames: &[&Frame]) -> Vec<usize> {
         }
     }
     if kept.is_empty() {
-        // Nothing but runtime, as when a thread starts: show its first call into std, or its last.
+        // The stack has only runtime frames, as when a thread starts. Its first call into std is shown, or
+        // else its last frame.
         let first_std = frames.iter().position(|frame| frame.origin == Origin::Std);
         kept.extend(first_std.or(end.checked_sub(1)));
     }

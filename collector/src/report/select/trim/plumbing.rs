@@ -14,6 +14,7 @@ use super::crates::crate_of;
 use crate::profile::{Frame, Origin};
 use crate::support::runtimes;
 
+/// A frame's part in an async program. A layer is a function that only passes on a `poll` or `call`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     User,
@@ -35,7 +36,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// In its own workspace, a runtime is the user's code.
+    /// In a runtime's own workspace its frames have the origin `User`, so they are never folded.
     pub fn of(frame: &Frame) -> Self {
         let polls = runtimes::polls_future(&frame.function);
         match frame.origin {
@@ -54,18 +55,18 @@ impl Role {
         matches!(self, Self::Runtime { .. })
     }
 
-    /// Code other than std's and a runtime's.
+    /// Whether the frame is code other than that of std or an async runtime.
     fn is_code(self) -> bool {
         matches!(self, Self::User | Self::Server { .. } | Self::Library { .. })
     }
 }
 
-/// For each frame, outermost first, whether it stays.
+/// Decides for each frame, outermost first, whether it is shown.
 pub fn stays(roles: &[Role]) -> Vec<bool> {
     let last = |is_it: fn(Role) -> bool| roles.iter().rposition(|&role| is_it(role));
     let (last_user, last_code) = (last(|role| role == Role::User), last(Role::is_code));
     let last_server = last(|role| matches!(role, Role::Server { .. }));
-    // Where the runtime allocates for itself, its innermost function says what for.
+    // If the runtime allocates for itself, its innermost function is kept, since that tells the purpose.
     let own_work = last(Role::is_runtime).filter(|_| last_code.is_none());
 
     let (mut caller, mut caller_stays) = (Role::Label, true);

@@ -5,7 +5,7 @@
 /** @typedef {[name: string, location: string | null, origin: string]} Frame */
 /** @typedef {[stack: number, figures: number[]]} StackFigures In a comparison, the base's follow the head's. */
 /** @typedef {{step: number, live_bytes: number[], peak_at: number, operations: number, leaked: number}} Timeline */
-/** @typedef {[sentence: string, metrics: number]} Remark One bit for each metric that it is for. */
+/** @typedef {[sentence: string, metrics: number]} Remark `metrics` has one bit for each metric under which it is shown. */
 /** @typedef {Record<string, Record<number, string>>} Sources */
 
 /**

@@ -9,7 +9,7 @@ function errorItem({ sentence, tests, stacks }) {
     el("pre", { class: "code" }, [heading, ...frames].join("\n    "));
   const body = div("", stacks.map(stack));
   const item = disclosure(sentence, "heap-error", [sentence, span("muted", tests)], () => body);
-  // Also while it is folded, so that the browser's own search finds a frame.
+  // The body is added even while it is folded, so that the browser's own search finds a frame.
   item.append(body);
   return item;
 }

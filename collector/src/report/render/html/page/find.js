@@ -1,4 +1,5 @@
-// Finding frames. Figures are summed over whole stacks, as a drawn frame can merge several lines.
+// The search for frames. Its figures are summed over whole stacks, because a drawn frame can merge several
+// lines.
 
 import { report } from "./data.js";
 import { withoutModules } from "./format.js";
@@ -30,7 +31,8 @@ export class Search {
         folded(withoutModules(name)).includes(wanted) ||
         (location !== null && isAt(folded(location))),
     );
-    // A part of the test's name would match every stack, and hide the figure that was asked for.
+    // The test's name matches only as a whole, since a part of it would match every stack and hide the figure
+    // that was asked for.
     this.isRoot = [root.name, withoutModules(root.name)].some((name) => folded(name) === wanted);
     this.isRoot &&= !this.frames.includes(true);
     this.stacks = [this.isRoot];

@@ -113,7 +113,7 @@ export class Flamegraph {
   }
 
   draw() {
-    // Before it is on the page: the page's width, less the margins around the graph.
+    // Until the graph is on the page it has no width, so the page's width less the margins stands in.
     this.pixels = this.canvas.clientWidth || (document.getElementById("page")?.clientWidth ?? 0) - 66;
     const ancestors = ancestry(this.top).slice(0, -1);
     ancestors.splice(1, Math.max(0, ancestors.length - 1 - MOST_ANCESTORS));
@@ -128,7 +128,7 @@ export class Flamegraph {
     this.canvas.replaceChildren(div("frames"));
     this.buttons.forEach((button) => this.canvas.firstElementChild?.append(button));
     this.canvas.style.setProperty("--rows", String(rows.length));
-    // It keeps its room, or the graph could move under the pointer.
+    // The hidden button keeps its space, or the graph could move under the pointer.
     this.reset.style.visibility = this.top === this.root ? "hidden" : "";
     this.describe(this.top);
     this.highlight();
@@ -162,7 +162,7 @@ export class Flamegraph {
   }
 
   /**
-   * No zoom widens a frame beside a far heavier one, so those are reached from a list.
+   * Lists the frames that are not drawn. No zoom makes a frame visible beside a far heavier sibling.
    * @param {TreeNode[]} nodes
    * @param {string} which
    */

@@ -10,7 +10,7 @@ import { locationText, panelHead } from "./widgets.js";
 /** @typedef {import("./data.js").History} History */
 
 /**
- * Shapes in a box of 100 by 100 that is stretched to its room. Text stays outside, to keep its size.
+ * An SVG of 100 by 100 units that is stretched to fit. Text stays outside it, so that it is not stretched.
  * @param {string} className
  * @param {...(import("./dom.js").Child | import("./dom.js").Child[])} shapes
  */
@@ -125,7 +125,7 @@ function historyChart(history, isRough) {
 }
 
 /**
- * Its own small chart has its own scale, as a slow leak can be too thin to see in the large one.
+ * One site's row. Its chart has its own scale, since a slow leak can be too thin to see in the large one.
  * @param {History} history
  * @param {import("./data.js").Track} track
  * @param {number} index

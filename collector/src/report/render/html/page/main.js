@@ -18,7 +18,7 @@ const lastOverview = { hash: "#" };
 let shownLabel;
 
 /**
- * What the address names and the page lacks.
+ * A warning for each thing that the address names and the page does not have.
  * @param {HTMLElement} main
  * @param {boolean} hasTest
  */
@@ -58,7 +58,7 @@ function show() {
   document.getElementById("page")?.replaceChildren(header, main, el("footer", {}, report.about.join(" · ")));
   if (restorePosition()) return;
 
-  // A control that is still there was used to change the view, and the reader stays with it.
+  // If the focused control is still there, the reader used it to change the view, so it keeps the focus.
   const control = isNewPage ? null : document.getElementById(focusedId ?? "");
   const linked = control ? null : main.querySelector(".site.linked");
   (control ?? linked?.querySelector("summary") ?? main.querySelector("h1"))?.focus({ preventScroll: true });
@@ -68,7 +68,7 @@ function show() {
 
 history.scrollRestoration = "manual";
 
-// This comes before the browser scrolls to the fragment, and `hashchange` after.
+// `popstate` fires before the browser scrolls to the fragment, while `hashchange` fires after.
 addEventListener("popstate", leaveVisit);
 
 addEventListener("hashchange", (event) => {

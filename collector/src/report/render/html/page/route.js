@@ -33,7 +33,7 @@ export function amendRoute(changes, isStep = false) {
   } else {
     history.replaceState(history.state, "", target);
   }
-  // Whatever the address lacked, the reader has moved on.
+  // The reader has moved on, so warnings about the previous address no longer apply.
   document.getElementById("missing")?.setAttribute("hidden", "");
   for (const link of document.querySelectorAll("a[data-changes]")) {
     const own = JSON.parse(link.getAttribute("data-changes") ?? "{}");

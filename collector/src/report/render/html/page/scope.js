@@ -22,7 +22,7 @@ export function testsInScope() {
 }
 
 /**
- * Some of a test's calls have no peak of their own.
+ * The metric's name. A selection of a test's calls has no peak of its own, only a share of the test's.
  * @param {number} metric
  */
 export function metricLabel(metric) {

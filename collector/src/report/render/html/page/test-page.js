@@ -15,7 +15,7 @@ import { timelinePanel } from "./timeline.js";
 import { badge, differenceText, marginText, warningList } from "./widgets.js";
 
 /**
- * Words where nothing moved, since a 0 would read as the figure itself.
+ * The change in a figure. No change is put in words, since a 0 would read as the figure itself.
  * @param {number | null} difference
  * @param {number[]} ranges
  * @param {boolean} isRough

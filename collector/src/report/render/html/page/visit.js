@@ -12,7 +12,7 @@ const visits = new Map();
 export let visit = { unfolded: new Map() };
 
 /**
- * Takes up the history's current entry. A new one starts as `start`.
+ * Makes `visit` that of the history's current entry. An entry that is new starts as a copy of `start`.
  * @param {Visit} [start]
  */
 export function enterVisit(start) {
@@ -23,7 +23,7 @@ export function enterVisit(start) {
 }
 
 export function leaveVisit() {
-  // The same route and unfolding give the same elements, so one is known by its position.
+  // The same route and unfolding give the same elements, so the focused one is recorded by its position.
   const focus = [];
   for (let at = document.activeElement; at?.parentElement && at !== document.body; at = at.parentElement) {
     focus.unshift([...at.parentElement.children].indexOf(at));
@@ -31,7 +31,7 @@ export function leaveVisit() {
   visit.position = { scroll: scrollY, graphScroll: document.querySelector(".flame")?.scrollTop ?? 0, focus };
 }
 
-/** Returns false if this is the first visit. */
+/** Restores the scroll position and the focus. Returns false if this is the first visit. */
 export function restorePosition() {
   if (!visit.position) return false;
   const { scroll, graphScroll, focus } = visit.position;

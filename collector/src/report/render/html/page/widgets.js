@@ -81,7 +81,7 @@ export function locationText(location) {
  * @param {import("./route.js").Parameter} parameter
  * @param {string} current
  * @param {string[][]} choices Each one's value, text and, if it needs one, meaning.
- * @param {import("./route.js").Route} also What each of them changes besides.
+ * @param {import("./route.js").Route} also The other parameters that each link sets.
  */
 export function routeSwitch(parameter, current, choices, also = {}) {
   const links = choices.map(([value, text, title]) => {
@@ -93,7 +93,7 @@ export function routeSwitch(parameter, current, choices, also = {}) {
 
 /**
  * A `<details>` whose body is built when it is first opened.
- * @param {string} key Names it within the visit.
+ * @param {string} key The name under which the visit remembers whether it is open.
  * @param {string} className
  * @param {import("./dom.js").Child[]} summary
  * @param {() => HTMLElement} body
@@ -136,7 +136,7 @@ export function searchBox(parameter, label, onChange) {
 /**
  * Puts the first items into `list`, and returns a button that adds more.
  * @template T
- * @param {string} key Names it within the visit.
+ * @param {string} key The name under which the visit remembers how many are shown.
  * @param {HTMLElement} list
  * @param {T[]} items
  * @param {(item: T) => HTMLElement} draw

@@ -17,13 +17,15 @@ use super::holders::MOST_HOLDERS;
 pub use sites::lists_within;
 use stacks::{join_stacks, merge_frames_by_name};
 
-/// For the stacks, and again for the call sites. Holders get a quarter as much.
+/// How many bytes the stacks may take on a page. The call sites get as many again, and the holders a quarter
+/// as many.
 pub const PART_BYTES: usize = 4_000_000;
-/// About the least that a stack takes on the page for each of its own frames.
+/// About the fewest bytes that a node of the call tree takes on the page.
 const FRAME_BYTES: usize = 10;
-/// Below this many frames or call sites, the size comes from the number of tests, and joining more is no help.
+/// Below this many frames or call sites, the size comes from the number of tests, and joining more does not
+/// help.
 const FEWEST: usize = 1000;
-/// Each takes up to 12 kB.
+/// At most this many tests keep their histories, since each history takes up to 12 kB.
 const MOST_HISTORIES: usize = 50;
 
 /// Shrinks the page's stacks, histories and holders. Its call sites are fitted by [`lists_within`].
@@ -58,10 +60,10 @@ fn drop_small_histories(report: &mut PageData) {
     }
 }
 
-/// Takes this many bytes, and fails at the next.
-struct Room(usize);
+/// A writer that discards up to this many bytes, and fails on any more.
+struct ByteLimit(usize);
 
-impl Write for Room {
+impl Write for ByteLimit {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // The page spells `<` with six characters.
         let length = bytes.len() + 5 * bytes.iter().filter(|&&byte| byte == b'<').count();
@@ -76,7 +78,7 @@ impl Write for Room {
 
 /// How many bytes `part` takes on the page. It gives up and returns `None` once that is over `most`.
 fn json_bytes(part: &impl Serialize, most: usize) -> Option<usize> {
-    let mut room = Room(most);
+    let mut room = ByteLimit(most);
     serde_json::to_writer(&mut room, part).ok()?;
     Some(most - room.0)
 }
@@ -86,7 +88,8 @@ fn stacks_fit(report: &PageData, bytes: usize) -> bool {
     json_bytes(&(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()), bytes).is_some()
 }
 
-/// The largest share that `figures` have in any of `totals`. By this, a small test counts as much as a large one.
+/// The largest share that `figures` have of their `totals`, over all metrics. Weighing by this makes a small
+/// test count as much as a large one.
 fn share(figures: impl Iterator<Item = u64>, totals: &[Option<i128>]) -> f32 {
     let totals = totals.iter().map(|total| total.unwrap_or(0).unsigned_abs().max(1) as f32);
     figures.zip(totals).map(|(figure, total)| figure as f32 / total).fold(0.0, f32::max)

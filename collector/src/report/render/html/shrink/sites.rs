@@ -35,7 +35,8 @@ fn heaviest_first(tests: &[GroupedTest], metrics: &[Metric]) -> Vec<SiteKey> {
 }
 
 /// Builds the lists as [`SiteLists::new`] does, in about `max_bytes`. Also returns a warning if call sites
-/// had to be joined for that. The first page sums a call site over all tests, so it is kept in all or in none.
+/// had to be joined for that. The first page sums a call site over all tests, so each is kept in all tests or
+/// in none.
 pub fn lists_within(
     max_bytes: usize,
     mut scopes: Vec<Vec<GroupedTest>>,

@@ -1,4 +1,4 @@
-//! Fewer stacks for the flamegraphs.
+//! Makes the flamegraphs' data smaller, by merging frames and joining light stacks.
 
 use rustc_hash::FxHashMap;
 
@@ -26,7 +26,7 @@ fn renumber_stacks(test: &mut Test, mut new: impl FnMut(u32) -> u32) {
     }
 }
 
-/// Stacks that are built anew, with one frame for each name.
+/// A new call tree that has one frame for each name.
 #[derive(Default)]
 struct Rebuilt {
     frames: Vec<Frame>,
@@ -57,8 +57,8 @@ impl Rebuilt {
     }
 }
 
-/// The graph merges frames by name anyway, so this costs it only their lines. It also has to come
-/// before any joining: a name must not be shown with the figures of only some of its lines.
+/// Merges the frames that have the same name. The graph does that anyway, so only their lines are lost. It
+/// must come before [`join_stacks`], or a name could be shown with the figures of only some of its lines.
 pub fn merge_frames_by_name(report: &mut PageData) {
     let mut new = Rebuilt::default();
     for test in &mut report.tests {
@@ -67,7 +67,7 @@ pub fn merge_frames_by_name(report: &mut PageData) {
     (report.frames, report.stacks.0, report.lacks_frame_lines) = (new.frames, new.tree, true);
 }
 
-/// Ends the lightest stacks in one marker below their nearest heavy caller.
+/// Cuts each light stack short at its nearest heavy caller, and ends it there with a marker frame.
 pub fn join_stacks(report: &mut PageData, max_frames: usize) {
     let tree = &report.stacks.0;
     let ends = report.tests.iter().flat_map(|test| {
