@@ -72,7 +72,7 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true, required = true)]
         command: Vec<OsString>,
     },
-    /// The part of the kernel backends that runs as root
+    // This is the part of the kernel backends that runs as root.
     #[command(hide = true, name = kernel::HELPER_COMMAND)]
     Helper,
 }

@@ -61,7 +61,7 @@ pub mod stdlib {
     }
 
     pub fn writes_to_vec(function: &str) -> bool {
-        // The trait is moving from std to core.
+        // The `Write` trait is moving from std to core, so its path depends on the version of Rust.
         let is_io = ["::io::Write", "::io::write::Write"].iter().any(|name| function.contains(name));
         is_io && function.contains("alloc::vec::Vec")
     }
@@ -227,7 +227,7 @@ pub mod ours {
 pub mod system {
     /// The outermost function of a whole stack is one of these.
     pub const OUTERMOST_FUNCTIONS: [&str; 5] = ["_start", "clone", "clone3", "__clone", "__clone3"];
-    /// In the names of glibc's functions that call `main`.
+    /// Part of the names of glibc's functions that call `main`.
     pub const LIBC_START: &str = "__libc_start";
     /// Where distributions install sources and headers.
     pub const SOURCE_FOLDER: &str = "/usr/";

@@ -104,7 +104,7 @@ impl ProcessTree {
         self.processes.get_mut(&pid)
     }
 
-    /// Starts to count the memory of the task's process.
+    /// Marks the memory of the task's process as its own, so that readings of it count from now on.
     pub fn count_memory_of(&mut self, task: Pid) {
         if let Some(process) = self.process(task) {
             process.owns_memory = true;
@@ -151,7 +151,7 @@ impl ProcessTree {
         self.processes.get(&self.root).is_some_and(|root| root.read_at_exit)
     }
 
-    /// Takes the task's last reading.
+    /// Reads an exiting task's high-water marks for the last time, and forgets the task.
     pub fn note_exit(&mut self, task: Pid) {
         if let Some((process, status)) = self.process(task).zip(procfs::status(task)) {
             process.note(task, status, true);

@@ -135,7 +135,7 @@ pub fn detach(task: Pid, event: Event) {
 /// The new task, after [`Event::Spawned`].
 pub fn spawned(task: Pid) -> Option<Pid> {
     let mut message: libc::c_ulong = 0;
-    // SAFETY: this request writes one `c_ulong`.
+    // SAFETY: `PTRACE_GETEVENTMSG` writes one `c_ulong`, and `message` is one.
     let result = unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, task, 0_usize, &raw mut message) };
     (result == 0).then_some(message as Pid)
 }

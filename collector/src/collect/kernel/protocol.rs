@@ -30,7 +30,7 @@ pub const HELPER_COMMAND: &str = "__trace-helper";
 /// The session number of the reply to [`Setup`]. Real sessions are numbered after it.
 pub const SETUP_SESSION: u32 = 0;
 
-/// The first request.
+/// The first request, which says what to attach to.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
     pub method: Method,

@@ -45,7 +45,7 @@ pub fn for_each(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<
         for end in memchr::memchr2_iter(b'\n', b'\r', buffer) {
             let follows_return = std::mem::replace(&mut ended_in_return, buffer[end] == b'\r');
             if follows_return && end == start && partial.is_empty() && buffer[end] == b'\n' {
-                // The second half of a CRLF.
+                // This is the second half of a CRLF, whose line has been taken already.
             } else if partial.is_empty() {
                 take(&buffer[start..end])?;
             } else {

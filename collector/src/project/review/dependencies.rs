@@ -37,7 +37,7 @@ struct Lock {
 #[derive(Deserialize)]
 struct Package {
     name: String,
-    /// Local crates have none.
+    /// Where the package was downloaded from. Local crates have no source.
     source: Option<String>,
 }
 

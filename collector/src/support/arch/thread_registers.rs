@@ -4,7 +4,7 @@ use std::io;
 
 /// How far below the stack pointer a function may keep data.
 const RED_ZONE_BYTES: u64 = if cfg!(target_arch = "x86_64") { 128 } else { 0 };
-/// Indexes into a `user_regs_struct`.
+/// Indexes into the kernel's `user_regs_struct`, in words.
 const STACK_POINTER: usize = if cfg!(target_arch = "x86_64") { 19 } else { 31 };
 const X86_RESULT: usize = 10;
 const X86_SYSTEM_CALL: usize = 15;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 /// Spells out control characters, so that a name stays on its line and cannot steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // XML 1.0 has no way to write the last two.
+    // U+FFFE and U+FFFF are not control characters, but XML 1.0 cannot hold them.
     let is_unprintable = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
     if !text.contains(is_unprintable) {
         return text.into();

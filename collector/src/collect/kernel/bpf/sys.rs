@@ -164,7 +164,7 @@ impl<V: MapValue> Map<V> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ProgramKind {
     Uprobe,
-    /// For [`attach_to_sites`], which needs Linux 6.6.
+    /// A program for [`attach_to_sites`], which needs Linux 6.6.
     UprobeMulti,
     RawTracepoint,
 }

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// Both ends are nanoseconds of `CLOCK_MONOTONIC`.
+/// The times are nanoseconds of `CLOCK_MONOTONIC`.
 pub struct Window {
     opened: u64,
     closed: AtomicU64,

@@ -12,7 +12,7 @@ use crate::support::toolchain::{helpers, system};
 /// Follows the package's name in the short path of a file that a build script wrote.
 pub const GENERATED: &str = "/$OUT_DIR/";
 
-/// `a/c` for `a/./b/../c`.
+/// Resolves `.` and `..` without reading the disk, so that `a/./b/../c` gives `a/c`.
 fn normalized(path: &str) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in Path::new(path).components() {
@@ -47,7 +47,7 @@ pub fn by_file(file: &str, root: Option<&Path>) -> (String, Option<Origin>) {
         _ if file.is_helpers() => Some(Origin::Helper),
         (Some(_), _) => Some(Origin::Dependency),
         (None, Some(_)) => Some(Origin::User),
-        // A C header, or a library that the distribution has built.
+        // Such a file is a C header, or part of a library that the distribution has built.
         (None, None) if text.starts_with(system::SOURCE_FOLDER) && file.package().is_none() => {
             Some(Origin::Dependency)
         }
@@ -67,7 +67,7 @@ struct File<'a> {
     is_here: bool,
 }
 
-/// The two parts of `syn-2.0.1`.
+/// Splits a folder such as `syn-2.0.1` into the package's name and version.
 fn name_and_version(folder: &str) -> Option<(&str, &str)> {
     let is_version = |text: &str| {
         let mut numbers = text.split(['-', '+']).next().unwrap_or_default().split('.');

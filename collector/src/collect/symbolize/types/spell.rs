@@ -6,7 +6,7 @@ use crate::support::text::symbol::{segments, split_outside_brackets};
 
 /// Parts nested deeper than this are spelled `..`, since iterator adapters and futures nest very deeply.
 const MAX_DEPTH: usize = 8;
-/// A longer type is spelled again with less depth.
+/// A type that is longer than this is spelled again with less depth.
 const MAX_BYTES: usize = 160;
 const DEFAULT_PARAMETERS: [&str; 3] = ["Global", "RandomState", "DefaultHashBuilder"];
 const FN_TRAITS: [&str; 3] = ["Fn", "FnMut", "FnOnce"];

@@ -95,7 +95,7 @@ impl RustcCall {
             .find(|path| path.extension() == Some("rs".as_ref()))
     }
 
-    /// `OUT_DIR/NAME-HASH.EXTENSION`
+    /// The path of one of the call's outputs: `OUT_DIR/NAME-HASH.EXTENSION`.
     pub fn output_with_extension(&self, extension: &str) -> Option<PathBuf> {
         let (name, hash) = (self.value("--crate-name")?, self.value("-Cextra-filename").unwrap_or_default());
         Some(Path::new(self.value("--out-dir")?).join(format!("{name}{hash}.{extension}")))
