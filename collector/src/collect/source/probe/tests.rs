@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::collect::event::sample::{Interval, Sample};
-use crate::collect::event::{Address, Block};
+use crate::collect::event::{Address, Block, Release};
 use crate::collect::source::wire::description::{self, Introduction, mix};
 
 const PID: u32 = 7;
@@ -138,6 +138,40 @@ fn events_from_before_the_tracer_attached_are_no_loss() {
         let mut recording = Recording { hits, events: Vec::new() };
         [5000, 5001, 5003].into_iter().for_each(|number| recording.alloc(1, number, number));
         assert_eq!(recording.hits.finish().lost_events, Some(lost));
+    }
+}
+
+/// Keeps each released block's address, size and new size, with the number of events before it.
+#[derive(Default)]
+struct Releases {
+    events: usize,
+    released: Vec<(usize, [u64; 3])>,
+}
+
+impl Sink for Releases {
+    fn events(&mut self, _: &Trace, _: ThreadId, ops: &[Op]) -> Result<()> {
+        self.events += ops.len();
+        Ok(())
+    }
+
+    fn notice(&mut self, _: &Trace, _: ThreadId, notice: Notice) -> Result<()> {
+        let Notice::Release(Release { block, new_size }) = notice else { panic!("{notice:?}") };
+        self.released.push((self.events, [block.address.get(), block.size, new_size]));
+        Ok(())
+    }
+
+    fn caught_up(&mut self, _: &Trace, _: Duration) {}
+}
+
+#[test]
+fn only_a_process_that_was_already_running_announces_the_sizes_that_it_releases() {
+    let announced = [(1, [0x100, 24, 48]), (2, [0x200, 48, 0])];
+    for (mut hits, expected) in [(Hits::attached_late(), &announced[..]), (Hits::default(), &[])] {
+        let (mut sink, first) = (Releases::default(), numbers(1, 1));
+        hits.hit(&mut sink, hit(Probe::Alloc, 1, Some([0x300, 8, PID.into(), 0, first, 0]))).unwrap();
+        hits.hit(&mut sink, hit(Probe::Realloc, 1, Some([0x200, 48, 0x100, 24, first, 0]))).unwrap();
+        hits.hit(&mut sink, hit(Probe::Dealloc, 1, Some([0x200, 48, PID.into(), 0, first, 0]))).unwrap();
+        assert_eq!((sink.events, &sink.released[..]), (3, expected));
     }
 }
 
