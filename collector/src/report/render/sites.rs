@@ -175,7 +175,9 @@ pub struct Options<'a> {
 pub fn report(request: &Request, Options { grouping, callers_of, format }: Options) -> Result<Vec<u8>> {
     let (view, metric) = (&request.view, request.metric);
     let ran = request.ran();
-    let sites = Grouper { view, grouping, callers_of }.rank(ran.iter().copied(), metric);
+    let mut grouper = Grouper::new(view, grouping);
+    grouper.callers_of = callers_of;
+    let sites = grouper.rank(ran.iter().copied(), metric);
     if let Some((file, line)) = callers_of {
         ensure!(
             !sites.is_empty(),

@@ -32,8 +32,8 @@ fn top_line(request: &Request, test: &SelectedTest) -> Option<String> {
 
 /// Names the regions of a call site. Its shares are left out if all of its stacks are in one region.
 fn regions(line: &Ranked, parts: &[Part]) -> Option<String> {
-    match &parts.first()?.region {
-        Some(region) if parts.iter().all(|part| part.region.as_ref() == Some(region)) => {
+    match parts.first()?.region {
+        Some(region) if parts.iter().all(|part| part.region == Some(region)) => {
             (line.site.function.as_ref() != Some(region)).then(|| format!("in region {region}"))
         }
         _ => sites::in_regions(line),
@@ -98,7 +98,7 @@ pub(super) fn report(request: &Request) -> String {
         let shown = if count == 1 { request.top.unwrap_or(lines.len()) } else { LINES_PER_TEST };
         for line in lines.iter().take(shown) {
             let mut row = vec![sites::name(&line.site)];
-            row.extend(remarks(line, &grouped.sites[&line.site.key], test, request.metric));
+            row.extend(remarks(line, grouped.parts(&line.site.key), test, request.metric));
             let value = with_margin(line.bare_text(), line.margin(), request.metric);
             let _ = writeln!(text, "  {value:>width$}  {}", printable(&row.join("; ")));
         }

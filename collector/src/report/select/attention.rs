@@ -146,7 +146,7 @@ impl<'a, 'v> Suite<'a, 'v> {
 
     fn calls(&self) -> Option<Finding<'a>> {
         let site = self.rank(Metric::Calls).into_iter().next().filter(|site| site.value >= MIN_CALLS)?;
-        let (TestSites { sites, .. }, _) = self.heaviest(&site)?;
+        let (test, _) = self.heaviest(&site)?;
         let totals = || self.tests.iter().map(|it| it.test.value(Metric::Calls));
         let noun = if totals().all(|total| total.is_some()) { "call" } else { "measured call" };
         let total = counted(totals().flatten().fold(0, u64::saturating_add), noun);
@@ -158,7 +158,7 @@ impl<'a, 'v> Suite<'a, 'v> {
             count => format!(", in {}", counted(count, "test")),
         };
         let chain =
-            remarks::chain(&Part::sum(sites.get(&site.site.key)?)).map(|it| format!(" A block {it}."));
+            remarks::chain(&Part::sum(test.parts(&site.site.key))).map(|it| format!(" A block {it}."));
         let (count, chain) = (amount(&site, site.value), chain.unwrap_or_default());
         let who = self.subject(&site);
         let sentence = format!("{who} makes {count} of {whose} {about}{total}{what}{tests}.{chain}");
@@ -222,7 +222,7 @@ impl<'a, 'v> Suite<'a, 'v> {
 /// costs are the library's if it makes any call.
 pub fn findings<'a>(view: &View, all: &[&TestSites<'a>], library: &[&TestSites<'a>]) -> Vec<Finding<'a>> {
     let (all, library) = (Suite::new(view, all, Scope::All), Suite::new(view, library, Scope::Library));
-    let has_library = library.tests.iter().any(|it| it.test.knows_library && !it.sites.is_empty());
+    let has_library = library.tests.iter().any(|it| it.test.knows_library && !it.test.sites.is_empty());
     let own = if has_library { &library } else { &all };
 
     let pinning = all.holding(|site, history| growth::pinned(&site.series, history).is_some());

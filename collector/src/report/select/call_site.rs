@@ -1,6 +1,6 @@
 //! The one definition of a call site, and a test's stacks grouped by it.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -49,7 +49,7 @@ impl SiteKey {
 /// A call site, with the names that one of its stacks gives it.
 #[derive(Debug, Default)]
 pub struct CallSite {
-    pub key: SiteKey,
+    pub key: Rc<SiteKey>,
     pub function: Option<Arc<str>>,
     pub krate: Option<Arc<str>>,
 }
@@ -59,7 +59,7 @@ impl CallSite {
         if key.line.is_none() {
             (key.function, key.krate) = (function.clone(), krate.clone());
         }
-        Self { key, function, krate }
+        Self { key: Rc::new(key), function, krate }
     }
 
     /// A row that has a name and no place in the source, such as `(no stack)`.
@@ -73,7 +73,7 @@ pub struct Part<'t> {
     pub figures: &'t Site,
     pub site: Rc<CallSite>,
     /// The innermost region around the stack.
-    pub region: Option<Arc<str>>,
+    pub region: Option<&'t Arc<str>>,
 }
 
 impl Part<'_> {
@@ -87,64 +87,79 @@ impl Part<'_> {
 /// One test's stacks by call site. It can be ranked by any metric without trimming the stacks again.
 pub struct TestSites<'t> {
     pub test: &'t SelectedTest<'t>,
-    /// No list is empty.
-    pub sites: BTreeMap<SiteKey, Vec<Part<'t>>>,
+    /// Sorted by the keys of their call sites.
+    parts: Vec<Part<'t>>,
     /// Under `--regions-only`, each call site is a region itself.
     pub are_regions: bool,
 }
 
-impl TestSites<'_> {
+impl<'t> TestSites<'t> {
+    /// The stacks of each call site, in the order of the sites' keys. No slice is empty.
+    pub fn sites(&self) -> impl Iterator<Item = &[Part<'t>]> {
+        self.parts.chunk_by(|a, b| a.site.key == b.site.key)
+    }
+
+    /// The stacks of one call site.
+    pub fn parts(&self, key: &SiteKey) -> &[Part<'t>] {
+        let rest = &self.parts[self.parts.partition_point(|part| *part.site.key < *key)..];
+        &rest[..rest.partition_point(|part| *part.site.key == *key)]
+    }
+
     /// Moves the stacks of every call site that `is_wanted` picks to the call site `into`.
     pub fn join(&mut self, is_wanted: impl Fn(&SiteKey) -> bool, into: &Rc<CallSite>) {
-        let parts = self.sites.extract_if(.., |key, _| is_wanted(key)).flat_map(|(_, parts)| parts);
-        let parts: Vec<Part> = parts.map(|part| Part { site: Rc::clone(into), ..part }).collect();
-        if !parts.is_empty() {
-            self.sites.entry(into.key.clone()).or_default().extend(parts);
-        }
+        self.parts
+            .iter_mut()
+            .filter(|part| is_wanted(&part.site.key))
+            .for_each(|part| part.site = Rc::clone(into));
+        self.parts.sort_by(|a, b| a.site.key.cmp(&b.site.key));
     }
 }
 
-/// The rule by which stacks are assigned to call sites.
-#[derive(Clone, Copy)]
+/// Assigns the stacks of one profile to call sites.
 pub struct Grouper<'a> {
-    pub view: &'a View<'a>,
-    pub grouping: Grouping,
+    view: &'a View<'a>,
+    grouping: Grouping,
     /// Take only the stacks through this file and line, and assign each to the code that leads there.
     pub callers_of: Option<(&'a str, u32)>,
+    /// The call sites so far, which all tests share, by their frames and type.
+    known: RefCell<FxHashMap<(Blamed, TypeName), Rc<CallSite>>>,
 }
 
 /// The frame that is blamed for a stack, and the frame that it calls.
 type Blamed = (Option<FrameId>, Option<FrameId>);
+type TypeName = Option<Arc<str>>;
 
 impl<'a> Grouper<'a> {
     pub fn new(view: &'a View<'a>, grouping: Grouping) -> Self {
-        Self { view, grouping, callers_of: None }
+        Self { view, grouping, callers_of: None, known: RefCell::default() }
     }
 
-    pub fn group<'t>(self, test: &'t SelectedTest) -> TestSites<'t> {
+    pub fn group(&self, test: &'a SelectedTest) -> TestSites<'a> {
         self.group_some(test, |_| true)
     }
 
     /// Groups only the stacks that `is_wanted` picks, which saves trimming the others.
-    pub(super) fn group_some<'t>(
-        self,
-        test: &'t SelectedTest,
+    pub(super) fn group_some(
+        &self,
+        test: &'a SelectedTest,
         is_wanted: impl Fn(&Site) -> bool,
-    ) -> TestSites<'t> {
-        let mut known = FxHashMap::default();
-        let mut sites: BTreeMap<SiteKey, Vec<Part>> = BTreeMap::new();
+    ) -> TestSites<'a> {
+        let (mut known, mut parts) = (self.known.borrow_mut(), Vec::new());
         for figures in test.sites.iter().filter(|site| is_wanted(site)) {
             let Some(blamed) = self.blame(figures) else { continue };
             let type_ = figures.type_.as_ref().filter(|_| self.grouping == Grouping::Type);
-            let site = known.entry((blamed, type_)).or_insert_with(|| Rc::new(self.call_site(blamed, type_)));
-            let part = Part { figures, site: Rc::clone(site), region: self.view.region(figures.stack) };
-            sites.entry(site.key.clone()).or_default().push(part);
+            let site = known
+                .entry((blamed, type_.cloned()))
+                .or_insert_with(|| Rc::new(self.call_site(blamed, type_)));
+            parts.push(Part { figures, site: Rc::clone(site), region: self.view.region(figures.stack) });
         }
-        TestSites { test, sites, are_regions: self.view.detail() == Detail::Regions }
+        parts.shrink_to_fit();
+        parts.sort_by(|a, b| a.site.key.cmp(&b.site.key));
+        TestSites { test, parts, are_regions: self.view.detail() == Detail::Regions }
     }
 
     /// Returns `None` if the stack does not pass through `callers_of`.
-    fn blame(self, site: &Site) -> Option<Blamed> {
+    fn blame(&self, site: &Site) -> Option<Blamed> {
         let view = self.view;
         if self.grouping == Grouping::Type && self.callers_of.is_none() {
             return Some((None, None));
@@ -163,7 +178,7 @@ impl<'a> Grouper<'a> {
         Some((Some(frames[at]), call))
     }
 
-    fn call_site(self, (blamed, call): Blamed, type_: Option<&Arc<str>>) -> CallSite {
+    fn call_site(&self, (blamed, call): Blamed, type_: Option<&Arc<str>>) -> CallSite {
         let (view, blank) = (self.view, SiteKey::default());
         let id = match blamed {
             _ if self.grouping == Grouping::Type => {

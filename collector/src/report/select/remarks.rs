@@ -71,9 +71,9 @@ pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
 
 /// For each region around a call site's stacks, how many bytes are still live when that region ends.
 pub fn outliving(parts: &[Part]) -> Vec<String> {
-    let regions = BTreeSet::from_iter(parts.iter().filter_map(|part| part.region.as_ref()));
+    let regions = BTreeSet::from_iter(parts.iter().filter_map(|part| part.region));
     let remark = |region| {
-        let site = Part::sum(parts.iter().filter(|part| part.region.as_ref() == Some(region)));
+        let site = Part::sum(parts.iter().filter(|part| part.region == Some(region)));
         let repeats = Some(site.region_repeats).filter(|&repeats| repeats > 0 && site.outlived > 0)?;
         let bytes = counted(site.outlived.div_ceil(repeats), "byte");
         let about = if site.sampled.is_some() { "about " } else { "" };

@@ -70,7 +70,7 @@ impl CauseLists<'_> {
                 tests.iter().filter_map(|(test, _)| self.estimated.get(test.key)).fold(0, |a, b| a | b);
             for (index, (list, &metric)) in lists.iter_mut().zip(self.metrics).enumerate() {
                 let is_estimated = estimated >> index & 1 == 1;
-                let (figure, types) = (delta.get(metric), Vec::from_iter(type_));
+                let (figure, types) = (delta.get(metric), Box::from_iter(type_));
                 list.push((
                     is_edited,
                     Row { place, figure, is_estimated, types, cause: Some(shown), ..Row::default() },

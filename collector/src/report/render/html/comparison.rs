@@ -90,7 +90,8 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
     let newer = Vec::from_iter(diff.tests.iter().filter_map(|test| {
         Some((test, test.head.or(test.base)?, if test.head.is_some() { HEAD } else { BASE }))
     }));
-    let grouped = newer.iter().map(|&(_, own, side)| GroupedTest::new(&views[side], own, side == BASE));
+    let group = [BASE, HEAD].map(|side| GroupedTest::maker(&views[side], side == BASE));
+    let grouped = newer.iter().map(|&(_, own, side)| group[side](own));
     let (SiteLists { tables: mut rows, tests: listings, .. }, joined) =
         shrink::lists_within(part_bytes, vec![grouped.collect()], metrics, false);
     warnings.extend(joined);

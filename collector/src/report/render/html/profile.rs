@@ -169,9 +169,9 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
     let has_scopes = selected.iter().any(|test| test.knows_library && test.scope() == Scope::All);
     let libraries =
         Vec::from_iter(selected.iter().filter(|_| has_scopes).map(|it| it.in_scope(Scope::Library)));
-    let group = |test| GroupedTest::new(view, test, false);
-    let mut scopes = vec![selected.iter().copied().map(group).collect()];
-    scopes.extend(has_scopes.then(|| libraries.iter().map(group).collect()));
+    let group = GroupedTest::maker(view, false);
+    let mut scopes = vec![selected.iter().copied().map(&group).collect()];
+    scopes.extend(has_scopes.then(|| libraries.iter().map(&group).collect()));
     let findings = findings(view, &scopes);
     let (SiteLists { tables, tests: listings, suite }, joined) =
         shrink::lists_within(part_bytes, scopes, metrics, selected.len() > 1);

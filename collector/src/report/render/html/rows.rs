@@ -5,14 +5,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::Not;
+use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::table::Table;
 use crate::profile::{LIFETIME_BUCKETS, Profile};
 use crate::report::diff::CauseKey;
-use crate::report::select::SiteKey;
 use crate::report::select::wording::plain;
+use crate::report::select::{CallSite, SiteKey};
 
 /// How many source lines are shown on each side of a place.
 const CONTEXT_LINES: u32 = 3;
@@ -42,7 +44,7 @@ pub struct Place {
 
 #[derive(PartialEq, Eq, Hash)]
 pub enum Identity {
-    Site { key: SiteKey, in_base: bool },
+    Site { key: Rc<SiteKey>, in_base: bool },
     Cause(CauseKey),
 }
 
@@ -56,11 +58,11 @@ pub struct Row {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub margin: Option<u64>,
     /// Each type's name and share, largest first. It is empty if no type is known.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub types: Vec<(Option<u32>, u64)>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub types: Box<[(Option<u32>, u64)]>,
     /// Each region's name and share, largest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub regions: Vec<(u32, u64)>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub regions: Box<[(u32, u64)]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<u32>,
 }
@@ -101,6 +103,9 @@ type Sources = BTreeMap<String, BTreeMap<u32, String>>;
 pub struct RowTables {
     #[serde(skip)]
     pub identities: Table<Identity>,
+    /// The place of each call site so far, by its address and side. This only saves making it again.
+    #[serde(skip)]
+    pub known_places: FxHashMap<(*const CallSite, bool), u32>,
     pub places: Table<Place>,
     /// The names of types and regions.
     pub names: Table<String>,

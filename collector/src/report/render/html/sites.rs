@@ -1,6 +1,7 @@
 //! Turns the rankings of call sites and types into the page's lists.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::figures::metrics_where;
 use super::rows::{Details, Identity, Listing, Place, Remark, Row, RowTables};
@@ -20,26 +21,36 @@ pub struct GroupedTest<'t> {
 }
 
 impl<'t> GroupedTest<'t> {
-    pub fn new(view: &View<'t>, test: &'t SelectedTest, is_base: bool) -> Self {
-        let [by_line, by_type] =
-            [Grouping::Line, Grouping::Type].map(|it| Grouper::new(view, it).group(test));
-        Self { by_line, by_type, profile: view.profile, is_base }
+    /// Returns a function that groups the tests of the profile behind `view`.
+    pub fn maker(view: &'t View, is_base: bool) -> impl Fn(&'t SelectedTest) -> Self {
+        let [lines, types] = [Grouping::Line, Grouping::Type].map(|grouping| Grouper::new(view, grouping));
+        move |test| Self {
+            by_line: lines.group(test),
+            by_type: types.group(test),
+            profile: view.profile,
+            is_base,
+        }
     }
 
     fn has_types(&self) -> bool {
-        self.by_type.sites.values().flatten().any(|part| part.figures.type_.is_some())
+        self.by_line.test.sites.iter().any(|site| site.type_.is_some())
     }
 
-    fn place(&self, tables: &mut RowTables, CallSite { key, function, .. }: &CallSite) -> u32 {
+    fn place(&self, tables: &mut RowTables, site: &Rc<CallSite>) -> u32 {
+        let (CallSite { key, function, .. }, in_base) = (&**site, self.is_base);
+        if let Some(&index) = tables.known_places.get(&(Rc::as_ptr(site), in_base)) {
+            return index;
+        }
         let place = Place {
-            identity: tables.identities.insert(Identity::Site { key: key.clone(), in_base: self.is_base }),
+            identity: tables.identities.insert(Identity::Site { key: Rc::clone(key), in_base }),
             function: plain(function.as_deref().unwrap_or_default()),
             file: key.file.as_deref().map(plain),
             line: key.line,
             call: key.call.as_deref().map(plain),
-            in_base: self.is_base,
+            in_base,
         };
-        tables.place(place, key.file.as_deref(), self.profile)
+        let index = tables.place(place, key.file.as_deref(), self.profile);
+        *tables.known_places.entry((Rc::as_ptr(site), in_base)).or_insert(index)
     }
 
     fn row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
@@ -111,7 +122,7 @@ impl SiteLists {
         let has_types = scopes.iter().flatten().any(GroupedTest::has_types);
         for tests in scopes {
             let of_test = |test: &GroupedTest| {
-                let details = test.by_line.sites.values();
+                let details = test.by_line.sites();
                 let details =
                     details.filter_map(|parts| test.details(&mut lists.tables, parts, metrics)).collect();
                 Listing { details, ..listing(&mut lists.tables, &[test], metrics, has_types) }

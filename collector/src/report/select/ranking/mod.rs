@@ -9,8 +9,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::growth::{self, is_active};
-use super::{CallSite, Grouper, Part, SelectedTest, SiteKey, TestSites, Types, advice, estimates};
+use super::{CallSite, Grouper, Part, SelectedTest, TestSites, Types, advice, estimates};
 use crate::profile::{Coverage, Inspected, Metric, Series, Site, Uncertainty};
 use crate::support::text::grouped;
 
@@ -86,10 +88,10 @@ impl<'t> Ranked<'t> {
     }
 
     /// Adds the site's stacks in one more test.
-    fn add(&mut self, test: &TestSites<'t>, parts: &[&Part]) {
+    fn add<'p>(&mut self, test: &TestSites<'t>, parts: impl Iterator<Item = &'p Part<'p>> + Clone) {
         let metric = self.metric;
         let (mut value, mut series) = (0_u64, Series::default());
-        for Part { figures, .. } in parts {
+        for Part { figures, .. } in parts.clone() {
             value = value.saturating_add(metric.of(figures));
             figures.series.iter().filter(|_| metric.needs_history()).for_each(|own| series.absorb(own));
             figures.inspected.iter().for_each(|own| self.inspected.absorb(own));
@@ -109,11 +111,11 @@ impl<'t> Ranked<'t> {
             (self.value, self.types, self.regions, self.uncertainty) = Default::default();
         }
         self.value = net_growth(&self.series).unwrap_or(self.value.saturating_add(value));
-        let uncertainties = parts.iter().filter_map(|part| metric.uncertainty(part.figures));
+        let uncertainties = parts.clone().filter_map(|part| metric.uncertainty(part.figures));
         self.uncertainty = uncertainties.chain(self.uncertainty).reduce(Uncertainty::and);
         for Part { figures, region, .. } in parts {
             self.types.add(figures, metric);
-            if let Some(region) = region.as_ref().filter(|_| !test.are_regions && metric.of(figures) > 0) {
+            if let Some(region) = region.filter(|_| !test.are_regions && metric.of(figures) > 0) {
                 let share = self.regions.entry(Arc::clone(region)).or_default();
                 *share = share.saturating_add(metric.of(figures));
             }
@@ -124,26 +126,30 @@ impl<'t> Ranked<'t> {
 /// Ranks the call sites of `tests`, heaviest first. Equal ones are in the order of their keys. A test that
 /// does not know the metric adds nothing.
 pub fn rank<'t>(tests: impl IntoIterator<Item: Borrow<TestSites<'t>>>, metric: Metric) -> Vec<Ranked<'t>> {
-    let mut found: BTreeMap<SiteKey, Ranked> = BTreeMap::new();
+    let (mut sites, mut positions) = (Vec::<Ranked>::new(), FxHashMap::default());
     for test in tests.into_iter().filter(|test| metric.is_known(test.borrow().test.coverage)) {
-        let test = test.borrow();
-        for (key, parts) in &test.sites {
-            let parts: Vec<&Part> = parts.iter().filter(|part| bears_on(metric, part.figures)).collect();
-            let Some(first) = parts.first() else { continue };
-            let new = || Ranked { site: Rc::clone(&first.site), metric, ..Ranked::default() };
-            found.entry(key.clone()).or_insert_with(new).add(test, &parts);
+        for parts in test.borrow().sites() {
+            let parts = parts.iter().filter(|part| bears_on(metric, part.figures));
+            let Some(Part { site, .. }) = parts.clone().next() else { continue };
+            let at = *positions.entry(Rc::clone(&site.key)).or_insert(sites.len());
+            sites.extend((at == sites.len()).then(|| Ranked {
+                site: Rc::clone(site),
+                metric,
+                ..Ranked::default()
+            }));
+            sites[at].add(test.borrow(), parts);
         }
     }
-    let mut sites: Vec<Ranked> = found.into_values().filter(|site| !site.tests.is_empty()).collect();
+    sites.retain(|site| !site.tests.is_empty());
     sites.iter_mut().for_each(|site| site.tests.sort_by_key(|&(_, value)| Reverse(value)));
-    sites.sort_by_cached_key(|site| Reverse(site.weight()));
+    sites.sort_by_cached_key(|site| (Reverse(site.weight()), Rc::clone(&site.site.key)));
     sites
 }
 
-impl Grouper<'_> {
+impl<'t> Grouper<'t> {
     /// Groups and ranks in one go, for a report that needs only one metric.
-    pub fn rank<'t>(
-        self,
+    pub fn rank(
+        &self,
         tests: impl IntoIterator<Item = &'t SelectedTest<'t>>,
         metric: Metric,
     ) -> Vec<Ranked<'t>> {

@@ -15,7 +15,8 @@ fn rows<T>(
 ) -> Vec<T> {
     let (view, selected) = (View::new(profile, Detail::Trimmed), SelectedProfile::whole(profile));
     let tests = || selected.tests.iter();
-    let grouper = Grouper { view: &view, grouping, callers_of };
+    let mut grouper = Grouper::new(&view, grouping);
+    grouper.callers_of = callers_of;
     let ranked = grouper.rank(tests(), metric);
     let from_all_stacks = rank(tests().map(|test| grouper.group(test)), metric);
     assert!(ranked.iter().map(summary).eq(from_all_stacks.iter().map(summary)));

@@ -97,9 +97,9 @@ impl<'a> View<'a> {
     }
 
     /// The innermost region around a stack.
-    pub fn region(&self, stack: StackId) -> Option<Arc<str>> {
+    pub fn region(&self, stack: StackId) -> Option<&'a Arc<str>> {
         let mut frames = self.profile.stacks.outwards(stack).map(|id| self.frame(id));
-        frames.find(|frame| frame.origin == Origin::Region).map(|frame| Arc::clone(&frame.function))
+        frames.find(|frame| frame.origin == Origin::Region).map(|frame| &frame.function)
     }
 
     pub fn is_async_runtime(&self, id: FrameId) -> bool {

@@ -41,7 +41,7 @@ pub fn shrink(report: &mut PageData, part_bytes: usize) {
     drop_small_histories(report);
     let mut max_holders = MOST_HOLDERS;
     while max_holders > 1
-        && json_bytes(&Vec::from_iter(report.tests.iter().map(|it| &it.scans)), part_bytes / 4).is_none()
+        && !fits_in(part_bytes / 4, &Vec::from_iter(report.tests.iter().map(|it| &it.scans)))
     {
         max_holders /= 2;
         report.tests.iter_mut().flat_map(|test| &mut test.scans).for_each(|it| it.keep_largest(max_holders));
@@ -76,16 +76,13 @@ impl Write for ByteLimit {
     }
 }
 
-/// How many bytes `part` takes on the page. It gives up and returns `None` once that is over `most`.
-fn json_bytes(part: &impl Serialize, most: usize) -> Option<usize> {
-    let mut room = ByteLimit(most);
-    serde_json::to_writer(&mut room, part).ok()?;
-    Some(most - room.0)
+fn fits_in(bytes: usize, part: &impl Serialize) -> bool {
+    serde_json::to_writer(ByteLimit(bytes), part).is_ok()
 }
 
 fn stacks_fit(report: &PageData, bytes: usize) -> bool {
     let stacks = report.tests.iter().flat_map(|test| test.stack_lists());
-    json_bytes(&(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()), bytes).is_some()
+    fits_in(bytes, &(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()))
 }
 
 /// The largest share that `figures` have of their `totals`, over all metrics. Weighing by this makes a small

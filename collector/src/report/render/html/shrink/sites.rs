@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::{FEWEST, json_bytes, share};
+use super::{FEWEST, fits_in, share};
 use crate::profile::Metric;
 use crate::report::render::html::figures::totals;
 use crate::report::render::html::sites::{GroupedTest, SiteLists};
@@ -13,25 +13,30 @@ use crate::report::select::{CallSite, Part, SiteKey};
 use crate::support::text::counted;
 
 const JOINED_SITES: &str = "(smaller call sites)";
-/// About the least that a call site takes on the page.
-const SITE_BYTES: usize = 200;
+/// About the fewest bytes that a call site takes on the page: once, and for each test that reaches it.
+const SITE_BYTES: usize = 130;
+const BYTES_PER_TEST: usize = 70;
+const FEWEST_SITES: usize = FEWEST * 2 / 3;
 
-/// Every call site of `tests`, ordered by the sum of its shares of those tests, heaviest first.
-fn heaviest_first(tests: &[GroupedTest], metrics: &[Metric]) -> Vec<SiteKey> {
-    let mut weights = BTreeMap::new();
+/// Every call site of `tests` with the number of tests that reach it. Those whose shares of their tests
+/// add up to the most come first.
+fn heaviest_first(tests: &[GroupedTest], metrics: &[Metric]) -> Vec<(Rc<SiteKey>, usize)> {
+    let mut found: BTreeMap<_, (f32, usize)> = BTreeMap::new();
     for test in tests.iter().map(|test| &test.by_line) {
         let totals = totals(metrics, test.test);
-        for (key, parts) in &test.sites {
+        for parts in test.sites() {
             let site = Part::sum(parts);
-            let figure = |metric: &Metric| {
-                if *metric == Metric::Growth { site.rate().unsigned_abs() } else { metric.of(&site) }
+            let figure = |&metric: &Metric| match metric {
+                Metric::Growth => site.rate().unsigned_abs(),
+                _ => metric.of(&site),
             };
-            *weights.entry(key).or_insert(0.0) += share(metrics.iter().map(figure), &totals);
+            let (weight, count) = found.entry(&parts[0].site.key).or_default();
+            (*weight, *count) = (*weight + share(metrics.iter().map(figure), &totals), *count + 1);
         }
     }
-    let mut ranked = Vec::from_iter(weights);
-    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    ranked.into_iter().map(|(key, _)| key.clone()).collect()
+    let mut ranked = Vec::from_iter(found);
+    ranked.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
+    ranked.into_iter().map(|(key, (_, count))| (Rc::clone(key), count)).collect()
 }
 
 /// Builds the lists as [`SiteLists::new`] does, in about `max_bytes`. Also returns a warning if call sites
@@ -45,20 +50,22 @@ pub fn lists_within(
 ) -> (SiteLists, Option<String>) {
     let keys = scopes.first().map(|tests| heaviest_first(tests, metrics)).unwrap_or_default();
     let joined = Rc::new(CallSite::named(JOINED_SITES));
-    let mut kept = keys.len().min((max_bytes / SITE_BYTES).max(FEWEST));
+    // Building the lists is slow, so the first try already leaves out the call sites that are unlikely to fit.
+    let fits = |room: &mut usize, &(_, tests): &(_, usize)| {
+        room.checked_sub(SITE_BYTES + tests * BYTES_PER_TEST).map(|left| *room = left)
+    };
+    let mut kept = keys.iter().scan(max_bytes, fits).count().max(FEWEST_SITES).min(keys.len());
     loop {
-        let light = FxHashSet::from_iter(&keys[kept..]);
+        let light = FxHashSet::from_iter(keys[kept..].iter().map(|(key, _)| &**key));
         scopes.iter_mut().flatten().for_each(|test| test.by_line.join(|key| light.contains(key), &joined));
         let lists = SiteLists::new(&scopes, metrics, has_suite);
-        let bytes = json_bytes(&(&lists.tables, &lists.tests), usize::MAX).unwrap_or(usize::MAX);
-        if bytes <= max_bytes || kept <= FEWEST {
+        if kept <= FEWEST_SITES || fits_in(max_bytes, &(&lists.tables, &lists.tests)) {
             let count = counted(light.len() as u64, "call site");
             let warning = format!(
                 "to keep this page small, {count} are summed under {JOINED_SITES}; they are not zero"
             );
             return (lists, (!light.is_empty()).then_some(warning));
         }
-        let in_proportion = (kept as f64 * max_bytes as f64 / bytes as f64) as usize;
-        kept = in_proportion.min(kept * 2 / 3).max(FEWEST);
+        kept = (kept * 2 / 3).max(FEWEST_SITES);
     }
 }
