@@ -33,7 +33,7 @@ fn last_folder(here: &Path) -> Result<Option<PathBuf>> {
 
 /// A sentence on how to accept the review in `folder`, or `None` if it has no growth to accept.
 pub fn advice(verdict: &Verdict, here: &Path, folder: &Path) -> Option<String> {
-    verdict.growths().first()?;
+    verdict.has_growth_to_accept().then_some(())?;
     let (mut command, folder) = ("alloc-flame accept".to_owned(), here.join(folder));
     if last_folder(here).ok().flatten().as_ref() != Some(&folder) {
         command += &format!(" {}", shell_word(&folder.to_string_lossy()));
@@ -55,26 +55,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "the review in {} is of another branch; {AGAIN}",
         folder.display()
     );
-    let budgets = record
+    let mut budgets = record
         .budgets()?
         .with_context(|| format!("that review had no budgets; `alloc-flame init` writes an {FILE_NAME}"))?;
     let [base, head] = SavedReview::profiles(&folder)?;
     let [base, head] = Selection { budgets: Some(&budgets), flags: &record.flags }.of_both(&base, &head);
     let diff = Diff::new(&base, &head, &record.edits()?);
-    let verdict = budgets.review(&diff);
-
-    let growths = verdict.growths();
-    if growths.is_empty() {
-        terminal::say("no test is over a `growth` budget, so there is nothing to accept");
-    } else {
-        let text = budgets.accepted.file_for(&growths);
+    if let Some(text) = budgets.accept(&diff)? {
         let path = acceptance::add(&record.workspace, &text)?;
         output::emit(None, text.as_bytes())?;
         let shown = path.strip_prefix(&here).unwrap_or(&path).display();
         terminal::say(format_args!("\nwrote {shown}; commit it with your change"));
+    } else {
+        terminal::say("no test is over a `growth` budget, so there is nothing to accept");
     }
-    let rest = record.budgets()?.map(|budgets| budgets.review(&diff));
-    if let Some(rest) = rest.filter(|rest| rest.outcome() != Outcome::Kept) {
+    let rest = budgets.review(&diff);
+    if rest.outcome() != Outcome::Kept {
         terminal::warn(format_args!(
             "the review still fails. Only growth can be accepted; a `max` is changed in {FILE_NAME}\n{}",
             change::budgets(&rest).trim_end()

@@ -54,10 +54,18 @@ impl Config {
     }
 }
 
-/// Applies the absolute limits, and prints the verdict.
-pub fn apply(budgets: &Budgets, flags: &Query, profile: &profile::Profile) -> Result<Verdict> {
+/// Applies the absolute limits, and prints the verdict. Only the run of one partition may leave out the others.
+pub fn apply(
+    budgets: &Budgets,
+    flags: &Query,
+    profile: &profile::Profile,
+    needs_all_parts: bool,
+) -> Result<Verdict> {
     let selected = Selection { budgets: Some(budgets), flags }.of(profile);
-    let verdict = budgets.check(&selected);
+    let mut verdict = budgets.check(&selected);
+    if needs_all_parts {
+        verdict.doubt_missing_partitions(&profile.recording);
+    }
     selected.query_warnings().for_each(terminal::warn);
     verdict.warnings.iter().for_each(terminal::warn);
     output::emit(None, change::budgets(&verdict).as_bytes())?;
@@ -80,5 +88,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         profile.recording.unfiltered = false;
     }
     select::profile_caveats(&profile).iter().for_each(terminal::warn);
-    Ok(exit::for_outcome(Some(apply(&budgets, &args.calls.query(), &profile)?.outcome())))
+    Ok(exit::for_outcome(Some(
+        apply(&budgets, &args.calls.query(), &profile, args.tests.wanted.is_none())?.outcome(),
+    )))
 }

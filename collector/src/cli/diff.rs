@@ -89,7 +89,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(wanted) = &args.tests.wanted {
         diff.select(wanted)?;
     }
-    let verdict = budgets.map(|budgets| budgets.review(&diff));
+    let mut verdict = budgets.map(|budgets| budgets.review(&diff));
+    let partial =
+        [&head, &base].map(|side| &side.stored.recording).into_iter().find(|it| it.partition.is_some());
+    verdict
+        .iter_mut()
+        .zip(partial)
+        .for_each(|(verdict, recording)| verdict.doubt_missing_partitions(recording));
 
     let report = DiffReport { diff: &diff, verdict: verdict.as_ref() };
     let only = diff.tests.first().filter(|_| args.tests.wanted.is_some() && diff.tests.len() == 1);

@@ -148,7 +148,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             })?;
         }
         output.write(&profile)?;
-        let verdict = budgets.map(|budgets| check::apply(&budgets, &flags, &profile)).transpose()?;
+        let verdict = budgets.map(|budgets| check::apply(&budgets, &flags, &profile, false)).transpose()?;
         output.write_junit(verdict.as_ref(), None)?;
         return Ok(status(&profile, verdict.as_ref()));
     };

@@ -37,6 +37,8 @@ pub enum Role {
     Thread,
     /// All the threads of a test binary that nothing ties to a test.
     Unattributed,
+    /// The one-time work of all tests together. Reports make this entry, and no profile stores it.
+    OneTimeWork,
 }
 
 impl Role {

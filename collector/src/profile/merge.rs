@@ -65,6 +65,7 @@ pub fn merge(inputs: impl IntoIterator<Item = Result<(String, Profile)>>) -> Res
     }
     let partition = &mut merged.recording.partition;
     partition.take_if(|partition| partition.parts.len() == partition.of as usize);
+    partition.iter_mut().for_each(|partition| partition.is_merged = true);
     Ok(merged.sorted())
 }
 

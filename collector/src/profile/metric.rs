@@ -4,7 +4,7 @@
 //! [`PER_RUN`] if each run of a test is to keep it. Its figure is a field of [`Site`].
 
 use super::site::PER_RUN_FIGURES;
-use super::{Coverage, Inspected, Site};
+use super::{Coverage, Site};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, clap::ValueEnum)]
 pub enum Metric {
@@ -64,32 +64,40 @@ struct Definition(&'static str, Unit, Needs, fn(&Site) -> u64);
 
 /// A figure that is kept for each run of a test.
 pub(super) struct PerRun {
-    /// The name of its total in a stored profile, and in `render --format json`.
-    pub name: &'static str,
-    /// The figure is known if this is. It is this metric's value, except that `calls` adds reallocations.
-    pub metric: Metric,
+    /// The name of its total, in a stored profile and in `render --format json`, and the metric that it is.
+    /// The exception is `calls`, which adds reallocations to the figure.
+    pub total: Option<(&'static str, Metric)>,
+    pub get: fn(&Site) -> u64,
     pub field: fn(&mut Site) -> &mut u64,
 }
 
-fn inspected(site: &mut Site) -> &mut Inspected {
-    site.inspected.get_or_insert_default()
+macro_rules! per_run {
+    ($total:expr, inspected.$field:ident) => {
+        PerRun {
+            total: $total,
+            get: |site| site.inspected().$field,
+            field: |site| &mut site.inspected.get_or_insert_default().$field,
+        }
+    };
+    ($total:expr, $($field:tt)+) => {
+        PerRun { total: $total, get: |site| site.$($field)+, field: |site| &mut site.$($field)+ }
+    };
 }
 
 /// Profiles store the figures in this order, so a new one goes last.
 pub(super) const PER_RUN: [PerRun; PER_RUN_FIGURES] = [
-    PerRun { name: "allocations", metric: Metric::Calls, field: |site| &mut site.allocations },
-    PerRun { name: "reallocations", metric: Metric::Reallocs, field: |site| &mut site.reallocations },
-    PerRun { name: "deallocations", metric: Metric::Frees, field: |site| &mut site.frees },
-    PerRun { name: "bytes", metric: Metric::Bytes, field: |site| &mut site.bytes },
-    PerRun { name: "peak_bytes", metric: Metric::Peak, field: |site| &mut site.peak },
-    PerRun { name: "leaked_bytes", metric: Metric::Leaked, field: |site| &mut site.leaked },
-    PerRun { name: "temporary", metric: Metric::Temporary, field: |site| &mut site.temporary },
-    PerRun { name: "unused_bytes", metric: Metric::Unused, field: |site| &mut inspected(site).unused },
-    PerRun {
-        name: "unreachable_bytes",
-        metric: Metric::Unreachable,
-        field: |site| &mut inspected(site).unreachable,
-    },
+    per_run!(Some(("allocations", Metric::Calls)), allocations),
+    per_run!(Some(("reallocations", Metric::Reallocs)), reallocations),
+    per_run!(Some(("deallocations", Metric::Frees)), frees),
+    per_run!(Some(("bytes", Metric::Bytes)), bytes),
+    per_run!(Some(("peak_bytes", Metric::Peak)), peak),
+    per_run!(Some(("leaked_bytes", Metric::Leaked)), leaked),
+    per_run!(Some(("temporary", Metric::Temporary)), temporary),
+    per_run!(Some(("unused_bytes", Metric::Unused)), inspected.unused),
+    per_run!(Some(("unreachable_bytes", Metric::Unreachable)), inspected.unreachable),
+    per_run!(None, own_peaks[0]),
+    per_run!(None, own_peaks[1]),
+    per_run!(None, own_peaks[2]),
 ];
 
 impl Metric {

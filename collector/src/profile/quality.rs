@@ -20,6 +20,9 @@ pub struct Coverage {
     /// Snapshots of its live bytes were taken while it ran.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub history: bool,
+    /// The sites have their [`own_peaks`](super::Site::own_peaks).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own_peaks: bool,
     /// Under `--sample`, the mean number of bytes between two samples.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample_bytes: Option<u64>,
@@ -34,6 +37,7 @@ impl Coverage {
         contents: false,
         uses: false,
         history: false,
+        own_peaks: false,
         sample_bytes: None,
     };
 
@@ -46,6 +50,7 @@ impl Coverage {
             contents: self.contents && other.contents,
             uses: self.uses && other.uses,
             history: self.history && other.history,
+            own_peaks: self.own_peaks && other.own_peaks,
             sample_bytes: self.sample_bytes.max(other.sample_bytes),
         }
     }

@@ -46,6 +46,9 @@ pub struct Build {
 pub struct Partition {
     pub parts: BTreeSet<u32>,
     pub of: u32,
+    /// `merge` was to join the whole suite, so the other parts are missing and not merely elsewhere.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_merged: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +69,12 @@ pub struct Recording {
 }
 
 impl Recording {
+    /// Its quality, where a partition that is missing from a merge makes it incomplete.
+    pub fn overall_quality(&self) -> Quality {
+        let lacks_parts = self.partition.as_ref().is_some_and(|partition| partition.is_merged);
+        Quality { complete: if lacks_parts { Some(false) } else { self.quality.complete }, ..self.quality }
+    }
+
     /// Whether the profile holds every test of its suite.
     pub fn is_whole_suite(&self) -> bool {
         self.unfiltered && self.partition.is_none()

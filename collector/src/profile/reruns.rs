@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::metric::PER_RUN;
 use super::site::Figures;
-use super::{Metric, Profile, Runs, Site, StackId, Test, Totals};
+use super::{Profile, Runs, Site, StackId, Test, Totals};
 
 impl From<Figures> for Site {
     fn from(figures: Figures) -> Self {
@@ -20,8 +20,17 @@ impl Site {
     /// The first run is number 0.
     pub fn in_run(&self, run: usize) -> Figures {
         let later = run.checked_sub(1).and_then(|at| self.reruns.get(at)).copied();
-        let first = |metric: Metric| if metric == Metric::Calls { self.allocations } else { metric.of(self) };
-        later.unwrap_or_else(|| PER_RUN.map(|row| first(row.metric)))
+        later.unwrap_or_else(|| PER_RUN.map(|row| (row.get)(self)))
+    }
+
+    /// Makes the same change to the figures of every run.
+    pub(super) fn change_each_run(&mut self, change: impl Fn(&mut Self)) {
+        change(self);
+        for figures in &mut self.reruns {
+            let mut run = Self::from(*figures);
+            change(&mut run);
+            *figures = run.in_run(0);
+        }
     }
 
     /// Whether only a later run reached its stack.
@@ -59,6 +68,7 @@ impl Test {
         let (run, first) = (self.run_count(), self.totals());
         self.runs.get_or_insert_with(|| Runs(vec![first])).0.push(again.totals());
         self.knows_library &= again.knows_library;
+        self.coverage.own_peaks &= again.coverage.own_peaks;
         let mut seen: FxHashMap<_, &Site> =
             again.sites.iter().map(|site| ((new_id(site.stack), site.type_.clone()), site)).collect();
         let note = |site: &mut Site, figures: Figures| {
@@ -72,7 +82,7 @@ impl Test {
             note(site, again.map(|again| again.in_run(0)).unwrap_or_default());
         }
         for ((stack, type_), again) in seen {
-            let mut site = Site { stack, type_, library: again.library, ..Site::default() };
+            let mut site = Site { stack, type_, library: again.library, once: again.once, ..Site::default() };
             note(&mut site, again.in_run(0));
             self.sites.push(site);
         }

@@ -29,6 +29,9 @@ pub struct Site {
     pub bytes: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub peak: u64,
+    /// What it held at the peak of each [`Part`](super::Part) that it belongs to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub own_peaks: [u64; 3],
     #[serde(skip_serializing_if = "is_default")]
     pub leaked: u64,
     /// How many blocks make up `leaked`.
@@ -56,6 +59,9 @@ pub struct Site {
     /// The stack passes through the workspace's own code other than its tests.
     #[serde(skip_serializing_if = "is_default")]
     pub library: bool,
+    /// It is one-time work, such as the initialiser of a static.
+    #[serde(skip_serializing_if = "is_default")]
+    pub once: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspected: Option<Box<Inspected>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,7 +76,7 @@ pub struct Site {
 
 /// A site's figures in one run, in the order of `metric::PER_RUN`.
 pub type Figures = [u64; PER_RUN_FIGURES];
-pub const PER_RUN_FIGURES: usize = 9;
+pub const PER_RUN_FIGURES: usize = 12;
 
 /// The zeros at the end of a run's figures are not stored, so more figures need no new format version.
 mod stored_reruns {
@@ -108,7 +114,7 @@ impl Site {
     /// Adds the figures of another site of the same test. The stack and type stay.
     pub fn absorb(&mut self, other: &Self) {
         self.absorb_reruns(other);
-        self.library |= other.library;
+        (self.library, self.once) = (self.library || other.library, self.once || other.once);
         other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
         other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));
         other.sampled.iter().for_each(|more| self.sampled.get_or_insert_default().absorb(more));
@@ -123,7 +129,12 @@ impl Site {
             (&mut self.temporary, other.temporary),
             (&mut self.outlived, other.outlived),
         ];
-        for (sum, more) in sums.into_iter().chain(self.lifetimes.iter_mut().zip(other.lifetimes)) {
+        let lists = self
+            .lifetimes
+            .iter_mut()
+            .zip(other.lifetimes)
+            .chain(self.own_peaks.iter_mut().zip(other.own_peaks));
+        for (sum, more) in sums.into_iter().chain(lists) {
             *sum = sum.saturating_add(more);
         }
         self.sizes = match (self.sizes, other.sizes) {

@@ -13,7 +13,7 @@ pub struct Totals([Option<u64>; PER_RUN.len()]);
 
 impl Totals {
     pub fn new(value: impl Fn(Metric) -> Option<u64>) -> Self {
-        Self(PER_RUN.map(|row| match row.metric {
+        Self(PER_RUN.map(|row| match row.total?.1 {
             Metric::Calls => value(Metric::Calls)?.checked_sub(value(Metric::Reallocs)?),
             metric => value(metric),
         }))
@@ -21,7 +21,9 @@ impl Totals {
 
     /// `None` also for a metric that is not kept for each run.
     pub fn get(&self, metric: Metric) -> Option<u64> {
-        let stored = |metric| self.0[PER_RUN.iter().position(|row| row.metric == metric)?];
+        let stored = |metric| {
+            self.0[PER_RUN.iter().position(|row| row.total.is_some_and(|total| total.1 == metric))?]
+        };
         match metric {
             Metric::Calls => Some(stored(Metric::Calls)?.saturating_add(stored(Metric::Reallocs)?)),
             _ => stored(metric),
@@ -31,14 +33,15 @@ impl Totals {
 
 impl Serialize for Totals {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(PER_RUN.iter().map(|row| row.name).zip(self.0))
+        serializer
+            .collect_map(PER_RUN.iter().zip(self.0).filter_map(|(row, total)| Some((row.total?.0, total))))
     }
 }
 
 impl<'de> Deserialize<'de> for Totals {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let by_name = BTreeMap::<String, Option<u64>>::deserialize(deserializer)?;
-        Ok(Self(PER_RUN.map(|row| *by_name.get(row.name)?)))
+        Ok(Self(PER_RUN.map(|row| *by_name.get(row.total?.0)?)))
     }
 }
 

@@ -52,12 +52,12 @@ impl Test {
 impl Site {
     /// Replaces the site's figures by what its series says of the calls between two times.
     fn keep_between(&mut self, from: u64, to: u64) {
-        let Self { stack, type_, sizes, library, series, sampled, .. } = std::mem::take(self);
+        let Self { stack, type_, sizes, library, once, series, sampled, .. } = std::mem::take(self);
         let Point { allocations, reallocations, bytes, .. } =
             series.as_ref().map(|series| series.at(to).since(series.at(from))).unwrap_or_default();
         let calls = allocations.saturating_add(reallocations);
         let sampled = sampled.map(|all| Box::new(all.of_part(calls, reallocations, bytes)));
         let counts = Self { allocations, reallocations, bytes, ..Self::default() };
-        *self = Self { stack, type_, sizes, library, series, sampled, ..counts };
+        *self = Self { stack, type_, sizes, library, once, series, sampled, ..counts };
     }
 }

@@ -108,6 +108,7 @@ impl Draft {
     }
 
     pub fn into_profile(mut self) -> Profile {
+        self.profile.mark_one_time_work();
         symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built);
         self.profile.recording.warnings.extend(self.lacks_stacks.then(|| NO_STACKS.into()));
         number_namesakes(&mut self.profile.tests);

@@ -29,7 +29,7 @@ pub fn judge(draft: &mut Draft, trace: &Trace) {
         let may_hold_libtests_calls = match test.role {
             Role::Test => !mute.is_empty(),
             Role::Thread | Role::Unattributed => !mute.is_empty() && telling.is_empty(),
-            Role::Program | Role::Fork => false,
+            Role::Program | Role::Fork | Role::OneTimeWork => false,
         };
         if may_hold_libtests_calls && has_whole_threads {
             test.make_unknown([Note::remark(CAUSE)]);

@@ -1,8 +1,8 @@
 //! The path of every event: attribution picks its account, and the ledger counts it there.
 
 use super::attribution::Attribution;
-use crate::collect::event::{Call, Op, ThreadId, Trace};
-use crate::collect::ledger::Ledger;
+use crate::collect::event::{Call, Op, RawStack, ThreadId, Trace};
+use crate::collect::ledger::{AccountId, Kind, Ledger};
 use crate::collect::symbolize::Resolver;
 
 /// All that has been counted of one recording, and whose it is.
@@ -14,13 +14,17 @@ pub struct Books<'a> {
 
 impl<'a> Books<'a> {
     pub fn new(resolver: Resolver<'a>) -> Self {
-        Self { resolver, attribution: Attribution::default(), ledger: Ledger::default() }
+        let mut ledger = Ledger::default();
+        if resolver.can_tell_library() {
+            ledger.follow_own_peaks();
+        }
+        Self { resolver, attribution: Attribution::default(), ledger }
     }
 
     /// Counts consecutive events of one thread. Only the last can be the thread's end.
     pub fn count(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) {
         let Self { attribution, resolver, ledger } = self;
-        let mut owner = |stack| attribution.account_for(trace, resolver, thread, stack);
+        let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply(thread, trace.thread(thread).process, ops, &mut owner);
         if ops.last() == Some(&Op::ThreadEnd) {
             attribution.end_thread(thread).into_iter().for_each(|account| ledger.close(account));
@@ -35,14 +39,30 @@ impl<'a> Books<'a> {
         calls: &mut (impl Iterator<Item = Call> + Clone),
     ) {
         let Self { attribution, resolver, ledger } = self;
-        let mut owner = |stack| attribution.account_for(trace, resolver, thread, stack);
+        let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply_calls(thread, trace.thread(thread).process, calls, &mut owner);
     }
 
     #[inline(always)]
     pub fn count_call(&mut self, trace: &Trace, thread: ThreadId, call: Call) {
         let Self { attribution, resolver, ledger } = self;
-        let mut owner = |stack| attribution.account_for(trace, resolver, thread, stack);
+        let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply_call(thread, trace.thread(thread).process, call, &mut owner);
     }
+}
+
+fn owner_of(
+    trace: &Trace,
+    attribution: &mut Attribution,
+    resolver: &mut Resolver,
+    thread: ThreadId,
+    stack: RawStack,
+) -> (AccountId, Kind) {
+    let account = attribution.account_for(trace, resolver, thread, stack);
+    let (is_library, is_once) = if account == AccountId::NOBODY {
+        (false, false)
+    } else {
+        resolver.is_library_and_once(trace, stack)
+    };
+    (account, Kind { is_library, is_once })
 }

@@ -3,45 +3,51 @@
 use rustc_hash::FxHashMap;
 
 use super::account::Account;
+use super::own_peaks::{Kind, OwnPeaks};
 use super::regions::RegionPath;
-use super::tally::{AccountId, Tally, TallyId};
+use super::tally::{AccountId, Tally, TallyId, grow_to};
 use crate::collect::event::RawStack;
 use crate::support::arch::prefetch;
+
+/// Says which account the events on a stack belong to, and what kind of code the stack is.
+pub type Owner<'a> = &'a mut dyn FnMut(RawStack) -> (AccountId, Kind);
 
 #[derive(Default)]
 pub struct Accounts {
     pub accounts: Vec<Account>,
     pub tallies: Vec<Tally>,
+    /// `None` unless they were asked for.
+    pub own_peaks: Option<OwnPeaks>,
     ids: FxHashMap<(AccountId, RawStack, RegionPath), TallyId>,
     /// How many times an account has been closed.
     pub closed: u32,
 }
 
-/// The item at `index`. If the list is too short, it is first filled up with defaults.
-#[inline(always)]
-pub fn grow_to<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
-    #[cold]
-    fn grow<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
-        items.resize_with(index as usize + 1, T::default);
-        &mut items[index as usize]
-    }
-    if (index as usize) < items.len() { &mut items[index as usize] } else { grow(items, index) }
-}
-
 impl Accounts {
-    pub fn tally(&mut self, account: AccountId, stack: RawStack, regions: RegionPath) -> TallyId {
+    pub fn tally(
+        &mut self,
+        (account, kind): (AccountId, Kind),
+        stack: RawStack,
+        regions: RegionPath,
+    ) -> TallyId {
         let key = (account, stack, regions);
         self.ids.get(&key).copied().unwrap_or_else(|| {
-            let id = self.add_tally(account, stack, regions);
+            let id = self.add_tally((account, kind), stack, regions);
             self.ids.insert(key, id);
             id
         })
     }
 
     /// Adds a tally that [`Self::tally`] will never return.
-    pub fn add_tally(&mut self, account: AccountId, stack: RawStack, regions: RegionPath) -> TallyId {
+    pub fn add_tally(
+        &mut self,
+        (account, kind): (AccountId, Kind),
+        stack: RawStack,
+        regions: RegionPath,
+    ) -> TallyId {
         let id = TallyId(self.tallies.len() as u32);
         self.tallies.push(Tally::new(account, stack, regions));
+        self.own_peaks.iter_mut().for_each(|peaks| peaks.add_tally(account, kind));
         grow_to(&mut self.accounts, account.0).tallies.push(id);
         id
     }
@@ -50,6 +56,14 @@ impl Accounts {
     pub fn open(&mut self, tally: TallyId) -> (&mut Account, &mut Tally) {
         let tally = &mut self.tallies[tally.0 as usize];
         (&mut self.accounts[tally.account.0 as usize], tally)
+    }
+
+    /// Tells the own peaks that a tally's live bytes change. A wrapping negative number subtracts.
+    #[inline(always)]
+    pub fn change_own_peaks(&mut self, tally: TallyId, bytes: u64) {
+        if let Some(peaks) = &mut self.own_peaks {
+            peaks.change(tally, bytes);
+        }
     }
 
     #[inline(always)]

@@ -4,9 +4,10 @@
 use std::num::NonZeroU64;
 
 use super::account::Account;
-use super::accounts::Accounts;
+use super::accounts::{Accounts, Owner};
 use super::blocks::{Blocks, LiveBlock, Shared};
 use super::fast_path::{self, NumberedTallies};
+use super::own_peaks::Kind;
 use super::recent_frees::USUAL_FREES;
 use super::regions::{Nest, RegionPath, Regions};
 use super::tally::{AccountId, Tally, TallyId};
@@ -50,7 +51,7 @@ pub struct Calls<'a> {
     pub blocks: &'a mut Blocks,
     pub regions: &'a mut Regions,
     pub accounts: &'a mut Accounts,
-    pub owner: &'a mut dyn FnMut(RawStack) -> AccountId,
+    pub owner: Owner<'a>,
 }
 
 /// Asks whose stack this is, and caches the tally.
@@ -61,7 +62,7 @@ fn learn(
     accounts: &mut Accounts,
     stack: RawStack,
     regions: RegionPath,
-    owner: &mut dyn FnMut(RawStack) -> AccountId,
+    owner: Owner,
 ) -> TallyId {
     let tally = accounts.tally(owner(stack), stack, regions);
     known.insert(Place::new(stack, regions), tally);
@@ -113,15 +114,16 @@ impl Calls<'_> {
     pub fn count_some(&mut self, calls: &mut (impl Iterator<Item = Call> + Clone)) -> bool {
         if let Some(id) = self.thread.numbered.account.filter(|_| self.may_take_fast_path()) {
             let ThreadState { numbered, latest, .. } = self.thread;
-            let Accounts { accounts, tallies, .. } = self.accounts;
-            fast_path::count(
-                calls,
-                (numbered, id),
-                latest,
-                self.blocks,
-                &mut accounts[id.0 as usize].level,
-                tallies,
-            );
+            let Accounts { accounts, tallies, own_peaks, .. } = self.accounts;
+            let (numbered, level) = ((&*numbered, id), &mut accounts[id.0 as usize].level);
+            // Each arm gets a copy of the loop, so the usual one pays nothing for the own peaks.
+            match own_peaks {
+                None => fast_path::count(calls, numbered, latest, self.blocks, level, tallies, |_, _| {}),
+                Some(peaks) => {
+                    let change = |tally, bytes| peaks.change(tally, bytes);
+                    fast_path::count(calls, numbered, latest, self.blocks, level, tallies, change);
+                }
+            }
         }
         calls.next().map(|call| self.count_unusual(call)).is_some()
     }
@@ -144,7 +146,13 @@ impl Calls<'_> {
     #[inline(always)]
     pub fn tally(&mut self, stack: RawStack) -> TallyId {
         if self.is_untracked() {
-            let add = || self.accounts.add_tally(AccountId::NOBODY, RawStack::NONE, RegionPath::NONE);
+            let add = || {
+                self.accounts.add_tally(
+                    (AccountId::NOBODY, Kind::default()),
+                    RawStack::NONE,
+                    RegionPath::NONE,
+                )
+            };
             return *self.thread.untracked.get_or_insert_with(add);
         }
         let regions = self.thread.regions.path();
@@ -181,6 +189,8 @@ impl Calls<'_> {
         account.tick();
         account.level.subtract(tally, size);
         account.tick();
+        self.accounts.change_own_peaks(id, size);
+        self.accounts.change_own_peaks(id, size.wrapping_neg());
         self.thread.latest = None;
     }
 
@@ -194,6 +204,7 @@ impl Calls<'_> {
         born: u64,
         growth_steps: u32,
     ) -> (TallyId, u64) {
+        self.accounts.change_own_peaks(tally, bytes);
         let repeat = self.thread.regions.repeat();
         let block = LiveBlock { bytes, born, tally, repeat, growth_steps };
         self.blocks.insert(address, block, self.thread_id, self.run);
@@ -203,6 +214,7 @@ impl Calls<'_> {
     /// Takes a block's bytes out of its account.
     #[inline(always)]
     pub fn subtract(&mut self, block: LiveBlock) -> (&mut Account, &mut Tally, Option<Shared>) {
+        self.accounts.change_own_peaks(block.tally, block.bytes.wrapping_neg());
         let (account, tally) = self.accounts.open(block.tally);
         account.level.subtract(tally, block.bytes);
         if self.regions.has_ended(block.repeat) {
@@ -290,7 +302,11 @@ impl Calls<'_> {
                 (old.tally, base.max(size.saturating_sub(old.bytes)))
             }
             // If another test reallocates it, the block stays with the first test and moves to the new stack.
-            _ => (self.accounts.tally(first_account, stack, regions), base),
+            _ => {
+                let kind =
+                    self.accounts.own_peaks.as_ref().map(|peaks| peaks.kind(caller)).unwrap_or_default();
+                (self.accounts.tally((first_account, kind), stack, regions), base)
+            }
         };
         let ((account, tally), bytes) = (self.accounts.open(holder), size.saturating_sub(base));
         account.level.add(tally, bytes);

@@ -49,6 +49,7 @@ pub fn count(
     blocks: &mut Blocks,
     account: &mut Level,
     tallies: &mut [Tally],
+    mut change_own_peaks: impl FnMut(TallyId, u64),
 ) {
     // Once the compiler knows that no table is empty, it drops their bounds checks from the loop.
     let has_tables = !numbered.slots.is_empty() && blocks.live.has_buckets() && blocks.recent.room() > 0;
@@ -76,6 +77,7 @@ pub fn count(
                 blocks.recent.add(address, block.tally);
                 tally.count_free(level.operations - block.born, latest.1 == block.born);
                 level.quick_subtract(tally, block.bytes);
+                change_own_peaks(block.tally, block.bytes.wrapping_neg());
             }
             Some(Call::Alloc { stack, block }) => {
                 let Some(id) = numbered.get(stack) else { break from_here };
@@ -91,6 +93,7 @@ pub fn count(
                 allocations += 1;
                 tally.count_allocation(block.size);
                 level.quick_add(tally, block.size);
+                change_own_peaks(id, block.size);
                 latest = (id, born);
             }
             Some(Call::AllocAndFree { stack, block }) => {
@@ -103,6 +106,8 @@ pub fn count(
                 blocks.recent.add(block.address, id);
                 tally.count_allocation_and_free(block.size);
                 level.quick_add_and_subtract(tally, block.size);
+                change_own_peaks(id, block.size);
+                change_own_peaks(id, block.size.wrapping_neg());
                 latest.1 = NEVER;
             }
         }

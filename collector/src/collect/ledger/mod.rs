@@ -16,6 +16,7 @@ mod fast_path;
 mod level;
 mod live_map;
 mod older_blocks;
+mod own_peaks;
 mod queries;
 mod recent_frees;
 mod regions;
@@ -28,26 +29,26 @@ mod tally_cache;
 mod tests;
 mod vacancies;
 
-use accounts::{Accounts, grow_to};
+use accounts::{Accounts, Owner};
 use blocks::Blocks;
 use calls::{Calls, ThreadState};
 pub use live_map::LiveMap;
 use older_blocks::OlderBlocks;
 pub use older_blocks::replaced_over_time;
+pub use own_peaks::Kind;
+use own_peaks::OwnPeaks;
 pub use queries::{BlockOrigin, HeldBlock};
 use recent_frees::RecentFrees;
 use regions::Regions;
 pub use statement::{Statement, Statements};
 pub use sum::sum_of_processes;
+use tally::grow_to;
 pub use tally::{AccountId, TallyId};
 
-use crate::collect::event::{Call, Op, ProcessId, RawStack, Release, ThreadId};
+use crate::collect::event::{Call, Op, ProcessId, Release, ThreadId};
 
 /// With fewer tallies than this, prefetching them costs as much as it saves.
 const MANY_TALLIES: usize = 1 << 16;
-
-/// Says which account the events on a stack belong to.
-type Owner<'a> = &'a mut dyn FnMut(RawStack) -> AccountId;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -63,6 +64,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// Also finds the peak of each [`Part`](crate::profile::Part) of every account. Call it before any event.
+    pub fn follow_own_peaks(&mut self) {
+        self.accounts.own_peaks = Some(OwnPeaks::default());
+    }
+
     /// Runs `count` on consecutive events of one thread.
     #[inline(always)]
     fn run(&mut self, id: ThreadId, process: ProcessId, owner: Owner, count: impl FnOnce(&mut Calls)) {
@@ -131,17 +137,24 @@ impl Ledger {
 
     /// Every account's figures. `account_of` says which account a thread's regions belong to.
     pub fn finish(self, account_of: impl Fn(ThreadId) -> Option<AccountId>) -> Statements {
-        let Self { accounts: Accounts { accounts, mut tallies, .. }, blocks, regions, older, .. } = self;
+        let Self {
+            accounts: Accounts { accounts, mut tallies, own_peaks, .. }, blocks, regions, older, ..
+        } = self;
         let closing = statement::Closing::new(&mut tallies, &blocks, &regions, &older);
         drop(blocks);
-        closing.statements(accounts, tallies, account_of)
+        closing.statements(accounts, tallies, own_peaks.as_ref(), account_of)
     }
 
     /// What [`Self::finish`] would give now.
     pub fn so_far(&self, account_of: impl Fn(ThreadId) -> Option<AccountId>) -> Statements {
         let mut tallies = self.accounts.tallies.clone();
         let closing = statement::Closing::new(&mut tallies, &self.blocks, &self.regions, &self.older);
-        closing.statements(self.accounts.accounts.clone(), tallies, account_of)
+        closing.statements(
+            self.accounts.accounts.clone(),
+            tallies,
+            self.accounts.own_peaks.as_ref(),
+            account_of,
+        )
     }
 }
 

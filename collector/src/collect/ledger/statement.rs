@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::account::{Account, Amount};
 use super::blocks::Blocks;
 use super::older_blocks::OlderBlocks;
+use super::own_peaks::OwnPeaks;
 use super::regions::Regions;
 use super::tally::{AccountId, Tally, TallyId};
 use crate::collect::event::{ProcessId, RawStack, RegionLabel, ThreadId, Trace};
@@ -39,12 +40,13 @@ pub struct Statement {
     pub(super) timeline: Timeline,
     /// Some call came without a pointer and size.
     lacks_sizes: bool,
+    has_own_peaks: bool,
 }
 
 impl Statement {
     /// An entry with those figures that this kind of recording can know, and the place of each of its sites.
     pub fn into_figures(self, trace: &Trace, process: ProcessId) -> (Test, Vec<Place>) {
-        let Self { mut sites, mut places, timeline, lacks_sizes } = self;
+        let Self { mut sites, mut places, timeline, lacks_sizes, has_own_peaks } = self;
         if trace.process(process).watched.c_allocator && !trace.process(process).is_fork {
             // Such an allocator frees its own records as a thread ends, and the test did not allocate those.
             let is_own =
@@ -60,7 +62,9 @@ impl Statement {
                 site.sampled.get_or_insert_default().may_lack_frees = trace.has_lost_samples();
             }
         }
-        let coverage = Coverage { sizes, frees: trace.records_frees, sample_bytes, ..Coverage::FULL };
+        let own_peaks = has_own_peaks || sites.is_empty();
+        let coverage =
+            Coverage { sizes, frees: trace.records_frees, own_peaks, sample_bytes, ..Coverage::FULL };
         // Under `--sample` the timeline's clock would count samples, and not operations.
         let has_timeline =
             Metric::Peak.is_known(coverage) && timeline.operations > 0 && sample_bytes.is_none();
@@ -92,6 +96,7 @@ impl<'a> Closing<'a> {
         self,
         mut accounts: Vec<Account>,
         mut tallies: Vec<Tally>,
+        own_peaks: Option<&OwnPeaks>,
         account_of: impl Fn(ThreadId) -> Option<AccountId>,
     ) -> Statements {
         let Self { regions, replaced, allocations, older_freed } = self;
@@ -99,7 +104,13 @@ impl<'a> Closing<'a> {
             account.close(&tallies);
             let count = std::mem::take(&mut account.tallies).len();
             let (sites, places) = (Vec::with_capacity(count), Vec::with_capacity(count));
-            Statement { sites, places, lacks_sizes: account.lacks_sizes, timeline: account.take_timeline() }
+            Statement {
+                sites,
+                places,
+                lacks_sizes: account.lacks_sizes,
+                has_own_peaks: own_peaks.is_some(),
+                timeline: account.take_timeline(),
+            }
         };
         let mut by_account: Vec<Statement> = accounts.iter_mut().map(start).collect();
 
@@ -114,7 +125,9 @@ impl<'a> Closing<'a> {
             by_account[index].places.push(Place { tally: id, stack: tally.stack, regions });
             let region_repeats = repeats.get(&(Some(tally.account), path)).copied().unwrap_or(0);
             let site = site(id, tally, &accounts[index], replaced.get(&id).copied().unwrap_or_default());
-            by_account[index].sites.push(Site { region_repeats, ..site });
+            let (own_peaks, library) =
+                own_peaks.map(|it| (it.of(id), it.kind(id).is_library)).unwrap_or_default();
+            by_account[index].sites.push(Site { region_repeats, own_peaks, library, ..site });
             // Giving the memory back on the way keeps a million tallies and their sites from being resident together.
             if tallies.len() < resident / 8 * 7 {
                 spare::release(&mut tallies);

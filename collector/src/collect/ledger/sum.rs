@@ -1,12 +1,18 @@
 //! One entry for several runs of a program, such as a binary that a test spawns in a loop.
 
-use crate::profile::{Metric, Note, Test};
+use crate::profile::{Metric, Note, Part, Test};
 use crate::support::text::counted;
 
 /// The order of `processes` does not matter, since it is not the same from run to run.
 pub fn sum_of_processes(mut processes: Vec<Test>) -> Option<Test> {
     let count = processes.len() as u64;
     processes.sort_by_key(|process| process.value(Metric::Peak));
+    for part in Part::ALL {
+        let highest = (0..processes.len()).max_by_key(|&at| processes[at].own_peak(part))?;
+        for (_, lower) in processes.iter_mut().enumerate().filter(|&(at, _)| at != highest) {
+            lower.sites.iter_mut().for_each(|site| site.own_peaks[part as usize] = 0);
+        }
+    }
     let mut all = processes.pop()?;
     for mut process in processes {
         // Peaks do not add up, so the highest stands for all.

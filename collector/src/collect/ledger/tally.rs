@@ -16,6 +16,17 @@ impl AccountId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TallyId(pub u32);
 
+/// The item at `index`. If the list is too short, it is first filled up with defaults.
+#[inline(always)]
+pub fn grow_to<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
+        items.resize_with(index as usize + 1, T::default);
+        &mut items[index as usize]
+    }
+    if (index as usize) < items.len() { &mut items[index as usize] } else { grow(items, index) }
+}
+
 /// A lifetime's bucket is its number of decimal digits, up to the last bucket. These comparisons run in
 /// parallel, which makes them quicker than `ilog10` or a table.
 #[inline(always)]

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::binary::Binary;
+use super::source::{Files, Judge};
+use crate::profile::TestKey;
 use crate::support::elf::Elf;
 use crate::support::locked;
 
@@ -16,12 +18,19 @@ type Opened = Result<Arc<Binary>, String>;
 pub struct Symbols {
     /// The workspace to which the user's files are relative. Without it, each binary's own workspace is used.
     root: Option<PathBuf>,
+    /// For a suite of tests: tells the library's frames while a test runs.
+    pub(super) judge: Option<Mutex<Judge>>,
     binaries: Mutex<FxHashMap<(PathBuf, Option<u64>), Opened>>,
 }
 
 impl Symbols {
     pub fn for_workspace(root: &Path) -> Self {
         Self { root: Some(root.to_owned()), ..Self::default() }
+    }
+
+    /// For running the tests with these keys.
+    pub fn for_suite<'a>(root: &Path, keys: impl Iterator<Item = &'a TestKey> + Clone) -> Self {
+        Self { judge: Some(Mutex::new(Judge::new(keys, Files::default()))), ..Self::for_workspace(root) }
     }
 
     /// Opens the file at `path`. If the cached one has a different `build_id`, the file is opened again.

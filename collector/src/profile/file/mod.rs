@@ -116,6 +116,9 @@ pub fn from_bytes(bytes: &[u8]) -> Result<Profile> {
     }
     profile.tests.sort_by(|a, b| a.key.cmp(&b.key));
     check(&profile).context(DAMAGED)?;
+    if header.version < Some(4) {
+        profile.mark_one_time_work();
+    }
     profile.tests.iter_mut().for_each(|test| _ = test.look_at(None, None));
     Ok(profile)
 }

@@ -102,7 +102,7 @@ fn texts(folder: &Path, options: &Options, event: &Event) -> Result<Texts> {
     let [base, head] = Selection { budgets: budgets.as_ref(), flags: &saved.flags }.of_both(&base, &head);
     let diff = Diff::new(&base, &head, &saved.edits()?);
     let verdict = budgets.map(|budgets| budgets.review(&diff));
-    let can_accept = verdict.as_ref().is_some_and(|verdict| !verdict.growths().is_empty());
+    let can_accept = verdict.as_ref().is_some_and(|verdict| verdict.has_growth_to_accept());
     let full_footer = if can_accept { how_to_accept(&saved) } else { String::new() } + &footer;
     let report = DiffReport { diff: &diff, verdict: verdict.as_ref() };
     Ok(Texts {

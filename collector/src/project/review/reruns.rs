@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::profile::{Note, Profile, Scope, Status, Test, TestKey};
-use crate::report::budget::Selection;
-use crate::report::diff::{self, BASE, Diff, Edits, HEAD, METRICS, TestDiff};
+use crate::report::budget::{Selection, Subject};
+use crate::report::diff::{self, BASE, Change, Diff, Edits, HEAD, METRICS, TestDiff};
 use crate::report::select::{SelectedProfile, SelectedTest};
 
 pub const DEFAULT_RUNS: usize = 5;
@@ -66,9 +66,20 @@ fn pick(
     let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
     let diff = Diff::new(&base, &head, edits);
     let breaches = selection.budgets.map(|budgets| budgets.review(&diff).breaches).unwrap_or_default();
-    let over: BTreeSet<String> = breaches.into_iter().map(|breach| breach.label).collect();
+    let is_suite_over = breaches.iter().any(|breach| breach.subject == Subject::Suite);
+    let over: BTreeSet<&str> = breaches.iter().map(|breach| breach.label.as_str()).collect();
+    let is_wanted = |test: &TestDiff| {
+        is_wanted(test, over.contains(&*test.label) || is_suite_over && test.change == Change::Changed)
+    };
+    // One-time work is run again by way of the tests that do some.
+    let wants_one_time_work = diff.tests.iter().any(|test| test.is_one_time_work() && is_wanted(test));
+    let tests = sides.iter().flat_map(|side| &side.tests).filter(|_| wants_one_time_work);
+    let carriers =
+        BTreeSet::from_iter(tests.filter(|it| it.sites.iter().any(|site| site.once)).map(|it| &it.key));
     let mut keys = [Keys::new(), Keys::new()];
-    for test in diff.tests.iter().filter(|test| is_wanted(test, over.contains(&test.label))) {
+    for test in
+        diff.tests.iter().filter(|it| !it.is_one_time_work() && (is_wanted(it) || carriers.contains(it.key)))
+    {
         keys[BASE].extend(test.base.filter(|_| test.change.is_comparable()).map(|base| base.owner()));
         keys[HEAD].insert(test.owner());
     }

@@ -38,9 +38,11 @@ impl Suite {
     pub fn run_selected(&self, filter: &Filter, part: Option<Part>, options: RunOptions) -> Result<Profile> {
         let mut profile = self.run(&self.list(filter, part)?, options)?;
         profile.recording.unfiltered = !self.is_narrowed && !filter.narrows();
-        profile.recording.partition = part
-            .filter(|part| part.of > 1)
-            .map(|part| Partition { parts: [part.number].into(), of: part.of });
+        profile.recording.partition = part.filter(|part| part.of > 1).map(|part| Partition {
+            parts: [part.number].into(),
+            of: part.of,
+            is_merged: false,
+        });
         Ok(profile)
     }
 
@@ -60,7 +62,7 @@ impl Suite {
         }
         let paths: Vec<_> = remaining.keys().cloned().collect();
         let tracer = Tracer::start(options.mode, &paths, options.force_malloc, None)?;
-        let symbols = Symbols::for_workspace(&self.root);
+        let symbols = Symbols::for_suite(&self.root, cases.iter().map(|case| &case.key));
         all.profile.recording.source = tracer.source();
         all.profile.recording.build = Some(self.build.clone());
         all.profile.recording.quality = Quality::EXACT;

@@ -26,6 +26,16 @@ type StoredAmounts = BTreeMap<Spanned<String>, toml::Value>;
 struct Stored {
     default: StoredDefault,
     test: Vec<StoredTest>,
+    suite: StoredLimits,
+    once: Option<StoredLimits>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct StoredLimits {
+    max: StoredAmounts,
+    growth: StoredAmounts,
+    floor: StoredAmounts,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,6 +46,7 @@ struct StoredDefault {
     ignore: Option<Globs>,
     max: StoredAmounts,
     growth: StoredAmounts,
+    floor: StoredAmounts,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +60,8 @@ struct StoredTest {
     max: StoredAmounts,
     #[serde(default)]
     growth: StoredAmounts,
+    #[serde(default)]
+    floor: StoredAmounts,
 }
 
 #[derive(Deserialize)]
@@ -71,7 +84,27 @@ fn query(scope: Option<Scope>, focus: Option<Globs>, ignore: Option<Globs>) -> Q
 pub struct Rule {
     pub max: BTreeMap<Metric, Amount>,
     pub growth: BTreeMap<Metric, Amount>,
+    floor: BTreeMap<Metric, Amount>,
     query: Query,
+}
+
+impl Rule {
+    pub fn is_empty(&self) -> bool {
+        self.max.is_empty() && self.growth.is_empty()
+    }
+
+    /// The growth that breaks no budget. A metric without a floor has that of `bytes` or `calls`, by its unit.
+    pub fn floor(&self, metric: Metric) -> u64 {
+        let usual = if metric.is_bytes() { Metric::Bytes } else { Metric::Calls };
+        self.floor.get(&metric).or(self.floor.get(&usual)).map_or(0, |floor| floor.allows(0))
+    }
+
+    fn without_unlimited(mut self) -> Self {
+        for amounts in [&mut self.max, &mut self.growth] {
+            amounts.retain(|_, amount| *amount != Amount::Unlimited);
+        }
+        self
+    }
 }
 
 #[derive(Debug)]
@@ -82,6 +115,10 @@ pub struct Budgets {
     default: Rule,
     /// Each `[[test]]` table with its glob, in the order of the file.
     tests: Vec<(WildMatch, Rule)>,
+    /// For the sum over the tests.
+    pub(super) suite: Rule,
+    /// If there is this rule, one-time work is judged by it, and in no test.
+    pub(super) once: Option<Rule>,
 }
 
 impl Budgets {
@@ -119,19 +156,26 @@ impl Budgets {
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let stored: Stored =
             toml::from_str(text).map_err(|error| anyhow!("{}", error.to_string().trim_end()))?;
-        let rule = |max, growth, query| -> Result<Rule> {
-            Ok(Rule { max: amounts(text, "max", max)?, growth: amounts(text, "growth", growth)?, query })
+        let rule = |StoredLimits { max, growth, floor }, query| -> Result<Rule> {
+            let (max, growth) = (amounts(text, "max", max)?, amounts(text, "growth", growth)?);
+            Ok(Rule { max, growth, floor: amounts(text, "floor", floor)?, query })
         };
+        let rule_of_sums = |limits| rule(limits, Query::default()).map(Rule::without_unlimited);
         let tests = stored.test.into_iter().map(|test| {
             let query = query(test.scope, test.focus, test.ignore);
-            Ok((WildMatch::new(&test.name), rule(test.max, test.growth, query)?))
+            Ok((
+                WildMatch::new(&test.name),
+                rule(StoredLimits { max: test.max, growth: test.growth, floor: test.floor }, query)?,
+            ))
         });
-        let StoredDefault { scope, focus, ignore, max, growth } = stored.default;
+        let StoredDefault { scope, focus, ignore, max, growth, floor } = stored.default;
         Ok(Self {
             path: path.to_owned(),
             accepted: Accepted::default(),
-            default: rule(max, growth, query(scope, focus, ignore))?,
+            default: rule(StoredLimits { max, growth, floor }, query(scope, focus, ignore))?,
             tests: tests.collect::<Result<_>>()?,
+            suite: rule_of_sums(stored.suite)?,
+            once: stored.once.map(rule_of_sums).transpose()?,
         })
     }
 
@@ -154,11 +198,13 @@ impl Budgets {
         for entry in self.entries(key) {
             rule.max.extend(&entry.max);
             rule.growth.extend(&entry.growth);
+            rule.floor.extend(&entry.floor);
         }
-        for amounts in [&mut rule.max, &mut rule.growth] {
-            amounts.retain(|_, amount| *amount != Amount::Unlimited);
-        }
-        rule
+        rule.without_unlimited()
+    }
+
+    pub(super) fn judges_one_time_work(&self) -> bool {
+        self.once.is_some()
     }
 
     /// The globs that match no test, if the profile holds its whole suite.
@@ -181,8 +227,8 @@ fn amounts(text: &str, table: &str, stored: StoredAmounts) -> Result<BTreeMap<Me
             bail!("line {}: unknown key `{table}.{name}`; use one of {known}", line());
         };
         match Amount::parse(&value, metric) {
-            Ok(Amount::Share(_)) if table == "max" => {
-                bail!("line {}: `max.{name}` cannot be a percentage; use `growth.{name}`", line())
+            Ok(Amount::Share(_)) if table != "growth" => {
+                bail!("line {}: `{table}.{name}` cannot be a percentage; use `growth.{name}`", line())
             }
             Ok(amount) => Ok((metric, amount)),
             Err(fix) => bail!("line {}: `{table}.{name}` cannot be {value}; {fix}", line()),

@@ -1,123 +1,22 @@
-//! Checks tests against their budgets.
+//! Checks tests, one-time work and the suite against their budgets.
 
-use rustc_hash::FxHashSet;
+use anyhow::Result;
 
 use super::Budgets;
-use super::accepted::Growth;
+use super::accepted::{Allowances, HEADER};
 use super::amount::Amount;
-use crate::profile::{Metric, Origin, Profile, Scope, Status, TestKey};
+use super::config::Rule;
+use super::suite;
+use super::verdict::{Breach, Excess, SUITE, Subject, Tolerated, Unjudged, Verdict};
+use crate::profile::{Metric, Origin, Profile, Role, Status, TestKey};
 use crate::report::diff::{self, Cause, Change, Diff, Obstacle, Place, Range, Shift, TestDiff};
 use crate::report::select::{self, CallSite, Detail, Grouper, Grouping, SelectedProfile, SelectedTest, View};
-use crate::support::text::counted;
 
-const NO_OWN_PEAK: &str =
-    "the selected calls' own peak is not recorded, and may be over the limit; limit `peak` for all calls";
+const NO_OWN_PEAK: &str = "the selected calls' own peak is not recorded, and may be over budget; limit `peak` \
+    without `focus` and `ignore`, in profiles from `alloc-flame test`";
 
-#[derive(Clone, Copy, Debug)]
-pub enum Excess {
-    /// Every run was above `max`.
-    Max {
-        value: Range,
-        max: u64,
-    },
-    Growth {
-        shift: Shift,
-        allowed: Amount,
-    },
-}
-
-/// One test over one of its budgets.
-#[derive(Clone, Debug)]
-pub struct Breach {
-    /// The test's key. For a binary that a test spawned, it is the key of that test.
-    pub key: TestKey,
-    /// The key of the entry itself, whether that is a test or a spawned binary.
-    pub own_key: TestKey,
-    pub label: String,
-    pub metric: Metric,
-    pub excess: Excess,
-    /// The line that grew most, or else the one that holds most.
-    pub place: Option<Place>,
-    /// As in [`Cause::via`].
-    pub via: Option<Place>,
-}
-
-impl Breach {
-    pub fn is_growth(&self) -> bool {
-        matches!(self.excess, Excess::Growth { .. })
-    }
-}
-
-/// The variants are ordered from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    Kept,
-    /// The recorded figures cannot show whether some budget was kept.
-    NoVerdict,
-    /// A budget was broken, or a test that has one failed.
-    Broken,
-}
-
-#[derive(Debug, Default)]
-pub struct Verdict {
-    /// The labels of the tests for which every budget could be checked.
-    pub held: Vec<String>,
-    /// The tests that keep a budget only because their growth was accepted.
-    pub accepted: FxHashSet<TestKey>,
-    pub breaches: Vec<Breach>,
-    /// The label of each test whose budgets could not be checked, and the reason.
-    pub unjudged: Vec<(String, String)>,
-    /// The labels of the tests that have a budget and failed.
-    pub failed: Vec<String>,
-    pub warnings: Vec<String>,
-}
-
-impl Verdict {
-    pub fn outcome(&self) -> Outcome {
-        if !self.breaches.is_empty() || !self.failed.is_empty() {
-            Outcome::Broken
-        } else if !self.unjudged.is_empty() {
-            Outcome::NoVerdict
-        } else {
-            Outcome::Kept
-        }
-    }
-
-    /// The breaches that can be accepted.
-    pub fn growths(&self) -> Vec<Growth<'_>> {
-        let growths = self.breaches.iter().filter_map(|breach| {
-            let Excess::Growth { shift, .. } = breach.excess else { return None };
-            let location = breach.via.as_ref().or(breach.place.as_ref()).map(Place::location);
-            Some(Growth { key: &breach.own_key, metric: breach.metric, shift, location })
-        });
-        growths.collect()
-    }
-
-    /// The verdict as a phrase.
-    pub fn summary(&self) -> String {
-        let mut parts = Vec::new();
-        let tests = |count: usize| counted(count as u64, "test");
-        let over = FxHashSet::from_iter(self.breaches.iter().map(|breach| &breach.key)).len();
-        if over > 0 {
-            parts.push(format!("{} over budget", tests(over)));
-        }
-        if !self.failed.is_empty() {
-            parts.push(format!("{} with a budget failed", tests(self.failed.len())));
-        }
-        if !self.unjudged.is_empty() {
-            parts.push(format!("no verdict on the budget of {}", tests(self.unjudged.len())));
-        }
-        let summary = match self.held.len() {
-            _ if !parts.is_empty() => parts.join("; "),
-            0 => "no budget applies".to_owned(),
-            judged => format!("{} within budget", tests(judged)),
-        };
-        match self.accepted.len() {
-            0 => summary,
-            accepted => format!("{summary}; growth accepted in {}", tests(accepted)),
-        }
-    }
-}
+/// An entry of the head in the selected scope, its label, and its comparison with the base.
+type Entry<'a> = (&'a SelectedTest<'a>, &'a str, Option<&'a TestDiff<'a>>);
 
 fn heaviest_line(view: &View, test: &SelectedTest, metric: Metric) -> Option<Place> {
     let mut sites = Grouper::new(view, Grouping::Line).rank([test], metric);
@@ -129,135 +28,252 @@ fn heaviest_line(view: &View, test: &SelectedTest, metric: Metric) -> Option<Pla
 
 fn largest_rise<'a>(compared: &'a TestDiff, metric: Metric) -> Option<&'a Cause> {
     let rise = |cause: &&Cause| cause.delta.get(metric).filter(|&by| by > 0);
-    compared
-        .causes
-        .iter()
-        .filter(|cause| rise(cause).is_some())
-        .max_by_key(|cause| (rise(cause), cause.is_edited()))
+    let risen = compared.causes.iter().filter(|cause| rise(cause).is_some());
+    risen.max_by_key(|cause| (rise(cause), cause.is_edited()))
 }
 
-/// Whether the selected calls' own peak may be over `max`. Only their share of the whole test's peak is
-/// recorded, and their own peak can be as high as that whole peak or their total bytes.
-fn may_exceed(test: &SelectedTest, metric: Metric, max: u64) -> bool {
-    let ceiling = test.whole_peak().zip(test.value(Metric::Bytes)).map(|(peak, bytes)| peak.min(bytes));
-    metric == Metric::Peak && ceiling.is_some_and(|ceiling| ceiling > max)
+/// The most that the selected calls' own peak can be, if only their share of a larger peak is recorded.
+fn peak_ceiling(test: &SelectedTest, metric: Metric) -> Option<u64> {
+    let (whole, bytes) = (test.whole_peak().filter(|_| metric == Metric::Peak)?, test.value(Metric::Bytes)?);
+    Some(whole.min(bytes))
 }
 
-/// A test of the head, its label, and its comparison with the base.
-type Subject<'a> = (&'a SelectedTest<'a>, &'a str, Option<&'a TestDiff<'a>>);
+/// Whether a peak that is known only as a share may have grown by more than `allowed`, unseen below the whole peak.
+fn may_hide_growth(compared: &TestDiff, metric: Metric, allowed: u64) -> bool {
+    let has_more_bytes = compared.shift(Metric::Bytes).is_some_and(|bytes| bytes.certain() > allowed.into());
+    let most = compared.head.and_then(|head| peak_ceiling(head, metric)).zip(compared.shift(metric));
+    has_more_bytes && most.is_some_and(|(ceiling, share)| ceiling.saturating_sub(share.base.high) > allowed)
+}
+
+struct Judge<'a> {
+    budgets: &'a Budgets,
+    allowances: Allowances<'a>,
+    view: View<'a>,
+    verdict: Verdict,
+}
 
 impl Budgets {
     /// Applies the absolute limits to one profile.
     pub fn check(&self, profile: &SelectedProfile) -> Verdict {
-        self.judge_all(profile, profile.tests.iter().map(|test| (test, &*test.label, None)))
+        let entries = profile.tests.iter().chain(&profile.one_time_work);
+        let entries = Vec::from_iter(entries.map(|test| (test, &*test.label, None)));
+        self.judge_all(profile, &entries, None)
     }
 
     /// Applies the absolute limits to the head, and the allowed growth to the change.
     pub fn review(&self, diff: &Diff) -> Verdict {
-        self.judge_all(diff.head, diff.tests.iter().filter_map(|it| Some((it.head?, &*it.label, Some(it)))))
+        let entries = diff.tests.iter().filter_map(|it| Some((it.as_selected().head?, &*it.label, Some(it))));
+        self.judge_all(diff.head, &Vec::from_iter(entries), Some(diff))
     }
 
-    /// Whether some test of the profile has a budget for growth, which only a diff can judge.
+    /// Accepts all growth in `diff` that is over budget. Returns the text of the file that records that, or
+    /// `None` if there is no such growth.
+    pub fn accept(&mut self, diff: &Diff) -> Result<Option<String>> {
+        let causes = self.accepted.for_causes(&self.review(diff).breaches, &diff.tests);
+        self.accepted.add(&causes)?;
+        let tests = self.accepted.for_tests(&self.review(diff).breaches);
+        self.accepted.add(&tests)?;
+        Ok((!causes.is_empty() || !tests.is_empty()).then(|| [HEADER, &causes, &tests].concat()))
+    }
+
+    /// Whether the profile has a budget for growth, which only a diff can judge.
     pub fn limits_growth(&self, profile: &Profile) -> bool {
-        profile.tests.iter().any(|test| !self.rule(&test.key).growth.is_empty())
+        let of_tests = profile.tests.iter().any(|test| !self.rule(&test.key).growth.is_empty());
+        of_tests || self.once.iter().chain([&self.suite]).any(|rule| !rule.growth.is_empty())
     }
 
-    fn judge_all<'a>(&self, profile: &SelectedProfile, tests: impl Iterator<Item = Subject<'a>>) -> Verdict {
+    fn judge_all(&self, profile: &SelectedProfile, entries: &[Entry], diff: Option<&Diff>) -> Verdict {
         let file = self.path.file_name().unwrap_or_default().display();
         let unused = |glob| format!("{file}: `{glob}` matches no test; correct or remove that entry");
         let warnings = self.unused_globs(profile.stored).into_iter().map(unused).collect();
-        let mut verdict = Verdict { warnings, ..Verdict::default() };
-        let (view, incompleteness) =
-            (View::new(profile.stored, Detail::Trimmed), diff::incompleteness(profile));
-        for subject in tests {
-            self.judge(&mut verdict, &view, subject, incompleteness(subject.0));
+        let mut judge = Judge {
+            budgets: self,
+            allowances: self.accepted.allowances(diff.map_or(&[], |diff| &diff.tests)),
+            view: View::new(profile.stored, Detail::Trimmed),
+            verdict: Verdict { warnings, ..Verdict::default() },
+        };
+        let incompleteness = diff::incompleteness(profile);
+        for &entry in entries {
+            judge.entry(entry, incompleteness(entry.0));
         }
+        judge.suite(entries, diff, |test| incompleteness(test).is_none());
         // A sampled profile has no entry for a test of which no call was sampled, so it never passes.
-        if profile.stored.recording.sample_bytes.is_some() && verdict.unjudged.is_empty() {
-            verdict.unjudged.push(("the recording".to_owned(), Obstacle::OnlyEstimates.to_string()));
+        if profile.stored.recording.sample_bytes.is_some() && judge.verdict.unjudged.is_empty() {
+            judge.give_no_verdict(Subject::Suite, "the recording", Obstacle::OnlyEstimates.to_string());
         }
-        verdict
+        judge.verdict
+    }
+}
+
+impl Judge<'_> {
+    fn give_no_verdict(&mut self, subject: Subject, label: &str, reason: String) {
+        self.verdict.unjudged.push(Unjudged { subject, label: label.to_owned(), reason });
     }
 
-    fn judge(
-        &self,
-        verdict: &mut Verdict,
-        view: &View,
-        (test, label, compared): Subject,
-        why_incomplete: Option<Obstacle>,
-    ) {
-        let mut rule = self.rule(&test.owner());
+    /// The budgets that apply to an entry.
+    fn rule(&self, (test, _, compared): Entry) -> (Subject, Rule) {
+        let (subject, mut rule) = match &self.budgets.once {
+            Some(once) if test.role == Role::OneTimeWork => (Subject::OneTimeWork, once.clone()),
+            _ => (Subject::Test, self.budgets.rule(&test.owner())),
+        };
         let is_failure = test.status.is_some_and(Status::is_failure);
-        // A `max` applies only to the test's own process, and not to a binary that it spawns.
-        if test.parent.is_some() {
-            rule.max.clear();
-            rule.growth.retain(|_, _| !is_failure);
-        }
         // A test that is new, or that the base did not finish, has nothing to grow from.
         if !compared
             .is_some_and(|it| it.change.is_comparable() || it.change == Change::Incomplete || is_failure)
         {
             rule.growth.clear();
         }
-        if rule.max.is_empty() && rule.growth.is_empty() || !test.ran() {
+        // A spawned binary has the status of its test, whose failure is to count once.
+        let has_none = test.status == Some(Status::Ignored) || is_failure && test.parent.is_some();
+        (subject, if has_none { Rule::default() } else { rule })
+    }
+
+    fn entry(&mut self, entry @ (test, label, compared): Entry, why_incomplete: Option<Obstacle>) {
+        let (subject, rule) = self.rule(entry);
+        if rule.is_empty() {
             return;
-        }
-        if is_failure {
-            return verdict.failed.push(label.to_owned());
-        }
-        if let Some(obstacle) = why_incomplete {
-            return verdict.unjudged.push((label.to_owned(), obstacle.to_string()));
+        } else if test.status.is_some_and(Status::is_failure) {
+            return self.verdict.failed.push(label.to_owned());
+        } else if let Some(obstacle) = why_incomplete {
+            return self.give_no_verdict(subject, label, obstacle.to_string());
         }
 
-        let limits = rule.max.iter().map(|(&metric, max)| {
+        // For each budget, `None` if it cannot be checked, and otherwise its excess if there is one.
+        let mut findings = Vec::new();
+        for (&metric, max) in &rule.max {
             let max = max.allows(0);
-            let value = Range::of(test, metric).filter(|it| it.low > max || !may_exceed(test, metric, max));
-            (metric, value.map(|value| (value.low > max).then_some(Excess::Max { value, max })))
-        });
-        let is_excused = compared.is_some_and(|it| it.only_inputs && it.scope() == Scope::Library);
-        let mut needs_acceptance = false;
-        let growths = rule.growth.iter().map(|(&metric, &budget)| {
-            let excess = |shift: Shift| {
-                let exceeds =
-                    |allowed: Amount| !is_excused && shift.certain() > allowed.allows(shift.base.high).into();
-                let allowed = self.accepted.raise(budget, &test.key, metric, shift.base.high);
-                needs_acceptance |= exceeds(budget) && !exceeds(allowed);
-                exceeds(allowed).then_some(Excess::Growth { shift, allowed })
-            };
-            (metric, compared.and_then(|compared| compared.shift(metric)).map(excess))
-        });
-        let mut unknown = Vec::new();
-        for (metric, finding) in limits.chain(growths) {
-            match finding {
-                None => unknown.push(metric),
-                Some(None) => {}
-                Some(Some(excess)) => {
-                    let cause = compared.and_then(|compared| largest_rise(compared, metric));
-                    verdict.breaches.push(Breach {
-                        key: test.owner(),
-                        own_key: test.key.clone(),
-                        label: label.to_owned(),
-                        metric,
-                        excess,
-                        place: cause
-                            .map(|cause| cause.place.clone())
-                            .or_else(|| heaviest_line(view, test, metric)),
-                        via: cause.and_then(|cause| cause.via.clone()),
-                    });
-                }
-            }
+            let may_exceed = peak_ceiling(test, metric).is_some_and(|ceiling| ceiling > max);
+            let value = Range::of(test, metric).filter(|it| it.judged() > max || !may_exceed);
+            findings.push((
+                metric,
+                value.map(|value| (value.judged() > max).then_some(Excess::Max { value, max })),
+            ));
         }
-        verdict.accepted.extend(needs_acceptance.then(|| test.owner()));
-        match unknown.first() {
-            None => verdict.held.extend(test.parent.is_none().then(|| label.to_owned())),
+        for &metric in rule.growth.keys() {
+            findings
+                .push((metric, compared.and_then(|compared| self.growth_of_entry(compared, &rule, metric))));
+        }
+
+        let unknown = findings.iter().find(|(_, finding)| finding.is_none()).map(|&(metric, _)| metric);
+        for (metric, excess) in findings.into_iter().filter_map(|(metric, it)| Some((metric, it??))) {
+            let cause = compared.and_then(|compared| largest_rise(compared, metric));
+            let place =
+                cause.map(|cause| cause.place.clone()).or_else(|| heaviest_line(&self.view, test, metric));
+            let (key, own_key, via) =
+                (test.owner(), test.key.clone(), cause.and_then(|cause| cause.via.clone()));
+            self.verdict.breaches.push(Breach {
+                subject,
+                key,
+                own_key,
+                label: label.to_owned(),
+                metric,
+                excess,
+                place,
+                via,
+            });
+        }
+        match unknown {
+            None if subject != Subject::Test => self.verdict.held_sums = true,
+            None => self.verdict.held.extend(test.parent.is_none().then(|| label.to_owned())),
             Some(metric) => {
-                let is_share = *metric == Metric::Peak && test.whole_peak().is_some();
                 let reason = compared.and_then(|compared| compared.reason.as_ref()).map(ToString::to_string);
-                let reason = reason.or_else(|| is_share.then(|| NO_OWN_PEAK.to_owned()));
-                let needs = if metric.needs_inspection() { "; it needs --inspect" } else { "" };
-                let reason = reason.unwrap_or_else(|| format!("{} was not recorded{needs}", metric.name()));
-                verdict.unjudged.push((label.to_owned(), reason));
+                let reason = reason.or_else(|| peak_ceiling(test, metric).map(|_| NO_OWN_PEAK.to_owned()));
+                self.give_no_verdict(subject, label, reason.unwrap_or_else(|| not_recorded(metric)));
             }
         }
     }
+
+    fn growth_of_entry(
+        &mut self,
+        compared: &TestDiff,
+        rule: &Rule,
+        metric: Metric,
+    ) -> Option<Option<Excess>> {
+        let (shift, base) = compared.growth(metric)?;
+        if compared.is_excused() {
+            return Some(None);
+        }
+        let accepted = self.allowances.of_test(compared, metric);
+        let excess = self.growth(&compared.owner(), &compared.label, rule, metric, (shift, base), accepted);
+        let allowed = rule.growth[&metric].allows(base).max(rule.floor(metric)).saturating_add(accepted);
+        (excess.is_some() || !may_hide_growth(compared.as_selected(), metric, allowed)).then_some(excess)
+    }
+
+    /// Holds growth against its budget, the floor, and what was `accepted`. A percentage is of `base`.
+    fn growth(
+        &mut self,
+        key: &TestKey,
+        label: &str,
+        rule: &Rule,
+        metric: Metric,
+        (shift, base): (Shift, u64),
+        accepted: u64,
+    ) -> Option<Excess> {
+        let (budget, by) = (rule.growth[&metric], shift.certain());
+        let unaccepted = budget.allows(base).max(rule.floor(metric));
+        let allowed = unaccepted.saturating_add(accepted);
+        if by > allowed.into() {
+            // A percentage is shown as such where it is all that was allowed.
+            let allowed =
+                if allowed == budget.allows(shift.base.high) { budget } else { Amount::Fixed(allowed) };
+            return Some(Excess::Growth { shift, allowed });
+        } else if by > unaccepted.into() {
+            self.verdict.accepted.insert(key.clone());
+        } else if by > budget.allows(base).into() {
+            self.verdict.tolerated.push(Tolerated { label: label.to_owned(), metric, by });
+        }
+        None
+    }
+
+    fn suite(&mut self, entries: &[Entry], diff: Option<&Diff>, is_complete: impl Fn(&SelectedTest) -> bool) {
+        let rule = &self.budgets.suite;
+        // In a diff, the sum is over the tests that both sides have run.
+        let is_summed = |&&(test, _, compared): &&Entry| {
+            let has_both =
+                compared.is_none_or(|it| it.change.is_comparable() || it.change == Change::Incomplete);
+            has_both && test.role != Role::OneTimeWork && test.status != Some(Status::Ignored)
+        };
+        let summed = Vec::from_iter(entries.iter().filter(is_summed));
+        let compared = Vec::from_iter(summed.iter().filter_map(|entry| entry.2));
+        let key = TestKey { name: SUITE.to_owned(), ..TestKey::default() };
+        let is_whole =
+            |test: &SelectedTest| is_complete(test) && !test.status.is_some_and(Status::is_failure);
+
+        let mut findings = Vec::new();
+        for (&metric, max) in &rule.max {
+            let (max, value) = (max.allows(0), suite::total(summed.iter().map(|entry| entry.0), metric));
+            let value = value.filter(|it| it.judged() > max || summed.iter().all(|entry| is_whole(entry.0)));
+            findings.push((
+                metric,
+                value.map(|value| (value.judged() > max).then_some(Excess::Max { value, max })),
+            ));
+        }
+        for &metric in rule.growth.keys().filter(|_| diff.is_some()) {
+            let accepted = self.allowances.of_suite(&key, &compared, metric);
+            let growth = suite::growth(&compared, metric);
+            findings.push((
+                metric,
+                growth.map(|growth| self.growth(&key, SUITE, rule, metric, growth, accepted)),
+            ));
+        }
+
+        if let Some(&(metric, _)) = findings.iter().find(|(_, finding)| finding.is_none()) {
+            let reason = format!("not every test has a whole figure for {}", metric.name());
+            self.give_no_verdict(Subject::Suite, SUITE, reason);
+        }
+        self.verdict.held_sums |= !findings.is_empty();
+        for (metric, excess) in findings.into_iter().filter_map(|(metric, it)| Some((metric, it??))) {
+            let causes = diff.map(Diff::shared_causes).unwrap_or_default();
+            let rise = |shared: &&diff::SharedCause| shared.total.get(metric).filter(|&by| by > 0);
+            let cause = causes.iter().filter(|it| rise(it).is_some()).max_by_key(rise).map(|it| it.cause);
+            let (place, via) = (cause.map(|it| it.place.clone()), cause.and_then(|it| it.via.clone()));
+            let (subject, key, own_key, label) = (Subject::Suite, key.clone(), key.clone(), SUITE.to_owned());
+            self.verdict.breaches.push(Breach { subject, key, own_key, label, metric, excess, place, via });
+        }
+    }
+}
+
+fn not_recorded(metric: Metric) -> String {
+    let needs = if metric.needs_inspection() { "; it needs --inspect" } else { "" };
+    format!("{} was not recorded{needs}", metric.name())
 }

@@ -5,11 +5,13 @@ mod amount;
 mod config;
 mod judge;
 mod selection;
+mod suite;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 pub use accepted::Accepted;
 pub use amount::Amount;
 pub use config::{Budgets, FILE_NAME};
-pub use judge::{Breach, Excess, Outcome, Verdict};
 pub use selection::Selection;
+pub use verdict::{Breach, Excess, Outcome, Subject, Unjudged, Verdict};

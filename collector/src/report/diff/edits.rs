@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use crate::profile::TestKey;
+use crate::profile::{Test, TestKey};
 
 /// The lines that a hunk takes up on one side. An empty span lies just before `start`.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +41,8 @@ pub struct Edits {
     /// The packages in which tests or test data changed, while no code or dependency that those tests use
     /// did.
     pub untouched: BTreeSet<String>,
+    /// The tests whose own code, data and dev-dependencies are as they were, while something under them changed.
+    pub unedited_tests: BTreeSet<TestKey>,
 }
 
 impl Edits {
@@ -73,6 +75,11 @@ impl Edits {
 
     pub fn spares_library_of(&self, test: &TestKey) -> bool {
         test.package.as_ref().is_some_and(|package| self.untouched.contains(package))
+    }
+
+    /// Whether all of the test's growth is the change's, even that without a frame of the library.
+    pub fn spares_code_of(&self, test: &Test) -> bool {
+        self.unedited_tests.contains(&test.owner())
     }
 
     /// Records a file that git does not track, so that all of its lines count as new.

@@ -47,7 +47,7 @@ fn side<'a>(profile: &'a SelectedProfile<'a>, numbers: &mut FxHashMap<String, us
     let view = View::new(profile.stored, Detail::Trimmed);
     let mut by_name: FxHashMap<(Arc<str>, bool), Identity> = FxHashMap::default();
     let (mut identities, mut seen) = (FxHashMap::default(), FxHashSet::default());
-    for site in profile.tests.iter().flat_map(|test| &test.sites) {
+    for site in profile.stored.tests.iter().flat_map(|test| &test.sites) {
         let mut stack = site.stack;
         while let Some((caller, frame)) = profile.stored.stacks.split(stack).filter(|_| seen.insert(stack)) {
             identities.entry(frame).or_insert_with(|| {

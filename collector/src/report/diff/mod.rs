@@ -73,10 +73,23 @@ impl<'a> Diff<'a> {
         timed: Option<Metric>,
     ) -> Self {
         let mut diff = Self::of_totals(base, head, timed);
-        for test in diff.tests.iter_mut().filter(|it| matches!(it.change, Change::Changed | Change::Unstable))
-        {
-            search::explain(test, &diff.sides, edits);
+        let explain = |test: &mut TestDiff| {
+            if matches!(test.change, Change::Changed | Change::Unstable) {
+                search::explain(test, &diff.sides, edits);
+            }
+        };
+        for test in &mut diff.tests {
+            explain(test);
             test.only_inputs = test.change == Change::Changed && edits.spares_library_of(test.key);
+            // If the test itself is as it was, then whatever else grew is the change's doing too.
+            let is_unedited = test.head.is_some_and(|head| edits.spares_code_of(head));
+            let Some(mut all) = is_unedited.then(|| test.widened()).flatten() else { continue };
+            explain(&mut all);
+            let own = test.delta();
+            if all.delta().moved().any(|(metric, by)| by > own.get(metric).unwrap_or(0).max(0)) {
+                let within_library = std::mem::replace(test, all);
+                test.within_library = Some(Box::new(within_library));
+            }
         }
         diff
     }

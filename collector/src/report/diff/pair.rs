@@ -7,7 +7,7 @@ use super::matching::matches;
 use super::obstacle::{Obstacle, Reason, incompleteness};
 use super::spread::{Steady, TIMED_MARGIN};
 use super::{BASE, Cause, Delta, HEAD, METRICS, Range, Shift};
-use crate::profile::{Metric, Scope, Status, TestKey};
+use crate::profile::{Metric, Role, Scope, Status, TestKey};
 use crate::report::select::{self, Caveat, SelectedProfile, SelectedTest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -62,11 +62,58 @@ pub struct TestDiff<'a> {
     /// The test changed although no code or dependency that it uses did, so only the test or its data did.
     pub only_inputs: bool,
     pub steady: Steady,
+    /// Set if the change caused growth outside the library scope, as through an iterator that the library
+    /// returns. This comparison is then of all calls, and that of the library's is kept here.
+    pub within_library: Option<Box<Self>>,
     /// The one timed metric that is compared, if any.
     timed: Option<Metric>,
 }
 
 impl TestDiff<'_> {
+    /// The comparison of all calls, for a test that is compared in the library scope.
+    pub(super) fn widened(&self) -> Option<Self> {
+        let sides = [self.base?, self.head?].map(|side| Some(side.all_calls()));
+        let (change, reason) = classify(sides, None, self.timed);
+        let (causes, only_inputs, steady, within_library) = Default::default();
+        let (key, label, [base, head], timed) = (self.key, self.label.clone(), sides, self.timed);
+        (self.scope() == Scope::Library && self.change.is_comparable()).then_some(Self {
+            key,
+            label,
+            change,
+            reason,
+            base,
+            head,
+            causes,
+            only_inputs,
+            steady,
+            within_library,
+            timed,
+        })
+    }
+
+    /// The comparison in the scope that was asked for.
+    pub fn as_selected(&self) -> &Self {
+        self.within_library.as_deref().unwrap_or(self)
+    }
+
+    /// The shift that a `growth` budget is held against, and the figure that a percentage is of. Growth
+    /// outside the library counts, but a saving there makes up for nothing.
+    pub fn growth(&self, metric: Metric) -> Option<(Shift, u64)> {
+        let own = self.as_selected().shift(metric)?;
+        let all = self.shift(metric).filter(|all| all.certain() > own.certain().max(0));
+        Some((all.unwrap_or(own), own.base.high))
+    }
+
+    /// Whether its growth comes from the tests' own edits, and so breaks no budget of the library.
+    pub fn is_excused(&self) -> bool {
+        self.only_inputs && self.scope() == Scope::Library
+    }
+
+    /// Whether this is not a test, but the one-time work of all tests.
+    pub fn is_one_time_work(&self) -> bool {
+        self.head.is_some_and(|head| head.role == Role::OneTimeWork)
+    }
+
     /// The metric's values on both sides. `None` unless both sides know the metric and can be compared.
     pub fn shift(&self, metric: Metric) -> Option<Shift> {
         let (base, head) = self.base.zip(self.head).filter(|_| self.change.is_comparable())?;
@@ -170,7 +217,10 @@ pub fn tests<'a>(
         let sides = [BASE, HEAD].map(|side| by_key[side].get(&pair[side]?.key).copied());
         Some((&pair[HEAD].or(pair[BASE])?.key, sides))
     });
-    let pairs: Vec<_> = pairs.collect();
+    let one_time_work = base.one_time_work.as_ref().zip(head.one_time_work.as_ref());
+    let one_time_work = one_time_work.filter(|(base, head)| !base.sites.is_empty() || !head.sites.is_empty());
+    let pairs: Vec<_> =
+        pairs.chain(one_time_work.map(|(base, head)| (&head.key, [Some(base), Some(head)]))).collect();
     let labels = select::labels(pairs.iter().map(|pair| pair.0));
 
     let [base_incompleteness, head_incompleteness] = [base, head].map(incompleteness);
@@ -193,8 +243,20 @@ pub fn tests<'a>(
             }
             classified => classified,
         };
-        let (causes, only_inputs, steady) = Default::default();
-        tests.push(TestDiff { key, label, change, reason, base, head, causes, only_inputs, steady, timed });
+        let (causes, only_inputs, steady, within_library) = Default::default();
+        tests.push(TestDiff {
+            key,
+            label,
+            change,
+            reason,
+            base,
+            head,
+            causes,
+            only_inputs,
+            steady,
+            within_library,
+            timed,
+        });
     }
     tests
 }

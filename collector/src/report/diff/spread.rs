@@ -61,6 +61,16 @@ impl Range {
         Some(Self { low: low.min(value), high: high.max(value), runs: runs.map_or(1, |runs| runs.0.len()) })
     }
 
+    /// A figure that does not vary.
+    pub fn exactly(value: u64) -> Self {
+        Self { low: value, high: value, runs: 1 }
+    }
+
+    /// The figure that a limit is held against. A test that varies is over a limit only if every run is.
+    pub fn judged(self) -> u64 {
+        self.low
+    }
+
     pub fn width(self) -> u64 {
         self.high - self.low
     }

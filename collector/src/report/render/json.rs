@@ -164,7 +164,7 @@ pub(super) fn report(request: &Request) -> Result<Vec<u8>> {
     let asked: FxHashSet<&TestKey> = request.tests.iter().map(|test| &test.key).collect();
     let tests = request.tests.iter().filter(|test| test.parent.is_none() || !asked.contains(&test.owner()));
     pretty(&Document {
-        quality: recording.quality,
+        quality: recording.overall_quality(),
         source: recording.source,
         sample_bytes: recording.sample_bytes,
         probes: &recording.probes,

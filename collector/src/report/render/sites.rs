@@ -55,6 +55,8 @@ struct Entry<'a> {
     value: i128,
     #[serde(flatten)]
     over_time: Option<OverTime>,
+    /// All of its calls are one-time work, such as the initialiser of a static.
+    once: bool,
     estimated: bool,
     /// Under `--sample`, how far `value` may be off.
     margin: Option<u64>,
@@ -120,6 +122,7 @@ fn entry<'a>(ranked: &'a Ranked, grouping: Grouping, request: &Request) -> Entry
         krate: krate.as_deref(),
         value: ranked.figure(),
         over_time: history(request).map(|history| OverTime::of(ranked, history)),
+        once: !ranked.recurs,
         estimated: ranked.is_estimated,
         margin: ranked.margin(),
         advice: advice(ranked, grouping),
@@ -191,7 +194,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     let recording = &view.profile.recording;
     if format == Format::Json {
         let (quality, warnings, sites) = (
-            recording.quality,
+            recording.overall_quality(),
             &request.profile.warnings,
             shown.iter().map(|it| entry(it, grouping, request)).collect(),
         );

@@ -38,6 +38,6 @@ pub use labels::{labels, names, qualified_label, select, target_path};
 pub use period::{NO_HISTORY, Period};
 pub use query::{Query, narrow};
 pub use ranking::{Ranked, break_ties_by_function, rank};
-pub use selected::{SelectedProfile, SelectedTest};
+pub use selected::{Narrowing, SelectedProfile, SelectedTest};
 pub use trim::{Detail, View};
 pub use types::{Types, UNKNOWN_TYPE};

@@ -1,12 +1,14 @@
 //! The one query behind every output: which tests, and which of their calls.
 
+use std::borrow::Cow;
+
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::frames::FrameGlobs;
-use super::{Detail, Period, SelectedProfile, View};
-use crate::profile::{Metric, Profile, Scope, Site, TestKey};
+use super::{Detail, Narrowing, Period, SelectedProfile, SelectedTest, View};
+use crate::profile::{Metric, Profile, Scope, Site, Test};
 
 /// Which calls count. A field that is `None` leaves the choice to a query that this one overrides, or else
 /// selects all calls.
@@ -46,7 +48,7 @@ impl Query {
 
     /// The profile with only the calls that count.
     pub fn apply<'a>(&self, profile: &'a Profile) -> SelectedProfile<'a> {
-        narrow(profile, self, |_| self.clone())
+        narrow(profile, self, |_| (self.clone(), Narrowing::default()), None)
     }
 
     /// Like [`Self::apply`], for the calls within `period`. This rewrites the profile's sites in place,
@@ -74,20 +76,27 @@ impl Query {
     }
 }
 
-/// Applies to each test the query that `query_for` gives for it. Reports describe the selection by `usual`.
+/// The profile with the calls that each test's own query takes. `usual` is the query that reports name.
+///
+/// `one_time_work` is an entry for all that the tests' narrowings leave out as such, and gets the usual query.
 pub fn narrow<'a>(
     profile: &'a Profile,
     usual: &Query,
-    query_for: impl Fn(&TestKey) -> Query,
+    query_for: impl Fn(&Test) -> (Query, Narrowing),
+    one_time_work: Option<Test>,
 ) -> SelectedProfile<'a> {
-    let queries: Vec<Query> = profile.tests.iter().map(|test| query_for(&test.owner())).collect();
+    let mut queries: Vec<_> = profile.tests.iter().map(query_for).collect();
     let mut selected = SelectedProfile::whole(profile);
-    if queries.iter().all(Query::takes_all) {
+    if one_time_work.is_none() && queries.iter().all(|(query, _)| query.takes_all()) {
         return selected;
     }
+    queries.extend(one_time_work.iter().map(|_| (usual.clone(), Narrowing::default())));
+    selected.one_time_work = one_time_work.map(|entry| SelectedTest::of(Cow::Owned(entry)));
     let view = View::new(profile, Detail::WithPlumbing);
     let mut matchers: FxHashMap<&[String], FrameGlobs> = FxHashMap::default();
-    for (test, query) in selected.tests.iter_mut().zip(&queries) {
+    for (test, (query, narrowing)) in
+        selected.tests.iter_mut().chain(&mut selected.one_time_work).zip(&queries)
+    {
         let [focus, ignore] = query.globs();
         let keeps = |site: &Site| {
             let frames = view.frame_ids(site.stack);
@@ -95,14 +104,12 @@ pub fn narrow<'a>(
                 |globs| matchers.entry(globs).or_insert_with(|| FrameGlobs::new(globs)).any(&view, &frames);
             (focus.is_empty() || passes_through(focus)) && !passes_through(ignore)
         };
-        if !focus.is_empty() || !ignore.is_empty() {
-            test.filter(keeps);
-        }
-        test.set_scope(query.scope.unwrap_or_default());
+        let filter = (!focus.is_empty() || !ignore.is_empty()).then_some(keeps);
+        test.narrow(filter, query.scope.unwrap_or_default(), *narrowing);
     }
 
     // Without a warning, a mistyped focus would read as a suite that allocates nothing.
-    for focus in queries.iter().map(|query| query.globs()[0]) {
+    for focus in queries.iter().map(|(query, _)| query.globs()[0]) {
         let unmatched = matchers.remove(focus).into_iter().flat_map(FrameGlobs::into_unmatched);
         selected
             .warnings

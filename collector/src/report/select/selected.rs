@@ -7,13 +7,15 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::labels;
-use crate::profile::{Metric, Profile, Scope, Site, Status, Test, TestKey, Window};
+use crate::profile::{Metric, Part, Profile, Scope, Site, Status, Test, TestKey, Window};
 
 pub struct SelectedProfile<'a> {
     /// The source of the stacks, the excerpts and the facts about the recording. Its tests hold all calls.
     pub stored: &'a Profile,
     /// One for each stored test, in the same order.
     pub tests: Vec<SelectedTest<'a>>,
+    /// If the tests leave out their one-time work: all of that, as one entry.
+    pub one_time_work: Option<SelectedTest<'a>>,
     /// Which calls are selected, as a phrase for reports. `None` if all are.
     pub calls: Option<String>,
     /// The part of the run that the figures cover. `None` for the whole run.
@@ -29,7 +31,14 @@ impl<'a> SelectedProfile<'a> {
         let labelled =
             |(test, label): (_, String)| SelectedTest { label: label.into(), ..SelectedTest::whole(test) };
         let tests = stored.tests.iter().zip(labels).map(labelled).collect();
-        Self { stored, tests, calls: None, period: None, warnings: stored.recording.warnings.clone() }
+        Self {
+            stored,
+            tests,
+            one_time_work: None,
+            calls: None,
+            period: None,
+            warnings: stored.recording.warnings.clone(),
+        }
     }
 
     /// The warnings that the query has added to the recording's.
@@ -45,38 +54,58 @@ impl<'a> SelectedProfile<'a> {
     }
 }
 
+/// How a test is narrowed, besides its scope.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Narrowing {
+    /// One-time work is left out.
+    pub only_recurring: bool,
+    /// Use the calls' share of the whole test's peak even if they have a peak of their own. A comparison
+    /// needs that when its other side has none.
+    pub shares_peak: bool,
+}
+
 /// The selected calls of one test. It dereferences to a [`Test`] that holds only those.
+#[derive(Clone)]
 pub struct SelectedTest<'a> {
     /// The shortest name that tells the test from the others of its profile.
     pub label: Arc<str>,
-    stored: &'a Test,
+    stored: Cow<'a, Test>,
+    narrowing: Narrowing,
     /// Whether `--focus` or `--ignore` applies to this test.
     is_filtered: bool,
-    /// The calls that pass those filters, whether or not they are the library's.
-    all_calls: Cow<'a, Test>,
-    /// The library's part of `all_calls`. It is present only in the library scope.
-    library: Option<Cow<'a, Test>>,
+    calls: Cow<'a, Test>,
+    /// In the library scope: the same selection in the scope of all calls.
+    in_all_scope: Option<Box<Self>>,
 }
 
 impl<'a> SelectedTest<'a> {
     /// Selects every call of the test.
     pub fn whole(stored: &'a Test) -> Self {
-        Self {
-            label: stored.key.name.as_str().into(),
-            stored,
-            is_filtered: false,
-            all_calls: Cow::Borrowed(stored),
-            library: None,
+        Self::of(Cow::Borrowed(stored))
+    }
+
+    pub(super) fn of(stored: Cow<'a, Test>) -> Self {
+        let narrowing = Narrowing { only_recurring: false, shares_peak: !stored.coverage.own_peaks };
+        let (label, calls) = (stored.key.name.as_str().into(), stored.clone());
+        Self { label, stored, narrowing, is_filtered: false, calls, in_all_scope: None }
+    }
+
+    /// Narrows a whole test to the calls in `scope` at the sites that `filter` accepts.
+    pub(super) fn narrow(
+        &mut self,
+        filter: Option<impl FnMut(&Site) -> bool>,
+        scope: Scope,
+        narrowing: Narrowing,
+    ) {
+        self.narrowing =
+            Narrowing { shares_peak: narrowing.shares_peak || self.narrowing.shares_peak, ..narrowing };
+        if narrowing.only_recurring {
+            self.calls = Cow::Owned(self.calls.part(Part::Recurring, !self.narrowing.shares_peak));
         }
-    }
-
-    /// Keeps the sites that `keeps` accepts. Call it before [`Self::set_scope`].
-    pub(super) fn filter(&mut self, keeps: impl FnMut(&Site) -> bool) {
-        (self.is_filtered, self.all_calls) = (true, Cow::Owned(self.stored.narrowed(keeps)));
-    }
-
-    pub(super) fn set_scope(&mut self, scope: Scope) {
-        self.library = (scope == Scope::Library).then(|| Cow::Owned(self.all_calls.library_part()));
+        if let Some(keeps) = filter {
+            (self.is_filtered, self.calls) = (true, Cow::Owned(self.calls.narrowed(keeps)));
+        }
+        *self = self.in_scope(scope);
     }
 
     /// Whether the test ran, which it did unless it was ignored.
@@ -84,34 +113,49 @@ impl<'a> SelectedTest<'a> {
         self.status != Some(Status::Ignored)
     }
 
+    fn into_library_scope(self) -> Self {
+        let part = if self.narrowing.only_recurring { Part::RecurringInLibrary } else { Part::Library };
+        let calls = Cow::Owned(self.calls.part(part, !self.narrowing.shares_peak));
+        let (stored, narrowing, is_filtered) = (self.stored.clone(), self.narrowing, self.is_filtered);
+        Self {
+            label: Arc::clone(&self.label),
+            stored,
+            narrowing,
+            is_filtered,
+            calls,
+            in_all_scope: Some(Box::new(self)),
+        }
+    }
+
     pub fn scope(&self) -> Scope {
-        if self.library.is_some() { Scope::Library } else { Scope::All }
+        if self.in_all_scope.is_some() { Scope::Library } else { Scope::All }
     }
 
     /// The test with the same filters in `scope`, for reports that show both scopes. Going from all calls
     /// to the library's can copy sites, so keep the result for as long as it is needed.
-    pub fn in_scope(&self, scope: Scope) -> SelectedTest<'_> {
-        let library = (scope == Scope::Library).then(|| match &self.library {
-            Some(library) => Cow::Borrowed(&**library),
-            None => Cow::Owned(self.all_calls.library_part()),
-        });
-        SelectedTest {
-            label: Arc::clone(&self.label),
-            all_calls: Cow::Borrowed(self.all_calls()),
-            library,
-            ..*self
+    pub fn in_scope(&self, scope: Scope) -> Self {
+        match scope {
+            Scope::All => self.all_calls().clone(),
+            Scope::Library if self.scope() == scope => self.clone(),
+            Scope::Library => self.clone().into_library_scope(),
         }
     }
 
     /// The calls that pass the filters, whatever the scope.
-    pub fn all_calls(&self) -> &Test {
-        &self.all_calls
+    pub fn all_calls(&self) -> &Self {
+        self.in_all_scope.as_deref().unwrap_or(self)
     }
 
-    /// The peak of the whole test, if only some of its calls are selected. The selected calls then have
-    /// no peak of their own, only a share of this one.
+    /// If the selected calls have no peak of their own: the peak of which they have a share. That is the
+    /// peak of the smallest part of the test that has one and holds them all.
     pub fn whole_peak(&self) -> Option<u64> {
-        (self.is_filtered || self.library.is_some()).then(|| self.stored.value(Metric::Peak)).flatten()
+        let part = Part::of(self.scope() == Scope::Library, self.narrowing.only_recurring);
+        let whole = || self.stored.value(Metric::Peak);
+        match (part, self.narrowing.shares_peak, self.is_filtered) {
+            (None, _, false) | (Some(_), false, false) => None,
+            (None, _, true) | (Some(_), true, _) => whole(),
+            (Some(part), false, true) => whole().map(|_| self.stored.own_peak(part)),
+        }
     }
 
     /// What reports call this test's figure for `metric`.
@@ -121,7 +165,7 @@ impl<'a> SelectedTest<'a> {
 
     /// Whether the figures are unknown only because the recording cannot tell the library's calls apart.
     pub fn lacks_scope(&self) -> bool {
-        self.library.is_some() && !self.knows_library && self.stored.coverage.calls
+        self.scope() == Scope::Library && !self.knows_library && self.stored.coverage.calls
     }
 }
 
@@ -129,7 +173,7 @@ impl Deref for SelectedTest<'_> {
     type Target = Test;
 
     fn deref(&self) -> &Test {
-        self.library.as_ref().unwrap_or(&self.all_calls)
+        &self.calls
     }
 }
 
@@ -138,8 +182,7 @@ fn a_scope_copies_only_the_sites_that_it_must() {
     for (flags, is_shared) in [([true, true], true), ([false, true], false)] {
         let sites = flags.into_iter().map(|library| Site { library, ..Site::default() }).collect();
         let stored = Test { sites, knows_library: true, ..Test::default() };
-        let mut library = SelectedTest::whole(&stored);
-        library.set_scope(Scope::Library);
+        let library = SelectedTest::whole(&stored).in_scope(Scope::Library);
         assert_eq!(library.sites.as_ptr() == stored.sites.as_ptr(), is_shared);
         assert_eq!(library.sites.len(), 1 + usize::from(is_shared));
         assert_eq!(library.in_scope(Scope::All).sites.as_ptr(), stored.sites.as_ptr());

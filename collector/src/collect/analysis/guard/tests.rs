@@ -45,7 +45,9 @@ impl Program {
     }
 
     fn count(&mut self, op: Op) {
-        self.ledger.apply(self.thread, self.trace.thread(self.thread).process, &[op], &mut |_| AccountId(1));
+        self.ledger.apply(self.thread, self.trace.thread(self.thread).process, &[op], &mut |_| {
+            (AccountId(1), Default::default())
+        });
     }
 
     fn count_allocation(&mut self) {

@@ -153,7 +153,7 @@ mod tests {
         ) {
             let (identity, process) = (Identity { pid: 1, address: 0, value: 0 }, ProcessId(0));
             let (mut heap, mut ledger, mut model) = (Heap::new(identity, process, None), Ledger::default(), BTreeMap::new());
-            let count = |ledger: &mut Ledger, op| ledger.apply(ThreadId(0), process, &[op], &mut |_| AccountId(1));
+            let count = |ledger: &mut Ledger, op| ledger.apply(ThreadId(0), process, &[op], &mut |_| (AccountId(1), Default::default()));
             for (pointer, size, is_zeroed, dice) in steps {
                 let is_counted = dice > 0;
                 if let Some(expected) = model.remove(&pointer) {

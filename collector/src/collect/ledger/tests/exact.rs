@@ -50,7 +50,7 @@ fn book_as(events: &[Event], as_call: fn(Op) -> Option<Call>) -> BTreeMap<(u32, 
     let mut ledger = Ledger::default();
     for event in events {
         let account = AccountId(event.thread.0 + 1);
-        let (process, owner) = (ProcessId(0), &mut |_| account);
+        let (process, owner) = (ProcessId(0), &mut |_| (account, Default::default()));
         match (event.op, as_call(event.op)) {
             (Op::ThreadEnd, _) => ledger.close(account),
             (_, Some(call)) => ledger.apply_calls(event.thread, process, &mut std::iter::once(call), owner),
@@ -190,7 +190,7 @@ proptest! {
                 }
             });
             let ops: Vec<_> = calls.clone().map(Op::from).collect();
-            let owner = &mut |_| AccountId(thread + 1);
+            let owner = &mut |_| (AccountId(thread + 1), Default::default());
             calls.clone().for_each(|call| single.apply_call(ThreadId(thread), ProcessId(0), call, owner));
             quick.apply_calls(ThreadId(thread), ProcessId(0), &mut { calls }, owner);
             general.apply(ThreadId(thread), ProcessId(0), &ops, owner);

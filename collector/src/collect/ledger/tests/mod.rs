@@ -1,3 +1,4 @@
 mod exact;
 mod older_blocks;
+mod own_peaks;
 mod sampled;

@@ -19,7 +19,7 @@ impl Attached {
     }
 
     fn count(&mut self, op: Op) {
-        self.ledger.apply(ThreadId(0), PROCESS, &[op], &mut |_| AccountId(1));
+        self.ledger.apply(ThreadId(0), PROCESS, &[op], &mut |_| (AccountId(1), Default::default()));
     }
 
     fn allocate(&mut self, stack: u32, size: u64) -> Block {

@@ -22,7 +22,7 @@ impl Run {
 
     fn report(&mut self, stack: u32, sample: Sample) {
         let op = Op::Sample { stack: RawStack(stack), sample };
-        self.ledger.apply(ThreadId(0), ProcessId(0), &[op], &mut |_| AccountId(1));
+        self.ledger.apply(ThreadId(0), ProcessId(0), &[op], &mut |_| (AccountId(1), Default::default()));
     }
 
     /// Returns the block if it is picked.

@@ -1,6 +1,7 @@
 //! Symbolizes one recording's stacks, on demand and each frame once.
 
 mod block_type;
+mod kind;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -53,6 +54,8 @@ pub struct Resolver<'a> {
     built: [Vec<Option<(StackId, u32)>>; 2],
     /// Inferred types, keyed by the addresses that decide them, innermost first.
     types: FxHashMap<Vec<CodeId>, Option<Arc<str>>>,
+    /// Whether each frame is the library's, and whether it runs an initialiser.
+    frame_kinds: FxHashMap<FrameId, (bool, bool)>,
     pub stacks: Stacks,
     /// Where each frame's file is on this machine.
     pub source_paths: FxHashMap<Arc<str>, Arc<Path>>,
@@ -69,6 +72,7 @@ impl<'a> Resolver<'a> {
             classes: ClassCache::default(),
             built: Default::default(),
             types: FxHashMap::default(),
+            frame_kinds: FxHashMap::default(),
             stacks: Stacks::default(),
             source_paths: FxHashMap::default(),
             warnings: BTreeSet::new(),

@@ -1,7 +1,7 @@
 //! Source files and their packages, each read once.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
@@ -14,10 +14,10 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 #[derive(Default)]
 pub struct Files {
     built: Option<SystemTime>,
-    texts: FxHashMap<PathBuf, Option<Rc<str>>>,
-    outlines: FxHashMap<PathBuf, Option<Rc<Outline>>>,
+    texts: FxHashMap<PathBuf, Option<Arc<str>>>,
+    outlines: FxHashMap<PathBuf, Option<Arc<Outline>>>,
     /// Keyed by the folder of the package's manifest.
-    packages: FxHashMap<PathBuf, Option<Rc<Package>>>,
+    packages: FxHashMap<PathBuf, Option<Arc<Package>>>,
 }
 
 fn read(path: &Path) -> Option<String> {
@@ -36,28 +36,28 @@ impl Files {
         self.built.is_none_or(|built| changed().is_ok_and(|changed| changed <= built))
     }
 
-    pub(super) fn text(&mut self, path: &Path) -> Option<Rc<str>> {
+    pub(super) fn text(&mut self, path: &Path) -> Option<Arc<str>> {
         self.is_current(path).then_some(())?;
-        self.texts.entry(path.to_owned()).or_insert_with(|| read(path).map(Rc::from)).clone()
+        self.texts.entry(path.to_owned()).or_insert_with(|| read(path).map(Arc::from)).clone()
     }
 
     /// `None` if the file cannot be read, or is not Rust.
-    pub fn outline(&mut self, path: &Path) -> Option<Rc<Outline>> {
+    pub fn outline(&mut self, path: &Path) -> Option<Arc<Outline>> {
         self.is_current(path).then(|| self.present_outline(path))?
     }
 
-    fn present_outline(&mut self, path: &Path) -> Option<Rc<Outline>> {
-        let outline = || Outline::read(&read(path)?).map(Rc::new);
+    fn present_outline(&mut self, path: &Path) -> Option<Arc<Outline>> {
+        let outline = || Outline::read(&read(path)?).map(Arc::new);
         self.outlines.entry(path.to_owned()).or_insert_with(outline).clone()
     }
 
     /// The package whose manifest is the nearest above a canonical path.
-    pub fn package(&mut self, path: &Path) -> Option<Rc<Package>> {
+    pub fn package(&mut self, path: &Path) -> Option<Arc<Package>> {
         let folder = path.ancestors().skip(1).find(|folder| folder.join("Cargo.toml").is_file())?;
         if let Some(known) = self.packages.get(folder) {
             return known.clone();
         }
-        let package = Package::read(folder, |path| self.present_outline(path)).map(Rc::new);
+        let package = Package::read(folder, |path| self.present_outline(path)).map(Arc::new);
         self.packages.entry(folder.to_owned()).or_insert(package).clone()
     }
 }

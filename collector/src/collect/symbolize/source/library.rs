@@ -1,7 +1,6 @@
 //! Marks the sites whose stack passes through the workspace's own code other than its tests.
 
 use std::path::Path;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,13 +24,13 @@ enum File {
     /// Every line of the file has this owner.
     Whole(Owner),
     /// The file is the library's, except for the test code in its outline.
-    Mixed(Rc<Outline>),
+    Mixed(Arc<Outline>),
 }
 
-struct Judge<'a> {
-    stacks: &'a Stacks,
-    paths: &'a Paths,
-    files: &'a mut Files,
+/// Says whose code a frame is, from the sources.
+#[derive(Default)]
+pub struct Judge {
+    files: Files,
     /// The names of the workspace's packages.
     packages: FxHashSet<String>,
     /// The paths of the test functions that share a crate with the library. A macro may have
@@ -50,13 +49,32 @@ fn outside_closures(function: &str) -> &str {
     function.split("::{").next().unwrap_or(function)
 }
 
-impl Judge<'_> {
-    fn read_file(&mut self, name: &str) -> Option<File> {
+impl Judge {
+    /// `keys` are those of the tests whose stacks will be judged.
+    pub fn new<'a>(keys: impl Iterator<Item = &'a TestKey> + Clone, files: Files) -> Self {
+        let unit_tests = keys.clone().filter(|key| matches!(key.kind.as_deref(), Some("lib" | "bin")));
+        Self {
+            files,
+            packages: keys.filter_map(|key| key.package.clone()).collect(),
+            unit_tests: unit_tests.filter_map(function_of).collect(),
+            by_file: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn into_files(self) -> Files {
+        self.files
+    }
+
+    pub fn is_library(&mut self, frame: &Frame, paths: &Paths) -> bool {
+        self.read_frame(frame, paths) == Owner::Library
+    }
+
+    fn read_file(&mut self, name: &str, paths: &Paths) -> Option<File> {
         let generated_by = name.split_once(GENERATED).map(|(package, _)| package);
         if Path::new(name).is_absolute() || generated_by.is_some_and(|it| !self.packages.contains(it)) {
             return Some(File::Whole(Owner::Others));
         }
-        let path = self.paths.get(name)?.canonicalize().ok()?;
+        let path = paths.get(name)?.canonicalize().ok()?;
         if generated_by.is_none() && self.files.package(&path)?.is_test_file(&path) {
             return Some(File::Whole(Owner::Others));
         }
@@ -66,7 +84,7 @@ impl Judge<'_> {
         self.files.outline(&path).map(File::Mixed)
     }
 
-    fn read_frame(&mut self, frame: &Frame) -> Owner {
+    fn read_frame(&mut self, frame: &Frame, paths: &Paths) -> Owner {
         match frame.origin {
             // A marker stands for missing frames, which could be anyone's.
             Origin::Marker => return Owner::Unknown,
@@ -78,7 +96,7 @@ impl Judge<'_> {
             return if &*frame.function == "main" { Owner::Others } else { Owner::Unknown };
         };
         let file = self.by_file.get(name).cloned().unwrap_or_else(|| {
-            let file = self.read_file(name).unwrap_or(File::Whole(Owner::Unknown));
+            let file = self.read_file(name, paths).unwrap_or(File::Whole(Owner::Unknown));
             self.by_file.entry(Arc::clone(name)).or_insert(file).clone()
         });
         // The optimiser leaves some calls without a line, and then the module's name decides.
@@ -96,60 +114,53 @@ impl Judge<'_> {
     }
 
     /// For every stack: its owner, unless it is empty, and whether it ends inside an allocator.
-    fn stacks(&mut self) -> ByStack<(Option<Owner>, bool)> {
-        let (stacks, mut by_frame) = (self.stacks, FxHashMap::default());
+    fn stacks(&mut self, stacks: &Stacks, paths: &Paths) -> ByStack<(Option<Owner>, bool)> {
+        let mut by_frame = FxHashMap::default();
         stacks.fold((None, false), |(owner, is_in_allocator), id| {
             let frame = stacks.frame(id);
             // Frames inside the allocator do not count, since a workspace's own allocator is on every stack.
             if is_in_allocator || frame.origin == Origin::Allocator {
                 return (owner.max(Some(Owner::Others)), true);
             }
-            (owner.max(Some(*by_frame.entry(id).or_insert_with(|| self.read_frame(frame)))), false)
+            (owner.max(Some(*by_frame.entry(id).or_insert_with(|| self.read_frame(frame, paths)))), false)
         })
     }
 
     /// The checksum of the body of the test function `function`, if it is on the stack.
-    fn body(&mut self, stack: StackId, function: &str) -> Option<u32> {
-        let frames = self.stacks.outwards(stack).map(|id| self.stacks.frame(id));
+    fn body(&mut self, stacks: &Stacks, paths: &Paths, stack: StackId, function: &str) -> Option<u32> {
+        let frames = stacks.outwards(stack).map(|id| stacks.frame(id));
         let frame = frames.filter(|frame| outside_closures(&frame.function) == function).last()?;
-        let path = self.paths.get(frame.file.as_ref()?)?.canonicalize().ok()?;
+        let path = paths.get(frame.file.as_ref()?)?.canonicalize().ok()?;
         self.files.outline(&path)?.test_body(frame.line?)
     }
 }
 
-pub fn mark(profile: &mut Profile, paths: &Paths, files: &mut Files) {
-    let keys = || profile.tests.iter().map(|test| &test.key);
-    let mut packages: FxHashSet<String> = keys().filter_map(|key| key.package.clone()).collect();
+pub fn mark(profile: &mut Profile, paths: &Paths, judge: &mut Judge) {
     let own_files: FxHashSet<&str> = (profile.stacks.frames().iter())
         .filter(|frame| frame.origin == Origin::User)
         .filter_map(|frame| frame.file.as_deref())
         .filter(|name| Path::new(name).is_relative() && !name.contains(GENERATED))
         .collect();
     for path in own_files.into_iter().filter_map(|name| paths.get(name)?.canonicalize().ok()) {
-        packages.extend(files.package(&path).and_then(|package| package.name.clone()));
+        judge.packages.extend(judge.files.package(&path).and_then(|package| package.name.clone()));
     }
-    if packages.is_empty() {
+    if judge.packages.is_empty() {
         return;
     }
-    let is_unit_test = |key: &&TestKey| matches!(key.kind.as_deref(), Some("lib" | "bin"));
-    let mut judge = Judge {
-        stacks: &profile.stacks,
-        paths,
-        files,
-        packages,
-        unit_tests: keys().filter(is_unit_test).filter_map(function_of).collect(),
-        by_file: FxHashMap::default(),
-    };
-    let judged = judge.stacks();
+    let judged = judge.stacks(&profile.stacks, paths);
     for test in profile.tests.iter_mut().filter(|test| test.coverage.calls) {
         test.knows_library = true;
         for site in test.sites.iter_mut() {
             let owner = judged[site.stack].0.unwrap_or(Owner::Unknown);
+            // The ledger has found the own peaks by what the sources said while the test ran.
+            test.coverage.own_peaks &= site.library == (owner == Owner::Library);
             site.library = owner == Owner::Library;
             test.knows_library &= owner != Owner::Unknown;
         }
         let function = function_of(&test.key).filter(|_| test.key.package.is_some());
-        let found = function.and_then(|it| test.sites.iter().find_map(|site| judge.body(site.stack, &it)));
+        let found = function.and_then(|it| {
+            test.sites.iter().find_map(|site| judge.body(&profile.stacks, paths, site.stack, &it))
+        });
         test.body = test.body.or(found);
     }
 }

@@ -19,6 +19,7 @@ use std::time::SystemTime;
 use rustc_hash::FxHashMap;
 
 pub use files::Files;
+pub use library::Judge;
 pub use outline::Outline;
 pub use package::is_in_test_folder;
 
@@ -30,8 +31,8 @@ type Paths = FxHashMap<Arc<str>, Arc<Path>>;
 /// Adds what the sources say to a profile that is not sorted yet. A file that was modified after `built` is
 /// ignored, since its lines are no longer those of the program.
 pub fn annotate(profile: &mut Profile, paths: &Paths, built: Option<SystemTime>) {
-    let mut files = Files::unchanged_since(built);
+    let mut judge = Judge::new(profile.tests.iter().map(|test| &test.key), Files::unchanged_since(built));
     // Marking comes first: renaming makes a derived `clone` std's, but it must count as the library's.
-    library::mark(profile, paths, &mut files);
-    expansions::rename(profile, paths, &mut files);
+    library::mark(profile, paths, &mut judge);
+    expansions::rename(profile, paths, &mut judge.into_files());
 }

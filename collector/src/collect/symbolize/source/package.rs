@@ -1,7 +1,7 @@
 //! Which files of a cargo package belong to its library and binaries, and which to its tests.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
@@ -44,7 +44,7 @@ pub struct Package {
 
 impl Package {
     /// Follows the `mod` declarations from each target's root. `None` if the manifest is unreadable.
-    pub fn read(folder: &Path, mut outline: impl FnMut(&Path) -> Option<Rc<Outline>>) -> Option<Self> {
+    pub fn read(folder: &Path, mut outline: impl FnMut(&Path) -> Option<Arc<Outline>>) -> Option<Self> {
         let manifest: Manifest =
             toml::from_str(&std::fs::read_to_string(folder.join("Cargo.toml")).ok()?).ok()?;
         let binaries = std::fs::read_dir(folder.join("src/bin")).into_iter().flatten().flatten();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::phrases;
-use crate::report::budget::Verdict;
+use crate::report::budget::{Unjudged, Verdict};
 use crate::report::select::wording::plain;
 use crate::support::text::escape_xml;
 
@@ -28,7 +28,7 @@ pub fn junit(verdict: &Verdict, advice: Option<&str>) -> String {
     for label in &verdict.failed {
         add(label, FAILURE, "the test failed".to_owned());
     }
-    for (label, reason) in &verdict.unjudged {
+    for Unjudged { label, reason, .. } in &verdict.unjudged {
         add(label, ERROR, format!("no verdict: {reason}"));
     }
 
@@ -59,7 +59,11 @@ mod tests {
     fn what_is_unknown_does_not_pass_and_names_stay_text() {
         let verdict = Verdict {
             held: vec!["a".into()],
-            unjudged: vec![("b<\"&\u{1}".into(), "lost ]]> events".into())],
+            unjudged: vec![Unjudged {
+                subject: crate::report::budget::Subject::Test,
+                label: "b<\"&\u{1}".into(),
+                reason: "lost ]]> events".into(),
+            }],
             failed: vec!["c".into()],
             ..Verdict::default()
         };

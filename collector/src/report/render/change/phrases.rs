@@ -179,7 +179,7 @@ pub struct Offence<'a> {
 /// By how much a budget was exceeded.
 pub fn overshoot(breach: &Breach) -> u64 {
     match breach.excess {
-        Excess::Max { value, max } => value.low - max,
+        Excess::Max { value, max } => value.judged() - max,
         Excess::Growth { shift, allowed } => magnitude(shift.certain()) - allowed.allows(shift.base.high),
     }
 }
@@ -235,6 +235,6 @@ pub fn unjudged<'a>(verdict: &'a Verdict, listed: &[TestDiff]) -> Vec<(&'a str, 
     let listed: rustc_hash::FxHashSet<&str> =
         listed.iter().filter(|test| test.reason.is_some()).map(|test| test.label.as_str()).collect();
     let failed = verdict.failed.iter().map(|label| (label.as_str(), "failed"));
-    let unknown = verdict.unjudged.iter().map(|(label, reason)| (label.as_str(), reason.as_str()));
+    let unknown = verdict.unjudged.iter().map(|it| (it.label.as_str(), it.reason.as_str()));
     failed.chain(unknown).filter(|(label, _)| !listed.contains(label)).collect()
 }

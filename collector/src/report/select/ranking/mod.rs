@@ -30,6 +30,8 @@ pub struct Ranked<'t> {
     /// The part of `value` that falls in each innermost region.
     regions: BTreeMap<Arc<str>, u64>,
     pub is_estimated: bool,
+    /// Some of its calls are not one-time work.
+    pub recurs: bool,
     uncertainty: Option<Uncertainty>,
     /// The site's history, summed over the tests. It is empty unless the metric is `live` or `growth`.
     pub series: Series,
@@ -95,6 +97,7 @@ impl<'t> Ranked<'t> {
             value = value.saturating_add(metric.of(figures));
             figures.series.iter().filter(|_| metric.needs_history()).for_each(|own| series.absorb(own));
             figures.inspected.iter().for_each(|own| self.inspected.absorb(own));
+            self.recurs |= !figures.once;
             self.is_estimated |= metric.is_estimated(figures);
         }
         self.series.absorb(&series);

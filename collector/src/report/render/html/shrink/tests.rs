@@ -97,7 +97,8 @@ fn each_scope_keeps_its_sums() {
     let many = &mut profile.tests[0];
     many.knows_library = true;
     many.sites.iter_mut().step_by(3).for_each(|site| site.library = true);
-    let expected = [&*many, &many.library_part()].map(|it| it.value(Metric::Calls).unwrap());
+    let expected =
+        [&*many, &many.part(crate::profile::Part::Library, false)].map(|it| it.value(Metric::Calls).unwrap());
     let profile = SelectedProfile::whole(&profile);
     let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
     let report = profile::page(&request, ROOM);
