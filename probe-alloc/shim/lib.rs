@@ -9,6 +9,7 @@
 
 mod direct;
 mod environment;
+mod files;
 mod guard;
 mod heap;
 mod host;
@@ -62,6 +63,7 @@ extern "C" fn construct() {
         malloc::begin_sampling();
     }
     threads::introduce();
+    files::watch();
     next.into_iter().for_each(mode::constructed);
 }
 

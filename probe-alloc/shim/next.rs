@@ -64,9 +64,10 @@ pub struct Next {
     pub exit_at_once: Option<unsafe extern "C" fn(c_int) -> !>,
 }
 
-fn find<F>(name: &CStr) -> Option<F> {
+/// `F` must be a pointer, or the type that libc declares for the function `name`.
+pub fn find<F>(name: &CStr) -> Option<F> {
     const RTLD_NEXT: Pointer = -1_isize as Pointer;
-    // SAFETY: each `F` in this file is the type that libc declares for that name.
+    // SAFETY: each `F` in the shim is a pointer, or the type that libc declares for that name.
     unsafe { transmute_copy(&sys::dlsym(RTLD_NEXT, name.as_ptr())) }
 }
 

@@ -133,6 +133,15 @@ pub struct Test {
     pub notes: Vec<Note>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runs: Option<Runs>,
+    /// The test passed in one run and failed in another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub flaky: bool,
+    /// The positions in `runs` of those in which the test failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_runs: Vec<usize>,
+    /// The test may have changed a file, so its later runs may have found what its first one left.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub changes_files: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<Timeline>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

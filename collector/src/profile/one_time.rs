@@ -83,6 +83,10 @@ impl Profile {
         let (mut largest, mut runs) = (BTreeMap::new(), 1);
         for test in tests {
             all.coverage = all.coverage.and(test.coverage);
+            if test.sites.iter().any(|site| site.once) {
+                all.changes_files |= test.changes_files;
+                all.failed_runs.extend(&test.failed_runs);
+            }
             for site in test.sites.iter().filter(|site| site.once) {
                 // The frames outside the initialiser differ from test to test.
                 let entry = within(&self.stacks, site.stack).map(|within| within.entry);

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::metric::PER_RUN;
 use super::site::Figures;
-use super::{Profile, Runs, Site, StackId, Test, Totals};
+use super::{Metric, Profile, Runs, Site, Test, Totals};
+use crate::support::toolchain::stdlib;
 
 impl From<Figures> for Site {
     fn from(figures: Figures) -> Self {
@@ -64,13 +65,16 @@ impl Test {
         !self.runs.as_ref().is_some_and(Runs::vary) || self.sites.iter().any(|site| !site.reruns.is_empty())
     }
 
-    fn add_run(&mut self, again: &Self, new_id: impl Fn(StackId) -> StackId) {
+    /// Adds the run of `again` that is at `position`. Both must have their stacks in the same profile.
+    fn add_run(&mut self, again: &Self, position: usize) {
         let (run, first) = (self.run_count(), self.totals());
-        self.runs.get_or_insert_with(|| Runs(vec![first])).0.push(again.totals());
+        let totals = again.runs.as_ref().and_then(|runs| runs.0.get(position).copied());
+        self.runs.get_or_insert_with(|| Runs(vec![first])).0.push(totals.unwrap_or_else(|| again.totals()));
+        self.failed_runs.extend(again.failed_runs.contains(&position).then_some(run));
         self.knows_library &= again.knows_library;
         self.coverage.own_peaks &= again.coverage.own_peaks;
         let mut seen: FxHashMap<_, &Site> =
-            again.sites.iter().map(|site| ((new_id(site.stack), site.type_.clone()), site)).collect();
+            again.sites.iter().map(|site| ((site.stack, site.type_.clone()), site)).collect();
         let note = |site: &mut Site, figures: Figures| {
             if !site.reruns.is_empty() || figures != site.in_run(0) {
                 site.reruns.resize(run - 1, site.in_run(0));
@@ -79,25 +83,73 @@ impl Test {
         };
         for site in self.sites.iter_mut() {
             let again = seen.remove(&(site.stack, site.type_.clone()));
-            note(site, again.map(|again| again.in_run(0)).unwrap_or_default());
+            note(site, again.map(|again| again.in_run(position)).unwrap_or_default());
         }
         for ((stack, type_), again) in seen {
             let mut site = Site { stack, type_, library: again.library, once: again.once, ..Site::default() };
-            note(&mut site, again.in_run(0));
+            note(&mut site, again.in_run(position));
             self.sites.push(site);
         }
     }
 }
 
 impl Profile {
-    /// Adds each test of `again` as one more run of the test with the same key. Both profiles must be sorted.
-    pub fn add_runs(&mut self, again: &Self) {
+    /// Calls `join` with each test of `again` and the test here that has the same key.
+    fn join_tests(&mut self, again: Self, join: impl Fn(&mut Test, Test)) {
         let new_id = self.stacks.import(&again.stacks);
-        for rerun in &again.tests {
+        for mut rerun in again.tests {
             if let Ok(at) = self.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) {
-                self.tests[at].add_run(rerun, &new_id);
+                rerun.places_mut().for_each(|site| site.stack = new_id(site.stack));
+                self.tests[at].flaky |= rerun.flaky;
+                self.tests[at].changes_files |= rerun.changes_files;
+                join(&mut self.tests[at], rerun);
             }
         }
+        for (file, lines) in again.excerpts {
+            self.excerpts.entry(file).or_default().extend(lines);
+        }
         *self = std::mem::take(self).sorted();
+    }
+
+    /// Adds the runs of each test of `again` to the test with the same key. Both profiles must be sorted.
+    pub fn add_runs(&mut self, again: &Self) {
+        self.join_tests(again.clone(), |test, rerun| {
+            (0..rerun.run_count()).for_each(|position| test.add_run(&rerun, position));
+        });
+    }
+
+    /// Gives each test the heap errors of its namesake in `again`, unless it has some already.
+    pub fn add_errors(&mut self, again: &Self) {
+        if again.tests.iter().any(|test| !test.errors.is_empty()) {
+            self.join_tests(again.clone(), |test, rerun| {
+                if test.errors.is_empty() {
+                    test.errors = rerun.errors;
+                }
+            });
+        }
+    }
+
+    /// Adds a run that failed to each test that passed in another. If a test has only those two runs, the one
+    /// with more calls comes first, since reports draw the first.
+    pub fn add_failed_runs(&mut self, mut failed: Self) {
+        // The panic and its message are how the test reports the failure, and not part of its work.
+        let Self { stacks, tests, .. } = &mut failed;
+        let is_in_panic =
+            stacks.fold(false, |is, id| is || stdlib::calls_panic_hook(&stacks.frame(id).function));
+        for test in tests {
+            test.sites.retain(|site| !is_in_panic[site.stack]);
+            (test.flaky, test.failed_runs, test.runs) = (true, vec![0], None);
+        }
+        self.join_tests(failed, |test, mut failure| {
+            if !failure.coverage.calls || !test.coverage.calls {
+                return;
+            }
+            if test.runs.is_none() && failure.value(Metric::Calls) > test.value(Metric::Calls) {
+                std::mem::swap(&mut test.sites, &mut failure.sites);
+                std::mem::swap(&mut test.timeline, &mut failure.timeline);
+                std::mem::swap(&mut test.failed_runs, &mut failure.failed_runs);
+            }
+            test.add_run(&failure, 0);
+        });
     }
 }

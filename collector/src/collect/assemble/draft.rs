@@ -35,6 +35,8 @@ pub struct Draft {
     pub unseen: Vec<Unseen>,
     /// Whether any process was traced at all.
     pub saw_a_process: bool,
+    /// For one recording: whether it is known that no process changed a file.
+    pub leaves_files_alone: bool,
     /// There are calls and none has a stack, and no warning says so yet.
     pub(super) lacks_stacks: bool,
     source_paths: FxHashMap<Arc<str>, Arc<Path>>,
@@ -76,6 +78,7 @@ impl Draft {
             peak_allocations,
             unseen: trace.unseen.clone(),
             saw_a_process: trace.processes.iter().any(|process| process.hook.is_some()),
+            leaves_files_alone: trace.leaves_files_alone,
             lacks_stacks,
             source_paths: resolver.source_paths.clone(),
             built: programs.filter_map(|path| path.metadata().ok()?.modified().ok()).max(),

@@ -39,6 +39,8 @@ pub struct Trace {
     pub lost_events: Option<u64>,
     /// Something is missing that cannot be counted, such as the end of a file.
     pub is_damaged: bool,
+    /// The shim was in a position to see a file being changed, and saw none.
+    pub leaves_files_alone: bool,
     pub warnings: BTreeSet<String>,
 }
 

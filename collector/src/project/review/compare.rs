@@ -7,9 +7,10 @@ use anyhow::Result;
 
 use super::base::Base;
 use super::cache::Cache;
+use super::first_runs::FirstRuns;
 use super::reruns::{self, Keys};
 use super::runner::Runner;
-use crate::profile::{Hook, Profile, Recording, Status, Test};
+use crate::profile::{Hook, Metric, Profile, Recording, Status, Test};
 use crate::project::suite::{Filter, RunOptions, Suite};
 use crate::report::budget::Selection;
 use crate::report::diff::{self, BASE, Change, Diff, Edits, HEAD};
@@ -41,10 +42,23 @@ fn keys<'a>(tests: impl IntoIterator<Item = &'a Test>) -> Keys {
     tests.into_iter().map(Test::owner).collect()
 }
 
-/// Replaces tests in `profile` with their complete, passed runs in `again`, and returns their keys.
-fn replace(profile: &mut Profile, mut again: Profile) -> Keys {
+/// Replaces tests of one side with their complete, passed runs in `again`, and returns their keys. A run that
+/// has evidence which the new one may lack stays.
+fn replace(sides: &mut [Profile; 2], side: usize, mut again: Profile) -> Keys {
+    let profile = &mut sides[side];
+    reruns::keep_faults(profile, &again, reruns::STANDS_IN_REVIEW[side]);
+    let loses_evidence = |new: &Test| {
+        profile.tests.binary_search_by(|old| old.key.cmp(&new.key)).is_ok_and(|at| {
+            let old = &profile.tests[at];
+            let has_more = |metric| old.value(metric) > new.value(metric);
+            let may_be_worse = old.changes_files || old.flaky && side == HEAD;
+            !old.errors.is_empty() || may_be_worse && (has_more(Metric::Calls) || has_more(Metric::Bytes))
+        })
+    };
     let is_usable = reruns::is_usable(&again);
-    let replaced = keys(again.tests.iter().filter(|test| test.parent.is_none() && is_usable(test)));
+    let replaced = keys(
+        again.tests.iter().filter(|test| test.parent.is_none() && is_usable(test) && !loses_evidence(test)),
+    );
     let recording = profile.recording.clone();
     again.tests.retain(|test| replaced.contains(&test.owner()));
     profile.tests.retain(|test| !replaced.contains(&test.owner()));
@@ -137,7 +151,7 @@ impl Comparison<'_> {
             terminal::say(format_args!("using the cached profile of {}", self.base.name()));
             sides = [cached, head];
             let fresh = run(BASE, &to_recheck(&sides), &Keys::new())?;
-            replace(&mut sides[BASE], fresh);
+            replace(&mut sides, BASE, fresh);
         } else {
             sides = [Self::first_run(runner(BASE)?, runner(HEAD)?, &head)?, head];
             if sides[BASE].recording.quality.complete != Some(false) {
@@ -146,6 +160,10 @@ impl Comparison<'_> {
         }
 
         leave_removed_to_first_part(&mut sides);
+        let first_runs = FirstRuns::of(self.own_dir, self.suite, self.options.mode);
+        if let Some(earlier) = first_runs.exchange(&sides[HEAD])? {
+            replace(&mut sides, HEAD, earlier);
+        }
 
         let mut at_malloc = with_mismatched_hooks(&sides);
         for (side, keys) in at_malloc.iter_mut().enumerate().filter(|(_, keys)| !keys.is_empty()) {
@@ -153,7 +171,7 @@ impl Comparison<'_> {
             terminal::say(format_args!(
                 "only one side has LockedAllocator, so both record {count} at malloc"
             ));
-            *keys = replace(&mut sides[side], run(side, keys, keys)?);
+            *keys = replace(&mut sides, side, run(side, keys, keys)?);
         }
         reruns::repeat_changed(&mut sides, self.runs, self.selection, self.edits, |keys, number| {
             let count = counted(keys[HEAD].len() as u64, "test");

@@ -3,7 +3,7 @@
 //!
 //! `base` finds the merge base with `git`, and builds it from a `checkout` into a `cache`. `export`, `lfs`
 //! and `manifest` write the checkout's files, and `dependencies` saves compiling those twice. `compare` runs
-//! both sides, with `reruns` to tell a change from chance, and `saved_review` keeps the result for later
+//! both sides, with `reruns` to tell a change from chance and `first_runs` to remember a cold start, and `saved_review` keeps the result for later
 //! commands. `untouched` finds the packages in which only tests changed, and `acceptance` stores accepted
 //! growth.
 
@@ -14,6 +14,7 @@ mod checkout;
 mod compare;
 mod dependencies;
 mod export;
+mod first_runs;
 pub mod git;
 mod lfs;
 mod manifest;

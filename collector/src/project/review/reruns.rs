@@ -19,24 +19,42 @@ pub fn is_usable(profile: &Profile) -> impl Fn(&Test) -> bool + use<> {
     move |test| test.status == Some(Status::Passed) && incompleteness(&SelectedTest::whole(test)).is_none()
 }
 
-/// Adds one more run to the sorted `profile`. A run that failed or lost events is noted and left
-/// out, as its figures would pass for variation.
-fn add_run(profile: &mut Profile, mut again: Profile, fails_the_test: bool) {
-    let is_usable = is_usable(&again);
-    let unusable: Vec<Test> = again.tests.extract_if(.., |test| !is_usable(test)).collect();
-    profile.add_runs(&again);
-    for rerun in unusable {
-        let Ok(at) = profile.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) else { continue };
-        let test = &mut profile.tests[at];
-        let failure = rerun.status.filter(|status| status.is_failure());
-        let note = Note::remark(format!(
-            "a repeated run was left out: {}",
-            failure.map_or("incomplete", Status::name)
-        ));
-        if !test.notes.contains(&note) {
-            test.notes.push(note);
+/// Gives the tests of the sorted `profile` the heap errors that they had in `again`, and each status there
+/// that `stands`.
+pub fn keep_faults(profile: &mut Profile, again: &Profile, stands: fn(Status) -> bool) {
+    profile.add_errors(again);
+    for rerun in again.tests.iter().filter(|rerun| rerun.status.is_some_and(stands)) {
+        if let Ok(at) = profile.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) {
+            profile.tests[at].status = rerun.status;
+            profile.tests[at].flaky = true;
         }
-        test.status = failure.filter(|_| fails_the_test).or(test.status);
+    }
+}
+
+/// The statuses of a review's rerun that fail the test, for each side. Any other failure may come from running
+/// the test twice. None does in the base, where a failure would lift the head's `growth` budgets.
+pub const STANDS_IN_REVIEW: [fn(Status) -> bool; 2] = [|_| false, |status| status == Status::Crashed];
+
+/// Adds one more run to the sorted `profile`. One that failed is kept apart from those that passed, and one
+/// that lost events is left out, as the figures of either would pass for variation.
+fn add_run(profile: &mut Profile, mut again: Profile, stands: fn(Status) -> bool) {
+    keep_faults(profile, &again, stands);
+    let is_usable = is_usable(&again);
+    let mut unusable: Vec<Test> = again.tests.extract_if(.., |test| !is_usable(test)).collect();
+    profile.add_runs(&again);
+    for rerun in &unusable {
+        let Ok(at) = profile.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) else { continue };
+        let note = Note::remark(match rerun.status.filter(|status| status.is_failure()) {
+            Some(failure) => format!("a repeated run {}", failure.name()),
+            None => "a repeated run was left out: incomplete".to_owned(),
+        });
+        if !profile.tests[at].notes.contains(&note) {
+            profile.tests[at].notes.push(note);
+        }
+    }
+    unusable.retain(|test| test.status.is_some_and(Status::is_failure));
+    if !unusable.is_empty() {
+        profile.add_failed_runs(Profile { tests: unusable, ..again });
     }
 }
 
@@ -50,7 +68,7 @@ pub fn repeat(
         let is_usable = is_usable(profile);
         let keys: Keys = profile.tests.iter().filter(|test| is_usable(test)).map(Test::owner).collect();
         if !keys.is_empty() {
-            add_run(profile, rerun(&keys, number)?, true);
+            add_run(profile, rerun(&keys, number)?, Status::is_failure);
         }
     }
     Ok(())
@@ -119,8 +137,8 @@ pub fn repeat_changed(
         if runs == 1 || keys[HEAD].is_empty() {
             break;
         }
-        for (profile, again) in sides.iter_mut().zip(rerun(&keys, number)?) {
-            add_run(profile, again, false);
+        for (side, again) in rerun(&keys, number)?.into_iter().enumerate() {
+            add_run(&mut sides[side], again, STANDS_IN_REVIEW[side]);
         }
     }
     Ok(())
@@ -197,6 +215,60 @@ mod tests {
         failed.tests[0].status = Some(Status::Failed);
         repeat(&mut profile, 3, |_, number| Ok(if number == 2 { run(100) } else { failed.clone() })).unwrap();
         let test = &profile.tests[0];
-        assert_eq!((test.status, test.runs.as_ref().unwrap().vary()), (Some(Status::Failed), false));
+        assert_eq!((test.status, test.flaky, &test.failed_runs[..]), (Some(Status::Failed), true, &[2][..]));
+    }
+
+    /// The outcome of a review in which `run` makes the profile for each side and number of run.
+    fn outcome(config: &str, run: impl Fn(usize, usize) -> Profile) -> Outcome {
+        let budgets = Budgets::parse("b.toml".as_ref(), config).unwrap();
+        let (selection, edits) =
+            (Selection { budgets: Some(&budgets), flags: &Default::default() }, Edits::default());
+        let both = |number| [BASE, HEAD].map(|side| run(side, number));
+        let mut sides = both(1);
+        repeat_changed(&mut sides, DEFAULT_RUNS, selection, &edits, |_, number| Ok(both(number))).unwrap();
+        let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
+        budgets.review(&Diff::new(&base, &head, &edits)).outcome()
+    }
+
+    #[test]
+    fn a_first_run_counts_by_itself_only_if_the_test_changes_files() {
+        // Each side has the calls of its first run, and of the later ones.
+        for (calls, changes_files, expected) in [
+            ([[50, 0], [5000, 0]], true, Outcome::Broken),
+            ([[50, 50], [51, 1]], true, Outcome::Broken),
+            ([[50, 1], [50, 2]], true, Outcome::Broken),
+            ([[50, 1], [50, 1]], true, Outcome::Kept),
+            ([[50, 1], [1, 1]], true, Outcome::Kept),
+            ([[50, 50], [51, 50]], false, Outcome::Kept),
+        ] {
+            let found = outcome("default.growth.calls = 0", |side, number| {
+                let mut profile = run(calls[side][usize::from(number > 1)]);
+                profile.tests[0].changes_files = changes_files;
+                profile
+            });
+            assert_eq!(found, expected, "{calls:?}");
+        }
+        let falls = |_, number| run(if number == 1 { 101 } else { 1 });
+        assert_eq!(outcome("default.max.calls = 100", falls), Outcome::Broken);
+    }
+
+    #[test]
+    fn a_rerun_that_fails_hides_no_growth_and_a_crash_stands() {
+        // The base makes 100 calls. The third run of the given side ends with this status and these calls.
+        for (head, (failing, status, calls), expected) in [
+            (101, (HEAD, Status::Failed, 3), Outcome::Broken),
+            (101, (BASE, Status::Crashed, 500), Outcome::Broken),
+            (99, (HEAD, Status::Failed, 3), Outcome::Kept),
+            (99, (HEAD, Status::Failed, 500), Outcome::Broken),
+            (99, (HEAD, Status::Crashed, 3), Outcome::Broken),
+        ] {
+            let found = outcome("default.growth.calls = 0", |side, number| {
+                let fails = (side, number) == (failing, 3);
+                let mut profile = run(if fails { calls } else { [100, head][side] });
+                profile.tests[0].status = Some(if fails { status } else { Status::Passed });
+                profile
+            });
+            assert_eq!(found, expected, "{head} {status:?} {calls}");
+        }
     }
 }

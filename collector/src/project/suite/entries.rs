@@ -26,6 +26,11 @@ pub struct Recorded {
 }
 
 impl Recorded {
+    /// Whether the run crashed or had a heap error, which no later run can make up for.
+    pub fn has_fault(&self) -> bool {
+        self.status == Status::Crashed || self.draft.profile.tests.iter().any(|test| !test.errors.is_empty())
+    }
+
     pub fn add_note(&mut self, note: &str) {
         self.draft.profile.tests.last_mut().into_iter().for_each(|test| test.notes.push(Note::remark(note)));
     }
@@ -145,6 +150,7 @@ impl Recorder<'_> {
         }
         let mut entries = children::entries(&test, path, beside);
         entries.push(test);
+        entries.iter_mut().for_each(|entry| entry.changes_files = !draft.leaves_files_alone);
         draft.profile.recording.quality.cut_stacks = entries.iter().map(|it| it.quality.cut_stacks).sum();
         draft.profile.tests = entries;
         Ok(Some(Recorded { draft, ended, status }))
@@ -168,7 +174,13 @@ impl Recorder<'_> {
             }
             None => false,
         };
-        let all = std::mem::take(&mut draft.profile.tests);
+        let mut all = std::mem::take(&mut draft.profile.tests);
+        // A heap error stands even if its own test is not among those whose entries are kept.
+        let is_kept =
+            |entry: &Test| entry.role == Role::Test && cases.iter().any(|it| it.key.name == entry.key.name);
+        let mut other_errors = Vec::from_iter(
+            all.iter_mut().filter(|it| !is_kept(it)).flat_map(|it| std::mem::take(&mut it.errors)),
+        );
         let has_commands = all.iter().any(|entry| children::command_of(entry, path).is_some());
         for mut test in all.into_iter().filter(|entry| entry.role == Role::Test) {
             let is_it = |case: &&&Case| case.key.name == test.key.name && has_passed(&case.key.name);
@@ -179,6 +191,8 @@ impl Recorder<'_> {
             }
             (test.key, test.status) = (case.key.clone(), Some(Status::Passed));
             test.notes.push(Note::remark(SHARED_PROCESS));
+            test.errors.append(&mut other_errors);
+            test.changes_files = !draft.leaves_files_alone;
             if has_commands {
                 test.quality.complete = Some(false);
                 test.notes.push(Note::remark(

@@ -58,6 +58,31 @@ fn criterion_pattern(name: &str) -> String {
     format!("^{}{end}", start.chars().flat_map(escape).collect::<String>())
 }
 
+/// The number before `what` in a summary such as `1 passed; 0 failed`.
+fn count_in(summary: &str, what: &str) -> usize {
+    let words = Vec::from_iter(summary.split([' ', ';', ',', '\n']));
+    words.windows(2).filter(|pair| pair[1] == what).find_map(|pair| pair[0].parse().ok()).unwrap_or(0)
+}
+
+/// Whether a harness says that it ignored a case and passed none, in its summary or else in the case's line.
+fn says_ignored(output: &str) -> bool {
+    let output = without_colours(output);
+    if let Some(summary) = output.rsplit_once("test result: ").and_then(|(_, rest)| rest.lines().next()) {
+        let count = |what| count_in(summary, what);
+        return count("passed") + count("measured") == 0 && count("ignored") + count("skipped") > 0;
+    }
+    let outcomes = output.lines().filter_map(|line| Some(line.strip_prefix("test ")?.split_once(" ... ")?.1));
+    let is_ignored = |outcome: &str| outcome.starts_with("ignored") || outcome.starts_with("skipped");
+    outcomes.map(is_ignored).reduce(|all, one| all && one).unwrap_or(false)
+}
+
+/// Removes the escape sequences that a harness writes if its environment forces colours.
+fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\x1b[");
+    let first = parts.next();
+    first.into_iter().chain(parts.map(|part| part.split_once('m').map_or(part, |it| it.1))).collect()
+}
+
 impl Harness {
     pub fn of(elf: &Elf) -> Self {
         let known = [
@@ -120,20 +145,16 @@ impl Harness {
     /// zero.
     pub fn cases_run(self, output: &[u8]) -> CasesRun {
         let output = || String::from_utf8_lossy(output);
+        if matches!(self, Self::Mimic | Self::Custom) && says_ignored(&output()) {
+            return CasesRun::Ignored;
+        }
         let ran = match self {
             Self::Mimic => {
                 let output = output();
                 let Some((_, summary)) = output.rsplit_once("test result: ok. ") else {
                     return CasesRun::One;
                 };
-                let count = |what: &str| {
-                    let mut parts = summary.split("; ");
-                    parts.find_map(|part| part.strip_suffix(what)?.parse::<usize>().ok()).unwrap_or(0)
-                };
-                match (count(" passed") + count(" measured"), count(" ignored")) {
-                    (0, 1..) => return CasesRun::Ignored,
-                    (ran, _) => ran,
-                }
+                count_in(summary, "passed") + count_in(summary, "measured")
             }
             Self::Criterion => {
                 let output = output();
@@ -178,6 +199,10 @@ mod tests {
             (Harness::Criterion, "Testing the set-up\n".into(), CasesRun::Other(0)),
             (Harness::Custom, "test a ... ok\ntest ab ... ok\n".into(), CasesRun::Other(2)),
             (Harness::Custom, "\nrunning 0 tests\n".into(), CasesRun::Other(0)),
+            (Harness::Custom, summary(0, 1), CasesRun::Ignored),
+            (Harness::Custom, summary(0, 1).replace("ok", "\x1b[32mok\x1b[0m"), CasesRun::Ignored),
+            (Harness::Custom, "test a ... ignored, no network\n".into(), CasesRun::Ignored),
+            (Harness::Custom, format!("test inner ... ignored\n{}", summary(1, 0)), CasesRun::One),
             (Harness::Custom, "anything".into(), CasesRun::One),
             (Harness::Divan, "\n".into(), CasesRun::Other(0)),
         ] {

@@ -95,18 +95,20 @@ impl Suite {
         slow.save();
 
         failed.sort_by_key(|(case, _)| &case.key);
-        if options.jobs.min(cases.len()) > 1 {
-            failures::run_alone(&mut failed, &recorder)?.into_iter().for_each(|it| all.absorb(it));
-        }
-        failures::run_together(&mut failed, &recorder)?.into_iter().for_each(|it| all.absorb(it));
+        let retries = failures::Retries::of(failed, options.jobs.min(cases.len()) > 1, &recorder)?;
+        retries.passed.into_iter().for_each(|it| all.absorb(it));
         let mut causes = failures::Causes::new(options.timeout);
-        for (case, mut recorded) in failed {
+        for (case, mut recorded) in retries.failures {
             if options.shows_failures {
                 causes.show(case, &mut recorded)?;
             }
             all.absorb(recorded.draft);
         }
-        Ok(all.into_profile())
+        let mut profile = all.into_profile();
+        if !retries.first_runs.profile.tests.is_empty() {
+            profile.add_failed_runs(retries.first_runs.into_profile());
+        }
+        Ok(profile)
     }
 }
 

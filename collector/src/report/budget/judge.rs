@@ -130,6 +130,7 @@ impl Judge<'_> {
 
     fn entry(&mut self, entry @ (test, label, compared): Entry, why_incomplete: Option<Obstacle>) {
         let (subject, rule) = self.rule(entry);
+        self.verdict.flaky.extend((test.flaky && !rule.is_empty()).then(|| label.to_owned()));
         if rule.is_empty() {
             return;
         } else if test.status.is_some_and(Status::is_failure) {

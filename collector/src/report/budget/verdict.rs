@@ -87,6 +87,8 @@ pub struct Verdict {
     pub unjudged: Vec<Unjudged>,
     /// The labels of the tests that have a budget and failed.
     pub failed: Vec<String>,
+    /// The labels of the tests that have a budget and are flaky.
+    pub flaky: Vec<String>,
     pub warnings: Vec<String>,
 }
 

@@ -8,7 +8,7 @@ use super::align::{self, Charge, Line, Pair};
 use super::identity::{Side, Sides};
 use super::spread::TIMED_MARGIN;
 use super::{BASE, Cause, Change, Delta, Edits, HEAD, METRICS, Place, TestDiff, reserve, steady};
-use crate::profile::{Frame, Metric, Origin, Site};
+use crate::profile::{Frame, Metric, Origin, Site, Test};
 use crate::report::select::{self, remarks};
 
 /// The search for the causes of one test's change.
@@ -16,8 +16,8 @@ struct Search<'a> {
     sides: &'a Sides<'a>,
     edits: &'a Edits,
     total: Delta,
-    /// How often each side ran, if the test varies and each line's figures are known for every run.
-    runs: Option<[usize; 2]>,
+    /// The test on both sides, if it varies and each line's figures are known for every run.
+    runs: Option<[&'a Test; 2]>,
 }
 
 impl<'a> Search<'a> {
@@ -218,7 +218,7 @@ pub fn explain(test: &mut TestDiff, sides: &Sides, edits: &Edits) {
         let blame = |frames| select::blame::outside_runtime(&side.view, frames);
         sites.iter().map(|(site, frames)| Charge { site, frames, at: blame(frames) }).collect()
     });
-    let mut search = Search { sides, edits, total: test.delta(), runs: steady::run_counts(test) };
+    let mut search = Search { sides, edits, total: test.delta(), runs: steady::runs(test) };
     let pairs = search.join_moved(align::pairs(charges, sides, edits));
     if let Some(runs) = search.runs {
         test.steady = steady::of(test, &pairs, runs);

@@ -49,26 +49,64 @@ impl Default for Steady {
 pub struct Range {
     pub low: u64,
     pub high: u64,
+    /// How many runs passed.
     pub runs: usize,
+    /// The lowest and highest value of the runs that are samples of the same thing. That leaves out those that
+    /// failed, and a first run that stands apart because the later ones found what it left on disk.
+    usual: (u64, u64),
+    judged: u64,
+}
+
+fn bounds(values: &[u64]) -> Option<(u64, u64)> {
+    Some((*values.iter().min()?, *values.iter().max()?))
+}
+
+/// The bounds of the later values, if the first is too far from them to be more of the same.
+fn bounds_after_distant_first(values: &[u64]) -> Option<(u64, u64)> {
+    let (&first, later) = values.split_first()?;
+    let (low, high) = bounds(later)?;
+    let distance = first.saturating_sub(high).max(low.saturating_sub(first));
+    (distance as f64 > FEW_RUNS_FACTOR * (high - low) as f64).then_some((low, high))
 }
 
 impl Range {
     /// `None` where the source could not know the metric.
     pub fn of(test: &Test, metric: Metric) -> Option<Self> {
-        let value = test.value(metric)?;
-        let runs = test.runs.as_ref();
-        let (low, high) = runs.and_then(|runs| runs.range(metric)).unwrap_or((value, value));
-        Some(Self { low: low.min(value), high: high.max(value), runs: runs.map_or(1, |runs| runs.0.len()) })
+        let first = test.value(metric)?;
+        let Some(runs) = &test.runs else { return Some(Self::exactly(first)) };
+        let values = Vec::from_iter(runs.0.iter().map(|run| run.get(metric).unwrap_or(first)));
+        let range = Self::over(&values, test);
+        Some(Self { low: range.low.min(first), high: range.high.max(first), ..range })
+    }
+
+    /// `values` has a figure for each run of `test`, in their order.
+    pub(super) fn over(values: &[u64], test: &Test) -> Self {
+        let (low, high) = bounds(values).unwrap_or_default();
+        let passed = values.iter().enumerate().filter(|(run, _)| !test.failed_runs.contains(run));
+        let passed = Vec::from_iter(passed.map(|(_, &value)| value));
+        let later = bounds_after_distant_first(&passed).filter(|_| test.changes_files);
+        let usual = later.or(bounds(&passed)).unwrap_or((low, high));
+        let judged = if test.failed_runs.is_empty() { values.first().copied().unwrap_or(low) } else { high };
+        Self { low, high, runs: passed.len(), usual, judged }
     }
 
     /// A figure that does not vary.
     pub fn exactly(value: u64) -> Self {
-        Self { low: value, high: value, runs: 1 }
+        Self { low: value, high: value, runs: 1, usual: (value, value), judged: value }
     }
 
-    /// The figure that a limit is held against. A test that varies is over a limit only if every run is.
+    /// The figure that a limit is held against. It is that of the first run, so that repeating a test cannot
+    /// acquit it, or of the worst run if the test failed in some.
     pub fn judged(self) -> u64 {
-        self.low
+        self.judged
+    }
+
+    fn of_usual_runs(self) -> Self {
+        Self { low: self.usual.0, high: self.usual.1, ..self }
+    }
+
+    fn is_highest_unusual(self) -> bool {
+        self.high > self.usual.1
     }
 
     pub fn width(self) -> u64 {
@@ -101,20 +139,43 @@ impl Shift {
         self.base.width() > 0 || self.head.width() > 0
     }
 
-    /// The signed distance between the two ranges, and 0 if they overlap.
+    /// The same comparison without failed runs, and without a first run that stands apart.
+    pub(super) fn of_usual_runs(self) -> Self {
+        Self { base: self.base.of_usual_runs(), head: self.head.of_usual_runs(), ..self }
+    }
+
+    /// The signed distance between the two sides, and 0 if their ranges overlap.
     pub fn gap(self) -> i128 {
-        i128::from(self.head.low.saturating_sub(self.base.high))
-            - i128::from(self.base.low.saturating_sub(self.head.high))
+        self.with_unusual_runs(self.usual_gap())
+    }
+
+    fn usual_gap(self) -> i128 {
+        let Self { base, head, .. } = self.of_usual_runs();
+        i128::from(head.low.saturating_sub(base.high)) - i128::from(base.low.saturating_sub(head.high))
+    }
+
+    /// A failed run, or a first run that stands apart, cannot be repeated. So if that is the head's highest,
+    /// it is set against the base's highest, and the worse of that change and `usual` counts.
+    fn with_unusual_runs(self, usual: i128) -> i128 {
+        let by = i128::from(self.head.high) - i128::from(self.base.high);
+        let spread = self.base.of_usual_runs().width() as f64 + self.head.of_usual_runs().width() as f64;
+        match by {
+            _ if !self.head.is_highest_unusual() || by.abs() as f64 <= FEW_RUNS_FACTOR * spread => usual,
+            1.. => by.max(usual),
+            _ if usual == 0 && self.base.is_highest_unusual() => by,
+            _ => usual,
+        }
     }
 
     /// The change that the test's own spread cannot explain.
     pub fn certain(self) -> i128 {
-        match (self.certain_gap(), self.on_steady_lines) {
-            _ if self.is_due_to_timing => 0,
+        let usual = match (self.of_usual_runs().certain_gap(), self.on_steady_lines) {
+            _ if self.is_due_to_timing => return 0,
             (0, steady) => steady,
             (gap, steady) if gap.signum() == steady.signum() && steady.abs() > gap.abs() => steady,
             (gap, _) => gap,
-        }
+        };
+        self.with_unusual_runs(usual)
     }
 
     fn certain_gap(self) -> i128 {
@@ -126,6 +187,6 @@ impl Shift {
         // The spread is relative, since a change that multiplies the work multiplies its spread too.
         let spread = self.base.relative_width() + self.head.relative_width();
         let margin = factor * spread * self.base.high.min(self.head.high) as f64;
-        Some(self.gap()).filter(|gap| gap.abs() as f64 > margin).unwrap_or(0)
+        Some(self.usual_gap()).filter(|gap| gap.abs() as f64 > margin).unwrap_or(0)
     }
 }

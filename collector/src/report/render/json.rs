@@ -103,6 +103,7 @@ pub struct Entry<'a> {
     #[serde(flatten)]
     key: Cow<'a, TestKey>,
     status: Option<Status>,
+    flaky: bool,
     scope: Scope,
     #[serde(flatten)]
     figures: Figures,
@@ -129,6 +130,7 @@ impl<'a> Entry<'a> {
         Self {
             key: key(test),
             status: test.status,
+            flaky: test.flaky,
             scope: test.scope(),
             figures: Figures::of(test),
             library: Figures::of(&test.in_scope(Scope::Library)),

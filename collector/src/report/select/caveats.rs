@@ -13,6 +13,10 @@ pub enum Caveat {
     /// The test was ignored, or did not pass.
     Status(Status),
     HeapErrors,
+    /// The test passed in one run and failed in another.
+    Flaky,
+    /// Some of a recording's tests are flaky. It holds the label of the first, and how many there are.
+    FlakyTests(String, u64),
     /// The library scope was asked for, and the recording cannot tell the library's calls apart.
     NoScope,
     Unseen,
@@ -41,6 +45,11 @@ impl fmt::Display for Caveat {
         match *self {
             Self::Status(status) => f.write_str(status.name()),
             Self::HeapErrors => f.write_str("heap errors"),
+            Self::Flaky => f.write_str("flaky"),
+            Self::FlakyTests(ref label, 1) => write!(f, "`{label}` is flaky"),
+            Self::FlakyTests(ref label, count) => {
+                write!(f, "`{label}` and {} more are flaky", grouped(count - 1))
+            }
             Self::NoScope => f.write_str("the library scope is unknown"),
             Self::Unseen => f.write_str("allocations could not be seen"),
             Self::LostEvents(count) => write!(f, "incomplete: {} lost", counted(count, "event")),
@@ -92,7 +101,9 @@ impl SelectedProfile<'_> {
     /// The caveats of the whole recording. There are none if it is exact and all of it is selected.
     pub fn caveats(&self) -> Vec<Caveat> {
         let recording = &self.stored.recording;
+        let mut flaky = self.tests.iter().filter(|test| test.flaky && test.parent.is_none());
         let limits = [
+            flaky.next().map(|first| Caveat::FlakyTests(first.label.to_string(), flaky.count() as u64 + 1)),
             recording.sample_bytes.map(|interval_bytes| Caveat::Sampled { interval_bytes }),
             (recording.covers_measurements_only() == Some(true)).then_some(Caveat::MeasurementsOnly),
             self.calls.clone().map(Caveat::SomeCalls),
@@ -116,6 +127,7 @@ impl SelectedTest<'_> {
         }
         let mut caveats =
             Vec::from_iter(self.status.filter(|status| status.is_failure()).map(Caveat::Status));
+        caveats.extend(self.flaky.then_some(Caveat::Flaky));
         caveats.extend((!self.errors.is_empty()).then_some(Caveat::HeapErrors));
         if !self.coverage.calls {
             caveats.push(if self.lacks_scope() { Caveat::NoScope } else { Caveat::Unseen });

@@ -98,6 +98,8 @@ pub struct Header {
     pub sample_bytes: AtomicU64,
     /// The sampler's seed, for runs that are to pick the same calls, or 0.
     pub sample_seed: AtomicU64,
+    /// Set by the shim when a program may have changed a file.
+    pub changes_files: AtomicU32,
 }
 
 impl Header {

@@ -206,6 +206,7 @@ impl<'a, S: Sink> Recording<'a, S> {
         self.count_losses();
 
         let Reader { mut trace, processes, .. } = self.reader;
+        trace.leaves_files_alone = self.memory.header().changes_files.load(Relaxed) == 0;
         let has_mismatch = self.memory.header().mismatch.load(Relaxed) != 0;
         anyhow::ensure!(!has_mismatch || !trace.processes.is_empty(), other_version("the command"));
         // The report of its end may be among what was dropped.

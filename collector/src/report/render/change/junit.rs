@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::phrases;
 use crate::report::budget::{Unjudged, Verdict};
+use crate::report::select::Caveat;
 use crate::report::select::wording::plain;
 use crate::support::text::escape_xml;
 
@@ -45,6 +46,9 @@ pub fn junit(verdict: &Verdict, advice: Option<&str>) -> String {
                 advice.filter(|_| verdict.breaches.iter().any(|it| it.label == *label && it.is_growth()));
             let lines: Vec<_> = lines.iter().map(String::as_str).chain(advice).map(escape_xml).collect();
             let _ = write!(xml, r#"<{element} message="{}">{}</{element}>"#, lines[0], lines.join("\n"));
+        }
+        if verdict.flaky.iter().any(|flaky| flaky == label) {
+            let _ = write!(xml, "<system-out>{}</system-out>", Caveat::Flaky);
         }
         xml.push_str("</testcase>\n");
     }

@@ -64,6 +64,7 @@ fn repeats_flag(caveat: &Caveat) -> bool {
         caveat,
         Caveat::Status(Status::Failed | Status::Ignored)
             | Caveat::HeapErrors
+            | Caveat::Flaky
             | Caveat::Incomplete
             | Caveat::Unstable(None)
     )
@@ -76,6 +77,7 @@ pub fn flags(test: &Test) -> Vec<&'static str> {
     let quality = test.quality;
     let flags = [
         ("failed", test.status.is_some_and(Status::is_failure)),
+        ("flaky", test.flaky),
         ("heap errors", !test.errors.is_empty()),
         ("not measured", !test.coverage.calls),
         ("incomplete", quality.complete == Some(false) || quality.lost_events > Some(0)),

@@ -13,6 +13,7 @@ export const FLAG_TONES = new Map([
   ["heap errors", "bad"],
   ["incomplete", "bad"],
   ["not measured", "bad"],
+  ["flaky", "doubt"],
   ["sampled", "doubt"],
   ["cut stacks", "doubt"],
   ["unstable", "doubt"],
