@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::libc_caches;
 use super::visibility::{self, Visibility};
 use crate::collect::analysis::Entry;
 use crate::collect::attribute::{Attribution, Named, name_accounts};
@@ -10,6 +11,9 @@ use crate::collect::ledger::{AccountId, Statement, Statements};
 use crate::collect::symbolize::Resolver;
 use crate::profile::{Hook, Metric, Note, Quality};
 use crate::support::text::counted;
+
+const RUNS_ELSEWHERE: &str = "Its start was never seen, because libtest ran it in another process. Build the tests \
+    without `-Zpanic-abort-tests`.";
 
 /// The entries, in the order of their first events. Their stacks are added to the resolver's.
 pub fn entries(
@@ -24,9 +28,11 @@ pub fn entries(
     for named in name_accounts(attribution, trace, resolver) {
         let statement = by_account.get_mut(named.account.0 as usize).map(std::mem::take).unwrap_or_default();
         let quality = qualities.get(&named.account).copied().unwrap_or_else(|| quality_without_losses(trace));
+        let is_elsewhere = named.runs_elsewhere;
         let mut entry = entry(trace, resolver, named, statement, quality);
         let allocations = allocations.get(entry.process.0 as usize).copied().unwrap_or(0);
         match visibility_of(trace, resolver, &entry, allocations) {
+            _ if is_elsewhere => entry.test.make_unknown([Note::remark(RUNS_ELSEWHERE)]),
             Visibility::Whole(caveat) => entry.test.notes.extend(caveat.map(Note::remark)),
             Visibility::Partial(cause) => entry.test.make_unknown([Note::remark(cause)]),
         }
@@ -69,7 +75,7 @@ fn entry(
     statement: Statement,
     quality: Quality,
 ) -> Entry {
-    let Named { account, role, process, key, notes } = named;
+    let Named { account, role, process, key, notes, .. } = named;
     let (mut test, places) = statement.into_figures(trace, process);
     (test.key, test.role, test.notes) = (key, role, notes);
     (test.hook, test.quality) = (trace.process(process).hook, quality);
@@ -85,6 +91,7 @@ fn entry(
             test.quality.cut_stacks += Metric::Calls.of(site);
         }
     }
+    libc_caches::leave_out_of_leaks(&mut test, &resolver.stacks);
     let tallies = places.iter().map(|place| place.tally).collect();
     Entry { test, account, process, tallies, peak_allocation: None }
 }

@@ -1,11 +1,13 @@
-//! From the ledger's figures to a profile. No figure is changed here.
+//! From the ledger's figures to a profile.
 //!
 //! `entries` gives each account its name, its symbolized stacks and its caveats. `visibility` and
 //! `stackless` mark the figures as unknown where a recording cannot vouch for them. A `draft` holds
-//! the entries of one or more recordings until they are sorted into a profile.
+//! the entries of one or more recordings until they are sorted into a profile. `libc_caches` takes the blocks
+//! that libc keeps out of the leaks, which is the only change to a figure here.
 
 mod draft;
 mod entries;
+mod libc_caches;
 pub mod stackless;
 #[cfg(test)]
 mod tests;

@@ -39,8 +39,8 @@ impl OnlyCase {
                 self.has_spawned |= class.case_part == CasePart::Spawning;
                 whole
             }
-            // The way into the case is among the frames that were cut off.
-            _ if class.is_cut() => whole,
+            // The way into the case is among the frames that were cut off, or on the stack of the coroutine's caller.
+            _ if class.is_cut() || class.is_in_coroutine => whole,
             CasePart::Outside if thread.tid != process.pid && self.running_on != Some(id) => {
                 // A thread pool from the harness's set-up may still be starting. It runs none of the workspace's code then.
                 let is_cases_work = self.running_on.is_some() && (self.has_spawned || class.has_user_code);

@@ -18,6 +18,8 @@ pub struct ThreadEvidence {
     pub has_runner_stack: bool,
     /// A whole stack had code of the program's and nothing of libtest's.
     pub runs_other_code: bool,
+    /// libtest started a process from it, and so runs the test there.
+    pub delegates_test: bool,
     /// Names from the frames just inside the test's start.
     pub names: BTreeSet<Arc<str>>,
     /// Those of `names` that are a test's for certain.
@@ -69,6 +71,7 @@ impl Evidence {
         let thread = self.threads.entry(id).or_default();
         let is_whole_with_own_code = class.is_whole() && class.has_own_code;
         thread.has_runner_stack |= class.is_runner;
+        thread.delegates_test |= class.delegates_test;
         thread.runs_other_code |= is_whole_with_own_code && !class.has_harness;
         thread.names.extend(class.test_name.clone());
         thread.certain_names.extend(class.test_name.clone().filter(|_| class.is_name_certain));

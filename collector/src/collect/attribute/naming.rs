@@ -23,6 +23,8 @@ pub struct Named {
     pub process: ProcessId,
     pub key: TestKey,
     pub notes: Vec<Note>,
+    /// The thread only waited for another process to run the test.
+    pub runs_elsewhere: bool,
 }
 
 fn agrees(name: &str, thread: &Thread) -> bool {
@@ -188,6 +190,7 @@ pub fn name_accounts(attribution: &Attribution, trace: &Trace, lookup: &mut impl
             process,
             key: TestKey { binary, name, ..TestKey::default() },
             notes,
+            runs_elsewhere: matches!(*owner, Owner::Test(id, _) if attribution.evidence.thread(id).delegates_test),
         });
     }
     named

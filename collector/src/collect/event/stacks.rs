@@ -76,7 +76,9 @@ impl RawStack {
     pub const CUT: Self = Self(2);
     /// The root for samples of an arbitrary program, where nothing says how a whole stack should end.
     pub const UNJUDGED: Self = Self(3);
-    const ROOTS: u32 = 4;
+    /// The root of a stack that ends at a coroutine's entry.
+    pub const COROUTINE: Self = Self(4);
+    const ROOTS: u32 = 5;
 }
 
 #[derive(Debug, Default)]

@@ -11,7 +11,9 @@ use std::path::PathBuf;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::wire::description::{Description, FUTURE_DIGITS, MAX_FRAMES, MAX_TEXT_BYTES, Note, Watch, mix};
+use super::wire::description::{
+    COROUTINE_ENTRY, Description, FUTURE_DIGITS, MAX_FRAMES, MAX_TEXT_BYTES, Note, Watch, mix,
+};
 use crate::collect::event::{
     Code, CodeId, FutureId, ModuleId, Op, ProcessId, RawStack, RegionName, ThreadId, Trace,
 };
@@ -195,8 +197,12 @@ impl AddressSpace {
         }
         let mut stack = partial.interned.last().copied().unwrap_or(root);
         for &address in &partial.addresses[partial.interned.len()..] {
-            let code = self.code(trace, address);
-            stack = trace.stacks.push(stack, code);
+            if (stack, address) == (RawStack::CUT, COROUTINE_ENTRY) {
+                stack = RawStack::COROUTINE;
+            } else {
+                let code = self.code(trace, address);
+                stack = trace.stacks.push(stack, code);
+            }
             partial.interned.push(stack);
         }
         stack

@@ -25,6 +25,10 @@ pub struct Class {
     /// The stack is inside `untracked`, libtest's output capture or the printing of a backtrace.
     pub is_excluded: bool,
     pub has_region: bool,
+    /// The stack ends at a coroutine's entry. It lacks no frame, but does not show who resumed it.
+    pub is_in_coroutine: bool,
+    /// libtest is starting a process to run a test in, as it does where a panic aborts.
+    pub delegates_test: bool,
     /// The stack has frames of the workspace.
     pub has_user_code: bool,
     pub case_part: CasePart,
@@ -40,6 +44,8 @@ pub struct Class {
     is_in_panic_hook: bool,
     reaches_start: bool,
     is_known_cut: bool,
+    /// The unwinder found the outermost frame, and that is the next one to be entered.
+    awaits_outermost: bool,
 }
 
 pub fn is_region(frame: &Frame) -> bool {
@@ -48,8 +54,13 @@ pub fn is_region(frame: &Frame) -> bool {
 
 impl Class {
     pub(super) fn of_root(root: RawStack) -> Self {
-        let reaches_start = root == RawStack::WHOLE || root == RawStack::UNJUDGED;
-        Self { reaches_start, is_known_cut: root == RawStack::CUT, ..Self::default() }
+        Self {
+            reaches_start: [RawStack::WHOLE, RawStack::UNJUDGED, RawStack::COROUTINE].contains(&root),
+            is_known_cut: root == RawStack::CUT,
+            is_in_coroutine: root == RawStack::COROUTINE,
+            awaits_outermost: root == RawStack::WHOLE,
+            ..Self::default()
+        }
     }
 
     /// Whether outer frames that matter are missing. A stack that shows its test's start is not cut.
@@ -59,7 +70,7 @@ impl Class {
 
     /// Whether the stack shows where its thread or test started.
     pub fn is_whole(&self) -> bool {
-        self.reaches_start && self.has_names
+        self.reaches_start && self.has_names && !self.is_in_coroutine
     }
 
     pub(super) fn enter(&mut self, frame: &Frame, is_named: bool) {
@@ -72,8 +83,12 @@ impl Class {
         self.case_part = self.case_part.enter(frame);
         self.has_user_code |= frame.origin == Origin::User;
         let is_backtrace_start = name.contains(stdlib::BACKTRACE_START);
-        self.reaches_start |=
-            is_backtrace_start || system::starts_thread(name) || name.contains(system::LIBC_START);
+        let is_start = is_backtrace_start || system::starts_thread(name) || name.contains(system::LIBC_START);
+        self.reaches_start |= is_start;
+        // Threads start in libc. An outermost frame anywhere else is the entry of a stack that a library made.
+        let is_outermost = std::mem::take(&mut self.awaits_outermost);
+        self.is_in_coroutine |= is_outermost && is_named && frame.origin != Origin::System;
+        self.is_in_coroutine &= !is_start && !stdlib::starts_thread_or_main(name);
         match frame.origin {
             // libtest passes its output capture on to every new thread, a test's own included.
             Origin::Harness if self.is_in_spawn_hook => self.is_excluded = true,
@@ -110,6 +125,7 @@ impl Class {
     fn enter_std(&mut self, name: &str) {
         self.reaches_start |= stdlib::starts_thread_or_main(name);
         self.is_in_spawn_hook |= stdlib::runs_spawn_hooks(name);
+        self.delegates_test |= self.has_harness && !self.is_in_test && stdlib::builds_command(name);
         self.is_printing |= stdlib::prints_to_capture(name);
         self.is_panicking |= stdlib::calls_panic_hook(name);
         self.is_in_panic_hook |= stdlib::is_panic_hook(name);

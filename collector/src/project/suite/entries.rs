@@ -9,12 +9,13 @@ use super::harness::{CasesRun, Harness};
 use super::{Case, beside, children};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Collector, Draft, Tracer, sum_of_processes, unseen_entries};
-use crate::profile::{Note, NoteKind, Role, Status, Test};
+use crate::profile::{Metric, Note, NoteKind, Role, Status, Test};
 use crate::support::io::child::{Ended, Settings};
 use crate::support::text::counted;
 use crate::support::toolchain::paths::without_cargo_hash;
 
 const WITH_HARNESS: &str = "These figures include the calls of its harness.";
+const NEVER_STARTED: &str = "Its start was never seen, and its harness did not say that it ran.";
 const SHARED_PROCESS: &str = "It failed in a process of its own. These figures are from one that it shared with its \
     binary's other tests, so they lack what an earlier test set up for it.";
 
@@ -134,7 +135,8 @@ impl Recorder<'_> {
         let mut status = status(run, &ended);
         match run.harness.cases_run(&ended.output) {
             _ if status != Status::Passed => {}
-            CasesRun::One => {}
+            CasesRun::Untold if test.value(Metric::Calls) == Some(0) => test.make_unknown([Note::remark(NEVER_STARTED)]),
+            CasesRun::One | CasesRun::Untold => {}
             CasesRun::Ignored => (test, beside, status) = (Test::default(), Vec::new(), Status::Ignored),
             CasesRun::Other(count) => test.make_unknown([Note::remark(format!(
                 "Asked for this one, its harness ran {}; it must select by `--exact NAME`, and each name must be unique and the same in every run.",

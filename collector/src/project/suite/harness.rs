@@ -30,6 +30,8 @@ pub enum Harness {
 pub enum CasesRun {
     One,
     Ignored,
+    /// The process ended before the harness gave its summary.
+    Untold,
     /// It ran this many cases instead of exactly one.
     Other(usize),
 }
@@ -145,14 +147,14 @@ impl Harness {
     /// zero.
     pub fn cases_run(self, output: &[u8]) -> CasesRun {
         let output = || String::from_utf8_lossy(output);
-        if matches!(self, Self::Mimic | Self::Custom) && says_ignored(&output()) {
+        if matches!(self, Self::Libtest | Self::Mimic | Self::Custom) && says_ignored(&output()) {
             return CasesRun::Ignored;
         }
         let ran = match self {
             Self::Mimic => {
                 let output = output();
                 let Some((_, summary)) = output.rsplit_once("test result: ok. ") else {
-                    return CasesRun::One;
+                    return CasesRun::Untold;
                 };
                 count_in(summary, "passed") + count_in(summary, "measured")
             }
@@ -192,6 +194,7 @@ mod tests {
         for (harness, output, claim) in [
             (Harness::Mimic, summary(1, 0), CasesRun::One),
             (Harness::Mimic, summary(0, 1), CasesRun::Ignored),
+            (Harness::Mimic, String::new(), CasesRun::Untold),
             (Harness::Mimic, summary(0, 0), CasesRun::Other(0)),
             (Harness::Mimic, summary(2, 0), CasesRun::Other(2)),
             (Harness::Criterion, "Testing a\nSuccess\nSuccess\n".into(), CasesRun::One),

@@ -5,6 +5,7 @@ mod base;
 mod children;
 mod clones;
 mod dependencies;
+mod evidence;
 mod init;
 mod junit;
 mod profiles;

@@ -19,6 +19,9 @@ pub mod dwarf {
 pub const SIGNAL_FRAME: Option<SignalFrame> =
     Some(SignalFrame { trampoline: 0xd400_0001_d280_1168, registers_offset: 128 + 176 + 8 });
 
+/// None is needed here, because the code that `makecontext` makes a coroutine return to has an unwind table.
+pub const CONTEXT_ENDS: &[u64] = &[];
+
 #[inline(always)]
 pub fn registers() -> Registers {
     let (ip, sp, fp);

@@ -20,6 +20,13 @@ pub mod dwarf {
 /// None is needed here, because libc's signal trampoline has an unwind table.
 pub const SIGNAL_FRAME: Option<SignalFrame> = None;
 
+/// The first instructions of glibc's `__start_context`, which `makecontext` makes a coroutine return to:
+/// `mov rsp, rbx`, `mov rdi, [rsp]` and the start of `test rdi, rdi`. An `endbr64` may come before them.
+pub const CONTEXT_ENDS: &[u64] = &[
+    u64::from_le_bytes(*b"\x48\x89\xdc\x48\x8b\x3c\x24\x48"),
+    u64::from_le_bytes(*b"\xf3\x0f\x1e\xfa\x48\x89\xdc\x48"),
+];
+
 /// The calling function's registers. They can be unwound from for as long as that function runs.
 #[inline(always)]
 pub fn registers() -> Registers {

@@ -47,7 +47,7 @@ impl StackBounds {
     }
 
     #[inline(always)]
-    fn is_own(&self, address: u64) -> bool {
+    pub fn is_own(&self, address: u64) -> bool {
         (self.low.get()..self.top.get()).contains(&address) || self.extend_to(address)
     }
 

@@ -6,11 +6,12 @@ use super::bounds::StackBounds;
 use super::dwarf::expression::Machine;
 use super::dwarf::{Cfa, Interpreter, Row, Saved};
 use crate::recorder::arch::dwarf::{COUNT, FP, RETURN_ADDRESS, SP};
-use crate::recorder::arch::{Registers, SIGNAL_FRAME, code_address, read_word};
+use crate::recorder::arch::{CONTEXT_ENDS, Registers, SIGNAL_FRAME, code_address, read_word};
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::modules::Module;
 use crate::recorder::os::procfs::LineBuffer;
 use crate::recorder::os::sys;
+use crate::recorder::wire::description::COROUTINE_ENTRY;
 
 const WORD: u64 = size_of::<u64>() as u64;
 
@@ -102,6 +103,13 @@ pub fn is_signal_trampoline(ip: u64) -> bool {
     SIGNAL_FRAME.is_some_and(|frame| sys::is_readable(ip) && unsafe { read_word(ip) } == frame.trampoline)
 }
 
+/// Whether `ip` is the code that a coroutine from `makecontext` returns to. No call leads there, so no table
+/// describes the instruction before it.
+pub fn is_context_end(ip: u64) -> bool {
+    // SAFETY: `is_readable` has just confirmed the word.
+    CONTEXT_ENDS.iter().any(|&code| sys::is_readable(ip) && unsafe { read_word(ip) } == code)
+}
+
 impl GeneralUnwinder {
     /// Fills `addresses`, outermost first.
     ///
@@ -137,7 +145,12 @@ impl GeneralUnwinder {
                 outcome.is_whole = row.saved[RETURN_ADDRESS] == Saved::Undefined;
                 Some((frame.unwind(module.elf, row, callers_values)?, row.is_signal_frame))
             };
-            let Some(caller) = unwind() else { break };
+            let Some(caller) = unwind() else {
+                if !outcome.is_whole && is_context_end(ip) {
+                    *address = COROUTINE_ENTRY;
+                }
+                break;
+            };
             // Some threads' first functions end the chain with a null return address.
             outcome.is_whole = caller.0 == 0;
             if outcome.is_whole || (caller.0, callers_values[SP]) == (ip, values[SP]) {

@@ -24,6 +24,8 @@ pub enum Stop {
     Outermost,
     /// The frame needs more than a [`Rule`] can express.
     NeedsGeneral,
+    /// The frame is the one that `makecontext` puts below a coroutine.
+    ContextEnd,
 }
 
 /// A rule packed into one word, which can be followed without a branch. All zeros is [`Stop::NoTable`].
@@ -77,7 +79,7 @@ impl Rule {
 
     /// Why the rule leads to no caller, or `None` for an ordinary frame.
     pub fn reason_to_stop(self) -> Option<Stop> {
-        [Stop::NoTable, Stop::Outermost, Stop::NeedsGeneral]
+        [Stop::NoTable, Stop::Outermost, Stop::NeedsGeneral, Stop::ContextEnd]
             .into_iter()
             .find(|&reason| Self::stop(reason).0 == self.0)
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::bounds::StackBounds;
 use super::checks::first_change;
-use super::general::{GeneralUnwinder, is_signal_trampoline};
+use super::general::{GeneralUnwinder, is_context_end, is_signal_trampoline};
 use super::last_walk::{Frame, LastWalk, Proof, Walked};
 use super::recent::RecentRules;
 use super::rules::{Rule, Stop};
@@ -14,7 +14,7 @@ use crate::recorder::arch::Registers;
 use crate::recorder::os::modules::{self, Module};
 use crate::recorder::os::procfs::LineBuffer;
 use crate::recorder::table::Table;
-use crate::recorder::wire::description::{MAX_FRAMES, mix};
+use crate::recorder::wire::description::{COROUTINE_ENTRY, MAX_FRAMES, mix};
 use crate::recorder::wire::entry::StackIndex;
 
 pub struct Stack<'a> {
@@ -80,6 +80,11 @@ impl Walker {
                 End::Stopped(Stop::Outermost, outermost) => {
                     self.last.restart(outermost, seed);
                     1
+                }
+                End::Stopped(Stop::ContextEnd, _) => return self.cut(count, Some(COROUTINE_ENTRY)),
+                // A null return address ends a stack that a library made. On the thread's own, a table was wrong.
+                End::Stopped(Stop::NoTable, last) if last.ip == 0 && !bounds.is_own(last.sp) => {
+                    return self.cut(count, Some(COROUTINE_ENTRY));
                 }
                 End::Stopped(Stop::NoTable, last) => {
                     return self.cut(count, Some(last.ip).filter(|&ip| ip != 0));
@@ -342,9 +347,11 @@ unsafe fn find_rule(
         _ if is_signal_trampoline(return_address) => Rule::stop(Stop::NeedsGeneral),
         // Other code might take its place unnoticed, so nothing about it is kept.
         Some(module) if !module.is_stable => Rule::stop(Stop::NeedsGeneral),
-        Some(module) => {
-            general.interpreter.row_at(module.elf, call).map_or(Rule::stop(Stop::NoTable), Rule::of)
-        }
+        Some(module) => match general.interpreter.row_at(module.elf, call) {
+            Some(row) => Rule::of(row),
+            None if is_context_end(return_address) => Rule::stop(Stop::ContextEnd),
+            None => Rule::stop(Stop::NoTable),
+        },
         // A JIT's tables are behind libgcc's lock, and change with its code.
         None => Rule::stop(Stop::NoTable),
     };

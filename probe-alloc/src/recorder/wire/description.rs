@@ -10,6 +10,9 @@ use super::or_zero;
 
 /// The most frames in a stack. A deeper one keeps its innermost frames and is marked as cut.
 pub const MAX_FRAMES: usize = 4096;
+/// A stack that ends at a coroutine's entry is marked as cut, since it does not reach its thread's start, and
+/// has this in the place of its outermost address. No code can be at this address.
+pub const COROUTINE_ENTRY: u64 = 0xc0c0_c0c0_c0c0_c0c0;
 /// Longer text is cut. It is `PATH_MAX`.
 pub const MAX_TEXT_BYTES: usize = 4096;
 pub const TEXT_PIECE_BYTES: usize = 24;
