@@ -236,7 +236,7 @@ mod tests {
         for (calls, changes_files, expected) in [
             ([[50, 0], [5000, 0]], true, Outcome::Broken),
             ([[50, 50], [51, 1]], true, Outcome::Broken),
-            ([[50, 1], [50, 2]], true, Outcome::Broken),
+            ([[50, 1], [49, 2]], true, Outcome::Broken),
             ([[50, 1], [50, 1]], true, Outcome::Kept),
             ([[50, 1], [1, 1]], true, Outcome::Kept),
             ([[50, 50], [51, 50]], false, Outcome::Kept),
@@ -248,7 +248,11 @@ mod tests {
             });
             assert_eq!(found, expected, "{calls:?}");
         }
-        let falls = |_, number| run(if number == 1 { 101 } else { 1 });
+        let falls = |_, number| {
+            let mut profile = run(if number == 1 { 101 } else { 100 - number as u64 });
+            profile.tests[0].changes_files = true;
+            profile
+        };
         assert_eq!(outcome("default.max.calls = 100", falls), Outcome::Broken);
     }
 

@@ -86,7 +86,8 @@ impl Range {
         let passed = Vec::from_iter(passed.map(|(_, &value)| value));
         let later = bounds_after_distant_first(&passed).filter(|_| test.changes_files);
         let usual = later.or(bounds(&passed)).unwrap_or((low, high));
-        let judged = if test.failed_runs.is_empty() { values.first().copied().unwrap_or(low) } else { high };
+        let may_be_cold = test.changes_files && values.iter().skip(1).all(|&later| later < high);
+        let judged = if may_be_cold || !test.failed_runs.is_empty() { high } else { low };
         Self { low, high, runs: passed.len(), usual, judged }
     }
 
@@ -95,8 +96,8 @@ impl Range {
         Self { low: value, high: value, runs: 1, usual: (value, value), judged: value }
     }
 
-    /// The figure that a limit is held against. It is that of the first run, so that repeating a test cannot
-    /// acquit it, or of the worst run if the test failed in some.
+    /// The figure that a limit is held against. A test that merely varies is over a limit only if every run
+    /// is. The worst run counts if the test failed in some, or if it changes files and did most in its first.
     pub fn judged(self) -> u64 {
         self.judged
     }
