@@ -100,12 +100,10 @@ impl Output<'_> {
             output::write_file(&self.folder.join(name), &report.render(format)?)?;
         }
         record.write(self.folder)?;
-        output::emit(None, &report.text(self.top))?;
-        if let Some(advice) = advice {
-            output::emit(None, format!("\n{}\n", printable(advice)).as_bytes())?;
-        }
+        // The report comes last, so that its verdict is what stays on the screen.
         self.conclude(head, DIFF_PAGE);
-        Ok(())
+        terminal::say("");
+        output::emit(None, &report.text(self.top, advice.map(printable).as_deref()))
     }
 
     pub fn write_junit(&self, verdict: Option<&Verdict>, advice: Option<&str>) -> Result<()> {

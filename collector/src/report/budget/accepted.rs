@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
 use super::verdict::{Breach, Excess, Subject};
-use crate::profile::{Metric, Origin, TestKey};
+use crate::profile::{Metric, TestKey};
 use crate::report::diff::{Cause, METRICS, Place, Shift, TestDiff};
 use crate::report::select::qualified_label;
 use crate::support::io::input;
@@ -56,14 +56,9 @@ enum Grower {
     Test(String),
 }
 
-/// The user's own place that a cause is accepted for.
-fn place_of(cause: &Cause) -> &Place {
-    cause.via.as_ref().filter(|_| cause.place.origin != Origin::User).unwrap_or(&cause.place)
-}
-
 impl Grower {
     fn of(cause: &Cause) -> Self {
-        let Place { file, function, .. } = place_of(cause);
+        let Place { file, function, .. } = cause.own_line();
         Self::Function { file: file.as_deref().map(str::to_owned), function: function.to_string() }
     }
 }
@@ -196,7 +191,7 @@ impl Accepted {
             let totals = if over.is_empty() { BTreeMap::new() } else { totals(tests, metric, true) };
             let tests = tests.iter().filter(|test| is_suite_over || over.contains(test.key));
             for (cause, _) in tests.flat_map(|test| rises(test, metric)) {
-                let amount = (totals[&Grower::of(cause)], Some(place_of(cause).location()));
+                let amount = (totals[&Grower::of(cause)], Some(cause.own_line().location()));
                 wanted.entry(Grower::of(cause)).or_default().entry(metric).or_insert(amount);
             }
         }

@@ -1,5 +1,7 @@
 //! Checks tests, one-time work and the suite against their budgets.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::Budgets;
@@ -26,10 +28,15 @@ fn heaviest_line(view: &View, test: &SelectedTest, metric: Metric) -> Option<Pla
     Some(Place { function, file, line: key.line, origin: Origin::User, in_base: false, edited: false })
 }
 
-fn largest_rise<'a>(compared: &'a TestDiff, metric: Metric) -> Option<&'a Cause> {
-    let rise = |cause: &&Cause| cause.delta.get(metric).filter(|&by| by > 0);
-    let risen = compared.causes.iter().filter(|cause| rise(cause).is_some());
-    risen.max_by_key(|cause| (rise(cause), cause.is_edited()))
+/// The user's line that grew most in these tests: its largest cause, and all of its growth.
+fn largest_rise<'a>(tests: &[&'a TestDiff], metric: Metric) -> Option<(&'a Cause, i128)> {
+    let rise = |cause: &Cause| cause.delta.get(metric).unwrap_or(0);
+    let mut lines: BTreeMap<String, (&Cause, i128)> = BTreeMap::new();
+    for cause in tests.iter().flat_map(|test| &test.causes).filter(|cause| rise(cause) > 0) {
+        let (largest, sum) = lines.entry(cause.own_line().location()).or_insert((cause, 0));
+        (*largest, *sum) = (std::cmp::max_by_key(*largest, cause, |it| rise(it)), *sum + rise(cause));
+    }
+    lines.into_values().max_by_key(|(cause, sum)| (*sum, cause.is_edited()))
 }
 
 /// The most that the selected calls' own peak can be, if only their share of a larger peak is recorded.
@@ -157,7 +164,7 @@ impl Judge<'_> {
 
         let unknown = findings.iter().find(|(_, finding)| finding.is_none()).map(|&(metric, _)| metric);
         for (metric, excess) in findings.into_iter().filter_map(|(metric, it)| Some((metric, it??))) {
-            let cause = compared.and_then(|compared| largest_rise(compared, metric));
+            let (cause, rise) = largest_rise(compared.as_slice(), metric).unzip();
             let place =
                 cause.map(|cause| cause.place.clone()).or_else(|| heaviest_line(&self.view, test, metric));
             let (key, own_key, via) =
@@ -171,6 +178,7 @@ impl Judge<'_> {
                 excess,
                 place,
                 via,
+                rise,
             });
         }
         match unknown {
@@ -264,12 +272,20 @@ impl Judge<'_> {
         }
         self.verdict.held_sums |= !findings.is_empty();
         for (metric, excess) in findings.into_iter().filter_map(|(metric, it)| Some((metric, it??))) {
-            let causes = diff.map(Diff::shared_causes).unwrap_or_default();
-            let rise = |shared: &&diff::SharedCause| shared.total.get(metric).filter(|&by| by > 0);
-            let cause = causes.iter().filter(|it| rise(it).is_some()).max_by_key(rise).map(|it| it.cause);
+            let (cause, rise) = largest_rise(&compared, metric).unzip();
             let (place, via) = (cause.map(|it| it.place.clone()), cause.and_then(|it| it.via.clone()));
             let (subject, key, own_key, label) = (Subject::Suite, key.clone(), key.clone(), SUITE.to_owned());
-            self.verdict.breaches.push(Breach { subject, key, own_key, label, metric, excess, place, via });
+            self.verdict.breaches.push(Breach {
+                subject,
+                key,
+                own_key,
+                label,
+                metric,
+                excess,
+                place,
+                via,
+                rise,
+            });
         }
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::amount::Amount;
-use crate::profile::{Metric, Recording, TestKey};
+use crate::profile::{Metric, Origin, Recording, TestKey};
 use crate::report::diff::{Place, Range, Shift};
 use crate::report::select::wording::unit;
 use crate::support::text::{counted, grouped};
@@ -54,11 +54,19 @@ pub struct Breach {
     pub excess: Excess,
     /// The line that grew most, or else the one that holds most.
     pub place: Option<Place>,
-    /// As in [`Cause::via`].
+    /// As in [`Cause::via`](crate::report::diff::Cause::via).
     pub via: Option<Place>,
+    /// How much of the growth is that of [`Self::own_line`].
+    pub rise: Option<i128>,
 }
 
 impl Breach {
+    /// As in [`Cause::own_line`](crate::report::diff::Cause::own_line).
+    pub fn own_line(&self) -> Option<&Place> {
+        let place = self.place.as_ref()?;
+        self.via.as_ref().filter(|_| place.origin != Origin::User).or(Some(place))
+    }
+
     pub fn is_growth(&self) -> bool {
         matches!(self.excess, Excess::Growth { .. })
     }

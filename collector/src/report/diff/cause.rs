@@ -49,6 +49,8 @@ pub struct Cause {
     pub grown_at: Option<Place>,
     /// The line allocates more, and each of its blocks is freed before the next allocation.
     pub is_temporary: bool,
+    /// All of its calls are one-time work, which every test that needs it does again.
+    pub is_once: bool,
 }
 
 /// What makes the causes in different tests one and the same cause.
@@ -60,6 +62,7 @@ pub struct CauseKey {
     function: Option<Arc<str>>,
     in_base: bool,
     call: Option<Arc<str>>,
+    via: Option<String>,
     /// Gains and losses stay apart, or they would hide each other.
     is_growth: bool,
 }
@@ -68,7 +71,20 @@ impl Cause {
     pub fn key(&self) -> CauseKey {
         let Place { function, file, line, in_base, .. } = self.place.clone();
         let function = line.is_none().then_some(function);
-        CauseKey { file, line, function, in_base, call: self.call.clone(), is_growth: self.delta.is_growth() }
+        CauseKey {
+            file,
+            line,
+            function,
+            in_base,
+            call: self.call.clone(),
+            via: self.via.as_ref().map(Place::location),
+            is_growth: self.delta.is_growth(),
+        }
+    }
+
+    /// The user's line that the cause is charged to. For a line of a dependency, that is the line that calls it.
+    pub fn own_line(&self) -> &Place {
+        self.via.as_ref().filter(|_| self.place.origin != Origin::User).unwrap_or(&self.place)
     }
 
     /// Whether the change edited the line or one that leads to it.

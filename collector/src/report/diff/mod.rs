@@ -33,7 +33,7 @@ pub use pair::{Change, TestDiff};
 pub use shared::SharedCause;
 pub use spread::{Range, Shift};
 pub use stacks::{MatchedFrame, MatchedStack, SideStack};
-pub use total::Total;
+pub use total::{Sum, Total};
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
@@ -147,8 +147,7 @@ impl<'a> Diff<'a> {
         tests
     }
 
-    /// Each cause once, with the tests that it affects. Causes in edited lines come first, and larger ones
-    /// before smaller.
+    /// Each cause once, with the tests that it hit, largest first.
     pub fn shared_causes(&self) -> Vec<SharedCause<'_>> {
         shared::gather(&self.tests)
     }

@@ -64,10 +64,9 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Finds the caller that a reviewer will recognise: an edited line on the stack, or else the user's line
-    /// that calls into a dependency. Of several, it picks the one whose figures moved most.
-    fn via(&self, pair: &Pair<'a>, place: &Place, delta: Delta) -> Option<Place> {
-        let (metric, by) = delta.moved().next().filter(|_| !place.edited)?;
+    /// The sites of a line, grouped by the caller that a reviewer knows: an edited line, or else the user's
+    /// line that calls into a dependency.
+    fn callers(&self, pair: &Pair<'a>, place: &Place) -> Vec<Pair<'a>> {
         let charges = [BASE, HEAD].map(|index| {
             let in_base = index == BASE;
             let to_caller = |charge: &Charge<'a>| {
@@ -79,10 +78,41 @@ impl<'a> Search<'a> {
             };
             pair[index].iter().flat_map(|line| &line.charges).map(to_caller).collect()
         });
-        let callers = align::pairs(charges, self.sides, self.edits);
-        let share = |pair: &&Pair| self.delta(pair).get(metric).unwrap_or(0) * by.signum();
-        let (line, in_base) = newer_side(callers.iter().max_by_key(share)?)?;
+        if place.edited { Vec::new() } else { self.join_moved(align::pairs(charges, self.sides, self.edits)) }
+    }
+
+    fn caller_place(&self, caller: &Pair<'a>) -> Option<Place> {
+        let (line, in_base) = newer_side(caller)?;
         line.frame.map(|_| self.place(line, in_base))
+    }
+
+    /// Gives each caller of the cause's line its own part of the change. If the parts do not add up, as
+    /// after a smaller reserve, the cause stays whole, and goes to the caller that moved most.
+    fn split_by_caller(&self, pair: &Pair<'a>, cause: Cause) -> Vec<Cause> {
+        let Some((metric, by)) = cause.delta.moved().next() else { return Vec::new() };
+        let callers = self.callers(pair, &cause.place);
+        let part =
+            |caller: &Pair| self.within_total(self.certain(caller).unwrap_or_else(|| self.delta(caller)));
+        let mut parts = Vec::from_iter(callers.iter().map(|caller| (caller, part(caller))));
+        parts.retain(|(_, delta)| delta.moved().next().is_some());
+        let adds_up = |metric| {
+            parts.iter().map(|(_, delta)| delta.get(metric)).sum::<Option<i128>>() == cause.delta.get(metric)
+        };
+        if parts.len() > 1 && [metric, Metric::Calls, Metric::Bytes].into_iter().all(adds_up) {
+            let part = |(caller, delta)| Cause { via: self.caller_place(caller), delta, ..cause.clone() };
+            return parts.into_iter().map(part).collect();
+        }
+        let share = |caller: &&Pair| self.delta(caller).get(metric).unwrap_or(0) * by.signum();
+        vec![Cause { via: callers.iter().max_by_key(share).and_then(|it| self.caller_place(it)), ..cause }]
+    }
+
+    /// A line answers only for the part of the test's change in peak that it can have made.
+    fn within_total(&self, delta: Delta) -> Delta {
+        let peak = self.total.get(Metric::Peak).unwrap_or(0);
+        Delta::from_fn(|metric| match metric {
+            Metric::Peak => delta.get(metric).map(|by| by.clamp(peak.min(0), peak.max(0))),
+            _ => delta.get(metric),
+        })
     }
 
     fn call(&self, line: &Line, in_base: bool) -> Option<Arc<str>> {
@@ -93,12 +123,7 @@ impl<'a> Search<'a> {
     fn cause(&self, pair: &Pair<'a>) -> Option<Cause> {
         let raw =
             self.certain(pair).filter(|it| it.moved().next().is_some()).unwrap_or_else(|| self.delta(pair));
-        // A line is blamed for no more of a change in the peak than the test's own peak changed.
-        let peak = self.total.get(Metric::Peak).unwrap_or(0);
-        let delta = Delta::from_fn(|metric| match metric {
-            Metric::Peak => raw.get(metric).map(|by| by.clamp(peak.min(0), peak.max(0))),
-            _ => raw.get(metric),
-        });
+        let delta = self.within_total(raw);
         let (line, in_base) = newer_side(pair)?;
         let place = self.place(line, in_base);
         let rose = |metric| delta.get(metric).is_some_and(|by| by > 0);
@@ -106,7 +131,8 @@ impl<'a> Search<'a> {
         Some(Cause {
             call: self.call(line, in_base),
             type_: moved_type(pair, delta),
-            via: self.via(pair, &place, delta),
+            via: None,
+            is_once: pair.iter().flatten().flat_map(|line| &line.charges).all(|charge| charge.site.once),
             growth: growth.filter(|growth| growth.steps > 1 && rose(Metric::Reallocs)),
             shares_growth: remarks::shares_growth(&line.figures),
             grown_at: None,
@@ -131,7 +157,8 @@ impl<'a> Search<'a> {
             }
         }
         // A line is dropped if only its share of the peak moved, while the peak itself did not.
-        causes.into_iter().flatten().filter(|cause| cause.delta.moved().next().is_some()).collect()
+        let found = pairs.iter().zip(causes).filter_map(|(pair, cause)| Some((pair, cause?)));
+        found.flat_map(|(pair, cause)| self.split_by_caller(pair, cause)).collect()
     }
 
     /// Pairs a line that vanished with one that appeared with the same figures: its code was

@@ -106,7 +106,7 @@ fn a_dependency_is_blamed_with_the_line_that_calls_it() {
 }
 
 #[test]
-fn a_shared_cause_is_told_once_and_an_edited_line_first() {
+fn a_shared_cause_is_told_once_and_the_largest_first() {
     let sites: &[SampleSite] =
         &[(&["demo::big@b.rs:1", CLONE], 900, 900), (&["demo::f@a.rs:4", CLONE], 2, 2)];
     let (base, head) =
@@ -116,7 +116,7 @@ fn a_shared_cause_is_told_once_and_an_edited_line_first() {
     let summary =
         |shared: &SharedCause| (shared.cause.place.line, shared.total.get(Metric::Calls), shared.tests.len());
     let shared: Vec<_> = diff.shared_causes().iter().map(summary).collect();
-    assert_eq!(shared, [(Some(4), Some(4), 2), (Some(1), Some(1800), 2)]);
+    assert_eq!(shared, [(Some(1), Some(1800), 2), (Some(4), Some(4), 2)]);
     assert_eq!(diff.tests[0].causes[0].place.line, Some(1));
 }
 

@@ -1,40 +1,73 @@
-//! The change of a whole suite as one figure.
+//! The change of a whole suite, in a few figures.
 
 use rustc_hash::FxHashSet;
 
-use super::{Diff, METRICS, Shift};
-use crate::profile::{Metric, Scope};
+use super::{BASE, Diff, HEAD, METRICS, Shift, TestDiff};
+use crate::profile::{Metric, Scope, Site, Test};
 
-/// The suite's change in the first of [`METRICS`] that changed in any test.
+/// The suite's change in one metric. For `peak`, the tests' peaks are added up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Total {
+pub struct Sum {
     pub metric: Metric,
-    /// The sum over the tests that changed. Peaks do not add up, so for `peak` it is the largest.
     pub by: i128,
-    /// The base's figure for the same tests.
+    /// The base's figure, over all the tests that were compared.
     pub base: i128,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Total {
+    /// Calls, bytes and peak, as far as they are known. If none of those changed, the first metric that did.
+    pub sums: Vec<Sum>,
     pub tests: usize,
-    /// How many of the changed tests went up.
-    pub grown: usize,
 }
 
 impl Diff<'_> {
     /// Returns `None` if no change is known in that scope.
     pub fn total(&self, scope: Scope) -> Option<Total> {
-        let tests: Vec<_> = self.tests.iter().map(|test| (test, test.shifts_in(scope))).collect();
-        METRICS.into_iter().enumerate().find_map(|(at, metric)| {
-            let moved = || {
-                tests.iter().filter_map(|(test, all)| Some((test, all[at].filter(|it| it.certain() != 0)?)))
+        let tests = Vec::from_iter(self.tests.iter().map(|test| (test, test.shifts_in(scope))));
+        let has_moved = |shift: &Option<Shift>| shift.is_some_and(|it| it.certain() != 0);
+        let first = (0..METRICS.len()).filter(|&at| tests.iter().any(|(_, shifts)| has_moved(&shifts[at])));
+        let moved = Vec::from_iter(first.map(|at| METRICS[at]));
+        let usual = [Metric::Calls, Metric::Bytes, Metric::Peak];
+        let shown =
+            if moved.iter().any(|metric| usual.contains(metric)) { &usual } else { moved.get(..1)? };
+
+        let sum = |(at, &metric): (usize, &Metric)| {
+            let known = Vec::from_iter(tests.iter().filter_map(|&(test, shifts)| Some((test, shifts[at]?))));
+            let changed = || known.iter().filter(|(_, shift)| shift.certain() != 0);
+            let repeats = |tests: &mut dyn Iterator<Item = &(&TestDiff, Shift)>, side| {
+                self.repeated_work(tests.map(|it| it.0), side, scope, metric)
             };
-            let parts = moved().map(|(_, shift)| (shift.certain(), i128::from(shift.base.high)));
-            let (by, base) = match metric {
-                Metric::Peak => parts.max_by_key(|(by, _)| by.abs())?,
-                _ => parts.reduce(|a, b| (a.0 + b.0, a.1 + b.1))?,
-            };
-            let count = |is_wanted: fn(Shift) -> bool| {
-                FxHashSet::from_iter(moved().filter(|it| is_wanted(it.1)).map(|(test, _)| test.owner())).len()
-            };
-            Some(Total { metric, by, base, tests: count(|_| true), grown: count(|it| it.certain() > 0) })
-        })
+            let by = changed().map(|(_, shift)| shift.certain()).sum::<i128>();
+            let base = known.iter().map(|(_, shift)| i128::from(shift.base.high)).reduce(|a, b| a + b)?;
+            let by = by - repeats(&mut changed(), HEAD) + repeats(&mut changed(), BASE);
+            Some(Sum { metric, by, base: base - repeats(&mut known.iter(), BASE) })
+        };
+        let sums =
+            METRICS.iter().enumerate().filter(|(_, metric)| shown.contains(metric)).filter_map(sum).collect();
+        let changed =
+            tests.iter().filter(|(test, shifts)| !test.is_one_time_work() && shifts.iter().any(has_moved));
+        Some(Total { sums, tests: FxHashSet::from_iter(changed.map(|(test, _)| test.owner())).len() })
+    }
+
+    /// By how much the sum over `tests` is too high, because each of them does the same one-time work again.
+    fn repeated_work<'t>(
+        &self,
+        tests: impl Iterator<Item = &'t TestDiff<'t>>,
+        side: usize,
+        scope: Scope,
+        metric: Metric,
+    ) -> i128 {
+        if !matches!(metric, Metric::Calls | Metric::Bytes) {
+            return 0;
+        }
+        let tests = tests.filter_map(|test| [test.base, test.head][side]);
+        let tests = tests.filter(|test| test.all_calls().sites.iter().any(|site| site.once));
+        let tests = Vec::from_iter(tests.map(|test| test.in_scope(scope)));
+        let of = |test: &Test| {
+            test.sites.iter().filter(|site| site.once).map(|site: &Site| i128::from(metric.of(site))).sum()
+        };
+        let once = [self.base, self.head][side].stored.one_time_work(tests.iter().map(|test| &**test));
+        tests.iter().map(|test| -> i128 { of(test) }).sum::<i128>() - of(&once)
     }
 }

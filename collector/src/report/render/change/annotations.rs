@@ -69,13 +69,12 @@ pub fn commands(report: DiffReport, locate: impl Fn(&str, u32) -> Option<Anchor>
     for shared in
         report.diff.shared_causes().into_iter().filter(|it| it.cause.is_edited() || !it.only_inputs())
     {
-        let cause = shared.cause;
-        let Some(anchor) = anchor(Some(&cause.place), cause.via.as_ref()).filter(|at| !marked.contains(at))
+        let Some(anchor) = anchor(Some(shared.route().0), shared.route().1).filter(|at| !marked.contains(at))
         else {
             continue;
         };
         let message = [phrases::sentence(&shared, plain)].into_iter().chain(phrases::details(&shared, plain));
-        let (list, kind, title) = if cause.delta.is_growth() {
+        let (list, kind, title) = if shared.total.is_growth() {
             (&mut warnings, "warning", "Allocates more")
         } else {
             (&mut notices, "notice", "Allocates less")

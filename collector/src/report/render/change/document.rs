@@ -1,13 +1,16 @@
-//! Fitting sections of Markdown into a number of bytes, by dropping the least important entries.
+//! Fits sections of text into a number of bytes or lines, by dropping the least important entries.
 
 use crate::support::text::grouped;
 
 /// Every section gets this many entries before any gets more.
-const FIRST_ROUND: usize = 5;
-/// Room for a section's count of the entries left out.
-const COUNT_BYTES: usize = 64;
-const CUT_NOTICE: &str = "\n_This report was cut to fit GitHub's size limit, by leaving out the least important \
-                          entries. `diff.json` or `alloc-flame diff --format json` has all of them._\n";
+const FIRST_ROUND: usize = 3;
+
+/// How a format measures its text, and how it says that entries were left out.
+pub struct Medium {
+    pub size: fn(&str) -> usize,
+    pub more: fn(String) -> String,
+    pub cut_notice: &'static str,
+}
 
 /// The order in which sections are given room.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +23,6 @@ pub enum Rank {
     NoVerdict,
     MoreCauses,
     MoreChangedTests,
-    Unstable,
     Other,
 }
 
@@ -32,19 +34,21 @@ pub struct Section {
     pub closing: &'static str,
 }
 
-/// Joins `start`, the sections that have entries, and `end`, in at most `limit` bytes. The limit must leave
-/// room for `start`, `end` and the sections' openings and closings.
-pub fn fit(start: &str, mut sections: Vec<Section>, end: &str, limit: usize) -> String {
+/// Joins `start`, the sections that have entries, and `end`, within `limit`. The limit must leave room for
+/// `start`, `end` and the sections' own words.
+pub fn fit(medium: &Medium, start: &str, mut sections: Vec<Section>, end: &str, limit: usize) -> String {
+    let (size, more) = (medium.size, |count: usize| (medium.more)(grouped(count as u64)));
     sections.retain(|section| !section.entries.is_empty());
-    let frames: usize = sections.iter().map(|it| it.opening.len() + it.closing.len() + COUNT_BYTES).sum();
-    let mut room = limit.saturating_sub(start.len() + end.len() + frames + CUT_NOTICE.len());
+    let frame = |it: &Section| size(&it.opening) + size(it.closing) + size(&more(it.entries.len()));
+    let fixed = size(start) + size(end) + size(medium.cut_notice) + sections.iter().map(frame).sum::<usize>();
+    let mut room = limit.saturating_sub(fixed);
     let mut by_rank: Vec<usize> = (0..sections.len()).collect();
     by_rank.sort_by_key(|&at| sections[at].rank);
     let mut kept = vec![0; sections.len()];
-    for most in [FIRST_ROUND, usize::MAX] {
+    for most in [1, FIRST_ROUND, usize::MAX] {
         for &at in &by_rank {
             for entry in sections[at].entries.iter().take(most).skip(kept[at]) {
-                let Some(left) = room.checked_sub(entry.len()) else { break };
+                let Some(left) = room.checked_sub(size(entry)) else { break };
                 room = left;
                 kept[at] += 1;
             }
@@ -56,10 +60,10 @@ pub fn fit(start: &str, mut sections: Vec<Section>, end: &str, limit: usize) -> 
         text.push_str(&section.opening);
         text.extend(section.entries[..kept].iter().map(String::as_str));
         if let dropped @ 1.. = section.entries.len() - kept {
-            text.push_str(&format!("\n_{} more not shown._\n", grouped(dropped as u64)));
+            text.push_str(&more(dropped));
             is_cut = true;
         }
         text.push_str(section.closing);
     }
-    text + if is_cut { CUT_NOTICE } else { "" } + end
+    text + if is_cut { medium.cut_notice } else { "" } + end
 }

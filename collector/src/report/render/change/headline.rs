@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::DiffReport;
 use super::phrases::{magnitude, tests};
 use crate::profile::Scope;
-use crate::report::diff::{Change, Diff, TestDiff, Total};
+use crate::report::diff::{Change, Diff, Sum, TestDiff, Total};
 use crate::report::select::wording::unit;
 use crate::support::text::{counted, grouped};
 
@@ -21,32 +21,39 @@ fn percentage(by: i128, base: i128) -> String {
     }
 }
 
-/// `937 fewer calls (−4.1%) in 44 tests`.
-fn sentence(Total { metric, by, base, tests: count, grown }: Total) -> String {
+/// `937 fewer calls (−4.1%)`.
+fn phrase(Sum { metric, by, base }: Sum) -> String {
     let unit = unit(metric, magnitude(by));
-    let amount = match by {
+    match by {
         0 => format!("as many {unit}"),
         _ => {
             let direction = if by > 0 { "more" } else { "fewer" };
             format!("{} {direction} {unit}{}", grouped(magnitude(by)), percentage(by, base))
         }
-    };
-    let mixed = (1..count).contains(&grown).then(|| format!(", {} of them up", grouped(grown as u64)));
-    format!("{amount} in {}{}", tests(count), mixed.unwrap_or_default())
+    }
+}
+
+/// `937 fewer calls (−4.1%), 120 more bytes (+0.2%), as many bytes at peak, in 44 tests`.
+fn sentence(total: Total) -> String {
+    let place = if total.tests == 0 { "one-time work".to_owned() } else { tests(total.tests) };
+    format!("{}, in {place}", Vec::from_iter(total.sums.into_iter().map(phrase)).join(", "))
 }
 
 /// Counts the tests that `is_wanted` accepts. A test and the binaries that it spawned count as one.
 fn count(diff: &Diff, is_wanted: impl Fn(&TestDiff) -> bool) -> usize {
-    FxHashSet::from_iter(diff.tests.iter().filter(|test| is_wanted(test)).map(TestDiff::owner)).len()
+    FxHashSet::from_iter(
+        diff.tests.iter().filter(|test| !test.is_one_time_work() && is_wanted(test)).map(TestDiff::owner),
+    )
+    .len()
 }
 
-/// The totals as sentences, the library's first.
-pub fn totals(diff: &Diff) -> String {
+/// The totals as sentences, the library's first. Each is followed by `gap`.
+pub fn totals(diff: &Diff, gap: char) -> String {
     let (library, all) = (diff.total(Scope::Library), diff.total(Scope::All));
     let compared = || diff.tests.iter().filter(|test| test.change.is_comparable());
     let is_known = |test: &TestDiff| test.base.iter().chain(&test.head).all(|side| side.knows_library);
     if !compared().any(is_known) {
-        return all.map(|all| format!("{}. ", sentence(all))).unwrap_or_default();
+        return all.map(|all| format!("{}.{gap}", sentence(all))).unwrap_or_default();
     }
     if library.is_none() && all.is_none() {
         return String::new();
@@ -66,11 +73,11 @@ pub fn totals(diff: &Diff) -> String {
         0 => String::new(),
         unstable => format!(", unstable in {}", tests(unstable)),
     };
-    format!("Library: {library}{unknown}. Overall: {all}{unstable}. ")
+    format!("Library: {library}{unknown}.{gap}Overall: {all}{unstable}.{gap}")
 }
 
-pub fn headline(report: DiffReport) -> String {
-    totals(report.diff) + &counts(report)
+pub fn headline(report: DiffReport, gap: char) -> String {
+    totals(report.diff, gap) + &counts(report)
 }
 
 /// `3 of 40 tests changed`. The second number counts only the tests that could be compared.
@@ -80,6 +87,9 @@ pub fn changed(diff: &Diff) -> String {
         _ if compared == 0 => "No test could be compared".to_owned(),
         0 if diff.total(Scope::Library).or(diff.total(Scope::All)).is_none() => {
             format!("No change in {}", tests(compared))
+        }
+        0 if diff.with(Change::Changed).next().is_some() => {
+            format!("Only one-time work changed in {}", tests(compared))
         }
         0 => format!("No change in the compared calls of {}", tests(compared)),
         changed => format!("{} of {} changed", grouped(changed as u64), tests(compared)),

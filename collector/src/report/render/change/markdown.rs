@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::document::{self, Rank, Section};
+use super::document::{self, Medium, Rank, Section};
 use super::headline::headline;
 use super::phrases::{self, clipped};
 use super::{DiffReport, tree};
@@ -12,14 +12,22 @@ use crate::report::render::errors::in_tests;
 use crate::report::select::wording::plain;
 use crate::support::text::grouped;
 
-/// GitHub's limit is in characters, so this many bytes always fit.
-pub const COMMENT_BYTES: usize = 65_536;
+const MARKDOWN: Medium = Medium {
+    size: str::len,
+    more: |count| format!("\n_{count} more not shown._\n"),
+    cut_notice: "\n_The least important entries are left out. `diff.html` and `diff.json` have all of them._\n",
+};
+
+/// A comment is to be read on a pull request's page. GitHub would take 65,536 characters.
+pub const COMMENT_BYTES: usize = 9_900;
+/// GitHub's limit for a job summary.
 pub const SUMMARY_BYTES: usize = 1 << 20;
 
 /// This many entries of a section are in view, and the rest are folded away.
-const UNFOLDED: usize = 10;
+const UNFOLDED: usize = 5;
+const TESTS_PER_LINE: usize = 3;
 const NOTES_PER_ROW: usize = 3;
-const TREES: usize = 5;
+const TREES: usize = 3;
 const LONGEST_NAME: usize = 240;
 
 /// A name or path as a code span, in which nothing is markup, a mention or a link.
@@ -113,7 +121,7 @@ fn split(mut entries: Vec<String>) -> (Vec<String>, Vec<String>) {
 /// The report's heading and headline.
 pub fn heading(report: DiffReport) -> String {
     let selection = report.diff.selection().map(|sentence| format!("\n{}\n", prose(&sentence)));
-    format!("### Allocations\n\n{}.\n{}", headline(report), selection.unwrap_or_default())
+    format!("### Allocations\n\n{}.\n{}", headline(report, ' '), selection.unwrap_or_default())
 }
 
 /// The report in at most `limit` bytes. `footer` is Markdown that ends it, such as links.
@@ -124,7 +132,7 @@ pub fn markdown(report: DiffReport, footer: &str, limit: usize) -> String {
     let reason = |label: &str, reason: &str| item(format!("{}: {}", code(label), prose(reason)), None);
     let offences = report.verdict.map(phrases::offences).unwrap_or_default();
     let (offences, more_offences) =
-        split(offences.iter().map(|it| item(it.heading(code), it.lines(UNFOLDED, code))).collect());
+        split(offences.iter().map(|it| item(it.heading(code), it.lines(TESTS_PER_LINE, code))).collect());
     let unjudged = report.verdict.iter().flat_map(|verdict| phrases::unjudged(verdict, &diff.tests));
     let shared = diff.shared_causes();
     let (causes, more_causes) = split(shared.iter().map(cause).collect());
@@ -145,11 +153,6 @@ pub fn markdown(report: DiffReport, footer: &str, limit: usize) -> String {
             "Budget not judged",
             unjudged.map(|(label, why)| reason(label, why)).collect(),
         ),
-        table(folded(
-            Rank::Unstable,
-            "Unstable, and within their own spread",
-            diff.with(Change::Unstable).map(row).collect(),
-        )),
     ]);
     for (change, heading) in phrases::NOT_COMPARED {
         let entries =
@@ -157,5 +160,6 @@ pub fn markdown(report: DiffReport, footer: &str, limit: usize) -> String {
         let is_trouble = matches!(change, Change::Failed | Change::Incomplete);
         sections.push(folded(if is_trouble { Rank::NoVerdict } else { Rank::Other }, heading, entries));
     }
-    document::fit(&heading(report), sections, footer, limit)
+    let unstable = phrases::unstable(diff, code).map(|sentence| format!("\n{sentence}.\n"));
+    document::fit(&MARKDOWN, &heading(report), sections, &(unstable.unwrap_or_default() + footer), limit)
 }

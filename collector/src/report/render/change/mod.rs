@@ -27,6 +27,9 @@ pub use text::budgets;
 use crate::report::budget::Verdict;
 use crate::report::diff::Diff;
 
+const HOW_TO_ACCEPT: &str = "\nIf this growth is intended, run `alloc-flame accept` after `alloc-flame test --base`, \
+    and commit the file that it writes.\n";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// For a terminal
@@ -64,19 +67,20 @@ pub struct DiffReport<'a> {
 impl DiffReport<'_> {
     pub fn render(self, format: Format) -> Result<Vec<u8>> {
         match format {
-            Format::Text => Ok(self.text(None)),
-            Format::Markdown => Ok(markdown(self, "", COMMENT_BYTES).into_bytes()),
+            Format::Text => Ok(self.text(None, None)),
+            Format::Markdown => {
+                let can_accept = self.verdict.is_some_and(Verdict::has_growth_to_accept);
+                Ok(markdown(self, if can_accept { HOW_TO_ACCEPT } else { "" }, COMMENT_BYTES).into_bytes())
+            }
             Format::Json => json::report(self),
             Format::Html => super::html::comparison(self.diff, page::review(self)),
             Format::Svg => graph(self.diff, None, None),
         }
     }
 
-    /// The report as text, with at most `top` entries under each heading.
-    pub fn text(self, top: Option<usize>) -> Vec<u8> {
-        (text::report(self, top)
-            + &super::errors::text(&self.diff.errors(), !self.diff.head.stored.fails_guard()))
-            .into_bytes()
+    /// The text fits a screen, unless `top` asks for a number of entries under each heading.
+    pub fn text(self, top: Option<usize>, how_to_accept: Option<&str>) -> Vec<u8> {
+        text::report(self, top, how_to_accept).into_bytes()
     }
 
     fn warnings(&self) -> impl Iterator<Item = &String> {

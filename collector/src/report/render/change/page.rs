@@ -20,7 +20,7 @@ fn cause(diff: &Diff, shared: &SharedCause) -> Finding {
     let hint = shared.cause.hint(plain).map(|hint| format!(" Hint: {hint}."));
     Finding {
         sentence: format!("{}.{}", phrases::sentence(shared, plain), hint.unwrap_or_default()),
-        spot: spot(diff, &shared.cause.place),
+        spot: spot(diff, shared.route().0),
         test: shared.tests.first().map(|(test, _)| plain(&test.label)),
         ..Finding::default()
     }
@@ -69,7 +69,7 @@ fn remarks(test: &TestDiff) -> Vec<String> {
 pub fn review(report: DiffReport) -> Review {
     let diff = report.diff;
     let inputs = inputs(diff).map(|clause| format!("Note that {clause}."));
-    let sentence = (totals(diff) + &inputs.unwrap_or_default()).trim_end().to_owned();
+    let sentence = (totals(diff, ' ') + &inputs.unwrap_or_default()).trim_end().to_owned();
     let overall = (!sentence.is_empty()).then(|| Finding { sentence, ..Finding::default() });
     let causes = diff.shared_causes();
     Review {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::profile::{Metric, Scope, Status};
 use crate::report::budget::{Breach, Excess, Verdict};
-use crate::report::diff::{Cause, Change, Delta, METRICS, Place, Range, SharedCause, Shift, TestDiff};
+use crate::report::diff::{Cause, Change, Delta, Diff, METRICS, Place, Range, SharedCause, Shift, TestDiff};
 use crate::report::select::Caveat;
 use crate::report::select::wording::{first_few, unit};
 use crate::support::text::{counted, grouped};
@@ -108,8 +108,12 @@ fn call(cause: &Cause, quote: Quote) -> String {
 
 /// `parse_large: +1,200 calls at src/parser.rs:88`, or `200 tests: ..`.
 pub fn sentence(shared: &SharedCause, quote: Quote) -> String {
-    let who = if let [(only, _)] = shared.tests[..] { quote(&only.label) } else { tests(shared.tests.len()) };
-    let route = route(&shared.cause.place, shared.cause.via.as_ref(), quote);
+    let who = match shared.tests[..] {
+        _ if shared.cause.is_once => "One-time work".to_owned(),
+        [(only, _)] => quote(&only.label),
+        _ => tests(shared.tests.len()),
+    };
+    let route = route(shared.route().0, shared.route().1, quote);
     let edited = match shared.cause.is_edited() {
         true => " (edited)",
         false if shared.only_inputs() => " (from other inputs)",
@@ -120,16 +124,18 @@ pub fn sentence(shared: &SharedCause, quote: Quote) -> String {
 
 /// The lines that follow a cause's [`sentence`].
 pub fn details(shared: &SharedCause, quote: Quote) -> impl Iterator<Item = String> + use<> {
-    [Some(call(shared.cause, quote)), hardest_hit(shared, quote), shared.cause.hint(quote)]
-        .into_iter()
-        .flatten()
+    let call = match shared.lines {
+        0 | 1 => call(shared.cause, quote),
+        lines => format!("on {lines} lines of dependencies, most in {}", call(shared.cause, quote)),
+    };
+    [Some(call), hardest_hit(shared, quote), shared.cause.hint(quote)].into_iter().flatten()
 }
 
 /// `in a (+3), b (+2) and 198 more`, for a cause that hit several tests.
 fn hardest_hit(shared: &SharedCause, quote: Quote) -> Option<String> {
     let (metric, _) = shared.total.moved().next().filter(|_| shared.tests.len() > 1)?;
-    let part = |(test, cause): &(&TestDiff, &Cause)| {
-        format!("{} ({})", quote(&test.label), signed(cause.delta.get(metric).unwrap_or(0)))
+    let part = |(test, delta): &(&TestDiff, Delta)| {
+        format!("{} ({})", quote(&test.label), signed(delta.get(metric).unwrap_or(0)))
     };
     Some(format!("in {}", first_few(&shared.tests, part)))
 }
@@ -188,14 +194,19 @@ pub fn overshoot(breach: &Breach) -> u64 {
 pub fn offences(verdict: &Verdict) -> Vec<Offence<'_>> {
     let mut by_line: BTreeMap<_, Vec<&Breach>> = BTreeMap::new();
     for breach in &verdict.breaches {
-        by_line.entry(breach.place.as_ref().map(Place::location)).or_default().push(breach);
+        by_line.entry(breach.own_line().map(Place::location)).or_default().push(breach);
     }
     let badness = |test: &Vec<&Breach>| (test[0].metric, Reverse(overshoot(test[0])));
     let mut offences = Vec::new();
     for breaches in by_line.into_values() {
         let mut tests: Vec<_> = breaches.chunk_by(|a, b| a.label == b.label).map(<[_]>::to_vec).collect();
         tests.sort_by_key(badness);
-        offences.push(Offence { place: tests[0][0].place.as_ref(), via: tests[0][0].via.as_ref(), tests });
+        let first = tests[0][0];
+        let is_one_route =
+            tests.iter().flatten().all(|it| (&it.place, &it.via) == (&first.place, &first.via));
+        let (place, via) =
+            if is_one_route { (first.place.as_ref(), first.via.as_ref()) } else { (first.own_line(), None) };
+        offences.push(Offence { place, via, tests });
     }
     offences.sort_by_key(|offence| badness(&offence.tests[0]));
     offences
@@ -217,7 +228,9 @@ impl Offence<'_> {
                 format!("{} {unit} ({over} over the limit of {})", range(value), grouped(max))
             }
             Excess::Growth { shift, allowed } => {
-                format!("{} (allowed growth {allowed})", amount(breach.metric, shift.certain()))
+                let here = breach.rise.filter(|&rise| rise < shift.certain());
+                let here = here.map(|rise| format!("{} here; ", signed(rise))).unwrap_or_default();
+                format!("{} ({here}allowed growth {allowed})", amount(breach.metric, shift.certain()))
             }
         };
         let line = |test: &Vec<&Breach>| {
@@ -237,4 +250,31 @@ pub fn unjudged<'a>(verdict: &'a Verdict, listed: &[TestDiff]) -> Vec<(&'a str, 
     let failed = verdict.failed.iter().map(|label| (label.as_str(), "failed"));
     let unknown = verdict.unjudged.iter().map(|it| (it.label.as_str(), it.reason.as_str()));
     failed.chain(unknown).filter(|(label, _)| !listed.contains(label)).collect()
+}
+
+/// One sentence for all the tests that vary and have not changed.
+pub fn unstable(diff: &Diff, quote: Quote) -> Option<String> {
+    let unstable = Vec::from_iter(diff.with(Change::Unstable));
+    (!unstable.is_empty()).then(|| {
+        format!("Unstable, and within their own spread: {}", first_few(&unstable, |test| quote(&test.label)))
+    })
+}
+
+/// The verdict, its cause and the next step, as the last lines of a report. `how_to_accept` is a sentence.
+pub fn conclusion(verdict: &Verdict, how_to_accept: Option<&str>, quote: Quote) -> Vec<String> {
+    let mut lines = vec![format!("Verdict: {}.", verdict.summary())];
+    if let Some(worst) = offences(verdict).first() {
+        let (place, example) = (worst.place.map(|it| route(it, worst.via, quote)), &worst.lines(1, quote)[0]);
+        lines.push(format!("Cause: {example}, at {}.", place.as_deref().unwrap_or("no known line")));
+        let otherwise = how_to_accept.unwrap_or("If it has to, raise the budget.");
+        lines.push(format!("Next: allocate less there. {otherwise}"));
+    } else if let Some(label) = verdict.failed.first() {
+        lines.push(format!("Next: make {} pass, since a test that fails keeps no budget.", quote(label)));
+    } else if let Some(first) = verdict.unjudged.first() {
+        lines.push(format!("Cause: {}: {}.", quote(&first.label), quote(&first.reason)));
+        lines.push(
+            "Next: remove that cause, or lift the budget with \"unlimited\" in a [[test]] entry.".to_owned(),
+        );
+    }
+    lines
 }

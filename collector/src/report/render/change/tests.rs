@@ -1,6 +1,7 @@
 use super::*;
 use crate::profile::sample::{self, SampleSite};
 use crate::profile::{ErrorKind, HeapError, Layout, Profile, Site, Status};
+use crate::report::budget::Budgets;
 use crate::report::diff::Edits;
 use crate::report::select::SelectedProfile;
 
@@ -39,12 +40,12 @@ fn markdown_fits_and_keeps_what_matters() {
     head.tests[2000].sites[0].allocations = 999;
     head.tests[2999].status = Some(Status::Failed);
     let text = shown(&base, &head, Format::Markdown);
-    assert!((60_000..=COMMENT_BYTES).contains(&text.len()));
+    assert!((9_000..10_000).contains(&text.len()));
     assert!(
-        text.contains("+998 calls") && text.contains("failed in the head") && text.contains("cut to fit")
+        text.contains("+998 calls") && text.contains("failed in the head") && text.contains("are left out")
     );
     assert_eq!(text.matches("<details>").count(), text.matches("</details>").count());
-    assert!(!shown(&suite(3, 1, false), &suite(3, 2, false), Format::Markdown).contains("cut to fit"));
+    assert!(!shown(&suite(3, 1, false), &suite(3, 2, false), Format::Markdown).contains("are left out"));
 }
 
 #[test]
@@ -147,4 +148,86 @@ fn a_heap_error_is_annotated_at_its_line_and_its_type_stays_text() {
         markdown.contains(", 1 heap error.") && markdown.contains("- overrun: the `Vec<u8>"),
         "{markdown}"
     );
+}
+
+#[test]
+fn the_text_fits_a_screen_and_ends_with_the_verdict() {
+    let (base, mut head) = (suite(3000, 1, false), suite(3010, 2, false));
+    head.tests[2000].sites[0].allocations = 999;
+    head.tests[2999].status = Some(Status::Failed);
+    let [base, head] = [&base, &head].map(SelectedProfile::whole);
+    let diff = Diff::new(&base, &head, &Edits::default());
+    let budgets = Budgets::parse("b.toml".as_ref(), "default.growth.calls = 0").unwrap();
+    let report = DiffReport { diff: &diff, verdict: Some(&budgets.review(&diff)) };
+    let text = String::from_utf8(report.text(None, Some("Or accept it."))).unwrap();
+    let lines = Vec::from_iter(text.lines());
+    assert!((35..=43).contains(&lines.len()) && text.contains("failed in the head"), "{text}");
+    let [.., verdict, cause, next] = lines[..] else { panic!("{text}") };
+    assert!(
+        verdict.starts_with("Verdict: 2,999 tests over budget") && cause.contains("+998 calls"),
+        "{text}"
+    );
+    assert_eq!(next, "Next: allocate less there. Or accept it.");
+    assert!(report.text(Some(100), None).len() > 10 * text.len());
+    assert!(
+        String::from_utf8(report.render(Format::Markdown).unwrap()).unwrap().contains("`alloc-flame accept`")
+    );
+}
+
+#[test]
+fn the_headline_gives_shares_of_the_whole_suite() {
+    let side = |calls, bytes| {
+        sample::profile(&[
+            ("big", &[(&["demo::g@a.rs:1"], 990, 9000)]),
+            ("small", &[(&["demo::f@a.rs:7"], calls, bytes)]),
+        ])
+    };
+    let text = shown(&side(10, 1000), &side(20, 500), Format::Text);
+    assert!(
+        text.starts_with(
+            "10 more calls (+1.0%), 500 fewer bytes (−5.0%), as many bytes at peak, in 1 test.\n"
+        ),
+        "{text}"
+    );
+}
+
+#[test]
+fn each_caller_of_a_dependency_is_charged_its_own_growth() {
+    let side = |first, second| {
+        let [grow, push] = ["dep::grow@dep-1.0.0/src/lib.rs:5", "dep::push@dep-1.0.0/src/lib.rs:9"];
+        let sites: [SampleSite; 3] = [
+            (&["demo::a@a.rs:1", grow], first, 8 * first),
+            (&["demo::a@a.rs:1", push], first, 8 * first),
+            (&["demo::b@b.rs:2", grow], second, 8 * second),
+        ];
+        sample::profile(&[("t", &sites)])
+    };
+    let text = shown(&side(1, 1), &side(6, 4), Format::Text);
+    assert!(text.contains("t: +10 calls, +80 bytes at a.rs:1\n      on 2 lines of dependencies"), "{text}");
+    assert!(text.contains("t: +3 calls, +24 bytes at dep-1.0.0/src/lib.rs:5 via b.rs:2"), "{text}");
+}
+
+#[test]
+fn a_large_saving_comes_before_a_small_cost() {
+    let side = |calls, bytes| {
+        sample::profile(&[("t", &[(&["demo::a@a.rs:1"], calls, 8000), (&["demo::b@b.rs:2"], 1, bytes)])])
+    };
+    let text = shown(&side(1000, 1 << 20), &side(1010, 8), Format::Text);
+    assert!(text.find("b.rs:2").unwrap() < text.find("a.rs:1").unwrap(), "{text}");
+}
+
+#[test]
+fn one_time_work_is_counted_once() {
+    let side = |calls| {
+        let sites: &[SampleSite] = &[
+            (&["demo::t@a.rs:1"], 100, 100),
+            (&["std::sync::lazy_lock::LazyLock<T,F>::force", "demo::table@a.rs:9"], calls, calls),
+        ];
+        let mut profile = sample::profile(&[("a", sites), ("b", sites), ("c", sites)]);
+        profile.mark_one_time_work();
+        profile
+    };
+    let text = shown(&side(100), &side(140), Format::Text);
+    assert!(text.starts_with("40 more calls (+10.0%), 40 more bytes (+10.0%)"), "{text}");
+    assert!(text.contains("One-time work: +40 calls, +40 bytes at a.rs:9"), "{text}");
 }

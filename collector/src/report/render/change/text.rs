@@ -1,30 +1,41 @@
 //! A diff for the terminal.
 
-use std::fmt::Write;
-
 use super::DiffReport;
+use super::document::{self, Medium, Rank, Section};
 use super::headline::headline;
 use super::phrases;
 use crate::profile::{Metric, Scope};
 use crate::report::budget::Verdict;
 use crate::report::diff::{Change, METRICS, SharedCause, TestDiff};
+use crate::report::render::errors::in_tests;
 use crate::report::select::wording::plain;
 use crate::support::text::grouped;
 
-/// The most entries under one heading, without `--top`.
-const MOST: usize = 50;
+const TERMINAL: Medium = Medium {
+    size: |text| text.matches('\n').count(),
+    more: |count| format!("  and {count} more (see --top)\n"),
+    cut_notice: "",
+};
 
-fn section(text: &mut String, most: usize, heading: &str, entries: impl IntoIterator<Item = String>) {
-    let mut entries = entries.into_iter().peekable();
-    if entries.peek().is_some() {
-        let _ = writeln!(text, "\n{heading}");
+/// With the lines in which `test` names its files, a report is at most 50 lines.
+const MOST_LINES: usize = 43;
+/// How many tests are named for a line that is over budget.
+const TESTS_PER_LINE: usize = 3;
+
+fn section(rank: Rank, heading: &str, entries: impl IntoIterator<Item = String>) -> Section {
+    let entries = entries.into_iter().map(|entry| format!("  {entry}\n")).collect();
+    Section { rank, opening: format!("\n{heading}\n"), entries, closing: "" }
+}
+
+/// With `top`, each section has that many entries, however long the report then gets.
+fn join(start: &str, mut sections: Vec<Section>, end: &str, top: Option<usize>) -> String {
+    for Section { entries, .. } in &mut sections {
+        if let Some(top) = top.filter(|&top| top < entries.len()) {
+            let dropped = entries.split_off(top).len();
+            entries.push((TERMINAL.more)(grouped(dropped as u64)));
+        }
     }
-    for entry in entries.by_ref().take(most) {
-        let _ = writeln!(text, "  {entry}");
-    }
-    if let rest @ 1.. = entries.count() {
-        let _ = writeln!(text, "  and {} more (`diff --format json` has all)", grouped(rest as u64));
-    }
+    document::fit(&TERMINAL, start, sections, end, top.map_or(MOST_LINES, |_| usize::MAX))
 }
 
 fn entry(first: String, details: impl IntoIterator<Item = String>) -> String {
@@ -58,51 +69,60 @@ fn figures(test: &TestDiff) -> String {
     entry(first, lines.into_iter().chain(notes))
 }
 
-fn budget_sections(text: &mut String, most: usize, verdict: &Verdict, listed: &[TestDiff]) {
-    let offences = phrases::offences(verdict);
-    section(
-        text,
-        most,
-        "Over budget",
-        offences.iter().map(|it| entry(it.heading(plain), it.lines(most, plain))),
-    );
+fn budget_sections(verdict: &Verdict, listed: &[TestDiff], top: Option<usize>) -> [Section; 2] {
+    let offence =
+        |it: &phrases::Offence| entry(it.heading(plain), it.lines(top.unwrap_or(TESTS_PER_LINE), plain));
     let unjudged = phrases::unjudged(verdict, listed).into_iter();
-    section(
-        text,
-        most,
-        "Budget not judged",
-        unjudged.map(|(label, reason)| plain(&format!("{label}: {reason}"))),
-    );
+    [
+        section(Rank::OverBudget, "Over budget", phrases::offences(verdict).iter().map(offence)),
+        section(
+            Rank::NoVerdict,
+            "Budget not judged",
+            unjudged.map(|(label, why)| plain(&format!("{label}: {why}"))),
+        ),
+    ]
 }
 
 /// The verdict on the budgets, without the rest of the diff.
 pub fn budgets(verdict: &Verdict) -> String {
-    let mut text = format!("Budgets: {}\n", verdict.summary());
-    budget_sections(&mut text, MOST, verdict, &[]);
-    text
+    let start = format!("Budgets: {}\n", verdict.summary());
+    join(&start, budget_sections(verdict, &[], None).into(), "", None)
 }
 
-pub fn report(report: DiffReport, top: Option<usize>) -> String {
-    let (diff, most) = (report.diff, top.unwrap_or(MOST));
-    let mut text = headline(report) + "\n";
-    text.extend(diff.selection().map(|sentence| plain(&sentence) + "\n"));
-    for warning in report.warnings() {
-        let _ = writeln!(text, "warning: {}", plain(warning));
-    }
-    section(&mut text, most, "Causes", diff.shared_causes().iter().map(cause));
-    section(&mut text, most, "Changed", diff.ranked().into_iter().map(figures));
-    section(
-        &mut text,
-        most,
-        "Unstable, and within their own spread",
-        diff.with(Change::Unstable).map(figures),
-    );
-    for (change, heading) in phrases::NOT_COMPARED {
-        let line = |test: &TestDiff| plain(&format!("{}: {}", test.label, phrases::why_not_compared(test)));
-        section(&mut text, most, heading, diff.with(change).map(line));
-    }
-    if let Some(verdict) = report.verdict {
-        budget_sections(&mut text, most, verdict, &diff.tests);
-    }
-    text
+pub fn report(report: DiffReport, top: Option<usize>, how_to_accept: Option<&str>) -> String {
+    let diff = report.diff;
+    let mut start = headline(report, '\n') + "\n";
+    start.extend(diff.selection().map(|sentence| plain(&sentence) + "\n"));
+
+    let level = if diff.head.stored.fails_guard() { "error" } else { "warning" };
+    let errors = diff.errors();
+    let errors = errors
+        .iter()
+        .map(|(it, tests)| entry(format!("{level}: {}", it.sentence(plain)), [in_tests(tests, plain)]));
+    let warnings = report.warnings().map(|warning| format!("warning: {}\n", plain(warning))).collect();
+    let mut sections = vec![
+        Section { rank: Rank::CausesAndWarnings, opening: String::new(), entries: warnings, closing: "" },
+        section(Rank::CausesAndWarnings, "Causes", diff.shared_causes().iter().map(cause)),
+        section(Rank::ChangedTests, "Changed", diff.ranked().into_iter().map(figures)),
+    ];
+    // These share one heading, as the lines of five would leave little room for the causes.
+    let not_compared = phrases::NOT_COMPARED.into_iter().flat_map(|(change, _)| diff.with(change));
+    let line = |test: &TestDiff| match test.change {
+        Change::Added | Change::Removed => {
+            plain(&format!("{}: {}; {}", test.label, test.change.name(), phrases::why_not_compared(test)))
+        }
+        _ => plain(&format!("{}: {}", test.label, phrases::why_not_compared(test))),
+    };
+    sections.push(section(Rank::NoVerdict, "Not compared", not_compared.map(line)));
+    sections.push(section(Rank::OverBudget, "Heap errors", errors));
+    sections
+        .extend(report.verdict.into_iter().flat_map(|verdict| budget_sections(verdict, &diff.tests, top)));
+
+    let mut end = Vec::from_iter(phrases::unstable(diff, plain));
+    // A report of one line has its verdict in that line.
+    let is_long = !end.is_empty() || sections.iter().any(|section| !section.entries.is_empty());
+    let verdict = report.verdict.filter(|_| is_long);
+    end.extend(verdict.into_iter().flat_map(|verdict| phrases::conclusion(verdict, how_to_accept, plain)));
+    let end = if end.is_empty() { String::new() } else { format!("\n{}\n", end.join("\n")) };
+    join(&start, sections, &end, top)
 }

@@ -21,7 +21,7 @@ pub struct CauseLists<'a> {
 struct Hit<'a> {
     cause: &'a Cause,
     delta: Delta,
-    tests: Vec<(&'a TestDiff<'a>, &'a Cause)>,
+    tests: Vec<(&'a TestDiff<'a>, Delta)>,
 }
 
 impl CauseLists<'_> {
@@ -29,7 +29,7 @@ impl CauseLists<'_> {
         self.listing(test.causes.iter().map(|cause| Hit {
             cause,
             delta: cause.delta,
-            tests: vec![(test, cause)],
+            tests: vec![(test, cause.delta)],
         }))
     }
 
@@ -55,7 +55,7 @@ impl CauseLists<'_> {
     fn listing<'h>(&mut self, hits: impl Iterator<Item = Hit<'h>>) -> Listing {
         let mut lists = Vec::from_iter(self.metrics.iter().map(|_| Vec::new()));
         for Hit { cause, delta, tests } in hits {
-            let is_edited = tests.iter().any(|(_, cause)| cause.is_edited());
+            let is_edited = cause.is_edited();
             let shown = rows::Cause {
                 figures: self.metrics.iter().map(|&metric| delta.get(metric)).collect(),
                 is_growth: cause.delta.is_growth(),
