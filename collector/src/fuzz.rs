@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use crate::collect::event::Trace;
 use crate::collect::source::probe::Hits;
 use crate::collect::source::{bpftrace, builtin, ebpf, perf_data, perf_script};
-use crate::collect::symbolize::source::Outline;
+use crate::collect::symbolize::source::{Outline, TestItem};
 use crate::collect::symbolize::{self, Clue, Symbols};
 use crate::collect::{Collector, Spool};
 use crate::profile::{self, Metric, Profile, Recording, Source};
@@ -100,7 +100,8 @@ pub fn texts(bytes: &[u8]) {
     let _ = (symbol::short_name(text), symbol::home_crates(text), symbolize::spell(text, &mut |_| None));
     let (function, generic_name) = text.split_once('\n').unwrap_or((text, text));
     let _ = Clue::new(function, None, Some(generic_name.into())).map(|clue| symbolize::infer(&[&clue]));
-    let _ = (Outline::read(text), Budgets::parse("alloc-flame.toml".as_ref(), text));
+    let _ =
+        (Outline::read(text), TestItem::read(text, true), Budgets::parse("alloc-flame.toml".as_ref(), text));
 }
 
 /// The bytes are the words of one stream.

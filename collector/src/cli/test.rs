@@ -17,7 +17,7 @@ use crate::collect::source::builtin::Setup;
 use crate::collect::{Backend, Mode};
 use crate::profile::{Profile, Status};
 use crate::project::review::reruns::{self, Keys};
-use crate::project::review::{Base, Comparison, Runner, SavedReview, acceptance, untouched};
+use crate::project::review::{Base, Comparison, Runner, SavedReview, acceptance, impact};
 use crate::project::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
 use crate::report::budget::{Budgets, Outcome, Selection, Verdict};
 use crate::report::diff::{BASE, Diff, HEAD};
@@ -105,6 +105,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     args.cargo.needs_fields = args.inspect;
     interrupt::watch()?;
     let here = std::env::current_dir()?;
+    // The base's folder is modelled on the repository's real path, so the head must not be built through a link.
+    if let (Some(_), Some(manifest)) = (&args.base, &mut args.cargo.manifest_path)
+        && let Some(folder) = manifest.parent().and_then(|folder| folder.canonicalize().ok())
+        && std::path::absolute(&manifest)?.parent() != Some(&folder)
+    {
+        *manifest = folder.join(manifest.file_name().unwrap_or_default());
+    }
     let workspace = Workspace::find(&here, &args.cargo)?;
     let out_dir = args.out_dir.unwrap_or_else(|| workspace.own_dir.clone());
     output::create_dir(&out_dir)?;
@@ -153,7 +160,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         return Ok(status(&profile, verdict.as_ref()));
     };
     let record = SavedReview {
-        untouched: untouched::packages(&base.commit, &workspace.root)?,
+        impact: impact::since(&base.commit, &workspace, &suite, &profile)?,
         commit: base.commit.clone(),
         workspace: workspace.root.clone(),
         budgets: budgets.as_ref().map(|budgets| here.join(&budgets.path)),

@@ -42,6 +42,8 @@ pub struct Draft {
     source_paths: FxHashMap<Arc<str>, Arc<Path>>,
     /// When the newest of the programs was built, unless cargo has just built them.
     built: Option<SystemTime>,
+    /// What rustc read, if the programs are a suite that alloc-flame has built.
+    pub compiled: Arc<symbolize::source::Compiled>,
 }
 
 impl Draft {
@@ -82,6 +84,7 @@ impl Draft {
             lacks_stacks,
             source_paths: resolver.source_paths.clone(),
             built: programs.filter_map(|path| path.metadata().ok()?.modified().ok()).max(),
+            compiled: Arc::default(),
         }
     }
 
@@ -112,7 +115,7 @@ impl Draft {
 
     pub fn into_profile(mut self) -> Profile {
         self.profile.mark_one_time_work();
-        symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built);
+        symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built, self.compiled);
         self.profile.recording.warnings.extend(self.lacks_stacks.then(|| NO_STACKS.into()));
         number_namesakes(&mut self.profile.tests);
         self.profile.tests.extend(unseen_entries(&self.unseen));

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::binary::Binary;
-use super::source::{Files, Judge};
+use super::source::{Compiled, Judge};
 use crate::profile::TestKey;
 use crate::support::elf::Elf;
 use crate::support::locked;
@@ -29,8 +29,12 @@ impl Symbols {
     }
 
     /// For running the tests with these keys.
-    pub fn for_suite<'a>(root: &Path, keys: impl Iterator<Item = &'a TestKey> + Clone) -> Self {
-        Self { judge: Some(Mutex::new(Judge::new(keys, Files::default()))), ..Self::for_workspace(root) }
+    pub fn for_suite<'a>(
+        root: &Path,
+        compiled: Arc<Compiled>,
+        keys: impl Iterator<Item = &'a TestKey> + Clone,
+    ) -> Self {
+        Self { judge: Some(Mutex::new(Judge::new(keys, compiled, None))), ..Self::for_workspace(root) }
     }
 
     /// Opens the file at `path`. If the cached one has a different `build_id`, the file is opened again.

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::cache::Cache;
 use super::checkout::Checkout;
-use super::dependencies;
 use super::git::Repository;
+use super::{dependencies, places};
 use crate::project::suite::{CargoFlags, Suite, Workspace};
 use crate::support::io::{interrupt, terminal};
 
@@ -78,7 +78,15 @@ impl Base {
         let lock = std::fs::read(self.repository.root.join(&self.workspace).join("Cargo.lock")).ok();
         format!(
             "{:?}",
-            (&self.commit, &self.folder, &self.flags, settings, lock.as_deref().map(crc32fast::hash))
+            (
+                &self.commit,
+                &self.folder,
+                &self.repository.root,
+                &self.head_build,
+                &self.flags,
+                settings,
+                lock.as_deref().map(crc32fast::hash)
+            )
         )
     }
 
@@ -95,9 +103,9 @@ impl Base {
         terminal::say(format_args!("building {}", self.name()));
         let checkout = Checkout::new(&self.repository, &self.commit, &self.workspace, &cache.folder)
             .with_context(|| format!("cannot check out {}", self.name()))?;
-        if checkout.root.as_os_str().len() != self.repository.root.as_os_str().len() {
+        if places::shape(&checkout.root) != places::shape(&self.repository.root) {
             terminal::warn(
-                "the base is built in a folder whose path has another length than the repository's, so a test that allocates its own path will differ in bytes",
+                "the base is built in a folder whose path has another length or depth than the repository's, so a test that allocates its own path may differ; make the folder above the repository writable",
             );
         }
         let folder = match self.folder.strip_prefix(&self.repository.root) {

@@ -2,8 +2,7 @@
 //!
 //! The folder is not a git worktree, which would be registered in the user's repository and stay there if we
 //! were killed. It lies outside the repository, so that cargo cannot mistake the head's workspace for its
-//! own. Its path has the same length as the repository's, since a test that opens a fixture allocates that
-//! path.
+//! own.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::ffi::OsStrExt;
@@ -16,25 +15,25 @@ use anyhow::{Result, bail};
 use super::export::export;
 use super::git::Repository;
 use super::manifest;
+use super::places::Place;
 use crate::support::io::output;
 
 /// This file names the cache that a checkout belongs to, so that we never remove anyone else's folder.
 const OWNER_FILE: &str = ".git/alloc-flame";
-const LONGEST_NAME: usize = 200;
-/// The length of `alloc-flame-HASH`, which is the name if none can give the path the right length.
-const DEFAULT_NAME_BYTES: usize = 20;
 const ATTEMPTS: u32 = 16;
 
 /// The folder is removed when this is dropped, or else by the next checkout for the same cache.
 pub struct Checkout {
     pub root: PathBuf,
+    /// The outermost folder that was made for it, which is `root` or one above.
+    top: PathBuf,
 }
 
 impl Checkout {
     /// Checks out `commit`. `workspace` is the cargo workspace's path within the repository. The
     /// caller must be the only user of the folder `cache`.
     pub fn new(repository: &Repository, commit: &str, workspace: &Path, cache: &Path) -> Result<Self> {
-        let checkout = Self { root: claim(cache, repository.root.as_os_str().len())? };
+        let checkout = claim(cache, &repository.root)?;
         let root = &checkout.root;
         for name in export(repository, commit, root)?.iter().filter(|name| name.ends_with("Cargo.toml")) {
             manifest::anchor_outside_paths(root, name, &repository.root)?;
@@ -54,12 +53,12 @@ impl Checkout {
 
 impl Drop for Checkout {
     fn drop(&mut self) {
-        let _ = remove(&self.root);
+        let _ = remove(&self.root, &self.top);
     }
 }
 
 /// Removes the owner file last, so that a removal that was cut short can be finished.
-fn remove(root: &Path) -> std::io::Result<()> {
+fn remove(root: &Path, top: &Path) -> std::io::Result<()> {
     for entry in fs::read_dir(root)? {
         let entry = entry?;
         if !entry.file_type()?.is_dir() {
@@ -68,33 +67,30 @@ fn remove(root: &Path) -> std::io::Result<()> {
             fs::remove_dir_all(entry.path())?;
         }
     }
-    fs::remove_dir_all(root)
+    fs::remove_dir_all(top)
 }
 
-/// Creates a private folder for the checkout. Every run gets the same path, of `length` bytes if possible.
-fn claim(cache: &Path, length: usize) -> Result<PathBuf> {
-    let places: Vec<_> =
+/// Creates a private folder for the base of `repository`. Every run gets the same path.
+fn claim(cache: &Path, repository: &Path) -> Result<Checkout> {
+    let temporary: Vec<_> =
         [std::env::temp_dir(), "/tmp".into()].iter().filter_map(|it| it.canonicalize().ok()).collect();
-    let room = |place: &Path| {
-        length.checked_sub(place.as_os_str().len() + 1).filter(|room| (1..=LONGEST_NAME).contains(room))
-    };
-    let fitting = places.iter().filter_map(|place| Some((place, room(place)?)));
     let owner = cache.as_os_str().as_bytes();
     let user = rustix::process::geteuid().as_raw();
-    for (place, room) in fitting.chain(places.iter().map(|place| (place, DEFAULT_NAME_BYTES))) {
+    for Place { parent, name_bytes: room, inside } in Place::all(repository, &temporary) {
         for attempt in 0..ATTEMPTS {
             let hash = crc32fast::hash(owner).wrapping_add(attempt);
             let name = format!("{:_>room$}", format!("alloc-flame-{hash:08x}"));
-            let root = place.join(&name[name.len() - room..]);
-            let is_ours = root.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == user)
+            let top = parent.join(&name[name.len() - room..]);
+            let root = PathBuf::from_iter(top.iter().chain(&inside));
+            let is_ours = top.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == user)
                 && fs::read(root.join(OWNER_FILE)).is_ok_and(|named| named == owner);
             if is_ours {
-                let _ = remove(&root);
+                let _ = remove(&root, &top);
             }
-            if DirBuilder::new().mode(0o700).create(&root).is_ok() {
+            if DirBuilder::new().mode(0o700).create(&top).is_ok() {
                 output::create_dir(&root.join(".git"))?;
                 output::write_file(&root.join(OWNER_FILE), owner)?;
-                return Ok(root);
+                return Ok(Checkout { root, top });
             }
         }
     }

@@ -1,11 +1,11 @@
 //! Reviews a change by producing two profiles, of the merge base and of the head, that can be compared
 //! fairly.
 //!
-//! `base` finds the merge base with `git`, and builds it from a `checkout` into a `cache`. `export`, `lfs`
-//! and `manifest` write the checkout's files, and `dependencies` saves compiling those twice. `compare` runs
-//! both sides, with `reruns` to tell a change from chance and `first_runs` to remember a cold start, and `saved_review` keeps the result for later
-//! commands. `untouched` finds the packages in which only tests changed, and `acceptance` stores accepted
-//! growth.
+//! `base` finds the merge base with `git`, and builds it into a `cache` from a `checkout` in one of the
+//! `places`. `export`, `lfs` and `manifest` write the checkout's files, and `dependencies` saves compiling
+//! those twice. `compare` runs both sides, with `reruns` to tell a change from chance and `first_runs` to
+//! remember a cold start, and `saved_review` keeps the result for later commands. `impact` tells edited tests
+//! from edited code under them, and `acceptance` stores accepted growth.
 
 pub mod acceptance;
 mod base;
@@ -16,12 +16,13 @@ mod dependencies;
 mod export;
 mod first_runs;
 pub mod git;
+pub mod impact;
 mod lfs;
 mod manifest;
+mod places;
 pub mod reruns;
 mod runner;
 mod saved_review;
-pub mod untouched;
 
 pub use base::Base;
 pub use compare::Comparison;

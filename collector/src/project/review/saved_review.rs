@@ -1,7 +1,6 @@
 //! What `test --base` saves in its output folder, so that `github report` and `accept` can use the review
 //! later.
 
-use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{acceptance, git};
 use crate::profile::{self, Profile};
 use crate::report::budget::Budgets;
-use crate::report::diff::Edits;
+use crate::report::diff::{Edits, Impact};
 use crate::report::select::Query;
 use crate::support::io::output;
 
@@ -28,9 +27,8 @@ pub struct SavedReview {
     /// The values of `--scope`, `--focus` and `--ignore`.
     #[serde(default)]
     pub flags: Query,
-    /// The packages in which only tests changed, for [`Edits::untouched`].
     #[serde(default)]
-    pub untouched: BTreeSet<String>,
+    pub impact: Impact,
     /// The flags that reproduce this review on another machine.
     #[serde(default)]
     pub arguments: Vec<String>,
@@ -80,7 +78,7 @@ impl SavedReview {
 
     pub fn edits(&self) -> Result<Edits> {
         let mut edits = git::edits_since(&self.commit, &self.workspace)?;
-        edits.untouched.clone_from(&self.untouched);
+        edits.impact.clone_from(&self.impact);
         Ok(edits)
     }
 }

@@ -5,13 +5,14 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use cargo_metadata::{Artifact, Message, TargetKind};
+use cargo_metadata::{Artifact, Message};
 
 use super::doctests::Rustdoc;
+use super::freshness::Freshness;
 use super::harness::Harness;
 use super::launch::{self, Launch};
 use super::runners::Runners;
-use super::{CargoFlags, Case, Workspace};
+use super::{CargoFlags, Case, Unit, Workspace, units};
 use crate::profile::TestKey;
 use crate::support::elf::Elf;
 use crate::support::io::{interrupt, terminal};
@@ -42,24 +43,27 @@ impl TestBinary {
     }
 }
 
-/// Runs `cargo`, a `cargo test` command with the build's flags and settings, and returns its test binaries.
+/// Runs `cargo`, a `cargo test` command with the build's flags and settings, and returns its test binaries and
+/// the units that they were built from.
 pub(super) fn find(
     mut cargo: Command,
     workspace: &Workspace,
     flags: &CargoFlags,
     target_dir: &Path,
-) -> Result<Vec<TestBinary>> {
+) -> Result<(Vec<TestBinary>, Vec<Unit>)> {
+    let freshness = Freshness::lock(target_dir)?;
     if flags.doc {
         let rustdoc = Arc::new(Rustdoc::replace(&mut cargo, workspace, target_dir)?);
         let binary = |launch: Launch| {
             let key = Rustdoc::key(&launch);
             TestBinary::new(key, TestSource::Documentation(Arc::clone(&rustdoc)), launch)
         };
-        return Ok(run(&mut cargo)?.1.into_iter().map(binary).collect());
+        let Built { launches, units, .. } = run(&mut cargo, workspace, &freshness)?;
+        return Ok((launches.into_iter().map(binary).collect(), units));
     }
     let runners = Runners::find(workspace, flags)?;
     runners.replace(&mut cargo);
-    let (artifacts, launches) = run(&mut cargo)?;
+    let Built { artifacts, launches, units } = run(&mut cargo, workspace, &freshness)?;
     ensure!(
         !launches.is_empty() || !artifacts.iter().any(|artifact| artifact.profile.test),
         "cargo ran the tests by itself; name the target with --target, so that its runner can be replaced"
@@ -72,13 +76,31 @@ pub(super) fn find(
         launch.restore_variables(&launch::changed_variables(&cargo));
         describe(workspace, &artifacts, launch)
     };
-    launches.into_iter().map(binary).collect()
+    Ok((launches.into_iter().map(binary).collect::<Result<_>>()?, units))
 }
 
-/// Returns the executables that cargo built, and the launches that our stand-in runner printed.
-fn run(cargo: &mut Command) -> Result<(Vec<Artifact>, Vec<Launch>)> {
-    let output = cargo.stdin(Stdio::null()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    interrupt::check()?;
+struct Built {
+    /// The executables that cargo built.
+    artifacts: Vec<Artifact>,
+    /// What our stand-in runner printed.
+    launches: Vec<Launch>,
+    units: Vec<Unit>,
+}
+
+fn run(cargo: &mut Command, workspace: &Workspace, freshness: &Freshness) -> Result<Built> {
+    let mut build = || {
+        let output =
+            cargo.stdin(Stdio::null()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+        let units = Unit::all(&String::from_utf8_lossy(&output.stdout), &workspace.root);
+        let was_stale = freshness.discard_stale(&units)?;
+        interrupt::check()?;
+        anyhow::Ok((output, units, was_stale))
+    };
+    let (mut output, mut units, was_stale) = build()?;
+    if was_stale {
+        terminal::say("building again, since the existing build may be of another folder or other sources");
+        (output, units, _) = build()?;
+    }
     ensure!(output.status.success(), "cargo could not build the tests; fix the error that it shows above");
 
     let (mut artifacts, mut launches) = (Vec::new(), Vec::new());
@@ -90,7 +112,7 @@ fn run(cargo: &mut Command) -> Result<(Vec<Artifact>, Vec<Launch>)> {
             artifacts.push(artifact);
         }
     }
-    Ok((artifacts, launches))
+    Ok(Built { artifacts, launches, units })
 }
 
 fn has_examples(workspace: &Workspace) -> bool {
@@ -132,16 +154,10 @@ fn describe(workspace: &Workspace, artifacts: &[Artifact], launch: Launch) -> Re
         .find(is_it)
         .with_context(|| format!("cargo did not say how it built {}", launch.program.display()))?;
     let package = workspace.metadata.packages.iter().find(|package| package.id == artifact.package_id);
-    let kind = match artifact.target.kind.first() {
-        Some(kind @ (TargetKind::Bin | TargetKind::Test | TargetKind::Bench | TargetKind::Example)) => {
-            kind.to_string()
-        }
-        _ => "lib".to_owned(),
-    };
     let target = &artifact.target.name;
     let key = TestKey {
         package: Some(package.map_or_else(|| target.clone(), |package| package.name.to_string())),
-        kind: Some(kind),
+        kind: Some(units::kind(artifact)),
         binary: Some(target.clone()),
         name: target.clone(),
     };

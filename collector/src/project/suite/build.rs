@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::workspace::tool;
-use super::{CargoFlags, TestBinary, Workspace, binaries, wrapper};
+use super::{CargoFlags, TestBinary, Unit, Workspace, binaries, units, wrapper};
+use crate::collect::symbolize::source::Compiled;
 use crate::profile::Build;
 
 /// The first minor version of cargo that accepts names, and not only numbers, for `debug`.
@@ -16,6 +18,9 @@ pub struct Suite {
     pub root: PathBuf,
     pub build: Build,
     pub binaries: Vec<TestBinary>,
+    /// What the build read of the packages that were not downloaded.
+    pub units: Vec<Unit>,
+    pub(super) compiled: Arc<Compiled>,
     /// The flags left out packages or targets.
     pub(super) is_narrowed: bool,
     pub(super) target_dir: PathBuf,
@@ -43,7 +48,8 @@ impl Suite {
         }
         let target = flags.target.clone().unwrap_or_else(|| workspace.host.clone());
         wrapper::set_wrapper(&mut cargo, workspace, target_dir)?;
-        let binaries = binaries::find(cargo, workspace, flags, target_dir)?;
+        let (binaries, units) = binaries::find(cargo, workspace, flags, target_dir)?;
+        let compiled = Arc::new(units::compiled(&units, workspace));
         let build = Build {
             toolchain: workspace.toolchain.clone(),
             target,
@@ -51,6 +57,6 @@ impl Suite {
             features: flags.feature_flags(),
         };
         let (root, target_dir) = (workspace.root.clone(), target_dir.to_owned());
-        Ok(Self { root, build, binaries, is_narrowed: flags.narrows(), target_dir })
+        Ok(Self { root, build, binaries, units, compiled, is_narrowed: flags.narrows(), target_dir })
     }
 }

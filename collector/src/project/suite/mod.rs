@@ -4,6 +4,9 @@
 //! the project's `runners`. `list` gets each `case` from a `harness` through `harness_list`, or from
 //! `doctests`. `run` records the cases in parallel into `entries`, starting with `slow_tests`, and retries
 //! the `failures`.
+//!
+//! `units` has the files that the build read, from rustc's `dep_info`, and `freshness` checks that a build which
+//! cargo reuses was made from them.
 
 mod beside;
 mod binaries;
@@ -11,10 +14,12 @@ mod build;
 mod cargo_config;
 mod case;
 mod children;
+mod dep_info;
 mod doctests;
 mod empty_selection;
 mod entries;
 mod failures;
+mod freshness;
 mod harness;
 mod harness_list;
 mod launch;
@@ -23,6 +28,7 @@ mod run;
 mod runners;
 mod selection;
 mod slow_tests;
+mod units;
 mod untraced;
 mod workspace;
 mod wrapper;
@@ -34,5 +40,6 @@ pub use doctests::stand_in;
 pub use run::RunOptions;
 pub use runners::{RUNNER_COMMAND, report_launch};
 pub use selection::{CargoFlags, Filter, Part};
+pub use units::{Unit, Watched};
 pub use workspace::Workspace;
 pub use wrapper::wrap_rustc;

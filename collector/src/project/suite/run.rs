@@ -49,6 +49,7 @@ impl Suite {
     /// Runs some of the tests that [`Suite::list`] gave.
     pub fn run(&self, cases: &[Case], options: RunOptions) -> Result<Profile> {
         let mut all = Draft::default();
+        all.compiled = self.compiled.clone();
         all.profile.tests.extend(cases.iter().filter_map(|case| settled_entry(case, options)));
         let mut cases: Vec<&Case> = cases.iter().filter(|case| case.run().is_some()).collect();
         let mut slow = SlowTests::read(&self.target_dir);
@@ -62,7 +63,8 @@ impl Suite {
         }
         let paths: Vec<_> = remaining.keys().cloned().collect();
         let tracer = Tracer::start(options.mode, &paths, options.force_malloc, None)?;
-        let symbols = Symbols::for_suite(&self.root, cases.iter().map(|case| &case.key));
+        let symbols =
+            Symbols::for_suite(&self.root, self.compiled.clone(), cases.iter().map(|case| &case.key));
         all.profile.recording.source = tracer.source();
         all.profile.recording.build = Some(self.build.clone());
         all.profile.recording.quality = Quality::EXACT;

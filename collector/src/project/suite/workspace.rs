@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use cargo_metadata::{Metadata, MetadataCommand};
+use cargo_metadata::{Metadata, MetadataCommand, Package};
 
 use super::CargoFlags;
 use super::cargo_config::CargoConfig;
@@ -69,6 +69,10 @@ impl Workspace {
             metadata,
             config,
         })
+    }
+
+    pub fn members(&self) -> &[Package] {
+        &self.metadata.packages
     }
 
     /// 95 for Rust 1.95.

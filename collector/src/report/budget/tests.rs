@@ -182,7 +182,7 @@ fn growth_outside_the_library_counts_if_the_test_is_as_it_was() {
         over(with_diff(&mut limit, [&side(1000), &side(head)], edits, |it, diff| it.review(diff)))
     };
     assert!(found(1011, &edits).is_empty());
-    edits.unedited_tests.insert(side(1).tests[0].key.clone());
+    edits.impact.unedited_tests.insert(side(1).tests[0].key.clone());
     // The percentage is of the library's calls, and so is the limit.
     assert!(found(1010, &edits).is_empty());
     assert_eq!(found(1011, &edits), ["t calls t.rs:2"]);

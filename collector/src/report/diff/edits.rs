@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::profile::{Test, TestKey};
 
@@ -38,9 +39,14 @@ pub struct Edits {
     by_old_name: FxHashMap<String, FileEdit>,
     /// The spans that the change wrote, by the file's new name.
     written: FxHashMap<String, Vec<Span>>,
-    /// The packages in which tests or test data changed, while no code or dependency that those tests use
-    /// did.
-    pub untouched: BTreeSet<String>,
+    pub impact: Impact,
+}
+
+/// The tests for which the change is either all their own, or all under them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Impact {
+    /// The tests whose own code, data or dev-dependencies changed, while nothing under them did.
+    pub only_inputs: BTreeSet<TestKey>,
     /// The tests whose own code, data and dev-dependencies are as they were, while something under them changed.
     pub unedited_tests: BTreeSet<TestKey>,
 }
@@ -73,13 +79,14 @@ impl Edits {
         edits
     }
 
-    pub fn spares_library_of(&self, test: &TestKey) -> bool {
-        test.package.as_ref().is_some_and(|package| self.untouched.contains(package))
+    /// Whether the test's growth comes from its own edits alone.
+    pub fn spares_library_of(&self, test: &Test) -> bool {
+        self.impact.only_inputs.contains(&test.owner())
     }
 
     /// Whether all of the test's growth is the change's, even that without a frame of the library.
     pub fn spares_code_of(&self, test: &Test) -> bool {
-        self.unedited_tests.contains(&test.owner())
+        self.impact.unedited_tests.contains(&test.owner())
     }
 
     /// Records a file that git does not track, so that all of its lines count as new.

@@ -26,7 +26,7 @@ mod warnings;
 
 pub use cause::{Cause, CauseKey, Place};
 pub use delta::{Delta, METRICS, USUAL_METRICS};
-pub use edits::Edits;
+pub use edits::{Edits, Impact};
 pub use matching::matches;
 pub use obstacle::{Obstacle, incompleteness};
 pub use pair::{Change, TestDiff};
@@ -80,7 +80,8 @@ impl<'a> Diff<'a> {
         };
         for test in &mut diff.tests {
             explain(test);
-            test.only_inputs = test.change == Change::Changed && edits.spares_library_of(test.key);
+            test.only_inputs =
+                test.change == Change::Changed && test.head.is_some_and(|head| edits.spares_library_of(head));
             // If the test itself is as it was, then whatever else grew is the change's doing too.
             let is_unedited = test.head.is_some_and(|head| edits.spares_code_of(head));
             let Some(mut all) = is_unedited.then(|| test.widened()).flatten() else { continue };

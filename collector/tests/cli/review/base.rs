@@ -169,9 +169,9 @@ fn uncommitted_work_survives_an_interrupt_and_a_kill() {
         files
     };
     let checkouts = || {
-        fs::read_dir(scratch.path("tmp"))
+        fs::read_dir(scratch.home.path())
             .unwrap()
-            .filter(|it| it.as_ref().unwrap().path().join(".git").exists())
+            .filter(|it| it.as_ref().unwrap().path().join(".git/alloc-flame").exists())
             .count()
     };
     let before = state();

@@ -6,6 +6,7 @@ mod children;
 mod clones;
 mod dependencies;
 mod evidence;
+mod impact;
 mod init;
 mod junit;
 mod profiles;

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Files, Outline, Paths};
+use super::{Compiled, Files, Outline, Paths};
 use crate::collect::symbolize::origin::GENERATED;
 use crate::profile::{ByStack, Frame, Origin, Profile, StackId, Stacks, TestKey};
 use crate::support::harnesses::doctest;
@@ -31,6 +32,7 @@ enum File {
 #[derive(Default)]
 pub struct Judge {
     files: Files,
+    compiled: Arc<Compiled>,
     /// The names of the workspace's packages.
     packages: FxHashSet<String>,
     /// The paths of the test functions that share a crate with the library. A macro may have
@@ -50,12 +52,20 @@ fn outside_closures(function: &str) -> &str {
 }
 
 impl Judge {
-    /// `keys` are those of the tests whose stacks will be judged.
-    pub fn new<'a>(keys: impl Iterator<Item = &'a TestKey> + Clone, files: Files) -> Self {
+    /// `keys` are those of the tests whose stacks will be judged. A file that was modified after `built` is not read.
+    pub fn new<'a>(
+        keys: impl Iterator<Item = &'a TestKey> + Clone,
+        compiled: Arc<Compiled>,
+        built: Option<SystemTime>,
+    ) -> Self {
         let unit_tests = keys.clone().filter(|key| matches!(key.kind.as_deref(), Some("lib" | "bin")));
         Self {
-            files,
-            packages: keys.filter_map(|key| key.package.clone()).collect(),
+            files: Files::unchanged_since(built),
+            packages: keys
+                .filter_map(|key| key.package.clone())
+                .chain(compiled.packages.iter().cloned())
+                .collect(),
+            compiled,
             unit_tests: unit_tests.filter_map(function_of).collect(),
             by_file: FxHashMap::default(),
         }
@@ -69,15 +79,27 @@ impl Judge {
         self.read_frame(frame, paths) == Owner::Library
     }
 
+    /// Decides for a file that rustc did not list: one in another language, or one of a program that we did not
+    /// build.
+    fn is_in_library_package(&mut self, name: &str, path: Option<&Path>) -> Option<bool> {
+        match name.split_once(GENERATED) {
+            _ if Path::new(name).is_absolute() => Some(false),
+            Some((package, _)) => Some(self.packages.contains(package)),
+            None => Some(!self.files.package(path?)?.is_test_file(path?)),
+        }
+    }
+
     fn read_file(&mut self, name: &str, paths: &Paths) -> Option<File> {
-        let generated_by = name.split_once(GENERATED).map(|(package, _)| package);
-        if Path::new(name).is_absolute() || generated_by.is_some_and(|it| !self.packages.contains(it)) {
+        let path = paths.get(name).and_then(|path| path.canonicalize().ok());
+        let is_library = match &path {
+            Some(path) if self.compiled.library_files.contains(path) => true,
+            Some(path) if self.compiled.files.contains(path) => false,
+            _ => self.is_in_library_package(name, path.as_deref())?,
+        };
+        if !is_library {
             return Some(File::Whole(Owner::Others));
         }
-        let path = paths.get(name)?.canonicalize().ok()?;
-        if generated_by.is_none() && self.files.package(&path)?.is_test_file(&path) {
-            return Some(File::Whole(Owner::Others));
-        }
+        let path = path?;
         if path.extension().is_none_or(|extension| extension != "rs") {
             return Some(File::Whole(Owner::Library));
         }
@@ -141,7 +163,9 @@ pub fn mark(profile: &mut Profile, paths: &Paths, judge: &mut Judge) {
         .filter_map(|frame| frame.file.as_deref())
         .filter(|name| Path::new(name).is_relative() && !name.contains(GENERATED))
         .collect();
-    for path in own_files.into_iter().filter_map(|name| paths.get(name)?.canonicalize().ok()) {
+    // Where cargo has named the packages, the answers must stay those that were given while the tests ran.
+    let own_files = own_files.into_iter().filter(|_| judge.compiled.packages.is_empty());
+    for path in own_files.filter_map(|name| paths.get(name)?.canonicalize().ok()) {
         judge.packages.extend(judge.files.package(&path).and_then(|package| package.name.clone()));
     }
     if judge.packages.is_empty() {

@@ -7,13 +7,12 @@ use std::path::PathBuf;
 use crc32fast::Hasher;
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
-use super::attributes::{Attributes, inside, is_punct, string_value};
+use super::attributes::{Attributes, inside, is_punct};
 
 /// How deep brackets may be nested.
-const MAX_DEPTH: usize = 200;
+pub(super) const MAX_DEPTH: usize = 200;
 /// After one of these keywords, a comma is part of the item. Elsewhere it ends a field or a match arm.
 const ITEM_WORDS: [&str; 9] = ["fn", "impl", "struct", "enum", "union", "trait", "type", "const", "static"];
-const INCLUDE_MACROS: [&str; 3] = ["include", "include_str", "include_bytes"];
 
 type Lines = RangeInclusive<u32>;
 
@@ -31,8 +30,6 @@ pub struct Module {
 #[derive(Debug, Default)]
 pub struct Outline {
     pub modules: Vec<Module>,
-    /// The paths that code other than tests gives to `include!` and its relatives.
-    pub includes: Vec<String>,
     /// A checksum of the file that ignores test code, comments and formatting.
     pub without_tests: u32,
     test_code: Vec<Lines>,
@@ -86,7 +83,7 @@ fn lines(first: &TokenTree, last: &TokenTree) -> Lines {
     first.span().start().line as u32..=last.span().end().line as u32
 }
 
-fn braces(token: &TokenTree) -> Option<&Group> {
+pub(super) fn braces(token: &TokenTree) -> Option<&Group> {
     match token {
         TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => Some(group),
         _ => None,
@@ -94,7 +91,7 @@ fn braces(token: &TokenTree) -> Option<&Group> {
 }
 
 /// The number of tokens in the item, field or statement that `tokens` start with.
-fn item_length(tokens: &[TokenTree]) -> usize {
+pub(super) fn item_length(tokens: &[TokenTree]) -> usize {
     let mut is_item = false;
     for (at, token) in tokens.iter().enumerate() {
         is_item |= matches!(token, TokenTree::Ident(word) if ITEM_WORDS.iter().any(|it| word == it));
@@ -106,6 +103,11 @@ fn item_length(tokens: &[TokenTree]) -> usize {
         }
     }
     tokens.len()
+}
+
+/// Whether the arguments of a macro declare a test function.
+pub(super) fn has_test_function(arguments: &[TokenTree]) -> bool {
+    arguments.windows(2).any(|pair| Attributes::take_outer(pair).0.is_test_function)
 }
 
 impl Walk {
@@ -161,25 +163,16 @@ impl Walk {
             let tokens_inside = inside(group);
             if let [.., name @ TokenTree::Ident(_), bang] = &tokens[..at]
                 && is_punct(bang, '!')
+                && has_test_function(&tokens_inside)
             {
-                self.macro_call(name, &tokens_inside, context);
+                // The code that a macro such as `proptest!` wraps around its tests has the line of its name.
+                self.outline.test_code.push(lines(name, name));
             }
             self.count(&format!("{:?}", group.delimiter()), context);
             self.block(&tokens_inside, lines(token, token), &inner)?;
             self.count(")", context);
         }
         Some(())
-    }
-
-    fn macro_call(&mut self, name: &TokenTree, arguments: &[TokenTree], context: &Context) {
-        if !context.is_test && INCLUDE_MACROS.contains(&name.to_string().as_str()) {
-            self.outline.includes.extend(arguments.first().and_then(string_value));
-        }
-        // The code that a macro such as `proptest!` wraps around its tests has the line of the macro's name.
-        let has_tests = (0..arguments.len()).any(|at| {
-            arguments.get(at..at + 2).is_some_and(|pair| Attributes::take_outer(pair).0.is_test_function)
-        });
-        self.outline.test_code.extend(has_tests.then(|| lines(name, name)));
     }
 
     fn count(&mut self, token: &str, context: &Context) {

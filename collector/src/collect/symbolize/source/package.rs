@@ -1,4 +1,6 @@
 //! Which files of a cargo package belong to its library and binaries, and which to its tests.
+//!
+//! This is for the files of which rustc has told us nothing, such as those of a program given to `collect`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -68,22 +70,14 @@ impl Package {
             let Some(outline) = outline(&path) else { continue };
             waiting
                 .extend(outline.modules.iter().map(|module| (file.find(module), is_test || module.is_test)));
-            let included =
-                outline.includes.iter().filter_map(|name| path.with_file_name(name).canonicalize().ok());
-            if is_test { &mut tests } else { &mut library }.extend(included);
         }
         Some(Self { name: manifest.package.name, folder: folder.to_owned(), library, tests })
-    }
-
-    /// Whether the library or a binary has the file as a module, or includes it.
-    pub fn builds_in(&self, path: &Path) -> bool {
-        self.library.contains(path)
     }
 
     /// Whether the file contains only test code.
     pub fn is_test_file(&self, path: &Path) -> bool {
         let by_folder = || path.strip_prefix(&self.folder).is_ok_and(is_in_test_folder);
-        !self.builds_in(path) && (self.tests.contains(path) || by_folder())
+        !self.library.contains(path) && (self.tests.contains(path) || by_folder())
     }
 }
 

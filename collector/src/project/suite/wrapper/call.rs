@@ -55,6 +55,12 @@ impl RustcCall {
         Some(Command::new(programs.next().unwrap_or(first)))
     }
 
+    /// What follows the compiler's name.
+    pub fn arguments(&self) -> &[OsString] {
+        let start = self.words.iter().position(|word| word.as_encoded_bytes().starts_with(b"-"));
+        &self.words[start.unwrap_or(self.words.len())..]
+    }
+
     pub fn has(&self, flag: &str) -> bool {
         self.words.iter().any(|word| word == flag)
     }

@@ -13,6 +13,7 @@
 mod allocator;
 mod call;
 mod debug_info;
+pub(super) mod library_files;
 mod linking;
 
 use std::ffi::OsString;
@@ -116,6 +117,7 @@ fn run(folder: &Path, words: Vec<OsString>) -> Result<i32> {
     // Build scripts probe the compiler through the wrapper, and a test may run cargo.
     let is_part_of_tests = call.is_for_tests_in(own_dir.parent().unwrap_or(own_dir));
     if is_part_of_tests {
+        library_files::list(&call);
         debug_info::keep(&mut call, settings.minor_version);
         allocator::keep_out_of_line(&mut call);
     }
