@@ -39,7 +39,7 @@ fn files(scratch: &Scratch) -> Vec<PathBuf> {
 fn it_covers_this_change_and_no_later_one() {
     let scratch = project();
     grow_and_accept(&scratch, 11, 1)
-        .prints("name = \"t [scratch/lib/scratch]\"\ngrowth.calls = 10 # src/lib.rs:6");
+        .prints("function = \"scratch::t\"\nfile = \"src/lib.rs\"\ngrowth.calls = 10 # src/lib.rs:6");
     accept(&scratch).exits(0).says("nothing to accept");
     let [file] = &files(&scratch)[..] else { panic!("not one file") };
     fs::write(file, format!("\u{feff}{}", fs::read_to_string(file).unwrap().replace('\n', "\r\n"))).unwrap();

@@ -16,18 +16,19 @@ fn runs() {
 
 #[test]
 #[ignore = "slow"]
-fn a_spawned_binary_breaks_its_tests_growth_budget_at_its_own_line() {
+fn a_spawned_binary_breaks_its_tests_budgets_at_its_own_line() {
     let budgets = "[[test]]\nname = 'runs'\ngrowth.calls = 0\nmax.calls = 1000";
     let scratch =
         Scratch::new(&[("src/main.rs", PROGRAM), ("tests/cli.rs", TEST), ("alloc-flame.toml", budgets)]);
     scratch.commit(&[("src/main.rs", &PROGRAM.replace("1_u64", "1001_u64"))]);
     let ran =
         scratch.review().exits(1).prints("1 of 1 test changed; 1 test over budget").says("1 test: 1 passed");
-    ran.prints("At src/main.rs:2\n      runs > scratch: +2,000 calls (allowed growth 0)\n");
+    ran.prints("At src/main.rs:2\n      runs > scratch: ")
+        .prints("over the limit of 1,000), +2,000 calls (allowed growth 0)\n");
     let diff = scratch.diff();
     let (test, broken) = (entry(&diff, "runs"), &diff["budgets"]["broken"]);
     assert_eq!(json!([test["change"], test["causes"][0]["calls"]]), json!(["changed", 2000]));
-    assert_eq!(json!([broken[0]["name"], broken[0]["budget"], broken[1]]), json!(["runs", "growth", null]));
+    assert_eq!(json!([broken[0]["budget"], broken[1]["budget"], broken[2]]), json!(["max", "growth", null]));
     assert_eq!(test["base"]["calls"], test["head"]["calls"]);
 
     let render =

@@ -106,7 +106,7 @@ fn every_report_selects_the_same_calls() {
 }
 
 #[test]
-fn a_share_of_the_peak_never_passes_for_the_librarys_own() {
+fn the_library_has_a_peak_of_its_own() {
     let test = "#[test]\nfn t() {\n    drop(std::hint::black_box(vec![0_u8; 9000]));\n    boxes(2);\n}\n";
     let scratch = Scratch::new(&[("src/lib.rs", &(LIBRARY.to_owned() + test)), ("src/helpers.rs", HELPERS)]);
     let limit = |peak: u32| {
@@ -116,8 +116,9 @@ fn a_share_of_the_peak_never_passes_for_the_librarys_own() {
         )]);
         scratch.command(&["test"]).run()
     };
-    limit(16).exits(0);
-    limit(7).exits(2).prints("own peak is not recorded");
+    // The test's own 9,000 bytes are gone before the library makes one box at a time.
+    limit(8).exits(0);
+    limit(7).exits(1).prints("t: 8 bytes at peak (1 over the limit of 7)");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn runs_that_agree_by_chance_break_no_budget() {
         ("alloc-flame.toml", NO_GROWTH),
     ]);
     scratch.commit(&[("src/lib.rs", &varying("51"))]);
-    scratch.review_command().env("RUN_LOG", scratch.path("log")).run().exits(0).prints("calls 50..51 → 51");
+    scratch.review_command().env("RUN_LOG", scratch.path("log")).run().exits(0).prints("1 unstable");
     assert_eq!(entry(&scratch.diff(), "varies")["change"], "unstable");
 }
 
@@ -55,7 +55,7 @@ fn stored_runs_let_a_plain_diff_tell_chance_from_change() {
     record("../a");
     record("../b");
     assert_eq!(fs::read(scratch.path("log")).unwrap().len(), 10);
-    scratch.command(&["diff", "../a/profile.json", "../b/profile.json"]).run().exits(0).prints("calls 0..3");
+    scratch.command(&["diff", "../a/profile.json", "../b/profile.json"]).run().exits(0).prints("1 unstable");
     scratch.write(&[("src/lib.rs", &varying("n % 4 + 100"))]);
     record("../c");
     scratch.command(&["diff", "../a/profile.json", "../c/profile.json"]).run().exits(1).prints("+97 calls");

@@ -33,7 +33,7 @@ fn noisy() {
     assert_eq!(entry(&scratch.diff(), "noisy")["causes"].as_array().unwrap().len(), 1);
 
     scratch.write(&[NO_MORE_LIBRARY_CALLS]);
-    review().prints("Library: 2 more calls (+100%) in 1 test.").prints("library: calls 2 → 4 (+2)");
+    review().prints("Library: 2 more calls (+100%), 16 more bytes").prints("library: calls 2 → 4 (+2)");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn new_inputs_break_no_library_budget_unless_the_library_changed_too() {
         ("tests/data.txt", "abc"),
         ("other/src/lib.rs", "pub fn f() {}"),
     ]);
-    let ran = scratch.review().exits(0).prints("Library: 4 more calls (+133%) in 2 tests.");
+    let ran = scratch.review().exits(0).prints("Library: 4 more calls (+133%), 32 more bytes");
     ran.prints("only the tests' inputs changed; 2 tests within budget");
     scratch.review_command().args(["--scope", "all"]).run().exits(1);
 
