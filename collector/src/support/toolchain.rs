@@ -401,6 +401,12 @@ pub mod paths {
         test_binary.ancestors().nth(if is_by_unit { 5 } else { 2 })
     }
 
+    /// `path` as seen from `folder`, with `..` where needed. Both must start from the same place.
+    pub fn relative(path: &std::path::Path, folder: &std::path::Path) -> std::path::PathBuf {
+        let shared = path.iter().zip(folder).take_while(|(ours, theirs)| ours == theirs).count();
+        folder.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect()
+    }
+
     /// The nearest folder above `path` that is a cargo workspace's root.
     pub fn workspace_around(path: &std::path::Path) -> Option<&std::path::Path> {
         path.ancestors().find(|folder| folder.join("Cargo.lock").exists())

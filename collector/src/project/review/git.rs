@@ -10,12 +10,21 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::report::diff::Edits;
 use crate::support::io::{interrupt, output as files};
+use crate::support::toolchain::paths;
 
-/// Git sets these when it runs a hook, and they would point our commands at the wrong place.
-const REDIRECTIONS: [&str; 5] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_DIFF_OPTS"];
+/// Git may set these when it runs a hook or an alias, and they would point our commands at the wrong place.
+const REDIRECTIONS: [&str; 6] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_DIFF_OPTS",
+    "GIT_LITERAL_PATHSPECS",
+];
 /// What git lists in place of a submodule's file mode.
 const SUBMODULE_MODE: &str = "160000";
+/// The pathspec of the whole repository's Rust files, since a workspace may compile some from outside itself.
+const RUST_FILES: &str = ":(top)*.rs";
 
 pub fn command(folder: &Path) -> Command {
     let mut git = Command::new("git");
@@ -186,7 +195,7 @@ impl Repository {
 pub fn edits_since(commit: &str, folder: &Path) -> Result<Edits> {
     let mut edits = patch(folder, &["diff-index", "--patience"], &[commit])?;
     let untracked =
-        output(command(folder).args(["ls-files", "-z", "--others", "--exclude-standard", "--", "*.rs"]))?;
+        output(command(folder).args(["ls-files", "-z", "--others", "--exclude-standard", "--", RUST_FILES]))?;
     String::from_utf8_lossy(&untracked).split_terminator('\0').for_each(|name| edits.add_file(name));
     Ok(edits)
 }
@@ -198,9 +207,12 @@ pub fn edits_between(from: &str, to: &str, folder: &Path) -> Result<Edits> {
 
 fn patch(folder: &Path, verb: &[&str], commits: &[&str]) -> Result<Edits> {
     // A line that was only re-indented counts as unchanged.
-    let options = ["-p", "-U0", "-M", "--ignore-all-space", "--no-prefix", "--relative", "--end-of-options"];
+    let options = ["-p", "-U0", "-M", "--ignore-all-space", "--no-prefix", "--end-of-options"];
     let text = Reader::briefly(folder, |reader| {
-        output(reader.command().args(verb).args(options).args(commits).arg("--"))
+        output(reader.command().args(verb).args(options).args(commits).args(["--", ".", RUST_FILES]))
     })?;
-    Ok(Edits::parse(&String::from_utf8_lossy(&text)))
+    let inside = output(command(folder).args(["rev-parse", "--show-prefix"]))?;
+    let from_folder =
+        |name: &str| paths::relative(name.as_ref(), path(&inside)).to_string_lossy().into_owned();
+    Ok(Edits::parse(&String::from_utf8_lossy(&text)).renamed(from_folder))
 }

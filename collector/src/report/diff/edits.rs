@@ -89,6 +89,16 @@ impl Edits {
         self.impact.unedited_tests.contains(&test.owner())
     }
 
+    /// Gives each file the name that `rename` makes of its present one.
+    pub fn renamed(mut self, rename: impl Fn(&str) -> String) -> Self {
+        let rename_both = |(name, edit): (String, FileEdit)| {
+            (rename(&name), FileEdit { new_name: edit.new_name.as_deref().map(&rename), ..edit })
+        };
+        self.by_old_name = self.by_old_name.into_iter().map(rename_both).collect();
+        self.written = self.written.into_iter().map(|(name, spans)| (rename(&name), spans)).collect();
+        self
+    }
+
     /// Records a file that git does not track, so that all of its lines count as new.
     pub fn add_file(&mut self, name: &str) {
         self.written.insert(name.to_owned(), vec![Span { start: 0, end: u64::MAX }]);

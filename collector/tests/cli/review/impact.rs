@@ -114,6 +114,17 @@ fn a_dev_dependency_is_part_of_the_tests_and_a_dependency_is_under_them() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn data_that_only_the_library_names_is_the_librarys() {
+    let load = "pub fn load() { boxes(std::fs::read(\"fixtures/words\").unwrap().len()) }";
+    let library = format!("{BOXES}{load}\n#[test] fn loads() {{ load() }}");
+    let scratch = Scratch::new(&[("src/lib.rs", &library), ("fixtures/words", "a"), BUDGET]);
+    scratch.write(&[("fixtures/words", "abcd")]);
+    scratch.review().exits(1);
+    assert_eq!(broken(&scratch), ["loads 3"]);
+}
+
+#[test]
 fn a_module_outside_the_workspace_is_the_librarys() {
     let scratch = Scratch::new(&[
         ("app/Cargo.toml", &format!("{MANIFEST}[workspace]")),
@@ -125,7 +136,8 @@ fn a_module_outside_the_workspace_is_the_librarys() {
         BUDGET,
     ]);
     scratch.write(&[("shared.rs", &BOXES.replace("..count", "..count * 2"))]);
-    scratch.review_command().args(["--manifest-path", "app/Cargo.toml"]).run().exits(1);
+    let ran = scratch.review_command().args(["--manifest-path", "app/Cargo.toml"]).run().exits(1);
+    ran.prints("+3 calls, +24 bytes at ../shared.rs:1 (edited)");
     assert_eq!(entry(&scratch.diff(), "runs")["head"]["library"]["calls"], 6);
     assert_eq!(broken(&scratch), ["runs 3"]);
 }

@@ -55,7 +55,12 @@ pub fn by_file(file: &str, root: Option<&Path>) -> (String, Option<Origin>) {
     };
     let is_vendored = || file.own_folders().any(|folder| folder.join(paths::VENDORED_MARK).exists());
     let downloaded = downloaded.filter(|_| inside.is_none() || !is_vendored());
-    (downloaded.unwrap_or_else(|| without_build_folder(inside.as_deref().unwrap_or(&text))), origin)
+    let own = || {
+        without_build_folder(
+            &inside.or_else(|| file.beside_workspace().map(Into::into)).unwrap_or(text.clone()),
+        )
+    };
+    (downloaded.unwrap_or_else(own), origin)
 }
 
 struct File<'a> {
@@ -146,6 +151,15 @@ impl File<'_> {
         let is_in_cargo_home =
             || at <= 1 || self.parts[..at].iter().any(|part| paths::CARGO_FOLDERS.contains(part));
         (self.is_here || is_revision || is_in_cargo_home()).then(|| format!("{name}/{rest}"))
+    }
+
+    /// The short path of a file that is outside the workspace but in its repository, such as `../common/x.rs`.
+    fn beside_workspace(&self) -> Option<String> {
+        let root = self.root.filter(|_| self.is_here)?;
+        let repository = root.ancestors().find(|folder| folder.join(".git").exists())?;
+        self.path
+            .starts_with(repository)
+            .then(|| paths::relative(self.path, root).to_string_lossy().into_owned())
     }
 
     /// The folder of the nearest manifest.

@@ -51,6 +51,11 @@ fn outside_closures(function: &str) -> &str {
     function.split("::{").next().unwrap_or(function)
 }
 
+/// Whether a frame's file lies under the workspace's root.
+fn is_in_workspace(name: &str) -> bool {
+    Path::new(name).is_relative() && !name.starts_with("../")
+}
+
 impl Judge {
     /// `keys` are those of the tests whose stacks will be judged. A file that was modified after `built` is not read.
     pub fn new<'a>(
@@ -83,7 +88,7 @@ impl Judge {
     /// build.
     fn is_in_library_package(&mut self, name: &str, path: Option<&Path>) -> Option<bool> {
         match name.split_once(GENERATED) {
-            _ if Path::new(name).is_absolute() => Some(false),
+            _ if !is_in_workspace(name) => Some(false),
             Some((package, _)) => Some(self.packages.contains(package)),
             None => Some(!self.files.package(path?)?.is_test_file(path?)),
         }
@@ -161,7 +166,7 @@ pub fn mark(profile: &mut Profile, paths: &Paths, judge: &mut Judge) {
     let own_files: FxHashSet<&str> = (profile.stacks.frames().iter())
         .filter(|frame| frame.origin == Origin::User)
         .filter_map(|frame| frame.file.as_deref())
-        .filter(|name| Path::new(name).is_relative() && !name.contains(GENERATED))
+        .filter(|name| is_in_workspace(name) && !name.contains(GENERATED))
         .collect();
     // Where cargo has named the packages, the answers must stay those that were given while the tests ran.
     let own_files = own_files.into_iter().filter(|_| judge.compiled.packages.is_empty());

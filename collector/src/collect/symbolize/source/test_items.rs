@@ -22,7 +22,9 @@ pub enum ItemKind {
     MacroCall,
     /// An `impl` block, with the words of its header.
     Impl(Vec<String>),
-    /// Any other item that code must name in order to use it, or one name of a `use`.
+    /// One of the names that a `use` imports.
+    Import,
+    /// Any other item that code must name in order to use it.
     Named,
     /// Code that can affect every test, such as an allocator or a statement under `cfg(test)`.
     Global,
@@ -202,7 +204,7 @@ impl Walk {
             }
             Some(TokenTree::Ident(_)) => {
                 let mentions = path.iter().cloned().map(Mention::Name).collect();
-                self.add(ItemKind::Named, path.last().cloned().into_iter().collect(), mentions, &path);
+                self.add(ItemKind::Import, path.last().cloned().into_iter().collect(), mentions, &path);
             }
             _ => {}
         }

@@ -1,13 +1,14 @@
 //! Sorts the changed files by what they can affect: a package's library, its tests, or every build.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::changed_files::ChangedFile;
+use super::changed_files::{self, ChangedFile};
 use super::packages::ManifestChange;
-use crate::collect::symbolize::source::{Mention, Outline, is_in_test_folder};
+use crate::collect::symbolize::source::{Mention, Outline, TestItem, is_in_test_folder};
 use crate::project::suite::{Unit, Watched};
 
 /// What no build reads in a folder of one of these names is the tests' data.
@@ -31,20 +32,46 @@ pub struct Effects<'a> {
 }
 
 /// The ways in which a string can name a file itself.
-pub fn file_mentions(path: &Path) -> impl Iterator<Item = Mention> {
+fn file_mentions(path: &Path) -> impl Iterator<Item = Mention> {
     let names = [path.file_name(), path.file_stem()].into_iter().flatten();
     names.map(|name| Mention::PathPart(name.to_string_lossy().into_owned()))
 }
 
 pub struct Sorter<'a> {
-    pub units: &'a [Unit],
+    units: &'a [Unit],
     /// The workspace's canonical root.
-    pub root: &'a Path,
+    root: &'a Path,
     /// All that the suite's test code mentions.
-    pub mentioned: FxHashSet<&'a Mention>,
+    mentioned: FxHashSet<&'a Mention>,
+    /// The packages whose library files have a string that ends in each path part. They are read on first use.
+    readers: OnceCell<FxHashMap<Mention, BTreeSet<&'a str>>>,
 }
 
 impl<'a> Sorter<'a> {
+    pub fn new(units: &'a [Unit], root: &'a Path, mentioned: FxHashSet<&'a Mention>) -> Self {
+        Self { units, root, mentioned, readers: OnceCell::new() }
+    }
+
+    /// The packages whose library files name the file at `path`.
+    fn readers(&self, path: &Path) -> impl Iterator<Item = String> {
+        let readers = self.readers.get_or_init(|| {
+            let files =
+                self.units.iter().flat_map(|unit| unit.library_files.iter().map(|it| (it, &*unit.package)));
+            let mut readers: FxHashMap<_, BTreeSet<_>> = FxHashMap::default();
+            for (file, package) in
+                BTreeSet::from_iter(files.filter(|(it, _)| it.extension() == Some("rs".as_ref())))
+            {
+                let mentions =
+                    TestItem::read(&changed_files::text(file), true).into_iter().flat_map(|it| it.mentions);
+                for part in mentions.filter(|it| matches!(it, Mention::PathPart(_))) {
+                    readers.entry(part).or_default().insert(package);
+                }
+            }
+            readers
+        });
+        file_mentions(path).take(1).filter_map(|name| readers.get(&name)).flatten().map(|&it| it.to_owned())
+    }
+
     pub fn effects(&self, files: &[ChangedFile]) -> Effects<'a> {
         let mut effects = Effects::default();
         for file in files {
@@ -120,6 +147,12 @@ impl<'a> Sorter<'a> {
         if is_inert && !is_data && !is_named {
             return;
         }
+        // A file that the library names, and no test does, is the library's own data wherever it lies.
+        let readers = if is_named || is_compiled { Vec::new() } else { self.readers(inside).collect() };
+        if is_data && !readers.is_empty() {
+            return effects.on_libraries.extend(readers);
+        }
+        effects.on_libraries.extend(readers);
         let folders = inside.ancestors().skip(1).flat_map(|folder| file_mentions(folder).take(1));
         let mentions = Vec::from_iter(file_mentions(inside).chain(folders));
         let is_mentioned = mentions.iter().any(|it| self.mentioned.contains(it));

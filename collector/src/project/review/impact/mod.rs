@@ -129,7 +129,7 @@ pub fn since(commit: &str, workspace: &Workspace, suite: &Suite, profile: &Profi
         files: &files,
         units,
         members: workspace.members(),
-        effects: Sorter { units, root: &root, mentioned }.effects(&files),
+        effects: Sorter::new(units, &root, mentioned).effects(&files),
         locks: [old_lock.map_or(&lock, |file| &file.base), &lock].map(|text| Lock::parse(text)),
     };
     let mut packages = BTreeMap::new();

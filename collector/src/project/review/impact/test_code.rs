@@ -47,10 +47,8 @@ impl<'a> EditedCode<'a> {
     /// `data` has the ways in which code may refer to the data files that changed.
     pub fn new(files: &'a [TestFile], data: impl IntoIterator<Item = Mention>) -> Self {
         let (base, head) = (|| files.iter().flat_map(|it| &it.base), || files.iter().flat_map(|it| &it.head));
-        let is_declaration = |item: &&TestItem| {
-            item.kind == ItemKind::Named && !item.mentions.contains(&Mention::Name("use".into()))
-        };
-        let declared = head().filter(is_declaration).flat_map(|item| &item.names).collect();
+        let declared =
+            head().filter(|item| item.kind == ItemKind::Named).flat_map(|item| &item.names).collect();
         let in_base: FxHashSet<u32> = base().map(|item| item.checksum).collect();
         let in_head: FxHashSet<u32> = head().map(|item| item.checksum).collect();
 
