@@ -137,7 +137,12 @@ impl Profile {
         let is_in_panic =
             stacks.fold(false, |is, id| is || stdlib::calls_panic_hook(&stacks.frame(id).function));
         for test in tests {
-            test.sites.retain(|site| !is_in_panic[site.stack]);
+            // The peak is one moment's total, so it keeps all its parts.
+            test.sites.retain(|site| !is_in_panic[site.stack] || site.peak > 0 || site.own_peaks != [0; 3]);
+            for site in test.sites.iter_mut().filter(|site| is_in_panic[site.stack]) {
+                let Site { stack, peak, own_peaks, library, once, .. } = *site;
+                *site = Site { stack, peak, own_peaks, library, once, ..Site::default() };
+            }
             (test.flaky, test.failed_runs, test.runs) = (true, vec![0], None);
         }
         self.join_tests(failed, |test, mut failure| {

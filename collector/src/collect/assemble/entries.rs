@@ -2,13 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::libc_caches;
 use super::visibility::{self, Visibility};
 use crate::collect::analysis::Entry;
 use crate::collect::attribute::{Attribution, Named, name_accounts};
 use crate::collect::event::{ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Statement, Statements};
-use crate::collect::symbolize::Resolver;
+use crate::collect::symbolize::{Resolver, cached_by_libc};
 use crate::profile::{Hook, Metric, Note, Quality};
 use crate::support::text::counted;
 
@@ -91,7 +90,11 @@ fn entry(
             test.quality.cut_stacks += Metric::Calls.of(site);
         }
     }
-    libc_caches::leave_out_of_leaks(&mut test, &resolver.stacks);
+    let live = Vec::from_iter(test.sites.iter().filter(|site| site.leaked_blocks > 0).map(|site| site.stack));
+    let cached = cached_by_libc(&resolver.stacks, &live);
+    for site in test.sites.iter_mut().filter(|site| cached.contains(&site.stack)) {
+        (site.leaked, site.leaked_blocks) = (0, 0);
+    }
     let tallies = places.iter().map(|place| place.tally).collect();
     Entry { test, account, process, tallies, peak_allocation: None }
 }

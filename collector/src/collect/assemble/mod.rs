@@ -2,12 +2,11 @@
 //!
 //! `entries` gives each account its name, its symbolized stacks and its caveats. `visibility` and
 //! `stackless` mark the figures as unknown where a recording cannot vouch for them. A `draft` holds
-//! the entries of one or more recordings until they are sorted into a profile. `libc_caches` takes the blocks
-//! that libc keeps out of the leaks, which is the only change to a figure here.
+//! the entries of one or more recordings until they are sorted into a profile. The only figure that is
+//! changed here is `leaked`, from which `entries` takes the blocks that libc keeps.
 
 mod draft;
 mod entries;
-mod libc_caches;
 pub mod stackless;
 #[cfg(test)]
 mod tests;

@@ -160,8 +160,8 @@ impl Comparison<'_> {
         }
 
         leave_removed_to_first_part(&mut sides);
-        let first_runs = FirstRuns::of(self.own_dir, self.suite, self.options.mode);
-        if let Some(earlier) = first_runs.exchange(&sides[HEAD])? {
+        let mut first_runs = FirstRuns::open(self.own_dir, self.suite, self.options.mode)?;
+        if let Some(earlier) = first_runs.recall(&mut sides) {
             replace(&mut sides, HEAD, earlier);
         }
 
@@ -178,6 +178,7 @@ impl Comparison<'_> {
             terminal::say(format_args!("running {count} again on both sides (run {number})"));
             Ok([run(BASE, &keys[BASE], &at_malloc[BASE])?, run(HEAD, &keys[HEAD], &at_malloc[HEAD])?])
         })?;
+        first_runs.update(&sides[HEAD])?;
         Ok(sides)
     }
 }

@@ -1,64 +1,110 @@
-//! Remembers the first run of each of the head's tests that changes files.
+//! Remembers the head's tests whose first run stood above their later ones.
 //!
-//! Such a test may fill a cache that stays in the working tree. A second review of the same build would then
-//! see only warm runs, and pass what the first review stopped.
+//! Such a test has filled a cache, which may stay in the working tree. The next review would then see only
+//! warm runs, and pass what this one stopped.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::reruns;
+use super::git;
+use super::reruns::{self, Keys};
 use crate::collect::Mode;
-use crate::profile::{self, Metric, Profile, Test};
+use crate::profile::{self, Metric, Note, Profile, Test};
 use crate::project::suite::Suite;
-use crate::support::io::output;
+use crate::report::diff::{BASE, HEAD, Range};
+use crate::support::io::{output, terminal};
 
 const FILE: &str = "first-runs";
+const METRICS: [Metric; 2] = [Metric::Calls, Metric::Bytes];
 
 pub struct FirstRuns {
     path: PathBuf,
-    /// The file starts with this description of the build, and is void if it starts with another.
-    key: String,
+    /// Describes the head's build and its tracked files.
+    head_key: String,
+    /// The tests that an earlier review stored, with all their runs.
+    stored: Profile,
+    is_of_same_head: bool,
+    /// This review has found a stored test warm, so the stored runs are still the best evidence.
+    is_needed: bool,
+}
+
+fn namesake<'a>(profile: &'a Profile, test: &Test) -> Option<&'a Test> {
+    profile.tests.binary_search_by(|other| other.key.cmp(&test.key)).ok().map(|at| &profile.tests[at])
+}
+
+fn starts_cold(test: &Test) -> bool {
+    !test.flaky
+        && METRICS.iter().any(|&metric| Range::of(test, metric).is_some_and(Range::is_highest_unusual))
+}
+
+/// Whether the first run of `now` is like the later runs of `stored`, and unlike its first.
+fn is_warm(now: &Test, stored: &Test) -> bool {
+    METRICS.iter().any(|&metric| {
+        let ranges = Range::of(stored, metric).zip(now.value(metric));
+        ranges.is_some_and(|(stored, now)| stored.is_highest_unusual() && now <= stored.of_usual_runs().high)
+    })
 }
 
 impl FirstRuns {
-    pub fn of(own_dir: &Path, suite: &Suite, mode: Mode) -> Self {
-        let built = suite
-            .binaries
-            .iter()
-            .map(|it| (it.path(), it.path().metadata().and_then(|it| it.modified()).ok()));
-        let key = format!("{} {mode:?} {:?}\0", env!("CARGO_PKG_VERSION"), Vec::from_iter(built));
-        Self { path: own_dir.join(FILE), key }
+    pub fn open(own_dir: &Path, suite: &Suite, mode: Mode) -> Result<Self> {
+        let root = &suite.root;
+        let tracked = git::output(git::command(root).args(["ls-files", "-z"]))?;
+        let files = git::records(&tracked).map(|name| root.join(git::path(name)));
+        let files = files.chain(suite.binaries.iter().map(|binary| binary.path().to_owned()));
+        let times = Vec::from_iter(files.map(|path| path.metadata().and_then(|it| it.modified()).ok()));
+        let hash = crc32fast::hash(format!("{times:?}").as_bytes());
+        let (path, head_key) = (own_dir.join(FILE), format!("{mode:?} {hash}\0"));
+
+        let bytes = fs::read(&path).unwrap_or_default();
+        let stored = bytes.splitn(2, |&byte| byte == 0).nth(1).and_then(|it| profile::from_bytes(it).ok());
+        let is_of_same_head = bytes.starts_with(head_key.as_bytes());
+        Ok(Self { path, head_key, stored: stored.unwrap_or_default(), is_of_same_head, is_needed: false })
     }
 
-    /// Stores the runs in `head` if this build has none yet. Otherwise it returns the stored runs that made
-    /// more calls or asked for more bytes than those in `head`.
-    pub fn exchange(&self, head: &Profile) -> Result<Option<Profile>> {
-        let stored = fs::read(&self.path).unwrap_or_default();
-        let Some(Ok(mut first)) = stored.strip_prefix(self.key.as_bytes()).map(profile::from_bytes) else {
-            return self.store(head).map(|()| None);
+    /// Finds the head's tests that have started warm this time. If the head is as it was, this returns their
+    /// stored runs. Otherwise their cold figures are unknown, so those that were above the base lose their
+    /// verdict.
+    pub fn recall(&mut self, sides: &mut [Profile; 2]) -> Option<Profile> {
+        let is_usable = reruns::is_usable(&sides[HEAD]);
+        let was_worse = |stored: &Test| {
+            namesake(&sides[BASE], stored)
+                .is_some_and(|base| METRICS.iter().any(|&it| stored.value(it) > base.value(it)))
         };
-        let is_usable = reruns::is_usable(head);
-        let was_heavier = |first: &&Test| {
-            head.tests.binary_search_by(|test| test.key.cmp(&first.key)).is_ok_and(|at| {
-                let has_more = |metric| first.value(metric) > head.tests[at].value(metric);
-                is_usable(&head.tests[at]) && (has_more(Metric::Calls) || has_more(Metric::Bytes))
-            })
-        };
-        let heavier = reruns::Keys::from_iter(first.tests.iter().filter(was_heavier).map(Test::owner));
-        first.tests.retain(|test| heavier.contains(&test.owner()));
-        Ok((!first.tests.is_empty()).then_some(first))
+        let warm = self.stored.tests.iter().filter(|stored| {
+            namesake(&sides[HEAD], stored).is_some_and(|now| is_usable(now) && is_warm(now, stored))
+                && (self.is_of_same_head || was_worse(stored))
+        });
+        let warm: Keys = warm.map(Test::owner).collect();
+        self.is_needed = !warm.is_empty();
+        if self.is_of_same_head {
+            let mut recalled = self.stored.clone();
+            recalled.tests.retain(|test| warm.contains(&test.owner()));
+            return self.is_needed.then_some(recalled);
+        }
+        let doubt = format!(
+            "It seems to have found a cache that an earlier review left, in which its first run was above the \
+             base's. Remove that cache, or if there is none, the file `{FILE}` in alloc-flame's target folder."
+        );
+        for test in sides[HEAD].tests.iter_mut().filter(|test| warm.contains(&test.key)) {
+            terminal::warn(format_args!("`{}` is incomplete. {doubt}", test.key.name));
+            test.quality.complete = Some(false);
+            test.notes.push(Note::remark(doubt.clone()));
+        }
+        None
     }
 
-    fn store(&self, head: &Profile) -> Result<()> {
-        let tests =
-            Vec::from_iter(head.tests.iter().filter(|test| test.changes_files && !test.flaky).cloned());
-        if tests.is_empty() {
+    /// Stores the tests of `head` that started cold, in the place of the stored ones that have run again.
+    pub fn update(mut self, head: &Profile) -> Result<()> {
+        let cold: Keys = head.tests.iter().filter(|test| starts_cold(test)).map(Test::owner).collect();
+        let has_run_again = self.stored.tests.iter().any(|test| namesake(head, test).is_some());
+        if self.is_needed || cold.is_empty() && !has_run_again {
             return Ok(());
         }
-        let (recording, stacks) = (head.recording.clone(), head.stacks.clone());
-        let first = Profile { recording, stacks, tests, ..Profile::default() }.sorted();
-        output::write_file(&self.path, &[self.key.as_bytes(), &profile::to_bytes(&first)?].concat())
+        self.stored = head.clone();
+        self.stored.tests.retain(|test| cold.contains(&test.owner()));
+        let stored = profile::to_bytes(&self.stored.sorted())?;
+        output::write_file(&self.path, &[self.head_key.as_bytes(), &stored].concat())
     }
 }

@@ -102,11 +102,13 @@ impl Range {
         self.judged
     }
 
-    fn of_usual_runs(self) -> Self {
+    /// The range without failed runs, and without a first run that stands apart.
+    pub fn of_usual_runs(self) -> Self {
         Self { low: self.usual.0, high: self.usual.1, ..self }
     }
 
-    fn is_highest_unusual(self) -> bool {
+    /// Whether the highest value is that of a failed run, or of a first run that stands apart.
+    pub fn is_highest_unusual(self) -> bool {
         self.high > self.usual.1
     }
 

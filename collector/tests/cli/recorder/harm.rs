@@ -40,7 +40,9 @@ fn the_loaders_lock_is_not_needed() {
 
 #[test]
 fn stacks_of_coroutines_can_come_and_go() {
-    assert!(stacks("coroutines").0.iter().all(|stack| stack.contains(";once;")));
+    let (stacks, cut) = stacks("coroutines");
+    assert!(stacks.iter().all(|stack| stack.split(';').any(|frame| frame == "once")), "{stacks:?}");
+    assert!(cut == 0 || cfg!(not(target_arch = "x86_64")));
 }
 
 #[test]

@@ -65,8 +65,14 @@ fn a_cache_that_the_first_run_fills_acquits_nothing() {
     scratch.write(&[("src/lib.rs", &format!("{HELPERS}{}", test(5000)))]);
     // The second review has the base's profile in its cache, and finds the file that the first one left.
     for _ in 0..2 {
-        scratch.review().exits(1).prints("+4,950 calls");
+        scratch.review().exits(1).prints("4,950");
     }
+    // After an edit, the cold figures are unknown until the cache is gone.
+    scratch.write(&[("src/lib.rs", &format!("{HELPERS}{}", test(40)))]);
+    scratch.review().exits(2).says("Remove that cache");
+    fs::remove_file(scratch.root.join("cache")).unwrap();
+    scratch.review().exits(0);
+    scratch.review().exits(0);
 }
 
 #[test]

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dominators::dominators;
 use super::graph::{Graph, NONE, Node};
@@ -15,6 +15,7 @@ use crate::collect::analysis::inspect::heap::HeapBlock;
 use crate::collect::attribute::Books;
 use crate::collect::event::{RawStack, Trace};
 use crate::collect::ledger::{AccountId, Ledger, TallyId};
+use crate::collect::symbolize::cached_by_libc;
 use crate::profile::{FrameId, Moment, Origin, Root, RootKind, Snapshot};
 use crate::support::toolchain::stdlib;
 
@@ -98,6 +99,17 @@ impl Holders {
         Root { kind: RootKind::Several, name, module: None, is_cycle: false }
     }
 
+    /// The account's tallies whose live blocks libc keeps for itself.
+    fn of_libc(&self, trace: &Trace, books: &mut Books, account: AccountId) -> FxHashSet<TallyId> {
+        let Books { ledger, resolver, .. } = books;
+        let tallies =
+            Vec::from_iter(FxHashSet::from_iter(self.of(ledger, account).map(|(_, tally, _)| tally)));
+        let live =
+            Vec::from_iter(tallies.iter().map(|&it| resolver.stack(trace, ledger.stack_of(it), &[]).id));
+        let cached = cached_by_libc(&resolver.stacks, &live);
+        tallies.into_iter().zip(live).filter(|(_, stack)| cached.contains(stack)).map(|it| it.0).collect()
+    }
+
     pub fn snapshot(&self, trace: &Trace, books: &mut Books, account: AccountId, at: Moment) -> Scanned {
         let count = self.blocks.len() + self.roots.len() + 1;
         let mut is_needed = vec![false; count];
@@ -133,7 +145,10 @@ impl Holders {
             });
             step_of[node as usize] = paths.step(Some(before), place) as u32;
         }
-        for (node, _, block) in self.of(&books.ledger, account) {
+        // The holders at a test's end add up to its leaks, which libc's own blocks are not among.
+        let of_libc =
+            if at == Moment::End { self.of_libc(trace, books, account) } else { FxHashSet::default() };
+        for (node, _, block) in self.of(&books.ledger, account).filter(|it| !of_libc.contains(&it.1)) {
             paths.add_block(step_of[node] as usize, block.bytes);
         }
         Scanned { snapshot: Snapshot { holders: paths.into_holders(&roots), ..Snapshot::empty(at) }, places }
