@@ -49,7 +49,8 @@ pub struct Args {
     /// Show what changed since the merge base of HEAD and this commit, uncommitted work included
     #[arg(long, value_name = "REV")]
     base: Option<String>,
-    /// Run each test N times and store its range; with --base, only those that changed [default: 1, or 5 with --base]
+    /// Run each test N times and store its range; with --base, only those that changed [default: 1, or 5 with
+    /// --base]
     #[arg(long, value_name = "N")]
     runs: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -105,7 +106,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     args.cargo.needs_fields = args.inspect;
     interrupt::watch()?;
     let here = std::env::current_dir()?;
-    // The base's folder is modelled on the repository's real path, so the head must not be built through a link.
+    // The base's folder is modelled on the repository's real path, so the head must not be built through a
+    // link.
     if let (Some(_), Some(manifest)) = (&args.base, &mut args.cargo.manifest_path)
         && let Some(folder) = manifest.parent().and_then(|folder| folder.canonicalize().ok())
         && std::path::absolute(&manifest)?.parent() != Some(&folder)

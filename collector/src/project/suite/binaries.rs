@@ -43,8 +43,8 @@ impl TestBinary {
     }
 }
 
-/// Runs `cargo`, a `cargo test` command with the build's flags and settings, and returns its test binaries and
-/// the units that they were built from.
+/// Runs `cargo`, a `cargo test` command with the build's flags and settings, and returns its test binaries
+/// and the units that they were built from.
 pub(super) fn find(
     mut cargo: Command,
     workspace: &Workspace,

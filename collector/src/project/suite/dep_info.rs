@@ -1,4 +1,5 @@
-//! Finds and reads the dep-info file in which rustc lists the files that it read for one of cargo's artifacts.
+//! Finds and reads the dep-info file in which rustc lists the files that it read for one of cargo's
+//! artifacts.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -30,15 +31,16 @@ pub fn find(artifact: &Artifact, package: &str) -> Option<PathBuf> {
     outputs.clone().find_map(beside).or_else(|| outputs.find_map(|it| of_original(it, &name, package)))
 }
 
-/// `NAME-HASH.d` lies beside `NAME-HASH` and `libNAME-HASH.rlib`.
+/// `NAME-HASH.d` lies beside `NAME-HASH` and `libNAME-HASH.rlib`; a crate that is also a shared library has
+/// no hash. A file of that kind in the profile's own folder is cargo's, and may be left from another build.
 fn beside(output: &Path) -> Option<PathBuf> {
-    let stem = output.file_stem()?.to_str().filter(|stem| without_cargo_hash(stem) != *stem)?;
+    let stem = output.file_stem()?.to_str().filter(|_| !output.with_file_name(".cargo-lock").exists())?;
     let stem = if output.extension().is_some() { stem.strip_prefix("lib")? } else { stem };
     Some(output.with_file_name(format!("{stem}.d"))).filter(|path| path.is_file())
 }
 
-/// Of a binary, a build script or a shared library, cargo reports only a link or a copy with a plain name. The
-/// original has the same size, and lies in one of the folders in which rustc writes.
+/// Of a binary, a build script or a shared library, cargo reports only a link or a copy with a plain name.
+/// The original has the same size, and lies in one of the folders in which rustc writes.
 fn of_original(output: &Path, name: &str, package: &str) -> Option<PathBuf> {
     let (folder, size) = (output.parent()?, output.metadata().ok()?.len());
     let units = entries(&folder.join("build").join(package)).flat_map(|unit| entries(&unit));

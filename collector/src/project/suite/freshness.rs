@@ -1,8 +1,8 @@
 //! Catches the units that cargo takes for fresh although they were built from other sources, or elsewhere.
 //!
-//! Cargo goes by the dates of files, and lets a build move with its workspace. But a binary holds the paths at
-//! which it was built, and a copy or a cache may give files any date. So each build leaves a checksum of every
-//! unit's folders and files, and a fresh unit whose checksum differs is compiled again.
+//! Cargo goes by the dates of files, and lets a build move with its workspace. But a binary holds the paths
+//! at which it was built, and a copy or a cache may give files any date. So each build leaves a checksum of
+//! every unit's folders and files, and a fresh unit whose checksum differs is compiled again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -76,7 +76,8 @@ impl Freshness {
         Ok(!stale.is_empty())
     }
 
-    /// Removes cargo's fingerprints of the unit's package. In newer cargo's layout, they are in `build/PACKAGE`.
+    /// Removes cargo's fingerprints of the unit's package. In newer cargo's layout, they are in
+    /// `build/PACKAGE`.
     fn forget(&self, unit: &Unit) -> Result<()> {
         let folders = unit.artifact.filenames.iter().take(1).flat_map(|file| file.as_std_path().ancestors());
         let is_its = |path: &PathBuf| {

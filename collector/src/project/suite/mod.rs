@@ -5,8 +5,8 @@
 //! `doctests`. `run` records the cases in parallel into `entries`, starting with `slow_tests`, and retries
 //! the `failures`.
 //!
-//! `units` has the files that the build read, from rustc's `dep_info`, and `freshness` checks that a build which
-//! cargo reuses was made from them.
+//! `units` has the files that the build read, from rustc's `dep_info`, and `freshness` checks that a build
+//! which cargo reuses was made from them.
 
 mod beside;
 mod binaries;

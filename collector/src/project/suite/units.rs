@@ -51,7 +51,7 @@ fn local_name(id: &str) -> Option<&str> {
 
 fn watched(script: &BuildScript, folder: &Path) -> Watched {
     // Cargo keeps what the script printed near its `OUT_DIR`, under a name that depends on cargo's layout.
-    let files = ["output", "run/stdout", "build-script/output"].map(|it| script.out_dir.with_file_name(it));
+    let files = ["output", "run/stdout"].map(|it| script.out_dir.with_file_name(it));
     let printed = files.iter().find_map(|path| std::fs::read(path).ok()).unwrap_or_default();
     let printed = String::from_utf8_lossy(&printed);
     let orders =
@@ -103,8 +103,9 @@ impl Unit {
     }
 }
 
-/// Sorts the files of `units` into the library's and the others. The library is made of the workspace's members
-/// and their path dependencies, except for a package outside the workspace that is only a dev-dependency.
+/// Sorts the files of `units` into the library's and the others. The library is made of the workspace's
+/// members and their path dependencies, except for a package outside the workspace that is only a
+/// dev-dependency.
 pub(super) fn compiled(units: &[Unit], workspace: &Workspace) -> Compiled {
     let members = &workspace.metadata.packages;
     let only_helps_tests = |name: &str| {

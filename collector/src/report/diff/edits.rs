@@ -47,7 +47,8 @@ pub struct Edits {
 pub struct Impact {
     /// The tests whose own code, data or dev-dependencies changed, while nothing under them did.
     pub only_inputs: BTreeSet<TestKey>,
-    /// The tests whose own code, data and dev-dependencies are as they were, while something under them changed.
+    /// The tests whose own code, data and dev-dependencies are as they were, while something under them
+    /// changed.
     pub unedited_tests: BTreeSet<TestKey>,
 }
 

@@ -59,6 +59,10 @@ fn an_embedded_file_belongs_to_the_code_that_embeds_it() {
     );
     let scratch =
         Scratch::new(&[("src/lib.rs", &library), ("fixtures/words", "a"), ("src/input", "a"), BUDGET]);
+    // A shared library's files have no hash in their names. The integration test makes cargo build it.
+    let manifest = format!("{MANIFEST}[lib]\ncrate-type = ['lib', 'cdylib']");
+    scratch.commit(&[("Cargo.toml", &manifest), ("tests/it.rs", "")]);
+    scratch.git(&["branch", "--force", "main"]);
     scratch.write(&[("src/input", "abc")]);
     scratch.review().exits(0);
     assert_eq!(entry(&scratch.diff(), "own")["only_inputs"], true);

@@ -153,7 +153,8 @@ impl File<'_> {
         (self.is_here || is_revision || is_in_cargo_home()).then(|| format!("{name}/{rest}"))
     }
 
-    /// The short path of a file that is outside the workspace but in its repository, such as `../common/x.rs`.
+    /// The short path of a file that is outside the workspace but in its repository, such as
+    /// `../common/x.rs`.
     fn beside_workspace(&self) -> Option<String> {
         let root = self.root.filter(|_| self.is_here)?;
         let repository = root.ancestors().find(|folder| folder.join(".git").exists())?;

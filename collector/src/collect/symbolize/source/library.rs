@@ -57,7 +57,8 @@ fn is_in_workspace(name: &str) -> bool {
 }
 
 impl Judge {
-    /// `keys` are those of the tests whose stacks will be judged. A file that was modified after `built` is not read.
+    /// `keys` are those of the tests whose stacks will be judged. A file that was modified after `built` is
+    /// not read.
     pub fn new<'a>(
         keys: impl Iterator<Item = &'a TestKey> + Clone,
         compiled: Arc<Compiled>,
@@ -84,8 +85,8 @@ impl Judge {
         self.read_frame(frame, paths) == Owner::Library
     }
 
-    /// Decides for a file that rustc did not list: one in another language, or one of a program that we did not
-    /// build.
+    /// Decides for a file that rustc did not list: one in another language, or one of a program that we did
+    /// not build.
     fn is_in_library_package(&mut self, name: &str, path: Option<&Path>) -> Option<bool> {
         match name.split_once(GENERATED) {
             _ if !is_in_workspace(name) => Some(false),

@@ -1,8 +1,8 @@
 //! What only the source can tell: which code is a test's, and what a macro or a derive wrote.
 //!
-//! An `outline` is read from one file, with the help of `attributes`. `compiled` has the files that rustc read
-//! for the library; for any other, `files` finds its `package`. With those, `library` marks a profile's sites and
-//! `expansions` renames its frames. A review compares the `test_items` of a file's two versions.
+//! An `outline` is read from one file, with the help of `attributes`. `compiled` has the files that rustc
+//! read for the library; for any other, `files` finds its `package`. With those, `library` marks a profile's
+//! sites and `expansions` renames its frames. A review compares the `test_items` of a file's two versions.
 
 mod attributes;
 mod compiled;

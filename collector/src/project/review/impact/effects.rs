@@ -43,7 +43,8 @@ pub struct Sorter<'a> {
     root: &'a Path,
     /// All that the suite's test code mentions.
     mentioned: FxHashSet<&'a Mention>,
-    /// The packages whose library files have a string that ends in each path part. They are read on first use.
+    /// The packages whose library files have a string that ends in each path part. They are read on first
+    /// use.
     readers: OnceCell<FxHashMap<Mention, BTreeSet<&'a str>>>,
 }
 

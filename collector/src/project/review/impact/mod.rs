@@ -2,8 +2,8 @@
 //!
 //! Stacks cannot tell this: a constant may decide how much another line allocates, and a returned iterator
 //! allocates with no frame of the library on its stack. So it is decided from the `changed_files`. `effects`
-//! sorts them by what the build read, `packages` compares manifests and lock files, and `test_code` follows an
-//! edit to the tests that use it.
+//! sorts them by what the build read, `packages` compares manifests and lock files, and `test_code` follows
+//! an edit to the tests that use it.
 
 mod changed_files;
 mod effects;
@@ -63,7 +63,8 @@ impl Change<'_> {
         let was_replaced = |old: &Resolved| {
             !head_with_tests.contains(old) && head_with_tests.iter().any(|new| new.0 == old.0)
         };
-        // A member's frames are the library's even where it is a dev-dependency, so its edit is on both sides.
+        // A member's frames are the library's even where it is a dev-dependency, so its edit is on both
+        // sides.
         PackageChange {
             is_under_tests: self.effects.on_every_build
                 || head.is_empty()

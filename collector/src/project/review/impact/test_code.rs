@@ -28,8 +28,8 @@ pub struct EditedCode<'a> {
     reaches_all: bool,
 }
 
-/// How other code can refer to `item`. An `impl` is reached through its type if test code `declares` that, and
-/// otherwise through its methods.
+/// How other code can refer to `item`. An `impl` is reached through its type if test code `declares` that,
+/// and otherwise through its methods.
 fn handles(item: &TestItem, declared: &FxHashSet<&String>) -> Vec<Mention> {
     let names = match &item.kind {
         ItemKind::TestFunction => return item.names.iter().cloned().map(Mention::BareCall).collect(),
