@@ -9,7 +9,7 @@ use std::hint::black_box;
 use super::numbers::{bytes_per, count, grouped};
 use super::sites::{self, Figure};
 use super::{ALL_THREADS, exceeds_tolerance, fail};
-use crate::measure::{Measurement, warn_if_future};
+use crate::measure::{Measurement, ProcessTurn, warn_if_future};
 use crate::{Handle, Report};
 
 /// By default an operation can pass from `FEWEST_REPEATS` on, and fails only after `MOST_REPEATS`.
@@ -51,7 +51,7 @@ const MIN_REPEATS: usize = 2 << (RISES + 1);
 /// Also where [`measure`](crate::measure()) would.
 #[track_caller]
 pub fn assert_no_growth<T>(operation: impl FnMut() -> T) {
-    repeat(Plan::DEFAULT, operation);
+    repeat(Plan::DEFAULT, None, operation);
 }
 
 /// Like [`assert_no_growth`], with exactly this many repeats. Growth must end in the first half.
@@ -64,13 +64,14 @@ pub fn assert_no_growth<T>(operation: impl FnMut() -> T) {
 /// Also if `repeats` is below 32.
 #[track_caller]
 pub fn assert_no_growth_over<T>(repeats: usize, operation: impl FnMut() -> T) {
-    repeat(Plan::exactly(repeats), operation);
+    repeat(Plan::exactly(repeats), None, operation);
 }
 
+/// If `turn` is given, every thread is counted.
 #[track_caller]
-fn repeat<T>(plan: Plan, mut operation: impl FnMut() -> T) {
+pub(super) fn repeat<T>(plan: Plan, turn: Option<&ProcessTurn>, mut operation: impl FnMut() -> T) {
     warn_if_future::<T>("whole_process::assert_no_growth_async");
-    Repeats::new(plan, Measurement::start(None)).run(&mut || drop(black_box(operation())));
+    Repeats::new(plan, Measurement::start(turn)).run(&mut || drop(black_box(operation())));
 }
 
 /// How many repeats there may be.

@@ -12,7 +12,7 @@ pub mod whole_process;
 pub use constant::{Scaling, assert_constant_memory, assert_constant_memory_at};
 pub use growth::{assert_no_growth, assert_no_growth_over};
 
-use crate::measure::blocks::process::LeftOut;
+use crate::measure::blocks::process;
 
 /// Ends the message of a failure over the whole process.
 const ALL_THREADS: &str =
@@ -28,6 +28,6 @@ fn exceeds_tolerance(bytes: usize, units: usize) -> bool {
 #[track_caller]
 fn fail(message: impl FnOnce() -> String) -> ! {
     // A measurement of the whole process is still running, and would record the printing of a backtrace.
-    let _left_out = LeftOut::start();
+    let _left_out = process::leave_out();
     std::panic::panic_any(crate::untracked(message))
 }

@@ -23,19 +23,19 @@ use std::hint::black_box;
 
 use super::Scaling;
 use super::constant::{self, DEFAULT_UNITS};
-use super::growth::{Plan, Repeats};
-use crate::measure::{Measurement, ProcessTurn, warn_if_future, yield_now};
+use super::growth::{Plan, Repeats, repeat};
+use crate::measure::{Measurement, ProcessTurn, yield_now};
 
 /// Like [`crate::assert_no_growth`], over all threads.
 #[track_caller]
 pub fn assert_no_growth<T>(operation: impl FnMut() -> T) {
-    repeat(Plan::DEFAULT, operation);
+    repeat(Plan::DEFAULT, Some(&ProcessTurn::take()), operation);
 }
 
 /// Like [`crate::assert_no_growth_over`], over all threads.
 #[track_caller]
 pub fn assert_no_growth_over<T>(repeats: usize, operation: impl FnMut() -> T) {
-    repeat(Plan::exactly(repeats), operation);
+    repeat(Plan::exactly(repeats), Some(&ProcessTurn::take()), operation);
 }
 
 /// Like [`assert_no_growth`], for an operation that is awaited. It works on any executor.
@@ -68,13 +68,6 @@ pub async fn assert_constant_memory_async<T>(work: impl AsyncFnMut(usize) -> T) 
 /// Like [`assert_constant_memory_at`], for work that is awaited. It checks the heap, and no stack.
 pub async fn assert_constant_memory_at_async<T>(units: usize, work: impl AsyncFnMut(usize) -> T) {
     constant::check_async(units, &ProcessTurn::take_async().await, work).await;
-}
-
-#[track_caller]
-fn repeat<T>(plan: Plan, mut operation: impl FnMut() -> T) {
-    warn_if_future::<T>("whole_process::assert_no_growth_async");
-    let turn = ProcessTurn::take();
-    Repeats::new(plan, Measurement::start(Some(&turn))).run(&mut || drop(black_box(operation())));
 }
 
 async fn repeat_async<T>(plan: Plan, mut operation: impl AsyncFnMut() -> T) {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
+use super::on_drop::OnDrop;
 use crate::Stats;
 use crate::hook::watchers::Watcher;
 
@@ -95,23 +96,13 @@ impl Drop for Counting {
     }
 }
 
-/// Hides what happens from the measurements that are running, until it is dropped.
-pub struct Pause {
-    measurements: usize,
-    stats: Stats,
-}
-
-impl Pause {
-    pub fn start() -> Self {
-        COUNTER.with(|counter| Self { measurements: counter.measurements.take(), stats: counter.stats.get() })
-    }
-}
-
-impl Drop for Pause {
-    fn drop(&mut self) {
+/// Hides what happens from the measurements that are running, until the result is dropped.
+pub fn pause() -> impl Drop {
+    let (measurements, stats) = COUNTER.with(|counter| (counter.measurements.take(), counter.stats.get()));
+    OnDrop(move || {
         COUNTER.with(|counter| {
-            counter.measurements.set(self.measurements);
-            counter.stats.set(self.stats);
+            counter.measurements.set(measurements);
+            counter.stats.set(stats);
         });
-    }
+    })
 }

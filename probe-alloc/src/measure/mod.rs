@@ -5,6 +5,7 @@ pub mod counter;
 pub mod exclusive;
 mod handle;
 mod measurement;
+mod on_drop;
 mod report;
 mod settle;
 mod thread_id;

@@ -3,9 +3,9 @@
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
-use super::blocks::process::LeftOut;
-use super::blocks::scope;
-use super::counter::Pause;
+use super::blocks::{process, scope};
+use super::counter;
+use super::on_drop::OnDrop;
 use crate::hook;
 use crate::region::through_frame;
 
@@ -28,14 +28,8 @@ pub fn untracked<T>(work: impl FnOnce() -> T) -> T {
 /// on their stacks by its name, so it must not be inlined or renamed.
 #[inline(never)]
 fn untracked_frame(work: &mut dyn FnMut()) {
-    struct Exit;
-    impl Drop for Exit {
-        fn drop(&mut self) {
-            hook::exit_untracked();
-        }
-    }
     hook::enter_untracked();
-    let (_exit, _pause, _left_out) = (Exit, Pause::start(), LeftOut::start());
+    let (_exit, _pause, _left_out) = (OnDrop(hook::exit_untracked), counter::pause(), process::leave_out());
     scope::switch(None, work);
 }
 

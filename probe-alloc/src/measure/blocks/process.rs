@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::account::AccountId;
+use crate::measure::on_drop::OnDrop;
 
 /// The account's id, or 0. It is a `usize` because not every platform has atomics of 64 bits.
 static ACCOUNT: AtomicUsize = AtomicUsize::new(0);
@@ -22,17 +23,8 @@ pub fn account() -> Option<AccountId> {
     (account != 0 && !IS_LEFT_OUT.get()).then_some(account as AccountId)
 }
 
-/// Leaves this thread out until it is dropped.
-pub struct LeftOut(bool);
-
-impl LeftOut {
-    pub fn start() -> Self {
-        Self(IS_LEFT_OUT.replace(true))
-    }
-}
-
-impl Drop for LeftOut {
-    fn drop(&mut self) {
-        IS_LEFT_OUT.set(self.0);
-    }
+/// Leaves this thread out until the result is dropped.
+pub fn leave_out() -> impl Drop {
+    let before = IS_LEFT_OUT.replace(true);
+    OnDrop(move || IS_LEFT_OUT.set(before))
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::account::AccountId;
 use super::process;
+use crate::measure::on_drop::OnDrop;
 
 /// How many frees of a measurement get a call site. Only `assert_no_frees` shows those, and taking every
 /// free's stack would double a measurement's cost.
@@ -70,12 +71,7 @@ pub fn with_current<T>(read: impl FnOnce(Option<&Arc<Scope>>) -> T) -> T {
 /// Runs `work` in `scope`, in place of the thread's current one.
 #[inline(always)]
 pub fn switch<T>(scope: Option<&Arc<Scope>>, work: impl FnOnce() -> T) -> T {
-    struct Restore(*const Arc<Scope>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            CURRENT.set(self.0);
-        }
-    }
-    let _restore = Restore(CURRENT.replace(scope.map_or(std::ptr::null(), std::ptr::from_ref)));
+    let outer = CURRENT.replace(scope.map_or(std::ptr::null(), std::ptr::from_ref));
+    let _restore = OnDrop(|| CURRENT.set(outer));
     work()
 }
