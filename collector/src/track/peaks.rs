@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use super::launch::Job;
-use super::process_tree::TreeSummary;
+use super::process_tree::{Process, ProcessTree};
 use super::report::{MemoryReport, size};
 use super::series::Series;
 use crate::support::procfs;
@@ -33,42 +33,39 @@ impl MaxRss {
     }
 
     /// Records `ru_maxrss` from an `exec` or an exit, at which the kernel dropped marks that we had not read.
-    pub fn note(&mut self, max_rss_bytes: u64, is_childless: bool) {
+    pub fn note(&mut self, max_rss_bytes: u64, had_children: bool) {
         self.ceiling = Some(max_rss_bytes);
-        if is_childless && max_rss_bytes > self.inherited {
+        if !had_children && max_rss_bytes > self.inherited {
             self.own = Some(max_rss_bytes);
         }
     }
 }
 
+/// What is gathered while the command runs.
 pub struct Measurements {
-    pub status: ExitStatus,
-    pub seconds: f64,
-    pub summary: TreeSummary,
+    pub tree: ProcessTree,
     pub max_rss: MaxRss,
     pub series: Series,
-    /// Why the command ran without ptrace, if it did.
+    /// Why the command runs without ptrace, if it does.
     pub untraced: Option<String>,
-    /// Whether the command waited for any child, including one that we never saw.
+    /// Whether the command has waited for any child, including one that we never saw.
     pub had_children: bool,
-    pub left_running: usize,
 }
 
 fn processes(count: u64) -> String {
     format!("{} child process{}", grouped(count), if count == 1 { "" } else { "es" })
 }
 
-fn notes(job: &Job, measured: &Measurements) -> Vec<String> {
-    let summary = &measured.summary;
+fn notes(job: &Job, measured: &Measurements, own: &Process, left_running: usize) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(reason) = &measured.untraced {
         notes.push(format!("{reason}, so a sampled peak misses a spike after the last sample"));
-    } else if summary.called_exec {
+    } else if own.execs > 1 {
         notes.push("the command called exec, so a sampled peak misses a spike just before that".to_owned());
-    } else if !summary.read_at_exit {
+    } else if !own.read_at_exit {
         notes.push("the command could not be read as it ended, so a sampled peak misses its end".to_owned());
     }
-    match (job.children, summary.descendants) {
+    match (job.children, measured.tree.descendants) {
         (false, 0) if measured.had_children => {
             notes.push("child processes are not included; add --children".to_owned());
         }
@@ -76,7 +73,7 @@ fn notes(job: &Job, measured: &Measurements) -> Vec<String> {
         (false, count) => notes.push(format!(
             "not included: {}, the largest with {} resident; add --children",
             processes(count),
-            size(summary.descendant_peak.resident_bytes)
+            size(measured.tree.descendant_peak.resident_bytes)
         )),
         (true, count) => notes.push(format!(
             "with {}, each peak is the higher of the sampled sum and the largest process's own; \
@@ -84,29 +81,31 @@ fn notes(job: &Job, measured: &Measurements) -> Vec<String> {
             processes(count)
         )),
     }
-    if job.children && measured.left_running > 0 {
-        notes.push(format!("{} outlived the command", processes(measured.left_running as u64)));
+    if job.children && left_running > 0 {
+        notes.push(format!("{} outlived the command", processes(left_running as u64)));
     }
     notes
 }
 
-pub fn report(job: &Job, measured: Measurements) -> MemoryReport {
-    let notes = notes(job, &measured);
-    let Measurements { status, summary, max_rss, series, .. } = measured;
-    let mut peak = summary.own_peak;
+pub fn report(job: &Job, mut measured: Measurements, status: ExitStatus, seconds: f64) -> MemoryReport {
+    let left_running = measured.tree.living_descendants().count();
+    let own = measured.tree.finish();
+    let notes = notes(job, &measured, &own, left_running);
+    let Measurements { tree, max_rss, series, had_children, .. } = measured;
+    let mut peak = own.peak;
     let mut resident = peak.map(|peak| peak.resident_bytes).max(max_rss.own);
-    let mut virtual_sampled = summary.called_exec || !summary.read_at_exit;
+    let mut virtual_sampled = own.execs > 1 || !own.read_at_exit;
     let mut resident_sampled = virtual_sampled && (resident.is_none() || resident < max_rss.ceiling);
 
-    let mut processes = summary.heaviest;
-    if let Some(own) = processes.iter_mut().find(|process| process.pid == summary.root) {
+    let mut processes = tree.heaviest;
+    if let Some(own) = processes.iter_mut().find(|process| process.pid == tree.root) {
         own.peak_resident_bytes = resident.unwrap_or(own.peak_resident_bytes);
     }
     processes.sort_by_key(|process| std::cmp::Reverse(process.peak_resident_bytes));
     if !job.children {
         processes.clear();
-    } else if summary.descendants > 0 || measured.had_children {
-        peak = peak.map(|own| own.highest(summary.descendant_peak).highest(series.highest().unwrap_or(own)));
+    } else if tree.descendants > 0 || had_children {
+        peak = peak.map(|own| own.highest(tree.descendant_peak).highest(series.highest().unwrap_or(own)));
         let of_any_process = max_rss.ceiling.filter(|&bytes| bytes > max_rss.inherited);
         resident = resident.max(peak.map(|peak| peak.resident_bytes)).max(of_any_process);
         (resident_sampled, virtual_sampled) = (true, true);
@@ -117,7 +116,7 @@ pub fn report(job: &Job, measured: Measurements) -> MemoryReport {
         command: words.map(|word| word.to_string_lossy().into_owned()).collect(),
         exit_status: status.code().unwrap_or_else(|| SIGNAL_STATUS_BASE + status.signal().unwrap_or(0)) as u8,
         signal: status.signal(),
-        seconds: measured.seconds,
+        seconds,
         peak_resident_bytes: resident,
         peak_virtual_bytes: peak.map(|peak| peak.virtual_bytes),
         peak_resident_sampled: resident_sampled,

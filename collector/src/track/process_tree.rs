@@ -11,17 +11,17 @@ use crate::support::procfs::{self, Memory, Pid, Status};
 /// How many processes are listed by name.
 const MAX_LISTED: usize = 100;
 
-#[derive(Default)]
-struct Process {
+#[derive(Clone, Default)]
+pub struct Process {
     name: String,
     /// The threads that have not begun to exit. The process's memory can be read through any of them.
-    threads: BTreeSet<Pid>,
+    pub threads: BTreeSet<Pid>,
     /// False while the memory may still belong to another process: to us, or to the parent during a `vfork`.
     owns_memory: bool,
-    execs: u32,
-    peak: Option<Memory>,
+    pub execs: u32,
+    pub peak: Option<Memory>,
     /// Whether the latest reading was taken as a thread exited.
-    read_at_exit: bool,
+    pub read_at_exit: bool,
 }
 
 impl Process {
@@ -34,40 +34,19 @@ impl Process {
             self.name = status.name;
         }
     }
-
-    fn listing(&self, pid: Pid) -> Option<ProcessPeak> {
-        self.peak.map(|peak| ProcessPeak {
-            pid,
-            name: self.name.clone(),
-            peak_resident_bytes: peak.resident_bytes,
-            peak_virtual_bytes: peak.virtual_bytes,
-        })
-    }
-}
-
-/// What is known once the command has ended.
-pub struct TreeSummary {
-    pub root: Pid,
-    /// The peak of the command's own process, without its descendants.
-    pub own_peak: Option<Memory>,
-    pub read_at_exit: bool,
-    pub called_exec: bool,
-    /// The highest marks of any one descendant.
-    pub descendant_peak: Memory,
-    pub descendants: u64,
-    /// The processes with the highest resident peaks.
-    pub heaviest: Vec<ProcessPeak>,
 }
 
 #[derive(Default)]
 pub struct ProcessTree {
-    root: Pid,
+    pub root: Pid,
     /// The root stays here until the end. A descendant is removed when its last thread exits.
     processes: BTreeMap<Pid, Process>,
     process_of: FxHashMap<Pid, Pid>,
-    heaviest: Vec<ProcessPeak>,
-    descendant_peak: Memory,
-    descendants: u64,
+    /// The retired processes with the highest resident peaks.
+    pub heaviest: Vec<ProcessPeak>,
+    /// The highest marks of any one retired descendant.
+    pub descendant_peak: Memory,
+    pub descendants: u64,
 }
 
 impl ProcessTree {
@@ -142,13 +121,9 @@ impl ProcessTree {
         is_first
     }
 
-    /// Whether the task is the only remaining thread of the command's own process.
-    pub fn is_last_of_root(&self, task: Pid) -> bool {
-        self.processes.get(&self.root).is_some_and(|root| root.threads.iter().eq([&task]))
-    }
-
-    pub fn was_read_at_exit(&self) -> bool {
-        self.processes.get(&self.root).is_some_and(|root| root.read_at_exit)
+    /// The command's own process.
+    pub fn own(&self) -> &Process {
+        &self.processes[&self.root]
     }
 
     /// Reads an exiting task's high-water marks for the last time, and forgets the task.
@@ -169,11 +144,12 @@ impl ProcessTree {
     }
 
     fn retire(&mut self, pid: Pid) {
-        let Some(process) = self.processes.remove(&pid) else { return };
+        let Some(Process { name, peak: Some(peak), .. }) = self.processes.remove(&pid) else { return };
         if pid != self.root {
-            self.descendant_peak = self.descendant_peak.highest(process.peak.unwrap_or_default());
+            self.descendant_peak = self.descendant_peak.highest(peak);
         }
-        self.heaviest.extend(process.listing(pid));
+        let Memory { resident_bytes: peak_resident_bytes, virtual_bytes: peak_virtual_bytes } = peak;
+        self.heaviest.push(ProcessPeak { pid, name, peak_resident_bytes, peak_virtual_bytes });
         self.heaviest.sort_by_key(|process| Reverse(process.peak_resident_bytes));
         self.heaviest.truncate(MAX_LISTED);
     }
@@ -198,13 +174,12 @@ impl ProcessTree {
         sum
     }
 
-    pub fn into_summary(mut self) -> TreeSummary {
-        let root = &self.processes[&self.root];
-        let (own_peak, read_at_exit, called_exec) = (root.peak, root.read_at_exit, root.execs > 1);
+    /// Retires the processes that are left, and returns the command's own.
+    pub fn finish(&mut self) -> Process {
+        let own = self.own().clone();
         while let Some(&pid) = self.processes.keys().next() {
             self.retire(pid);
         }
-        let Self { root, descendant_peak, descendants, heaviest, .. } = self;
-        TreeSummary { root, own_peak, read_at_exit, called_exec, descendant_peak, descendants, heaviest }
+        own
     }
 }

@@ -32,10 +32,7 @@ struct Supervisor<'a> {
     root: Pid,
     traced: bool,
     started: Instant,
-    tree: ProcessTree,
-    series: Series,
-    max_rss: MaxRss,
-    is_childless: bool,
+    seen: Measurements,
     status: Option<ExitStatus>,
     stopped_since: Option<Instant>,
     /// A job control signal that will stop us too, once the command has stopped.
@@ -49,7 +46,8 @@ pub fn run(job: &Job) -> Result<MemoryReport> {
     let blocked = BlockedSignals::block();
     let (max_rss, started) = (MaxRss::new(), Instant::now());
     let mut child = launch::start(job, &blocked)?;
-    let traced = child.untraced.is_none();
+    let (tree, series, untraced) = (ProcessTree::new(child.pid), Series::default(), child.untraced.take());
+    let traced = untraced.is_none();
     if !traced {
         child.check_started(job)?;
     }
@@ -58,10 +56,7 @@ pub fn run(job: &Job) -> Result<MemoryReport> {
         root: child.pid,
         traced,
         started,
-        tree: ProcessTree::new(child.pid),
-        series: Series::default(),
-        max_rss,
-        is_childless: true,
+        seen: Measurements { tree, max_rss, series, untraced, had_children: false },
         status: None,
         stopped_since: None,
         stop_request: None,
@@ -70,15 +65,9 @@ pub fn run(job: &Job) -> Result<MemoryReport> {
     };
     let status = supervisor.watch(&blocked)?;
     let seconds = supervisor.seconds();
-    let left_running = supervisor.release(status);
+    supervisor.release(status);
     child.check_started(job)?;
-
-    let Supervisor { tree, series, max_rss, is_childless, .. } = supervisor;
-    let (summary, untraced, had_children) = (tree.into_summary(), child.untraced, !is_childless);
-    Ok(peaks::report(
-        job,
-        Measurements { status, seconds, summary, max_rss, series, untraced, had_children, left_running },
-    ))
+    Ok(peaks::report(job, supervisor.seen, status, seconds))
 }
 
 impl Supervisor<'_> {
@@ -114,10 +103,10 @@ impl Supervisor<'_> {
 
     fn sample(&mut self) {
         if !self.traced {
-            self.tree.discover();
+            self.seen.tree.discover();
         }
-        if let Some(memory) = self.tree.sample(self.job.children) {
-            self.series.push(self.seconds(), memory);
+        if let Some(memory) = self.seen.tree.sample(self.job.children) {
+            self.seen.series.push(self.seconds(), memory);
         }
     }
 
@@ -128,7 +117,7 @@ impl Supervisor<'_> {
                 return Ok(false);
             };
             if task == self.root {
-                self.is_childless = procfs::has_reaped_no_child(task);
+                self.seen.had_children = !procfs::has_reaped_no_child(task);
             }
             let Some(notification) = ptrace::take(task, self.traced) else { continue };
             let event = self.handle(task, notification);
@@ -144,37 +133,37 @@ impl Supervisor<'_> {
 
     /// Returns the event to resume the task from, which differs if a duplicate signal is dropped.
     fn handle(&mut self, task: Pid, Notification { event, max_rss_bytes }: Notification) -> Event {
-        let in_root = task == self.root || self.tree.register(task) == Some(self.root);
+        let in_root = task == self.root || self.seen.tree.register(task) == Some(self.root);
         match event {
             Event::Ended(status) => {
-                self.tree.forget(task);
+                self.seen.tree.forget(task);
                 if task == self.root {
                     self.status = Some(status);
-                    if !self.tree.was_read_at_exit() {
-                        self.max_rss.note(max_rss_bytes, self.is_childless);
+                    if !self.seen.tree.own().read_at_exit {
+                        self.seen.max_rss.note(max_rss_bytes, self.seen.had_children);
                     }
                 }
             }
             Event::Exiting => {
-                if self.tree.is_last_of_root(task) {
+                if self.seen.tree.own().threads.iter().eq([&task]) {
                     self.sample();
                 }
-                self.tree.note_exit(task);
+                self.seen.tree.note_exit(task);
             }
             Event::Exec => {
                 if ptrace::withholds_set_user_id(task) {
                     terminal::warn("a set-user-ID program gets no privileges under ptrace; add --no-ptrace");
                 }
-                let is_first_exec = self.tree.note_exec(task);
+                let is_first_exec = self.seen.tree.note_exec(task);
                 if in_root && is_first_exec {
                     self.sample();
                 } else if in_root {
-                    self.max_rss.note(max_rss_bytes, self.is_childless);
+                    self.seen.max_rss.note(max_rss_bytes, self.seen.had_children);
                 }
             }
             Event::Spawned { is_vfork: false } => {
                 if let Some(new) = ptrace::spawned(task) {
-                    self.tree.count_memory_of(new);
+                    self.seen.tree.count_memory_of(new);
                 }
             }
             Event::Signalled(number) if in_root => {
@@ -202,14 +191,14 @@ impl Supervisor<'_> {
         }
         let command_has_it = match signal.sender {
             None => number != libc::SIGALRM && !(number == libc::SIGHUP && signals::leads_session()),
-            Some(sender) => self.tree.contains(sender) || !self.group_signals.must_relay(signal),
+            Some(sender) => self.seen.tree.contains(sender) || !self.group_signals.must_relay(signal),
         };
         if command_has_it {
             return;
         }
         if !self.traced {
             // The children cannot be found once their parent is gone.
-            self.tree.discover();
+            self.seen.tree.discover();
         }
         signals::send(self.root, number);
         if signals::ENDING.contains(&number) {
@@ -219,20 +208,19 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Detaches from the processes that outlive the command, and returns their number. If we were told to
-    /// terminate, they get SIGTERM too.
-    fn release(&mut self, status: ExitStatus) -> usize {
+    /// Detaches from the processes that outlive the command. If we were told to terminate, they get SIGTERM.
+    fn release(&mut self, status: ExitStatus) {
         // Sampling forgets the processes that have ended, whose ids may be reused.
-        self.tree.sample(false);
+        self.seen.tree.sample(false);
         // A program may take SIGHUP for "reload", and end much later for reasons of its own.
         if self.end_request.is_some_and(|signal| signal == libc::SIGTERM || status.signal() == Some(signal)) {
-            for process in self.tree.living_descendants() {
+            for process in self.seen.tree.living_descendants() {
                 signals::send(process, libc::SIGTERM);
                 signals::send(process, libc::SIGCONT);
             }
         }
         if self.traced {
-            self.tree.tasks().for_each(ptrace::interrupt);
+            self.seen.tree.tasks().for_each(ptrace::interrupt);
             let deadline = Instant::now() + RELEASE_TIMEOUT;
             while let Ok(pending) = ptrace::pending(true)
                 && Instant::now() < deadline
@@ -243,6 +231,5 @@ impl Supervisor<'_> {
                 }
             }
         }
-        self.tree.living_descendants().count()
     }
 }
