@@ -132,18 +132,16 @@ impl Perf {
             (Arc::clone(&self.replies), self.is_attached_late.then(|| Arc::clone(&self.files)));
         self.forwarders.retain(|thread| !thread.is_finished());
         self.forwarders.push(std::thread::Builder::new().spawn(move || {
-            let on_ready = || {
-                let requested =
-                    files_to_describe.map_or(Ok(()), |files| uprobe::request_descriptions(&files));
-                let reply =
-                    requested.map_or_else(|error| Reply::Failed(format!("{error:#}")), |()| Reply::Ready);
+            let answer = |result: Result<()>, reply| {
+                let reply = result.map_or_else(|error| Reply::Failed(format!("{error:#}")), |()| reply);
                 let _ = replies.send(session, &reply);
             };
+            let describe = || files_to_describe.map_or(Ok(()), |files| uprobe::request_descriptions(&files));
+            let on_ready = || answer(describe(), Reply::Ready);
             let ended = forward_output(child, on_ready, |bytes| replies.data(session, bytes).is_ok());
             // perf 6.1 fails if its control pipe closes before it has ended.
             drop(control);
-            let reply = ended.map_or_else(|error| Reply::Failed(format!("{error:#}")), |()| Reply::Ended);
-            let _ = replies.send(session, &reply);
+            answer(ended, Reply::Ended);
         })?);
         Ok(())
     }

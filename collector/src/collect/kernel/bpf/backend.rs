@@ -1,8 +1,6 @@
 //! Attaches the BPF programs, and forwards the records in the ring buffer to their sessions.
 
-use std::ffi::CString;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +8,9 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use super::programs::{Programs, RootState, SessionState};
+use super::programs::{Programs, SessionState};
 use super::ring::Ring;
-use super::sys::{self, ProgramKind, Site};
+use super::sys::{self, ProgramKind};
 use crate::collect::kernel::probed_file::{FileId, ProbedFile};
 use crate::collect::kernel::protocol::{MAX_DATA_BYTES, Replies, Reply};
 use crate::collect::kernel::running::RunningProcess;
@@ -52,17 +50,7 @@ fn summary(state: &SessionState, time: Duration) -> RecordBytes {
 
 fn attach_per_file(programs: &Programs, files: &[ProbedFile]) -> Result<Vec<OwnedFd>> {
     let program = sys::load(ProgramKind::UprobeMulti, &programs.on_hit(None))?;
-    let attach = |file: &ProbedFile| {
-        let sites = file.probes.sites.iter();
-        let sites = sites.map(|(probe, site)| Site {
-            file_offset: site.file_offset,
-            semaphore_offset: site.semaphore_offset,
-            cookie: *probe as u64,
-        });
-        let path = CString::new(file.probes.path.as_os_str().as_bytes())?;
-        Ok(sys::attach_to_sites(&program, &path, &sites.collect::<Vec<_>>())?)
-    };
-    files.iter().map(attach).collect()
+    files.iter().map(|file| Ok(sys::attach_to_sites(&program, &file.probes)?)).collect()
 }
 
 fn attach_per_site(programs: &Programs, files: &[ProbedFile]) -> Result<Vec<OwnedFd>> {
@@ -94,7 +82,7 @@ impl Bpf {
         let namespace = procfs::pid_namespace(running.as_ref().map(|running| running.pid));
         let namespace = FileId::at(&namespace).context("cannot read the pid namespace")?;
         let ring_bytes = ring_bytes.unwrap_or(RING_BYTES).max(rustix::param::page_size() as u32);
-        let programs = Programs::new(ring_bytes, namespace.into(), running.is_some()).context(
+        let programs = Programs::new(ring_bytes, namespace, running.is_some()).context(
             "the kernel refused a BPF ring buffer; that takes Linux 5.8 and CAP_SYS_ADMIN (in a container, --privileged)",
         )?;
         let ring = Ring::map(&programs.ring, ring_bytes).context("cannot map the BPF ring buffer")?;
@@ -113,7 +101,7 @@ impl Bpf {
     pub fn follow(&mut self, session: u32, root: u32) -> Result<()> {
         let root = self.running.as_ref().map_or(root, RunningProcess::inner_pid).into();
         self.sessions.insert(session, Session { root, unsent: Vec::new(), next_summary: Duration::ZERO });
-        self.programs.roots.insert(root, RootState { session: session.into() })?;
+        self.programs.roots.insert(root, session.into())?;
         if self.running.is_some() {
             self.programs.sessions.insert(session.into(), SessionState::default())?;
             uprobe::request_descriptions(&self.files)?;

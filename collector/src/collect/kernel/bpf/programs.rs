@@ -5,6 +5,8 @@ use std::io;
 use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 
+use rustix::fs::{major, minor};
+
 use super::assembler::Register::{Frame, R0, R1, R2, R3, R4, R6, R7, R8, R9};
 use super::assembler::{Assembler, Condition, Function, Instruction};
 use super::sys::{self, Map, MapValue};
@@ -37,13 +39,7 @@ pub struct SessionState {
     pub takes_operations: u64,
 }
 
-#[derive(Default)]
-#[repr(C)]
-pub struct RootState {
-    pub session: u64,
-}
-
-/// This starts with the same field as [`RootState`], so that one instruction reads the session from either.
+/// The session comes first, so that one instruction reads it from here or from a value of `roots`.
 #[derive(Default)]
 #[repr(C)]
 struct TaskState {
@@ -54,8 +50,8 @@ struct TaskState {
 
 // SAFETY: the struct is `repr(C)` and has only `u64` fields, so it has no padding and no invalid values.
 unsafe impl MapValue for SessionState {}
-// SAFETY: the struct is a single `u64`, so it has no padding and no invalid values.
-unsafe impl MapValue for RootState {}
+// SAFETY: an integer has no padding and no invalid values.
+unsafe impl MapValue for u64 {}
 // SAFETY: the struct is `repr(C)`, with a `u64` and two `u32`, so it has no padding and no invalid values.
 unsafe impl MapValue for TaskState {}
 
@@ -65,36 +61,24 @@ const CHILD_STATE: i16 = KEY - size_of::<TaskState>() as i16;
 const SESSION: i16 = CHILD_STATE + offset!(TaskState, session);
 const IDS: i16 = CHILD_STATE + offset!(TaskState, parent);
 
-/// A pid namespace, as `bpf_get_ns_current_pid_tgid` takes it.
-pub struct PidNamespace {
-    device: u64,
-    inode: u64,
-}
-
-impl From<FileId> for PidNamespace {
-    fn from(FileId { device, inode }: FileId) -> Self {
-        /// Inside the kernel, a device's number is its major number above this many bits of minor.
-        const MINOR_BITS: u32 = 20;
-        let (major, minor) = (rustix::fs::major(device), rustix::fs::minor(device));
-        Self { device: u64::from(major) << MINOR_BITS | u64::from(minor), inode }
-    }
-}
+/// Inside the kernel, a device's number is its major number above this many bits of minor.
+const MINOR_BITS: u32 = 20;
 
 pub struct Programs {
     pub ring: OwnedFd,
     pub ring_bytes: u32,
     pub sessions: Map<SessionState>,
     /// The session of a thread or process, by its id.
-    pub roots: Map<RootState>,
+    pub roots: Map<u64>,
     /// Each descendant of a root, by the address of its `task_struct`.
     tasks: Map<TaskState>,
     /// The pid namespace in which task ids are reported.
-    namespace: PidNamespace,
+    namespace: FileId,
     roots_are_processes: bool,
 }
 
 impl Programs {
-    pub fn new(ring_bytes: u32, namespace: PidNamespace, roots_are_processes: bool) -> io::Result<Self> {
+    pub fn new(ring_bytes: u32, namespace: FileId, roots_are_processes: bool) -> io::Result<Self> {
         Ok(Self {
             ring: sys::create_ring(ring_bytes)?,
             ring_bytes,
@@ -114,9 +98,10 @@ impl Programs {
         let look_up = |code: &mut Assembler, map: &OwnedFd, slot| {
             code.set_map(R1, map).set_address(R2, slot).call(Function::MapLookup);
         };
+        let FileId { device, inode } = self.namespace;
         code.copy(R6, R1)
-            .set(R1, self.namespace.device)
-            .set(R2, self.namespace.inode)
+            .set(R1, u64::from(major(device)) << MINOR_BITS | u64::from(minor(device)))
+            .set(R2, inode)
             .set_address(R3, IDS)
             .set(R4, size_of::<TaskIds>() as u64);
         code.call(Function::CurrentIdsInNamespace);
@@ -128,7 +113,7 @@ impl Programs {
         look_up(&mut code, &self.roots.fd, KEY);
         code.exit_if_zero(R0).label(is_descendant);
 
-        code.load(R1, R0, offset!(RootState, session)).store(Frame, SESSION, R1);
+        code.load(R1, R0, offset!(TaskState, session)).store(Frame, SESSION, R1);
         look_up(&mut code, &self.sessions.fd, SESSION);
         code.exit_if_zero(R0).copy(R8, R0);
         // A task in another namespace has no ids in ours, so the kernel's global thread id is used.

@@ -1,14 +1,16 @@
 //! The `bpf` system call. Each struct here is the start of one member of `union bpf_attr` in
 //! `include/uapi/linux/bpf.h`, under the same field names. None has implicit padding.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::io;
 use std::marker::PhantomData;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, anyhow};
 
 use super::assembler::Instruction;
+use crate::collect::kernel::register::Probes;
 
 const MAP_CREATE: i32 = 0;
 const MAP_LOOKUP_ELEM: i32 = 1;
@@ -203,17 +205,12 @@ pub fn attach_to_tracepoint(program: &OwnedFd, name: &CStr) -> io::Result<OwnedF
     unsafe { open(RAW_TRACEPOINT_OPEN, attributes) }
 }
 
-pub struct Site {
-    pub file_offset: u64,
-    pub semaphore_offset: Option<u64>,
-    /// The value that the program can read when this site is hit.
-    pub cookie: u64,
-}
-
-pub fn attach_to_sites(program: &OwnedFd, path: &CStr, sites: &[Site]) -> io::Result<OwnedFd> {
-    let column = |field: fn(&Site) -> u64| sites.iter().map(field).collect::<Vec<_>>();
-    let (offsets, cookies) = (column(|site| site.file_offset), column(|site| site.cookie));
-    let semaphores = column(|site| site.semaphore_offset.unwrap_or(0));
+/// When a site is hit, the program can read the number of its probe as the cookie.
+pub fn attach_to_sites(program: &OwnedFd, probes: &Probes) -> io::Result<OwnedFd> {
+    let (path, sites) = (CString::new(probes.path.as_os_str().as_bytes())?, &probes.sites);
+    let offsets = Vec::from_iter(sites.iter().map(|(_, site)| site.file_offset));
+    let semaphores = Vec::from_iter(sites.iter().map(|(_, site)| site.semaphore_offset.unwrap_or(0)));
+    let cookies = Vec::from_iter(sites.iter().map(|&(probe, _)| probe as u64));
     let attributes = UprobeMultiLinkCreate {
         prog_fd: number(program),
         attach_type: TRACE_UPROBE_MULTI,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::tracefs::{Definition, Tracefs};
+use super::tracefs::{Definition, Tracefs, registered_path};
 use crate::collect::source::probe::Probe;
 use crate::support::arch;
 use crate::support::elf::{Elf, ProbeSite};
@@ -84,7 +84,7 @@ pub fn remove(binary: &Path, tracefs: &Tracefs) -> Result<Vec<Definition>> {
     let is_ours = |definition: &Definition| {
         let name = definition.perf_name();
         Probe::from_event(&name).is_some_and(|probe| name.starts_with(&format!("sdt_{}:", probe.provider())))
-            && tracefs.is_for(definition, &path)
+            && definition.path == registered_path(&path)
     };
     let ours: Vec<Definition> = tracefs.definitions()?.into_iter().filter(is_ours).collect();
     ours.iter().try_for_each(|definition| tracefs.remove(definition))?;

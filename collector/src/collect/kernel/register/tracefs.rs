@@ -67,7 +67,7 @@ impl Definition {
 }
 
 /// The path to give the kernel for `path`, which is a link if the kernel could not parse `path` itself.
-fn registered_path(path: &Path) -> PathBuf {
+pub fn registered_path(path: &Path) -> PathBuf {
     let bytes = path.as_os_str().as_bytes();
     if bytes.iter().any(|&byte| byte <= b' ' || byte == b'#' || byte == LATIN1_NO_BREAK_SPACE) {
         Path::new(LINKS).join(format!("{:08x}-{}", crc32fast::hash(bytes), bytes.len()))
@@ -110,10 +110,6 @@ impl Tracefs {
         let list =
             std::fs::read(&self.list).with_context(|| format!("cannot read {}", self.list.display()))?;
         Ok(list.split(|&byte| byte == b'\n').filter_map(Definition::parse).collect())
-    }
-
-    pub fn is_for(&self, definition: &Definition, path: &Path) -> bool {
-        definition.path == registered_path(path)
     }
 
     /// Appends one line. Opening the list any other way would erase everybody's probes.

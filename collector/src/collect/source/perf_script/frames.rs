@@ -45,11 +45,8 @@ fn split_file(text: &str) -> (&str, Option<&str>) {
         depth += i32::from(byte == b')') - i32::from(byte == b'(');
         if depth == 0 {
             let is_apart = index == 0 || text[..index].ends_with(' ');
-            return if is_apart {
-                (text[..index].trim_end(), Some(&text[index + 1..text.len() - 1]))
-            } else {
-                (text, None)
-            };
+            let file = &text[index + 1..text.len() - 1];
+            return if is_apart { (text[..index].trim_end(), Some(file)) } else { (text, None) };
         }
     }
     (text, None)
@@ -100,9 +97,9 @@ impl Frames {
         &self.lines[id.0 as usize]
     }
 
-    #[inline]
-    pub fn known(&self, text: &[u8]) -> Option<LineId> {
-        self.ids.get(text).copied()
+    /// Groups lines into frames: each is one function's line, after the lines of those inlined into it.
+    pub fn group<'a>(&self, lines: &'a [LineId]) -> impl Iterator<Item = &'a [LineId]> {
+        lines.chunk_by(|&a, &b| self.line(a).is_inlined && self.line(a).address == self.line(b).address)
     }
 
     fn add(&mut self, line: Line) -> LineId {
@@ -111,7 +108,7 @@ impl Frames {
     }
 
     pub fn intern(&mut self, text: &[u8], stacks: &mut RawStacks) -> LineId {
-        self.known(text).unwrap_or_else(|| {
+        self.ids.get(text).copied().unwrap_or_else(|| {
             let id = self.add(parse(&String::from_utf8_lossy(text), stacks));
             self.ids.insert(text.into(), id);
             id
@@ -151,14 +148,11 @@ impl Frames {
         if let Some(&stack) = self.stacks.get(lines) {
             return stack;
         }
-        let same_frame = |&a: &LineId, &b: &LineId| {
-            self.line(a).is_inlined && self.line(a).address == self.line(b).address
-        };
         let mut neighbour = lines.iter().find_map(|&id| self.line(id).module);
         let default =
             self.default_file.as_ref().filter(|_| neighbour.is_none()).map(|file| stacks.module(file, None));
         let mut codes: Vec<CodeId> = Vec::new();
-        for group in lines.chunk_by(same_frame) {
+        for group in self.group(lines) {
             let outermost = self.line(group[group.len() - 1]);
             let module = outermost
                 .module

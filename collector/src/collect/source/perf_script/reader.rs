@@ -179,7 +179,7 @@ impl Reader {
     /// complete.
     fn reliable_lines(&self) -> usize {
         let line = |id: &LineId| self.frames.line(*id);
-        let mut frames = self.stack.chunk_by(|a, b| line(a).is_inlined && line(a).address == line(b).address);
+        let mut frames = self.frames.group(&self.stack);
         let has = |frame: &[LineId], is_it: fn(&str) -> bool| {
             frame.iter().any(|id| is_it(&line(id).printed.symbol))
         };

@@ -97,13 +97,8 @@ impl Scan {
         let is_stack: Vec<bool> = roots.iter().map(|root| root.kind == RootKind::Stack).collect();
         let claims = reach::claims(&graph, &is_stack);
         drop(graph);
-        let lost = |name: &str, is_cycle| Root {
-            kind: RootKind::Unreachable,
-            name: name.into(),
-            module: None,
-            is_cycle,
-        };
-        roots.extend([lost("no pointer", false), lost("a cycle", true)]);
+        let lost = |name, is_cycle| Root { kind: RootKind::Unreachable, name, module: None, is_cycle };
+        roots.extend([lost("no pointer".into(), false), lost("a cycle".into(), true)]);
         holders::Holders::new(blocks, unused, roots, claims)
     }
 }

@@ -132,12 +132,8 @@ fn name(place: Place, process: Pid) -> Root {
             let path = declared_path(symbol);
             let mut segments = symbol::segments(&path);
             let name = segments.pop().unwrap_or_default().to_owned();
-            return Root {
-                kind,
-                name,
-                module: Some(segments.join("::")).filter(|it| !it.is_empty()),
-                is_cycle: false,
-            };
+            let module = Some(segments.join("::")).filter(|it| !it.is_empty());
+            return Root { kind, name, module, is_cycle: false };
         }
         Place::Data(path) => (RootKind::Static, format!("(in {})", path.rsplit('/').next().unwrap_or(path))),
         Place::Stack(thread) if thread == process => (RootKind::Stack, "main".to_owned()),

@@ -64,17 +64,12 @@ impl Counts {
                 let Some(&strong) = self.strong.get(&target) else { continue };
                 let kinds = (holder(types, node), holder(types, target));
                 let verdict = *verdicts.entry(kinds).or_insert_with(|| {
-                    let root = (node as usize).checked_sub(types.blocks.list.len());
-                    let references = match root {
-                        Some(root) => known.in_variable(&format!(
-                            "{}::{}",
-                            roots[root].module.as_ref()?,
-                            roots[root].name
-                        )),
-                        None => {
-                            let type_ = types.of(node)?;
-                            known.in_type(pointee(&type_).unwrap_or(&type_))
-                        }
+                    let references = if let Err(root) = kinds.0 {
+                        let Root { module, name, .. } = &roots[root as usize - types.blocks.list.len()];
+                        known.in_variable(&format!("{}::{name}", module.as_ref()?))
+                    } else {
+                        let type_ = types.of(node)?;
+                        known.in_type(pointee(&type_).unwrap_or(&type_))
                     };
                     are_weak(&references, pointee(&types.of(target)?)?)
                 });
