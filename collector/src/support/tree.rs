@@ -10,6 +10,7 @@
 //! ```
 
 use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
 
 use super::narrow_vec::NarrowVec;
 
@@ -43,6 +44,12 @@ impl<const ROOTS: u32> Default for Tree<ROOTS> {
             branch_parents: Vec::new(),
             branches: FxHashMap::default(),
         }
+    }
+}
+
+impl<const ROOTS: u32> Serialize for Tree<ROOTS> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.edges())
     }
 }
 

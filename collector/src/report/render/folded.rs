@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Request;
 use super::prune::Pruning;
+use super::table::Table;
 use crate::profile::{FrameId, Origin};
 use crate::support::text::printable;
 use crate::support::tree::Tree;
@@ -15,7 +16,6 @@ use crate::support::tree::Tree;
 pub type Named = (Arc<str>, Origin);
 
 /// The requested metric by stack. Stacks whose value is zero or unknown are left out.
-#[derive(Default)]
 pub struct Folded {
     pub names: Vec<Named>,
     /// The call tree, whose labels are indexes into `names`.
@@ -32,28 +32,22 @@ fn add(sums: &mut FxHashMap<u32, u64>, node: u32, value: u64) {
 impl Folded {
     pub fn new(request: &Request) -> Self {
         let view = &request.view;
-        let Self { mut names, mut tree, mut sums } = Self::default();
-        let mut by_name: FxHashMap<Named, u32> = FxHashMap::default();
+        let (mut names, mut tree, mut sums) = (Table::default(), Tree::default(), FxHashMap::default());
         let mut by_frame: FxHashMap<FrameId, u32> = FxHashMap::default();
-        let mut index = |named| {
-            *by_name.entry(named).or_insert_with_key(|named| {
-                names.push(named.clone());
-                names.len() as u32 - 1
-            })
-        };
         for test in request.tests.iter().filter(|test| request.metric.is_known(test.coverage)) {
-            let label = index((Arc::clone(&test.label), Origin::Marker));
+            let label = names.insert((Arc::clone(&test.label), Origin::Marker));
             for site in test.sites.iter().filter(|site| request.metric.of(site) > 0) {
                 let mut node = tree.child(0, label);
                 for id in view.frame_ids(site.stack) {
-                    let name =
-                        by_frame.entry(id).or_insert_with(|| index((view.name(id), view.frame(id).origin)));
+                    let name = by_frame
+                        .entry(id)
+                        .or_insert_with(|| names.insert((view.name(id), view.frame(id).origin)));
                     node = tree.child(node, *name);
                 }
                 add(&mut sums, node, request.metric.of(site));
             }
         }
-        Self { names, tree, sums }
+        Self { names: names.values().into_iter().cloned().collect(), tree, sums }
     }
 
     /// Cuts the lightest stacks short at a caller, until at most `max_frames` frames are left. Returns an

@@ -17,6 +17,7 @@ mod prune;
 mod request;
 pub mod sites;
 mod svg;
+mod table;
 pub mod terminal;
 mod text;
 pub mod why;
@@ -40,6 +41,6 @@ pub fn render(request: &Request, format: Format) -> Result<Vec<u8>> {
         }
         Format::Json => json::report(request),
         Format::Text => Ok(text::report(request).into_bytes()),
-        Format::Pprof => pprof::export(request),
+        Format::Pprof => pprof::export(request, 0),
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::trim::crate_of;
 use super::{Detail, SelectedTest, View, blame};
-use crate::profile::{FrameId, Origin, Site};
+use crate::profile::{FrameId, Origin, Site, StackId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
@@ -123,15 +123,18 @@ pub struct Grouper<'a> {
     pub callers_of: Option<(&'a str, u32)>,
     /// The call sites so far, which all tests share, by their frames and type.
     known: RefCell<FxHashMap<(Blamed, TypeName), Rc<CallSite>>>,
+    /// The blamed frames and the region of each stack so far, since tests and scopes share most stacks.
+    stacks: RefCell<FxHashMap<StackId, (Option<Blamed>, Region<'a>)>>,
 }
 
 /// The frame that is blamed for a stack, and the frame that it calls.
 type Blamed = (Option<FrameId>, Option<FrameId>);
 type TypeName = Option<Arc<str>>;
+type Region<'a> = Option<&'a Arc<str>>;
 
 impl<'a> Grouper<'a> {
     pub fn new(view: &'a View<'a>, grouping: Grouping) -> Self {
-        Self { view, grouping, callers_of: None, known: RefCell::default() }
+        Self { view, grouping, callers_of: None, known: RefCell::default(), stacks: RefCell::default() }
     }
 
     pub fn group(&self, test: &'a SelectedTest) -> TestSites<'a> {
@@ -144,14 +147,16 @@ impl<'a> Grouper<'a> {
         test: &'a SelectedTest,
         is_wanted: impl Fn(&Site) -> bool,
     ) -> TestSites<'a> {
-        let (mut known, mut parts) = (self.known.borrow_mut(), Vec::new());
+        let (mut known, mut stacks, mut parts) =
+            (self.known.borrow_mut(), self.stacks.borrow_mut(), Vec::new());
         for figures in test.sites.iter().filter(|site| is_wanted(site)) {
-            let Some(blamed) = self.blame(figures) else { continue };
+            let trim = || (self.blame(figures), self.view.region(figures.stack));
+            let (Some(blamed), region) = *stacks.entry(figures.stack).or_insert_with(trim) else { continue };
             let type_ = figures.type_.as_ref().filter(|_| self.grouping == Grouping::Type);
             let site = known
                 .entry((blamed, type_.cloned()))
                 .or_insert_with(|| Rc::new(self.call_site(blamed, type_)));
-            parts.push(Part { figures, site: Rc::clone(site), region: self.view.region(figures.stack) });
+            parts.push(Part { figures, site: Rc::clone(site), region });
         }
         parts.shrink_to_fit();
         parts.sort_by(|a, b| a.site.key.cmp(&b.site.key));

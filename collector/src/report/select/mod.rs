@@ -5,12 +5,11 @@
 //! |---|---|
 //! | Pick the calls | `query`, with the globs of `frames` and a `period`, makes the view in `selected`; `labels` names and picks tests |
 //! | Find the call sites | `trim` shortens a stack, `blame` picks its frame, and `call_site` groups the stacks |
-//! | Rank them | `ranking`, with each row's `types`; `attention` picks what a page says first |
+//! | Rank them | `ranking`, with each row's `types` |
 //! | Read what a mode adds | `holders`, `scans` and `advice` for `--inspect`, `growth` for `--every`, `estimates` for `--sample`, `errors` for `--guard` |
 //! | Put it in words | `caveats`, `remarks` and `wording` |
 
 mod advice;
-pub mod attention;
 pub mod blame;
 mod call_site;
 mod caveats;

@@ -1,7 +1,6 @@
 //! The types behind one figure. A line in generic code, or one that calls other code, has several.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::growth::is_active;
@@ -10,22 +9,24 @@ use crate::profile::{Metric, Site};
 pub const UNKNOWN_TYPE: &str = "(unknown type)";
 const TYPES_NAMED: usize = 2;
 
-/// Each type's share of the figure. `None` stands for blocks of unknown type.
+/// Each type's share of the figure, sorted by type. `None` stands for blocks of unknown type.
 #[derive(Clone, Debug, Default)]
-pub struct Types(BTreeMap<Option<Arc<str>>, u64>);
+pub struct Types(Vec<(Option<Arc<str>>, u64)>);
 
 impl Types {
     pub fn add(&mut self, site: &Site, metric: Metric) {
         // A ranking by growth also lists active sites that do not grow, and those need their types too.
         if metric.of(site) > 0 || metric == Metric::Growth && site.series.as_deref().is_some_and(is_active) {
-            let sum = self.0.entry(site.type_.clone()).or_default();
-            *sum = sum.saturating_add(metric.of(site));
+            match self.0.binary_search_by(|(type_, _)| type_.cmp(&site.type_)) {
+                Ok(at) => self.0[at].1 = self.0[at].1.saturating_add(metric.of(site)),
+                Err(at) => self.0.insert(at, (site.type_.clone(), metric.of(site))),
+            }
         }
     }
 
     /// Each type with its share, largest first.
     pub fn shares(&self) -> Vec<(Option<&str>, u64)> {
-        let mut shares: Vec<_> = self.0.iter().map(|(type_, &value)| (type_.as_deref(), value)).collect();
+        let mut shares: Vec<_> = self.0.iter().map(|(type_, value)| (type_.as_deref(), *value)).collect();
         shares.sort_by_key(|&(type_, value)| (Reverse(value), type_.is_none()));
         shares
     }

@@ -20,6 +20,26 @@ pub fn first_few<T>(items: &[T], name: impl Fn(&T) -> String) -> String {
     }
 }
 
+/// What a metric measures, for a reader of its figures. The help of `--metric` also says how to record it.
+pub fn meaning(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Calls => "Allocations and reallocations",
+        Metric::Bytes => "Bytes requested; a reallocation adds its growth",
+        Metric::Reallocs => "Reallocations alone",
+        Metric::Frees => "Frees, each charged to the stack that allocated the block",
+        Metric::Peak => "Bytes live when the test's live total was highest",
+        Metric::Leaked => "Bytes not freed when the test's thread had ended",
+        Metric::Temporary => "Blocks freed by their own thread before its next allocation",
+        Metric::Unused => "Bytes never written, of each block at its final size",
+        Metric::Unreachable => "Leaked bytes that no static, thread-local or stack leads to",
+        Metric::Lag => "Bytes held before their first use, on average over the run",
+        Metric::Drag => "Bytes held after their last use, on average over the run",
+        Metric::Void => "Bytes held and never used, on average over the run",
+        Metric::Live => "Bytes held at --at, or else at the last moment",
+        Metric::Growth => "Net live bytes per second between --from and --to, or else in the second half",
+    }
+}
+
 /// What follows a figure of `count`, such as `bytes at peak`.
 pub fn unit(metric: Metric, count: u64) -> String {
     let (noun, rest) = match metric {

@@ -51,7 +51,7 @@ fn budgets(diff: &Diff, verdict: &Verdict) -> Budgets {
         summary: verdict.summary(),
         outcome: match verdict.outcome() {
             Outcome::Kept => "kept",
-            Outcome::NoVerdict => "no verdict",
+            Outcome::NoVerdict => "no_verdict",
             Outcome::Broken => "broken",
         },
         findings: offences.iter().flat_map(|offence| breaches(diff, offence)).chain(unjudged).collect(),

@@ -13,8 +13,8 @@ pub struct CauseLists<'a> {
     pub tables: &'a mut RowTables,
     pub diff: &'a Diff<'a>,
     pub metrics: &'a [Metric],
-    /// For each test, one bit for each metric whose figures are estimates.
-    pub estimated: FxHashMap<&'a TestKey, u32>,
+    /// For each test, whether the figures of each metric are estimates.
+    pub estimated: FxHashMap<&'a TestKey, Vec<bool>>,
 }
 
 /// A cause with its change in some tests: one, or all that it hit.
@@ -66,10 +66,9 @@ impl CauseLists<'_> {
             let (place, shown) =
                 (self.place(cause, &cause.place, cause.call.as_deref()), self.tables.causes.insert(shown));
             let type_ = cause.type_.as_ref().map(|type_| (Some(self.tables.names.insert(plain(type_))), 0));
-            let estimated =
-                tests.iter().filter_map(|(test, _)| self.estimated.get(test.key)).fold(0, |a, b| a | b);
+            let estimated = tests.iter().filter_map(|(test, _)| self.estimated.get(test.key));
             for (index, (list, &metric)) in lists.iter_mut().zip(self.metrics).enumerate() {
-                let is_estimated = estimated >> index & 1 == 1;
+                let is_estimated = estimated.clone().any(|metrics| metrics[index]);
                 let (figure, types) = (delta.get(metric), Box::from_iter(type_));
                 list.push((
                     is_edited,

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::causes::CauseLists;
 use super::data::{self, PageData};
 use super::findings::Review;
+use super::flags::Flag;
 use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
 use super::stacks::{StackReader, StackTables};
@@ -48,7 +49,7 @@ fn comparison<'a>(
     let range = |&metric| test.shift(metric).map(|by| [by.base.low, by.base.high, by.head.low, by.head.high]);
     let (delta, sides) = (test.delta(), if is_changed { diff.side_stacks(test) } else { Vec::new() });
     data::Comparison {
-        change: test.change.name(),
+        change: Flag::of_change(test.change),
         remarks,
         ranges: metrics.iter().map(range).collect(),
         delta: metrics.iter().map(|&metric| delta.get(metric)).collect(),
@@ -60,12 +61,12 @@ fn comparison<'a>(
 
 /// Replaces the flags and caveats of one side by those of both, and adds the base's notes.
 fn add_doubts(shown: &mut data::Test, test: &TestDiff) {
-    let mut flags = vec![test.change.name()];
+    let mut flags = vec![Flag::of_change(test.change)];
     let mut caveats: Vec<String> =
         test.reason.iter().map(|reason| format!("not compared: {reason}")).collect();
     for (name, side) in [("base", test.base), ("head", test.head)] {
         let Some(side) = side else { continue };
-        for flag in profile::flags(side) {
+        for flag in Flag::of_test(side) {
             if !flags.contains(&flag) {
                 flags.push(flag);
             }
@@ -105,8 +106,8 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
         let mut shown = profile::test(&views[side], metrics, &test.label, own, listing);
         profile::add_stacks(&mut shown, own, |site| readers[side].read(&mut tables, site, metrics));
         add_doubts(&mut shown, test);
-        shown.flags.extend(over_budget.contains(&shown.label).then_some("over budget"));
-        causes.estimated.insert(test.key, shown.selected.estimated);
+        shown.flags.extend(over_budget.contains(&shown.label).then_some(Flag::OverBudget));
+        causes.estimated.insert(test.key, shown.selected.estimated.clone());
         let remarks = remarks.next().unwrap_or_default();
         shown.comparison = Some(comparison(&mut tables, diff, metrics, test, remarks, causes.of_test(test)));
         tests.push(shown);
@@ -134,7 +135,6 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
         rows,
         ..PageData::default()
     };
-    tables.move_into(&mut page);
-    shrink::shrink(&mut page, part_bytes);
+    shrink::shrink(&mut page, tables, part_bytes);
     page
 }

@@ -1,9 +1,11 @@
-//! What the page's scripts read. `page/data.js` declares the same types. This is not a public format.
+//! What the page's scripts read. This is not a public format.
+//!
+//! `web-checks/declare-types.js` translates these types, so that the scripts are checked against them.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use super::figures::{metrics_where, totals};
 use super::findings::{Budgets, Finding};
+use super::flags::Flag;
 use super::rows::{Listing, RowTables};
 use crate::profile::{Metric, Origin, Timeline};
 use crate::report::select::SelectedTest;
@@ -38,21 +40,12 @@ pub struct PageData<'a> {
     pub frames: Vec<Frame>,
     /// Whether the frames' lines were left out to keep the page small.
     pub lacks_frame_lines: bool,
-    pub stacks: Stacks,
+    /// The call tree, serialized as pairs of caller and frame. Entry `n` is stack `n + 1`, and stack 0 is empty.
+    pub stacks: Tree<1>,
     #[serde(flatten)]
     pub rows: RowTables,
     /// The first page's lists for all calls, then for the library's. A page of one test has none.
     pub suite: Vec<Listing>,
-}
-
-/// The call tree, serialized as pairs of caller and frame. Entry `n` is stack `n + 1`, and stack 0 is empty.
-#[derive(Default)]
-pub struct Stacks(pub Tree<1>);
-
-impl Serialize for Stacks {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.edges())
-    }
 }
 
 #[derive(Serialize)]
@@ -71,6 +64,7 @@ pub struct MetricInfo {
     /// What follows a figure of 1, and any other figure.
     pub units: [String; 2],
     pub is_bytes: bool,
+    pub needs_history: bool,
     /// Why some of the metric's figures are estimates, if any are.
     pub estimate: Option<String>,
 }
@@ -79,8 +73,7 @@ pub struct MetricInfo {
 pub struct Test<'a> {
     pub label: String,
     pub target: String,
-    /// The names of the test's badges, by which the first page can be filtered.
-    pub flags: Vec<&'static str>,
+    pub flags: Vec<Flag>,
     /// Each caveat's phrase, and whether one of `flags` already says as much.
     pub caveats: Vec<(String, bool)>,
     pub notes: Vec<String>,
@@ -127,13 +120,22 @@ impl<'a> TimelineData<'a> {
 #[derive(Serialize)]
 pub struct InScope {
     pub totals: Figures,
-    /// One bit for each metric whose total is an estimate.
-    pub estimated: u32,
+    /// Whether each total is an estimate.
+    pub estimated: Vec<bool>,
     /// How far each total may be off. `None` unless the test is sampled.
     margins: Option<Figures<u64>>,
     /// On a page with both scopes, the library's stacks are stored only under that scope.
     pub stacks: Vec<StackFigures>,
     pub listing: Listing,
+}
+
+/// A test's totals. Unlike a width in a graph, the total for growth is net and can be negative.
+pub fn totals(metrics: &[Metric], test: &SelectedTest) -> Figures {
+    let total = |metric| match test.value(metric)? {
+        _ if metric == Metric::Growth => test.rate().map(i128::from),
+        value => Some(value.into()),
+    };
+    metrics.iter().copied().map(total).collect()
 }
 
 impl InScope {
@@ -142,7 +144,7 @@ impl InScope {
         let margins = Vec::from_iter(metrics.iter().map(|&metric| test.margin(metric)));
         Self {
             totals: totals(metrics, test),
-            estimated: metrics_where(metrics, |metric| test.is_estimated(metric)),
+            estimated: metrics.iter().map(|&metric| test.is_estimated(metric)).collect(),
             margins: margins.iter().any(Option::is_some).then_some(margins),
             stacks: Vec::new(),
             listing,
@@ -202,7 +204,7 @@ pub struct Track {
 
 #[derive(Serialize)]
 pub struct Comparison<'a> {
-    pub change: &'static str,
+    pub change: Flag,
     pub remarks: Vec<String>,
     /// The lowest and highest figure over the runs of the base, then of the head.
     pub ranges: Figures<[u64; 4]>,

@@ -8,7 +8,7 @@ use crate::support::text::printable;
 /// A line of source.
 #[derive(Serialize)]
 pub struct SourceLine {
-    location: String,
+    pub location: String,
     source: Option<String>,
 }
 
@@ -26,6 +26,7 @@ impl SourceLine {
 #[derive(Default, Serialize)]
 pub struct Finding {
     pub sentence: String,
+    /// Whether the finding is a defect, as opposed to a cost.
     pub is_fault: bool,
     pub spot: Option<SourceLine>,
     pub test: Option<String>,
@@ -36,6 +37,7 @@ pub struct Finding {
 #[derive(Serialize)]
 pub struct Budgets {
     pub summary: String,
+    /// A key of `OUTCOMES` in `page/findings.js`, which has the words for it.
     pub outcome: &'static str,
     /// The tests that are over their budget, then those that could not be judged.
     pub findings: Vec<Finding>,

@@ -1,14 +1,16 @@
 //! The self-contained HTML report: the files in `page/`, with the figures as JSON.
 //!
 //! `profile` and `comparison` fill in the page's `data`. Its lists of `rows` come from `sites` and `causes`,
-//! and its flamegraphs from `stacks`. `shrink` keeps the data small, and `assemble` writes the file.
+//! its flamegraphs from `stacks`, and its first sentences from `attention`. `shrink` keeps the data small, and
+//! `assemble` writes the file.
 
 mod assemble;
+mod attention;
 mod causes;
 mod comparison;
 mod data;
-mod figures;
 mod findings;
+mod flags;
 mod history;
 mod holders;
 mod profile;
@@ -16,7 +18,6 @@ mod rows;
 mod shrink;
 mod sites;
 mod stacks;
-mod table;
 
 use anyhow::Result;
 

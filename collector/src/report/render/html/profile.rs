@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 
 use super::data::{self, InScope, MetricInfo, PageData};
-use super::findings::{Finding, SourceLine};
+use super::flags::Flag;
 use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
 use super::stacks::{StackReader, StackTables};
-use super::{history, holders, shrink};
+use super::{attention, history, holders, shrink};
 use crate::profile::{Hook, Metric, Profile, Scope, Site, Status, Test};
 use crate::report::render::Request;
 use crate::report::render::errors::{in_tests, stack_lines};
 use crate::report::select::errors::{self, LineError};
-use crate::report::select::wording::{first_few, plain, short_unit};
-use crate::report::select::{self, Caveat, SelectedTest, View, attention, growth};
+use crate::report::select::wording::{first_few, meaning, plain, short_unit};
+use crate::report::select::{self, Caveat, SelectedTest, View, growth};
 use crate::support::text::counted;
 
 /// The data of one test. Its stacks are left for [`add_stacks`].
@@ -29,7 +29,7 @@ pub fn test<'t>(
     data::Test {
         label: plain(label),
         target: plain(&select::target_path(&test.key)),
-        flags: flags(test),
+        flags: Flag::of_test(test),
         caveats: test.caveats().iter().map(|caveat| (caveat.to_string(), repeats_flag(caveat))).collect(),
         notes: test.notes.iter().map(|note| plain(&note.text)).collect(),
         errors: errors::of_test(view, test).iter().map(|error| heap_error(error, &[])).collect(),
@@ -70,24 +70,6 @@ fn repeats_flag(caveat: &Caveat) -> bool {
     )
 }
 
-pub fn flags(test: &Test) -> Vec<&'static str> {
-    if test.status == Some(Status::Ignored) {
-        return vec!["ignored"];
-    }
-    let quality = test.quality;
-    let flags = [
-        ("failed", test.status.is_some_and(Status::is_failure)),
-        ("flaky", test.flaky),
-        ("heap errors", !test.errors.is_empty()),
-        ("not measured", !test.coverage.calls),
-        ("incomplete", quality.complete == Some(false) || quality.lost_events > Some(0)),
-        ("sampled", test.coverage.sample_bytes.is_some()),
-        ("cut stacks", quality.cut_stacks > 0),
-        ("unstable", test.runs.as_ref().is_some_and(|runs| runs.vary())),
-    ];
-    flags.into_iter().filter_map(|(flag, holds)| holds.then_some(flag)).collect()
-}
-
 /// The metrics that a page offers. Those of `--inspect` and `--every` are offered only if `is_known` accepts
 /// them.
 pub fn shown_metrics(all: &[Metric], is_known: impl Fn(Metric) -> bool) -> Vec<Metric> {
@@ -100,21 +82,17 @@ pub fn shown_metrics(all: &[Metric], is_known: impl Fn(Metric) -> bool) -> Vec<M
 pub fn metric_infos(metrics: &[Metric], tests: &[&SelectedTest]) -> Vec<MetricInfo> {
     let history = tests.iter().filter_map(|test| test.history.as_ref()).max_by_key(|it| it.end());
     let info = |&metric: &Metric| {
-        let help = metric.to_possible_value().and_then(|value| value.get_help().map(ToString::to_string));
-        let help = help.unwrap_or_default();
-        // The help of a metric that needs a flag ends in a clause about that flag.
-        let needs_flag = metric.needs_inspection() || metric.needs_history();
-        let help = help.rsplit_once(';').filter(|_| needs_flag).map_or(&*help, |(meaning, _)| meaning);
         let when = history.and_then(|history| growth::when(history, metric));
         MetricInfo {
             name: metric.name(),
             meaning: match when {
                 Some(when) if metric == Metric::Growth => format!("Net live bytes per second {when}"),
                 Some(when) => format!("Bytes held {when}"),
-                None => help.to_owned(),
+                None => meaning(metric).to_owned(),
             },
             units: [1, 0].map(|count| short_unit(metric, count)),
             is_bytes: metric.is_bytes(),
+            needs_history: metric.needs_history(),
             estimate: select::estimate(tests.iter().map(|test| &***test), metric),
         }
     };
@@ -149,21 +127,6 @@ pub fn about(profile: &Profile) -> Vec<String> {
     about
 }
 
-/// `scopes` holds the selected tests, followed by their library's calls if those are others.
-fn findings(view: &View, scopes: &[Vec<GroupedTest>]) -> Vec<Finding> {
-    let [all, library] = [scopes.first(), scopes.last()]
-        .map(|tests| Vec::from_iter(tests.into_iter().flatten().map(|it| &it.by_line)));
-    let shown = |found: attention::Finding| Finding {
-        sentence: plain(&found.sentence),
-        is_fault: found.is_fault,
-        spot: found.place.map(|(file, line)| SourceLine::new(view.profile, &file, line)),
-        test: found.test.map(plain),
-        metric: Some(found.metric.name()),
-        scope: found.scope,
-    };
-    attention::findings(view, &all, &library).into_iter().map(shown).collect()
-}
-
 /// All of the page that does not come from its stacks. This holds copies of the library's sites, which are
 /// dropped before the stacks take their memory.
 fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usize) -> PageData<'a> {
@@ -172,9 +135,9 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
     let libraries =
         Vec::from_iter(selected.iter().filter(|_| has_scopes).map(|it| it.in_scope(Scope::Library)));
     let group = GroupedTest::maker(view, false);
-    let mut scopes = vec![selected.iter().copied().map(&group).collect()];
+    let mut scopes: Vec<Vec<_>> = vec![selected.iter().copied().map(&group).collect()];
     scopes.extend(has_scopes.then(|| libraries.iter().map(&group).collect()));
-    let findings = findings(view, &scopes);
+    let findings = attention::findings(view, &scopes[0], &scopes[scopes.len() - 1]);
     let (SiteLists { tables, tests: listings, suite }, joined) =
         shrink::lists_within(part_bytes, scopes, metrics, selected.len() > 1);
 
@@ -210,7 +173,6 @@ pub fn page<'a>(request: &'a Request, part_bytes: usize) -> PageData<'a> {
         add_stacks(shown, test, |site| reader.read(&mut tables, site, metrics));
     }
     drop(reader);
-    tables.move_into(&mut page);
-    shrink::shrink(&mut page, part_bytes);
+    shrink::shrink(&mut page, tables, part_bytes);
     page
 }

@@ -1,4 +1,4 @@
-//! The rows of the page's lists of call sites, types and causes. `page/data.js` declares the same types.
+//! The rows of the page's lists of call sites, types and causes.
 //!
 //! Every list is ranked here, once for each metric and scope. Many tests have equal rows and equal lists, so
 //! each is stored once, and the fields of type `u32` are indexes into [`RowTables`].
@@ -10,9 +10,9 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::table::Table;
 use crate::profile::{LIFETIME_BUCKETS, Profile};
 use crate::report::diff::CauseKey;
+use crate::report::render::table::Table;
 use crate::report::select::wording::plain;
 use crate::report::select::{CallSite, SiteKey};
 
@@ -67,9 +67,6 @@ pub struct Row {
     pub cause: Option<u32>,
 }
 
-/// A sentence, and one bit for each metric under which it is shown.
-pub type Remark = (String, u32);
-
 /// What one test's blocks at one call site were like.
 #[derive(PartialEq, Eq, Hash, Serialize)]
 pub struct Details {
@@ -80,9 +77,13 @@ pub struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fates: Option<([u64; LIFETIME_BUCKETS], u64, u64)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub remarks: Vec<Remark>,
+    pub remarks: Vec<String>,
+    /// The remark that takes the place of `remarks` under a metric that needs a history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub over_time: Option<String>,
+    /// For each metric, the sentences that name a fix. It is empty if no metric has any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub advice: Vec<Remark>,
+    pub advice: Vec<Vec<String>>,
 }
 
 #[derive(PartialEq, Eq, Hash, Serialize)]

@@ -1,15 +1,14 @@
 //! Turns the rankings of call sites and types into the page's lists.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::figures::metrics_where;
-use super::rows::{Details, Identity, Listing, Place, Remark, Row, RowTables};
-use crate::profile::{Metric, Profile, Site, Test};
+use super::rows::{Details, Identity, Listing, Place, Row, RowTables};
+use crate::profile::{Metric, Profile};
 use crate::report::select::wording::plain;
 use crate::report::select::{
     self, CallSite, Grouper, Grouping, Part, Ranked, SelectedTest, TestSites, View, growth, remarks,
 };
+use crate::support::text::printable;
 
 /// One test in one scope, with its stacks grouped in both of the ways that the page offers.
 pub struct GroupedTest<'t> {
@@ -55,7 +54,7 @@ impl<'t> GroupedTest<'t> {
 
     fn row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
         let place = self.place(tables, &ranked.site);
-        let mut name = |name: &str| tables.names.insert(plain(name));
+        let mut name = |name: &str| tables.names.insert_copy(&printable(name));
         let mut types = ranked.types.shares();
         if let [(None, _)] = types[..] {
             types.clear();
@@ -74,34 +73,25 @@ impl<'t> GroupedTest<'t> {
     fn details(&self, tables: &mut RowTables, parts: &[Part], metrics: &[Metric]) -> Option<u32> {
         let (site, test) = (&Part::sum(parts), self.by_line.test);
         let fates = (site.lifetimes, site.leaked_blocks, remarks::passed_on(site));
+        let leak = remarks::fate(site, test.coverage).filter(|_| site.leaked_blocks > 0);
+        let remarks = remarks::chain(site).into_iter().chain(leak).chain(remarks::outliving(parts));
+        let over_time = site.series.as_deref().zip(test.history.as_ref());
+        let advice = |&metric| {
+            let mut sentences = select::advice(&site.inspected(), test.coverage, metric);
+            sentences.sort();
+            sentences
+        };
+        let advice = Vec::from_iter(metrics.iter().filter(|_| site.inspected.is_some()).map(advice));
         let details = Details {
             place: self.place(tables, &parts.first()?.site),
             sizes: site.sizes.filter(|_| test.coverage.sizes),
             fates: (Metric::Leaked.is_known(test.coverage) && site.sampled.is_none()).then_some(fates),
-            remarks: site_remarks(site, parts, test, metrics),
-            advice: advice(site, test, metrics),
+            remarks: remarks.map(|remark| plain(&remark)).collect(),
+            over_time: over_time.map(|(series, history)| growth::remarks(series, history).join(" · ")),
+            advice: if advice.iter().all(Vec::is_empty) { Vec::new() } else { advice },
         };
         Some(tables.details.insert(details))
     }
-}
-
-fn site_remarks(site: &Site, parts: &[Part], test: &Test, metrics: &[Metric]) -> Vec<Remark> {
-    let leak = remarks::fate(site, test.coverage).filter(|_| site.leaked_blocks > 0);
-    let usual = remarks::chain(site).into_iter().chain(leak).chain(remarks::outliving(parts));
-    let over_time = site.series.as_deref().zip(test.history.as_ref());
-    let over_time = over_time.map(|(series, history)| growth::remarks(series, history).join(" · "));
-    let under = |needs_history| metrics_where(metrics, |metric| metric.needs_history() == needs_history);
-    usual.map(|it| (plain(&it), under(false))).chain(over_time.map(|it| (it, under(true)))).collect()
-}
-
-fn advice(site: &Site, test: &Test, metrics: &[Metric]) -> Vec<Remark> {
-    let mut sentences: BTreeMap<String, u32> = BTreeMap::new();
-    for (index, &metric) in metrics.iter().enumerate().filter(|_| site.inspected.is_some()) {
-        for sentence in select::advice(&site.inspected(), test.coverage, metric) {
-            *sentences.entry(sentence).or_default() |= 1 << index;
-        }
-    }
-    sentences.into_iter().collect()
 }
 
 /// All the lists of call sites and types on one page.

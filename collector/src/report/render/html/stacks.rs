@@ -2,16 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::data::{self, PageData, StackFigures};
-use super::table::Table;
+use super::data::{self, StackFigures};
 use crate::profile::{Frame, FrameId, Metric, Origin, Site, StackId};
+use crate::report::render::table::Table;
 use crate::report::select::View;
 use crate::report::select::wording::plain;
+use crate::support::tree::Tree;
 
 #[derive(Default)]
 pub struct StackTables {
-    frames: Table<data::Frame>,
-    stacks: data::Stacks,
+    pub frames: Table<data::Frame>,
+    pub stacks: Tree<1>,
 }
 
 impl StackTables {
@@ -22,11 +23,7 @@ impl StackTables {
 
     /// Adds the stack of these frames, outermost first.
     pub fn stack(&mut self, frames: &[u32]) -> u32 {
-        frames.iter().fold(0, |caller, &frame| self.stacks.0.child(caller, frame))
-    }
-
-    pub fn move_into(self, page: &mut PageData) {
-        (page.frames, page.stacks) = (self.frames.values().into_iter().cloned().collect(), self.stacks);
+        frames.iter().fold(0, |caller, &frame| self.stacks.child(caller, frame))
     }
 }
 

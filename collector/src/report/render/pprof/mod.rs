@@ -13,9 +13,10 @@ use prost::Message;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Request;
+use super::table::Table;
 use crate::profile::{FrameId, Metric, Site};
+use crate::report::select::wording::plain;
 use crate::report::select::{self, Caveat, SelectedTest, View};
-use crate::support::text::printable;
 use message::{Function, Label, Line, Location, Mapping, Sample, ValueType};
 pub use scrape::scrape;
 
@@ -70,24 +71,21 @@ impl Column {
 
 struct Builder<'a> {
     view: &'a View<'a>,
-    /// The whole message except its samples.
+    /// The whole message except its samples, strings and functions.
     message: message::Profile,
     /// The samples so far. Protobuf reads consecutive messages as one, so each sample is written as soon as
     /// it is made.
     gzip: BufWriter<GzEncoder<Vec<u8>>>,
-    strings: FxHashMap<String, i64>,
-    functions: FxHashMap<(i64, i64), u64>,
+    strings: Table<String>,
+    /// The name and file of each function.
+    functions: Table<(i64, i64)>,
     locations: FxHashMap<FrameId, u64>,
     by_address: FxHashMap<u64, u64>,
 }
 
 impl Builder<'_> {
     fn string(&mut self, text: &str) -> i64 {
-        let table = &mut self.message.string_table;
-        *self.strings.entry(text.to_owned()).or_insert_with(|| {
-            table.push(printable(text).into_owned());
-            table.len() as i64 - 1
-        })
+        self.strings.insert_copy(text).into()
     }
 
     fn comment(&mut self, text: &str) {
@@ -106,11 +104,7 @@ impl Builder<'_> {
         let frame = self.view.frame(frame_id);
         let name = self.string(&self.view.name(frame_id));
         let filename = self.string(frame.file.as_deref().unwrap_or_default());
-        let functions = &mut self.message.function;
-        let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
-            functions.push(Function { id: functions.len() as u64 + 1, name, filename });
-            functions.len() as u64
-        });
+        let function_id = u64::from(self.functions.insert((name, filename))) + 1;
         let (address, all) = (address(self.view, frame_id), &mut self.message.location);
         let line = vec![Line { function_id, line: frame.line.map_or(0, i64::from) }];
         let id = *self.by_address.entry(address).or_insert_with(|| {
@@ -148,17 +142,13 @@ impl Builder<'_> {
     }
 }
 
-pub(super) fn export(request: &Request) -> Result<Vec<u8>> {
-    export_at(request, 0)
-}
-
-fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
+pub(super) fn export(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
     let mut builder = Builder {
         view: &request.view,
         message: message::Profile { time_nanos, ..Default::default() },
         gzip: BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(GZIP_LEVEL))),
-        strings: FxHashMap::default(),
-        functions: FxHashMap::default(),
+        strings: Table::default(),
+        functions: Table::default(),
         locations: FxHashMap::default(),
         by_address: FxHashMap::default(),
     };
@@ -211,6 +201,9 @@ fn export_at(request: &Request, time_nanos: i64) -> Result<Vec<u8>> {
             builder.add_test(test, &columns)?;
         }
     }
+    let function = |(id, &(name, filename))| Function { id, name, filename };
+    builder.message.function = (1..).zip(builder.functions.values()).map(function).collect();
+    builder.message.string_table = builder.strings.values().into_iter().map(|text| plain(text)).collect();
     builder.gzip.write_all(&builder.message.encode_to_vec())?;
     Ok(builder.gzip.into_inner()?.finish()?)
 }

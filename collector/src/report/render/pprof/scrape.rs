@@ -29,5 +29,5 @@ pub fn scrape(profile: &Profile, metric: Metric) -> Result<Vec<u8>> {
         test.sites = by_frames.into_values().collect();
     }
     let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64);
-    super::export_at(&Request::new(&SelectedProfile::whole(&joined), metric, Detail::Trimmed), now)
+    super::export(&Request::new(&SelectedProfile::whole(&joined), metric, Detail::Trimmed), now)
 }

@@ -13,6 +13,7 @@ use super::json::pretty;
 use super::{Request, svg};
 use crate::profile::{Moment, Origin, Snapshot};
 use crate::report::select::scans::{self, hint, root_name};
+use crate::report::select::wording::plain;
 use crate::report::select::{self, At, Caveat, Held, SelectedTest};
 use crate::support::text::{counted, printable, size};
 use phrases::{link_name, row};
@@ -42,24 +43,10 @@ struct Section<'a> {
 
 impl Section<'_> {
     fn heading(&self) -> String {
-        let holds = format!(
-            "{} holds {} at {}",
-            self.test.label,
-            counted(self.snapshot.bytes(), "byte"),
-            self.moment()
-        );
-        let before = self.since.map(|since| {
-            format!(
-                ", and held {} at {}; these holders grew",
-                counted(since.bytes(), "byte"),
-                scans::moment(since)
-            )
-        });
-        printable(&format!("{holds}{}", before.unwrap_or_default())).into_owned()
-    }
-
-    fn moment(&self) -> String {
-        scans::moment(self.snapshot)
+        let amount =
+            |scan: &Snapshot| format!("{} at {}", counted(scan.bytes(), "byte"), scans::moment(scan));
+        let before = self.since.map(|since| format!(", and held {}; these holders grew", amount(since)));
+        plain(&format!("{} holds {}{}", self.test.label, amount(self.snapshot), before.unwrap_or_default()))
     }
 
     fn caveats(&self) -> Vec<String> {
@@ -96,13 +83,8 @@ fn text(sections: &[Section], notes: &[String], top: Option<usize>) -> String {
         text.extend(hint(rows).map(|hint| format!("hint: {hint}\n")));
     }
     if let empty @ 1.. = sections.len() - shown().count() {
-        let _ = writeln!(
-            text,
-            "{}Nothing is {} by {}.",
-            if text.is_empty() { "" } else { "\n" },
-            verb(sections),
-            counted(empty as u64, "test")
-        );
+        text.push_str(if text.is_empty() { "" } else { "\n" });
+        let _ = writeln!(text, "Nothing is {} by {}.", verb(sections), counted(empty as u64, "test"));
     }
     text
 }
@@ -153,7 +135,7 @@ fn json(
 
 fn graph(sections: &[Section], notes: &[String], top: Option<usize>) -> Result<Vec<u8>> {
     let (subject, caveats) = match sections {
-        [only] => (format!("{} at {}", only.test.label, only.moment()), only.caveats()),
+        [only] => (format!("{} at {}", only.test.label, scans::moment(only.snapshot)), only.caveats()),
         _ => (counted(sections.len() as u64, "test"), Vec::new()),
     };
     let subtitle = [notes, &caveats].concat().join("; ");
@@ -198,15 +180,14 @@ pub fn report(request: &Request, from: Option<Duration>, at: Option<At>, format:
         let fix = match at {
             _ if has_others && from.is_some() => {
                 "--from needs two scans; send SIGUSR1 to `alloc-flame collect --inspect` at both times"
-                    .to_owned()
             }
             Some(At::Peak) if has_others => {
-                "only `alloc-flame test --inspect` scans at the peak, by running a test again".to_owned()
+                "only `alloc-flame test --inspect` scans at the peak, by running a test again"
             }
             Some(At::Time(_)) if has_others => {
-                "send SIGUSR1 to `alloc-flame collect --inspect` while the program runs".to_owned()
+                "send SIGUSR1 to `alloc-flame collect --inspect` while the program runs"
             }
-            _ => request.why_not_inspected(),
+            _ => &request.why_not_inspected(),
         };
         bail!("the profile has no holders{}: {fix}", if has_others { " at that moment" } else { "" });
     }

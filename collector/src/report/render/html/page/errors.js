@@ -1,9 +1,9 @@
 // Heap errors, each with its stacks.
 
 import { div, el, span } from "./dom.js";
-import { disclosure, panelHead } from "./widgets.js";
+import { disclosure, panel } from "./widgets.js";
 
-/** @param {import("./data.js").HeapError} error */
+/** @param {Data.HeapError} error */
 function errorItem({ sentence, tests, stacks }) {
   const stack = (/** @type {[string, string[]]} */ [heading, frames]) =>
     el("pre", { class: "code" }, [heading, ...frames].join("\n    "));
@@ -14,10 +14,7 @@ function errorItem({ sentence, tests, stacks }) {
   return item;
 }
 
-/** @param {import("./data.js").HeapError[]} errors */
+/** @param {Data.HeapError[]} errors */
 export function errorsPanel(errors) {
-  return (
-    errors.length > 0 &&
-    el("section", { class: "panel", id: "errors" }, panelHead("Heap errors"), errors.map(errorItem))
-  );
+  return errors.length > 0 && panel("errors", ["Heap errors"], errors.map(errorItem));
 }

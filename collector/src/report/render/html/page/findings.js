@@ -4,14 +4,13 @@ import { report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { fragment } from "./route.js";
 import { locationsOf } from "./site-lists.js";
-import { badge, paged, panelHead } from "./widgets.js";
-
-/** @typedef {import("./data.js").Finding} Finding */
+import { paged, panel } from "./widgets.js";
 
 const FIRST_BREACHES = 3;
-const OUTCOME_TONES = { kept: "fine", "no verdict": "doubt", broken: "bad" };
+/** @type {Record<string, [words: string, tone: string]>} */
+const OUTCOMES = { kept: ["kept", "fine"], no_verdict: ["no verdict", "doubt"], broken: ["broken", "bad"] };
 
-/** @param {Finding} finding */
+/** @param {Data.Finding} finding */
 function findingLink({ spot, test: label, metric, scope }) {
   const test = report.tests.find((test) => test.label === label);
   if (!test) return null;
@@ -21,7 +20,7 @@ function findingLink({ spot, test: label, metric, scope }) {
   return el("a", { href, class: "code" }, spot?.location ?? test.label);
 }
 
-/** @param {Finding} finding */
+/** @param {Data.Finding} finding */
 function findingItem(finding) {
   const link = findingLink(finding);
   return el(
@@ -33,14 +32,9 @@ function findingItem(finding) {
 }
 
 export function findingsPanel() {
-  return (
-    report.findings.length > 0 &&
-    el(
-      "section",
-      { class: "panel", id: "findings", "aria-label": "What deserves attention" },
-      el("ul", { class: "findings" }, report.findings.map(findingItem)),
-    )
-  );
+  const attributes = { class: "panel", id: "findings", "aria-label": "What deserves attention" };
+  const list = el("ul", { class: "findings" }, report.findings.map(findingItem));
+  return report.findings.length > 0 && el("section", attributes, list);
 }
 
 /** @param {string} [label] The one test to speak of. */
@@ -48,13 +42,8 @@ export function budgetsPanel(label) {
   const { budgets } = report;
   const findings = budgets?.findings.filter(({ test }) => label === undefined || test === label) ?? [];
   if (!budgets || (label !== undefined && findings.length === 0)) return null;
-  const verdict = [badge(budgets.outcome, OUTCOME_TONES[budgets.outcome]), span("verdict", budgets.summary)];
-  const list = el("ul", { class: "findings" });
-  return el(
-    "section",
-    { class: "panel", id: "budgets" },
-    label === undefined ? panelHead("Budgets", ...verdict) : panelHead("Budget"),
-    list,
-    paged("budgets", list, findings, findingItem, FIRST_BREACHES),
-  );
+  const [words, tone] = OUTCOMES[budgets.outcome];
+  const verdict = [span(`badge ${tone}`, words), span("verdict", budgets.summary)];
+  const list = paged("budgets", el("ul", { class: "findings" }), findings, findingItem, FIRST_BREACHES);
+  return panel("budgets", label === undefined ? ["Budgets", ...verdict] : ["Budget"], list);
 }

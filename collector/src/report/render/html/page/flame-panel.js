@@ -1,11 +1,11 @@
 // The panel around a test's flamegraph.
 
-import { isEstimated, report, unitOf } from "./data.js";
+import { report, unitOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { Flamegraph } from "./flamegraph.js";
 import { currentRoute } from "./route.js";
 import { buildTree, descendants } from "./tree.js";
-import { emptyNote, panelHead, routeSwitch, searchBox, warningList } from "./widgets.js";
+import { emptyNote, legendKey, panel, routeSwitch, searchBox, warningList } from "./widgets.js";
 
 const ORIGIN_LEGEND = {
   user: "your code",
@@ -36,15 +36,12 @@ function flameLegend(root, isDifferential) {
   const entries = isDifferential
     ? Object.entries(CHANGE_LEGEND)
     : Object.entries(ORIGIN_LEGEND).filter(([origin]) => origins.has(origin));
-  return div(
-    "legend",
-    entries.map(([tone, text]) => el("span", {}, span(`swatch ${tone}`), text)),
-    isDifferential && el("span", {}, "Each stack is as wide as its larger side."),
-  );
+  const note = isDifferential && el("span", {}, "Each stack is as wide as its larger side.");
+  return div("legend", entries.map(legendKey), note);
 }
 
 /**
- * @param {import("./data.js").Test} test
+ * @param {Data.Test} test
  * @param {number} metric
  */
 export function flamegraphPanel(test, metric) {
@@ -53,40 +50,27 @@ export function flamegraphPanel(test, metric) {
   const view = currentRoute().view === "bottom-up" ? "bottom-up" : "";
   const root = buildTree(test.label, isDifferential ? comparison.stacks : test.stacks, metric, view !== "");
   const title = `${isDifferential ? "Change in" : "Flamegraph of"} ${unitOf(metric, 0)}`;
-  const panel = (/** @type {import("./dom.js").Child[]} */ controls, /** @type {typeof controls} */ body) =>
-    el(
-      "section",
-      { class: "panel", id: "flamegraph" },
-      panelHead(title, span("muted meaning", meaning), ...controls),
-      body,
-    );
+  const subtitle = span("muted meaning", meaning);
   if (test.totals[metric] === null) {
-    return panel([], [emptyNote("Unknown: the recording does not hold this figure for this test.")]);
+    const why = "Unknown: the recording does not hold this figure for this test.";
+    return panel("flamegraph", [title, subtitle], emptyNote(why));
   }
   if (root.width === 0) {
-    const seen = isEstimated(test, metric) ? " in the blocks that were sampled" : "";
+    const seen = test.estimated[metric] ? " in the blocks that were sampled" : "";
     const none = name === "calls" ? "No allocations." : `No ${unitOf(metric, 0)}${seen}.`;
-    return panel(
-      [],
-      [emptyNote(test.margins ? "No sample adds to this figure, so it is within its margin of 0." : none)],
-    );
+    const why = test.margins ? "No sample adds to this figure, so it is within its margin of 0." : none;
+    return panel("flamegraph", [title, subtitle], emptyNote(why));
   }
-  const graph = new Flamegraph(root, {
-    metric,
-    isDifferential,
-    isRough: isEstimated(test, metric),
-    hasJoinedStacks: test.has_joined_stacks,
-  });
+  const graph = new Flamegraph(root, { test, metric, isDifferential });
   const find = searchBox("find", "Find a frame", () => graph.highlight());
   return panel(
-    [graph.reset, find, routeSwitch("view", view, DIRECTIONS, { zoom: "" })],
-    [
-      name === "growth" && emptyNote(GROWTH_NOTE),
-      warningList([test.has_joined_stacks && JOINED_NOTE, report.lacks_frame_lines && NO_LINES_NOTE]),
-      graph.matches,
-      graph.canvas,
-      div("flame-foot", graph.readout, flameLegend(root, isDifferential)),
-      graph.undrawn,
-    ],
+    "flamegraph",
+    [title, subtitle, graph.reset, find, routeSwitch("view", view, DIRECTIONS, { zoom: "" })],
+    name === "growth" && emptyNote(GROWTH_NOTE),
+    warningList([test.has_joined_stacks && JOINED_NOTE, report.lacks_frame_lines && NO_LINES_NOTE]),
+    graph.matches,
+    graph.canvas,
+    div("flame-foot", graph.readout, flameLegend(root, isDifferential)),
+    graph.undrawn,
   );
 }

@@ -38,11 +38,11 @@ export class Flamegraph {
 
   /**
    * @param {TreeNode} root
-   * @param {{metric: number, isDifferential: boolean, isRough: boolean, hasJoinedStacks: boolean}} kind
+   * @param {{test: Data.Test, metric: number, isDifferential: boolean}} kind
    */
   constructor(root, kind) {
     this.root = root;
-    this.kind = kind;
+    this.kind = { ...kind, isRough: kind.test.estimated[kind.metric] };
     const { zoom } = currentRoute();
     this.top = (zoom && descendants(root).find((node) => node.id.toString(36) === zoom)) || root;
     this.reset.addEventListener("click", () => this.zoomTo(root));
@@ -136,8 +136,9 @@ export class Flamegraph {
 
   /** @param {Search} search */
   searchResult(search) {
-    const { isDifferential, hasJoinedStacks, metric } = this.kind;
-    const among = hasJoinedStacks ? " outside (smaller stacks)" : report.lacks_frame_lines ? " by name" : "";
+    const { isDifferential, test, metric } = this.kind;
+    const byName = report.lacks_frame_lines ? " by name" : "";
+    const among = test.has_joined_stacks ? " outside (smaller stacks)" : byName;
     const sums = search.within(this.top);
     if (sums.value + sums.base === 0) {
       return `No match${among}${this.top === this.root ? "" : " in the zoomed frame"}`;
@@ -173,10 +174,8 @@ export class Flamegraph {
       const parent = span("muted code", `under ${withoutModules(node.parent?.name ?? "")}`);
       return el("li", {}, span("amount", this.amount(node)), span("what", button, parent));
     };
-    const body = () => {
-      const list = el("ul", { class: "uses" });
-      return div("site-body", list, paged("undrawn list", list, nodes, item, FIRST_UNDRAWN));
-    };
+    const body = () =>
+      div("site-body", paged("undrawn list", el("ul", { class: "uses" }), nodes, item, FIRST_UNDRAWN));
     const verb = nodes.length === 1 ? "is" : "are";
     const summary = `${counted(nodes.length, "frame")} ${which}${verb} too narrow or deep to draw`;
     this.undrawn.replaceChildren(nodes.length > 0 ? disclosure("undrawn", "", [summary], body) : "");

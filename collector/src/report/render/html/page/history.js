@@ -1,13 +1,10 @@
 // Live and resident bytes over wall-clock time, with the largest sites.
 
-import { isEstimated, metricNamed } from "./data.js";
+import { metricNamed } from "./data.js";
 import { div, el, shape, span } from "./dom.js";
 import { decimalSize } from "./format.js";
-import { linkWith } from "./route.js";
 import { isLibraryScope } from "./scope.js";
-import { locationText, panelHead } from "./widgets.js";
-
-/** @typedef {import("./data.js").History} History */
+import { legendKey, locationLink, panel } from "./widgets.js";
 
 /**
  * An SVG of 100 by 100 units that is stretched to fit. Text stays outside it, so that it is not stretched.
@@ -20,7 +17,7 @@ function plot(className, ...shapes) {
 }
 
 /**
- * @param {History} history
+ * @param {Data.History} history
  * @param {number} time
  */
 function across({ times }, time) {
@@ -29,7 +26,7 @@ function across({ times }, time) {
 
 /**
  * A path through the values, with a gap at each unknown one.
- * @param {History} history
+ * @param {Data.History} history
  * @param {(number | null)[]} values
  * @param {number} top
  */
@@ -54,7 +51,7 @@ function ticksTo(highest) {
 }
 
 /**
- * @param {History} history
+ * @param {Data.History} history
  * @param {boolean} isRough
  */
 function historyChart(history, isRough) {
@@ -105,8 +102,6 @@ function historyChart(history, isRough) {
     read(distances.indexOf(Math.min(...distances)));
   });
 
-  const key = (/** @type {string} */ tone, /** @type {string} */ text) =>
-    el("span", {}, span(`swatch ${tone}`), text);
   return div(
     "history-chart",
     div(
@@ -117,22 +112,21 @@ function historyChart(history, isRough) {
     div("x-axis", span("", times[0][1]), reading, span("", times[last][1])),
     div(
       "legend",
-      resident.some((bytes) => bytes !== null) && key("dashed", "resident"),
-      key("track rest", "live at other sites"),
-      key("window", `rates are ${history.when}`),
+      resident.some((bytes) => bytes !== null) && legendKey(["dashed", "resident"]),
+      legendKey(["track rest", "live at other sites"]),
+      legendKey(["window", `rates are ${history.when}`]),
     ),
   );
 }
 
 /**
  * One site's row. Its chart has its own scale, since a slow leak can be too thin to see in the large one.
- * @param {History} history
- * @param {import("./data.js").Track} track
+ * @param {Data.History} history
+ * @param {Data.Track} track
  * @param {number} index
  */
 function trackItem(history, { location, types, rate, margin, remarks, live }, index) {
   const outline = curve(history, live, Math.max(1, ...live));
-  const changes = { site: location, metric: "live", scope: "", by: "", zoom: "" };
   const isListed = live[history.times.findIndex(([time]) => time === history.window[1])] > 0;
   return el(
     "li",
@@ -141,30 +135,23 @@ function trackItem(history, { location, types, rate, margin, remarks, live }, in
     span("amount", rate, margin && span("context", `± ${margin}`)),
     span(
       "what",
-      isListed ? el("a", linkWith(changes), locationText(location)) : locationText(location),
+      locationLink(location, "live", isListed),
       types !== null && span("type code", types),
       span("context", remarks.join(" · ")),
     ),
   );
 }
 
-/** @param {import("./data.js").Test} test */
+/** @param {Data.Test} test */
 export function historyPanel(test) {
   const { history } = test;
   if (!history) return null;
-  return el(
-    "section",
-    { class: "panel", id: "history" },
-    panelHead("Memory over time", isLibraryScope() && span("muted", "all calls")),
+  const chart = historyChart(history, test.estimated[metricNamed("live")]);
+  const tracks = history.tracks.map((track, index) => trackItem(history, track, index));
+  return panel(
+    "history",
+    ["Memory over time", isLibraryScope() && span("muted", "all calls")],
     el("p", { class: "overview" }, history.overview),
-    div(
-      "history-parts",
-      historyChart(history, isEstimated(test, metricNamed("live"))),
-      el(
-        "ul",
-        { class: "tracks" },
-        history.tracks.map((track, index) => trackItem(history, track, index)),
-      ),
-    ),
+    div("history-parts", chart, el("ul", { class: "tracks" }, tracks)),
   );
 }

@@ -3,23 +3,20 @@
 import { metricNamed } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
-import { currentRoute, linkWith } from "./route.js";
+import { currentRoute } from "./route.js";
 import { isNarrowed } from "./scope.js";
 import { locationsOf } from "./site-lists.js";
-import { bar, emptyNote, locationText, paged, panelHead, routeSwitch, warningList } from "./widgets.js";
+import { bar, emptyNote, locationLink, paged, panel, routeSwitch, warningList } from "./widgets.js";
 
 const FIRST_HOLDERS = 5;
 
 /**
- * @param {import("./data.js").Holder} holder
+ * @param {Data.Holder} holder
  * @param {number} total
  * @param {Set<string>} sites The locations that the page lists.
  */
 function holderItem({ root, is_lost: isLost, path, bytes, blocks }, total, sites) {
-  const where = (/** @type {string} */ site) =>
-    sites.has(site)
-      ? el("a", linkWith({ site, metric: "bytes", scope: "", by: "", zoom: "" }), locationText(site))
-      : locationText(site);
+  const where = (/** @type {string} */ site) => locationLink(site, "bytes", sites.has(site));
   const steps = path.map(([type, site]) => el("li", {}, span("type code", type), " ", site && where(site)));
   return el(
     "li",
@@ -35,7 +32,7 @@ function holderItem({ root, is_lost: isLost, path, bytes, blocks }, total, sites
 }
 
 /**
- * @param {import("./data.js").Test} test
+ * @param {Data.Test} test
  * @param {number} metric
  */
 export function holdersPanel(test, metric) {
@@ -48,19 +45,16 @@ export function holdersPanel(test, metric) {
   const scan = wanted ?? scans.find(({ bytes }) => bytes) ?? scans[0];
   const sites = locationsOf(test);
   const list = el("ul", { class: "holders" });
-  const more = paged("holders", list, scan.holders, (it) => holderItem(it, scan.bytes, sites), FIRST_HOLDERS);
   const [unlisted, unlistedBytes] = scan.rest;
   const moments = scans.map(({ moment, label }) => [moment, label]);
   const scope = isNarrowed() ? ", over all its calls" : "";
   const holder = !comparison ? "It" : comparison.change === "removed" ? "The base" : "The head";
-  return el(
-    "section",
-    { class: "panel", id: "holders" },
-    panelHead("Who holds the memory", scans.length > 1 && routeSwitch("at", scan.moment, moments)),
+  return panel(
+    "holders",
+    ["Who holds the memory", scans.length > 1 && routeSwitch("at", scan.moment, moments)],
     emptyNote(`${holder} holds ${counted(scan.bytes, "byte")} at ${scan.moment}${scope}.`),
     warningList([scan.mismatch, scan.hint && `Hint: ${scan.hint}`]),
-    list,
-    more,
+    paged("holders", list, scan.holders, (it) => holderItem(it, scan.bytes, sites), FIRST_HOLDERS),
     unlisted > 0 &&
       emptyNote(
         `${counted(unlistedBytes, "byte")} in ${counted(unlisted, "more holder")}; alloc-flame why lists all.`,

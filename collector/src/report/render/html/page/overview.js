@@ -9,31 +9,28 @@ import { currentRoute, linkWith } from "./route.js";
 import { metricLabel, scopeSwitch } from "./scope.js";
 import { sitesPanel } from "./sites.js";
 import { tableTitle, testTable } from "./test-table.js";
-import { FLAG_TONES, panelHead, routeSwitch, searchBox, warningList } from "./widgets.js";
-
-/** @param {string} flag */
-function countFlagged(flag) {
-  return report.tests.filter((test) => test.flags.includes(flag)).length;
-}
+import { FLAGS, panel, routeSwitch, searchBox, warningList } from "./widgets.js";
 
 function headline() {
   const idle = report.tests.filter((test) => test.totals[0] === 0 && test.flags.length === 0).length;
   return [report.headline, idle > 0 && span("muted", `, ${grouped(idle)} without allocations`)];
 }
 
+/** The flag that the tests are filtered by. A link may spell it with spaces. */
+function chosenFlag() {
+  return currentRoute().only?.replaceAll(" ", "_");
+}
+
 function flagFilters() {
-  const { only } = currentRoute();
-  return [...FLAG_TONES].map(([flag, tone]) => {
-    const [count, isCurrent] = [countFlagged(flag), flag === only];
+  const counts = Map.groupBy(
+    report.tests.flatMap((test) => test.flags),
+    String,
+  );
+  return Object.entries(FLAGS).map(([flag, [words, tone, afterCount = words]]) => {
+    const [count, isCurrent] = [counts.get(flag)?.length, flag === chosenFlag()];
     const attributes = { id: `only-${flag}`, class: `badge ${tone}`, "aria-current": isCurrent && "true" };
-    return (
-      count > 0 &&
-      el(
-        "a",
-        { ...attributes, ...linkWith({ only: isCurrent ? "" : flag }) },
-        `${grouped(count)} ${flag.endsWith("s") ? "with " : ""}${flag}`,
-      )
-    );
+    const link = { ...attributes, ...linkWith({ only: isCurrent ? "" : flag }) };
+    return count ? el("a", link, `${grouped(count)} ${afterCount}`) : null;
   });
 }
 
@@ -43,17 +40,17 @@ function metricSwitch(metric) {
   return routeSwitch("metric", report.metrics[metric].name, choices);
 }
 
-/** @param {import("./data.js").Test[]} tests */
+/** @param {Data.Test[]} tests */
 function matchingTests(tests) {
-  const { search = "", only } = currentRoute();
+  const [{ search = "" }, only] = [currentRoute(), chosenFlag()];
   const words = search.toLowerCase().split(/\s+/);
   return tests.filter((test) => {
     const label = test.label.toLowerCase();
-    return words.every((word) => label.includes(word)) && (!only || test.flags.includes(only));
+    return words.every((word) => label.includes(word)) && (!only || test.flags.some((flag) => flag === only));
   });
 }
 
-/** @param {import("./data.js").Test[]} all */
+/** @param {Data.Test[]} all */
 export function overviewPage(all) {
   const chosen = metricNamed(currentRoute().metric);
   const metric = chosen < 0 ? report.metric : chosen;
@@ -65,12 +62,7 @@ export function overviewPage(all) {
       tests.length < report.tests.length ? `${grouped(tests.length)} of ${grouped(report.tests.length)}` : "";
     const listing = { metric, areCauses: report.is_diff, acrossTests: true };
     columns.replaceChildren(
-      el(
-        "section",
-        { class: "panel", id: "tests" },
-        panelHead(tableTitle(), count),
-        testTable(tests, metric),
-      ),
+      panel("tests", [tableTitle(), count], testTable(tests, metric)),
       sitesPanel(report.is_diff ? "Lines that caused them" : "Heaviest call sites", tests, listing),
     );
   };

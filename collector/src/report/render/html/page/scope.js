@@ -15,7 +15,7 @@ export function isNarrowed() {
   return report.is_narrowed || isLibraryScope();
 }
 
-/** @returns {import("./data.js").Test[]} */
+/** @returns {Data.Test[]} */
 export function testsInScope() {
   if (isLibraryScope()) return report.tests.map((test) => ({ ...test, ...test.library }));
   return report.tests.map((test) => ({ ...test, stacks: test.stacks.concat(test.library?.stacks ?? []) }));

@@ -1,6 +1,6 @@
 // What an opened call site shows: its source, and what its blocks were like.
 
-import { locationOf, report, sentencesFor, sourceOf } from "./data.js";
+import { locationOf, report, sourceOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { detailsOf, figuresOf } from "./site-lists.js";
@@ -19,7 +19,7 @@ const LIFETIME_NAMES = [
   "1,000,000+",
 ];
 
-/** @param {import("./data.js").Place} place */
+/** @param {Data.Place} place */
 export function sourceExcerpt(place) {
   const [{ line }, source] = [place, sourceOf(place)];
   if (line === null || !(line in source)) {
@@ -93,10 +93,10 @@ export function blockFacts(use) {
  * @param {number} metric
  */
 export function adviceOf(use, metric) {
-  return sentencesFor(detailsOf(use)?.advice, metric).map((text) => span("context hint", text));
+  return (detailsOf(use)?.advice?.[metric] ?? []).map((text) => span("context hint", text));
 }
 
-/** @param {import("./data.js").Cause} cause */
+/** @param {Data.Cause} cause */
 export function causeFacts({ via, hint }) {
   const caller = via !== null && report.places[via];
   return [

@@ -5,13 +5,12 @@ import { addedUp, heaviestFirst } from "./narrowing.js";
 import { isLibraryScope } from "./scope.js";
 
 /** @typedef {import("./data.js").Row} Row */
-/** @typedef {import("./data.js").Test} Test */
 /** @typedef {"sites" | "types" | "causes"} Kind */
-/** @typedef {{test: Test, row: Row}} Use One test's row at a place. */
+/** @typedef {{test: Data.Test, row: Row}} Use One test's row at a place. */
 /** @typedef {{row: Row, uses: Use[]}} Entry A row to draw, and the tests behind it, heaviest first. */
 
 /**
- * @param {import("./data.js").Listing | undefined} listing
+ * @param {Data.Listing | undefined} listing
  * @param {Kind} kind
  * @param {number} metric
  * @returns {Row[]}
@@ -25,7 +24,7 @@ function rowsOf(listing, kind, metric) {
 }
 
 /**
- * @param {Test} test
+ * @param {Data.Test} test
  * @param {Kind} kind
  * @param {number} metric
  */
@@ -41,7 +40,7 @@ function identityOf({ place }) {
 
 /**
  * The list for some tests, in the order in which it is drawn.
- * @param {Test[]} tests
+ * @param {Data.Test[]} tests
  * @param {Kind} kind
  * @param {number} metric
  * @returns {Entry[]}
@@ -90,7 +89,7 @@ export function detailsOf({ test, row }) {
 
 /**
  * The `file:line` of every call site and cause that the page has for a test.
- * @param {Test} test
+ * @param {Data.Test} test
  */
 export function locationsOf(test) {
   const sites = test.listing.details.map((index) => report.details[index]);

@@ -1,6 +1,6 @@
 // The list of call sites, types or causes of change, for one test or across many.
 
-import { locationOf, report, sentencesFor, sourceOf, unitOf } from "./data.js";
+import { locationOf, report, sourceOf, unitOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped, signed, withoutModules } from "./format.js";
 import { heaviestFirst } from "./narrowing.js";
@@ -8,7 +8,6 @@ import { amendRoute, currentRoute, fragment, linkWith } from "./route.js";
 import { adviceOf, blockFacts, causeFacts, sourceExcerpt } from "./site-details.js";
 import { addressOf, detailsOf, entriesOf } from "./site-lists.js";
 import {
-  badge,
   bar,
   differenceText,
   disclosure,
@@ -16,7 +15,7 @@ import {
   locationText,
   marginText,
   paged,
-  panelHead,
+  panel,
   routeSwitch,
 } from "./widgets.js";
 
@@ -55,7 +54,7 @@ function partList(label, key, parts, describe) {
     const [amount, ...what] = describe(part);
     return el("li", {}, amountOf(amount), span("what", what));
   };
-  return [list, paged(`${label} ${key}`, list, parts, item, FIRST_USES)];
+  return paged(`${label} ${key}`, list, parts, item, FIRST_USES);
 }
 
 /** @param {number | null} name The index of a type's or a region's name. */
@@ -84,10 +83,11 @@ function siteSummary({ row, uses }, { metric, acrossTests }, heaviest) {
   const code = place.line !== null && sourceOf(place)[place.line]?.trim();
   // What was seen in one test need not hold in the others.
   const isAlone = uses.length === 1;
+  const details = isAlone ? detailsOf(uses[0]) : undefined;
   const remarks = [
     moved?.join(", "),
     cause && cause.via !== null && `via ${locationOf(report.places[cause.via])}`,
-    ...(isAlone ? sentencesFor(detailsOf(uses[0])?.remarks, metric) : []),
+    ...(report.metrics[metric].needs_history ? [details?.over_time] : (details?.remarks ?? [])),
   ].filter(Boolean);
   const inRegions = isInOneRegion(row) ? "region " : "partly in region ";
   return [
@@ -97,8 +97,8 @@ function siteSummary({ row, uses }, { metric, acrossTests }, heaviest) {
       locationText(locationOf(place)),
       place.call !== null && span("call code", place.call),
       types && span("type code", firstOf(types)),
-      cause?.is_edited && badge("edited", "accent"),
-      place.in_base && badge("line of the base"),
+      cause?.is_edited && span("badge accent", "edited"),
+      place.in_base && span("badge plain", "line of the base"),
       regions.length > 0 && span("badge plain", inRegions, firstOf(regions)),
       code && span("context preview code", code),
       el(
@@ -176,7 +176,7 @@ function typeRow(row, sites, heaviest) {
 }
 
 /**
- * @param {import("./data.js").Test[]} tests
+ * @param {Data.Test[]} tests
  * @param {ListOptions} options
  */
 function siteRemarks(tests, { metric, areCauses, acrossTests }) {
@@ -203,7 +203,7 @@ function linkedEntry(entries, wanted) {
 
 /**
  * @param {string} title
- * @param {import("./data.js").Test[]} tests
+ * @param {Data.Test[]} tests
  * @param {ListOptions} options
  */
 export function sitesPanel(title, tests, options) {
@@ -231,8 +231,7 @@ export function sitesPanel(title, tests, options) {
     return details;
   };
 
-  const list = div("sites");
-  const more = paged(id, list, sites, draw, Math.max(FIRST_SITES, linked ? sites.indexOf(linked) + 1 : 0));
+  const shown = Math.max(FIRST_SITES, linked ? sites.indexOf(linked) + 1 : 0);
   const hasEdited = sites.some(({ row }) => row.cause?.is_edited);
   const remarks = [...siteRemarks(tests, options), hasEdited && "edited lines first"];
   const isUnknown = !areCauses && tests.length > 0 && tests.every((test) => test.totals[metric] === null);
@@ -241,16 +240,8 @@ export function sitesPanel(title, tests, options) {
     ["", "By line"],
     ["type", "By type"],
   ];
-  return el(
-    "section",
-    { class: "panel", id },
-    panelHead(
-      title,
-      span("muted", remarks.filter(Boolean).join("; ")),
-      hasTypes && routeSwitch("by", byType ? "type" : "", groupings, { site: "" }),
-    ),
-    sites.length > 0
-      ? [list, more]
-      : emptyNote(isUnknown ? "Unknown." : isSampled ? "None was sampled." : "None."),
-  );
+  const grouping = hasTypes && routeSwitch("by", byType ? "type" : "", groupings, { site: "" });
+  const none = isUnknown ? "Unknown." : isSampled ? "None was sampled." : "None.";
+  const body = sites.length > 0 ? paged(id, div("sites"), sites, draw, shown) : emptyNote(none);
+  return panel(id, [title, span("muted", remarks.filter(Boolean).join("; ")), grouping], body);
 }

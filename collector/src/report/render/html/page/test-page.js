@@ -1,6 +1,6 @@
 // One test's page.
 
-import { isEstimated, metricNamed, report } from "./data.js";
+import { metricNamed, report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { errorsPanel } from "./errors.js";
 import { budgetsPanel, findingsPanel } from "./findings.js";
@@ -12,7 +12,7 @@ import { currentRoute, linkWith } from "./route.js";
 import { isLibraryScope, metricLabel, scopeSwitch } from "./scope.js";
 import { sitesPanel } from "./sites.js";
 import { timelinePanel } from "./timeline.js";
-import { badge, differenceText, marginText, warningList } from "./widgets.js";
+import { differenceText, flagBadge, marginText, warningList } from "./widgets.js";
 
 /**
  * The change in a figure. No change is put in words, since a 0 would read as the figure itself.
@@ -27,14 +27,14 @@ function changeText(difference, ranges, isRough) {
 
 /**
  * The test's totals, which are also the switch between metrics.
- * @param {import("./data.js").Test} test
+ * @param {Data.Test} test
  * @param {number} metric
  */
 function metricTiles(test, metric) {
   const { totals, comparison } = test;
   const tiles = report.metrics.map(({ name, meaning, is_bytes: isBytes }, index) => {
     const [total, ranges] = [totals[index], comparison?.ranges[index]];
-    const isRough = isEstimated(test, index);
+    const isRough = test.estimated[index];
     const rounded =
       isBytes &&
       total !== null &&
@@ -54,7 +54,7 @@ function metricTiles(test, metric) {
   return el("nav", { class: "tiles", "aria-label": "Metric", style: `--columns:${columns}` }, tiles);
 }
 
-/** @param {import("./data.js").Test} test */
+/** @param {Data.Test} test */
 export function testPage(test) {
   const { comparison } = test;
   const firstMoved = comparison?.delta.findIndex(Boolean) ?? -1;
@@ -68,13 +68,13 @@ export function testPage(test) {
     ...(isOneSide ? [`These are the figures of the ${side} alone.`] : []),
     ...(test.flags.includes("unstable") ? ["The graphs and call sites are those of the first run."] : []),
     isLibraryScope() && test.totals[0] === null && "The library's calls are unknown for this test.",
-    isEstimated(test, metric) && report.metrics[metric].estimate,
+    test.estimated[metric] && report.metrics[metric].estimate,
   ];
   return [
     div(
       "title",
       el("h1", { class: "code", tabindex: -1 }, test.label),
-      test.flags.map((flag) => badge(flag)),
+      test.flags.map(flagBadge),
       span("muted target", test.target !== test.label && test.target),
       scopeSwitch(),
     ),

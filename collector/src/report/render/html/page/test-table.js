@@ -1,23 +1,21 @@
 // The ranked table of tests.
 
-import { isEstimated, metricNamed, report } from "./data.js";
+import { metricNamed, report } from "./data.js";
 import { el, span } from "./dom.js";
 import { beforeAndAfter, grouped } from "./format.js";
 import { currentRoute, fragment, linkWith } from "./route.js";
 import { metricLabel } from "./scope.js";
-import { FLAG_TONES, badge, bar, differenceText, emptyNote, marginText, paged } from "./widgets.js";
-
-/** @typedef {import("./data.js").Test} Test */
+import { FLAGS, bar, differenceText, emptyNote, flagBadge, marginText, paged } from "./widgets.js";
 
 const FIRST_TESTS = 50;
 const BY_NAME = new Intl.Collator("en", { numeric: true });
 
-const CHANGES = [...FLAG_TONES.keys()];
+const CHANGES = Object.keys(FLAGS);
 
 /**
  * In a diff, the tests whose figure moved come first, and those where it stayed last. Each such group
  * is ranked by itself: the first by the size of the change, and the others by their totals.
- * @param {Test} test
+ * @param {Data.Test} test
  * @param {number} metric
  */
 function groupOf({ comparison }, metric) {
@@ -27,14 +25,17 @@ function groupOf({ comparison }, metric) {
   if (by === 0) return { order: CHANGES.length, heading: `No change in ${name}, by the total` };
   const isCompared = comparison.ranges.some(Boolean);
   if (isCompared) return { order: CHANGES.length + 1, heading: `Unknown in ${name}` };
-  return { order: CHANGES.indexOf(comparison.change), heading: `Not compared: ${comparison.change}` };
+  return {
+    order: CHANGES.indexOf(comparison.change),
+    heading: `Not compared: ${FLAGS[comparison.change][0]}`,
+  };
 }
 
 /**
- * @param {Test[]} tests
+ * @param {Data.Test[]} tests
  * @param {number} metric
  * @param {string | undefined} sort
- * @returns {(Test | string)[]} The tests, and the heading of each group before it.
+ * @returns {(Data.Test | string)[]} The tests, and the heading of each group before it.
  */
 function sortTests(tests, metric, sort) {
   if (sort === "name" || sort === "name-reversed") {
@@ -61,13 +62,13 @@ export function tableTitle() {
 }
 
 /**
- * @param {Test} test
+ * @param {Data.Test} test
  * @param {number} metric
  * @param {number | null} heaviest Given for the column that the tests are ranked by.
  */
 function figureCell(test, metric, heaviest) {
   const { comparison, totals, flags } = test;
-  const [total, ranges, isRough] = [totals[metric], comparison?.ranges[metric], isEstimated(test, metric)];
+  const [total, ranges, isRough] = [totals[metric], comparison?.ranges[metric], test.estimated[metric]];
   const cell = (/** @type {import("./dom.js").Child[]} */ ...children) =>
     el("td", { class: heaviest === null && "other" }, children);
   if (comparison && ranges) {
@@ -113,7 +114,7 @@ function headerRow(columns, metric, sort) {
 }
 
 /**
- * @param {Test[]} tests
+ * @param {Data.Test[]} tests
  * @param {number} metric
  */
 export function testTable(tests, metric) {
@@ -125,14 +126,12 @@ export function testTable(tests, metric) {
   const usual = ["calls", "bytes", "peak", ...(showsLeaks ? ["leaked"] : [])];
   const columns = [...new Set([...usual.map(metricNamed), metric])];
   const heaviest = tests.reduce((most, test) => Math.max(most, test.totals[metric] ?? 0), 0);
-  const row = (/** @type {Test | string} */ test) => {
+  const row = (/** @type {Data.Test | string} */ test) => {
     if (typeof test === "string") {
       return el("tr", { class: "group" }, el("th", { scope: "rowgroup", colspan: columns.length + 1 }, test));
     }
     const href = fragment({ test: test.label, metric: route.metric, scope: route.scope });
-    const flags = test.flags
-      .filter((flag) => flag !== "changed" && flag !== "unchanged")
-      .map((flag) => badge(flag));
+    const flags = test.flags.filter((flag) => flag !== "changed" && flag !== "unchanged").map(flagBadge);
     const name = el(
       "th",
       { scope: "row", title: test.caveats.map(([phrase]) => phrase).join("\n") },
@@ -146,7 +145,6 @@ export function testTable(tests, metric) {
       columns.map((column) => figureCell(test, column, column === metric ? heaviest : null)),
     );
   };
-  const body = el("tbody");
-  const more = paged("tests", body, sortTests(tests, metric, route.sort), row, FIRST_TESTS);
+  const [body, more] = paged("tests", el("tbody"), sortTests(tests, metric, route.sort), row, FIRST_TESTS);
   return [el("table", {}, el("thead", {}, headerRow(columns, metric, route.sort)), body), more];
 }

@@ -3,20 +3,18 @@
 import { div, el, shape, span } from "./dom.js";
 import { counted, grouped, roundedSize } from "./format.js";
 import { isNarrowed } from "./scope.js";
-import { panelHead } from "./widgets.js";
-
-/** @typedef {import("./data.js").Timeline} Timeline */
+import { legendKey, panel } from "./widgets.js";
 
 const CHART = { width: 440, height: 200, left: 62, right: 428, top: 24, bottom: 176 };
 
-/** @param {Timeline} timeline */
+/** @param {Data.TimelineData} timeline */
 function peakOf(timeline) {
   return timeline.live_bytes.reduce((peak, bytes) => Math.max(peak, bytes), 0);
 }
 
 /**
- * @param {Timeline} head
- * @param {Timeline | null} base
+ * @param {Data.TimelineData} head
+ * @param {Data.TimelineData | null} base
  */
 function chart(head, base) {
   const { left, right, top, bottom } = CHART;
@@ -25,7 +23,7 @@ function chart(head, base) {
   const operations = Math.max(1, head.operations, base?.operations ?? 0);
   const x = (/** @type {number} */ operation) => left + ((right - left) * operation) / operations;
   const y = (/** @type {number} */ bytes) => bottom - ((bottom - top) * bytes) / highest;
-  const outline = (/** @type {Timeline} */ { live_bytes: points, step, operations: end }) =>
+  const outline = (/** @type {Data.TimelineData} */ { live_bytes: points, step, operations: end }) =>
     `M${left} ${bottom}${points.map((bytes, index) => `V${y(bytes)}H${x(Math.min(end, (index + 1) * step))}`).join("")}`;
 
   // A step shows its highest total, so without this a test would seem to end on its last high.
@@ -76,16 +74,16 @@ function chart(head, base) {
     caption.textContent = bytes === undefined ? atRest : `${reading} ${counted(bytes, "byte")}.`;
   });
   image.addEventListener("pointerleave", () => (caption.textContent = atRest));
-  return [image, div("legend", caption, base && el("span", {}, span("swatch dashed"), "base"))];
+  return [image, div("legend", caption, base && legendKey(["dashed", "base"]))];
 }
 
-/** @param {import("./data.js").Test} test */
+/** @param {Data.Test} test */
 export function timelinePanel({ timeline, comparison }) {
   if (!timeline?.live_bytes.length) return null;
-  return el(
-    "section",
-    { class: "panel", id: "timeline" },
-    panelHead("Live bytes over time", isNarrowed() && span("muted", "all calls")),
+  const scope = isNarrowed() && span("muted", "all calls");
+  return panel(
+    "timeline",
+    ["Live bytes over time", scope],
     chart(timeline, comparison?.base_timeline ?? null),
   );
 }

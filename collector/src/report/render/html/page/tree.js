@@ -34,7 +34,7 @@ function treeNode(name, origin, parent) {
 
 /**
  * @param {string} label
- * @param {import("./data.js").StackFigures[]} stacks
+ * @param {Data.StackFigures[]} stacks
  * @param {number} metric
  * @param {boolean} bottomUp
  */

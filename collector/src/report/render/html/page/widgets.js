@@ -5,30 +5,32 @@ import { grouped, signed } from "./format.js";
 import { amendRoute, currentRoute, linkWith } from "./route.js";
 import { visit } from "./visit.js";
 
-/** Flags, most urgent first, with the tone of each. */
-export const FLAG_TONES = new Map([
-  ["changed", "accent"],
-  ["over budget", "bad"],
-  ["failed", "bad"],
-  ["heap errors", "bad"],
-  ["incomplete", "bad"],
-  ["not measured", "bad"],
-  ["flaky", "doubt"],
-  ["sampled", "doubt"],
-  ["cut stacks", "doubt"],
-  ["unstable", "doubt"],
-  ["added", "plain"],
-  ["removed", "plain"],
-  ["ignored", "plain"],
-  ["unchanged", "plain"],
-]);
+/** @typedef {import("./dom.js").Child} Child */
 
 /**
- * @param {string} text
- * @param {string} tone
+ * Each flag's words and tone, most urgent first. A third text follows a count of tests, if the words cannot.
+ * @type {Record<Data.Flag, [words: string, tone: string, afterCount?: string]>}
  */
-export function badge(text, tone = FLAG_TONES.get(text) ?? "plain") {
-  return span(`badge ${tone}`, text);
+export const FLAGS = {
+  changed: ["changed", "accent"],
+  over_budget: ["over budget", "bad"],
+  failed: ["failed", "bad"],
+  heap_errors: ["heap errors", "bad", "with heap errors"],
+  incomplete: ["incomplete", "bad"],
+  not_measured: ["not measured", "bad"],
+  flaky: ["flaky", "doubt"],
+  sampled: ["sampled", "doubt"],
+  cut_stacks: ["cut stacks", "doubt", "with cut stacks"],
+  unstable: ["unstable", "doubt"],
+  added: ["added", "plain"],
+  removed: ["removed", "plain"],
+  ignored: ["ignored", "plain"],
+  unchanged: ["unchanged", "plain"],
+};
+
+/** @param {Data.Flag} flag */
+export function flagBadge(flag) {
+  return span(`badge ${FLAGS[flag][1]}`, FLAGS[flag][0]);
 }
 
 /** @param {(string | null | undefined | false)[]} warnings */
@@ -43,11 +45,20 @@ export function emptyNote(text) {
 }
 
 /**
- * @param {string} title
- * @param {...import("./dom.js").Child} controls
+ * @param {string} id
+ * @param {[title: string, ...controls: Child[]]} head
+ * @param {...(Child | Child[])} body
  */
-export function panelHead(title, ...controls) {
-  return div("panel-head", el("h2", {}, title), controls);
+export function panel(id, [title, ...controls], ...body) {
+  return el("section", { class: "panel", id }, div("panel-head", el("h2", {}, title), controls), ...body);
+}
+
+/**
+ * One entry of a legend.
+ * @param {string[]} entry The classes of its swatch, and its text.
+ */
+export function legendKey([tone, text]) {
+  return el("span", {}, span(`swatch ${tone}`), text);
 }
 
 /** @param {number | null} difference */
@@ -78,6 +89,17 @@ export function locationText(location) {
 }
 
 /**
+ * A location, as a link to its call site under a metric if the page lists it there.
+ * @param {string} site
+ * @param {string} metric
+ * @param {boolean} isListed
+ */
+export function locationLink(site, metric, isListed) {
+  const link = linkWith({ site, metric, scope: "", by: "", zoom: "" });
+  return isListed ? el("a", link, locationText(site)) : locationText(site);
+}
+
+/**
  * Links that set one parameter of the route.
  * @param {import("./route.js").Parameter} parameter
  * @param {string} current
@@ -96,7 +118,7 @@ export function routeSwitch(parameter, current, choices, also = {}) {
  * A `<details>` whose body is built when it is first opened.
  * @param {string} key The name under which the visit remembers whether it is open.
  * @param {string} className
- * @param {import("./dom.js").Child[]} summary
+ * @param {Child[]} summary
  * @param {() => HTMLElement} body
  */
 export function disclosure(key, className, summary, body, startsOpen = false) {
@@ -135,7 +157,7 @@ export function searchBox(parameter, label, onChange) {
 }
 
 /**
- * Puts the first items into `list`, and returns a button that adds more.
+ * Puts the first items into `list`, and returns it with a button that adds more.
  * @template T
  * @param {string} key The name under which the visit remembers how many are shown.
  * @param {HTMLElement} list
@@ -157,5 +179,5 @@ export function paged(key, list, items, draw, first) {
     const target = showUpTo(list.childElementCount + 500)[0].querySelector("summary, a, button");
     if (target instanceof HTMLElement) target.focus();
   });
-  return button;
+  return [list, button];
 }

@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use super::data::PageData;
 use super::holders::MOST_HOLDERS;
+use super::stacks::StackTables;
 pub use sites::lists_within;
 use stacks::{join_stacks, merge_frames_by_name};
 
@@ -28,11 +29,13 @@ const FEWEST: usize = 1000;
 /// At most this many tests keep their histories, since each history takes up to 12 kB.
 const MOST_HISTORIES: usize = 50;
 
-/// Shrinks the page's stacks, histories and holders. Its call sites are fitted by [`lists_within`].
-pub fn shrink(report: &mut PageData, part_bytes: usize) {
+/// Gives the page its stacks, and shrinks those, its histories and its holders. Its call sites are fitted by
+/// [`lists_within`].
+pub fn shrink(report: &mut PageData, tables: StackTables, part_bytes: usize) {
+    (report.frames, report.stacks) = (tables.frames.values().into_iter().cloned().collect(), tables.stacks);
     if !stacks_fit(report, part_bytes) {
         merge_frames_by_name(report);
-        let mut max_frames = (part_bytes / FRAME_BYTES).min(report.stacks.0.count());
+        let mut max_frames = (part_bytes / FRAME_BYTES).min(report.stacks.count());
         while !stacks_fit(report, part_bytes) && max_frames >= FEWEST {
             max_frames = max_frames * 2 / 3;
             join_stacks(report, max_frames);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{FEWEST, fits_in, share};
 use crate::profile::Metric;
-use crate::report::render::html::figures::totals;
+use crate::report::render::html::data::totals;
 use crate::report::render::html::sites::{GroupedTest, SiteLists};
 use crate::report::select::{CallSite, Part, SiteKey};
 use crate::support::text::counted;

@@ -1,11 +1,10 @@
 //! Makes the flamegraphs' data smaller, by merging frames and joining light stacks.
 
-use rustc_hash::FxHashMap;
-
 use super::share;
 use crate::profile::Origin;
 use crate::report::render::html::data::{Frame, PageData, Test};
 use crate::report::render::prune::Pruning;
+use crate::report::render::table::Table;
 use crate::support::tree::Tree;
 
 const JOINED_STACKS: &str = "(smaller stacks)";
@@ -31,28 +30,32 @@ fn renumber_stacks(test: &mut Test, mut new: impl FnMut(u32) -> u32) {
 struct Rebuilt {
     frames: Vec<Frame>,
     tree: Tree<1>,
-    by_name: FxHashMap<String, u32>,
-    by_old_frame: FxHashMap<u32, u32>,
+    names: Table<String>,
+    /// The copy of each old stack, or 0 if it has none yet.
+    by_old_stack: Vec<u32>,
 }
 
 impl Rebuilt {
     fn frame(&mut self, name: &str, origin: Origin) -> u32 {
-        *self.by_name.entry(name.to_owned()).or_insert_with(|| {
-            self.frames.push((name.to_owned(), None, origin));
-            self.frames.len() as u32 - 1
-        })
+        let index = self.names.insert_copy(name);
+        self.frames.extend((index as usize == self.frames.len()).then(|| (name.to_owned(), None, origin)));
+        index
     }
 
-    fn copy(&mut self, frames: &[Frame], tree: &Tree<1>, stack: u32) -> u32 {
-        let inwards = tree.labels_upwards(stack).collect::<Vec<_>>().into_iter().rev();
-        inwards.fold(0, |caller, old| {
-            let frame = self.by_old_frame.get(&old).copied().unwrap_or_else(|| {
-                let (name, _, origin) = &frames[old as usize];
-                let frame = self.frame(name, *origin);
-                self.by_old_frame.insert(old, frame);
-                frame
-            });
-            self.tree.child(caller, frame)
+    /// Copies a stack of the old `tree`, whose labels are indexes into the old `frames`.
+    fn copy(&mut self, frames: &[Frame], tree: &Tree<1>, mut stack: u32) -> u32 {
+        self.by_old_stack.resize(tree.count(), 0);
+        let mut uncopied = Vec::new();
+        while let Some((caller, frame)) = tree.split(stack).filter(|_| self.by_old_stack[stack as usize] == 0)
+        {
+            uncopied.push((stack, frame));
+            stack = caller;
+        }
+        uncopied.into_iter().rev().fold(self.by_old_stack[stack as usize], |caller, (old, frame)| {
+            let (name, _, origin) = &frames[frame as usize];
+            let frame = self.frame(name, *origin);
+            self.by_old_stack[old as usize] = self.tree.child(caller, frame);
+            self.by_old_stack[old as usize]
         })
     }
 }
@@ -62,14 +65,14 @@ impl Rebuilt {
 pub fn merge_frames_by_name(report: &mut PageData) {
     let mut new = Rebuilt::default();
     for test in &mut report.tests {
-        renumber_stacks(test, |stack| new.copy(&report.frames, &report.stacks.0, stack));
+        renumber_stacks(test, |stack| new.copy(&report.frames, &report.stacks, stack));
     }
-    (report.frames, report.stacks.0, report.lacks_frame_lines) = (new.frames, new.tree, true);
+    (report.frames, report.stacks, report.lacks_frame_lines) = (new.frames, new.tree, true);
 }
 
 /// Cuts each light stack short at its nearest heavy caller, and ends it there with a marker frame.
 pub fn join_stacks(report: &mut PageData, max_frames: usize) {
-    let tree = &report.stacks.0;
+    let tree = &report.stacks;
     let ends = report.tests.iter().flat_map(|test| {
         let totals = &test.selected.totals;
         // A compared stack weighs as much as its two sides together.
@@ -94,5 +97,5 @@ pub fn join_stacks(report: &mut PageData, max_frames: usize) {
         });
         test.has_joined_stacks |= is_joined;
     }
-    (report.frames, report.stacks.0) = (new.frames, new.tree);
+    (report.frames, report.stacks) = (new.frames, new.tree);
 }

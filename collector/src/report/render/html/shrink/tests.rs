@@ -21,7 +21,7 @@ fn suite(calls: u64) -> Profile {
 
 /// A stack's names, innermost first.
 fn names(report: &PageData, stack: u32) -> String {
-    let frames = report.stacks.0.labels_upwards(stack);
+    let frames = report.stacks.labels_upwards(stack);
     frames.map(|frame| &*report.frames[frame as usize].0).collect::<Vec<_>>().join(" ")
 }
 

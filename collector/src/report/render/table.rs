@@ -19,9 +19,7 @@ impl<T: Eq + Hash> Table<T> {
         let next = self.len();
         *self.0.entry(value).or_insert(next)
     }
-}
 
-impl<T> Table<T> {
     pub fn len(&self) -> u32 {
         self.0.len() as u32
     }
@@ -33,7 +31,14 @@ impl<T> Table<T> {
     }
 }
 
-impl<T: Serialize> Serialize for Table<T> {
+impl Table<String> {
+    /// Like [`Self::insert`], but copies the text only if it is new.
+    pub fn insert_copy(&mut self, text: &str) -> u32 {
+        self.0.get(text).copied().unwrap_or_else(|| self.insert(text.to_owned()))
+    }
+}
+
+impl<T: Eq + Hash + Serialize> Serialize for Table<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.values().serialize(serializer)
     }

@@ -1,13 +1,15 @@
 //! What most deserves a reader's attention, in a few sentences, each with its line.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::estimates::with_doubt;
-use super::{
-    At, Detail, Part, Ranked, TestSites, View, errors, growth, holders, rank, remarks, scans, snapshot,
-};
+use super::findings::{Finding, SourceLine};
+use super::sites::GroupedTest;
 use crate::profile::{History, Metric, Scope, Status};
+use crate::report::select::estimates::with_doubt;
+use crate::report::select::wording::plain;
+use crate::report::select::{
+    At, Detail, Link, Part, Ranked, TestSites, View, errors, growth, holders, rank, remarks, scans, snapshot,
+};
 use crate::support::text::{counted, grouped};
 
 const MOST_FINDINGS: usize = 6;
@@ -16,19 +18,6 @@ const MIN_BYTES: u64 = 4096;
 const MIN_CALLS: u64 = 10;
 /// A line is named for a peak only if it holds at least one part in this many.
 const PARTS_OF_PEAK: u64 = 4;
-
-/// A sentence, with the test, metric and scope in which the page shows its evidence.
-#[derive(Default)]
-pub struct Finding<'a> {
-    pub sentence: String,
-    /// Whether the finding is a defect, as opposed to a cost.
-    pub is_fault: bool,
-    pub place: Option<(Arc<str>, u32)>,
-    /// The label of the test that shows it best.
-    pub test: Option<&'a str>,
-    pub metric: Metric,
-    pub scope: Scope,
-}
 
 /// The tests that ran, in one scope.
 struct Suite<'a, 'v> {
@@ -56,9 +45,15 @@ fn bytes_of(site: &Ranked, bytes: u64) -> String {
     format!("{} byte{}{type_}", amount(site, bytes), if bytes == 1 { "" } else { "s" })
 }
 
+/// A defect that belongs to no metric, and so links to the test's calls.
+fn fault(sentence: &str, label: &str) -> Finding {
+    let (test, metric) = (Some(plain(label)), Some(Metric::Calls.name()));
+    Finding { sentence: plain(sentence), is_fault: true, test, metric, ..Finding::default() }
+}
+
 impl<'a, 'v> Suite<'a, 'v> {
-    fn new(view: &'v View<'v>, tests: &[&'v TestSites<'a>], scope: Scope) -> Self {
-        let ran = tests.iter().copied().filter(|it| it.test.ran());
+    fn new(view: &'v View<'v>, tests: &'v [GroupedTest<'a>], scope: Scope) -> Self {
+        let ran = tests.iter().map(|it| &it.by_line).filter(|it| it.test.ran());
         Self { view, tests: ran.collect(), scope }
     }
 
@@ -90,21 +85,27 @@ impl<'a, 'v> Suite<'a, 'v> {
         heaviest.map(|(label, _)| format!(", in {label}")).unwrap_or_default()
     }
 
-    fn finding(&self, site: &Ranked<'a>, metric: Metric, sentence: String) -> Option<Finding<'a>> {
-        let (place, test) = (site.site.key.file.clone().zip(site.site.key.line), Some(site.tests.first()?.0));
-        Some(Finding { sentence, is_fault: false, place, test, metric, scope: self.scope })
+    fn spot(&self, file: Option<&str>, line: Option<u32>) -> Option<SourceLine> {
+        Some(SourceLine::new(self.view.profile, file?, line?))
     }
 
-    fn errors(&self) -> Option<Finding<'a>> {
+    fn finding(&self, site: &Ranked<'a>, metric: Metric, sentence: String) -> Option<Finding> {
+        let spot = self.spot(site.site.key.file.as_deref(), site.site.key.line);
+        let (test, metric) = (Some(plain(site.tests.first()?.0)), Some(metric.name()));
+        Some(Finding { sentence: plain(&sentence), is_fault: false, spot, test, metric, scope: self.scope })
+    }
+
+    fn errors(&self) -> Option<Finding> {
         let found = errors::across(self.view, self.tests.iter().map(|it| (&*it.test.label, &**it.test)));
         let kinds = Vec::from_iter(BTreeSet::from_iter(found.iter().map(|it| it.0.example.kind.phrase())));
         let (first, labels) = found.first()?;
-        let place = first.stacks().find_map(|stack| stack.place?.file.clone().zip(stack.place?.line));
+        let spot =
+            first.stacks().find_map(|stack| self.spot(stack.place?.file.as_deref(), stack.place?.line));
         let sentence = format!("{}: {}.", counted(found.len() as u64, "heap error"), kinds.join(", "));
-        Some(Finding { sentence, is_fault: true, place, test: labels.first().copied(), ..Finding::default() })
+        Some(Finding { spot, ..fault(&sentence, labels.first()?) })
     }
 
-    fn failures(&self) -> Option<Finding<'a>> {
+    fn failures(&self) -> Option<Finding> {
         let mut failed = self.tests.iter().filter(|it| it.test.status.is_some_and(Status::is_failure));
         let test = failed.next()?.test;
         let label = &*test.label;
@@ -114,27 +115,23 @@ impl<'a, 'v> Suite<'a, 'v> {
                 format!("{label} and {} failed; their figures cover what ran.", counted(more, "more test"))
             }
         };
-        Some(Finding { sentence, is_fault: true, test: Some(label), ..Finding::default() })
+        Some(fault(&sentence, label))
     }
 
-    fn unreachable(&self) -> Option<Finding<'a>> {
+    fn unreachable(&self) -> Option<Finding> {
         let site = self.worst(Metric::Unreachable, |_| true)?;
         let &(_, bytes) = site.tests.first()?;
         let sentence = format!("Nothing leads to {} any more{}.", bytes_of(&site, bytes), self.within(&site));
         Some(Finding { is_fault: true, ..self.finding(&site, Metric::Unreachable, sentence)? })
     }
 
-    fn leaked(&self) -> Option<Finding<'a>> {
+    fn leaked(&self) -> Option<Finding> {
         let site = self.worst(Metric::Leaked, |_| true)?;
         let (TestSites { test, .. }, bytes) =
             self.heaviest(&site).filter(|&(_, bytes)| bytes >= MIN_BYTES)?;
         let held = snapshot(test, Some(At::End)).map(|scan| holders(self.view, scan)).unwrap_or_default();
-        let holder = held.iter().find(|holder| {
-            holder
-                .path
-                .last()
-                .is_some_and(|link| (&link.file, link.line) == (&site.site.key.file, site.site.key.line))
-        });
+        let is_site = |link: &Link| (&link.file, link.line) == (&site.site.key.file, site.site.key.line);
+        let holder = held.iter().find(|holder| holder.path.last().is_some_and(is_site));
         let holder = holder.map(|it| format!(" Their largest holder: {}.", scans::root_name(it.root, test)));
         let (amount, holder) = (bytes_of(&site, bytes), holder.unwrap_or_default());
         self.finding(
@@ -144,7 +141,7 @@ impl<'a, 'v> Suite<'a, 'v> {
         )
     }
 
-    fn calls(&self) -> Option<Finding<'a>> {
+    fn calls(&self) -> Option<Finding> {
         let site = self.rank(Metric::Calls).into_iter().next().filter(|site| site.value >= MIN_CALLS)?;
         let (test, _) = self.heaviest(&site)?;
         let totals = || self.tests.iter().map(|it| it.test.value(Metric::Calls));
@@ -165,7 +162,7 @@ impl<'a, 'v> Suite<'a, 'v> {
         self.finding(&site, Metric::Calls, sentence)
     }
 
-    fn peak(&self) -> Option<Finding<'a>> {
+    fn peak(&self) -> Option<Finding> {
         let site = self.worst(Metric::Peak, |_| true)?;
         let (TestSites { test, .. }, bytes) =
             self.heaviest(&site).filter(|&(_, bytes)| bytes >= MIN_BYTES)?;
@@ -184,7 +181,7 @@ impl<'a, 'v> Suite<'a, 'v> {
         metric: Metric,
         is_wanted: impl Fn(&Ranked, &History) -> bool,
         lead: impl Fn(&Ranked) -> String,
-    ) -> Option<Finding<'a>> {
+    ) -> Option<Finding> {
         self.rank(metric).iter().find_map(|site| {
             let (TestSites { test, .. }, _) = self.heaviest(site)?;
             let history = test.history.as_ref().filter(|history| is_wanted(site, history))?;
@@ -195,7 +192,7 @@ impl<'a, 'v> Suite<'a, 'v> {
         })
     }
 
-    fn growing(&self) -> Option<Finding<'a>> {
+    fn growing(&self) -> Option<Finding> {
         let is_leak = |Ranked { series, .. }: &Ranked, history: &History| {
             series.gain() >= MIN_BYTES.into()
                 && growth::trend(series, &history.times) == Some(growth::Trend::Growth)
@@ -204,12 +201,12 @@ impl<'a, 'v> Suite<'a, 'v> {
         Some(Finding { is_fault: true, ..self.over_time(Metric::Growth, is_leak, lead)? })
     }
 
-    fn holding(&self, is_wanted: impl Fn(&Ranked, &History) -> bool) -> Option<Finding<'a>> {
+    fn holding(&self, is_wanted: impl Fn(&Ranked, &History) -> bool) -> Option<Finding> {
         self.over_time(Metric::Live, is_wanted, |site| format!("holds {}", bytes_of(site, site.value)))
     }
 
     /// The largest waste for which there is advice, with its bytes.
-    fn waste(&self, metric: Metric, what: &str) -> Option<(u64, Finding<'a>)> {
+    fn waste(&self, metric: Metric, what: &str) -> Option<(u64, Finding)> {
         let site = self.worst(metric, |site| !site.advice().is_empty())?;
         let &(_, bytes) = site.tests.first().filter(|&&(_, bytes)| bytes >= MIN_BYTES)?;
         let (amount, advice) = (bytes_of(&site, bytes), site.advice().join("; "));
@@ -220,7 +217,7 @@ impl<'a, 'v> Suite<'a, 'v> {
 
 /// Returns faults first, then costs. `library` holds the same tests as `all`, in the library scope. The
 /// costs are the library's if it makes any call.
-pub fn findings<'a>(view: &View, all: &[&TestSites<'a>], library: &[&TestSites<'a>]) -> Vec<Finding<'a>> {
+pub fn findings<'a>(view: &View, all: &[GroupedTest<'a>], library: &[GroupedTest<'a>]) -> Vec<Finding> {
     let (all, library) = (Suite::new(view, all, Scope::All), Suite::new(view, library, Scope::Library));
     let has_library = library.tests.iter().any(|it| it.test.knows_library && !it.test.sites.is_empty());
     let own = if has_library { &library } else { &all };
@@ -231,8 +228,9 @@ pub fn findings<'a>(view: &View, all: &[&TestSites<'a>], library: &[&TestSites<'
     // These findings are all about memory that is held, so only the first for each line is kept.
     let mut places = BTreeSet::new();
     let [growing, unreachable, pinning, kept, peak] =
-        [all.growing(), all.unreachable(), pinning, kept, own.peak()]
-            .map(|found| found.filter(|it| places.insert(it.place.clone())));
+        [all.growing(), all.unreachable(), pinning, kept, own.peak()].map(|found| {
+            found.filter(|it| places.insert(it.spot.as_ref().map(|spot| spot.location.clone())))
+        });
     let unused = own.waste(Metric::Unused, "are never written").map(|it| it.1);
     let idle = [Metric::Lag, Metric::Drag, Metric::Void].map(|it| own.waste(it, "lie idle on average"));
     let idle = idle.into_iter().flatten().max_by_key(|it| it.0).map(|it| it.1);
