@@ -1,0 +1,1 @@
+pub const COUNT: usize = 1;
