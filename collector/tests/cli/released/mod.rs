@@ -5,4 +5,4 @@ mod environment;
 mod programs;
 
 /// The commit of each release. `fixtures/released/record.py` makes the folder that a new one needs.
-const RELEASES: &[&str] = &["1547beb"];
+const RELEASES: &[&str] = &["1547beb", "dc63b77"];

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::scratch::{MANIFEST, Scratch};
-use crate::support::{Ran, Run};
+use crate::support::{Ran, Run, fixture};
 
 const BUDGETS: &str = "default.growth.calls = 0\n";
 
@@ -65,6 +65,18 @@ fn two_branches_merge_and_their_growth_adds_up() {
     scratch.review().exits(0).prints("+20 calls");
     scratch.git(&["branch", "--force", "main", "change"]);
     scratch.review().exits(0).prints("+10 calls");
+}
+
+/// That release wrote the file for the same change as here.
+#[test]
+#[ignore = "slow"]
+fn a_file_that_dc63b77_wrote_allows_its_growth_and_no_more() {
+    let (scratch, stored) =
+        (project(), fs::read_to_string(fixture("released/dc63b77/accepted.toml")).unwrap());
+    scratch.write(&[(".alloc-flame/accepted-1.toml", &stored), ("src/lib.rs", &code(11, 1))]);
+    scratch.review().exits(0).prints("growth accepted in 1 test");
+    scratch.write(&[("src/lib.rs", &code(12, 1))]);
+    scratch.review().exits(1).prints("+11 calls (allowed growth 10)");
 }
 
 #[test]

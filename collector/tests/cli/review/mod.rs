@@ -9,6 +9,7 @@ mod evidence;
 mod impact;
 mod init;
 mod junit;
+mod limits;
 mod profiles;
 mod scope;
 pub mod scratch;
