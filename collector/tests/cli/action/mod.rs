@@ -49,7 +49,7 @@ fn a_pull_request_gets_a_summary_annotations_and_one_comment() {
 
     // The comment is found on the third page, after someone's copy of it on the first.
     runner.server.state().comments[3]["body"] = comment.clone().into();
-    runner.server.state().longest_body = Some(400);
+    runner.server.state().longest_body = Some(600);
     runner.step("Publish").exits(1);
     assert!(runner.server.last_comment().contains("GitHub refused the full report"));
     assert_eq!(runner.server.state().comments.len(), 231);
