@@ -19,7 +19,7 @@ scenario("a diff says what changed, and where", "broken.html", async (page) => {
   await page.locator("#findings").getByText("Library: 592 more calls").waitFor();
   await page.locator("#findings").getByText("2 tests: +602 calls").waitFor();
   await shows(page, "#causes .site:first-child .type", ["Vec<Token>"]);
-  await follow(page.locator("#findings a").first());
+  await follow(page.locator("#findings li", { hasText: "2 tests: +602 calls" }).locator("a"));
   await shows(page, "h1", ["grows"]);
   await shows(page, "#causes .linked .blamed .number", ["3"]);
 });
