@@ -142,6 +142,9 @@ pub struct Test {
     /// The test may have changed a file, so its later runs may have found what its first one left.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changes_files: bool,
+    /// How many processes besides the first are summed in this entry, as when a test runs a binary several times.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub further_processes: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<Timeline>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

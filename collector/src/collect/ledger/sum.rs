@@ -23,6 +23,7 @@ pub fn sum_of_processes(mut processes: Vec<Test>) -> Option<Test> {
         all.add_end_holders(process.snapshots);
         (all.quality, all.coverage) = (all.quality.and(process.quality), all.coverage.and(process.coverage));
         all.is_guarded &= process.is_guarded;
+        all.further_processes += 1 + process.further_processes;
         all.timeline = None;
     }
     all.notes.sort_unstable();

@@ -85,6 +85,8 @@ pub struct Rule {
     pub max: BTreeMap<Metric, Amount>,
     pub growth: BTreeMap<Metric, Amount>,
     floor: BTreeMap<Metric, Amount>,
+    /// Each of these has the floor again, since each pays for the same set-up.
+    pub further_processes: u64,
     query: Query,
 }
 
@@ -96,7 +98,9 @@ impl Rule {
     /// The growth that breaks no budget. A metric without a floor has that of `bytes` or `calls`, by its unit.
     pub fn floor(&self, metric: Metric) -> u64 {
         let usual = if metric.is_bytes() { Metric::Bytes } else { Metric::Calls };
-        self.floor.get(&metric).or(self.floor.get(&usual)).map_or(0, |floor| floor.allows(0))
+        let floor = self.floor.get(&metric).or(self.floor.get(&usual)).map_or(0, |floor| floor.allows(0));
+        let again = if metric == Metric::Peak { 0 } else { floor.saturating_mul(self.further_processes) };
+        floor.saturating_add(again)
     }
 
     fn without_unlimited(mut self) -> Self {
@@ -158,7 +162,7 @@ impl Budgets {
             toml::from_str(text).map_err(|error| anyhow!("{}", error.to_string().trim_end()))?;
         let rule = |StoredLimits { max, growth, floor }, query| -> Result<Rule> {
             let (max, growth) = (amounts(text, "max", max)?, amounts(text, "growth", growth)?);
-            Ok(Rule { max, growth, floor: amounts(text, "floor", floor)?, query })
+            Ok(Rule { max, growth, floor: amounts(text, "floor", floor)?, further_processes: 0, query })
         };
         let rule_of_sums = |limits| rule(limits, Query::default()).map(Rule::without_unlimited);
         let tests = stored.test.into_iter().map(|test| {

@@ -123,6 +123,8 @@ impl Judge<'_> {
             Some(once) if test.role == Role::OneTimeWork => (Subject::OneTimeWork, once.clone()),
             _ => (Subject::Test, self.budgets.rule(&test.owner())),
         };
+        let base = compared.and_then(|compared| compared.base);
+        rule.further_processes = base.map_or(0, |base| base.further_processes.min(test.further_processes));
         let is_failure = test.status.is_some_and(Status::is_failure);
         // A test that is new, or that the base did not finish, has nothing to grow from.
         if !compared

@@ -38,6 +38,15 @@ fn a_spawned_binary_breaks_its_tests_budgets_at_its_own_line() {
     assert_eq!(json!([child["name"], library["calls"], library["bytes"]]), json!(["scratch", 2002, 16016]));
     assert_eq!(json!([tests[1], tests[0]["children"][1]]), json!([null, null]));
 
+    // Each of the two runs has the floor.
+    for (floor, status) in [(1000, 0), (999, 1)] {
+        scratch.write(&[(
+            "alloc-flame.toml",
+            &format!("default = {{ growth.calls = 0, floor.calls = {floor} }}"),
+        )]);
+        scratch.review().exits(status);
+    }
+
     // It follows its test to a new name.
     scratch.write(&[("tests/cli.rs", &TEST.replace("fn runs", "fn works")), ("alloc-flame.toml", "")]);
     scratch.review().exits(0).prints("works > scratch: +2,000 calls");

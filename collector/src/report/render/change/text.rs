@@ -120,7 +120,9 @@ pub fn report(report: DiffReport, top: Option<usize>, how_to_accept: Option<&str
 
     let mut end = Vec::from_iter(phrases::unstable(diff, plain));
     // A report of one line has its verdict in that line.
-    let is_long = !end.is_empty() || sections.iter().any(|section| !section.entries.is_empty());
+    let is_long = start.lines().count() > 1
+        || !end.is_empty()
+        || sections.iter().any(|section| !section.entries.is_empty());
     let verdict = report.verdict.filter(|_| is_long);
     end.extend(verdict.into_iter().flat_map(|verdict| phrases::conclusion(verdict, how_to_accept, plain)));
     let end = if end.is_empty() { String::new() } else { format!("\n{}\n", end.join("\n")) };
