@@ -15,7 +15,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import tomllib
 from published import CRATES, run, unpack
 
 NO_GROWTH = "[default]\ngrowth = { calls = 0, bytes = 0, reallocs = 0, peak = 0, leaked = 0 }\n"
@@ -133,7 +132,7 @@ class Reviewer:
         copy(PLANTED, repository)
         manifest = (package / "Cargo.toml").read_text()
         (package / "Cargo.toml").write_text(manifest + MANIFEST_TAIL)
-        name = tomllib.loads(manifest)["package"]["name"]
+        name = source.name.rpartition("-")[0]
         replace(package / "tests/planted.rs", "THE_CRATE", name.replace("-", "_"))
         host, start = HOSTS[name]
         text = (package / host).read_text()
