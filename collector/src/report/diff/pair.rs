@@ -69,26 +69,25 @@ pub struct TestDiff<'a> {
     timed: Option<Metric>,
 }
 
-impl TestDiff<'_> {
+impl<'a> TestDiff<'a> {
+    /// A comparison whose causes are still to be found.
+    fn new(
+        key: &'a TestKey,
+        label: String,
+        [base, head]: [Option<&'a SelectedTest<'a>>; 2],
+        (change, reason): (Change, Option<Reason>),
+        timed: Option<Metric>,
+    ) -> Self {
+        let (causes, only_inputs, steady, within_library) = Default::default();
+        Self { key, label, change, reason, base, head, causes, only_inputs, steady, within_library, timed }
+    }
+
     /// The comparison of all calls, for a test that is compared in the library scope.
     pub(super) fn widened(&self) -> Option<Self> {
         let sides = [self.base?, self.head?].map(|side| Some(side.all_calls()));
-        let (change, reason) = classify(sides, None, self.timed);
-        let (causes, only_inputs, steady, within_library) = Default::default();
-        let (key, label, [base, head], timed) = (self.key, self.label.clone(), sides, self.timed);
-        (self.scope() == Scope::Library && self.change.is_comparable()).then_some(Self {
-            key,
-            label,
-            change,
-            reason,
-            base,
-            head,
-            causes,
-            only_inputs,
-            steady,
-            within_library,
-            timed,
-        })
+        let classified = classify(sides, None, self.timed);
+        (self.scope() == Scope::Library && self.change.is_comparable())
+            .then(|| Self::new(self.key, self.label.clone(), sides, classified, self.timed))
     }
 
     /// The comparison in the scope that was asked for.
@@ -236,27 +235,14 @@ pub fn tests<'a>(
     for ((key, [base, head]), label) in pairs.into_iter().zip(labels) {
         let incomplete =
             Reason::of_sides(base.and_then(&base_incompleteness), head.and_then(&head_incompleteness));
-        let (change, reason) = match classify([base, head], incomplete.or(mismatch.clone()), timed) {
+        let classified = match classify([base, head], incomplete.or(mismatch.clone()), timed) {
             // A sampled profile has no entry for a test of which no call was sampled.
             (Change::Added | Change::Removed, _) if sampled.is_some() => {
                 (Change::Incomplete, sampled.clone())
             }
             classified => classified,
         };
-        let (causes, only_inputs, steady, within_library) = Default::default();
-        tests.push(TestDiff {
-            key,
-            label,
-            change,
-            reason,
-            base,
-            head,
-            causes,
-            only_inputs,
-            steady,
-            within_library,
-            timed,
-        });
+        tests.push(TestDiff::new(key, label, [base, head], classified, timed));
     }
     tests
 }

@@ -1,14 +1,18 @@
 //! The entries of a stream. The three most frequent have a compact form:
 //!
+//! ```text
 //!           63                 32 31              8 7    0
 //!   alloc  |        size        |      stack      | tag |   then the pointer
 //!   free   |               pointer                | tag |
 //!   time   |                time                  | tag |
+//! ```
 //!
 //! Any other is a word of tag, length and detail, and then `length` words:
 //!
+//! ```text
 //!           63                   24 23    16 15    8 7    0
 //!          |                      | detail | length | tag |
+//! ```
 
 use std::num::NonZeroU64;
 

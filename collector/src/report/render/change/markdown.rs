@@ -155,8 +155,9 @@ pub fn markdown(report: DiffReport, footer: &str, limit: usize) -> String {
         ),
     ]);
     for (change, heading) in phrases::NOT_COMPARED {
-        let entries =
-            diff.with(change).map(|test| reason(&test.label, &phrases::why_not_compared(test))).collect();
+        let entries = phrases::not_compared(diff, change)
+            .map(|test| reason(&test.label, &phrases::why_not_compared(test)))
+            .collect();
         let is_trouble = matches!(change, Change::Failed | Change::Incomplete);
         sections.push(folded(if is_trouble { Rank::NoVerdict } else { Rank::Other }, heading, entries));
     }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use crate::profile::{Metric, Scope, Status};
 use crate::report::budget::{Breach, Excess, Verdict};
 use crate::report::diff::{Cause, Change, Delta, Diff, METRICS, Place, Range, SharedCause, Shift, TestDiff};
-use crate::report::select::Caveat;
 use crate::report::select::wording::{first_few, unit};
+use crate::report::select::{Caveat, SelectedTest};
 use crate::support::text::{counted, grouped};
 
 pub type Quote = fn(&str) -> String;
@@ -148,6 +148,12 @@ pub const NOT_COMPARED: [(Change, &str); 5] = [
     (Change::Removed, "Removed"),
     (Change::Ignored, "Ignored"),
 ];
+
+/// The tests to list under one of those headings. A test that both sides ignore is no news.
+pub fn not_compared<'d, 'a>(diff: &'d Diff<'a>, change: Change) -> impl Iterator<Item = &'d TestDiff<'a>> {
+    let is_ignored = |side: Option<&SelectedTest>| side.is_some_and(|it| it.status == Some(Status::Ignored));
+    diff.with(change).filter(move |test| !(is_ignored(test.base) && is_ignored(test.head)))
+}
 
 /// Why a test was not compared, or the figures of its one side.
 pub fn why_not_compared(test: &TestDiff) -> String {

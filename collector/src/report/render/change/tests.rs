@@ -175,6 +175,17 @@ fn the_text_fits_a_screen_and_ends_with_the_verdict() {
 }
 
 #[test]
+fn only_a_test_that_one_side_ignores_is_listed() {
+    let mut sides = [(); 2].map(|()| sample::profile(&[("always", &[]), ("newly", &[]), ("ran", &[])]));
+    sides.iter_mut().for_each(|side| side.tests[0].status = Some(Status::Ignored));
+    sides[1].tests[1].status = Some(Status::Ignored);
+    for format in [Format::Text, Format::Markdown] {
+        let text = shown(&sides[0], &sides[1], format);
+        assert!(text.contains("newly") && !text.contains("always"), "{text}");
+    }
+}
+
+#[test]
 fn the_headline_gives_shares_of_the_whole_suite() {
     let side = |calls, bytes| {
         sample::profile(&[

@@ -106,7 +106,8 @@ pub fn report(report: DiffReport, top: Option<usize>, how_to_accept: Option<&str
         section(Rank::ChangedTests, "Changed", diff.ranked().into_iter().map(figures)),
     ];
     // These share one heading, as the lines of five would leave little room for the causes.
-    let not_compared = phrases::NOT_COMPARED.into_iter().flat_map(|(change, _)| diff.with(change));
+    let not_compared =
+        phrases::NOT_COMPARED.into_iter().flat_map(|(change, _)| phrases::not_compared(diff, change));
     let line = |test: &TestDiff| match test.change {
         Change::Added | Change::Removed => {
             plain(&format!("{}: {}; {}", test.label, test.change.name(), phrases::why_not_compared(test)))
