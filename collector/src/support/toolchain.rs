@@ -56,6 +56,11 @@ pub mod stdlib {
         function.starts_with("std::panicking::") && function.contains("panic_with_hook")
     }
 
+    /// Whether this is the compiler's code that runs a value's destructors.
+    pub fn drops_a_value(function: &str) -> bool {
+        ["core::ptr::drop_in_place", "core::ptr::drop_glue"].iter().any(|start| function.starts_with(start))
+    }
+
     pub fn builds_command(function: &str) -> bool {
         function.contains("::process::") && function.contains("::Command")
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::base::Base;
 use super::cache::Cache;
+use super::crowding;
 use super::first_runs::FirstRuns;
 use super::reruns::{self, Keys};
 use super::runner::Runner;
@@ -59,11 +60,8 @@ fn replace(sides: &mut [Profile; 2], side: usize, mut again: Profile) -> Keys {
     let replaced = keys(
         again.tests.iter().filter(|test| test.parent.is_none() && is_usable(test) && !loses_evidence(test)),
     );
-    let recording = profile.recording.clone();
     again.tests.retain(|test| replaced.contains(&test.owner()));
-    profile.tests.retain(|test| !replaced.contains(&test.owner()));
-    profile.absorb(again);
-    *profile = Profile { recording, ..std::mem::take(profile).sorted() };
+    reruns::substitute(profile, again);
     replaced
 }
 
@@ -178,6 +176,12 @@ impl Comparison<'_> {
             terminal::say(format_args!("running {count} again on both sides (run {number})"));
             Ok([run(BASE, &keys[BASE], &at_malloc[BASE])?, run(HEAD, &keys[HEAD], &at_malloc[HEAD])?])
         })?;
+        if self.options.jobs > 1 && self.runs > 1 {
+            crowding::judge_alone(&mut sides, self.runs, self.selection, self.edits, |side, keys| {
+                terminal::say(format_args!("running {} one at a time", counted(keys.len() as u64, "test")));
+                runner(side)?.run_with(1, keys, &at_malloc[side])
+            })?;
+        }
         first_runs.update(&sides[HEAD])?;
         Ok(sides)
     }

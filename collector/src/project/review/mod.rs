@@ -12,6 +12,7 @@ mod base;
 mod cache;
 mod checkout;
 mod compare;
+mod crowding;
 mod dependencies;
 mod export;
 mod first_runs;

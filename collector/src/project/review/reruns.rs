@@ -31,6 +31,15 @@ pub fn keep_faults(profile: &mut Profile, again: &Profile, stands: fn(Status) ->
     }
 }
 
+/// Puts the tests of `again`, with the binaries that they spawned, in the place of their namesakes.
+pub fn substitute(profile: &mut Profile, again: Profile) {
+    let (recording, replaced) =
+        (profile.recording.clone(), Keys::from_iter(again.tests.iter().map(Test::owner)));
+    profile.tests.retain(|test| !replaced.contains(&test.owner()));
+    profile.absorb(again);
+    *profile = Profile { recording, ..std::mem::take(profile).sorted() };
+}
+
 /// The statuses of a review's rerun that fail the test, for each side. Any other failure may come from running
 /// the test twice. None does in the base, where a failure would lift the head's `growth` budgets.
 pub const STANDS_IN_REVIEW: [fn(Status) -> bool; 2] = [|_| false, |status| status == Status::Crashed];

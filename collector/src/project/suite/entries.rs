@@ -1,5 +1,6 @@
 //! Recording one test's process, and making its entries out of all that the recording holds.
 
+use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,10 +10,11 @@ use super::harness::{CasesRun, Harness};
 use super::{Case, beside, children};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Collector, Draft, Tracer, sum_of_processes, unseen_entries};
-use crate::profile::{Metric, Note, NoteKind, Role, Status, Test};
+use crate::profile::{Metric, Note, NoteKind, Role, Site, Status, Test};
 use crate::support::io::child::{Ended, Settings};
 use crate::support::text::counted;
 use crate::support::toolchain::paths::without_cargo_hash;
+use crate::support::toolchain::stdlib;
 
 const WITH_HARNESS: &str = "These figures include the calls of its harness.";
 const NEVER_STARTED: &str = "Its start was never seen, and its harness did not say that it ran.";
@@ -48,6 +50,21 @@ fn status(run: &Run, ended: &Ended) -> Status {
         Status::Failed | Status::Crashed if run.must_fail => Status::Passed,
         status => status,
     }
+}
+
+/// Whether a test that changes files aborted because a destructor panicked. That is how a test ends whose
+/// temporary folder another test has removed, so it is a failure and not a crash.
+fn failed_to_clean_up(test: &Test, draft: &Draft, ended: &Ended) -> bool {
+    let has = |site: &Site, is_wanted: fn(&str) -> bool| {
+        let stacks = &draft.profile.stacks;
+        stacks.frame_ids(site.stack).into_iter().any(|id| is_wanted(&stacks.frame(id).function))
+    };
+    ended.exit.signal() == Some(libc::SIGABRT)
+        && !draft.leaves_files_alone
+        && test
+            .sites
+            .iter()
+            .any(|site| has(site, stdlib::calls_panic_hook) && has(site, stdlib::drops_a_value))
 }
 
 /// Takes the test's entry out of the recording, and returns it with those that ran beside it.
@@ -132,7 +149,10 @@ impl Recorder<'_> {
         if run.harness == Harness::Custom && test.coverage.calls {
             test.notes.push(Note::remark(WITH_HARNESS));
         }
-        let mut status = status(run, &ended);
+        let mut status = match status(run, &ended) {
+            Status::Crashed if failed_to_clean_up(&test, &draft, &ended) => Status::Failed,
+            status => status,
+        };
         match run.harness.cases_run(&ended.output) {
             _ if status != Status::Passed => {}
             CasesRun::Untold if test.value(Metric::Calls) == Some(0) => test.make_unknown([Note::remark(NEVER_STARTED)]),

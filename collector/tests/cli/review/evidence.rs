@@ -30,6 +30,9 @@ fn a_retry_excuses_only_what_running_side_by_side_can_cause() {
     let tests = r#"#[test] fn cold() { if is_first("a") { boxes(5000); panic!() } }
     #[test] fn other() {}
     #[test] fn aborts() { if is_first("b") { std::process::abort() } }
+    struct Folder;
+    impl Drop for Folder { fn drop(&mut self) { panic!("gone") } }
+    #[test] fn cleans_up() { if is_first("d") { let _folder = Folder; panic!() } }
     #[test] fn overruns() {
         let mut bytes = std::hint::black_box(vec![0_u8; 10]);
         if is_first("c") { unsafe { bytes.as_mut_ptr().add(10).write_volatile(1) }; panic!() }
@@ -48,6 +51,9 @@ fn a_retry_excuses_only_what_running_side_by_side_can_cause() {
     cold("-j2").exits(1).prints("4,900 over");
     let junit = fs::read_to_string(scratch.root.join("target/alloc-flame/budgets.junit.xml")).unwrap();
     assert_eq!(junit.matches("flaky").count(), 1, "{junit}");
+
+    scratch.command(&["test", "-j2", "--", "cleans_up", "other"]).run().says("`cleans_up` is flaky");
+    assert_eq!(fields(&scratch, "cleans_up", &["status"]), json!(["passed"]));
 
     scratch.command(&["test", "-j2", "--guard", "--", "aborts", "overruns"]).run().exits(1);
     assert_eq!(fields(&scratch, "aborts", &["status"]), json!(["crashed"]));
