@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::metric::PER_RUN;
 use super::site::Figures;
-use super::{Metric, Profile, Runs, Site, Test, Totals};
+use super::{Metric, Profile, Runs, Site, Test, TestKey, Totals};
 use crate::support::toolchain::stdlib;
 
 impl From<Figures> for Site {
@@ -94,11 +94,21 @@ impl Test {
 }
 
 impl Profile {
+    /// Where the test with this key is in `tests`, which must be sorted.
+    pub fn position(&self, key: &TestKey) -> Option<usize> {
+        self.tests.binary_search_by(|test| test.key.cmp(key)).ok()
+    }
+
+    /// The test with the same key as `test`, in a sorted profile.
+    pub fn namesake(&self, test: &Test) -> Option<&Test> {
+        self.position(&test.key).map(|at| &self.tests[at])
+    }
+
     /// Calls `join` with each test of `again` and the test here that has the same key.
     fn join_tests(&mut self, again: Self, join: impl Fn(&mut Test, Test)) {
         let new_id = self.stacks.import(&again.stacks);
         for mut rerun in again.tests {
-            if let Ok(at) = self.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) {
+            if let Some(at) = self.position(&rerun.key) {
                 rerun.places_mut().for_each(|site| site.stack = new_id(site.stack));
                 self.tests[at].flaky |= rerun.flaky;
                 self.tests[at].changes_files |= rerun.changes_files;

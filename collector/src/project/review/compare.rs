@@ -49,8 +49,7 @@ fn replace(sides: &mut [Profile; 2], side: usize, mut again: Profile) -> Keys {
     let profile = &mut sides[side];
     reruns::keep_faults(profile, &again, reruns::STANDS_IN_REVIEW[side]);
     let loses_evidence = |new: &Test| {
-        profile.tests.binary_search_by(|old| old.key.cmp(&new.key)).is_ok_and(|at| {
-            let old = &profile.tests[at];
+        profile.namesake(new).is_some_and(|old| {
             let has_more = |metric| old.value(metric) > new.value(metric);
             let may_be_worse = old.changes_files || old.flaky && side == HEAD;
             !old.errors.is_empty() || may_be_worse && (has_more(Metric::Calls) || has_more(Metric::Bytes))

@@ -30,10 +30,6 @@ pub struct FirstRuns {
     is_needed: bool,
 }
 
-fn namesake<'a>(profile: &'a Profile, test: &Test) -> Option<&'a Test> {
-    profile.tests.binary_search_by(|other| other.key.cmp(&test.key)).ok().map(|at| &profile.tests[at])
-}
-
 fn starts_cold(test: &Test) -> bool {
     !test.flaky
         && METRICS.iter().any(|&metric| Range::of(test, metric).is_some_and(Range::is_highest_unusual))
@@ -69,11 +65,12 @@ impl FirstRuns {
     pub fn recall(&mut self, sides: &mut [Profile; 2]) -> Option<Profile> {
         let is_usable = reruns::is_usable(&sides[HEAD]);
         let was_worse = |stored: &Test| {
-            namesake(&sides[BASE], stored)
+            sides[BASE]
+                .namesake(stored)
                 .is_some_and(|base| METRICS.iter().any(|&it| stored.value(it) > base.value(it)))
         };
         let warm = self.stored.tests.iter().filter(|stored| {
-            namesake(&sides[HEAD], stored).is_some_and(|now| is_usable(now) && is_warm(now, stored))
+            sides[HEAD].namesake(stored).is_some_and(|now| is_usable(now) && is_warm(now, stored))
                 && (self.is_of_same_head || was_worse(stored))
         });
         let warm: Keys = warm.map(Test::owner).collect();
@@ -98,7 +95,7 @@ impl FirstRuns {
     /// Stores the tests of `head` that started cold, in the place of the stored ones that have run again.
     pub fn update(mut self, head: &Profile) -> Result<()> {
         let cold: Keys = head.tests.iter().filter(|test| starts_cold(test)).map(Test::owner).collect();
-        let has_run_again = self.stored.tests.iter().any(|test| namesake(head, test).is_some());
+        let has_run_again = self.stored.tests.iter().any(|test| head.namesake(test).is_some());
         if self.is_needed || cold.is_empty() && !has_run_again {
             return Ok(());
         }

@@ -24,7 +24,7 @@ pub fn is_usable(profile: &Profile) -> impl Fn(&Test) -> bool + use<> {
 pub fn keep_faults(profile: &mut Profile, again: &Profile, stands: fn(Status) -> bool) {
     profile.add_errors(again);
     for rerun in again.tests.iter().filter(|rerun| rerun.status.is_some_and(stands)) {
-        if let Ok(at) = profile.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) {
+        if let Some(at) = profile.position(&rerun.key) {
             profile.tests[at].status = rerun.status;
             profile.tests[at].flaky = true;
         }
@@ -52,7 +52,7 @@ fn add_run(profile: &mut Profile, mut again: Profile, stands: fn(Status) -> bool
     let mut unusable: Vec<Test> = again.tests.extract_if(.., |test| !is_usable(test)).collect();
     profile.add_runs(&again);
     for rerun in &unusable {
-        let Ok(at) = profile.tests.binary_search_by(|test| test.key.cmp(&rerun.key)) else { continue };
+        let Some(at) = profile.position(&rerun.key) else { continue };
         let note = Note::remark(match rerun.status.filter(|status| status.is_failure()) {
             Some(failure) => format!("a repeated run {}", failure.name()),
             None => "a repeated run was left out: incomplete".to_owned(),
