@@ -19,6 +19,8 @@ use crate::recorder::os::sys::{Access, File};
 use crate::recorder::wire::pattern::{MIN_PAGED_BYTES, PATTERN, PERIOD, Page, Unused};
 
 const LABEL_BYTES: usize = 8;
+/// A pointer just past a block's end holds that block, so the next chunk's header must start later still.
+const EXTRA_BYTES: usize = LABEL_BYTES + 1;
 /// A larger block is zeroed instead, as a pattern would take memory that the program only reserves.
 const MAX_FILLED_BYTES: usize = 64 << 20;
 
@@ -48,7 +50,7 @@ impl Block {
     pub fn new(libc: &Libc, size: usize, alignment: usize, is_zeroed: bool, in_slot: bool) -> Option<Self> {
         let (is_zeroed, real) = (is_zeroed || size > MAX_FILLED_BYTES, &libc.allocator);
         let mapped = in_slot.then(|| slots::map(size, alignment, is_zeroed)).flatten();
-        let with_label = size.saturating_add(LABEL_BYTES);
+        let with_label = size.saturating_add(EXTRA_BYTES);
         // SAFETY: these calls take any numbers, and give that many writable bytes or none.
         unsafe {
             let (pointer, has_zeros) = match mapped {
@@ -130,7 +132,7 @@ impl Block {
             let pointer = match (self.is_in_slot(), in_slot) {
                 (true, true) if slots::resize(self.pointer, self.size, size) => self.pointer,
                 (false, false) => {
-                    (libc.allocator.realloc)(self.pointer.cast(), size.saturating_add(LABEL_BYTES)).cast()
+                    (libc.allocator.realloc)(self.pointer.cast(), size.saturating_add(EXTRA_BYTES)).cast()
                 }
                 _ => {
                     // It is asked for zeroed, so that `new` writes no pattern, which `prepare` does below.

@@ -105,6 +105,19 @@ fn every_leaked_byte_has_one_holder_and_only_lost_ones_are_unreachable() {
 }
 
 #[test]
+fn a_pointer_just_past_its_end_holds_a_block_but_libcs_to_the_next_chunk_does_not() {
+    if !has_program("cc") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("ends");
+    Command::new("cc").arg(fixture("inspect/ends.c")).arg("-o").arg(&program).run().exits(0);
+    let found = &totals(&collect(&program, &[]))["tests"][0];
+    assert_eq!(found["leaked_bytes"], 505_000 + 5050 + 32);
+    assert_eq!(found["unreachable_bytes"], 5050 + 32);
+}
+
+#[test]
 #[ignore = "slow"]
 fn unreachable_is_what_memcheck_calls_lost() {
     if !has_program("valgrind") {

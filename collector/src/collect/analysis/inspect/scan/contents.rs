@@ -29,7 +29,7 @@ impl Blocks {
     pub fn new(mut list: Vec<(u64, HeapBlock)>) -> Self {
         list.sort_unstable_by_key(|&(start, _)| start);
         let starts: Vec<u64> = list.iter().map(|&(start, _)| start).collect();
-        let end = list.last().map_or(0, |(start, block)| start.saturating_add(block.size.max(1)));
+        let end = list.last().map_or(0, |(start, block)| start.saturating_add(block.size).saturating_add(1));
         let extent = starts.first().copied().unwrap_or(0)..end;
         Self { index: starts.iter().copied().step_by(STRIDE).collect(), list, starts, extent }
     }
@@ -39,14 +39,20 @@ impl Blocks {
         *start..start.saturating_add(block.size)
     }
 
-    /// The block that `address` is in. A pointer into the middle counts, since a `HashMap` has no other.
-    #[inline]
+    /// The block that `address` is in.
     pub fn at(&self, address: u64) -> Option<Node> {
+        self.held_by(address).filter(|&node| self.addresses(node as usize).contains(&address))
+    }
+
+    /// The block that a pointer with this value holds. A pointer into the middle counts, since a `HashMap` has
+    /// no other. So does one just past the end, which is all that a drained `BytesMut` has.
+    #[inline]
+    pub fn held_by(&self, address: u64) -> Option<Node> {
         self.extent.contains(&address).then_some(())?;
         let from = (self.index.partition_point(|&start| start <= address) - 1) * STRIDE;
         let near = &self.starts[from..self.starts.len().min(from + STRIDE)];
         let node = from + near.partition_point(|&start| start <= address) - 1;
-        (address == self.starts[node] || address < self.addresses(node).end).then_some(node as Node)
+        (address <= self.addresses(node).end).then_some(node as Node)
     }
 
     /// The offset and value of each word that may point into a block.

@@ -1,9 +1,9 @@
 //! One scan of a stopped program's heap.
 //!
-//! Any aligned word that points into a block counts as a pointer to it. `contents` reads the blocks and
-//! `roots` all other memory, which gives a `graph`. The blocks' `types` show which pointers are `weak` or
-//! `stale`. `reach` keeps only the pointers with the best claim to each block. The `dominators` in that graph
-//! give the `paths` to the `holders`.
+//! Any aligned word that points into a block, or just past its end, counts as a pointer to it. `contents` reads
+//! the blocks and `roots` all other memory, which gives a `graph`. The blocks' `types` show which pointers are
+//! `weak` or `stale`. `reach` keeps only the pointers with the best claim to each block. The `dominators` in
+//! that graph give the `paths` to the `holders`.
 
 mod contents;
 mod dominators;
@@ -73,7 +73,7 @@ impl Scan {
             })?;
             // Sorted, the targets of a large table are looked up and later visited in the order of memory, which is quicker.
             addresses.sort_unstable();
-            graph.extend(addresses.drain(..).filter_map(|address| blocks.at(address)));
+            graph.extend(addresses.drain(..).filter_map(|address| blocks.held_by(address)));
             unused.extend(left);
             first_words.push(header.map_or(0, |[first, _]| first.try_into().unwrap_or(u32::MAX)));
             if header.is_some_and(|header| counts.note(&mut types, node as Node, header)) {

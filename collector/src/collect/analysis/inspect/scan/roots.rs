@@ -70,7 +70,7 @@ impl Scanner {
             reader.read_pages(mapping.addresses.clone(), is_in_a_block, |_, page, bytes| {
                 let found = blocks
                     .addresses_in(bytes)
-                    .filter_map(|(offset, word)| Some((page.start + offset, blocks.at(word)?)));
+                    .filter_map(|(offset, word)| Some((page.start + offset, blocks.held_by(word)?)));
                 pointers.extend(found.filter(|&(address, _)| blocks.at(address).is_none()));
             })?;
         }
@@ -114,7 +114,7 @@ impl Scanner {
         }
         for (&thread, registers) in program.frozen.threads.iter().filter(|it| program.finished != Some(*it.0))
         {
-            let targets = registers.words.iter().filter_map(|&word| blocks.at(word));
+            let targets = registers.words.iter().filter_map(|&word| blocks.held_by(word));
             places.entry(Place::Stack(thread)).or_default().extend(targets);
         }
 
