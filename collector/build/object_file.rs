@@ -35,7 +35,7 @@ fn name<'a>(names: &'a [u8], entry: &[u8]) -> Option<&'a str> {
     std::ffi::CStr::from_bytes_until_nul(names.get(number(entry, 0, 4)?..)?).ok()?.to_str().ok()
 }
 
-/// Only a panic would lead the recorder to these, and musl lacks them.
+/// musl lacks these, and only a panic would lead the recorder to call one.
 fn is_only_in_glibc(name: &str) -> bool {
     name.ends_with("64") || ["__xpg_strerror_r", "__libc_stack_end", "dladdr1"].contains(&name)
 }
@@ -48,7 +48,7 @@ fn rename(symbols: &mut [Symbol], names: &mut Vec<u8>) -> Option<Vec<String>> {
         if number(symbol, SECTION_AT, 2)? == 0 {
             if let Some(function) = old.strip_prefix("__real_") {
                 wrapped.push(function.to_owned());
-                symbol[INFO_AT] = STB_GLOBAL << 4 | kind;
+                symbol[INFO_AT] = if is_only_in_glibc(function) { STB_WEAK } else { STB_GLOBAL } << 4 | kind;
             } else if is_only_in_glibc(old) {
                 symbol[INFO_AT] = STB_WEAK << 4 | kind;
             }

@@ -18,12 +18,16 @@ impl Host for Shim {
         tls::thread()
     }
 
-    /// A `LockedAllocator` that has taken over fires its own probes. Until then the shim fires them.
     fn note(note: Note, text: &[u8]) {
         builtin::note(Self::thread(), note, text);
-        if process::is_hooked_at(Hook::Malloc) {
+        if Self::fires_probes() {
             probes::note(Self::thread(), note, text);
         }
+    }
+
+    /// A `LockedAllocator` that has taken over fires its own probes. Until then the shim fires them.
+    fn fires_probes() -> bool {
+        process::is_hooked_at(Hook::Malloc)
     }
 }
 

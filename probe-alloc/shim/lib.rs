@@ -17,9 +17,9 @@ mod inspect;
 mod libraries;
 mod linked;
 mod malloc;
+mod mappings;
 mod mode;
 mod next;
-mod pages;
 mod patch;
 mod programs;
 mod rebind;
@@ -34,6 +34,7 @@ mod tls;
 use std::ffi::{c_char, c_int, c_void};
 
 use recorder::abi::Recorder;
+use recorder::os::pages;
 use recorder::transport::connection;
 use recorder::wire::description::Hook;
 

@@ -34,7 +34,11 @@ macro_rules! wrapped {
 wrapped! {
     "malloc" "calloc" "realloc" "free" "memalign" "posix_memalign" "aligned_alloc" "valloc" "pthread_create"
     "execve" "execv" "execvp" "execvpe" "fexecve" "posix_spawn" "posix_spawnp" "system" "popen" "_exit" "malloc_usable_size" "dlsym"
+    "mmap" "munmap" "mremap" "mprotect" "madvise" "brk" "sbrk"
 }
+
+// Only glibc has this name. Its stand-in calls the real `mmap`, so it is named here only to be wrapped.
+std::arch::global_asm!(".weak __real_mmap64");
 
 /// Becomes `__wrap_dlsym`. It answers the recorder's own lookups, which are made while muted. A
 /// `LockedAllocator` asks for the recorder this way too, and would otherwise start a second one.

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::host::{self, Shim};
 use crate::next::{self, Next, Pointer, stand_ins};
 use crate::recorder::os::elf::Elf;
-use crate::recorder::os::modules;
+use crate::recorder::os::{imports, modules};
 use crate::recorder::{calls, sample};
-use crate::{rebind, start, tls};
+use crate::{start, tls};
 
 #[inline(always)]
 fn allocate(size: usize, real: impl FnOnce(&Next) -> Pointer) -> Pointer {
@@ -57,7 +57,8 @@ pub fn begin_sampling() {
     redirect_executable_imports();
 }
 
-/// Points the executable's imports of `malloc` and `free` straight at what those jump to.
+/// Points the executable's imports of `malloc` and `free` straight at what those jump to. Under `--sample`,
+/// even that jump is a fair part of the cost.
 fn redirect_executable_imports() {
     let ways = [
         ([malloc as Malloc as usize, sampled_malloc as Malloc as usize], &MALLOC),
@@ -68,7 +69,7 @@ fn redirect_executable_imports() {
     // Here `malloc` is whichever the loader has found first, which may be another allocator's.
     let is_ours = |function| Elf::own().is_some_and(|own| own.segment_at(function as u64).is_some());
     if !modules::is_in_executable() && ways.iter().all(|([function, _], _)| is_ours(*function)) {
-        modules::executable().and_then(|executable| rebind::redirect_imports(executable, new));
+        modules::executable().and_then(|executable| imports::redirect(executable, new));
     }
 }
 

@@ -7,13 +7,14 @@
 use std::ffi::{CStr, c_int};
 
 use crate::environment::{self, environ, texts};
+use crate::host::Shim;
 use crate::next::{Next, Pointer, Spawn, Text, Texts, stand_ins};
 use crate::recorder::arch::{Syscall, call_with_argument_array};
 use crate::recorder::os::sys;
 use crate::recorder::transport::connection;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
-use crate::recorder::{builtin, process};
+use crate::recorder::{builtin, mappings, process};
 use crate::{mode, start, tls};
 
 const SHELL: &CStr = c"/bin/sh";
@@ -76,6 +77,9 @@ unsafe fn launch<T>(
 /// Reports `step` unless the caller is a child that has reported nothing, or that `vfork` has made.
 fn report_of_own_process(step: Lifecycle) {
     if process::token().is_some() && process::current().0.pid() == sys::process_id() {
+        if step == Lifecycle::Ending {
+            mappings::report_touches::<Shim>(tls::thread());
+        }
         builtin::report(tls::thread(), step, &[]);
     }
 }

@@ -3,17 +3,13 @@
 //! Preloading only puts the shim first in the usual order of search. A library that is opened with
 //! `RTLD_DEEPBIND`, or `dlsym` on libc's own handle, would still find libc's `malloc`. So this
 //! process's copy of libc's symbol table is given the shim's addresses.
-//!
-//! Under `--sample`, even the jump through the shim's `malloc` is a fair part of the cost. So the
-//! executable's imports can also be pointed straight at that jump's target.
 
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::{ALLOCATOR_NAMES, LIBC_NAMES, Next};
-use crate::pages::{PROT_EXEC, PROT_READ, PROT_READ_WRITE, page_bytes, protect};
+use crate::pages::{PROT_EXEC, PROT_READ, PROT_READ_WRITE, protect};
 use crate::recorder::os::elf::Elf;
+use crate::recorder::os::imports::dynamic_value;
 use crate::recorder::os::modules::Module;
 use crate::recorder::os::procfs::LineBuffer;
 use crate::recorder::os::sys;
@@ -35,14 +31,6 @@ impl Symbol {
         const SHN_UNDEF: u16 = 0;
         self.section == SHN_UNDEF
     }
-}
-
-/// An entry of a loaded file's dynamic section.
-fn dynamic_value(elf: Elf, wanted: u64) -> Option<u64> {
-    const PT_DYNAMIC: u32 = 2;
-    let entries = elf.bytes_in(elf.segments().find(|segment| segment.kind == PT_DYNAMIC)?.range())?;
-    let mut entries = entries.as_chunks().0.as_chunks().0.iter().map(|&pair| pair.map(u64::from_ne_bytes));
-    entries.find_map(|[tag, value]| (tag == wanted).then_some(value))
 }
 
 /// A loaded file's dynamic symbols.
@@ -117,35 +105,4 @@ pub fn redirect_libc_symbols(next: &Next) -> Option<()> {
         unsafe { symbols.look_up(name, |symbol| (*symbol).value = ours) };
     }
     protect(access)
-}
-
-/// Rewrites the executable's read-only imports. `new` maps an import's address to its replacement, if any.
-pub fn redirect_imports(executable: Elf, new: impl Fn(usize) -> Option<usize>) -> Option<()> {
-    const PT_GNU_RELRO: u32 = 0x6474_e552;
-    /// `DT_RELA` and `DT_JMPREL`, each with the tag of its size.
-    const TABLES: [(u64, u64); 2] = [(7, 8), (23, 2)];
-    let relro = executable.segments().find(|segment| segment.kind == PT_GNU_RELRO)?.range();
-    // The loader has protected these pages, and no others.
-    let page = page_bytes() as u64;
-    let pages = relro.start / page * page..relro.end / page * page;
-    // SAFETY: the pages were read-only, and both calls below leave them readable.
-    let protect = |access| unsafe { protect(pages.start as usize..pages.end as usize, access) };
-    let table = |(start, size)| {
-        let start = dynamic_value(executable, start)?;
-        executable.bytes_in(start..start.checked_add(dynamic_value(executable, size)?)?)
-    };
-    let bias = executable.file_address(0).wrapping_neg();
-    protect(PROT_READ_WRITE)?;
-    for entry in TABLES.into_iter().filter_map(table).flat_map(|table| table.as_chunks().0.as_chunks::<3>().0)
-    {
-        let [offset, info, _] = entry.map(u64::from_ne_bytes);
-        let (address, has_symbol) = (offset.wrapping_add(bias), info >> 32 != 0);
-        if has_symbol && pages.contains(&address) && address.is_multiple_of(8) {
-            // SAFETY: the word is aligned and now writable. A thread that calls through it may get either
-            // value.
-            let slot = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
-            new(slot.load(Relaxed)).into_iter().for_each(|new| slot.store(new, Relaxed));
-        }
-    }
-    protect(PROT_READ)
 }

@@ -12,7 +12,7 @@ use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, sample};
-use crate::{environment, host, linked, mode, patch, rebind, tls};
+use crate::{environment, host, linked, mappings, mode, patch, rebind, tls};
 
 struct RealFunctions {
     next: Next,
@@ -58,9 +58,13 @@ fn set_up() -> Option<&'static RealFunctions> {
     let thread = tls::thread();
     let (found, escapes, watched) = thread.muted(find_and_bind)?;
     let found = FOUND.get_or_init(|| found);
+    let watches_mappings = mappings::watch();
     // SAFETY: `HAS_BEGUN` lets this run once, and `pthread_create` comes here before it starts a thread.
     if unsafe { builtin::start(thread, environment::own(ENVIRONMENT)) } {
         builtin::report(thread, Lifecycle::WillReportEnd, &[]);
+        if watches_mappings {
+            builtin::report(thread, Lifecycle::WatchesMappings, &[]);
+        }
         if escapes {
             builtin::report(thread, Lifecycle::MallocEscapes, &[]);
         }

@@ -5,12 +5,13 @@ use std::num::NonZeroU32;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::host::Shim;
 use crate::next::{Pointer, ThreadStart};
 use crate::recorder::os::sys;
 use crate::recorder::usdt::Probe;
 use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Key;
-use crate::recorder::{builtin, probes, process};
+use crate::recorder::{builtin, mappings, probes, process};
 use crate::stragglers::Started;
 use crate::{mode, start, tls};
 
@@ -49,7 +50,13 @@ unsafe extern "C" fn launch(boxed: Pointer) -> Pointer {
     let started = Started::now(parent_tid);
     // SAFETY: the program gave `pthread_create` this function, to be called with this argument.
     let result = unsafe { function(argument) };
-    started.into_iter().for_each(Started::finish);
+    if let Some(started) = started {
+        started.finish();
+        if parent_tid == sys::process_id() {
+            // This is a test's thread. The mappings that it has touched may be those that another one made.
+            mappings::report_touches::<Shim>(tls::thread());
+        }
+    }
     result
 }
 

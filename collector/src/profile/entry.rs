@@ -201,6 +201,13 @@ impl Test {
         metric.is_known(self.coverage).then(sum)
     }
 
+    /// The part of the peak that the program has mapped for itself, or `None` if mappings were not recorded.
+    pub fn mapped_bytes(&self) -> Option<u64> {
+        let peaks = self.sites.iter().filter(|site| site.mapped.is_some()).map(|site| site.peak);
+        (self.coverage.mappings && Metric::Peak.is_known(self.coverage))
+            .then(|| peaks.fold(0, u64::saturating_add))
+    }
+
     pub fn is_estimated(&self, metric: Metric) -> bool {
         let is_sampled = self.coverage.sample_bytes.is_some();
         metric.is_known(self.coverage)

@@ -49,7 +49,7 @@ pub use recording::{Build, Partition, Recording, Source};
 pub use sampled::Sampled;
 pub use scope::Scope;
 pub use series::{Point, Series, Window};
-pub use site::{Growth, LIFETIME_BUCKETS, Site};
+pub use site::{Growth, LIFETIME_BUCKETS, Mapped, Site};
 pub use sites::Sites;
 pub use stacks::{ByStack, Frame, FrameId, Origin, StackId, Stacks};
 pub use totals::{Runs, Totals};

@@ -57,7 +57,7 @@ impl Profile {
             for (site, within) in test.sites.iter().zip(&found).filter_map(|(site, it)| Some((site, (*it)?)))
             {
                 *ran_once.entry(within.entry).or_default() |=
-                    within.is_of_static || site.allocations == 1 || site.leaked_blocks > 0;
+                    within.is_of_static || site.blocks() == 1 || site.leaked_blocks > 0;
             }
             for (site, within) in test.sites.iter_mut().zip(found) {
                 let once = within.is_some_and(|within| ran_once[&within.entry]);
@@ -75,7 +75,7 @@ impl Profile {
             key: TestKey { name: "(one-time work)".into(), ..TestKey::default() },
             role: Role::OneTimeWork,
             status: Some(Status::Passed),
-            coverage: Coverage { contents: true, ..Coverage::FULL },
+            coverage: Coverage { contents: true, mappings: true, ..Coverage::FULL },
             quality: Quality::EXACT,
             knows_library: true,
             ..Test::default()

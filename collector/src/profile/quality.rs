@@ -23,6 +23,9 @@ pub struct Coverage {
     /// The sites have their [`own_peaks`](super::Site::own_peaks).
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub own_peaks: bool,
+    /// The memory that the program maps for itself is among the sites.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mappings: bool,
     /// Under `--sample`, the mean number of bytes between two samples.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample_bytes: Option<u64>,
@@ -38,6 +41,7 @@ impl Coverage {
         uses: false,
         history: false,
         own_peaks: false,
+        mappings: false,
         sample_bytes: None,
     };
 
@@ -51,6 +55,7 @@ impl Coverage {
             uses: self.uses && other.uses,
             history: self.history && other.history,
             own_peaks: self.own_peaks && other.own_peaks,
+            mappings: self.mappings && other.mappings,
             sample_bytes: self.sample_bytes.max(other.sample_bytes),
         }
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::metric::PER_RUN;
 use super::site::Figures;
-use super::{Metric, Profile, Runs, Site, Test, TestKey, Totals};
+use super::{Mapped, Metric, Profile, Runs, Site, Test, TestKey, Totals};
 use crate::support::toolchain::stdlib;
 
 impl From<Figures> for Site {
@@ -86,7 +86,9 @@ impl Test {
             note(site, again.map(|again| again.in_run(position)).unwrap_or_default());
         }
         for ((stack, type_), again) in seen {
-            let mut site = Site { stack, type_, library: again.library, once: again.once, ..Site::default() };
+            let Site { library, once, mapped, .. } = *again;
+            let mapped = mapped.map(|mapped| Mapped { blocks: 0, ..mapped });
+            let mut site = Site { stack, type_, library, once, mapped, ..Site::default() };
             note(&mut site, again.in_run(position));
             self.sites.push(site);
         }

@@ -56,6 +56,9 @@ pub struct Site {
     /// How often the test entered that region; 0 outside any region.
     #[serde(skip_serializing_if = "is_default")]
     pub region_repeats: u64,
+    /// Set if its memory comes from `mmap` or a relative, and not from an allocator. It then makes no calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapped: Option<Mapped>,
     /// The stack passes through the workspace's own code other than its tests.
     #[serde(skip_serializing_if = "is_default")]
     pub library: bool,
@@ -102,7 +105,28 @@ pub struct Growth {
     pub to_bytes: u64,
 }
 
+/// What is known of a site that maps memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mapped {
+    /// How many of its calls made memory writable.
+    pub blocks: u64,
+    /// Some of that memory has `MAP_NORESERVE`, and counts by the pages that were found to be touched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_sparse: bool,
+}
+
+impl Mapped {
+    /// The type of every such site. It keeps the site apart from an allocation on the same line.
+    pub const TYPE: &str = "mapped memory";
+}
+
 impl Site {
+    /// How many blocks it has allocated or mapped.
+    pub fn blocks(&self) -> u64 {
+        self.allocations.saturating_add(self.mapped.map_or(0, |mapped| mapped.blocks))
+    }
+
     pub fn calls(&self) -> u64 {
         self.allocations.saturating_add(self.reallocations)
     }
@@ -118,6 +142,11 @@ impl Site {
         other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
         other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));
         other.sampled.iter().for_each(|more| self.sampled.get_or_insert_default().absorb(more));
+        if let Some(more) = other.mapped {
+            let own = self.mapped.get_or_insert_default();
+            (own.blocks, own.is_sparse) =
+                (own.blocks.saturating_add(more.blocks), own.is_sparse || more.is_sparse);
+        }
         let sums = [
             (&mut self.allocations, other.allocations),
             (&mut self.reallocations, other.reallocations),

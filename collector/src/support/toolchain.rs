@@ -218,6 +218,18 @@ pub mod allocator {
             || function.contains("GlobalAlloc for ")
     }
 
+    /// Whether the function belongs to jemalloc, mimalloc or snmalloc. Each way by which they come to map
+    /// memory passes through such a function, also from a constructor or a background thread.
+    pub fn is_internal_to_c(function: &str) -> bool {
+        const PREFIXES: [&str; 5] = ["_rjem_", "je_", "mi_", "_mi_", "sn_"];
+        const OF_JEMALLOC: [&str; 4] =
+            ["jemalloc_constructor", "malloc_init_hard", "background_thread_entry", "os_pages_map"];
+        match function.split_once("::") {
+            Some((namespace, _)) => namespace.ends_with("snmalloc"),
+            None => PREFIXES.iter().chain(&OF_JEMALLOC).any(|start| function.starts_with(start)),
+        }
+    }
+
     /// Whether the type's `GlobalAlloc` is std's own, or only counts calls to another.
     pub fn is_transparent(type_: &str) -> bool {
         type_ == "std::alloc::System"
@@ -242,6 +254,10 @@ pub mod helpers {
 
     pub fn is_locked_allocator(function: &str) -> bool {
         function.contains("LockedAllocator") || function.contains("probe_alloc")
+    }
+
+    pub fn is_allocators_method(function: &str) -> bool {
+        function.trim_start_matches('<').starts_with("probe_alloc::allocator::locked::LockedAllocator")
     }
 
     /// Whether the symbol, mangled or not, is where one of `probe-alloc`'s probes fires.

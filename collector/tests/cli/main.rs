@@ -12,6 +12,7 @@ mod inspect;
 mod kernel;
 mod large;
 mod manual;
+mod mappings;
 mod perf;
 mod perf_text;
 mod pprof;

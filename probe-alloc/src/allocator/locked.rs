@@ -47,6 +47,14 @@ impl LockedAllocator<System> {
     }
 }
 
+/// Keeps the call that gave `pointer` from being a tail call. If the inner allocator maps memory, it is the
+/// caller's frame which shows that this is not the program's own mapping.
+#[inline(always)]
+fn keeping_frame(pointer: *mut u8) -> *mut u8 {
+    std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+    pointer
+}
+
 impl<A: GlobalAlloc> LockedAllocator<A> {
     /// Wraps any allocator, such as `MiMalloc` or `Jemalloc`.
     pub const fn wrap(inner: A) -> Self {
@@ -105,13 +113,14 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn alloc_sampled<const ZEROED: bool>(&self, layout: Layout, watchers: u64) -> *mut u8 {
         // SAFETY: `layout` is not empty, as each of these calls requires.
-        unsafe {
+        let pointer = unsafe {
             match hook::passes_over_allocation(watchers, layout.size()) {
                 true if ZEROED => self.inner.alloc_zeroed(layout),
                 true => self.inner.alloc(layout),
                 false => self.alloc_watched(layout, ZEROED),
             }
-        }
+        };
+        keeping_frame(pointer)
     }
 
     /// # Safety
@@ -121,14 +130,15 @@ impl<A: GlobalAlloc> LockedAllocator<A> {
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn realloc_sampled(&self, old: *mut u8, layout: Layout, size: usize, watchers: u64) -> *mut u8 {
         // SAFETY: `old` came from the inner allocator with `layout`, and `size` is valid for its alignment.
-        unsafe {
+        let pointer = unsafe {
             if hook::passes_over_free(watchers, old as usize) && hook::passes_over_allocation(watchers, size)
             {
                 self.inner.realloc(old, layout, size)
             } else {
                 self.realloc_watched(old, layout, size)
             }
-        }
+        };
+        keeping_frame(pointer)
     }
 
     /// # Safety

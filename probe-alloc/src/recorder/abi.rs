@@ -34,6 +34,10 @@ pub trait Host {
     fn note(note: Note, text: &[u8]) {
         builtin::note(Self::thread(), note, text);
     }
+    /// Whether this copy's probes speak for the process.
+    fn fires_probes() -> bool {
+        true
+    }
 }
 
 impl Recorder {

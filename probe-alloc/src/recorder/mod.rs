@@ -11,13 +11,15 @@
 //!          └─> probes ──┘              └─> unwind ────┴─> os ─> arch
 //! ```
 //!
-//! Under `--sample`, `calls` first asks `sample` whether a call is picked.
+//! Under `--sample`, `calls` first asks `sample` whether a call is picked. `mappings` does for `mmap` and its
+//! relatives what `calls` does for an allocator.
 
 pub mod abi;
 pub mod arch;
 pub mod builtin;
 pub mod calls;
 mod describe;
+pub mod mappings;
 pub mod os;
 pub mod probes;
 pub mod process;

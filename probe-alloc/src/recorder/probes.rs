@@ -13,6 +13,7 @@ use super::process;
 use super::thread::{AtEnd, Thread};
 use super::usdt::Probe;
 use super::wire::description::{Description, Introduction, Note, Sequence};
+use super::wire::mapping::Mapping;
 use super::wire::sample::Sample;
 use super::workspace::{self, Workspace};
 
@@ -95,6 +96,7 @@ fn send_introduction(thread: &Thread) {
         hook: process::hook(),
         is_repeated,
         is_late: STARTED_UNTRACED.load(Relaxed),
+        watches_mappings: process::WATCHES_MAPPINGS.load(Relaxed),
     }));
     workspace::with_any(thread, |workspace| {
         context
@@ -162,6 +164,21 @@ pub fn sampled(thread: &Thread, sample: Sample) {
     let stack = (sample.has_stack() && Probe::Stack.is_attached()).then(|| current_stack(thread)).flatten();
     let [a, b, c, d] = sample.encode();
     Probe::Sample.fire([a, b, c, d, next_sequence(thread, Probe::Sample), stack.unwrap_or(0)]);
+}
+
+/// Whether a tracer follows the whole program. One that follows only measurements wants no mappings.
+#[inline(always)]
+pub fn want_mappings() -> bool {
+    Probe::Context.is_attached() && (Probe::Alloc.is_attached() || Probe::Sample.is_attached())
+}
+
+/// Sends a change to the program's mappings through the `context` probe.
+#[inline(never)]
+pub fn mapped(thread: &Thread, mapping: Mapping) {
+    introduce(thread);
+    let needs_stack = mapping.change.has_stack() && Probe::Stack.is_attached();
+    let stack = needs_stack.then(|| current_stack(thread)).flatten().and_then(NonZeroU64::new);
+    ProbeOutput(Probe::Context, thread).send(Description::Mapping { mapping, stack });
 }
 
 /// Fires the probe of an allocator call, which is attached. `old` is 0 unless the call is a reallocation.

@@ -4,7 +4,7 @@
 use std::num::NonZeroU64;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 
 use super::os::elf::Elf;
 use super::os::sys::{self, Advice};
@@ -49,6 +49,8 @@ pub struct Process {
 static UNWIPED: Process = unsafe { std::mem::zeroed() };
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(null_mut());
 static HOOK: AtomicU8 = AtomicU8::new(Hook::Allocator as u8);
+/// The program's calls to `mmap` and its relatives pass through this copy of the recorder.
+pub static WATCHES_MAPPINGS: AtomicBool = AtomicBool::new(false);
 
 /// The process's token, or `None` while the process is not set up.
 #[inline(always)]

@@ -32,7 +32,7 @@ pub struct Thread {
     #[allow(dead_code, reason = "only the shim has modes")]
     pub serial: Cell<Serial>,
     /// What to do as the thread ends, indexed by [`AtEnd`].
-    at_end: [Cell<Option<EndHandler>>; 4],
+    at_end: [Cell<Option<EndHandler>>; 5],
     destructor_rounds: Cell<u8>,
 }
 
@@ -89,6 +89,7 @@ impl Countdown {
 /// What is done as a thread ends, in this order.
 #[derive(Clone, Copy)]
 pub enum AtEnd {
+    ReportTouches,
     TellBuiltin,
     TellProbes,
     #[allow(dead_code, reason = "only the shim has modes")]

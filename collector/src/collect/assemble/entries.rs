@@ -4,11 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::visibility::{self, Visibility};
 use crate::collect::analysis::Entry;
-use crate::collect::attribute::{Attribution, Named, name_accounts};
+use crate::collect::attribute::{Attribution, Named, knows_mappings, name_accounts};
 use crate::collect::event::{ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Statement, Statements};
 use crate::collect::symbolize::{Resolver, cached_by_libc};
-use crate::profile::{Hook, Metric, Note, Quality};
+use crate::profile::{Hook, Mapped, Metric, Note, Quality};
 use crate::support::text::counted;
 
 const RUNS_ELSEWHERE: &str = "Its start was never seen, because libtest ran it in another process. Build the tests \
@@ -78,12 +78,17 @@ fn entry(
     let (mut test, places) = statement.into_figures(trace, process);
     (test.key, test.role, test.notes) = (key, role, notes);
     (test.hook, test.quality) = (trace.process(process).hook, quality);
+    test.coverage.mappings = knows_mappings(trace, resolver, process);
     if trace.process(process).outlives_recording {
         test.quality.complete = Some(false);
         test.notes.push(Note::remark("It was still running when the command ended."));
     }
     for (site, place) in test.sites.iter_mut().zip(&places) {
-        site.type_ = resolver.type_of(trace, place.stack);
+        site.type_ = if site.mapped.is_some() {
+            Some(Mapped::TYPE.into())
+        } else {
+            resolver.type_of(trace, place.stack)
+        };
         let stack = resolver.stack(trace, place.stack, &place.regions);
         site.stack = stack.id;
         if stack.is_cut {

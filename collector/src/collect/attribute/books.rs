@@ -1,6 +1,8 @@
 //! The path of every event: attribution picks its account, and the ledger counts it there.
 
 use super::attribution::Attribution;
+use super::mappings;
+use crate::collect::event::mapping::Mapping;
 use crate::collect::event::{Call, Op, RawStack, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Kind, Ledger};
 use crate::collect::symbolize::Resolver;
@@ -23,12 +25,26 @@ impl<'a> Books<'a> {
 
     /// Counts consecutive events of one thread. Only the last can be the thread's end.
     pub fn count(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) {
+        if let &[Op::Mapping { stack, mapping }] = ops {
+            return self.count_mapping(trace, thread, stack, mapping);
+        }
         let Self { attribution, resolver, ledger } = self;
         let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply(thread, trace.thread(thread).process, ops, &mut owner);
         if ops.last() == Some(&Op::ThreadEnd) {
             attribution.end_thread(thread).into_iter().for_each(|account| ledger.close(account));
         }
+    }
+
+    #[inline(never)]
+    fn count_mapping(&mut self, trace: &Trace, thread: ThreadId, stack: RawStack, mapping: Mapping) {
+        let (Self { attribution, resolver, ledger }, process) = (self, trace.thread(thread).process);
+        let Some(mapping) = mappings::of_program(trace, resolver, process, stack, mapping) else { return };
+        if let Some(original) = mappings::original(trace, thread) {
+            ledger.inherit_mappings(process, original);
+        }
+        let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
+        ledger.apply(thread, process, &[Op::Mapping { stack, mapping }], &mut owner);
     }
 
     #[inline(always)]

@@ -3,7 +3,8 @@
 //!
 //! `evidence` gathers what binaries and stacks show, `decision` picks an event's owner from that,
 //! `attribution` gives each owner an account, and `naming` names the accounts at the end.
-//! `case` leaves out the calls of a harness other than libtest. `books` joins all that to the ledger.
+//! `case` leaves out the calls of a harness other than libtest, and `mappings` the memory that an allocator
+//! maps. `books` joins all that to the ledger.
 
 mod attribution;
 mod books;
@@ -11,6 +12,7 @@ mod case;
 mod decision;
 mod evidence;
 mod lookup;
+mod mappings;
 mod naming;
 mod owner;
 #[cfg(test)]
@@ -18,4 +20,5 @@ mod tests;
 
 pub use attribution::Attribution;
 pub use books::Books;
+pub use mappings::knows_mappings;
 pub use naming::{Named, name_accounts};

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 
+use super::mapping::Mapping;
 use super::sample::Sample;
 use super::stacks::RawStack;
 use super::threads::ThreadId;
@@ -83,6 +84,11 @@ pub enum Op {
         stack: RawStack,
         sample: Sample,
     },
+    /// A change to the memory that the program maps for itself. It has a stack if it can add memory.
+    Mapping {
+        stack: RawStack,
+        mapping: Mapping,
+    },
     RegionEnter(RegionName),
     RegionExit,
     /// A future's region is entered for one poll.
@@ -119,7 +125,7 @@ impl Op {
         }
     }
 
-    /// The stack of an allocator call. Other events have none.
+    /// The stack of an allocator call, or of a mapping that can add memory. Other events have none.
     #[inline(always)]
     pub fn stack(&self) -> Option<RawStack> {
         match *self {
@@ -128,6 +134,7 @@ impl Op {
             | Self::Free { stack, .. }
             | Self::Realloc { stack, .. }
             | Self::Sample { stack, .. } => Some(stack),
+            Self::Mapping { stack, mapping } if mapping.change.has_stack() => Some(stack),
             _ => None,
         }
     }

@@ -22,7 +22,8 @@ pub enum Notice {
 ///
 /// The provided methods only convert, so that a sink cannot lose something by leaving a method out.
 pub trait Sink {
-    /// Takes consecutive events of one thread. Only the last can be the thread's end.
+    /// Takes consecutive events of one thread. Only the last can be the thread's end, and a change to a
+    /// mapping comes alone.
     fn events(&mut self, trace: &Trace, thread: ThreadId, ops: &[Op]) -> Result<()>;
 
     fn notice(&mut self, trace: &Trace, thread: ThreadId, notice: Notice) -> Result<()>;

@@ -40,6 +40,10 @@ pub struct Process {
     /// Some of its code can call `malloc` without going through the shim.
     pub has_escaping_calls: bool,
     pub watched: Watched,
+    /// It reports the memory that it maps for itself.
+    pub watches_mappings: bool,
+    /// Some of those reports have no stack, so they may be about an allocator's memory.
+    pub has_stackless_mappings: bool,
     /// It ran on after the recording had ended.
     pub outlives_recording: bool,
     /// A `LockedAllocator` took over from the shim, and a new process entry has the real events.

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::estimates::Samples;
 use super::level::Level;
 use super::tally::{Tally, TallyId};
-use crate::profile::Timeline;
+use crate::profile::{Mapped, Timeline};
 
 /// A timeline has at most this many points. When it is full, neighbours are joined.
 const MAX_POINTS: usize = 128;
@@ -26,6 +26,8 @@ pub struct Account {
     /// What each tally held when the account was closed. `None` while it is open.
     pub leaks: Option<FxHashMap<TallyId, Amount>>,
     pub samples: Samples,
+    /// Those of its tallies that map memory.
+    pub mapped: FxHashMap<TallyId, Mapped>,
     /// Its `step` is 0 until the first point. Its counts of operations are kept in `level` until the end.
     timeline: Timeline,
 }

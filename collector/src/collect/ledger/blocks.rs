@@ -9,6 +9,7 @@ use std::num::NonZeroU64;
 use rustc_hash::FxHashMap;
 
 use super::live_map::LiveMap;
+use super::mappings::Mappings;
 use super::recent_frees::RecentFrees;
 use super::regions::Repeat;
 use super::tally::TallyId;
@@ -67,6 +68,8 @@ pub struct Blocks {
     displaced: VecDeque<Displaced>,
     /// Keyed by [`LiveBlock::identity`].
     pub shared: FxHashMap<(TallyId, u64), Shared>,
+    /// `None` until the process changes a mapping.
+    pub mappings: Option<Box<Mappings>>,
 }
 
 impl Blocks {
@@ -117,5 +120,10 @@ impl Blocks {
 
     pub fn iter(&self) -> impl Iterator<Item = &LiveBlock> {
         self.live.iter().map(|(_, block)| block)
+    }
+
+    /// Each range of mapped memory that counts, with its start.
+    pub fn mapped(&self) -> impl Iterator<Item = (u64, LiveBlock)> {
+        self.mappings.iter().flat_map(|mappings| mappings.held())
     }
 }

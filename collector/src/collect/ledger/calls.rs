@@ -7,6 +7,7 @@ use super::account::Account;
 use super::accounts::{Accounts, Owner};
 use super::blocks::{Blocks, LiveBlock, Shared};
 use super::fast_path::{self, NumberedTallies};
+use super::mappings::Moving;
 use super::own_peaks::Kind;
 use super::recent_frees::USUAL_FREES;
 use super::regions::{Nest, RegionPath, Regions};
@@ -28,6 +29,7 @@ pub struct ThreadState {
     pub previous_run: u64,
     /// The blocks that the thread is reallocating. They are out of the table meanwhile.
     pub released: Vec<(Address, LiveBlock)>,
+    pub moving: Vec<Moving>,
     pub regions: Nest,
     /// How many calls to `probe_alloc::untracked` the thread is inside.
     untracked_depth: u32,
@@ -80,6 +82,7 @@ impl Calls<'_> {
             Op::Realloc { stack, block, old, old_size } => self.reallocate(stack, block, (old, old_size)),
             Op::ReallocFailed { old } => self.undo_reallocation(old),
             Op::Sample { stack, sample } => self.count_sample(stack, sample),
+            Op::Mapping { stack, mapping } => self.count_mapping(stack, mapping),
             Op::RegionEnter(name) => regions.enter(&mut thread.regions, name, None, self.thread_id),
             Op::RegionResume(name, id) => regions.enter(&mut thread.regions, name, Some(id), self.thread_id),
             Op::RegionSuspend => regions.suspend(&mut thread.regions),

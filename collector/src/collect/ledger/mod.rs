@@ -2,8 +2,9 @@
 //!
 //! The ledger knows accounts, not tests: its caller says which account an event belongs to. An account has
 //! one `tally` for each stack, and each process has one table of live `blocks`. `calls` has the rules for
-//! every event, `fast_path` a quicker copy for the usual ones, and `sampled` those of `--sample`. The
-//! analyses read the ledger through `queries`. In the end each account becomes a `statement`.
+//! every event, `fast_path` a quicker copy for the usual ones, `sampled` those of `--sample`, and
+//! `mappings` those of mapped memory. The analyses read the ledger through `queries`. In the end each account
+//! becomes a `statement`.
 //!
 //! Its memory follows live blocks and distinct stacks, never the number of events.
 
@@ -15,8 +16,10 @@ mod estimates;
 mod fast_path;
 mod level;
 mod live_map;
+mod mappings;
 mod older_blocks;
 mod own_peaks;
+mod pieces;
 mod queries;
 mod recent_frees;
 mod regions;
@@ -123,6 +126,15 @@ impl Ledger {
     /// recording. If the block is from that time, its bytes offset the leaks of later blocks.
     pub fn note_release(&mut self, process: ProcessId, release: Release) {
         self.older.release(process, grow_to(&mut self.blocks, process.0), release);
+    }
+
+    /// Call it before each of a process's mappings is counted, with the process that it is a copy of. That
+    /// may have run on meanwhile, so its reservations are only the best guess at those of the copy.
+    pub fn inherit_mappings(&mut self, process: ProcessId, original: ProcessId) {
+        if grow_to(&mut self.blocks, process.0).mappings.is_none() {
+            let inherited = grow_to(&mut self.blocks, original.0).mappings.as_ref().map(|it| it.inherited());
+            self.blocks[process.0 as usize].mappings = inherited.map(Box::new);
+        }
     }
 
     /// Has each process remember at least this many of its latest frees.

@@ -1,6 +1,7 @@
 //! What the analyses can ask the ledger while it counts.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::blocks::{Blocks, LiveBlock};
 use super::{AccountId, Ledger, TallyId};
@@ -45,6 +46,17 @@ impl Ledger {
     pub fn held_by(&self, process: ProcessId) -> impl Iterator<Item = HeldBlock> {
         let live = self.blocks_of(process).into_iter().flat_map(|blocks| blocks.live.iter());
         live.map(|(address, &block)| HeldBlock::new(address, block))
+    }
+
+    /// Each range of mapped memory that counts. None of them is among the blocks of [`Self::held_by`].
+    pub fn mapped_by(&self, process: ProcessId) -> impl Iterator<Item = HeldBlock> {
+        let mapped = self.blocks_of(process).into_iter().flat_map(Blocks::mapped);
+        mapped.filter_map(|(start, block)| Some(HeldBlock::new(Address::new(start)?, block)))
+    }
+
+    /// The parts of writable mappings with `MAP_NORESERVE` that are not known to have been touched.
+    pub fn untouched_in(&self, process: ProcessId) -> impl Iterator<Item = Range<u64>> {
+        self.blocks_of(process).into_iter().flat_map(|blocks| &blocks.mappings).flat_map(|it| it.untouched())
     }
 
     fn origin(&self, tally: TallyId, live_size: Option<u64>) -> BlockOrigin {

@@ -58,7 +58,8 @@ impl Statement {
             if !sizes {
                 (site.sizes, site.growth) = (None, None);
             }
-            if sample_bytes.is_some() {
+            // Every mapping is reported, so its figures are no estimates.
+            if sample_bytes.is_some() && site.mapped.is_none() {
                 site.sampled.get_or_insert_default().may_lack_frees = trace.has_lost_samples();
             }
         }
@@ -84,7 +85,9 @@ pub(super) struct Closing<'a> {
 impl<'a> Closing<'a> {
     /// This also adds to `tallies` the blocks that are still live after their regions have ended.
     pub fn new(tallies: &mut [Tally], blocks: &[Blocks], regions: &'a Regions, older: &OlderBlocks) -> Self {
-        for block in blocks.iter().flat_map(Blocks::iter).filter(|block| regions.has_ended(block.repeat)) {
+        let mapped = blocks.iter().flat_map(Blocks::mapped).map(|(_, block)| block);
+        let live = blocks.iter().flat_map(Blocks::iter).copied().chain(mapped);
+        for block in live.filter(|block| regions.has_ended(block.repeat)) {
             let outlived = &mut tallies[block.tally.0 as usize].outlived;
             *outlived = outlived.saturating_add(block.bytes);
         }
@@ -151,6 +154,7 @@ fn site(id: TallyId, tally: Tally, account: &Account, replaced: Amount) -> Site 
         || Series { replaced: replaced.bytes, replaced_blocks: replaced.blocks, ..Series::default() };
     Site {
         sampled: estimates.map(|sums| Box::new(sums.variances(site.peak, account.level.operations))),
+        mapped: account.mapped.get(&id).copied(),
         leaked: leak.bytes.saturating_sub(replaced.bytes),
         leaked_blocks: leak.blocks.saturating_sub(replaced.blocks),
         series: (replaced.bytes > 0).then(|| Box::new(series())),

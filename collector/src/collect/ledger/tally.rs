@@ -128,6 +128,10 @@ impl Tally {
         self.count_size(size, size.saturating_sub(old_size));
     }
 
+    pub fn count_mapped(&mut self, bytes: u64) {
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+
     /// `lifetime` is the number of its account's operations since the block was made.
     #[inline(always)]
     pub fn count_free(&mut self, lifetime: u64, is_temporary: bool) {

@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::collector::Collector;
 use crate::collect::attribute::Books;
+use crate::collect::event::mapping::Mapping;
 use crate::collect::event::sample::Sample;
 use crate::collect::event::{
     Address, Block, Event, FutureId, Notice, Op, RawStack, RegionName, Sink, ThreadId, Trace,
@@ -43,6 +44,9 @@ fn store(Event { thread, op }: Event) -> Stored {
             let [a, b, c, d] = sample.encode();
             (11, stack.0, [a, b], [c, d])
         }
+        Op::Mapping { stack, mapping } => {
+            (15, stack.0, [mapping.start, mapping.end], [0, mapping.change as u64])
+        }
         Op::RegionResume(name, future) => (14, name.0, [future.0, 0], [0; 2]),
         Op::RegionSuspend => (12, 0, [0; 2], [0; 2]),
         Op::RegionReplace(name) => (13, name.0, [0; 2], [0; 2]),
@@ -67,6 +71,7 @@ fn restore(stored: Stored) -> Option<Event> {
         9 => Op::AllocAndFree { stack, block: block? },
         11 => Op::Sample { stack, sample: Sample::decode(words)? },
         14 => Op::RegionResume(RegionName(ids as u32), FutureId(pointer)),
+        15 => Op::Mapping { stack, mapping: Mapping::decode(old_size as u8, pointer, size)? },
         12 => Op::RegionSuspend,
         13 => Op::RegionReplace(RegionName(ids as u32)),
         _ => Op::ThreadEnd,

@@ -62,7 +62,8 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// Applies one description. It ignores a thread's introduction, which each source handles in its own way.
+    /// Applies one description. It ignores a thread's introduction and a mapping, which each source handles in
+    /// its own way.
     pub fn decode(
         &mut self,
         trace: &mut Trace,
@@ -110,7 +111,10 @@ impl Decoder {
                     is_intact.then(|| self.spaces.entry(process).or_default().intern(trace, partial, is_cut));
                 return Some(Decoded::Stack { id, stack });
             }
-            Description::Thread(_) | Description::Text(_) | Description::Frames(_) => {}
+            Description::Thread(_)
+            | Description::Mapping { .. }
+            | Description::Text(_)
+            | Description::Frames(_) => {}
         }
         None
     }

@@ -19,6 +19,7 @@ struct Figures {
     calls: Option<u64>,
     #[serde(flatten)]
     totals: Totals,
+    mapped_bytes: Option<u64>,
     lag_bytes: Option<u64>,
     drag_bytes: Option<u64>,
     void_bytes: Option<u64>,
@@ -40,6 +41,7 @@ impl Figures {
         Self {
             calls: test.value(Metric::Calls),
             totals: test.totals(),
+            mapped_bytes: test.mapped_bytes(),
             lag_bytes: test.value(Metric::Lag),
             drag_bytes: test.value(Metric::Drag),
             void_bytes: test.value(Metric::Void),

@@ -65,9 +65,10 @@ fn totals(test: &SelectedTest, metric: Metric) -> String {
         let all = columns.into_iter().map(|it| format!("{} {}", test.name_of(it), total(&test, it)));
         all.collect::<Vec<_>>().join(", ")
     };
+    let maps_memory = test.all_calls().sites.iter().any(|site| site.mapped.is_some());
     match test.all_calls().value(Metric::Calls) {
         None => String::new(),
-        Some(0) if test.history.is_none() && !test.is_estimated(Metric::Calls) => {
+        Some(0) if test.history.is_none() && !test.is_estimated(Metric::Calls) && !maps_memory => {
             "  no allocations\n".to_owned()
         }
         _ if test.knows_library => {

@@ -51,7 +51,7 @@ pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
         let end = if sampled.may_lack_frees { "not seen to be freed" } else { "never freed" };
         return (site.leaked_blocks > 0).then(|| format!("about {} {end}", grouped(site.leaked_blocks)));
     }
-    let blocks = freed(site).saturating_add(site.leaked_blocks).max(site.allocations);
+    let blocks = freed(site).saturating_add(site.leaked_blocks).max(site.blocks());
     let part = |count| {
         if count < blocks { format!("{} of {} ", grouped(count), grouped(blocks)) } else { String::new() }
     };

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 use object::elf::PF_X;
-use object::{Object, ObjectSection, ObjectSegment, SegmentFlags};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SegmentFlags};
 
 use crate::support::toolchain::libtest;
 pub use allocator::Allocator;
@@ -97,6 +97,12 @@ impl Elf {
     /// Whether any symbol's mangled name contains `part`.
     pub fn has_symbol_with(&self, part: &str) -> bool {
         self.section_holds(".strtab", part)
+    }
+
+    /// Whether the file defines this symbol for other files to use.
+    pub fn exports(&self, name: &str) -> bool {
+        let is_it = |symbol: object::Symbol| symbol.is_definition() && symbol.name() == Ok(name);
+        self.object().is_some_and(|file| file.dynamic_symbols().any(is_it))
     }
 
     pub fn section_holds(&self, name: &str, needle: impl AsRef<[u8]>) -> bool {

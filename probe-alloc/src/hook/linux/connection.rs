@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
+use super::mappings;
 use crate::hook::watchers::{self, Watcher};
 use crate::recorder::abi::{Host, Recorder};
 use crate::recorder::os::{modules, sys};
@@ -63,6 +64,7 @@ extern "C" fn start() {
     // through it.
     modules::set_unwinder(_Unwind_GetIP as *const () as u64);
     if sys::environment(ENVIRONMENT).is_none() {
+        mappings::watch();
         return;
     }
     let shim = Library::thread().muted(|| sys::global_symbol(RECORDER_SYMBOL));
@@ -78,9 +80,12 @@ extern "C" fn start() {
         } else if has_collector {
             RECORDER.store(recorder, Relaxed);
             watchers::add_recorder();
-        } else if Probe::Sample.is_attached() {
-            // The program may never have a sample to report, and the tracer must still learn of it.
-            probes::introduce(Library::thread());
+        } else {
+            mappings::watch();
+            if Probe::Sample.is_attached() {
+                // The program may never have a sample to report, and the tracer must still learn of it.
+                probes::introduce(Library::thread());
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 
 mod calls;
 mod connection;
+mod mappings;
 mod regions;
 mod stack;
 

@@ -58,10 +58,13 @@ syscalls! {
     CLOSE = 3, 57;
     LSEEK = 8, 62;
     MMAP = 9, 222;
+    MPROTECT = 10, 226;
     MUNMAP = 11, 215;
     SIGPROCMASK = 14, 135;
     PREAD = 17, 67;
     PWRITE = 18, 68;
+    MSYNC = 26, 227;
+    MINCORE = 27, 232;
     MADVISE = 28, 233;
     GETPID = 39, 172;
     FCNTL = 72, 25;
@@ -78,7 +81,6 @@ mod of_shim {
     use super::Syscall;
 
     syscalls! {
-        MPROTECT = 10, 226;
         MREMAP = 25, 216;
         NANOSLEEP = 35, 101;
         EXIT_GROUP = 231, 94;

@@ -20,6 +20,7 @@ use super::unwind::Stack;
 use super::wire::description::{Description, Note, mix};
 use super::wire::entry::{Compact, Entry, Lifecycle, StackIndex};
 use super::wire::guard::GuardReport;
+use super::wire::mapping::Mapping;
 use super::wire::sample::Sample;
 use super::workspace::{self, Workspace};
 use ready::with_stream;
@@ -162,19 +163,28 @@ fn write_with_stack(thread: &Thread, entry: impl FnOnce(StackIndex) -> Entry) {
     now.outlive_call();
 }
 
-#[inline(never)]
 pub fn sampled(thread: &Thread, sample: Sample) {
+    write_rare(thread, sample.has_stack(), |stack| Entry::Sample(sample, stack));
+}
+
+pub fn mapped(thread: &Thread, mapping: Mapping) {
+    write_rare(thread, mapping.change.has_stack(), |stack| Entry::Mapping(mapping, stack));
+}
+
+/// Writes an entry whose stack, if it has one, is not worth predicting.
+#[inline(never)]
+fn write_rare(thread: &Thread, has_stack: bool, entry: impl FnOnce(Option<StackIndex>) -> Entry) {
     let registers = arch::registers();
     with_stream(
         thread,
         #[inline(always)]
         |workspace| {
             let mut stack = None;
-            if sample.has_stack() {
+            if has_stack {
                 // SAFETY: `registers` describe this function, which runs on `thread`.
                 stack = Some(unsafe { only_walked_stack(thread, workspace, registers) }?);
             }
-            workspace.stream.write(Entry::Sample(sample, stack))
+            workspace.stream.write(entry(stack))
         },
     );
     registers.outlive_call();

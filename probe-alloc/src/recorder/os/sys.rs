@@ -57,7 +57,6 @@ pub unsafe fn call<const N: usize>(call: Syscall, arguments: [usize; N]) -> Resu
 #[derive(Clone, Copy)]
 pub enum Auxiliary {
     ProgramHeaders = 3,
-    #[allow(dead_code, reason = "only the shim asks")]
     PageBytes = 6,
     /// The address of some random bytes, which lie above the main thread's outermost frame.
     Random = 25,
@@ -124,6 +123,16 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// Gives the result of a system call as libc's function would: on failure that is -1, with `errno` set.
+#[allow(dead_code, reason = "only the shim stands in for libc before it can call libc")]
+pub fn as_from_libc(result: Result<usize, Errno>) -> usize {
+    result.unwrap_or_else(|Errno(number)| {
+        // SAFETY: `errno` is this thread's own.
+        unsafe { *__errno_location() = number as c_int };
+        usize::MAX
+    })
+}
+
 const SIGNAL_MASK_BYTES: usize = 8;
 
 pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
@@ -186,7 +195,7 @@ pub const PROT_READ_WRITE: usize = 3;
 const MAP_SHARED: usize = 0x1;
 const MAP_PRIVATE: usize = 0x2;
 pub const MAP_FIXED: usize = 0x10;
-const MAP_ANONYMOUS: usize = 0x20;
+pub const MAP_ANONYMOUS: usize = 0x20;
 pub const MAP_NORESERVE: usize = 0x4000;
 const MAP_POPULATE: usize = 0x8000;
 

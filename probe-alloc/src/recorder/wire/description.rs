@@ -6,6 +6,7 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 
+use super::mapping::Mapping;
 use super::or_zero;
 
 /// The most frames in a stack. A deeper one keeps its innermost frames and is marked as cut.
@@ -38,6 +39,8 @@ mod kind {
     pub const REGION_RESUME: u8 = 21;
     pub const REGION_SUSPEND: u8 = 22;
     pub const REGION_REPLACE: u8 = 23;
+    /// The number of a mapping's change is added to this.
+    pub const FIRST_MAPPING: u8 = 64;
 }
 
 /// Where a process intercepts allocations.
@@ -69,10 +72,13 @@ pub struct Introduction {
     pub is_repeated: bool,
     /// The program started with no tracer attached.
     pub is_late: bool,
+    /// The program reports the memory that it maps.
+    pub watches_mappings: bool,
 }
 
 const REPEATED: u64 = 1 << 8;
 const LATE: u64 = 1 << 9;
+const WATCHES_MAPPINGS: u64 = 1 << 10;
 
 /// What a program says about itself, as opposed to what the recorder finds out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,6 +180,11 @@ pub enum Description {
         seed: u64,
         is_cut: bool,
     },
+    /// Only the `context` probe sends this. `stack` is the id of a stack that was described.
+    Mapping {
+        mapping: Mapping,
+        stack: Option<NonZeroU64>,
+    },
 }
 
 impl Description {
@@ -195,9 +206,20 @@ impl Description {
     pub fn encode(self) -> (u8, [u64; 3]) {
         let flag = |is_set, flag| if is_set { flag } else { 0 };
         match self {
-            Self::Thread(Introduction { pid, parent_tid, image, hook, is_repeated, is_late }) => {
+            Self::Thread(Introduction {
+                pid,
+                parent_tid,
+                image,
+                hook,
+                is_repeated,
+                is_late,
+                watches_mappings,
+            }) => {
                 let ids = u64::from(parent_tid.map_or(0, NonZeroU32::get)) << 32 | u64::from(pid);
-                (kind::THREAD, [ids, image, hook as u64 | flag(is_repeated, REPEATED) | flag(is_late, LATE)])
+                let flags = flag(is_repeated, REPEATED)
+                    | flag(is_late, LATE)
+                    | flag(watches_mappings, WATCHES_MAPPINGS);
+                (kind::THREAD, [ids, image, hook as u64 | flags])
             }
             Self::ThreadEnd => (kind::THREAD_END, [0; 3]),
             Self::Text(text) => {
@@ -211,6 +233,9 @@ impl Description {
             Self::StackStart { shared } => (kind::STACK_START, [shared, 0, 0]),
             Self::Frames(addresses) => (kind::FRAMES, addresses.map(or_zero)),
             Self::StackEnd { id, seed, is_cut } => (kind::STACK_END, [id, seed, is_cut.into()]),
+            Self::Mapping { mapping: Mapping { change, start, end }, stack } => {
+                (kind::FIRST_MAPPING + change as u8, [start, end, or_zero(stack)])
+            }
         }
     }
 
@@ -225,6 +250,7 @@ impl Description {
                 hook: Hook::decode(third as u8)?,
                 is_repeated: third & REPEATED != 0,
                 is_late: third & LATE != 0,
+                watches_mappings: third & WATCHES_MAPPINGS != 0,
             }),
             kind::THREAD_END => Self::ThreadEnd,
             kind::TEXT => Self::Text(*words.map(u64::to_le_bytes).as_flattened().first_chunk()?),
@@ -235,6 +261,10 @@ impl Description {
             kind::STACK_START => Self::StackStart { shared: first },
             kind::FRAMES => Self::Frames(words.map(NonZeroU64::new)),
             kind::STACK_END => Self::StackEnd { id: first, seed: second, is_cut: third != 0 },
+            kind::FIRST_MAPPING.. => Self::Mapping {
+                mapping: Mapping::decode(kind - kind::FIRST_MAPPING, first, second)?,
+                stack: NonZeroU64::new(third),
+            },
             _ => Self::Note(Note::decode(kind)?),
         })
     }

@@ -19,6 +19,7 @@ use std::num::NonZeroU64;
 use super::description::{Description, Hook};
 use super::guard::GuardReport;
 use super::inspect::Inspection;
+use super::mapping::Mapping;
 use super::or_zero;
 use super::sample::Sample;
 
@@ -39,6 +40,7 @@ mod tag {
     pub const INSPECTION: u8 = 14;
     pub const GUARD: u8 = 15;
     pub const SAMPLE: u8 = 16;
+    pub const MAPPING: u8 = 17;
 }
 
 /// The most words that follow an entry's first.
@@ -100,10 +102,12 @@ pub enum Lifecycle {
     LaunchFailed,
     /// Some of this program's code can call `malloc` without passing the shim.
     MallocEscapes,
+    /// This program reports the memory that it maps.
+    WatchesMappings,
 }
 
 impl Lifecycle {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Started,
         Self::WillReportEnd,
         Self::Ending,
@@ -112,6 +116,7 @@ impl Lifecycle {
         Self::LaunchingOutOfReach,
         Self::LaunchFailed,
         Self::MallocEscapes,
+        Self::WatchesMappings,
     ];
 }
 
@@ -157,6 +162,7 @@ pub enum Entry {
     Inspection(Inspection),
     Guard(GuardReport, Option<StackIndex>),
     Sample(Sample, Option<StackIndex>),
+    Mapping(Mapping, Option<StackIndex>),
 }
 
 /// An entry in its compact form, as told by its first word.
@@ -245,6 +251,9 @@ impl Entry {
                 let [a, b, c, d] = sample.encode();
                 set(tag::SAMPLE, 0, &[a, b, c, d, stack.map_or(u64::MAX, |stack| stack.0.into())])
             }
+            Self::Mapping(Mapping { change, start, end }, stack) => {
+                set(tag::MAPPING, change as u8, &[start, end, stack.map_or(u64::MAX, |stack| stack.0.into())])
+            }
         };
         write(&words[..=length])
     }
@@ -292,6 +301,9 @@ impl Entry {
             }
             (tag::SAMPLE, &[a, b, c, d, stack, ..]) => {
                 Self::Sample(Sample::decode([a, b, c, d])?, index(stack))
+            }
+            (tag::MAPPING, &[start, end, stack, ..]) => {
+                Self::Mapping(Mapping::decode(detail, start, end)?, index(stack))
             }
             _ => return None,
         })

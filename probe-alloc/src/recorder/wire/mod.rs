@@ -9,6 +9,7 @@ pub mod description;
 pub mod entry;
 pub mod guard;
 pub mod inspect;
+pub mod mapping;
 pub mod pattern;
 pub mod sample;
 pub mod shared;

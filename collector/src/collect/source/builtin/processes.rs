@@ -51,6 +51,7 @@ impl Processes {
             first_entry: earlier.map(|known| trace.memory_of(known.id)),
             has_escaping_calls: origin.hook == Hook::Malloc
                 && source.is_some_and(|source| source.has_escaping_calls),
+            watches_mappings: source.is_some_and(|source| source.watches_mappings),
             watched: source
                 .filter(|_| origin.hook == Hook::Malloc)
                 .map(|source| source.watched)
@@ -85,6 +86,7 @@ impl Processes {
             Lifecycle::WillReportEnd => known.end = End::Awaited,
             Lifecycle::Ending => known.end = End::Reported,
             Lifecycle::MallocEscapes => trace.process_mut(known.id).has_escaping_calls = true,
+            Lifecycle::WatchesMappings => trace.process_mut(known.id).watches_mappings = true,
             // A program that is run through a descriptor is launched without a name.
             Lifecycle::Started => _ = self.started(&name_of(&path)) || self.started(&OsString::new()),
             Lifecycle::Launching => self.launching(path, Cause::NeverReported),

@@ -10,7 +10,7 @@ use super::cursor::Consumer;
 use super::processes::Processes;
 use crate::collect::event::sample::Sample;
 use crate::collect::event::{
-    Address, Block, Call, Notice, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
+    Address, Block, Call, Event, Notice, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
 };
 use crate::collect::source::descriptions::{Decoded, Decoder, Unfinished};
 use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
@@ -212,6 +212,15 @@ impl<'a, S: Sink> Reader<'a, S> {
                 if let Some(stack) = stack.map_or(Some(RawStack::NONE), |index| stream.stack(index)) {
                     self.flush()?;
                     return self.sink.notice(&self.trace, thread, Notice::Guard(report, stack));
+                }
+                None
+            }
+            (Entry::Mapping(mapping, stack), _, Some(thread)) => {
+                if let Some(stack) = stack.map_or(Some(RawStack::NONE), |index| stream.stack(index)) {
+                    self.flush()?;
+                    return self
+                        .sink
+                        .event(&self.trace, Event { thread, op: Op::Mapping { stack, mapping } });
                 }
                 None
             }

@@ -11,6 +11,7 @@ mod tests;
 mod window;
 
 use std::hash::BuildHasher;
+use std::num::NonZeroU64;
 use std::path::Path;
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ pub use window::Window;
 use super::descriptions::ByThread;
 use super::process_under;
 use super::wire::description::Description;
-use crate::collect::event::{Event, ModuleId, Notice, Op, RawStack, Sink, ThreadId, Trace};
+use crate::collect::event::{Event, ModuleId, Notice, Op, ProcessId, RawStack, Sink, ThreadId, Trace};
 use crate::profile::Hook;
 use crate::support::perf_commands::Subject;
 
@@ -158,8 +159,15 @@ impl Hits {
         let Some(call) = call else {
             if let Some(Description::Thread(introduction)) = description {
                 self.saw_late_process |= introduction.is_late;
-                self.trace.process_mut(process).hook =
-                    process_under(introduction.hook, introduction.pid).hook;
+                let process = self.trace.process_mut(process);
+                process.hook = process_under(introduction.hook, introduction.pid).hook;
+                process.watches_mappings = introduction.watches_mappings;
+            }
+            if let Some(Description::Mapping { mapping, stack }) = description {
+                let stack = self.stack_of(process, stack.map(NonZeroU64::get), hit.stack);
+                self.trace.process_mut(process).has_stackless_mappings |=
+                    mapping.change.has_stack() && [RawStack::NONE, RawStack::CUT].contains(&stack);
+                return sink.event(&self.trace, Event { thread, op: Op::Mapping { stack, mapping } });
             }
             let op = description
                 .and_then(|description| self.descriptions.decode(&mut self.trace, thread, description));
@@ -179,17 +187,22 @@ impl Hits {
         }
         self.trace.process_mut(process).hook.get_or_insert(hook);
 
-        let stack = match arguments::stack_id(words).map(|id| self.descriptions.stack(process, id)) {
-            Some(Some(described)) => described,
-            Some(None) if hit.stack == RawStack::NONE => RawStack::CUT,
-            _ => hit.stack,
-        };
+        let stack = self.stack_of(process, arguments::stack_id(words), hit.stack);
         if let Some(release) =
             arguments::release(call, words).filter(|_| self.are_all_late || self.saw_late_process)
         {
             sink.notice(&self.trace, thread, Notice::Release(release))?;
         }
         sink.event(&self.trace, Event { thread, op: arguments::operation(call, stack, words) })
+    }
+
+    /// The stack that was described with this id, or else the tracer's own call graph.
+    fn stack_of(&self, process: ProcessId, id: Option<u64>, of_tracer: RawStack) -> RawStack {
+        match id.map(|id| self.descriptions.stack(process, id)) {
+            Some(Some(described)) => described,
+            Some(None) if of_tracer == RawStack::NONE => RawStack::CUT,
+            _ => of_tracer,
+        }
     }
 
     /// Whether the hit repeats an earlier one. This also notes any gap in the sequence numbers before it.

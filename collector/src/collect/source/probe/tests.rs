@@ -22,7 +22,15 @@ fn hit(probe: Probe, tid: u32, arguments: Option<Arguments>) -> Hit<'static> {
 }
 
 fn introduction(image: u64, hook: description::Hook) -> Introduction {
-    Introduction { pid: PID, parent_tid: None, image, hook, is_repeated: false, is_late: false }
+    Introduction {
+        pid: PID,
+        parent_tid: None,
+        image,
+        hook,
+        is_repeated: false,
+        is_late: false,
+        watches_mappings: true,
+    }
 }
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Symbolizes one recording's stacks, on demand and each frame once.
 
+mod allocator;
 mod block_type;
 mod kind;
 
@@ -56,6 +57,7 @@ pub struct Resolver<'a> {
     types: FxHashMap<Vec<CodeId>, Option<Arc<str>>>,
     /// Whether each frame is the library's, and whether it runs an initialiser.
     frame_kinds: FxHashMap<FrameId, (bool, bool)>,
+    in_allocator: FxHashMap<allocator::Question, bool>,
     pub stacks: Stacks,
     /// Where each frame's file is on this machine.
     pub source_paths: FxHashMap<Arc<str>, Arc<Path>>,
@@ -73,6 +75,7 @@ impl<'a> Resolver<'a> {
             built: Default::default(),
             types: FxHashMap::default(),
             frame_kinds: FxHashMap::default(),
+            in_allocator: FxHashMap::default(),
             stacks: Stacks::default(),
             source_paths: FxHashMap::default(),
             warnings: BTreeSet::new(),

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use super::sys::{self, Auxiliary};
 use crate::recorder::arch::Syscall;
-use crate::recorder::os::sys::{self, Auxiliary};
 
+#[allow(dead_code, reason = "only the shim uses it")]
 pub const PROT_NONE: usize = 0;
+#[allow(dead_code, reason = "only the shim uses it")]
 pub const PROT_EXEC: usize = 4;
 pub use sys::{PROT_READ, PROT_READ_WRITE};
 
