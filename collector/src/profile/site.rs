@@ -122,6 +122,11 @@ impl Mapped {
 }
 
 impl Site {
+    /// Whether it counts by touched pages. Those are found some time after they were touched, if at all.
+    pub fn is_sparse(&self) -> bool {
+        self.mapped.is_some_and(|mapped| mapped.is_sparse)
+    }
+
     /// How many blocks it has allocated or mapped.
     pub fn blocks(&self) -> u64 {
         self.allocations.saturating_add(self.mapped.map_or(0, |mapped| mapped.blocks))

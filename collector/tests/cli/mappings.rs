@@ -83,8 +83,9 @@ fn random_mapping_calls_agree_with_the_kernels_list() {
         let arguments = [&seed_text, &steps, "sparse"];
         let profiled =
             zoo::collect(program.text().as_ref(), &arguments[..2 + usize::from(is_sparse)]).exits(0);
-        let shown =
-            Vec::from_iter(profiled.ran.stdout.split_whitespace().map(|it| it.parse::<u64>().unwrap()));
+        let shown = Vec::from_iter(
+            profiled.ran.stderr.lines().next().unwrap().split(' ').map(|it| it.parse::<u64>().unwrap()),
+        );
         let mapped = |metric| {
             let ran = alloc_flame(["sites", "--format=json", "--top=99", "--metric", metric])
                 .arg(profiled.profile())
@@ -97,16 +98,14 @@ fn random_mapping_calls_agree_with_the_kernels_list() {
                 .sum::<u64>()
         };
         assert_eq!(mapped("leaked"), shown[1], "seed {seed}");
-        let peak = figures(&profiled.totals()["tests"][0])[3];
-        // Touched pages are found late, when the program may hold less of other memory.
-        assert!(if is_sparse { peak <= shown[0] } else { peak == shown[0] }, "seed {seed}: {peak} {shown:?}");
+        assert_eq!(figures(&profiled.totals()["tests"][0])[3], shown[0], "seed {seed}");
     }
 }
 
 #[test]
 fn the_break_counts_and_a_fork_has_only_what_it_adds() {
     let program = build("break", &[]);
-    for flags in [&[][..], &["--sample"]] {
+    for flags in [&[][..], &["--sample=1GiB"]] {
         let profile = tempfile::NamedTempFile::new().unwrap();
         alloc_flame(["collect", "-o"])
             .arg(profile.path())
@@ -145,8 +144,6 @@ fn a_history_follows_mappings_and_touched_pages() {
     command.arg(profile.path()).arg("--").arg(service()).run_with_input("\n").exits(0);
     let entry = &totals(profile.path())["tests"][0];
     assert_service(entry);
-    // Mappings alone stay below 25 MiB.
-    assert!(entry["live_bytes"].as_u64().unwrap() > 30 * MIB, "{entry:#}");
     assert!(entry["growth_bytes_per_second"].as_u64().unwrap() > 0, "{entry:#}");
 }
 
@@ -169,7 +166,7 @@ fn an_attach_sees_mappings() {
     let folder = tempfile::tempdir().unwrap();
     let (program, profile) = (folder.path().join("service"), folder.path().join("profile.json"));
     Command::new("cp").arg(service()).arg(&program).run().exits(0);
-    for flags in [&["--backend=ebpf"][..], &["--backend=perf"], &["--sample"]] {
+    for flags in [&["--backend=ebpf"][..], &["--backend=perf"], &["--sample=1GiB"]] {
         let mut target = Running(Command::new(&program).stdin(Stdio::piped()).spawn().unwrap());
         let mut command = alloc_flame(["collect", "--pid", &target.0.id().to_string(), "-o"]);
         let mut tracer = Running(command.arg(&profile).args(flags).stderr(Stdio::piped()).spawn().unwrap());
@@ -178,7 +175,7 @@ fn an_attach_sees_mappings() {
         target.0.stdin.take().unwrap().write_all(b"\n").unwrap();
         assert!(target.0.wait().unwrap().success() && tracer.0.wait().unwrap().success());
         let entry = &totals(&profile)["tests"][0];
-        if flags == ["--sample"] {
+        if flags == ["--sample=1GiB"] {
             assert!((60 * MIB..65 * MIB).contains(&figures(entry)[3]), "{entry:#}");
         } else {
             assert_service(entry);

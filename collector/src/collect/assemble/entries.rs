@@ -5,14 +5,18 @@ use rustc_hash::FxHashMap;
 use super::visibility::{self, Visibility};
 use crate::collect::analysis::Entry;
 use crate::collect::attribute::{Attribution, Named, knows_mappings, name_accounts};
-use crate::collect::event::{ThreadId, Trace};
+use crate::collect::event::{Process, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Statement, Statements};
 use crate::collect::symbolize::{Resolver, cached_by_libc};
-use crate::profile::{Hook, Mapped, Metric, Note, Quality};
+use crate::profile::{Hook, Mapped, Metric, Note, Quality, Site, Test};
 use crate::support::text::counted;
 
 const RUNS_ELSEWHERE: &str = "Its start was never seen, because libtest ran it in another process. Build the tests \
     without `-Zpanic-abort-tests`.";
+const COUNTS_BY_TOUCH: &str = "Its mappings with MAP_NORESERVE count by the pages that were found to be touched, \
+    when it gave mapped memory back and when it ended. That can be too little at its peak, or if it was killed.";
+const MAPPINGS_NEED_NAMES: &str = "Memory that it maps for itself is not counted, because without the program's \
+    symbols that cannot be told from what its allocator maps.";
 
 /// The entries, in the order of their first events. Their stacks are added to the resolver's.
 pub fn entries(
@@ -95,6 +99,7 @@ fn entry(
             test.quality.cut_stacks += Metric::Calls.of(site);
         }
     }
+    test.notes.extend(about_mappings(&test, trace.process(process)).map(Note::remark));
     let live = Vec::from_iter(test.sites.iter().filter(|site| site.leaked_blocks > 0).map(|site| site.stack));
     let cached = cached_by_libc(&resolver.stacks, &live);
     for site in test.sites.iter_mut().filter(|site| cached.contains(&site.stack)) {
@@ -102,6 +107,14 @@ fn entry(
     }
     let tallies = places.iter().map(|place| place.tally).collect();
     Entry { test, account, process, tallies, peak_allocation: None }
+}
+
+/// What the reader must know about the entry's mappings, or about their absence.
+fn about_mappings(test: &Test, process: &Process) -> Option<&'static str> {
+    match test.coverage.mappings {
+        true => test.sites.iter().any(Site::is_sparse).then_some(COUNTS_BY_TOUCH),
+        false => (process.watches_mappings && !process.has_stackless_mappings).then_some(MAPPINGS_NEED_NAMES),
+    }
 }
 
 /// `allocations` is how many the entry's whole process was seen to make.

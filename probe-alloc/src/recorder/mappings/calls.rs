@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::sparse::{self, Kind};
-use super::{is_wanted, report, report_touches, report_touches_in};
+use super::{is_wanted, report, report_touches, report_touches_before_loss};
 use crate::recorder::abi::Host;
 use crate::recorder::arch::Syscall;
 use crate::recorder::os::pages::page_bytes;
@@ -94,7 +94,7 @@ pub unsafe extern "C" fn mmap<H: Host>(
         return real();
     }
     let has = |flag| flags as usize & flag != 0;
-    pages(hint, length).filter(|_| has(MAP_FIXED)).into_iter().for_each(report_touches_in::<H>);
+    pages(hint, length).filter(|_| has(MAP_FIXED)).into_iter().for_each(report_touches_before_loss::<H>);
     let start = real();
     let Some(range) = pages(start, length).filter(|_| start != FAILED) else { return start };
     let (change, kind) = match (access & PROT_WRITE != 0, has(MAP_NORESERVE)) {
@@ -115,7 +115,7 @@ pub unsafe extern "C" fn munmap<H: Host>(start: usize, length: usize) -> c_int {
     if is_wanted::<H>()
         && let Some(range) = pages(start, length)
     {
-        report_touches_in::<H>(range.clone());
+        report_touches_before_loss::<H>(range.clone());
         sparse::replace(range.clone(), Kind::NotSparse);
         report::<H>(Change::Unmapped, range);
     }
@@ -148,7 +148,11 @@ pub unsafe extern "C" fn mremap<H: Host>(
     // Pages that only move are found later, and a search at each step of a growing mapping would be slow.
     let cut_off = old.start.saturating_add(pages(0, new_length).map_or(0, |kept| kept.end))..old.end;
     let replaced = pages(target, new_length).filter(|_| flags & MREMAP_FIXED != 0);
-    replaced.into_iter().chain([cut_off]).for_each(report_touches_in::<H>);
+    replaced
+        .into_iter()
+        .chain([cut_off])
+        .filter(|lost| !lost.is_empty())
+        .for_each(report_touches_before_loss::<H>);
     sparse::replace(old.clone(), Kind::NotSparse);
     report::<H>(Change::Moving, old.clone());
 
@@ -205,7 +209,7 @@ pub unsafe extern "C" fn mprotect<H: Host>(start: usize, length: usize, access: 
         sparse::for_each_resident(range.clone(), &mut |_| holds_data = true);
     }
     if !holds_data {
-        report_touches_in::<H>(range.clone());
+        report_touches_before_loss::<H>(range.clone());
         sparse::protect(range.clone(), false);
         report::<H>(Change::Closed, range);
     }
@@ -219,7 +223,7 @@ pub unsafe extern "C" fn madvise<H: Host>(start: usize, length: usize, advice: c
     let discards = is_wanted::<H>() && DISCARDING_ADVICE.contains(&advice);
     let range =
         discards.then(|| pages(start, length)).flatten().filter(|it| sparse::has_writable(it.clone()));
-    range.clone().into_iter().for_each(report_touches_in::<H>);
+    range.clone().into_iter().for_each(report_touches_before_loss::<H>);
     // SAFETY: the real function is set and has this type, and gets the caller's arguments unchanged.
     let status = unsafe { transmute::<usize, Real>(Function::Madvise.real())(start, length, advice) };
     range.filter(|_| status == 0).into_iter().for_each(|range| report::<H>(Change::Discarded, range));

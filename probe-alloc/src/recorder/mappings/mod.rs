@@ -36,14 +36,18 @@ fn report<H: Host>(change: Change, range: Range<u64>) {
     }
 }
 
-/// Reports which pages have been touched, of the mappings with `MAP_NORESERVE` that lie in `range`.
-fn report_touches_in<H: Host>(range: Range<u64>) {
-    sparse::for_each_touched(range, |pages| report::<H>(Change::Touched, pages));
+/// Call it before the program gives `range` back. The pages that have been touched by then are part of a
+/// peak, wherever they are, but those outside `range` are searched for only as long as that is cheap.
+fn report_touches_before_loss<H: Host>(range: Range<u64>) {
+    if !H::thread().is_muted.get() {
+        let range = if sparse::may_search_all() { 0..u64::MAX } else { range };
+        sparse::for_each_touched(range, |pages| report::<H>(Change::Touched, pages));
+    }
 }
 
 /// Call it when a test or the program ends, since what it has touched by then is what it leaks.
 pub fn report_touches<H: Host>(_: &Thread) {
     if is_wanted::<H>() {
-        report_touches_in::<H>(0..u64::MAX);
+        sparse::for_each_touched(0..u64::MAX, |pages| report::<H>(Change::Touched, pages));
     }
 }

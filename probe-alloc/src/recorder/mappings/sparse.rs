@@ -1,6 +1,7 @@
 //! The mappings with `MAP_NORESERVE`, and which of their pages are resident.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::ranges::Ranges;
@@ -12,6 +13,13 @@ use crate::recorder::transport::connection;
 /// The kernel tells about one page in each byte. A longer range gets a buffer that is not on the stack.
 const SMALL_BUFFER_BYTES: usize = 256;
 const LARGE_BUFFER_BYTES: usize = 64 << 10;
+
+/// The work that may still go into searches which are not strictly needed, in pages. It starts with enough
+/// for 64 GiB. A clock would bound the work better, but would give other figures in each run.
+static ALLOWANCE: AtomicI64 = AtomicI64::new(1 << 24);
+const ALLOWANCE_PER_CALL: i64 = 1024;
+/// Reporting one run of pages is about as much work as searching this many pages.
+const COST_OF_RUN: i64 = 256;
 
 static ALL: Ranges = Ranges::new();
 /// Those that are writable. The others can be vast, and are never searched for pages.
@@ -62,9 +70,21 @@ pub fn has_writable(range: Range<u64>) -> bool {
     WRITABLE.within(range).next().is_some()
 }
 
+/// Whether this call of the program's can afford a search of all sparse mappings.
+pub fn may_search_all() -> bool {
+    has_writable(0..u64::MAX) && ALLOWANCE.fetch_add(ALLOWANCE_PER_CALL, Relaxed) > 0
+}
+
 /// Calls `found` with each run of resident pages in the writable sparse mappings within `range`.
 pub fn for_each_touched(range: Range<u64>, mut found: impl FnMut(Range<u64>)) {
-    WRITABLE.within(range).for_each(|part| for_each_resident(part, &mut found));
+    for part in WRITABLE.within(range) {
+        let mut cost = COST_OF_RUN + ((part.end - part.start) / page_bytes() as u64) as i64;
+        for_each_resident(part, &mut |run| {
+            cost += COST_OF_RUN;
+            found(run);
+        });
+        ALLOWANCE.fetch_sub(cost, Relaxed);
+    }
 }
 
 /// Calls `found` with each run of resident pages in `range`.

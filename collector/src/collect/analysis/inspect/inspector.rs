@@ -77,6 +77,15 @@ impl Inspector {
         books.count(trace, thread, &[op]);
         if let Op::Alloc { block: Some(block), .. } | Op::Realloc { block: Some(block), .. } = op {
             self.note_allocation(trace, &books.ledger, thread, block);
+        } else if matches!(op, Op::Mapping { .. }) {
+            // A scan can only follow an allocation. For a peak that a mapping made, the latest one is nearest.
+            for (&account, findings) in &mut self.accounts {
+                if std::mem::replace(&mut findings.peak_number, books.ledger.peak_number(account))
+                    != findings.peak_number
+                {
+                    findings.peak_allocation = self.threads.entry(thread).or_default().allocation;
+                }
+            }
         }
     }
 
