@@ -9,7 +9,7 @@ use std::num::NonZeroU64;
 use rustc_hash::FxHashMap;
 
 use super::live_map::LiveMap;
-use super::mappings::Mappings;
+use super::mapping_table::{Holder, Mappings};
 use super::recent_frees::RecentFrees;
 use super::regions::Repeat;
 use super::tally::TallyId;
@@ -124,6 +124,13 @@ impl Blocks {
 
     /// Each range of mapped memory that counts, with its start.
     pub fn mapped(&self) -> impl Iterator<Item = (u64, LiveBlock)> {
-        self.mappings.iter().flat_map(|mappings| mappings.held())
+        self.mappings.iter().flat_map(|mappings| mappings.held()).map(
+            |(range, Holder { tally, born, repeat })| {
+                (
+                    range.start,
+                    LiveBlock { bytes: range.end - range.start, born, tally, repeat, growth_steps: 0 },
+                )
+            },
+        )
     }
 }

@@ -7,7 +7,7 @@ use super::account::Account;
 use super::accounts::{Accounts, Owner};
 use super::blocks::{Blocks, LiveBlock, Shared};
 use super::fast_path::{self, NumberedTallies};
-use super::mappings::Moving;
+use super::mapping_table::Moving;
 use super::own_peaks::Kind;
 use super::recent_frees::USUAL_FREES;
 use super::regions::{Nest, RegionPath, Regions};

@@ -5,86 +5,11 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use super::blocks::LiveBlock;
 use super::calls::Calls;
-use super::pieces::Pieces;
-use super::regions::Repeat;
-use super::tally::TallyId;
+use super::mapping_table::{Holder, Mappings, Moving, Piece, State};
 use crate::collect::event::RawStack;
 use crate::collect::event::mapping::{Change, Mapping};
-
-/// The block that some addresses belong to. The fields are those of a [`LiveBlock`].
-#[derive(Clone, Copy, PartialEq)]
-struct Holder {
-    tally: TallyId,
-    born: u64,
-    repeat: Option<Repeat>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    /// It is not writable.
-    Closed,
-    /// It is writable, and will count once it is touched.
-    Untouched(Holder),
-    Held(Holder),
-    /// It was writable before a fork, so it counts for the parent alone.
-    Inherited,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct Piece {
-    state: State,
-    /// It was mapped with `MAP_NORESERVE`.
-    is_sparse: bool,
-}
-
-/// The anonymous mappings of one process, without those of its allocators.
-#[derive(Clone, Default)]
-pub struct Mappings {
-    pieces: Pieces<Piece>,
-    /// How many bytes each block holds, by the operation that made it. One that holds none is left out.
-    held: FxHashMap<(TallyId, u64), u64>,
-}
-
-/// A mapping that is inside `mremap`. Its pieces are out of the table meanwhile, and still count.
-pub struct Moving {
-    old: Range<u64>,
-    pieces: Vec<(Range<u64>, Piece)>,
-}
-
-impl Mappings {
-    /// Each range that counts, with its start.
-    pub fn held(&self) -> impl Iterator<Item = (u64, LiveBlock)> {
-        self.pieces.iter().filter_map(|(range, piece)| {
-            let State::Held(Holder { tally, born, repeat }) = piece.state else { return None };
-            Some((
-                range.start,
-                LiveBlock { bytes: range.end - range.start, born, tally, repeat, growth_steps: 0 },
-            ))
-        })
-    }
-
-    /// The ranges that will count once they are touched.
-    pub fn untouched(&self) -> impl Iterator<Item = Range<u64>> {
-        self.pieces
-            .iter()
-            .filter(|(_, piece)| matches!(piece.state, State::Untouched(_)))
-            .map(|(range, _)| range)
-    }
-
-    /// The table that a forked child starts with. What the child makes writable from then on is its own.
-    pub fn inherited(&self) -> Self {
-        let mut child = Self::default();
-        for (range, piece) in self.pieces.iter() {
-            let state = if piece.state == State::Closed { State::Closed } else { State::Inherited };
-            child.pieces.put(range, Piece { state, ..piece });
-        }
-        child
-    }
-}
 
 impl Calls<'_> {
     pub fn count_mapping(&mut self, stack: RawStack, mapping: Mapping) {

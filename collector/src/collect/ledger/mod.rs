@@ -16,6 +16,7 @@ mod estimates;
 mod fast_path;
 mod level;
 mod live_map;
+mod mapping_table;
 mod mappings;
 mod older_blocks;
 mod own_peaks;

@@ -5,9 +5,10 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
-use super::mappings;
 use crate::hook::watchers::{self, Watcher};
 use crate::recorder::abi::{Host, Recorder};
+use crate::recorder::mappings::redirect::redirect_imports;
+use crate::recorder::mappings::report_touches;
 use crate::recorder::os::{modules, sys};
 use crate::recorder::thread::Thread;
 use crate::recorder::usdt::Probe;
@@ -64,7 +65,7 @@ extern "C" fn start() {
     // through it.
     modules::set_unwinder(_Unwind_GetIP as *const () as u64);
     if sys::environment(ENVIRONMENT).is_none() {
-        mappings::watch();
+        redirect_imports::<Library>();
         return;
     }
     let shim = Library::thread().muted(|| sys::global_symbol(RECORDER_SYMBOL));
@@ -81,13 +82,21 @@ extern "C" fn start() {
             RECORDER.store(recorder, Relaxed);
             watchers::add_recorder();
         } else {
-            mappings::watch();
+            redirect_imports::<Library>();
             if Probe::Sample.is_attached() {
                 // The program may never have a sample to report, and the tracer must still learn of it.
                 probes::introduce(Library::thread());
             }
         }
     }
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static END: extern "C" fn() = end;
+
+extern "C" fn end() {
+    report_touches::<Library>(Library::thread());
 }
 
 /// Set by an allocation that passes through a `LockedAllocator` while the thread is muted.

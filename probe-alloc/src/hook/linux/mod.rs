@@ -3,7 +3,6 @@
 
 mod calls;
 mod connection;
-mod mappings;
 mod regions;
 mod stack;
 

@@ -3,12 +3,14 @@
 //! `calls` has a stand-in for `mmap` and for each of its relatives. They pass on every range that may
 //! matter, and the collector keeps the table that says which of them count. A mapping with `MAP_NORESERVE`
 //! counts only by its touched pages. Only the program can look at those just before they go, so `sparse`
-//! keeps such mappings' `ranges` here too.
+//! keeps such mappings' `ranges` here too. Where there is no shim, `redirect` puts the stand-ins in place.
 //!
 //! libc's own calls, such as those of its `malloc` and for a thread's stack, never pass a stand-in.
 
 pub mod calls;
 mod ranges;
+#[allow(dead_code, reason = "the shim exports its stand-ins instead")]
+pub mod redirect;
 mod sparse;
 
 use std::ops::Range;

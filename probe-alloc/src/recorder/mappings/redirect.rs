@@ -6,29 +6,27 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::connection::Library;
+use super::calls::{self, Function};
 use crate::recorder::abi::Host;
-use crate::recorder::mappings::calls::{self, Function};
-use crate::recorder::mappings::report_touches;
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::{imports, sys};
 use crate::recorder::process::WATCHES_MAPPINGS;
 
-fn stand_in(function: Function) -> usize {
+fn stand_in<H: Host>(function: Function) -> usize {
     let address = match function {
-        Function::Mmap => calls::mmap::<Library> as *const (),
-        Function::Munmap => calls::munmap::<Library> as *const (),
-        Function::Mremap => calls::mremap::<Library> as *const (),
-        Function::Mprotect => calls::mprotect::<Library> as *const (),
-        Function::Madvise => calls::madvise::<Library> as *const (),
-        Function::Brk => calls::brk::<Library> as *const (),
-        Function::Sbrk => calls::sbrk::<Library> as *const (),
+        Function::Mmap => calls::mmap::<H> as *const (),
+        Function::Munmap => calls::munmap::<H> as *const (),
+        Function::Mremap => calls::mremap::<H> as *const (),
+        Function::Mprotect => calls::mprotect::<H> as *const (),
+        Function::Madvise => calls::madvise::<H> as *const (),
+        Function::Brk => calls::brk::<H> as *const (),
+        Function::Sbrk => calls::sbrk::<H> as *const (),
     };
     address as usize
 }
 
 /// Call it once, before `main`. It does nothing in a static executable, which has no imports.
-pub fn watch() -> Option<()> {
+pub fn redirect_imports<H: Host>() -> Option<()> {
     let find = |name| Some(sys::global_symbol(name) as usize).filter(|&address| address != 0);
     let file = Elf::own()?;
     for function in Function::ALL {
@@ -44,16 +42,8 @@ pub fn watch() -> Option<()> {
         let &(_, function) = reals.iter().chain(&other_name).find(|&&(real, _)| real == old)?;
         // std always imports this one.
         is_found |= function == Function::Munmap;
-        Some(stand_in(function))
+        Some(stand_in::<H>(function))
     });
     WATCHES_MAPPINGS.store(is_found, Relaxed);
     outcome
-}
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static END: extern "C" fn() = end;
-
-extern "C" fn end() {
-    report_touches::<Library>(Library::thread());
 }
