@@ -30,6 +30,7 @@ pub fn stand_in<H: Heap>(next: &mut Next) -> Allocator {
     next.valloc = Some(valloc::<H>);
     next.pvalloc = Some(pvalloc::<H>);
     next.usable_size = Some(usable_size::<H>);
+    next.can_measure_blocks = true;
     let allocator = Allocator {
         malloc: malloc::<H>,
         calloc: calloc::<H>,

@@ -27,6 +27,10 @@ fn asked_for() -> Option<Mode> {
     [Mode::Inspect, Mode::Guard].into_iter().find(|&mode| mode as u64 == word)
 }
 
+pub fn is_guard_asked_for() -> bool {
+    asked_for() == Some(Mode::Guard)
+}
+
 /// Installs the mode that was asked for, and returns the functions to pass calls on to. Call it once.
 pub fn choose(mut next: Next) -> Next {
     let installed = asked_for().filter(|mode| match mode {

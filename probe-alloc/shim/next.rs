@@ -30,6 +30,7 @@ macro_rules! stand_ins {
 pub(crate) use stand_ins;
 
 /// The allocation functions that glibc also exports with the prefix `__libc_`.
+#[derive(Clone, Copy)]
 pub struct Allocator {
     pub malloc: unsafe extern "C" fn(usize) -> Pointer,
     pub calloc: unsafe extern "C" fn(usize, usize) -> Pointer,
@@ -38,6 +39,7 @@ pub struct Allocator {
     pub memalign: unsafe extern "C" fn(usize, usize) -> Pointer,
 }
 
+#[derive(Clone, Copy)]
 pub struct Next {
     pub allocator: Allocator,
     /// libc's own allocator, if another one comes between it and the shim.
@@ -49,6 +51,10 @@ pub struct Next {
     pub usable_size: Option<unsafe extern "C" fn(Pointer) -> usize>,
     /// Whether `usable_size` comes from the same library as `malloc`, and so can be trusted with its blocks.
     pub can_measure_blocks: bool,
+    /// The allocator is a library that takes and gives the same blocks at other functions too.
+    pub has_other_entries: bool,
+    /// The allocation functions lead through slots, which see what a global allocator asks of them.
+    pub passes_through_slots: bool,
     pub pthread_create: Option<unsafe extern "C" fn(Pointer, Pointer, ThreadStart, Pointer) -> c_int>,
     pub dlclose: Option<unsafe extern "C" fn(Pointer) -> c_int>,
     pub dlmopen: Option<unsafe extern "C" fn(c_long, Text, c_int) -> Pointer>,
@@ -114,6 +120,8 @@ impl Next {
             dlmopen: find(c"dlmopen"),
             execve: find(c"execve"),
             can_measure_blocks: false,
+            has_other_entries: false,
+            passes_through_slots: false,
             execvpe: find(c"execvpe"),
             execveat: find(c"execveat"),
             fexecve: find(c"fexecve"),

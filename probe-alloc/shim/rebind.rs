@@ -4,9 +4,9 @@
 //! `RTLD_DEEPBIND`, or `dlsym` on libc's own handle, would still find libc's `malloc`. So this
 //! process's copy of libc's symbol table is given the shim's addresses.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_int};
 
-use crate::next::{ALLOCATOR_NAMES, LIBC_NAMES, Next};
+use crate::next::{ALLOCATOR_NAMES, LIBC_NAMES, Next, Pointer};
 use crate::pages::{PROT_EXEC, PROT_READ, PROT_READ_WRITE, protect};
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::imports::dynamic_value;
@@ -23,7 +23,7 @@ pub struct Symbol {
     info_and_visibility: u16,
     section: u16,
     value: u64,
-    size: u64,
+    pub size: u64,
 }
 
 impl Symbol {
@@ -31,6 +31,30 @@ impl Symbol {
         const SHN_UNDEF: u16 = 0;
         self.section == SHN_UNDEF
     }
+}
+
+/// A `Dl_info`.
+#[repr(C)]
+pub struct SymbolInfo {
+    pub file_name: *const c_char,
+    rest: [usize; 3],
+}
+
+/// The file that holds `address`, and its symbol if it has one.
+pub fn locate(address: Pointer) -> (SymbolInfo, Option<&'static Symbol>) {
+    unsafe extern "C" {
+        fn dladdr1(
+            address: Pointer,
+            info: *mut SymbolInfo,
+            symbol: *mut Option<&Symbol>,
+            flags: c_int,
+        ) -> c_int;
+    }
+    const RTLD_DL_SYMENT: c_int = 1;
+    let (mut info, mut symbol) = (SymbolInfo { file_name: c"".as_ptr(), rest: [0; 3] }, None);
+    // SAFETY: both outputs are writable and of the right layout.
+    unsafe { dladdr1(address, &raw mut info, &raw mut symbol, RTLD_DL_SYMENT) };
+    (info, symbol)
 }
 
 /// A loaded file's dynamic symbols.
@@ -80,6 +104,21 @@ impl Symbols {
                 }
             }
         }
+    }
+}
+
+/// Whether a loaded library imports a symbol whose name `is_wanted`. `None` if its tables cannot be read.
+pub fn imports_any(library: Elf, is_wanted: impl Fn(&[u8]) -> bool) -> Option<bool> {
+    let symbols = Symbols::of(library)?;
+    // SAFETY: the hash table's second word is the index of the first symbol that it lists. All imports come
+    // before that one, and each has a name in the table of strings.
+    unsafe {
+        let imports = std::slice::from_raw_parts(symbols.table, symbols.gnu_hash.add(1).read() as usize);
+        Some(
+            imports
+                .iter()
+                .any(|it| is_wanted(CStr::from_ptr(symbols.names.add(it.name as usize)).to_bytes())),
+        )
     }
 }
 

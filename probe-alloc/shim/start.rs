@@ -1,11 +1,12 @@
 //! Setting the shim up: once, at the first call that needs it, before the program has threads.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::CStr;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::next::{Next, Pointer};
+use crate::rebind::locate;
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::{modules, sys};
 use crate::recorder::wire::description::Hook;
@@ -22,17 +23,15 @@ struct RealFunctions {
 /// Only the call that sets `HAS_BEGUN` writes `FOUND`, so nothing ever waits for it.
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 static FOUND: OnceLock<RealFunctions> = OnceLock::new();
-
-#[inline(always)]
-fn found() -> Option<&'static RealFunctions> {
-    FOUND.get().or_else(set_up)
-}
+/// Null at first, then the functions in `FOUND`, and later perhaps those that [`pass_through_slots`] makes.
+static NEXT: AtomicPtr<Next> = AtomicPtr::new(std::ptr::null_mut());
 
 /// The functions that the shim passes calls on to. `None` while they are being looked up, since `dlsym`
 /// itself may allocate.
 #[inline(always)]
 pub fn next() -> Option<&'static Next> {
-    Some(&found()?.next)
+    // SAFETY: the pointer is null or points into a static that no longer changes.
+    unsafe { NEXT.load(Acquire).as_ref() }.or_else(set_up)
 }
 
 /// Like [`next`], without the check.
@@ -41,23 +40,39 @@ pub fn next() -> Option<&'static Next> {
 /// [`next`] must have returned `Some` before.
 #[inline(always)]
 pub unsafe fn found_next() -> &'static Next {
-    // SAFETY: `next` has returned `Some`, so `FOUND` is set.
-    unsafe { &FOUND.get().unwrap_unchecked().next }
+    // SAFETY: `next` has returned `Some`, so `NEXT` points into a static that no longer changes.
+    unsafe { &*NEXT.load(Acquire) }
+}
+
+fn publish(next: &'static Next) {
+    NEXT.store(std::ptr::from_ref(next).cast_mut(), Release);
+}
+
+/// Has `add_slots` change the functions, unless they lead through slots already. A library with a global
+/// allocator needs that, and may be loaded while other threads are using the present ones.
+fn pass_through_slots(add_slots: &dyn Fn(&mut Next) -> Option<()>) -> Option<()> {
+    static WITH_SLOTS: OnceLock<Next> = OnceLock::new();
+    let mut next = *next()?;
+    if !next.passes_through_slots {
+        add_slots(&mut next)?;
+        publish(WITH_SLOTS.get_or_init(|| next));
+    }
+    Some(())
 }
 
 /// The path that the shim was loaded by.
 pub fn own_path() -> Option<&'static CStr> {
-    Some(found()?.own_path)
+    next().and(FOUND.get()).map(|found| found.own_path)
 }
 
 #[cold]
-fn set_up() -> Option<&'static RealFunctions> {
+fn set_up() -> Option<&'static Next> {
     if HAS_BEGUN.swap(true, Relaxed) {
         return None;
     }
     let thread = tls::thread();
     let (found, escapes, watched) = thread.muted(find_and_bind)?;
-    let found = FOUND.get_or_init(|| found);
+    publish(&FOUND.get_or_init(|| found).next);
     let watches_mappings = mappings::watch();
     // SAFETY: `HAS_BEGUN` lets this run once, and `pthread_create` comes here before it starts a thread.
     if unsafe { builtin::start(thread, environment::own(ENVIRONMENT)) } {
@@ -70,24 +85,28 @@ fn set_up() -> Option<&'static RealFunctions> {
         }
         mode::started(watched.layouts);
     }
-    watched.facts.into_iter().flatten().for_each(patch::report_watch);
-    Some(found)
+    watched.report();
+    patch::libraries::watch_loaded(pass_through_slots);
+    next()
 }
 
 /// Also returns whether code that is bound to libc directly can escape the shim, and what was patched.
 fn find_and_bind() -> Option<(RealFunctions, bool, patch::Watched)> {
     modules::run_as_shim();
     modules::use_loader();
-    let next = Next::find()?;
+    let mut next = Next::find()?;
     let is_linked = modules::is_in_executable();
     let is_ours = is_linked || stands_in_for_malloc()?;
     let is_libc_reachable = !is_linked && is_ours && next.bypassed_libc.is_none();
     let escapes = is_libc_reachable && rebind::redirect_libc_symbols(&next).is_none();
-    let mut next = if is_ours && !is_linked { mode::choose(next) } else { next };
     sample::read_settings(environment::own(ENVIRONMENT));
     next.can_measure_blocks = next.usable_size.is_some_and(|usable_size| {
         locate(usable_size as Pointer).0.file_name == locate(next.allocator.malloc as Pointer).0.file_name
     });
+    if is_ours && !is_linked {
+        patch::libraries::watch_provider(&mut next, mode::is_guard_asked_for);
+        next = mode::choose(next);
+    }
     let watched = patch::install(&mut next, mode::layouts_handler());
     host::set_hook(if is_ours || watched.has_malloc { Hook::Malloc } else { Hook::Bypassed });
     // SAFETY: `dladdr1` gives the loader's own C string, which lasts while the shim is loaded.
@@ -99,30 +118,6 @@ fn find_and_bind() -> Option<(RealFunctions, bool, patch::Watched)> {
 fn stands_in_for_malloc() -> Option<bool> {
     let in_use = sys::global_symbol(c"malloc");
     Some(Elf::own()?.segment_at(in_use as u64).is_some() || is_import_stub(in_use))
-}
-
-/// A `Dl_info`.
-#[repr(C)]
-struct SymbolInfo {
-    file_name: *const c_char,
-    rest: [usize; 3],
-}
-
-/// The file that holds `address`, and its symbol if it has one.
-fn locate(address: Pointer) -> (SymbolInfo, Option<&'static rebind::Symbol>) {
-    unsafe extern "C" {
-        fn dladdr1(
-            address: Pointer,
-            info: *mut SymbolInfo,
-            symbol: *mut Option<&rebind::Symbol>,
-            flags: c_int,
-        ) -> c_int;
-    }
-    const RTLD_DL_SYMENT: c_int = 1;
-    let (mut info, mut symbol) = (SymbolInfo { file_name: c"".as_ptr(), rest: [0; 3] }, None);
-    // SAFETY: both outputs are writable and of the right layout.
-    unsafe { dladdr1(address, &raw mut info, &raw mut symbol, RTLD_DL_SYMENT) };
-    (info, symbol)
 }
 
 /// An executable that is not position-independent lists a stub of its own for a function whose

@@ -19,6 +19,8 @@ pub enum NoteKind {
     UncertainName,
     /// The entry is a doctest that only had to be compiled.
     OnlyCompiled,
+    /// The figures lack some calls to an allocator.
+    UnseenCalls,
     /// Nothing depends on the note. A kind that a later release has added reads as this one.
     #[serde(other)]
     Remark,

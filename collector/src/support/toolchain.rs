@@ -183,7 +183,7 @@ pub mod allocator {
     pub const IN_C: [InC; 5] = [
         InC {
             name: "jemalloc",
-            functions: &["sdallocx", "dallocx"],
+            functions: &["sdallocx", "dallocx", "mallocx"],
             text: "<jemalloc>: ",
             crates: &["tikv_jemallocator", "jemallocator"],
         },
@@ -209,6 +209,12 @@ pub mod allocator {
         ("__msan_init", "MemorySanitizer"),
         ("__lsan_init", "LeakSanitizer"),
     ];
+
+    /// Whether the library with this file name holds an allocator that it does not use by default. Python has
+    /// held mimalloc since 3.13.
+    pub fn is_idle_in(library: &str) -> bool {
+        library.starts_with("libpython")
+    }
 
     pub fn is_entry(function: &str) -> bool {
         let name = function.trim_start_matches("__rustc::");

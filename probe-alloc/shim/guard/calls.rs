@@ -1,21 +1,39 @@
 //! `malloc` and its relatives under `--guard`.
 
 use std::num::NonZeroU64;
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::block::{Block, MAX_SIZE, State};
 use super::report::{address, send_with_stack};
-use super::{history, layouts, protect, quarantine, sweep, table};
+use super::{history, layouts, protect, quarantine, shared, sweep, table};
 use crate::heap::{self, Heap, USUAL_ALIGNMENT};
 use crate::next::{Allocator, Next, Pointer};
+use crate::patch::{self, Call};
 use crate::recorder::wire::guard::{GuardReport, ZONE_BYTES};
 
 static REAL: OnceLock<Allocator> = OnceLock::new();
+static REAL_USABLE_SIZE: OnceLock<Option<unsafe extern "C" fn(Pointer) -> usize>> = OnceLock::new();
 
 pub fn install(next: &mut Next) {
+    REAL_USABLE_SIZE.get_or_init(|| next.usable_size);
     REAL.get_or_init(|| heap::stand_in::<Guarded>(next));
+    patch::divert(serve_other_entry);
+}
+
+/// # Safety
+/// The call must be one to the library that provides `malloc`, and must not have been made yet.
+unsafe fn serve_other_entry(call: Call) -> Option<usize> {
+    // SAFETY: the guarded block has `size` bytes, and `calloc` gives a block of that library with as many.
+    // It is zeroed, since a call that zeroes the new part of a block starts at the end of the old one's room.
+    unsafe {
+        shared::serve::<Guarded>(call, |size| {
+            let copy = NonNull::new((REAL.get()?.calloc)(1, size))?;
+            copy.cast::<u8>().as_ptr().copy_from_nonoverlapping(call.block as *const u8, size);
+            Some(copy.as_ptr() as usize)
+        })
+    }
 }
 
 struct Guarded;
@@ -138,6 +156,10 @@ impl Heap for Guarded {
 
     /// The block always moves, so that a write through the old pointer is caught.
     unsafe fn resize(old: Pointer, size: usize) -> Pointer {
+        if let Some(real) = REAL.get().filter(|_| shared::is_unguarded(old)) {
+            // SAFETY: the program has this block from the real allocator, by another of its entry points.
+            return unsafe { (real.realloc)(old, size) };
+        }
         let Some(new) = new_block(size, USUAL_ALIGNMENT, false) else { return null_mut() };
         let kept = Block::live_at(old as usize).map_or(0, |old| old.size.min(size));
         // SAFETY: both blocks are live, and have that many bytes.
@@ -148,10 +170,18 @@ impl Heap for Guarded {
 
     #[inline(always)]
     unsafe fn free(pointer: Pointer) {
-        free_block(pointer as usize);
+        match shared::is_unguarded(pointer).then(|| REAL.get()).flatten() {
+            // SAFETY: the program has this block from the real allocator, by another of its entry points.
+            Some(real) => unsafe { (real.free)(pointer) },
+            None => free_block(pointer as usize),
+        }
     }
 
     unsafe fn usable_size(pointer: Pointer) -> usize {
+        if let Some(&Some(real)) = REAL_USABLE_SIZE.get().filter(|_| shared::is_unguarded(pointer)) {
+            // SAFETY: the program has this block from the real allocator, by another of its entry points.
+            return unsafe { real(pointer) };
+        }
         Block::live_at(pointer as usize).map_or(0, |block| block.size)
     }
 }

@@ -73,7 +73,7 @@ pub unsafe extern "C" fn handle(a: usize, b: usize, c: usize, d: usize, e: usize
     // interrupts another, nothing is left to do afterwards, so it can be a tail call that leaves no frame.
     let Waiting { asked, returned } = waiting();
     let is_usual = IS_DEFAULT.load(Relaxed) && asked.get()[0] | returned.get()[0] == 0;
-    match patch.shape {
+    match patch.entry.shape {
         Shape::Free if is_usual && a != 0 => returned.set([a, b, c]),
         Shape::Alloc(_) if is_usual => asked.set([a, b]),
         // SAFETY: the arguments are valid for the patched function.
@@ -92,7 +92,7 @@ unsafe extern "C" fn handle_any(a: usize, b: usize, c: usize, d: usize, e: usize
     if tls::thread().is_muted.get() {
         return pass_on();
     }
-    let (old, asked) = match patch.shape {
+    let (old, asked) = match patch.entry.shape {
         Shape::Free => (Some(a), None),
         Shape::Realloc(_) => (Some(a), Some([d, c])),
         _ => (None, Some([a, b])),

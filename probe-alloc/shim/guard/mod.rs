@@ -4,6 +4,7 @@
 //! and waits in `quarantine` once it is freed. `sweep` checks all blocks: at intervals, at the exit, and when
 //! one of the `signals` ends the program. `layouts` learns the layouts that Rust's allocator is given,
 //! `history` keeps the stacks of recent frees, and `protect` puts chosen blocks against a read-only page.
+//! `shared` serves the other entry points of a library that provides `malloc`.
 
 mod block;
 mod calls;
@@ -12,6 +13,7 @@ mod layouts;
 mod protect;
 mod quarantine;
 mod report;
+mod shared;
 mod signals;
 mod sweep;
 mod table;

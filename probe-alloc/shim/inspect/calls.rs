@@ -16,7 +16,7 @@ static LIBC: OnceLock<Libc> = OnceLock::new();
 /// Puts these functions in the place of libc's. `None` if the allocator is another, whose own
 /// records the collector would take for the program's pointers.
 pub fn install(next: &mut Next) -> Option<()> {
-    let usable_size = next.usable_size.filter(|_| next.bypassed_libc.is_none())?;
+    let usable_size = next.usable_size.filter(|_| next.bypassed_libc.is_none() && !next.has_other_entries)?;
     LIBC.get_or_init(|| Libc { allocator: heap::stand_in::<Inspected>(next), usable_size });
     Some(())
 }

@@ -31,6 +31,11 @@ pub fn stub(patch: usize) -> [u8; STUB_BYTES] {
     bytes(&[0x5800_0085, 0xf940_00b0, 0xd61f_0200, NOP, patch as u32, (patch >> 32) as u32])
 }
 
+/// `ldr x17, .+16; ldr x16, [x17]; fmov d0, x17; br x16`, and `patch`.
+pub fn general_stub(patch: usize) -> [u8; STUB_BYTES] {
+    bytes(&[0x5800_0091, 0xf940_0230, 0x9e67_0220, 0xd61f_0200, patch as u32, (patch >> 32) as u32])
+}
+
 /// Has the processor fetch code that was just written.
 pub fn flush(start: usize, length: usize) {
     /// The smallest cache line.

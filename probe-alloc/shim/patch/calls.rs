@@ -1,17 +1,21 @@
 //! What happens around a call to a patched function.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use super::file::PatchedFile;
+use super::names::{Entry, Shape};
 use super::sizes;
 use crate::host::Shim;
 use crate::recorder::calls::{self, Listeners};
-use crate::recorder::wire::description::{Hook, Note, Watch};
-use crate::recorder::{builtin, probes, process};
+use crate::recorder::process;
+use crate::recorder::wire::description::{Hook, Watch};
 use crate::tls;
 
+/// The block that a call has allocated, or 0, and its size.
+pub type Outcome = (usize, usize);
 type Arguments = [usize; 5];
 /// A type for any allocator function. Arguments that a function does not take are in registers that it
 /// ignores.
@@ -20,23 +24,6 @@ pub type Real = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> usize
 /// A function that a slot can jump to. It gets the call's arguments, and the slot's patch as a sixth.
 pub type Handler = unsafe extern "C" fn(usize, usize, usize, usize, usize, &Patch) -> usize;
 
-/// What a function does. A number says which argument is the size. An old block is always the first.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
-    Alloc(u8),
-    /// Like `calloc`.
-    AllocArray,
-    /// The size is in words.
-    AllocWords,
-    /// Like `strdup`.
-    AllocText,
-    PosixMemalign,
-    Realloc(u8),
-    /// Like `reallocarray`.
-    ReallocArray,
-    Free,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
     /// Rust's global allocator.
@@ -44,13 +31,18 @@ pub enum Level {
     /// Rust's global allocator after link-time optimisation, which may have dropped arguments. Only
     /// allocations are watched here, for their sizes, which some crates round before they pass them on.
     RustSizes,
-    /// A C allocator in the executable.
+    /// An `operator new` or `operator delete` that the program has written. Like Rust's allocator, it may be
+    /// inlined, and may pass its calls on.
+    Cpp,
+    /// A C allocator in the executable or in a library.
     C,
     /// A function that the shim's `malloc` passes its calls on to. They are recorded in that `malloc`, not
     /// here.
     Libc,
     /// Like `Libc`, where the function may call the C allocator or the shim, which must not count it again.
     LibcOrC,
+    /// Like `LibcOrC`, where no outer allocator has to be checked. The call is only [muted](handle_muted).
+    Muted,
 }
 
 /// What a slot does with a call. Threads that a library's constructor has started may be using it when a
@@ -62,8 +54,13 @@ pub struct Patch {
     /// The [`Handler`] to which one that was put in front passes the call: [`handle`], or the real function.
     pub behind: AtomicUsize,
     pub real: Real,
-    pub shape: Shape,
+    pub entry: Entry,
     pub level: Level,
+    /// The function that jumps to the slot, or 0.
+    pub function: usize,
+    pub file: &'static PatchedFile,
+    /// The function has been reported to serve calls itself.
+    pub has_kept_calls: AtomicBool,
 }
 
 impl Patch {
@@ -74,38 +71,38 @@ impl Patch {
     }
 }
 
-/// This thread's latest calls to a C allocator or to libc's, from within Rust's. Zeros mean none.
+/// This thread's latest calls to a C allocator or to libc's, from within an outer one: Rust's, or the
+/// program's `operator new`. Zeros mean none.
 struct InnerCalls {
-    allocated: Cell<(usize, usize)>,
+    allocated: Cell<Outcome>,
     freed: Cell<usize>,
-    /// The thread is muted only because it is inside Rust's global allocator.
-    is_in_rust: Cell<bool>,
+    /// The thread is muted only because it is inside such an outer allocator.
+    is_in_outer: Cell<bool>,
 }
 
 tls::zeroed_thread_local!(fn inner_calls() -> InnerCalls, "alloc_flame_below");
 
-/// Tells the builtin recorder and the probes what is, or is not, being watched.
-#[cold]
-pub fn report_watch(fact: Watch) {
-    builtin::note(tls::thread(), Note::Watch, &[fact as u8]);
-    probes::note(tls::thread(), Note::Watch, &[fact as u8]);
+/// Runs `call`, and returns the block that it last had a watched function allocate, if it did.
+pub fn with_inner_outcome<T>(call: impl FnOnce() -> T) -> (T, Outcome) {
+    inner_calls().allocated.take();
+    (call(), inner_calls().allocated.get())
 }
 
 impl Shape {
-    /// Returns the block that the call frees, or 0, and the size that it asks for.
+    /// Returns the block that the call frees, or 0, and the size that it asks for. Like [`Self::outcome`],
+    /// it knows only the [common](Entry::is_common) shapes.
     #[inline(always)]
-    fn request(self, arguments: Arguments) -> (usize, usize) {
+    pub fn request(self, arguments: Arguments) -> (usize, usize) {
         let argument = |index: u8| arguments.get(usize::from(index)).copied().unwrap_or(0);
         let [first, second, third, ..] = arguments;
         match self {
             Self::Alloc(size) => (0, argument(size)),
             Self::AllocArray => (0, first.saturating_mul(second)),
             Self::AllocWords => (0, first.saturating_mul(size_of::<usize>())),
-            Self::AllocText => (0, 0),
             Self::PosixMemalign => (0, third),
             Self::Realloc(size) => (first, argument(size)),
-            Self::ReallocArray => (first, second.saturating_mul(third)),
             Self::Free => (first, 0),
+            _ => (0, 0),
         }
     }
 
@@ -114,15 +111,13 @@ impl Shape {
     /// # Safety
     /// A function of this shape has just returned `result`.
     #[inline(always)]
-    unsafe fn outcome(self, first_argument: usize, size: usize, result: usize) -> (usize, usize) {
-        // SAFETY: after a success, `posix_memalign` has written to its first argument and `strdup` returns a
-        // C string.
+    pub unsafe fn outcome(self, first_argument: usize, size: usize, result: usize) -> Outcome {
+        // SAFETY: after a success, `posix_memalign` has written to its first argument.
         unsafe {
             match self {
                 Self::Free => (0, 0),
                 Self::PosixMemalign if result as c_int != 0 => (0, size),
                 Self::PosixMemalign => (*(first_argument as *const usize), size),
-                Self::AllocText if result != 0 => (result, CStr::from_ptr(result as _).count_bytes() + 1),
                 _ => (result, size),
             }
         }
@@ -132,27 +127,72 @@ impl Shape {
 /// Checks that the global allocator has passed this call on, and returns the size to record.
 /// If it has not, then calls to a copy that was inlined would go unseen.
 #[inline(always)]
-fn compare_with_inner_call(level: Level, old: usize, pointer: usize, size: usize) -> usize {
+fn compare_with_inner_call(patch: &Patch, old: usize, pointer: usize, size: usize) -> usize {
     /// The largest alignment that a crate gets by rounding a size up.
     const ROUNDING: usize = 16;
-    static HAS_TOLD: AtomicBool = AtomicBool::new(false);
     let (given, asked) = inner_calls().allocated.get();
     let is_same_size = asked.wrapping_sub(size) < ROUNDING;
-    if level == Level::RustSizes && given == pointer && !is_same_size {
+    if patch.level == Level::RustSizes && given == pointer && !is_same_size {
         return asked;
     }
     let has_failed = pointer == 0 && size != 0;
     let is_passed_on =
         (pointer == 0 || given == pointer && is_same_size) && (old == 0 || inner_calls().freed.get() == old);
-    if !is_passed_on && !has_failed && !HAS_TOLD.load(Relaxed) {
-        HAS_TOLD.store(true, Relaxed);
-        report_watch(Watch::KeepsCalls);
+    if !is_passed_on && !has_failed && !patch.has_kept_calls.load(Relaxed) {
+        patch.has_kept_calls.store(true, Relaxed);
+        patch.file.report(if patch.level == Level::Cpp { Watch::NewKeepsCalls } else { Watch::KeepsCalls });
     }
     size
 }
 
-/// Calls the real function and reports the call. The thread is muted meanwhile, so that nothing which the
-/// real function calls is counted again.
+/// The personality routine of the handlers, which the unwinder calls as an exception passes through one.
+/// `operator new` throws when it has no memory, and the thread must not stay muted after that.
+pub extern "C" fn unwinding(_version: c_int, actions: c_int, _class: u64, _: usize, _: usize) -> c_int {
+    const UA_CLEANUP_PHASE: c_int = 2;
+    const URC_CONTINUE_UNWIND: c_int = 8;
+    if actions & UA_CLEANUP_PHASE != 0 {
+        tls::thread().is_muted.set(false);
+        inner_calls().is_in_outer.set(false);
+    }
+    URC_CONTINUE_UNWIND
+}
+
+/// Makes [`unwinding`] the personality routine of the function that it is used in. The shim is built to abort
+/// on a panic, so a value with `Drop` would not be dropped.
+macro_rules! unmute_when_unwound {
+    () => {
+        // SAFETY: this adds no instruction. 0x1b says that the address is stored as a 32-bit offset.
+        unsafe {
+            std::arch::asm!(
+                ".cfi_personality 0x1b, {}",
+                sym $crate::patch::calls::unwinding,
+                options(nomem, nostack, preserves_flags),
+            )
+        }
+    };
+}
+pub(super) use unmute_when_unwound;
+
+/// Calls a function whose caller records the call, so that no patched function counts it again.
+///
+/// # Safety
+/// The arguments must be valid for `patch.real`.
+pub unsafe extern "C" fn handle_muted(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    patch: &Patch,
+) -> usize {
+    let is_muted = tls::thread().is_muted.replace(true);
+    // SAFETY: the arguments are valid for the real function.
+    let result = unsafe { (patch.real)(a, b, c, d, e) };
+    tls::thread().is_muted.set(is_muted);
+    result
+}
+
+/// Handles a call to a function of a [common](Entry::is_common) shape.
 ///
 /// # Safety
 /// The arguments must be valid for `patch.real`.
@@ -164,43 +204,57 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
     e: usize,
     patch: &Patch,
 ) -> usize {
+    unmute_when_unwound!();
+    let request @ (_, size) = patch.entry.shape.request([a, b, c, d, e]);
+    // SAFETY: the arguments are valid for the real function, and `outcome` gets what that has just returned.
+    watch::<SAMPLES>(patch, request, b, |_| unsafe {
+        let result = (patch.real)(a, b, c, d, e);
+        (result, patch.entry.shape.outcome(a, size, result))
+    })
+}
+
+/// Reports a call that frees `old`, unless that is 0, and asks for `size` bytes. Only Rust's allocator is told
+/// `old_size`. `make` makes the call, and is told whether it comes from the program and not from a C allocator.
+/// The thread is muted meanwhile, so that nothing which the real function calls is counted again.
+#[inline(always)]
+pub fn watch<const SAMPLES: bool>(
+    patch: &Patch,
+    (old, size): (usize, usize),
+    old_size: usize,
+    make: impl FnOnce(bool) -> (usize, Outcome),
+) -> usize {
     let thread = tls::thread();
     let is_nested = thread.is_muted.get();
     let is_libc = matches!(patch.level, Level::Libc | Level::LibcOrC);
     let records = !is_nested && !is_libc && process::is_hooked_at(Hook::Malloc);
-    let is_rust = matches!(patch.level, Level::Rust | Level::RustSizes);
-    let (old, size) = patch.shape.request([a, b, c, d, e]);
+    let is_outer = matches!(patch.level, Level::Rust | Level::RustSizes | Level::Cpp);
     // A reallocation to nothing is a free. Some allocators then hand out an empty block.
     let reallocates = old != 0 && size != 0;
 
     let to = Listeners { every_call: !SAMPLES, sampler: SAMPLES, is_measured: false };
     let mut reallocation = None;
     if records && reallocates {
-        let old_size = || if patch.level == Level::Rust { b } else { sizes::guess(old) };
+        let old_size = || if patch.level == Level::Rust { old_size } else { sizes::guess(old) };
         reallocation = Some(calls::reallocating::<Shim>(to, old, 0, old_size));
     } else if records && old != 0 {
         calls::freeing::<Shim>(to, old, 0);
     }
-    if records && is_rust {
+    if records && is_outer {
         inner_calls().allocated.take();
         inner_calls().freed.take();
     }
 
-    let is_in_rust = inner_calls().is_in_rust.replace(records && is_rust);
+    let is_in_outer = inner_calls().is_in_outer.replace(records && is_outer);
     // A mode's allocator lies beneath libc's slots and sends reports of its own, so it must run unmuted.
-    let is_open = patch.level == Level::Libc && (is_in_rust || !is_nested);
+    let is_open = patch.level == Level::Libc && (is_in_outer || !is_nested);
     thread.is_muted.set(!is_open);
-    // SAFETY: the arguments are valid for the real function, and `outcome` gets what that has just returned.
-    let (result, (pointer, mut size)) = unsafe {
-        let result = (patch.real)(a, b, c, d, e);
-        (result, patch.shape.outcome(a, size, result))
-    };
+    let (result, (pointer, mut size)) = make(is_in_outer || !is_nested);
     thread.is_muted.set(is_nested);
-    inner_calls().is_in_rust.set(is_in_rust);
+    inner_calls().is_in_outer.set(is_in_outer);
 
-    if is_rust && records {
-        size = compare_with_inner_call(patch.level, old, pointer, size);
-    } else if !is_rust && is_nested {
+    if is_outer && records {
+        size = compare_with_inner_call(patch, old, pointer, size);
+    } else if !is_outer && is_nested {
         inner_calls().allocated.update(|earlier| if pointer == 0 { earlier } else { (pointer, size) });
         inner_calls().freed.update(|earlier| if old == 0 { earlier } else { old });
     }

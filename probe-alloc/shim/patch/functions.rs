@@ -1,12 +1,16 @@
-//! Recognises the functions of known allocators by their names.
+//! Finds the functions of known allocators among a file's symbols.
+
+use std::mem::MaybeUninit;
 
 use super::calls::Level;
-use super::calls::Shape::{self, *};
-use super::symbols::Symbol;
+use super::file::{Loaded, PatchedFile, VisitBlocks};
+use super::names::Shape::*;
+use super::names::{self, Entry, Owner};
+use super::symbols::{self, Symbol};
 use crate::recorder::os::modules;
 
-/// This is more than any known allocator has. If a program has still more, none of them is watched.
-pub const MAX_C_FUNCTIONS: usize = 96;
+/// This is more than all known allocators have together. If a file has still more, none of them is watched.
+pub const MAX_C_FUNCTIONS: usize = 320;
 /// No name that this module knows is longer than this.
 const MAX_NAME_BYTES: usize = 80;
 
@@ -14,12 +18,9 @@ const MAX_NAME_BYTES: usize = 80;
 pub struct Function {
     pub address: usize,
     pub size: usize,
-    pub shape: Shape,
-    /// It is called `malloc`, with no prefix.
-    pub is_malloc: bool,
-    is_internal: bool,
-    /// libc has a function of this name, so it does not show which allocator this is.
-    is_standard: bool,
+    pub entry: Entry,
+    /// The compiler may have known all its callers, and so have dropped arguments.
+    pub is_internal: bool,
 }
 
 pub struct AllocatorFunctions {
@@ -29,94 +30,20 @@ pub struct AllocatorFunctions {
     has_default: bool,
     /// Rust before 1.71 has a `#[global_allocator]` behind functions of another name.
     has_old_style_custom: bool,
+    /// An empty function of std is there, which link-time optimisation would have removed.
+    has_empty_marker: bool,
+    /// C++'s own library is linked in, whose `operator new` only calls `malloc`.
+    has_cpp_library: bool,
     /// musl is linked in, whose `calloc` and others call `malloc` by that name.
     pub has_musl: bool,
-    c: [Option<Function>; MAX_C_FUNCTIONS],
+    /// A function is called `malloc`, with no prefix.
+    pub has_malloc: bool,
+    /// All functions in `c` belong to one allocator that can be watched.
+    is_c_allocator: bool,
+    visit_blocks: Option<VisitBlocks>,
+    /// The first `c_count` are set. Most programs have none, and should not pay for filling the rest.
+    c: [MaybeUninit<Function>; MAX_C_FUNCTIONS],
     c_count: usize,
-}
-
-impl Default for AllocatorFunctions {
-    fn default() -> Self {
-        Self {
-            rust: [None; 4],
-            has_default: false,
-            has_old_style_custom: false,
-            has_musl: false,
-            c: [None; _],
-            c_count: 0,
-        }
-    }
-}
-
-/// The functions of libc, of C++ and of common extensions.
-fn standard(name: &[u8]) -> Option<Shape> {
-    Some(match name {
-        b"malloc" | b"valloc" | b"pvalloc" => Alloc(0),
-        b"memalign" | b"aligned_alloc" => Alloc(1),
-        b"calloc" => AllocArray,
-        b"posix_memalign" => PosixMemalign,
-        b"realloc" | b"reallocf" => Realloc(1),
-        b"reallocarray" => ReallocArray,
-        b"strdup" | b"strndup" => AllocText,
-        b"free" | b"cfree" | b"free_sized" | b"free_aligned_sized" => Free,
-        _ => None?,
-    })
-}
-
-/// `operator new` and `operator delete`, but not their placement forms.
-fn of_cpp(name: &[u8]) -> Option<Shape> {
-    match name {
-        [b'n', b'w' | b'a', b'm', rest @ ..] if rest != b"Pv" => Some(Alloc(0)),
-        [b'd', b'l' | b'a', b'P', b'v', rest @ ..] if rest != b"S_" => Some(Free),
-        _ => None,
-    }
-}
-
-fn of_jemalloc(name: &[u8]) -> Option<Shape> {
-    Some(match name {
-        b"mallocx" => Alloc(0),
-        b"rallocx" => Realloc(1),
-        b"dallocx" | b"sdallocx" => Free,
-        _ => None?,
-    })
-}
-
-fn of_mimalloc(name: &[u8]) -> Option<Shape> {
-    // These forms differ only in further arguments.
-    let suffixes: [&[u8]; 6] = [b"_nothrow", b"_nonnull", b"_local", b"_at", b"_aligned", b"_small"];
-    let base = suffixes.iter().fold(name, |name, suffix| name.strip_suffix(*suffix).unwrap_or(name));
-    Some(match base {
-        b"zalloc" | b"new" | b"umalloc" | b"uzalloc" => Alloc(0),
-        b"wmalloc" | b"wzalloc" => AllocWords,
-        b"mallocn" | b"new_n" | b"ucalloc" => AllocArray,
-        b"urealloc" | b"new_realloc" => Realloc(1),
-        b"reallocn" | b"new_reallocn" => ReallocArray,
-        b"ufree" | b"free_size" => Free,
-        _ => standard(base)?,
-    })
-}
-
-fn of_snmalloc(name: &[u8]) -> Option<Shape> {
-    Some(match name {
-        b"rust_alloc" | b"rust_alloc_zeroed" => Alloc(1),
-        b"rust_realloc" => Realloc(3),
-        b"rust_dealloc" => Free,
-        _ => standard(name)?,
-    })
-}
-
-/// A function that only jemalloc, mimalloc or snmalloc has.
-fn of_c_allocator(name: &[u8]) -> Option<Shape> {
-    if let Some(rest) = name.strip_prefix(b"_rjem_").or(name.strip_prefix(b"je_")) {
-        // Redis adds forms whose further arguments return the usable size.
-        of_jemalloc(rest).or(standard(rest.strip_suffix(b"_with_usize").unwrap_or(rest)))
-    } else if let Some(rest) = name.strip_prefix(b"mi_") {
-        of_mimalloc(rest)
-    } else if let Some(rest) = name.strip_prefix(b"sn_") {
-        of_snmalloc(rest)
-    } else {
-        of_jemalloc(name)
-    }
 }
 
 /// `__rust_alloc` for `_RNvCs1234_7___rustc12___rust_alloc`, as it is called since Rust 1.88.
@@ -128,44 +55,108 @@ fn without_rust_mangling(name: &[u8]) -> Option<&[u8]> {
 }
 
 impl AllocatorFunctions {
-    pub fn consider(&mut self, symbol: Symbol) {
-        // Nearly all names end here.
-        if let [b'_', b'Z', b'N', ..] | [b'_', b'R', b'I', ..] = symbol.name_onwards {
-            return;
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            rust: [None; 4],
+            has_default: false,
+            has_old_style_custom: false,
+            has_empty_marker: false,
+            has_cpp_library: false,
+            has_musl: false,
+            has_malloc: false,
+            is_c_allocator: false,
+            visit_blocks: None,
+            c: [const { MaybeUninit::uninit() }; _],
+            c_count: 0,
         }
+    }
+
+    /// Looks through the symbols of `file`.
+    pub fn read(&mut self, file: Loaded) {
+        // Nearly all names are in a namespace of Rust or C++, and each test's start pays for looking at them.
+        let is_nested = |name: &[u8]| matches!(name, [b'_', b'Z', b'N', ..] | [b'_', b'R', b'I', ..]);
+        if file.library.is_none() {
+            symbols::for_each_function(file, |name| !is_nested(name), &mut |symbol| self.consider(symbol));
+        } else {
+            let is_wanted = |name: &[u8]| !is_nested(name) || name.starts_with(names::TCMALLOC_CONSTRUCTOR);
+            symbols::for_each_function(file, is_wanted, &mut |symbol| self.consider(symbol));
+        }
+        let has = |is_wanted: fn(Entry) -> bool| self.c_functions().iter().any(|it| is_wanted(it.entry));
+        // Where an allocator is the program's `malloc`, the linker may have dropped most of its own names.
+        self.is_c_allocator = has(|entry| entry.owner == Owner::Allocator && entry.shape == Free)
+            || self.has_malloc
+                && has(|entry| entry.owner == Owner::Allocator)
+                && has(|entry| entry.shape == Free);
+        // The linker makes all symbols that a library does not export local, so there that proves nothing.
+        if file.library.is_some() && self.has_empty_marker {
+            self.rust.iter_mut().flatten().for_each(|function| function.is_internal = false);
+        }
+    }
+
+    /// Takes the file's functions for those of the allocator behind `malloc`, whichever that is. Returns
+    /// whether there are any that the shim does not stand in for.
+    pub fn take_as_provider(&mut self) -> bool {
+        self.is_c_allocator |= self.c_functions().iter().any(|function| function.entry.shape == New);
+        self.is_c_allocator
+    }
+
+    pub fn describe(&self, file: Loaded) -> PatchedFile {
+        PatchedFile { visit_blocks: self.visit_blocks, ..PatchedFile::new(file) }
+    }
+
+    fn consider(&mut self, symbol: Symbol) {
         let length = symbol.name_onwards.iter().take(MAX_NAME_BYTES).position(|&byte| byte == 0);
         let Some(name) = length.and_then(|length| symbol.name_onwards.get(..length)) else { return };
         let Symbol { address, size, is_internal, .. } = symbol;
-        let function = |shape, is_standard| {
-            Some(Function { address, size, shape, is_malloc: name == b"malloc", is_internal, is_standard })
-        };
+        let function = |entry| Function { address, size, entry, is_internal };
+        let of_rust = |shape| Some(function(Entry::new(shape)));
         match without_rust_mangling(name).unwrap_or(name) {
-            b"__rust_alloc" => self.rust[0] = function(Alloc(0), false),
-            b"__rust_alloc_zeroed" => self.rust[1] = function(Alloc(0), false),
-            b"__rust_dealloc" => self.rust[2] = function(Free, false),
-            b"__rust_realloc" => self.rust[3] = function(Realloc(3), false),
+            b"__rust_alloc" => self.rust[0] = of_rust(Alloc(0)),
+            b"__rust_alloc_zeroed" => self.rust[1] = of_rust(Alloc(0)),
+            b"__rust_dealloc" => self.rust[2] = of_rust(Free),
+            b"__rust_realloc" => self.rust[3] = of_rust(Realloc(3)),
             b"__rdl_dealloc" => self.has_default = true,
             b"__init_libc" => self.has_musl = true,
             b"__rg_dealloc" => self.has_old_style_custom = true,
+            b"__rust_no_alloc_shim_is_unstable_v2" => self.has_empty_marker = true,
+            b"_ZSt15get_new_handlerv" => self.has_cpp_library = true,
+            b"mi_heap_visit_blocks" => self.visit_blocks = Some(VisitBlocks::Public(address)),
+            b"_mi_heap_visit_blocks" => _ = self.visit_blocks.get_or_insert(VisitBlocks::Internal(address)),
             _ => {
                 // In a static executable the linker leads libc's names to the recorder.
-                let of_libc = || standard(name).filter(|_| !modules::is_in_executable());
-                let common = || of_libc().or_else(|| of_cpp(name.strip_prefix(b"_Z")?));
-                let found = of_c_allocator(name).and_then(|shape| function(shape, false));
-                if let Some(found) = found.or_else(|| function(common()?, true)) {
-                    self.c.iter_mut().skip(self.c_count).take(1).for_each(|place| *place = Some(found));
+                let is_wrapped = |entry: Entry| entry.owner == Owner::Libc && modules::is_in_executable();
+                if let Some(entry) = names::entry(name).filter(|&entry| !is_wrapped(entry)) {
+                    self.has_malloc |= name == b"malloc";
+                    self.c.get_mut(self.c_count).map(|place| place.write(function(entry)));
                     self.c_count += 1;
                 }
             }
         }
     }
 
+    fn c_functions(&self) -> &[Function] {
+        let set = self.c.get(..self.c_count).unwrap_or_default();
+        // SAFETY: `consider` has written the first `c_count`, and `MaybeUninit` does not change the layout.
+        unsafe { std::slice::from_raw_parts(set.as_ptr().cast(), set.len()) }
+    }
+
     /// The functions of a known C allocator, if there is one. A function with several names comes once for
     /// each.
-    pub fn c_allocator(&self) -> impl Iterator<Item = &Function> {
-        let functions = self.c.iter().flatten();
-        let is_known = functions.clone().any(|function| !function.is_standard && function.shape == Free);
-        functions.filter(move |_| is_known && self.c_count <= MAX_C_FUNCTIONS)
+    pub fn c_allocator(&self) -> &[Function] {
+        if self.is_c_allocator { self.c_functions() } else { &[] }
+    }
+
+    /// The forms of `operator new` and `operator delete` that the program has replaced with its own.
+    pub fn own_operators(&self) -> impl Iterator<Item = &Function> + Clone {
+        let are_own = !self.is_c_allocator && !self.has_cpp_library;
+        self.c_functions().iter().filter(move |it| are_own && it.entry.owner == Owner::Cpp && !it.is_internal)
+    }
+
+    /// The address of one function that is to be watched, if there is any.
+    pub fn any_address(&self) -> Option<usize> {
+        let function = self.c_allocator().first().or_else(|| self.global_allocator()?.0.next());
+        function.or_else(|| self.own_operators().next()).map(|function| function.address)
     }
 
     /// All functions of Rust's allocator, even if it is std's default, unless LTO may have changed them.

@@ -1,9 +1,11 @@
-//! The functions in the executable's symbol table, which is in its file and not in memory.
+//! The functions in a file's symbol table, which is on disk and not in memory.
 
-use crate::recorder::os::elf::{Elf, bytes as field};
+use super::file::Loaded;
+use crate::recorder::os::elf::bytes as field;
 use crate::recorder::os::sys::{self, Access, File};
 
 const SHT_SYMTAB: u32 = 2;
+const SHT_DYNSYM: u32 = 11;
 const STT_FUNC: u8 = 2;
 const STB_LOCAL: u8 = 0;
 const STV_DEFAULT: u8 = 0;
@@ -25,13 +27,15 @@ pub struct Symbol<'a> {
     pub is_internal: bool,
 }
 
-/// Calls `found` for each function. It finds none if the file is stripped or cannot be read.
-pub fn for_each_function(executable: Elf, found: impl FnMut(Symbol)) {
-    let file = File::open(c"/proc/self/exe", Access::Read);
+/// Calls `found` for each function whose [name](Symbol::name_onwards) `is_wanted`. Of a stripped library it
+/// finds those that are exported. It finds none in a stripped executable, which may export only a part of its
+/// allocator, or if the file cannot be read.
+pub fn for_each_function(loaded: Loaded, is_wanted: impl Fn(&[u8]) -> bool, found: &mut dyn FnMut(Symbol)) {
+    let file = File::open(loaded.library.unwrap_or(c"/proc/self/exe"), Access::Read);
     let Some((at, length)) = file.and_then(|file| file.map_to_read()) else { return };
     // SAFETY: the mapping has that length, and no symbol outlives it.
     unsafe {
-        read_table(std::slice::from_raw_parts(at.as_ptr(), length), executable, found);
+        read_table(std::slice::from_raw_parts(at.as_ptr(), length), loaded, is_wanted, found);
         sys::unmap(at, length);
     }
 }
@@ -40,24 +44,34 @@ fn word(bytes: &[u8], at: usize) -> Option<usize> {
     field(bytes, at).map(usize::from_ne_bytes)
 }
 
-fn read_table(file: &[u8], executable: Elf, mut found: impl FnMut(Symbol)) -> Option<()> {
+fn read_table(
+    file: &[u8],
+    Loaded { elf, library }: Loaded,
+    is_wanted: impl Fn(&[u8]) -> bool,
+    found: &mut dyn FnMut(Symbol),
+) -> Option<()> {
     // If the loader was run with the program as its argument, `/proc/self/exe` is the loader, and the headers
     // differ.
-    let loaded = executable.bytes_from(executable.header())?;
+    let loaded = elf.bytes_from(elf.header())?;
     (file.get(..HEADER_BYTES)? == loaded.get(..HEADER_BYTES)?).then_some(())?;
 
     let count = u16::from_ne_bytes(field(file, SECTION_COUNT_AT)?).into();
     let sections = file.get(word(file, SECTIONS_AT)?..)?.as_chunks::<SECTION_BYTES>().0.get(..count)?;
     let contents = |section: &[u8]| file.get(word(section, 24)?..)?.get(..word(section, 32)?);
-    let table = sections.iter().find(|section| field(*section, 4) == Some(SHT_SYMTAB.to_ne_bytes()))?;
+    let of_type = |kind: u32| sections.iter().find(|section| field(*section, 4) == Some(kind.to_ne_bytes()));
+    let table = of_type(SHT_SYMTAB).or_else(|| library.and(of_type(SHT_DYNSYM)))?;
     let names = contents(sections.get(u32::from_ne_bytes(field(table, 40)?) as usize)?)?;
-    let bias = executable.file_address(0).wrapping_neg() as usize;
+    let bias = elf.file_address(0).wrapping_neg() as usize;
 
     for symbol in contents(table)?.as_chunks::<SYMBOL_BYTES>().0 {
         let [info, visibility, section @ ..] = field::<4>(symbol, 4)?;
-        if info & 0xf == STT_FUNC && section != [0, 0] {
+        if info & 0xf != STT_FUNC || section == [0, 0] {
+            continue;
+        }
+        let name_onwards = names.get(u32::from_ne_bytes(field(symbol, 0)?) as usize..)?;
+        if is_wanted(name_onwards) {
             found(Symbol {
-                name_onwards: names.get(u32::from_ne_bytes(field(symbol, 0)?) as usize..)?,
+                name_onwards,
                 address: word(symbol, 8)?.wrapping_add(bias),
                 size: word(symbol, 16)?,
                 is_internal: info >> 4 == STB_LOCAL && visibility & 3 == STV_DEFAULT,

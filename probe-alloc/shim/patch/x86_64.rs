@@ -3,7 +3,7 @@
 use super::decode::{self, Instruction, Relative};
 
 pub const JUMP_BYTES: usize = 5;
-pub const STUB_BYTES: usize = 16;
+pub const STUB_BYTES: usize = 32;
 /// How far a jump goes.
 pub const REACH: usize = 1 << 31;
 /// Room for a function's moved start and the jump back. The longest start is three short branches that grow
@@ -26,7 +26,17 @@ pub fn jump(from: usize, to: usize) -> Option<[u8; JUMP_BYTES]> {
 /// `mov r9, patch; jmp [r9]`
 pub fn stub(patch: usize) -> [u8; STUB_BYTES] {
     let [a, b, c, d, e, f, g, h] = patch.to_le_bytes();
-    [0x49, 0xb9, a, b, c, d, e, f, g, h, 0x41, 0xff, 0x21, INT3, INT3, INT3]
+    padded(&[0x49, 0xb9, a, b, c, d, e, f, g, h, 0x41, 0xff, 0x21])
+}
+
+/// `mov r11, patch; movq xmm0, r11; jmp [r11]`
+pub fn general_stub(patch: usize) -> [u8; STUB_BYTES] {
+    let [a, b, c, d, e, f, g, h] = patch.to_le_bytes();
+    padded(&[0x49, 0xbb, a, b, c, d, e, f, g, h, 0x66, 0x49, 0x0f, 0x6e, 0xc3, 0x41, 0xff, 0x23])
+}
+
+fn padded(code: &[u8]) -> [u8; STUB_BYTES] {
+    std::array::from_fn(|at| code.get(at).copied().unwrap_or(INT3))
 }
 
 /// x86-64 keeps its instruction cache up to date by itself.
@@ -80,6 +90,8 @@ pub fn move_start(onwards: &[u8], size: usize, from: usize, to: usize) -> Option
         let target = || Some((from + at).wrapping_add_signed(instruction.offset()?));
         match (relative, bytes) {
             _ if is_padding => instruction.is_padding().then_some(()),
+            // A debugger's breakpoint would not be recognised at another address.
+            (_, [INT3]) => None,
             (Relative::None, _) => writer.push(bytes),
             (Relative::Branch32(at) | Relative::Data32(at), _) => {
                 writer.push_relative(bytes.get(..at)?, target()?, bytes.get(at + 4..)?)

@@ -13,7 +13,7 @@ use crate::collect::event::inspect::Serial;
 use crate::collect::event::{Cause, Trace, Unseen};
 use crate::collect::symbolize::{self, Resolver};
 use crate::profile::{
-    Metric, Note, Profile, Quality, Recording, Role, Source, Stacks, Status, Test, TestKey,
+    Metric, Note, NoteKind, Profile, Quality, Recording, Role, Source, Stacks, Status, Test, TestKey,
 };
 use crate::support::text::counted;
 use crate::support::toolchain::paths::without_cargo_hash;
@@ -169,6 +169,8 @@ fn warn_about_entries(profile: &mut Profile) {
         if test.quality.complete == Some(false) {
             quality.complete = Some(false);
         }
+        let gaps = test.notes.iter().filter(|note| note.kind == NoteKind::UnseenCalls);
+        warnings.extend(gaps.map(|note| note.text.clone()));
         if !test.coverage.calls && test.notes.is_empty() {
             warnings.insert(hidden_allocator(test.key.binary.as_deref().unwrap_or(&test.key.name)));
         } else if !test.coverage.calls {

@@ -2,13 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
+use super::libraries;
 use super::visibility::{self, Visibility};
 use crate::collect::analysis::Entry;
 use crate::collect::attribute::{Attribution, Named, knows_mappings, name_accounts};
 use crate::collect::event::{Process, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Statement, Statements};
 use crate::collect::symbolize::{Resolver, cached_by_libc};
-use crate::profile::{Hook, Mapped, Metric, Note, Quality, Site, Test};
+use crate::profile::{Hook, Mapped, Metric, Note, NoteKind, Quality, Site, Test};
 use crate::support::text::counted;
 
 const RUNS_ELSEWHERE: &str = "Its start was never seen, because libtest ran it in another process. Build the tests \
@@ -37,6 +38,10 @@ pub fn entries(
         match visibility_of(trace, resolver, &entry, allocations) {
             _ if is_elsewhere => entry.test.make_unknown([Note::remark(RUNS_ELSEWHERE)]),
             Visibility::Whole(caveat) => entry.test.notes.extend(caveat.map(Note::remark)),
+            Visibility::Incomplete(cause) => {
+                entry.test.quality.complete = Some(false);
+                entry.test.notes.push(NoteKind::UnseenCalls.saying(cause));
+            }
             Visibility::Partial(cause) => entry.test.make_unknown([Note::remark(cause)]),
         }
         if let Some(bytes @ 1..) = older_freed.remove(&entry.process) {
@@ -123,5 +128,11 @@ fn visibility_of(trace: &Trace, resolver: &mut Resolver, entry: &Entry, allocati
     let binary = resolver.program(trace, entry.process).filter(|_| process.hook == Some(Hook::Malloc));
     let allocations = Some(allocations).filter(|_| !process.is_fork && trace.sample_bytes.is_none());
     let elf = binary.as_ref().filter(|_| trace.sees_whole_processes).map(|binary| &binary.elf);
-    visibility::of(process, elf, allocations)
+    match visibility::of(process, elf, allocations) {
+        Visibility::Whole(caveat) => match libraries::visibility(process, |path| resolver.library(path)) {
+            Visibility::Whole(None) => Visibility::Whole(caveat),
+            of_libraries => of_libraries,
+        },
+        of_program => of_program,
+    }
 }

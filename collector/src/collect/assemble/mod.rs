@@ -7,6 +7,7 @@
 
 mod draft;
 mod entries;
+mod libraries;
 pub mod stackless;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! When an entry's figures are unknown, and how entries are named.
 
+use probe_alloc::wire::description::Watch;
+
 use super::Draft;
 use super::visibility::{self, Visibility};
 use crate::collect::event::Process;
@@ -26,7 +28,7 @@ fn what_the_shim_says_that_it_misses_makes_the_figures_unknown() {
         assert!(!is_whole(|process| process.has_escaping_calls = true, binary, Some(1000)));
     }
     // Only the binary could show that such an allocator has no inlined copy.
-    assert!(!is_whole(|process| process.watched.keeps_calls = true, None, Some(1000)));
+    assert!(!is_whole(|process| process.note_watch(Watch::KeepsCalls, None), None, Some(1000)));
 }
 
 #[test]

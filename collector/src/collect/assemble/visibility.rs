@@ -7,14 +7,14 @@
 //! - its functions are watched, and have no inlined copy; or
 //! - every `GlobalAlloc` in the binary is known to pass each call on to functions that are watched.
 
-use crate::collect::event::Process;
+use crate::collect::event::{Process, Watched};
 use crate::support::elf::{Allocator, Elf};
 use crate::support::toolchain::{allocator, ours};
 
 pub const LINE_TO_ADD: &str = "Add probe-alloc as a dev-dependency and this line to the test or program, with your own allocator in place of `System` if you have one:\n    #[global_allocator] static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::wrap(std::alloc::System);";
 
 const ESCAPING_CALLS: &str = "Some of its code can call malloc past the shim: it opened a library with dlmopen, or libc's symbols could not be redirected.";
-const ROUNDED_SIZES: &str = "Small sizes may be rounded up to a multiple of 8 bytes, as the mimalloc crate passes them on; `alloc-flame test` has the exact ones.";
+pub const ROUNDED_SIZES: &str = "Small sizes may be rounded up to a multiple of 8 bytes, as the mimalloc crate passes them on; `alloc-flame test` has the exact ones.";
 
 /// libtest makes hundreds of allocations before any test; libc and std alone make a handful. So a test
 /// binary with fewer than this has an allocator that was not noticed otherwise. More proves nothing.
@@ -23,6 +23,8 @@ const FEWEST_OF_LIBTEST: u64 = 40;
 pub enum Visibility {
     /// Every call was seen. There may still be a caveat about the figures.
     Whole(Option<String>),
+    /// The figures are right for the calls that were seen, but a part of the program has made others.
+    Incomplete(String),
     /// Some calls may have been missed. The text gives the cause and the fix.
     Partial(String),
 }
@@ -30,23 +32,33 @@ pub enum Visibility {
 /// `binary` is the executable of a process that the shim watched from its start, and `allocations`
 /// are all that were seen since.
 pub fn of(process: &Process, binary: Option<&Elf>, allocations: Option<u64>) -> Visibility {
+    let watched = process.watched_by_file.get(&None).copied().unwrap_or_default();
     let cause = match binary {
         _ if process.is_hidden => Some(own_malloc(binary)),
         _ if process.has_escaping_calls => Some(ESCAPING_CALLS.to_owned()),
-        None if process.watched.keeps_calls => Some(own_allocator(None, "may be inlined")),
+        None if watched.keeps_calls => Some(own_allocator(None, "may be inlined")),
         None => None,
-        Some(binary) => unseen_allocator(process, binary).or_else(|| {
+        Some(binary) => unseen_allocator(watched, binary).or_else(|| {
             let is_too_quiet =
                 allocations.is_some_and(|calls| calls < FEWEST_OF_LIBTEST) && binary.is_libtest();
             is_too_quiet.then(|| own_allocator(None, "is inlined"))
         }),
     };
-    let has_exact_sizes = |allocator: &Allocator| {
-        let is_watched = process.watched.rust_calls || process.watched.rust_sizes;
-        !allocator.rounds_sizes || is_watched && allocator.is_inlined == Some(false)
-    };
-    let note = || binary.filter(|it| !has_exact_sizes(it.allocator())).map(|_| ROUNDED_SIZES.to_owned());
+    let note =
+        || binary.filter(|it| !has_exact_sizes(watched, it.allocator())).map(|_| ROUNDED_SIZES.to_owned());
     cause.map_or_else(|| Visibility::Whole(note()), Visibility::Partial)
+}
+
+pub fn has_exact_sizes(watched: Watched, found: &Allocator) -> bool {
+    !found.rounds_sizes || (watched.rust_calls || watched.rust_sizes) && found.is_inlined == Some(false)
+}
+
+/// Whether the functions of the file's global allocator are watched, and no call can go past them.
+pub fn sees_every_rust_call(watched: Watched, binary: &Elf) -> bool {
+    let found = binary.allocator();
+    watched.rust_calls
+        && found.is_inlined == Some(false)
+        && (!found.has_empty_dealloc || !watched.keeps_calls || is_built_by_us(binary))
 }
 
 /// Why the shim cannot stand in for the program's `malloc`.
@@ -79,11 +91,9 @@ fn is_built_by_us(binary: &Elf) -> bool {
 }
 
 /// Why some allocations of the global allocator may not have been seen.
-fn unseen_allocator(process: &Process, binary: &Elf) -> Option<String> {
-    let (watched, found) = (process.watched, binary.allocator());
-    let keeps_every_call = found.is_inlined == Some(false)
-        && (!found.has_empty_dealloc || !watched.keeps_calls || is_built_by_us(binary));
-    if watched.rust_calls && keeps_every_call {
+fn unseen_allocator(watched: Watched, binary: &Elf) -> Option<String> {
+    let found = binary.allocator();
+    if sees_every_rust_call(watched, binary) {
         return None;
     }
     let is_known = |type_: &&String| {

@@ -14,7 +14,7 @@ pub use operation::{
 pub use probe_alloc::wire::{guard, inspect, mapping, sample};
 pub use sink::{Notice, Sink};
 pub use stacks::{Code, CodeId, Module, ModuleId, Printed, RawStack, RawStacks};
-pub use threads::{Process, ProcessId, Thread, ThreadId};
+pub use threads::{Process, ProcessId, Thread, ThreadId, Watched};
 pub use unseen::{Cause, Unseen};
 
 /// All that a source has learnt besides its events. Nothing is ever removed from its tables, so ids stay valid.

@@ -1,6 +1,9 @@
 //! The threads and processes of a recording.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+use probe_alloc::wire::description::Watch;
 
 use super::Trace;
 use crate::profile::Hook;
@@ -39,7 +42,10 @@ pub struct Process {
     pub is_hidden: bool,
     /// Some of its code can call `malloc` without going through the shim.
     pub has_escaping_calls: bool,
+    /// What holds for any of its files.
     pub watched: Watched,
+    /// The executable is under `None`. Each library that may hold an allocator is under its path.
+    pub watched_by_file: BTreeMap<Option<PathBuf>, Watched>,
     /// It reports the memory that it maps for itself.
     pub watches_mappings: bool,
     /// Some of those reports have no stack, so they may be about an allocator's memory.
@@ -52,10 +58,10 @@ pub struct Process {
     pub first_entry: Option<ProcessId>,
 }
 
-/// What the shim watches besides `malloc`, of an allocator that is part of the executable.
+/// What the shim watches besides `malloc`, of an allocator that is part of the executable or of a library.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Watched {
-    /// jemalloc, mimalloc or snmalloc.
+    /// A C allocator, such as jemalloc.
     pub c_allocator: bool,
     /// Rust's global allocator, where that is not inlined.
     pub rust_calls: bool,
@@ -65,6 +71,28 @@ pub struct Watched {
     pub keeps_calls: bool,
     /// The allocator's functions could not be patched.
     pub has_failed: bool,
+    /// A heap was destroyed, and the frees of its blocks may be missing.
+    pub has_unseen_frees: bool,
+    /// The program's own `operator new` or `operator delete` has served a call itself.
+    pub new_keeps_calls: bool,
+}
+
+impl Process {
+    /// Takes a fact that the shim has reported about the executable, or about the library at that path.
+    pub fn note_watch(&mut self, fact: Watch, library: Option<PathBuf>) {
+        for watched in [&mut self.watched, self.watched_by_file.entry(library).or_default()] {
+            match fact {
+                Watch::CAllocator => watched.c_allocator = true,
+                Watch::RustCalls => watched.rust_calls = true,
+                Watch::RustSizes => watched.rust_sizes = true,
+                Watch::KeepsCalls => watched.keeps_calls = true,
+                Watch::Failed => watched.has_failed = true,
+                Watch::FreesUnseen => watched.has_unseen_frees = true,
+                Watch::NewKeepsCalls => watched.new_keeps_calls = true,
+                Watch::Library => {}
+            }
+        }
+    }
 }
 
 impl Trace {

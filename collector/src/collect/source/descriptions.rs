@@ -144,14 +144,10 @@ impl Decoder {
             Note::UntrackedEnter => Some(Op::UntrackedEnter),
             Note::UntrackedExit => Some(Op::UntrackedExit),
             Note::Watch => {
-                let watched = &mut trace.process_mut(trace.thread(thread).process).watched;
-                *match Watch::decode(text.bytes().next()?)? {
-                    Watch::CAllocator => &mut watched.c_allocator,
-                    Watch::RustCalls => &mut watched.rust_calls,
-                    Watch::RustSizes => &mut watched.rust_sizes,
-                    Watch::KeepsCalls => &mut watched.keeps_calls,
-                    Watch::Failed => &mut watched.has_failed,
-                } = true;
+                let (fact, path) = text.split_at_checked(1)?;
+                let (fact, library) =
+                    (Watch::decode(fact.bytes().next()?)?, (!path.is_empty()).then(|| path.into()));
+                trace.process_mut(trace.thread(thread).process).note_watch(fact, library);
                 None
             }
         }

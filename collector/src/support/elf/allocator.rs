@@ -98,7 +98,8 @@ impl Elf {
 
     fn symbol_size(&self, is_wanted: impl Fn(&str) -> bool) -> Option<u64> {
         let file = self.object()?;
-        file.symbols().find(|symbol| symbol.name().is_ok_and(&is_wanted)).map(|symbol| symbol.size())
+        let mut defined = file.symbols().filter(|symbol| !symbol.is_undefined());
+        defined.find(|symbol| symbol.name().is_ok_and(&is_wanted)).map(|symbol| symbol.size())
     }
 
     fn uncompressed(&self, section: &str) -> Cow<'_, [u8]> {

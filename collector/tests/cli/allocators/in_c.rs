@@ -57,6 +57,9 @@ fn collect_sees_them_in_programs_that_it_did_not_build(libraries: &Path) {
     rustc.arg("-L").arg(libraries.join("deps")).run().exits(0);
     crate::sampling::assert_estimates_hold(&program, "builtin");
 
+    super::libraries::c_allocators_are_seen_in_libraries(library);
+    super::libraries::a_destroyed_heap_is_freed_if_mimallocs_visitor_is_linked(&library("mimalloc"));
+
     // mimalloc's crate rounds the small blocks up to words: a thousand of 13 bytes, one of 3, one of 11.
     for (binary, krate, bytes) in
         [("jemalloc", "tikv_jemallocator", 88_276), ("mimalloc", "mimalloc", 91_281)]

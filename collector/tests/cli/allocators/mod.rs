@@ -1,7 +1,9 @@
 //! `fixtures/allocators`: one workload must give the same figures under every allocator.
 
 mod decoder;
+mod headers;
 mod in_c;
+mod libraries;
 mod own;
 
 use std::path::{Path, PathBuf};

@@ -3,10 +3,11 @@
 use std::num::NonZeroU64;
 use std::ops::Range;
 
-use super::sys::PAGE_BYTES;
+use super::sys::{self, PAGE_BYTES};
 
 const PT_LOAD: u32 = 1;
 const PT_NOTE: u32 = 4;
+const PT_PHDR: u32 = 6;
 const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
 const NT_GNU_BUILD_ID: u32 = 3;
 /// The offsets of `e_phoff` and `e_phnum` in an `Elf64_Ehdr`.
@@ -36,6 +37,12 @@ pub struct Segment {
 }
 
 impl Segment {
+    #[allow(dead_code, reason = "only the shim asks")]
+    pub fn is_code(&self) -> bool {
+        const PF_X: u32 = 1;
+        self.kind == PT_LOAD && self.flags & PF_X != 0
+    }
+
     pub fn range(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.memory_size)
     }
@@ -43,8 +50,9 @@ impl Segment {
 
 #[derive(Clone, Copy)]
 pub struct Elf<'a> {
-    /// The file's first page, where linkers put the program headers.
-    first_page: &'a [u8],
+    header: u64,
+    /// The program headers.
+    table: &'a [u8],
     /// What the loader has added to the addresses in the file.
     bias: u64,
 }
@@ -56,8 +64,39 @@ impl<'a> Elf<'a> {
         // SAFETY: the page at `header` is readable, and the slice is kept only if a loaded file starts there.
         let first_page = unsafe { std::slice::from_raw_parts(header as *const u8, PAGE_BYTES as usize) };
         first_page.starts_with(b"\x7fELF\x02").then_some(())?;
-        let first = Self { first_page, bias: 0 }.segments().find(|segment| segment.kind == PT_LOAD)?;
-        Some(Self { first_page, bias: header.wrapping_sub(first.address).wrapping_add(first.offset) })
+        let offset = u64::from_ne_bytes(bytes(first_page, TABLE_OFFSET_AT)?);
+        let length =
+            usize::from(u16::from_ne_bytes(bytes(first_page, TABLE_LENGTH_AT)?)) * size_of::<Segment>();
+        let start = header.checked_add(offset)?;
+        // Linkers put the table into the first page. BOLT, which rustc is built with, moves it to a later
+        // segment that is loaded as far from the header as it is in the file.
+        let is_moved = offset.checked_add(length as u64)? > PAGE_BYTES;
+        let is_readable = || {
+            (8..=PAGE_BYTES as usize).contains(&length)
+                && [start, start.wrapping_add(length as u64 - 8)].into_iter().all(sys::is_readable)
+        };
+        (!is_moved || is_readable()).then_some(())?;
+        // SAFETY: the table is in the first page, or in at most two others that have just been found readable.
+        let table = unsafe { std::slice::from_raw_parts(start as *const u8, length) };
+        let first = Self { header, table, bias: 0 }.segments().find(|segment| segment.kind == PT_LOAD)?;
+        let elf = Self { header, table, bias: header.wrapping_sub(first.address).wrapping_add(first.offset) };
+        let maps_table = |segment: Segment| segment.offset.wrapping_add(start - segment.address) == offset;
+        (!is_moved || elf.segment_at(start).is_some_and(maps_table)).then_some(elf)
+    }
+
+    /// The file whose program headers are at `table`.
+    ///
+    /// # Safety
+    /// The kernel or the loader must have given that address, for a file that stays loaded during `'a`.
+    pub unsafe fn with_table_at(table: u64) -> Option<Self> {
+        // SAFETY: a loaded file has at least one program header. Its page is readable, and so is a page that
+        // `is_readable` accepts.
+        unsafe {
+            let first = (table as *const Segment).read_unaligned();
+            let is_moved = first.kind == PT_PHDR && first.offset >= PAGE_BYTES;
+            let header = if is_moved { table.wrapping_sub(first.offset) } else { table } & !(PAGE_BYTES - 1);
+            Self::at((!is_moved || sys::is_readable(header)).then_some(header)?)
+        }
     }
 
     /// The file that holds this code.
@@ -67,7 +106,7 @@ impl<'a> Elf<'a> {
     }
 
     pub fn header(self) -> u64 {
-        self.first_page.as_ptr() as u64
+        self.header
     }
 
     /// Turns an address in memory into the one that the file's own tables use.
@@ -76,11 +115,8 @@ impl<'a> Elf<'a> {
         address.wrapping_sub(self.bias)
     }
 
-    pub fn segments(self) -> impl Iterator<Item = Segment> + 'a {
-        let start = bytes(self.first_page, TABLE_OFFSET_AT).map_or(usize::MAX, usize::from_ne_bytes);
-        let count = bytes(self.first_page, TABLE_LENGTH_AT).map_or(0, u16::from_ne_bytes);
-        let table = self.first_page.get(start..).unwrap_or_default();
-        table.chunks_exact(size_of::<Segment>()).take(count.into()).map(move |chunk| {
+    pub fn segments(self) -> impl Iterator<Item = Segment> + Clone + 'a {
+        self.table.chunks_exact(size_of::<Segment>()).map(move |chunk| {
             // SAFETY: the chunk has the size of a `Segment`, for which any bytes are valid.
             let segment = unsafe { chunk.as_ptr().cast::<Segment>().read_unaligned() };
             Segment { address: segment.address.wrapping_add(self.bias), ..segment }

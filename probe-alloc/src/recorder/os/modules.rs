@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::elf::Elf;
 use super::procfs::{self, LineBuffer};
-use super::sys::{self, Auxiliary, PAGE_BYTES};
+use super::sys::{self, Auxiliary};
 
 /// A `struct dl_find_object`.
 #[repr(C)]
@@ -102,8 +102,8 @@ pub fn saved_executable_path() -> Option<&'static [u8]> {
 }
 
 pub fn executable() -> Option<Elf<'static>> {
-    // SAFETY: the page holds the executable's program headers, which stay loaded.
-    unsafe { Elf::at(sys::auxiliary(Auxiliary::ProgramHeaders)? & !(PAGE_BYTES - 1)) }
+    // SAFETY: the kernel has given this address of the executable's program headers, which stay loaded.
+    unsafe { Elf::with_table_at(sys::auxiliary(Auxiliary::ProgramHeaders)?) }
 }
 
 /// Whether this copy of the recorder is part of the executable, as opposed to a library.

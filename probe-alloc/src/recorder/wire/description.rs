@@ -91,7 +91,7 @@ pub enum Note {
     RegionExit = kind::REGION_EXIT,
     UntrackedEnter = kind::UNTRACKED_ENTER,
     UntrackedExit = kind::UNTRACKED_EXIT,
-    /// Takes one byte, a [`Watch`].
+    /// Takes one byte, a [`Watch`], and then the path of the library that it is about, if any.
     Watch = kind::WATCH,
     /// Enters a future's region for one poll. Takes the [`future_digits`], and then the region's name.
     RegionResume = kind::REGION_RESUME,
@@ -126,11 +126,11 @@ pub fn future_digits(number: u64) -> [u8; FUTURE_DIGITS] {
     std::array::from_fn(|place| b'0' + (number >> (6 * place)) as u8 % 64)
 }
 
-/// What the shim has found out about an allocator inside the executable.
+/// What the shim has found out about an allocator inside the executable or a library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Watch {
-    /// The shim sees the calls to jemalloc, mimalloc or snmalloc.
+    /// The shim sees the calls to a C allocator, such as jemalloc.
     CAllocator = 1,
     /// The shim sees the calls to Rust's global allocator, where that is not inlined.
     RustCalls = 2,
@@ -140,11 +140,18 @@ pub enum Watch {
     KeepsCalls = 4,
     /// The allocator's functions could not be patched.
     Failed = 5,
+    /// The library maps memory, so it may hold an allocator, also one that the shim has not found.
+    Library = 6,
+    /// A heap was destroyed, and the shim could not tell which blocks went with it.
+    FreesUnseen = 7,
+    /// The program's own `operator new` or `operator delete` has served a call itself.
+    NewKeepsCalls = 8,
 }
 
 impl Watch {
     pub fn decode(byte: u8) -> Option<Self> {
-        let all = [Self::CAllocator, Self::RustCalls, Self::RustSizes, Self::KeepsCalls, Self::Failed];
+        use Watch::*;
+        let all = [CAllocator, RustCalls, RustSizes, KeepsCalls, Failed, Library, FreesUnseen, NewKeepsCalls];
         all.into_iter().find(|&watch| watch as u8 == byte)
     }
 }

@@ -81,6 +81,7 @@ fn sees_all_calls(trace: &Trace, id: ProcessId) -> bool {
     let is_plain = !process.is_hidden
         && !process.has_escaping_calls
         && !process.watched.c_allocator
+        && !process.watched.new_keeps_calls
         && !process.watched.rust_calls
         && !process.watched.rust_sizes;
     trace.sees_whole_processes

@@ -45,6 +45,7 @@ impl Processes {
         }
         let parent = origin.forked_from.and_then(|parent| self.known.get(&parent));
         let source = earlier.or(parent).map(|known| trace.process(known.id));
+        let watching = source.filter(|_| origin.hook == Hook::Malloc);
         let id = trace.add_process(Process {
             program: source.and_then(|source| source.program.clone()),
             is_fork: origin.forked_from.is_some(),
@@ -52,10 +53,8 @@ impl Processes {
             has_escaping_calls: origin.hook == Hook::Malloc
                 && source.is_some_and(|source| source.has_escaping_calls),
             watches_mappings: source.is_some_and(|source| source.watches_mappings),
-            watched: source
-                .filter(|_| origin.hook == Hook::Malloc)
-                .map(|source| source.watched)
-                .unwrap_or_default(),
+            watched: watching.map(|source| source.watched).unwrap_or_default(),
+            watched_by_file: watching.map(|source| source.watched_by_file.clone()).unwrap_or_default(),
             ..crate::collect::source::process_under(origin.hook, origin.pid)
         });
         let end = earlier.map_or(End::NotPromised, |known| known.end);

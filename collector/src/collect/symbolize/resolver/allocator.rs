@@ -1,7 +1,11 @@
 //! Whether a stack is inside an allocator whose blocks the recording counts.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use super::Resolver;
 use crate::collect::event::{CodeId, ProcessId, RawStack, Trace};
+use crate::collect::symbolize::Binary;
 use crate::profile::{Hook, Origin};
 use crate::support::toolchain::{allocator, helpers};
 
@@ -9,6 +13,11 @@ use crate::support::toolchain::{allocator, helpers};
 pub type Question = (RawStack, bool, bool);
 
 impl Resolver<'_> {
+    /// A library that the shim has named, whether or not any stack passes through it.
+    pub fn library(&self, path: &Path) -> Option<Arc<Binary>> {
+        self.symbols.binary(path, None).ok()
+    }
+
     pub fn is_in_allocator(&mut self, trace: &Trace, process: ProcessId, stack: RawStack) -> bool {
         let process = trace.process(process);
         let is_wrapped = process.hook == Some(Hook::Allocator);

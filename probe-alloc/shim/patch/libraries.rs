@@ -1,0 +1,140 @@
+//! Watches the allocators in shared libraries, whether those are loaded at the start or by `dlopen`.
+//!
+//! Each library that may hold one is reported to the collector, with what was patched in it. The collector
+//! can then tell from the file whether the library has an allocator that the shim did not find.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::calls::{Level, Patch};
+use super::file::{Loaded, PatchedFile};
+use super::functions::AllocatorFunctions;
+use super::slots::{self, Slots};
+use super::{executable, loader, pass_through_slots, prepare_allocators};
+use crate::next::Next;
+use crate::recorder::os::{modules, sys};
+use crate::recorder::process;
+use crate::recorder::wire::description::{Hook, Watch};
+use crate::tls;
+
+/// Has the shim's `malloc` use the functions that the argument makes out of its present ones.
+pub type ChangeNext = fn(&dyn Fn(&mut Next) -> Option<()>) -> Option<()>;
+
+static CHANGE_NEXT: OnceLock<ChangeNext> = OnceLock::new();
+/// The library that provides `malloc`, if it has other entry points too, and whether they are watched.
+static PROVIDER: OnceLock<(u64, Watch)> = OnceLock::new();
+/// How many files at the start of the loader's list have been dealt with.
+static EXAMINED: AtomicUsize = AtomicUsize::new(0);
+/// Whether the loader tells of new libraries. It is unset until the program first calls `dlopen`.
+static IS_TOLD_OF_LOADS: OnceLock<bool> = OnceLock::new();
+
+/// Patches the library that the shim's `malloc` passes its calls on to, if the program can also reach that
+/// allocator in other ways, such as `operator new`. Call it once, before a mode takes `next` over.
+pub fn watch_provider(next: &mut Next, is_guarded: fn() -> bool) {
+    loader::for_each_library(0, |library| {
+        if !library.holds(next.allocator.malloc as usize) || !loader::may_hold_allocator(library) {
+            return;
+        }
+        let mut found = AllocatorFunctions::new();
+        found.read(library);
+        if found.take_as_provider() {
+            next.has_other_entries = true;
+            let file = PatchedFile { is_guarded: is_guarded(), ..found.describe(library) };
+            let patched = Slots::near(file, next.allocator.malloc as usize).and_then(|mut slots| {
+                prepare_allocators(&mut slots, &found)?;
+                pass_through_slots(slots, next, Level::Muted)
+            });
+            PROVIDER.get_or_init(|| {
+                (library.elf.header(), patched.map_or(Watch::Failed, |()| Watch::CAllocator))
+            });
+        }
+    });
+}
+
+/// Watches the libraries that were loaded with the program. Call it once the shim is connected.
+pub fn watch_loaded(change_next: ChangeNext) {
+    if !modules::is_in_executable() {
+        CHANGE_NEXT.get_or_init(|| change_next);
+        examine_new(true);
+    }
+}
+
+/// Call it before the program loads a library.
+pub fn before_load() {
+    /// # Safety
+    /// Only the loader may call it, in the place of its function that does nothing.
+    unsafe extern "C" fn changed(_: usize, _: usize, _: usize, _: usize, _: usize, _: &Patch) -> usize {
+        examine_new(true);
+        0
+    }
+    if IS_TOLD_OF_LOADS.get().is_none() && CHANGE_NEXT.get().is_some() && process::is_hooked_at(Hook::Malloc)
+    {
+        let function = tls::thread().muted(loader::change_function);
+        loader::locked(|| {
+            IS_TOLD_OF_LOADS
+                .get_or_init(|| function.and_then(|it| loader::call_at_changes(it, changed)).is_some());
+        });
+    }
+}
+
+/// Where the loader could not be patched, reports the libraries that it has added since. Their code may be
+/// running, so they are left as they are. Call it around a `dlclose`, and at the exit.
+pub fn report_missed() {
+    if IS_TOLD_OF_LOADS.get() == Some(&false) {
+        examine_new(false);
+    }
+}
+
+fn examine_new(may_patch: bool) {
+    let is_muted = tls::thread().is_muted.replace(false);
+    let examine = |library: Loaded| {
+        if process::is_hooked_at(Hook::Malloc) && loader::may_hold_allocator(library) {
+            let facts = match PROVIDER.get() {
+                Some(&(header, fact)) if header == library.elf.header() => [Some(fact), None],
+                _ if may_patch => patch(library).unwrap_or([Some(Watch::Failed), None]),
+                _ => [None; 2],
+            };
+            library.report(facts[0].unwrap_or(Watch::Library));
+            facts[1].into_iter().for_each(|fact| library.report(fact));
+        }
+    };
+    sys::keeping_errno(|| {
+        loader::locked(|| {
+            let before = EXAMINED.load(Relaxed);
+            let count = loader::for_each_library(before, examine);
+            EXAMINED.store(count, Relaxed);
+            if count < before {
+                release_unloaded();
+            }
+        });
+    });
+    tls::thread().is_muted.set(is_muted);
+}
+
+fn release_unloaded() {
+    slots::release(|header| {
+        let mut is_loaded = false;
+        loader::for_each_library(0, |library| is_loaded |= library.elf.header() == header);
+        !is_loaded
+    });
+}
+
+/// It is not inlined, so that a library that needs no look costs no room on the stack.
+#[inline(never)]
+fn patch(library: Loaded) -> Option<[Option<Watch>; 2]> {
+    let mut found = AllocatorFunctions::new();
+    found.read(library);
+    let Some(anchor) = found.any_address() else { return Some([None; 2]) };
+    let mut slots = Slots::near(found.describe(library), anchor)?;
+    let facts = prepare_allocators(&mut slots, &found)?;
+    if facts[1].is_some() || found.own_operators().next().is_some() {
+        // What such an allocator asks of libc has to be seen. These slots must outlast the library.
+        CHANGE_NEXT.get()?(&|next| {
+            let executable = executable()?;
+            let slots = Slots::near(PatchedFile::new(executable), executable.elf.header() as usize)?;
+            pass_through_slots(slots, next, Level::Libc)
+        })?;
+    }
+    slots.commit().map(|()| facts)
+}
