@@ -36,7 +36,7 @@ fn report(profile: &Profile) {
 }
 
 fn finish(collector: Collector, trace: &Trace) {
-    let profile = collector.finish(trace).into_profile();
+    let profile = collector.finish(trace).into_profile(None);
     let stored = profile::to_bytes(&profile).expect("a profile can be written");
     report(&profile::from_bytes(&stored).expect("what was written can be read"));
 }

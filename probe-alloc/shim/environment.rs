@@ -21,6 +21,15 @@ pub fn own(name: &CStr) -> Option<&'static CStr> {
     }
 }
 
+/// The list of the program's arguments that `main` will get, with its name first.
+///
+/// # Safety
+/// Nothing else may use the list while the result lives.
+pub unsafe fn arguments() -> &'static mut [*mut u8] {
+    // SAFETY: the loader has set `__libc_stack_end`, and the list follows its length there.
+    unsafe { std::slice::from_raw_parts_mut(__libc_stack_end.add(1).cast_mut().cast(), *__libc_stack_end) }
+}
+
 /// # Safety
 /// `list` is null or ends with a null pointer, and its texts last for `'a`.
 pub unsafe fn texts<'a>(list: Texts) -> impl Iterator<Item = &'a CStr> {

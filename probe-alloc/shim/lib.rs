@@ -10,6 +10,7 @@
 mod direct;
 mod environment;
 mod files;
+mod fork_server;
 mod guard;
 mod heap;
 mod host;

@@ -101,7 +101,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (collect::read_recording(&args.file.unwrap_or_else(default), &args.event, args.binary)?, DONE)
     };
 
-    let profile = draft.into_profile();
+    let profile = draft.into_profile(None);
     profile.recording.warnings.iter().chain(&select::profile_caveats(&profile)).for_each(terminal::warn);
     select::inspection_caveats(&profile).iter().for_each(terminal::warn);
     if args.while_running.has_steps() && profile.tests.iter().all(|test| test.history.is_none()) {

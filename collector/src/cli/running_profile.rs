@@ -108,7 +108,7 @@ impl Shared {
                 return;
             }
             if let Some(RunningProfile { draft, until, signalled }) = waiting {
-                let profile = Arc::new(draft.into_profile());
+                let profile = Arc::new(draft.into_profile(None));
                 self.change(|state| state.latest = Some((until, Arc::clone(&profile))));
                 let written =
                     file.map_or(Ok(()), |path| output::write_file(path, &profile::to_bytes(&profile)?));

@@ -17,7 +17,7 @@ use crate::collect::source::builtin::Setup;
 use crate::collect::{Backend, Mode};
 use crate::profile::{Profile, Status};
 use crate::project::review::reruns::{self, Keys};
-use crate::project::review::{Base, Comparison, Runner, SavedReview, acceptance, impact};
+use crate::project::review::{Base, Comparison, Rules, Runner, SavedReview, acceptance, impact};
 use crate::project::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspace};
 use crate::report::budget::{Budgets, Outcome, Selection, Verdict};
 use crate::report::diff::{BASE, Diff, HEAD};
@@ -176,25 +176,31 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         own_dir: &workspace.own_dir,
         filter: &args.filter,
         options,
-        runs: args.runs.map_or(reruns::DEFAULT_RUNS, NonZeroUsize::get),
-        selection,
-        edits: &edits,
+        rules: Rules {
+            runs: args.runs.map_or(reruns::DEFAULT_RUNS, NonZeroUsize::get),
+            selection,
+            edits: &edits,
+        },
     };
-    // Kept even if the base then fails to build.
-    output::write_file(&out_dir.join(test_output::PROFILE), &crate::profile::to_bytes(&profile)?)?;
-    let sides = comparison.run(profile)?;
+    let mut sides = [Profile::default(), profile];
+    if let Err(error) = comparison.run(&mut sides) {
+        // The head's profile is worth keeping even if the base does not build.
+        return interrupt::check()
+            .and_then(|()| output.write_profile(test_output::PROFILE, &sides[HEAD]))
+            .and(Err(error));
+    }
     let [before, after] = selection.of_both(&sides[BASE], &sides[HEAD]);
-    let diff = Diff::new(&before, &after, &edits);
-    let verdict = budgets.as_ref().map(|budgets| budgets.review(&diff));
+    let (diff, verdict) = output.write_files(&flags.apply(&sides[HEAD]), || {
+        let diff = Diff::new(&before, &after, &edits);
+        let verdict = budgets.as_ref().map(|budgets| budgets.review(&diff));
+        output.write_diff(DiffReport { diff: &diff, verdict: verdict.as_ref() })?;
+        Ok((diff, verdict))
+    })?;
+    record.write(&out_dir)?;
     SavedReview::set_last_folder(&workspace.own_dir, Some(&here.join(&out_dir)))?;
     let advice = verdict.as_ref().and_then(|verdict| accept::advice(verdict, &here, &out_dir));
     output.write_junit(verdict.as_ref(), advice.as_deref())?;
-    output.write_review(
-        &sides,
-        DiffReport { diff: &diff, verdict: verdict.as_ref() },
-        &record,
-        advice.as_deref(),
-    )?;
+    output.conclude_review(DiffReport { diff: &diff, verdict: verdict.as_ref() }, advice.as_deref())?;
     Ok(status(&sides[HEAD], verdict.as_ref()))
 }
 

@@ -13,6 +13,7 @@ use crate::report::render::change::{self, DiffReport};
 use crate::report::render::{self, Format, Request};
 use crate::report::select::{self, Detail, Query, SelectedProfile};
 use crate::support::io::{output, terminal};
+use crate::support::side_by_side;
 use crate::support::text::{counted, grouped, printable};
 
 pub const PROFILE: &str = SavedReview::HEAD_PROFILE;
@@ -38,16 +39,24 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
-    fn write_files(&self, profile: &Profile, selected: &SelectedProfile) -> Result<()> {
+    pub fn write_profile(&self, name: &str, profile: &Profile) -> Result<()> {
+        output::write_file(&self.folder.join(name), &profile::to_bytes(profile)?)
+    }
+
+    /// Writes the profile and its reports on other threads, while `meanwhile` runs on this one.
+    pub fn write_files<T>(
+        &self,
+        selected: &SelectedProfile,
+        meanwhile: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let (request, folder) = (|| Request::new(selected, Metric::Calls, Detail::Trimmed), self.folder);
-        output::write_file(&folder.join(PROFILE), &profile::to_bytes(profile)?)?;
-        std::thread::scope(|scope| {
-            let graphs =
-                scope.spawn(|| render::replace_per_test(request(), Format::Svg, &folder.join(GRAPHS)));
-            let page = render::render(&request(), Format::Html)
-                .and_then(|page| output::write_file(&folder.join(PAGE), &page));
-            graphs.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(page)
-        })
+        let page = || output::write_file(&folder.join(PAGE), &render::render(&request(), Format::Html)?);
+        let graphs = || {
+            self.write_profile(PROFILE, selected.stored)?;
+            render::update_flamegraphs(request(), &folder.join(GRAPHS))
+        };
+        let ((graphs, page), rest) = side_by_side(|| side_by_side(graphs, page), meanwhile);
+        graphs.and(page).and(rest)
     }
 
     /// Says how the tests went and where the files are.
@@ -75,7 +84,7 @@ impl Output<'_> {
 
     pub fn write(&self, profile: &Profile) -> Result<()> {
         let selected = self.flags.apply(profile);
-        self.write_files(profile, &selected)?;
+        self.write_files(&selected, || Ok(()))?;
         selected.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
         if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
             let request = Request::new(&selected, Metric::Calls, Detail::Trimmed);
@@ -86,22 +95,17 @@ impl Output<'_> {
         Ok(())
     }
 
-    /// The head's files, and beside them the base's profile and the diff in every format.
-    pub fn write_review(
-        &self,
-        [base, head]: &[Profile; 2],
-        report: DiffReport,
-        record: &SavedReview,
-        advice: Option<&str>,
-    ) -> Result<()> {
-        self.write_files(head, &self.flags.apply(head))?;
-        output::write_file(&self.folder.join(SavedReview::BASE_PROFILE), &profile::to_bytes(base)?)?;
-        for (name, format) in DIFFS {
-            output::write_file(&self.folder.join(name), &report.render(format)?)?;
-        }
-        record.write(self.folder)?;
+    /// Writes the base's profile and the diff in every format.
+    pub fn write_diff(&self, report: DiffReport) -> Result<()> {
+        self.write_profile(SavedReview::BASE_PROFILE, report.diff.base.stored)?;
+        DIFFS.into_iter().try_for_each(|(name, format)| {
+            output::write_file(&self.folder.join(name), &report.render(format)?)
+        })
+    }
+
+    pub fn conclude_review(&self, report: DiffReport, advice: Option<&str>) -> Result<()> {
         // The report comes last, so that its verdict is what stays on the screen.
-        self.conclude(head, DIFF_PAGE);
+        self.conclude(report.diff.head.stored, DIFF_PAGE);
         terminal::say("");
         output::emit(None, &report.text(self.top, advice.map(printable).as_deref()))
     }

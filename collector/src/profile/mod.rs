@@ -51,7 +51,7 @@ pub use scope::Scope;
 pub use series::{Point, Series, Window};
 pub use site::{Growth, LIFETIME_BUCKETS, Mapped, Site};
 pub use sites::Sites;
-pub use stacks::{ByStack, Frame, FrameId, Origin, StackId, Stacks};
+pub use stacks::{ByFrame, ByStack, Frame, FrameId, Origin, StackId, StackMap, Stacks};
 pub use totals::{Runs, Totals};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -142,7 +142,9 @@ impl Site {
 
     /// Adds the figures of another site of the same test. The stack and type stay.
     pub fn absorb(&mut self, other: &Self) {
-        self.absorb_reruns(other);
+        if !self.reruns.is_empty() || !other.reruns.is_empty() {
+            self.absorb_reruns(other);
+        }
         (self.library, self.once) = (self.library || other.library, self.once || other.once);
         other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
         other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));

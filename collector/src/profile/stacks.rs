@@ -1,5 +1,6 @@
 //! Symbolized frames, and stacks as a tree of (caller, frame) pairs.
 
+use std::cell::OnceCell;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -7,6 +8,9 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::support::tree::Tree;
+
+/// Few stacks have more frames than this.
+const USUAL_DEPTH: usize = 128;
 
 /// Whose code a frame is. Views hide and fold frames by this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -97,6 +101,44 @@ impl<T> Index<StackId> for ByStack<T> {
     }
 }
 
+/// A value for each frame that existed when it was made, which is worked out when it is first needed.
+pub struct ByFrame<T>(Vec<OnceCell<T>>);
+
+impl<T> ByFrame<T> {
+    pub fn new(stacks: &Stacks) -> Self {
+        Self(stacks.frames.iter().map(|_| OnceCell::new()).collect())
+    }
+
+    #[inline]
+    pub fn get_or_init(&self, frame: FrameId, make: impl FnOnce() -> T) -> &T {
+        self.0[frame.0 as usize].get_or_init(make)
+    }
+}
+
+/// A map from stacks, which is quick if many of them have a value.
+pub struct StackMap<T>(Vec<Option<T>>);
+
+impl<T> Default for StackMap<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: Copy> StackMap<T> {
+    #[inline]
+    pub fn get(&self, stack: StackId) -> Option<T> {
+        *self.0.get(stack.0 as usize)?
+    }
+
+    #[inline]
+    pub fn insert(&mut self, stack: StackId, value: T) {
+        if self.0.len() <= stack.0 as usize {
+            self.0.resize(stack.0 as usize + 1, None);
+        }
+        self.0[stack.0 as usize] = Some(value);
+    }
+}
+
 impl Stacks {
     pub fn intern(&mut self, frame: &Frame) -> FrameId {
         if let Some(&id) = self.frame_ids.get(frame) {
@@ -121,14 +163,20 @@ impl Stacks {
         &self.frames
     }
 
+    pub fn frames_with_ids(&self) -> impl Iterator<Item = (FrameId, &Frame)> {
+        (0..).map(FrameId).zip(&self.frames)
+    }
+
     /// The caller's stack and the innermost frame, or `None` for the empty stack.
+    #[inline]
     pub fn split(&self, stack: StackId) -> Option<(StackId, FrameId)> {
         self.tree.split(stack.0).map(|(caller, frame)| (StackId(caller), FrameId(frame)))
     }
 
     /// A stack's frames, outermost first.
     pub fn frame_ids(&self, stack: StackId) -> Vec<FrameId> {
-        let mut ids: Vec<FrameId> = self.outwards(stack).collect();
+        let mut ids = Vec::with_capacity(USUAL_DEPTH);
+        ids.extend(self.outwards(stack));
         ids.reverse();
         ids
     }

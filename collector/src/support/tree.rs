@@ -124,6 +124,17 @@ impl<const ROOTS: u32> Tree<ROOTS> {
         self.count as usize
     }
 
+    /// Walks below the first root. The labels are indexes into `names`, in whose order siblings come.
+    pub fn walk_by_labels(&self, names: &[impl Ord], visit: impl FnMut(u32, usize, u32)) {
+        let mut sorted = Vec::from_iter(0..names.len());
+        sorted.sort_unstable_by_key(|&label| &names[label]);
+        let mut ranks = vec![0; sorted.len()];
+        for (rank, label) in (0..).zip(sorted) {
+            ranks[label] = rank;
+        }
+        self.walk(0, |_, label| Some(ranks[label as usize]), visit);
+    }
+
     /// Visits the nodes below `root` depth first, passing each node, its depth from 0 and its label. Siblings
     /// come in the order of `rank(node, label)`. A node with no rank is skipped, with its whole subtree.
     pub fn walk(

@@ -11,7 +11,7 @@ use super::visibility::LINE_TO_ADD;
 use crate::collect::analysis::Entry;
 use crate::collect::event::inspect::Serial;
 use crate::collect::event::{Cause, Trace, Unseen};
-use crate::collect::symbolize::{self, Resolver};
+use crate::collect::symbolize::{self, Resolver, Symbols};
 use crate::profile::{
     Metric, Note, NoteKind, Profile, Quality, Recording, Role, Source, Stacks, Status, Test, TestKey,
 };
@@ -42,8 +42,6 @@ pub struct Draft {
     source_paths: FxHashMap<Arc<str>, Arc<Path>>,
     /// When the newest of the programs was built, unless cargo has just built them.
     built: Option<SystemTime>,
-    /// What rustc read, if the programs are a suite that alloc-flame has built.
-    pub compiled: Arc<symbolize::source::Compiled>,
 }
 
 impl Draft {
@@ -84,7 +82,6 @@ impl Draft {
             lacks_stacks,
             source_paths: resolver.source_paths.clone(),
             built: programs.filter_map(|path| path.metadata().ok()?.modified().ok()).max(),
-            compiled: Arc::default(),
         }
     }
 
@@ -113,9 +110,15 @@ impl Draft {
         self.source_paths.extend(other.source_paths);
     }
 
-    pub fn into_profile(mut self) -> Profile {
+    /// `suite` has what is known of the sources, if the programs are a suite that alloc-flame has built.
+    pub fn into_profile(mut self, suite: Option<&Symbols>) -> Profile {
         self.profile.mark_one_time_work();
-        symbolize::source::annotate(&mut self.profile, &self.source_paths, self.built, self.compiled);
+        symbolize::source::annotate(
+            &mut self.profile,
+            &self.source_paths,
+            self.built,
+            suite.and_then(Symbols::judge),
+        );
         self.profile.recording.warnings.extend(self.lacks_stacks.then(|| NO_STACKS.into()));
         number_namesakes(&mut self.profile.tests);
         self.profile.tests.extend(unseen_entries(&self.unseen));

@@ -50,7 +50,7 @@ fn entry(name: &str, role: Role) -> Test {
 fn entries_of_one_name_are_numbered() {
     let mut draft = Draft::default();
     draft.profile.tests = ["ls", "sh", "ls", "ls"].map(|name| entry(name, Role::Program)).into();
-    let names = Vec::from_iter(draft.into_profile().tests.into_iter().map(|test| test.key.name));
+    let names = Vec::from_iter(draft.into_profile(None).tests.into_iter().map(|test| test.key.name));
     assert_eq!(names, ["ls", "ls #2", "ls #3", "sh"]);
 }
 
@@ -59,7 +59,7 @@ fn warnings_follow_roles_and_kinds_whatever_the_words() {
     let warnings = |test: Test| {
         let mut draft = Draft::default();
         draft.profile.tests.push(test);
-        draft.into_profile().recording.warnings.len()
+        draft.into_profile(None).recording.warnings.len()
     };
     assert_eq!(warnings(entry("(unattributed)", Role::Test)), 0);
     assert_eq!(warnings(entry("any name", Role::Unattributed)), 1);

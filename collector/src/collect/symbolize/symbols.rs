@@ -37,6 +37,10 @@ impl Symbols {
         Self { judge: Some(Mutex::new(Judge::new(keys, compiled, None))), ..Self::for_workspace(root) }
     }
 
+    pub fn judge(&self) -> Option<&Mutex<Judge>> {
+        self.judge.as_ref()
+    }
+
     /// Opens the file at `path`. If the cached one has a different `build_id`, the file is opened again.
     pub fn binary(&self, path: &Path, build_id: Option<u64>) -> Opened {
         let mut binaries = locked(&self.binaries);

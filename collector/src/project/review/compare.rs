@@ -1,20 +1,21 @@
 //! Runs the merge base beside the head's first run, and repeats tests until the two can be compared fairly.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::base::Base;
-use super::cache::Cache;
+use super::cache::{Cache, SteadyRuns};
 use super::crowding;
 use super::first_runs::FirstRuns;
-use super::reruns::{self, Keys};
+use super::reruns::{self, Keys, Rerun};
 use super::runner::Runner;
-use crate::profile::{Hook, Metric, Profile, Recording, Status, Test};
+use super::suspects::{Rules, is_steady};
+use crate::profile::{Hook, Metric, Profile, Recording, Runs, Status, Test, TestKey, Totals};
 use crate::project::suite::{Filter, RunOptions, Suite};
-use crate::report::budget::Selection;
-use crate::report::diff::{self, BASE, Change, Diff, Edits, HEAD};
+use crate::report::diff::{self, BASE, Change, Diff, HEAD};
 use crate::report::select::SelectedProfile;
 use crate::support::io::terminal;
 use crate::support::text::counted;
@@ -26,9 +27,7 @@ pub struct Comparison<'a> {
     pub own_dir: &'a Path,
     pub filter: &'a Filter,
     pub options: RunOptions,
-    pub runs: usize,
-    pub selection: Selection<'a>,
-    pub edits: &'a Edits,
+    pub rules: Rules<'a>,
 }
 
 fn get_or_make<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -64,11 +63,12 @@ fn replace(sides: &mut [Profile; 2], side: usize, mut again: Profile) -> Keys {
     replaced
 }
 
-/// The tests of a cached base that differ from the head. They run again, since the machine may have changed.
+/// The tests of a cached base that cannot be compared with the head. They run again, since the machine may have
+/// changed.
 fn to_recheck(sides: &[Profile; 2]) -> Keys {
     let [base, head] = sides.each_ref().map(SelectedProfile::whole);
     let diff = Diff::without_causes(&base, &head);
-    let needs_recheck = |change| matches!(change, Change::Changed | Change::Failed | Change::Incomplete);
+    let needs_recheck = |change| matches!(change, Change::Failed | Change::Incomplete);
     let passed =
         diff.tests.iter().filter(|test| test.head.is_some_and(|head| head.status == Some(Status::Passed)));
     keys(passed.filter(|test| needs_recheck(test.change)).filter_map(|test| Some(&**test.base?)))
@@ -97,6 +97,59 @@ fn with_mismatched_hooks(sides: &[Profile; 2]) -> [Keys; 2] {
     })
 }
 
+/// A remembered count of runs grows by one in each review, up to this, which is more than any verdict needs.
+const MOST_REMEMBERED_RUNS: usize = 24;
+
+/// The reruns of a review whose base may come from the cache.
+struct Reruns<F> {
+    run: F,
+    /// The base's tests that have not run in this review.
+    unchecked: Keys,
+    /// The figures of the base's entries as they are in the cache.
+    cached_totals: BTreeMap<TestKey, Totals>,
+    steady_runs: SteadyRuns,
+}
+
+impl<F> Reruns<F> {
+    fn is_as_cached(&self, test: &Test) -> bool {
+        is_steady(test) && self.cached_totals.get(&test.key) == Some(&test.totals())
+    }
+
+    /// Notes which of the base's tests have now been steady, and which have not.
+    fn remember(&mut self, base: &Profile) {
+        for test in &base.tests {
+            if !self.is_as_cached(test) {
+                self.steady_runs.remove(&test.key);
+            } else if test.run_count() > 1 {
+                self.steady_runs.insert(test.key.clone(), test.run_count().min(MOST_REMEMBERED_RUNS));
+            }
+        }
+    }
+}
+
+impl<F: FnMut(usize, &Keys) -> Result<Profile>> Rerun for Reruns<F> {
+    fn run(&mut self, side: usize, keys: &Keys) -> Result<Profile> {
+        (self.run)(side, keys)
+    }
+
+    /// A cached test runs afresh, since the machine may have changed. If it gives the same figures, the runs of
+    /// earlier reviews count too.
+    fn prepare(&mut self, tests: &mut [Profile; 2]) -> Result<()> {
+        let count = counted(keys(&tests[HEAD].tests).len() as u64, "test");
+        terminal::say(format_args!("running {count} again on both sides, to tell a change from chance"));
+        let stale = &keys(&tests[BASE].tests) & &self.unchecked;
+        self.unchecked.retain(|key| !stale.contains(key));
+        let fresh = replace(tests, BASE, (self.run)(BASE, &stale)?);
+        let differs = |test: &&Test| !self.is_as_cached(test) || !self.steady_runs.contains_key(&test.key);
+        let known = &fresh - &keys(tests[BASE].tests.iter().filter(differs));
+        for test in tests[BASE].tests.iter_mut().filter(|test| known.contains(&test.owner())) {
+            test.runs =
+                Some(Runs(vec![test.totals(); self.steady_runs[&test.key].min(MOST_REMEMBERED_RUNS) + 1]));
+        }
+        Ok(())
+    }
+}
+
 impl Comparison<'_> {
     /// Describes everything that decides the base's first run, including the build of alloc-flame itself.
     fn cache_key(&self, head: &Profile) -> String {
@@ -120,12 +173,13 @@ impl Comparison<'_> {
         Ok(profile)
     }
 
-    /// Returns the base's and the head's profiles, in which the tests that differ have been repeated.
-    pub fn run(&self, head: Profile) -> Result<[Profile; 2]> {
+    /// Adds the base's profile to `sides`, which has the head's first run, and repeats the tests that differ.
+    pub fn run(&self, sides: &mut [Profile; 2]) -> Result<()> {
         if !self.base.has_the_crate() {
             let warnings = [format!("{} does not have this crate", self.base.name())].into();
-            let recording = Recording { warnings, ..head.recording.clone() };
-            return Ok([Profile { recording, ..Profile::default() }, head]);
+            let recording = Recording { warnings, ..sides[HEAD].recording.clone() };
+            sides[BASE] = Profile { recording, ..Profile::default() };
+            return Ok(());
         }
         let cache = Cache::open(self.own_dir)?;
         let options = RunOptions { shows_failures: false, ..self.options };
@@ -142,46 +196,53 @@ impl Comparison<'_> {
             if keys.is_empty() { Ok(Profile::default()) } else { runner(side)?.run(keys, at_malloc) }
         };
 
-        let key = self.cache_key(&head);
-        let mut sides;
+        let key = self.cache_key(&sides[HEAD]);
+        let (unchecked, cached_totals);
+        let stored =
+            |base: &Profile| base.tests.iter().map(|test| (test.key.clone(), test.totals())).collect();
         if let Some(cached) = cache.load(&key) {
             terminal::say(format_args!("using the cached profile of {}", self.base.name()));
-            sides = [cached, head];
-            let fresh = run(BASE, &to_recheck(&sides), &Keys::new())?;
-            replace(&mut sides, BASE, fresh);
+            cached_totals = stored(&cached);
+            sides[BASE] = cached;
+            let recheck = to_recheck(sides);
+            unchecked = &keys(&sides[BASE].tests) - &recheck;
+            let fresh = run(BASE, &recheck, &Keys::new())?;
+            replace(sides, BASE, fresh);
         } else {
-            sides = [Self::first_run(runner(BASE)?, runner(HEAD)?, &head)?, head];
+            sides[BASE] = Self::first_run(runner(BASE)?, runner(HEAD)?, &sides[HEAD])?;
+            (cached_totals, unchecked) = (stored(&sides[BASE]), Keys::new());
             if sides[BASE].recording.quality.complete != Some(false) {
                 cache.store(&key, &sides[BASE])?;
             }
         }
 
-        leave_removed_to_first_part(&mut sides);
+        leave_removed_to_first_part(sides);
         let mut first_runs = FirstRuns::open(self.own_dir, self.suite, self.options.mode)?;
-        if let Some(earlier) = first_runs.recall(&mut sides) {
-            replace(&mut sides, HEAD, earlier);
+        if let Some(earlier) = first_runs.recall(sides) {
+            replace(sides, HEAD, earlier);
         }
 
-        let mut at_malloc = with_mismatched_hooks(&sides);
+        let mut at_malloc = with_mismatched_hooks(sides);
         for (side, keys) in at_malloc.iter_mut().enumerate().filter(|(_, keys)| !keys.is_empty()) {
             let count = counted(keys.len() as u64, "test");
             terminal::say(format_args!(
                 "only one side has LockedAllocator, so both record {count} at malloc"
             ));
-            *keys = replace(&mut sides, side, run(side, keys, keys)?);
+            *keys = replace(sides, side, run(side, keys, keys)?);
         }
-        reruns::repeat_changed(&mut sides, self.runs, self.selection, self.edits, |keys, number| {
-            let count = counted(keys[HEAD].len() as u64, "test");
-            terminal::say(format_args!("running {count} again on both sides (run {number})"));
-            Ok([run(BASE, &keys[BASE], &at_malloc[BASE])?, run(HEAD, &keys[HEAD], &at_malloc[HEAD])?])
-        })?;
-        if self.options.jobs > 1 && self.runs > 1 {
-            crowding::judge_alone(&mut sides, self.runs, self.selection, self.edits, |side, keys| {
+        let steady_runs = cache.steady_runs(&key);
+        let unchecked = &unchecked - &at_malloc[BASE];
+        let again = |side, keys: &Keys| run(side, keys, &at_malloc[side]);
+        let mut reruns = Reruns { run: again, unchecked, cached_totals, steady_runs };
+        reruns::repeat_changed(sides, self.rules, &mut reruns)?;
+        reruns.remember(&sides[BASE]);
+        cache.store_steady_runs(&key, &reruns.steady_runs)?;
+        if self.options.jobs > 1 && self.rules.runs > 1 {
+            crowding::judge_alone(sides, self.rules, |side, keys| {
                 terminal::say(format_args!("running {} one at a time", counted(keys.len() as u64, "test")));
                 runner(side)?.run_with(1, keys, &at_malloc[side])
             })?;
         }
-        first_runs.update(&sides[HEAD])?;
-        Ok(sides)
+        first_runs.update(&sides[HEAD])
     }
 }

@@ -6,9 +6,9 @@
 use anyhow::Result;
 
 use super::reruns::{self, Keys};
+use super::suspects::Rules;
 use crate::profile::{Metric, Profile, Test, TestKey};
-use crate::report::budget::Selection;
-use crate::report::diff::{BASE, Change, Diff, Edits, HEAD, METRICS, Range};
+use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, Range};
 
 /// How many of the base's tests are tried alone. Each costs several runs, one after the other.
 const MOST_WITNESSES: usize = 8;
@@ -25,7 +25,7 @@ fn varies(test: &Test) -> bool {
 
 /// The tests that change files, and have changed or have a run that stands apart. One that is over a `max`
 /// budget is left out, because that holds for its worst run whatever the cause.
-fn suspects(sides: &[Profile; 2], selection: Selection, edits: &Edits) -> [Keys; 2] {
+fn suspects(sides: &[Profile; 2], Rules { selection, edits, .. }: Rules) -> [Keys; 2] {
     let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
     let diff = Diff::new(&base, &head, edits);
     let breaches = selection.budgets.map(|budgets| budgets.review(&diff).breaches).unwrap_or_default();
@@ -61,9 +61,7 @@ fn adopt(profile: &mut Profile, mut alone: Profile, side: usize) {
 /// are steady one at a time. `run_alone` runs the given tests of one side in turn.
 pub fn judge_alone(
     sides: &mut [Profile; 2],
-    runs: usize,
-    selection: Selection,
-    edits: &Edits,
+    rules: Rules,
     mut run_alone: impl FnMut(usize, &Keys) -> Result<Profile>,
 ) -> Result<()> {
     let varying = sides[BASE].tests.iter().filter(|test| test.changes_files && varies(test));
@@ -71,7 +69,7 @@ pub fn judge_alone(
     if varying.is_empty() {
         return Ok(());
     }
-    let mut keys = suspects(sides, selection, edits);
+    let mut keys = suspects(sides, rules);
     let binaries: Keys = keys[BASE].iter().map(binary).collect();
     let witnesses = varying.into_iter().filter(|key| binaries.contains(&binary(key)));
     let witnesses: Keys = witnesses.take(MOST_WITNESSES).collect();
@@ -79,7 +77,7 @@ pub fn judge_alone(
         return Ok(());
     }
     let mut calm = run_alone(BASE, &witnesses)?;
-    reruns::repeat(&mut calm, runs, |keys, _| run_alone(BASE, keys))?;
+    reruns::repeat(&mut calm, rules.runs, |keys, _| run_alone(BASE, keys))?;
     let is_usable = reruns::is_usable(&calm);
     if calm.tests.iter().any(|test| varies(test) || !is_usable(test)) {
         return Ok(());
@@ -87,10 +85,8 @@ pub fn judge_alone(
 
     let binaries: Keys = witnesses.iter().map(binary).collect();
     keys.iter_mut().for_each(|keys| keys.retain(|key| binaries.contains(&binary(key))));
-    let mut run_both =
-        |keys: &[Keys; 2], _| Ok([run_alone(BASE, &keys[BASE])?, run_alone(HEAD, &keys[HEAD])?]);
-    let mut alone = run_both(&keys, 1)?;
-    reruns::repeat_changed(&mut alone, runs, selection, edits, run_both)?;
+    let mut alone = [run_alone(BASE, &keys[BASE])?, run_alone(HEAD, &keys[HEAD])?];
+    reruns::repeat_changed(&mut alone, rules, &mut run_alone)?;
     for (side, alone) in alone.into_iter().enumerate() {
         adopt(&mut sides[side], alone, side);
     }
@@ -101,7 +97,8 @@ pub fn judge_alone(
 mod tests {
     use super::*;
     use crate::profile::sample;
-    use crate::report::budget::{Budgets, Outcome};
+    use crate::report::budget::{Budgets, Outcome, Selection};
+    use crate::report::diff::Edits;
 
     /// Runs of the tests `a` and `b`, which change files and make these calls.
     fn runs(calls: &[[u64; 2]]) -> Profile {
@@ -122,7 +119,7 @@ mod tests {
         let (selection, edits) =
             (Selection { budgets: Some(&budgets), flags: &Default::default() }, Edits::default());
         let (mut sides, mut count) = ([runs(base), runs(&[[100, 5], [10, 5], [10, 5]])], 0);
-        judge_alone(&mut sides, 5, selection, &edits, |side, keys| {
+        judge_alone(&mut sides, Rules { runs: 5, selection, edits: &edits }, |side, keys| {
             count += 1;
             let mut run = runs(&[alone(side, count)]);
             run.tests.retain(|test| keys.contains(&test.key));

@@ -3,9 +3,9 @@
 //!
 //! `base` finds the merge base with `git`, and builds it into a `cache` from a `checkout` in one of the
 //! `places`. `export`, `lfs` and `manifest` write the checkout's files, and `dependencies` saves compiling
-//! those twice. `compare` runs both sides, with `reruns` to tell a change from chance and `first_runs` to
-//! remember a cold start, and `saved_review` keeps the result for later commands. `impact` tells edited tests
-//! from edited code under them, and `acceptance` stores accepted growth.
+//! those twice. `compare` runs both sides, with `reruns` of its `suspects` to tell a change from chance and
+//! `first_runs` to remember a cold start, and `saved_review` keeps the result for later commands. `impact`
+//! tells edited tests from edited code under them, and `acceptance` stores accepted growth.
 
 pub mod acceptance;
 mod base;
@@ -24,9 +24,11 @@ mod places;
 pub mod reruns;
 mod runner;
 mod saved_review;
+mod suspects;
 
 pub use base::Base;
 pub use compare::Comparison;
 pub use git::Repository;
 pub use runner::Runner;
 pub use saved_review::SavedReview;
+pub use suspects::Rules;

@@ -1,12 +1,12 @@
 //! Running tests again, to learn how much they vary by themselves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::profile::{Note, Profile, Scope, Status, Test, TestKey};
-use crate::report::budget::{Selection, Subject};
-use crate::report::diff::{self, BASE, Change, Diff, Edits, HEAD, METRICS, TestDiff};
+use super::suspects::{self, Rules, Suspect, Suspects, WITNESSES, is_steady};
+use crate::profile::{Note, Profile, Status, Test, TestKey};
+use crate::report::diff::{self, BASE, HEAD};
 use crate::report::select::{SelectedProfile, SelectedTest};
 
 pub const DEFAULT_RUNS: usize = 5;
@@ -83,72 +83,112 @@ pub fn repeat(
     Ok(())
 }
 
-/// The base's and the head's keys of the tests that `is_wanted` picks, given whether they break a budget.
-fn pick(
-    sides: &[Profile; 2],
-    selection: Selection,
-    edits: &Edits,
-    is_wanted: impl Fn(&TestDiff, bool) -> bool,
-) -> [Keys; 2] {
-    let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
-    let diff = Diff::new(&base, &head, edits);
-    let breaches = selection.budgets.map(|budgets| budgets.review(&diff).breaches).unwrap_or_default();
-    let is_suite_over = breaches.iter().any(|breach| breach.subject == Subject::Suite);
-    let over: BTreeSet<&str> = breaches.iter().map(|breach| breach.label.as_str()).collect();
-    let is_wanted = |test: &TestDiff| {
-        is_wanted(test, over.contains(&*test.label) || is_suite_over && test.change == Change::Changed)
-    };
-    // One-time work is run again by way of the tests that do some.
-    let wants_one_time_work = diff.tests.iter().any(|test| test.is_one_time_work() && is_wanted(test));
-    let tests = sides.iter().flat_map(|side| &side.tests).filter(|_| wants_one_time_work);
-    let carriers =
-        BTreeSet::from_iter(tests.filter(|it| it.sites.iter().any(|site| site.once)).map(|it| &it.key));
-    let mut keys = [Keys::new(), Keys::new()];
-    for test in
-        diff.tests.iter().filter(|it| !it.is_one_time_work() && (is_wanted(it) || carriers.contains(it.key)))
-    {
-        keys[BASE].extend(test.base.filter(|_| test.change.is_comparable()).map(|base| base.owner()));
-        keys[HEAD].insert(test.owner());
+/// Runs the tests of a review again.
+pub trait Rerun {
+    /// Runs these tests of one side once.
+    fn run(&mut self, side: usize, keys: &Keys) -> Result<Profile>;
+
+    /// Called with the tests that are about to be repeated. It may replace those of the base.
+    fn prepare(&mut self, _tests: &mut [Profile; 2]) -> Result<()> {
+        Ok(())
     }
-    keys
 }
 
-/// Whether a test differs in either scope. Reports show both, so both need repeated runs.
-fn differs(test: &TestDiff) -> bool {
-    let shifts = [Scope::Library, Scope::All].into_iter().flat_map(|scope| test.shifts_in(scope));
-    shifts.flatten().any(|shift| shift.gap() != 0)
+impl<F: FnMut(usize, &Keys) -> Result<Profile>> Rerun for F {
+    fn run(&mut self, side: usize, keys: &Keys) -> Result<Profile> {
+        self(side, keys)
+    }
 }
 
-/// Whether a noisy test still shows a change: its two ranges do not overlap, or one of its steady lines
-/// differs.
-fn may_have_changed(test: &TestDiff) -> bool {
-    let lies_apart = METRICS.into_iter().filter_map(|metric| test.shift(metric)).any(|it| it.gap() != 0);
-    test.varies() && (lies_apart || test.steady.change.moved().next().is_some())
+/// The tests in `keys`, with the binaries that they spawned.
+fn only(profile: &Profile, keys: &Keys) -> Profile {
+    let tests = profile.tests.iter().filter(|test| keys.contains(&test.owner())).cloned().collect();
+    let (recording, stacks, excerpts) =
+        (profile.recording.clone(), profile.stacks.clone(), profile.excerpts.clone());
+    Profile { recording, stacks, tests, excerpts }.sorted()
 }
 
-/// Repeats the tests that differ until base and head each have `runs` runs of them. A test that would then
-/// break a budget, or that may have changed, is repeated further, until that is no longer so or the runs are
-/// conclusive. The sides take turns, so that a busy spell on the machine affects both.
-pub fn repeat_changed(
+/// The tests that some entry of either side shows to be unsteady, or to have failed.
+fn unsteady(sides: &[Profile; 2]) -> Keys {
+    let is_sound = |test: &Test| is_steady(test) && test.status == Some(Status::Passed);
+    sides.iter().flat_map(|side| &side.tests).filter(|test| !is_sound(test)).map(Test::owner).collect()
+}
+
+/// Repeats the tests in `batch` until each has had the runs that it needs. The sides take turns, so that a busy
+/// spell on the machine affects both. Returns whether every run was like the first, so that no other test's need
+/// has changed.
+fn repeat_batch(
     sides: &mut [Profile; 2],
-    runs: usize,
-    selection: Selection,
-    edits: &Edits,
-    mut rerun: impl FnMut(&[Keys; 2], usize) -> Result<[Profile; 2]>,
-) -> Result<()> {
-    let mut keys = pick(sides, selection, edits, |test, is_over| is_over || differs(test));
-    for number in 2.. {
-        if number > runs {
-            keys = pick(sides, selection, edits, |test, is_over| {
-                number <= test.steady.runs_needed && (is_over || may_have_changed(test))
-            });
+    batch: &[(&TestKey, &Suspect)],
+    rules: Rules,
+    runs_made: &mut BTreeMap<TestKey, usize>,
+    rerun: &mut impl Rerun,
+) -> Result<bool> {
+    let keys_of = |tests: &[(&TestKey, &Suspect)]| -> [Keys; 2] {
+        [
+            tests.iter().filter_map(|it| it.1.base.clone()).collect(),
+            tests.iter().map(|it| it.0.clone()).collect(),
+        ]
+    };
+    // The runs are added to small copies, since each round rebuilds a profile's stacks.
+    let keys = keys_of(batch);
+    let mut tests = [BASE, HEAD].map(|side| only(&sides[side], &keys[side]));
+    let first_totals = Vec::from_iter(tests[BASE].tests.iter().map(Test::totals));
+    rerun.prepare(&mut tests)?;
+    let is_base_as_it_was = tests[BASE].tests.iter().map(Test::totals).eq(first_totals);
+    let mut is_first_round = true;
+    loop {
+        let unsteady = unsteady(&tests);
+        let is_as_expected = is_base_as_it_was && unsteady.is_empty();
+        // A test that varies is repeated for as long as its own runs leave a doubt.
+        let in_doubt = if is_as_expected { Suspects::new() } else { rules.suspects(&tests) };
+        let mut due = batch.to_vec();
+        due.retain(|&(key, suspect)| {
+            let is_unsteady =
+                unsteady.contains(key) || suspect.base.as_ref().is_some_and(|it| unsteady.contains(it));
+            let made = runs_made.get(key).copied().unwrap_or(1);
+            let needed = match in_doubt.get(key) {
+                Some(now) if is_unsteady => now.runs,
+                None if is_unsteady => 1,
+                _ => suspect.runs,
+            };
+            is_first_round || made < needed
+        });
+        if due.is_empty() {
+            tests.into_iter().zip(sides).for_each(|(tests, side)| substitute(side, tests));
+            return Ok(is_as_expected);
         }
-        if runs == 1 || keys[HEAD].is_empty() {
+        is_first_round = false;
+        let [_, head] = keys_of(&due);
+        head.iter().for_each(|key| *runs_made.entry(key.clone()).or_insert(1) += 1);
+        // The base may have runs from an earlier review.
+        due.retain(|(key, suspect)| {
+            let base = suspect
+                .base
+                .as_ref()
+                .and_then(|key| tests[BASE].position(key))
+                .map(|at| &tests[BASE].tests[at]);
+            base.is_some_and(|base| base.run_count() - base.failed_runs.len() < runs_made[*key])
+        });
+        let [base, _] = keys_of(&due);
+        for (side, keys) in [(BASE, base), (HEAD, head)].into_iter().filter(|(_, keys)| !keys.is_empty()) {
+            add_run(&mut tests[side], rerun.run(side, &keys)?, STANDS_IN_REVIEW[side]);
+        }
+    }
+}
+
+/// Repeats tests until each difference between the sides is confirmed, or is found to be chance.
+pub fn repeat_changed(sides: &mut [Profile; 2], rules: Rules, rerun: &mut impl Rerun) -> Result<()> {
+    let (mut runs_made, mut most) = (BTreeMap::new(), WITNESSES);
+    while rules.runs > 1 {
+        let all = rules.suspects(sides);
+        let picked = suspects::pick(&all, |key| runs_made.get(key).copied().unwrap_or(1), most);
+        let batch = Vec::from_iter(picked.into_iter().map(|key| (key, &all[key])));
+        if batch.is_empty() || repeat_batch(sides, &batch, rules, &mut runs_made, rerun)? {
             break;
         }
-        for (side, again) in rerun(&keys, number)?.into_iter().enumerate() {
-            add_run(&mut sides[side], again, STANDS_IN_REVIEW[side]);
-        }
+        // Witnesses that vary confirm nothing, so more are tried at once each time.
+        most = most.saturating_mul(8);
     }
     Ok(())
 }
@@ -161,7 +201,8 @@ mod tests {
 
     use super::*;
     use crate::profile::sample;
-    use crate::report::budget::{Budgets, Outcome};
+    use crate::report::budget::{Budgets, Outcome, Selection};
+    use crate::report::diff::{Diff, Edits};
 
     /// A test whose lines make these calls.
     fn run_of(calls: &[u64]) -> Profile {
@@ -183,10 +224,11 @@ mod tests {
             (Selection { budgets: Some(&budgets), flags: &Default::default() }, Edits::default());
         let mut seeded = TestRunner::deterministic();
         let mut random = || any::<u64>().new_tree(&mut seeded).unwrap().current();
-        let mut both = || [0, 1].map(|side| run_of(&lines(random(), side)));
+        let mut run = |side: usize| run_of(&lines(random(), side as u64));
         let is_alarm = |_: &usize| {
-            let mut sides = both();
-            repeat_changed(&mut sides, DEFAULT_RUNS, selection, &edits, |_, _| Ok(both())).unwrap();
+            let (mut sides, rules) =
+                ([BASE, HEAD].map(&mut run), Rules { runs: DEFAULT_RUNS, selection, edits: &edits });
+            repeat_changed(&mut sides, rules, &mut |side, _: &Keys| Ok(run(side))).unwrap();
             let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
             budgets.review(&Diff::new(&base, &head, &edits)).outcome() == Outcome::Broken
         };
@@ -218,6 +260,54 @@ mod tests {
         assert_eq!(alarms(20, |random, side| [random % 1000, (1 + random % 9) * (1 - side), side]), 0);
     }
 
+    /// Reviews 100 tests, of which `calls` gives the calls on two lines for a test, side and number of run.
+    /// Returns how many runs followed the first ones, how many tests have changed, and the outcome.
+    fn many(config: &str, calls: impl Fn(u64, u64, u64) -> [u64; 2]) -> (usize, usize, Outcome) {
+        let budgets = Budgets::parse("b.toml".as_ref(), config).unwrap();
+        let (selection, edits) =
+            (Selection { budgets: Some(&budgets), flags: &Default::default() }, Edits::default());
+        let (mut numbers, mut count) = ([[0; 100]; 2], 0);
+        let mut run = |side: usize, keys: &Keys| {
+            let mut all = Profile::default();
+            for test in
+                (0..100).filter(|test| keys.is_empty() || keys.iter().any(|it| it.name == test.to_string()))
+            {
+                (numbers[side][test], count) = (numbers[side][test] + 1, count + 1);
+                let mut one = run_of(&calls(test as u64, side as u64, numbers[side][test]));
+                one.tests[0].key.name = test.to_string();
+                all.recording = one.recording.clone();
+                all.absorb(one);
+            }
+            Ok(all.sorted())
+        };
+        let mut sides = [BASE, HEAD].map(|side| run(side, &Keys::new()).unwrap());
+        repeat_changed(&mut sides, Rules { runs: DEFAULT_RUNS, selection, edits: &edits }, &mut run).unwrap();
+        let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
+        let diff = Diff::new(&base, &head, &edits);
+        (count - 200, diff.ranked().len(), budgets.review(&diff).outcome())
+    }
+
+    #[test]
+    fn three_tests_confirm_a_cause_that_many_share() {
+        let grows = |test, side, _| [10 + test + side, 5];
+        assert_eq!(many("", grows), (3 * 2 * 4, 100, Outcome::Kept));
+        assert_eq!(many("default.growth.calls = 0", grows), (3 * 2 * 11, 100, Outcome::Broken));
+        assert_eq!(many("suite.growth.calls = 50", grows), (3 * 2 * 11, 100, Outcome::Broken));
+        // Only the largest test is over its budget, so it is its own witness.
+        assert_eq!(many("default.max.calls = 114", grows), (2 * 11 + 2 * 2 * 4, 100, Outcome::Broken));
+    }
+
+    #[test]
+    fn no_steady_test_vouches_for_a_line_that_varies() {
+        // All tests save a call on the first line. The second line of test 99 is high in the head's first run.
+        let calls = |test, side, run| [10 - side, if (test, side, run) == (99, 1, 1) { 50 } else { 5 }];
+        assert_eq!(many("default.growth.calls = 0", calls).2, Outcome::Kept);
+        // Every test is higher in the head's first run, by chance.
+        let (_, changed, outcome) =
+            many("default.growth.calls = 0", |_, side, run| [10 + (side + run + 1) % 2, 5]);
+        assert_eq!((changed, outcome), (0, Outcome::Kept));
+    }
+
     #[test]
     fn a_failed_rerun_is_no_variation() {
         let (mut profile, mut failed) = (run(100), run(3));
@@ -232,9 +322,13 @@ mod tests {
         let budgets = Budgets::parse("b.toml".as_ref(), config).unwrap();
         let (selection, edits) =
             (Selection { budgets: Some(&budgets), flags: &Default::default() }, Edits::default());
-        let both = |number| [BASE, HEAD].map(|side| run(side, number));
-        let mut sides = both(1);
-        repeat_changed(&mut sides, DEFAULT_RUNS, selection, &edits, |_, number| Ok(both(number))).unwrap();
+        let (mut sides, mut numbers) = ([BASE, HEAD].map(|side| run(side, 1)), [1, 1]);
+        let mut again = |side: usize, _: &Keys| {
+            numbers[side] += 1;
+            Ok(run(side, numbers[side]))
+        };
+        repeat_changed(&mut sides, Rules { runs: DEFAULT_RUNS, selection, edits: &edits }, &mut again)
+            .unwrap();
         let [base, head] = selection.of_both(&sides[BASE], &sides[HEAD]);
         budgets.review(&Diff::new(&base, &head, &edits)).outcome()
     }

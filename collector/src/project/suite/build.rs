@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
 use super::workspace::tool;
 use super::{CargoFlags, TestBinary, Unit, Workspace, binaries, units, wrapper};
+use crate::collect::symbolize::Symbols;
 use crate::collect::symbolize::source::Compiled;
 use crate::profile::Build;
 
@@ -21,6 +22,8 @@ pub struct Suite {
     /// What the build read of the packages that were not downloaded.
     pub units: Vec<Unit>,
     pub(super) compiled: Arc<Compiled>,
+    /// What has been read of the binaries and their sources, for all runs.
+    pub(super) symbols: OnceLock<Symbols>,
     /// The flags left out packages or targets.
     pub(super) is_narrowed: bool,
     pub(super) target_dir: PathBuf,
@@ -57,6 +60,15 @@ impl Suite {
             features: flags.feature_flags(),
         };
         let (root, target_dir) = (workspace.root.clone(), target_dir.to_owned());
-        Ok(Self { root, build, binaries, units, compiled, is_narrowed: flags.narrows(), target_dir })
+        Ok(Self {
+            root,
+            build,
+            binaries,
+            units,
+            compiled,
+            symbols: OnceLock::new(),
+            is_narrowed: flags.narrows(),
+            target_dir,
+        })
     }
 }

@@ -1,6 +1,8 @@
 //! Recording one test's process, and making its entries out of all that the recording holds.
 
+use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -119,13 +121,16 @@ pub struct Recorder<'a> {
     pub tracer: &'a Tracer<'a>,
     pub symbols: &'a Symbols,
     pub timeout: Duration,
+    /// The programs that have enough tests to run for a fork server to pay off.
+    pub with_many_tests: BTreeSet<PathBuf>,
 }
 
 impl Recorder<'_> {
     /// `None` if the case has nothing to run.
     pub fn case(&self, case: &Case) -> Result<Option<Recorded>> {
-        let (Some(run), &Self { tracer, symbols, timeout }) = (case.run(), self) else { return Ok(None) };
+        let (Some(run), &Self { tracer, symbols, timeout, .. }) = (case.run(), self) else { return Ok(None) };
         let path = &run.launch.program;
+        let is_one_of_many = run.launch.runner.is_empty() && self.with_many_tests.contains(path);
         let collector = || {
             let mut collector = Collector::new(tracer.source(), symbols, None);
             if run.harness.shows_its_case() {
@@ -133,7 +138,8 @@ impl Recorder<'_> {
             }
             collector
         };
-        let (mut draft, ended) = tracer.trace(collector, run.command(), Settings::Test { timeout })?;
+        let (mut draft, ended) =
+            tracer.trace(collector, run.command(), Settings::Test { timeout, is_one_of_many })?;
 
         let (found, mut beside) = take_entries(run, &mut draft, &ended);
         let mut test = match found {
@@ -186,7 +192,7 @@ impl Recorder<'_> {
         let (mut draft, ended) = self.tracer.trace(
             || Collector::new(self.tracer.source(), self.symbols, None),
             command,
-            Settings::Test { timeout: self.timeout },
+            Settings::Test { timeout: self.timeout, is_one_of_many: false },
         )?;
         let output = String::from_utf8_lossy(&ended.output);
         let has_passed = |name: &str| match output.rsplit_once("\nfailures:\n") {

@@ -20,6 +20,11 @@ use crate::profile::{Partition, Profile, Quality, Test};
 use crate::report::select::qualified_label;
 use crate::support::io::{interrupt, terminal};
 
+/// A run of up to this many test binaries keeps their debug info, since reruns of a few tests come in series.
+const KEPT_BINARIES: usize = 8;
+/// Each job needs a fork server of its own, and starting one costs what this many tests save.
+const TESTS_PER_SERVER: usize = 3;
+
 #[derive(Clone, Copy, Debug)]
 pub struct RunOptions {
     pub mode: Mode<'static>,
@@ -34,6 +39,13 @@ pub struct RunOptions {
 }
 
 impl Suite {
+    /// The tests must have been listed.
+    fn symbols(&self) -> &Symbols {
+        let cases = self.binaries.iter().filter_map(|binary| binary.cases.get()).flatten();
+        self.symbols
+            .get_or_init(|| Symbols::for_suite(&self.root, self.compiled.clone(), cases.map(|it| &it.key)))
+    }
+
     /// Lists and runs the selected tests. The profile says how they were selected.
     pub fn run_selected(&self, filter: &Filter, part: Option<Part>, options: RunOptions) -> Result<Profile> {
         let mut profile = self.run(&self.list(filter, part)?, options)?;
@@ -49,7 +61,6 @@ impl Suite {
     /// Runs some of the tests that [`Suite::list`] gave.
     pub fn run(&self, cases: &[Case], options: RunOptions) -> Result<Profile> {
         let mut all = Draft::default();
-        all.compiled = self.compiled.clone();
         all.profile.tests.extend(cases.iter().filter_map(|case| settled_entry(case, options)));
         let mut cases: Vec<&Case> = cases.iter().filter(|case| case.run().is_some()).collect();
         let mut slow = SlowTests::read(&self.target_dir);
@@ -63,13 +74,15 @@ impl Suite {
         }
         let paths: Vec<_> = remaining.keys().cloned().collect();
         let tracer = Tracer::start(options.mode, &paths, options.force_malloc, None)?;
-        let symbols =
-            Symbols::for_suite(&self.root, self.compiled.clone(), cases.iter().map(|case| &case.key));
+        let symbols = self.symbols();
         all.profile.recording.source = tracer.source();
         all.profile.recording.build = Some(self.build.clone());
         all.profile.recording.quality = Quality::EXACT;
 
-        let recorder = Recorder { tracer: &tracer, symbols: &symbols, timeout: options.timeout };
+        let with_many_tests =
+            remaining.iter().filter(|&(_, &count)| count >= TESTS_PER_SERVER * options.jobs);
+        let with_many_tests = with_many_tests.map(|(program, _)| program.clone()).collect();
+        let recorder = Recorder { tracer: &tracer, symbols, timeout: options.timeout, with_many_tests };
         let progress = ProgressBar::new(cases.len() as u64);
         progress.set_style(
             ProgressStyle::with_template("Profiling [{bar:30}] {pos}/{len} {wide_msg}")?
@@ -89,7 +102,9 @@ impl Suite {
                 all.absorb(recorded.draft);
             }
             let Some(program) = case.run().map(|run| &run.launch.program) else { return };
-            if *remaining.entry(program.clone()).and_modify(|count| *count -= 1).or_default() == 0 {
+            if *remaining.entry(program.clone()).and_modify(|count| *count -= 1).or_default() == 0
+                && paths.len() > KEPT_BINARIES
+            {
                 symbols.forget(program);
             }
         })?;
@@ -106,9 +121,9 @@ impl Suite {
             }
             all.absorb(recorded.draft);
         }
-        let mut profile = all.into_profile();
+        let mut profile = all.into_profile(Some(symbols));
         if !retries.first_runs.profile.tests.is_empty() {
-            profile.add_failed_runs(retries.first_runs.into_profile());
+            profile.add_failed_runs(retries.first_runs.into_profile(Some(symbols)));
         }
         Ok(profile)
     }

@@ -2,7 +2,7 @@
 //! learn each [`Launch`], and then starts every test through them.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::process::Command;
 
 use anyhow::Result;
@@ -18,6 +18,11 @@ pub const RUNNER_COMMAND: &str = "__runner";
 pub fn report_launch(words: &[OsString]) -> Result<()> {
     let [variable, program, ..] = words else { anyhow::bail!("only cargo runs `{RUNNER_COMMAND}`") };
     Launch::own(program, vec![variable.clone()])?.report()
+}
+
+/// Whether a variable is one that [`Runners::replace`] has set.
+pub fn is_stand_in(name: &OsStr, value: &OsStr) -> bool {
+    value.to_string_lossy().ends_with(&format!(" {RUNNER_COMMAND} {}", name.display()))
 }
 
 /// Maps each target's runner variable to the runner's command, which is empty if the target has none.

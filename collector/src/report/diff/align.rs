@@ -10,12 +10,23 @@ use super::identity::{Side, Sides};
 use super::{BASE, Edits, HEAD};
 use crate::profile::{Frame, FrameId, Site};
 
-/// A site with its trimmed frames, and the position among them of the one that is blamed.
+/// A site with the frame that is blamed for it.
 #[derive(Clone, Copy)]
 pub struct Charge<'a> {
     pub site: &'a Site,
-    pub frames: &'a [FrameId],
-    pub at: Option<usize>,
+    pub frame: Option<FrameId>,
+    /// The frame that the blamed one calls, and how many frames are shown from that inwards.
+    pub callee: Option<FrameId>,
+    pub inner_frames: usize,
+}
+
+impl<'a> Charge<'a> {
+    /// `frames` are the site's innermost, and `at` is the position among them of the one to blame.
+    pub fn new(site: &'a Site, frames: &[FrameId], at: Option<usize>) -> Self {
+        let inner = &frames[at.map_or(0, |at| at + 1)..];
+        let (frame, callee) = (at.map(|at| frames[at]), at.and(inner.first().copied()));
+        Self { site, frame, callee, inner_frames: inner.len() }
+    }
 }
 
 /// Everything that is charged to one line on one side.
@@ -23,7 +34,7 @@ pub struct Line<'a> {
     pub frame: Option<&'a Frame>,
     pub figures: Site,
     pub charges: Vec<Charge<'a>>,
-    text: Option<String>,
+    text: Option<&'a str>,
 }
 
 impl<'a> Line<'a> {
@@ -47,11 +58,11 @@ pub type Pair<'a> = [Option<Line<'a>>; 2];
 fn lines<'a>(charges: Vec<Charge<'a>>, side: &Side<'a>) -> Vec<Line<'a>> {
     let mut lines = BTreeMap::new();
     for charge in charges {
-        let frame = charge.at.map(|at| side.view.frame(charge.frames[at]));
+        let frame = charge.frame.map(|id| side.view.frame(id));
         let place = frame.and_then(location);
         let line = lines.entry(place).or_insert_with(|| {
             let text = place.and_then(|(file, line)| side.view.profile.excerpts.get(file)?.get(&line));
-            let text = text.map(|text| text.split_whitespace().collect());
+            let text = text.map(String::as_str);
             Line { frame, figures: Site::default(), charges: Vec::new(), text }
         });
         line.figures.absorb(charge.site);
@@ -67,6 +78,14 @@ pub fn take_equal<'a, K: Hash + Eq>(
     old_key: impl Fn(&Line<'a>) -> Option<K>,
     new_key: impl Fn(&Line<'a>) -> Option<K>,
 ) -> Vec<Pair<'a>> {
+    match rest {
+        [old, new] if old.is_empty() || new.is_empty() => return Vec::new(),
+        [old, new] if old.len() == 1 && new.len() == 1 => {
+            let is_equal = old_key(&old[0]).is_some_and(|key| Some(key) == new_key(&new[0]));
+            return Vec::from_iter(is_equal.then(|| [old.pop(), new.pop()]));
+        }
+        _ => {}
+    }
     let [old, new] = std::mem::take(rest);
     let mut waiting: FxHashMap<K, VecDeque<usize>> = FxHashMap::default();
     for (index, key) in old.iter().enumerate().filter_map(|(index, line)| Some((index, old_key(line)?))) {
@@ -95,15 +114,15 @@ pub fn pairs<'a>(charges: [Vec<Charge<'a>>; 2], sides: &Sides<'a>, edits: &'a Ed
     let mut groups: BTreeMap<_, [Vec<Charge>; 2]> = BTreeMap::new();
     for (index, (charges, side)) in charges.into_iter().zip(sides).enumerate() {
         for charge in charges {
-            let function = |offset| Some(side.identity(*charge.frames.get(charge.at? + offset)?).function);
-            groups.entry((function(0), function(1))).or_default()[index].push(charge);
+            let functions = [charge.frame, charge.callee].map(|id| Some(side.identity(id?).function));
+            groups.entry(functions).or_default()[index].push(charge);
         }
     }
     let mut pairs = Vec::new();
     for [old, new] in groups.into_values() {
         let mut rest = [lines(old, &sides[BASE]), lines(new, &sides[HEAD])];
         let followed = |line: &Line<'a>| line.location().and_then(|(file, line)| edits.follow(file, line));
-        let text = |line: &Line| line.text.clone();
+        let text = |line: &Line| Some(String::from_iter(line.text?.split_whitespace()));
         let figures = |line: &Line| Some(line.fingerprint());
         let text_and_figures = |line: &Line| text(line).zip(figures(line));
         let place_and_figures = |line: &Line<'a>| line.location().zip(figures(line));

@@ -46,24 +46,19 @@ pub fn sides<'a>(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>) -
 fn side<'a>(profile: &'a SelectedProfile<'a>, numbers: &mut FxHashMap<String, usize>) -> Side<'a> {
     let view = View::new(profile.stored, Detail::Trimmed);
     let mut by_name: FxHashMap<(Arc<str>, bool), Identity> = FxHashMap::default();
-    let (mut identities, mut seen) = (FxHashMap::default(), FxHashSet::default());
-    for site in profile.stored.tests.iter().flat_map(|test| &test.sites) {
-        let mut stack = site.stack;
-        while let Some((caller, frame)) = profile.stored.stacks.split(stack).filter(|_| seen.insert(stack)) {
-            identities.entry(frame).or_insert_with(|| {
-                let is_symbol = !matches!(view.frame(frame).origin, Origin::Region | Origin::Marker);
-                *by_name.entry((view.symbol(frame), is_symbol)).or_insert_with_key(|(name, _)| {
-                    let (path, is_closure) = if is_symbol {
-                        canonical(&symbol::with_arrows(name.to_string()))
-                    } else {
-                        (name.to_string(), false)
-                    };
-                    let next = numbers.len();
-                    Identity { function: *numbers.entry(path).or_insert(next), is_closure }
-                })
-            });
-            stack = caller;
-        }
+    let mut identities = FxHashMap::default();
+    for (id, frame) in profile.stored.stacks.frames_with_ids() {
+        let is_symbol = !matches!(frame.origin, Origin::Region | Origin::Marker);
+        let identity = by_name.entry((view.symbol(id), is_symbol)).or_insert_with_key(|(name, _)| {
+            let (path, is_closure) = if is_symbol {
+                canonical(&symbol::with_arrows(name.to_string()))
+            } else {
+                (name.to_string(), false)
+            };
+            let next = numbers.len();
+            Identity { function: *numbers.entry(path).or_insert(next), is_closure }
+        });
+        identities.insert(id, *identity);
     }
     Side { view, identities }
 }

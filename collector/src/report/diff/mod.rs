@@ -32,15 +32,18 @@ pub use obstacle::{Obstacle, incompleteness};
 pub use pair::{Change, TestDiff};
 pub use shared::SharedCause;
 pub use spread::{Range, Shift};
-pub use stacks::{MatchedFrame, MatchedStack, SideStack};
+pub use stacks::{CallNode, MatchedStep};
 pub use total::{Sum, Total};
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
 use crate::profile::Metric;
 use crate::report::select::errors::{self, LineError};
-use crate::report::select::{self, SelectedProfile};
+use crate::report::select::{self, SelectedProfile, View};
 use identity::Sides;
 
 /// Indexes into an array that has one item for each side of a comparison.
@@ -55,6 +58,8 @@ pub struct Diff<'a> {
     /// Reasons to doubt the comparison as a whole, as sentences.
     pub warnings: Vec<String>,
     sides: Sides<'a>,
+    /// The suite's change in all calls and in the library's, once it has been worked out.
+    totals: [OnceCell<Option<Total>>; 2],
 }
 
 impl<'a> Diff<'a> {
@@ -85,9 +90,15 @@ impl<'a> Diff<'a> {
             // If the test itself is as it was, then whatever else grew is the change's doing too.
             let is_unedited = test.head.is_some_and(|head| edits.spares_code_of(head));
             let Some(mut all) = is_unedited.then(|| test.widened()).flatten() else { continue };
-            explain(&mut all);
             let own = test.delta();
-            if all.delta().moved().any(|(metric, by)| by > own.get(metric).unwrap_or(0).max(0)) {
+            let grew_more = |all: &TestDiff| {
+                all.delta().moved().any(|(metric, by)| by > own.get(metric).unwrap_or(0).max(0))
+            };
+            // Only in a test that varies can the lines show a change that its totals do not.
+            if all.varies() || grew_more(&all) {
+                explain(&mut all);
+            }
+            if grew_more(&all) {
                 let within_library = std::mem::replace(test, all);
                 test.within_library = Some(Box::new(within_library));
             }
@@ -106,7 +117,19 @@ impl<'a> Diff<'a> {
         timed: Option<Metric>,
     ) -> Self {
         let (tests, warnings) = (pair::tests(base, head, timed), warnings::between(base, head));
-        Self { base, head, tests, warnings, sides: identity::sides(base, head) }
+        Self { base, head, tests, warnings, sides: identity::sides(base, head), totals: Default::default() }
+    }
+
+    /// The causes of a test's change in all of its calls, even if it is compared in the library scope.
+    pub fn causes_in_all_calls<'t>(&self, test: &'t TestDiff<'a>, edits: &Edits) -> Cow<'t, [Cause]> {
+        let counts = |test: &TestDiff| [Metric::Calls, Metric::Bytes].map(|metric| test.delta().get(metric));
+        match test.widened().filter(|all| test.causes.is_empty() || counts(all) != counts(test)) {
+            Some(mut all) => {
+                search::explain(&mut all, &self.sides, edits);
+                Cow::Owned(all.causes)
+            }
+            None => Cow::Borrowed(&test.causes),
+        }
     }
 
     /// The tests with this kind of change.
@@ -123,6 +146,7 @@ impl<'a> Diff<'a> {
             (Err(_), Err(error)) => return Err(error),
             (base, head) => (base.unwrap_or_default(), head.unwrap_or_default()),
         };
+        self.totals = Default::default();
         self.tests.retain(|test| {
             test.head.is_some_and(|it| in_head.contains(&it.key))
                 || test.base.is_some_and(|it| in_base.contains(&it.key))
@@ -153,13 +177,8 @@ impl<'a> Diff<'a> {
         shared::gather(&self.tests)
     }
 
-    /// A test's trimmed stacks with their figures on both sides, matched by function.
-    pub fn stacks(&self, test: &TestDiff) -> Vec<MatchedStack> {
-        stacks::matched(test, &self.sides)
-    }
-
-    /// The stacks of [`Self::stacks`] before they are summed, so that they still have their files and lines.
-    pub fn side_stacks<'s>(&'s self, test: &TestDiff<'s>) -> Vec<SideStack<'s>> {
-        stacks::of_sides(test, &self.sides)
+    /// The trimmed stacks of the base and of the head.
+    pub fn views(&self) -> [&View<'a>; 2] {
+        self.sides.each_ref().map(|side| &side.view)
     }
 }

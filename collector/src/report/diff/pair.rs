@@ -1,5 +1,7 @@
 //! A test on both sides, and whether the two can be compared.
 
+use std::cell::OnceCell;
+
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -67,7 +69,11 @@ pub struct TestDiff<'a> {
     pub within_library: Option<Box<Self>>,
     /// The one timed metric that is compared, if any.
     timed: Option<Metric>,
+    /// The shift of the totals in each of [`METRICS`], in all calls and in the library's, once it is needed.
+    shifts: [OnceCell<Box<Shifts>>; 2],
 }
+
+type Shifts = [Option<Shift>; METRICS.len()];
 
 impl<'a> TestDiff<'a> {
     /// A comparison whose causes are still to be found.
@@ -78,8 +84,21 @@ impl<'a> TestDiff<'a> {
         (change, reason): (Change, Option<Reason>),
         timed: Option<Metric>,
     ) -> Self {
-        let (causes, only_inputs, steady, within_library) = Default::default();
-        Self { key, label, change, reason, base, head, causes, only_inputs, steady, within_library, timed }
+        let (causes, only_inputs, steady, within_library, shifts) = Default::default();
+        Self {
+            key,
+            label,
+            change,
+            reason,
+            base,
+            head,
+            causes,
+            only_inputs,
+            steady,
+            within_library,
+            timed,
+            shifts,
+        }
     }
 
     /// The comparison of all calls, for a test that is compared in the library scope.
@@ -118,7 +137,22 @@ impl<'a> TestDiff<'a> {
         let (base, head) = self.base.zip(self.head).filter(|_| self.change.is_comparable())?;
         let is_proven = base.run_count().min(head.run_count()) >= self.steady.runs_needed;
         let on_steady_lines = self.steady.change.get(metric).filter(|_| is_proven).unwrap_or(0);
-        Some(Shift { on_steady_lines, ..shift(base, head, metric, self.timed)? })
+        let at = METRICS.iter().position(|&compared| compared == metric);
+        let of_totals =
+            at.map_or_else(|| shift(base, head, metric, self.timed), |at| self.of_totals(self.scope())[at]);
+        Some(Shift { on_steady_lines, ..of_totals? })
+    }
+
+    fn of_totals(&self, scope: Scope) -> &Shifts {
+        self.shifts[scope as usize].get_or_init(|| {
+            let sides = self.base.zip(self.head).filter(|_| self.change.is_comparable());
+            let sides = sides.map(|(base, head)| [base, head].map(|side| side.in_scope(scope)));
+            Box::new(
+                METRICS.map(|metric| {
+                    sides.as_ref().and_then(|[base, head]| shift(base, head, metric, self.timed))
+                }),
+            )
+        })
     }
 
     /// The scope in which the test is compared.
@@ -127,12 +161,8 @@ impl<'a> TestDiff<'a> {
     }
 
     /// The shift of each of [`METRICS`] in `scope`, which need not be the one that the test is compared in.
-    pub fn shifts_in(&self, scope: Scope) -> [Option<Shift>; METRICS.len()] {
-        let Some((base, head)) = self.base.zip(self.head).filter(|_| scope != self.scope()) else {
-            return METRICS.map(|metric| self.shift(metric));
-        };
-        let (base, head) = (base.in_scope(scope), head.in_scope(scope));
-        METRICS.map(|metric| shift(&base, &head, metric, self.timed).filter(|_| self.change.is_comparable()))
+    pub fn shifts_in(&self, scope: Scope) -> Shifts {
+        if scope == self.scope() { METRICS.map(|metric| self.shift(metric)) } else { *self.of_totals(scope) }
     }
 
     /// The key of this test, or of the one that spawned this binary.

@@ -6,6 +6,7 @@
 use super::HEAD;
 use super::align::{Line, Pair};
 use crate::profile::{Metric, Site};
+use crate::report::select::View;
 
 /// How many of a line's blocks ended their life there.
 fn kept(site: &Site) -> u64 {
@@ -33,19 +34,19 @@ fn grows_more(pair: &Pair) -> bool {
 }
 
 /// How many outer frames the two lines' heaviest stacks share.
-fn shared_frames(a: &Line, b: &Line) -> usize {
-    let [a, b] =
-        [a, b].map(|line| line.charges.iter().max_by_key(|it| it.site.bytes).map_or(&[][..], |it| it.frames));
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+fn shared_frames(a: &Line, b: &Line, view: &View) -> usize {
+    let heaviest = |line: &Line| line.charges.iter().max_by_key(|it| it.site.bytes).map(|it| it.site.stack);
+    let [a, b] = [a, b].map(|line| view.frame_ids(heaviest(line).unwrap_or_default()));
+    a.iter().zip(&b).take_while(|(a, b)| a == b).count()
 }
 
 /// For each pair that reallocates another line's blocks, the index of the pair that allocated them. That is
 /// the candidate whose stack shares the most frames with it, and `None` if several tie.
-pub fn makers(pairs: &[&Pair]) -> Vec<Option<usize>> {
+pub fn makers(pairs: &[&Pair], view: &View) -> Vec<Option<usize>> {
     let candidates: Vec<usize> = (0..pairs.len()).filter(|&at| reserves_less(pairs[at])).collect();
     let maker = |pair: &&Pair| {
         let grower = pair[HEAD].as_ref().filter(|_| grows_more(pair))?;
-        let closeness = |at: usize| pairs[at][HEAD].as_ref().map(|maker| shared_frames(maker, grower));
+        let closeness = |at: usize| pairs[at][HEAD].as_ref().map(|maker| shared_frames(maker, grower, view));
         let best = candidates.iter().map(|&at| closeness(at)).max()?;
         let mut closest = candidates.iter().copied().filter(|&at| closeness(at) == best);
         closest.next().filter(|_| closest.next().is_none())

@@ -52,7 +52,7 @@ impl<'a> Search<'a> {
         let survivor = align::location(frame)
             .filter(|_| in_base && frame.origin == Origin::User)
             .and_then(|(file, line)| self.edits.follow(file, line));
-        let id = line.charges.first().and_then(|charge| Some(charge.frames[charge.at?]));
+        let id = line.charges.first().and_then(|charge| charge.frame);
         let id = id.filter(|_| frame.origin.is_blamable());
         Place {
             function: id.map_or_else(|| Arc::clone(&frame.function), |id| self.side(in_base).view.name(id)),
@@ -67,18 +67,26 @@ impl<'a> Search<'a> {
     /// The sites of a line, grouped by the caller that a reviewer knows: an edited line, or else the user's
     /// line that calls into a dependency.
     fn callers(&self, pair: &Pair<'a>, place: &Place) -> Vec<Pair<'a>> {
+        if place.edited {
+            return Vec::new();
+        }
         let charges = [BASE, HEAD].map(|index| {
             let in_base = index == BASE;
             let to_caller = |charge: &Charge<'a>| {
-                let callers = &charge.frames[..charge.at.unwrap_or(0)];
+                let all = self.side(in_base).view.frame_ids(charge.site.stack);
+                let callers = &all[..all.len().saturating_sub(charge.inner_frames + 1)];
                 let frames = callers.iter().map(|&id| self.side(in_base).view.frame(id));
                 let edited = frames.clone().rposition(|frame| self.is_edited(frame, in_base));
                 let user = || frames.clone().rposition(|frame| frame.origin == Origin::User);
-                Charge { at: edited.or_else(|| user().filter(|_| place.origin != Origin::User)), ..*charge }
+                Charge::new(
+                    charge.site,
+                    &all,
+                    edited.or_else(|| user().filter(|_| place.origin != Origin::User)),
+                )
             };
             pair[index].iter().flat_map(|line| &line.charges).map(to_caller).collect()
         });
-        if place.edited { Vec::new() } else { self.join_moved(align::pairs(charges, self.sides, self.edits)) }
+        self.join_moved(align::pairs(charges, self.sides, self.edits))
     }
 
     fn caller_place(&self, caller: &Pair<'a>) -> Option<Place> {
@@ -116,8 +124,7 @@ impl<'a> Search<'a> {
     }
 
     fn call(&self, line: &Line, in_base: bool) -> Option<Arc<str>> {
-        let charge = line.charges.first()?;
-        charge.frames.get(charge.at? + 1).map(|&id| self.side(in_base).view.name(id))
+        line.charges.first()?.callee.map(|id| self.side(in_base).view.name(id))
     }
 
     fn cause(&self, pair: &Pair<'a>) -> Option<Cause> {
@@ -147,7 +154,9 @@ impl<'a> Search<'a> {
     fn causes(&self, pairs: &[&Pair<'a>]) -> Vec<Cause> {
         let mut causes: Vec<Option<Cause>> = pairs.iter().map(|pair| self.cause(pair)).collect();
         let follows_blocks = self.total.get(Metric::Leaked).is_some();
-        for (grower, maker) in reserve::makers(pairs).into_iter().enumerate().filter(|_| follows_blocks) {
+        for (grower, maker) in
+            reserve::makers(pairs, &self.sides[HEAD].view).into_iter().enumerate().filter(|_| follows_blocks)
+        {
             let Some(maker) = maker else { continue };
             let (Some(grower), Some(maker)) = (causes[grower].take(), &mut causes[maker]) else { continue };
             maker.delta = Delta::from_fn(|metric| Some(maker.delta.get(metric)? + grower.delta.get(metric)?));
@@ -236,14 +245,14 @@ fn significant<'p, 'a>(pairs: &'p [Pair<'a>], search: &Search, test: &TestDiff) 
 }
 
 /// Judges a test that varies by its steady lines, and finds the causes of one that changed.
-pub fn explain(test: &mut TestDiff, sides: &Sides, edits: &Edits) {
-    let stacks = [(test.base, &sides[BASE]), (test.head, &sides[HEAD])].map(|(test, side)| {
-        let sites = test.iter().flat_map(|test| &test.sites);
-        (sites.map(|site| (site, side.view.frame_ids(site.stack))).collect::<Vec<_>>(), side)
-    });
-    let charges = stacks.each_ref().map(|(sites, side)| {
-        let blame = |frames| select::blame::outside_runtime(&side.view, frames);
-        sites.iter().map(|(site, frames)| Charge { site, frames, at: blame(frames) }).collect()
+pub fn explain<'a>(test: &mut TestDiff<'a>, sides: &Sides, edits: &Edits) {
+    let mut frames = Vec::new();
+    let charges = [(test.base, &sides[BASE].view), (test.head, &sides[HEAD].view)].map(|(test, view)| {
+        let charge = |site: &'a Site| {
+            view.inner_frames(site.stack, &mut frames);
+            Charge::new(site, &frames, select::blame::outside_runtime(view, &frames))
+        };
+        test.into_iter().flat_map(|test| &test.sites).map(charge).collect()
     });
     let mut search = Search { sides, edits, total: test.delta(), runs: steady::runs(test) };
     let pairs = search.join_moved(align::pairs(charges, sides, edits));

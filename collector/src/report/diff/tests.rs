@@ -56,8 +56,8 @@ fn moved_and_renamed_code_does_not_hide_the_real_cause() {
     assert_eq!(blamed(&base, &head, &Edits::default()), ["b.rs:50 +1"]);
     let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
-    let stacks = diff.stacks(&diff.tests[0]);
-    assert!(stacks.iter().any(|stack| (stack.base.allocations, stack.head.allocations) == (500, 501)));
+    let nodes = diff.call_tree(&diff.tests[0], Metric::Calls);
+    assert!(nodes.iter().any(|node| (node.base, node.head, node.own_width) == (500, 501, 501)));
 }
 
 #[test]
@@ -67,8 +67,10 @@ fn an_async_function_pairs_with_the_closure_that_an_older_profile_has() {
     assert_eq!(blamed(&base, &head, &Edits::default()), ["a.rs:5 +1"]);
     let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
-    let [stack] = &diff.stacks(&diff.tests[0])[..] else { panic!("the stacks do not pair") };
-    assert_eq!((&*stack.frames[0].name, stack.base.allocations), ("demo::serve", 500));
+    let [_, serve, _] = &diff.call_tree(&diff.tests[0], Metric::Calls)[..] else {
+        panic!("the stacks do not pair")
+    };
+    assert_eq!((&*serve.frame.name, serve.base, serve.head), ("demo::serve", 500, 501));
 }
 
 #[test]

@@ -24,6 +24,10 @@ pub struct Total {
 impl Diff<'_> {
     /// Returns `None` if no change is known in that scope.
     pub fn total(&self, scope: Scope) -> Option<Total> {
+        self.totals[scope as usize].get_or_init(|| self.add_up(scope)).clone()
+    }
+
+    fn add_up(&self, scope: Scope) -> Option<Total> {
         let tests = Vec::from_iter(self.tests.iter().map(|test| (test, test.shifts_in(scope))));
         let has_moved = |shift: &Option<Shift>| shift.is_some_and(|it| it.certain() != 0);
         let first = (0..METRICS.len()).filter(|&at| tests.iter().any(|(_, shifts)| has_moved(&shifts[at])));
@@ -63,11 +67,10 @@ impl Diff<'_> {
         }
         let tests = tests.filter_map(|test| [test.base, test.head][side]);
         let tests = tests.filter(|test| test.all_calls().sites.iter().any(|site| site.once));
-        let tests = Vec::from_iter(tests.map(|test| test.in_scope(scope)));
-        let of = |test: &Test| {
-            test.sites.iter().filter(|site| site.once).map(|site: &Site| i128::from(metric.of(site))).sum()
-        };
-        let once = [self.base, self.head][side].stored.one_time_work(tests.iter().map(|test| &**test));
-        tests.iter().map(|test| -> i128 { of(test) }).sum::<i128>() - of(&once)
+        let is_wanted = |site: &Site| site.once && (scope == Scope::All || site.library);
+        let tests = Vec::from_iter(tests.map(|test| test.all_calls().narrowed(is_wanted)));
+        let of = |test: &Test| test.sites.iter().map(|site| i128::from(metric.of(site))).sum::<i128>();
+        let once = [self.base, self.head][side].stored.one_time_work(&tests);
+        tests.iter().map(of).sum::<i128>() - of(&once)
     }
 }

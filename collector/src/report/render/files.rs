@@ -1,17 +1,18 @@
 //! Writes a rendering to one file, or to one file per test. The files' names are safe in any folder and in a
 //! CI artifact.
 
-use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use super::{Format, Request, folded, render};
+use super::{Format, Request, folded, render, svg};
 use crate::support::io::output;
 
 const MAX_STEM_BYTES: usize = 180;
-const QUEUED_FILES: usize = 8;
 
 /// One distinct file name per label, even on a file system that ignores case.
 fn file_names<'a>(labels: impl IntoIterator<Item = &'a str>, format: Format) -> Vec<String> {
@@ -45,36 +46,52 @@ pub fn emit(request: &Request, format: Format, path: Option<&Path>) -> Result<()
     }
 }
 
-/// Writes each requested test to its own file in `folder`, and returns the files' names.
-pub fn write_per_test(mut request: Request, format: Format, folder: &Path) -> Result<Vec<String>> {
+/// Calls `write` with a request for each test alone, and its file in `folder`. Returns the files' names.
+fn for_each_test(
+    mut request: Request,
+    format: Format,
+    folder: &Path,
+    write: impl Fn(&Request, &Path) -> Result<()>,
+) -> Result<Vec<String>> {
     output::create_dir(folder)?;
     let tests = std::mem::take(&mut request.tests);
     let names = file_names(tests.iter().map(|test| &*test.label), format);
-    // Replacing a small file takes about as long as drawing it, so another thread does that.
-    let (queue, rendered) = mpsc::sync_channel::<(PathBuf, Vec<u8>)>(QUEUED_FILES);
-    std::thread::scope(|scope| {
-        let writer = scope
-            .spawn(|| rendered.into_iter().try_for_each(|(path, bytes)| output::write_file(&path, &bytes)));
-        for (test, name) in tests.into_iter().zip(&names) {
-            request.tests = vec![test];
-            if format == Format::Folded {
-                emit(&request, format, Some(&folder.join(name)))?;
-            } else if queue.send((folder.join(name), render(&request, format)?)).is_err() {
-                break;
-            }
-        }
-        drop(queue);
-        writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })?;
+    for (test, name) in tests.into_iter().zip(&names) {
+        request.tests = vec![test];
+        write(&request, &folder.join(name))?;
+    }
     Ok(names)
 }
 
-/// Like [`write_per_test`], and removes the files that an earlier call wrote for other tests.
-pub fn replace_per_test(request: Request, format: Format, folder: &Path) -> Result<()> {
+/// Writes each requested test to its own file in `folder`, and returns the files' names.
+pub fn write_per_test(request: Request, format: Format, folder: &Path) -> Result<Vec<String>> {
+    for_each_test(request, format, folder, |request, path| emit(request, format, Some(path)))
+}
+
+fn ends_with(path: &Path, end: &[u8]) -> io::Result<bool> {
+    let (mut file, mut found) = (File::open(path)?, vec![0; end.len()]);
+    file.seek(SeekFrom::End(-(end.len() as i64)))?;
+    file.read_exact(&mut found).map(|()| found == end)
+}
+
+/// Gives each requested test a flamegraph in `folder`, and removes those that an earlier call wrote for other
+/// tests. Each file ends with a hash of what it was drawn from, so one that would not change is left alone.
+pub fn update_flamegraphs(request: Request, folder: &Path) -> Result<()> {
     // Only files on this list are ever removed, so a folder that the user also writes to is safe.
     let list = folder.join(".written");
     let earlier = std::fs::read_to_string(&list).unwrap_or_default();
-    let names = write_per_test(request, format, folder)?;
+    let names = for_each_test(request, Format::Svg, folder, |request, path| {
+        let drawing = svg::flamegraph(request)?;
+        let hash =
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((env!("CARGO_PKG_VERSION"), &drawing));
+        let mark = format!("<!-- {hash:016x} -->\n").into_bytes();
+        if ends_with(path, &mark).unwrap_or(false) {
+            return Ok(());
+        }
+        let mut svg = drawing.draw()?;
+        svg.extend(mark);
+        output::write_file(path, &svg)
+    })?;
     let current: FxHashSet<&str> = names.iter().map(String::as_str).collect();
     for stale in earlier.lines().filter(|name| !current.contains(name) && !name.contains('/')) {
         // Another run may have removed it already.

@@ -1,5 +1,6 @@
 //! Stacks summed by the names on them, and the folded text format.
 
+use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -9,8 +10,12 @@ use super::Request;
 use super::prune::Pruning;
 use super::table::Table;
 use crate::profile::{FrameId, Origin};
+use crate::report::select::FoldMemory;
 use crate::support::text::printable;
 use crate::support::tree::Tree;
+
+/// [`Folded::limit_depth`] leaves at least this many frames.
+const ALWAYS_DRAWN_DEPTH: usize = 256;
 
 /// A frame's name and origin. The first of each stack is the test's label, as a marker.
 pub type Named = (Arc<str>, Origin);
@@ -22,6 +27,17 @@ pub struct Folded {
     tree: Tree<1>,
     /// The summed value of the stacks that end at each node.
     sums: FxHashMap<u32, u64>,
+}
+
+impl Hash for Folded {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let node = |(node, edge): (u32, (u32, u32))| (edge, self.sums.get(&node).copied().unwrap_or(0));
+        let nodes = (1..).zip(self.tree.edges()).map(node);
+        let numbers = Vec::from_iter(
+            nodes.flat_map(|((caller, name), sum)| [u64::from(caller) << 32 | u64::from(name), sum]),
+        );
+        (&self.names, numbers, self.sums.get(&0)).hash(state);
+    }
 }
 
 fn add(sums: &mut FxHashMap<u32, u64>, node: u32, value: u64) {
@@ -36,14 +52,15 @@ impl Folded {
         let mut by_frame: FxHashMap<FrameId, u32> = FxHashMap::default();
         for test in request.tests.iter().filter(|test| request.metric.is_known(test.coverage)) {
             let label = names.insert((Arc::clone(&test.label), Origin::Marker));
+            let (mut memory, mut root) = (FoldMemory::default(), None);
             for site in test.sites.iter().filter(|site| request.metric.of(site) > 0) {
-                let mut node = tree.child(0, label);
-                for id in view.frame_ids(site.stack) {
+                let root = *root.get_or_insert_with(|| tree.child(0, label));
+                let node = view.fold(site.stack, &mut memory, root, |caller, id| {
                     let name = by_frame
                         .entry(id)
                         .or_insert_with(|| names.insert((view.name(id), view.frame(id).origin)));
-                    node = tree.child(node, *name);
-                }
+                    tree.child(caller, *name)
+                });
                 add(&mut sums, node, request.metric.of(site));
             }
         }
@@ -64,22 +81,40 @@ impl Folded {
         pruning.least
     }
 
+    /// Cuts the deepest stacks short, until the lines of [`Self::for_each`] take at most about `max_bytes`.
+    /// Returns the depth that is left, unless nothing was cut.
+    pub fn limit_depth(&mut self, max_bytes: usize) -> Option<usize> {
+        let mut lines = vec![(0, 0)];
+        for (caller, name) in self.tree.edges() {
+            let (depth, bytes) = lines[caller as usize];
+            lines.push((depth + 1, bytes + self.names[name as usize].0.len()));
+        }
+        let mut ends = Vec::from_iter(self.sums.keys().map(|&node| lines[node as usize]));
+        ends.sort_unstable();
+        let mut total = 0;
+        let (depth, _) = *ends.iter().find(|&&(depth, bytes)| {
+            total += bytes;
+            total > max_bytes && depth > ALWAYS_DRAWN_DEPTH
+        })?;
+        let mut kept = vec![0];
+        for (node, (caller, _)) in (1..).zip(self.tree.edges()) {
+            kept.push(if lines[node as usize].0 > depth { kept[caller as usize] } else { node });
+        }
+        for (node, sum) in std::mem::take(&mut self.sums) {
+            add(&mut self.sums, kept[node as usize], sum);
+        }
+        Some(depth).filter(|&depth| ends.last().is_some_and(|deepest| deepest.0 > depth))
+    }
+
     /// Visits each stack in the order of its names, as its `texts` joined by `;`, with its sum.
     /// There is one text for each of `names`.
     pub fn for_each(&self, texts: &[String], mut visit: impl FnMut(&str, u64)) {
-        let mut sorted: Vec<usize> = (0..self.names.len()).collect();
-        sorted.sort_unstable_by_key(|&name| &self.names[name]);
-        let mut ranks = vec![0; sorted.len()];
-        for (rank, name) in (0..).zip(sorted) {
-            ranks[name] = rank;
-        }
         let (mut line, mut lengths) = (String::new(), vec![0]);
         // Pruning can leave out whole tests.
         if let Some(&sum) = self.sums.get(&0) {
             visit("(narrow frames)", sum);
         }
-        let rank = |_, name: u32| Some(ranks[name as usize]);
-        self.tree.walk(0, rank, |node, depth, name| {
+        self.tree.walk_by_labels(&self.names, |node, depth, name| {
             line.truncate(lengths[depth]);
             line.push_str(&texts[name as usize]);
             if let Some(&sum) = self.sums.get(&node) {

@@ -24,7 +24,7 @@ pub mod why;
 
 use anyhow::Result;
 
-pub use files::{emit, replace_per_test, write_per_test};
+pub use files::{emit, update_flamegraphs, write_per_test};
 pub use format::Format;
 pub use pprof::scrape;
 pub use request::Request;
@@ -32,7 +32,7 @@ pub use text::summary;
 
 pub fn render(request: &Request, format: Format) -> Result<Vec<u8>> {
     match format {
-        Format::Svg => svg::flamegraph(request),
+        Format::Svg => svg::flamegraph(request)?.draw(),
         Format::Html => html::report(request),
         Format::Folded => {
             let mut text = Vec::new();

@@ -1,5 +1,7 @@
 //! Flamegraphs, drawn by inferno.
 
+use std::fmt::Write;
+
 use anyhow::{Context, Result};
 use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
@@ -21,12 +23,19 @@ const GUARD: char = '\u{f8ff}';
 /// A graph with more frames than this loses its narrowest. No single stack is this deep.
 const MAX_FRAMES: usize = 100_000;
 
+/// inferno takes each stack as a line of text, so a recursion that allocates at every level costs the square of
+/// its depth. A graph whose lines take more than this loses its deepest frames.
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
 /// Frames of one origin differ in shade, so that neighbours can be told apart.
 const SHADES: u32 = 28;
 
 /// A name in the form that passes through inferno unharmed. [`Graph::draw`] undoes it.
 fn protect(name: &str) -> String {
-    let name = printable(name).replace([SEMICOLON, GUARD], "\u{fffd}").replace(';', &SEMICOLON.to_string());
+    let mut name = printable(name);
+    if !name.is_ascii() || name.contains(';') {
+        name = name.replace([SEMICOLON, GUARD], "\u{fffd}").replace(';', &SEMICOLON.to_string()).into();
+    }
     format!("{GUARD}{name}{GUARD}")
 }
 
@@ -34,7 +43,8 @@ fn protect(name: &str) -> String {
 #[derive(Default)]
 pub struct Graph {
     palette: PaletteMap,
-    lines: Vec<String>,
+    /// The stacks in the folded format.
+    lines: String,
     width: u64,
 }
 
@@ -50,7 +60,7 @@ impl Graph {
 
     /// `frames` are texts from [`Self::frame`], outermost first and joined by `;`.
     pub fn add(&mut self, frames: &str, width: u64) {
-        self.lines.push(format!("{frames} {width}"));
+        let _ = writeln!(self.lines, "{frames} {width}");
         self.width = self.width.saturating_add(width);
     }
 
@@ -70,10 +80,27 @@ impl Graph {
         options.deterministic = true;
         options.palette_map = Some(&mut self.palette);
         let mut svg = Vec::new();
-        flamegraph::from_lines(&mut options, self.lines.iter().map(String::as_str), &mut svg)
+        flamegraph::from_lines(&mut options, self.lines.lines(), &mut svg)
             .context("cannot draw the flamegraph")?;
-        Ok(String::from_utf8(svg)?.replace(GUARD, "").replace(SEMICOLON, ";").into_bytes())
+        Ok(unprotect(&svg))
     }
+}
+
+/// Undoes [`protect`] throughout an image.
+fn unprotect(svg: &[u8]) -> Vec<u8> {
+    let [guard, semicolon] = [GUARD, SEMICOLON].map(|mark| mark.to_string().into_bytes());
+    let (mut plain, mut copied) = (Vec::with_capacity(svg.len()), 0);
+    // Both marks start with the same byte.
+    for at in memchr::memchr_iter(guard[0], svg) {
+        let is_semicolon = svg[at..].starts_with(&semicolon);
+        if is_semicolon || svg[at..].starts_with(&guard) {
+            plain.extend_from_slice(&svg[copied..at]);
+            plain.extend(is_semicolon.then_some(b';'));
+            copied = at + guard.len();
+        }
+    }
+    plain.extend_from_slice(&svg[copied..]);
+    plain
 }
 
 /// An image that only says why there is no graph. inferno refuses a total of zero.
@@ -105,7 +132,29 @@ pub fn colour(name: &str, origin: Origin) -> Color {
     Color { r, g: g + shade, b: b + shade }
 }
 
-pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
+/// All that decides what a flamegraph looks like. It takes much less time to make than to draw.
+#[derive(Hash)]
+pub(super) enum Drawing {
+    Notice(Vec<u8>),
+    Graph { folded: Folded, title: String, subtitle: String, unit: String },
+}
+
+impl Drawing {
+    pub fn draw(self) -> Result<Vec<u8>> {
+        let (folded, title, subtitle, unit) = match self {
+            Self::Notice(svg) => return Ok(svg),
+            Self::Graph { folded, title, subtitle, unit } => (folded, title, subtitle, unit),
+        };
+        let mut graph = Graph::default();
+        let texts = Vec::from_iter(
+            folded.names.iter().map(|(name, origin)| graph.frame(name, colour(name, *origin))),
+        );
+        folded.for_each(&texts, |frames, value| graph.add(frames, value));
+        graph.draw(&title, &subtitle, &unit, colour("", Origin::Marker))
+    }
+}
+
+pub(super) fn flamegraph(request: &Request) -> Result<Drawing> {
     let (metric, unit) = (request.metric, short_unit(request.metric, 0));
     let values = || request.tests.iter().map(|test| test.width(metric));
     let total = values().flatten().fold(0, u64::saturating_add);
@@ -134,7 +183,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
             Metric::Growth => "No growth".to_owned(),
             _ => format!("No {unit}"),
         };
-        return Ok(notice(&subject, &caveats.join("; "), &message));
+        return Ok(Drawing::Notice(notice(&subject, &caveats.join("; "), &message)));
     }
     anyhow::ensure!(
         total < u64::MAX,
@@ -148,9 +197,8 @@ pub(super) fn flamegraph(request: &Request) -> Result<Vec<u8>> {
     if f64::from(least) / total as f64 * 100.0 > flamegraph::defaults::MIN_WIDTH {
         caveats.push(format!("frames of under {} {unit} are not drawn", grouped(least.ceil() as u64)));
     }
-    let mut graph = Graph::default();
-    let texts =
-        Vec::from_iter(folded.names.iter().map(|(name, origin)| graph.frame(name, colour(name, *origin))));
-    folded.for_each(&texts, |frames, value| graph.add(frames, value));
-    graph.draw(&format!("{subject}: {figure}"), &caveats.join("; "), &unit, colour("", Origin::Marker))
+    if let Some(depth) = folded.limit_depth(MAX_TEXT_BYTES) {
+        caveats.push(format!("frames more than {} deep are not drawn", grouped(depth as u64)));
+    }
+    Ok(Drawing::Graph { folded, title: format!("{subject}: {figure}"), subtitle: caveats.join("; "), unit })
 }

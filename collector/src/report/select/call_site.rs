@@ -1,14 +1,15 @@
 //! The one definition of a call site, and a test's stacks grouped by it.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trim::crate_of;
 use super::{Detail, SelectedTest, View, blame};
-use crate::profile::{FrameId, Origin, Site, StackId};
+use crate::profile::{FrameId, Origin, Site};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
@@ -49,6 +50,7 @@ impl SiteKey {
 /// A call site, with the names that one of its stacks gives it.
 #[derive(Debug, Default)]
 pub struct CallSite {
+    /// Equal keys from one [`Grouper`] are one allocation, so they can be told apart by their addresses.
     pub key: Rc<SiteKey>,
     pub function: Option<Arc<str>>,
     pub krate: Option<Arc<str>>,
@@ -72,6 +74,8 @@ impl CallSite {
 pub struct Part<'t> {
     pub figures: &'t Site,
     pub site: Rc<CallSite>,
+    /// The type of `figures`. Equal types from one [`Grouper`] are one allocation too.
+    pub type_: Option<&'t Arc<str>>,
     /// The innermost region around the stack.
     pub region: Option<&'t Arc<str>>,
 }
@@ -96,7 +100,7 @@ pub struct TestSites<'t> {
 impl<'t> TestSites<'t> {
     /// The stacks of each call site, in the order of the sites' keys. No slice is empty.
     pub fn sites(&self) -> impl Iterator<Item = &[Part<'t>]> {
-        self.parts.chunk_by(|a, b| a.site.key == b.site.key)
+        self.parts.chunk_by(|a, b| Rc::ptr_eq(&a.site.key, &b.site.key))
     }
 
     /// The stacks of one call site.
@@ -106,13 +110,21 @@ impl<'t> TestSites<'t> {
     }
 
     /// Moves the stacks of every call site that `is_wanted` picks to the call site `into`.
-    pub fn join(&mut self, is_wanted: impl Fn(&SiteKey) -> bool, into: &Rc<CallSite>) {
+    pub fn join(&mut self, is_wanted: impl Fn(&Rc<SiteKey>) -> bool, into: &Rc<CallSite>) {
         self.parts
             .iter_mut()
             .filter(|part| is_wanted(&part.site.key))
             .for_each(|part| part.site = Rc::clone(into));
-        self.parts.sort_by(|a, b| a.site.key.cmp(&b.site.key));
+        sort(&mut self.parts);
     }
+}
+
+fn sort(parts: &mut [Part]) {
+    parts.sort_by(
+        |Part { site: a, .. }, Part { site: b, .. }| {
+            if Rc::ptr_eq(&a.key, &b.key) { Ordering::Equal } else { a.key.cmp(&b.key) }
+        },
+    );
 }
 
 /// Assigns the stacks of one profile to call sites.
@@ -121,20 +133,26 @@ pub struct Grouper<'a> {
     grouping: Grouping,
     /// Take only the stacks through this file and line, and assign each to the code that leads there.
     pub callers_of: Option<(&'a str, u32)>,
-    /// The call sites so far, which all tests share, by their frames and type.
-    known: RefCell<FxHashMap<(Blamed, TypeName), Rc<CallSite>>>,
-    /// The blamed frames and the region of each stack so far, since tests and scopes share most stacks.
-    stacks: RefCell<FxHashMap<StackId, (Option<Blamed>, Region<'a>)>>,
+    has_regions: bool,
+    known: RefCell<Known<'a>>,
+}
+
+/// What a grouper has met so far, in any test.
+#[derive(Default)]
+struct Known<'a> {
+    /// The call sites by their frames and type.
+    sites: FxHashMap<(Blamed, Option<*const str>), Rc<CallSite>>,
+    keys: FxHashSet<Rc<SiteKey>>,
+    types: FxHashSet<&'a Arc<str>>,
 }
 
 /// The frame that is blamed for a stack, and the frame that it calls.
 type Blamed = (Option<FrameId>, Option<FrameId>);
-type TypeName = Option<Arc<str>>;
-type Region<'a> = Option<&'a Arc<str>>;
 
 impl<'a> Grouper<'a> {
     pub fn new(view: &'a View<'a>, grouping: Grouping) -> Self {
-        Self { view, grouping, callers_of: None, known: RefCell::default(), stacks: RefCell::default() }
+        let has_regions = view.profile.stacks.frames().iter().any(|frame| frame.origin == Origin::Region);
+        Self { view, grouping, callers_of: None, has_regions, known: RefCell::default() }
     }
 
     pub fn group(&self, test: &'a SelectedTest) -> TestSites<'a> {
@@ -147,29 +165,42 @@ impl<'a> Grouper<'a> {
         test: &'a SelectedTest,
         is_wanted: impl Fn(&Site) -> bool,
     ) -> TestSites<'a> {
-        let (mut known, mut stacks, mut parts) =
-            (self.known.borrow_mut(), self.stacks.borrow_mut(), Vec::new());
+        let (known, mut parts, mut frames) = (&mut *self.known.borrow_mut(), Vec::new(), Vec::new());
         for figures in test.sites.iter().filter(|site| is_wanted(site)) {
-            let trim = || (self.blame(figures), self.view.region(figures.stack));
-            let (Some(blamed), region) = *stacks.entry(figures.stack).or_insert_with(trim) else { continue };
-            let type_ = figures.type_.as_ref().filter(|_| self.grouping == Grouping::Type);
-            let site = known
-                .entry((blamed, type_.cloned()))
-                .or_insert_with(|| Rc::new(self.call_site(blamed, type_)));
-            parts.push(Part { figures, site: Rc::clone(site), region });
+            let blamed = if self.grouping == Grouping::Type && self.callers_of.is_none() {
+                Some((None, None))
+            } else {
+                self.blame(figures, &mut frames)
+            };
+            let Some(blamed) = blamed else { continue };
+            let type_ = figures.type_.as_ref().map(|type_| {
+                known.types.get(type_).copied().unwrap_or_else(|| {
+                    known.types.insert(type_);
+                    type_
+                })
+            });
+            let grouped_type = type_.filter(|_| self.grouping == Grouping::Type);
+            let site = known.sites.entry((blamed, grouped_type.map(Arc::as_ptr))).or_insert_with(|| {
+                let site = self.call_site(blamed, grouped_type);
+                let key = known.keys.get(&site.key).unwrap_or(&site.key).clone();
+                known.keys.insert(Rc::clone(&key));
+                Rc::new(CallSite { key, ..site })
+            });
+            let region = self.has_regions.then(|| self.view.region(figures.stack)).flatten();
+            parts.push(Part { figures, site: Rc::clone(site), type_, region });
         }
         parts.shrink_to_fit();
-        parts.sort_by(|a, b| a.site.key.cmp(&b.site.key));
+        sort(&mut parts);
         TestSites { test, parts, are_regions: self.view.detail() == Detail::Regions }
     }
 
-    /// Returns `None` if the stack does not pass through `callers_of`.
-    fn blame(&self, site: &Site) -> Option<Blamed> {
+    /// Returns `None` if the stack does not pass through `callers_of`. `frames` is only working memory.
+    fn blame(&self, site: &Site, frames: &mut Vec<FrameId>) -> Option<Blamed> {
         let view = self.view;
-        if self.grouping == Grouping::Type && self.callers_of.is_none() {
-            return Some((None, None));
+        match self.callers_of {
+            None => view.inner_frames(site.stack, frames),
+            Some(_) => *frames = view.frame_ids(site.stack),
         }
-        let frames = view.frame_ids(site.stack);
         let end = match self.callers_of {
             None => frames.len(),
             // The outermost match is taken, so that neither recursion nor a closure on that line is its own

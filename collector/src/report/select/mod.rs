@@ -38,5 +38,5 @@ pub use period::{NO_HISTORY, Period};
 pub use query::{Query, narrow};
 pub use ranking::{Ranked, break_ties_by_function, rank};
 pub use selected::{Narrowing, SelectedProfile, SelectedTest};
-pub use trim::{Detail, View};
+pub use trim::{Detail, FoldMemory, View};
 pub use types::{Types, UNKNOWN_TYPE};

@@ -3,31 +3,35 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::Part;
 use super::growth::is_active;
-use crate::profile::{Metric, Site};
+use crate::profile::Metric;
 
 pub const UNKNOWN_TYPE: &str = "(unknown type)";
 const TYPES_NAMED: usize = 2;
 
-/// Each type's share of the figure, sorted by type. `None` stands for blocks of unknown type.
+/// Each type's share of the figure. `None` stands for blocks of unknown type.
 #[derive(Clone, Debug, Default)]
-pub struct Types(Vec<(Option<Arc<str>>, u64)>);
+pub struct Types<'t>(Vec<(Option<&'t Arc<str>>, u64)>);
 
-impl Types {
-    pub fn add(&mut self, site: &Site, metric: Metric) {
+impl<'t> Types<'t> {
+    /// Adds a part, whose figure for `metric` is `value`. All parts must come from one grouper.
+    pub(super) fn add(&mut self, part: &Part<'t>, metric: Metric, value: u64) {
         // A ranking by growth also lists active sites that do not grow, and those need their types too.
-        if metric.of(site) > 0 || metric == Metric::Growth && site.series.as_deref().is_some_and(is_active) {
-            match self.0.binary_search_by(|(type_, _)| type_.cmp(&site.type_)) {
-                Ok(at) => self.0[at].1 = self.0[at].1.saturating_add(metric.of(site)),
-                Err(at) => self.0.insert(at, (site.type_.clone(), metric.of(site))),
+        if value > 0 || metric == Metric::Growth && part.figures.series.as_deref().is_some_and(is_active) {
+            let address = |type_: Option<&Arc<str>>| type_.map(std::ptr::from_ref);
+            match self.0.binary_search_by_key(&address(part.type_), |&(type_, _)| address(type_)) {
+                Ok(at) => self.0[at].1 = self.0[at].1.saturating_add(value),
+                Err(at) => self.0.insert(at, (part.type_, value)),
             }
         }
     }
 
     /// Each type with its share, largest first.
-    pub fn shares(&self) -> Vec<(Option<&str>, u64)> {
-        let mut shares: Vec<_> = self.0.iter().map(|(type_, value)| (type_.as_deref(), *value)).collect();
-        shares.sort_by_key(|&(type_, value)| (Reverse(value), type_.is_none()));
+    pub fn shares(&self) -> Vec<(Option<&'t str>, u64)> {
+        let mut shares: Vec<_> =
+            self.0.iter().map(|(type_, value)| (type_.map(|it| &**it), *value)).collect();
+        shares.sort_by_key(|&(type_, value)| (Reverse(value), type_.is_none(), type_));
         shares
     }
 

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
-use object::elf::PF_X;
+use object::elf::{DT_NEEDED, PF_X};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SegmentFlags};
 
 use crate::support::toolchain::libtest;
@@ -117,6 +117,19 @@ impl Elf {
     /// Whether the file is an executable that loads no shared libraries.
     pub fn is_static(&self) -> bool {
         self.section(".interp").is_none() && self.section(".dynstr").is_none_or(|names| names.len() <= 1)
+    }
+
+    /// The shared libraries that the file itself names. `None` if they cannot be read.
+    pub fn needed_libraries(&self) -> Option<Vec<String>> {
+        let object::File::Elf64(file) = self.object()? else { return None };
+        let table = file.elf_dynamic_table().ok()?;
+        let needed = table.iter().filter(|entry| entry.tag == DT_NEEDED);
+        needed.map(|entry| Some(String::from_utf8_lossy(table.string(entry).ok()?).into_owned())).collect()
+    }
+
+    /// Whether it has code that runs before the constructors of its libraries, as a sanitizer's does.
+    pub fn has_early_constructors(&self) -> bool {
+        self.section(".preinit_array").is_some()
     }
 
     pub fn is_code(&self, address: u64) -> bool {

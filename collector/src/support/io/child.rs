@@ -2,7 +2,7 @@
 //! when the user interrupts.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -29,8 +29,9 @@ pub enum Settings {
     /// The user's own command. It keeps the terminal, and its stdout goes to stderr.
     Foreground,
     /// One test of a suite. Its output is captured, and it never outlives this process. Its program must be a
-    /// path, and its environment is only what was set on the command.
-    Test { timeout: Duration },
+    /// path, and its environment is only what was set on the command. `is_one_of_many` says that this thread is
+    /// likely to run more tests of the same program, and starts that directly.
+    Test { timeout: Duration, is_one_of_many: bool },
 }
 
 #[derive(Debug)]
@@ -68,6 +69,8 @@ pub struct Child {
     /// Becomes readable when the process ends. Old kernels have none.
     pidfd: Option<OwnedFd>,
     pipe: Option<PipeReader>,
+    /// A forked test opens the pipe through this.
+    _kept_open: Option<PipeWriter>,
     output: Vec<u8>,
     started: Instant,
     interrupted: Option<Instant>,
@@ -78,13 +81,30 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn spawn(mut command: Command, settings: Settings) -> Result<Self> {
-        let mut pipe = None;
+    pub fn spawn(command: Command, settings: Settings) -> Result<Self> {
+        Self::fork_or_spawn(command, settings, |_, _| None)
+    }
+
+    /// A test is first offered to `fork`, with the pipe for its output.
+    pub fn fork_or_spawn(
+        mut command: Command,
+        settings: Settings,
+        fork: impl FnOnce(&Command, &PipeWriter) -> Option<Pid>,
+    ) -> Result<Self> {
+        let (mut pipe, mut kept_open) = (None, None);
         let spawned = if let Settings::Test { .. } = settings {
             let (reader, writer) = io::pipe()?;
             rustix::io::ioctl_fionbio(&reader, true)?;
             pipe = Some(reader);
-            spawn::tied_to_this_thread(&command, File::open("/dev/null")?.as_fd(), writer.as_fd())
+            match fork(&command, &writer) {
+                Some(pid) => {
+                    kept_open = Some(writer);
+                    Ok(pid)
+                }
+                None => {
+                    spawn::tied_to_this_thread(&command, File::open("/dev/null")?.as_fd(), writer.as_fd())
+                }
+            }
         } else {
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
             command.spawn().map(|process| Pid::from_child(&process))
@@ -97,6 +117,7 @@ impl Child {
             settings,
             pidfd: process::pidfd_open(pid, PidfdFlags::empty()).ok(),
             pipe,
+            _kept_open: kept_open,
             output: Vec::new(),
             started: Instant::now(),
             interrupted: None,
@@ -165,7 +186,7 @@ impl Child {
 
     fn enforce_limits(&mut self) {
         match self.settings {
-            Settings::Test { timeout } => {
+            Settings::Test { timeout, .. } => {
                 self.timed_out |= self.started.elapsed() > timeout;
                 if self.timed_out || interrupt::requested() {
                     self.signal(Signal::KILL);

@@ -7,5 +7,5 @@ pub mod interrupt;
 pub mod output;
 pub mod pipeline;
 pub mod screen;
-mod spawn;
+pub mod spawn;
 pub mod terminal;

@@ -6,7 +6,9 @@ use std::borrow::Cow;
 pub fn printable(text: &str) -> Cow<'_, str> {
     // U+FFFE and U+FFFF are not control characters, but XML 1.0 cannot hold them.
     let is_unprintable = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
-    if !text.contains(is_unprintable) {
+    // Nearly all names are plain ASCII, which this checks many bytes at a time.
+    let is_plain = text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
+    if is_plain || !text.contains(is_unprintable) {
         return text.into();
     }
     let mut spelled = String::new();

@@ -11,6 +11,7 @@ mod init;
 mod junit;
 mod limits;
 mod profiles;
+mod reuse;
 mod scope;
 pub mod scratch;
 mod variation;

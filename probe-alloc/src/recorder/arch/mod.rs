@@ -85,5 +85,13 @@ mod of_shim {
         NANOSLEEP = 35, 101;
         EXIT_GROUP = 231, 94;
         FACCESSAT = 269, 48;
+        WRITE = 1, 64;
+        BRK = 12, 214;
+        CLONE = 56, 220;
+        SETPGID = 109, 154;
+        GETPPID = 110, 173;
+        SET_ROBUST_LIST = 273, 99;
+        GET_ROBUST_LIST = 274, 100;
+        DUP3 = 292, 24;
     }
 }

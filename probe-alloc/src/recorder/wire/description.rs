@@ -10,7 +10,7 @@ use super::mapping::Mapping;
 use super::or_zero;
 
 /// The most frames in a stack. A deeper one keeps its innermost frames and is marked as cut.
-pub const MAX_FRAMES: usize = 4096;
+pub const MAX_FRAMES: usize = 16_384;
 /// A stack that ends at a coroutine's entry is marked as cut, since it does not reach its thread's start, and
 /// has this in the place of its outermost address. No code can be at this address.
 pub const COROUTINE_ENTRY: u64 = 0xc0c0_c0c0_c0c0_c0c0;

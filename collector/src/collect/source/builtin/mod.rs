@@ -4,10 +4,13 @@
 //!   memory ─> chunks ─> cursor ─> merge ─> reader ─> events
 //!                                            └─> processes: was each watched from its start to its end?
 //! ```
+//!
+//! `run` starts the command, through a `fork_server` where that is quicker.
 
 mod chunks;
 mod compact;
 mod cursor;
+mod fork_server;
 mod memory;
 mod merge;
 mod processes;

@@ -70,7 +70,12 @@ pub(super) fn record_in<S: Sink>(
     recording.reader.inspects = matches!(setup, Setup::Inspect { .. });
     recording.reader.processes.launching(command.get_program().into(), Cause::NeverReported);
     shim::preload(&mut command, &shim::path()?, Some(&memory.path()));
-    let mut child = Child::spawn(command, settings)?;
+    // The modes set themselves up before the fork, for one recording.
+    let may_fork = matches!((setup, settings), (Setup::Exact, Settings::Test { is_one_of_many: true, .. }));
+    let fork = |command: &Command, output: &_| {
+        may_fork.then(|| super::fork_server::start(command, &memory.path(), output))?
+    };
+    let mut child = Child::fork_or_spawn(command, settings, fork)?;
 
     let is_over = AtomicBool::new(false);
     let ended = std::thread::scope(|scope| {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use self::kind::Kind;
 use super::binary::LocatedFrame;
 use super::class::is_region;
 use super::class_cache::ClassCache;
@@ -35,6 +36,7 @@ struct ResolvedCode {
     is_named: bool,
     has_allocator: bool,
     ids: Option<Rc<[FrameId]>>,
+    kind: Option<Kind>,
 }
 
 /// A stack as the profile holds it.
@@ -55,8 +57,8 @@ pub struct Resolver<'a> {
     built: [Vec<Option<(StackId, u32)>>; 2],
     /// Inferred types, keyed by the addresses that decide them, innermost first.
     types: FxHashMap<Vec<CodeId>, Option<Arc<str>>>,
-    /// Whether each frame is the library's, and whether it runs an initialiser.
-    frame_kinds: FxHashMap<FrameId, (bool, bool)>,
+    /// The kind of each raw stack that has been asked about, and of its callers.
+    kinds: Vec<Option<Kind>>,
     in_allocator: FxHashMap<allocator::Question, bool>,
     pub stacks: Stacks,
     /// Where each frame's file is on this machine.
@@ -74,7 +76,7 @@ impl<'a> Resolver<'a> {
             classes: ClassCache::default(),
             built: Default::default(),
             types: FxHashMap::default(),
-            frame_kinds: FxHashMap::default(),
+            kinds: Vec::new(),
             in_allocator: FxHashMap::default(),
             stacks: Stacks::default(),
             source_paths: FxHashMap::default(),
@@ -142,7 +144,13 @@ impl<'a> Resolver<'a> {
             let (frames, is_named) = self.look_up(trace, &trace.stacks.codes[index]);
             let has_allocator = frames.iter().any(|it| it.frame.origin == Origin::Allocator);
             self.codes.resize_with(trace.stacks.codes.len(), || None);
-            return self.codes[index].insert(ResolvedCode { frames, is_named, has_allocator, ids: None });
+            return self.codes[index].insert(ResolvedCode {
+                frames,
+                is_named,
+                has_allocator,
+                ids: None,
+                kind: None,
+            });
         }
         self.codes[index].get_or_insert_default()
     }

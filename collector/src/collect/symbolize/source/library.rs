@@ -77,8 +77,8 @@ impl Judge {
         }
     }
 
-    pub(super) fn into_files(self) -> Files {
-        self.files
+    pub(super) fn files(&mut self) -> &mut Files {
+        &mut self.files
     }
 
     pub fn is_library(&mut self, frame: &Frame, paths: &Paths) -> bool {

@@ -16,7 +16,7 @@ mod test_items;
 mod tests;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
@@ -29,15 +29,22 @@ pub use package::is_in_test_folder;
 pub use test_items::{ItemKind, Mention, TestItem};
 
 use crate::profile::Profile;
+use crate::support::locked;
 
 /// Where each frame's file is on this machine.
 type Paths = FxHashMap<Arc<str>, Arc<Path>>;
 
 /// Adds what the sources say to a profile that is not sorted yet. A file that was modified after `built` is
-/// ignored, since its lines are no longer those of the program.
-pub fn annotate(profile: &mut Profile, paths: &Paths, built: Option<SystemTime>, compiled: Arc<Compiled>) {
-    let mut judge = Judge::new(profile.tests.iter().map(|test| &test.key), compiled, built);
+/// ignored, since its lines are no longer those of the program. `known` has read the sources of a suite already.
+pub fn annotate(
+    profile: &mut Profile,
+    paths: &Paths,
+    built: Option<SystemTime>,
+    known: Option<&Mutex<Judge>>,
+) {
+    let new = Mutex::new(Judge::new(profile.tests.iter().map(|test| &test.key), Arc::default(), built));
+    let mut judge = locked(known.unwrap_or(&new));
     // Marking comes first: renaming makes a derived `clone` std's, but it must count as the library's.
     library::mark(profile, paths, &mut judge);
-    expansions::rename(profile, paths, &mut judge.into_files());
+    expansions::rename(profile, paths, judge.files());
 }

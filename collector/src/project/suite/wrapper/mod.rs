@@ -25,7 +25,7 @@ use std::process::Command;
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
+use super::{Workspace, runners};
 use crate::support::io::output;
 use crate::support::toolchain::ours::WRAPPER;
 use call::RustcCall;
@@ -127,6 +127,10 @@ fn run(folder: &Path, words: Vec<OsString>) -> Result<i32> {
     let program = words.next().context("cargo named no compiler")?;
     let mut command = Command::new(&program);
     command.args(words);
+    // This variable holds a process id, and a cache such as sccache makes all of cargo's part of its keys.
+    for (name, _) in std::env::vars_os().filter(|(name, value)| runners::is_stand_in(name, value)) {
+        command.env_remove(name);
+    }
     let status = if has_recorder { command.status() } else { Err(command.exec()) };
     let status = status
         .with_context(|| format!("cannot run {}; check RUSTC and {CARGO_VARIABLE}", program.display()))?;

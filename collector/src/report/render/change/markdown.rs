@@ -6,8 +6,8 @@ use super::document::{self, Medium, Rank, Section};
 use super::headline::headline;
 use super::phrases::{self, clipped};
 use super::{DiffReport, tree};
-use crate::profile::{Origin, Scope};
-use crate::report::diff::{Change, Diff, METRICS, MatchedFrame, SharedCause, TestDiff, USUAL_METRICS};
+use crate::profile::Scope;
+use crate::report::diff::{Change, Diff, METRICS, SharedCause, TestDiff, USUAL_METRICS};
 use crate::report::render::errors::in_tests;
 use crate::report::select::wording::plain;
 use crate::support::text::grouped;
@@ -104,8 +104,7 @@ fn trees(diff: &Diff, causes: &[SharedCause]) -> Vec<String> {
     let tests = causes.iter().map(|shared| shared.tests[0].0).filter(|test| seen.insert(test.key));
     let tree = |test: &TestDiff| {
         let (metric, by) = test.delta().moved().next()?;
-        let root = MatchedFrame { name: "".into(), origin: Origin::Marker };
-        let lines = tree::outline(&tree::nodes(&root, &diff.stacks(test), metric)).join("\n");
+        let lines = tree::outline(&diff.call_tree(test, metric)).join("\n");
         // No line can close the code block, as each starts with a number. The language `diff` colours lines
         // by their sign.
         Some(format!("{}: {}\n\n```diff\n{lines}\n```\n\n", code(&test.label), phrases::amount(metric, by)))

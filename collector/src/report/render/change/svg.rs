@@ -3,12 +3,12 @@
 
 use anyhow::{Result, ensure};
 use inferno::flamegraph::color::Color;
+use inferno::flamegraph::defaults::MIN_WIDTH;
 
 use super::headline::counts;
 use super::phrases::{self, signed};
-use super::tree::{self, Node};
-use crate::profile::{Metric, Origin};
-use crate::report::diff::{Change, Diff, MatchedFrame, TestDiff};
+use crate::profile::Metric;
+use crate::report::diff::{CallNode, Change, Diff, TestDiff};
 use crate::report::render::svg::{Graph, notice};
 use crate::support::text::grouped;
 
@@ -26,7 +26,7 @@ fn colour(base: u64, head: u64) -> Color {
     }
 }
 
-fn label(node: &Node) -> String {
+fn label(node: &CallNode) -> String {
     let (name, base, head) = (&node.frame.name, grouped(node.base), grouped(node.head));
     match node.change() {
         0 => format!("{name}: {head}"),
@@ -37,6 +37,28 @@ fn label(node: &Node) -> String {
 /// Whether every side that the test has can be drawn.
 fn is_drawable(test: &TestDiff, metric: Metric) -> bool {
     test.reason.is_none() && test.base.iter().chain(&test.head).all(|side| metric.is_known(side.coverage))
+}
+
+/// Adds a test's call tree. A frame narrower than `least` is left out, and its width goes to its caller.
+fn add_tree(graph: &mut Graph, nodes: &[CallNode], least: f64) {
+    let mut own_widths = Vec::from_iter(nodes.iter().map(|node| node.own_width));
+    let (mut widths, mut is_drawn) = (own_widths.clone(), vec![true; nodes.len()]);
+    for (at, parent) in nodes.iter().enumerate().rev().filter_map(|(at, node)| Some((at, node.parent?))) {
+        widths[parent] = widths[parent].saturating_add(widths[at]);
+        if widths[at] == 0 || (widths[at] as f64) < least {
+            (own_widths[parent], is_drawn[at]) = (own_widths[parent].saturating_add(widths[at]), false);
+        }
+    }
+    let (mut line, mut lengths) = (String::new(), vec![0; nodes.len()]);
+    for (at, node) in nodes.iter().enumerate().filter(|&(at, _)| is_drawn[at]) {
+        line.truncate(node.parent.map_or(0, |parent| lengths[parent]));
+        line.push_str(&graph.frame(&label(node), colour(node.base, node.head)));
+        if own_widths[at] > 0 {
+            graph.add(&line, own_widths[at]);
+        }
+        line.push(';');
+        lengths[at] = line.len();
+    }
 }
 
 /// Draws the test `only`, or else all the tests that changed. The metric defaults to the first that changed.
@@ -67,19 +89,14 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
         ));
     }
 
+    // The graph is at least as wide as either side, so inferno would not draw a frame narrower than this.
+    let of_side =
+        |test: &&TestDiff| test.base.iter().chain(&test.head).filter_map(|it| it.width(metric)).max();
+    let least = tests.iter().filter_map(of_side).map(|it| it as f64).sum::<f64>() * MIN_WIDTH / 100.0;
     let (mut graph, mut change) = (Graph::default(), 0);
     for test in &tests {
-        let root = MatchedFrame { name: test.label.as_str().into(), origin: Origin::Marker };
-        let stacks = diff.stacks(test);
-        let nodes = tree::nodes(&root, &stacks, metric);
-        let texts =
-            Vec::from_iter(nodes.iter().map(|node| graph.frame(&label(node), colour(node.base, node.head))));
-        for (at, node) in nodes.iter().enumerate().filter(|(_, node)| node.own_width > 0) {
-            let outwards = std::iter::successors(Some(at), |&at| nodes[at].parent);
-            let mut path = Vec::from_iter(outwards.map(|at| texts[at].as_str()));
-            path.reverse();
-            graph.add(&path.join(";"), node.own_width);
-        }
+        let nodes = diff.call_tree(test, metric);
+        add_tree(&mut graph, &nodes, least);
         change += nodes[0].change();
     }
     if graph.width() == 0 {

@@ -1,8 +1,7 @@
-//! A test's matched stacks as a call tree in which a parent includes its children.
+//! A test's call tree as a short outline of its change.
 
 use super::phrases::{clipped, signed};
-use crate::profile::Metric;
-use crate::report::diff::{MatchedFrame, MatchedStack};
+use crate::report::diff::CallNode;
 use crate::report::select::wording::plain;
 
 const MOST_LINES: usize = 24;
@@ -13,47 +12,9 @@ const MAX_NAME_CHARS: usize = 120;
 const CHAIN_START: usize = 2;
 const CHAIN_END: usize = 3;
 
-pub struct Node<'a> {
-    pub frame: &'a MatchedFrame,
-    pub parent: Option<usize>,
-    pub base: u64,
-    pub head: u64,
-    /// The width of the stacks that end here, each of which counts with its larger side.
-    pub own_width: u64,
-}
-
-impl Node<'_> {
-    pub fn change(&self) -> i128 {
-        i128::from(self.head) - i128::from(self.base)
-    }
-}
-
-/// The nodes of sorted `stacks` below `root`, depth first.
-pub fn nodes<'a>(root: &'a MatchedFrame, stacks: &'a [MatchedStack], metric: Metric) -> Vec<Node<'a>> {
-    let node = |frame, parent| Node { frame, parent, base: 0, head: 0, own_width: 0 };
-    let (mut nodes, mut path) = (vec![node(root, None)], vec![0]);
-    for stack in stacks {
-        let shared =
-            path[1..].iter().zip(&stack.frames).take_while(|&(&at, frame)| nodes[at].frame == frame).count();
-        path.truncate(shared + 1);
-        for frame in &stack.frames[shared..] {
-            nodes.push(node(frame, path.last().copied()));
-            path.push(nodes.len() - 1);
-        }
-        let (base, head) = (metric.of(&stack.base), metric.of(&stack.head));
-        for &at in &path {
-            nodes[at].base = nodes[at].base.saturating_add(base);
-            nodes[at].head = nodes[at].head.saturating_add(head);
-        }
-        let leaf = &mut nodes[path[stack.frames.len()]];
-        leaf.own_width = leaf.own_width.saturating_add(base.max(head));
-    }
-    nodes
-}
-
 /// The branches that changed most, one frame a line, each line starting with its signed change.
-pub fn outline(nodes: &[Node]) -> Vec<String> {
-    let size = |node: &Node| node.change().unsigned_abs();
+pub fn outline(nodes: &[CallNode]) -> Vec<String> {
+    let size = |node: &CallNode| node.change().unsigned_abs();
     let least = nodes.iter().map(size).max().unwrap_or(0).div_ceil(SHOWN_FRACTION).max(1);
     let mut is_shown: Vec<bool> = nodes.iter().map(|node| size(node) >= least).collect();
     // `above` and `below` count the frames of a node's chain on either side of it.

@@ -12,29 +12,31 @@ use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
 use super::stacks::{StackReader, StackTables};
 use super::{profile, shrink};
-use crate::profile::{Metric, Site};
-use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, Obstacle, SideStack, TestDiff};
+use crate::profile::Metric;
+use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, MatchedStep, Obstacle, TestDiff};
 use crate::report::select::wording::plain;
-use crate::report::select::{Detail, View};
 
 /// Each stack with the head's figures followed by the base's. Frames keep their lines, so that a search can
 /// find them.
-fn stacks(tables: &mut StackTables, metrics: &[Metric], sides: &[SideStack]) -> Vec<data::StackFigures> {
-    let mut sums: BTreeMap<u32, [Site; 2]> = BTreeMap::new();
+fn stacks(
+    tables: &mut StackTables,
+    metrics: &[Metric],
+    diff: &Diff,
+    test: &TestDiff,
+) -> Vec<data::StackFigures> {
     let mut known = FxHashMap::default();
-    for SideStack { in_base, site, frames, .. } in sides {
-        let frames = frames.iter().map(|(function, frame)| {
-            *known
-                .entry((function, &frame.file, frame.line))
-                .or_insert_with(|| tables.frame(&function.name, function.origin, frame))
-        });
-        let frames: Vec<u32> = frames.collect();
-        let [head, base] = sums.entry(tables.stack(&frames)).or_default();
-        if *in_base { base } else { head }.absorb(site);
+    let ends = diff.fold_stacks(test, 0, |caller, MatchedStep { side, id, function, frame }| {
+        let index =
+            known.entry((side, id)).or_insert_with(|| tables.frame(&function.name, function.origin, frame));
+        tables.stacks.child(caller, *index)
+    });
+    let mut sums: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
+    for (side, site, stack) in ends {
+        let sums = sums.entry(stack).or_insert_with(|| vec![0; 2 * metrics.len()]);
+        let of_side = sums.iter_mut().skip(if side == BASE { metrics.len() } else { 0 });
+        of_side.zip(metrics).for_each(|(sum, metric)| *sum = sum.saturating_add(metric.of(site)));
     }
-    let figures =
-        |sides: &[Site; 2]| sides.iter().flat_map(|site| metrics.iter().map(|it| it.of(site))).collect();
-    sums.iter().map(|(&stack, sides)| (stack, figures(sides))).collect()
+    sums.into_iter().collect()
 }
 
 fn comparison<'a>(
@@ -47,14 +49,14 @@ fn comparison<'a>(
 ) -> data::Comparison<'a> {
     let is_changed = test.change == Change::Changed;
     let range = |&metric| test.shift(metric).map(|by| [by.base.low, by.base.high, by.head.low, by.head.high]);
-    let (delta, sides) = (test.delta(), if is_changed { diff.side_stacks(test) } else { Vec::new() });
+    let delta = test.delta();
     data::Comparison {
         change: Flag::of_change(test.change),
         remarks,
         ranges: metrics.iter().map(range).collect(),
         delta: metrics.iter().map(|&metric| delta.get(metric)).collect(),
         causes,
-        stacks: stacks(tables, metrics, &sides),
+        stacks: if is_changed { stacks(tables, metrics, diff, test) } else { Vec::new() },
         base_timeline: test.base.filter(|_| is_changed).and_then(data::TimelineData::of),
     }
 }
@@ -87,11 +89,11 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
     let Review { headline, findings, mut warnings, budgets, remarks } = review;
     let metrics =
         &profile::shown_metrics(&METRICS, |it| diff.tests.iter().any(|test| test.shift(it).is_some()));
-    let views = [diff.base, diff.head].map(|profile| View::new(profile.stored, Detail::Trimmed));
+    let views = diff.views();
     let newer = Vec::from_iter(diff.tests.iter().filter_map(|test| {
         Some((test, test.head.or(test.base)?, if test.head.is_some() { HEAD } else { BASE }))
     }));
-    let group = [BASE, HEAD].map(|side| GroupedTest::maker(&views[side], side == BASE));
+    let group = [BASE, HEAD].map(|side| GroupedTest::maker(views[side], side == BASE));
     let grouped = newer.iter().map(|&(_, own, side)| group[side](own));
     let (SiteLists { tables: mut rows, tests: listings, .. }, joined) =
         shrink::lists_within(part_bytes, vec![grouped.collect()], metrics, false);
@@ -100,11 +102,11 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
     let breaches = budgets.iter().flat_map(|budgets| &budgets.findings).filter(|it| it.is_fault);
     let over_budget: FxHashSet<&String> = breaches.flat_map(|breach| &breach.test).collect();
     let mut causes = CauseLists { tables: &mut rows, diff, metrics, estimated: FxHashMap::default() };
-    let (mut tables, mut readers) = (StackTables::default(), views.each_ref().map(StackReader::new));
+    let (mut tables, mut readers) = (StackTables::default(), views.map(StackReader::new));
     let (mut tests, mut remarks) = (Vec::new(), remarks.into_iter());
     for (&(test, own, side), listing) in newer.iter().zip(listings.into_iter().flatten()) {
-        let mut shown = profile::test(&views[side], metrics, &test.label, own, listing);
-        profile::add_stacks(&mut shown, own, |site| readers[side].read(&mut tables, site, metrics));
+        let mut shown = profile::test(views[side], metrics, &test.label, own, listing);
+        readers[side].read(&mut tables, own, metrics, &mut shown);
         add_doubts(&mut shown, test);
         shown.flags.extend(over_budget.contains(&shown.label).then_some(Flag::OverBudget));
         causes.estimated.insert(test.key, shown.selected.estimated.clone());

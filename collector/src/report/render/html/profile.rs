@@ -10,7 +10,7 @@ use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
 use super::stacks::{StackReader, StackTables};
 use super::{attention, history, holders, shrink};
-use crate::profile::{Hook, Metric, Profile, Scope, Site, Status, Test};
+use crate::profile::{Hook, Metric, Profile, Scope, Status};
 use crate::report::render::Request;
 use crate::report::render::errors::{in_tests, stack_lines};
 use crate::report::select::errors::{self, LineError};
@@ -18,7 +18,7 @@ use crate::report::select::wording::{first_few, meaning, plain, short_unit};
 use crate::report::select::{self, Caveat, SelectedTest, View, growth};
 use crate::support::text::counted;
 
-/// The data of one test. Its stacks are left for [`add_stacks`].
+/// The data of one test. Its stacks are left for a [`StackReader`].
 pub fn test<'t>(
     view: &View,
     metrics: &[Metric],
@@ -40,14 +40,6 @@ pub fn test<'t>(
         history: history::of_test(view, test),
         has_joined_stacks: false,
         comparison: None,
-    }
-}
-
-/// Gives `shown` the stacks of `test`. On a page with both scopes, the library's are stored apart.
-pub fn add_stacks(shown: &mut data::Test, test: &Test, mut read: impl FnMut(&Site) -> data::StackFigures) {
-    for site in &test.sites {
-        let library = shown.library.as_mut().filter(|_| test.knows_library && site.library);
-        library.unwrap_or(&mut shown.selected).stacks.push(read(site));
     }
 }
 
@@ -170,7 +162,7 @@ pub fn page<'a>(request: &'a Request, part_bytes: usize) -> PageData<'a> {
     };
     let (mut tables, mut reader) = (StackTables::default(), StackReader::new(&request.view));
     for (shown, test) in page.tests.iter_mut().zip(all) {
-        add_stacks(shown, test, |site| reader.read(&mut tables, site, metrics));
+        reader.read(&mut tables, test, metrics, shown);
     }
     drop(reader);
     shrink::shrink(&mut page, tables, part_bytes);

@@ -17,7 +17,6 @@ use crate::profile::{Coverage, Inspected, Metric, Series, Site, Uncertainty};
 use crate::support::text::grouped;
 
 /// One row of a ranking: a call site with its figure for one metric.
-#[derive(Default)]
 pub struct Ranked<'t> {
     pub site: Rc<CallSite>,
     metric: Metric,
@@ -26,7 +25,7 @@ pub struct Ranked<'t> {
     pub value: u64,
     /// The label and value of each test that reaches the site, heaviest first.
     pub tests: Vec<(&'t str, u64)>,
-    pub types: Types,
+    pub types: Types<'t>,
     /// The part of `value` that falls in each innermost region.
     regions: BTreeMap<Arc<str>, u64>,
     pub is_estimated: bool,
@@ -35,7 +34,7 @@ pub struct Ranked<'t> {
     uncertainty: Option<Uncertainty>,
     /// The site's history, summed over the tests. It is empty unless the metric is `live` or `growth`.
     pub series: Series,
-    inspected: Inspected,
+    inspected: Option<Box<Inspected>>,
 }
 
 /// Whether a stack bears on a ranking by `metric`. One whose figure is 0 does for some metrics: advice must
@@ -45,6 +44,25 @@ fn bears_on(metric: Metric, site: &Site) -> bool {
 }
 
 impl<'t> Ranked<'t> {
+    fn new(site: &Rc<CallSite>, metric: Metric) -> Self {
+        let (value, tests, types, regions, is_estimated, recurs, uncertainty, series, inspected) =
+            Default::default();
+        let site = Rc::clone(site);
+        Self {
+            site,
+            metric,
+            value,
+            tests,
+            types,
+            regions,
+            is_estimated,
+            recurs,
+            uncertainty,
+            series,
+            inspected,
+        }
+    }
+
     /// The figure to show. It equals `value`, except that growth can be negative.
     pub fn figure(&self) -> i128 {
         if self.metric == Metric::Growth { self.series.rate().into() } else { self.value.into() }
@@ -76,7 +94,7 @@ impl<'t> Ranked<'t> {
     pub fn advice(&self) -> Vec<String> {
         let coverage = Coverage { contents: true, uses: true, ..Coverage::FULL };
         if self.metric.needs_inspection() {
-            advice(&self.inspected, coverage, self.metric)
+            advice(&self.inspected.as_deref().copied().unwrap_or_default(), coverage, self.metric)
         } else {
             Vec::new()
         }
@@ -90,17 +108,22 @@ impl<'t> Ranked<'t> {
     }
 
     /// Adds the site's stacks in one more test.
-    fn add<'p>(&mut self, test: &TestSites<'t>, parts: impl Iterator<Item = &'p Part<'p>> + Clone) {
+    fn add<'p>(&mut self, test: &TestSites<'t>, parts: impl Iterator<Item = &'p Part<'t>> + Clone)
+    where
+        't: 'p,
+    {
         let metric = self.metric;
         let (mut value, mut series) = (0_u64, Series::default());
         for Part { figures, .. } in parts.clone() {
             value = value.saturating_add(metric.of(figures));
             figures.series.iter().filter(|_| metric.needs_history()).for_each(|own| series.absorb(own));
-            figures.inspected.iter().for_each(|own| self.inspected.absorb(own));
+            figures.inspected.iter().for_each(|own| self.inspected.get_or_insert_default().absorb(own));
             self.recurs |= !figures.once;
             self.is_estimated |= metric.is_estimated(figures);
         }
-        self.series.absorb(&series);
+        if metric.needs_history() {
+            self.series.absorb(&series);
+        }
         // Growth is net, so the stacks that shrink count against those that grow.
         let net_growth = |series: &Series| (metric == Metric::Growth).then(|| series.rate().max(0) as u64);
         let value = net_growth(&series).unwrap_or(value);
@@ -116,30 +139,29 @@ impl<'t> Ranked<'t> {
         self.value = net_growth(&self.series).unwrap_or(self.value.saturating_add(value));
         let uncertainties = parts.clone().filter_map(|part| metric.uncertainty(part.figures));
         self.uncertainty = uncertainties.chain(self.uncertainty).reduce(Uncertainty::and);
-        for Part { figures, region, .. } in parts {
-            self.types.add(figures, metric);
-            if let Some(region) = region.filter(|_| !test.are_regions && metric.of(figures) > 0) {
+        for part in parts {
+            let value = metric.of(part.figures);
+            self.types.add(part, metric, value);
+            if let Some(region) = part.region.filter(|_| !test.are_regions && value > 0) {
                 let share = self.regions.entry(Arc::clone(region)).or_default();
-                *share = share.saturating_add(metric.of(figures));
+                *share = share.saturating_add(value);
             }
         }
     }
 }
 
 /// Ranks the call sites of `tests`, heaviest first. Equal ones are in the order of their keys. A test that
-/// does not know the metric adds nothing.
+/// does not know the metric adds nothing. All must come from one [`Grouper`].
 pub fn rank<'t>(tests: impl IntoIterator<Item: Borrow<TestSites<'t>>>, metric: Metric) -> Vec<Ranked<'t>> {
     let (mut sites, mut positions) = (Vec::<Ranked>::new(), FxHashMap::default());
     for test in tests.into_iter().filter(|test| metric.is_known(test.borrow().test.coverage)) {
         for parts in test.borrow().sites() {
             let parts = parts.iter().filter(|part| bears_on(metric, part.figures));
             let Some(Part { site, .. }) = parts.clone().next() else { continue };
-            let at = *positions.entry(Rc::clone(&site.key)).or_insert(sites.len());
-            sites.extend((at == sites.len()).then(|| Ranked {
-                site: Rc::clone(site),
-                metric,
-                ..Ranked::default()
-            }));
+            let at = *positions.entry(Rc::as_ptr(&site.key)).or_insert(sites.len());
+            if at == sites.len() {
+                sites.push(Ranked::new(site, metric));
+            }
             sites[at].add(test.borrow(), parts);
         }
     }

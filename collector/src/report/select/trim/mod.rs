@@ -10,13 +10,15 @@
 //! __rust_realloc, ..                 dropped: the allocator
 //! ```
 //!
-//! Async runtimes are folded after that, in `plumbing`.
+//! Those are the `rules`. Async runtimes are folded after that, in `plumbing`. The `trimmer` applies both.
 
 mod async_names;
 mod crates;
 mod plumbing;
+mod rules;
 #[cfg(test)]
 mod tests;
+mod trimmer;
 
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
@@ -25,11 +27,11 @@ use rustc_hash::FxHashMap;
 
 use async_names::AsyncNames;
 pub(super) use crates::crate_of;
-use plumbing::Role;
+use rules::Traits;
+use trimmer::{Trimmed, Trimmer};
 
-use crate::profile::{Frame, FrameId, Origin, Profile, StackId};
+use crate::profile::{ByFrame, Frame, FrameId, Origin, Profile, StackId};
 use crate::support::text::symbol;
-use crate::support::toolchain::stdlib;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Detail {
@@ -44,12 +46,20 @@ pub enum Detail {
     Full,
 }
 
+/// The values that [`View::fold`] has worked out.
+#[derive(Default)]
+pub struct FoldMemory<T> {
+    values: FxHashMap<Trimmed, T>,
+    pending: Vec<(Trimmed, FrameId)>,
+}
+
 /// A profile's stacks and the names of their frames, at one level of detail.
 pub struct View<'a> {
     pub profile: &'a Profile,
     detail: Detail,
-    names: RefCell<FxHashMap<FrameId, Arc<str>>>,
-    roles: RefCell<FxHashMap<FrameId, Role>>,
+    names: ByFrame<Arc<str>>,
+    traits: ByFrame<Traits>,
+    trimmer: RefCell<Trimmer>,
     async_names: OnceCell<AsyncNames>,
 }
 
@@ -58,8 +68,9 @@ impl<'a> View<'a> {
         Self {
             profile,
             detail,
-            names: RefCell::default(),
-            roles: RefCell::default(),
+            names: ByFrame::new(&profile.stacks),
+            traits: ByFrame::new(&profile.stacks),
+            trimmer: RefCell::default(),
             async_names: OnceCell::new(),
         }
     }
@@ -68,23 +79,54 @@ impl<'a> View<'a> {
         self.detail
     }
 
+    #[inline]
+    fn trim(&self, stack: StackId) -> Trimmed {
+        self.trimmer.borrow_mut().trim(self, stack)
+    }
+
     /// The frames of `stack` to show, outermost first.
     pub fn frame_ids(&self, stack: StackId) -> Vec<FrameId> {
-        let mut ids = self.profile.stacks.frame_ids(stack);
-        match self.detail {
-            Detail::Full => {}
-            Detail::Regions => ids.retain(|&id| self.frame(id).origin == Origin::Region),
-            Detail::Trimmed | Detail::WithPlumbing => {
-                let frames: Vec<&Frame> = ids.iter().map(|&id| self.frame(id)).collect();
-                ids = kept(&frames).into_iter().map(|index| ids[index]).collect();
+        let Trimmed(shown) = self.trim(stack);
+        self.trimmer.borrow().shown.frame_ids(shown)
+    }
+
+    /// Fills `frames` with those of [`Self::frame_ids`] from the user's innermost on, or else with all. No
+    /// frame further out is ever blamed.
+    pub fn inner_frames(&self, stack: StackId, frames: &mut Vec<FrameId>) {
+        let Trimmed(shown) = self.trim(stack);
+        frames.clear();
+        for frame in self.trimmer.borrow().shown.outwards(shown) {
+            frames.push(frame);
+            if self.frame(frame).origin == Origin::User {
+                break;
             }
         }
-        if self.detail == Detail::Trimmed && ids.iter().any(|&id| self.frame(id).origin != Origin::User) {
-            let roles: Vec<Role> = ids.iter().map(|&id| self.role(id)).collect();
-            let mut stays = plumbing::stays(&roles).into_iter();
-            ids.retain(|_| stays.next() != Some(false));
+        frames.reverse();
+    }
+
+    /// Works out a value for `stack` from `outermost` and the frames to show, by one `step` for each. Stacks
+    /// that are folded with the same `memory` take no step twice for the callers that they share.
+    pub fn fold<T: Copy>(
+        &self,
+        stack: StackId,
+        memory: &mut FoldMemory<T>,
+        outermost: T,
+        mut step: impl FnMut(T, FrameId) -> T,
+    ) -> T {
+        let (mut outer, mut value) = (self.trim(stack), outermost);
+        while let Some((caller, frame)) = self.trimmer.borrow().shown.split(outer.0) {
+            if let Some(&known) = memory.values.get(&outer) {
+                value = known;
+                break;
+            }
+            memory.pending.push((outer, frame));
+            outer = Trimmed(caller);
         }
-        ids
+        while let Some((stack, frame)) = memory.pending.pop() {
+            value = step(value, frame);
+            memory.values.insert(stack, value);
+        }
+        value
     }
 
     pub fn frame(&self, id: FrameId) -> &'a Frame {
@@ -103,11 +145,12 @@ impl<'a> View<'a> {
     }
 
     pub fn is_async_runtime(&self, id: FrameId) -> bool {
-        self.role(id).is_runtime()
+        self.traits(id).role.is_runtime()
     }
 
-    fn role(&self, id: FrameId) -> Role {
-        *self.roles.borrow_mut().entry(id).or_insert_with(|| Role::of(self.frame(id)))
+    #[inline]
+    fn traits(&self, id: FrameId) -> Traits {
+        *self.traits.get_or_init(id, || Traits::of(self.frame(id)))
     }
 
     /// The name to show for a frame.
@@ -122,7 +165,7 @@ impl<'a> View<'a> {
                 self.async_names.get_or_init(|| AsyncNames::new(self.profile.stacks.frames())).shown(function)
             }
         };
-        Arc::clone(self.names.borrow_mut().entry(id).or_insert_with(name))
+        Arc::clone(self.names.get_or_init(id, name))
     }
 
     /// Like [`Self::name`], except that an async body stays a closure, as it is in a profile without debug
@@ -131,77 +174,4 @@ impl<'a> View<'a> {
         let frame = self.frame(id);
         if frame.origin == Origin::Std { self.name(id) } else { Arc::clone(&frame.function) }
     }
-}
-
-fn is_runtime(frame: &Frame) -> bool {
-    matches!(frame.origin, Origin::Std | Origin::System | Origin::Harness)
-}
-
-/// Indexes of the frames that survive trimming.
-fn kept(frames: &[&Frame]) -> Vec<usize> {
-    let end = allocator_start(frames);
-    let frames = &frames[..end];
-    let start = entry_point(frames);
-    let mut kept: Vec<usize> = (0..start).filter(|&index| frames[index].origin == Origin::Marker).collect();
-    for index in start..end {
-        let frame = frames[index];
-        let keep = if is_runtime(frame) {
-            let caller = index.checked_sub(1).map(|caller| frames[caller].origin);
-            let from_code = caller.is_some_and(|origin| origin.is_blamable() || origin == Origin::Marker);
-            let only_calls_back = || {
-                frame.function.contains(stdlib::FN_MODULE)
-                    && !frames[index..].iter().all(|frame| is_runtime(frame))
-            };
-            from_code && !only_calls_back()
-        } else {
-            !matches!(frame.origin, Origin::Helper | Origin::Allocator)
-        };
-        if keep {
-            kept.push(index);
-        }
-    }
-    if kept.is_empty() {
-        // The stack has only runtime frames, as when a thread starts. Its first call into std is shown, or
-        // else its last frame.
-        let first_std = frames.iter().position(|frame| frame.origin == Origin::Std);
-        kept.extend(first_std.or(end.checked_sub(1)));
-    }
-    kept
-}
-
-/// Where the allocator's frames start. A signal handler can interrupt the allocator and call it again.
-fn allocator_start(frames: &[&Frame]) -> usize {
-    let handler = frames
-        .windows(2)
-        .rposition(|pair| pair[0].origin == Origin::System && pair[1].origin == Origin::User);
-    let from = handler.unwrap_or(0);
-    frames[from..]
-        .iter()
-        .position(|frame| frame.origin == Origin::Allocator)
-        .map_or(frames.len(), |at| from + at)
-}
-
-/// The index of the test function, or of a thread's or program's first function of its own.
-fn entry_point(frames: &[&Frame]) -> usize {
-    let is_test_start =
-        |frame: &&Frame| frame.origin == Origin::Harness && frame.function.contains(stdlib::BACKTRACE_START);
-    let test_start = frames.iter().position(is_test_start);
-    let mut index = test_start.unwrap_or(0);
-    while let Some(frame) = frames.get(index) {
-        let next = frames.get(index + 1);
-        let is_c_main = &*frame.function == "main" && next.is_some_and(|next| next.origin == Origin::Std);
-        // `#[test]` wraps each function in a closure that is named after it.
-        let is_wrapper = test_start.is_some()
-            && next.is_some_and(|next| {
-                frame.function.strip_prefix(&*next.function).is_some_and(|rest| rest.starts_with("::{"))
-            });
-        if is_wrapper {
-            return index + 1;
-        }
-        if !is_runtime(frame) && !is_c_main {
-            break;
-        }
-        index += 1;
-    }
-    index
 }

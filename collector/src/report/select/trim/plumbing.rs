@@ -55,6 +55,14 @@ impl Role {
         matches!(self, Self::Runtime { .. })
     }
 
+    /// A stack without such a frame loses nothing to [`stays`].
+    pub fn may_be_folded(self) -> bool {
+        !matches!(
+            self,
+            Self::User | Self::Label | Self::Library { is_layer: false } | Self::Std { is_layer: false }
+        )
+    }
+
     /// Whether the frame is code other than that of std or an async runtime.
     fn is_code(self) -> bool {
         matches!(self, Self::User | Self::Server { .. } | Self::Library { .. })

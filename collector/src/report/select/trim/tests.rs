@@ -67,3 +67,33 @@ fn a_stack_of_runtime_alone_keeps_a_frame() {
         ["thread::thread_start"]
     );
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::support::testing::seeded())]
+
+    #[test]
+    fn a_stack_is_trimmed_alike_whatever_was_trimmed_before(
+        picks in proptest::collection::vec((0..12_usize, proptest::collection::vec(0..20_usize, 1..12)), 1..12),
+    ) {
+        const FRAMES: [&str; 14] = [
+            "start_thread", "main", "test::__rust_begin_short_backtrace", "core::ops::function::FnOnce::call_once",
+            "demo::t::{{closure}}", "probe_alloc::memory_measured", "__rust_alloc", "alloc::vec::Vec<T>::push",
+            "dep::parse", "dep::run@tokio-1.0.0/src/a.rs:1", "dep::Route::call@axum-0.8.0/src/a.rs:1",
+            "<core::pin::Pin<P> as core::future::future::Future>::poll", "demo::t", "demo::f",
+        ];
+        // Each stack shares some outer frames with the one before. The user's own frames are the likeliest.
+        let mut stacks: Vec<Vec<&str>> = Vec::new();
+        for (shared, frames) in picks {
+            let outer = stacks.last().into_iter().flatten().copied().take(shared);
+            stacks.push(outer.chain(frames.into_iter().map(|at| FRAMES[at.min(12 + at % 2)])).collect());
+        }
+        let profile = sample::profile(&[("t", &Vec::from_iter(stacks.iter().map(|it| (&it[..], 1, 1))))]);
+        for detail in [Detail::Trimmed, Detail::WithPlumbing, Detail::Full] {
+            let view = View::new(&profile, detail);
+            for site in profile.tests[0].sites.iter().rev() {
+                let whole = view.trimmer.borrow_mut().trim_whole(&view, site.stack);
+                proptest::prop_assert_eq!(view.trim(site.stack), whole);
+            }
+        }
+    }
+}

@@ -1,9 +1,8 @@
 //! Makes the lists of call sites shorter, by summing the lightest in one row.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{FEWEST, fits_in, share};
 use crate::profile::Metric;
@@ -15,28 +14,28 @@ use crate::support::text::counted;
 const JOINED_SITES: &str = "(smaller call sites)";
 /// About the fewest bytes that a call site takes on the page: once, and for each test that reaches it.
 const SITE_BYTES: usize = 130;
-const BYTES_PER_TEST: usize = 70;
+const BYTES_PER_TEST: usize = 120;
 const FEWEST_SITES: usize = FEWEST * 2 / 3;
 
 /// Every call site of `tests` with the number of tests that reach it. Those whose shares of their tests
 /// add up to the most come first.
 fn heaviest_first(tests: &[GroupedTest], metrics: &[Metric]) -> Vec<(Rc<SiteKey>, usize)> {
-    let mut found: BTreeMap<_, (f32, usize)> = BTreeMap::new();
+    let mut found = FxHashMap::default();
     for test in tests.iter().map(|test| &test.by_line) {
         let totals = totals(metrics, test.test);
         for parts in test.sites() {
-            let site = Part::sum(parts);
             let figure = |&metric: &Metric| match metric {
-                Metric::Growth => site.rate().unsigned_abs(),
-                _ => metric.of(&site),
+                Metric::Growth => Part::sum(parts).rate().unsigned_abs(),
+                _ => parts.iter().map(|part| metric.of(part.figures)).fold(0, u64::saturating_add),
             };
-            let (weight, count) = found.entry(&parts[0].site.key).or_default();
+            let key = &parts[0].site.key;
+            let (_, weight, count) = found.entry(Rc::as_ptr(key)).or_insert((key, 0.0_f32, 0));
             (*weight, *count) = (*weight + share(metrics.iter().map(figure), &totals), *count + 1);
         }
     }
-    let mut ranked = Vec::from_iter(found);
-    ranked.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
-    ranked.into_iter().map(|(key, (_, count))| (Rc::clone(key), count)).collect()
+    let mut ranked = Vec::from_iter(found.into_values());
+    ranked.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(b.0)));
+    ranked.into_iter().map(|(key, _, count)| (Rc::clone(key), count)).collect()
 }
 
 /// Builds the lists as [`SiteLists::new`] does, in about `max_bytes`. Also returns a warning if call sites
@@ -56,8 +55,11 @@ pub fn lists_within(
     };
     let mut kept = keys.iter().scan(max_bytes, fits).count().max(FEWEST_SITES).min(keys.len());
     loop {
-        let light = FxHashSet::from_iter(keys[kept..].iter().map(|(key, _)| &**key));
-        scopes.iter_mut().flatten().for_each(|test| test.by_line.join(|key| light.contains(key), &joined));
+        let light = FxHashSet::from_iter(keys[kept..].iter().map(|(key, _)| Rc::as_ptr(key)));
+        scopes
+            .iter_mut()
+            .flatten()
+            .for_each(|test| test.by_line.join(|key| light.contains(&Rc::as_ptr(key)), &joined));
         let lists = SiteLists::new(&scopes, metrics, has_suite);
         if kept <= FEWEST_SITES || fits_in(max_bytes, &(&lists.tables, &lists.tests)) {
             let count = counted(light.len() as u64, "call site");
