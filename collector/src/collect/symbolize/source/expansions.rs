@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Files, Paths};
 use crate::collect::symbolize::types;
-use crate::profile::{ByStack, Frame, FrameId, Origin, Profile, StackId, Stacks};
+use crate::profile::{ByStack, Frame, FrameId, Origin, Profile, StackId, StackMap, Stacks};
 use crate::support::text::symbol;
 use crate::support::toolchain::stdlib;
 
@@ -24,6 +24,7 @@ struct Renamer<'a> {
     called_by_macros: FxHashMap<FrameId, (&'static str, &'static str)>,
     /// Caches the macro's frame to insert between a caller and a callee, if there is one.
     between: FxHashMap<(FrameId, FrameId), Option<FrameId>>,
+    renamed: StackMap<StackId>,
 }
 
 impl Renamer<'_> {
@@ -36,8 +37,7 @@ impl Renamer<'_> {
         let &(word, name) = self.called_by_macros.get(&callee)?;
         *self.between.entry((caller, callee)).or_insert_with(|| {
             let caller = Some(stacks.frame(caller)).filter(|frame| frame.origin.is_blamable())?;
-            let text = self.files.text(self.paths.get(caller.file.as_ref()?)?)?;
-            let line = text.lines().nth(caller.line?.checked_sub(1)? as usize)?;
+            let line = self.files.line(self.paths.get(caller.file.as_ref()?)?, caller.line?)?;
             let frame = Frame { inlined: true, ..Frame::named(name, Origin::Std) };
             (!line.contains(word)).then(|| stacks.intern(&frame))
         })
@@ -46,15 +46,20 @@ impl Renamer<'_> {
     fn stack(&mut self, stacks: &mut Stacks, stack: StackId, may_change: &ByStack<bool>) -> StackId {
         let (mut outer, mut inner) = (stack, Vec::new());
         while let Some((caller, frame)) = stacks.split(outer).filter(|_| may_change[outer]) {
-            inner.push(frame);
+            if let Some(renamed) = self.renamed.get(outer) {
+                outer = renamed;
+                break;
+            }
+            inner.push((outer, frame));
             outer = caller;
         }
-        for frame in inner.into_iter().rev() {
+        for (original, frame) in inner.into_iter().rev() {
             let caller = stacks.split(outer).map(|(_, caller)| caller);
             if let Some(name) = caller.and_then(|caller| self.macro_between(stacks, caller, frame)) {
                 outer = stacks.push(outer, name);
             }
             outer = stacks.push(outer, self.derived.get(&frame).copied().unwrap_or(frame));
+            self.renamed.insert(original, outer);
         }
         outer
     }
@@ -70,8 +75,8 @@ fn is_in_vec_macro(stacks: &Stacks, stack: StackId) -> bool {
 }
 
 pub fn rename(profile: &mut Profile, paths: &Paths, files: &mut Files) {
-    let (derived, called_by_macros, between) = Default::default();
-    let mut renamer = Renamer { paths, files, derived, called_by_macros, between };
+    let (derived, called_by_macros, between, renamed) = Default::default();
+    let mut renamer = Renamer { paths, files, derived, called_by_macros, between, renamed };
     let stacks = &mut profile.stacks;
     for frame in stacks.frames().to_vec() {
         if frame.origin == Origin::Std {

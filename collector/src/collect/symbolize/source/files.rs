@@ -14,7 +14,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 #[derive(Default)]
 pub struct Files {
     built: Option<SystemTime>,
-    texts: FxHashMap<PathBuf, Option<Arc<str>>>,
+    lines: FxHashMap<PathBuf, Vec<Box<str>>>,
     outlines: FxHashMap<PathBuf, Option<Arc<Outline>>>,
     /// Keyed by the folder of the package's manifest.
     packages: FxHashMap<PathBuf, Option<Arc<Package>>>,
@@ -36,9 +36,11 @@ impl Files {
         self.built.is_none_or(|built| changed().is_ok_and(|changed| changed <= built))
     }
 
-    pub(super) fn text(&mut self, path: &Path) -> Option<Arc<str>> {
+    /// The first line has number 1.
+    pub(super) fn line(&mut self, path: &Path, number: u32) -> Option<&str> {
         self.is_current(path).then_some(())?;
-        self.texts.entry(path.to_owned()).or_insert_with(|| read(path).map(Arc::from)).clone()
+        let lines = || read(path).unwrap_or_default().lines().map(Box::from).collect();
+        Some(self.lines.entry(path.to_owned()).or_insert_with(lines).get(number.checked_sub(1)? as usize)?)
     }
 
     /// `None` if the file cannot be read, or is not Rust.
