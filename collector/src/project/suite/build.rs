@@ -50,7 +50,7 @@ impl Suite {
             wrapper::set_path(&mut cargo, "build.build-dir", target_dir)?;
         }
         let target = flags.target.clone().unwrap_or_else(|| workspace.host.clone());
-        wrapper::set_wrapper(&mut cargo, workspace, target_dir)?;
+        wrapper::set_wrapper(&mut cargo, workspace, flags, target_dir)?;
         let (binaries, units) = binaries::find(cargo, workspace, flags, target_dir)?;
         let compiled = Arc::new(units::compiled(&units, workspace));
         let build = Build {

@@ -64,6 +64,21 @@ fn watched(script: &BuildScript, folder: &Path) -> Watched {
     Watched::Paths(paths.into_iter().map(|path| path.canonicalize().unwrap_or(path)).collect())
 }
 
+/// Gives a unit-test binary that has no list of the library's files the dep-info of the same crate without tests.
+/// It is a copy, since a later run may build only the unit tests.
+fn take_plain_list(binary: &Artifact, all: &[Artifact]) -> Option<u64> {
+    let is_twin = |it: &&Artifact| {
+        !it.profile.test
+            && (&it.package_id, &it.target, &it.features)
+                == (&binary.package_id, &binary.target, &binary.features)
+    };
+    let package = local_name(&binary.package_id.repr).filter(|_| binary.profile.test)?;
+    let twin = all.iter().find(is_twin)?;
+    let list = Some(dep_info::find(binary, package)?.with_extension(library_files::EXTENSION))
+        .filter(|it| !it.exists())?;
+    std::fs::copy(dep_info::find(twin, package)?, list).ok()
+}
+
 impl Unit {
     /// The units in what cargo printed for a build of the workspace at `root`.
     pub(super) fn all(printed: &str, root: &Path) -> Vec<Self> {
@@ -75,6 +90,7 @@ impl Unit {
                 _ => {}
             }
         }
+        artifacts.iter().for_each(|artifact| _ = take_plain_list(artifact, &artifacts));
         artifacts.into_iter().filter_map(|artifact| Self::new(artifact, &scripts, root)).collect()
     }
 

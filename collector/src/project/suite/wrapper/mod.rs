@@ -25,7 +25,7 @@ use std::process::Command;
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Workspace, runners};
+use super::{CargoFlags, Workspace, runners};
 use crate::support::io::output;
 use crate::support::toolchain::ours::WRAPPER;
 use call::RustcCall;
@@ -40,6 +40,7 @@ struct Settings {
     /// 95 for Rust 1.95.
     minor_version: u32,
     host: String,
+    compiled_plainly: Vec<PathBuf>,
 }
 
 /// Sets the configuration `key` to a path, through `cargo --config`.
@@ -51,11 +52,17 @@ pub(super) fn set_path(cargo: &mut Command, key: &str, path: &Path) -> Result<()
     Ok(())
 }
 
-pub fn set_wrapper(cargo: &mut Command, workspace: &Workspace, target_dir: &Path) -> Result<()> {
+pub fn set_wrapper(
+    cargo: &mut Command,
+    workspace: &Workspace,
+    flags: &CargoFlags,
+    target_dir: &Path,
+) -> Result<()> {
     let settings = Settings {
         next: workspace.config.program("rustc-wrapper").filter(|program| !program.is_empty()),
         minor_version: workspace.minor_version(),
         host: workspace.host.clone(),
+        compiled_plainly: library_files::compiled_plainly(workspace, flags),
     };
     // The folder's name is a hash, so that concurrent runs with other settings or programs keep their own
     // links.
@@ -117,7 +124,7 @@ fn run(folder: &Path, words: Vec<OsString>) -> Result<i32> {
     // Build scripts probe the compiler through the wrapper, and a test may run cargo.
     let is_part_of_tests = call.is_for_tests_in(own_dir.parent().unwrap_or(own_dir));
     if is_part_of_tests {
-        library_files::list(&call);
+        library_files::list(&call, &settings.compiled_plainly);
         debug_info::keep(&mut call, settings.minor_version);
         allocator::keep_out_of_line(&mut call);
     }
