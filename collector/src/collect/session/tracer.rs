@@ -84,6 +84,8 @@ impl<'a> Tracer<'a> {
         };
         let again = copy_of(&command);
         let (mut draft, ended) = run(setup, command)?;
+        // The shim sees only the files that are opened through libc.
+        draft.leaves_files_alone &= !ended.wrote_to_disk;
         let run_again = |setup: Setup| run(setup, again);
         match (setup, settings) {
             (Setup::Inspect { .. }, Settings::Test { .. }) => {

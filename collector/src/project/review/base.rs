@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::cache::Cache;
 use super::checkout::Checkout;
-use super::git::Repository;
+use super::git::{self, Repository};
 use super::{dependencies, places};
 use crate::project::suite::{CargoFlags, Suite, Workspace};
 use crate::support::io::{interrupt, terminal};
@@ -30,8 +30,8 @@ pub struct Base {
 
 pub struct BuiltBase {
     pub suite: Suite,
-    /// Keeps the checkout on disk, since the tests read their files from it.
-    _checkout: Checkout,
+    /// It stays on disk, since the tests read their files from it.
+    checkout: Checkout,
 }
 
 impl Base {
@@ -128,6 +128,20 @@ impl Base {
             suite.binaries.iter().all(|ours| head.binaries.iter().all(|theirs| ours.path() != theirs.path())),
             "cargo built base and head in one folder; put {{workspace-path-hash}} in its `build.build-dir`, and run `cargo clean`"
         );
-        Ok(BuiltBase { suite, _checkout: checkout })
+        Ok(BuiltBase { suite, checkout })
+    }
+
+    /// The files that the base's tests have left in its checkout or in cargo's folder for them, and that the head
+    /// has too. The paths are the head's.
+    pub fn shared_leftovers(&self, built: &BuiltBase, cache: &Cache) -> Result<Vec<PathBuf>> {
+        let untracked = git::output(git::command(&built.checkout.root).args(["ls-files", "--others", "-z"]))?;
+        let untracked = git::records(&untracked).map(git::path).filter(|name| !name.ends_with("Cargo.lock"));
+        let temporary = std::fs::read_dir(cache.folder.join("tmp")).into_iter().flatten().flatten();
+        let temporary = temporary.map(|entry| self.head_build.join("tmp").join(entry.file_name()));
+        Ok(untracked
+            .map(|name| self.repository.root.join(name))
+            .chain(temporary)
+            .filter(|it| it.exists())
+            .collect())
     }
 }

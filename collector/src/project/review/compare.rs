@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::base::Base;
 use super::cache::{Cache, SteadyRuns};
 use super::crowding;
-use super::first_runs::FirstRuns;
+use super::first_runs::{self, FirstRuns};
 use super::reruns::{self, Keys, Rerun};
 use super::runner::Runner;
 use super::suspects::{Rules, is_steady};
@@ -243,6 +243,9 @@ impl Comparison<'_> {
                 runner(side)?.run_with(1, keys, &at_malloc[side])
             })?;
         }
-        first_runs.update(&sides[HEAD])
+        first_runs.update(&sides[HEAD])?;
+        first_runs::doubt_older_caches(sides, self.rules.edits, || {
+            built.get().map_or(Ok(Vec::new()), |built| self.base.shared_leftovers(built, &cache))
+        })
     }
 }

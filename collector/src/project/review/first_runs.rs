@@ -13,7 +13,8 @@ use super::reruns::{self, Keys};
 use crate::collect::Mode;
 use crate::profile::{self, Metric, Note, Profile, Test};
 use crate::project::suite::Suite;
-use crate::report::diff::{BASE, HEAD, Range};
+use crate::report::diff::{BASE, Edits, HEAD, Range};
+use crate::report::select::wording::first_few;
 use crate::support::io::{output, terminal};
 
 const FILE: &str = "first-runs";
@@ -41,6 +42,38 @@ fn is_warm(now: &Test, stored: &Test) -> bool {
         let ranges = Range::of(stored, metric).zip(now.value(metric));
         ranges.is_some_and(|(stored, now)| stored.is_highest_unusual() && now <= stored.of_usual_runs().high)
     })
+}
+
+/// Takes the verdict from the head's tests that seem to have found a cache from before the review, such as one
+/// that `cargo test` left. The base, in a fresh checkout, has had to make its own. `shared_leftovers` lists
+/// the files that the base's tests have made and the head has too.
+pub fn doubt_older_caches(
+    [base, head]: &mut [Profile; 2],
+    edits: &Edits,
+    shared_leftovers: impl FnOnce() -> Result<Vec<PathBuf>>,
+) -> Result<()> {
+    let is_usable = reruns::is_usable(head);
+    let is_in_doubt = |test: &&mut Test| {
+        let found_a_cache = base.namesake(test).is_some_and(|base| starts_cold(base) && is_warm(test, base));
+        found_a_cache && is_usable(test) && !starts_cold(test) && edits.spares_code_of(test)
+    };
+    let in_doubt = Vec::from_iter(head.tests.iter_mut().filter(is_in_doubt));
+    let leftovers = if in_doubt.is_empty() { Vec::new() } else { shared_leftovers()? };
+    if !leftovers.is_empty() {
+        let files = first_few(&leftovers, |path| path.display().to_string());
+        let cause = format!(
+            "Its first run on the base filled a cache, and on the head it seems to have found one. Remove {files}, \
+             and review again."
+        );
+        in_doubt.into_iter().for_each(|test| doubt(test, &cause));
+    }
+    Ok(())
+}
+
+fn doubt(test: &mut Test, cause: &str) {
+    terminal::warn(format_args!("`{}` is incomplete. {cause}", test.key.name));
+    test.quality.complete = Some(false);
+    test.notes.push(Note::remark(cause));
 }
 
 impl FirstRuns {
@@ -80,15 +113,15 @@ impl FirstRuns {
             recalled.tests.retain(|test| warm.contains(&test.owner()));
             return self.is_needed.then_some(recalled);
         }
-        let doubt = format!(
+        let cause = format!(
             "It seems to have found a cache that an earlier review left, in which its first run was above the \
              base's. Remove that cache, or if there is none, the file `{FILE}` in alloc-flame's target folder."
         );
-        for test in sides[HEAD].tests.iter_mut().filter(|test| warm.contains(&test.key)) {
-            terminal::warn(format_args!("`{}` is incomplete. {doubt}", test.key.name));
-            test.quality.complete = Some(false);
-            test.notes.push(Note::remark(doubt.clone()));
-        }
+        sides[HEAD]
+            .tests
+            .iter_mut()
+            .filter(|test| warm.contains(&test.key))
+            .for_each(|test| doubt(test, &cause));
         None
     }
 

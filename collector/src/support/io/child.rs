@@ -41,6 +41,8 @@ pub struct Ended {
     pub timed_out: bool,
     /// The user asked it to stop, and it then exited or died of a termination signal rather than a crash.
     pub was_stopped: bool,
+    /// The kernel saw it, or a child that it waited for, write to a file on a disk.
+    pub wrote_to_disk: bool,
     /// The end of what a test wrote to stdout and stderr.
     pub output: Vec<u8>,
 }
@@ -135,12 +137,10 @@ impl Child {
         // `poll` fails if a signal interrupts it, which only shortens the pause.
         let _ = rustix::event::poll(&mut watched, Some(&Timespec::try_from(pause)?));
 
-        let reaped = process::waitpid(Some(self.pid), WaitOptions::NOHANG)?;
-        // `waitpid` also reports the ptrace stops of a heap scan, which do not end the child.
-        let reaped = reaped.filter(|(_, status)| !status.stopped());
-        let exit = reaped.map(|(_, status)| ExitStatus::from_raw(status.as_raw()));
+        // `wait4` also reports the ptrace stops of a heap scan, which do not end the child.
+        let reaped = self.try_reap()?.filter(|(exit, _)| exit.stopped_signal().is_none());
         self.read_output();
-        let Some(exit) = exit else {
+        let Some((exit, usage)) = reaped else {
             self.enforce_limits();
             return Ok(None);
         };
@@ -149,7 +149,25 @@ impl Child {
         let is_asked_for = |signal| ENDING_SIGNALS.iter().any(|it| it.as_raw() == signal);
         let was_stopped = interrupt::requested() && exit.signal().is_none_or(is_asked_for);
         let (pid, output) = (self.pid.as_raw_pid() as u32, std::mem::take(&mut self.output));
-        Ok(Some(Ended { pid, exit, timed_out: self.timed_out, was_stopped, output }))
+        Ok(Some(Ended {
+            pid,
+            exit,
+            timed_out: self.timed_out,
+            was_stopped,
+            wrote_to_disk: usage.ru_oublock > 0,
+            output,
+        }))
+    }
+
+    fn try_reap(&self) -> io::Result<Option<(ExitStatus, libc::rusage)>> {
+        // SAFETY: zeros are a valid `rusage`.
+        let (mut status, mut usage) = (0, unsafe { std::mem::zeroed() });
+        // SAFETY: both outputs are writable.
+        match unsafe { libc::wait4(self.pid.as_raw_pid(), &raw mut status, libc::WNOHANG, &raw mut usage) } {
+            ..0 => Err(io::Error::last_os_error()),
+            0 => Ok(None),
+            _ => Ok(Some((ExitStatus::from_raw(status), usage))),
+        }
     }
 
     /// Gives descendants time to end: a wrapper script dies at once, while the program it started may be

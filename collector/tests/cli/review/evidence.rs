@@ -83,6 +83,53 @@ fn a_cache_that_the_first_run_fills_acquits_nothing() {
 
 #[test]
 #[ignore = "slow"]
+fn nor_does_a_cache_from_before_the_review() {
+    let library =
+        |count| format!("{HELPERS}pub fn index() {{ if is_first(\"cache\") {{ boxes({count}) }} }}");
+    let scratch = Scratch::new(&[
+        ("src/lib.rs", &library(50)),
+        ("tests/t.rs", "#[test] fn indexes() { scratch::index() }"),
+        ("alloc-flame.toml", "default.growth.calls = 0"),
+    ]);
+    scratch.write(&[("src/lib.rs", &library(5000))]);
+    scratch.command(&["test"]).run().exits(0);
+    scratch.review().exits(2).says("a working tree/cache, and review again");
+    fs::remove_file(scratch.root.join("cache")).unwrap();
+    scratch.review().exits(1).prints("4,950");
+}
+
+#[test]
+#[ignore = "slow"]
+fn nor_does_one_that_is_written_past_libc() {
+    let test = |count| {
+        format!(
+            r#"#[test] fn indexes() {{
+                use rustix::fs::{{Mode, OFlags, open}};
+                let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY;
+                if let Ok(file) = open(concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"), flags, Mode::RUSR) {{
+                    rustix::io::write(file, b"index").unwrap();
+                    scratch::boxes({count});
+                }}
+            }}"#
+        )
+    };
+    let manifest = format!("{MANIFEST}[dependencies]\nrustix = {{ version = '1', features = ['fs'] }}\n");
+    let budgets = "default.growth.calls = 0";
+    let files = [
+        ("src/lib.rs", HELPERS),
+        ("tests/t.rs", &test(50)),
+        ("Cargo.toml", &manifest),
+        ("alloc-flame.toml", budgets),
+    ];
+    let scratch = Scratch::new(&files);
+    scratch.write(&[("tests/t.rs", &test(5000))]);
+    // The scratch folder may be in memory, and the repository's own target folder is on a disk.
+    let target = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    scratch.review_command().env("CARGO_TARGET_DIR", target.path()).run().exits(1).prints("4,950");
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_test_that_libtest_runs_in_another_process_has_no_figures() {
     let scratch = project("#[test] fn ten() { boxes(10) }", "");
     let mut test = scratch.command(&["test"]);
