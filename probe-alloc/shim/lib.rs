@@ -10,6 +10,7 @@
 mod direct;
 mod environment;
 mod files;
+mod footprint;
 mod fork_server;
 mod guard;
 mod heap;
@@ -22,6 +23,7 @@ mod mappings;
 mod mode;
 mod next;
 mod patch;
+mod pause;
 mod programs;
 mod rebind;
 #[allow(dead_code, reason = "parts of the recorder serve only `LockedAllocator` or the collector")]

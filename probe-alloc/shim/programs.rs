@@ -15,7 +15,7 @@ use crate::recorder::transport::connection;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, mappings, process};
-use crate::{mode, start, tls};
+use crate::{footprint, mode, start, tls};
 
 const SHELL: &CStr = c"/bin/sh";
 
@@ -74,23 +74,20 @@ unsafe fn launch<T>(
     result
 }
 
-/// Reports `step` unless the caller is a child that has reported nothing, or that `vfork` has made.
-fn report_of_own_process(step: Lifecycle) {
-    if process::token().is_some() && process::current().0.pid() == sys::process_id() {
-        if step == Lifecycle::Ending {
-            mappings::report_touches::<Shim>(tls::thread());
-        }
-        builtin::report(tls::thread(), step, &[]);
-    }
+/// False for a child that has reported nothing, or that `vfork` has made.
+fn is_own_process() -> bool {
+    process::token().is_some() && process::current().0.pid() == sys::process_id()
 }
 
 /// # Safety
 /// `path` must be null or a C string, and `environment` null or a list of C strings that ends with null.
 unsafe fn exec(path: Text, environment: Texts, real: impl FnOnce(&Next) -> Option<c_int>) -> c_int {
-    report_of_own_process(Lifecycle::Ending);
+    report_end();
     // SAFETY: `launch` has the same requirements of `path` and `environment` as this function.
     let result = unsafe { launch(path, environment, real, |_| true) };
-    report_of_own_process(Lifecycle::WillReportEnd);
+    if is_own_process() {
+        builtin::report(tls::thread(), Lifecycle::WillReportEnd, &[]);
+    }
     result.unwrap_or(-1)
 }
 
@@ -203,5 +200,9 @@ fn exit_at_once(status: c_int) -> ! {
 static DESTRUCT: extern "C" fn() = report_end;
 
 extern "C" fn report_end() {
-    report_of_own_process(Lifecycle::Ending);
+    if is_own_process() {
+        mappings::report_touches::<Shim>(tls::thread());
+        builtin::report(tls::thread(), Lifecycle::Ending, &[]);
+        footprint::ending();
+    }
 }

@@ -13,7 +13,7 @@ use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::wire::shared::ENVIRONMENT;
 use crate::recorder::{builtin, sample};
-use crate::{environment, host, linked, mappings, mode, patch, rebind, tls};
+use crate::{environment, footprint, host, linked, mappings, mode, patch, rebind, tls};
 
 struct RealFunctions {
     next: Next,
@@ -85,6 +85,7 @@ fn set_up() -> Option<&'static Next> {
         if escapes {
             builtin::report(thread, Lifecycle::MallocEscapes, &[]);
         }
+        footprint::started();
         mode::started(watched.layouts);
     }
     watched.report();

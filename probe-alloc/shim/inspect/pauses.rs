@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use crate::recorder::builtin;
 use crate::recorder::os::sys;
-use crate::recorder::transport::{chunks, connection};
+use crate::recorder::transport::connection;
 use crate::recorder::wire::entry::Entry;
 use crate::recorder::wire::inspect::{Inspection, Pause, Serial};
-use crate::tls;
+use crate::{pause, tls};
 
-/// How often a waiting thread looks whether the collector still lives.
-const PATIENCE: Duration = Duration::from_millis(250);
 /// How long other threads stay out of the allocator, for the collector to stop them.
 const GATE_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -80,18 +78,11 @@ pub fn pause(reason: Pause) {
     wait_for_scan(reason);
 }
 
-fn wait_for_scan(reason: Pause) -> Option<()> {
-    let header = &connection::current().filter(|_| PID.load(Relaxed) == sys::process_id())?.header;
-    let ticket = header.tickets.fetch_add(1, Relaxed).wrapping_add(1);
-    send_time();
-    send(Inspection::Paused { ticket, reason })?;
-    chunks::wake_collector(header);
-    loop {
-        let resumed = header.resumed(ticket).load(Acquire);
-        // A later ticket can have overwritten this one's place, which also lets this thread go on.
-        if resumed.wrapping_sub(ticket) as i32 >= 0 || chunks::is_collector_gone(header) {
-            return Some(());
-        }
-        sys::futex_wait(header.resumed(ticket), resumed, PATIENCE);
+fn wait_for_scan(reason: Pause) {
+    if PID.load(Relaxed) == sys::process_id() {
+        pause::until_resumed(|ticket| {
+            send_time();
+            send(Inspection::Paused { ticket, reason })
+        });
     }
 }

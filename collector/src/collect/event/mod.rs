@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 pub use operation::{
     Address, Block, Call, Event, FutureId, NumberedStack, Op, RegionLabel, RegionName, Release,
 };
-pub use probe_alloc::wire::{guard, inspect, mapping, sample};
+pub use probe_alloc::wire::{footprint, guard, inspect, mapping, sample};
 pub use sink::{Notice, Sink};
 pub use stacks::{Code, CodeId, Module, ModuleId, Printed, RawStack, RawStacks};
 pub use threads::{Process, ProcessId, Thread, ThreadId, Watched};

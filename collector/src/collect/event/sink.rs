@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::footprint::Footprint;
 use super::guard::GuardReport;
 use super::inspect::Inspection;
 use super::{Call, Event, Op, RawStack, Release, ThreadId, Trace};
@@ -16,6 +17,8 @@ pub enum Notice {
     /// A report about heap errors. One that has no stack comes with [`RawStack::NONE`].
     Guard(GuardReport, RawStack),
     Inspection(Inspection),
+    /// A report about memory that is in no block. A process that has paused goes on once the sink has taken it.
+    Footprint(Footprint, RawStack),
 }
 
 /// Takes all that a source reads, in the order in which it happened.

@@ -148,7 +148,7 @@ impl Sink for Collector<'_> {
                 ledger.note_release(trace.thread(thread).process, release);
             }
             // Figures are net of older blocks only after an attach, whose profile says so.
-            Notice::Release(_) => {}
+            Notice::Release(_) | Notice::Footprint(..) => {}
             Notice::Guard(report, stack) => self.checker.take(trace, ledger, thread, report, stack),
             Notice::Inspection(inspection) => {
                 let inspector =

@@ -142,8 +142,8 @@ impl Sink for Spool {
         match notice {
             // Only an attach uses these, and it never goes through a spool.
             Notice::Release(_) => Ok(()),
-            Notice::Guard(..) | Notice::Inspection(_) => {
-                bail!("only the builtin recorder can guard or inspect")
+            Notice::Guard(..) | Notice::Inspection(_) | Notice::Footprint(..) => {
+                bail!("only the builtin recorder can guard, inspect or pause a program")
             }
         }
     }

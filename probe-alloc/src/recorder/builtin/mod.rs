@@ -145,8 +145,9 @@ pub fn report_with_stack(thread: &Thread, report: GuardReport) {
     write_with_stack(thread, |stack| Entry::Guard(report, Some(stack)));
 }
 
+/// Writes an entry with the stack of the function that this is inlined into.
 #[inline(always)]
-fn write_with_stack(thread: &Thread, entry: impl FnOnce(StackIndex) -> Entry) {
+pub fn write_with_stack(thread: &Thread, entry: impl FnOnce(StackIndex) -> Entry) {
     let now = arch::registers();
     with_stream(
         thread,

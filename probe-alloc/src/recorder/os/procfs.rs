@@ -27,6 +27,43 @@ pub fn is_runnable(tid: u32) -> bool {
     matches!(state(), Some(b'R' | b'D'))
 }
 
+/// The kernel's figures of this process's resident memory.
+#[allow(dead_code, reason = "only the shim asks")]
+pub struct Resident {
+    /// The high-water mark since the process last called `exec`, or was forked.
+    pub peak_bytes: u64,
+    /// The part of what is resident now that is files and shared memory.
+    pub file_bytes: u64,
+}
+
+/// Reads `status` in small pieces, since this may run on a signal handler's stack.
+#[allow(dead_code, reason = "only the shim asks")]
+pub fn resident() -> Option<Resident> {
+    let status = File::open(c"/proc/thread-self/status", Access::Read)?;
+    let (mut piece, mut line, mut length) = ([0; 512], [0; 32], 0);
+    let (mut peak_bytes, mut file_bytes) = (None, None);
+    loop {
+        let count = status.read(&mut piece)?;
+        for &byte in piece.get(..count)? {
+            if byte != b'\n' {
+                line.get_mut(length).into_iter().for_each(|stored| *stored = byte);
+                length += 1;
+                continue;
+            }
+            // `VmHWM:      1692 kB`
+            let whole = line.get(..std::mem::take(&mut length)).unwrap_or_default();
+            let bytes = |name: &[u8]| {
+                let digits = whole.strip_prefix(name)?.strip_suffix(b" kB")?.trim_ascii();
+                str::from_utf8(digits).ok()?.parse::<u64>().ok()?.checked_mul(1024)
+            };
+            (peak_bytes, file_bytes) = (peak_bytes.or(bytes(b"VmHWM:")), file_bytes.or(bytes(b"RssFile:")));
+            if let Some(shared_bytes) = bytes(b"RssShmem:") {
+                return Some(Resident { peak_bytes: peak_bytes?, file_bytes: file_bytes? + shared_bytes });
+            }
+        }
+    }
+}
+
 /// The file that is mapped at some address.
 pub struct MappedFile<'a> {
     pub path: &'a [u8],

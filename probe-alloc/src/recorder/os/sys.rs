@@ -216,16 +216,24 @@ pub unsafe fn advise(at: NonNull<u8>, length: usize, advice: Advice) {
     let _ = unsafe { call(Syscall::MADVISE, [at.as_ptr() as usize, length, advice as usize]) };
 }
 
+/// Maps memory for the recorder's own use. It reserves no swap and is left out of core dumps, and by those two
+/// marks in `smaps` the collector tells it from the program's.
+fn map_own(length: usize, flags: usize) -> Option<NonNull<u8>> {
+    // SAFETY: neither caller passes `MAP_FIXED`, and nothing else knows of the new mapping yet.
+    unsafe {
+        map_at(0, length, PROT_READ_WRITE, MAP_NORESERVE | flags)
+            .inspect(|&at| advise(at, length, Advice::LeaveOutOfCoreDumps))
+    }
+}
+
 /// Maps zeroed private memory, which costs nothing until it is touched.
 pub fn map(length: usize) -> Option<NonNull<u8>> {
-    // SAFETY: `MAP_FIXED` is not among the flags.
-    unsafe { map_at(0, length, PROT_READ_WRITE, MAP_NORESERVE) }
+    map_own(length, 0)
 }
 
 /// Like [`map`], for memory that will all be used. A page that is read and then written would fault twice.
 pub fn map_populated(length: usize) -> Option<NonNull<u8>> {
-    // SAFETY: `MAP_FIXED` is not among the flags.
-    unsafe { map_at(0, length, PROT_READ_WRITE, MAP_NORESERVE | MAP_POPULATE) }
+    map_own(length, MAP_POPULATE)
 }
 
 /// Maps zeroed private memory. `address` is only a hint, unless `flags` say otherwise.

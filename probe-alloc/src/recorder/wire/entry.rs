@@ -17,6 +17,7 @@
 use std::num::NonZeroU64;
 
 use super::description::{Description, Hook};
+use super::footprint::Footprint;
 use super::guard::GuardReport;
 use super::inspect::Inspection;
 use super::mapping::Mapping;
@@ -41,6 +42,7 @@ mod tag {
     pub const GUARD: u8 = 15;
     pub const SAMPLE: u8 = 16;
     pub const MAPPING: u8 = 17;
+    pub const FOOTPRINT: u8 = 18;
 }
 
 /// The most words that follow an entry's first.
@@ -163,6 +165,7 @@ pub enum Entry {
     Guard(GuardReport, Option<StackIndex>),
     Sample(Sample, Option<StackIndex>),
     Mapping(Mapping, Option<StackIndex>),
+    Footprint(Footprint, Option<StackIndex>),
 }
 
 /// An entry in its compact form, as told by its first word.
@@ -247,6 +250,10 @@ impl Entry {
                 let (kind, [a, b, c, d]) = report.encode();
                 set(tag::GUARD, kind, &[a, b, c, d, stack.map_or(u64::MAX, |stack| stack.0.into())])
             }
+            Self::Footprint(report, stack) => {
+                let (kind, [a, b, c, d]) = report.encode();
+                set(tag::FOOTPRINT, kind, &[a, b, c, d, stack.map_or(u64::MAX, |stack| stack.0.into())])
+            }
             Self::Sample(sample, stack) => {
                 let [a, b, c, d] = sample.encode();
                 set(tag::SAMPLE, 0, &[a, b, c, d, stack.map_or(u64::MAX, |stack| stack.0.into())])
@@ -298,6 +305,9 @@ impl Entry {
             (tag::INSPECTION, _) => Self::Inspection(Inspection::decode(detail, fields)?),
             (tag::GUARD, &[a, b, c, d, stack, ..]) => {
                 Self::Guard(GuardReport::decode(detail, [a, b, c, d])?, index(stack))
+            }
+            (tag::FOOTPRINT, &[a, b, c, d, stack, ..]) => {
+                Self::Footprint(Footprint::decode(detail, [a, b, c, d])?, index(stack))
             }
             (tag::SAMPLE, &[a, b, c, d, stack, ..]) => {
                 Self::Sample(Sample::decode([a, b, c, d])?, index(stack))

@@ -7,6 +7,7 @@
 
 pub mod description;
 pub mod entry;
+pub mod footprint;
 pub mod fork_server;
 pub mod guard;
 pub mod inspect;

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::compact::{CompactCalls, starts_compact};
 use super::cursor::Consumer;
 use super::processes::Processes;
+use crate::collect::event::footprint::Footprint;
 use crate::collect::event::sample::Sample;
 use crate::collect::event::{
     Address, Block, Call, Event, Notice, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
@@ -45,6 +46,8 @@ pub struct Reader<'a, S> {
     pub processes: Processes,
     /// Without `--inspect`, an entry of that mode can only be damage.
     pub inspects: bool,
+    /// The tickets of the processes that have paused at their end, and that the sink has looked at.
+    pub looked_at: Vec<u32>,
     decoder: Decoder,
     threads: FxHashMap<Key, ThreadId>,
     /// The latest events, all of one thread. The sink is quicker with many at a time.
@@ -132,6 +135,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             sink,
             processes: Processes::default(),
             inspects: false,
+            looked_at: Vec::new(),
             decoder: Decoder::default(),
             threads: FxHashMap::default(),
             run: Vec::with_capacity(MAX_RUN),
@@ -221,6 +225,16 @@ impl<'a, S: Sink> Reader<'a, S> {
                     return self
                         .sink
                         .event(&self.trace, Event { thread, op: Op::Mapping { stack, mapping } });
+}
+None
+}
+            (Entry::Footprint(report, stack), _, Some(thread)) => {
+                if let Footprint::PausedAtEnd { ticket, .. } = report {
+                    self.looked_at.push(ticket);
+                }
+                if let Some(stack) = stack.map_or(Some(RawStack::NONE), |index| stream.stack(index)) {
+                    self.flush()?;
+                    return self.sink.notice(&self.trace, thread, Notice::Footprint(report, stack));
                 }
                 None
             }

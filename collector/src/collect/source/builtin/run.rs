@@ -170,13 +170,15 @@ impl<'a, S: Sink> Recording<'a, S> {
             match attend(self.reader.sink, &self.reader.trace) {
                 Step::Rest => return Ok(()),
                 Step::ReadOn => self.round()?,
-                Step::Resume(ticket) => {
-                    let resumed = self.memory.header().resumed(ticket);
-                    resumed.fetch_max(ticket, SeqCst);
-                    let _ = futex::wake(resumed, futex::Flags::empty(), i32::MAX as u32);
-                }
+                Step::Resume(ticket) => self.resume(ticket),
             }
         }
+    }
+
+    fn resume(&self, ticket: u32) {
+        let resumed = self.memory.header().resumed(ticket);
+        resumed.fetch_max(ticket, SeqCst);
+        let _ = futex::wake(resumed, futex::Flags::empty(), i32::MAX as u32);
     }
 
     /// Reads what there is, and makes room for more.
@@ -202,6 +204,7 @@ impl<'a, S: Sink> Recording<'a, S> {
     #[inline(never)]
     fn read_streams_until(&mut self, time: u64) -> Result<()> {
         self.merger.round(&mut self.chunks, time, &mut self.reader)?;
+        std::mem::take(&mut self.reader.looked_at).into_iter().for_each(|ticket| self.resume(ticket));
         self.reader.flush()
     }
 

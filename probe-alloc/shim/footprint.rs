@@ -1,0 +1,136 @@
+//! Reports what the collector needs to hold the recording against the kernel's figures: where threads' stacks
+//! are, how much of them was used, and the process's peak of resident memory.
+//!
+//! Most processes stay too small to hide anything, and only say so as they end. A larger one waits while the
+//! collector reads its mappings.
+
+use std::ffi::c_int;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::next::Pointer;
+use crate::recorder::arch::Syscall;
+use crate::recorder::builtin;
+use crate::recorder::os::{procfs, sys};
+use crate::recorder::transport::connection;
+use crate::recorder::wire::entry::Entry;
+use crate::recorder::wire::footprint::{Footprint, NOISE_BYTES, Peak};
+use crate::recorder::wire::shared::Mode;
+use crate::{pages, pause, tls};
+
+static INHERITED_BYTES: AtomicU64 = AtomicU64::new(0);
+
+/// Whether the collector is told of every block. Sampling sees only some, and the modes take memory of their own.
+fn is_wanted() -> bool {
+    connection::current().is_some_and(|shared| {
+        shared.header.sample_bytes.load(Relaxed) == 0
+            && shared.header.mode.load(Relaxed) == Mode::Plain as u64
+    })
+}
+
+fn send(report: Footprint) -> Option<()> {
+    builtin::write(tls::thread(), Entry::Footprint(report, None))
+}
+
+/// Call it once the shim has connected to the collector.
+pub fn started() {
+    extern "C" fn forked() {
+        let resident = may_be_large().then(procfs::resident).flatten();
+        INHERITED_BYTES.store(resident.map_or(0, |it| it.peak_bytes.saturating_sub(it.file_bytes)), Relaxed);
+    }
+    if is_wanted() {
+        tls::thread().muted(|| sys::run_in_forked_child(forked));
+    }
+}
+
+/// Whether the process may have had more than noise resident. `getrusage` is far cheaper than `/proc`, but its
+/// peak is only an upper bound, since it includes that of the program before the latest `exec`.
+fn may_be_large() -> bool {
+    const RUSAGE_SELF: usize = 0;
+    /// The word of a `struct rusage` that is `ru_maxrss`, in KiB.
+    const MAX_RSS: usize = 4;
+    let mut usage = [0_u64; 18];
+    // SAFETY: the call writes one `struct rusage`, which has 18 words.
+    let result = unsafe { sys::call(Syscall::GETRUSAGE, [RUSAGE_SELF, usage.as_mut_ptr() as usize]) };
+    result.is_err() || usage[MAX_RSS] >= NOISE_BYTES / 1024
+}
+
+/// Call it as the program ends. If `/proc` cannot be read, nothing is reported, and the rest stays unknown.
+pub fn ending() -> Option<()> {
+    if !is_wanted() {
+        return None;
+    } else if !may_be_large() {
+        return send(Footprint::StayedSmall);
+    }
+    let procfs::Resident { peak_bytes: resident_bytes, file_bytes } = procfs::resident()?;
+    let peak = Peak { resident_bytes, file_bytes, inherited_bytes: INHERITED_BYTES.load(Relaxed) };
+    if peak.private_bytes() < NOISE_BYTES {
+        return send(Footprint::StayedSmall);
+    }
+    pause::until_resumed(|ticket| send(Footprint::PausedAtEnd { ticket, peak }))
+}
+
+/// The stack of a thread that is being started.
+#[derive(Clone, Copy)]
+pub struct Stack {
+    number: u64,
+    bytes: usize,
+}
+
+impl Stack {
+    /// Reports where the caller starts the thread that has this place in the order of starts.
+    ///
+    /// # Safety
+    /// `attributes` must be null, or point to an initialised `pthread_attr_t`.
+    #[inline(always)]
+    pub unsafe fn announce(number: u64, attributes: Pointer) -> Option<Self> {
+        unsafe extern "C" {
+            fn pthread_attr_init(attributes: Pointer) -> c_int;
+            fn pthread_attr_getstacksize(attributes: Pointer, bytes: *mut usize) -> c_int;
+        }
+        is_wanted().then_some(())?;
+        let (mut defaults, mut bytes) = ([0_u64; 8], 0);
+        // SAFETY: `defaults` has room for a `pthread_attr_t`, and `attributes` is one unless it is null.
+        unsafe {
+            let attributes = if attributes.is_null() {
+                pthread_attr_init(defaults.as_mut_ptr().cast());
+                defaults.as_mut_ptr().cast()
+            } else {
+                attributes
+            };
+            pthread_attr_getstacksize(attributes, &raw mut bytes);
+        }
+        let report = Footprint::Spawning { number };
+        builtin::write_with_stack(tls::thread(), |stack| Entry::Footprint(report, Some(stack)));
+        Some(Self { number, bytes })
+    }
+
+    /// Call it on the new thread. libc keeps a thread's descriptor at the top of its stack.
+    pub fn enter(self) {
+        send(Footprint::Stack {
+            number: self.number,
+            top: sys::pthread_self() as u64,
+            bytes: self.bytes as u64,
+        });
+    }
+
+    /// Call it when the thread's function has returned, which is just before libc gives the stack's pages back.
+    /// It counts the resident ones from the top down, as far as a long stretch that has none.
+    #[inline(never)]
+    pub fn leave(self) {
+        let (page, mut flags) = (pages::page_bytes(), [0_u8; 128]);
+        let mut end = sys::pthread_self().next_multiple_of(page);
+        let (bottom, mut resident) = (end.saturating_sub(self.bytes.next_multiple_of(page)), 0);
+        while end > bottom {
+            let start = end.saturating_sub(flags.len() * page).max(bottom);
+            flags.fill(0);
+            // SAFETY: the call writes one byte for each page of the range, and `flags` has room for those.
+            let _ = unsafe { sys::call(Syscall::MINCORE, [start, end - start, flags.as_mut_ptr() as usize]) };
+            match flags.iter().filter(|&&flag| flag & 1 != 0).count() {
+                0 => break,
+                count => (resident, end) = (resident + count, start),
+            }
+        }
+        send(Footprint::StackUsed { bytes: (resident * page) as u64 });
+    }
+}
