@@ -10,15 +10,22 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::next::Pointer;
 use crate::recorder::arch::Syscall;
-use crate::recorder::builtin;
-use crate::recorder::os::{procfs, sys};
+use crate::recorder::os::{pages, procfs, sys};
 use crate::recorder::transport::connection;
 use crate::recorder::wire::entry::Entry;
 use crate::recorder::wire::footprint::{Footprint, NOISE_BYTES, Peak};
 use crate::recorder::wire::shared::Mode;
-use crate::{pages, pause, tls};
+use crate::recorder::{builtin, mappings};
+use crate::{pause, tls};
+
+/// Less than this of a file is too little to matter when it is unmapped.
+const LEAST_FILE_BYTES: u64 = 1 << 20;
 
 static INHERITED_BYTES: AtomicU64 = AtomicU64::new(0);
+/// How much of files the program has mapped, in all and when their resident pages were last counted.
+static MAPPED_FILE_BYTES: AtomicU64 = AtomicU64::new(0);
+static MAPPED_AT_LAST_COUNT: AtomicU64 = AtomicU64::new(0);
+static MOST_RESIDENT_FILE_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// Whether the collector is told of every block. Sampling sees only some, and the modes take memory of their own.
 fn is_wanted() -> bool {
@@ -36,6 +43,7 @@ fn send(report: Footprint) -> Option<()> {
 pub fn started() {
     extern "C" fn forked() {
         let resident = may_be_large().then(procfs::resident).flatten();
+        MOST_RESIDENT_FILE_BYTES.store(0, Relaxed);
         INHERITED_BYTES.store(resident.map_or(0, |it| it.peak_bytes.saturating_sub(it.file_bytes)), Relaxed);
     }
     if is_wanted() {
@@ -55,6 +63,26 @@ fn may_be_large() -> bool {
     result.is_err() || usage[MAX_RSS] >= NOISE_BYTES / 1024
 }
 
+pub fn mapping_file(length: usize) {
+    MAPPED_FILE_BYTES.fetch_add(length as u64, Relaxed);
+}
+
+/// Call it before the program gives up the pages of a range, which may be those of a file.
+pub fn giving_up(length: usize) {
+    let mapped = MAPPED_FILE_BYTES.load(Relaxed);
+    let is_new = mapped.wrapping_sub(MAPPED_AT_LAST_COUNT.load(Relaxed)) >= LEAST_FILE_BYTES;
+    if is_new || mapped.min(length as u64) >= LEAST_FILE_BYTES {
+        MAPPED_AT_LAST_COUNT.store(mapped, Relaxed);
+        count_file_pages();
+    }
+}
+
+/// The kernel's high-water mark includes files, so their pages are counted before any of them go.
+pub fn count_file_pages() {
+    let resident = (is_wanted() && may_be_large()).then(procfs::resident).flatten();
+    MOST_RESIDENT_FILE_BYTES.fetch_max(resident.map_or(0, |it| it.file_bytes), Relaxed);
+}
+
 /// Call it as the program ends. If `/proc` cannot be read, nothing is reported, and the rest stays unknown.
 pub fn ending() -> Option<()> {
     if !is_wanted() {
@@ -63,6 +91,7 @@ pub fn ending() -> Option<()> {
         return send(Footprint::StayedSmall);
     }
     let procfs::Resident { peak_bytes: resident_bytes, file_bytes } = procfs::resident()?;
+    let file_bytes = file_bytes.max(MOST_RESIDENT_FILE_BYTES.load(Relaxed));
     let peak = Peak { resident_bytes, file_bytes, inherited_bytes: INHERITED_BYTES.load(Relaxed) };
     if peak.private_bytes() < NOISE_BYTES {
         return send(Footprint::StayedSmall);
@@ -115,22 +144,11 @@ impl Stack {
     }
 
     /// Call it when the thread's function has returned, which is just before libc gives the stack's pages back.
-    /// It counts the resident ones from the top down, as far as a long stretch that has none.
-    #[inline(never)]
     pub fn leave(self) {
-        let (page, mut flags) = (pages::page_bytes(), [0_u8; 128]);
-        let mut end = sys::pthread_self().next_multiple_of(page);
-        let (bottom, mut resident) = (end.saturating_sub(self.bytes.next_multiple_of(page)), 0);
-        while end > bottom {
-            let start = end.saturating_sub(flags.len() * page).max(bottom);
-            flags.fill(0);
-            // SAFETY: the call writes one byte for each page of the range, and `flags` has room for those.
-            let _ = unsafe { sys::call(Syscall::MINCORE, [start, end - start, flags.as_mut_ptr() as usize]) };
-            match flags.iter().filter(|&&flag| flag & 1 != 0).count() {
-                0 => break,
-                count => (resident, end) = (resident + count, start),
-            }
-        }
-        send(Footprint::StackUsed { bytes: (resident * page) as u64 });
+        let page = pages::page_bytes();
+        let (top, mut bytes) = (sys::pthread_self().next_multiple_of(page), 0);
+        let bottom = top.saturating_sub(self.bytes.next_multiple_of(page));
+        mappings::for_each_resident(bottom as u64..top as u64, &mut |run| bytes += run.end - run.start);
+        send(Footprint::StackUsed { bytes });
     }
 }

@@ -9,7 +9,7 @@ use crate::recorder::os::modules;
 use crate::recorder::wire::description::Hook;
 use crate::recorder::wire::entry::Lifecycle;
 use crate::recorder::{builtin, process};
-use crate::{next, patch, start, tls};
+use crate::{footprint, next, patch, start, tls};
 
 /// The start-up code of every library calls this hook of gprof's, if it exists, before the library's
 /// constructors. So the shim is set up before one of those can use an allocator other than `malloc`.
@@ -57,6 +57,7 @@ pub unsafe extern "C" fn dlopen(path: Text, flags: c_int) -> Pointer {
 pub unsafe extern "C" fn dlclose(handle: Pointer) -> c_int {
     let Some(real) = start::next().and_then(|next| next.dlclose) else { return -1 };
     patch::libraries::report_missed();
+    footprint::count_file_pages();
     // SAFETY: `handle` must be one that libc's `dlclose` takes, and goes to it unchanged.
     let status = unsafe { real(handle) };
     modules::note_unload();

@@ -13,7 +13,7 @@ use crate::recorder::arch::Syscall;
 use crate::recorder::mappings::calls::{self, Function};
 use crate::recorder::os::sys;
 use crate::recorder::process::WATCHES_MAPPINGS;
-use crate::tls;
+use crate::{footprint, tls};
 
 /// Looks up the real function, unless that is known. `None` if there is none.
 fn real(function: Function) -> Option<usize> {
@@ -52,6 +52,9 @@ unsafe fn either<const N: usize>(
 /// The arguments must be valid for `mmap`.
 unsafe fn map(hint: usize, length: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> usize {
     let arguments = [hint, length, access as usize, flags as usize, file as usize, offset as usize];
+    if flags as usize & sys::MAP_ANONYMOUS == 0 {
+        footprint::mapping_file(length);
+    }
     // SAFETY: the arguments are valid for `mmap`, and go on unchanged.
     unsafe {
         either(Syscall::MMAP, arguments, || calls::mmap::<Shim>(hint, length, access, flags, file, offset))
@@ -66,6 +69,7 @@ stand_ins! {
         map(hint, length, access, flags, file, offset)
     }
     fn munmap(start: usize, length: usize) -> c_int {
+        footprint::giving_up(length);
         either(Syscall::MUNMAP, [start, length], || calls::munmap::<Shim>(start, length) as usize) as c_int
     }
     fn mremap(start: usize, length: usize, new_length: usize, flags: c_int, target: usize) -> usize {
@@ -77,6 +81,7 @@ stand_ins! {
         either(Syscall::MPROTECT, [start, length, access as usize], watched) as c_int
     }
     fn madvise(start: usize, length: usize, advice: c_int) -> c_int {
+        footprint::giving_up(length);
         let watched = || calls::madvise::<Shim>(start, length, advice) as usize;
         either(Syscall::MADVISE, [start, length, advice as usize], watched) as c_int
     }

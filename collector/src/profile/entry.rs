@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Coverage, HeapError, History, Metric, Moment, Note, NoteKind, Quality, Runs, Site, Sites, Snapshot,
-    Totals,
+    Totals, Unexplained,
 };
 use crate::support::io::child::Ended;
 
@@ -149,6 +149,9 @@ pub struct Test {
     pub timeline: Option<Timeline>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,
+    /// `None` if the entry's process was not held against the kernel's figures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unexplained: Option<Unexplained>,
     /// Whether [`Site::library`] is known for every site.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub knows_library: bool,
@@ -234,6 +237,7 @@ impl Test {
     pub fn make_unknown(&mut self, causes: impl IntoIterator<Item = Note>) {
         (self.coverage, self.timeline, self.sites) = (Coverage::default(), None, Sites::default());
         self.quality = Quality { complete: Some(false), ..Quality::default() };
+        self.unexplained = None;
         (self.notes, self.snapshots, self.history) = (Vec::from_iter(causes), Vec::new(), None);
     }
 

@@ -16,6 +16,26 @@ pub struct Resident {
     pub live: u64,
     /// The allocator's resident memory that no live block occupies, where that can be measured.
     pub kept: Option<u64>,
+    /// What else is resident, where that can be told apart.
+    #[serde(flatten)]
+    pub parts: Option<ResidentParts>,
+}
+
+impl Resident {
+    /// All that is not files or shared memory.
+    pub fn private(self) -> u64 {
+        self.total.saturating_sub(self.files)
+    }
+}
+
+/// A process's private memory outside its blocks and its allocator, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResidentParts {
+    pub stacks: u64,
+    /// The tables that the recorder keeps inside the process.
+    pub recorder: u64,
+    /// Statics, and whatever the recording does not see.
+    pub unexplained: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

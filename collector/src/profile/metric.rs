@@ -165,6 +165,7 @@ impl Metric {
             || self.is_timed() && site.inspected().is_sampled
             || matches!(self, Self::Growth | Self::Leaked)
                 && site.series.as_ref().is_some_and(|series| series.replaced > 0)
+            || self == Self::Growth && site.series.as_ref().is_some_and(|series| series.grows_by_kept())
     }
 
     pub fn is_known(self, coverage: Coverage) -> bool {

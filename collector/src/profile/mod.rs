@@ -28,6 +28,7 @@ mod site;
 mod sites;
 mod stacks;
 mod totals;
+mod unexplained;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -36,7 +37,7 @@ use std::sync::Arc;
 pub use entry::{Hook, Role, Status, Test, TestKey, Timeline};
 pub use errors::{ErrorKind, HeapError, Layout, ProtectKey};
 pub use file::{from_bytes, load, to_bytes};
-pub use history::{History, Resident};
+pub use history::{History, Resident, ResidentParts};
 pub use holders::{Holder, Moment, Root, RootKind, Snapshot};
 pub use inspected::Inspected;
 pub use margins::Uncertainty;
@@ -48,11 +49,12 @@ pub use quality::{Coverage, Quality};
 pub use recording::{Build, Partition, Recording, Source};
 pub use sampled::Sampled;
 pub use scope::Scope;
-pub use series::{Point, Series, Window};
+pub use series::{Outside, Point, Series, Window};
 pub use site::{Growth, LIFETIME_BUCKETS, Mapped, Site};
 pub use sites::Sites;
 pub use stacks::{ByFrame, ByStack, Frame, FrameId, Origin, StackId, StackMap, Stacks};
 pub use totals::{Runs, Totals};
+pub use unexplained::Unexplained;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

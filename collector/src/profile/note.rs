@@ -21,6 +21,8 @@ pub enum NoteKind {
     OnlyCompiled,
     /// The figures lack some calls to an allocator.
     UnseenCalls,
+    /// The kernel counted memory for the entry's process that the recording does not explain.
+    Unexplained,
     /// Nothing depends on the note. A kind that a later release has added reads as this one.
     #[serde(other)]
     Remark,

@@ -71,6 +71,7 @@ impl Test {
         let totals = again.runs.as_ref().and_then(|runs| runs.0.get(position).copied());
         self.runs.get_or_insert_with(|| Runs(vec![first])).0.push(totals.unwrap_or_else(|| again.totals()));
         self.failed_runs.extend(again.failed_runs.contains(&position).then_some(run));
+        self.add_unexplained(again.unexplained);
         self.knows_library &= again.knows_library;
         self.coverage.own_peaks &= again.coverage.own_peaks;
         let mut seen: FxHashMap<_, &Site> =

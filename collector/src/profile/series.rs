@@ -45,6 +45,48 @@ impl Point {
     }
 }
 
+/// The resident memory that is charged to a site at one moment, besides its live blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outside {
+    /// How many of the threads that it started have ended without being joined.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub threads: u64,
+    /// What is resident of those threads' stacks.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub stacks: u64,
+    /// An estimate of what the allocator keeps of its freed blocks.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub kept: u64,
+}
+
+impl Outside {
+    /// The allocator always keeps a little, so a smaller amount is neither reported nor counted as growth.
+    pub const LEAST_KEPT_BYTES: u64 = 1 << 20;
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            threads: self.threads.saturating_add(other.threads),
+            stacks: self.stacks.saturating_add(other.stacks),
+            kept: self.kept.saturating_add(other.kept),
+        }
+    }
+}
+
+/// The value of the latest entry up to `time`. All is zero before the first.
+fn latest<T: Copy + Default>(entries: &[(u64, T)], time: u64) -> T {
+    let until = &entries[..entries.partition_point(|&(at, _)| at <= time)];
+    until.last().map(|&(_, value)| value).unwrap_or_default()
+}
+
+/// The sum of two lists of entries, at each time that either has.
+fn sum<T: Copy + Default>(a: &[(u64, T)], b: &[(u64, T)], plus: fn(T, T) -> T) -> Vec<(u64, T)> {
+    let mut times: Vec<u64> = a.iter().chain(b).map(|&(time, _)| time).collect();
+    times.sort();
+    times.dedup();
+    times.into_iter().map(|time| (time, plus(latest(a, time), latest(b, time)))).collect()
+}
+
 /// Two moments of a history. `live` is read at the second, and `growth` between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Window {
@@ -68,6 +110,9 @@ impl Window {
 pub struct Series {
     /// A point for each moment at which something changed, in order. All is zero before the first.
     pub points: Vec<(u64, Point)>,
+    /// Like `points`, for the memory outside its blocks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outside: Vec<(u64, Outside)>,
     /// The bytes that are live at the last moment, by the first moment that saw their blocks.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub born: BTreeMap<u64, u64>,
@@ -90,17 +135,36 @@ pub struct Series {
 
 impl Series {
     pub fn at(&self, time: u64) -> Point {
-        let until = &self.points[..self.points.partition_point(|&(at, _)| at <= time)];
-        until.last().map(|&(_, point)| point).unwrap_or_default()
+        latest(&self.points, time)
+    }
+
+    pub fn outside_at(&self, time: u64) -> Outside {
+        latest(&self.outside, time)
+    }
+
+    /// Whether what the allocator keeps of the site's blocks counts as its growth within the window. It does not
+    /// if the site has merely freed what it held before, since the process has not grown by that.
+    pub fn grows_by_kept(&self) -> bool {
+        let Window { from, to } = self.window;
+        let kept = self.outside_at(to).kept.saturating_sub(self.outside_at(from).kept);
+        kept >= Outside::LEAST_KEPT_BYTES && self.at(from).net().saturating_sub(self.at(to).net()) <= kept / 2
+    }
+
+    /// The bytes whose rise is the site's growth: its live blocks, except those that replaced older ones, and
+    /// the memory outside them that is charged to it.
+    pub fn level_at(&self, time: u64) -> u64 {
+        let Outside { stacks, kept, .. } = self.outside_at(time);
+        let kept = if kept > 0 && self.grows_by_kept() { kept } else { 0 };
+        self.at(time).net().saturating_add(stacks).saturating_add(kept)
     }
 
     pub fn live(&self) -> u64 {
         self.at(self.window.to).live
     }
 
-    /// How much the live bytes rose within the window, not counting those that replaced older blocks.
+    /// How much the site grew within the window.
     pub fn gain(&self) -> i128 {
-        i128::from(self.at(self.window.to).net()) - i128::from(self.at(self.window.from).net())
+        i128::from(self.level_at(self.window.to)) - i128::from(self.level_at(self.window.from))
     }
 
     /// Net bytes per second.
@@ -109,11 +173,8 @@ impl Series {
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        let mut times: Vec<u64> = self.points.iter().chain(&other.points).map(|&(time, _)| time).collect();
-        times.sort();
-        times.dedup();
-        let sum = |time| (time, self.at(time).join(other.at(time), u64::saturating_add));
-        self.points = times.into_iter().map(sum).collect();
+        self.points = sum(&self.points, &other.points, |a, b| a.join(b, u64::saturating_add));
+        self.outside = sum(&self.outside, &other.outside, Outside::plus);
         for (&time, &bytes) in &other.born {
             let sum = self.born.entry(time).or_default();
             *sum = sum.saturating_add(bytes);

@@ -16,6 +16,7 @@ mod mappings;
 mod perf;
 mod perf_text;
 mod pprof;
+mod reconcile;
 mod recorder;
 mod released;
 mod render;

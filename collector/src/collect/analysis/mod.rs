@@ -1,5 +1,6 @@
-//! What a mode adds to the ledger's figures: `inspect` for `--inspect`, `guard` for heap errors, and
-//! `history` for `--every`.
+//! What is added to the ledger's figures: `inspect` for `--inspect`, `guard` for heap errors, `history` for
+//! `--every`, and `reconcile` for the check against the kernel's figures. The last two find a process that is
+//! still `running`.
 //!
 //! An analysis reads the ledger while it counts, and in the end adds its own results to each [`Entry`].
 //! It never changes a figure of the ledger's.
@@ -7,6 +8,8 @@
 pub mod guard;
 pub mod history;
 pub mod inspect;
+pub mod reconcile;
+mod running;
 
 use crate::collect::event::ProcessId;
 use crate::collect::event::inspect::Serial;

@@ -168,6 +168,7 @@ pub fn unseen_entries(unseen: &[Unseen]) -> Vec<Test> {
 /// Repeats what is wrong with single entries as warnings about the whole recording.
 fn warn_about_entries(profile: &mut Profile) {
     let Recording { quality, warnings, .. } = &mut profile.recording;
+    warnings.extend(largest_unexplained(&profile.tests));
     for test in profile.tests.iter().filter(|test| test.status != Some(Status::Ignored)) {
         if test.quality.complete == Some(false) {
             quality.complete = Some(false);
@@ -187,6 +188,18 @@ fn warn_about_entries(profile: &mut Profile) {
             ));
         }
     }
+}
+
+fn largest_unexplained(tests: &[Test]) -> Option<String> {
+    let noted = tests
+        .iter()
+        .filter_map(|test| Some((test, test.notes.iter().find(|note| note.kind == NoteKind::Unexplained)?)));
+    let (test, note) = noted.clone().max_by_key(|(test, _)| test.unexplained_in(Metric::Peak))?;
+    let others = match noted.count() - 1 {
+        0 => String::new(),
+        count => format!(" Memory is unexplained in {count} more."),
+    };
+    Some(format!("`{}`: {note}{others}", test.key.name))
 }
 
 pub fn hidden_allocator(program: &str) -> String {

@@ -4,7 +4,7 @@ use super::attribution::Attribution;
 use super::mappings;
 use crate::collect::event::mapping::Mapping;
 use crate::collect::event::{Call, Op, RawStack, ThreadId, Trace};
-use crate::collect::ledger::{AccountId, Kind, Ledger};
+use crate::collect::ledger::{AccountId, Kind, Ledger, TallyId};
 use crate::collect::symbolize::Resolver;
 
 /// All that has been counted of one recording, and whose it is.
@@ -45,6 +45,11 @@ impl<'a> Books<'a> {
         }
         let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply(thread, process, &[Op::Mapping { stack, mapping }], &mut owner);
+    }
+
+    /// The tally that a call of `thread` on `stack` would go to.
+    pub fn tally_of(&mut self, trace: &Trace, thread: ThreadId, stack: RawStack) -> TallyId {
+        self.ledger.tally_of(owner_of(trace, &mut self.attribution, &mut self.resolver, thread, stack), stack)
     }
 
     #[inline(always)]

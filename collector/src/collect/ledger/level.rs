@@ -6,7 +6,7 @@ use crate::support::arch::rarely;
 #[derive(Clone, Copy, Default)]
 pub struct Level {
     live_bytes: u64,
-    peak_bytes: u64,
+    pub peak_bytes: u64,
     /// How many times the peak has risen.
     pub peak_number: u64,
     /// The operation that made the peak.

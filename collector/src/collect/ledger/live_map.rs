@@ -53,6 +53,11 @@ impl<V: Copy + Default> LiveMap<V> {
         !self.buckets.is_empty()
     }
 
+    /// How many entries there is room for. That is at least the most that it has ever held, and not much more.
+    pub fn room(&self) -> usize {
+        self.entries.len()
+    }
+
     /// Whether the map is so large that prefetching its entries saves more than it costs.
     pub fn is_large(&self) -> bool {
         self.entries.len() > 1 << 18

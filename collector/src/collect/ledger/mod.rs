@@ -43,13 +43,13 @@ pub use own_peaks::Kind;
 use own_peaks::OwnPeaks;
 pub use queries::{BlockOrigin, HeldBlock};
 use recent_frees::RecentFrees;
-use regions::Regions;
+use regions::{RegionPath, Regions};
 pub use statement::{Statement, Statements};
 pub use sum::sum_of_processes;
 use tally::grow_to;
 pub use tally::{AccountId, TallyId};
 
-use crate::collect::event::{Call, Op, ProcessId, Release, ThreadId};
+use crate::collect::event::{Call, Op, ProcessId, RawStack, Release, ThreadId};
 
 /// With fewer tallies than this, prefetching them costs as much as it saves.
 const MANY_TALLIES: usize = 1 << 16;
@@ -136,6 +136,11 @@ impl Ledger {
             let inherited = grow_to(&mut self.blocks, original.0).mappings.as_ref().map(|it| it.inherited());
             self.blocks[process.0 as usize].mappings = inherited.map(Box::new);
         }
+    }
+
+    /// The tally of a stack outside any region, which is made if no call has had that stack.
+    pub fn tally_of(&mut self, owner: (AccountId, Kind), stack: RawStack) -> TallyId {
+        self.accounts.tally(owner, stack, RegionPath::NONE)
     }
 
     /// Has each process remember at least this many of its latest frees.

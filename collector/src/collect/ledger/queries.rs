@@ -93,6 +93,15 @@ impl Ledger {
         self.accounts.tallies[tally.0 as usize].stack
     }
 
+    pub fn peak_of(&self, account: AccountId) -> u64 {
+        self.accounts.accounts.get(account.0 as usize).map_or(0, |account| account.level.peak_bytes)
+    }
+
+    /// An upper bound on how many blocks the process has had live at one time.
+    pub fn most_blocks(&self, process: ProcessId) -> u64 {
+        self.blocks_of(process).map_or(0, |blocks| blocks.live.room() as u64)
+    }
+
     /// A number that changes whenever the account's peak rises.
     pub fn peak_number(&self, account: AccountId) -> u64 {
         self.accounts.accounts.get(account.0 as usize).map_or(0, |account| account.level.peak_number)

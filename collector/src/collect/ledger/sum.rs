@@ -22,6 +22,7 @@ pub fn sum_of_processes(mut processes: Vec<Test>) -> Option<Test> {
         all.errors.append(&mut process.errors);
         all.add_end_holders(process.snapshots);
         (all.quality, all.coverage) = (all.quality.and(process.quality), all.coverage.and(process.coverage));
+        all.add_unexplained(process.unexplained);
         all.is_guarded &= process.is_guarded;
         all.further_processes += 1 + process.further_processes;
         all.timeline = None;

@@ -8,6 +8,7 @@ use super::collector::Collector;
 use super::kernel_tracer::{KernelTracer, PAUSE};
 use super::mode::{Mode, Recorder};
 use super::schedule::Plan;
+use crate::collect::analysis::history::Sight;
 use crate::collect::assemble::Draft;
 use crate::collect::kernel::{RunningProcess, Scope};
 use crate::collect::source::probe::{Hits, WINDOW_ONLY, Window};
@@ -16,7 +17,7 @@ use crate::support::io::{clock, interrupt, terminal};
 use crate::support::procfs;
 use crate::support::text::counted;
 
-const OLDER_BLOCKS_UNSEEN: &str = "--sample does not see the frees of blocks from before the attach, so a cache seems to grow until it has replaced those; look past that time with --from";
+const OLDER_BLOCKS_UNSEEN: &str = "--sample does not see the frees of blocks from before the attach, so while a cache replaces those, only the process's size bounds its growth; look past that time with --from";
 
 /// Records until `duration` has passed, the process ends, or the user interrupts.
 /// `on_start` is called once the probes are attached.
@@ -40,7 +41,7 @@ pub fn attach(
     let session = tracer.helper.follow(running.pid)?;
     let (window, started) = (Window::from_now(), Instant::now());
     collector.attach_to(running.pid);
-    collector.follow(plan, false);
+    collector.follow(plan, Sight::SomeBlocks);
     terminal::say(format_args!("Tracing process {}; Ctrl-C ends the recording.", running.pid));
     if let others @ 1.. = running.other_instances() {
         terminal::warn(format_args!(

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 
 use super::schedule::{Plan, RunningProfile, Schedule};
 use crate::collect::analysis::guard::Checker;
-use crate::collect::analysis::history::HistoryRecorder;
+use crate::collect::analysis::history::{HistoryRecorder, Sight};
 use crate::collect::analysis::inspect::Inspector;
+use crate::collect::analysis::reconcile::Reconciler;
 use crate::collect::assemble::{self, Draft};
 use crate::collect::attribute::Books;
 use crate::collect::event::{Call, Notice, Op, Sink, ThreadId, Trace};
@@ -26,19 +27,21 @@ pub struct Collector<'a> {
     checker: Checker,
     inspector: Option<Inspector>,
     history: HistoryRecorder,
+    reconciler: Reconciler,
     schedule: Option<Schedule>,
 }
 
 impl<'a> Collector<'a> {
     /// `binary` stands in for the recording's executable.
     pub fn new(source: Source, symbols: &'a Symbols, binary: Option<PathBuf>) -> Self {
-        let (checker, inspector, history, schedule) = Default::default();
+        let (checker, inspector, history, reconciler, schedule) = Default::default();
         Self {
             source,
             books: Books::new(Resolver::new(symbols, binary)),
             checker,
             inspector,
             history,
+            reconciler,
             schedule,
         }
     }
@@ -59,8 +62,8 @@ impl<'a> Collector<'a> {
     }
 
     /// Takes the snapshots that `plan` asks for. The recording's time starts now.
-    pub(super) fn follow(&mut self, plan: Plan, sees_whole_heap: bool) {
-        (self.schedule, self.history.sees_whole_heap) = (Some(Schedule::new(plan)), sees_whole_heap);
+    pub(super) fn follow(&mut self, plan: Plan, sight: Sight) {
+        (self.schedule, self.history.sight) = (Some(Schedule::new(plan)), sight);
     }
 
     /// Says that the recorded process was running before the recording began.
@@ -71,7 +74,8 @@ impl<'a> Collector<'a> {
     /// Takes a last snapshot of a process that runs on after the recording.
     pub(super) fn detach(&mut self, trace: &Trace, time: Duration) {
         if let Some(schedule) = &self.schedule {
-            self.history.add_moment(trace, &self.books.ledger, time.saturating_sub(schedule.start), false);
+            let since_start = time.saturating_sub(schedule.start);
+            self.history.add_moment(trace, &mut self.books, &mut self.reconciler, since_start, false);
         }
     }
 
@@ -82,7 +86,7 @@ impl<'a> Collector<'a> {
     }
 
     pub fn finish(self, trace: &Trace) -> Draft {
-        let Self { source, mut books, checker, inspector, history, .. } = self;
+        let Self { source, mut books, checker, inspector, history, reconciler, .. } = self;
         let inspected = inspector.map(|inspector| inspector.finish(&books.ledger));
         let errors = checker.finish(trace, &mut books);
         let Books { mut resolver, mut attribution, ledger } = books;
@@ -91,6 +95,7 @@ impl<'a> Collector<'a> {
 
         let mut entries = assemble::entries(statements, trace, &attribution, &mut resolver);
         history.add_to(&mut entries);
+        reconciler.add_to(&mut entries);
         inspected.into_iter().for_each(|results| results.add_to(&mut entries, trace, &mut resolver));
         errors.add_to(&mut entries, trace, &mut resolver);
         let stacks = std::mem::take(&mut resolver.stacks);
@@ -103,6 +108,7 @@ impl<'a> Collector<'a> {
         let statements = ledger.so_far(|thread| attribution.account_of(trace, thread));
         let mut entries = assemble::entries(statements, trace, attribution, resolver);
         self.history.add_to(&mut entries);
+        self.reconciler.add_to(&mut entries);
         self.inspector.iter().for_each(|inspector| inspector.add_scans_to(&mut entries, trace, resolver));
         Draft::new(entries, resolver.stacks.clone(), self.source, trace, resolver)
     }
@@ -114,6 +120,9 @@ impl Sink for Collector<'_> {
         match &mut self.inspector {
             Some(inspector) => ops.iter().for_each(|&op| inspector.count(trace, &mut self.books, thread, op)),
             None => self.books.count(trace, thread, ops),
+        }
+        if matches!(ops.last(), Some(Op::ThreadEnd)) {
+            self.reconciler.end_thread(trace, thread);
         }
         Ok(())
     }
@@ -148,7 +157,8 @@ impl Sink for Collector<'_> {
                 ledger.note_release(trace.thread(thread).process, release);
             }
             // Figures are net of older blocks only after an attach, whose profile says so.
-            Notice::Release(_) | Notice::Footprint(..) => {}
+            Notice::Release(_) => {}
+            Notice::Footprint(report, stack) => self.reconciler.take(trace, ledger, thread, report, stack),
             Notice::Guard(report, stack) => self.checker.take(trace, ledger, thread, report, stack),
             Notice::Inspection(inspection) => {
                 let inspector =
@@ -164,7 +174,8 @@ impl Sink for Collector<'_> {
         if let Some(due) = schedule.due(time) {
             let began = clock::now();
             if !due.is_too_late {
-                self.history.add_moment(trace, &self.books.ledger, due.since_start, due.is_signalled);
+                let Self { history, books, reconciler, .. } = self;
+                history.add_moment(trace, books, reconciler, due.since_start, due.is_signalled);
             }
             schedule.delay_next_snapshot(began);
             if due.wants_profile {

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 
+use crate::collect::analysis::history::Sight;
 use crate::collect::event::sample::Interval;
 use crate::collect::kernel::Method;
 use crate::collect::source::builtin::Setup;
@@ -49,10 +50,14 @@ impl<'a> Mode<'a> {
         }
     }
 
-    /// Whether the recording accounts for all that the allocator hands out. Sampling sees only some
-    /// blocks, and `--inspect` and `--guard` take memory of their own.
-    pub(super) fn sees_whole_heap(self) -> bool {
-        matches!(self, Self::Builtin(Setup::Exact) | Self::Ebpf { sample: None } | Self::Perf)
+    /// Sampling sees only some blocks, `--inspect` and `--guard` take memory of their own, and no probe reports
+    /// a thread's stack.
+    pub(super) fn sight(self) -> Sight {
+        match self {
+            Self::Builtin(Setup::Exact) => Sight::HeapAndStacks,
+            Self::Ebpf { sample: None } | Self::Perf => Sight::WholeHeap,
+            _ => Sight::SomeBlocks,
+        }
     }
 
     pub(super) fn recorder(self) -> Recorder<'a> {

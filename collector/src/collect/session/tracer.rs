@@ -61,7 +61,7 @@ impl<'a> Tracer<'a> {
     ) -> Result<(Draft, Ended)> {
         let new_collector = || {
             let mut collector = new_collector();
-            self.plan.iter().for_each(|plan| collector.follow(plan.clone(), self.mode.sees_whole_heap()));
+            self.plan.iter().for_each(|plan| collector.follow(plan.clone(), self.mode.sight()));
             collector
         };
         if self.force_malloc {

@@ -8,8 +8,8 @@ use super::Budgets;
 use super::accepted::{Allowances, HEADER};
 use super::amount::Amount;
 use super::config::Rule;
-use super::suite;
 use super::verdict::{Breach, Excess, SUITE, Subject, Tolerated, Unjudged, Verdict};
+use super::{suite, unexplained};
 use crate::profile::{Metric, Origin, Profile, Role, Status, TestKey};
 use crate::report::diff::{self, Cause, Change, Diff, Obstacle, Place, Range, Shift, TestDiff};
 use crate::report::select::{self, CallSite, Detail, Grouper, Grouping, SelectedProfile, SelectedTest, View};
@@ -50,6 +50,16 @@ fn may_hide_growth(compared: &TestDiff, metric: Metric, allowed: u64) -> bool {
     let has_more_bytes = compared.shift(Metric::Bytes).is_some_and(|bytes| bytes.certain() > allowed.into());
     let most = compared.head.and_then(|head| peak_ceiling(head, metric)).zip(compared.shift(metric));
     has_more_bytes && most.is_some_and(|(ceiling, share)| ceiling.saturating_sub(share.base.high) > allowed)
+}
+
+/// The growth that a budget and its floor allow. A percentage is of `base`.
+fn allowed_growth(rule: &Rule, metric: Metric, base: u64) -> u64 {
+    rule.growth[&metric].allows(base).max(rule.floor(metric))
+}
+
+/// Whether `unseen` more bytes would take the growth past what is `allowed`.
+fn may_grow_unseen(shift: Shift, unseen: u64, allowed: u64) -> bool {
+    unseen > 0 && shift.certain() + i128::from(unseen) > allowed.into()
 }
 
 struct Judge<'a> {
@@ -153,7 +163,9 @@ impl Judge<'_> {
         for (&metric, max) in &rule.max {
             let max = max.allows(0);
             let may_exceed = peak_ceiling(test, metric).is_some_and(|ceiling| ceiling > max);
-            let value = Range::of(test, metric).filter(|it| it.judged() > max || !may_exceed);
+            let is_kept =
+                |value: u64| !may_exceed && value.saturating_add(test.unexplained_in(metric)) <= max;
+            let value = Range::of(test, metric).filter(|it| it.judged() > max || is_kept(it.judged()));
             findings.push((
                 metric,
                 value.map(|value| (value.judged() > max).then_some(Excess::Max { value, max })),
@@ -188,6 +200,7 @@ impl Judge<'_> {
             None => self.verdict.held.extend(test.parent.is_none().then(|| label.to_owned())),
             Some(metric) => {
                 let reason = compared.and_then(|compared| compared.reason.as_ref()).map(ToString::to_string);
+                let reason = reason.or_else(|| unexplained::reason([&**test], metric));
                 let reason = reason.or_else(|| peak_ceiling(test, metric).map(|_| NO_OWN_PEAK.to_owned()));
                 self.give_no_verdict(subject, label, reason.unwrap_or_else(|| not_recorded(metric)));
             }
@@ -206,8 +219,10 @@ impl Judge<'_> {
         }
         let accepted = self.allowances.of_test(compared, metric);
         let excess = self.growth(&compared.owner(), &compared.label, rule, metric, (shift, base), accepted);
-        let allowed = rule.growth[&metric].allows(base).max(rule.floor(metric)).saturating_add(accepted);
-        (excess.is_some() || !may_hide_growth(compared.as_selected(), metric, allowed)).then_some(excess)
+        let allowed = allowed_growth(rule, metric, base).saturating_add(accepted);
+        let is_in_doubt = may_hide_growth(compared.as_selected(), metric, allowed)
+            || may_grow_unseen(shift, unexplained::growth(compared, metric), allowed);
+        (excess.is_some() || !is_in_doubt).then_some(excess)
     }
 
     /// Holds growth against its budget, the floor, and what was `accepted`. A percentage is of `base`.
@@ -221,7 +236,7 @@ impl Judge<'_> {
         accepted: u64,
     ) -> Option<Excess> {
         let (budget, by) = (rule.growth[&metric], shift.certain());
-        let unaccepted = budget.allows(base).max(rule.floor(metric));
+        let unaccepted = allowed_growth(rule, metric, base);
         let allowed = unaccepted.saturating_add(accepted);
         if by > allowed.into() {
             // A percentage is shown as such where it is all that was allowed.
@@ -253,7 +268,11 @@ impl Judge<'_> {
         let mut findings = Vec::new();
         for (&metric, max) in &rule.max {
             let (max, value) = (max.allows(0), suite::total(summed.iter().map(|entry| entry.0), metric));
-            let value = value.filter(|it| it.judged() > max || summed.iter().all(|entry| is_whole(entry.0)));
+            let unseen =
+                summed.iter().map(|entry| entry.0.unexplained_in(metric)).fold(0, u64::saturating_add);
+            let is_kept =
+                |value: u64| value.saturating_add(unseen) <= max && summed.iter().all(|it| is_whole(it.0));
+            let value = value.filter(|it| it.judged() > max || is_kept(it.judged()));
             findings.push((
                 metric,
                 value.map(|value| (value.judged() > max).then_some(Excess::Max { value, max })),
@@ -261,15 +280,19 @@ impl Judge<'_> {
         }
         for &metric in rule.growth.keys().filter(|_| diff.is_some()) {
             let accepted = self.allowances.of_suite(&key, &compared, metric);
-            let growth = suite::growth(&compared, metric);
-            findings.push((
-                metric,
-                growth.map(|growth| self.growth(&key, SUITE, rule, metric, growth, accepted)),
-            ));
+            let unseen =
+                compared.iter().map(|it| unexplained::growth(it, metric)).fold(0, u64::saturating_add);
+            let finding = suite::growth(&compared, metric).and_then(|(shift, base)| {
+                let excess = self.growth(&key, SUITE, rule, metric, (shift, base), accepted);
+                let allowed = allowed_growth(rule, metric, base).saturating_add(accepted);
+                (excess.is_some() || !may_grow_unseen(shift, unseen, allowed)).then_some(excess)
+            });
+            findings.push((metric, finding));
         }
 
         if let Some(&(metric, _)) = findings.iter().find(|(_, finding)| finding.is_none()) {
-            let reason = format!("not every test has a whole figure for {}", metric.name());
+            let reason = unexplained::reason(summed.iter().map(|entry| &**entry.0), metric)
+                .unwrap_or_else(|| format!("not every test has a whole figure for {}", metric.name()));
             self.give_no_verdict(Subject::Suite, SUITE, reason);
         }
         self.verdict.held_sums |= !findings.is_empty();

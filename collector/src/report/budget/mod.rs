@@ -8,6 +8,7 @@ mod selection;
 mod suite;
 #[cfg(test)]
 mod tests;
+mod unexplained;
 mod verdict;
 
 pub use accepted::Accepted;

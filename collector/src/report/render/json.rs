@@ -112,6 +112,8 @@ pub struct Entry<'a> {
     library: Figures,
     #[serde(flatten)]
     quality: Quality,
+    /// It is that of the whole process, in any scope.
+    unexplained_bytes: Option<u64>,
     hook: Option<Hook>,
     notes: Vec<&'a str>,
     errors: Option<Vec<errors::Entry>>,
@@ -137,6 +139,7 @@ impl<'a> Entry<'a> {
             figures: Figures::of(test),
             library: Figures::of(&test.in_scope(Scope::Library)),
             quality: test.quality,
+            unexplained_bytes: test.unexplained.map(|unexplained| unexplained.bytes),
             hook: test.hook,
             notes: test.notes.iter().map(|note| note.text.as_str()).collect(),
             errors: errors::json(test, profile.stored),

@@ -78,6 +78,8 @@ struct OverTime {
     median_age_seconds: Option<f64>,
     oldest_age_seconds: Option<f64>,
     pinned_bytes: Option<u64>,
+    unjoined_stack_bytes: Option<u64>,
+    kept_bytes: Option<u64>,
 }
 
 impl OverTime {
@@ -89,6 +91,8 @@ impl OverTime {
             median_age_seconds: median.map(seconds),
             oldest_age_seconds: oldest.map(seconds),
             pinned_bytes: growth::pinned(series, history),
+            unjoined_stack_bytes: Some(growth::outside(series).stacks).filter(|&bytes| bytes > 0),
+            kept_bytes: Some(growth::outside(series).kept).filter(|&bytes| bytes > 0),
         }
     }
 }

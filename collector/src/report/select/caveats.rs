@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{SelectedProfile, SelectedTest, estimates};
 use crate::profile::{Metric, NoteKind, Profile, Quality, Status, Test, Window};
-use crate::support::text::{counted, grouped, time};
+use crate::support::text::{counted, grouped, size, time};
 
 /// A limit on what the figures of a test or a whole recording mean. It displays as a short phrase.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +23,8 @@ pub enum Caveat {
     LostEvents(u64),
     Incomplete,
     MayBeIncomplete,
+    /// The kernel counted this many bytes for the test's process that the recording does not explain.
+    Unexplained(u64),
     CutStacks(u64),
     DuplicateEvents(u64),
     /// The runs differ. It holds the first of the main metrics that does, with its lowest and highest value.
@@ -55,6 +57,7 @@ impl fmt::Display for Caveat {
             Self::LostEvents(count) => write!(f, "incomplete: {} lost", counted(count, "event")),
             Self::Incomplete => f.write_str("incomplete"),
             Self::MayBeIncomplete => f.write_str("may be incomplete: this recording cannot show lost events"),
+            Self::Unexplained(bytes) => write!(f, "{} unexplained", size(bytes)),
             Self::CutStacks(count) => write!(f, "{} with a cut stack", counted(count, "event")),
             Self::DuplicateEvents(count) => write!(f, "{} dropped", counted(count, "duplicate event")),
             Self::Unstable(None) => f.write_str("unstable"),
@@ -134,6 +137,7 @@ impl SelectedTest<'_> {
             return caveats;
         }
         caveats.extend(Caveat::of_quality(self.quality));
+        caveats.extend(self.unexplained.filter(|it| it.bytes > 0).map(|it| Caveat::Unexplained(it.bytes)));
         if let Some(runs) = self.runs.as_ref().filter(|runs| runs.vary()) {
             let varying = [Metric::Calls, Metric::Bytes, Metric::Peak, Metric::Leaked]
                 .into_iter()
@@ -151,14 +155,16 @@ pub fn profile_caveats(profile: &Profile) -> Vec<String> {
 
 /// Says why the metric's figures are estimates, if those of some test are.
 pub fn estimate<'a>(mut tests: impl Iterator<Item = &'a Test>, metric: Metric) -> Option<String> {
+    let test = tests.find(|test| test.is_estimated(metric))?;
     let cause = if metric.is_timed() {
         "small blocks are sampled"
+    } else if metric == Metric::Growth && test.history.as_ref().is_some_and(|history| !history.is_attached) {
+        "what the allocator keeps is shared out among the sites that freed blocks"
     } else if !metric.needs_inspection() {
         "blocks from before the attach are matched to sites by their size"
     } else {
         "zeros in a zeroed block count as never written"
     };
-    let test = tests.find(|test| test.is_estimated(metric))?;
     estimates::explanation(test, metric)
         .or_else(|| Some(format!("{} is in part an estimate: {cause}", metric.name())))
 }

@@ -1,8 +1,8 @@
 //! What a history says of a site or a process, as a trend and in words.
 
 use super::estimates::with_margin;
-use crate::profile::{History, Metric, Point, Resident, Series, Test, Window};
-use crate::support::text::{size, time};
+use crate::profile::{History, Metric, Outside, Point, Resident, ResidentParts, Series, Test, Window};
+use crate::support::text::{counted, size, time};
 
 /// A window needs at least this many moments to show a trend.
 const LEAST_MOMENTS: usize = 3;
@@ -12,6 +12,7 @@ const STEPS_PER_GAIN: u64 = 50;
 /// the wait exceeds this multiple of the longest so far.
 const LONGEST_WAIT_RATIO: f64 = 2.2;
 const LEAST_UNEXPLAINED: u64 = 4_000_000;
+const KEPT_REMEDY: &str = "with glibc, set MALLOC_MMAP_THRESHOLD_=131072 or call malloc_trim";
 const MOST_FLOORS: usize = 5;
 /// Pinned memory is reported if it is at least this many bytes, and this many times the site's live bytes.
 const LEAST_PINNED: (u64, u64) = (1_000_000, 2);
@@ -52,14 +53,21 @@ fn deepest_fall(values: impl Iterator<Item = u64>) -> u64 {
 fn steps(series: &Series, times: &[u64], noise: u64) -> Vec<u64> {
     let mut level = 0_u64;
     let mut rises = |live: u64| (live > level.saturating_add(noise)).then(|| level = live).is_some();
-    times.iter().copied().filter(|&time| time <= series.window.to && rises(series.at(time).net())).collect()
+    times.iter().copied().filter(|&time| time <= series.window.to && rises(series.level_at(time))).collect()
 }
 
-/// Whether there have been at least three steps, and the next is not yet overdue.
-fn is_still_rising(steps: &[u64], window: Window) -> bool {
-    let [_, _, .., last] = steps[..] else { return false };
-    let waits = steps.windows(2).filter(|pair| pair[1] > window.from).map(|pair| pair[1] - pair[0]);
-    (window.to - last) as f64 <= waits.max().unwrap_or(0) as f64 * LONGEST_WAIT_RATIO
+/// Whether there have been at least three steps, and the next is not yet overdue. If the window has only one,
+/// that must not have been overdue either: a full map can double once, long after it has stopped growing.
+fn is_still_rising(steps: &[u64], window: Window, times: &[u64]) -> bool {
+    let [.., _, previous, last] = steps[..] else { return false };
+    let is_in_time = |wait: u64, earlier: &[u64], after: u64| {
+        let waits = earlier.windows(2).filter(|pair| pair[1] > after).map(|pair| pair[1] - pair[0]);
+        wait as f64 <= waits.max().unwrap_or(0) as f64 * LONGEST_WAIT_RATIO
+    };
+    // The last step came at some time after the moment before it.
+    let earliest = times.iter().copied().rfind(|&time| time < last).unwrap_or(last).max(previous);
+    is_in_time(window.to - last, steps, window.from)
+        && (previous > window.from || is_in_time(earliest - previous, &steps[..steps.len() - 1], 0))
 }
 
 /// Whether the lowest value rises evenly from each part of `values` to the next. That is how a leak looks
@@ -83,7 +91,7 @@ fn by_chance(series: &Series) -> Option<u64> {
 /// Whether the site held or allocated anything within the window.
 pub fn is_active(series: &Series) -> bool {
     let (first, last) = (series.at(series.window.from), series.at(series.window.to));
-    first.bytes != last.bytes || first.live > 0 || last.live > 0
+    first.bytes != last.bytes || first.live > 0 || last.live > 0 || !series.outside.is_empty()
 }
 
 /// Classifies the series within its window. Returns `None` if the window has too few of the history's
@@ -91,9 +99,9 @@ pub fn is_active(series: &Series) -> bool {
 pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
     let (from, to) = (series.window.from, series.window.to);
     let within = times.iter().filter(|time| (from..=to).contains(time));
-    let points: Vec<Point> = within.map(|&time| series.at(time)).collect();
-    let net = points.iter().map(|point| point.net());
-    let (first, last) = (net.clone().next().filter(|_| points.len() >= LEAST_MOMENTS)?, series.at(to).net());
+    let points: Vec<Point> = within.clone().map(|&time| series.at(time)).collect();
+    let net = within.map(|&time| series.level_at(time));
+    let (first, last) = (net.clone().next().filter(|_| points.len() >= LEAST_MOMENTS)?, series.level_at(to));
     let (fall, rise) = (deepest_fall(net.clone()), deepest_fall(net.clone().rev()));
     let (gain, loss) = (last.saturating_sub(first), first.saturating_sub(last));
     let allocated = series.at(to).since(series.at(from)).bytes;
@@ -102,13 +110,15 @@ pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
     // A change within the sampling noise shows no direction. It shows a plateau only if the noise is small
     // beside the live bytes.
     if let Some(noise) = by_chance(series).filter(|&noise| gain.max(loss) <= noise) {
-        let is_level = last / 2 >= noise && allocated / 2 >= gain;
+        let is_level = series.live() / 2 >= noise && allocated / 2 >= gain;
         let is_turned_over = allocated / 4 >= high.saturating_add(noise);
         return is_level.then_some(Trend::Plateau).or(is_turned_over.then_some(Trend::Churn));
     }
     let steps =
         if gain / 2 > fall { steps(series, times, fall.max(gain / STEPS_PER_GAIN)) } else { Vec::new() };
-    if is_still_rising(&steps, series.window) || gain / 2 <= fall && has_rising_floor(&Vec::from_iter(net)) {
+    if is_still_rising(&steps, series.window, times)
+        || gain / 2 <= fall && has_rising_floor(&Vec::from_iter(net))
+    {
         Some(Trend::Growth)
     } else if loss / 2 > rise && loss > first / 10 && (low > 0 || allocated < loss) {
         Some(Trend::Shrinking)
@@ -123,9 +133,9 @@ pub fn trend(series: &Series, times: &[u64]) -> Option<Trend> {
 fn shape(series: &Series, times: &[u64]) -> Option<String> {
     let trend = trend(series, times)?;
     let slack = by_chance(series).unwrap_or(0).max(series.live() / 10);
-    let near = series.at(series.window.to).net().saturating_sub(slack);
+    let near = series.level_at(series.window.to).saturating_sub(slack);
     let is_below =
-        |time: &u64| (series.window.from..series.window.to).contains(time) && series.at(*time).net() < near;
+        |time: &u64| (series.window.from..series.window.to).contains(time) && series.level_at(*time) < near;
     let reached = times.iter().rposition(is_below).and_then(|at| times.get(at + 1));
     let since = reached.filter(|_| trend == Trend::Plateau).map(|&at| format!(" since {}", time(at)));
     // A slower leak could hide in a sampled plateau.
@@ -152,13 +162,20 @@ pub fn pinned(series: &Series, history: &History) -> Option<u64> {
     Some(series.pinned).filter(|&pinned| pinned >= least && history.end() == series.window.to)
 }
 
+/// The memory outside the site's blocks at the end of the window, as far as it is enough to report.
+pub fn outside(series: &Series) -> Outside {
+    let outside = series.outside_at(series.window.to);
+    Outside { kept: if outside.kept < Outside::LEAST_KEPT_BYTES { 0 } else { outside.kept }, ..outside }
+}
+
 /// `+1.0 MB/s`.
 pub fn rate(bytes_per_second: i64) -> String {
     let sign = ["-", "", "+"][(bytes_per_second.signum() + 1) as usize];
     format!("{sign}{}/s", size(bytes_per_second.unsigned_abs()))
 }
 
-/// Phrases on the site's trend, its live bytes, the ages of its blocks, and the memory that they pin.
+/// Phrases on the site's trend, its live bytes, the ages of its blocks, and the memory that it keeps resident
+/// besides them.
 pub fn remarks(series: &Series, history: &History) -> Vec<String> {
     let last_step = history.times.iter().nth_back(1).map_or(0, |before| history.end() - before);
     let ages = ages(series, history).map(|ages| match ages {
@@ -169,8 +186,15 @@ pub fn remarks(series: &Series, history: &History) -> Vec<String> {
         (middle, oldest) => format!("half over {} old, the oldest over {}", time(middle), time(oldest)),
     });
     let replaced = Some(series.at(series.window.to).replaced).filter(|&bytes| bytes > 0);
+    let Outside { threads, stacks, kept } = outside(series);
     let parts = [
         shape(series, &history.times),
+        (threads > 0).then(|| {
+            let threads = counted(threads, "ended thread");
+            format!("{} in the stacks of {threads}: join them, or drop their handles", size(stacks))
+        }),
+        (kept > 0)
+            .then(|| format!("the allocator keeps about {} of its freed blocks: {KEPT_REMEDY}", size(kept))),
         Some(format!("{}{} live", if series.sample_bytes.is_some() { "~" } else { "" }, size(series.live()))),
         replaced.map(|bytes| format!("{} of it replaced older blocks", size(bytes))),
         ages,
@@ -180,8 +204,10 @@ pub fn remarks(series: &Series, history: &History) -> Vec<String> {
 }
 
 /// `199.0 MB resident: 4.0 MB live, 193.0 MB kept by the allocator, 2.0 MB of code and files`.
-pub fn residence(Resident { total, files, live, kept }: Resident, history: &History) -> String {
-    let heap = total.saturating_sub(files).saturating_sub(kept.unwrap_or(0));
+pub fn residence(Resident { total, files, live, kept, parts }: Resident, history: &History) -> String {
+    let ResidentParts { stacks, recorder, unexplained } = parts.unwrap_or_default();
+    let files = files.saturating_add(recorder);
+    let heap = [files, kept.unwrap_or(0), stacks, unexplained].into_iter().fold(total, u64::saturating_sub);
     let (live_name, rest_name) = match kept {
         _ if history.is_attached => {
             ("live in blocks since the attach", "in older blocks, stacks or kept by the allocator")
@@ -194,8 +220,9 @@ pub fn residence(Resident { total, files, live, kept }: Resident, history: &Hist
         Some(format!("{} {live_name}{untouched}", size(live))),
         kept.map(|kept| format!("{} kept by the allocator", size(kept))),
         Some(heap.saturating_sub(live))
-            .filter(|&rest| rest > 0)
+            .filter(|&rest| rest > 0 && parts.is_none())
             .map(|rest| format!("{} {rest_name}", size(rest))),
+        parts.map(|_| format!("{} in stacks, {} unexplained", size(stacks), size(unexplained))),
         Some(format!("{} of code, files and shared memory", size(files))),
     ];
     format!("{} resident: {}", size(total), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
@@ -205,7 +232,7 @@ pub fn residence(Resident { total, files, live, kept }: Resident, history: &Hist
 /// bytes. The cause is then fragmentation, or memory that the recording does not see.
 fn unexplained(test: &Test, history: &History) -> Option<u64> {
     let (first, last) = (history.resident_at(history.window.from)?, history.resident()?);
-    let rise = last.total.saturating_sub(last.files).checked_sub(first.total.saturating_sub(first.files))?;
+    let rise = last.private().checked_sub(first.private())?;
     let live = last.live.saturating_sub(first.live).saturating_add(test.margin(Metric::Live).unwrap_or(0));
     Some(rise).filter(|&rise| rise >= LEAST_UNEXPLAINED.max(last.total / 10) && rise / 2 > live)
 }
@@ -285,11 +312,12 @@ mod tests {
     #[test]
     fn shapes_get_their_names() {
         let noise = |step: u64| step * step * 7919 % 101;
-        let cases: [(&str, u64, Live, Trend); 12] = [
+        let cases: [(&str, u64, Live, Trend); 13] = [
             ("a leak", 0, &|step| step * 100, Trend::Growth),
             ("a leak among requests", 9_000, &|step| step * 100 + noise(step), Trend::Growth),
             ("a leak under batches", 90_000, &|step| step * 100 + step % 2 * 6000, Trend::Growth),
             ("a Vec that doubles", 0, &|step| 64 << step.ilog2(), Trend::Growth),
+            ("a map that doubles late", 0, &|step| 64 << (step.min(3) + step / 14), Trend::Plateau),
             ("a full cache", 9_000, &|step| step.min(3) * 1000, Trend::Plateau),
             ("a cache that fills late", 9_000, &|step| step.min(15) * 10_000 + noise(step), Trend::Plateau),
             ("entries of any size", 9_000, &|step| 50_000 + noise(step), Trend::Plateau),

@@ -75,6 +75,10 @@ fn read_mappings(smaps: impl Read, end: u64) -> io::Result<Vec<Mapping>> {
     }
 }
 
+pub fn page_bytes() -> u64 {
+    rustix::param::page_size() as u64
+}
+
 /// Open handles to a process's memory. After an `exec` they still refer to the old program's address space.
 pub struct AddressSpace {
     bytes: File,
@@ -103,6 +107,32 @@ impl AddressSpace {
         let mut words = vec![[0; 8]; count];
         self.pages.read_exact_at(words.as_flattened_mut(), first * 8)?;
         Ok(words.into_iter().map(u64::from_ne_bytes).collect())
+    }
+
+    /// Calls `found` with the address of each resident page that lies wholly within `range`. Returns `None`
+    /// if those cannot be read, or if the range is so long that it must be mostly reserved address space.
+    pub fn for_each_resident(&self, range: Range<u64>, mut found: impl FnMut(u64)) -> Option<()> {
+        const IS_PRESENT: u64 = 1 << 63;
+        const MOST_PAGES: u64 = 1 << 24;
+        const PAGES_PER_READ: u64 = 1 << 16;
+        let page = page_bytes();
+        let (first, end) = (range.start.div_ceil(page), range.end / page);
+        (end.saturating_sub(first) <= MOST_PAGES).then_some(())?;
+        for from in (first..end).step_by(PAGES_PER_READ as usize) {
+            let words = self.page_words(from, PAGES_PER_READ.min(end - from) as usize).ok()?;
+            (from..)
+                .zip(words)
+                .filter(|(_, word)| word & IS_PRESENT != 0)
+                .for_each(|(at, _)| found(at * page));
+        }
+        Some(())
+    }
+
+    /// The size of the pages that [`Self::for_each_resident`] finds.
+    pub fn resident_bytes(&self, range: Range<u64>) -> Option<u64> {
+        let mut pages = 0;
+        self.for_each_resident(range, |_| pages += 1)?;
+        Some(pages * page_bytes())
     }
 
     /// The mappings that start below `end`, in order of address.

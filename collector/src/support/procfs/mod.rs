@@ -9,7 +9,7 @@ mod stat;
 mod status;
 
 pub use lists::{children, descendants, mapped_code, processes, threads};
-pub use memory::{AddressSpace, Mapping, Touches};
+pub use memory::{AddressSpace, Mapping, Touches, page_bytes};
 pub use paths::{DELETED_SUFFIX, descriptors, executable, exists, own_fd_path, pid_namespace, seen_from};
 pub use stat::{ThreadState, has_reaped_no_child, start_time, thread_state};
 pub use status::{Memory, Status, has_ambient_capability, innermost_pid, process_of, status};

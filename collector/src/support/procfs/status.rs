@@ -34,6 +34,8 @@ pub struct Status {
     pub now: Memory,
     /// The resident memory that no file backs.
     pub anonymous_bytes: Option<u64>,
+    /// The size of all private, writable mappings, whether their pages are resident or not.
+    pub data_bytes: Option<u64>,
     /// The high-water marks since the process last called `exec`.
     pub peak: Memory,
 }
@@ -51,6 +53,7 @@ pub fn status(task: Pid) -> Option<Status> {
         process: field(&text, "Tgid")?.parse().ok()?,
         now: Memory { resident_bytes: bytes("VmRSS")?, virtual_bytes: bytes("VmSize")? },
         anonymous_bytes: bytes("RssAnon"),
+        data_bytes: bytes("VmData"),
         peak: Memory { resident_bytes: bytes("VmHWM")?, virtual_bytes: bytes("VmPeak")? },
     })
 }

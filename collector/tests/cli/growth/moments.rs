@@ -80,6 +80,42 @@ fn survivors_that_pin_freed_memory_are_named() {
     }
 }
 
+/// The sites of `phases.c` by growth, over three rounds of `letters` after a first.
+fn growth_by(letters: &str) -> (Recording, Value) {
+    let program = build("phases", &[]);
+    let mut recording = Recording::start(["--", program.text()]);
+    let [from, ..] = [(); 4].map(|()| {
+        recording.tell(letters);
+        recording.snapshot()
+    });
+    let sites = recording.json("sites", &["--metric=growth", "--from", &from]);
+    assert_eq!(sites["sites"][0]["trend"], "growth", "{sites:#}");
+    (recording, sites)
+}
+
+#[test]
+fn the_stacks_of_unjoined_threads_go_to_the_line_that_started_them() {
+    let (recording, sites) = growth_by("ul");
+    assert_eq!(&sites["sites"][0], site(&sites, "forget_threads"));
+    // A thread touches 8 KiB of its own, its descriptor and a few frames of libc's.
+    let bytes = sites["sites"][0]["unjoined_stack_bytes"].as_u64().unwrap();
+    assert!((400 * 8192..=400 * 32_768).contains(&bytes), "{sites:#}");
+    assert_eq!(site(&sites, "start")["unjoined_stack_bytes"], Value::Null);
+    let text = recording.report("sites", &["--metric=growth"]).run().exits(0).stdout;
+    assert!(text.contains("in the stacks of 400 ended threads"), "{text}");
+}
+
+#[test]
+fn what_the_allocator_keeps_goes_to_the_line_whose_blocks_it_was() {
+    let (recording, sites) = growth_by("kl");
+    let first = &sites["sites"][0];
+    assert!(first == site(&sites, "decode") && first["estimated"] == true, "{sites:#}");
+    assert!(first["kept_bytes"].as_u64().unwrap().abs_diff(4 * 8_000_000) < 500_000, "{sites:#}");
+    assert_gained(&sites, "leak", 3 * 4000);
+    let text = recording.report("sites", &["--metric=growth"]).run().exits(0).stdout;
+    assert!(text.contains("MALLOC_MMAP_THRESHOLD_"), "{text}");
+}
+
 #[test]
 #[ignore = "slow"]
 fn each_step_replaces_the_profile_whole_and_their_number_is_bounded() {

@@ -114,6 +114,29 @@ fn after_an_attach_a_cache_that_turns_over_does_not_grow() {
     assert_eq!(leaked["sites"][0]["value"], 6 * 50 * 2000, "{leaked:#}");
 }
 
+#[test]
+#[ignore = "slow"]
+fn a_sampled_attach_shows_only_growth_that_the_kernel_shows_too() {
+    let Some(_turn) = turn(&[]) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let mut service =
+        Running(Command::new(server(&folder)).arg("serve").stdout(Stdio::piped()).spawn().unwrap());
+    let first_line = BufReader::new(service.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut client = Client::of(first_line.trim_start_matches("listening on "));
+    // The cache fills during the first attach, and turns over during the second.
+    for (first_page, trend) in [(0, "growth"), (2000, "plateau")] {
+        let mut recording =
+            Recording::start(["--every=1h", "--sample=32KiB", "--pid", &service.0.id().to_string()]);
+        recording.hear("Tracing process");
+        let [from, .., to] = [0, 400, 800, 1200, 1600].map(|page| {
+            client.visit(first_page + page..first_page + page + 400, 0);
+            recording.snapshot()
+        });
+        let report = recording.json("sites", &["--metric=growth", "--from", &from, "--to", &to]);
+        assert_eq!(site(&report, "render")["trend"], trend, "{report:#}");
+    }
+}
+
 /// The status line and the body.
 fn scrape(address: &str, path: &str) -> (String, Vec<u8>) {
     let (mut stream, mut bytes) = (TcpStream::connect(address).unwrap(), Vec::new());

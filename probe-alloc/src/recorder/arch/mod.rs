@@ -82,7 +82,6 @@ mod of_shim {
 
     syscalls! {
         MREMAP = 25, 216;
-        MINCORE = 27, 232;
         NANOSLEEP = 35, 101;
         GETRUSAGE = 98, 165;
         EXIT_GROUP = 231, 94;

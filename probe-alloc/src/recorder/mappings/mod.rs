@@ -20,6 +20,8 @@ use super::thread::Thread;
 use super::transport::connection;
 use super::wire::mapping::{Change, Mapping};
 use super::{builtin, probes};
+#[allow(unused_imports, reason = "only the shim measures stacks")]
+pub use sparse::for_each_resident;
 
 /// Whether anyone records mappings now.
 #[inline(always)]

@@ -1,11 +1,14 @@
 //! `--every`: each site's figures over wall-clock time, in bounded space.
 //!
-//! Each snapshot of the ledger is added to the `moments`. `running` finds the processes that still run,
-//! and `residence` compares their resident memory with their live blocks.
+//! Each snapshot of the ledger is added to the `moments`, with the `residence` of each process that still runs.
+//! Resident memory outside the live blocks gets sites too: `unjoined` charges the stacks of ended threads, and
+//! `kept` what the allocator keeps. `turnover` takes back growth that the kernel's figures rule out.
 
+mod kept;
 mod moments;
 mod residence;
-mod running;
+mod turnover;
+mod unjoined;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,18 +16,33 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Entry;
-use crate::collect::event::Trace;
-use crate::collect::ledger::{Ledger, TallyId, replaced_over_time};
-use crate::profile::{History, Point, Series};
+use super::reconcile::Reconciler;
+use super::running::RunningProcesses;
+use crate::collect::attribute::Books;
+use crate::collect::event::{ProcessId, Trace};
+use crate::collect::ledger::{HeldBlock, Ledger, TallyId, replaced_over_time};
+use crate::profile::{History, Point, Series, Site};
 use moments::{Moment, Moments};
-use running::RunningProcesses;
+use residence::Residence;
+
+/// How much of a process's private memory a recording can account for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Sight {
+    #[default]
+    SomeBlocks,
+    /// The ledger has every block, so the rest of the allocator's memory is what that keeps for itself.
+    WholeHeap,
+    /// Threads' stacks are reported too, so whatever else is resident is unexplained.
+    HeapAndStacks,
+}
 
 #[derive(Default)]
 pub struct HistoryRecorder {
     /// The recorded process was running before the recording began.
     pub is_attached: bool,
-    /// The ledger has every block, so the rest of the allocator's memory is what that keeps for itself.
-    pub sees_whole_heap: bool,
+    /// That process's memory as the recording began.
+    at_attach: Option<Residence>,
+    pub sight: Sight,
     moments: Moments,
     processes: RunningProcesses,
     /// Each tally's [`Series::born`] and [`Series::pinned`], at the latest moment.
@@ -32,30 +50,52 @@ pub struct HistoryRecorder {
     pinned: FxHashMap<TallyId, u64>,
 }
 
+fn live_in(ledger: &Ledger, process: ProcessId) -> impl Iterator<Item = HeldBlock> {
+    ledger.held_by(process).chain(ledger.mapped_by(process))
+}
+
 impl HistoryRecorder {
     pub fn attached_to(pid: u32) -> Self {
-        Self { processes: RunningProcesses::below(pid), is_attached: true, ..Self::default() }
+        let (processes, at_attach) = (RunningProcesses::below(pid), Residence::of(pid, 0));
+        Self { processes, is_attached: true, at_attach, ..Self::default() }
     }
 
     /// Takes a snapshot, unless no recorded process runs any more. When the history is thinned out,
     /// a moment that the user has asked for outlasts the others.
-    pub fn add_moment(&mut self, trace: &Trace, ledger: &Ledger, since_start: Duration, is_asked_for: bool) {
+    pub fn add_moment(
+        &mut self,
+        trace: &Trace,
+        books: &mut Books,
+        reconciler: &mut Reconciler,
+        since_start: Duration,
+        is_asked_for: bool,
+    ) {
         let time = since_start.as_millis() as u64;
         let Some(running) = self.processes.running(trace, time).filter(|_| time > self.moments.end()) else {
             return;
         };
-        let (operations, older_freed) = (ledger.operations(), ledger.older_freed());
+        let (operations, older_freed) = (books.ledger.operations(), books.ledger.older_freed());
         let mut moment = Moment { time, is_asked_for, operations, older_freed, ..Moment::default() };
         self.pinned.clear();
-        for &(process, pid) in &running {
-            let resident = pid
-                .and_then(|pid| residence::of(pid, ledger, process, self.sees_whole_heap, &mut self.pinned));
-            moment.resident.extend(resident.map(|resident| (process, resident)));
+        for (process, pid) in running.iter().filter_map(|&(process, pid)| Some((process, pid?))) {
+            let (live, blocks) = live_in(&books.ledger, process)
+                .fold((0_u64, 0), |(bytes, count), block| (bytes.saturating_add(block.bytes), count + 1));
+            let Some(mut residence) = Residence::of(pid, live) else { continue };
+            let knows_all = self.sight == Sight::HeapAndStacks && !trace.process(process).is_fork;
+            let survey = (self.sight != Sight::SomeBlocks)
+                .then(|| reconciler.snapshot(pid, &books.ledger, process, knows_all));
+            if let Some(survey) = survey.flatten() {
+                residence.add(&survey, blocks, knows_all);
+                residence::charge_gaps(&survey, &books.ledger, process, live, &mut self.pinned);
+                unjoined::charge(&survey, trace, books, &mut moment.unjoined);
+            }
+            moment.resident.insert(process, residence);
         }
+        let ledger = &books.ledger;
         self.moments.push(moment, ledger.points());
 
         self.born.clear();
-        for block in running.iter().flat_map(|&(process, _)| ledger.held_by(process)) {
+        for block in running.iter().flat_map(|&(process, _)| live_in(ledger, process)) {
             let seen = self.moments.first_with(ledger.account_of(block.tally), block.born);
             let sum = self.born.entry(block.tally).or_default().entry(seen).or_default();
             *sum = sum.saturating_add(block.bytes);
@@ -69,7 +109,8 @@ impl HistoryRecorder {
             return;
         }
         let (mut points, mut seen_processes) = (moments.by_tally(), FxHashSet::default());
-        for Entry { test, process, tallies, .. } in entries {
+        let mut unjoined = moments.unjoined();
+        for Entry { test, process, tallies, .. } in &mut *entries {
             let missed_at = self.processes.end_of(*process).and_then(|end| moments.first_from(end));
             let sample_bytes = test.coverage.sample_bytes;
             for (site, tally) in test.sites.iter_mut().zip(&*tallies) {
@@ -77,15 +118,19 @@ impl HistoryRecorder {
                     points: points.get_mut(tally.0 as usize).map(std::mem::take).unwrap_or_default(),
                     born: self.born.get(tally).cloned().unwrap_or_default(),
                     pinned: self.pinned.get(tally).copied().unwrap_or(0),
+                    outside: unjoined.remove(tally).unwrap_or_default(),
                     ..site.series.take().map(|series| *series).unwrap_or_default()
                 };
+                if !series.outside.is_empty() {
+                    site.type_.get_or_insert_with(|| unjoined::TYPE.into());
+                }
                 missed_at.into_iter().for_each(|time| end_at(&mut series, time));
                 site.series =
                     (series != Series::default()).then(|| Box::new(Series { sample_bytes, ..series }));
             }
             let mut history = History {
                 times: moments.times().collect(),
-                resident: moments.resident(*process).collect(),
+                resident: moments.resident(*process).into_iter().map(|(_, it)| Some(it?.resident)).collect(),
                 is_attached: *is_attached,
                 ..History::default()
             };
@@ -97,6 +142,22 @@ impl HistoryRecorder {
             test.coverage.history = !moments.is_empty() && test.coverage.sizes && test.coverage.frees;
             test.history = test.coverage.history.then_some(history);
             test.look_at(None, None);
+        }
+        self.hold_against_residence(entries);
+    }
+
+    /// The entries of one process share its resident memory, so their sites are judged together.
+    fn hold_against_residence(&self, entries: &mut [Entry]) {
+        let mut by_process: BTreeMap<ProcessId, Vec<&mut Site>> = BTreeMap::new();
+        for Entry { test, process, .. } in entries {
+            by_process.entry(*process).or_default().extend(test.sites.iter_mut());
+        }
+        for (process, sites) in by_process {
+            let moments = self.moments.resident(process);
+            match self.at_attach.filter(|_| sites.iter().any(|site| site.sampled.is_some())) {
+                Some(start) => turnover::overrule(sites, start, &moments),
+                None => kept::charge(sites.into_iter(), &moments),
+            }
         }
     }
 }

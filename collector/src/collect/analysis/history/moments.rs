@@ -1,11 +1,12 @@
 //! The snapshots of a history. Each holds what has changed since the one before. Their number is bounded:
 //! when there are too many, one is merged into the next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::residence::Residence;
 use crate::collect::event::ProcessId;
 use crate::collect::ledger::{AccountId, TallyId};
-use crate::profile::{History, Point, Resident};
+use crate::profile::{History, Outside, Point};
 
 /// The newest moments lie about this many times closer together than the oldest.
 const RECENT_DENSITY: f64 = 16.0;
@@ -18,7 +19,9 @@ pub struct Moment {
     pub is_asked_for: bool,
     /// How many operations each account had made.
     pub operations: Vec<u64>,
-    pub resident: BTreeMap<ProcessId, Resident>,
+    pub resident: BTreeMap<ProcessId, Residence>,
+    /// The stacks that each tally has left unjoined.
+    pub unjoined: BTreeMap<TallyId, Outside>,
     pub older_freed: BTreeMap<ProcessId, u64>,
     pub changes: Vec<(TallyId, Point)>,
 }
@@ -94,8 +97,18 @@ impl Moments {
         self.all.get(self.all.partition_point(is_before)).map_or(self.end(), |moment| moment.time)
     }
 
-    pub fn resident(&self, process: ProcessId) -> impl Iterator<Item = Option<Resident>> {
-        self.all.iter().map(move |moment| moment.resident.get(&process).copied())
+    /// Each time, with the process's memory then.
+    pub fn resident(&self, process: ProcessId) -> Vec<(u64, Option<Residence>)> {
+        self.all.iter().map(|moment| (moment.time, moment.resident.get(&process).copied())).collect()
+    }
+
+    /// For each tally that has ever left stacks unjoined: each time, with those that it had then.
+    pub fn unjoined(&self) -> BTreeMap<TallyId, Vec<(u64, Outside)>> {
+        let series = |tally| {
+            self.all.iter().map(move |it| (it.time, it.unjoined.get(tally).copied().unwrap_or_default()))
+        };
+        let tallies = BTreeSet::from_iter(self.all.iter().flat_map(|moment| moment.unjoined.keys()));
+        tallies.into_iter().map(|tally| (*tally, series(tally).collect())).collect()
     }
 
     /// Each time, with the bytes from before the attach that the process had freed by then.

@@ -1,91 +1,83 @@
-//! A process's resident memory, set against its live blocks.
+//! A process's resident memory at one moment, set against its live blocks.
 //!
-//! The allocator's memory is `[heap]`, glibc's other arenas, and every mapping with a live block. What
-//! is resident there and in no live block is what the allocator keeps. glibc gives memory back only
-//! from the top, so each free stretch is charged to the block above it.
+//! glibc gives memory back only from the top, so each free stretch of its heap is charged to the block above it.
 
 use rustc_hash::FxHashMap;
 
+use crate::collect::analysis::reconcile::Survey;
 use crate::collect::event::ProcessId;
 use crate::collect::ledger::{HeldBlock, Ledger, TallyId};
-use crate::profile::Resident;
-use crate::support::procfs::{self, AddressSpace, Mapping, Pid};
+use crate::profile::{Resident, ResidentParts};
+use crate::support::procfs::{self, AddressSpace, Pid, page_bytes};
 
-/// glibc aligns each arena but the first to this.
-const ARENA_BYTES: u64 = 64 << 20;
 /// If the allocator keeps less than this, the blocks that pin it are not worth a search.
 const LEAST_KEPT_BYTES: u64 = 1 << 20;
 /// A shorter gap between two blocks is only the allocator's header or rounding.
 const LEAST_GAP_BYTES: u64 = 128;
-/// A longer gap is reserved address space, and its pages are not looked up.
-const MOST_GAP_PAGES: u64 = 1 << 22;
+/// About what an allocator adds to each block, for its header and for rounding.
+const OVERHEAD_PER_BLOCK: u64 = 24;
 
-/// If the allocator keeps more than is live, this also adds to `pinned` the free memory below each tally's blocks.
-pub fn of(
-    pid: Pid,
+#[derive(Clone, Copy)]
+pub struct Residence {
+    pub resident: Resident,
+    /// The size of the process's private, writable mappings.
+    pub data_bytes: u64,
+    /// The part of what the allocator keeps that was once in blocks, and the number of its heaps.
+    pub freed_bytes: u64,
+    pub heaps: u64,
+}
+
+impl Residence {
+    /// What the kernel's counters say, without a look at the mappings.
+    pub fn of(pid: Pid, live: u64) -> Option<Self> {
+        let status = procfs::status(pid)?;
+        let total = status.now.resident_bytes;
+        let files = total.saturating_sub(status.anonymous_bytes?);
+        let resident = Resident { total, files, live, ..Resident::default() };
+        Some(Self { resident, data_bytes: status.data_bytes?, freed_bytes: 0, heaps: 0 })
+    }
+
+    /// Without `knows_all`, the survey may have taken stacks and inherited memory for unexplained.
+    pub fn add(&mut self, survey: &Survey, blocks: u64, knows_all: bool) {
+        let resident = &mut self.resident;
+        resident.files = resident.files.saturating_add(survey.copied_file_bytes).min(resident.total);
+        resident.kept = Some(survey.kept_bytes.min(resident.private()));
+        resident.parts = knows_all.then_some(ResidentParts {
+            stacks: survey.stack_bytes,
+            recorder: survey.recorder_bytes,
+            unexplained: survey.unowned_bytes,
+        });
+        self.freed_bytes = survey.kept_bytes.saturating_sub(blocks.saturating_mul(OVERHEAD_PER_BLOCK));
+        self.heaps = survey.heaps;
+    }
+}
+
+/// If the allocator keeps more than is `live`, this adds to `pinned` the free memory below each tally's blocks.
+pub fn charge_gaps(
+    survey: &Survey,
     ledger: &Ledger,
     process: ProcessId,
-    sees_whole_heap: bool,
-    pinned: &mut FxHashMap<TallyId, u64>,
-) -> Option<Resident> {
-    let status = procfs::status(pid)?;
-    let (total, live) =
-        (status.now.resident_bytes, ledger.held_by(process).map(|it| it.bytes).fold(0, u64::saturating_add));
-    let mut resident =
-        Resident { total, files: total.saturating_sub(status.anonymous_bytes?), live, kept: None };
-    let Some(space) = sees_whole_heap.then(|| AddressSpace::open(pid).ok()).flatten() else {
-        return Some(resident);
-    };
-    let mappings = space.mappings(u64::MAX).ok().filter(|mappings| !mappings.is_empty())?;
-    let mut live_in = vec![0_u64; mappings.len()];
-    for block in ledger.held_by(process) {
-        mapping_of(&mappings, block)
-            .into_iter()
-            .for_each(|at| live_in[at] = live_in[at].saturating_add(block.bytes));
-    }
-    let is_arena = |it: &Mapping| {
-        it.name == "[heap]" || it.name.is_empty() && it.addresses.start.is_multiple_of(ARENA_BYTES)
-    };
-    let heap = mappings.iter().zip(live_in).filter(|&(mapping, live)| live > 0 || is_arena(mapping));
-    let kept: u64 = heap.map(|(mapping, live)| mapping.anonymous_bytes.saturating_sub(live)).sum();
-    resident.kept = Some(kept.min(total - resident.files));
-    if kept >= live.max(LEAST_KEPT_BYTES) {
-        charge_gaps(&space, &mappings, ledger.held_by(process).collect(), pinned);
-    }
-    Some(resident)
-}
-
-fn mapping_of(mappings: &[Mapping], block: HeldBlock) -> Option<usize> {
-    let at = mappings.partition_point(|mapping| mapping.addresses.end <= block.address.get());
-    mappings.get(at)?.addresses.contains(&block.address.get()).then_some(at)
-}
-
-fn charge_gaps(
-    space: &AddressSpace,
-    mappings: &[Mapping],
-    mut blocks: Vec<HeldBlock>,
+    live: u64,
     pinned: &mut FxHashMap<TallyId, u64>,
 ) {
+    if survey.kept_bytes < live.max(LEAST_KEPT_BYTES) {
+        return;
+    }
+    let mut blocks: Vec<HeldBlock> = ledger.held_by(process).collect();
     blocks.sort_unstable_by_key(|block| block.address);
     let mut free_from = 0;
     for block in blocks {
-        let Some(at) = mapping_of(mappings, block) else { continue };
-        let (start, end) = (free_from.max(mappings[at].addresses.start), block.address.get());
+        let Some(at) = survey.mapping_at(block.address.get()) else { continue };
+        let (start, end) = (free_from.max(survey.mappings[at].addresses.start), block.address.get());
         free_from = end.saturating_add(block.bytes);
         if end.saturating_sub(start) >= block.bytes.max(LEAST_GAP_BYTES) {
-            *pinned.entry(block.tally).or_default() += resident_between(space, start, end);
+            *pinned.entry(block.tally).or_default() += resident_between(&survey.space, start, end);
         }
     }
 }
 
 fn resident_between(space: &AddressSpace, start: u64, end: u64) -> u64 {
-    const IS_PRESENT: u64 = 1 << 63;
-    let page = rustix::param::page_size() as u64;
-    let whole = start.div_ceil(page)..end / page;
-    let count = whole.end.saturating_sub(whole.start);
-    let words =
-        (1..=MOST_GAP_PAGES).contains(&count).then(|| space.page_words(whole.start, count as usize).ok());
-    let present = words.flatten().iter().flatten().filter(|&&word| word & IS_PRESENT != 0).count() as u64;
+    let whole_pages = (end / page_bytes()).saturating_sub(start.div_ceil(page_bytes())) * page_bytes();
     // The partial pages at both ends are resident, since they hold live blocks.
-    end - start - (count - present) * page
+    end - start - whole_pages + space.resident_bytes(start..end).unwrap_or(0)
 }

@@ -225,9 +225,9 @@ impl<'a, S: Sink> Reader<'a, S> {
                     return self
                         .sink
                         .event(&self.trace, Event { thread, op: Op::Mapping { stack, mapping } });
-}
-None
-}
+                }
+                None
+            }
             (Entry::Footprint(report, stack), _, Some(thread)) => {
                 if let Footprint::PausedAtEnd { ticket, .. } = report {
                     self.looked_at.push(ticket);

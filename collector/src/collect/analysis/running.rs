@@ -41,8 +41,25 @@ impl RunningProcesses {
         Self { root, states: Vec::new() }
     }
 
-    /// A process in a container reports the id that it has there. `family` maps such ids to the ids that
-    /// the root's descendants have in our namespace.
+    /// A process in a container reports the id that it has there. This maps such ids to the ids that the
+    /// root's descendants have in our namespace.
+    fn family(&self) -> FxHashMap<Pid, Vec<Pid>> {
+        let mut family: FxHashMap<Pid, Vec<Pid>> = FxHashMap::default();
+        for pid in procfs::descendants(self.root).into_iter().chain([self.root]) {
+            family.entry(procfs::innermost_pid(pid).unwrap_or(pid)).or_default().push(pid);
+        }
+        family
+    }
+
+    /// The id of a process that is known to be running, unless it runs under an emulator or cannot be told
+    /// from another.
+    pub fn pid_of(&self, process: &Process) -> Option<Pid> {
+        let (own, family) = (process.pid?, self.family());
+        let namesakes = family.get(&own).map_or(std::slice::from_ref(&own), Vec::as_slice);
+        let mut found = namesakes.iter().filter(|&&pid| runs_its_program(pid, process) == Some(true));
+        found.next().copied().filter(|_| found.next().is_none())
+    }
+
     fn find(process: &Process, family: &FxHashMap<Pid, Vec<Pid>>) -> Option<State> {
         let own = process.pid?;
         let namesakes = family.get(&own).map_or(&[][..], Vec::as_slice);
@@ -58,11 +75,7 @@ impl RunningProcesses {
     /// The processes that run, each with its id unless it has become another program. `None` if none runs.
     pub fn running(&mut self, trace: &Trace, time: u64) -> Option<Vec<(ProcessId, Option<Pid>)>> {
         if self.states.len() < trace.processes.len() {
-            let mut family: FxHashMap<Pid, Vec<Pid>> = FxHashMap::default();
-            for pid in procfs::descendants(self.root).into_iter().chain([self.root]) {
-                family.entry(procfs::innermost_pid(pid).unwrap_or(pid)).or_default().push(pid);
-            }
-            let new = &trace.processes[self.states.len()..];
+            let (family, new) = (self.family(), &trace.processes[self.states.len()..]);
             self.states.extend(new.iter().map(|it| Self::find(it, &family).unwrap_or(State::Ended(time))));
         }
         let mut running: Vec<(ProcessId, Option<Pid>)> = Vec::new();

@@ -1,0 +1,34 @@
+//! Charges the stacks of threads that have ended, and were never joined, to the calls that started them.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::collect::analysis::reconcile::{Spawn, Survey};
+use crate::collect::attribute::Books;
+use crate::collect::event::Trace;
+use crate::collect::ledger::TallyId;
+use crate::profile::Outside;
+
+/// glibc keeps the stacks of joined and detached threads for later ones, up to this size in all. So only a call
+/// that has left more than that is known to have left some unjoined.
+const CACHED_STACK_BYTES: u64 = 40 << 20;
+
+/// What such a site shows in the place of its blocks' type.
+pub const TYPE: &str = "(thread stack)";
+
+pub fn charge(survey: &Survey, trace: &Trace, books: &mut Books, charged: &mut BTreeMap<TallyId, Outside>) {
+    let mut by_call: FxHashMap<_, (Spawn, u64, Outside)> = FxHashMap::default();
+    for stack in &survey.ended_stacks {
+        let (_, mapped, sum) =
+            by_call.entry(stack.spawn.stack).or_insert((stack.spawn, 0, Outside::default()));
+        *mapped = mapped.saturating_add(stack.mapped_bytes);
+        *sum = sum.plus(Outside { threads: 1, stacks: stack.resident_bytes, kept: 0 });
+    }
+    let is_unjoined =
+        |(_, mapped, sum): &(Spawn, u64, Outside)| *mapped > CACHED_STACK_BYTES && sum.threads > 1;
+    for (Spawn { thread, stack }, _, outside) in by_call.into_values().filter(is_unjoined) {
+        let sum = charged.entry(books.tally_of(trace, thread, stack)).or_default();
+        *sum = sum.plus(outside);
+    }
+}
