@@ -29,8 +29,9 @@ fn memory_that_passes_every_hook_is_unexplained_and_has_its_place() {
     for (ways, place) in [
         ("static", "the static `arena`"),
         ("bare", "an anonymous mapping"),
-        // The kernel joins the block's mapping and the bare one.
+        // The kernel joins a bare mapping with that of a block, or with an arena.
         ("block bare", "an anonymous mapping"),
+        ("bare-below-arena", "an anonymous mapping"),
         ("untouched-block static", "the static `arena`"),
         ("bare-and-gone", "given back"),
         ("block bare-and-gone free", "given back"),

@@ -1,9 +1,11 @@
 //! Holds a recording against the kernel's figures, so that memory which no hook saw still shows up.
 //!
 //! A `survey` gives each resident page of a running process to an owner. It knows the `stacks` of threads from
-//! the shim's reports, and names the `place` of what has no owner. Memory that was unmapped before the survey
-//! shows only in the kernel's high-water mark, and `peak` says how much of that the recording can explain.
+//! the shim's reports and the memory of `glibc` from its headers, and names the `place` of what has no owner.
+//! Memory that was unmapped before the survey shows only in the kernel's high-water mark, and `peak` says how
+//! much of that the recording can explain.
 
+mod glibc;
 mod peak;
 mod place;
 mod stacks;

@@ -8,16 +8,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::glibc;
 use super::stacks::{Spawn, Stacks};
 use crate::collect::event::ProcessId;
 use crate::collect::ledger::{HeldBlock, Ledger};
 use crate::support::procfs::{AddressSpace, Mapping, Pid, page_bytes};
-
-/// glibc aligns each arena but the first to this.
-const ARENA_BYTES: u64 = 64 << 20;
-/// A block for which glibc has made a mapping follows two words: 0, and the mapping's size with a flag.
-const HEADER_BYTES: u64 = 16;
-const IS_MAPPED_CHUNK: u64 = 0b10;
 
 /// The stack of a thread that has ended, while it is still mapped.
 pub struct EndedStack {
@@ -54,11 +49,6 @@ struct Contents {
     extents: Vec<Range<u64>>,
 }
 
-fn is_glibcs_heap(mapping: &Mapping) -> bool {
-    let is_arena = mapping.addresses.start.is_multiple_of(ARENA_BYTES) && mapping.has_flag("nr");
-    mapping.name == "[heap]" || mapping.name.is_empty() && is_arena
-}
-
 /// The recorder's mappings reserve no swap, and are left out of core dumps.
 fn is_recorders(mapping: &Mapping) -> bool {
     mapping.has_flag("nr") && mapping.has_flag("dd")
@@ -76,6 +66,7 @@ impl Survey {
     ) -> Option<Self> {
         let space = AddressSpace::open(pid).ok()?;
         let mappings = space.mappings(u64::MAX).ok().filter(|mappings| !mappings.is_empty())?;
+        let mappings = glibc::with_arenas_apart(&space, mappings);
         let mut survey = Self {
             pid,
             space,
@@ -93,7 +84,7 @@ impl Survey {
         let mappings = std::mem::take(&mut survey.mappings);
         // jemalloc, mimalloc and snmalloc reserve no swap, and keep mappings in which no block is left.
         let has_other_allocator =
-            mappings.iter().zip(&contents).any(|(it, held)| held.is_heap && !is_glibcs_heap(it));
+            mappings.iter().zip(&contents).any(|(it, held)| held.is_heap && it.name != glibc::HEAP);
         let code =
             FxHashSet::from_iter(mappings.iter().filter(|it| it.access.contains('x')).map(|it| &it.name));
 
@@ -104,7 +95,7 @@ impl Survey {
             let holds_statics = mapping.access.contains('w') && code.contains(&mapping.name);
             if mapping.name == "[stack]" {
                 survey.stack_bytes += bytes;
-            } else if held.is_heap || is_glibcs_heap(mapping) {
+            } else if held.is_heap || mapping.name == glibc::HEAP {
                 survey.kept_bytes += bytes.saturating_sub(held.bytes);
                 survey.heaps += 1;
             } else if is_recorders(mapping) && held.extents.is_empty() {
@@ -144,7 +135,8 @@ impl Survey {
         for block in ledger.held_by(process) {
             // A block with a large alignment starts further into its mapping.
             let offset = block.address.get() % page;
-            add(range(block), true, block.bytes >= page && (offset == 0 || offset.is_power_of_two()));
+            let is_aligned = block.bytes >= page && (offset == 0 || offset.is_power_of_two());
+            add(range(block), true, offset == glibc::MAPPED_BLOCK_OFFSET || is_aligned);
         }
         ledger.mapped_by(process).for_each(|block| add(range(block), true, true));
         ledger.untouched_in(process).for_each(|range| add(range, false, true));
@@ -184,7 +176,7 @@ impl Survey {
         for next in owned.into_iter().chain([mapping.addresses.end..mapping.addresses.end]) {
             let mut gap = from..next.start;
             from = from.max(next.end);
-            while let Some(end) = may_lag.then(|| self.end_of_chunk(&gap)).flatten() {
+            while let Some(end) = may_lag.then(|| glibc::end_of_mapped_block(&self.space, &gap)).flatten() {
                 self.kept_bytes += take(&self.space, std::mem::replace(&mut gap.start, end)..end);
             }
             match (!gap.is_empty()).then(|| take(&self.space, gap.clone())) {
@@ -196,15 +188,5 @@ impl Survey {
                 }
             }
         }
-    }
-
-    /// If the gap begins with a mapping that glibc has made for one block: where that ends.
-    fn end_of_chunk(&self, gap: &Range<u64>) -> Option<u64> {
-        // Reading a page that is not resident would make it so.
-        (!gap.is_empty() && self.space.resident_bytes(gap.start..gap.start + page_bytes())? > 0)
-            .then_some(())?;
-        let bytes = self.space.word_at(gap.start + HEADER_BYTES / 2)? ^ IS_MAPPED_CHUNK;
-        let fits = bytes.is_multiple_of(page_bytes()) && (1..=gap.end - gap.start).contains(&bytes);
-        (fits && self.space.word_at(gap.start)? == 0).then(|| gap.start + bytes)
     }
 }
