@@ -94,6 +94,13 @@ fn growth_by(letters: &str) -> (Recording, Value) {
 }
 
 #[test]
+fn a_reservation_grows_by_the_pages_that_are_touched() {
+    let (recording, sites) = growth_by("m");
+    assert_gained(&sites, "advance", 3 << 20);
+    assert_eq!(recording.json("render", &[])["tests"][0]["unexplained_bytes"], 0);
+}
+
+#[test]
 fn the_stacks_of_unjoined_threads_go_to_the_line_that_started_them() {
     let (recording, sites) = growth_by("ul");
     assert_eq!(&sites["sites"][0], site(&sites, "forget_threads"));

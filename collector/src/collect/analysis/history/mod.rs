@@ -1,12 +1,14 @@
 //! `--every`: each site's figures over wall-clock time, in bounded space.
 //!
-//! Each snapshot of the ledger is added to the `moments`, with the `residence` of each process that still runs.
+//! Each snapshot of the ledger is added to the `moments`, with the `touches` and the `residence` of each process
+//! that still runs.
 //! Resident memory outside the live blocks gets sites too: `unjoined` charges the stacks of ended threads, and
 //! `kept` what the allocator keeps. `turnover` takes back growth that the kernel's figures rule out.
 
 mod kept;
 mod moments;
 mod residence;
+mod touches;
 mod turnover;
 mod unjoined;
 
@@ -74,10 +76,12 @@ impl HistoryRecorder {
         let Some(running) = self.processes.running(trace, time).filter(|_| time > self.moments.end()) else {
             return;
         };
+        let with_ids = || running.iter().filter_map(|&(process, pid)| Some((process, pid?)));
+        with_ids().for_each(|(process, pid)| _ = touches::count(trace, books, process, pid));
         let (operations, older_freed) = (books.ledger.operations(), books.ledger.older_freed());
         let mut moment = Moment { time, is_asked_for, operations, older_freed, ..Moment::default() };
         self.pinned.clear();
-        for (process, pid) in running.iter().filter_map(|&(process, pid)| Some((process, pid?))) {
+        for (process, pid) in with_ids() {
             let (live, blocks) = live_in(&books.ledger, process)
                 .fold((0_u64, 0), |(bytes, count), block| (bytes.saturating_add(block.bytes), count + 1));
             let Some(mut residence) = Residence::of(pid, live) else { continue };

@@ -37,7 +37,7 @@ pub fn with_arenas_apart(space: &AddressSpace, mappings: Vec<Mapping>) -> Vec<Ma
         let may_hold_heaps = rest.anonymous_bytes > 0
             && rest.has_flag("nr")
             && (end - start) / HEAP_BYTES <= MOST_HEAPS_PER_MAPPING;
-        let starts = (start.next_multiple_of(HEAP_BYTES)..end).step_by(HEAP_BYTES as usize);
+        let starts = (start.div_ceil(HEAP_BYTES)..end.div_ceil(HEAP_BYTES)).map(|number| number * HEAP_BYTES);
         for heap in starts.take_while(|_| may_hold_heaps).filter_map(|start| heap_at(space, start, end)) {
             all.extend(split_off(space, &mut rest, heap.start));
             all.extend(split_off(space, &mut rest, heap.end).map(|mut part| {

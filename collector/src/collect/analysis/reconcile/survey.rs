@@ -104,7 +104,7 @@ impl Survey {
                 survey.copied_file_bytes += bytes;
             } else {
                 let is_allocators = has_other_allocator && mapping.has_flag("nr");
-                survey.share_out(mapping, held.extents, stacks, may_lag, is_allocators);
+                survey.share_out(mapping, held, stacks, may_lag, is_allocators);
             }
         }
         Some(Self { mappings, ..survey })
@@ -127,9 +127,8 @@ impl Survey {
                 let part = start.max(mapping.addresses.start)..end.min(mapping.addresses.end);
                 held.bytes = held.bytes.saturating_add(if counts { part.end - part.start } else { 0 });
                 held.is_heap |= !is_own_mapping;
-                held.extents.extend(
-                    is_own_mapping.then(|| part.start / page * page..part.end.next_multiple_of(page)),
-                );
+                held.extents
+                    .extend(is_own_mapping.then(|| part.start / page * page..part.end.div_ceil(page) * page));
             }
         };
         for block in ledger.held_by(process) {
@@ -143,11 +142,11 @@ impl Survey {
         all
     }
 
-    /// Gives out the pages of a mapping that may have several owners. `owned` are those of blocks.
+    /// Gives out the pages of a mapping that may have several owners.
     fn share_out(
         &mut self,
         mapping: &Mapping,
-        mut owned: Vec<Range<u64>>,
+        Contents { bytes: live_bytes, extents: mut owned, .. }: Contents,
         stacks: &Stacks,
         may_lag: bool,
         is_allocators: bool,
@@ -156,7 +155,8 @@ impl Survey {
         // A page that was only read is present too, as the kernel's page of zeros, so `smaps` has the last word.
         let mut take = |space: &AddressSpace, range: Range<u64>| {
             let is_all = range == mapping.addresses;
-            let bytes = if is_all { left } else { space.resident_bytes(range).unwrap_or(0).min(left) };
+            let counted = if is_all { Some(left) } else { space.resident_bytes(range) };
+            let bytes = counted.unwrap_or(left.saturating_sub(live_bytes)).min(left);
             left -= bytes;
             bytes
         };
