@@ -48,7 +48,8 @@ impl Sink for Heap {
     }
 
     fn notice(&mut self, _: &Trace, _: ThreadId, notice: Notice) -> Result<()> {
-        panic!("no mode is on, but there is {notice:?}")
+        assert!(matches!(notice, Notice::Footprint(..)), "no mode is on, but there is {notice:?}");
+        Ok(())
     }
 
     fn caught_up(&mut self, _: &Trace, _: std::time::Duration) {}
