@@ -45,7 +45,7 @@ pub use merge::merge;
 pub use metric::Metric;
 pub use note::{Note, NoteKind};
 pub use part::Part;
-pub use quality::{Coverage, Quality};
+pub use quality::{Coverage, Quality, Unexplained};
 pub use recording::{Build, Partition, Recording, Source};
 pub use sampled::Sampled;
 pub use scope::Scope;
@@ -54,7 +54,6 @@ pub use site::{Growth, LIFETIME_BUCKETS, Mapped, Site};
 pub use sites::Sites;
 pub use stacks::{ByFrame, ByStack, Frame, FrameId, Origin, StackId, StackMap, Stacks};
 pub use totals::{Runs, Totals};
-pub use unexplained::Unexplained;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -92,3 +92,21 @@ impl Quality {
         }
     }
 }
+
+/// Resident memory that the kernel counted for a process, and that nothing in the recording explains.
+///
+/// Both figures are lower bounds, and are 0 where they are small enough to be noise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unexplained {
+    /// The most at any time.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub bytes: u64,
+    /// What was still there as the process ended.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub at_end: u64,
+}
+
+impl Unexplained {
+    pub const NOISE_BYTES: u64 = probe_alloc::wire::footprint::NOISE_BYTES;
+}
