@@ -92,8 +92,7 @@ fn examine_new(may_patch: bool) {
         if process::is_hooked_at(Hook::Malloc) && loader::may_hold_allocator(library) {
             let facts = match PROVIDER.get() {
                 Some(&(header, fact)) if header == library.elf.header() => [Some(fact), None],
-                _ if may_patch => patch(library).unwrap_or([Some(Watch::Failed), None]),
-                _ => [None; 2],
+                _ => patch(library, may_patch).unwrap_or([Some(Watch::Failed), None]),
             };
             library.report(facts[0].unwrap_or(Watch::Library));
             facts[1].into_iter().for_each(|fact| library.report(fact));
@@ -120,12 +119,14 @@ fn release_unloaded() {
     });
 }
 
-/// It is not inlined, so that a library that needs no look costs no room on the stack.
+/// Says how the library's allocators are watched, or returns `None` if it has one that stays unpatched. It is
+/// not inlined, because its table of functions takes much room on the stack.
 #[inline(never)]
-fn patch(library: Loaded) -> Option<[Option<Watch>; 2]> {
+fn patch(library: Loaded, may_patch: bool) -> Option<[Option<Watch>; 2]> {
     let mut found = AllocatorFunctions::new();
     found.read(library);
     let Some(anchor) = found.any_address() else { return Some([None; 2]) };
+    may_patch.then_some(())?;
     let mut slots = Slots::near(found.describe(library), anchor)?;
     let facts = prepare_allocators(&mut slots, &found)?;
     if facts[1].is_some() || found.own_operators().next().is_some() {

@@ -29,7 +29,7 @@ pub fn visibility(process: &Process, open: impl Fn(&Path) -> Option<Arc<Binary>>
         rounds_sizes |= elf.is_some_and(|elf| !has_exact_sizes(watched, elf.allocator()));
         causes.extend(problem(watched, elf).map(|problem| {
             format!(
-                "The library `{name}` {problem}, so calls to that allocator are missing from the figures."
+                "The library `{name}` {problem}, so calls to that allocator may be missing from the figures."
             )
         }));
     }

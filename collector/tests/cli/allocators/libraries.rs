@@ -119,6 +119,23 @@ fn unusual_entry_points_have_the_figures_that_their_lines_state() {
     }
 }
 
+#[test]
+fn where_nothing_can_be_patched_only_a_library_with_an_allocator_leaves_the_figures_incomplete() {
+    if !has_program("cc") || !shared_allocators().any(|[name, _]| name == "-DMIMALLOC") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let program = compile("cc", "unpatchable.c", &[], folder.path());
+    // This needs Linux 6.3, which no package can provide.
+    if Command::new(&program).arg("libm.so.6").run().code == Some(77) {
+        return;
+    }
+    assert_eq!(zoo::collect(&program, &["libm.so.6"]).exits(0).totals()["complete"], true);
+    let profiled = zoo::collect(&program, &["libmimalloc.so"]).exits(0);
+    assert_eq!(profiled.totals()["complete"], false);
+    profiled.ran.says("`libmimalloc.so` has an allocator that cannot be patched");
+}
+
 /// Builds `plugin.rs` into a folder. `crates` are the paths of the compiled crates that it uses.
 fn plugin(allocator: &str, crates: &[PathBuf], flags: &[&str], folder: &Path) -> PathBuf {
     let (library, mut rustc) = (folder.join("libplugin.so"), Command::new("rustc"));
