@@ -120,6 +120,15 @@ fn unusual_entry_points_have_the_figures_that_their_lines_state() {
 }
 
 #[test]
+fn the_room_around_large_blocks_is_the_allocators_and_not_unexplained() {
+    let folder = tempfile::tempdir().unwrap();
+    for flags in shared_allocators().filter(|_| has_program("cc")) {
+        let totals = zoo::collect(&compile("cc", "large.c", &flags, folder.path()), &[]).exits(0).totals();
+        assert_eq!(totals["tests"][0]["unexplained_bytes"], 0, "{flags:?}");
+    }
+}
+
+#[test]
 fn where_nothing_can_be_patched_only_a_library_with_an_allocator_leaves_the_figures_incomplete() {
     if !has_program("cc") || !shared_allocators().any(|[name, _]| name == "-DMIMALLOC") {
         return;

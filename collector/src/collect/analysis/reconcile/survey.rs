@@ -135,7 +135,10 @@ impl Survey {
             // A block with a large alignment starts further into its mapping.
             let offset = block.address.get() % page;
             let is_aligned = block.bytes >= page && (offset == 0 || offset.is_power_of_two());
-            add(range(block), true, offset == glibc::MAPPED_BLOCK_OFFSET || is_aligned);
+            // Other allocators align large blocks within their heaps, for which they reserve no swap.
+            let is_in_heap =
+                || self.mapping_at(block.address.get()).is_some_and(|at| self.mappings[at].has_flag("nr"));
+            add(range(block), true, offset == glibc::MAPPED_BLOCK_OFFSET || is_aligned && !is_in_heap());
         }
         ledger.mapped_by(process).for_each(|block| add(range(block), true, true));
         ledger.untouched_in(process).for_each(|range| add(range, false, true));
