@@ -7,8 +7,9 @@ use crate::recorder::abi::Host;
 use crate::recorder::calls::{Listeners, Reporter};
 use crate::recorder::thread::Thread;
 use crate::recorder::wire::description::{Hook, Note};
+use crate::recorder::wire::mapping::Change;
 use crate::recorder::{builtin, probes, process, sample};
-use crate::tls;
+use crate::{mode, tls};
 
 pub struct Shim;
 
@@ -23,6 +24,10 @@ impl Host for Shim {
         if Self::fires_probes() {
             probes::note(Self::thread(), note, text);
         }
+    }
+
+    fn before_mapping(change: Change) {
+        mode::before_mapping(change);
     }
 
     /// A `LockedAllocator` that has taken over fires its own probes. Until then the shim fires them.

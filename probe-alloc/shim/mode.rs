@@ -15,6 +15,7 @@ use crate::next::Next;
 use crate::patch::Handler;
 use crate::recorder::transport::connection;
 use crate::recorder::wire::guard::Layouts;
+use crate::recorder::wire::mapping::Change;
 use crate::recorder::wire::shared::{ENVIRONMENT, Header, Mode};
 use crate::{environment, guard, inspect, tls};
 
@@ -86,6 +87,13 @@ pub fn constructed(next: &Next) {
 pub fn thread_started(number: u64, parent_tid: u32) {
     if is(Mode::Inspect) {
         inspect::thread_started(number, parent_tid);
+    }
+}
+
+/// Call it just before a change to a mapping is reported.
+pub fn before_mapping(change: Change) {
+    if is(Mode::Inspect) {
+        inspect::before_mapping(change);
     }
 }
 

@@ -183,6 +183,48 @@ fn an_attach_sees_mappings() {
     }
 }
 
+/// Each holder's root and bytes, with the types on its path.
+fn holders(profile: &std::path::Path, flags: &[&str]) -> Vec<(String, u64)> {
+    let report = alloc_flame(["why", "--format=json"]).arg(profile).args(flags).run().exits(0).json();
+    let holder = |it: &Value| {
+        let types = it["path"].as_array().unwrap().iter().map(|step| step["type"].as_str().unwrap_or("?"));
+        let chain = Vec::from_iter(it["root"]["name"].as_str().into_iter().chain(types));
+        (chain.join(" > "), it["bytes"].as_u64().unwrap())
+    };
+    report["holders"].as_array().unwrap().iter().map(holder).collect()
+}
+
+#[test]
+fn a_mapping_has_a_holder_and_holds_blocks() {
+    let (program, profile) = (build("held-mappings", &[]), tempfile::NamedTempFile::new().unwrap());
+    alloc_flame(["collect", "--inspect", "-o"])
+        .arg(profile.path())
+        .args(["--", program.text()])
+        .run()
+        .exits(0);
+    let expected = [
+        ("table > mapped memory", 4 * MIB),
+        ("guarded > mapped memory", 2 * MIB),
+        ("no pointer > mapped memory", MIB),
+        ("table > mapped memory > ?", 1000),
+    ];
+    assert_eq!(holders(profile.path(), &[]), expected.map(|(chain, bytes)| (chain.to_owned(), bytes)));
+    assert_eq!(totals(profile.path())["tests"][0]["unreachable_bytes"], MIB);
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_holders_add_up_to_a_peak_that_a_mapping_made() {
+    let profiled = test(&["--inspect"], "").exits(0);
+    assert_cases(&profiled, &["plain"]);
+    for (name, _, [_, peak, leaked, _]) in CASES {
+        for (at, mib) in [("peak", peak), ("end", leaked)] {
+            let found = holders(&profiled.profile(), &["--test", &format!("*plain*{name}"), "--at", at]);
+            assert_eq!(found.iter().map(|it| it.1).sum::<u64>(), mib * MIB, "{name} at its {at}: {found:?}");
+        }
+    }
+}
+
 #[test]
 fn older_profiles_do_not_know_their_mappings() {
     for profile in fixture("profiles").read_dir().unwrap().map(|entry| entry.unwrap().path()) {

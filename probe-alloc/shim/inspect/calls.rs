@@ -9,6 +9,7 @@ use super::slots;
 use crate::heap::{self, Heap};
 use crate::next::{Next, Pointer};
 use crate::recorder::wire::inspect::Inspection;
+use crate::recorder::wire::mapping::Change;
 use crate::tls;
 
 static LIBC: OnceLock<Libc> = OnceLock::new();
@@ -39,6 +40,16 @@ fn report_new(size: usize, make: impl FnOnce(&Libc, bool) -> Option<Block>) -> O
         pauses::note_allocation(serial);
     }
     Some(pointer as Pointer)
+}
+
+/// A mapping can make a peak or end one, as an allocator call can.
+pub fn before_mapping(change: Change) {
+    pauses::pass_gate();
+    let serial = tls::thread().serial.get().next();
+    if (change.has_stack() || change == Change::Touched) && send(Inspection::Mapping(serial)).is_some() {
+        tls::thread().serial.set(serial);
+        pauses::note_allocation(serial);
+    }
 }
 
 struct Inspected;

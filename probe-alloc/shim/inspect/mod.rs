@@ -13,7 +13,7 @@ use std::ffi::c_int;
 use std::num::NonZeroU64;
 use std::sync::OnceLock;
 
-pub use calls::install;
+pub use calls::{before_mapping, install};
 
 use crate::recorder::os::sys;
 use crate::recorder::thread::AtEnd;

@@ -8,6 +8,7 @@ use super::builtin;
 use super::thread::Thread;
 use super::wire::description::Note;
 use super::wire::guard::GuardReport;
+use super::wire::mapping::Change;
 use super::wire::sample::Sample;
 
 /// `allocated` and `sampled` return true once on each thread, to ask for the thread's full name.
@@ -34,6 +35,8 @@ pub trait Host {
     fn note(note: Note, text: &[u8]) {
         builtin::note(Self::thread(), note, text);
     }
+    /// Called just before a change to a mapping is reported.
+    fn before_mapping(_: Change) {}
     /// Whether this copy's probes speak for the process.
     fn fires_probes() -> bool {
         true

@@ -32,6 +32,8 @@ pub struct Piece {
     pub state: State,
     /// It was mapped with `MAP_NORESERVE`.
     pub is_sparse: bool,
+    /// The number of the call to `mmap` that it goes back to, among those of its process.
+    pub origin: u64,
 }
 
 /// The anonymous mappings of one process, without those of its allocators.
@@ -40,6 +42,7 @@ pub struct Mappings {
     pub pieces: Pieces<Piece>,
     /// How many bytes each block holds, by the operation that made it. One that holds none is left out.
     pub held: FxHashMap<(TallyId, u64), u64>,
+    pub origins: u64,
 }
 
 /// A mapping that is inside `mremap`. Its pieces are out of the table meanwhile, and still count.
@@ -67,7 +70,7 @@ impl Mappings {
 
     /// The table that a forked child starts with. What the child makes writable from then on is its own.
     pub fn inherited(&self) -> Self {
-        let mut child = Self::default();
+        let mut child = Self { origins: self.origins, ..Self::default() };
         for (range, piece) in self.pieces.iter() {
             let state = if piece.state == State::Closed { State::Closed } else { State::Inherited };
             child.pieces.put(range, Piece { state, ..piece });

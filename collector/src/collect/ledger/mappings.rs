@@ -13,12 +13,16 @@ use crate::collect::event::mapping::{Change, Mapping};
 
 impl Calls<'_> {
     pub fn count_mapping(&mut self, stack: RawStack, mapping: Mapping) {
-        let (range, closed) = (mapping.range(), |is_sparse| Piece { state: State::Closed, is_sparse });
+        let range = mapping.range();
         match mapping.change {
             change @ (Change::Mapped | Change::Reserved | Change::MappedSparse | Change::ReservedSparse) => {
                 self.unmap(range.clone());
                 let is_sparse = matches!(change, Change::MappedSparse | Change::ReservedSparse);
-                self.mappings().pieces.put(range.clone(), closed(is_sparse));
+                let table = self.mappings();
+                table.origins += 1;
+                table
+                    .pieces
+                    .put(range.clone(), Piece { state: State::Closed, is_sparse, origin: table.origins });
                 if matches!(change, Change::Mapped | Change::MappedSparse) {
                     self.open(stack, range);
                 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::blocks::{Blocks, LiveBlock};
+use super::mapping_table::{Piece, State};
 use super::{AccountId, Ledger, TallyId};
 use crate::collect::event::{Address, ProcessId, RawStack, ThreadId};
 use crate::profile::Point;
@@ -23,6 +24,17 @@ impl HeldBlock {
     fn new(address: Address, block: LiveBlock) -> Self {
         Self { address, bytes: block.bytes, tally: block.tally, born: block.born }
     }
+}
+
+/// Some addresses of a mapping.
+pub struct MappingPart {
+    pub addresses: Range<u64>,
+    /// The parts that go back to one call to `mmap` have the same number.
+    pub origin: u64,
+    /// `None` unless its bytes count.
+    pub tally: Option<TallyId>,
+    /// It is not writable, and holds no data.
+    pub is_closed: bool,
 }
 
 /// Where a block was allocated.
@@ -52,6 +64,15 @@ impl Ledger {
     pub fn mapped_by(&self, process: ProcessId) -> impl Iterator<Item = HeldBlock> {
         let mapped = self.blocks_of(process).into_iter().flat_map(Blocks::mapped);
         mapped.filter_map(|(start, block)| Some(HeldBlock::new(Address::new(start)?, block)))
+    }
+
+    /// Every part of the process's own anonymous mappings, in the order of their addresses.
+    pub fn mapping_parts(&self, process: ProcessId) -> impl Iterator<Item = MappingPart> {
+        let tables = self.blocks_of(process).into_iter().flat_map(|blocks| &blocks.mappings);
+        tables.flat_map(|table| table.pieces.iter()).map(|(addresses, Piece { state, origin, .. })| {
+            let tally = if let State::Held(holder) = state { Some(holder.tally) } else { None };
+            MappingPart { addresses, origin, tally, is_closed: state == State::Closed }
+        })
     }
 
     /// The parts of writable mappings with `MAP_NORESERVE` that are not known to have been touched.
@@ -87,6 +108,10 @@ impl Ledger {
 
     pub fn account_of(&self, tally: TallyId) -> AccountId {
         self.accounts.tallies[tally.0 as usize].account
+    }
+
+    pub fn is_mapping(&self, tally: TallyId) -> bool {
+        self.accounts.accounts[self.account_of(tally).0 as usize].mapped.contains_key(&tally)
     }
 
     pub fn stack_of(&self, tally: TallyId) -> RawStack {

@@ -33,6 +33,7 @@ fn is_wanted<H: Host>() -> bool {
 fn report<H: Host>(change: Change, range: Range<u64>) {
     let (thread, mapping) = (H::thread(), Mapping::new(change, range));
     if !thread.is_muted.get() {
+        H::before_mapping(change);
         builtin::mapped(thread, mapping);
         if probes::want_mappings() && H::fires_probes() {
             probes::mapped(thread, mapping);

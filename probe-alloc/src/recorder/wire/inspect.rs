@@ -79,6 +79,8 @@ pub enum Inspection {
         /// Whether the block has a weight was decided at random.
         is_sampled: bool,
     },
+    /// The next change to a mapping can add memory, and is numbered among the allocations.
+    Mapping(Serial),
     Moving {
         pointer: u64,
     },
@@ -108,6 +110,7 @@ impl Inspection {
                 let flags = u64::from(is_zeroed) | u64::from(is_sampled) << 1;
                 write(2, &[pointer, size, or_zero(weight), serial.0, flags])
             }
+            Self::Mapping(serial) => write(8, &[serial.0]),
             Self::Moving { pointer } => write(3, &[pointer]),
             Self::Unmoved => write(4, &[]),
             Self::Freed { pointer, unused } => write(5, &[pointer, unused]),
@@ -133,6 +136,7 @@ impl Inspection {
                 is_zeroed: flags & 1 != 0,
                 is_sampled: flags & 2 != 0,
             },
+            (8, &[serial, ..]) => Self::Mapping(Serial(serial)),
             (3, &[pointer, ..]) => Self::Moving { pointer },
             (4, _) => Self::Unmoved,
             (5, &[pointer, unused, ..]) => Self::Freed { pointer, unused },

@@ -12,23 +12,25 @@ use crate::collect::event::inspect::Serial;
 use crate::collect::event::{ProcessId, RawStack, Trace};
 use crate::collect::ledger::{AccountId, TallyId};
 use crate::collect::symbolize::Resolver;
-use crate::profile::{Inspected, Metric, Moment, NoteKind, Site, Snapshot, Test};
+use crate::profile::{Inspected, Mapped, Metric, Moment, NoteKind, Site, Snapshot, Test};
 
 const NOT_SCANNED: &str = "it was killed or ran another program, so its heap was not scanned then";
 const FOREIGN_BLOCKS: &str = "its allocator does not pass each call on to libc's malloc";
+const ONLY_HEAP: &str = "it follows the use of the allocator's blocks alone";
 const NOT_INSPECTED: &str = "it is a forked copy, is linked statically, or does not use libc's malloc";
 
 /// A snapshot whose places are yet to be symbolized.
 #[derive(Clone)]
 pub struct Scanned {
     pub snapshot: Snapshot,
-    pub places: Vec<RawStack>,
+    /// Each has a stack, and whether it maps memory.
+    pub places: Vec<(RawStack, bool)>,
 }
 
 impl Scanned {
     pub fn symbolize(self, trace: &Trace, resolver: &mut Resolver) -> Snapshot {
-        let place = |stack| Site {
-            type_: resolver.type_of(trace, stack),
+        let place = |(stack, is_mapped)| Site {
+            type_: if is_mapped { Some(Mapped::TYPE.into()) } else { resolver.type_of(trace, stack) },
             stack: resolver.stack(trace, stack, &[]).id,
             ..Site::default()
         };
@@ -107,6 +109,9 @@ impl Findings {
     ) {
         if heap.has_foreign_blocks {
             return explain(test, "figures", FOREIGN_BLOCKS);
+        }
+        if test.sites.iter().any(|site| site.mapped.is_some()) {
+            explain(test, "`unused`, `lag`, `drag` or `void` of its mappings", ONLY_HEAP);
         }
         test.coverage.uses = self.count_uses(heap).is_some();
         test.snapshots = self.scans.into_iter().map(symbolize).collect();

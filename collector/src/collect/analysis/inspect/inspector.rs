@@ -14,6 +14,7 @@ use super::watcher::Watcher;
 use crate::collect::analysis::Entry;
 use crate::collect::attribute::Books;
 use crate::collect::event::inspect::{Inspection, SLOT_ADDRESSES, Serial};
+use crate::collect::event::mapping::Change;
 use crate::collect::event::{Block, Op, ProcessId, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Ledger};
 use crate::collect::source::builtin::Step;
@@ -77,16 +78,33 @@ impl Inspector {
         books.count(trace, thread, &[op]);
         if let Op::Alloc { block: Some(block), .. } | Op::Realloc { block: Some(block), .. } = op {
             self.note_allocation(trace, &books.ledger, thread, block);
-        } else if matches!(op, Op::Mapping { .. }) {
-            // A scan can only follow an allocation. For a peak that a mapping made, the latest one is nearest.
-            for (&account, findings) in &mut self.accounts {
-                if std::mem::replace(&mut findings.peak_number, books.ledger.peak_number(account))
-                    != findings.peak_number
-                {
-                    findings.peak_allocation = self.threads.entry(thread).or_default().allocation;
-                }
-            }
+        } else if matches!(op, Op::Mapping { mapping, .. } if mapping.change.has_stack() || mapping.change == Change::Touched)
+            && let Some(account) = books.attribution.account_of(trace, thread)
+        {
+            self.findings_after_growth(trace, &books.ledger, thread, account);
         }
+    }
+
+    /// The account's findings, now that `thread` has added to its memory and perhaps made a new peak.
+    fn findings_after_growth(
+        &mut self,
+        trace: &Trace,
+        ledger: &Ledger,
+        thread: ThreadId,
+        account: AccountId,
+    ) -> Option<&mut Findings> {
+        let program_start =
+            self.heap_of(trace, ledger, thread).filter(|_| account != AccountId::NOBODY)?.identity.value;
+        let latest = self.threads.entry(thread).or_default();
+        // A thread that a `LockedAllocator` has introduced again reports no start. It began with its program.
+        let start = latest.time.max(Duration::from_nanos(program_start));
+        let heap = trace.memory_of(trace.thread(thread).process);
+        let findings = self.accounts.entry(account).or_insert_with(|| Findings::new(heap, start));
+        if findings.peak_number != ledger.peak_number(account) {
+            (findings.peak_number, findings.peak_allocation) =
+                (ledger.peak_number(account), latest.allocation);
+        }
+        Some(findings)
     }
 
     /// The ledger has just counted `block`.
@@ -98,20 +116,11 @@ impl Inspector {
         block: Block,
     ) -> Option<()> {
         let (pointer, heap) = (block.address.get(), self.heap_of(trace, ledger, thread)?);
-        let (block, program_start) = (heap.join(ledger, pointer, block.size)?, heap.identity.value);
-        let account = Some(ledger.account_of(block.tally?)).filter(|&it| it != AccountId::NOBODY)?;
-        let latest = self.threads.entry(thread).or_default();
-        // A thread that a `LockedAllocator` has introduced again reports no start. It began with its program.
-        let start = latest.time.max(Duration::from_nanos(program_start));
-        let heap = trace.memory_of(trace.thread(thread).process);
-        let findings = self.accounts.entry(account).or_insert_with(|| Findings::new(heap, start));
+        let block = heap.join(ledger, pointer, block.size)?;
+        let findings = self.findings_after_growth(trace, ledger, thread, ledger.account_of(block.tally?))?;
         findings.live_blocks += 1;
         findings.sites.entry(block.tally?).or_default().is_sampled |= block.is_sampled;
         findings.misses_uses |= block.weight.is_some() && !SLOT_ADDRESSES.contains(&pointer);
-        if findings.peak_number != ledger.peak_number(account) {
-            (findings.peak_number, findings.peak_allocation) =
-                (ledger.peak_number(account), latest.allocation);
-        }
         Some(())
     }
 
@@ -126,6 +135,7 @@ impl Inspector {
                 self.heaps.insert(memory, Heap::new(identity, process, watcher));
             }
             (Inspection::Time(time), _) => self.threads.entry(thread).or_default().time = time,
+            (Inspection::Mapping(serial), _) => self.threads.entry(thread).or_default().allocation = serial,
             (Inspection::Paused { ticket, reason }, _) => {
                 let time = self.threads.entry(thread).or_default().time;
                 self.stops.paused.push_back(Paused { heap: memory, thread, ticket, reason, time });

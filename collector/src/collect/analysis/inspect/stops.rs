@@ -137,7 +137,8 @@ impl Stops {
         ensure!(!heap.has_foreign_blocks, "its allocator is not libc's malloc");
         // A program that runs on may hold more by now than its streams have said.
         let stands_still = stop.paused.is_some() || stop.frozen.is_some();
-        if stands_still && accounts.iter().all(|(_, findings)| findings.live_blocks == 0) {
+        let has_mappings = books.ledger.mapped_by(heap.process).next().is_some();
+        if stands_still && !has_mappings && accounts.iter().all(|(_, findings)| findings.live_blocks == 0) {
             let nothing = Scanned { snapshot: Snapshot::empty(stop.at), places: Vec::new() };
             accounts.iter_mut().for_each(|(_, findings)| findings.scans.push(nothing.clone()));
             return Ok(true);

@@ -77,13 +77,17 @@ impl Holders {
     /// The blocks that count for the account, each with its node and tally.
     fn of(&self, ledger: &Ledger, account: AccountId) -> impl Iterator<Item = (usize, TallyId, &HeapBlock)> {
         let owned = self.blocks.iter().enumerate().filter_map(|(at, (_, it))| Some((at, it.tally?, it)));
-        owned.filter(move |&(_, tally, _)| ledger.account_of(tally) == account)
+        owned.filter(move |&(_, tally, block)| {
+            ledger.account_of(tally) == account && (block.bytes > 0 || !ledger.is_mapping(tally))
+        })
     }
 
     /// Adds what the account's live blocks leave unused, and those that are unreachable.
     pub fn settle(&self, ledger: &Ledger, account: AccountId, findings: &mut Findings) {
         for (node, tally, block) in self.of(ledger, account) {
-            findings.count_unused(tally, block, self.unused[node]);
+            if !ledger.is_mapping(tally) {
+                findings.count_unused(tally, block, self.unused[node]);
+            }
             if self.is_unreachable[node] {
                 let site = findings.sites.entry(tally).or_default();
                 site.unreachable = site.unreachable.saturating_add(block.bytes);
@@ -138,8 +142,9 @@ impl Holders {
             };
             let stack = block.tally.map_or(RawStack::NONE, |tally| books.ledger.stack_of(tally));
             let place = *by_stack.entry(stack).or_insert_with(|| {
-                *by_frames.entry(place_of(trace, books, stack)).or_insert_with(|| {
-                    places.push(stack);
+                let is_mapped = block.tally.is_some_and(|tally| books.ledger.is_mapping(tally));
+                *by_frames.entry((place_of(trace, books, stack), is_mapped)).or_insert_with(|| {
+                    places.push((stack, is_mapped));
                     places.len() as u32 - 1
                 })
             });

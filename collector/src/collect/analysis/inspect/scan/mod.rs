@@ -1,14 +1,15 @@
 //! One scan of a stopped program's heap.
 //!
 //! Any aligned word that points into a block, or just past its end, counts as a pointer to it. `contents` reads
-//! the blocks and `roots` all other memory, which gives a `graph`. The blocks' `types` show which pointers are
-//! `weak` or `stale`. `reach` keeps only the pointers with the best claim to each block. The `dominators` in
-//! that graph give the `paths` to the `holders`.
+//! the blocks, the program's `mappings` among them, and `roots` all other memory, which gives a `graph`. The
+//! blocks' `types` show which pointers are `weak` or `stale`. `reach` keeps only the pointers with the best
+//! claim to each block. The `dominators` in that graph give the `paths` to the `holders`.
 
 mod contents;
 mod dominators;
 mod graph;
 mod holders;
+mod mappings;
 mod paths;
 mod reach;
 mod roots;
@@ -29,6 +30,7 @@ use crate::profile::{Root, RootKind};
 use crate::support::procfs::{AddressSpace, Pid};
 use contents::{Blocks, Reader};
 use graph::{Graph, Node};
+use mappings::Mappings;
 pub use roots::Scanner;
 use types::Types;
 use weak::Counts;
@@ -59,21 +61,42 @@ impl Scan {
         books: &mut Books,
         counts_unused: bool,
     ) -> Result<Self> {
-        let blocks = Blocks::new(program.heap.blocks(&books.ledger).collect());
+        let Mappings { blocks: mut list, parts, followers } =
+            Mappings::of(&books.ledger, program.heap.process);
+        list.extend(program.heap.blocks(&books.ledger));
+        let blocks = Blocks::new(list);
+        let head_of = |node: Node| {
+            let part = parts.get(&blocks.list[node as usize].0);
+            part.and_then(|part| blocks.held_by(part.head)).unwrap_or(node)
+        };
         let (mut graph, mut reader) = (Graph::default(), Reader::new(program.space));
         let mut types = Types::new(program.trace, books, &blocks);
         let (mut counts, mut unused, mut first_words) = (Counts::default(), Vec::new(), Vec::new());
         let mut addresses = Vec::new();
         for node in 0..blocks.list.len() {
             let mut header = None;
-            let left = reader.read_block(&blocks, node, counts_unused, |bytes| {
-                header =
-                    header.or(bytes.as_chunks().0.first_chunk().map(|words| words.map(u64::from_ne_bytes)));
-                addresses.extend(blocks.addresses_in(bytes).map(|(_, address)| address));
-            })?;
+            let mut note =
+                |bytes: &[u8]| addresses.extend(blocks.addresses_in(bytes).map(|(_, address)| address));
+            let left = if let Some(part) = parts.get(&blocks.list[node].0) {
+                if part.is_readable {
+                    reader.read_pages(blocks.addresses(node), |_| false, |_, _, bytes| note(bytes))?;
+                }
+                let rest = followers.get(&blocks.list[node].0).into_iter().flatten();
+                graph.extend(rest.filter_map(|&start| blocks.held_by(start)));
+                counts_unused.then_some(0)
+            } else {
+                reader.read_block(&blocks, node, counts_unused, |bytes| {
+                    header = header.or(bytes
+                        .as_chunks()
+                        .0
+                        .first_chunk()
+                        .map(|words| words.map(u64::from_ne_bytes)));
+                    note(bytes);
+                })?
+            };
             // Sorted, the targets of a large table are looked up and later visited in the order of memory, which is quicker.
             addresses.sort_unstable();
-            graph.extend(addresses.drain(..).filter_map(|address| blocks.held_by(address)));
+            graph.extend(addresses.drain(..).filter_map(|address| blocks.held_by(address)).map(head_of));
             unused.extend(left);
             first_words.push(header.map_or(0, |[first, _]| first.try_into().unwrap_or(u32::MAX)));
             if header.is_some_and(|header| counts.note(&mut types, node as Node, header)) {
@@ -83,7 +106,7 @@ impl Scan {
         }
         let mut roots = Vec::new();
         for (root, targets) in scanner.roots(program, &blocks, &mut reader)? {
-            graph.extend(targets);
+            graph.extend(targets.into_iter().map(head_of));
             graph.end_node()?;
             roots.push(root);
         }
