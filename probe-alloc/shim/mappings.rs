@@ -27,7 +27,7 @@ fn real(function: Function) -> Option<usize> {
 
 /// Starts to report mappings, and returns whether that is possible. Call it as the shim is set up.
 pub fn watch() -> bool {
-    let has_all = Function::ALL.into_iter().all(|function| real(function).is_some());
+    let has_all = tls::thread().muted(|| Function::ALL.into_iter().all(|function| real(function).is_some()));
     WATCHES_MAPPINGS.store(has_all, Release);
     has_all
 }

@@ -204,6 +204,10 @@ impl Test {
         metric.is_known(self.coverage).then(sum)
     }
 
+    pub fn maps_memory(&self) -> bool {
+        self.sites.iter().any(|site| site.mapped.is_some() && site.bytes > 0)
+    }
+
     /// The part of the peak that the program has mapped for itself, or `None` if mappings were not recorded.
     pub fn mapped_bytes(&self) -> Option<u64> {
         let peaks = self.sites.iter().filter(|site| site.mapped.is_some()).map(|site| site.peak);

@@ -23,11 +23,20 @@ fn with_caveats(test: &SelectedTest) -> String {
 
 /// The test's heaviest call site, as `src/lib.rs:2 Box::new`.
 fn top_line(request: &Request, test: &SelectedTest) -> Option<String> {
-    let mut lines = Grouper::new(&request.view, Grouping::Line).rank([test], request.metric);
+    let rank = |metric| Grouper::new(&request.view, Grouping::Line).rank([test], metric);
+    let mut lines = rank(request.metric);
+    if lines.is_empty() && is_blind_to_mappings(test, request.metric) {
+        lines = rank(Metric::Bytes);
+    }
     select::break_ties_by_function(&mut lines);
     let CallSite { key, function, .. } = &*lines.first()?.site;
     let place = key.location().or_else(|| function.as_deref().map(str::to_owned))?;
     Some(key.call.as_ref().map_or_else(|| place.clone(), |call| format!("{place} {call}")))
+}
+
+/// Whether the test has sites that map memory, which a ranking by this metric leaves out.
+fn is_blind_to_mappings(test: &Test, metric: Metric) -> bool {
+    !metric.is_bytes() && test.maps_memory()
 }
 
 /// Names the regions of a call site. Its shares are left out if all of its stacks are in one region.
@@ -65,7 +74,7 @@ fn totals(test: &SelectedTest, metric: Metric) -> String {
         let all = columns.into_iter().map(|it| format!("{} {}", test.name_of(it), total(&test, it)));
         all.collect::<Vec<_>>().join(", ")
     };
-    let maps_memory = test.all_calls().sites.iter().any(|site| site.mapped.is_some());
+    let maps_memory = test.all_calls().maps_memory();
     match test.all_calls().value(Metric::Calls) {
         None => String::new(),
         Some(0) if test.history.is_none() && !test.is_estimated(Metric::Calls) && !maps_memory => {
@@ -111,6 +120,9 @@ pub(super) fn report(request: &Request) -> String {
                 counted((lines.len() - shown) as u64, "more line"),
                 if count == 1 { "" } else { " (see --test)" }
             );
+        }
+        if is_blind_to_mappings(test, request.metric) {
+            text.push_str("  note: It also maps memory, which takes no allocator call; see --metric bytes.\n");
         }
         for note in &test.notes {
             let _ = writeln!(text, "  note: {}", printable(&note.text));

@@ -110,7 +110,7 @@ impl Findings {
         if heap.has_foreign_blocks {
             return explain(test, "figures", FOREIGN_BLOCKS);
         }
-        if test.sites.iter().any(|site| site.mapped.is_some()) {
+        if test.maps_memory() {
             explain(test, "`unused`, `lag`, `drag` or `void` of its mappings", ONLY_HEAP);
         }
         test.coverage.uses = self.count_uses(heap).is_some();
