@@ -27,12 +27,9 @@ pub fn of_program(
     stack: RawStack,
     mapping: Mapping,
 ) -> Option<Mapping> {
-    let is_new = matches!(
-        mapping.change,
-        Change::Mapped | Change::Reserved | Change::MappedSparse | Change::ReservedSparse
-    );
+    let is_new = matches!(mapping.change, Change::Mapped | Change::MappedSparse);
     if !is_new && mapping.change != Change::Opened {
-        // These change only memory that is already known to be the program's.
+        // These add nothing, or add only to memory that is already known to be the program's.
         return Some(mapping);
     }
     if knows_mappings(trace, resolver, process) && !resolver.is_in_allocator(trace, process, stack) {

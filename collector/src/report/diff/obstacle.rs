@@ -16,6 +16,8 @@ pub enum Obstacle {
     UnplacedLoss,
     MissingEvents,
     MeasurementsOnOneSide,
+    /// The test maps memory, and the other side could not have shown that.
+    MappingsOnOneSide,
     DifferentHooks {
         base: Hook,
         head: Hook,
@@ -31,6 +33,7 @@ impl fmt::Display for Obstacle {
             Self::UnplacedLoss => f.write_str("the recording lost events"),
             Self::MissingEvents => f.write_str("events are missing"),
             Self::MeasurementsOnOneSide => f.write_str("one side covers measurements only"),
+            Self::MappingsOnOneSide => f.write_str("it maps memory, which only one side has recorded"),
             Self::DifferentHooks { base, head } => {
                 let [base, head] = [base, head].map(Hook::name);
                 write!(f, "different hooks: {base} in the base, {head} in the head")

@@ -220,7 +220,10 @@ fn classify(
     }
     let hooks = base.hook.zip(head.hook).filter(|(base, head)| base != head);
     let hooks = hooks.map(|(base, head)| Reason::Mismatch(Obstacle::DifferentHooks { base, head }));
-    if let Some(reason) = obstacle.or(hooks) {
+    let is_one_sided =
+        base.coverage.mappings != head.coverage.mappings && (base.maps_memory() || head.maps_memory());
+    let mappings = is_one_sided.then_some(Reason::Mismatch(Obstacle::MappingsOnOneSide));
+    if let Some(reason) = obstacle.or(hooks).or(mappings) {
         return (Change::Incomplete, Some(reason));
     }
     let shifts = METRICS.map(|metric| shift(base, head, metric, timed));

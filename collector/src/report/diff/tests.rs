@@ -148,6 +148,12 @@ fn doubtful_data_gets_no_verdict() {
     assert_eq!(after(|head| head.tests[0].status = Some(Status::Crashed)), Change::Failed);
     assert_eq!(after(|head| head.tests[0].status = Some(Status::Ignored)), Change::Ignored);
     assert_eq!(after(|head| head.tests[0].hook = Some(Hook::Allocator)), Change::Incomplete);
+    assert_eq!(after(|head| head.tests[0].coverage.mappings = true), Change::Changed);
+    let map_memory = |head: &mut Profile| {
+        head.tests[0].coverage.mappings = true;
+        head.tests[0].sites.iter_mut().for_each(|site| site.mapped = Some(Default::default()));
+    };
+    assert_eq!(after(map_memory), Change::Incomplete);
     assert_eq!(after(|head| head.tests[0].quality.complete = Some(false)), Change::Incomplete);
     assert_eq!(after(|head| head.recording.quality.complete = Some(false)), Change::Incomplete);
     assert_eq!(after(|head| head.tests[0].key.package = Some("renamed".into())), Change::Changed);

@@ -179,6 +179,9 @@ pub(super) fn flamegraph(request: &Request) -> Result<Drawing> {
                 format!("Not measured: {} unknown", metric.name())
             }
             _ if margin.is_some() => figure,
+            Metric::Calls if request.tests.iter().any(|test| test.maps_memory()) => {
+                "No allocator calls; --metric bytes shows the memory that is mapped".to_owned()
+            }
             Metric::Calls | Metric::Bytes => "No allocations".to_owned(),
             Metric::Growth => "No growth".to_owned(),
             _ => format!("No {unit}"),

@@ -122,7 +122,9 @@ pub(super) fn report(request: &Request) -> String {
             );
         }
         if is_blind_to_mappings(test, request.metric) {
-            text.push_str("  note: It also maps memory, which takes no allocator call; see --metric bytes.\n");
+            text.push_str(
+                "  note: It also maps memory, which takes no allocator call; see --metric bytes.\n",
+            );
         }
         for note in &test.notes {
             let _ = writeln!(text, "  note: {}", printable(&note.text));

@@ -52,7 +52,7 @@ impl Change {
 
     /// Whether the change can add memory, and so is sent with a stack.
     pub fn has_stack(self) -> bool {
-        !matches!(self, Self::Unmapped | Self::Closed | Self::Moving | Self::Touched | Self::Discarded)
+        matches!(self, Self::Mapped | Self::MappedSparse | Self::Opened | Self::Moved | Self::Copied)
     }
 }
 
