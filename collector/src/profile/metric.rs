@@ -159,8 +159,7 @@ impl Metric {
     /// Whether the site's figure is an estimate.
     pub fn is_estimated(self, site: &Site) -> bool {
         site.sampled.is_some()
-            // A page is found to be touched some time after it was, when other blocks may be gone.
-            || self == Self::Peak && site.mapped.is_some_and(|mapped| mapped.is_sparse)
+            || matches!(self, Self::Bytes | Self::Peak | Self::Leaked) && site.is_sparse()
             || self == Self::Unused && site.inspected().counts_zeros
             || self.is_timed() && site.inspected().is_sampled
             || matches!(self, Self::Growth | Self::Leaked)

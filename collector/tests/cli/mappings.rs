@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::kernel::{Running, turn};
+use crate::kernel::{Running, eventually, turn};
 use crate::recorder::build;
 use crate::support::{Run, alloc_flame, cache_dir, fixture, host_target, totals};
 use crate::zoo::{self, Profiled};
@@ -51,7 +51,7 @@ fn assert_cases(profiled: &Profiled, binaries: &[&str]) {
         }
         let [bytes, .., mapped] = figures(entry("only_allocates"));
         assert_eq!((bytes / 4096, mapped), (40 * MIB / 4096, 0), "{binary}");
-        assert_eq!(entry("touched")["estimated_metrics"], serde_json::json!(["peak"]));
+        assert_eq!(entry("touched")["estimated_metrics"], serde_json::json!(["bytes", "peak", "leaked"]));
         assert_eq!(entry("resized")["estimated"], false);
         // The library's `map` made the first MiB, and the test itself added the rest.
         assert_eq!(figures(&entry("resized")["library"]), [MIB; 4], "{binary}");
@@ -133,7 +133,7 @@ fn service() -> PathBuf {
 fn assert_service(entry: &Value) {
     // The allocator's own mappings would add a page for each of its 20 blocks.
     let [bytes, _, leaked, _] = figures(entry);
-    assert_eq!([bytes / 16384, leaked / 16384], [120 * MIB / 16384, 60 * MIB / 16384], "{entry:#}");
+    assert_eq!([bytes / 16384, leaked / 16384], [125 * MIB / 16384, 65 * MIB / 16384], "{entry:#}");
 }
 
 #[test]
@@ -144,6 +144,8 @@ fn a_history_follows_mappings_and_touched_pages() {
     command.arg(profile.path()).arg("--").arg(service()).run_with_input("\n").exits(0);
     let entry = &totals(profile.path())["tests"][0];
     assert_service(entry);
+    // Without the touched pages it would never pass 28 MiB.
+    assert!(entry["live_bytes"].as_u64().unwrap() > 30 * MIB, "{entry:#}");
     assert!(entry["growth_bytes_per_second"].as_u64().unwrap() > 0, "{entry:#}");
 }
 
@@ -167,16 +169,24 @@ fn an_attach_sees_mappings() {
     let (program, profile) = (folder.path().join("service"), folder.path().join("profile.json"));
     Command::new("cp").arg(service()).arg(&program).run().exits(0);
     for flags in [&["--backend=ebpf"][..], &["--backend=perf"], &["--sample=1GiB"]] {
-        let mut target = Running(Command::new(&program).stdin(Stdio::piped()).spawn().unwrap());
+        let mut target =
+            Running(Command::new(&program).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+        let wchan = format!("/proc/{}/wchan", target.0.id());
+        eventually("it waits for input", || {
+            std::fs::read_to_string(&wchan).unwrap().contains("pipe").then_some(())
+        });
         let mut command = alloc_flame(["collect", "--pid", &target.0.id().to_string(), "-o"]);
         let mut tracer = Running(command.arg(&profile).args(flags).stderr(Stdio::piped()).spawn().unwrap());
         let mut said = BufReader::new(tracer.0.stderr.take().unwrap()).lines().map(Result::unwrap);
         assert!(said.any(|line| line.starts_with("Tracing process")));
-        target.0.stdin.take().unwrap().write_all(b"\n").unwrap();
-        assert!(target.0.wait().unwrap().success() && tracer.0.wait().unwrap().success());
+        target.0.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+        BufReader::new(target.0.stderr.take().unwrap()).lines().next();
+        // The process runs on, so only the collector can find the pages that it touched last.
+        Command::new("kill").args(["-INT", &tracer.0.id().to_string()]).run().exits(0);
+        assert!(tracer.0.wait().unwrap().success());
         let entry = &totals(&profile)["tests"][0];
         if flags == ["--sample=1GiB"] {
-            assert!((60 * MIB..65 * MIB).contains(&figures(entry)[3]), "{entry:#}");
+            assert!((65 * MIB..70 * MIB).contains(&figures(entry)[3]), "{entry:#}");
         } else {
             assert_service(entry);
         }

@@ -9,7 +9,7 @@ use crate::collect::attribute::{Attribution, Named, knows_mappings, name_account
 use crate::collect::event::{Process, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Statement, Statements};
 use crate::collect::symbolize::{Resolver, cached_by_libc};
-use crate::profile::{Hook, Mapped, Metric, Note, NoteKind, Quality, Site, Test};
+use crate::profile::{Hook, Mapped, Note, NoteKind, Quality, Site, Test};
 use crate::support::text::counted;
 
 const RUNS_ELSEWHERE: &str = "Its start was never seen, because libtest ran it in another process. Build the tests \
@@ -101,7 +101,7 @@ fn entry(
         let stack = resolver.stack(trace, place.stack, &place.regions);
         site.stack = stack.id;
         if stack.is_cut {
-            test.quality.cut_stacks += Metric::Calls.of(site);
+            test.quality.cut_stacks += site.blocks().saturating_add(site.reallocations);
         }
     }
     test.notes.extend(about_mappings(&test, trace.process(process)).map(Note::remark));

@@ -1,7 +1,7 @@
 //! The path of every event: attribution picks its account, and the ledger counts it there.
 
 use super::attribution::Attribution;
-use super::mappings;
+use super::mappings::{self, OlderReservations};
 use crate::collect::event::mapping::Mapping;
 use crate::collect::event::{Call, Op, RawStack, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Kind, Ledger, TallyId};
@@ -12,6 +12,8 @@ pub struct Books<'a> {
     pub resolver: Resolver<'a>,
     pub attribution: Attribution,
     pub ledger: Ledger,
+    /// They are entered when their process first changes a mapping.
+    pub older_reservations: Option<OlderReservations>,
 }
 
 impl<'a> Books<'a> {
@@ -20,7 +22,7 @@ impl<'a> Books<'a> {
         if resolver.can_tell_library() {
             ledger.follow_own_peaks();
         }
-        Self { resolver, attribution: Attribution::default(), ledger }
+        Self { resolver, attribution: Attribution::default(), ledger, older_reservations: None }
     }
 
     /// Counts consecutive events of one thread. Only the last can be the thread's end.
@@ -28,7 +30,7 @@ impl<'a> Books<'a> {
         if let &[Op::Mapping { stack, mapping }] = ops {
             return self.count_mapping(trace, thread, stack, mapping);
         }
-        let Self { attribution, resolver, ledger } = self;
+        let Self { attribution, resolver, ledger, .. } = self;
         let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply(thread, trace.thread(thread).process, ops, &mut owner);
         if ops.last() == Some(&Op::ThreadEnd) {
@@ -38,7 +40,12 @@ impl<'a> Books<'a> {
 
     #[inline(never)]
     fn count_mapping(&mut self, trace: &Trace, thread: ThreadId, stack: RawStack, mapping: Mapping) {
-        let (Self { attribution, resolver, ledger }, process) = (self, trace.thread(thread).process);
+        let process = trace.thread(thread).process;
+        let older = self.older_reservations.take_if(|older| trace.process(process).pid == Some(older.pid));
+        for reservation in older.into_iter().flat_map(|older| older.reservations) {
+            self.count_mapping(trace, thread, RawStack::NONE, reservation);
+        }
+        let Self { attribution, resolver, ledger, .. } = self;
         let Some(mapping) = mappings::of_program(trace, resolver, process, stack, mapping) else { return };
         if let Some(original) = mappings::original(trace, thread) {
             ledger.inherit_mappings(process, original);
@@ -59,14 +66,14 @@ impl<'a> Books<'a> {
         thread: ThreadId,
         calls: &mut (impl Iterator<Item = Call> + Clone),
     ) {
-        let Self { attribution, resolver, ledger } = self;
+        let Self { attribution, resolver, ledger, .. } = self;
         let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply_calls(thread, trace.thread(thread).process, calls, &mut owner);
     }
 
     #[inline(always)]
     pub fn count_call(&mut self, trace: &Trace, thread: ThreadId, call: Call) {
-        let Self { attribution, resolver, ledger } = self;
+        let Self { attribution, resolver, ledger, .. } = self;
         let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply_call(thread, trace.thread(thread).process, call, &mut owner);
     }

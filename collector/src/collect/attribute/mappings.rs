@@ -9,6 +9,31 @@ use crate::collect::event::mapping::{Change, Mapping};
 use crate::collect::event::{ProcessId, RawStack, ThreadId, Trace};
 use crate::collect::symbolize::Resolver;
 use crate::profile::Hook;
+use crate::support::procfs::{self, AddressSpace, Pid};
+
+/// The address space that a process had reserved before an attach. What it makes writable of that counts.
+pub struct OlderReservations {
+    /// The id that the process has in its own namespace, and so reports.
+    pub pid: Pid,
+    pub reservations: Vec<Mapping>,
+}
+
+impl OlderReservations {
+    pub fn of(pid: Pid) -> Option<Self> {
+        let all = AddressSpace::open(pid).ok()?.mappings(u64::MAX).ok()?;
+        let reserved = all.into_iter().filter(|it| it.name.is_empty() && it.access.starts_with("---"));
+        let as_change = |it: procfs::Mapping| {
+            Mapping::new(
+                if it.has_flag("nr") { Change::ReservedSparse } else { Change::Reserved },
+                it.addresses,
+            )
+        };
+        Some(Self {
+            pid: procfs::innermost_pid(pid).unwrap_or(pid),
+            reservations: reserved.map(as_change).collect(),
+        })
+    }
+}
 
 /// Whether the process's mappings are recorded, and can be told from those of its allocator.
 pub fn knows_mappings(trace: &Trace, resolver: &mut Resolver, id: ProcessId) -> bool {

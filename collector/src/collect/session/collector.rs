@@ -11,12 +11,12 @@ use crate::collect::analysis::history::{HistoryRecorder, Sight};
 use crate::collect::analysis::inspect::Inspector;
 use crate::collect::analysis::reconcile::Reconciler;
 use crate::collect::assemble::{self, Draft};
-use crate::collect::attribute::Books;
+use crate::collect::attribute::{Books, OlderReservations};
 use crate::collect::event::{Call, Notice, Op, Sink, ThreadId, Trace};
 use crate::collect::source::builtin::{Setup, Step};
 use crate::collect::symbolize::{Resolver, Symbols};
 use crate::profile::Source;
-use crate::support::io::clock;
+use crate::support::io::{clock, interrupt};
 
 /// Counts events as they come. That needs a source which says who started each thread, so the events
 /// of other sources first go through a [`Spool`](super::spool::Spool).
@@ -69,14 +69,22 @@ impl<'a> Collector<'a> {
     /// Says that the recorded process was running before the recording began.
     pub(super) fn attach_to(&mut self, pid: u32) {
         self.history = HistoryRecorder::attached_to(pid);
+        self.books.older_reservations = OlderReservations::of(pid);
     }
 
     /// Takes a last snapshot of a process that runs on after the recording.
     pub(super) fn detach(&mut self, trace: &Trace, time: Duration) {
+        self.count_last_touches(trace, time);
         if let Some(schedule) = &self.schedule {
             let since_start = time.saturating_sub(schedule.start);
             self.history.add_moment(trace, &mut self.books, &mut self.reconciler, since_start, false);
         }
+    }
+
+    /// Call it when a process will not get to report the pages that it has touched.
+    fn count_last_touches(&mut self, trace: &Trace, time: Duration) {
+        let start = self.schedule.as_ref().map_or(time, |schedule| schedule.start);
+        self.history.count_touches(trace, &mut self.books, time.saturating_sub(start));
     }
 
     /// Lets the analyses act on what the builtin recorder has read so far.
@@ -89,7 +97,7 @@ impl<'a> Collector<'a> {
         let Self { source, mut books, checker, inspector, history, reconciler, .. } = self;
         let inspected = inspector.map(|inspector| inspector.finish(&books.ledger));
         let errors = checker.finish(trace, &mut books);
-        let Books { mut resolver, mut attribution, ledger } = books;
+        let Books { mut resolver, mut attribution, ledger, .. } = books;
         attribution.add_silent_programs(trace, &mut resolver);
         let statements = ledger.finish(|thread| attribution.account_of(trace, thread));
 
@@ -104,7 +112,7 @@ impl<'a> Collector<'a> {
 
     /// The profile until now. It has the heap scans so far, and no heap errors, which are judged at the end.
     fn so_far(&mut self, trace: &Trace) -> Draft {
-        let Books { resolver, attribution, ledger } = &mut self.books;
+        let Books { resolver, attribution, ledger, .. } = &mut self.books;
         let statements = ledger.so_far(|thread| attribution.account_of(trace, thread));
         let mut entries = assemble::entries(statements, trace, attribution, resolver);
         self.history.add_to(&mut entries);
@@ -170,6 +178,9 @@ impl Sink for Collector<'_> {
     }
 
     fn caught_up(&mut self, trace: &Trace, time: Duration) {
+        if interrupt::requested() {
+            self.count_last_touches(trace, time);
+        }
         let Some(mut schedule) = self.schedule.take() else { return };
         if let Some(due) = schedule.due(time) {
             let began = clock::now();

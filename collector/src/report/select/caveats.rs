@@ -160,6 +160,8 @@ pub fn estimate<'a>(mut tests: impl Iterator<Item = &'a Test>, metric: Metric) -
         "small blocks are sampled"
     } else if metric == Metric::Growth && test.history.as_ref().is_some_and(|history| !history.is_attached) {
         "what the allocator keeps is shared out among the sites that freed blocks"
+    } else if test.sites.iter().any(|site| site.is_sparse() && metric.is_estimated(site)) {
+        "mappings with MAP_NORESERVE count by the pages that were found to be touched"
     } else if !metric.needs_inspection() {
         "blocks from before the attach are matched to sites by their size"
     } else {

@@ -47,7 +47,7 @@ impl Checker {
 
     /// An error goes to the owner of its block, or else to the owner of the call that was at fault.
     pub fn finish(mut self, trace: &Trace, books: &mut Books) -> HeapErrors {
-        let Books { resolver, attribution, ledger } = books;
+        let Books { resolver, attribution, ledger, .. } = books;
         self.add_second_frees(ledger);
         let mut errors = Vec::new();
         for finding in &self.findings.all {

@@ -62,6 +62,18 @@ impl HistoryRecorder {
         Self { processes, is_attached: true, at_attach, ..Self::default() }
     }
 
+    /// Counts the pages that running processes have touched, as a snapshot would.
+    pub fn count_touches(&mut self, trace: &Trace, books: &mut Books, since_start: Duration) {
+        if (0..trace.processes.len() as u32)
+            .any(|id| books.ledger.untouched_in(ProcessId(id)).next().is_some())
+        {
+            let running = self.processes.running(trace, since_start.as_millis() as u64);
+            for (process, pid) in running.unwrap_or_default() {
+                pid.and_then(|pid| touches::count(trace, books, process, pid));
+            }
+        }
+    }
+
     /// Takes a snapshot, unless no recorded process runs any more. When the history is thinned out,
     /// a moment that the user has asked for outlasts the others.
     pub fn add_moment(
