@@ -102,7 +102,7 @@ impl Calls<'_> {
             self.mappings().pieces.put(kept, piece);
         }
         let Some(last) = last else { return };
-        for added in [moved(old.end)..new.end].into_iter().chain(keeps_old.then_some(old)) {
+        for added in std::iter::once(moved(old.end)..new.end).chain(keeps_old.then_some(old)) {
             self.unmap(added.clone());
             self.mappings().pieces.put(added.clone(), Piece { state: State::Closed, ..last });
             if last.state != State::Closed {

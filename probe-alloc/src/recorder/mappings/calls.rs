@@ -173,8 +173,8 @@ pub unsafe extern "C" fn mremap<H: Host>(
 fn before_gap(range: Range<u64>) -> Option<Range<u64>> {
     const MS_ASYNC: usize = 1;
     let (start, page) = (range.start, page_bytes() as u64);
-    // SAFETY: with this flag the call only checks that the pages are mapped.
     let are_mapped = |count| {
+        // SAFETY: with this flag the call only checks that the pages are mapped.
         unsafe { sys::call(Syscall::MSYNC, [start as usize, (count * page) as usize, MS_ASYNC]) }.is_ok()
     };
     let (mut mapped, mut too_many) = (0, Some((range.end - start) / page).filter(|&all| !are_mapped(all))?);

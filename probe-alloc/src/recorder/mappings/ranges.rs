@@ -125,7 +125,7 @@ fn the_set_holds_the_pages_that_were_inserted_and_not_removed() {
         let pages = dice % 64..dice % 64 + dice / 64 % 32;
         let range = pages.start as u64 * PAGE_BYTES..pages.end as u64 * PAGE_BYTES;
         set.remove(range.clone()).unwrap();
-        let inserts = dice / 2048 % 2 == 0;
+        let inserts = (dice / 2048).is_multiple_of(2);
         if inserts {
             set.insert(range).unwrap();
         }
