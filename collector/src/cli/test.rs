@@ -49,7 +49,7 @@ pub struct Args {
     /// Show what changed since the merge base of HEAD and this commit, uncommitted work included
     #[arg(long, value_name = "REV")]
     base: Option<String>,
-    /// Run each test N times and store its range; with --base, only those that changed [default: 1, or 5 with
+    /// Run each test N times and store its range; with --base, enough of those that changed [default: 1, or 5 with
     /// --base]
     #[arg(long, value_name = "N")]
     runs: Option<NonZeroUsize>,

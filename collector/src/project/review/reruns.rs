@@ -8,6 +8,7 @@ use super::suspects::{self, Rules, Suspect, Suspects, WITNESSES, is_steady};
 use crate::profile::{Note, Profile, Status, Test, TestKey};
 use crate::report::diff::{self, BASE, HEAD};
 use crate::report::select::{SelectedProfile, SelectedTest};
+use crate::support::side_by_side;
 
 pub const DEFAULT_RUNS: usize = 5;
 
@@ -132,7 +133,8 @@ fn repeat_batch(
     };
     // The runs are added to small copies, since each round rebuilds a profile's stacks.
     let keys = keys_of(batch);
-    let mut tests = [BASE, HEAD].map(|side| only(&sides[side], &keys[side]));
+    let (base, head) = side_by_side(|| only(&sides[BASE], &keys[BASE]), || only(&sides[HEAD], &keys[HEAD]));
+    let mut tests = [base, head];
     let first_totals = Vec::from_iter(tests[BASE].tests.iter().map(Test::totals));
     rerun.prepare(&mut tests)?;
     let is_base_as_it_was = tests[BASE].tests.iter().map(Test::totals).eq(first_totals);
@@ -155,7 +157,8 @@ fn repeat_batch(
             is_first_round || made < needed
         });
         if due.is_empty() {
-            tests.into_iter().zip(sides).for_each(|(tests, side)| substitute(side, tests));
+            let ([base, head], [base_tests, head_tests]) = (sides, tests);
+            side_by_side(|| substitute(base, base_tests), || substitute(head, head_tests));
             return Ok(is_as_expected);
         }
         is_first_round = false;

@@ -42,6 +42,7 @@ fn cause_for_name(name: &str, cases: &[&Case], filter: &Filter) -> String {
 impl Suite {
     /// Warns of each filter or target on the command line that selects nothing.
     pub fn unselected(&self, flags: &CargoFlags, filter: &Filter) -> Result<Vec<String>> {
+        self.list_ahead(filter);
         let (mut all, mut warnings) = (Vec::new(), Vec::new());
         for binary in &self.binaries {
             let cases = binary.cases(filter)?;

@@ -11,6 +11,7 @@ use super::harness::Harness;
 use super::harness_list::{self, Listed};
 use super::{Case, Filter, Part, Suite, TestBinary};
 use crate::profile::TestKey;
+use crate::support::side_by_side;
 
 impl TestBinary {
     fn cases_of(&self, harness: Harness, filter: &Filter) -> Result<Vec<Case>> {
@@ -45,9 +46,20 @@ impl TestBinary {
 }
 
 impl Suite {
+    /// Fills the caches of [`TestBinary::cases`], two at a time. Only libtest is sure to do nothing but list, so
+    /// other harnesses are left for their turn. An error comes up again then.
+    pub(super) fn list_ahead(&self, filter: &Filter) {
+        let is_libtest = |it: &&TestBinary| matches!(it.source, TestSource::Executable(Harness::Libtest));
+        let ask =
+            |binaries: &[TestBinary]| binaries.iter().filter(is_libtest).for_each(|it| _ = it.cases(filter));
+        let (first, second) = self.binaries.split_at(self.binaries.len() / 2);
+        side_by_side(|| ask(first), || ask(second));
+    }
+
     /// The tests that `filter` and `part` select, sorted by key. Tests are dealt out to the parts in turn, so
     /// that each part gets its share of every module.
     pub fn list(&self, filter: &Filter, part: Option<Part>) -> Result<Vec<Case>> {
+        self.list_ahead(filter);
         let mut cases = Vec::new();
         for binary in &self.binaries {
             let is_selected =

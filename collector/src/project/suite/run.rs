@@ -89,7 +89,7 @@ impl Suite {
                 .progress_chars("=> "),
         );
         let mut failed = Vec::new();
-        side_by_side(&cases, options.jobs, &recorder, |case, recorded, time| {
+        record_all(&cases, options.jobs, &recorder, |case, recorded, time| {
             slow.note(&case.key, time);
             progress.set_message(case.key.name.clone());
             progress.inc(1);
@@ -145,7 +145,7 @@ fn settled_entry(case: &Case, options: RunOptions) -> Option<Test> {
 }
 
 /// Records `jobs` cases at a time. `take` is given each on this thread, with the time that it took.
-fn side_by_side<'a>(
+fn record_all<'a>(
     cases: &[&'a Case],
     jobs: usize,
     recorder: &Recorder,
