@@ -51,3 +51,16 @@ fn a_spawned_binary_breaks_its_tests_budgets_at_its_own_line() {
     scratch.write(&[("tests/cli.rs", &TEST.replace("fn runs", "fn works")), ("alloc-flame.toml", "")]);
     scratch.review().exits(0).prints("works > scratch: +2,000 calls");
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_child_that_is_killed_as_it_starts_costs_no_verdict() {
+    let test = r#"#[test] fn kills() {
+        if std::env::var_os("CHILD").is_some() { return std::thread::sleep(std::time::Duration::from_secs(60)) }
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap()).env("CHILD", "1").spawn().unwrap();
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }"#;
+    let scratch = Scratch::new(&[("src/lib.rs", test), ("alloc-flame.toml", "default.max.calls = 10_000")]);
+    scratch.command(&["test", "--runs", "5"]).run().exits(0).prints("1 test within budget");
+}

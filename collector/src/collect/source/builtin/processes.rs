@@ -36,6 +36,12 @@ fn name_of(path: &Path) -> OsString {
     path.file_name().unwrap_or_default().to_owned()
 }
 
+/// Whether the launch is of a program that has loaded the shim before, and so has yet to run any code of its own.
+fn is_starting(launch: &Unseen, trace: &Trace) -> bool {
+    launch.cause == Cause::NeverReported
+        && trace.processes.iter().any(|it| it.program.as_ref() == Some(&launch.program))
+}
+
 impl Processes {
     /// The process that a stream says it belongs to.
     pub fn introduce(&mut self, trace: &mut Trace, origin: Origin) -> ProcessId {
@@ -104,6 +110,15 @@ impl Processes {
     /// The programs that were launched and have not reported so far.
     pub fn awaited(&self) -> impl Iterator<Item = Unseen> {
         self.awaited.values().flatten().cloned()
+    }
+
+    pub fn has_starting(&self, trace: &Trace) -> bool {
+        self.awaited.values().flatten().any(|launch| is_starting(launch, trace))
+    }
+
+    /// Says that the programs that were starting have ended, so that they made no call.
+    pub fn forget_starting(&mut self, trace: &Trace) {
+        self.awaited.values_mut().for_each(|launches| launches.retain(|launch| !is_starting(launch, trace)));
     }
 
     pub fn leases(&self) -> FxHashSet<Key> {

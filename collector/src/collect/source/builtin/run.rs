@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
+use rustix::process::{Pid, test_kill_process_group};
 use rustix::thread::futex;
 
 use super::chunks::Chunks;
@@ -26,7 +27,7 @@ use crate::support::io::clock;
 const PAUSE: Duration = Duration::from_millis(10);
 /// The chunks of ended processes are taken back whenever this many more streams have begun.
 const STREAMS_PER_SWEEP: usize = 256;
-/// How many milliseconds a process that has reported its end is given to be gone.
+/// How many milliseconds a process that is ending is given to be gone.
 const EXIT_GRACE: u32 = 100;
 
 /// What the recorder is to do next, once the streams have been read.
@@ -91,7 +92,7 @@ pub(super) fn record_in<S: Sink>(
         followed?;
         waiter.join().ok().flatten().context("cannot wait for the traced command")?
     })?;
-    Ok((recording.finish(&ended)?, ended))
+    Ok((recording.finish(&ended, matches!(settings, Settings::Test { .. }))?, ended))
 }
 
 struct Recording<'a, S> {
@@ -208,9 +209,15 @@ impl<'a, S: Sink> Recording<'a, S> {
         self.reader.flush()
     }
 
-    fn finish(mut self, ended: &Ended) -> Result<Trace> {
-        let held = self.leases_still_held(ended.pid)?;
+    fn finish(mut self, ended: &Ended, is_test: bool) -> Result<Trace> {
+        let held = self.leases_still_held(ended.pid, is_test)?;
         self.read_streams_until(u64::MAX)?;
+        // A test has a process group of its own. If that is empty, a child that was still starting has been killed.
+        let is_group_empty =
+            || Pid::from_raw(ended.pid as i32).is_some_and(|it| test_kill_process_group(it).is_err());
+        if is_test && self.reader.processes.has_starting(&self.reader.trace) && is_group_empty() {
+            self.reader.processes.forget_starting(&self.reader.trace);
+        }
         self.count_losses();
 
         let Reader { mut trace, processes, .. } = self.reader;
@@ -223,13 +230,17 @@ impl<'a, S: Sink> Recording<'a, S> {
         Ok(trace)
     }
 
-    /// Reads on until every process that is known by then has been asked.
-    fn leases_still_held(&mut self, command_pid: u32) -> Result<FxHashSet<Key>> {
+    /// Reads on until every process that is known by then has been asked. A test's children are given time to
+    /// end, since it may have killed them without waiting.
+    fn leases_still_held(&mut self, command_pid: u32, is_test: bool) -> Result<FxHashSet<Key>> {
         let (mut asked, mut held) = (FxHashSet::default(), FxHashSet::default());
         for _ in 0..EXIT_GRACE {
             self.round()?;
             let new = &self.reader.processes.leases() - &asked;
-            let is_settled = self.reader.processes.unexplained(command_pid, &held).is_empty();
+            let Reader { processes, trace, .. } = &self.reader;
+            let may_have_children = || !held.is_empty() || processes.has_starting(trace);
+            let is_settled =
+                processes.unexplained(command_pid, &held).is_empty() && !(is_test && may_have_children());
             if new.is_empty() && is_settled {
                 break;
             } else if !is_settled {
