@@ -40,10 +40,10 @@ unsafe fn either<const N: usize>(
     arguments: [usize; N],
     watched: impl FnOnce() -> usize,
 ) -> usize {
-    // SAFETY: the arguments are valid for the system call.
     if WATCHES_MAPPINGS.load(Acquire) {
         watched()
     } else {
+        // SAFETY: the arguments are valid for the system call.
         sys::as_from_libc(unsafe { sys::call(call, arguments) })
     }
 }
