@@ -24,15 +24,7 @@ use crate::{stragglers, tls};
 /// The distance from a thread's descriptor to the executable's thread-locals, if it has any.
 static PROGRAM_TLS_OFFSET: OnceLock<Option<u64>> = OnceLock::new();
 
-/// A `struct dl_phdr_info`.
-#[repr(C)]
-struct ModuleInfo {
-    rest: [u64; 7],
-    tls: u64,
-}
-
 unsafe extern "C" {
-    fn dl_iterate_phdr(visit: extern "C" fn(&ModuleInfo, usize, &mut u64) -> c_int, data: &mut u64) -> c_int;
     /// The first two words of a `Dl_info` are the file's name and address.
     fn dladdr(address: u64, info: &mut [u64; 4]) -> c_int;
 }
@@ -42,13 +34,7 @@ pub fn started() {
 }
 
 pub fn constructed() {
-    extern "C" fn take_first(module: &ModuleInfo, _size: usize, tls: &mut u64) -> c_int {
-        *tls = module.tls;
-        1
-    }
-    let mut tls = 0;
-    // SAFETY: `take_first` has the type that libc expects, and `ModuleInfo` is no longer than libc's structure.
-    tls::thread().muted(|| unsafe { dl_iterate_phdr(take_first, &mut tls) });
+    let tls = tls::thread().muted(crate::patch::executables_thread_locals);
     PROGRAM_TLS_OFFSET.get_or_init(|| (tls != 0).then(|| tls.wrapping_sub(sys::pthread_self() as u64)));
     describe_thread(arch::registers().sp);
 }

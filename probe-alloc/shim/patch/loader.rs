@@ -16,12 +16,14 @@ use crate::rebind;
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::sys;
 
-/// The start of a `struct dl_phdr_info`.
+/// A `struct dl_phdr_info`.
 #[repr(C)]
 struct Listed {
     bias: u64,
     name: *const c_char,
     program_headers: u64,
+    counts: [u64; 4],
+    thread_locals: u64,
 }
 
 type Visit<'a> = &'a mut dyn FnMut(&Listed) -> bool;
@@ -41,6 +43,16 @@ fn list(mut visit: Visit) {
     }
     // SAFETY: `each` has the type that libc expects, and `visit` outlives the call.
     unsafe { dl_iterate_phdr(each, (&raw mut visit).cast()) };
+}
+
+/// The address of this thread's copy of the executable's thread-locals, or 0 if there are none.
+pub fn executables_thread_locals() -> u64 {
+    let mut address = 0;
+    list(&mut |executable| {
+        address = executable.thread_locals;
+        false
+    });
+    address
 }
 
 /// Runs `work` while no other thread can change or walk the list of libraries. The lock is the loader's own,

@@ -42,6 +42,7 @@ use slots::Slots;
 
 pub use calls::{Handler, Patch};
 pub use general::{Call, divert};
+pub use loader::executables_thread_locals;
 pub use names::Shape;
 pub use slots::step_aside;
 
