@@ -101,6 +101,18 @@ fn a_reservation_grows_by_the_pages_that_are_touched() {
 }
 
 #[test]
+fn a_program_that_is_stopped_has_what_its_moments_left_unexplained() {
+    let (mut recording, _) = growth_by("sl");
+    recording.signal(Signal::TERM);
+    assert_eq!(recording.end(), Some(0));
+    let test = &recording.json("render", &[])["tests"][0];
+    for bytes in [&test["unexplained_bytes"], &test["history"]["moments"][1]["resident"]["unexplained"]] {
+        assert!(bytes.as_u64().unwrap().abs_diff(8 << 20) < 1 << 20, "{test:#}");
+    }
+    assert!(test["notes"][0].as_str().unwrap().contains("the static `table`"), "{test:#}");
+}
+
+#[test]
 fn the_stacks_of_unjoined_threads_go_to_the_line_that_started_them() {
     let (recording, sites) = growth_by("ul");
     assert_eq!(&sites["sites"][0], site(&sites, "forget_threads"));

@@ -11,6 +11,8 @@ mod place;
 mod stacks;
 mod survey;
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::Entry;
@@ -39,10 +41,11 @@ struct Rest {
 #[derive(Default)]
 struct Watched {
     stacks: Stacks,
-    /// The rest at the latest snapshot.
+    /// What had no owner at the latest snapshot, and how much of that had none at the one before either. The
+    /// ledger lags behind a running program, so a single snapshot can find memory that is about to be reported.
+    latest: Option<Vec<(Range<u64>, u64)>>,
     latest_bytes: Option<u64>,
-    /// The largest rest that two snapshots in a row have found. The ledger lags behind a running program, so
-    /// a single snapshot can find memory that is about to be reported.
+    /// The largest rest that has lasted from one snapshot to the next.
     lasting: Option<Rest>,
     end: Option<End>,
 }
@@ -109,8 +112,9 @@ impl Reconciler {
     ) -> Option<Survey> {
         let watched = self.processes.entry(process).or_default();
         let survey = Survey::of(pid, ledger, process, &watched.stacks, true)?;
-        let before = watched.latest_bytes.replace(survey.unowned_bytes).filter(|_| knows_all);
-        let lasting = before.map(|before| before.min(survey.unowned_bytes));
+        let before = watched.latest.replace(survey.unowned.clone()).filter(|_| knows_all);
+        let lasting = before.map(|before| bytes_in_both(&before, &survey.unowned));
+        watched.latest_bytes = lasting;
         if let Some(bytes) =
             lasting.filter(|&bytes| watched.lasting.as_ref().is_none_or(|it| bytes > it.bytes))
         {
@@ -139,6 +143,19 @@ impl Reconciler {
             }
         }
     }
+}
+
+/// How many bytes two lists of stretches can have in common. Each stretch has its resident bytes, and both
+/// lists are in order of address.
+fn bytes_in_both(earlier: &[(Range<u64>, u64)], later: &[(Range<u64>, u64)]) -> u64 {
+    let in_earlier = |(range, bytes): &(Range<u64>, u64)| {
+        let from = &earlier[earlier.partition_point(|(it, _)| it.end <= range.start)..];
+        let overlaps = from.iter().take_while(|(it, _)| it.start < range.end);
+        let shared =
+            overlaps.map(|(it, bytes)| (it.end.min(range.end) - it.start.max(range.start)).min(*bytes));
+        shared.sum::<u64>().min(*bytes)
+    };
+    later.iter().map(in_earlier).sum()
 }
 
 impl Watched {
