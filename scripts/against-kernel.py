@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 BINARY = os.environ.get("ALLOC_FLAME", "alloc-flame")
-COLUMNS = ["kernel's peak", "blocks and mappings", "kept", "stacks", "files", "recorder", "no owner", "explained", "unexplained_bytes"]  # fmt: skip
+COLUMNS = ["kernel's peak", "largest moment", "blocks", "kept", "stacks", "files", "recorder", "no owner", "explained", "unexplained_bytes"]  # fmt: skip
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         profile, peak_file = Path(folder, "profile.json"), Path(folder, "peak")
         timed = ["time", "--format=%M", f"--output={peak_file}", *sys.argv[1:]]
-        subprocess.run([BINARY, "collect", "--every=100ms", "-o", profile, "--", *timed], check=True)
+        subprocess.run([BINARY, "collect", "--every=10ms", "-o", profile, "--", *timed], check=True)
         report = json.loads(subprocess.check_output([BINARY, "render", profile, "--format=json"]))
         peak = int(peak_file.read_text()) * 1024
 
@@ -42,7 +42,7 @@ def main() -> None:
     blocks = resident["total"] - sum(parts)
     # What the process gained between that moment and its peak counts as not explained.
     explained = (resident["total"] - resident["unexplained"]) / max(peak, resident["total"])
-    cells = [f"{size / 1e6:,.1f}" for size in (peak, blocks, *parts)]
+    cells = [f"{size / 1e6:,.1f}" for size in (peak, resident["total"], blocks, *parts)]
     at_least = "unknown" if test["unexplained_bytes"] is None else f"{test['unexplained_bytes'] / 1e6:,.1f}"
     print("| program |", " | ".join(COLUMNS), "|")
     print(f"| {test['name']} |", " | ".join(cells), f"| {explained:.1%} | {at_least} |")

@@ -12,8 +12,9 @@ use crate::profile::{Hook, Metric, Test};
 
 /// The most that an allocator adds to a small block, for its header and for rounding.
 const OVERHEAD_PER_BLOCK: u64 = 32;
-/// What a measurement of `probe_alloc` needs for each block, in a table that is not recorded.
-const MEASUREMENT_PER_BLOCK: u64 = 96;
+/// What a measurement of `probe_alloc` may need for each block. Its table has slots of up to 56 bytes, and is
+/// unmapped again unseen. As that doubles, it has four slots for each block, beside the two of the old one.
+const MEASUREMENT_PER_BLOCK: u64 = 6 * 56;
 
 /// What the entries of one process asked for.
 #[derive(Clone, Copy, Default)]
