@@ -176,7 +176,7 @@ impl Survey {
         }
         owned.sort_unstable_by_key(|range| range.start);
         let mut from = mapping.addresses.start;
-        for next in owned.into_iter().chain([mapping.addresses.end..mapping.addresses.end]) {
+        for next in owned.into_iter().chain(Some(mapping.addresses.end..mapping.addresses.end)) {
             let mut gap = from..next.start;
             from = from.max(next.end);
             while let Some(end) = may_lag.then(|| glibc::end_of_mapped_block(&self.space, &gap)).flatten() {
