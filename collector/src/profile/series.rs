@@ -49,9 +49,12 @@ impl Point {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outside {
-    /// How many of the threads that it started have ended without being joined.
+    /// How many of the threads that it started have not been joined.
     #[serde(skip_serializing_if = "super::is_default")]
     pub threads: u64,
+    /// How many of those have ended.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub ended: u64,
     /// What is resident of those threads' stacks.
     #[serde(skip_serializing_if = "super::is_default")]
     pub stacks: u64,
@@ -67,6 +70,7 @@ impl Outside {
     pub fn plus(self, other: Self) -> Self {
         Self {
             threads: self.threads.saturating_add(other.threads),
+            ended: self.ended.saturating_add(other.ended),
             stacks: self.stacks.saturating_add(other.stacks),
             kept: self.kept.saturating_add(other.kept),
         }

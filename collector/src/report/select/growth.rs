@@ -186,12 +186,15 @@ pub fn remarks(series: &Series, history: &History) -> Vec<String> {
         (middle, oldest) => format!("half over {} old, the oldest over {}", time(middle), time(oldest)),
     });
     let replaced = Some(series.at(series.window.to).replaced).filter(|&bytes| bytes > 0);
-    let Outside { threads, stacks, kept } = outside(series);
+    let Outside { threads, ended, stacks, kept } = outside(series);
     let parts = [
         shape(series, &history.times),
         (threads > 0).then(|| {
-            let threads = counted(threads, "ended thread");
-            format!("{} in the stacks of {threads}: join them, or drop their handles", size(stacks))
+            let parts = [(threads.saturating_sub(ended), "running thread"), (ended, "ended thread")];
+            let threads =
+                parts.into_iter().filter(|&(count, _)| count > 0).map(|(count, noun)| counted(count, noun));
+            let remedy = if ended > 0 { ": join them, or drop their handles" } else { "" };
+            format!("{} in the stacks of {}{remedy}", size(stacks), Vec::from_iter(threads).join(" and "))
         }),
         (kept > 0)
             .then(|| format!("the allocator keeps about {} of its freed blocks: {KEPT_REMEDY}", size(kept))),

@@ -122,6 +122,9 @@ fn the_stacks_of_unjoined_threads_go_to_the_line_that_started_them() {
     assert_eq!(site(&sites, "start")["unjoined_stack_bytes"], Value::Null);
     let text = recording.report("sites", &["--metric=growth"]).run().exits(0).stdout;
     assert!(text.contains("in the stacks of 400 ended threads"), "{text}");
+
+    let (recording, _) = growth_by("w");
+    recording.report("sites", &["--metric=growth"]).run().prints("in the stacks of 120 running threads");
 }
 
 #[test]

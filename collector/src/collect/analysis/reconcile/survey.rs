@@ -14,9 +14,10 @@ use crate::collect::event::ProcessId;
 use crate::collect::ledger::{HeldBlock, Ledger};
 use crate::support::procfs::{AddressSpace, Mapping, Pid, page_bytes};
 
-/// The stack of a thread that has ended, while it is still mapped.
-pub struct EndedStack {
+/// A thread's stack that is still mapped.
+pub struct ThreadStack {
     pub spawn: Spawn,
+    pub has_ended: bool,
     pub mapped_bytes: u64,
     pub resident_bytes: u64,
 }
@@ -36,7 +37,7 @@ pub struct Survey {
     pub unowned_bytes: u64,
     /// Each stretch that adds to `unowned_bytes`, with its share.
     pub unowned: Vec<(Range<u64>, u64)>,
-    pub ended_stacks: Vec<EndedStack>,
+    pub thread_stacks: Vec<ThreadStack>,
 }
 
 /// The live blocks in one mapping.
@@ -78,7 +79,7 @@ impl Survey {
             copied_file_bytes: 0,
             unowned_bytes: 0,
             unowned: Vec::new(),
-            ended_stacks: Vec::new(),
+            thread_stacks: Vec::new(),
         };
         let contents = survey.contents(ledger, process);
         let mappings = std::mem::take(&mut survey.mappings);
@@ -166,9 +167,9 @@ impl Survey {
         for (range, stack) in stacks.within(mapping.addresses.clone()) {
             let resident_bytes = take(&self.space, range.clone());
             self.stack_bytes += resident_bytes;
-            let spawn = stack.spawn.filter(|_| stack.has_ended);
-            self.ended_stacks.extend(spawn.map(|spawn| EndedStack {
+            self.thread_stacks.extend(stack.spawn.map(|spawn| ThreadStack {
                 spawn,
+                has_ended: stack.has_ended,
                 mapped_bytes: stack.bytes,
                 resident_bytes,
             }));
