@@ -43,6 +43,10 @@ pub fn charge<'a>(sites: impl Iterator<Item = &'a mut Site>, moments: &[(u64, Op
     }
     let mut suspects: Vec<Suspect> = sites.filter_map(suspect).collect();
     for (&(before, _), &(time, residence)) in moments.iter().zip(moments.iter().skip(1)) {
+        if residence.is_some_and(|it| it.resident.kept.is_none()) {
+            // The process could not be surveyed at this moment, so the shares stay as they were.
+            continue;
+        }
         let (kept, heaps) = residence.map_or((0, 0), |it| (it.freed_bytes, it.heaps));
         let charged: u64 = suspects.iter().map(|it| it.charged).sum();
         let room = |it: &Suspect| {

@@ -23,7 +23,7 @@ use super::running::RunningProcesses;
 use crate::collect::attribute::Books;
 use crate::collect::event::{ProcessId, Trace};
 use crate::collect::ledger::{HeldBlock, Ledger, TallyId, replaced_over_time};
-use crate::profile::{History, Point, Series, Site};
+use crate::profile::{History, Outside, Point, Series, Site};
 use moments::{Moment, Moments};
 use residence::Residence;
 
@@ -50,6 +50,8 @@ pub struct HistoryRecorder {
     /// Each tally's [`Series::born`] and [`Series::pinned`], at the latest moment.
     born: FxHashMap<TallyId, BTreeMap<u64, u64>>,
     pinned: FxHashMap<TallyId, u64>,
+    /// The stacks that each running process had at its latest survey, by tally.
+    unjoined: FxHashMap<ProcessId, BTreeMap<TallyId, Outside>>,
 }
 
 fn live_in(ledger: &Ledger, process: ProcessId) -> impl Iterator<Item = HeldBlock> {
@@ -100,13 +102,15 @@ impl HistoryRecorder {
             let knows_all = self.sight == Sight::HeapAndStacks && !trace.process(process).is_fork;
             let survey = (self.sight != Sight::SomeBlocks)
                 .then(|| reconciler.snapshot(pid, &books.ledger, process, knows_all));
-            if let Some(survey) = survey.flatten() {
+            if let Some(survey) = survey.flatten().filter(|survey| residence.agrees_with(survey)) {
                 residence.add(&survey, blocks, knows_all);
                 residence::charge_gaps(&survey, &books.ledger, process, live, &mut self.pinned);
-                unjoined::charge(&survey, trace, books, &mut moment.unjoined);
+                self.unjoined.insert(process, unjoined::charge(&survey, trace, books));
             }
             moment.resident.insert(process, residence);
         }
+        self.unjoined.retain(|process, _| running.iter().any(|(it, _)| it == process));
+        moment.unjoined.extend(self.unjoined.values().flatten());
         let ledger = &books.ledger;
         self.moments.push(moment, ledger.points());
 

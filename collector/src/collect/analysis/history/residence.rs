@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::collect::analysis::reconcile::Survey;
 use crate::collect::event::ProcessId;
+use crate::collect::event::footprint::NOISE_BYTES;
 use crate::collect::ledger::{HeldBlock, Ledger, TallyId};
 use crate::profile::{Resident, ResidentParts};
 use crate::support::procfs::{self, AddressSpace, Pid, page_bytes};
@@ -35,6 +36,14 @@ impl Residence {
         let files = total.saturating_sub(status.anonymous_bytes?);
         let resident = Resident { total, files, live, ..Resident::default() };
         Some(Self { resident, data_bytes: status.data_bytes?, freed_bytes: 0, heaps: 0 })
+    }
+
+    /// Whether a survey that was made just afterwards describes the same moment. Reading many mappings takes
+    /// long, and a program that is ending can unmap them meanwhile.
+    pub fn agrees_with(&self, survey: &Survey) -> bool {
+        let (before, after) =
+            (self.resident.private(), survey.mappings.iter().map(|it| it.anonymous_bytes).sum());
+        before.saturating_sub(after) <= NOISE_BYTES.max(before / 10)
     }
 
     /// Without `knows_all`, the survey may have taken stacks and inherited memory for unexplained.

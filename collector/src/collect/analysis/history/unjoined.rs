@@ -18,7 +18,8 @@ const CACHED_STACK_BYTES: u64 = 40 << 20;
 /// What such a site shows in the place of its blocks' type.
 pub const TYPE: &str = "(thread stack)";
 
-pub fn charge(survey: &Survey, trace: &Trace, books: &mut Books, charged: &mut BTreeMap<TallyId, Outside>) {
+pub fn charge(survey: &Survey, trace: &Trace, books: &mut Books) -> BTreeMap<TallyId, Outside> {
+    let mut charged: BTreeMap<TallyId, Outside> = BTreeMap::new();
     let mut by_call: FxHashMap<_, (Spawn, u64, Outside)> = FxHashMap::default();
     for stack in &survey.thread_stacks {
         let (_, mapped, sum) = by_call.entry((stack.spawn.stack, stack.has_ended)).or_insert((
@@ -40,4 +41,5 @@ pub fn charge(survey: &Survey, trace: &Trace, books: &mut Books, charged: &mut B
         let sum = charged.entry(books.tally_of(trace, thread, stack)).or_default();
         *sum = sum.plus(outside);
     }
+    charged
 }
