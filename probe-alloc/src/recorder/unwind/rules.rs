@@ -104,6 +104,13 @@ impl Rule {
         cfa.wrapping_add_signed(self.0 as i64 >> 48)
     }
 
+    /// The end of the frame that ends at `cfa`, from the lower of its two saved words on. A walk reads nothing
+    /// else of a frame, and on a coroutine's stack each page that it asks about costs a system call.
+    #[inline(always)]
+    pub fn saved_part(self, cfa: u64) -> Range<u64> {
+        self.return_slot(cfa).min(self.fp_slot(cfa))..cfa
+    }
+
     /// The frame's size, if that is always the same and its last word is the return address.
     pub fn fixed_size(self) -> Option<u16> {
         let is_fixed = self.reason_to_stop().is_none() && !self.is_from_fp() && self.return_slot(8) == 0;
@@ -143,7 +150,7 @@ impl Rule {
     }
 
     /// # Safety
-    /// [`Self::slots`] is readable, and not empty.
+    /// [`Self::slots`] is not empty, and its [`Self::saved_part`] is readable.
     #[inline(always)]
     pub unsafe fn caller(self, now: Registers) -> Registers {
         let cfa = self.slots(now).end;

@@ -282,12 +282,14 @@ impl Walker {
             let slots = rule.slots(now);
             let is_further_out = now.sp <= slots.start && !slots.is_empty();
             if !is_further_out || limit < slots.end {
-                let Some(higher) = is_further_out.then(|| bounds.limit_of(slots)).flatten() else {
+                let Some(higher) =
+                    is_further_out.then(|| bounds.limit_of(rule.saved_part(slots.end))).flatten()
+                else {
                     return (count, End::Stopped(rule.reason_to_stop().unwrap_or(Stop::NeedsGeneral), now));
                 };
                 limit = higher;
             }
-            // SAFETY: the slots lie between the stack pointer and the limit.
+            // SAFETY: the saved words lie between the stack pointer and the limit, or were just found readable.
             now = unsafe { rule.caller(now) };
         }
         (MAX_FRAMES, End::TooDeep)
