@@ -182,18 +182,20 @@ fn repeat_batch(
 
 /// Repeats tests until each difference between the sides is confirmed, or is found to be chance.
 pub fn repeat_changed(sides: &mut [Profile; 2], rules: Rules, rerun: &mut impl Rerun) -> Result<()> {
+    if rules.runs == 1 {
+        return Ok(());
+    }
     let (mut runs_made, mut most) = (BTreeMap::new(), WITNESSES);
-    while rules.runs > 1 {
+    loop {
         let all = rules.suspects(sides);
         let picked = suspects::pick(&all, |key| runs_made.get(key).copied().unwrap_or(1), most);
         let batch = Vec::from_iter(picked.into_iter().map(|key| (key, &all[key])));
         if batch.is_empty() || repeat_batch(sides, &batch, rules, &mut runs_made, rerun)? {
-            break;
+            return Ok(());
         }
         // Witnesses that vary confirm nothing, so more are tried at once each time.
         most = most.saturating_mul(8);
     }
-    Ok(())
 }
 
 #[cfg(test)]

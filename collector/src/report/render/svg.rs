@@ -136,7 +136,7 @@ pub fn colour(name: &str, origin: Origin) -> Color {
 #[derive(Hash)]
 pub(super) enum Drawing {
     Notice(Vec<u8>),
-    Graph { folded: Folded, title: String, subtitle: String, unit: String },
+    Graph { folded: Box<Folded>, title: String, subtitle: String, unit: String },
 }
 
 impl Drawing {
@@ -194,7 +194,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Drawing> {
         metric.name()
     );
 
-    let mut folded = Folded::new(request);
+    let mut folded = Box::new(Folded::new(request));
     let least = folded.prune(MAX_FRAMES);
     // inferno leaves out frames below its own limit in any case, as they would be less than a pixel wide.
     if f64::from(least) / total as f64 * 100.0 > flamegraph::defaults::MIN_WIDTH {
