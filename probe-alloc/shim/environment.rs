@@ -10,15 +10,20 @@ unsafe extern "C" {
     static __libc_stack_end: *const usize;
 }
 
-/// A variable of the program's own environment, for use while the shim is set up. libc sets `environ` only
-/// in its constructor, and a sanitizer allocates before that.
-pub fn own(name: &CStr) -> Option<&'static CStr> {
-    // SAFETY: the loader has set `__libc_stack_end`, and both lists end with a null pointer. The program has
-    // no other thread yet that could change them.
+/// The program's own environment, for use while the shim is set up. libc sets `environ` only in its
+/// constructor, and a sanitizer allocates before that.
+pub fn list() -> Texts {
+    // SAFETY: the loader has set `__libc_stack_end`. The program has no other thread yet that could change
+    // `environ`.
     unsafe {
-        let on_stack = || __libc_stack_end.add(1 + *__libc_stack_end + 1).cast();
-        value(if environ.is_null() { on_stack() } else { environ }, name)
+        if environ.is_null() { __libc_stack_end.add(1 + *__libc_stack_end + 1).cast() } else { environ }
     }
+}
+
+/// A variable of [`list`].
+pub fn own(name: &CStr) -> Option<&'static CStr> {
+    // SAFETY: the list ends with a null pointer, and no other thread runs yet that could change it.
+    unsafe { value(list(), name) }
 }
 
 /// The list of the program's arguments that `main` will get, with its name first.

@@ -125,6 +125,26 @@ fn redirect(path: &CStr, flags: usize, descriptors: &[usize]) -> Option<()> {
     }
 }
 
+/// Puts `path`, which ends with its zero, in the place of the server's longer one. The start of the environment
+/// moves up to close the gap, and the rest stays where libc and the loader have found it.
+fn set_shared_file(path: &[u8], layout: &mut Layout) -> Option<()> {
+    let old = environment::own(ENVIRONMENT)?;
+    let gap = (old.count_bytes() + 1).checked_sub(path.len())?;
+    let (start, value) = (layout.environment[0] as *mut u8, old.as_ptr().cast_mut().cast::<u8>());
+    // SAFETY: the variables lie one after another from `start`, in the order of their list, which ends with a
+    // null pointer. Nothing else reads them meanwhile.
+    unsafe {
+        start.add(gap).copy_from(start, value.offset_from_unsigned(start));
+        value.add(gap).copy_from(path.as_ptr(), path.len());
+        let mut entry = environment::list().cast_mut().cast::<*mut u8>();
+        while (start..value).contains(&*entry) {
+            (*entry, entry) = ((*entry).add(gap), entry.add(1));
+        }
+    }
+    layout.environment[0] += gap;
+    Some(())
+}
+
 /// Makes a new child the test that `request` describes. `arguments` are the process's, after its name.
 fn become_test(request: &[u8], arguments: &mut [*mut u8], mut layout: Layout, parent: usize) -> Option<()> {
     const O_RDONLY: usize = 0;
@@ -140,10 +160,7 @@ fn become_test(request: &[u8], arguments: &mut [*mut u8], mut layout: Layout, pa
     let mut texts = request.split_inclusive(|&byte| byte == 0);
     redirect(c"/dev/null", O_RDONLY, &[STDIN])?;
     redirect(CStr::from_bytes_with_nul(texts.next()?).ok()?, O_WRONLY, &[STDOUT, STDERR])?;
-    let (shared_file, variable) = (texts.next()?, environment::own(ENVIRONMENT)?);
-    (shared_file.len() == variable.count_bytes() + 1).then_some(())?;
-    // SAFETY: the variable is on the stack, has this length, and is not read meanwhile.
-    unsafe { variable.as_ptr().cast_mut().cast::<u8>().copy_from(shared_file.as_ptr(), shared_file.len()) };
+    set_shared_file(texts.next()?, &mut layout)?;
 
     let mut end = *arguments.first()?;
     for (argument, text) in arguments.iter_mut().zip(texts) {

@@ -31,11 +31,14 @@ fn a_forked_test_sees_what_one_that_was_started_by_exec_does() {
             let stat = read_to_string("/proc/self/stat").unwrap();
             let fields = Vec::from_iter(stat.rsplit(") ").next().unwrap().split(' '));
             assert_eq!(fields[2], std::process::id().to_string());
+            let variables = String::from_iter(std::env::vars().map(|(name, value)| format!("{name}={value}\0")));
+            assert_eq!(read_to_string("/proc/self/environ").unwrap(), variables);
+            assert!(std::env::var("ALLOC_FLAME_RECORDER").unwrap().starts_with("/proc/"));
             let open = Vec::from_iter(read_dir("/proc/self/fd").unwrap().map(|it| it.unwrap().file_name()));
             println!("seen {:?}", (
                 std::env::args().collect::<Vec<_>>(),
                 read_to_string("/proc/self/cmdline"),
-                std::env::vars().map(|it| (it.0, it.1.len())).filter(|it| !it.0.starts_with("ALLOC") && it.0 != "LD_PRELOAD").collect::<Vec<_>>(),
+                std::env::vars().filter(|it| !it.1.starts_with("/proc/")).collect::<Vec<_>>(),
                 [format!("/proc/{}/exe", fields[1]), "/proc/self/fd/0".into()].map(read_link),
                 open,
             ));
@@ -43,7 +46,9 @@ fn a_forked_test_sees_what_one_that_was_started_by_exec_does() {
             println!("forked {n} {}", fields[6].parse::<u32>().unwrap() & FORKED_WITHOUT_EXEC != 0);"#,
         ),
     )]);
-    let run = |filter| scratch.command(&["test", "-j1", "--", "--show-output", filter]).run().exits(0);
+    let run = |filter| {
+        scratch.command(&["test", "-j1", "--", "--show-output", filter]).env("A", "first").run().exits(0)
+    };
     let seen = |output: &str| {
         output.lines().find(|it| it.contains("seen ") && it.contains("\"t7\"")).unwrap().to_owned()
     };

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -23,20 +23,18 @@ struct Shape {
     program: OsString,
     argument_count: usize,
     folder: Option<PathBuf>,
-    /// Without the path of the shared file, of which only the length must be the same.
+    /// Without the path of the shared file.
     environment: Vec<(OsString, Option<OsString>)>,
-    path_bytes: usize,
 }
 
 impl Shape {
-    fn of(command: &Command, shared_file: &Path) -> Self {
+    fn of(command: &Command) -> Self {
         let others = command.get_envs().filter(|(name, _)| name.as_bytes() != ENVIRONMENT.to_bytes());
         Self {
             program: command.get_program().to_owned(),
             argument_count: command.get_args().len(),
             folder: command.get_current_dir().map(Path::to_owned),
             environment: others.map(|(name, value)| (name.to_owned(), value.map(OsStr::to_owned))).collect(),
-            path_bytes: shared_file.as_os_str().len(),
         }
     }
 }
@@ -70,17 +68,25 @@ fn may_run_code_early(command: &Command) -> bool {
     command.get_envs().any(loads_more) || !Elf::open(command.get_program().as_ref()).is_ok_and(is_plain)
 }
 
+/// Gives a pipe a high descriptor. The shared file's is in each test's environment, and a test that copies that
+/// should have the same figures with a server as without.
+fn out_of_the_way<P: From<OwnedFd> + AsFd>(pipe: P) -> P {
+    rustix::io::fcntl_dupfd_cloexec(&pipe, 100).map_or(pipe, P::from)
+}
+
 impl Server {
-    fn start(test: &Command) -> Option<Self> {
+    fn start(test: &Command, shared_file: &Path) -> Option<Self> {
         let mut command = Command::new(test.get_program());
         command.envs(test.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        // More slashes leave room for the path of any other test's file.
+        command.env(OsStr::from_bytes(ENVIRONMENT.to_bytes()), format!("////////{}", shared_file.display()));
         test.get_current_dir().map(|folder| command.current_dir(folder));
         command.args(vec![""; test.get_args().len().checked_sub(1)?]);
         command.arg(format!("{ARGUMENT:.<MAX_REQUEST_BYTES$}"));
         let ((input, requests), (answers, output)) = (io::pipe().ok()?, io::pipe().ok()?);
         let pid = spawn::tied_to_this_thread(&command, input.as_fd(), output.as_fd()).ok()?;
         drop((input, output));
-        let mut server = Self { pid, requests, answers };
+        let mut server = Self { pid, requests: out_of_the_way(requests), answers: out_of_the_way(answers) };
         (server.answer()? == pid).then_some(server)
     }
 
@@ -107,10 +113,10 @@ pub fn start(command: &Command, shared_file: &Path, output: &PipeWriter) -> Opti
     let texts = request.iter().filter(|&&byte| byte == 0).count();
     (request.len() <= MAX_REQUEST_BYTES && texts == command.get_args().len() + 2).then_some(())?;
 
-    let shape = Shape::of(command, shared_file);
+    let shape = Shape::of(command);
     LATEST.with_borrow_mut(|latest| {
         latest.take_if(|(known, _)| *known != shape);
-        let start = || (!may_run_code_early(command)).then(|| Server::start(command)).flatten();
+        let start = || (!may_run_code_early(command)).then(|| Server::start(command, shared_file)).flatten();
         let (_, server) = latest.get_or_insert_with(|| (shape, start()));
         let pid =
             server.as_mut().and_then(|it| it.requests.write_all(&request).ok().and_then(|()| it.answer()));

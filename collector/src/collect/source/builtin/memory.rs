@@ -17,9 +17,6 @@ use crate::collect::source::wire::entry::Key;
 use crate::collect::source::wire::shared::{Clock, Header, MAGIC, Shared};
 use crate::support::{arch, procfs};
 
-/// The file's path is in each test's environment, and this gives it the same length in all.
-const LOWEST_DESCRIPTOR: i32 = 100;
-
 pub struct Memory {
     file: File,
     /// Other processes write to it at any time, so it is never seen as a slice of bytes.
@@ -31,8 +28,7 @@ impl Memory {
     pub fn new(clock: Clock) -> Result<Self> {
         let create = || {
             let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-            let file = rustix::fs::memfd_create(c"alloc-flame-streams", flags)?;
-            let file = File::from(rustix::io::fcntl_dupfd_cloexec(&file, LOWEST_DESCRIPTOR).unwrap_or(file));
+            let file = File::from(rustix::fs::memfd_create(c"alloc-flame-streams", flags)?);
             file.set_len(size_of::<Shared>() as u64)?;
             rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
             std::io::Result::Ok(Self { mapping: MmapRaw::map_raw(&file)?, file, clock })
