@@ -26,7 +26,7 @@ fn the_screen_follows_the_program_and_gives_its_output_back() {
     shows("Ctrl-C ends the recording");
     tmux(&["send-keys", "lll", "Enter"]);
     // A capture can fall within a redraw, so the whole row is awaited.
-    let is_row = |line: &str| line.contains("12.0 kB") && line.contains(" phases.c:23 leak");
+    let is_row = |line: &str| line.contains("12.0 kB") && line.contains(" phases.c:27 leak");
     eventually("the leak has its row", || tmux(&["capture-pane", "-p"]).lines().any(is_row).then_some(()));
     tmux(&["send-keys", "f", "Enter"]);
     shows("50.0 MB live");
