@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # `alloc-flame test` and `test --base` against `cargo nextest run`, in clean git checkouts of large suites.
-#   [ROUNDS=3] scripts/bench/review.sh CHECKOUT FILE:LINE [CHECKOUT FILE:LINE]...
+#   [ROUNDS=3] [PACKAGES=--workspace] scripts/bench/review.sh CHECKOUT FILE:LINE [CHECKOUT FILE:LINE]...
 # Each round inserts other allocations after that line, which most tests should reach. The file is restored at the end.
 set -euo pipefail
 # shellcheck source=scripts/bench/common.sh
 source "$(dirname "$0")/common.sh"
 
+packages=${PACKAGES:---workspace}
 edits=0
 edit() {
   cp "$scratch/original" "$file"
@@ -13,13 +14,13 @@ edit() {
   sed -i "${line}a { extern crate std; for _ in 0..4 { std::hint::black_box(std::boxed::Box::new([0_u8; $edits])); } }" "$file"
 }
 
-ours() { "$alloc_flame" test --workspace; }
-nextest() { cargo nextest run --workspace; }
+ours() { "$alloc_flame" test "$packages"; }
+nextest() { cargo nextest run "$packages"; }
 nextest_after_edit() { edit && nextest; }
-review() { edit && "$alloc_flame" test --workspace --base HEAD; }
+review() { edit && "$alloc_flame" test "$packages" --base HEAD; }
 review_with_alarm() {
   local status=0
-  edit && "$alloc_flame" test --workspace --base HEAD --config "$budgets" || status=$?
+  edit && "$alloc_flame" test "$packages" --base HEAD --config "$budgets" || status=$?
   [ "$status" = 1 ] && grep --quiet '"broken"' target/alloc-flame/diff.json
 }
 
@@ -47,7 +48,7 @@ while (($#)); do
   compare 'test --base after an edit' review nextest_after_edit 1.0
   compare "the same under init's budgets, with an alarm" review_with_alarm nextest_after_edit 1.25
   # Nothing is left to compile now.
-  echo "  peak memory of a review: $(($(peak_kib "$alloc_flame" test --workspace --base HEAD) * 1024 / 1000000)) MB"
+  echo "  peak memory of a review: $(($(peak_kib "$alloc_flame" test "$packages" --base HEAD) * 1024 / 1000000)) MB"
   cp "$scratch/original" "$file"
   popd >/dev/null
   shift 2
