@@ -6,10 +6,11 @@ use std::num::NonZeroU64;
 use super::connection::Library;
 use crate::hook::call_stack::CallStack;
 use crate::recorder::abi::Host;
-use crate::recorder::wire::description::MAX_FRAMES;
 use crate::recorder::{arch, workspace};
 
 pub const HAS_STACKS: bool = true;
+/// A measurement keeps a copy of each stack, so a recursion costs it the square of its depth.
+const MAX_FRAMES: usize = 4096;
 
 /// An address in the calling function's frame. A local's would not do, as AddressSanitizer keeps
 /// locals elsewhere.
@@ -22,8 +23,7 @@ pub fn stack_pointer() -> usize {
 #[inline(always)]
 pub fn with_stack(mut read: impl FnMut(Option<CallStack>)) {
     thread_local! {
-        /// A stack that reached down to here had too many frames. The unwinder remembers nothing of
-        /// such a stack, so walking it at every level of a deep recursion would take minutes.
+        /// A stack that reached down to here had too many frames, so deeper ones are not walked.
         static TOO_DEEP: Cell<Option<usize>> = const { Cell::new(None) };
     }
     let sp = stack_pointer();
