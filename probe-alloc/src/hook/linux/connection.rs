@@ -69,6 +69,7 @@ extern "C" fn start() {
         return;
     }
     let shim = Library::thread().muted(|| sys::global_symbol(RECORDER_SYMBOL));
+    modules::set_shim(shim as u64);
     MALLOC_RECORDER.store(shim.cast(), Relaxed);
     let must_yield = !shim.is_null() && sys::environment(FORCE_MALLOC).is_some();
     if !must_yield && modules::is_in_executable() && is_global_allocator() {

@@ -47,6 +47,14 @@ pub fn set_unwinder(function: u64) {
     IN_UNWINDER.store(function, Relaxed);
 }
 
+static IN_SHIM: AtomicU64 = AtomicU64::new(0);
+
+/// Names an address of the preloaded shim, which is never unloaded either. Each thread starts in one of its functions.
+#[allow(dead_code, reason = "the shim knows itself")]
+pub fn set_shim(address: u64) {
+    IN_SHIM.store(address, Relaxed);
+}
+
 /// The collector knows the shim's frames by this name.
 const SHIM_PATH: &[u8] = b"alloc-flame-shim";
 static IS_SHIM: AtomicBool = AtomicBool::new(false);
@@ -142,7 +150,8 @@ impl<'a> Module<'a> {
                 None => (Elf::at(procfs::file_at(address, line)?.header)?, None),
             }
         };
-        let linked = [sys::pthread_self as *const () as u64, IN_UNWINDER.load(Relaxed)];
+        let linked =
+            [sys::pthread_self as *const () as u64, IN_UNWINDER.load(Relaxed), IN_SHIM.load(Relaxed)];
         let is_linked = linked.into_iter().any(|function| elf.segment_at(function).is_some());
         Some(Self { elf, known_path, is_stable: is_shim || is_linked }).filter(|module| holds_it(&module.elf))
     }
