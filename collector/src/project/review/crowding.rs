@@ -6,16 +6,12 @@
 use anyhow::Result;
 
 use super::reruns::{self, Keys};
-use super::suspects::Rules;
-use crate::profile::{Metric, Profile, Test, TestKey};
+use super::suspects::{Rules, binary};
+use crate::profile::{Metric, Profile, Test};
 use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, Range};
 
 /// How many of the base's tests are tried alone. Each costs several runs, one after the other.
 const MOST_WITNESSES: usize = 8;
-
-fn binary(key: &TestKey) -> TestKey {
-    TestKey { name: String::new(), ..key.clone() }
-}
 
 /// A first run that stands apart is left out, since a cache explains that as well.
 fn varies(test: &Test) -> bool {

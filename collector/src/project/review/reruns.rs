@@ -314,6 +314,17 @@ mod tests {
     }
 
     #[test]
+    fn among_noisy_tests_five_equal_runs_are_no_change() {
+        // Test 0 is higher in the head's first six runs, and test 1 varies all the time.
+        let calls = |test, side, run| match test {
+            0 => [10 + side * u64::from(run <= 6), 5],
+            1 => [10, 5 + (side + run) % 2],
+            _ => [10, 5],
+        };
+        assert_eq!(many("", calls).1, 0);
+    }
+
+    #[test]
     fn a_failed_rerun_is_no_variation() {
         let (mut profile, mut failed) = (run(100), run(3));
         failed.tests[0].status = Some(Status::Failed);

@@ -55,6 +55,11 @@ pub fn is_steady(test: &Test) -> bool {
     !test.flaky && !test.changes_files && test.runs.as_ref().is_none_or(|runs| !runs.vary())
 }
 
+/// The key of a test without its name.
+pub fn binary(key: &TestKey) -> TestKey {
+    TestKey { name: String::new(), ..key.clone() }
+}
+
 fn shifts_in_both_scopes(test: &TestDiff) -> impl Iterator<Item = Shift> {
     [Scope::Library, Scope::All].into_iter().flat_map(|scope| test.shifts_in(scope)).flatten()
 }
@@ -81,11 +86,14 @@ fn one_time_figures(test: Option<&Test>) -> [u64; 2] {
 }
 
 impl Rules<'_> {
-    fn runs_for(&self, test: &TestDiff, is_over_budget: bool) -> usize {
+    /// `has_noisy_neighbours` says that other tests of its binary vary. Among hundreds of those, one would give five
+    /// equal runs on each side by chance in many reviews.
+    fn runs_for(&self, test: &TestDiff, is_over_budget: bool, has_noisy_neighbours: bool) -> usize {
         // Noise can hide growth on a steady line, but that matters only among the calls that are judged.
         let judges_all = test.head.is_some_and(|head| self.edits.spares_code_of(head));
         let is_in_doubt = |shift: Shift| shift.gap() != 0 || judges_all && shift.varies();
-        if is_over_budget || may_have_changed(test) {
+        if is_over_budget || may_have_changed(test) || has_noisy_neighbours && test.change == Change::Changed
+        {
             self.runs.max(test.steady.runs_needed)
         } else if test.varies() || shifts_in_both_scopes(test).any(is_in_doubt) {
             self.runs
@@ -104,7 +112,9 @@ impl Rules<'_> {
         let is_over =
             |it: &TestDiff| over.contains(&*it.label) || is_suite_over && it.change == Change::Changed;
         let one_time_work = diff.tests.iter().find(|test| test.is_one_time_work());
-        let one_time_runs = one_time_work.map_or(1, |work| self.runs_for(work, is_over(work)));
+        let one_time_runs = one_time_work.map_or(1, |work| self.runs_for(work, is_over(work), false));
+        let noisy =
+            BTreeSet::from_iter(diff.tests.iter().filter(|test| test.varies()).map(|test| binary(test.key)));
 
         let mut suspects = Suspects::new();
         for test in diff.tests.iter().filter(|test| !test.is_one_time_work()) {
@@ -112,7 +122,9 @@ impl Rules<'_> {
             // One-time work is run again by way of the tests that do some.
             let once = Some(stored).filter(|_| one_time_runs > 1).map(|stored| stored.map(one_time_figures));
             let once = once.filter(|&figures| figures != [[0; 2]; 2]);
-            let runs = self.runs_for(test, is_over(test)).max(once.map_or(1, |_| one_time_runs));
+            let runs = self
+                .runs_for(test, is_over(test), noisy.contains(&binary(test.key)))
+                .max(once.map_or(1, |_| one_time_runs));
             let Some(head) = stored[HEAD].filter(|_| runs > 1) else { continue };
 
             let suspect = suspects.entry(test.owner()).or_default();
