@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::exit;
+use super::latest_profile::ProfileOrLatest;
 use super::selection::{Calls, Tests};
 use crate::profile;
 use crate::report::budget::{Budgets, FILE_NAME, Selection, Verdict};
@@ -17,7 +18,7 @@ use crate::support::io::{output, terminal};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  alloc-flame check target/alloc-flame/profile.json
+  alloc-flame check
   alloc-flame check profile.json --config ci/budgets.toml
 
 A budget file:
@@ -28,8 +29,8 @@ A budget file:
   name = \"parser::*\"
   max.calls = 1000")]
 pub struct Args {
-    /// The profile to check, or - for stdin
-    profile: PathBuf,
+    #[command(flatten)]
+    profile: ProfileOrLatest,
     #[command(flatten)]
     config: Config,
     #[command(flatten)]
@@ -81,7 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let budgets = args.config.budgets()?.with_context(|| {
         format!("no {FILE_NAME} in this folder or above it; write one (`alloc-flame check --help` has an example) or give --config")
     })?;
-    let mut profile = profile::load(&args.profile)?;
+    let mut profile = args.profile.load()?;
     if let Some(wanted) = &args.tests.wanted {
         let picked = select::select(&profile, wanted)?;
         profile.tests = picked.into_iter().map(|at| std::mem::take(&mut profile.tests[at])).collect();

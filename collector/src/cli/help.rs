@@ -16,7 +16,14 @@ struct Question {
 const QUESTIONS: [Question; 5] = [
     Question {
         heading: "What allocates",
-        commands: &[("test", ""), ("collect", ""), ("sites", ""), ("render", ""), ("merge", "")],
+        commands: &[
+            ("test", ""),
+            ("collect", ""),
+            ("sites", ""),
+            ("advise", ""),
+            ("render", ""),
+            ("merge", ""),
+        ],
         flags: &["scope", "focus", "ignore", "top"],
     },
     Question {

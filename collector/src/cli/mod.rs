@@ -1,6 +1,7 @@
 //! The command line: one file per command, each only wiring stages together.
 
 mod accept;
+mod advise;
 mod check;
 mod collect;
 mod diff;
@@ -11,6 +12,7 @@ mod github;
 mod guard;
 mod help;
 mod init;
+mod latest_profile;
 mod manual;
 mod merge;
 mod probes;
@@ -54,6 +56,7 @@ enum Command {
     Collect(collect::Args),
     Render(render::Args),
     Sites(sites::Args),
+    Advise(advise::Args),
     Why(why::Args),
     Diff(diff::Args),
     Check(check::Args),
@@ -87,6 +90,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Runner { command } => suite::report_launch(&command).map(|()| ExitCode::SUCCESS),
         Command::Render(args) => render::run(args),
         Command::Sites(args) => sites::run(args),
+        Command::Advise(args) => advise::run(args),
         Command::Why(args) => why::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Check(args) => check::run(args),

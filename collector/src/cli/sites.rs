@@ -1,12 +1,11 @@
 //! `alloc-flame sites`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::latest_profile::ProfileOrLatest;
 use super::selection::{Calls, Figure, Regions, Tests, Top};
-use crate::profile;
 use crate::report::render::Request;
 use crate::report::render::sites::{self, Format, Options};
 use crate::report::select::{Detail, Grouping};
@@ -16,13 +15,13 @@ use crate::support::io::output;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  alloc-flame sites target/alloc-flame/profile.json --scope library --top 10
+  alloc-flame sites --scope library --top 10
   alloc-flame sites profile.json --callers src/parser.rs:88
   alloc-flame sites profile.json --metric growth --from 1m
   alloc-flame sites profile.json --by crate --metric bytes --format json")]
 pub struct Args {
-    /// The profile to read, or - for stdin
-    profile: PathBuf,
+    #[command(flatten)]
+    profile: ProfileOrLatest,
     /// What counts as one site
     #[arg(long, value_enum, default_value_t, conflicts_with = "regions_only")]
     by: Grouping,
@@ -52,8 +51,7 @@ fn parse_line(text: &str) -> Result<(String, u32), &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (mut profile, query, metric) =
-        (profile::load(&args.profile)?, args.calls.query(), args.figure.metric());
+    let (mut profile, query, metric) = (args.profile.load()?, args.calls.query(), args.figure.metric());
     let profile = query.apply_within(&mut profile, args.figure.period(), metric)?;
     query.check_scope(profile.stored)?;
     let mut request = Request::new(&profile, metric, args.regions.detail(profile.stored, Detail::Trimmed)?);

@@ -89,7 +89,8 @@ impl Output<'_> {
         if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
             let request = Request::new(&selected, Metric::Calls, Detail::Trimmed);
             let table = render::summary(&request, self.flags.scope, self.top.unwrap_or(TABLE_ROWS));
-            output::emit(None, (table + &render::errors::of_profile(profile)).as_bytes())?;
+            let advice = render::advice::summary(&request, self.flags.scope);
+            output::emit(None, (table + &advice + &render::errors::of_profile(profile)).as_bytes())?;
         }
         self.conclude(profile, PAGE);
         Ok(())

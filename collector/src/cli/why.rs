@@ -7,8 +7,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::duration::parse_duration;
+use super::latest_profile::ProfileOrLatest;
 use super::selection::{Between, Tests, Top};
-use crate::profile::{self, Metric};
+use crate::profile::Metric;
 use crate::report::render::Request;
 use crate::report::render::why::{self, Format};
 use crate::report::select::{At, Detail, SelectedProfile};
@@ -18,12 +19,12 @@ use crate::support::io::output;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  alloc-flame why target/alloc-flame/profile.json --test tests::parse --at peak
+  alloc-flame why --test tests::parse --at peak
   alloc-flame why profile.json --from 30s --to 60s
   alloc-flame why profile.json --at 30s -o holders.svg")]
 pub struct Args {
-    /// The profile to read, or - for stdin
-    profile: PathBuf,
+    #[command(flatten)]
+    profile: ProfileOrLatest,
     #[command(flatten)]
     tests: Tests,
     /// peak, end, or a time such as 30s for the nearest scan that SIGUSR1 asked for [default: end]
@@ -50,7 +51,7 @@ fn parse_moment(text: &str) -> Result<At, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let stored = profile::load(&args.profile)?;
+    let stored = args.profile.load()?;
     let profile = SelectedProfile::whole(&stored);
     let by_extension = || Format::from_str(args.output.as_ref()?.extension()?.to_str()?, true).ok();
     let format = args.format.or_else(by_extension).unwrap_or_default();

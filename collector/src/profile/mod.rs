@@ -16,6 +16,7 @@ mod note;
 mod one_time;
 mod order;
 mod part;
+mod patterns;
 mod quality;
 mod recording;
 mod reruns;
@@ -30,6 +31,7 @@ mod stacks;
 mod totals;
 mod unexplained;
 mod windows;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -45,6 +47,7 @@ pub use merge::merge;
 pub use metric::Metric;
 pub use note::{Note, NoteKind};
 pub use part::Part;
+pub use patterns::{Chains, Counted, Patterns, SHORT_BYTES};
 pub use quality::{Coverage, Quality, Unexplained};
 pub use recording::{Build, Partition, Recording, Source};
 pub use sampled::Sampled;
@@ -54,6 +57,7 @@ pub use site::{Growth, LIFETIME_BUCKETS, Mapped, Site};
 pub use sites::Sites;
 pub use stacks::{ByFrame, ByStack, Frame, FrameId, Origin, StackId, StackMap, Stacks};
 pub use totals::{Runs, Totals};
+pub use writes::{Copies, InUse, Original, Writes};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

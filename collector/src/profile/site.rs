@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Inspected, Sampled, Series, StackId, is_default};
+use super::{Counted, Inspected, Patterns, SHORT_BYTES, Sampled, Series, StackId, Writes, is_default};
 
 /// Length of [`Site::lifetimes`].
 pub const LIFETIME_BUCKETS: usize = 8;
@@ -49,6 +49,8 @@ pub struct Site {
     /// The longest run of growing reallocations that reached this stack.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub growth: Option<Growth>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patterns: Option<Box<Patterns>>,
     /// Bytes that were still live when the innermost region around this stack ended, summed over
     /// the region's repeats.
     #[serde(skip_serializing_if = "is_default")]
@@ -67,6 +69,8 @@ pub struct Site {
     pub once: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspected: Option<Box<Inspected>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writes: Option<Box<Writes>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<Box<Series>>,
     /// Under `--sample`, the variances of the site's figures, which are then estimates.
@@ -140,6 +144,27 @@ impl Site {
         self.inspected.as_deref().copied().unwrap_or_default()
     }
 
+    pub fn patterns(&self) -> Patterns {
+        self.patterns.as_deref().copied().unwrap_or_default()
+    }
+
+    fn is_all_short(&self) -> bool {
+        self.reallocations == 0 && self.sizes.is_some_and(|(_, largest)| largest <= SHORT_BYTES)
+    }
+
+    /// Its allocations of at most [`SHORT_BYTES`].
+    pub fn short(&self) -> Counted {
+        let all = Counted { blocks: self.allocations, bytes: self.bytes };
+        if self.is_all_short() { all } else { self.patterns().short }
+    }
+
+    /// Call it once the site's other figures are set. It stores nothing that follows from those.
+    pub fn set_short(&mut self, short: Counted) {
+        if self.short() != short {
+            self.patterns.get_or_insert_default().short = short;
+        }
+    }
+
     /// Adds the figures of another site of the same test. The stack and type stay.
     pub fn absorb(&mut self, other: &Self) {
         if !self.reruns.is_empty() || !other.reruns.is_empty() {
@@ -147,6 +172,10 @@ impl Site {
         }
         (self.library, self.once) = (self.library || other.library, self.once || other.once);
         other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
+        other.writes.iter().for_each(|more| self.writes.get_or_insert_default().absorb(more));
+        other.patterns.iter().for_each(|more| self.patterns.get_or_insert_default().absorb(more));
+        let mut short = self.short();
+        short.add(other.short());
         other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));
         other.sampled.iter().for_each(|more| self.sampled.get_or_insert_default().absorb(more));
         if let Some(more) = other.mapped {
@@ -177,7 +206,24 @@ impl Site {
             (Some(a), Some(b)) => Some((a.0.min(b.0), a.1.max(b.1))),
             (a, b) => a.or(b),
         };
+        self.set_short(short);
         self.growth = self.growth.max(other.growth);
         self.region_repeats = self.region_repeats.max(other.region_repeats);
     }
+}
+
+#[test]
+fn a_sum_of_sites_knows_its_short_blocks() {
+    let site = |allocations, size| Site {
+        allocations,
+        bytes: allocations * size,
+        sizes: Some((size, size)),
+        ..Site::default()
+    };
+    let mut sum = site(3, 5);
+    sum.absorb(&site(1, 23));
+    assert_eq!((sum.short(), &sum.patterns), (Counted { blocks: 4, bytes: 38 }, &None));
+    sum.absorb(&site(7, 24));
+    sum.absorb(&site(1, 2));
+    assert_eq!(sum.short(), Counted { blocks: 5, bytes: 40 });
 }

@@ -1,9 +1,10 @@
 //! The reporting half: from profiles to answers.
 //!
 //! ```text
-//!   profile ─> select ─> diff ─> budget ─> render ─> serve
+//!   profile ─> select ─> advice ─> diff ─> budget ─> render ─> serve
 //! ```
 
+pub mod advice;
 pub mod budget;
 pub mod diff;
 pub mod render;

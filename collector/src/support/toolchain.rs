@@ -21,6 +21,8 @@ pub mod stdlib {
     pub const SHARED_LIBRARY_PREFIX: &str = "libstd-";
     /// std and libtest each call the user's code through a function of this name.
     pub const BACKTRACE_START: &str = "__rust_begin_short_backtrace";
+    /// Part of the name of the function in which a hash table grows.
+    pub const REHASH: &str = "reserve_rehash";
     pub const VEC_MACRO: &str = "vec!";
 
     /// The functions that std's macros call. Each row has the function's short name, the source text that
@@ -34,6 +36,39 @@ pub mod stdlib {
 
     pub fn is_clone(function: &str) -> bool {
         function.contains("core::clone::Clone") && function.ends_with("::clone")
+    }
+
+    /// Whether the function makes one level of a deep copy. A vector or string has several `clone`s on its way to
+    /// `to_vec`, which stands for them all.
+    pub fn copies_a_value(function: &str) -> bool {
+        const WRAPPERS: [&str; 6] = [
+            "<alloc::vec::",
+            "<alloc::string::",
+            "<alloc::ffi::",
+            "<std::",
+            "<hashbrown::map",
+            "<hashbrown::set",
+        ];
+        function.contains("ConvertVec>::to_vec")
+            || is_clone(function) && !WRAPPERS.iter().any(|start| function.starts_with(start))
+    }
+
+    /// Whether the blocks that a function of std allocates are for its own use, so that its caller has no say in
+    /// their type or capacity.
+    pub fn allocates_for_itself(function: &str) -> bool {
+        const CONTAINERS: [&str; 8] = [
+            "collections::",
+            "path::",
+            "ffi::",
+            "sys::os_str::",
+            "io::",
+            "alloc::",
+            "thread::local::",
+            "sys::alloc::",
+        ];
+        let module = function.trim_start_matches('<').strip_prefix("std::");
+        module.is_some_and(|module| !CONTAINERS.iter().any(|start| module.starts_with(start)))
+            || ["std::io::stdio::", "slice::sort::"].iter().any(|part| function.contains(part))
     }
 
     pub fn starts_thread_or_main(function: &str) -> bool {

@@ -11,7 +11,7 @@ scenario("the first screen says what deserves attention, with its line", "inspec
     "Nothing leads to 80 bytes of Rc<Node> any more, in serve.",
     "9,000 bytes of Arc<Request> are never freed, in serve. Their largest holder: static CACHE.",
     "One line makes 500 of the library's 600 measured calls (Vec<Token> 80%, Vec<u8> 20%), in 2 tests.",
-    "~64,000 bytes of Vec<u8> are never written, in serve. Per block: room for 65,536 bytes, at most 1,536 used: reserve less, unless it holds zeros.",
+    "~64,000 bytes of Vec<u8> are never written, in serve. Per block: room for 65,536 bytes, at most 1,536 used, unless it holds zeros.",
   ]);
   await shows(page, "#findings li:nth-child(4) .spot > *", ["src/index.rs:20", "all.push(key);"]);
   assert.ok(await page.evaluate("document.getElementById('findings').getBoundingClientRect().bottom < 500"));

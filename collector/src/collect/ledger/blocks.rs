@@ -8,6 +8,7 @@ use std::num::NonZeroU64;
 
 use rustc_hash::FxHashMap;
 
+use super::chain::Chain;
 use super::live_map::LiveMap;
 use super::mapping_table::{Holder, Mappings};
 use super::recent_frees::RecentFrees;
@@ -30,7 +31,7 @@ pub struct LiveBlock {
     pub tally: TallyId,
     /// The passage through the innermost region around its allocation.
     pub repeat: Option<Repeat>,
-    pub growth_steps: u32,
+    pub chain: Chain,
 }
 
 impl LiveBlock {
@@ -128,7 +129,13 @@ impl Blocks {
             |(range, Holder { tally, born, repeat })| {
                 (
                     range.start,
-                    LiveBlock { bytes: range.end - range.start, born, tally, repeat, growth_steps: 0 },
+                    LiveBlock {
+                        bytes: range.end - range.start,
+                        born,
+                        tally,
+                        repeat,
+                        chain: Chain::default(),
+                    },
                 )
             },
         )

@@ -2,18 +2,21 @@
 //! with a test in the place of a measurement.
 
 use std::num::NonZeroU64;
+use std::ops::Range;
 
 use super::account::Account;
 use super::accounts::{Accounts, Owner};
 use super::blocks::{Blocks, LiveBlock, Shared};
+use super::chain::Chain;
 use super::fast_path::{self, NumberedTallies};
 use super::mapping_table::Moving;
 use super::own_peaks::Kind;
 use super::recent_frees::USUAL_FREES;
 use super::regions::{Nest, RegionPath, Regions};
-use super::tally::{AccountId, Tally, TallyId};
+use super::tally::{AccountId, Tally, TallyId, Whereabouts};
 use super::tally_cache::{Place, TallyCache};
 use crate::collect::event::{Address, Block, Call, Op, RawStack, ThreadId};
+use crate::profile::Counted;
 
 #[derive(Default)]
 pub struct ThreadState {
@@ -177,7 +180,7 @@ impl Calls<'_> {
         tally.count_allocation(size);
         account.level.add(tally, size);
         let born = account.tick();
-        self.list(address, size, id, born, 0);
+        self.list(address, size, id, born, Chain::default());
     }
 
     /// Counts an allocation and its immediate free, without ever putting the block in the table.
@@ -205,11 +208,11 @@ impl Calls<'_> {
         bytes: u64,
         tally: TallyId,
         born: u64,
-        growth_steps: u32,
+        chain: Chain,
     ) -> (TallyId, u64) {
         self.accounts.change_own_peaks(tally, bytes);
         let repeat = self.thread.regions.repeat();
-        let block = LiveBlock { bytes, born, tally, repeat, growth_steps };
+        let block = LiveBlock { bytes, born, tally, repeat, chain };
         self.blocks.insert(address, block, self.thread_id, self.run);
         *self.thread.latest.insert(block.identity())
     }
@@ -221,7 +224,7 @@ impl Calls<'_> {
         let (account, tally) = self.accounts.open(block.tally);
         account.level.subtract(tally, block.bytes);
         if self.regions.has_ended(block.repeat) {
-            tally.outlived = tally.outlived.saturating_add(block.bytes);
+            tally.count_outlived(block.bytes);
         }
         let may_be_shared = !self.blocks.shared.is_empty();
         (account, tally, if may_be_shared { self.blocks.shared.remove(&block.identity()) } else { None })
@@ -267,6 +270,29 @@ impl Calls<'_> {
         }
     }
 
+    /// Tells the tally that `first` allocated a block that a reallocation has changed its size by `sizes`.
+    ///
+    /// The block has left that tally, which so no longer sees whether it overlaps later ones. Instead the tally
+    /// keeps the place of the latest such block, and looks for it when the next one leaves.
+    fn follow_chain(&mut self, first: TallyId, old: LiveBlock, new: Whereabouts, sizes: Range<u64>) {
+        let (live, rare) = (&self.blocks.live, self.accounts.tallies[first.0 as usize].rare());
+        if old.chain == Chain::default() {
+            let is_live = |(address, identity)| live.get(address).is_some_and(|it| it.identity() == identity);
+            rare.overlaps += u64::from(rare.latest_moved.replace(new).is_some_and(is_live));
+        } else if rare.latest_moved.is_some_and(|(_, identity)| identity == old.identity()) {
+            rare.latest_moved = Some(new);
+        }
+        if !sizes.is_empty() {
+            let chains = &mut rare.chains;
+            if old.chain.steps() == 0 {
+                chains.grown.add(Counted::one(sizes.start));
+            }
+            chains.steps += 1;
+            chains.added_bytes = chains.added_bytes.saturating_add(sizes.end - sizes.start);
+            chains.largest = chains.largest.max(sizes.end);
+        }
+    }
+
     fn reallocate(
         &mut self,
         stack: RawStack,
@@ -284,11 +310,12 @@ impl Calls<'_> {
                 .map_or(Shared { size: 0, base: 0 }, |size| Shared { size: size.get(), base: size.get() }),
         };
         let size = block.map_or(0, |block| block.size);
-        let growth_steps = old.map_or(0, |old| old.growth_steps).saturating_add(u32::from(size > old_size));
+        let chain =
+            old.map(|old| old.chain).unwrap_or_default().extended(old.map(|old| old.tally), size > old_size);
 
         let caller = self.tally(stack);
         let (account, tally) = self.accounts.open(caller);
-        tally.count_reallocation(size, old_size, growth_steps);
+        tally.count_reallocation(size, old_size, chain.steps());
         let (calling_account, regions) = (tally.account, tally.regions);
         let Some(Block { address, .. }) = block else {
             account.lacks_sizes = true;
@@ -314,7 +341,11 @@ impl Calls<'_> {
         let ((account, tally), bytes) = (self.accounts.open(holder), size.saturating_sub(base));
         account.level.add(tally, bytes);
         let born = account.tick();
-        let identity = self.list(address, bytes, holder, born, growth_steps);
+        let identity = self.list(address, bytes, holder, born, chain);
+        if let Some(old) = old {
+            let first = chain.first().filter(|_| first_account == calling_account).unwrap_or(caller);
+            self.follow_chain(first, old, (address, identity), old_size..size);
+        }
         if base > 0 {
             self.blocks.shared.insert(identity, Shared { size, base });
         }

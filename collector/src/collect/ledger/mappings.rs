@@ -136,6 +136,6 @@ impl Calls<'_> {
             table.insert((tally, born), held - bytes);
             self.accounts.open(tally).1.live_blocks += 1;
         }
-        self.subtract(LiveBlock { bytes, born, tally, repeat, growth_steps: 0 }).0.tick();
+        self.subtract(LiveBlock { bytes, born, tally, repeat, ..LiveBlock::default() }).0.tick();
     }
 }

@@ -12,6 +12,7 @@ mod account;
 mod accounts;
 mod blocks;
 mod calls;
+mod chain;
 mod estimates;
 mod fast_path;
 mod level;

@@ -7,6 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::blocks::LiveBlock;
 use super::calls::Calls;
+use super::chain::Chain;
 use super::estimates::{Estimates, Pick};
 use super::tally::TallyId;
 use crate::collect::event::sample::Sample;
@@ -84,7 +85,7 @@ impl Calls<'_> {
             sums.live_blocks.add(pick, 1.0);
             sums.leaked.add(pick, if is_open { pick.size as f64 } else { 0.0 });
         });
-        self.list(address, bytes, id, born, 0);
+        self.list(address, bytes, id, born, Chain::default());
     }
 
     /// Takes a block out of its account.

@@ -56,7 +56,7 @@ impl Statement {
         let (sizes, sample_bytes) = (trace.has_sizes && !lacks_sizes, trace.sample_bytes);
         for site in &mut sites {
             if !sizes {
-                (site.sizes, site.growth) = (None, None);
+                (site.sizes, site.growth, site.patterns) = (None, None, None);
             }
             // Every mapping is reported, so its figures are no estimates.
             if sample_bytes.is_some() && site.mapped.is_none() {
@@ -88,8 +88,7 @@ impl<'a> Closing<'a> {
         let mapped = blocks.iter().flat_map(Blocks::mapped).map(|(_, block)| block);
         let live = blocks.iter().flat_map(Blocks::iter).copied().chain(mapped);
         for block in live.filter(|block| regions.has_ended(block.repeat)) {
-            let outlived = &mut tallies[block.tally.0 as usize].outlived;
-            *outlived = outlived.saturating_add(block.bytes);
+            tallies[block.tally.0 as usize].count_outlived(block.bytes);
         }
         let allocations = blocks.iter().map(|blocks| blocks.allocations).collect();
         Self { regions, replaced: older.replaced(blocks, tallies), allocations, older_freed: older.freed() }

@@ -1,8 +1,8 @@
 //! One account's figures at one stack, within one nest of regions.
 
 use super::regions::RegionPath;
-use crate::collect::event::RawStack;
-use crate::profile::{Growth, LIFETIME_BUCKETS, Point, Site};
+use crate::collect::event::{Address, RawStack};
+use crate::profile::{Chains, Counted, Growth, LIFETIME_BUCKETS, Patterns, Point, SHORT_BYTES, Site};
 use crate::support::arch::rarely;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,8 +34,7 @@ fn lifetime_bucket(lifetime: u64) -> usize {
     (0..LIFETIME_BUCKETS as u32 - 1).map(|power| usize::from(lifetime >= 10_u64.pow(power))).sum()
 }
 
-/// The order of the fields matters for speed. An allocation that is freed at once touches only the first
-/// cache line, and the other usual calls only the first two.
+/// The order of the fields matters for speed. Most calls touch only the first two cache lines.
 #[derive(Clone)]
 #[repr(C, align(64))]
 pub struct Tally {
@@ -52,16 +51,35 @@ pub struct Tally {
     /// The number of the account's peak that `peak` belongs to.
     peak_number: u64,
     peak: u64,
+    /// The allocations that were made while the tally had no live block.
+    lone: u64,
+    /// The allocations of at most [`SHORT_BYTES`], or if there are none, those of the smallest size.
+    small: Counted,
     temporary: u64,
     lifetimes: [u64; LIFETIME_BUCKETS],
+    rare: Option<Box<Rare>>,
+    pub regions: RegionPath,
+}
+
+const _: () = assert!(size_of::<Tally>() == 3 * 64);
+
+/// A live block's address and identity.
+pub type Whereabouts = (Address, (TallyId, u64));
+
+/// The figures that most tallies do not have.
+#[derive(Clone, Default)]
+pub struct Rare {
     /// The frees of known blocks are counted in `lifetimes`.
     frees_of_unknown_blocks: u64,
     reallocations: u64,
-    pub outlived: u64,
-    /// The longest run of growing reallocations, as a [`Growth`].
-    grown_to: u64,
-    growth_steps: u32,
-    pub regions: RegionPath,
+    outlived: u64,
+    /// The longest run of growing reallocations that reached the tally.
+    growth: Option<Growth>,
+    /// These three are about the blocks that the tally allocated, and that were then reallocated.
+    pub chains: Chains,
+    pub latest_moved: Option<Whereabouts>,
+    /// How many of them were made while the one before was live.
+    pub overlaps: u64,
 }
 
 impl Tally {
@@ -77,16 +95,18 @@ impl Tally {
             bytes: 0,
             smallest: u64::MAX,
             largest: 0,
-            frees_of_unknown_blocks: 0,
+            lone: 0,
+            small: Counted::default(),
             prompt_frees: 0,
             temporary: 0,
             lifetimes: [0; LIFETIME_BUCKETS],
-            reallocations: 0,
-            outlived: 0,
-            grown_to: 0,
-            growth_steps: 0,
+            rare: None,
             regions,
         }
+    }
+
+    pub fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
     }
 
     #[inline(always)]
@@ -96,6 +116,9 @@ impl Tally {
             *bound = size;
         }
         if size < self.smallest {
+            if self.smallest > SHORT_BYTES {
+                self.small = Counted::default();
+            }
             widen(&mut self.smallest, size);
         }
         if size > self.largest {
@@ -112,6 +135,10 @@ impl Tally {
     pub fn count_allocation(&mut self, size: u64) {
         self.allocations += 1;
         self.count_size(size, size);
+        self.lone += u64::from(self.live_blocks == 0);
+        let is_small = u64::from(size <= self.smallest.max(SHORT_BYTES));
+        self.small.blocks += is_small;
+        self.small.bytes = self.small.bytes.wrapping_add(is_small * size);
     }
 
     #[inline(always)]
@@ -121,9 +148,10 @@ impl Tally {
     }
 
     pub fn count_reallocation(&mut self, size: u64, old_size: u64, growth_steps: u32) {
-        self.reallocations += 1;
+        let rare = self.rare();
+        rare.reallocations += 1;
         if size > old_size {
-            (self.growth_steps, self.grown_to) = (self.growth_steps, self.grown_to).max((growth_steps, size));
+            rare.growth = rare.growth.max(Some(Growth { steps: growth_steps, to_bytes: size }));
         }
         self.count_size(size, size.saturating_sub(old_size));
     }
@@ -143,13 +171,19 @@ impl Tally {
     }
 
     pub fn count_free_of_unknown_block(&mut self) {
-        self.frees_of_unknown_blocks += 1;
+        self.rare().frees_of_unknown_blocks += 1;
+    }
+
+    pub fn count_outlived(&mut self, bytes: u64) {
+        let outlived = &mut self.rare().outlived;
+        *outlived = outlived.saturating_add(bytes);
     }
 
     /// Sets the counts to the estimates of `--sample`, which are summed as fractions elsewhere.
     pub fn set_counts(&mut self, [allocations, reallocations, frees, bytes]: [u64; 4]) {
-        (self.allocations, self.reallocations, self.bytes) = (allocations, reallocations, bytes);
-        self.frees_of_unknown_blocks = frees;
+        (self.allocations, self.bytes) = (allocations, bytes);
+        let rare = self.rare();
+        (rare.reallocations, rare.frees_of_unknown_blocks) = (reallocations, frees);
     }
 
     /// Call it before the live bytes change. Copying every tally's at each new peak would cost too
@@ -162,7 +196,8 @@ impl Tally {
     }
 
     pub fn point(&self) -> Point {
-        let Self { live_bytes: live, allocations, reallocations, bytes, .. } = *self;
+        let Self { live_bytes: live, allocations, bytes, .. } = *self;
+        let reallocations = self.rare.as_ref().map_or(0, |rare| rare.reallocations);
         Point { live, allocations, reallocations, bytes, replaced: 0 }
     }
 
@@ -170,20 +205,36 @@ impl Tally {
     pub fn into_site(mut self, peak_number: u64) -> Site {
         self.save_peak(peak_number);
         self.lifetimes[0] += self.prompt_frees;
-        Site {
+        let rare = self.rare.map(|rare| *rare).unwrap_or_default();
+        let has_short = self.smallest <= SHORT_BYTES;
+        let patterns = Patterns {
+            successors: self.lone.saturating_sub(1 + rare.overlaps),
+            larger: if has_short || self.small.blocks == 0 {
+                0
+            } else {
+                self.allocations.saturating_sub(self.small.blocks)
+            },
+            chains: rare.chains,
+            ..Patterns::default()
+        };
+        let mut site = Site {
             allocations: self.allocations,
-            reallocations: self.reallocations,
-            frees: self.lifetimes.iter().sum::<u64>() + self.frees_of_unknown_blocks,
+            reallocations: rare.reallocations,
+            frees: self.lifetimes.iter().sum::<u64>() + rare.frees_of_unknown_blocks,
             bytes: self.bytes,
             peak: self.peak,
             temporary: self.temporary + self.prompt_frees,
             sizes: (self.smallest <= self.largest).then_some((self.smallest, self.largest)),
             lifetimes: self.lifetimes,
-            growth: (self.growth_steps > 0)
-                .then_some(Growth { steps: self.growth_steps, to_bytes: self.grown_to }),
-            outlived: self.outlived,
+            growth: rare.growth,
+            patterns: (patterns != Patterns::default()).then(|| Box::new(patterns)),
+            outlived: rare.outlived,
             ..Site::default()
+        };
+        if has_short {
+            site.set_short(self.small);
         }
+        site
     }
 }
 

@@ -1,9 +1,10 @@
 //! Profiles as files that people and other tools read. Each format returns its bytes.
 //!
 //! A `request` goes to the module of its `format`, once or, through `files`, for each test.
-//! `change` does the same for a diff, `sites` for a ranking of call sites, and `why` for holders.
+//! `change` does the same for a diff, `sites` for a ranking of call sites, `advice` for their fixes, and `why` for holders.
 //! `terminal` draws a program that is still running.
 
+pub mod advice;
 pub mod change;
 pub mod errors;
 mod files;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::Request;
 use super::json::{Seconds, pretty, seconds};
 use crate::profile::{History, Metric, Quality};
+use crate::report::advice::{Advised, idle_bytes};
 use crate::report::select::estimates::column_width;
 use crate::report::select::growth::{self, Trend};
 use crate::report::select::wording::{first_few, plain};
@@ -110,11 +111,13 @@ fn history<'a>(request: &Request<'a>) -> Option<&'a History> {
 }
 
 /// Advice speaks of one line's blocks, so other groupings have none.
-fn advice(ranked: &Ranked, grouping: Grouping) -> Vec<String> {
-    if grouping == Grouping::Line { ranked.advice() } else { Vec::new() }
+fn advice(ranked: &Ranked, advised: Option<&Advised>, metric: Metric) -> Vec<String> {
+    let Some(advised) = advised else { return Vec::new() };
+    let fixes = advised.at(&ranked.site.key).iter().map(|advice| plain(&advice.sentence()));
+    idle_bytes(&ranked.inspected(), metric).into_iter().chain(fixes).collect()
 }
 
-fn entry<'a>(ranked: &'a Ranked, grouping: Grouping, request: &Request) -> Entry<'a> {
+fn entry<'a>(ranked: &'a Ranked, advised: Option<&Advised>, request: &Request) -> Entry<'a> {
     let CallSite { key, function, krate } = &*ranked.site;
     Entry {
         file: key.file.as_deref(),
@@ -129,7 +132,7 @@ fn entry<'a>(ranked: &'a Ranked, grouping: Grouping, request: &Request) -> Entry
         once: !ranked.recurs,
         estimated: ranked.is_estimated,
         margin: ranked.margin(),
-        advice: advice(ranked, grouping),
+        advice: advice(ranked, advised, request.metric),
         tests: ranked.tests.iter().map(|&(label, _)| label).collect(),
         regions: ranked.regions().into_iter().map(|(name, value)| InRegion { name, value }).collect(),
     }
@@ -158,7 +161,7 @@ pub(super) fn name(CallSite { key, function, krate }: &CallSite) -> String {
     [location, Some(name.to_owned()), call].into_iter().flatten().collect()
 }
 
-fn row(ranked: &Ranked, grouping: Grouping, request: &Request) -> String {
+fn row(ranked: &Ranked, grouping: Grouping, advised: Option<&Advised>, request: &Request) -> String {
     let title = match ranked.types.phrase() {
         _ if grouping == Grouping::Type => ranked.types.largest().unwrap_or(UNKNOWN_TYPE).to_owned(),
         Some(types) => format!("{}; {types}", name(&ranked.site)),
@@ -167,7 +170,11 @@ fn row(ranked: &Ranked, grouping: Grouping, request: &Request) -> String {
     let over_time = history(request).map(|history| growth::remarks(&ranked.series, history).join("; "));
     let tests = format!("in {}", heaviest(ranked, &ranked.tests));
     let tests = Some(tests).filter(|_| over_time.is_none() || request.tests.len() > 1);
-    let below = over_time.into_iter().chain(advice(ranked, grouping)).chain(in_regions(ranked)).chain(tests);
+    let below = over_time
+        .into_iter()
+        .chain(advice(ranked, advised, request.metric))
+        .chain(in_regions(ranked))
+        .chain(tests);
     let width = column_width(ranked.margin().is_some());
     let below: String = below.map(|line| format!("{:width$}    {line}\n", "")).collect();
     format!("{:>width$}  {}\n{below}", ranked.text(), printable(&title))
@@ -195,12 +202,14 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     let shown = &sites[..request.top.map_or(sites.len(), |top| top.min(sites.len()))];
     let unknown_tests: Vec<&str> =
         ran.iter().filter(|it| !metric.is_known(it.coverage)).map(|it| &*it.label).collect();
+    let advised = (grouping == Grouping::Line && callers_of.is_none())
+        .then(|| super::advice::find(view, ran.iter().copied(), None));
     let recording = &view.profile.recording;
     if format == Format::Json {
         let (quality, warnings, sites) = (
             recording.overall_quality(),
             &request.profile.warnings,
-            shown.iter().map(|it| entry(it, grouping, request)).collect(),
+            shown.iter().map(|it| entry(it, advised.as_ref(), request)).collect(),
         );
         let window = history(request).map(Seconds::of);
         return pretty(&Document {
@@ -239,7 +248,7 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
     text.extend(
         request.overviews().iter().filter(|_| metric.needs_history()).map(|line| format!("{line}\n")),
     );
-    text.extend(shown.iter().map(|ranked| row(ranked, grouping, request)));
+    text.extend(shown.iter().map(|ranked| row(ranked, grouping, advised.as_ref(), request)));
     if sites.len() > shown.len() {
         let _ = writeln!(text, "and {} more", grouped((sites.len() - shown.len()) as u64));
     }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::{Request, errors, sites};
 use crate::profile::{Metric, Scope, Test};
+use crate::report::advice::{Advisor, idle_bytes};
 use crate::report::select::estimates::{column_width, total, with_margin};
 use crate::report::select::remarks::{chain, fate, outliving};
 use crate::report::select::{self, CallSite, Caveat, Grouper, Grouping, Part, Ranked, SelectedTest, growth};
@@ -60,7 +61,7 @@ fn remarks(line: &Ranked, parts: &[Part], test: &Test, metric: Metric) -> Vec<St
         }
     }
     remarks.extend((metric.is_estimated(site) && site.sampled.is_none()).then(|| "an estimate".to_owned()));
-    remarks.extend(select::advice(&site.inspected(), test.coverage, metric));
+    remarks.extend(idle_bytes(&site.inspected(), metric));
     remarks
 }
 
@@ -97,6 +98,7 @@ pub(super) fn report(request: &Request) -> String {
         let _ = writeln!(text, "note: {}", printable(caveat));
     }
     text.push_str(&errors::text(&request.errors(), !request.profile.stored.fails_guard()));
+    let advisor = Advisor::new(request.view.profile);
     for test in request.heaviest_first() {
         let _ = writeln!(text, "\n{}", with_caveats(test));
         text.push_str(&totals(test, request.metric));
@@ -104,6 +106,7 @@ pub(super) fn report(request: &Request) -> String {
         let grouped = Grouper::new(&request.view, Grouping::Line).group(test);
         let mut lines = select::rank([&grouped], request.metric);
         select::break_ties_by_function(&mut lines);
+        let advised = advisor.advise([&grouped]);
         let width = column_width(test.coverage.sample_bytes.is_some());
         let shown = if count == 1 { request.top.unwrap_or(lines.len()) } else { LINES_PER_TEST };
         for line in lines.iter().take(shown) {
@@ -111,6 +114,9 @@ pub(super) fn report(request: &Request) -> String {
             row.extend(remarks(line, grouped.parts(&line.site.key), test, request.metric));
             let value = with_margin(line.bare_text(), line.margin(), request.metric);
             let _ = writeln!(text, "  {value:>width$}  {}", printable(&row.join("; ")));
+            for advice in advised.at(&line.site.key) {
+                let _ = writeln!(text, "  {:width$}    {}", "", printable(&advice.sentence()));
+            }
         }
         if lines.len() > shown {
             let _ = writeln!(

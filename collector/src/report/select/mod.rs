@@ -6,10 +6,9 @@
 //! | Pick the calls | `query`, with the globs of `frames` and a `period`, makes the view in `selected`; `labels` names and picks tests |
 //! | Find the call sites | `trim` shortens a stack, `blame` picks its frame, and `call_site` groups the stacks |
 //! | Rank them | `ranking`, with each row's `types` |
-//! | Read what a mode adds | `holders`, `scans` and `advice` for `--inspect`, `growth` for `--every`, `estimates` for `--sample`, `errors` for `--guard` |
+//! | Read what a mode adds | `holders` and `scans` for `--inspect`, `growth` for `--every`, `estimates` for `--sample`, `errors` for `--guard` |
 //! | Put it in words | `caveats`, `remarks` and `wording` |
 
-mod advice;
 pub mod blame;
 mod call_site;
 mod caveats;
@@ -29,7 +28,6 @@ mod trim;
 mod types;
 pub mod wording;
 
-pub use advice::advice;
 pub use call_site::{CallSite, Grouper, Grouping, Part, SiteKey, TestSites};
 pub use caveats::{Caveat, estimate, inspection_caveats, profile_caveats};
 pub use holders::{At, Held, Link, gains, holders, snapshot};

@@ -26,7 +26,7 @@ fn only_zeroed_blocks_are_estimates_and_a_wide_margin_gets_advice() {
     let report = json("sites", suite(BUILDS[0]), &["--metric=unused", "--test=written"]);
     let with = |value: u64| items(&report, "sites").find(|site| site["value"] == value).unwrap();
     assert_eq!([7200, 792_000].map(|value| with(value)["estimated"] == true), [false, true]);
-    assert_eq!(with(7200)["advice"][0], "room for 8,000 bytes, at most 800 used: reserve less");
+    assert_eq!(with(7200)["advice"][0], "room for 8,000 bytes, at most 800 used");
     assert_eq!(with(1000)["advice"][0], Value::Null);
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::findings::{Finding, SourceLine};
 use super::sites::GroupedTest;
 use crate::profile::{History, Metric, Scope, Status};
+use crate::report::advice::idle_bytes;
 use crate::report::select::estimates::with_doubt;
 use crate::report::select::wording::plain;
 use crate::report::select::{
@@ -207,9 +208,10 @@ impl<'a, 'v> Suite<'a, 'v> {
 
     /// The largest waste for which there is advice, with its bytes.
     fn waste(&self, metric: Metric, what: &str) -> Option<(u64, Finding)> {
-        let site = self.worst(metric, |site| !site.advice().is_empty())?;
+        let remark = |site: &Ranked| idle_bytes(&site.inspected(), metric);
+        let site = self.worst(metric, |site| remark(site).is_some())?;
         let &(_, bytes) = site.tests.first().filter(|&&(_, bytes)| bytes >= MIN_BYTES)?;
-        let (amount, advice) = (bytes_of(&site, bytes), site.advice().join("; "));
+        let (amount, advice) = (bytes_of(&site, bytes), remark(&site)?);
         let sentence = format!("{amount} {what}{}. Per block: {advice}.", self.within(&site));
         Some((bytes, self.finding(&site, metric, sentence)?))
     }

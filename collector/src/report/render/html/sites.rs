@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::rows::{Details, Identity, Listing, Place, Row, RowTables};
 use crate::profile::{Metric, Profile};
+use crate::report::advice::idle_bytes;
 use crate::report::select::wording::plain;
 use crate::report::select::{
     self, CallSite, Grouper, Grouping, Part, Ranked, SelectedTest, TestSites, View, growth, remarks,
@@ -76,10 +77,8 @@ impl<'t> GroupedTest<'t> {
         let leak = remarks::fate(site, test.coverage).filter(|_| site.leaked_blocks > 0);
         let remarks = remarks::chain(site).into_iter().chain(leak).chain(remarks::outliving(parts));
         let over_time = site.series.as_deref().zip(test.history.as_ref());
-        let advice = |&metric| {
-            let mut sentences = select::advice(&site.inspected(), test.coverage, metric);
-            sentences.sort();
-            sentences
+        let advice = |&metric: &Metric| {
+            Vec::from_iter(idle_bytes(&site.inspected(), metric).filter(|_| metric.is_known(test.coverage)))
         };
         let advice = Vec::from_iter(metrics.iter().filter(|_| site.inspected.is_some()).map(advice));
         let details = Details {

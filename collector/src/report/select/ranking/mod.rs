@@ -12,8 +12,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::growth::{self, is_active};
-use super::{CallSite, Grouper, Part, SelectedTest, TestSites, Types, advice, estimates};
-use crate::profile::{Coverage, Inspected, Metric, Series, Site, Uncertainty};
+use super::{CallSite, Grouper, Part, SelectedTest, TestSites, Types, estimates};
+use crate::profile::{Inspected, Metric, Series, Site, Uncertainty};
 use crate::support::text::grouped;
 
 /// One row of a ranking: a call site with its figure for one metric.
@@ -90,14 +90,9 @@ impl<'t> Ranked<'t> {
         regions
     }
 
-    /// Sentences that name a fix. There are none unless the metric is one of `--inspect`.
-    pub fn advice(&self) -> Vec<String> {
-        let coverage = Coverage { contents: true, uses: true, ..Coverage::FULL };
-        if self.metric.needs_inspection() {
-            advice(&self.inspected.as_deref().copied().unwrap_or_default(), coverage, self.metric)
-        } else {
-            Vec::new()
-        }
+    /// The site's figures of `--inspect`. They are whole only if the metric is one of those.
+    pub fn inspected(&self) -> Inspected {
+        self.inspected.as_deref().copied().unwrap_or_default()
     }
 
     /// What the ranking sorts by. Sampled growth goes by the low end of its margin, because a large cache

@@ -1,6 +1,6 @@
 use super::*;
 use crate::profile::sample::{self, SampleSite};
-use crate::profile::{History, Point, Profile, Sampled};
+use crate::profile::{Coverage, History, Point, Profile, Sampled};
 use crate::report::select::{Detail, Grouping, SelectedProfile, View};
 
 const PUSH: &str = "alloc::vec::Vec<T>::push";

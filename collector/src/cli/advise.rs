@@ -1,0 +1,69 @@
+//! `alloc-flame advise`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use super::latest_profile::ProfileOrLatest;
+use super::selection::{Calls, Tests, Top};
+use crate::profile::Metric;
+use crate::report::advice::Advisor;
+use crate::report::render::Request;
+use crate::report::render::advice::{self, Format};
+use crate::report::select::Detail;
+use crate::support::io::output;
+
+/// Say which allocations are avoidable, what to do, and how much that saves
+#[derive(clap::Args)]
+#[command(mut_arg("scope", |flag| flag.help("Which calls count [default: library, if the profile has any]")))]
+#[command(after_help = "\
+Examples:
+  alloc-flame test --inspect && alloc-flame advise
+  alloc-flame advise --metric peak --top 3
+  alloc-flame advise profile.json --focus 'src/parser/*' --format json")]
+pub struct Args {
+    #[command(flatten)]
+    profile: ProfileOrLatest,
+    /// The saving to rank by [default: whichever is the largest share of its whole]
+    #[arg(long, value_enum, value_name = "M")]
+    metric: Option<Saved>,
+    /// The output format
+    #[arg(long, value_enum, default_value_t, value_name = "F")]
+    format: Format,
+    #[command(flatten)]
+    tests: Tests,
+    #[command(flatten)]
+    calls: Calls,
+    #[command(flatten)]
+    top: Top,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Saved {
+    Calls,
+    Bytes,
+    Peak,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (stored, mut query) = (args.profile.load()?, args.calls.query());
+    query.scope.get_or_insert_with(|| advice::default_scope(&stored));
+    query.check_scope(&stored)?;
+    let profile = query.apply(&stored);
+    let mut request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
+    request.select(args.tests.wanted.as_deref())?;
+    request.top = args.top.get();
+    let ran = request.ran();
+    ensure!(
+        ran.is_empty() || ran.iter().any(|test| Advisor::can_judge(test.coverage)),
+        "advice needs every call, with its size, and every free, and this profile lacks them; record with `alloc-flame test`, or with `alloc-flame collect` and without --sample"
+    );
+    let ranks_by = args.metric.map(|saved| match saved {
+        Saved::Calls => Metric::Calls,
+        Saved::Bytes => Metric::Bytes,
+        Saved::Peak => Metric::Peak,
+    });
+    output::emit(None, &advice::report(&request, ranks_by, args.format)?)?;
+    Ok(ExitCode::SUCCESS)
+}

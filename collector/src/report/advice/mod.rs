@@ -1,0 +1,98 @@
+//! Why an allocation is avoidable, what to do about it, and how much that saves. Every output that gives
+//! advice asks this module.
+//!
+//! `search` gathers the `blocks` of each call site, whose stacks each have a `route` to the allocator. It tries
+//! each of the `rules` on them, and keeps the advice whose `saving` is worth a change. A rule returns typed
+//! evidence, which becomes words only when it is shown.
+
+mod blocks;
+mod idle;
+mod kind;
+mod route;
+mod rules;
+mod saving;
+mod search;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use idle::idle_bytes;
+pub use kind::Kind;
+pub use rules::Words;
+pub use saving::Saving;
+pub use search::Advisor;
+
+use super::select::{CallSite, SiteKey};
+use crate::support::text::{counted, grouped};
+
+/// One way to do without some of a call site's blocks.
+pub struct Advice<'t> {
+    pub kind: Kind,
+    /// The type that makes the most of the calls.
+    pub type_: Option<Arc<str>>,
+    evidence: Box<dyn rules::Evidence>,
+    /// How many blocks the evidence was seen in, of those that the advice speaks of.
+    pub seen: u64,
+    pub blocks: u64,
+    /// If it holds only for some callers of the site's function: their lines, heaviest first.
+    pub callers: Vec<String>,
+    pub saves: Saving,
+    /// The labels of the tests in which it saves something, heaviest first.
+    pub tests: Vec<&'t str>,
+}
+
+impl Advice<'_> {
+    pub fn words(&self) -> Words {
+        self.evidence.words(self.type_.as_deref().unwrap_or("block"))
+    }
+
+    /// `seen in 1,200 of 1,200 blocks, in 41 tests`.
+    pub fn extent(&self) -> String {
+        let (blocks, tests) = (counted(self.blocks, "block"), counted(self.tests.len() as u64, "test"));
+        format!("seen in {} of {blocks}, in {tests}", grouped(self.seen))
+    }
+
+    /// `only where it is called from src/a.rs:3`, unless it holds for all callers.
+    pub fn condition(&self) -> Option<String> {
+        let callers = super::select::wording::first_few(&self.callers, String::clone);
+        (!self.callers.is_empty()).then(|| format!("only where it is called from {callers}"))
+    }
+
+    /// The finding and its fix, without figures.
+    pub fn hint(&self) -> String {
+        let Words { message, fix, .. } = self.words();
+        let condition = self.condition().map(|it| format!(" ({it})")).unwrap_or_default();
+        format!("{message}{condition}; {fix}")
+    }
+
+    /// All of it in one line, for a list of call sites.
+    pub fn sentence(&self) -> String {
+        format!("advice[{}]: {}, to save {}", self.kind.name(), self.hint(), self.saves.phrase(None))
+    }
+}
+
+/// All the advice for one call site.
+pub struct SiteAdvice<'t> {
+    pub site: Rc<CallSite>,
+    /// The simplest fix comes first. It is never empty.
+    pub advice: Vec<Advice<'t>>,
+    /// The most that any of it saves. The fixes remove the same blocks, so their savings do not add up.
+    pub saves: Saving,
+}
+
+/// The advice for some tests.
+#[derive(Default)]
+pub struct Advised<'t> {
+    /// The largest saving comes first.
+    pub sites: Vec<SiteAdvice<'t>>,
+    /// What following all of it saves.
+    pub saves: Saving,
+    /// The tests' own figures, of which the savings are shares. One-time work is in them once.
+    pub whole: Saving,
+}
+
+impl<'t> Advised<'t> {
+    pub fn at(&self, key: &SiteKey) -> &[Advice<'t>] {
+        self.sites.iter().find(|it| *it.site.key == *key).map_or(&[], |it| &it.advice)
+    }
+}
