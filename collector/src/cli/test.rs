@@ -119,6 +119,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     output::create_dir(&out_dir)?;
     output::check_writable(&out_dir.join(test_output::PROFILE))?;
     test_output::remove_review(&out_dir);
+    super::latest_profile::note_out_dir(&workspace.own_dir, &out_dir)?;
     SavedReview::set_last_folder(&workspace.own_dir, None)?;
     let start = if here.starts_with(&workspace.root) { &here } else { &workspace.root };
     let mut budgets = Budgets::find(args.config.file.as_deref(), start)?;
