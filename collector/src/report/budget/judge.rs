@@ -9,7 +9,7 @@ use super::accepted::{Allowances, HEADER};
 use super::amount::Amount;
 use super::config::Rule;
 use super::verdict::{Breach, Excess, SUITE, Subject, Tolerated, Unjudged, Verdict};
-use super::{suite, unexplained};
+use super::{blind_spots, suite, unexplained};
 use crate::profile::{Metric, Origin, Profile, Role, Status, TestKey};
 use crate::report::diff::{self, Cause, Change, Diff, Obstacle, Place, Range, Shift, TestDiff};
 use crate::report::select::{self, CallSite, Detail, Grouper, Grouping, SelectedProfile, SelectedTest, View};
@@ -57,7 +57,12 @@ fn allowed_growth(rule: &Rule, metric: Metric, base: u64) -> u64 {
     rule.growth[&metric].allows(base).max(rule.floor(metric))
 }
 
-/// Whether `unseen` more bytes would take the growth past what is `allowed`.
+/// By how much more than is certain a test may have grown.
+fn unseen_growth(compared: &TestDiff, metric: Metric) -> u64 {
+    unexplained::growth(compared, metric).saturating_add(blind_spots::growth(compared, metric))
+}
+
+/// Whether `unseen` more would take the growth past what is `allowed`.
 fn may_grow_unseen(shift: Shift, unseen: u64, allowed: u64) -> bool {
     unseen > 0 && shift.certain() + i128::from(unseen) > allowed.into()
 }
@@ -201,6 +206,7 @@ impl Judge<'_> {
             Some(metric) => {
                 let reason = compared.and_then(|compared| compared.reason.as_ref()).map(ToString::to_string);
                 let reason = reason.or_else(|| unexplained::reason([&**test], metric));
+                let reason = reason.or_else(|| blind_spots::reason(compared, metric));
                 let reason = reason.or_else(|| peak_ceiling(test, metric).map(|_| NO_OWN_PEAK.to_owned()));
                 self.give_no_verdict(subject, label, reason.unwrap_or_else(|| not_recorded(metric)));
             }
@@ -221,7 +227,7 @@ impl Judge<'_> {
         let excess = self.growth(&compared.owner(), &compared.label, rule, metric, (shift, base), accepted);
         let allowed = allowed_growth(rule, metric, base).saturating_add(accepted);
         let is_in_doubt = may_hide_growth(compared.as_selected(), metric, allowed)
-            || may_grow_unseen(shift, unexplained::growth(compared, metric), allowed);
+            || may_grow_unseen(shift, unseen_growth(compared, metric), allowed);
         (excess.is_some() || !is_in_doubt).then_some(excess)
     }
 
@@ -280,8 +286,7 @@ impl Judge<'_> {
         }
         for &metric in rule.growth.keys().filter(|_| diff.is_some()) {
             let accepted = self.allowances.of_suite(&key, &compared, metric);
-            let unseen =
-                compared.iter().map(|it| unexplained::growth(it, metric)).fold(0, u64::saturating_add);
+            let unseen = compared.iter().map(|it| unseen_growth(it, metric)).fold(0, u64::saturating_add);
             let finding = suite::growth(&compared, metric).and_then(|(shift, base)| {
                 let excess = self.growth(&key, SUITE, rule, metric, (shift, base), accepted);
                 let allowed = allowed_growth(rule, metric, base).saturating_add(accepted);
@@ -292,6 +297,7 @@ impl Judge<'_> {
 
         if let Some(&(metric, _)) = findings.iter().find(|(_, finding)| finding.is_none()) {
             let reason = unexplained::reason(summed.iter().map(|entry| &**entry.0), metric)
+                .or_else(|| blind_spots::reason(compared.iter().copied(), metric))
                 .unwrap_or_else(|| format!("not every test has a whole figure for {}", metric.name()));
             self.give_no_verdict(Subject::Suite, SUITE, reason);
         }

@@ -2,6 +2,7 @@
 
 mod accepted;
 mod amount;
+mod blind_spots;
 mod config;
 mod judge;
 mod selection;

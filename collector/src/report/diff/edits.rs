@@ -42,7 +42,7 @@ pub struct Edits {
     pub impact: Impact,
 }
 
-/// The tests for which the change is either all their own, or all under them.
+/// The tests that a change bears on, by whether it is their own or under them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Impact {
     /// The tests whose own code, data or dev-dependencies changed, while nothing under them did.
@@ -50,6 +50,8 @@ pub struct Impact {
     /// The tests whose own code, data and dev-dependencies are as they were, while something under them
     /// changed.
     pub unedited_tests: BTreeSet<TestKey>,
+    /// The tests that changed, as did something under them.
+    pub both: BTreeSet<TestKey>,
 }
 
 impl Edits {
@@ -88,6 +90,11 @@ impl Edits {
     /// Whether all of the test's growth is the change's, even that without a frame of the library.
     pub fn spares_code_of(&self, test: &Test) -> bool {
         self.impact.unedited_tests.contains(&test.owner())
+    }
+
+    /// Whether something under the test changed. A comment or the layout of the code is no such change.
+    pub fn is_under(&self, test: &Test) -> bool {
+        self.spares_code_of(test) || self.impact.both.contains(&test.owner())
     }
 
     /// Gives each file the name that `rename` makes of its present one.

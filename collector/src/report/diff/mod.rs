@@ -3,9 +3,11 @@
 //! `matching` finds each test's base, and `pair` compares the two unless there is an `obstacle`. `spread`
 //! says whether a difference is more than the test's own variation, and `steady` does the same line by line.
 //! `identity` tells which frames are the same function. `search`, `align` and `reserve` find the lines that
-//! are the `cause` of a difference, `shared` merges those across tests, and `total` sums up.
+//! are the `cause` of a difference, `shared` merges those across tests, and `total` sums up. `blind_spots` are
+//! the edited lines on which a test's variation could hide a difference.
 
 mod align;
+mod blind_spots;
 mod cause;
 mod delta;
 mod edits;
@@ -103,6 +105,7 @@ impl<'a> Diff<'a> {
                 test.within_library = Some(Box::new(within_library));
             }
         }
+        blind_spots::mark(&mut diff.tests, head.stored, edits);
         diff
     }
 

@@ -64,6 +64,8 @@ pub struct TestDiff<'a> {
     /// The test changed although no code or dependency that it uses did, so only the test or its data did.
     pub only_inputs: bool,
     pub steady: Steady,
+    /// An edited line, as `file:line`, that this test's varying calls pass through and no other test has cleared.
+    pub blind_spot: Option<String>,
     /// Set if the change caused growth outside the library scope, as through an iterator that the library
     /// returns. This comparison is then of all calls, and that of the library's is kept here.
     pub within_library: Option<Box<Self>>,
@@ -84,7 +86,7 @@ impl<'a> TestDiff<'a> {
         (change, reason): (Change, Option<Reason>),
         timed: Option<Metric>,
     ) -> Self {
-        let (causes, only_inputs, steady, within_library, shifts) = Default::default();
+        let (causes, only_inputs, steady, blind_spot, within_library, shifts) = Default::default();
         Self {
             key,
             label,
@@ -95,6 +97,7 @@ impl<'a> TestDiff<'a> {
             causes,
             only_inputs,
             steady,
+            blind_spot,
             within_library,
             timed,
             shifts,

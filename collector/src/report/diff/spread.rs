@@ -152,6 +152,11 @@ impl Shift {
         self.with_unusual_runs(self.usual_gap())
     }
 
+    /// The largest growth that the usual runs leave possible: from the base's lowest to the head's highest.
+    pub fn most(self) -> i128 {
+        i128::from(self.head.usual.1) - i128::from(self.base.usual.0)
+    }
+
     fn usual_gap(self) -> i128 {
         let Self { base, head, .. } = self.of_usual_runs();
         i128::from(head.low.saturating_sub(base.high)) - i128::from(base.low.saturating_sub(head.high))

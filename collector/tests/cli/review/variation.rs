@@ -60,3 +60,31 @@ fn stored_runs_let_a_plain_diff_tell_chance_from_change() {
     record("../c");
     scratch.command(&["diff", "../a/profile.json", "../c/profile.json"]).run().exits(1).prints("+97 calls");
 }
+
+/// A library whose line 2 makes `count` allocations, and a test whose `n`th run passes it 7 times `n % 9`.
+fn noisy_library(count: &str, other_test: &str) -> String {
+    let test = varying("0").replace("    for _", "    boxes(7 * (n % 9));\n    for _");
+    format!(
+        "pub fn boxes(n: u64) {{\n    (0..{count}).for_each(|n| drop(std::hint::black_box(Box::new(n))));\n}}\n{test}{other_test}"
+    )
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_edited_line_that_only_varying_calls_reach_needs_other_evidence() {
+    let review = |other_test: &str, config: &str, count: &str| {
+        let files = [("src/lib.rs", &*noisy_library("n", other_test)), ("alloc-flame.toml", config)];
+        let scratch = Scratch::new(&files);
+        scratch.commit(&[("src/lib.rs", &noisy_library(count, other_test))]);
+        scratch.review_command().env("RUN_LOG", scratch.path("log")).run()
+    };
+    let (tight, steady_test) = ("default.growth.calls = 0", "#[test]\nfn steady() { boxes(3) }\n");
+    // One more call is far less than the spread of 56.
+    review("", tight, "n + 1").exits(2).prints("the edited line src/lib.rs:2");
+    review("", "default.growth.calls = 60", "n + 1").exits(0);
+    review("", tight, "n /* no change */").exits(0);
+    review(steady_test, tight, "n.max(0)").exits(0);
+    // The steady test's growth is within the floor, which says nothing about larger inputs.
+    let with_floor = "default = { growth.calls = 0, floor.calls = 2 }";
+    review(steady_test, with_floor, "n + n / 3").exits(2).prints("the edited line src/lib.rs:2");
+}

@@ -147,7 +147,8 @@ pub fn since(commit: &str, workspace: &Workspace, suite: &Suite, profile: &Profi
             match (is_edited, package.is_under_tests) {
                 (true, false) => _ = impact.only_inputs.insert(key),
                 (false, true) => _ = impact.unedited_tests.insert(key),
-                _ => {}
+                (true, true) => _ = impact.both.insert(key),
+                (false, false) => {}
             }
         }
     }
