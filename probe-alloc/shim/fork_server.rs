@@ -193,6 +193,8 @@ pub unsafe fn serve() {
     let (Some(layout), Some(thread), Some(parent)) = (layout, ThreadState::own(), parent) else {
         exit(NOT_STARTED)
     };
+    // SAFETY: the program has not started a thread. Each child then finds the path without reading `/proc`.
+    unsafe { crate::recorder::os::modules::save_executable_path() };
     answer(sys::process_id() as usize);
     let mut request = [0; MAX_REQUEST_BYTES];
     loop {

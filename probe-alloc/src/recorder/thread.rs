@@ -45,6 +45,8 @@ pub struct StreamState {
     pub parent: Cell<Option<Key>>,
     pub has_full_name: Cell<bool>,
     pub short_name: Cell<ShortName>,
+    /// How many stacks the thread has described.
+    pub new_stacks: Cell<u32>,
 }
 
 /// What the probes have told their tracers about a thread.

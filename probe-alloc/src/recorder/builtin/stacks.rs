@@ -13,8 +13,11 @@ use crate::recorder::wire::description::Description;
 use crate::recorder::wire::entry::{Entry, StackIndex};
 use crate::recorder::workspace::Workspace;
 
-/// A thread that walks fewer stacks than this does without a predictor.
-const WALKS_BEFORE_PREDICTING: u32 = 32;
+/// A thread that walks fewer stacks than this does without a predictor, whose pages and tables would cost more
+/// than those walks do.
+const WALKS_BEFORE_PREDICTING: u32 = 4096;
+/// A thread is named as it starts. So after this many new stacks, its name is asked for only once in as many.
+const STACKS_PER_NAME: u32 = 32;
 
 pub fn update_short_name(thread: &Thread, stream: &mut Stream) -> Option<()> {
     let name = sys::thread_name();
@@ -72,7 +75,10 @@ unsafe fn index_of(
     line: &mut LineBuffer,
 ) -> Option<StackIndex> {
     sent.index_of(stack).or_else(|| {
-        update_short_name(thread, stream)?;
+        let count = thread.builtin.new_stacks.replace(thread.builtin.new_stacks.get().wrapping_add(1));
+        if count < STACKS_PER_NAME || count.is_multiple_of(STACKS_PER_NAME) {
+            update_short_name(thread, stream)?;
+        }
         // SAFETY: `stack` is the running thread's.
         unsafe { sent.add(stack, stream, line) }
     })

@@ -88,12 +88,15 @@ unsafe impl Sync for SavedPath {}
 static EXECUTABLE_PATH: SavedPath =
     SavedPath { bytes: UnsafeCell::new([0; size_of::<LineBuffer>()]), length: AtomicUsize::new(0) };
 
-/// Looks the executable's path up while `/proc` is still there. The loader does not know it.
+/// Looks the executable's path up while `/proc` is still there, unless it is known. The loader does not know it.
 ///
 /// # Safety
-/// It is called once, before the program has started a thread.
+/// The program must not have started a thread.
 pub unsafe fn save_executable_path() {
-    // SAFETY: this runs once, and nothing reads the bytes while the length is still 0.
+    if saved_executable_path().is_some() {
+        return;
+    }
+    // SAFETY: there is no other thread, and nothing reads the bytes while the length is still 0.
     let buffer = unsafe { &mut *EXECUTABLE_PATH.bytes.get() };
     let start = buffer.as_ptr() as usize;
     if let Some(file) = executable().and_then(|elf| procfs::file_at(elf.header(), buffer)) {

@@ -1,4 +1,4 @@
-//! Starts tests by asking a waiting copy of their binary to fork, which takes half as long as an `exec`.
+//! Starts tests by asking a waiting copy of their binary to fork, which is quicker than an `exec`.
 
 use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
