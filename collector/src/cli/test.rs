@@ -22,7 +22,7 @@ use crate::project::suite::{CargoFlags, Filter, Part, RunOptions, Suite, Workspa
 use crate::report::budget::{Budgets, Outcome, Selection, Verdict};
 use crate::report::diff::{BASE, Diff, HEAD};
 use crate::report::render::change::DiffReport;
-use crate::report::select::Query;
+use crate::report::select::{Query, SelectedProfile};
 use crate::support::io::{interrupt, output, terminal};
 
 /// Build a crate's tests and profile each one; needs no edits and no root
@@ -190,13 +190,15 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             .and_then(|()| output.write_profile(test_output::PROFILE, &sides[HEAD]))
             .and(Err(error));
     }
-    let [before, after] = selection.of_both(&sides[BASE], &sides[HEAD]);
-    let (diff, verdict) = output.write_files(&flags.apply(&sides[HEAD]), || {
-        let diff = Diff::new(&before, &after, &edits);
-        let verdict = budgets.as_ref().map(|budgets| budgets.review(&diff));
-        output.write_diff(DiffReport { diff: &diff, verdict: verdict.as_ref() })?;
-        Ok((diff, verdict))
-    })?;
+    let [before, mut after] = selection.of_both(&sides[BASE], &sides[HEAD]);
+    let trimming = Some(after.trimming.insert(Default::default()).clone());
+    let (diff, verdict) =
+        output.write_files(&SelectedProfile { trimming, ..flags.apply(&sides[HEAD]) }, || {
+            let diff = Diff::new(&before, &after, &edits);
+            let verdict = budgets.as_ref().map(|budgets| budgets.review(&diff));
+            output.write_diff(DiffReport { diff: &diff, verdict: verdict.as_ref() })?;
+            Ok((diff, verdict))
+        })?;
     record.write(&out_dir)?;
     SavedReview::set_last_folder(&workspace.own_dir, Some(&here.join(&out_dir)))?;
     let advice = verdict.as_ref().and_then(|verdict| accept::advice(verdict, &here, &out_dir));

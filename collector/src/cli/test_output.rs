@@ -83,14 +83,16 @@ impl Output<'_> {
     }
 
     pub fn write(&self, profile: &Profile) -> Result<()> {
-        let selected = self.flags.apply(profile);
-        self.write_files(&selected, || Ok(()))?;
-        selected.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
-        if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
+        let selected = SelectedProfile { trimming: Some(Default::default()), ..self.flags.apply(profile) };
+        let summary = self.write_files(&selected, || {
             let request = Request::new(&selected, Metric::Calls, Detail::Trimmed);
             let table = render::summary(&request, self.flags.scope, self.top.unwrap_or(TABLE_ROWS));
             let advice = render::advice::summary(&request, self.flags.scope);
-            output::emit(None, (table + &advice + &render::errors::of_profile(profile)).as_bytes())?;
+            Ok(table + &advice + &render::errors::of_profile(profile))
+        })?;
+        selected.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
+        if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
+            output::emit(None, summary.as_bytes())?;
         }
         self.conclude(profile, PAGE);
         Ok(())
@@ -98,10 +100,13 @@ impl Output<'_> {
 
     /// Writes the base's profile and the diff in every format.
     pub fn write_diff(&self, report: DiffReport) -> Result<()> {
-        self.write_profile(SavedReview::BASE_PROFILE, report.diff.base.stored)?;
-        DIFFS.into_iter().try_for_each(|(name, format)| {
-            output::write_file(&self.folder.join(name), &report.render(format)?)
-        })
+        let base = report.diff.base.stored;
+        let write = |(name, format)| output::write_file(&self.folder.join(name), &report.render(format)?);
+        let (profile, diffs) = side_by_side(
+            || self.write_profile(SavedReview::BASE_PROFILE, base),
+            || DIFFS.into_iter().try_for_each(write),
+        );
+        profile.and(diffs)
     }
 
     pub fn conclude_review(&self, report: DiffReport, advice: Option<&str>) -> Result<()> {

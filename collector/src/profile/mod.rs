@@ -55,7 +55,7 @@ pub use scope::Scope;
 pub use series::{Outside, Point, Series, Window};
 pub use site::{Growth, LIFETIME_BUCKETS, Mapped, Site};
 pub use sites::Sites;
-pub use stacks::{ByFrame, ByStack, Frame, FrameId, Origin, StackId, StackMap, Stacks};
+pub use stacks::{ByFrame, ByStack, Frame, FrameId, Origin, StackId, StackMap, StackSet, Stacks};
 pub use totals::{Runs, Totals};
 pub use writes::{Copies, InUse, Original, Writes};
 
@@ -77,7 +77,7 @@ pub struct Profile {
 
 impl Profile {
     /// Everything that has a stack. Sorting, reading and writing find the stacks in use through this.
-    fn places(&self) -> impl Iterator<Item = &Site> {
+    pub fn places(&self) -> impl Iterator<Item = &Site> {
         self.tests.iter().flat_map(|test| {
             let of_holders = test.snapshots.iter().flat_map(|snapshot| &snapshot.places);
             test.sites.iter().chain(of_holders).chain(test.errors.iter().flat_map(HeapError::places))

@@ -27,6 +27,19 @@ impl Profile {
         }
         self
     }
+
+    /// Like [`Self::absorb`] and then [`Self::sorted`], for two profiles that are sorted. It is much quicker if
+    /// `other` has no new stack, and may then leave some that are no longer used.
+    pub fn absorb_sorted(&mut self, other: Self) {
+        let size = |stacks: &Stacks| (stacks.frames.len(), stacks.tree.count());
+        let before = size(&self.stacks);
+        self.absorb(other);
+        if size(&self.stacks) == before {
+            self.tests.sort_by(|a, b| a.key.cmp(&b.key));
+        } else {
+            *self = std::mem::take(self).sorted();
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

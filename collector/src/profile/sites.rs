@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Site;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<Site>")]
 pub struct Sites(Arc<Vec<Site>>);
 
 impl Sites {
@@ -18,7 +19,9 @@ impl Sites {
         if !is_kept.contains(&false) {
             return self.clone();
         }
-        self.iter().zip(is_kept).filter(|&(_, is_kept)| is_kept).map(|(site, _)| site.clone()).collect()
+        let mut kept = Vec::with_capacity(is_kept.iter().filter(|&&is_kept| is_kept).count());
+        kept.extend(self.iter().zip(is_kept).filter(|&(_, is_kept)| is_kept).map(|(site, _)| site.clone()));
+        kept.into()
     }
 }
 
@@ -46,7 +49,8 @@ impl<'a> IntoIterator for &'a Sites {
 }
 
 impl From<Vec<Site>> for Sites {
-    fn from(sites: Vec<Site>) -> Self {
+    fn from(mut sites: Vec<Site>) -> Self {
+        sites.shrink_to_fit();
         Self(Arc::new(sites))
     }
 }

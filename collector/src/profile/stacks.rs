@@ -1,6 +1,7 @@
 //! Symbolized frames, and stacks as a tree of (caller, frame) pairs.
 
 use std::cell::OnceCell;
+use std::num::NonZeroU32;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -115,27 +116,39 @@ impl<T> ByFrame<T> {
     }
 }
 
-/// A map from stacks, which is quick if many of them have a value.
-pub struct StackMap<T>(Vec<Option<T>>);
+/// A map from stacks to stacks, which is quick if many of them have a value.
+#[derive(Clone, Default)]
+pub struct StackMap(Vec<Option<NonZeroU32>>);
 
-impl<T> Default for StackMap<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T: Copy> StackMap<T> {
+impl StackMap {
     #[inline]
-    pub fn get(&self, stack: StackId) -> Option<T> {
-        *self.0.get(stack.0 as usize)?
+    pub fn get(&self, stack: StackId) -> Option<StackId> {
+        self.0.get(stack.0 as usize)?.map(|plus_one| StackId(plus_one.get() - 1))
     }
 
     #[inline]
-    pub fn insert(&mut self, stack: StackId, value: T) {
+    pub fn insert(&mut self, stack: StackId, value: StackId) {
         if self.0.len() <= stack.0 as usize {
             self.0.resize(stack.0 as usize + 1, None);
         }
-        self.0[stack.0 as usize] = Some(value);
+        self.0[stack.0 as usize] = NonZeroU32::new(value.0.wrapping_add(1));
+    }
+}
+
+/// A set of stacks, with one bit for each.
+#[derive(Clone, Default)]
+pub struct StackSet(Vec<u64>);
+
+impl StackSet {
+    #[inline]
+    pub fn contains(&self, StackId(stack): StackId) -> bool {
+        self.0.get((stack / u64::BITS) as usize).is_some_and(|word| word >> (stack % u64::BITS) & 1 == 1)
+    }
+
+    pub fn insert(&mut self, StackId(stack): StackId) {
+        let word = (stack / u64::BITS) as usize;
+        self.0.resize(self.0.len().max(word + 1), 0);
+        self.0[word] |= 1 << (stack % u64::BITS);
     }
 }
 

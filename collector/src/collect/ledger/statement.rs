@@ -15,6 +15,9 @@ use crate::collect::event::{ProcessId, RawStack, RegionLabel, ThreadId, Trace};
 use crate::profile::{Coverage, Metric, Series, Site, Test, Timeline};
 use crate::support::spare;
 
+/// The memory of fewer tallies than this is not worth a system call.
+const TALLIES_PER_RELEASE: usize = 4096;
+
 pub struct Statements {
     pub by_account: Vec<Statement>,
     /// How many allocations each process made, in any account.
@@ -131,7 +134,7 @@ impl<'a> Closing<'a> {
                 own_peaks.map(|it| (it.of(id), it.kind(id).is_library)).unwrap_or_default();
             by_account[index].sites.push(Site { region_repeats, own_peaks, library, ..site });
             // Giving the memory back on the way keeps a million tallies and their sites from being resident together.
-            if tallies.len() < resident / 8 * 7 {
+            if tallies.len() + TALLIES_PER_RELEASE.max(resident / 8) < resident {
                 spare::release(&mut tallies);
                 resident = tallies.len();
             }

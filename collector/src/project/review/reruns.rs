@@ -37,8 +37,8 @@ pub fn substitute(profile: &mut Profile, again: Profile) {
     let (recording, replaced) =
         (profile.recording.clone(), Keys::from_iter(again.tests.iter().map(Test::owner)));
     profile.tests.retain(|test| !replaced.contains(&test.owner()));
-    profile.absorb(again);
-    *profile = Profile { recording, ..std::mem::take(profile).sorted() };
+    profile.absorb_sorted(again);
+    profile.recording = recording;
 }
 
 /// The statuses of a review's rerun that fail the test, for each side. Any other failure may come from running

@@ -111,7 +111,7 @@ impl Budgets {
         let mut judge = Judge {
             budgets: self,
             allowances: self.accepted.allowances(diff.map_or(&[], |diff| &diff.tests)),
-            view: View::new(profile.stored, Detail::Trimmed),
+            view: profile.view(Detail::Trimmed),
             verdict: Verdict { warnings, ..Verdict::default() },
         };
         let incompleteness = diff::incompleteness(profile);

@@ -44,7 +44,7 @@ pub fn sides<'a>(base: &'a SelectedProfile<'a>, head: &'a SelectedProfile<'a>) -
 }
 
 fn side<'a>(profile: &'a SelectedProfile<'a>, numbers: &mut FxHashMap<String, usize>) -> Side<'a> {
-    let view = View::new(profile.stored, Detail::Trimmed);
+    let view = profile.view(Detail::Trimmed);
     let mut by_name: FxHashMap<(Arc<str>, bool), Identity> = FxHashMap::default();
     let mut identities = FxHashMap::default();
     for (id, frame) in profile.stored.stacks.frames_with_ids() {

@@ -21,6 +21,7 @@ const ALWAYS_DRAWN_DEPTH: usize = 256;
 pub type Named = (Arc<str>, Origin);
 
 /// The requested metric by stack. Stacks whose value is zero or unknown are left out.
+#[derive(Default)]
 pub struct Folded {
     pub names: Vec<Named>,
     /// The call tree, whose labels are indexes into `names`.
@@ -65,6 +66,23 @@ impl Folded {
             }
         }
         Self { names: names.values().into_iter().cloned().collect(), tree, sums }
+    }
+
+    /// Adds a frame with a name of its own, and returns its node. The root is node 0.
+    pub fn push(&mut self, caller: u32, name: Named) -> u32 {
+        self.names.push(name);
+        self.tree.child(caller, self.names.len() as u32 - 1)
+    }
+
+    /// Adds a stack that ends at `node`.
+    pub fn add(&mut self, node: u32, value: u64) {
+        if value > 0 {
+            add(&mut self.sums, node, value);
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.sums.values().copied().fold(0, u64::saturating_add)
     }
 
     /// Cuts the lightest stacks short at a caller, until at most `max_frames` frames are left. Returns an

@@ -23,13 +23,7 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// All of the profile's tests.
     pub fn new(profile: &'a SelectedProfile, metric: Metric, detail: Detail) -> Self {
-        Self {
-            profile,
-            view: View::new(profile.stored, detail),
-            tests: profile.tests.iter().collect(),
-            metric,
-            top: None,
-        }
+        Self { profile, view: profile.view(detail), tests: profile.tests.iter().collect(), metric, top: None }
     }
 
     /// Keeps the tests that `--test` picks. Call it before any other narrowing.

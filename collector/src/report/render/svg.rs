@@ -30,7 +30,7 @@ const MAX_TEXT_BYTES: usize = 16 << 20;
 /// Frames of one origin differ in shade, so that neighbours can be told apart.
 const SHADES: u32 = 28;
 
-/// A name in the form that passes through inferno unharmed. [`Graph::draw`] undoes it.
+/// A name in the form that passes through inferno unharmed. [`draw`] undoes it.
 fn protect(name: &str) -> String {
     let mut name = printable(name);
     if !name.is_ascii() || name.contains(';') {
@@ -39,51 +39,53 @@ fn protect(name: &str) -> String {
     format!("{GUARD}{name}{GUARD}")
 }
 
-/// A flamegraph that is being put together.
-#[derive(Default)]
-pub struct Graph {
-    palette: PaletteMap,
-    /// The stacks in the folded format.
-    lines: String,
-    width: u64,
+/// Leaves out what is too much to draw, and returns phrases that say what that was.
+pub(super) fn fit(folded: &mut Folded, max_frames: usize, unit: &str) -> Vec<String> {
+    let (total, least) = (folded.total(), folded.prune(max_frames));
+    // inferno leaves out frames below its own limit in any case, as they would be less than a pixel wide.
+    let narrow = (f64::from(least) / total as f64 * 100.0 > flamegraph::defaults::MIN_WIDTH)
+        .then(|| format!("frames of under {} {unit} are not drawn", grouped(least.ceil() as u64)));
+    let deep = folded.limit_depth(MAX_TEXT_BYTES);
+    let deep = deep.map(|depth| format!("frames more than {} deep are not drawn", grouped(depth as u64)));
+    narrow.into_iter().chain(deep).collect()
 }
 
-impl Graph {
-    /// Returns the text by which a stack names this frame. The first colour that a name gets stays.
-    pub fn frame(&mut self, name: &str, colour: Color) -> String {
-        let text = protect(name);
-        if self.palette.get(&text).is_none() {
-            self.palette.insert(&text, colour);
+/// The words around a flamegraph.
+#[derive(Hash)]
+pub(super) struct Captions {
+    pub title: String,
+    pub subtitle: String,
+    pub unit: String,
+}
+
+/// `colours` has one for each of the names, and the first that a name gets stays. `root` is the colour of the
+/// frame that holds all the others.
+pub(super) fn draw(
+    folded: &Folded,
+    colours: impl IntoIterator<Item = Color>,
+    root: Color,
+    Captions { title, subtitle, unit }: Captions,
+) -> Result<Vec<u8>> {
+    let texts = Vec::from_iter(folded.names.iter().map(|(name, _)| protect(name)));
+    let (mut palette, mut lines) = (PaletteMap::default(), String::new());
+    palette.insert("", root);
+    for (text, colour) in texts.iter().zip(colours) {
+        if palette.get(text).is_none() {
+            palette.insert(text, colour);
         }
-        text
     }
+    folded.for_each(&texts, |frames, width| _ = writeln!(lines, "{frames} {width}"));
 
-    /// `frames` are texts from [`Self::frame`], outermost first and joined by `;`.
-    pub fn add(&mut self, frames: &str, width: u64) {
-        let _ = writeln!(self.lines, "{frames} {width}");
-        self.width = self.width.saturating_add(width);
-    }
-
-    /// The sum of the stacks' widths. It is `u64::MAX` if that is too large to draw.
-    pub fn width(&self) -> u64 {
-        self.width
-    }
-
-    /// `root` is the colour of the frame that holds all the others.
-    pub fn draw(mut self, title: &str, subtitle: &str, unit: &str, root: Color) -> Result<Vec<u8>> {
-        self.palette.insert("", root);
-        let mut options = Options::default();
-        options.title = protect(title);
-        options.subtitle = (!subtitle.is_empty()).then(|| protect(subtitle));
-        options.count_name = unit.to_owned();
-        options.text_truncate_direction = TextTruncateDirection::Left;
-        options.deterministic = true;
-        options.palette_map = Some(&mut self.palette);
-        let mut svg = Vec::new();
-        flamegraph::from_lines(&mut options, self.lines.lines(), &mut svg)
-            .context("cannot draw the flamegraph")?;
-        Ok(unprotect(&svg))
-    }
+    let mut options = Options::default();
+    options.title = protect(&title);
+    options.subtitle = (!subtitle.is_empty()).then(|| protect(&subtitle));
+    options.count_name = unit;
+    options.text_truncate_direction = TextTruncateDirection::Left;
+    options.deterministic = true;
+    options.palette_map = Some(&mut palette);
+    let mut svg = Vec::new();
+    flamegraph::from_lines(&mut options, lines.lines(), &mut svg).context("cannot draw the flamegraph")?;
+    Ok(unprotect(&svg))
 }
 
 /// Undoes [`protect`] throughout an image.
@@ -120,7 +122,7 @@ pub fn notice(title: &str, subtitle: &str, message: &str) -> Vec<u8> {
 }
 
 /// Orange for the user's code, yellow for dependencies, and blue for std and the rest of the runtime.
-pub fn colour(name: &str, origin: Origin) -> Color {
+fn colour(name: &str, origin: Origin) -> Color {
     let (r, g, b) = match origin {
         Origin::User => (250, 140, 70),
         Origin::Dependency => (235, 200, 80),
@@ -136,21 +138,18 @@ pub fn colour(name: &str, origin: Origin) -> Color {
 #[derive(Hash)]
 pub(super) enum Drawing {
     Notice(Vec<u8>),
-    Graph { folded: Box<Folded>, title: String, subtitle: String, unit: String },
+    Graph(Box<Folded>, Captions),
 }
 
 impl Drawing {
     pub fn draw(self) -> Result<Vec<u8>> {
-        let (folded, title, subtitle, unit) = match self {
-            Self::Notice(svg) => return Ok(svg),
-            Self::Graph { folded, title, subtitle, unit } => (folded, title, subtitle, unit),
-        };
-        let mut graph = Graph::default();
-        let texts = Vec::from_iter(
-            folded.names.iter().map(|(name, origin)| graph.frame(name, colour(name, *origin))),
-        );
-        folded.for_each(&texts, |frames, value| graph.add(frames, value));
-        graph.draw(&title, &subtitle, &unit, colour("", Origin::Marker))
+        match self {
+            Self::Notice(svg) => Ok(svg),
+            Self::Graph(folded, captions) => {
+                let colours = folded.names.iter().map(|(name, origin)| colour(name, *origin));
+                draw(&folded, colours, colour("", Origin::Marker), captions)
+            }
+        }
     }
 }
 
@@ -159,12 +158,11 @@ pub(super) fn flamegraph(request: &Request) -> Result<Drawing> {
     let values = || request.tests.iter().map(|test| test.width(metric));
     let total = values().flatten().fold(0, u64::saturating_add);
     let unknown = values().filter(Option::is_none).count();
-    let mut caveats = request.profile.caveats();
     let (subject, mut caveats) = if let [only] = &request.tests[..] {
-        caveats.retain(Caveat::holds_for_every_test);
+        let caveats = request.profile.caveats_of_every_test();
         (only.label.to_string(), Caveat::phrases(&[caveats, only.caveats()].concat()))
     } else {
-        let mut caveats = Caveat::phrases(&caveats);
+        let mut caveats = Caveat::phrases(&request.profile.caveats());
         caveats.extend((unknown > 0).then(|| format!("{} without figures", counted(unknown as u64, "test"))));
         (counted(request.tests.len() as u64, "test"), caveats)
     };
@@ -195,13 +193,7 @@ pub(super) fn flamegraph(request: &Request) -> Result<Drawing> {
     );
 
     let mut folded = Box::new(Folded::new(request));
-    let least = folded.prune(MAX_FRAMES);
-    // inferno leaves out frames below its own limit in any case, as they would be less than a pixel wide.
-    if f64::from(least) / total as f64 * 100.0 > flamegraph::defaults::MIN_WIDTH {
-        caveats.push(format!("frames of under {} {unit} are not drawn", grouped(least.ceil() as u64)));
-    }
-    if let Some(depth) = folded.limit_depth(MAX_TEXT_BYTES) {
-        caveats.push(format!("frames more than {} deep are not drawn", grouped(depth as u64)));
-    }
-    Ok(Drawing::Graph { folded, title: format!("{subject}: {figure}"), subtitle: caveats.join("; "), unit })
+    caveats.extend(fit(&mut folded, MAX_FRAMES, &unit));
+    let (title, subtitle) = (format!("{subject}: {figure}"), caveats.join("; "));
+    Ok(Drawing::Graph(folded, Captions { title, subtitle, unit }))
 }

@@ -78,11 +78,6 @@ impl fmt::Display for Caveat {
 }
 
 impl Caveat {
-    /// Whether a caveat of a recording is also true of each of its tests. A loss may have hit only some.
-    pub fn holds_for_every_test(&self) -> bool {
-        matches!(self, Self::Sampled { .. } | Self::MeasurementsOnly | Self::SomeCalls(_) | Self::Period(_))
-    }
-
     pub fn phrases(caveats: &[Self]) -> Vec<String> {
         caveats.iter().map(Self::to_string).collect()
     }
@@ -105,15 +100,27 @@ impl SelectedProfile<'_> {
     pub fn caveats(&self) -> Vec<Caveat> {
         let recording = &self.stored.recording;
         let mut flaky = self.tests.iter().filter(|test| test.flaky && test.parent.is_none());
+        let flaky =
+            flaky.next().map(|first| Caveat::FlakyTests(first.label.to_string(), flaky.count() as u64 + 1));
+        let partition =
+            recording.partition.as_ref().map(|it| Caveat::Partitions { held: it.parts.len(), of: it.of });
+        Caveat::of_quality(recording.quality)
+            .chain(flaky)
+            .chain(self.caveats_of_every_test())
+            .chain(partition)
+            .collect()
+    }
+
+    /// Those of [`Self::caveats`] that are also true of each test. A loss may have hit only some.
+    pub fn caveats_of_every_test(&self) -> Vec<Caveat> {
+        let recording = &self.stored.recording;
         let limits = [
-            flaky.next().map(|first| Caveat::FlakyTests(first.label.to_string(), flaky.count() as u64 + 1)),
             recording.sample_bytes.map(|interval_bytes| Caveat::Sampled { interval_bytes }),
             (recording.covers_measurements_only() == Some(true)).then_some(Caveat::MeasurementsOnly),
             self.calls.clone().map(Caveat::SomeCalls),
             self.period.map(Caveat::Period),
-            recording.partition.as_ref().map(|it| Caveat::Partitions { held: it.parts.len(), of: it.of }),
         ];
-        Caveat::of_quality(recording.quality).chain(limits.into_iter().flatten()).collect()
+        limits.into_iter().flatten().collect()
     }
 
     /// The caveats as phrases, followed by the warnings.

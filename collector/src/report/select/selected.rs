@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::labels;
+use super::{Detail, SharedTrimming, View, labels};
 use crate::profile::{Metric, Part, Profile, Scope, Site, Status, Test, TestKey, Window};
 
 pub struct SelectedProfile<'a> {
@@ -22,6 +22,8 @@ pub struct SelectedProfile<'a> {
     pub period: Option<Window>,
     /// The recording's warnings, and those about the query.
     pub warnings: BTreeSet<String>,
+    /// Set it if several reports will read all the stacks. Otherwise each view trims those that it meets.
+    pub trimming: Option<SharedTrimming>,
 }
 
 impl<'a> SelectedProfile<'a> {
@@ -38,6 +40,14 @@ impl<'a> SelectedProfile<'a> {
             calls: None,
             period: None,
             warnings: stored.recording.warnings.clone(),
+            trimming: None,
+        }
+    }
+
+    pub fn view(&self, detail: Detail) -> View<'a> {
+        match &self.trimming {
+            Some(shared) if detail == Detail::Trimmed => shared.view(self.stored),
+            _ => View::new(self.stored, detail),
         }
     }
 

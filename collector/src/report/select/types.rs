@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::Part;
 use super::growth::is_active;
 use crate::profile::Metric;
@@ -10,9 +12,12 @@ use crate::profile::Metric;
 pub const UNKNOWN_TYPE: &str = "(unknown type)";
 const TYPES_NAMED: usize = 2;
 
+/// Types with their parts of a figure. Most figures have one or two.
+pub type Shares<T> = SmallVec<[(T, u64); 2]>;
+
 /// Each type's share of the figure. `None` stands for blocks of unknown type.
 #[derive(Clone, Debug, Default)]
-pub struct Types<'t>(Vec<(Option<&'t Arc<str>>, u64)>);
+pub struct Types<'t>(Shares<Option<&'t Arc<str>>>);
 
 impl<'t> Types<'t> {
     /// Adds a part, whose figure for `metric` is `value`. All parts must come from one grouper.
@@ -28,8 +33,8 @@ impl<'t> Types<'t> {
     }
 
     /// Each type with its share, largest first.
-    pub fn shares(&self) -> Vec<(Option<&'t str>, u64)> {
-        let mut shares: Vec<_> =
+    pub fn shares(&self) -> Shares<Option<&'t str>> {
+        let mut shares: Shares<_> =
             self.0.iter().map(|(type_, value)| (type_.map(|it| &**it), *value)).collect();
         shares.sort_by_key(|&(type_, value)| (Reverse(value), type_.is_none(), type_));
         shares

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use self::kind::Kind;
 use super::binary::LocatedFrame;
@@ -195,8 +196,8 @@ impl<'a> Resolver<'a> {
         trace: &Trace,
         mut stack: RawStack,
         is_done: impl Fn(RawStack) -> bool,
-    ) -> (RawStack, Vec<(RawStack, CodeId)>) {
-        let mut pending = Vec::new();
+    ) -> (RawStack, SmallVec<[(RawStack, CodeId); 32]>) {
+        let mut pending = SmallVec::new();
         while let Some((caller, code)) = trace.stacks.split(stack).filter(|_| !is_done(stack)) {
             pending.push((stack, code));
             stack = caller;

@@ -24,7 +24,7 @@ struct Renamer<'a> {
     called_by_macros: FxHashMap<FrameId, (&'static str, &'static str)>,
     /// Caches the macro's frame to insert between a caller and a callee, if there is one.
     between: FxHashMap<(FrameId, FrameId), Option<FrameId>>,
-    renamed: StackMap<StackId>,
+    renamed: StackMap,
 }
 
 impl Renamer<'_> {

@@ -9,8 +9,14 @@ use super::headline::counts;
 use super::phrases::{self, signed};
 use crate::profile::Metric;
 use crate::report::diff::{CallNode, Change, Diff, TestDiff};
-use crate::report::render::svg::{Graph, notice};
+use crate::report::render::folded::Folded;
+use crate::report::render::svg::{Captions, draw, fit, notice};
+use crate::report::select::wording::short_unit;
 use crate::support::text::grouped;
+
+/// A graph with more frames than this loses its narrowest. Its labels hold figures, so it has far more text than
+/// a plain graph of as many frames.
+const MAX_FRAMES: usize = 20_000;
 
 const LEGEND: &str = "red grew, blue shrank; a stack is as wide as its larger side";
 
@@ -39,8 +45,9 @@ fn is_drawable(test: &TestDiff, metric: Metric) -> bool {
     test.reason.is_none() && test.base.iter().chain(&test.head).all(|side| metric.is_known(side.coverage))
 }
 
-/// Adds a test's call tree. A frame narrower than `least` is left out, and its width goes to its caller.
-fn add_tree(graph: &mut Graph, nodes: &[CallNode], least: f64) {
+/// Adds a test's call tree, and the colour of each frame. A frame narrower than `least` is left out, and its
+/// width goes to its caller.
+fn add_tree(folded: &mut Folded, colours: &mut Vec<Color>, nodes: &[CallNode], least: f64) {
     let mut own_widths = Vec::from_iter(nodes.iter().map(|node| node.own_width));
     let (mut widths, mut is_drawn) = (own_widths.clone(), vec![true; nodes.len()]);
     for (at, parent) in nodes.iter().enumerate().rev().filter_map(|(at, node)| Some((at, node.parent?))) {
@@ -49,15 +56,12 @@ fn add_tree(graph: &mut Graph, nodes: &[CallNode], least: f64) {
             (own_widths[parent], is_drawn[at]) = (own_widths[parent].saturating_add(widths[at]), false);
         }
     }
-    let (mut line, mut lengths) = (String::new(), vec![0; nodes.len()]);
+    let mut added = vec![0; nodes.len()];
     for (at, node) in nodes.iter().enumerate().filter(|&(at, _)| is_drawn[at]) {
-        line.truncate(node.parent.map_or(0, |parent| lengths[parent]));
-        line.push_str(&graph.frame(&label(node), colour(node.base, node.head)));
-        if own_widths[at] > 0 {
-            graph.add(&line, own_widths[at]);
-        }
-        line.push(';');
-        lengths[at] = line.len();
+        let caller = node.parent.map_or(0, |parent| added[parent]);
+        added[at] = folded.push(caller, (label(node).into(), node.frame.origin));
+        folded.add(added[at], own_widths[at]);
+        colours.push(colour(node.base, node.head));
     }
 }
 
@@ -93,25 +97,24 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
     let of_side =
         |test: &&TestDiff| test.base.iter().chain(&test.head).filter_map(|it| it.width(metric)).max();
     let least = tests.iter().filter_map(of_side).map(|it| it as f64).sum::<f64>() * MIN_WIDTH / 100.0;
-    let (mut graph, mut change) = (Graph::default(), 0);
+    let (mut folded, mut colours, mut change) = (Folded::default(), Vec::new(), 0);
     for test in &tests {
         let nodes = diff.call_tree(test, metric);
-        add_tree(&mut graph, &nodes, least);
+        add_tree(&mut folded, &mut colours, &nodes, least);
         change += nodes[0].change();
     }
-    if graph.width() == 0 {
+    let (width, name) = (folded.total(), metric.name());
+    if width == 0 {
         return Ok(notice(&subject, &caveats.join("; "), "Nothing to draw"));
     }
-    let name = metric.name();
-    ensure!(
-        graph.width() < u64::MAX,
-        "the profiles' {name} add up to more than can be drawn; record them again"
-    );
+    ensure!(width < u64::MAX, "the profiles' {name} add up to more than can be drawn; record them again");
+    caveats.extend(fit(&mut folded, MAX_FRAMES, &short_unit(metric, 0)));
     caveats.push(LEGEND.to_owned());
-    graph.draw(
-        &format!("{subject}: {}", phrases::amount(metric, change)),
-        &caveats.join("; "),
-        "wide",
+    let title = format!("{subject}: {}", phrases::amount(metric, change));
+    draw(
+        &folded,
+        colours,
         colour(0, 0),
+        Captions { title, subtitle: caveats.join("; "), unit: "wide".into() },
     )
 }

@@ -65,11 +65,11 @@ impl CauseLists<'_> {
             };
             let (place, shown) =
                 (self.place(cause, &cause.place, cause.call.as_deref()), self.tables.causes.insert(shown));
-            let type_ = cause.type_.as_ref().map(|type_| (Some(self.tables.names.insert(plain(type_))), 0));
+            let type_ = cause.type_.as_ref().map(|type_| (Some(self.tables.name(type_)), 0));
             let estimated = tests.iter().filter_map(|(test, _)| self.estimated.get(test.key));
             for (index, (list, &metric)) in lists.iter_mut().zip(self.metrics).enumerate() {
                 let is_estimated = estimated.clone().any(|metrics| metrics[index]);
-                let (figure, types) = (delta.get(metric), Box::from_iter(type_));
+                let (figure, types) = (delta.get(metric), type_.into_iter().collect());
                 list.push((
                     is_edited,
                     Row { place, figure, is_estimated, types, cause: Some(shown), ..Row::default() },

@@ -10,7 +10,7 @@ use super::findings::Review;
 use super::flags::Flag;
 use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
-use super::stacks::{StackReader, StackTables};
+use super::stacks::{PerMetric, StackReader, StackTables};
 use super::{profile, shrink};
 use crate::profile::Metric;
 use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, MatchedStep, Obstacle, TestDiff};
@@ -30,9 +30,9 @@ fn stacks(
             known.entry((side, id)).or_insert_with(|| tables.frame(&function.name, function.origin, frame));
         tables.stacks.child(caller, *index)
     });
-    let mut sums: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
+    let mut sums: BTreeMap<u32, PerMetric> = BTreeMap::new();
     for (side, site, stack) in ends {
-        let sums = sums.entry(stack).or_insert_with(|| vec![0; 2 * metrics.len()]);
+        let sums = sums.entry(stack).or_insert_with(|| PerMetric::from_elem(0, 2 * metrics.len()));
         let of_side = sums.iter_mut().skip(if side == BASE { metrics.len() } else { 0 });
         of_side.zip(metrics).for_each(|(sum, metric)| *sum = sum.saturating_add(metric.of(site)));
     }

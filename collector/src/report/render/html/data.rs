@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::findings::{Budgets, Finding};
 use super::flags::Flag;
 use super::rows::{Listing, RowTables};
+use super::stacks::PerMetric;
 use crate::profile::{Metric, Origin, Timeline};
 use crate::report::select::SelectedTest;
 use crate::support::tree::Tree;
@@ -15,7 +16,7 @@ use crate::support::tree::Tree;
 pub type Figures<T = i128> = Vec<Option<T>>;
 
 /// A stack and its figure for each metric. In a comparison, the base's figures follow the head's.
-pub type StackFigures = (u32, Vec<u64>);
+pub type StackFigures = (u32, PerMetric);
 
 /// Name, `file:line` and origin.
 pub type Frame = (String, Option<String>, Origin);

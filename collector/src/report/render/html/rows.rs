@@ -14,7 +14,7 @@ use crate::profile::{LIFETIME_BUCKETS, Profile};
 use crate::report::diff::CauseKey;
 use crate::report::render::table::Table;
 use crate::report::select::wording::plain;
-use crate::report::select::{CallSite, SiteKey};
+use crate::report::select::{CallSite, Shares, SiteKey};
 
 /// How many source lines are shown on each side of a place.
 const CONTEXT_LINES: u32 = 3;
@@ -58,8 +58,8 @@ pub struct Row {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub margin: Option<u64>,
     /// Each type's name and share, largest first. It is empty if no type is known.
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    pub types: Box<[(Option<u32>, u64)]>,
+    #[serde(skip_serializing_if = "Shares::is_empty")]
+    pub types: Shares<Option<u32>>,
     /// Each region's name and share, largest first.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub regions: Box<[(u32, u64)]>,
@@ -107,9 +107,12 @@ pub struct RowTables {
     /// The place of each call site so far, by its address and side. This only saves making it again.
     #[serde(skip)]
     pub known_places: FxHashMap<(*const CallSite, bool), u32>,
+    /// The index in `names` of each text so far, by its address. This only saves hashing it again.
+    #[serde(skip)]
+    known_names: FxHashMap<*const str, u32>,
     pub places: Table<Place>,
     /// The names of types and regions.
-    pub names: Table<String>,
+    names: Table<String>,
     pub rows: Table<Row>,
     pub lists: Table<Vec<u32>>,
     pub details: Table<Details>,
@@ -119,6 +122,11 @@ pub struct RowTables {
 }
 
 impl RowTables {
+    /// Adds the name of a type or a region. It must be a profile's, which outlives the tables.
+    pub fn name(&mut self, name: &str) -> u32 {
+        *self.known_names.entry(name).or_insert_with(|| self.names.insert(plain(name)))
+    }
+
     pub fn list(&mut self, rows: Vec<Row>) -> u32 {
         let rows = rows.into_iter().map(|row| self.rows.insert(row)).collect();
         self.lists.insert(rows)

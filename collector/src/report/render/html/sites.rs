@@ -9,7 +9,6 @@ use crate::report::select::wording::plain;
 use crate::report::select::{
     self, CallSite, Grouper, Grouping, Part, Ranked, SelectedTest, TestSites, View, growth, remarks,
 };
-use crate::support::text::printable;
 
 /// One test in one scope, with its stacks grouped in both of the ways that the page offers.
 pub struct GroupedTest<'t> {
@@ -55,7 +54,7 @@ impl<'t> GroupedTest<'t> {
 
     fn row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
         let place = self.place(tables, &ranked.site);
-        let mut name = |name: &str| tables.names.insert_copy(&printable(name));
+        let mut name = |name: &str| tables.name(name);
         let mut types = ranked.types.shares();
         if let [(None, _)] = types[..] {
             types.clear();

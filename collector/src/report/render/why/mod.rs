@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
+use super::folded::Folded;
 use super::json::pretty;
 use super::{Request, svg};
 use crate::profile::{Moment, Origin, Snapshot};
@@ -139,24 +140,23 @@ fn graph(sections: &[Section], notes: &[String], top: Option<usize>) -> Result<V
         _ => (counted(sections.len() as u64, "test"), Vec::new()),
     };
     let subtitle = [notes, &caveats].concat().join("; ");
-    let mut graph = svg::Graph::default();
+    let mut folded = Box::<Folded>::default();
     for Section { test, holders, .. } in sections {
         for holder in holders.iter().take(top.unwrap_or(usize::MAX)).filter(|it| it.bytes > 0) {
             let label = (sections.len() > 1).then(|| (test.label.to_string(), Origin::Marker));
             let links = holder.path.iter().map(|link| (link_name(link), Origin::User));
             let frames = label.into_iter().chain([(root_name(holder.root, test), Origin::Std)]).chain(links);
-            let frames =
-                Vec::from_iter(frames.map(|(name, origin)| graph.frame(&name, svg::colour(&name, origin))));
-            graph.add(&frames.join(";"), holder.bytes);
+            let end = frames.fold(0, |caller, (name, origin)| folded.push(caller, (name.into(), origin)));
+            folded.add(end, holder.bytes);
         }
     }
-    let (total, verb) = (graph.width(), verb(sections));
+    let (total, verb) = (folded.total(), verb(sections));
     if total == 0 {
         return Ok(svg::notice(&subject, &subtitle, &format!("Nothing is {verb}")));
     }
     ensure!(total < u64::MAX, "the profile's holders add up to more than can be drawn; record it again");
     let title = format!("{subject}: {} {verb}", counted(total, "byte"));
-    graph.draw(&title, &subtitle, "bytes", svg::colour("", Origin::Marker))
+    svg::Drawing::Graph(folded, svg::Captions { title, subtitle, unit: "bytes".into() }).draw()
 }
 
 /// Reports the holders at `at`. With `from`, it reports those that grew between the two moments.

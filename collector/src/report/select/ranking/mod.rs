@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::growth::{self, is_active};
 use super::{CallSite, Grouper, Part, SelectedTest, TestSites, Types, estimates};
@@ -24,7 +25,7 @@ pub struct Ranked<'t> {
     /// and margin are those of that test. For a site that shrinks, `growth` is 0: see [`Self::figure`].
     pub value: u64,
     /// The label and value of each test that reaches the site, heaviest first.
-    pub tests: Vec<(&'t str, u64)>,
+    pub tests: SmallVec<[(&'t str, u64); 1]>,
     pub types: Types<'t>,
     /// The part of `value` that falls in each innermost region.
     regions: BTreeMap<Arc<str>, u64>,
@@ -98,6 +99,9 @@ impl<'t> Ranked<'t> {
     /// What the ranking sorts by. Sampled growth goes by the low end of its margin, because a large cache
     /// can seem to grow by chance.
     fn weight(&self) -> (Option<i64>, u64, i64, u64) {
+        if !self.metric.needs_history() {
+            return (None, self.value, 0, 0);
+        }
         let least_rate = self.series.least_rate().filter(|_| self.metric == Metric::Growth);
         (least_rate, self.value, self.series.rate(), self.series.live())
     }
@@ -150,10 +154,12 @@ impl<'t> Ranked<'t> {
 pub fn rank<'t>(tests: impl IntoIterator<Item: Borrow<TestSites<'t>>>, metric: Metric) -> Vec<Ranked<'t>> {
     let (mut sites, mut positions) = (Vec::<Ranked>::new(), FxHashMap::default());
     for test in tests.into_iter().filter(|test| metric.is_known(test.borrow().test.coverage)) {
+        // Only the rows of earlier tests can be met again, so a ranking of one test needs no map.
+        positions.extend((positions.len()..sites.len()).map(|at| (Rc::as_ptr(&sites[at].site.key), at)));
         for parts in test.borrow().sites() {
             let parts = parts.iter().filter(|part| bears_on(metric, part.figures));
             let Some(Part { site, .. }) = parts.clone().next() else { continue };
-            let at = *positions.entry(Rc::as_ptr(&site.key)).or_insert(sites.len());
+            let at = positions.get(&Rc::as_ptr(&site.key)).copied().unwrap_or(sites.len());
             if at == sites.len() {
                 sites.push(Ranked::new(site, metric));
             }
@@ -162,7 +168,11 @@ pub fn rank<'t>(tests: impl IntoIterator<Item: Borrow<TestSites<'t>>>, metric: M
     }
     sites.retain(|site| !site.tests.is_empty());
     sites.iter_mut().for_each(|site| site.tests.sort_by_key(|&(_, value)| Reverse(value)));
-    sites.sort_by_cached_key(|site| (Reverse(site.weight()), Rc::clone(&site.site.key)));
+    // One test's rows are in the order of their keys already.
+    if !positions.is_empty() {
+        sites.sort_by_cached_key(|site| Rc::clone(&site.site.key));
+    }
+    sites.sort_by_cached_key(|site| Reverse(site.weight()));
     sites
 }
 

@@ -21,7 +21,7 @@ mod tests;
 mod trimmer;
 
 use std::cell::{OnceCell, RefCell};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
@@ -53,13 +53,32 @@ pub struct FoldMemory<T> {
     pending: Vec<(Trimmed, FrameId)>,
 }
 
+/// All the stacks of one profile at [`Detail::Trimmed`], for several reports that each read them all. The first
+/// report to ask trims them, on whichever thread.
+#[derive(Clone, Default)]
+pub struct SharedTrimming(Arc<OnceLock<Arc<Trimmer>>>);
+
+impl SharedTrimming {
+    /// `profile` must be the same in every call.
+    pub(super) fn view<'a>(&self, profile: &'a Profile) -> View<'a> {
+        let view = View::new(profile, Detail::Trimmed);
+        let trimmer = self.0.get_or_init(|| {
+            profile.places().for_each(|site| _ = view.trim(site.stack));
+            view.trimmer.take()
+        });
+        view.trimmer.replace(Arc::clone(trimmer));
+        view
+    }
+}
+
 /// A profile's stacks and the names of their frames, at one level of detail.
 pub struct View<'a> {
     pub profile: &'a Profile,
     detail: Detail,
     names: ByFrame<Arc<str>>,
     traits: ByFrame<Traits>,
-    trimmer: RefCell<Trimmer>,
+    /// It is copied if it is shared with other views and meets a new stack.
+    trimmer: RefCell<Arc<Trimmer>>,
     async_names: OnceCell<AsyncNames>,
 }
 
@@ -81,7 +100,8 @@ impl<'a> View<'a> {
 
     #[inline]
     fn trim(&self, stack: StackId) -> Trimmed {
-        self.trimmer.borrow_mut().trim(self, stack)
+        let known = self.trimmer.borrow().get(stack);
+        known.unwrap_or_else(|| Arc::make_mut(&mut self.trimmer.borrow_mut()).trim(self, stack))
     }
 
     /// The frames of `stack` to show, outermost first.

@@ -91,7 +91,7 @@ proptest::proptest! {
         for detail in [Detail::Trimmed, Detail::WithPlumbing, Detail::Full] {
             let view = View::new(&profile, detail);
             for site in profile.tests[0].sites.iter().rev() {
-                let whole = view.trimmer.borrow_mut().trim_whole(&view, site.stack);
+                let whole = Arc::make_mut(&mut view.trimmer.borrow_mut()).trim_whole(&view, site.stack);
                 proptest::prop_assert_eq!(view.trim(site.stack), whole);
             }
         }

@@ -6,7 +6,7 @@
 
 use super::rules::{self, Traits};
 use super::{Detail, View};
-use crate::profile::{FrameId, Origin, StackId, StackMap, Stacks};
+use crate::profile::{FrameId, Origin, StackId, StackMap, StackSet, Stacks};
 
 /// A trimmed stack of one [`View`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,11 +18,13 @@ struct Known {
     is_anchor: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Trimmer {
     /// The tree of the trimmed stacks. Its frames are the profile's.
     pub shown: Stacks,
-    known: StackMap<Known>,
+    /// The trimmed stack of each stack that has been trimmed.
+    trimmed: StackMap,
+    anchors: StackSet,
     /// These only save allocations.
     path: Vec<(StackId, FrameId)>,
     traits: Vec<Traits>,
@@ -31,18 +33,23 @@ pub struct Trimmer {
 
 impl Trimmer {
     #[inline]
-    pub fn trim(&mut self, view: &View, stack: StackId) -> Trimmed {
-        self.known.get(stack).map_or_else(|| self.trim_anew(view, stack), |known| known.trimmed)
+    pub fn get(&self, stack: StackId) -> Option<Trimmed> {
+        self.trimmed.get(stack).map(Trimmed)
     }
 
-    fn trim_anew(&mut self, view: &View, stack: StackId) -> Trimmed {
+    #[inline]
+    fn known(&self, stack: StackId) -> Option<Known> {
+        Some(Known { trimmed: self.get(stack)?, is_anchor: self.anchors.contains(stack) })
+    }
+
+    pub fn trim(&mut self, view: &View, stack: StackId) -> Trimmed {
         let (mut anchor, mut outer, mut starts_test) = (None, stack, false);
         self.path.clear();
         while let Some((caller, frame)) = view.profile.stacks.split(outer).filter(|_| anchor.is_none()) {
             self.path.push((outer, frame));
             // Everything outside the start of a test is dropped, so no anchor out there holds.
             starts_test |= view.traits(frame).starts_test;
-            anchor = self.known.get(outer).filter(|known| known.is_anchor && !starts_test);
+            anchor = (self.anchors.contains(outer) && !starts_test).then(|| self.known(outer)).flatten();
             outer = caller;
         }
         self.path.reverse();
@@ -56,11 +63,12 @@ impl Trimmer {
             }
             let may_be_anchor = self.traits[end].origin == Origin::User && view.detail != Detail::Regions;
             if may_be_anchor || end + 1 == self.path.len() {
-                let known =
-                    self.known.get(self.path[end].0).unwrap_or_else(|| self.extend(view, anchor, start, end));
-                self.known.insert(self.path[end].0, known);
+                let stack = self.path[end].0;
+                let known = self.known(stack).unwrap_or_else(|| self.extend(view, anchor, start, end));
+                self.trimmed.insert(stack, known.trimmed.0);
                 trimmed = known.trimmed;
                 if known.is_anchor {
+                    self.anchors.insert(stack);
                     (start, anchor) = (end, Some(known));
                 }
             }
