@@ -165,6 +165,23 @@ impl Site {
         }
     }
 
+    /// Call it before the other figures are added.
+    fn absorb_patterns(&mut self, other: &Self) {
+        let own_larger = self.patterns().larger;
+        other.patterns.iter().for_each(|more| self.patterns.get_or_insert_default().absorb(more));
+        // An unrolled loop has one stack at several addresses, each with a smallest size of its own.
+        if let (Some((own, _)), Some((more, _))) = (self.sizes, other.sizes)
+            && own != more
+            && own.min(more) > SHORT_BYTES
+        {
+            let (site, larger) =
+                if own > more { (&*self, own_larger) } else { (other, other.patterns().larger) };
+            let of_its_smallest = site.allocations.saturating_sub(larger);
+            let larger = &mut self.patterns.get_or_insert_default().larger;
+            *larger = larger.saturating_add(of_its_smallest);
+        }
+    }
+
     /// Adds the figures of another site of the same test. The stack and type stay.
     pub fn absorb(&mut self, other: &Self) {
         if !self.reruns.is_empty() || !other.reruns.is_empty() {
@@ -173,7 +190,7 @@ impl Site {
         (self.library, self.once) = (self.library || other.library, self.once || other.once);
         other.inspected.iter().for_each(|more| self.inspected.get_or_insert_default().absorb(more));
         other.writes.iter().for_each(|more| self.writes.get_or_insert_default().absorb(more));
-        other.patterns.iter().for_each(|more| self.patterns.get_or_insert_default().absorb(more));
+        self.absorb_patterns(other);
         let mut short = self.short();
         short.add(other.short());
         other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));

@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod action;
+mod advice;
 mod allocators;
 mod builtin;
 mod faults;

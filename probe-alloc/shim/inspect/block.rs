@@ -1,7 +1,7 @@
 //! A block under `--inspect`: where it comes from, its label, and its pattern.
 //!
 //! ```text
-//!   from libc:  | the program's bytes | slack | label |
+//!   from libc:  | the program's bytes | slack | source | label |
 //! ```
 //!
 //! The label holds the block's size. It also keeps the program's bytes out of the header of libc's next
@@ -11,16 +11,17 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use super::slots;
+use super::slots::{self, Tail};
 use crate::heap::USUAL_ALIGNMENT;
 use crate::next::{Allocator, Pointer};
 use crate::pages::page_bytes;
 use crate::recorder::os::sys::{Access, File};
 use crate::recorder::wire::pattern::{MIN_PAGED_BYTES, PATTERN, PERIOD, Page, Unused};
+use crate::recorder::wire::written::Written;
 
-const LABEL_BYTES: usize = 8;
+const TAIL_BYTES: usize = size_of::<Tail>();
 /// A pointer just past a block's end holds that block, so the next chunk's header must start later still.
-const EXTRA_BYTES: usize = LABEL_BYTES + 1;
+const EXTRA_BYTES: usize = TAIL_BYTES + 1;
 /// A larger block is zeroed instead, as a pattern would take memory that the program only reserves.
 const MAX_FILLED_BYTES: usize = 64 << 20;
 
@@ -87,16 +88,21 @@ impl Block {
     }
 
     /// # Safety
-    /// The block must be live: in a slot, or from libc with room for a label.
+    /// The block must be live: in a slot, or from libc with room for a tail.
+    pub unsafe fn tail<'a>(self, libc: &Libc) -> &'a Tail {
+        // SAFETY: the block was asked for with room for a tail, and libc's usable sizes are multiples of 8.
+        slots::tail_of(self.pointer).unwrap_or_else(|| unsafe {
+            &*self.pointer.add((libc.usable_size)(self.pointer.cast()) - TAIL_BYTES).cast()
+        })
+    }
+
+    /// # Safety
+    /// The block must be live: in a slot, or from libc with room for a tail.
     unsafe fn set_label(self, libc: &Libc, label: u64) {
-        match slots::label_of(self.pointer) {
-            Some(place) => place.store(label, Relaxed),
-            // SAFETY: the block was asked for with room for a label.
-            None => unsafe {
-                let room = (libc.usable_size)(self.pointer.cast()) - LABEL_BYTES;
-                self.pointer.add(room).cast::<u64>().write_unaligned(label);
-            },
-        }
+        // SAFETY: the block is live, and has a tail.
+        let tail = unsafe { self.tail(libc) };
+        tail.source.store(0, Relaxed);
+        tail.label.store(label, Relaxed);
     }
 
     /// Reads a block's label. `None` if it has none: the program has written past its end, or freed it
@@ -105,20 +111,40 @@ impl Block {
     /// # Safety
     /// `pointer` is not null, and came from `malloc` or one of its relatives.
     pub unsafe fn at(libc: &Libc, pointer: *mut u8) -> Option<Self> {
-        let (label, room) = match slots::label_of(pointer) {
-            Some(place) => (place.load(Relaxed), usize::MAX),
-            // SAFETY: the block came from libc, so it has as many readable bytes as `usable_size` says.
+        let (tail, room) = match slots::tail_of(pointer) {
+            Some(tail) => (tail, usize::MAX),
+            // SAFETY: the block came from libc, so it has as many readable bytes as `usable_size` says, which is
+            // a multiple of 8.
             None => unsafe {
-                let room = (libc.usable_size)(pointer.cast()).checked_sub(LABEL_BYTES)?;
-                (pointer.add(room).cast::<u64>().read_unaligned(), room)
+                let room = (libc.usable_size)(pointer.cast()).checked_sub(TAIL_BYTES)?;
+                (&*pointer.add(room).cast::<Tail>(), room)
             },
         };
+        Self::from_label(pointer, tail, room)
+    }
+
+    /// The block that `tail` describes. `None` unless it has a label, with a size of at most `room`.
+    pub fn from_label(pointer: *mut u8, tail: &Tail, room: usize) -> Option<Self> {
+        let label = tail.label.load(Relaxed);
         let size = ((label ^ MARK) & !ZEROED) as usize;
         (size <= room.min(ZEROED as usize)).then_some(Self { pointer, size, is_zeroed: label & ZEROED != 0 })
     }
 
     fn is_in_slot(self) -> bool {
-        slots::label_of(self.pointer).is_some()
+        slots::tail_of(self.pointer).is_some()
+    }
+
+    /// Whether the block is so large and zeroed that reading it would make pages resident.
+    pub fn is_paged(self) -> bool {
+        self.is_zeroed && self.size >= MIN_PAGED_BYTES
+    }
+
+    /// # Safety
+    /// The block is live.
+    pub unsafe fn written(self) -> Option<Written> {
+        // SAFETY: the block is live with `size` bytes.
+        (!self.is_paged())
+            .then(|| Written::of(unsafe { std::slice::from_raw_parts(self.pointer, self.size) }))
     }
 
     /// Reallocates the block. `None` if there is no memory, and the block is then as it was.
@@ -171,7 +197,7 @@ impl Block {
         // SAFETY: the block is live with `size` bytes, and no other thread writes to it.
         let bytes = unsafe { std::slice::from_raw_parts(self.pointer, self.size) };
         let mut unused = Unused::new(self.is_zeroed);
-        let is_paged = self.is_zeroed && self.size >= MIN_PAGED_BYTES && self.is_in_slot();
+        let is_paged = self.is_paged() && self.is_in_slot();
         match is_paged.then(|| File::open(c"/proc/self/pagemap", Access::Read)).flatten() {
             Some(pagemap) => {
                 let page_bytes = page_bytes();

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::block::{Block, Libc};
 use super::pauses::{self, send};
-use super::slots;
+use super::{copies, slots};
 use crate::heap::{self, Heap};
 use crate::next::{Next, Pointer};
 use crate::recorder::wire::inspect::Inspection;
@@ -57,12 +57,16 @@ struct Inspected;
 impl Heap for Inspected {
     fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> Pointer {
         pauses::pass_gate();
-        report_new(size, |libc, in_slot| Block::new(libc, size, alignment, is_zeroed, in_slot))
-            .unwrap_or_default()
+        let make = |libc: &Libc, in_slot| {
+            Block::new(libc, size, alignment, is_zeroed, in_slot)
+                .inspect(|&block| copies::note_new(libc, block))
+        };
+        report_new(size, make).unwrap_or_default()
     }
 
     unsafe fn resize(old: Pointer, size: usize) -> Pointer {
         pauses::pass_gate();
+        copies::forget(old.cast());
         send(Inspection::Moving { pointer: old as u64 });
         // SAFETY: `old` is a live block from `malloc`, which the program gives up, as `realloc` requires.
         let moved = report_new(size, |libc, in_slot| unsafe {
@@ -83,7 +87,10 @@ impl Heap for Inspected {
         unsafe {
             let block = Block::at(libc, pointer.cast());
             let unused = block.map_or(0, |block| block.count_unused());
-            send(Inspection::Freed { pointer: pointer as u64, unused });
+            let written = block.and_then(|block| block.written());
+            let equals_source = block.is_some_and(|block| copies::equals_source(libc, block));
+            copies::forget(pointer.cast());
+            send(Inspection::Freed { pointer: pointer as u64, unused, written, equals_source });
             block.map_or_else(|| (libc.allocator.free)(pointer), |block| block.free(libc));
         }
     }

@@ -1,11 +1,12 @@
 //! The shim's part of `--inspect`. The collector does the rest, from outside.
 //!
 //! `calls` stands in for libc's allocator. It takes each `block` from libc or from the `slots`, fills
-//! it with a pattern, and counts what is left of that when it is freed. `pauses` holds a thread
-//! while the collector scans the heap.
+//! it with a pattern, and counts what is left of that when it is freed. `copies` sees which blocks
+//! `memcpy` fills. `pauses` holds a thread while the collector scans the heap.
 
 mod block;
 mod calls;
+mod copies;
 mod pauses;
 mod slots;
 
@@ -37,6 +38,7 @@ pub fn constructed() {
     let tls = tls::thread().muted(crate::patch::executables_thread_locals);
     PROGRAM_TLS_OFFSET.get_or_init(|| (tls != 0).then(|| tls.wrapping_sub(sys::pthread_self() as u64)));
     describe_thread(arch::registers().sp);
+    tls::thread().muted(copies::trace);
 }
 
 /// It is inlined, so that the thread's own function has its frame below the stack pointer that this reads.
@@ -55,6 +57,7 @@ fn describe_thread(stack_top: u64) {
     let program_tls = offset.and_then(|offset| NonZeroU64::new(descriptor.wrapping_add(offset)));
     let own = std::ptr::from_ref(tls::thread());
     let shim_tls = (own as u64, own.wrapping_add(1) as u64);
+    copies::thread_started(stack_top);
     pauses::send_time();
     pauses::send(Inspection::Thread { descriptor, stack_top, program_tls, shim_tls });
 }

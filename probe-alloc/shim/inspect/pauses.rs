@@ -29,6 +29,10 @@ pub fn begin() {
     send(Inspection::Started { address: START.as_ptr() as u64, value: START.load(Relaxed) });
 }
 
+pub fn inspected_pid() -> u32 {
+    PID.load(Relaxed)
+}
+
 fn now() -> Duration {
     const CLOCK_MONOTONIC: i32 = 1;
     sys::time(CLOCK_MONOTONIC).unwrap_or_default()

@@ -21,8 +21,19 @@ const MAX_BYTES: usize = SLOT_BYTES as usize / 2 - SPARE_BYTES;
 /// The room after a block, for code that reads a little too far.
 const SPARE_BYTES: usize = 16;
 
-/// The label of each slot's block, or 0 while the slot is free.
-static LABELS: [AtomicU64; SLOTS] = [const { AtomicU64::new(0) }; SLOTS];
+/// What the shim knows of a block. It follows a block from libc, and is kept here for one in a slot.
+#[repr(C)]
+pub struct Tail {
+    /// If the block is a copy: the address that it came from, with its bits inverted. Otherwise 0.
+    pub source: AtomicU64,
+    /// It is 0 once the block is freed.
+    pub label: AtomicU64,
+}
+
+static TAILS: [Tail; SLOTS] = [const { Tail { source: AtomicU64::new(0), label: AtomicU64::new(0) } }; SLOTS];
+/// The address of each slot's block, until a copy is made from it, and then 0. Its bits are inverted, so that a
+/// scan does not take it for a pointer.
+static UNCOPIED: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; SLOTS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 
@@ -40,21 +51,32 @@ pub fn choose(size: usize, serial: Serial) -> Choice {
     Choice { weight, is_sampled: (size as u64) < threshold }
 }
 
-/// Where the label is kept, if the block is in a slot.
 #[inline(always)]
-pub fn label_of(pointer: *mut u8) -> Option<&'static AtomicU64> {
-    SLOT_ADDRESSES.contains(&(pointer as u64)).then_some(())?;
-    LABELS.get(((pointer as u64 - SLOTS_START) / SLOT_BYTES) as usize)
+fn slot_of(pointer: *const u8) -> Option<usize> {
+    SLOT_ADDRESSES.contains(&(pointer as u64)).then(|| ((pointer as u64 - SLOTS_START) / SLOT_BYTES) as usize)
+}
+
+/// The tail of the block around `pointer`, if that is in a slot.
+#[inline(always)]
+pub fn tail_of(pointer: *const u8) -> Option<&'static Tail> {
+    TAILS.get(slot_of(pointer)?)
+}
+
+/// The start of the block around `pointer`, the first time that this is asked since it was mapped or resized.
+pub fn first_copy_from(pointer: *const u8) -> Option<*mut u8> {
+    Some(UNCOPIED.get(slot_of(pointer)?)?.swap(0, Relaxed))
+        .filter(|&start| start != 0)
+        .map(|start| !start as *mut u8)
 }
 
 /// Maps a zeroed block in a slot. `None` if no slot or address is free, or the block is too large.
 pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut u8> {
     const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
     (size <= MAX_BYTES && alignment as u64 <= STEP_BYTES).then_some(())?;
-    let is_taken = |label: &AtomicU64| {
+    let is_taken = |Tail { label, .. }: &Tail| {
         label.load(Relaxed) == 0 && label.compare_exchange(0, u64::MAX, AcqRel, Relaxed).is_ok()
     };
-    let slot = LABELS.iter().position(is_taken)?;
+    let slot = TAILS.iter().position(is_taken)?;
     let offset = TAKEN.fetch_add(STEP_BYTES, Relaxed) % (SLOT_BYTES / 2);
     let (wanted, length) = ((SLOTS_START + slot as u64 * SLOT_BYTES + offset) as usize, size + SPARE_BYTES);
     // SAFETY: this flag never replaces a mapping. A kernel too old to know it may choose another address,
@@ -63,7 +85,7 @@ pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut 
         let mapped = sys::map_at(wanted, length, sys::PROT_READ_WRITE, MAP_FIXED_NOREPLACE);
         let Some(block) = mapped.filter(|at| at.as_ptr() as usize == wanted) else {
             mapped.inspect(|&elsewhere| sys::unmap(elsewhere, length));
-            LABELS[slot].store(0, Release);
+            TAILS[slot].label.store(0, Release);
             return None;
         };
         if has_small_pages {
@@ -71,6 +93,7 @@ pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut 
         }
     }
     USED.fetch_add(1, Relaxed);
+    UNCOPIED[slot].store(!wanted, Relaxed);
     Some(wanted as *mut u8)
 }
 
@@ -79,6 +102,7 @@ pub fn map(size: usize, alignment: usize, has_small_pages: bool) -> Option<*mut 
 /// # Safety
 /// `pointer` is a block of `old_size` bytes in a slot.
 pub unsafe fn resize(pointer: *mut u8, old_size: usize, size: usize) -> bool {
+    slot_of(pointer).into_iter().for_each(|slot| UNCOPIED[slot].store(!(pointer as usize), Relaxed));
     let lengths = [old_size, size].map(|size| size.saturating_add(SPARE_BYTES));
     // SAFETY: the range is the block's own mapping, and without flags `mremap` does not move it.
     size <= MAX_BYTES
@@ -91,5 +115,5 @@ pub unsafe fn unmap(pointer: *mut u8, size: usize) {
     // SAFETY: the range is the block's own mapping, which nothing uses any more.
     let _ = unsafe { sys::call(Syscall::MUNMAP, [pointer as usize, size + SPARE_BYTES]) };
     USED.fetch_sub(1, Relaxed);
-    label_of(pointer).into_iter().for_each(|label| label.store(0, Release));
+    tail_of(pointer).into_iter().for_each(|tail| tail.label.store(0, Release));
 }

@@ -1,8 +1,20 @@
-//! What the metrics of `--inspect` say about bytes that lie idle. These remarks explain a figure that the reader
-//! asked for. They have no kind, since the run cannot tell what a fix would save.
+//! What the metrics of `--inspect` say about bytes that lie idle. These remarks explain a figure. They have no
+//! kind, since the run cannot tell what a fix would save.
 
-use crate::profile::{Inspected, Metric};
+use crate::profile::{Coverage, Inspected, Metric, Site};
 use crate::support::text::{counted, grouped};
+
+/// Fewer bytes get no remark, unless they are the metric that the reader asked for.
+const MIN_BYTES: u64 = 1024;
+
+/// The remarks on one test's call site, in a report by `metric`.
+pub fn idle_remarks(site: &Site, coverage: Coverage, metric: Metric) -> Vec<String> {
+    let is_wanted = |of: &Metric| {
+        of.is_known(coverage) && (*of == metric || !metric.needs_inspection() && of.of(site) >= MIN_BYTES)
+    };
+    let all = [Metric::Unused, Metric::Unreachable, Metric::Lag, Metric::Drag, Metric::Void];
+    all.into_iter().filter(is_wanted).filter_map(|of| idle_bytes(site.inspected.as_deref()?, of)).collect()
+}
 
 /// A remark on one call site's figure for `metric`, if there is more to say than the figure.
 pub fn idle_bytes(found: &Inspected, metric: Metric) -> Option<String> {

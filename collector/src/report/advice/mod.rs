@@ -16,12 +16,13 @@ mod search;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub use idle::idle_bytes;
+pub use idle::{idle_bytes, idle_remarks};
 pub use kind::Kind;
 pub use rules::Words;
 pub use saving::Saving;
 pub use search::Advisor;
 
+use super::select::wording::first_few;
 use super::select::{CallSite, SiteKey};
 use crate::support::text::{counted, grouped};
 
@@ -42,8 +43,12 @@ pub struct Advice<'t> {
 }
 
 impl Advice<'_> {
+    fn noun(&self) -> &str {
+        self.type_.as_deref().unwrap_or("block")
+    }
+
     pub fn words(&self) -> Words {
-        self.evidence.words(self.type_.as_deref().unwrap_or("block"))
+        self.evidence.words(self.noun())
     }
 
     /// `seen in 1,200 of 1,200 blocks, in 41 tests`.
@@ -54,20 +59,41 @@ impl Advice<'_> {
 
     /// `only where it is called from src/a.rs:3`, unless it holds for all callers.
     pub fn condition(&self) -> Option<String> {
-        let callers = super::select::wording::first_few(&self.callers, String::clone);
-        (!self.callers.is_empty()).then(|| format!("only where it is called from {callers}"))
+        condition(&self.callers, str::to_owned)
     }
 
-    /// The finding and its fix, without figures.
-    pub fn hint(&self) -> String {
-        let Words { message, fix, .. } = self.words();
-        let condition = self.condition().map(|it| format!(" ({it})")).unwrap_or_default();
-        format!("{message}{condition}; {fix}")
+    fn hint(&self, noun: &str) -> Hint {
+        let Words { message, fix, .. } = self.evidence.words(noun);
+        Hint { kind: self.kind, message, fix, callers: self.callers.clone() }
     }
 
     /// All of it in one line, for a list of call sites.
     pub fn sentence(&self) -> String {
-        format!("advice[{}]: {}, to save {}", self.kind.name(), self.hint(), self.saves.phrase(None))
+        let hint = self.hint(self.noun()).sentence(str::to_owned);
+        format!("{hint}, to save {}", self.saves.phrase(None))
+    }
+}
+
+fn condition(callers: &[String], quote: impl Fn(&str) -> String) -> Option<String> {
+    (!callers.is_empty())
+        .then(|| format!("only where it is called from {}", first_few(callers, |it| quote(it))))
+}
+
+/// A finding and its fix, without figures.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hint {
+    kind: Kind,
+    message: String,
+    fix: String,
+    callers: Vec<String>,
+}
+
+impl Hint {
+    /// `quote` marks up a location.
+    pub fn sentence(&self, quote: impl Fn(&str) -> String) -> String {
+        let Self { kind, message, fix, callers } = self;
+        let condition = condition(callers, quote).map(|it| format!(" ({it})")).unwrap_or_default();
+        format!("advice[{}]: {message}{condition}; {fix}", kind.name())
     }
 }
 

@@ -1,8 +1,11 @@
 //! What lies between the user's line and the allocator, which decides whether an edit of that line can help.
 
+use std::cell::RefCell;
 use std::path::Path;
 
-use crate::profile::{ByFrame, Frame, FrameId, Origin, StackId, Stacks};
+use rustc_hash::FxHashMap;
+
+use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
 use crate::report::select::SiteKey;
 use crate::support::toolchain::stdlib;
 
@@ -43,18 +46,19 @@ impl Step {
 
 pub struct Routes<'a> {
     stacks: &'a Stacks,
-    steps: ByFrame<Step>,
+    steps: RefCell<FxHashMap<FrameId, Step>>,
 }
 
 impl<'a> Routes<'a> {
     pub fn new(stacks: &'a Stacks) -> Self {
-        Self { stacks, steps: ByFrame::new(stacks) }
+        Self { stacks, steps: RefCell::default() }
     }
 
     /// The route of a stack that is blamed on `site`. `None` unless that is a line that the user can edit.
     pub fn of(&self, stack: StackId, site: &SiteKey) -> Option<Route> {
         let start = Route { is_direct: true, ..Route::default() };
         let (mut route, mut frames) = (start, self.stacks.outwards(stack));
+        let mut steps = self.steps.borrow_mut();
         let is_at_site = |frame: &Frame| frame.line == site.line && frame.file == site.file;
         loop {
             let id = frames.next()?;
@@ -62,7 +66,7 @@ impl<'a> Routes<'a> {
             if frame.origin == Origin::User && is_at_site(frame) {
                 break;
             }
-            let step = self.steps.get_or_init(id, || Step::of(frame));
+            let step = steps.entry(id).or_insert_with(|| Step::of(frame));
             route.is_direct &= !step.is_indirect;
             route.is_rehash |= step.is_rehash;
             route.clones = route.clones.saturating_add(step.is_clone.into());

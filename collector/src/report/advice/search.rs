@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::blocks::{Blocks, Savings, Stack};
 use super::route::{self, Routes};
 use super::rules::{Found, RULES, Rule};
-use super::{Advice, Advised, Saving, SiteAdvice};
+use super::{Advice, Advised, Hint, Kind, Saving, SiteAdvice};
 use crate::profile::{Coverage, Frame, Metric, Profile, Site};
 use crate::report::select::{CallSite, SiteKey, TestSites};
 
@@ -53,7 +53,8 @@ impl<'a> Advisor<'a> {
 
         let (mut advised, mut savings) = (Vec::new(), Savings::new());
         for (site, uses) in sites.into_values() {
-            let (advice, best) = self.advise_site(&site.key, &uses, &labels, whole);
+            let (advice, best) =
+                self.advise_site(&site.key, &uses, &labels, &|saving| saving.is_worth(whole));
             if !advice.is_empty() {
                 advised.push(SiteAdvice { site, advice, saves: Saving::across(best.values().copied()) });
                 savings.extend(best);
@@ -66,13 +67,23 @@ impl<'a> Advisor<'a> {
         Advised { sites: advised, saves: sum(savings, labels.len()), whole }
     }
 
+    /// The simplest fix for a line whose calls have risen in one test. `stacks` are those of the line in that test.
+    /// The reader asked about this line, so even a single needless copy is worth a word.
+    pub fn hint<'t>(&self, site: &SiteKey, stacks: impl Iterator<Item = &'t Site>) -> Option<Hint> {
+        let (uses, nothing) = (Vec::from_iter(stacks.map(|it| (0, it))), Saving::default());
+        let (advice, _) = self.advise_site(site, &uses, &[""], &|saving| saving != nothing);
+        let is_clear =
+            |it: &Advice| it.kind <= Kind::Lazy || it.kind == Kind::Reuse || it.saves.is_worth(nothing);
+        advice.into_iter().find(is_clear).map(|advice| advice.hint("block"))
+    }
+
     /// Also returns the most that any of the advice saves in each test.
     fn advise_site<'t>(
         &self,
         site: &SiteKey,
         uses: &Uses,
         labels: &[&'t str],
-        whole: Saving,
+        is_worth: &dyn Fn(Saving) -> bool,
     ) -> (Vec<Advice<'t>>, BTreeMap<usize, Saving>) {
         let (mut advice, mut best) = (Vec::new(), BTreeMap::<_, Saving>::new());
         // No fix saves more than the site's blocks cost, here and where they grow.
@@ -82,8 +93,7 @@ impl<'a> Advisor<'a> {
                 Saving { calls: chains.steps, bytes: chains.added_bytes, peak_bytes: chains.added_bytes };
             Saving::all_of(site).plus(added)
         };
-        if !route::is_editable(site)
-            || !uses.iter().map(cost).fold(Saving::default(), Saving::plus).is_worth(whole)
+        if !route::is_editable(site) || !is_worth(uses.iter().map(cost).fold(Saving::default(), Saving::plus))
         {
             return (advice, best);
         }
@@ -104,7 +114,7 @@ impl<'a> Advisor<'a> {
             }
             let Some(Found { evidence, seen, of, mut savings }) = found else { continue };
             let saves = Saving::across(savings.iter().map(|&(_, saving)| saving));
-            if !saves.is_worth(whole) {
+            if !is_worth(saves) {
                 continue;
             }
             savings.retain(|&(_, saving)| saving != Saving::default());

@@ -5,9 +5,9 @@ use std::fmt::Write;
 
 use super::{Request, errors, sites};
 use crate::profile::{Metric, Scope, Test};
-use crate::report::advice::{Advisor, idle_bytes};
+use crate::report::advice::{Advisor, idle_remarks};
 use crate::report::select::estimates::{column_width, total, with_margin};
-use crate::report::select::remarks::{chain, fate, outliving};
+use crate::report::select::remarks::{chain, leak, outliving};
 use crate::report::select::{self, CallSite, Caveat, Grouper, Grouping, Part, Ranked, SelectedTest, growth};
 use crate::support::text::{counted, printable};
 
@@ -57,11 +57,11 @@ fn remarks(line: &Ranked, parts: &[Part], test: &Test, metric: Metric) -> Vec<St
     match site.series.as_deref().zip(test.history.as_ref()).filter(|_| metric.needs_history()) {
         Some((series, history)) => remarks.extend(growth::remarks(series, history)),
         None => {
-            remarks.extend(chain(site).into_iter().chain(fate(site, test.coverage)).chain(outliving(parts)))
+            remarks.extend(chain(site).into_iter().chain(leak(site, test.coverage)).chain(outliving(parts)))
         }
     }
     remarks.extend((metric.is_estimated(site) && site.sampled.is_none()).then(|| "an estimate".to_owned()));
-    remarks.extend(idle_bytes(&site.inspected(), metric));
+    remarks.extend(idle_remarks(site, test.coverage, metric));
     remarks
 }
 

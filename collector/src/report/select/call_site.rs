@@ -40,6 +40,11 @@ pub struct SiteKey {
 }
 
 impl SiteKey {
+    /// The key that grouping by line gives a known line.
+    pub fn of_line(file: Arc<str>, line: u32, call: Option<Arc<str>>) -> Self {
+        Self { file: Some(file), line: Some(line), call, ..Self::default() }
+    }
+
     /// `file:line`, or as much of it as is known.
     pub fn location(&self) -> Option<String> {
         let file = self.file.as_deref()?;

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::Part;
-use crate::profile::{Coverage, Growth, LIFETIME_BUCKETS, Metric, Site};
+use crate::profile::{Coverage, Growth, Metric, Site};
 use crate::support::text::{counted, grouped};
 
 /// Whether other lines must have made some of the steps of the site's longest chain.
@@ -41,9 +41,9 @@ pub fn passed_on(site: &Site) -> u64 {
     site.allocations.saturating_sub(freed(site)).saturating_sub(site.leaked_blocks)
 }
 
-/// A phrase on how the site's blocks ended. It gives a count, such as `9 of 10`, unless it holds for all of
-/// them.
-pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
+/// A phrase on the site's blocks that were never freed. It gives a count, such as `9 of 10`, unless that is all
+/// of them.
+pub fn leak(site: &Site, coverage: Coverage) -> Option<String> {
     if !Metric::Leaked.is_known(coverage) {
         return None;
     }
@@ -52,21 +52,11 @@ pub fn fate(site: &Site, coverage: Coverage) -> Option<String> {
         return (site.leaked_blocks > 0).then(|| format!("about {} {end}", grouped(site.leaked_blocks)));
     }
     let blocks = freed(site).saturating_add(site.leaked_blocks).max(site.blocks());
-    let part = |count| {
-        if count < blocks { format!("{} of {} ", grouped(count), grouped(blocks)) } else { String::new() }
-    };
-    if site.leaked_blocks > 0 {
-        return Some(format!("{}never freed", part(site.leaked_blocks)));
+    match site.leaked_blocks {
+        0 => None,
+        leaked if leaked < blocks => Some(format!("{} of {} never freed", grouped(leaked), grouped(blocks))),
+        _ => Some("never freed".to_owned()),
     }
-    let life = match site.lifetimes.iter().rposition(|&blocks| blocks > 0)? {
-        0 => "freed at once".to_owned(),
-        longest if longest == LIFETIME_BUCKETS - 1 => {
-            return Some("lives for a million operations or more".to_owned());
-        }
-        longest => format!("freed within {} operations", grouped(10_u64.pow(longest as u32))),
-    };
-    let rest = if passed_on(site) > 0 { ", the rest resized elsewhere" } else { "" };
-    Some(format!("{}{life}{rest}", part(freed(site))))
 }
 
 /// For each region around a call site's stacks, how many bytes are still live when that region ends.
@@ -95,16 +85,14 @@ mod tests {
     }
 
     #[test]
-    fn a_fate_counts_every_block() {
+    fn a_leak_counts_every_block() {
         let said = |at_once, leaked_blocks| {
             let lifetimes = [at_once, 0, 0, 0, 0, 0, 0, 0];
-            fate(&Site { allocations: 10, lifetimes, leaked_blocks, ..Site::default() }, Coverage::FULL)
+            leak(&Site { allocations: 10, lifetimes, leaked_blocks, ..Site::default() }, Coverage::FULL)
         };
-        assert_eq!(said(10, 0).unwrap(), "freed at once");
         assert_eq!(said(1, 9).unwrap(), "9 of 10 never freed");
         assert_eq!(said(0, 10).unwrap(), "never freed");
         assert_eq!(said(0, 1).unwrap(), "1 of 10 never freed");
-        assert_eq!(said(1, 0).unwrap(), "1 of 10 freed at once, the rest resized elsewhere");
-        assert_eq!(said(0, 0), None);
+        assert_eq!(said(10, 0), None);
     }
 }

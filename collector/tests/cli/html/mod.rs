@@ -66,7 +66,7 @@ fn text_does_not_speak_for_steps_or_blocks_of_other_lines() {
     let mut render = alloc_flame(["render", "--format", "text", "--test", "remarks"]);
     let ran = render.arg(views::uneven(folder.path())).run().exits(0);
     ran.prints("demo::grow > Vec::push; grew to 512 bytes in 7 steps over several lines\n")
-        .prints("demo::make > Vec::push; 1 of 10 freed at once, the rest resized elsewhere\n")
+        .prints("demo::make > Vec::push\n")
         .prints("; 9 of 10 never freed; 30 bytes per repeat outlive");
 }
 

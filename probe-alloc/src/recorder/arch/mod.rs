@@ -82,6 +82,7 @@ mod of_shim {
 
     syscalls! {
         MREMAP = 25, 216;
+        PROCESS_VM_READV = 310, 270;
         NANOSLEEP = 35, 101;
         GETRUSAGE = 98, 165;
         EXIT_GROUP = 231, 94;

@@ -9,6 +9,7 @@ const PT_LOAD: u32 = 1;
 const PT_NOTE: u32 = 4;
 const PT_PHDR: u32 = 6;
 const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
+pub const PT_GNU_RELRO: u32 = 0x6474_e552;
 const NT_GNU_BUILD_ID: u32 = 3;
 /// The offsets of `e_phoff` and `e_phnum` in an `Elf64_Ehdr`.
 const TABLE_OFFSET_AT: usize = 32;
@@ -41,6 +42,13 @@ impl Segment {
     pub fn is_code(&self) -> bool {
         const PF_X: u32 = 1;
         self.kind == PT_LOAD && self.flags & PF_X != 0
+    }
+
+    /// Whether it is read-only once the loader has relocated the file.
+    #[allow(dead_code, reason = "only the shim asks")]
+    pub fn is_constant(&self) -> bool {
+        const PF_W: u32 = 2;
+        self.kind == PT_LOAD && self.flags & PF_W == 0 || self.kind == PT_GNU_RELRO
     }
 
     pub fn range(&self) -> Range<u64> {

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::elf::Elf;
+use super::elf::{Elf, PT_GNU_RELRO};
 use super::pages::{PROT_READ, PROT_READ_WRITE, page_bytes, protect};
 
 /// An entry of a loaded file's dynamic section.
@@ -16,7 +16,6 @@ pub fn dynamic_value(elf: Elf, wanted: u64) -> Option<u64> {
 
 /// Rewrites a file's read-only imports. `new` maps an import's address to its replacement, if any.
 pub fn redirect(file: Elf, mut new: impl FnMut(usize) -> Option<usize>) -> Option<()> {
-    const PT_GNU_RELRO: u32 = 0x6474_e552;
     /// `DT_RELA` and `DT_JMPREL`, each with the tag of its size.
     const TABLES: [(u64, u64); 2] = [(7, 8), (23, 2)];
     let relro = file.segments().find(|segment| segment.kind == PT_GNU_RELRO)?.range();

@@ -2,7 +2,7 @@
 //!
 //! The mode lies beneath the recording, so its entries enclose those of an allocator call:
 //!
-//!   malloc    Allocated, Alloc
+//!   malloc    Allocated, Alloc, and perhaps later CopiedFrom and Copied
 //!   free      Free, Freed
 //!   realloc   ReallocStart, Moving, Allocated or Unmoved, Realloc
 
@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::or_zero;
+use super::written::Written;
 
 /// A block whose reads and writes are followed is a mapping of its own, in one of these slots of address
 /// space. The slots lie below all else in a position-independent program, so the kernel lists them first.
@@ -89,6 +90,23 @@ pub enum Inspection {
     Freed {
         pointer: u64,
         unused: u64,
+        /// `None` if the block was not read.
+        written: Option<Written>,
+        /// It is a copy of memory outside the slots, which has the same bytes now.
+        equals_source: bool,
+    },
+    /// One `memcpy` has filled the thread's newest block.
+    Copied {
+        pointer: u64,
+        source: u64,
+        /// The source is read-only data of the executable.
+        is_constant: bool,
+        written: Written,
+    },
+    /// A block in a slot is the source of its first copy.
+    CopiedFrom {
+        pointer: u64,
+        written: Written,
     },
     Paused {
         ticket: u32,
@@ -113,7 +131,16 @@ impl Inspection {
             Self::Mapping(serial) => write(8, &[serial.0]),
             Self::Moving { pointer } => write(3, &[pointer]),
             Self::Unmoved => write(4, &[]),
-            Self::Freed { pointer, unused } => write(5, &[pointer, unused]),
+            Self::Freed { pointer, unused, written, equals_source } => {
+                let [length, hash] = Written::encode(written);
+                write(5, &[pointer, unused, length, hash, equals_source.into()])
+            }
+            Self::Copied { pointer, source, is_constant, written: Written { length, hash } } => {
+                write(9, &[pointer, source, length, hash.get(), is_constant.into()])
+            }
+            Self::CopiedFrom { pointer, written: Written { length, hash } } => {
+                write(10, &[pointer, length, hash.get()])
+            }
             Self::Paused { ticket, reason } => write(6, &[ticket.into(), reason as u64]),
         }
     }
@@ -139,7 +166,17 @@ impl Inspection {
             (8, &[serial, ..]) => Self::Mapping(Serial(serial)),
             (3, &[pointer, ..]) => Self::Moving { pointer },
             (4, _) => Self::Unmoved,
-            (5, &[pointer, unused, ..]) => Self::Freed { pointer, unused },
+            (5, &[pointer, unused, length, hash, equals_source, ..]) => {
+                let written = Written::decode(length, hash);
+                Self::Freed { pointer, unused, written, equals_source: equals_source != 0 }
+            }
+            (9, &[pointer, source, length, hash, is_constant, ..]) => {
+                let written = Written::decode(length, hash)?;
+                Self::Copied { pointer, source, is_constant: is_constant != 0, written }
+            }
+            (10, &[pointer, length, hash, ..]) => {
+                Self::CopiedFrom { pointer, written: Written::decode(length, hash)? }
+            }
             (6, &[ticket, reason, ..]) => {
                 Self::Paused { ticket: ticket.try_into().ok()?, reason: *PAUSES.get(reason as usize)? }
             }

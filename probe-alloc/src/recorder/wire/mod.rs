@@ -15,6 +15,7 @@ pub mod mapping;
 pub mod pattern;
 pub mod sample;
 pub mod shared;
+pub mod written;
 
 /// `None` travels as the word 0.
 fn or_zero(word: Option<std::num::NonZeroU64>) -> u64 {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::heap::{Heap, HeapBlock};
 use super::windows::{self, Life};
+use super::writes::WriteCounts;
 use crate::collect::analysis::Entry;
 use crate::collect::event::inspect::Serial;
 use crate::collect::event::{ProcessId, RawStack, Trace};
@@ -140,6 +141,7 @@ impl Findings {
 pub struct InspectionResults {
     pub(super) heaps: BTreeMap<ProcessId, Heap>,
     pub(super) accounts: FxHashMap<AccountId, Findings>,
+    pub(super) writes: WriteCounts,
 }
 
 impl InspectionResults {
@@ -150,6 +152,11 @@ impl InspectionResults {
                 Some(findings) => {
                     *peak_allocation = Some(findings.peak_allocation);
                     let heap = &self.heaps[&findings.heap];
+                    for (site, &tally) in
+                        test.sites.iter_mut().zip(&*tallies).filter(|_| !heap.has_foreign_blocks)
+                    {
+                        self.writes.add_to(site, tally, findings.peak_number, trace, resolver);
+                    }
                     findings.add_to(test, tallies, heap, |scan| scan.symbolize(trace, resolver));
                 }
                 // The test made no block, so each figure is 0.

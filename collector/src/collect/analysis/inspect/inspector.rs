@@ -11,9 +11,10 @@ use super::heap::{Heap, HeapBlock, ThreadMemory};
 use super::identity::Identity;
 use super::stops::{Paused, Stops};
 use super::watcher::Watcher;
+use super::writes::WriteCounts;
 use crate::collect::analysis::Entry;
 use crate::collect::attribute::Books;
-use crate::collect::event::inspect::{Inspection, SLOT_ADDRESSES, Serial};
+use crate::collect::event::inspect::{Inspection, Pause, SLOT_ADDRESSES, Serial};
 use crate::collect::event::mapping::Change;
 use crate::collect::event::{Block, Op, ProcessId, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Ledger};
@@ -36,18 +37,42 @@ pub struct Inspector {
     accounts: FxHashMap<AccountId, Findings>,
     threads: FxHashMap<ThreadId, Latest>,
     stops: Stops,
+    writes: WriteCounts,
+    /// The programs that wait at the end of a test, by the tickets that resume them.
+    ending: FxHashMap<u32, ProcessId>,
 }
 
 impl Inspector {
     /// In the foreground, SIGUSR1 and Ctrl-C ask for a scan.
     pub fn new(is_for_peak: bool, is_foreground: bool) -> Result<Self> {
-        let (heaps, accounts, threads) = Default::default();
-        Ok(Self { is_for_peak, heaps, accounts, threads, stops: Stops::new(is_for_peak, is_foreground)? })
+        let (heaps, accounts, threads, writes, ending) = Default::default();
+        Ok(Self {
+            is_for_peak,
+            heaps,
+            accounts,
+            threads,
+            writes,
+            ending,
+            stops: Stops::new(is_for_peak, is_foreground)?,
+        })
     }
 
     /// Makes the scans that are due. Call it when the streams have been read, and again until it rests.
     pub fn attend(&mut self, trace: &Trace, books: &mut Books) -> Step {
-        self.stops.attend(trace, books, &self.heaps, &mut self.accounts)
+        let step = self.stops.attend(trace, books, &self.heaps, &mut self.accounts);
+        if let Step::Resume(ticket) = step
+            && let Some(memory) = self.ending.remove(&ticket)
+            && let Some(heap) = self.heaps.get(&memory)
+        {
+            self.writes.read_live_originals(memory, heap);
+            self.count_verdicts(memory, &books.ledger);
+        }
+        step
+    }
+
+    fn count_verdicts(&mut self, memory: ProcessId, ledger: &Ledger) {
+        let peak_of = |account| self.accounts.get(&account).map(|it| (it.peak_number, it.peak_allocation));
+        self.writes.count_verdicts(memory, ledger, &peak_of);
     }
 
     fn heap_of(&mut self, trace: &Trace, ledger: &Ledger, thread: ThreadId) -> Option<&mut Heap> {
@@ -138,6 +163,9 @@ impl Inspector {
             (Inspection::Mapping(serial), _) => self.threads.entry(thread).or_default().allocation = serial,
             (Inspection::Paused { ticket, reason }, _) => {
                 let time = self.threads.entry(thread).or_default().time;
+                if matches!(reason, Pause::ThreadEnd | Pause::Exit | Pause::Return) {
+                    self.ending.insert(ticket, memory);
+                }
                 self.stops.paused.push_back(Paused { heap: memory, thread, ticket, reason, time });
             }
             // A forked copy is not inspected.
@@ -162,9 +190,12 @@ impl Inspector {
                     is_outgrown: false,
                 };
                 heap.insert(pointer, block);
-                if let Some((old_pointer, old)) = heap.stop_moving(thread) {
+                let moved = heap.stop_moving(thread);
+                if let Some((old_pointer, old)) = moved {
                     self.retire(ledger, memory, old_pointer, old, None);
+                    self.writes.moved((memory, thread), (old_pointer, old), pointer);
                 }
+                self.writes.copies(memory).allocated(thread, pointer, size, serial, moved.is_none());
                 self.threads.entry(thread).or_default().allocation = serial;
             }
             (Inspection::Moving { pointer }, Some(heap)) => {
@@ -174,9 +205,20 @@ impl Inspector {
             (Inspection::Unmoved, Some(heap)) => {
                 heap.stop_moving(thread).into_iter().for_each(|(pointer, block)| heap.insert(pointer, block));
             }
-            (Inspection::Freed { pointer, unused }, Some(heap)) => {
+            (Inspection::Copied { pointer, source, is_constant, written }, Some(heap)) => {
+                let place = (ledger, heap.process, thread);
+                self.writes.copied(memory, place, pointer, (source, is_constant), written);
+            }
+            (Inspection::CopiedFrom { pointer, written }, Some(heap)) => {
+                if let Some(&mut HeapBlock { size, .. }) = heap.keep(ledger, pointer) {
+                    self.writes.copies(memory).copied_from(pointer, size, written);
+                }
+            }
+            (Inspection::Freed { pointer, unused, written, equals_source }, Some(heap)) => {
                 if let Some(block) = heap.remove(ledger, pointer) {
                     self.retire(ledger, memory, pointer, block, Some(unused).filter(|_| !block.is_outgrown));
+                    self.writes.freed((memory, thread), (pointer, block), written, equals_source);
+                    self.count_verdicts(memory, ledger);
                 }
             }
         }
@@ -210,12 +252,12 @@ impl Inspector {
     }
 
     pub fn finish(self, ledger: &Ledger) -> InspectionResults {
-        let Self { heaps, mut accounts, .. } = self;
+        let Self { heaps, mut accounts, writes, .. } = self;
         for heap in heaps.values() {
             heap.blocks(ledger)
                 .for_each(|(at, block)| _ = stop_following(&mut accounts, ledger, heap, at, block));
         }
-        InspectionResults { heaps, accounts }
+        InspectionResults { heaps, accounts, writes }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::profile::{Counted, InUse, SHORT_BYTES, Site};
 use crate::report::advice::blocks::Blocks;
 use crate::report::advice::saving::portion;
 use crate::report::advice::{Kind, Saving};
-use crate::support::text::counted;
+use crate::support::text::{counted, printable};
 
 pub const RULE: Rule = Rule {
     kind: Kind::Inline,
@@ -88,7 +88,8 @@ fn find(blocks: &Blocks) -> Option<Found> {
         Saving { calls: blocks.saturating_add(reallocations), bytes, peak_bytes }
     });
     let element = match container {
-        Container::List(name) => Some((name.to_owned(), element)),
+        // The name goes between backticks, also in Markdown.
+        Container::List(name) => Some((printable(name).replace('`', "'"), element)),
         _ => None,
     };
     Some(Found { evidence: Box::new(Small { room, element, is_always: seen >= of }), seen, of, savings })

@@ -1,7 +1,7 @@
 //! `lazy`: blocks that are never written.
 
 use super::{Evidence, Found, Rule, Words, is_nearly_all};
-use crate::profile::{Counted, Site};
+use crate::profile::{Counted, Inspected, Site};
 use crate::report::advice::blocks::Blocks;
 use crate::report::advice::saving::portion;
 use crate::report::advice::{Kind, Saving};
@@ -15,11 +15,16 @@ pub const RULE: Rule = Rule {
 };
 
 fn unwritten(site: &Site) -> Counted {
+    // Of blocks that are never freed, the last scan knows only the sum.
+    let is_whole = |it: &Inspected| it.unused == site.bytes && it.most_used == 0 && !it.counts_zeros;
+    if site.inspected.as_deref().is_some_and(is_whole) {
+        return Counted { blocks: site.allocations, bytes: site.bytes };
+    }
     site.writes.as_ref().map(|writes| writes.unwritten).unwrap_or_default()
 }
 
 fn find(blocks: &Blocks) -> Option<Found> {
-    let (seen, of) = (unwritten(&blocks.sum).blocks, blocks.sum.allocations);
+    let (seen, of) = (blocks.total(|stack| unwritten(stack.figures).blocks), blocks.sum.allocations);
     is_nearly_all(seen, of).then_some(())?;
     let savings = blocks.savings(|stack| {
         let (Counted { blocks: calls, bytes }, site) = (unwritten(stack.figures), stack.figures);

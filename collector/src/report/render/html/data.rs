@@ -4,7 +4,7 @@
 
 use serde::Serialize;
 
-use super::findings::{Budgets, Finding};
+use super::findings::{Advice, Budgets, Finding};
 use super::flags::Flag;
 use super::rows::{Listing, RowTables};
 use crate::profile::{Metric, Origin, Timeline};
@@ -25,6 +25,8 @@ pub struct PageData<'a> {
     pub title: String,
     pub headline: String,
     pub findings: Vec<Finding>,
+    /// The largest saving comes first.
+    pub advice: Vec<Advice>,
     pub budgets: Option<Budgets>,
     /// How the profile was recorded.
     pub about: Vec<String>,

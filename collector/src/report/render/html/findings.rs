@@ -34,6 +34,14 @@ pub struct Finding {
     pub scope: Scope,
 }
 
+/// One piece of advice for the whole suite. The finding has its sentence, and links to its heaviest test.
+#[derive(Serialize)]
+pub struct Advice {
+    pub finding: Finding,
+    /// The function that the line calls. With the finding's line, it tells the call site.
+    pub call: Option<String>,
+}
+
 #[derive(Serialize)]
 pub struct Budgets {
     pub summary: String,

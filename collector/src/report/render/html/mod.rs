@@ -4,6 +4,7 @@
 //! its flamegraphs from `stacks`, and its first sentences from `attention`. `shrink` keeps the data small, and
 //! `assemble` writes the file.
 
+mod advice;
 mod assemble;
 mod attention;
 mod causes;

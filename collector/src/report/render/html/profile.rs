@@ -9,7 +9,7 @@ use super::flags::Flag;
 use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
 use super::stacks::{StackReader, StackTables};
-use super::{attention, history, holders, shrink};
+use super::{advice, attention, history, holders, shrink};
 use crate::profile::{Hook, Metric, Profile, Scope, Status};
 use crate::report::render::Request;
 use crate::report::render::errors::{in_tests, stack_lines};
@@ -130,6 +130,7 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
     let mut scopes: Vec<Vec<_>> = vec![selected.iter().copied().map(&group).collect()];
     scopes.extend(has_scopes.then(|| libraries.iter().map(&group).collect()));
     let findings = attention::findings(view, &scopes[0], &scopes[scopes.len() - 1]);
+    let advice = advice::list(view.profile, &scopes[0], &scopes[scopes.len() - 1]);
     let (SiteLists { tables, tests: listings, suite }, joined) =
         shrink::lists_within(part_bytes, scopes, metrics, selected.len() > 1);
 
@@ -140,7 +141,7 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
         shown.library = Some(InScope::new(metrics, test, listing));
     }
     let warnings = request.profile.notes().iter().map(|note| plain(note)).chain(joined).collect();
-    PageData { findings, warnings, tests, rows: tables, suite, ..PageData::default() }
+    PageData { findings, advice, warnings, tests, rows: tables, suite, ..PageData::default() }
 }
 
 /// The page of a profile. Its stacks and its call sites each get about `part_bytes`.

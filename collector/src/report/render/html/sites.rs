@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::rows::{Details, Identity, Listing, Place, Row, RowTables};
 use crate::profile::{Metric, Profile};
-use crate::report::advice::idle_bytes;
+use crate::report::advice::idle_remarks;
 use crate::report::select::wording::plain;
 use crate::report::select::{
     self, CallSite, Grouper, Grouping, Part, Ranked, SelectedTest, TestSites, View, growth, remarks,
@@ -74,11 +74,13 @@ impl<'t> GroupedTest<'t> {
     fn details(&self, tables: &mut RowTables, parts: &[Part], metrics: &[Metric]) -> Option<u32> {
         let (site, test) = (&Part::sum(parts), self.by_line.test);
         let fates = (site.lifetimes, site.leaked_blocks, remarks::passed_on(site));
-        let leak = remarks::fate(site, test.coverage).filter(|_| site.leaked_blocks > 0);
+        let leak = remarks::leak(site, test.coverage);
         let remarks = remarks::chain(site).into_iter().chain(leak).chain(remarks::outliving(parts));
         let over_time = site.series.as_deref().zip(test.history.as_ref());
-        let advice = |&metric: &Metric| {
-            Vec::from_iter(idle_bytes(&site.inspected(), metric).filter(|_| metric.is_known(test.coverage)))
+        let advice = |&metric| {
+            let mut sentences = idle_remarks(site, test.coverage, metric);
+            sentences.sort();
+            sentences
         };
         let advice = Vec::from_iter(metrics.iter().filter(|_| site.inspected.is_some()).map(advice));
         let details = Details {

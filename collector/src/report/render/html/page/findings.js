@@ -1,4 +1,4 @@
-// The sentences of the first screen, and a diff's verdict on its budgets.
+// The sentences of the first screen, the advice, and a diff's verdict on its budgets.
 
 import { report } from "./data.js";
 import { div, el, span } from "./dom.js";
@@ -7,6 +7,7 @@ import { locationsOf } from "./site-lists.js";
 import { paged, panel } from "./widgets.js";
 
 const FIRST_BREACHES = 3;
+const FIRST_ADVICE = 3;
 /** @type {Record<string, [words: string, tone: string]>} */
 const OUTCOMES = { kept: ["kept", "fine"], no_verdict: ["no verdict", "doubt"], broken: ["broken", "bad"] };
 
@@ -35,6 +36,12 @@ export function findingsPanel() {
   const attributes = { class: "panel", id: "findings", "aria-label": "What deserves attention" };
   const list = el("ul", { class: "findings" }, report.findings.map(findingItem));
   return report.findings.length > 0 && el("section", attributes, list);
+}
+
+export function advicePanel() {
+  const findings = report.advice.map(({ finding }) => finding);
+  const list = paged("advice", el("ul", { class: "findings" }), findings, findingItem, FIRST_ADVICE);
+  return findings.length > 0 && panel("advice", ["Advice"], list);
 }
 
 /** @param {string} [label] The one test to speak of. */

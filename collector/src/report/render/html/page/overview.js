@@ -3,7 +3,7 @@
 import { metricNamed, report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { errorsPanel } from "./errors.js";
-import { budgetsPanel, findingsPanel } from "./findings.js";
+import { advicePanel, budgetsPanel, findingsPanel } from "./findings.js";
 import { grouped } from "./format.js";
 import { currentRoute, linkWith } from "./route.js";
 import { metricLabel, scopeSwitch } from "./scope.js";
@@ -79,6 +79,7 @@ export function overviewPage(all) {
     div("title", el("h1", { tabindex: -1 }, headline()), flagFilters()),
     warningList(report.warnings),
     findingsPanel(),
+    advicePanel(),
     budgetsPanel(),
     errorsPanel(report.errors),
     div("toolbar", metricSwitch(metric), span("muted", report.metrics[metric].meaning)),

@@ -96,6 +96,16 @@ export function adviceOf(use, metric) {
   return (detailsOf(use)?.advice?.[metric] ?? []).map((text) => span("context hint", text));
 }
 
+/**
+ * The suite's advice for a call site.
+ * @param {Data.Place} place
+ */
+export function fixesAt(place) {
+  return report.advice
+    .filter(({ finding, call }) => finding.spot?.location === locationOf(place) && call === place.call)
+    .map(({ finding }) => el("p", { class: "hint" }, finding.sentence));
+}
+
 /** @param {Data.Cause} cause */
 export function causeFacts({ via, hint }) {
   const caller = via !== null && report.places[via];

@@ -5,7 +5,7 @@ import { div, el, span } from "./dom.js";
 import { counted, grouped, signed, withoutModules } from "./format.js";
 import { heaviestFirst } from "./narrowing.js";
 import { amendRoute, currentRoute, fragment, linkWith } from "./route.js";
-import { adviceOf, blockFacts, causeFacts, sourceExcerpt } from "./site-details.js";
+import { adviceOf, blockFacts, causeFacts, fixesAt, sourceExcerpt } from "./site-details.js";
 import { addressOf, detailsOf, entriesOf } from "./site-lists.js";
 import {
   bar,
@@ -141,7 +141,7 @@ function siteBody({ row, uses }, { metric, acrossTests }) {
   return div(
     "site-body",
     sourceExcerpt(report.places[row.place]),
-    cause && causeFacts(cause),
+    cause ? causeFacts(cause) : fixesAt(report.places[row.place]),
     types.length > 1 && shareList("Types", "type code", types),
     regions.length > 0 && !isInOneRegion(row) && shareList("Regions", "badge plain", regions),
     acrossTests ? testList() : !cause && blockFacts(uses[0]),

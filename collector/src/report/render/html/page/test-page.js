@@ -3,7 +3,7 @@
 import { metricNamed, report } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { errorsPanel } from "./errors.js";
-import { budgetsPanel, findingsPanel } from "./findings.js";
+import { advicePanel, budgetsPanel, findingsPanel } from "./findings.js";
 import { flamegraphPanel } from "./flame-panel.js";
 import { beforeAndAfter, grouped, roundedSize } from "./format.js";
 import { historyPanel } from "./history.js";
@@ -89,6 +89,7 @@ export function testPage(test) {
       ]),
     ]),
     report.tests.length === 1 && findingsPanel(),
+    report.tests.length === 1 && advicePanel(),
     budgetsPanel(report.tests.length === 1 ? undefined : test.label),
     errorsPanel(test.errors),
     historyPanel(test),
