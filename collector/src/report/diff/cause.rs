@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Delta;
 use crate::profile::{Growth, Origin};
+use crate::report::advice::Hint;
 use crate::report::select::remarks::growth_phrase;
 
 /// A line of either side. The names of its fields are part of a diff's JSON.
@@ -47,8 +48,8 @@ pub struct Cause {
     pub shares_growth: bool,
     /// The line that reallocates the block, if this line only allocates it, with less capacity than before.
     pub grown_at: Option<Place>,
-    /// The line allocates more, and each of its blocks is freed before the next allocation.
-    pub is_temporary: bool,
+    /// How to do without the line's blocks, if it allocates more than it did.
+    pub advice: Option<Hint>,
     /// All of its calls are one-time work, which every test that needs it does again.
     pub is_once: bool,
 }
@@ -104,7 +105,6 @@ impl Cause {
                 quote(&self.place.location())
             ));
         }
-        self.is_temporary
-            .then(|| "each block is freed before the next allocation; borrow, or reuse one buffer".to_owned())
+        self.advice.as_ref().map(|advice| advice.sentence(quote))
     }
 }

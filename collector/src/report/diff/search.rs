@@ -9,7 +9,8 @@ use super::identity::{Side, Sides};
 use super::spread::TIMED_MARGIN;
 use super::{BASE, Cause, Change, Delta, Edits, HEAD, METRICS, Place, TestDiff, reserve, steady};
 use crate::profile::{Frame, Metric, Origin, Site, Test};
-use crate::report::select::{self, remarks};
+use crate::report::advice::Advisor;
+use crate::report::select::{self, SiteKey, remarks};
 
 /// The search for the causes of one test's change.
 struct Search<'a> {
@@ -134,16 +135,21 @@ impl<'a> Search<'a> {
         let (line, in_base) = newer_side(pair)?;
         let place = self.place(line, in_base);
         let rose = |metric| delta.get(metric).is_some_and(|by| by > 0);
-        let Site { allocations, temporary, growth, .. } = line.figures;
+        let advice = || {
+            let (file, number) =
+                line.location().filter(|_| !in_base && (rose(Metric::Calls) || rose(Metric::Bytes)))?;
+            let site = SiteKey::of_line(file.into(), number, self.call(line, in_base));
+            Advisor::new(self.sides[HEAD].view.profile).hint(&site, line.charges.iter().map(|it| it.site))
+        };
         Some(Cause {
             call: self.call(line, in_base),
             type_: moved_type(pair, delta),
             via: None,
             is_once: pair.iter().flatten().flat_map(|line| &line.charges).all(|charge| charge.site.once),
-            growth: growth.filter(|growth| growth.steps > 1 && rose(Metric::Reallocs)),
+            growth: line.figures.growth.filter(|growth| growth.steps > 1 && rose(Metric::Reallocs)),
             shares_growth: remarks::shares_growth(&line.figures),
             grown_at: None,
-            is_temporary: rose(Metric::Calls) && allocations > 1 && temporary >= allocations,
+            advice: advice(),
             place,
             delta,
         })
