@@ -18,6 +18,7 @@ const QUESTIONS: [Question; 5] = [
         heading: "What allocates",
         commands: &[
             ("test", ""),
+            ("nextest", ""),
             ("collect", ""),
             ("sites", ""),
             ("advise", ""),
@@ -105,5 +106,6 @@ pub fn grouped(program: Command) -> Command {
     program
         .help_template(template)
         .mut_subcommand("test", with_headings)
+        .mut_subcommand("nextest", with_headings)
         .mut_subcommand("collect", with_headings)
 }

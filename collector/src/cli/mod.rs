@@ -15,12 +15,14 @@ mod init;
 mod latest_profile;
 mod manual;
 mod merge;
+mod nextest;
 mod probes;
 mod render;
 mod running_profile;
 mod selection;
 mod sites;
 mod size;
+mod suite_flags;
 mod test;
 mod test_output;
 mod track;
@@ -53,6 +55,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Test(Box<test::Args>),
+    Nextest(Box<nextest::Args>),
     Collect(collect::Args),
     Render(render::Args),
     Sites(sites::Args),
@@ -83,6 +86,7 @@ enum Command {
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Test(args) => test::run(*args),
+        Command::Nextest(args) => nextest::run(*args),
         Command::Collect(args) => collect::run(args),
         Command::Probes(args) => probes::run(args),
         Command::Doctor(args) => doctor::run(args),
@@ -118,6 +122,10 @@ fn arguments() -> Vec<OsString> {
             arguments[1] = "test".into();
         }
     }
+    if arguments.get(1).is_some_and(|first| first == "nextest") {
+        let rest = arguments.split_off(2);
+        arguments.extend(nextest::sort_arguments(rest));
+    }
     arguments
 }
 
@@ -129,8 +137,8 @@ fn parse() -> Cli {
 pub fn main() -> ExitCode {
     // SAFETY: no other thread exists yet, because this is the first thing that the program does.
     unsafe { crate::support::stack_size::keep_default() };
-    // Cargo and rustdoc start this program through links, in place of rustc or rustdoc.
-    let as_tool = suite::wrap_rustc().map(Err).or_else(suite::stand_in);
+    // Cargo and rustdoc start this program in place of rustc or rustdoc, and nextest in place of a test.
+    let as_tool = suite::wrap_rustc().map(Err).or_else(suite::stand_in).or_else(suite::stand_in_for_test);
     let result = as_tool.unwrap_or_else(|| run(parse().command));
     result.unwrap_or_else(|error| {
         let is_explained = pipeline::fail();

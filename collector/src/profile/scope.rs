@@ -46,8 +46,13 @@ impl Test {
         let is_known = self.knows_library || part == Part::Recurring;
         let mut sites = self.sites.only(|site| is_known && part.has(site.library, site.once));
         let own_peak = |site: &Site| site.own_peaks[part as usize];
-        if with_own_peak && sites.iter().any(|site| site.peak != own_peak(site) || !site.reruns.is_empty()) {
-            sites.iter_mut().for_each(|site| site.change_each_run(|run| run.peak = own_peak(run)));
+        let with_its_peak = |site: &Site| {
+            let mut copy = (site.peak != own_peak(site) || !site.reruns.is_empty()).then(|| site.clone())?;
+            copy.change_each_run(|run| run.peak = own_peak(run));
+            Some(copy)
+        };
+        if with_own_peak {
+            sites = sites.with_changes(with_its_peak);
         }
         let mut test = self.with_sites(sites);
         if !is_known {

@@ -92,7 +92,8 @@ fn perf() -> Finding {
 fn trial(backend: Backend) -> Result<u64> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("--version").envs(std::env::vars_os());
-    let settings = Settings::Test { timeout: Duration::from_secs(20), is_one_of_many: false };
+    let settings =
+        Settings::Test { timeout: Duration::from_secs(20), is_one_of_many: false, on_behalf_of: None };
     let (mode, symbols) = (Mode::new(backend, Setup::Exact)?, Symbols::default());
     let collector = || Collector::new(mode.source(), &symbols, None);
     let (draft, _) = Tracer::start(mode, &[], true, None)?.trace(collector, command, settings)?;

@@ -66,7 +66,8 @@ fn footer(options: &Options, saved: Option<&SavedReview>, event: &Event) -> Resu
 /// Tells the author what to run on their own machine to accept the growth.
 fn how_to_accept(saved: &SavedReview) -> String {
     let flags: String = saved.arguments.iter().map(|flag| format!(" {}", shell_word(flag))).collect();
-    let review = change::code(&format!("alloc-flame test --base {:.12}{flags}", saved.commit));
+    let command = if saved.uses_nextest { "nextest" } else { "test" };
+    let review = change::code(&format!("alloc-flame {command} --base {:.12}{flags}", saved.commit));
     format!(
         "\nIf this growth is intended, run {review}, then `alloc-flame accept`, and commit the file that it writes.\n"
     )

@@ -29,6 +29,8 @@ pub struct SavedReview {
     pub flags: Query,
     #[serde(default)]
     pub impact: Impact,
+    #[serde(default)]
+    pub uses_nextest: bool,
     /// The flags that reproduce this review on another machine.
     #[serde(default)]
     pub arguments: Vec<String>,

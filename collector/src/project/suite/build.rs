@@ -2,15 +2,18 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
+use super::nextest::Nextest;
 use super::workspace::tool;
 use super::{CargoFlags, TestBinary, Unit, Workspace, binaries, units, wrapper};
 use crate::collect::symbolize::Symbols;
 use crate::collect::symbolize::source::Compiled;
 use crate::profile::Build;
+use crate::support::io::child;
 
 /// The first minor version of cargo that accepts names, and not only numbers, for `debug`.
 const HAS_NAMED_LEVELS: u32 = 71;
@@ -27,14 +30,16 @@ pub struct Suite {
     /// The flags left out packages or targets.
     pub(super) is_narrowed: bool,
     pub(super) target_dir: PathBuf,
+    pub(super) is_quiet: bool,
+    /// Set if nextest is to run the tests.
+    pub(super) nextest: Option<Nextest>,
 }
 
 impl Suite {
-    /// Builds into `target_dir`. Cargo's progress and errors go to stderr.
-    pub fn build(workspace: &Workspace, flags: &CargoFlags, target_dir: &Path) -> Result<Self> {
+    /// A cargo command without a subcommand, with what this build adds to the user's flags.
+    fn settings(workspace: &Workspace, flags: &CargoFlags, target_dir: &Path) -> Result<Command> {
         let mut cargo = Command::new(tool("CARGO", "cargo"));
-        cargo.current_dir(&workspace.folder).args(["test", "--message-format=json-render-diagnostics"]);
-        cargo.args(flags.to_arguments()).arg("--target-dir").arg(target_dir);
+        cargo.arg("--target-dir").arg(target_dir);
         if let Some(path) = &flags.manifest_path {
             cargo.arg("--manifest-path").arg(path);
         }
@@ -49,14 +54,23 @@ impl Suite {
         if workspace.config.has(&["build", "build-dir"]) {
             wrapper::set_path(&mut cargo, "build.build-dir", target_dir)?;
         }
-        let target = flags.target.clone().unwrap_or_else(|| workspace.host.clone());
         wrapper::set_wrapper(&mut cargo, workspace, flags, target_dir)?;
+        Ok(cargo)
+    }
+
+    /// Builds into `target_dir`. Cargo's progress and errors go to stderr.
+    pub fn build(workspace: &Workspace, flags: &CargoFlags, target_dir: &Path) -> Result<Self> {
+        let settings = Self::settings(workspace, flags, target_dir)?;
+        let nextest = Nextest::new(workspace, flags, &settings)?;
+        let mut cargo = Command::new(settings.get_program());
+        cargo.current_dir(&workspace.folder).args(["test", "--message-format=json-render-diagnostics"]);
+        cargo.args(flags.to_arguments()).args(settings.get_args()).envs(child::variables_of(&settings));
         let (binaries, units) = binaries::find(cargo, workspace, flags, target_dir)?;
         let compiled = Arc::new(units::compiled(&units, workspace));
         let build = Build {
             toolchain: workspace.toolchain.clone(),
-            target,
-            profile: profile.to_owned(),
+            target: flags.target.clone().unwrap_or_else(|| workspace.host.clone()),
+            profile: flags.profile_name().to_owned(),
             features: flags.feature_flags(),
         };
         let (root, target_dir) = (workspace.root.clone(), target_dir.to_owned());
@@ -69,6 +83,20 @@ impl Suite {
             symbols: OnceLock::new(),
             is_narrowed: flags.narrows(),
             target_dir,
+            nextest,
+            is_quiet: flags.is_quiet,
         })
+    }
+
+    /// Whether nextest has called the run a failure, which it can do where each test passed.
+    pub fn has_failed_under_nextest(&self) -> bool {
+        self.nextest.as_ref().is_some_and(|nextest| nextest.has_failed.load(Ordering::SeqCst))
+    }
+
+    /// Frees the debug info that was kept for further runs.
+    pub fn forget_debug_info(&self) {
+        for (symbols, binary) in self.symbols.get().into_iter().cycle().zip(&self.binaries) {
+            symbols.forget(binary.path());
+        }
     }
 }

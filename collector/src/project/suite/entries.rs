@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::process::Pid;
 
 use super::case::Run;
 use super::harness::{CasesRun, Harness};
@@ -122,13 +123,17 @@ pub struct Recorder<'a> {
     pub symbols: &'a Symbols,
     pub timeout: Duration,
     /// The programs that have enough tests to run for a fork server to pay off.
-    pub with_many_tests: BTreeSet<PathBuf>,
+    pub with_many_tests: &'a BTreeSet<PathBuf>,
+    /// A process that stands for the test. The test is stopped if that is.
+    pub on_behalf_of: Option<Pid>,
 }
 
 impl Recorder<'_> {
     /// `None` if the case has nothing to run.
     pub fn case(&self, case: &Case) -> Result<Option<Recorded>> {
-        let (Some(run), &Self { tracer, symbols, timeout, .. }) = (case.run(), self) else { return Ok(None) };
+        let (Some(run), &Self { tracer, symbols, timeout, on_behalf_of, .. }) = (case.run(), self) else {
+            return Ok(None);
+        };
         let path = &run.launch.program;
         let is_one_of_many = run.launch.runner.is_empty() && self.with_many_tests.contains(path);
         let collector = || {
@@ -138,8 +143,11 @@ impl Recorder<'_> {
             }
             collector
         };
-        let (mut draft, ended) =
-            tracer.trace(collector, run.command(), Settings::Test { timeout, is_one_of_many })?;
+        let (mut draft, ended) = tracer.trace(
+            collector,
+            run.command(),
+            Settings::Test { timeout, is_one_of_many, on_behalf_of },
+        )?;
 
         let (found, mut beside) = take_entries(run, &mut draft, &ended);
         let mut test = match found {
@@ -192,7 +200,7 @@ impl Recorder<'_> {
         let (mut draft, ended) = self.tracer.trace(
             || Collector::new(self.tracer.source(), self.symbols, None),
             command,
-            Settings::Test { timeout: self.timeout, is_one_of_many: false },
+            Settings::Test { timeout: self.timeout, is_one_of_many: false, on_behalf_of: None },
         )?;
         let output = String::from_utf8_lossy(&ended.output);
         let has_passed = |name: &str| match output.rsplit_once("\nfailures:\n") {

@@ -3,7 +3,7 @@
 //! `build` has cargo compile the tests, and `binaries` learns from cargo how to `launch` each binary, through
 //! the project's `runners`. `list` gets each `case` from a `harness` through `harness_list`, or from
 //! `doctests`. `run` records the cases in parallel into `entries`, starting with `slow_tests`, and retries
-//! the `failures`.
+//! the `failures`. It can also leave the order and the retries to `nextest`.
 //!
 //! `units` has the files that the build read, from rustc's `dep_info`, and `freshness` checks that a build
 //! which cargo reuses was made from them.
@@ -24,6 +24,7 @@ mod harness;
 mod harness_list;
 mod launch;
 mod list;
+mod nextest;
 mod run;
 mod runners;
 mod selection;
@@ -37,6 +38,7 @@ pub use binaries::TestBinary;
 pub use build::Suite;
 pub use case::Case;
 pub use doctests::stand_in;
+pub use nextest::{config_file as nextest_config, stand_in_for_test};
 pub use run::RunOptions;
 pub use runners::{RUNNER_COMMAND, report_launch};
 pub use selection::{CargoFlags, Filter, Part};

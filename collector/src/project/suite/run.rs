@@ -1,22 +1,22 @@
 //! Running tests in parallel, one process each. That is what makes a test's threads, thread pools
 //! and lazy statics its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use super::case::Plan;
 use super::entries::{Recorded, Recorder};
 use super::slow_tests::SlowTests;
-use super::{Case, Filter, Part, Suite, failures};
+use super::{Case, Filter, Part, Suite, failures, nextest};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Draft, Mode, Tracer};
-use crate::profile::{Partition, Profile, Quality, Test};
+use crate::profile::{Partition, Profile, Quality, Status, Test};
 use crate::report::select::qualified_label;
 use crate::support::io::{interrupt, terminal};
 
@@ -32,7 +32,7 @@ pub struct RunOptions {
     pub timeout: Duration,
     /// Record `malloc` even in binaries that have a `LockedAllocator`.
     pub force_malloc: bool,
-    /// Print the output of each test that fails.
+    /// Print the output of each test that fails. That is done for the run that the user asked for, and no other.
     pub shows_failures: bool,
     /// With those, print that of each test that passes.
     pub shows_output: bool,
@@ -48,8 +48,22 @@ impl Suite {
 
     /// Lists and runs the selected tests. The profile says how they were selected.
     pub fn run_selected(&self, filter: &Filter, part: Option<Part>, options: RunOptions) -> Result<Profile> {
-        let mut profile = self.run(&self.list(filter, part)?, options)?;
-        profile.recording.unfiltered = !self.is_narrowed && !filter.narrows();
+        let cases = self.list(filter, part)?;
+        let mut profile = self.run(&cases, options)?;
+        // Only nextest leaves out tests that were listed.
+        let left_out = Vec::from_iter(cases.iter().filter(|case| profile.position(&case.key).is_none()));
+        let has_all = left_out.iter().all(|case| case.is_ignored);
+        if has_all && !left_out.is_empty() {
+            let ignored = |case: &&Case| Test {
+                key: case.key.clone(),
+                status: Some(Status::Ignored),
+                ..Test::default()
+            };
+            profile.tests.extend(left_out.iter().map(ignored));
+            profile.tests.sort_by(|a, b| a.key.cmp(&b.key));
+        }
+        profile.recording.unfiltered = !self.is_narrowed && !filter.narrows() && has_all;
+        let part = part.or_else(|| self.nextest.as_ref()?.partition());
         profile.recording.partition = part.filter(|part| part.of > 1).map(|part| Partition {
             parts: [part.number].into(),
             of: part.of,
@@ -59,15 +73,10 @@ impl Suite {
     }
 
     /// Runs some of the tests that [`Suite::list`] gave.
-    pub fn run(&self, cases: &[Case], options: RunOptions) -> Result<Profile> {
+    pub fn run<'c>(&self, cases: &'c [Case], options: RunOptions) -> Result<Profile> {
         let mut all = Draft::default();
         all.profile.tests.extend(cases.iter().filter_map(|case| settled_entry(case, options)));
         let mut cases: Vec<&Case> = cases.iter().filter(|case| case.run().is_some()).collect();
-        let mut slow = SlowTests::read(&self.target_dir);
-        // One at a time, tests may count on the order of their names, as under libtest.
-        if options.jobs > 1 {
-            slow.put_first(&mut cases);
-        }
         let mut remaining: BTreeMap<PathBuf, usize> = BTreeMap::new();
         for run in cases.iter().filter_map(|case| case.run()) {
             *remaining.entry(run.launch.program.clone()).or_default() += 1;
@@ -79,45 +88,54 @@ impl Suite {
         all.profile.recording.build = Some(self.build.clone());
         all.profile.recording.quality = Quality::EXACT;
 
-        let with_many_tests =
-            remaining.iter().filter(|&(_, &count)| count >= TESTS_PER_SERVER * options.jobs);
-        let with_many_tests = with_many_tests.map(|(program, _)| program.clone()).collect();
-        let recorder = Recorder { tracer: &tracer, symbols, timeout: options.timeout, with_many_tests };
-        let progress = ProgressBar::new(cases.len() as u64);
-        progress.set_style(
-            ProgressStyle::with_template("Profiling [{bar:30}] {pos}/{len} {wide_msg}")?
-                .progress_chars("=> "),
-        );
-        let mut failed = Vec::new();
-        record_all(&cases, options.jobs, &recorder, |case, recorded, time| {
-            slow.note(&case.key, time);
-            progress.set_message(case.key.name.clone());
-            progress.inc(1);
-            if recorded.status.is_failure() {
+        // Under nextest each test has an environment of its own, so none can be forked from another's server.
+        let has_many = |count: usize| count >= TESTS_PER_SERVER * options.jobs && self.nextest.is_none();
+        let with_many_tests = remaining.iter().filter(|&(_, &count)| has_many(count));
+        let with_many_tests = &with_many_tests.map(|(program, _)| program.clone()).collect();
+        let recorder = Recorder {
+            tracer: &tracer,
+            symbols,
+            timeout: options.timeout,
+            with_many_tests,
+            on_behalf_of: None,
+        };
+        let (mut failed, mut failed_keys) = (Vec::new(), BTreeSet::new());
+        let take = |case: &'c Case, recorded: Recorded| {
+            if recorded.status.is_failure() || failed_keys.contains(&case.key) {
+                failed_keys.insert(&case.key);
                 failed.push((case, recorded));
             } else {
-                if options.shows_failures && options.shows_output {
-                    progress.suspend(|| terminal::relay(&recorded.ended.output));
-                }
                 all.absorb(recorded.draft);
             }
             let Some(program) = case.run().map(|run| &run.launch.program) else { return };
-            if *remaining.entry(program.clone()).and_modify(|count| *count -= 1).or_default() == 0
-                && paths.len() > KEPT_BINARIES
-            {
+            let count = remaining.entry(program.clone()).or_default();
+            *count = count.saturating_sub(1);
+            if *count == 0 && paths.len() > KEPT_BINARIES {
                 symbols.forget(program);
             }
-        })?;
-        progress.finish_and_clear();
-        slow.save();
-
-        failed.sort_by_key(|(case, _)| &case.key);
-        let retries = failures::Retries::of(failed, options.jobs.min(cases.len()) > 1, &recorder)?;
+        };
+        let retries = if let Some(nextest) = &self.nextest {
+            nextest.record_all(self, &cases, options, &recorder, take)?;
+            nextest::join(failed)
+        } else {
+            self.record_all(&mut cases, options, &recorder, take)?;
+            failed.sort_by_key(|(case, _)| &case.key);
+            failures::Retries::of(failed, options.jobs.min(cases.len()) > 1, &recorder)?
+        };
         retries.passed.into_iter().for_each(|it| all.absorb(it));
         let mut causes = failures::Causes::new(options.timeout);
         for (case, mut recorded) in retries.failures {
-            if options.shows_failures {
-                causes.show(case, &mut recorded)?;
+            match self.nextest {
+                None if options.shows_failures => causes.show(case, &mut recorded)?,
+                // nextest has shown the other failures. It had stopped listening to this one.
+                Some(_) if options.shows_failures && recorded.ended.timed_out => {
+                    terminal::error(format_args!(
+                        "nextest stopped {}, whose output was:",
+                        qualified_label(&case.key)
+                    ));
+                    terminal::relay(&recorded.ended.output);
+                }
+                _ => {}
             }
             all.absorb(recorded.draft);
         }
@@ -126,6 +144,35 @@ impl Suite {
             profile.add_failed_runs(retries.first_runs.into_profile(Some(symbols)));
         }
         Ok(profile)
+    }
+
+    /// Records the cases in parallel, the slow ones first, and shows the progress.
+    fn record_all<'c>(
+        &self,
+        cases: &mut [&'c Case],
+        options: RunOptions,
+        recorder: &Recorder,
+        mut take: impl FnMut(&'c Case, Recorded),
+    ) -> Result<()> {
+        let mut slow = SlowTests::read(&self.target_dir);
+        // One at a time, tests may count on the order of their names, as under libtest.
+        if options.jobs > 1 {
+            slow.put_first(cases);
+        }
+        let progress =
+            if self.is_quiet { ProgressBar::hidden() } else { terminal::progress("Profiling", cases.len())? };
+        in_parallel(cases, options.jobs, recorder, |case, recorded, time| {
+            slow.note(&case.key, time);
+            progress.set_message(case.key.name.clone());
+            progress.inc(1);
+            if options.shows_failures && options.shows_output && !recorded.status.is_failure() {
+                progress.suspend(|| terminal::relay(&recorded.ended.output));
+            }
+            take(case, recorded);
+        })?;
+        progress.finish_and_clear();
+        slow.save();
+        Ok(())
     }
 }
 
@@ -145,7 +192,7 @@ fn settled_entry(case: &Case, options: RunOptions) -> Option<Test> {
 }
 
 /// Records `jobs` cases at a time. `take` is given each on this thread, with the time that it took.
-fn record_all<'a>(
+fn in_parallel<'a>(
     cases: &[&'a Case],
     jobs: usize,
     recorder: &Recorder,

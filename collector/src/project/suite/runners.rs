@@ -54,7 +54,15 @@ impl Runners {
 
     /// Gives a reported launch the runner that it would have had without [`Runners::replace`].
     pub fn restore(&self, launch: &mut Launch) {
-        let runner = launch.arguments.pop().and_then(|variable| self.0.get(variable.to_str()?));
-        launch.runner = runner.cloned().unwrap_or_default();
+        launch.runner = self.of(&launch.arguments.pop().unwrap_or_default());
+    }
+
+    /// The project's own runner for the target that has this variable.
+    pub fn of(&self, variable: &OsStr) -> Vec<OsString> {
+        variable.to_str().and_then(|name| self.0.get(name)).cloned().unwrap_or_default()
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = OsString> {
+        self.0.keys().map(OsString::from)
     }
 }

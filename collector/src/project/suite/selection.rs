@@ -12,6 +12,12 @@ pub struct CargoFlags {
     /// Asks for full debug info in the workspace, since only the fields of types tell a `Weak` from an `Arc`.
     #[arg(skip)]
     pub needs_fields: bool,
+    /// Has nextest run the tests, with these arguments.
+    #[arg(skip)]
+    pub nextest: Option<Vec<String>>,
+    /// Hides cargo's progress and errors.
+    #[arg(skip)]
+    pub is_quiet: bool,
     /// Package to test
     #[arg(short, long, value_name = "SPEC")]
     package: Vec<String>,
@@ -173,6 +179,14 @@ impl CargoFlags {
         ]
         .concat()
     }
+
+    /// [`Self::to_arguments`] as nextest spells them.
+    pub fn for_nextest(&self) -> Vec<String> {
+        let respell = |word: String| {
+            word.strip_prefix("--profile=").map(|it| format!("--cargo-profile={it}")).unwrap_or(word)
+        };
+        self.to_arguments().into_iter().map(respell).collect()
+    }
 }
 
 /// Which of the built tests to run. These may also follow `--`, as with `cargo test`.
@@ -196,6 +210,11 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Selects the ignored tests too.
+    pub fn every_test() -> Self {
+        Self { include_ignored: true, ..Self::default() }
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.names.extend(other.names);
         self.skip.extend(other.skip);

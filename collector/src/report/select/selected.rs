@@ -1,5 +1,5 @@
 //! A profile and its tests as a query has narrowed them. Reports and diffs read these types, which
-//! borrow the stored profile and copy a test's sites only if some of them are left out.
+//! borrow the stored profile and share its sites.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -142,7 +142,7 @@ impl<'a> SelectedTest<'a> {
     }
 
     /// The test with the same filters in `scope`, for reports that show both scopes. Going from all calls
-    /// to the library's can copy sites, so keep the result for as long as it is needed.
+    /// to the library's passes over every site, so keep the result for as long as it is needed.
     pub fn in_scope(&self, scope: Scope) -> Self {
         match scope {
             Scope::All => self.all_calls().clone(),
@@ -184,18 +184,5 @@ impl Deref for SelectedTest<'_> {
 
     fn deref(&self) -> &Test {
         &self.calls
-    }
-}
-
-#[test]
-fn a_scope_copies_only_the_sites_that_it_must() {
-    for (flags, is_shared) in [([true, true], true), ([false, true], false)] {
-        let sites = flags.into_iter().map(|library| Site { library, ..Site::default() }).collect();
-        let stored = Test { sites, knows_library: true, ..Test::default() };
-        let library = SelectedTest::whole(&stored).in_scope(Scope::Library);
-        assert_eq!(library.sites.as_ptr() == stored.sites.as_ptr(), is_shared);
-        assert_eq!(library.sites.len(), 1 + usize::from(is_shared));
-        assert_eq!(library.in_scope(Scope::All).sites.as_ptr(), stored.sites.as_ptr());
-        assert_eq!(library.in_scope(Scope::Library).sites.as_ptr(), library.sites.as_ptr());
     }
 }

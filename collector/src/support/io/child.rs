@@ -1,6 +1,7 @@
 //! Runs a traced command or test as a child process: keeps its output, enforces its time limit, and stops it
 //! when the user interrupts.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -30,8 +31,9 @@ pub enum Settings {
     Foreground,
     /// One test of a suite. Its output is captured, and it never outlives this process. Its program must be a
     /// path, and its environment is only what was set on the command. `is_one_of_many` says that this thread is
-    /// likely to run more tests of the same program, and starts that directly.
-    Test { timeout: Duration, is_one_of_many: bool },
+    /// likely to run more tests of the same program, and starts that directly. The test times out
+    /// after `timeout`, or as soon as the process that it runs `on_behalf_of` has gone.
+    Test { timeout: Duration, is_one_of_many: bool, on_behalf_of: Option<Pid> },
 }
 
 #[derive(Debug)]
@@ -204,8 +206,9 @@ impl Child {
 
     fn enforce_limits(&mut self) {
         match self.settings {
-            Settings::Test { timeout, .. } => {
-                self.timed_out |= self.started.elapsed() > timeout;
+            Settings::Test { timeout, on_behalf_of, .. } => {
+                let is_abandoned = on_behalf_of.is_some_and(|pid| process::test_kill_process(pid).is_err());
+                self.timed_out |= self.started.elapsed() > timeout || is_abandoned;
                 if self.timed_out || interrupt::requested() {
                     self.signal(Signal::KILL);
                 }
@@ -247,10 +250,15 @@ impl Drop for Child {
     }
 }
 
+/// The variables that were set on a command.
+pub fn variables_of(command: &Command) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    command.get_envs().filter_map(|(name, value)| Some((name, value?)))
+}
+
 /// Copies a command's program, arguments, working directory and the variables that were set on it.
 pub fn copy_of(command: &Command) -> Command {
     let mut copy = Command::new(command.get_program());
-    copy.args(command.get_args()).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    copy.args(command.get_args()).envs(variables_of(command));
     command.get_current_dir().map(|folder| copy.current_dir(folder));
     copy
 }

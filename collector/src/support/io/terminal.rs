@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use indicatif::{ProgressBar, ProgressStyle};
+
 use crate::support::text::{printable_lines, shell_word};
 
 const ANSI_RED: u8 = 31;
@@ -28,6 +30,12 @@ fn labelled(label: &str, ansi_colour: u8, message: impl Display) {
     } else {
         writeln!(io::stderr(), "{label}: {message}")
     };
+}
+
+/// A bar for `steps` steps. It is drawn only on a terminal.
+pub fn progress(verb: &str, steps: usize) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template(&format!("{verb} [{{bar:30}}] {{pos}}/{{len}} {{wide_msg}}"))?;
+    Ok(ProgressBar::new(steps as u64).with_style(style.progress_chars("=> ")))
 }
 
 /// Shows another program's output as it was written.

@@ -13,7 +13,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use crate::collect::source::wire::fork_server::{ARGUMENT, MAX_REQUEST_BYTES};
 use crate::collect::source::wire::shared::ENVIRONMENT;
 use crate::support::elf::Elf;
-use crate::support::io::spawn;
+use crate::support::io::{child, spawn};
 use crate::support::procfs;
 use crate::support::toolchain::system;
 
@@ -77,7 +77,7 @@ fn out_of_the_way<P: From<OwnedFd> + AsFd>(pipe: P) -> P {
 impl Server {
     fn start(test: &Command, shared_file: &Path) -> Option<Self> {
         let mut command = Command::new(test.get_program());
-        command.envs(test.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.envs(child::variables_of(test));
         // More slashes leave room for the path of any other test's file.
         command.env(OsStr::from_bytes(ENVIRONMENT.to_bytes()), format!("////////{}", shared_file.display()));
         test.get_current_dir().map(|folder| command.current_dir(folder));

@@ -119,8 +119,8 @@ pub fn about(profile: &Profile) -> Vec<String> {
     about
 }
 
-/// All of the page that does not come from its stacks. This holds copies of the library's sites, which are
-/// dropped before the stacks take their memory.
+/// All of the page that does not come from its stacks. This holds every test's groups of call sites,
+/// which are dropped before the stacks take their memory.
 fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usize) -> PageData<'a> {
     let (view, selected) = (&request.view, &request.tests);
     let has_scopes = selected.iter().any(|test| test.knows_library && test.scope() == Scope::All);
