@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::profile::{Metric, Site};
-use crate::support::text::{counted, grouped};
+use crate::support::text::counted;
 
 /// A saving is worth a change if it reaches one of these, and is also [`LEAST_SHARE`] of that figure.
 const LEAST: Saving = Saving { calls: 10, bytes: 16 << 10, peak_bytes: 16 << 10 };
@@ -95,10 +95,7 @@ impl Saving {
             let amount = match at {
                 0 => counted(figure, "call"),
                 1 => counted(figure, "byte"),
-                _ => format!(
-                    "up to {} of a test's peak",
-                    if self.bytes > 0 { grouped(figure) } else { counted(figure, "byte") }
-                ),
+                _ => format!("up to {} of a test's peak", counted(figure, "byte")),
             };
             parts.push(amount + &share.unwrap_or_default());
         }

@@ -126,6 +126,10 @@ impl<'a> Advisor<'a> {
             let (&Rule { kind, .. }, type_) = (rule, Blocks::type_of(&stacks).cloned());
             advice.push(Advice { kind, type_, evidence, seen, blocks: of, callers, saves, tests });
         }
+        // A buffer for a few callers would only stand in front of a fix that does twice as much.
+        let most = advice.iter().map(|it| it.saves).fold(Saving::default(), Saving::or);
+        let is_minor = |it: &Advice| it.saves.calls < most.calls / 2 && it.saves.bytes < most.bytes / 2;
+        advice.retain(|it| !(it.kind == Kind::Reuse && !it.callers.is_empty() && is_minor(it)));
         advice.sort_by_key(|advice| advice.kind);
         (advice, best)
     }

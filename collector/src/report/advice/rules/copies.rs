@@ -115,7 +115,7 @@ struct Copied {
 
 impl Evidence for Copied {
     fn words(&self, noun: &str) -> Words {
-        let noun = if self.containers > 0 { "clone" } else { noun };
+        let noun = if self.containers > 0 { "value" } else { noun };
         let (message, fix) = match self.fate {
             Fate::Replacing => (
                 "is a copy whose original is freed straight afterwards",

@@ -74,6 +74,7 @@ fn find(blocks: &Blocks) -> Option<Found> {
         Some(for_all) if for_most > free || for_all <= free => for_all,
         _ => for_most.max(free / unit * unit),
     };
+    let room = if container == Container::Text && room > free { room.next_multiple_of(8) } else { room };
     let seen = fit(room);
     // Blocks that are never written are better not made at all.
     let unwritten = blocks.sum.writes.as_ref().map_or(0, |writes| writes.unwritten.blocks);

@@ -19,6 +19,8 @@ pub const RULE: Rule = Rule {
 /// The first buckets of [`Site::lifetimes`], up to 99 operations. What lives longer is more likely a result,
 /// which a test asks for again and again, than a buffer.
 const SHORT_LIVES: usize = 3;
+/// Those up to 9 operations.
+const BRIEF_LIVES: usize = 2;
 
 fn sum(stacks: &[Stack], of: impl Fn(&Site) -> u64) -> u64 {
     stacks.iter().map(|stack| of(stack.figures)).fold(0, u64::saturating_add)
@@ -51,6 +53,10 @@ fn find(blocks: &Blocks) -> Option<Found> {
     // A single block at each of many stacks shows no repetition.
     let reused = blocks.stacks.chunk_by(|a, b| a.test == b.test).map(reusable).fold(0, u64::saturating_add);
     (reused >= of.div_ceil(2)).then_some(())?;
+    // A result that a few tests ask for in a loop is no buffer. One that is freed at once is, wherever the loop is.
+    let is_brief = is_nearly_all(lives(&all.lifetimes[..BRIEF_LIVES]), ended.max(of));
+    let repeating = savings.iter().filter(|(_, saving)| saving.calls > 0).count();
+    (is_brief || 2 * repeating >= savings.len()).then_some(())?;
     let largest = all.sizes?.1.max(all.patterns().chains.largest);
     Some(Found { evidence: Box::new(OneAtATime { largest }), seen, of, savings })
 }
