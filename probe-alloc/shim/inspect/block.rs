@@ -11,6 +11,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
+use super::pins;
 use super::slots::{self, Tail};
 use crate::heap::USUAL_ALIGNMENT;
 use crate::next::{Allocator, Pointer};
@@ -185,6 +186,9 @@ impl Block {
             self.set_label(libc, 0);
             let mut pointer = self.pointer;
             if self.size <= MAX_RETIRED_BYTES {
+                if pins::take(pointer) {
+                    return;
+                }
                 pointer = RETIRED[RETIREMENTS.fetch_add(1, Relaxed) % RETIRED.len()].swap(pointer, AcqRel);
             }
             (libc.allocator.free)(pointer.cast());

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::block::{Block, Libc};
 use super::pauses::send;
+use super::pins;
 use super::slots::{self, Tail};
 use crate::recorder::arch::Syscall;
 use crate::recorder::os::{imports, modules, sys};
@@ -123,7 +124,7 @@ unsafe fn report_followed(within: *const u8) -> Option<()> {
 }
 
 /// Whether the block is a copy, and its source still has the same bytes. The source may have been unmapped, so
-/// the kernel reads it.
+/// the kernel reads it unless it is pinned.
 ///
 /// # Safety
 /// The block is live, and no other thread writes to it.
@@ -133,6 +134,11 @@ pub unsafe fn equals_source(libc: &Libc, block: Block) -> bool {
     let (source, copy) = unsafe {
         (block.tail(libc).source.load(Relaxed), std::slice::from_raw_parts(block.pointer, block.size))
     };
+    if source != 0 && pins::cover(!source as usize, copy.len()) {
+        // SAFETY: the pages are mapped for good. The reads are volatile, since the program may be writing there.
+        let read = |at| unsafe { (!source as *const u8).add(at).read_volatile() };
+        return copy.iter().enumerate().all(|(at, &byte)| read(at) == byte);
+    }
     let is_equal = |(index, piece): (usize, &[u8])| {
         let mut buffer = [0_u8; PIECE_BYTES];
         let local = [buffer.as_mut_ptr() as usize, piece.len()];

@@ -8,6 +8,7 @@ mod block;
 mod calls;
 mod copies;
 mod pauses;
+mod pins;
 mod slots;
 
 use std::ffi::c_int;
