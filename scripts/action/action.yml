@@ -5,6 +5,9 @@ inputs:
   args:
     description: More arguments for `alloc-flame test`, such as `--workspace --all-features`. They are split at white space.
     default: ""
+  command:
+    description: Either `test` or `nextest`. The default is `nextest` if the workspace has a configuration for it and it is installed.
+    default: ""
   working-directory:
     description: The folder of the crate or workspace.
     default: "."
@@ -49,17 +52,22 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         ARGS: ${{ inputs.args }}
+        COMMAND: ${{ inputs.command }}
       run: |
         # In a container the workspace is another user's, and actions/checkout trusts it only for itself.
         [ -O "$GITHUB_WORKSPACE" ] || git config --global --add safe.directory "$GITHUB_WORKSPACE"
         reports=$(mktemp -d "$RUNNER_TEMP/alloc-flame.XXXXXX")
         read -ra words <<<"${ARGS//$'\n'/ }"
+        manifest=$(cargo locate-project --workspace --message-format plain 2>/dev/null) || true
+        if [ -z "$COMMAND" ] && [ -e "${manifest%Cargo.toml}.config/nextest.toml" ] && cargo nextest --version >/dev/null 2>&1; then
+          COMMAND=nextest
+        fi
         status=0
         base=$(alloc-flame github base) || status=$?
         needs_report=true
         if [ "$status" = 0 ]; then
           [ -n "$base" ] || needs_report=false
-          alloc-flame test ${base:+--base "$base"} --out-dir "$reports" "${words[@]}" || status=$?
+          alloc-flame "${COMMAND:-test}" ${base:+--base "$base"} --out-dir "$reports" "${words[@]}" || status=$?
         fi
         printf 'reports=%s\nstatus=%s\nneeds-report=%s\n' "$reports" "$status" "$needs_report" >>"$GITHUB_OUTPUT"
 

@@ -1,13 +1,15 @@
 //! `alloc-flame advise`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 
 use super::latest_profile::ProfileOrLatest;
-use super::selection::{Calls, Tests, Top};
+use super::selection::{Calls, Headline, Tests, Top};
 use crate::profile::Metric;
+use crate::project::review::Repository;
+use crate::project::suite::{CargoFlags, Workspace};
 use crate::report::advice::Advisor;
 use crate::report::render::Request;
 use crate::report::render::advice::{self, Format};
@@ -27,7 +29,7 @@ pub struct Args {
     profile: ProfileOrLatest,
     /// The saving to rank by [default: whichever is the largest share of its whole]
     #[arg(long, value_enum, value_name = "M")]
-    metric: Option<Saved>,
+    metric: Option<Headline>,
     /// The output format
     #[arg(long, value_enum, default_value_t, value_name = "F")]
     format: Format,
@@ -39,11 +41,10 @@ pub struct Args {
     top: Top,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Saved {
-    Calls,
-    Bytes,
-    Peak,
+/// The path from the root of the repository around the current folder to its cargo workspace, if there are both.
+fn workspace_in_repository() -> Option<PathBuf> {
+    let root = Workspace::find(".".as_ref(), &CargoFlags::default()).ok()?.root.canonicalize().ok()?;
+    root.strip_prefix(Repository::around(&root).ok()?.root).ok().map(PathBuf::from)
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -59,11 +60,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ran.is_empty() || ran.iter().any(|test| Advisor::can_judge(test.coverage)),
         "advice needs every call, with its size, and every free, and this profile lacks them; record with `alloc-flame test`, or with `alloc-flame collect` and without --sample"
     );
-    let ranks_by = args.metric.map(|saved| match saved {
-        Saved::Calls => Metric::Calls,
-        Saved::Bytes => Metric::Bytes,
-        Saved::Peak => Metric::Peak,
-    });
-    output::emit(None, &advice::report(&request, ranks_by, args.format)?)?;
+    let ranks_by = args.metric.map(Headline::metric);
+    let workspace =
+        (args.format == Format::Sarif).then(workspace_in_repository).flatten().unwrap_or_default();
+    output::emit(None, &advice::report(&request, ranks_by, args.format, &workspace)?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -101,8 +101,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let only = diff.tests.first().filter(|_| args.tests.wanted.is_some() && diff.tests.len() == 1);
     let bytes = match format {
         Format::Svg => change::graph(&diff, only, args.metric)?,
-        Format::Text => report.text(args.top.get(), None),
-        _ => report.render(format)?,
+        _ => report.render(format, args.top.get())?,
     };
     let file = args.output.filter(|path| path != Path::new("-"));
     file.as_ref().map_or_else(|| output::emit(None, &bytes), |path| output::write_file(path, &bytes))?;

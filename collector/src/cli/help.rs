@@ -32,6 +32,7 @@ const QUESTIONS: [Question; 5] = [
         commands: &[
             ("test --base REV", "Show what a branch changed, line by line"),
             ("diff", ""),
+            ("log", ""),
             ("init", ""),
             ("check", ""),
             ("accept", ""),
@@ -107,5 +108,6 @@ pub fn grouped(program: Command) -> Command {
         .help_template(template)
         .mut_subcommand("test", with_headings)
         .mut_subcommand("nextest", with_headings)
+        .mut_subcommand("log", with_headings)
         .mut_subcommand("collect", with_headings)
 }

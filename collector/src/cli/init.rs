@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::project::review::Repository;
 use crate::project::setup::{self, USUAL_SOURCE, WORKFLOW_FILE};
-use crate::project::suite::{CargoFlags, Workspace};
+use crate::project::suite::{CargoFlags, Workspace, nextest_config};
 use crate::report::budget::{Budgets, FILE_NAME};
 use crate::support::io::{output, terminal};
 
@@ -56,12 +56,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let action = args.action.or_else(|| setup::find_source(&repository).map(|it| setup::local_action(&it)));
     let usual = setup::local_action(USUAL_SOURCE.as_ref());
     let root = root.canonicalize().with_context(|| format!("cannot find {}", root.display()))?;
-    let workflow = setup::workflow(action.as_ref().unwrap_or(&usual), root.strip_prefix(&repository.root)?)?;
+    let uses_nextest = nextest_config(&root).is_some();
+    let workflow = setup::workflow(
+        action.as_ref().unwrap_or(&usual),
+        root.strip_prefix(&repository.root)?,
+        uses_nextest,
+    )?;
     if create(&repository.root.join(WORKFLOW_FILE), &workflow, &here)? && action.is_none() {
         terminal::warn(format_args!(
             "the workflow needs alloc-flame's source; run `git submodule add URL {USUAL_SOURCE}` in the repository's root, or name its repository in the last `uses`"
         ));
     }
-    terminal::say("try it with `alloc-flame test --workspace --base HEAD`");
+    let command = if uses_nextest { "nextest" } else { "test" };
+    terminal::say(format_args!("try it with `alloc-flame {command} --workspace --base HEAD`"));
     Ok(ExitCode::SUCCESS)
 }

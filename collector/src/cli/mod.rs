@@ -13,6 +13,7 @@ mod guard;
 mod help;
 mod init;
 mod latest_profile;
+mod log;
 mod manual;
 mod merge;
 mod nextest;
@@ -62,6 +63,7 @@ enum Command {
     Advise(advise::Args),
     Why(why::Args),
     Diff(diff::Args),
+    Log(Box<log::Args>),
     Check(check::Args),
     Init(init::Args),
     Accept(accept::Args),
@@ -97,6 +99,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Advise(args) => advise::run(args),
         Command::Why(args) => why::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Log(args) => log::run(*args),
         Command::Check(args) => check::run(args),
         Command::Init(args) => init::run(args),
         Command::Accept(args) => accept::run(args),

@@ -103,3 +103,21 @@ impl Top {
         self.most.map(NonZeroUsize::get)
     }
 }
+
+/// One of the three figures that headlines and savings are given in.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Headline {
+    Calls,
+    Bytes,
+    Peak,
+}
+
+impl Headline {
+    pub fn metric(self) -> Metric {
+        match self {
+            Self::Calls => Metric::Calls,
+            Self::Bytes => Metric::Bytes,
+            Self::Peak => Metric::Peak,
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! The flags that the commands which run a project's tests have in common.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +12,8 @@ use super::duration::parse_duration;
 use super::selection::{Calls, Top};
 use crate::collect::source::builtin::Setup;
 use crate::collect::{Backend, Mode};
-use crate::project::suite::{CargoFlags, Filter, RunOptions, Suite};
+use crate::project::suite::{CargoFlags, Filter, RunOptions, Suite, Workspace};
+use crate::report::budget::Budgets;
 
 /// What is recorded of each test.
 #[derive(clap::Args)]
@@ -54,6 +55,14 @@ pub struct Judging {
     pub calls: Calls,
     #[command(flatten)]
     pub top: Top,
+}
+
+impl Judging {
+    /// `here` is the current folder.
+    pub fn budgets(&self, workspace: &Workspace, here: &Path) -> Result<Option<Budgets>> {
+        let start = if here.starts_with(&workspace.root) { here } else { &workspace.root };
+        Budgets::find(self.config.file.as_deref(), start)
+    }
 }
 
 /// What the reports compare with, and where they go.
@@ -100,6 +109,7 @@ struct AfterDashes {
 }
 
 /// The flags of [`Scheduling`], joined with those after `--`.
+#[derive(Debug)]
 pub struct Schedule {
     pub filter: Filter,
     jobs: Option<NonZeroUsize>,

@@ -14,7 +14,7 @@ use crate::profile::{Profile, Status};
 use crate::project::review::reruns::{self, Keys};
 use crate::project::review::{Base, Comparison, Rules, Runner, SavedReview, acceptance, impact};
 use crate::project::suite::{CargoFlags, Part, RunOptions, Suite, Workspace, nextest_config};
-use crate::report::budget::{Budgets, Outcome, Selection, Verdict};
+use crate::report::budget::{Outcome, Selection, Verdict};
 use crate::report::diff::{BASE, Diff, HEAD};
 use crate::report::render::change::DiffReport;
 use crate::report::select::{Query, SelectedProfile};
@@ -79,8 +79,7 @@ pub fn profile(job: Job) -> Result<ExitCode> {
     test_output::remove_review(&out_dir);
     super::latest_profile::note_out_dir(&workspace.own_dir, &out_dir)?;
     SavedReview::set_last_folder(&workspace.own_dir, None)?;
-    let start = if here.starts_with(&workspace.root) { &here } else { &workspace.root };
-    let mut budgets = Budgets::find(judging.config.file.as_deref(), start)?;
+    let mut budgets = judging.budgets(&workspace, &here)?;
     let base = reports.base.map(|revision| Base::find(&revision, &workspace, &here, &cargo)).transpose()?;
     if let (Some(budgets), Some(base)) = (&mut budgets, &base) {
         budgets.accepted = acceptance::since(&base.commit, &workspace.root)?;

@@ -101,7 +101,8 @@ impl Output<'_> {
     /// Writes the base's profile and the diff in every format.
     pub fn write_diff(&self, report: DiffReport) -> Result<()> {
         let base = report.diff.base.stored;
-        let write = |(name, format)| output::write_file(&self.folder.join(name), &report.render(format)?);
+        let write =
+            |(name, format)| output::write_file(&self.folder.join(name), &report.render(format, self.top)?);
         let (profile, diffs) = side_by_side(
             || self.write_profile(SavedReview::BASE_PROFILE, base),
             || DIFFS.into_iter().try_for_each(write),

@@ -15,7 +15,7 @@ impl Profile {
             for site in test.places_mut() {
                 site.stack = new_ids[&site.stack];
             }
-            let sites = &mut test.sites;
+            let sites = test.sites.to_mut();
             sites.sort_by_cached_key(|site| (site.stack, site.type_.clone()));
             sites.dedup_by(|later: &mut Site, kept| {
                 let same = later.stack == kept.stack && later.type_ == kept.type_;

@@ -91,7 +91,7 @@ impl Test {
             let mapped = mapped.map(|mapped| Mapped { blocks: 0, ..mapped });
             let mut site = Site { stack, type_, library, once, mapped, ..Site::default() };
             note(&mut site, again.in_run(position));
-            self.sites.push(site);
+            self.sites.to_mut().push(site);
         }
     }
 }
@@ -151,7 +151,9 @@ impl Profile {
             stacks.fold(false, |is, id| is || stdlib::calls_panic_hook(&stacks.frame(id).function));
         for test in tests {
             // The peak is one moment's total, so it keeps all its parts.
-            test.sites.retain(|site| !is_in_panic[site.stack] || site.peak > 0 || site.own_peaks != [0; 3]);
+            test.sites
+                .to_mut()
+                .retain(|site| !is_in_panic[site.stack] || site.peak > 0 || site.own_peaks != [0; 3]);
             for site in test.sites.iter_mut().filter(|site| is_in_panic[site.stack]) {
                 let Site { stack, peak, own_peaks, library, once, .. } = *site;
                 *site = Site { stack, peak, own_peaks, library, once, ..Site::default() };

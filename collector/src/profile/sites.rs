@@ -1,7 +1,7 @@
 //! A test's list of sites. Copies of the test share it until one changes it, since it can take
 //! hundreds of megabytes. A copy that has only some of the sites shares them too.
 
-use std::ops::Index;
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -68,6 +68,12 @@ impl Sites {
     }
 }
 
+impl IndexMut<usize> for Sites {
+    fn index_mut(&mut self, at: usize) -> &mut Site {
+        &mut self.to_mut()[at]
+    }
+}
+
 impl Index<usize> for Sites {
     type Output = Site;
 
@@ -97,6 +103,12 @@ impl<'a> Iterator for Iter<'a> {
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         self.positions.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for Iter<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.positions.next_back().map(|at| &self.sites[at])
     }
 }
 

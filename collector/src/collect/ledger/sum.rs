@@ -17,7 +17,7 @@ pub fn sum_of_processes(mut processes: Vec<Test>) -> Option<Test> {
     for mut process in processes {
         // Peaks do not add up, so the highest stands for all.
         process.sites.iter_mut().for_each(|site| site.peak = 0);
-        all.sites.append(&mut process.sites);
+        all.sites.to_mut().append(process.sites.to_mut());
         all.notes.append(&mut process.notes);
         all.errors.append(&mut process.errors);
         all.add_end_holders(process.snapshots);

@@ -55,7 +55,7 @@ proptest! {
         }
         for (pick, lifetimes, sizes) in figures {
             let [allocations, reallocations, frees, bytes, peak, leaked, to_bytes, outlived] = lifetimes;
-            profile.tests[pick % 2].sites.push(Site {
+            profile.tests[pick % 2].sites.to_mut().push(Site {
                 stack: stacks[pick % stacks.len()],
                 growth: Some(Growth { steps: pick as u32, to_bytes }),
                 allocations, reallocations, frees, bytes, peak, leaked, outlived, lifetimes, sizes,

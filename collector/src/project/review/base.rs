@@ -15,9 +15,10 @@ use crate::support::io::{interrupt, terminal};
 const BUILD_SETTINGS: [&str; 5] =
     ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_"];
 
+#[derive(Clone)]
 pub struct Base {
     pub commit: String,
-    repository: Repository,
+    pub(super) repository: Repository,
     /// The folder in which cargo runs for the head.
     folder: PathBuf,
     /// The head's workspace and the manifest that cargo starts from, both relative to the repository.
@@ -30,8 +31,9 @@ pub struct Base {
 
 pub struct BuiltBase {
     pub suite: Suite,
+    pub(super) workspace: Workspace,
     /// It stays on disk, since the tests read their files from it.
-    checkout: Checkout,
+    pub(super) checkout: Checkout,
 }
 
 impl Base {
@@ -57,6 +59,11 @@ impl Base {
         })
     }
 
+    /// Another commit of the repository, to be built in the same way.
+    pub(super) fn at(&self, commit: &str) -> Self {
+        Self { commit: commit.to_owned(), ..self.clone() }
+    }
+
     /// The commit as messages name it.
     pub fn name(&self) -> String {
         format!("the merge base {:.12}", self.commit)
@@ -75,7 +82,11 @@ impl Base {
         let mut settings: Vec<_> =
             std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())).collect();
         settings.sort();
-        let lock = std::fs::read(self.repository.root.join(&self.workspace).join("Cargo.lock")).ok();
+        // The working tree's lock file matters only to a commit that has none.
+        let lock = self.workspace.join("Cargo.lock");
+        let has_own =
+            self.repository.entries(&self.commit).is_ok_and(|all| all.iter().any(|it| it.path == lock));
+        let lock = std::fs::read(self.repository.root.join(lock)).ok().filter(|_| !has_own);
         format!(
             "{:?}",
             (
@@ -101,6 +112,19 @@ impl Base {
 
     pub fn build(&self, cache: &Cache, head: &Suite) -> Result<BuiltBase> {
         terminal::say(format_args!("building {}", self.name()));
+        let built = self.check_out_and_build(cache)?;
+        ensure!(
+            built
+                .suite
+                .binaries
+                .iter()
+                .all(|ours| head.binaries.iter().all(|theirs| ours.path() != theirs.path())),
+            "cargo built base and head in one folder; put {{workspace-path-hash}} in its `build.build-dir`, and run `cargo clean`"
+        );
+        Ok(built)
+    }
+
+    pub(super) fn check_out_and_build(&self, cache: &Cache) -> Result<BuiltBase> {
         let checkout = Checkout::new(&self.repository, &self.commit, &self.workspace, &cache.folder)
             .with_context(|| format!("cannot check out {}", self.name()))?;
         if places::shape(&checkout.root) != places::shape(&self.repository.root) {
@@ -121,14 +145,10 @@ impl Base {
         }
         let mut flags = self.flags.clone();
         flags.manifest_path = Some(checkout.root.join(&self.manifest));
-        let suite = Workspace::find(folder.as_ref().unwrap_or(&self.folder), &flags)
-            .and_then(|workspace| Suite::build(&workspace, &flags, &cache.folder))
+        let (suite, workspace) = Workspace::find(folder.as_ref().unwrap_or(&self.folder), &flags)
+            .and_then(|workspace| Ok((Suite::build(&workspace, &flags, &cache.folder)?, workspace)))
             .with_context(|| format!("cannot build {} with the flags of the head", self.name()))?;
-        ensure!(
-            suite.binaries.iter().all(|ours| head.binaries.iter().all(|theirs| ours.path() != theirs.path())),
-            "cargo built base and head in one folder; put {{workspace-path-hash}} in its `build.build-dir`, and run `cargo clean`"
-        );
-        Ok(BuiltBase { suite, checkout })
+        Ok(BuiltBase { suite, workspace, checkout })
     }
 
     /// The files that the base's tests have left in its checkout or in cargo's folder for them, and that the head

@@ -20,6 +20,12 @@ const LOCK_POLL: Duration = Duration::from_millis(100);
 /// For some tests, how many runs have all given the figures of the cached profile.
 pub type SteadyRuns = BTreeMap<TestKey, usize>;
 
+/// Describes this build of alloc-flame, for a key. What another build has stored may mean something else.
+pub fn program_key() -> String {
+    let built = std::env::current_exe().and_then(|path| path.metadata()?.modified()).ok();
+    format!("{} {built:?}", env!("CARGO_PKG_VERSION"))
+}
+
 /// The cache folder, locked so that only one review uses it at a time.
 pub struct Cache {
     /// This is also the base's target directory.
@@ -29,7 +35,10 @@ pub struct Cache {
 
 impl Cache {
     pub fn open(own_dir: &Path) -> Result<Self> {
-        let folder = own_dir.join(FOLDER);
+        Self::in_folder(own_dir.join(FOLDER))
+    }
+
+    pub fn in_folder(folder: PathBuf) -> Result<Self> {
         output::create_dir(&folder)?;
         let path = folder.join("lock");
         let context = || format!("cannot lock {}", path.display());

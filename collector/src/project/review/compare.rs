@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::base::Base;
-use super::cache::{Cache, SteadyRuns};
+use super::cache::{self, Cache, SteadyRuns};
 use super::crowding;
 use super::first_runs::{self, FirstRuns};
 use super::reruns::{self, Keys, Rerun};
@@ -153,10 +153,9 @@ impl<F: FnMut(usize, &Keys) -> Result<Profile>> Rerun for Reruns<F> {
 impl Comparison<'_> {
     /// Describes everything that decides the base's first run, including the build of alloc-flame itself.
     fn cache_key(&self, head: &Profile) -> String {
-        let program = std::env::current_exe().and_then(|path| path.metadata()?.modified()).ok();
         let part = head.recording.partition.as_ref().map(|part| (part, keys(&head.tests)));
         let run = (self.filter, self.options.mode, part, &self.suite.build);
-        format!("{} {program:?} {} {run:?}", env!("CARGO_PKG_VERSION"), self.base.fingerprint())
+        format!("{} {} {run:?}", cache::program_key(), self.base.fingerprint())
     }
 
     /// Runs on the base the tests that the head ran. In a partitioned suite, the head decides which part a

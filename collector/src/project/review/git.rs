@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::report::diff::Edits;
 use crate::support::io::{interrupt, output as files};
@@ -25,6 +25,7 @@ const REDIRECTIONS: [&str; 6] = [
 const SUBMODULE_MODE: &str = "160000";
 /// The pathspec of the whole repository's Rust files, since a workspace may compile some from outside itself.
 const RUST_FILES: &str = ":(top)*.rs";
+pub(super) const DEEPEN: &str = "this clone is shallow, so run `git fetch --unshallow`";
 
 pub fn command(folder: &Path) -> Command {
     let mut git = Command::new("git");
@@ -121,6 +122,7 @@ pub struct Entry {
     pub submodule: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Repository {
     /// The top of the working tree, with links resolved.
     pub root: PathBuf,
@@ -171,15 +173,19 @@ impl Repository {
         Ok(header.filter_map(|line| line.strip_prefix("parent ")).map(str::to_owned).collect())
     }
 
+    /// Like [`Self::commit`], with an error that says how to get the commit.
+    pub fn known_commit(&self, revision: &str) -> Result<String> {
+        self.commit(revision).with_context(|| {
+            let fix = if self.is_shallow() { DEEPEN } else { "check the name" };
+            format!(
+                "git knows no commit `{revision}`; {fix}, or fetch that branch and name it as `origin/BRANCH`"
+            )
+        })
+    }
+
     /// The last commit that `revision` and `HEAD` share.
     pub fn merge_base(&self, revision: &str) -> Result<String> {
-        const DEEPEN: &str = "this clone is shallow, so run `git fetch --unshallow`";
-        let Some(commit) = self.commit(revision) else {
-            let fix = if self.is_shallow() { DEEPEN } else { "check the name" };
-            bail!(
-                "git knows no commit `{revision}`; {fix}, or fetch that branch and name it as `origin/BRANCH`"
-            );
-        };
+        let commit = self.known_commit(revision)?;
         if self.parents()?.contains(&commit) {
             return Ok(commit);
         }

@@ -5,7 +5,8 @@
 //! `places`. `export`, `lfs` and `manifest` write the checkout's files, and `dependencies` saves compiling
 //! those twice. `compare` runs both sides, with `reruns` of its `suspects` to tell a change from chance and
 //! `first_runs` to remember a cold start, and `saved_review` keeps the result for later commands. `impact`
-//! tells edited tests from edited code under them, and `acceptance` stores accepted growth.
+//! tells edited tests from edited code under them, and `acceptance` stores accepted growth. `log` reviews each commit
+//! of a range with the same parts.
 
 pub mod acceptance;
 mod base;
@@ -19,6 +20,7 @@ mod first_runs;
 pub mod git;
 pub mod impact;
 mod lfs;
+pub mod log;
 mod manifest;
 mod places;
 pub mod reruns;

@@ -10,6 +10,7 @@ use crate::support::text::printable;
 pub const BUDGETS: &str = include_str!("alloc-flame.toml");
 /// The workflow without its last step, which [`workflow`] appends.
 const WORKFLOW: &str = include_str!("workflow.yml");
+const INSTALL_NEXTEST: &str = "      - uses: taiki-e/install-action@nextest\n";
 pub const WORKFLOW_FILE: &str = ".github/workflows/allocations.yml";
 /// Where the workflow expects alloc-flame's source, unless the repository has it elsewhere.
 pub const USUAL_SOURCE: &str = "tools/alloc-flame";
@@ -47,9 +48,13 @@ fn scalar(text: &str) -> Result<String> {
 }
 
 /// The workflow for the cargo workspace in `folder`, a path within the repository.
-pub fn workflow(action: &str, folder: &Path) -> Result<String> {
-    let mut text =
-        format!("{WORKFLOW}      - uses: {}\n        with:\n          args: --workspace\n", scalar(action)?);
+pub fn workflow(action: &str, folder: &Path, uses_nextest: bool) -> Result<String> {
+    let (install, command) =
+        if uses_nextest { (INSTALL_NEXTEST, "          command: nextest\n") } else { ("", "") };
+    let action = scalar(action)?;
+    let mut text = format!(
+        "{WORKFLOW}{install}      - uses: {action}\n        with:\n{command}          args: --workspace\n"
+    );
     let folder = folder.to_str().with_context(|| format!("{} is not UTF-8; rename it", folder.display()))?;
     if !folder.is_empty() {
         text += &format!("          working-directory: {}\n", scalar(&format!("./{folder}"))?);

@@ -1,7 +1,8 @@
 //! Running `cargo test` to learn which test binaries there are, and how it would start each.
 
+use std::fmt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
@@ -58,18 +59,18 @@ pub(super) fn find(
             let key = Rustdoc::key(&launch);
             TestBinary::new(key, TestSource::Documentation(Arc::clone(&rustdoc)), launch)
         };
-        let Built { launches, units, .. } = run(&mut cargo, workspace, &freshness)?;
+        let Built { launches, units, .. } = run(&mut cargo, workspace, flags, &freshness)?;
         return Ok((launches.into_iter().map(binary).collect(), units));
     }
     let runners = Runners::find(workspace, flags)?;
     runners.replace(&mut cargo);
-    let Built { artifacts, launches, units } = run(&mut cargo, workspace, &freshness)?;
+    let Built { artifacts, launches, units } = run(&mut cargo, workspace, flags, &freshness)?;
     ensure!(
         !launches.is_empty() || !artifacts.iter().any(|artifact| artifact.profile.test),
         "cargo ran the tests by itself; name the target with --target, so that its runner can be replaced"
     );
     if flags.has_default_targets() && has_examples(workspace) {
-        build_examples(&cargo)?;
+        build_examples(&cargo, flags)?;
     }
     let binary = |mut launch: Launch| {
         runners.restore(&mut launch);
@@ -77,6 +78,43 @@ pub(super) fn find(
         describe(workspace, &artifacts, launch)
     };
     Ok((launches.into_iter().map(binary).collect::<Result<_>>()?, units))
+}
+
+/// Cargo could not build the tests.
+#[derive(Debug)]
+pub struct BuildFailure {
+    /// Cargo got as far as compiling, so the cause lies in the sources and not, for example, in the network.
+    pub has_compiled: bool,
+    /// The first error, if cargo's messages were hidden.
+    error: Option<String>,
+}
+
+impl BuildFailure {
+    fn of(output: &Output) -> Self {
+        let mut messages = Message::parse_stream(&output.stdout[..]);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        Self {
+            has_compiled: messages.any(|it| matches!(it, Ok(Message::BuildFinished(_)))),
+            error: stderr.lines().find(|line| line.starts_with("error")).map(str::to_owned),
+        }
+    }
+}
+
+impl fmt::Display for BuildFailure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(
+            self.error
+                .as_deref()
+                .unwrap_or("cargo could not build the tests; fix the error that it shows above"),
+        )
+    }
+}
+
+impl std::error::Error for BuildFailure {}
+
+/// Where cargo's progress and errors go.
+fn messages(flags: &CargoFlags) -> Stdio {
+    if flags.is_quiet { Stdio::piped() } else { Stdio::inherit() }
 }
 
 struct Built {
@@ -87,10 +125,15 @@ struct Built {
     units: Vec<Unit>,
 }
 
-fn run(cargo: &mut Command, workspace: &Workspace, freshness: &Freshness) -> Result<Built> {
+fn run(
+    cargo: &mut Command,
+    workspace: &Workspace,
+    flags: &CargoFlags,
+    freshness: &Freshness,
+) -> Result<Built> {
     let mut build = || {
         let output =
-            cargo.stdin(Stdio::null()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+            cargo.stdin(Stdio::null()).stderr(messages(flags)).output().context("cannot run cargo")?;
         let units = Unit::all(&String::from_utf8_lossy(&output.stdout), &workspace.root);
         let was_stale = freshness.discard_stale(&units)?;
         interrupt::check()?;
@@ -98,10 +141,16 @@ fn run(cargo: &mut Command, workspace: &Workspace, freshness: &Freshness) -> Res
     };
     let (mut output, mut units, was_stale) = build()?;
     if was_stale {
-        terminal::say("building again, since the existing build may be of another folder or other sources");
+        if !flags.is_quiet {
+            terminal::say(
+                "building again, since the existing build may be of another folder or other sources",
+            );
+        }
         (output, units, _) = build()?;
     }
-    ensure!(output.status.success(), "cargo could not build the tests; fix the error that it shows above");
+    if !output.status.success() {
+        return Err(BuildFailure::of(&output).into());
+    }
 
     let (mut artifacts, mut launches) = (Vec::new(), Vec::new());
     for line in String::from_utf8_lossy(&output.stdout).lines() {
@@ -120,7 +169,7 @@ fn has_examples(workspace: &Workspace) -> bool {
 }
 
 /// Builds the examples as a plain `cargo test` does, since tests may run them. Our `--tests` flag skips them.
-fn build_examples(tests: &Command) -> Result<()> {
+fn build_examples(tests: &Command, flags: &CargoFlags) -> Result<()> {
     let mut cargo = Command::new(tests.get_program());
     let is_kept = |word: &&std::ffi::OsStr| {
         *word != "--tests" && !word.as_encoded_bytes().starts_with(b"--message-format")
@@ -136,9 +185,10 @@ fn build_examples(tests: &Command) -> Result<()> {
     if let Some(folder) = tests.get_current_dir() {
         cargo.current_dir(folder);
     }
-    let status = cargo.stdin(Stdio::null()).stdout(Stdio::null()).status().context("cannot run cargo")?;
+    cargo.stdin(Stdio::null()).stdout(Stdio::null()).stderr(messages(flags));
+    let status = cargo.output().context("cannot run cargo")?.status;
     interrupt::check()?;
-    if !status.success() {
+    if !status.success() && !flags.is_quiet {
         terminal::warn("an example does not build, so a test that runs it will fail; `cargo test` shows why");
     }
     Ok(())

@@ -43,6 +43,8 @@ impl Suite {
         if let Some(path) = &flags.manifest_path {
             cargo.arg("--manifest-path").arg(path);
         }
+        // Colour codes would hide which of its lines is an error.
+        cargo.args(flags.is_quiet.then_some("--color=never"));
         // The wrapper adds Rust's debug info. The profile is set too, for build scripts that compile C.
         let profile = flags.profile_name();
         let level = if workspace.minor_version() >= HAS_NAMED_LEVELS { "'limited'" } else { "1" };

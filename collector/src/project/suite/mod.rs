@@ -34,7 +34,7 @@ mod untraced;
 mod workspace;
 mod wrapper;
 
-pub use binaries::TestBinary;
+pub use binaries::{BuildFailure, TestBinary};
 pub use build::Suite;
 pub use case::Case;
 pub use doctests::stand_in;

@@ -16,7 +16,7 @@ use super::slow_tests::SlowTests;
 use super::{Case, Filter, Part, Suite, failures, nextest};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Draft, Mode, Tracer};
-use crate::profile::{Partition, Profile, Quality, Status, Test};
+use crate::profile::{Partition, Profile, Quality, Test};
 use crate::report::select::qualified_label;
 use crate::support::io::{interrupt, terminal};
 
@@ -50,18 +50,7 @@ impl Suite {
     pub fn run_selected(&self, filter: &Filter, part: Option<Part>, options: RunOptions) -> Result<Profile> {
         let cases = self.list(filter, part)?;
         let mut profile = self.run(&cases, options)?;
-        // Only nextest leaves out tests that were listed.
-        let left_out = Vec::from_iter(cases.iter().filter(|case| profile.position(&case.key).is_none()));
-        let has_all = left_out.iter().all(|case| case.is_ignored);
-        if has_all && !left_out.is_empty() {
-            let ignored = |case: &&Case| Test {
-                key: case.key.clone(),
-                status: Some(Status::Ignored),
-                ..Test::default()
-            };
-            profile.tests.extend(left_out.iter().map(ignored));
-            profile.tests.sort_by(|a, b| a.key.cmp(&b.key));
-        }
+        let has_all = cases.iter().all(|case| profile.position(&case.key).is_some());
         profile.recording.unfiltered = !self.is_narrowed && !filter.narrows() && has_all;
         let part = part.or_else(|| self.nextest.as_ref()?.partition());
         profile.recording.partition = part.filter(|part| part.of > 1).map(|part| Partition {
@@ -138,6 +127,10 @@ impl Suite {
                 _ => {}
             }
             all.absorb(recorded.draft);
+        }
+        if self.nextest.is_some() {
+            let ignored = nextest::ignored(&cases, &all.profile, options);
+            all.profile.tests.extend(ignored);
         }
         let mut profile = all.into_profile(Some(symbols));
         if !retries.first_runs.profile.tests.is_empty() {

@@ -27,6 +27,26 @@ impl Diff<'_> {
         self.totals[scope as usize].get_or_init(|| self.add_up(scope)).clone()
     }
 
+    /// The scope in which the suite is compared, apart from tests that have one of their own.
+    pub fn scope(&self) -> Scope {
+        self.head.scope
+    }
+
+    /// The change in one metric, which may be 0. Returns `None` if no test can be compared in it.
+    pub fn sum(&self, scope: Scope, metric: Metric) -> Option<Sum> {
+        let at = METRICS.iter().position(|&it| it == metric)?;
+        let known =
+            Vec::from_iter(self.tests.iter().filter_map(|test| Some((test, test.shifts_in(scope)[at]?))));
+        let changed = || known.iter().filter(|(_, shift)| shift.certain() != 0);
+        let repeats = |tests: &mut dyn Iterator<Item = &(&TestDiff, Shift)>, side| {
+            self.repeated_work(tests.map(|it| it.0), side, scope, metric)
+        };
+        let by = changed().map(|(_, shift)| shift.certain()).sum::<i128>();
+        let base = known.iter().map(|(_, shift)| i128::from(shift.base.high)).reduce(|a, b| a + b)?;
+        let by = by - repeats(&mut changed(), HEAD) + repeats(&mut changed(), BASE);
+        Some(Sum { metric, by, base: base - repeats(&mut known.iter(), BASE) })
+    }
+
     fn add_up(&self, scope: Scope) -> Option<Total> {
         let tests = Vec::from_iter(self.tests.iter().map(|test| (test, test.shifts_in(scope))));
         let has_moved = |shift: &Option<Shift>| shift.is_some_and(|it| it.certain() != 0);
@@ -36,19 +56,7 @@ impl Diff<'_> {
         let shown =
             if moved.iter().any(|metric| usual.contains(metric)) { &usual } else { moved.get(..1)? };
 
-        let sum = |(at, &metric): (usize, &Metric)| {
-            let known = Vec::from_iter(tests.iter().filter_map(|&(test, shifts)| Some((test, shifts[at]?))));
-            let changed = || known.iter().filter(|(_, shift)| shift.certain() != 0);
-            let repeats = |tests: &mut dyn Iterator<Item = &(&TestDiff, Shift)>, side| {
-                self.repeated_work(tests.map(|it| it.0), side, scope, metric)
-            };
-            let by = changed().map(|(_, shift)| shift.certain()).sum::<i128>();
-            let base = known.iter().map(|(_, shift)| i128::from(shift.base.high)).reduce(|a, b| a + b)?;
-            let by = by - repeats(&mut changed(), HEAD) + repeats(&mut changed(), BASE);
-            Some(Sum { metric, by, base: base - repeats(&mut known.iter(), BASE) })
-        };
-        let sums =
-            METRICS.iter().enumerate().filter(|(_, metric)| shown.contains(metric)).filter_map(sum).collect();
+        let sums = shown.iter().filter_map(|&metric| self.sum(scope, metric)).collect();
         let changed =
             tests.iter().filter(|(test, shifts)| !test.is_one_time_work() && shifts.iter().any(has_moved));
         Some(Total { sums, tests: FxHashSet::from_iter(changed.map(|(test, _)| test.owner())).len() })

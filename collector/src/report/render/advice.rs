@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Request;
 use super::json::pretty;
+use super::{Request, diagnostics};
 use crate::profile::{Metric, Profile, Quality, Scope};
 use crate::report::advice::{Advice, Advised, Advisor, Saving, SiteAdvice, Words};
 use crate::report::select::{CallSite, Grouper, Grouping, SelectedTest, View};
@@ -24,6 +25,10 @@ pub enum Format {
     Text,
     /// All of the advice, with every test that it was seen in
     Json,
+    /// Cargo's JSON messages, for rust-analyzer and other editors
+    Rustc,
+    /// SARIF 2.1, for GitHub's code scanning
+    Sarif,
 }
 
 #[derive(Serialize)]
@@ -138,14 +143,24 @@ fn total(advised: &Advised, whole: (Saving, &str)) -> String {
     format!("Advice for {sites} saves {} in all", advised.saves.phrase(Some(whole)))
 }
 
-pub fn report(request: &Request, ranks_by: Option<Metric>, format: Format) -> Result<Vec<u8>> {
+/// `workspace` is the path from the repository's root to the workspace. Only SARIF needs it.
+pub fn report(
+    request: &Request,
+    ranks_by: Option<Metric>,
+    format: Format,
+    workspace: &Path,
+) -> Result<Vec<u8>> {
     let (ran, profile) = (request.ran(), request.view.profile);
     let advised = find(&request.view, ran.iter().copied(), ranks_by);
     let unknown_tests = ran.iter().filter(|test| !Advisor::can_judge(test.coverage));
     let unknown_tests = Vec::from_iter(unknown_tests.map(|test| &*test.label));
     let inspected = ran.iter().any(|test| test.coverage.contents);
-    if format == Format::Json {
-        let shown = advised.sites.iter().take(request.top.unwrap_or(usize::MAX));
+    let shown = &advised.sites[..advised.sites.len().min(request.top.unwrap_or(usize::MAX))];
+    if format == Format::Rustc {
+        return Ok(diagnostics::rustc(shown, profile));
+    } else if format == Format::Sarif {
+        return diagnostics::sarif(shown, profile, workspace);
+    } else if format == Format::Json {
         return pretty(&Document {
             quality: profile.recording.overall_quality(),
             warnings: &request.profile.warnings,
@@ -153,7 +168,10 @@ pub fn report(request: &Request, ranks_by: Option<Metric>, format: Format) -> Re
             unknown_tests,
             total: advised.whole,
             saves: advised.saves,
-            advice: shown.flat_map(|it| it.advice.iter().map(|advice| entry(&it.site, advice))).collect(),
+            advice: shown
+                .iter()
+                .flat_map(|it| it.advice.iter().map(|advice| entry(&it.site, advice)))
+                .collect(),
         });
     }
 

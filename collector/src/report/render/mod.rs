@@ -2,16 +2,18 @@
 //!
 //! A `request` goes to the module of its `format`, once or, through `files`, for each test.
 //! `change` does the same for a diff, `sites` for a ranking of call sites, `advice` for their fixes, and `why` for holders.
-//! `terminal` draws a program that is still running.
+//! `diagnostics` gives advice to editors and code scanning, and `log` shows a range of commits. `terminal` draws a program that is still running.
 
 pub mod advice;
 pub mod change;
+mod diagnostics;
 pub mod errors;
 mod files;
 mod folded;
 mod format;
 mod html;
 pub mod json;
+pub mod log;
 mod over_time;
 mod pprof;
 mod prune;

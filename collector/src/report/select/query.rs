@@ -115,7 +115,7 @@ pub fn narrow<'a>(
             .warnings
             .extend(unmatched.map(|glob| format!("the focus `{glob}` matches no crate, function or file")));
     }
-    SelectedProfile { calls: usual.describe(), ..selected }
+    SelectedProfile { calls: usual.describe(), scope: usual.scope.unwrap_or_default(), ..selected }
 }
 
 #[cfg(test)]

@@ -18,6 +18,8 @@ pub struct SelectedProfile<'a> {
     pub one_time_work: Option<SelectedTest<'a>>,
     /// Which calls are selected, as a phrase for reports. `None` if all are.
     pub calls: Option<String>,
+    /// The scope of the tests, apart from those that the budgets give one of their own.
+    pub scope: Scope,
     /// The part of the run that the figures cover. `None` for the whole run.
     pub period: Option<Window>,
     /// The recording's warnings, and those about the query.
@@ -38,6 +40,7 @@ impl<'a> SelectedProfile<'a> {
             tests,
             one_time_work: None,
             calls: None,
+            scope: Scope::All,
             period: None,
             warnings: stored.recording.warnings.clone(),
             trimming: None,

@@ -47,6 +47,7 @@ impl Runner {
             ("inputs.archive", ""),
             ("inputs.sha256", ""),
             ("inputs.args", "--lib\n--no-default-features"),
+            ("inputs.command", ""),
             ("inputs.name", "alloc-flame"),
             ("inputs.comment", "true"),
             ("inputs.token", TOKEN),

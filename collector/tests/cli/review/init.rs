@@ -61,5 +61,9 @@ fn the_workflow_finds_the_action_and_the_workspace() {
         );
         assert!(!ran.stderr.contains("warning") && scratch.root.join("a: #b/alloc-flame.toml").exists());
         Command::new("actionlint").current_dir(&scratch.root).run().exits(0);
+        // Only the second workflow is for a project that uses nextest.
+        let uses_nextest = ["install-action@nextest", "command: nextest"].map(|it| workflow.contains(it));
+        assert_eq!(uses_nextest, [arguments.len() > 1; 2]);
+        scratch.write(&[("a: #b/.config/nextest.toml", "")]);
     }
 }

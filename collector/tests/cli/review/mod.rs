@@ -1,4 +1,4 @@
-//! `test --base`, `test --runs`, `diff` and `check`, on scratch git repositories.
+//! `test --base`, `test --runs`, `log`, `diff` and `check`, on scratch git repositories.
 
 mod accept;
 mod base;
@@ -10,6 +10,7 @@ mod impact;
 mod init;
 mod junit;
 mod limits;
+mod log;
 mod profiles;
 mod reuse;
 mod scope;

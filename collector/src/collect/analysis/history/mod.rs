@@ -155,7 +155,7 @@ impl HistoryRecorder {
                 ..History::default()
             };
             if *is_attached {
-                let rest = replaced_over_time(&mut test.sites, &moments.older_freed(*process));
+                let rest = replaced_over_time(test.sites.to_mut(), &moments.older_freed(*process));
                 // The older blocks belong to the process, so only its first entry shows them.
                 history.older_freed.points = if seen_processes.insert(*process) { rest } else { Vec::new() };
             }

@@ -17,6 +17,7 @@ use anyhow::{Context, Result};
 use cargo_metadata::Package;
 use rustc_hash::FxHashSet;
 
+use super::base::BuiltBase;
 use super::git::Repository;
 use crate::collect::symbolize::source::{Outline, TestItem};
 use crate::profile::{Profile, Test, TestKey};
@@ -105,6 +106,27 @@ fn test_files(unit: &Unit, library: &FxHashSet<&PathBuf>, changed: &[ChangedFile
 pub fn since(commit: &str, workspace: &Workspace, suite: &Suite, profile: &Profile) -> Result<Impact> {
     let files = changed_files::since(commit, &Repository::around(&workspace.root)?)
         .with_context(|| format!("cannot read the merge base {commit:.12}"))?;
+    of_files(files, workspace, suite, profile)
+}
+
+/// The impact on the tests in `profile` of the change from one commit to another, which is built as `head`.
+pub(super) fn between(
+    from: &str,
+    to: &str,
+    repository: &Repository,
+    head: &BuiltBase,
+    profile: &Profile,
+) -> Result<Impact> {
+    let files = changed_files::between(from, to, repository, &head.checkout.root)?;
+    of_files(files, &head.workspace, &head.suite, profile)
+}
+
+fn of_files(
+    files: Vec<ChangedFile>,
+    workspace: &Workspace,
+    suite: &Suite,
+    profile: &Profile,
+) -> Result<Impact> {
     let mut impact = Impact::default();
     if files.is_empty() {
         return Ok(impact);

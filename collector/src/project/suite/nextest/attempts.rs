@@ -1,9 +1,12 @@
-//! One result for each test that failed under nextest, which may have tried it again.
+//! One result for each test that nextest has tried several times, or not at all.
 
 use std::collections::BTreeMap;
 
-use crate::profile::Metric;
+use rustc_hash::FxHashSet;
+
+use crate::profile::{Metric, Profile, Status, Test};
 use crate::project::suite::failures::{Failure, Retries};
+use crate::project::suite::{Case, RunOptions};
 
 const PASSED_ON_RETRY: &str = "It is flaky: it failed, and passed when nextest tried it again.";
 
@@ -31,4 +34,15 @@ pub fn join(attempts: Vec<Failure<'_>>) -> Retries<'_> {
         }
     }
     retries
+}
+
+/// The entries of the ignored tests among `cases` that did not run. There are none if the user's filters have left
+/// out other tests, since they may exclude these too.
+pub fn ignored(cases: &[&Case], ran: &Profile, options: RunOptions) -> Vec<Test> {
+    let ran = FxHashSet::from_iter(ran.tests.iter().map(|test| &test.key));
+    let (ignored, filtered): (Vec<&Case>, Vec<&Case>) =
+        cases.iter().filter(|case| !ran.contains(&case.key)).partition(|case| case.is_ignored);
+    let entry =
+        |case: &Case| Test { key: case.key.clone(), status: Some(Status::Ignored), ..Test::default() };
+    ignored.into_iter().filter(|_| filtered.is_empty() || !options.shows_failures).map(entry).collect()
 }

@@ -16,6 +16,6 @@ mod command;
 mod proxy;
 mod server;
 
-pub(super) use attempts::join;
+pub(super) use attempts::{ignored, join};
 pub use command::{Nextest, config_file};
 pub use proxy::stand_in_for_test;

@@ -19,8 +19,11 @@ mod tree;
 
 use anyhow::Result;
 
+pub(super) use headline::counts;
+pub(super) use json::SharedCauseEntry;
 pub use junit::junit;
 pub use markdown::{COMMENT_BYTES, SUMMARY_BYTES, code, heading, markdown, prose};
+pub(super) use phrases::signed;
 pub use svg::graph;
 pub use text::budgets;
 
@@ -37,7 +40,7 @@ pub enum Format {
     Text,
     /// For a pull request; it fits a GitHub comment
     Markdown,
-    /// Every test and every cause
+    /// Totals, and every test and cause
     Json,
     /// A self-contained report
     Html,
@@ -65,14 +68,15 @@ pub struct DiffReport<'a> {
 }
 
 impl DiffReport<'_> {
-    pub fn render(self, format: Format) -> Result<Vec<u8>> {
+    /// `top` limits the lists of the text and the JSON.
+    pub fn render(self, format: Format, top: Option<usize>) -> Result<Vec<u8>> {
         match format {
-            Format::Text => Ok(self.text(None, None)),
+            Format::Text => Ok(self.text(top, None)),
             Format::Markdown => {
                 let can_accept = self.verdict.is_some_and(Verdict::has_growth_to_accept);
                 Ok(markdown(self, if can_accept { HOW_TO_ACCEPT } else { "" }, COMMENT_BYTES).into_bytes())
             }
-            Format::Json => json::report(self),
+            Format::Json => json::report(self, top),
             Format::Html => super::html::comparison(self.diff, page::review(self)),
             Format::Svg => graph(self.diff, None, None),
         }

@@ -10,7 +10,7 @@ const PUSH: &str = "alloc::vec::Vec<T>::push";
 fn shown(base: &Profile, head: &Profile, format: Format) -> String {
     let [base, head] = [base, head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
-    String::from_utf8(DiffReport { diff: &diff, verdict: None }.render(format).unwrap()).unwrap()
+    String::from_utf8(DiffReport { diff: &diff, verdict: None }.render(format, None).unwrap()).unwrap()
 }
 
 /// `count` tests that each allocate on a line of their own, or all on one.
@@ -170,7 +170,9 @@ fn the_text_fits_a_screen_and_ends_with_the_verdict() {
     assert_eq!(next, "Next: allocate less there. Or accept it.");
     assert!(report.text(Some(100), None).len() > 10 * text.len());
     assert!(
-        String::from_utf8(report.render(Format::Markdown).unwrap()).unwrap().contains("`alloc-flame accept`")
+        String::from_utf8(report.render(Format::Markdown, None).unwrap())
+            .unwrap()
+            .contains("`alloc-flame accept`")
     );
 }
 

@@ -14,7 +14,7 @@ pub fn scrape(profile: &Profile, metric: Metric) -> Result<Vec<u8>> {
     let (view, mut joined) = (View::new(profile, Detail::Trimmed), profile.clone());
     for test in &mut joined.tests {
         let mut by_frames: BTreeMap<Vec<u64>, Site> = BTreeMap::new();
-        for mut site in std::mem::take(&mut *test.sites) {
+        for mut site in std::mem::take(test.sites.to_mut()) {
             let series = site.series.take().unwrap_or_default();
             // A block that has replaced an older one is no leak, but is in use.
             (site.leaked, site.leaked_blocks) =
