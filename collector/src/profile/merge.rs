@@ -1,8 +1,9 @@
 //! Joining profiles that hold different tests.
 
 use anyhow::{Result, bail, ensure};
+use rustc_hash::FxHashMap;
 
-use super::{Moment, Profile, Recording};
+use super::{Census, Moment, Profile, Recording};
 
 impl Profile {
     /// Adds the tests of `other`, with its losses and warnings. Call [`Profile::sorted`] after.
@@ -22,12 +23,20 @@ impl Profile {
         self.recording.warnings.extend(other.recording.warnings);
     }
 
-    /// Gives the test at `to` the holders at the peak that the test at `from` of another run has.
+    /// Gives the test at `to` the holders and the census at the peak that the test at `from` of another run has.
     pub fn take_peak(&mut self, to: usize, mut other: Profile, from: usize) {
         let new_id = self.stacks.import(&other.stacks);
         for mut snapshot in other.tests[from].snapshots.drain(..).filter(|it| it.at == Moment::Peak) {
             snapshot.places.iter_mut().for_each(|place| place.stack = new_id(place.stack));
             self.tests[to].snapshots.push(snapshot);
+        }
+        let mut censuses = FxHashMap::<_, Box<Census>>::default();
+        for site in other.tests[from].sites.iter() {
+            let key = || (new_id(site.stack), site.type_.clone());
+            site.census.iter().for_each(|census| censuses.entry(key()).or_default().absorb(census));
+        }
+        for site in self.tests[to].sites.iter_mut() {
+            site.census = censuses.remove(&(site.stack, site.type_.clone()));
         }
     }
 }

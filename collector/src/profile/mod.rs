@@ -2,6 +2,7 @@
 //!
 //! It is symbolized and self-contained. `docs/profile-format.md` describes the stored form.
 
+mod census;
 mod entry;
 mod errors;
 mod file;
@@ -36,6 +37,7 @@ mod writes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use census::{Census, Duplicates, EnumValues, Slack, SlackCause, VariantValues};
 pub use entry::{Hook, Role, Status, Test, TestKey, Timeline};
 pub use errors::{ErrorKind, HeapError, Layout, ProtectKey};
 pub use file::{from_bytes, load, to_bytes};

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counted, Inspected, Patterns, SHORT_BYTES, Sampled, Series, StackId, Writes, is_default};
+use super::{
+    Census, Counted, Inspected, Patterns, SHORT_BYTES, Sampled, Series, StackId, Writes, is_default,
+};
 
 /// Length of [`Site::lifetimes`].
 pub const LIFETIME_BUCKETS: usize = 8;
@@ -73,6 +75,8 @@ pub struct Site {
     pub writes: Option<Box<Writes>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<Box<Series>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub census: Option<Box<Census>>,
     /// Under `--sample`, the variances of the site's figures, which are then estimates.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sampled: Option<Box<Sampled>>,
@@ -195,6 +199,7 @@ impl Site {
         short.add(other.short());
         other.series.iter().for_each(|more| self.series.get_or_insert_default().absorb(more));
         other.sampled.iter().for_each(|more| self.sampled.get_or_insert_default().absorb(more));
+        other.census.iter().for_each(|more| self.census.get_or_insert_default().absorb(more));
         if let Some(more) = other.mapped {
             let own = self.mapped.get_or_insert_default();
             (own.blocks, own.is_sparse) =

@@ -18,7 +18,7 @@ use crate::next::{Allocator, Pointer};
 use crate::pages::page_bytes;
 use crate::recorder::os::sys::{Access, File};
 use crate::recorder::wire::pattern::{MIN_PAGED_BYTES, PATTERN, PERIOD, Page, Unused};
-use crate::recorder::wire::written::Written;
+use crate::recorder::wire::written::{MAX_TYPED_BYTES, Written};
 
 const TAIL_BYTES: usize = size_of::<Tail>();
 /// A pointer just past a block's end holds that block, so the next chunk's header must start later still.
@@ -143,8 +143,10 @@ impl Block {
     /// # Safety
     /// The block is live.
     pub unsafe fn written(self) -> Option<Written> {
+        // After the scan at the peak, the collector wants to know whether the block has changed since.
+        let is_compared = super::pauses::is_past_peak() && self.size as u64 <= MAX_TYPED_BYTES;
         // SAFETY: the block is live with `size` bytes.
-        (!self.is_paged())
+        (is_compared || !self.is_paged())
             .then(|| Written::of(unsafe { std::slice::from_raw_parts(self.pointer, self.size) }))
     }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::block::{Block, Libc};
 use super::pauses::{self, send};
-use super::{copies, slots};
+use super::{copies, slots, windows};
 use crate::heap::{self, Heap};
 use crate::next::{Next, Pointer};
 use crate::recorder::wire::inspect::Inspection;
@@ -34,6 +34,9 @@ fn report_new(size: usize, make: impl FnOnce(&Libc, bool) -> Option<Block>) -> O
     let serial = thread.serial.get().next();
     let slots::Choice { weight, is_sampled } = slots::choose(size, serial);
     let Block { pointer, is_zeroed, .. } = make(LIBC.get()?, weight.is_some())?;
+    if weight.is_some() {
+        windows::note_followed_block();
+    }
     let (pointer, size) = (pointer as u64, size as u64);
     if send(Inspection::Allocated { pointer, size, weight, serial, is_zeroed, is_sampled }).is_some() {
         thread.serial.set(serial);
@@ -52,11 +55,21 @@ pub fn before_mapping(change: Change) {
     }
 }
 
+/// Makes the pauses that are due before an allocator call.
+#[inline(always)]
+fn before_call(allocates: bool) {
+    pauses::pass_gate();
+    windows::count_operation();
+    if allocates {
+        pauses::before_allocation();
+    }
+}
+
 struct Inspected;
 
 impl Heap for Inspected {
     fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> Pointer {
-        pauses::pass_gate();
+        before_call(true);
         let make = |libc: &Libc, in_slot| {
             Block::new(libc, size, alignment, is_zeroed, in_slot)
                 .inspect(|&block| copies::note_new(libc, block))
@@ -65,7 +78,7 @@ impl Heap for Inspected {
     }
 
     unsafe fn resize(old: Pointer, size: usize) -> Pointer {
-        pauses::pass_gate();
+        before_call(true);
         copies::forget(old.cast());
         send(Inspection::Moving { pointer: old as u64 });
         // SAFETY: `old` is a live block from `malloc`, which the program gives up, as `realloc` requires.
@@ -82,7 +95,7 @@ impl Heap for Inspected {
 
     unsafe fn free(pointer: Pointer) {
         let Some(libc) = LIBC.get() else { return };
-        pauses::pass_gate();
+        before_call(false);
         // SAFETY: `pointer` is a live block from `malloc`, which the program gives up, as `free` requires.
         unsafe {
             let block = Block::at(libc, pointer.cast());

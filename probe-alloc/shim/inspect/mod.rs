@@ -2,7 +2,8 @@
 //!
 //! `calls` stands in for libc's allocator. It takes each `block` from libc or from the `slots`, fills
 //! it with a pattern, and counts what is left of that when it is freed. `copies` sees which blocks
-//! `memcpy` fills. `pauses` holds a thread while the collector scans the heap.
+//! `memcpy` fills. `pauses` holds a thread while the collector scans the heap, and at the end of each
+//! of the `windows`.
 
 mod block;
 mod calls;
@@ -10,6 +11,7 @@ mod copies;
 mod pauses;
 mod pins;
 mod slots;
+mod windows;
 
 use std::ffi::c_int;
 use std::num::NonZeroU64;
@@ -33,6 +35,9 @@ unsafe extern "C" {
 
 pub fn started() {
     pauses::begin();
+    if stragglers::is_test_binary() {
+        windows::skip_main_thread();
+    }
 }
 
 pub fn constructed() {
@@ -48,6 +53,7 @@ pub fn thread_started(number: u64, parent_tid: u32) {
     tls::thread().serial.set(Serial::before_first_of(number));
     describe_thread(arch::registers().sp);
     if stragglers::is_test_binary() && parent_tid == sys::process_id() {
+        windows::start_run();
         tls::thread().call_at_end(AtEnd::TellMode, |_| pauses::pause(Pause::ThreadEnd));
     }
 }

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 use super::dwarf::{self, Dwarf};
 use super::references::References;
 use super::symbol_table::SymbolTable;
-use super::types::{self, Closures, Clue};
+use super::types::layout::{Layout, TypeEntry};
+use super::types::{self, Closures, Clue, Layouts};
 use super::{debug_file, names, origin};
 use crate::profile::{Frame, Origin};
 use crate::support::elf::{Elf, TestEntry};
@@ -58,6 +59,9 @@ struct Lookup {
     debug_file: OnceCell<Option<Elf>>,
     dwarf: OnceCell<Option<Dwarf>>,
     closures: Closures,
+    layouts: Layouts,
+    /// Keyed by the element types before and after.
+    collects: FxHashMap<[Arc<str>; 2], Option<Frame>>,
     is_split: OnceCell<bool>,
     functions: OnceCell<SymbolTable>,
     frames: FxHashMap<u64, Arc<[LocatedFrame]>>,
@@ -179,6 +183,29 @@ impl Binary {
     pub fn closure_place(&self, function: &str, near: u64) -> Option<String> {
         let lookup = &mut *locked(&self.lookup);
         lookup.closures.place(lookup.dwarf.get()?.as_ref()?, function, near)
+    }
+
+    /// The layout of a type, if the object file of the code at `near` describes it.
+    pub(super) fn layout_named(&self, name: &str, near: u64) -> Option<Arc<Layout>> {
+        let lookup = &mut *locked(&self.lookup);
+        lookup.layouts.named(lookup.dwarf.get()?.as_ref()?, near, name)
+    }
+
+    pub fn layout_at(&self, entry: TypeEntry) -> Option<Arc<Layout>> {
+        let lookup = &mut *locked(&self.lookup);
+        lookup.layouts.at(lookup.dwarf.get()?.as_ref()?, entry)
+    }
+
+    /// The line of the user's code that collects a vector of `from` into one of `to` in the same buffer.
+    pub fn collect_between(&self, from: &Layout, to: &Layout) -> Option<Frame> {
+        let Lookup { dwarf, collects, .. } = &mut *locked(&self.lookup);
+        let find = || {
+            let closure = types::collected_in_place(dwarf.get()?.as_ref()?, &from.name, &to.name)?;
+            let (file, origin) = origin::by_file(&closure.file?, self.root.as_deref());
+            let (function, origin) = (closure.name?.into(), origin.filter(|&it| it == Origin::User)?);
+            Some(Frame { function, file: Some(file.into()), line: closure.line, origin, inlined: false })
+        };
+        collects.entry([&from.name, &to.name].map(Arc::clone)).or_insert_with(find).clone()
     }
 
     /// This is empty unless a frame has been looked up first, since that is what loads the debug info.

@@ -13,7 +13,7 @@ const MAX_LINE_CHARS: usize = 200;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Reads the lines around two frames of each stack: the innermost in the user's code, and the innermost that
-/// can be blamed.
+/// can be blamed. It also reads those around a line that left blocks with spare room.
 pub fn excerpts(profile: &Profile, paths: &FxHashMap<Arc<str>, Arc<Path>>) -> Excerpts {
     let mut wanted: BTreeMap<&Arc<str>, BTreeSet<u32>> = BTreeMap::new();
     let stacks = profile.tests.iter().flat_map(|test| &test.sites).map(|site| site.stack);
@@ -26,7 +26,9 @@ pub fn excerpts(profile: &Profile, paths: &FxHashMap<Arc<str>, Arc<Path>>) -> Ex
         blamed.extend(all.outwards(outside).find(|&id| all.frame(id).origin.is_blamable()));
         blamed.extend(all.outwards(outside).find(|&id| all.frame(id).origin == Origin::User));
     }
-    for frame in blamed.into_iter().map(|id| profile.stacks.frame(id)) {
+    let censuses = profile.tests.iter().flat_map(|test| &test.sites).filter_map(|site| site.census.as_ref());
+    let causes = censuses.filter_map(|census| census.slack.cause.frame());
+    for frame in blamed.into_iter().map(|id| profile.stacks.frame(id)).chain(causes) {
         if let (Some(file), Some(line)) = (&frame.file, frame.line) {
             let around = line.saturating_sub(LINES_AROUND)..=line.saturating_add(LINES_AROUND);
             wanted.entry(file).or_default().extend(around);

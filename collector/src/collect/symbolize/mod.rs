@@ -33,6 +33,7 @@ pub use libc_caches::cached_by_libc;
 pub use references::{Reference, References};
 pub use resolver::Resolver;
 pub use symbols::Symbols;
+pub use types::layout;
 #[cfg(fuzzing)]
 pub use types::{Clue, infer, spell};
 pub use variables::{Variables, declared_path};

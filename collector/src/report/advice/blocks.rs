@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Saving;
 use super::route::Route;
+use super::rules::Boxing;
 use crate::profile::Site;
 use crate::report::select::SiteKey;
 
@@ -31,6 +32,8 @@ pub struct Blocks<'a> {
     pub stacks: &'a [Stack<'a>],
     /// The sum of the stacks. Its peak means nothing, since the peaks of different tests do not add up.
     pub sum: Site,
+    /// The enums that are worth changing, by their values at all call sites.
+    pub boxings: &'a [Boxing],
 }
 
 /// What a fix saves in each test, by the test's position.
@@ -40,7 +43,7 @@ impl<'a> Blocks<'a> {
     pub fn new(site: &'a SiteKey, source: Option<&'a str>, stacks: &'a [Stack<'a>]) -> Self {
         let mut sum = Site::default();
         stacks.iter().for_each(|stack| sum.absorb(stack.figures));
-        Self { site, source, stacks, sum }
+        Self { site, source, stacks, sum, boxings: &[] }
     }
 
     pub fn total(&self, of: impl Fn(&Stack) -> u64) -> u64 {

@@ -2,7 +2,6 @@
 
 /// In the order of their fixes, from the simplest to the one that changes the most code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(dead_code, reason = "not every kind has a rule")]
 pub enum Kind {
     Move,
     Constant,

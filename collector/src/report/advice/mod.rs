@@ -99,11 +99,30 @@ impl Hint {
 
 /// All the advice for one call site.
 pub struct SiteAdvice<'t> {
+    /// The line to change.
     pub site: Rc<CallSite>,
+    /// The call site that allocates the blocks, which is nearly always the same.
+    made_at: Rc<SiteKey>,
     /// The simplest fix comes first. It is never empty.
     pub advice: Vec<Advice<'t>>,
     /// The most that any of it saves. The fixes remove the same blocks, so their savings do not add up.
     pub saves: Saving,
+}
+
+impl<'t> SiteAdvice<'t> {
+    /// Sorts the advice about one call site's blocks, which `saves` so much in all, by the lines to change.
+    fn by_line(site: Rc<CallSite>, mut advice: Vec<Advice<'t>>, mut saves: Saving) -> Vec<Self> {
+        let elsewhere = advice.extract_if(.., |it| it.evidence.line().is_some()).filter_map(|it| {
+            let (made_at, site) = (Rc::clone(&site.key), Rc::new(CallSite::at(it.evidence.line()?)));
+            Some(Self { site, made_at, saves: it.saves, advice: vec![it] })
+        });
+        let mut all = Vec::from_iter(elsewhere);
+        if !all.is_empty() {
+            saves = advice.iter().map(|it| it.saves).fold(Saving::default(), Saving::or);
+        }
+        all.extend((!advice.is_empty()).then(|| Self { made_at: Rc::clone(&site.key), site, advice, saves }));
+        all
+    }
 }
 
 /// The advice for some tests.
@@ -118,7 +137,8 @@ pub struct Advised<'t> {
 }
 
 impl<'t> Advised<'t> {
+    /// The advice about a call site's blocks. If it is for several lines, this is the part that saves most.
     pub fn at(&self, key: &SiteKey) -> &[Advice<'t>] {
-        self.sites.iter().find(|it| *it.site.key == *key).map_or(&[], |it| &it.advice)
+        self.sites.iter().find(|it| *it.made_at == *key).map_or(&[], |it| &it.advice)
     }
 }

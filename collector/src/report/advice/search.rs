@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::{Blocks, Savings, Stack};
 use super::route::{self, Routes};
-use super::rules::{Found, RULES, Rule};
+use super::rules::{Boxing, Found, RULES, Rule};
 use super::{Advice, Advised, Hint, Kind, Saving, SiteAdvice};
 use crate::profile::{Coverage, Frame, Metric, Profile, Site};
 use crate::report::select::{CallSite, SiteKey, TestSites};
@@ -50,15 +50,15 @@ impl<'a> Advisor<'a> {
         let costs =
             sites.values().flat_map(|(_, uses)| uses).map(|&(test, site)| (test, Saving::all_of(site)));
         let whole = sum(costs, labels.len());
+        let stacks = sites.values().flat_map(|(_, uses)| uses).map(|&(_, site)| site);
+        let boxings = Boxing::choose(&self.profile.stacks, stacks);
 
         let (mut advised, mut savings) = (Vec::new(), Savings::new());
         for (site, uses) in sites.into_values() {
             let (advice, best) =
-                self.advise_site(&site.key, &uses, &labels, &|saving| saving.is_worth(whole));
-            if !advice.is_empty() {
-                advised.push(SiteAdvice { site, advice, saves: Saving::across(best.values().copied()) });
-                savings.extend(best);
-            }
+                self.advise_site(&site.key, &uses, &labels, &|saving| saving.is_worth(whole), &boxings);
+            advised.extend(SiteAdvice::by_line(site, advice, Saving::across(best.values().copied())));
+            savings.extend(best);
         }
         let weight = |site: &SiteAdvice| site.saves.weight(whole, self.ranks_by);
         advised.sort_by(|a, b| {
@@ -71,7 +71,7 @@ impl<'a> Advisor<'a> {
     /// The reader asked about this line, so even a single needless copy is worth a word.
     pub fn hint<'t>(&self, site: &SiteKey, stacks: impl Iterator<Item = &'t Site>) -> Option<Hint> {
         let (uses, nothing) = (Vec::from_iter(stacks.map(|it| (0, it))), Saving::default());
-        let (advice, _) = self.advise_site(site, &uses, &[""], &|saving| saving != nothing);
+        let (advice, _) = self.advise_site(site, &uses, &[""], &|saving| saving != nothing, &[]);
         let is_clear =
             |it: &Advice| it.kind <= Kind::Lazy || it.kind == Kind::Reuse || it.saves.is_worth(nothing);
         advice.into_iter().find(is_clear).map(|advice| advice.hint("block"))
@@ -84,6 +84,7 @@ impl<'a> Advisor<'a> {
         uses: &Uses,
         labels: &[&'t str],
         is_worth: &dyn Fn(Saving) -> bool,
+        boxings: &[Boxing],
     ) -> (Vec<Advice<'t>>, BTreeMap<usize, Saving>) {
         let (mut advice, mut best) = (Vec::new(), BTreeMap::<_, Saving>::new());
         // No fix saves more than the site's blocks cost, here and where they grow.
@@ -106,7 +107,8 @@ impl<'a> Advisor<'a> {
         let is_inspected = stacks.iter().any(|stack| stack.figures.inspected.is_some());
         for rule in RULES.iter().filter(|rule| is_inspected || !rule.needs_inspection) {
             let mut stacks = Vec::from_iter(stacks.iter().copied().filter(rule.takes));
-            let find = |stacks: &[Stack]| (rule.find)(&Blocks::new(site, source(), stacks));
+            let find =
+                |stacks: &[Stack]| (rule.find)(&Blocks { boxings, ..Blocks::new(site, source(), stacks) });
             let (mut found, mut callers) = (find(&stacks), Vec::new());
             if found.is_none() && rule.may_hold_by_caller {
                 callers = self.keep_callers(&mut stacks, |stacks| find(stacks).is_some());

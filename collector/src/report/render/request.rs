@@ -91,7 +91,7 @@ impl<'a> Request<'a> {
         match seen.next() {
             None => Ok(()),
             Some(coverage) if self.metric.is_timed() && coverage.contents => bail!(
-                "`{metric}` is unknown: no run was long enough to cut into windows, or /proc/PID/clear_refs is missing. Repeat the work for a tenth of a second or more"
+                "`{metric}` is unknown: no run could be cut into windows, or /proc/PID/clear_refs is missing. A test with a harness of its own must work for a tenth of a second or more"
             ),
             Some(coverage) if self.metric == Metric::Temporary && coverage.sample_bytes.is_some() => {
                 bail!("`{metric}` is unknown: it takes every call, so record without --sample")

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trim::crate_of;
 use super::{Detail, SelectedTest, View, blame};
-use crate::profile::{FrameId, Origin, Site};
+use crate::profile::{Frame, FrameId, Origin, Site};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
@@ -67,6 +67,12 @@ impl CallSite {
             (key.function, key.krate) = (function.clone(), krate.clone());
         }
         Self { key: Rc::new(key), function, krate }
+    }
+
+    /// The line of a frame, whatever it calls.
+    pub fn at(frame: &Frame) -> Self {
+        let key = SiteKey { file: frame.file.clone(), line: frame.line, ..SiteKey::default() };
+        Self::new(key, Some(Arc::clone(&frame.function)), crate_of(frame).map(Arc::from))
     }
 
     /// A row that has a name and no place in the source, such as `(no stack)`.

@@ -36,5 +36,5 @@ pub use period::{NO_HISTORY, Period};
 pub use query::{Query, narrow};
 pub use ranking::{Ranked, break_ties_by_function, rank};
 pub use selected::{Narrowing, SelectedProfile, SelectedTest};
-pub use trim::{Detail, FoldMemory, View};
+pub use trim::{Detail, FoldMemory, View, crate_of};
 pub use types::{Types, UNKNOWN_TYPE};

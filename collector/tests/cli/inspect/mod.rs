@@ -1,5 +1,6 @@
 //! `--inspect`, on `fixtures/inspect` and the examples.
 
+mod census;
 mod holders;
 mod reports;
 mod unused;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Build, by_line, collect, compile};
-use crate::support::{Run, alloc_flame, fixture, repository};
+use crate::support::{Run, alloc_flame, cache_dir, fixture, repository};
 
 const BYTES: u64 = 1 << 20;
 const UNUSED: (&str, &str, &str) = ("unused", "nearly_empty", "at most 100 used");
@@ -44,4 +44,26 @@ fn five_equal_buffers_each_get_their_own_verdict() {
 #[test]
 fn the_example_reserves_too_much() {
     assert_verdicts(&repository().join("examples/idle-buffers"), &[UNUSED]);
+}
+
+#[test]
+fn a_short_test_has_the_same_figures_in_each_run() {
+    let run = || {
+        let (folder, mut command) =
+            (tempfile::tempdir().unwrap(), alloc_flame(["test", "--locked", "--inspect"]));
+        command.arg("--target-dir").arg(cache_dir("inspect/brief")).arg("--out-dir").arg(folder.path());
+        command.current_dir(fixture("inspect/brief")).run().exits(0);
+        let profile = folder.path().join("profile.json");
+        ["lag", "drag", "void"].map(|metric| by_line(&profile, "lib.rs", &["--metric", metric]))
+    };
+    let first = run();
+    assert_eq!(first, run());
+    // The run includes some of libtest, and its first 4% go to filling a buffer.
+    for (figures, (line, percents)) in first.iter().zip([(9, 55..=75), (10, 55..=75), (11, 80..=96)]) {
+        let idle = Vec::from_iter(figures.iter().filter(|&(_, &bytes)| bytes > 8192 / 10));
+        assert!(
+            matches!(idle[..], [(&at, &bytes)] if at == line && percents.contains(&(bytes * 100 / 8192))),
+            "{first:?}"
+        );
+    }
 }

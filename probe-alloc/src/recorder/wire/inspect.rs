@@ -8,6 +8,7 @@
 
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use super::or_zero;
@@ -33,6 +34,29 @@ impl Serial {
     pub fn next(self) -> Self {
         Self(self.0.wrapping_add(1))
     }
+
+    pub fn is_of_main_thread(self) -> bool {
+        self.0 < Self::before_first_of(1).0
+    }
+}
+
+/// How far a program has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The time on the monotonic clock.
+    pub time: Duration,
+    /// How many allocator operations it has begun.
+    pub operations: u64,
+}
+
+/// The words of the shim that the collector reads from outside.
+#[repr(C)]
+pub struct ProgressWords {
+    /// The time of the program's start, in nanoseconds.
+    pub start: AtomicU64,
+    pub operations: AtomicU64,
+    /// How many threads wait for the collector.
+    pub waiting: AtomicU64,
 }
 
 /// Why a thread waits for the collector.
@@ -47,18 +71,22 @@ pub enum Pause {
     Exit,
     /// The program is ending, because `main` has returned.
     Return,
+    /// The thread is about to make the allocation that makes the peak.
+    BeforePeak,
+    /// The thread is about to make the allocator call that ends a window.
+    Window,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Inspection {
-    /// Every block that this program gets from `malloc` will be reported. The word at `address`
-    /// has this value, the time in nanoseconds, by which the collector can recognize the process.
+    /// Every block that this program gets from `malloc` will be reported. The [`ProgressWords`] at
+    /// `address` start with this value, by which the collector can recognize the process.
     Started {
         address: u64,
         value: u64,
     },
-    /// The time on the monotonic clock. It is sent before a thread's description and before a pause.
-    Time(Duration),
+    /// It is sent before a thread's description and before a pause.
+    Time(Progress),
     Thread {
         /// Where libc keeps what it knows about the thread.
         descriptor: u64,
@@ -120,7 +148,7 @@ impl Inspection {
     pub fn encode<T>(self, write: impl FnOnce(u8, &[u64]) -> T) -> T {
         match self {
             Self::Started { address, value } => write(0, &[address, value]),
-            Self::Time(time) => write(7, &[time.as_nanos() as u64]),
+            Self::Time(Progress { time, operations }) => write(7, &[time.as_nanos() as u64, operations]),
             Self::Thread { descriptor, stack_top, program_tls, shim_tls: (start, end) } => {
                 write(1, &[descriptor, stack_top, or_zero(program_tls), start, end])
             }
@@ -147,10 +175,13 @@ impl Inspection {
 
     /// Returns `None` if the words make no sense.
     pub fn decode(kind: u8, fields: &[u64]) -> Option<Self> {
-        const PAUSES: [Pause; 4] = [Pause::Peak, Pause::ThreadEnd, Pause::Exit, Pause::Return];
+        const PAUSES: [Pause; 6] =
+            [Pause::Peak, Pause::ThreadEnd, Pause::Exit, Pause::Return, Pause::BeforePeak, Pause::Window];
         Some(match (kind, fields) {
             (0, &[address, value, ..]) => Self::Started { address, value },
-            (7, &[nanoseconds, ..]) => Self::Time(Duration::from_nanos(nanoseconds)),
+            (7, &[nanoseconds, operations, ..]) => {
+                Self::Time(Progress { time: Duration::from_nanos(nanoseconds), operations })
+            }
             (1, &[descriptor, stack_top, program_tls, start, end, ..]) => {
                 let program_tls = NonZeroU64::new(program_tls);
                 Self::Thread { descriptor, stack_top, program_tls, shim_tls: (start, end) }

@@ -6,6 +6,9 @@ use std::num::NonZeroU64;
 
 use super::pattern::{PATTERN, PERIOD};
 
+/// A scan reads no larger block by its type.
+pub const MAX_TYPED_BYTES: u64 = 256 << 20;
+
 /// A block up to its last byte that is not the pattern's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Written {

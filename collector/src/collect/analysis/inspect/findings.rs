@@ -1,19 +1,19 @@
 //! What inspection has found out about each account, and how that enters a profile.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::heap::{Heap, HeapBlock};
-use super::windows::{self, Life};
+use super::windows::{Life, Scale};
 use super::writes::WriteCounts;
 use crate::collect::analysis::Entry;
-use crate::collect::event::inspect::Serial;
+use crate::collect::event::inspect::{Progress, Serial};
 use crate::collect::event::{ProcessId, RawStack, Trace};
 use crate::collect::ledger::{AccountId, TallyId};
 use crate::collect::symbolize::Resolver;
-use crate::profile::{Inspected, Mapped, Metric, Moment, NoteKind, Site, Snapshot, Test};
+use crate::collect::symbolize::layout::{Container, number_bytes};
+use crate::profile::{Census, Inspected, Mapped, Metric, Moment, NoteKind, Site, Snapshot, Test};
 
 const NOT_SCANNED: &str = "it was killed or ran another program, so its heap was not scanned then";
 const FOREIGN_BLOCKS: &str = "its allocator does not pass each call on to libc's malloc";
@@ -44,9 +44,9 @@ pub struct Findings {
     pub heap: ProcessId,
     pub sites: FxHashMap<TallyId, Inspected>,
     pub live_blocks: u64,
-    pub start: Duration,
+    pub start: Progress,
     /// When the scan at its end was made. Nothing is counted after that.
-    pub end: Option<Duration>,
+    pub end: Option<Progress>,
     /// Why a scan failed.
     pub obstacle: Option<String>,
     pub scans: Vec<Scanned>,
@@ -60,7 +60,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn new(heap: ProcessId, start: Duration) -> Self {
+    pub fn new(heap: ProcessId, start: Progress) -> Self {
         let (sites, live_blocks, end, obstacle, scans, lives, misses_uses, peak_number, peak_allocation) =
             Default::default();
         Self {
@@ -87,12 +87,15 @@ impl Findings {
     }
 
     /// Adds lag, drag and void to the sites, if they can be known.
-    fn count_uses(&mut self, heap: &Heap) -> Option<()> {
+    fn count_uses(&mut self, heap: &Heap, test: &Test, tallies: &[TallyId]) -> Option<()> {
         let ends = &heap.watcher.as_ref().filter(|_| !self.misses_uses)?.seen().ends;
-        let run = self.start..self.end.or(ends.last().copied())?;
-        windows::are_enough(ends, &run).then_some(())?;
+        let scale = Scale::new(ends, self.start..self.end.or(ends.last().map(|end| end.at))?)?;
+        let plain =
+            test.sites.iter().zip(tallies).filter(|(site, _)| site.type_.as_deref().is_some_and(is_plain));
+        let plain = FxHashSet::from_iter(plain.map(|(_, tally)| tally));
         for (tally, weight, life) in &self.lives {
-            let (site, shares) = (self.sites.entry(*tally).or_default(), life.shares(ends, &run));
+            let (site, shares) =
+                (self.sites.entry(*tally).or_default(), scale.shares(life, !plain.contains(tally)));
             let [held, lag, drag, void] =
                 [shares.held, shares.lag, shares.drag, shares.void].map(|it| (it * *weight as f64) as u64);
             site.absorb(&Inspected { held, lag, drag, void, ..Inspected::default() });
@@ -114,7 +117,7 @@ impl Findings {
         if test.maps_memory() {
             explain(test, "`unused`, `lag`, `drag` or `void` of its mappings", ONLY_HEAP);
         }
-        test.coverage.uses = self.count_uses(heap).is_some();
+        test.coverage.uses = self.count_uses(heap, test, tallies).is_some();
         test.snapshots = self.scans.into_iter().map(symbolize).collect();
         let is_scanned = test.snapshots.iter().any(|snapshot| snapshot.at == Moment::End);
         if !is_scanned && test.value(Metric::Leaked) == Some(0) {
@@ -142,6 +145,7 @@ pub struct InspectionResults {
     pub(super) heaps: BTreeMap<ProcessId, Heap>,
     pub(super) accounts: FxHashMap<AccountId, Findings>,
     pub(super) writes: WriteCounts,
+    pub(super) censuses: FxHashMap<TallyId, Census>,
 }
 
 impl InspectionResults {
@@ -158,6 +162,9 @@ impl InspectionResults {
                         self.writes.add_to(site, tally, findings.peak_number, trace, resolver);
                     }
                     findings.add_to(test, tallies, heap, |scan| scan.symbolize(trace, resolver));
+                    for (site, tally) in test.sites.iter_mut().zip(tallies) {
+                        site.census = self.censuses.remove(tally).map(Box::new);
+                    }
                 }
                 // The test made no block, so each figure is 0.
                 None if test.value(Metric::Bytes) == Some(0) => {
@@ -168,6 +175,14 @@ impl InspectionResults {
             }
         }
     }
+}
+
+/// Whether the type is text or a list of numbers, which dropping does not read.
+fn is_plain(type_: &str) -> bool {
+    Container::of(type_).is_some_and(|(container, element)| {
+        matches!(container, Container::Vector | Container::Ring | Container::Boxed)
+            && number_bytes(&element).is_some()
+    })
 }
 
 fn explain(test: &mut Test, lack: &str, cause: &str) {

@@ -14,7 +14,7 @@ use super::watcher::Watcher;
 use super::writes::WriteCounts;
 use crate::collect::analysis::Entry;
 use crate::collect::attribute::Books;
-use crate::collect::event::inspect::{Inspection, Pause, SLOT_ADDRESSES, Serial};
+use crate::collect::event::inspect::{Inspection, Pause, Progress, SLOT_ADDRESSES, Serial};
 use crate::collect::event::mapping::Change;
 use crate::collect::event::{Block, Op, ProcessId, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Ledger};
@@ -26,7 +26,7 @@ use crate::collect::symbolize::Resolver;
 struct Latest {
     allocation: Serial,
     /// A thread reports the time at its start, and before each pause.
-    time: Duration,
+    time: Progress,
 }
 
 pub struct Inspector {
@@ -122,7 +122,8 @@ impl Inspector {
             self.heap_of(trace, ledger, thread).filter(|_| account != AccountId::NOBODY)?.identity.value;
         let latest = self.threads.entry(thread).or_default();
         // A thread that a `LockedAllocator` has introduced again reports no start. It began with its program.
-        let start = latest.time.max(Duration::from_nanos(program_start));
+        let start =
+            Progress { time: latest.time.time.max(Duration::from_nanos(program_start)), ..latest.time };
         let heap = trace.memory_of(trace.thread(thread).process);
         let findings = self.accounts.entry(account).or_insert_with(|| Findings::new(heap, start));
         if findings.peak_number != ledger.peak_number(account) {
@@ -201,6 +202,7 @@ impl Inspector {
             (Inspection::Moving { pointer }, Some(heap)) => {
                 let block = heap.remove(ledger, pointer);
                 heap.moving.push((thread, pointer, block));
+                self.stops.censuses.note_reallocation(memory, pointer);
             }
             (Inspection::Unmoved, Some(heap)) => {
                 heap.stop_moving(thread).into_iter().for_each(|(pointer, block)| heap.insert(pointer, block));
@@ -218,6 +220,7 @@ impl Inspector {
                 if let Some(block) = heap.remove(ledger, pointer) {
                     self.retire(ledger, memory, pointer, block, Some(unused).filter(|_| !block.is_outgrown));
                     self.writes.freed((memory, thread), (pointer, block), written, equals_source);
+                    self.stops.censuses.note_free(memory, pointer, written);
                     self.count_verdicts(memory, ledger);
                 }
             }
@@ -252,12 +255,12 @@ impl Inspector {
     }
 
     pub fn finish(self, ledger: &Ledger) -> InspectionResults {
-        let Self { heaps, mut accounts, writes, .. } = self;
+        let Self { heaps, mut accounts, writes, stops, .. } = self;
         for heap in heaps.values() {
             heap.blocks(ledger)
                 .for_each(|(at, block)| _ = stop_following(&mut accounts, ledger, heap, at, block));
         }
-        InspectionResults { heaps, accounts, writes }
+        InspectionResults { heaps, accounts, writes, censuses: stops.censuses.into_tallies() }
     }
 }
 
@@ -272,5 +275,5 @@ fn stop_following(
     let (weight, mut seen) = (block.weight?, heap.watcher.as_ref()?.seen());
     let (life, tally) = (seen.lives.remove(&pointer)?, block.tally?);
     let findings = accounts.get_mut(&ledger.account_of(tally))?;
-    life.may_count(&seen.ends, findings.start).then(|| findings.lives.push((tally, weight.get(), life)))
+    life.spans_a_window().then(|| findings.lives.push((tally, weight.get(), life)))
 }

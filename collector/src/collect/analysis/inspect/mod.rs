@@ -2,9 +2,10 @@
 //!
 //! The `inspector` joins the shim's reports with the ledger's blocks, in each program's `heap`. When a thread
 //! pauses, or on demand, `stops` has the program `freeze` for a `scan`. Meanwhile a `watcher` sees in which
-//! `windows` of time blocks are touched. All of it ends up in each account's `findings`. `writes` counts how far
-//! blocks were written, and which of the traced `copies` were needless.
+//! `windows` of the run blocks are touched. All of it ends up in each account's `findings`. `writes` counts how far
+//! blocks were written, and which of the traced `copies` were needless. Some scans also give `censuses`.
 
+mod censuses;
 mod copies;
 mod findings;
 mod freeze;

@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
+use super::censuses::Censuses;
 use super::findings::{Findings, Scanned};
 use super::freeze::Frozen;
 use super::heap::Heap;
 use super::scan::{Program, Scan, Scanner};
 use crate::collect::attribute::Books;
-use crate::collect::event::inspect::Pause;
+use crate::collect::event::inspect::{Pause, Progress};
 use crate::collect::event::{ProcessId, ThreadId, Trace};
 use crate::collect::ledger::AccountId;
 use crate::collect::source::builtin::Step;
@@ -32,7 +33,7 @@ pub struct Paused {
     pub thread: ThreadId,
     pub ticket: u32,
     pub reason: Pause,
-    pub time: Duration,
+    pub time: Progress,
 }
 
 /// A scan that is due.
@@ -47,6 +48,9 @@ struct Stop {
 
 pub struct Stops {
     pub paused: VecDeque<Paused>,
+    pub censuses: Censuses,
+    /// The program is no test, so no second run will stop it at its peak.
+    is_only_run: bool,
     /// Whether the wanted pause is the one at the peak, or those at the ends of threads and programs.
     is_for_peak: bool,
     start: Instant,
@@ -61,13 +65,24 @@ pub struct Stops {
 }
 
 impl Stops {
-    pub fn new(is_for_peak: bool, takes_signals: bool) -> Result<Self> {
-        let (paused, is_asked, was_asked, waiting, scanner) = Default::default();
-        if takes_signals {
+    pub fn new(is_for_peak: bool, is_foreground: bool) -> Result<Self> {
+        let (paused, is_asked, was_asked, waiting, scanner, censuses) = Default::default();
+        if is_foreground {
             signal_hook::flag::register(signal_hook::consts::SIGUSR1, Arc::clone(&is_asked))?;
         }
-        let (start, scans_on_interrupt) = (Instant::now(), takes_signals);
-        Ok(Self { paused, is_for_peak, start, is_asked, was_asked, scans_on_interrupt, waiting, scanner })
+        let (start, scans_on_interrupt, is_only_run) = (Instant::now(), is_foreground, is_foreground);
+        Ok(Self {
+            paused,
+            censuses,
+            is_only_run,
+            is_for_peak,
+            start,
+            is_asked,
+            was_asked,
+            scans_on_interrupt,
+            waiting,
+            scanner,
+        })
     }
 
     pub fn attend(
@@ -89,10 +104,21 @@ impl Stops {
             self.waiting.extend(running.map(|(&heap, _)| stop(heap, at, None)));
         }
         while let Some(paused) = self.paused.pop_front() {
-            let at = if paused.reason == Pause::Peak { Moment::Peak } else { Moment::End };
-            if (at == Moment::Peak) != self.is_for_peak || !heaps.contains_key(&paused.heap) {
-                return Step::Resume(paused.ticket);
-            }
+            let Some(heap) = heaps.get(&paused.heap) else { return Step::Resume(paused.ticket) };
+            let at = match (paused.reason, self.is_for_peak) {
+                (Pause::BeforePeak | Pause::Peak, true) => Some(Moment::Peak),
+                (Pause::ThreadEnd | Pause::Exit | Pause::Return, false) => Some(Moment::End),
+                (Pause::Exit | Pause::Return, true) => {
+                    self.censuses.note_exit(paused.heap, heap);
+                    None
+                }
+                (Pause::Window, _) => {
+                    heap.watcher.iter().for_each(|watcher| _ = watcher.seen().end_window());
+                    None
+                }
+                (Pause::BeforePeak | Pause::Peak, false) | (Pause::ThreadEnd, true) => None,
+            };
+            let Some(at) = at else { return Step::Resume(paused.ticket) };
             self.waiting.push_back(stop(paused.heap, at, Some(paused)));
         }
         let Some(mut stop) = self.waiting.pop_front() else { return Step::Rest };
@@ -137,10 +163,12 @@ impl Stops {
         ensure!(!heap.has_foreign_blocks, "its allocator is not libc's malloc");
         // A program that runs on may hold more by now than its streams have said.
         let stands_still = stop.paused.is_some() || stop.frozen.is_some();
+        let reason = stop.paused.as_ref().map(|paused| paused.reason);
         let has_mappings = books.ledger.mapped_by(heap.process).next().is_some();
         if stands_still && !has_mappings && accounts.iter().all(|(_, findings)| findings.live_blocks == 0) {
             let nothing = Scanned { snapshot: Snapshot::empty(stop.at), places: Vec::new() };
-            accounts.iter_mut().for_each(|(_, findings)| findings.scans.push(nothing.clone()));
+            let scanned = accounts.iter_mut().filter(|_| reason != Some(Pause::BeforePeak));
+            scanned.for_each(|(_, findings)| findings.scans.push(nothing.clone()));
             return Ok(true);
         }
         let Some((space, frozen)) = stop.frozen.take() else {
@@ -161,7 +189,18 @@ impl Stops {
             stop.paused.as_ref().filter(|it| matches!(it.reason, Pause::ThreadEnd | Pause::Return));
         let finished = finished.and_then(|paused| trace.thread(paused.thread).tid);
         let program = Program { trace, heap, space: &space, frozen: &frozen, finished };
-        let scan = Scan::new(&mut self.scanner, &program, books, stop.at == Moment::End);
+        let Self { censuses, scanner, .. } = self;
+        let census = match reason {
+            Some(Pause::BeforePeak) => {
+                return censuses.take_before_peak(stop.heap, scanner, &program, books).map(|()| true);
+            }
+            Some(Pause::Peak) => censuses.take_at_peak(stop.heap, scanner, &program, books),
+            Some(Pause::Exit | Pause::Return) if self.is_only_run => {
+                censuses.take_at_end(scanner, &program, books)
+            }
+            _ => Ok(()),
+        };
+        let scan = census.and_then(|()| Scan::new(scanner, &program, books, stop.at == Moment::End));
         seen.into_iter().for_each(|seen| seen.forget_touches());
         // If the program was killed during the scan, its memory read as if it held no pointers.
         ensure!(heap.identity.matches(&space), "it ended meanwhile");

@@ -1,8 +1,8 @@
-//! Seeing in which windows of time each followed block is touched.
+//! Seeing in which windows of the run each followed block is touched.
 //!
 //! The processor marks each page that any code or system call reads or writes. At the end of a window
-//! this reads the marks, and has the kernel clear them. It has a thread of its own, so that windows
-//! stay short while the streams are being read.
+//! this reads the marks, and has the kernel clear them. The shim pauses at the operations that end
+//! windows. While the program makes none, a thread of the collector ends windows by the clock.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,11 +11,13 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::identity::Identity;
-use super::windows::Life;
-use crate::collect::event::inspect::SLOT_ADDRESSES;
+use super::windows::{End, Life};
+use crate::collect::event::inspect::{Progress, SLOT_ADDRESSES};
 use crate::support::io::clock::now;
 use crate::support::procfs::{AddressSpace, Touches};
 
+/// The clock ends windows once the program has made no operation for this long.
+const QUIET_AFTER: Duration = Duration::from_millis(10);
 const SHORTEST_WINDOW: Duration = Duration::from_millis(2);
 /// A window lasts at least the run so far divided by this, so their number grows with the run's logarithm.
 const WINDOWS_PER_RUN: u32 = 64;
@@ -30,8 +32,7 @@ fn time_worked() -> Duration {
 
 #[derive(Default)]
 pub struct Seen {
-    /// When each window ended.
-    pub ends: Vec<Duration>,
+    pub ends: Vec<End>,
     /// Keyed by the block's address. The shim does not use an address again within a short time.
     pub lives: FxHashMap<u64, Life>,
     /// The program's files in `/proc`. They are closed once it has ended.
@@ -41,12 +42,18 @@ pub struct Seen {
 impl Seen {
     /// Notes which blocks were touched, and starts the next window. `None` once the program has ended.
     pub fn end_window(&mut self) -> Option<()> {
+        self.end(None)
+    }
+
+    /// `quiet_since` is given if the clock ends the window.
+    fn end(&mut self, quiet_since: Option<Duration>) -> Option<()> {
         let (identity, space, touches) = self.files.take()?;
         let mut mappings = space.mappings(SLOT_ADDRESSES.end).ok()?;
         mappings.retain(|mapping| SLOT_ADDRESSES.contains(&mapping.addresses.start));
         if mappings.iter().any(|mapping| mapping.was_touched) {
             touches.clear().ok()?;
         }
+        let at = Progress { time: now(), operations: identity.operations(&space)? };
         identity.matches(&space).then_some(())?;
         for mapping in mappings {
             let life =
@@ -56,9 +63,20 @@ impl Seen {
             }
             life.note(self.ends.len(), mapping.was_touched);
         }
-        self.ends.push(now());
+        let start = self.ends.last().map_or(Duration::ZERO, |end| end.at.time);
+        self.ends.push(End { at, quiet: quiet_since.map(|since| at.time.saturating_sub(since.max(start))) });
         self.files = Some((identity, space, touches));
         Some(())
+    }
+
+    /// Ends a window if the program has been quiet for long enough. `latest` is when it was last seen not to be.
+    fn look(&mut self, latest: &mut Progress) -> Option<()> {
+        let (identity, space, _) = self.files.as_ref()?;
+        let present = Progress { time: now(), operations: identity.operations(space)? };
+        if present.operations != latest.operations || identity.waits_for_collector(space) {
+            *latest = present;
+        }
+        if present.time < latest.time + QUIET_AFTER { Some(()) } else { self.end(Some(latest.time)) }
     }
 
     /// Clears the marks that a scan has left. It reads every block, and that must not count as a use.
@@ -81,9 +99,10 @@ impl Watcher {
         let watcher = Self { seen: Arc::clone(&seen), _stop: stop };
         let watch = move || {
             let (start, mut window) = (now(), SHORTEST_WINDOW);
+            let mut latest = Progress { time: start, operations: 0 };
             while stopped.recv_timeout(window) == Err(RecvTimeoutError::Timeout) {
                 let before = time_worked();
-                if seen.lock().unwrap_or_else(PoisonError::into_inner).end_window().is_none() {
+                if seen.lock().unwrap_or_else(PoisonError::into_inner).look(&mut latest).is_none() {
                     return;
                 }
                 let by_work = time_worked().saturating_sub(before) * WINDOW_PER_WORK;

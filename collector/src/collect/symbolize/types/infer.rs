@@ -17,7 +17,7 @@ const BOXED_NODES: [(&str, &str); 7] = [
     ("std::sync::mpmc::list::Block", "Channel"),
 ];
 const CHANNEL_COUNTER: &str = "std::sync::mpmc::counter::Counter";
-const SET_VALUE: &str = "alloc::collections::btree::set_val::SetValZST";
+pub(super) const SET_VALUE: &str = "alloc::collections::btree::set_val::SetValZST";
 
 /// `clues` are those of the frames from the allocator outwards, up to the first frame without one.
 pub fn infer(clues: &[&Clue]) -> Option<String> {

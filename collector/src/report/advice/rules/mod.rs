@@ -1,17 +1,33 @@
 //! One rule for each kind of advice. A rule looks at some blocks, and finds evidence and a saving or nothing.
 
+mod boxing;
 mod copies;
 mod inline;
+mod intern;
 mod lazy;
 mod reserve;
 mod reuse;
+mod shrink;
 mod types;
+
+pub use boxing::Boxing;
 
 use super::Kind;
 use super::blocks::{Blocks, Savings, Stack};
+use crate::profile::Frame;
 
-pub const RULES: &[Rule] =
-    &[copies::MOVE, copies::CONSTANT, copies::BORROW, lazy::RULE, reserve::RULE, reuse::RULE, inline::RULE];
+pub const RULES: &[Rule] = &[
+    copies::MOVE,
+    copies::CONSTANT,
+    copies::BORROW,
+    lazy::RULE,
+    reserve::RULE,
+    reuse::RULE,
+    inline::RULE,
+    shrink::RULE,
+    boxing::RULE,
+    intern::RULE,
+];
 
 pub struct Rule {
     pub kind: Kind,
@@ -36,6 +52,11 @@ pub struct Found {
 pub trait Evidence {
     /// `noun` is the blocks' type, or else `block`.
     fn words(&self, noun: &str) -> Words;
+
+    /// The line to change, if that is not the one that allocates the blocks.
+    fn line(&self) -> Option<&Frame> {
+        None
+    }
 }
 
 /// Phrases without a capital or a full stop, as rustc writes them.

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use async_names::AsyncNames;
-pub(super) use crates::crate_of;
+pub use crates::crate_of;
 use rules::Traits;
 use trimmer::{Trimmed, Trimmer};
 

@@ -136,6 +136,16 @@ impl<'a> Reader<'a> {
             self.read_pages(addresses, |_| false, visit_page)?;
             return Ok(unused.map(Unused::finish));
         }
+        self.read_pieces(blocks, node, |bytes| {
+            unused.iter_mut().for_each(|unused| unused.add(bytes));
+            visit(bytes);
+        });
+        Ok(unused.map(Unused::finish))
+    }
+
+    /// Visits all of a block's bytes in order, as far as they can be read.
+    pub fn read_pieces(&mut self, blocks: &Blocks, node: usize, mut visit: impl FnMut(&[u8])) {
+        let addresses = blocks.addresses(node);
         for start in addresses.clone().step_by(PIECE_BYTES as usize) {
             let ahead = || {
                 let later = (node + 1..blocks.list.len()).map(|node| blocks.addresses(node));
@@ -152,9 +162,7 @@ impl<'a> Reader<'a> {
             if bytes.is_empty() {
                 break;
             }
-            unused.iter_mut().for_each(|unused| unused.add(bytes));
             visit(bytes);
         }
-        Ok(unused.map(Unused::finish))
     }
 }

@@ -48,7 +48,7 @@ fn sharers(graph: &Graph, roots: std::ops::Range<Node>) -> Vec<Sharers> {
 }
 
 /// Two stacks are the same place if they have the same type, and the same frames that a report could blame.
-fn place_of(trace: &Trace, books: &mut Books, stack: RawStack) -> (Option<Arc<str>>, Vec<FrameId>) {
+pub fn place_of(trace: &Trace, books: &mut Books, stack: RawStack) -> (Option<Arc<str>>, Vec<FrameId>) {
     let resolver = &mut books.resolver;
     let (type_, id) = (resolver.type_of(trace, stack), resolver.stack(trace, stack, &[]).id);
     let frame = |id| resolver.stacks.frame(id);

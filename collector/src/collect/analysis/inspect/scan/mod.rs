@@ -3,8 +3,10 @@
 //! Any aligned word that points into a block, or just past its end, counts as a pointer to it. `contents` reads
 //! the blocks, the program's `mappings` among them, and `roots` all other memory, which gives a `graph`. The
 //! blocks' `types` show which pointers are `weak` or `stale`. `reach` keeps only the pointers with the best
-//! claim to each block. The `dominators` in that graph give the `paths` to the `holders`.
+//! claim to each block. The `dominators` in that graph give the `paths` to the `holders`. A `census` reads the
+//! blocks once more, by their types.
 
+mod census;
 mod contents;
 mod dominators;
 mod graph;
@@ -28,6 +30,7 @@ use crate::collect::attribute::Books;
 use crate::collect::event::Trace;
 use crate::profile::{Root, RootKind};
 use crate::support::procfs::{AddressSpace, Pid};
+pub use census::{Suspects, TypedHeap, UsedBytes};
 use contents::{Blocks, Reader};
 use graph::{Graph, Node};
 use mappings::Mappings;
@@ -105,7 +108,7 @@ impl Scan {
             graph.end_node()?;
         }
         let mut roots = Vec::new();
-        for (root, targets) in scanner.roots(program, &blocks, &mut reader)? {
+        for (root, targets) in scanner.roots(program, &blocks, &mut reader)?.targets {
             graph.extend(targets.into_iter().map(head_of));
             graph.end_node()?;
             roots.push(root);

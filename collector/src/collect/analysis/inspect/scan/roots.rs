@@ -28,6 +28,13 @@ pub struct Scanner {
     variables: FxHashMap<String, Rc<Variables>>,
 }
 
+pub struct Roots {
+    /// Each root with the blocks that it points to.
+    pub targets: BTreeMap<Root, Vec<Node>>,
+    /// Where those pointers are, apart from the ones in registers.
+    pub addresses: Vec<u64>,
+}
+
 /// A root, before it is given its name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Place<'a> {
@@ -54,13 +61,7 @@ impl Scanner {
         Rc::clone(self.variables.entry(name.to_owned()).or_insert_with(read))
     }
 
-    /// Each root with the blocks that it points to.
-    pub fn roots(
-        &mut self,
-        program: &Program,
-        blocks: &Blocks,
-        reader: &mut Reader,
-    ) -> Result<BTreeMap<Root, Vec<Node>>> {
+    pub fn roots(&mut self, program: &Program, blocks: &Blocks, reader: &mut Reader) -> Result<Roots> {
         let mappings = program.space.mappings(u64::MAX)?;
         let mut pointers = Vec::new();
         for mapping in mappings.iter().filter(|mapping| may_hold_roots(mapping)) {
@@ -98,6 +99,7 @@ impl Scanner {
         };
 
         let mut places: BTreeMap<Place, Vec<Node>> = BTreeMap::new();
+        let mut addresses = Vec::new();
         for (address, target) in pointers {
             let place = match zones.at(address) {
                 Some(Zone::Stale) => continue,
@@ -111,6 +113,7 @@ impl Scanner {
                 None => in_file(address).unwrap_or(Place::Unnamed(RootKind::Static, "mapped memory")),
             };
             places.entry(place).or_default().push(target);
+            addresses.push(address);
         }
         for (&thread, registers) in program.frozen.threads.iter().filter(|it| program.finished != Some(*it.0))
         {
@@ -122,7 +125,7 @@ impl Scanner {
         for (place, targets) in places {
             roots.entry(name(place, pid)).or_default().extend(targets);
         }
-        Ok(roots)
+        Ok(Roots { targets: roots, addresses })
     }
 }
 
