@@ -17,7 +17,7 @@ use crate::profile::{self, Metric, Profile, Recording, Source};
 use crate::report::budget::Budgets;
 use crate::report::diff::{Diff, Edits};
 use crate::report::render::{self, Format, Request, sites, why};
-use crate::report::select::{Detail, Grouping, Period, Query, SelectedProfile};
+use crate::report::select::{Detail, Period, Query, SelectedProfile};
 use crate::support::text::symbol;
 
 fn report_by(profile: &SelectedProfile, metric: Metric) {
@@ -25,7 +25,7 @@ fn report_by(profile: &SelectedProfile, metric: Metric) {
     for format in [Format::Svg, Format::Html, Format::Folded, Format::Json, Format::Text, Format::Pprof] {
         let _ = render::render(&request, format);
     }
-    let options = sites::Options { grouping: Grouping::Line, callers_of: None, format: sites::Format::Text };
+    let options = sites::Options::default();
     let _ = (sites::report(&request, options), why::report(&request, None, None, why::Format::Text));
 }
 

@@ -16,6 +16,7 @@ use crate::support::io::output;
 #[command(after_help = "\
 Examples:
   alloc-flame sites --scope library --top 10
+  alloc-flame sites --scope library --by call --weigh-equally
   alloc-flame sites profile.json --callers src/parser.rs:88
   alloc-flame sites profile.json --metric growth --from 1m
   alloc-flame sites profile.json --by crate --metric bytes --format json")]
@@ -28,6 +29,9 @@ pub struct Args {
     /// Rank the sites that lead to this line
     #[arg(long, value_name = "FILE:LINE", value_parser = parse_line, conflicts_with = "regions_only")]
     callers: Option<(String, u32)>,
+    /// Rank by the mean of a site's shares of the tests, so that no stress test decides the order
+    #[arg(long)]
+    weigh_equally: bool,
     #[command(flatten)]
     regions: Regions,
     #[command(flatten)]
@@ -61,7 +65,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let callers_of = args.callers.as_ref().map(|(file, line)| (file.as_str(), *line));
     output::emit(
         None,
-        &sites::report(&request, Options { grouping: args.by, callers_of, format: args.format })?,
+        &sites::report(
+            &request,
+            Options {
+                grouping: args.by,
+                callers_of,
+                weighs_tests_equally: args.weigh_equally,
+                format: args.format,
+            },
+        )?,
     )?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Coverage, Profile, Quality, Role, Runs, Site, StackId, Stacks, Status, Test, TestKey};
+use super::{Coverage, FrameId, Profile, Quality, Role, Runs, Site, StackId, Stacks, Status, Test, TestKey};
 use crate::support::toolchain::one_time::{Initialiser, initialiser};
 
 /// The innermost initialiser on a stack.
@@ -68,6 +68,15 @@ impl Profile {
         }
     }
 
+    /// What tells one piece of one-time work from another. The frames outside the initialiser differ from test
+    /// to test.
+    pub fn frames_in_initialiser(&self, stack: StackId) -> Vec<FrameId> {
+        let entry = within(&self.stacks, stack).map(|within| within.entry);
+        let mut frames = self.stacks.frame_ids(stack);
+        frames.drain(..entry.map_or(0, |entry| self.stacks.outwards(entry).count()));
+        frames
+    }
+
     /// One entry for the one-time work of `tests`. Each initialiser is in it once, as in the test in which it
     /// did most. The tests must be this profile's, or narrowed copies of them.
     pub fn one_time_work<'a>(&self, tests: impl IntoIterator<Item = &'a Test>) -> Test {
@@ -88,10 +97,7 @@ impl Profile {
                 all.failed_runs.extend(&test.failed_runs);
             }
             for site in test.sites.iter().filter(|site| site.once) {
-                // The frames outside the initialiser differ from test to test.
-                let entry = within(&self.stacks, site.stack).map(|within| within.entry);
-                let mut frames = self.stacks.frame_ids(site.stack);
-                frames.drain(..entry.map_or(0, |entry| self.stacks.outwards(entry).count()));
+                let frames = self.frames_in_initialiser(site.stack);
                 let size = |site: &Site| (site.calls(), site.bytes, site.reruns.len());
                 let kept: &mut &Site = largest.entry((frames, &site.type_)).or_insert(site);
                 *kept = std::cmp::max_by_key(*kept, site, |site| size(site));

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Saving;
+use super::enums::Boxing;
 use super::route::Route;
-use super::rules::Boxing;
 use crate::profile::Site;
 use crate::report::select::SiteKey;
 

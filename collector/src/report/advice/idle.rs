@@ -6,11 +6,14 @@ use crate::support::text::{counted, grouped};
 
 /// Fewer bytes get no remark, unless they are the metric that the reader asked for.
 const MIN_BYTES: u64 = 1024;
+/// The same for lag, drag and void, where one small block that is sampled stands for 4 KiB.
+const MIN_IDLE_BYTES: u64 = 16 << 10;
 
 /// The remarks on one test's call site, in a report by `metric`.
 pub fn idle_remarks(site: &Site, coverage: Coverage, metric: Metric) -> Vec<String> {
     let is_wanted = |of: &Metric| {
-        of.is_known(coverage) && (*of == metric || !metric.needs_inspection() && of.of(site) >= MIN_BYTES)
+        let least = if of.is_timed() { MIN_IDLE_BYTES } else { MIN_BYTES };
+        of.is_known(coverage) && (*of == metric || !metric.needs_inspection() && of.of(site) >= least)
     };
     let all = [Metric::Unused, Metric::Unreachable, Metric::Lag, Metric::Drag, Metric::Void];
     all.into_iter().filter(is_wanted).filter_map(|of| idle_bytes(site.inspected.as_deref()?, of)).collect()
@@ -36,7 +39,7 @@ pub fn idle_bytes(found: &Inspected, metric: Metric) -> Option<String> {
         }
         Metric::Lag => (found.lag, "before its first use", "allocate it later"),
         Metric::Drag => (found.drag, "after its last use", "drop it sooner"),
-        Metric::Void => (found.void, "with no use", "do without it, or make it on demand"),
+        Metric::Void => (found.void, "with no use", "free it at once, or do without it"),
         _ => return None,
     };
     let percent = u128::from(bytes) * 100 / u128::from(found.held.max(1));

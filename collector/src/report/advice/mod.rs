@@ -6,6 +6,7 @@
 //! evidence, which becomes words only when it is shown.
 
 mod blocks;
+mod enums;
 mod idle;
 mod kind;
 mod route;
@@ -102,7 +103,7 @@ pub struct SiteAdvice<'t> {
     /// The line to change.
     pub site: Rc<CallSite>,
     /// The call site that allocates the blocks, which is nearly always the same.
-    made_at: Rc<SiteKey>,
+    pub made_at: Rc<SiteKey>,
     /// The simplest fix comes first. It is never empty.
     pub advice: Vec<Advice<'t>>,
     /// The most that any of it saves. The fixes remove the same blocks, so their savings do not add up.

@@ -8,8 +8,9 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::blocks::{Blocks, Savings, Stack};
+use super::enums::Boxing;
 use super::route::{self, Routes};
-use super::rules::{Boxing, Found, RULES, Rule};
+use super::rules::{Found, RULES, Rule};
 use super::{Advice, Advised, Hint, Kind, Saving, SiteAdvice};
 use crate::profile::{Coverage, Frame, Metric, Profile, Site};
 use crate::report::select::{CallSite, SiteKey, TestSites};

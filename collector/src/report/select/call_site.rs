@@ -9,13 +9,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trim::crate_of;
 use super::{Detail, SelectedTest, View, blame};
-use crate::profile::{Frame, FrameId, Origin, Site};
+use crate::profile::{Frame, FrameId, Origin, Site, StackId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grouping {
     /// The innermost line of your own code, and the call that it makes
     #[default]
     Line,
+    /// Each line of your own code, with all that is allocated under it
+    Call,
     /// The innermost function of your own code
     Function,
     /// What is allocated, such as `Vec<Token>`, wherever that happens
@@ -106,12 +108,18 @@ pub struct TestSites<'t> {
     parts: Vec<Part<'t>>,
     /// Under `--regions-only`, each call site is a region itself.
     pub are_regions: bool,
+    /// For each stack that is one-time work: a number that the same work has in every test.
+    one_time: FxHashMap<*const Site, usize>,
 }
 
 impl<'t> TestSites<'t> {
     /// The stacks of each call site, in the order of the sites' keys. No slice is empty.
     pub fn sites(&self) -> impl Iterator<Item = &[Part<'t>]> {
         self.parts.chunk_by(|a, b| Rc::ptr_eq(&a.site.key, &b.site.key))
+    }
+
+    pub(super) fn one_time_number(&self, site: &Site) -> Option<usize> {
+        site.once.then(|| self.one_time.get(&std::ptr::from_ref(site)).copied())?
     }
 
     /// The stacks of one call site.
@@ -155,6 +163,8 @@ struct Known<'a> {
     sites: FxHashMap<(Blamed, Option<*const str>), Rc<CallSite>>,
     keys: FxHashSet<Rc<SiteKey>>,
     types: FxHashSet<&'a Arc<str>>,
+    /// A number for each piece of one-time work, by its frames and type.
+    one_time: FxHashMap<(Vec<FrameId>, Option<&'a Arc<str>>), usize>,
 }
 
 /// The frame that is blamed for a stack, and the frame that it calls.
@@ -167,50 +177,67 @@ impl<'a> Grouper<'a> {
     }
 
     pub fn group(&self, test: &'a SelectedTest) -> TestSites<'a> {
-        self.group_some(test, |_| true)
+        self.group_some(test, |_| true, false)
     }
 
-    /// Groups only the stacks that `is_wanted` picks, which saves trimming the others.
+    /// Groups only the stacks that `is_wanted` picks, which saves trimming the others. With `is_one_site`,
+    /// they all go to one call site, whatever the grouping.
     pub(super) fn group_some(
         &self,
         test: &'a SelectedTest,
         is_wanted: impl Fn(&Site) -> bool,
+        is_one_site: bool,
     ) -> TestSites<'a> {
         let (known, mut parts, mut frames) = (&mut *self.known.borrow_mut(), Vec::new(), Vec::new());
+        let (mut one_time, mut blamed) = (FxHashMap::default(), Vec::new());
         for figures in test.sites.iter().filter(|site| is_wanted(site)) {
-            let blamed = if self.grouping == Grouping::Type && self.callers_of.is_none() {
-                Some((None, None))
+            if is_one_site || self.grouping == Grouping::Type && self.callers_of.is_none() {
+                blamed.push((None, None));
             } else {
-                self.blame(figures, &mut frames)
-            };
-            let Some(blamed) = blamed else { continue };
+                self.blame(figures.stack, &mut frames, &mut blamed);
+            }
             let type_ = figures.type_.as_ref().map(|type_| {
                 known.types.get(type_).copied().unwrap_or_else(|| {
                     known.types.insert(type_);
                     type_
                 })
             });
-            let grouped_type = type_.filter(|_| self.grouping == Grouping::Type);
-            let site = known.sites.entry((blamed, grouped_type.map(Arc::as_ptr))).or_insert_with(|| {
-                let site = self.call_site(blamed, grouped_type);
-                let key = known.keys.get(&site.key).unwrap_or(&site.key).clone();
-                known.keys.insert(Rc::clone(&key));
-                Rc::new(CallSite { key, ..site })
-            });
+            if figures.once {
+                let (work, next) =
+                    (self.view.profile.frames_in_initialiser(figures.stack), known.one_time.len());
+                one_time.insert(
+                    std::ptr::from_ref(figures),
+                    *known.one_time.entry((work, type_)).or_insert(next),
+                );
+            }
+            let grouped_type = type_.filter(|_| self.grouping == Grouping::Type && !is_one_site);
             let region = self.has_regions.then(|| self.view.region(figures.stack)).flatten();
-            parts.push(Part { figures, site: Rc::clone(site), type_, region });
+            let first = parts.len();
+            for blamed in blamed.drain(..) {
+                let site = known.sites.entry((blamed, grouped_type.map(Arc::as_ptr))).or_insert_with(|| {
+                    let site = self.call_site(blamed, grouped_type);
+                    let key = known.keys.get(&site.key).unwrap_or(&site.key).clone();
+                    known.keys.insert(Rc::clone(&key));
+                    Rc::new(CallSite { key, ..site })
+                });
+                // A closure is another frame on the line of its caller, and a stack counts once for a line.
+                if !parts[first..].iter().any(|part: &Part| Rc::ptr_eq(&part.site.key, &site.key)) {
+                    parts.push(Part { figures, site: Rc::clone(site), type_, region });
+                }
+            }
         }
         parts.shrink_to_fit();
         sort(&mut parts);
-        TestSites { test, parts, are_regions: self.view.detail() == Detail::Regions }
+        TestSites { test, parts, are_regions: self.view.detail() == Detail::Regions, one_time }
     }
 
-    /// Returns `None` if the stack does not pass through `callers_of`. `frames` is only working memory.
-    fn blame(&self, site: &Site, frames: &mut Vec<FrameId>) -> Option<Blamed> {
+    /// Adds the frames that a stack counts for to `blamed`. There are none if it does not pass through
+    /// `callers_of`, and several only by call. `frames` is only working memory.
+    fn blame(&self, stack: StackId, frames: &mut Vec<FrameId>, blamed: &mut Vec<Blamed>) -> Option<()> {
         let view = self.view;
         match self.callers_of {
-            None => view.inner_frames(site.stack, frames),
-            Some(_) => *frames = view.frame_ids(site.stack),
+            None if self.grouping != Grouping::Call => view.inner_frames(stack, frames),
+            _ => *frames = view.frame_ids(stack),
         }
         let end = match self.callers_of {
             None => frames.len(),
@@ -219,10 +246,21 @@ impl<'a> Grouper<'a> {
             Some((file, line)) => (frames.iter().map(|&id| view.frame(id)))
                 .position(|frame| (frame.file.as_deref(), frame.line) == (Some(file), Some(line)))?,
         };
-        let pick = if self.grouping == Grouping::Crate { blame::innermost_code } else { blame::user_code };
-        let Some(at) = pick(view, &frames[..end]) else { return Some((None, None)) };
-        let call = frames[at + 1..].iter().copied().find(|&id| view.frame(id).origin != Origin::Region);
-        Some((Some(frames[at]), call))
+        if self.grouping == Grouping::Call {
+            let mut seen = FxHashSet::default();
+            let own =
+                frames[..end].iter().filter(|&&id| view.frame(id).origin == Origin::User && seen.insert(id));
+            blamed.extend(own.map(|&id| (Some(id), None)));
+        }
+        if blamed.is_empty() {
+            let pick =
+                if self.grouping == Grouping::Crate { blame::innermost_code } else { blame::user_code };
+            let called = |at: usize| {
+                frames[at + 1..].iter().copied().find(|&id| view.frame(id).origin != Origin::Region)
+            };
+            blamed.push(pick(view, &frames[..end]).map_or((None, None), |at| (Some(frames[at]), called(at))));
+        }
+        Some(())
     }
 
     fn call_site(&self, (blamed, call): Blamed, type_: Option<&Arc<str>>) -> CallSite {
@@ -243,6 +281,7 @@ impl<'a> Grouper<'a> {
                 let call = call.map(|id| view.name(id));
                 CallSite::new(SiteKey { file, line: frame.line, call, ..blank }, function, krate)
             }
+            Grouping::Call => CallSite::new(SiteKey { file, line: frame.line, ..blank }, function, krate),
             Grouping::Function => CallSite::new(SiteKey { file, ..blank }, function, krate),
             Grouping::Crate | Grouping::Type => CallSite::new(blank, None, krate),
         }

@@ -34,7 +34,7 @@ pub use holders::{At, Held, Link, gains, holders, snapshot};
 pub use labels::{labels, names, qualified_label, select, target_path};
 pub use period::{NO_HISTORY, Period};
 pub use query::{Query, narrow};
-pub use ranking::{Ranked, break_ties_by_function, rank};
+pub use ranking::{Details, Ranked, Ranking, break_ties_by_function, rank};
 pub use selected::{Narrowing, SelectedProfile, SelectedTest};
 pub use trim::{Detail, FoldMemory, View, crate_of};
 pub use types::{Types, UNKNOWN_TYPE};

@@ -10,8 +10,6 @@ mod reuse;
 mod shrink;
 mod types;
 
-pub use boxing::Boxing;
-
 use super::Kind;
 use super::blocks::{Blocks, Savings, Stack};
 use crate::profile::Frame;

@@ -1,5 +1,7 @@
 //! The one ranking of call sites, in one test or across several.
 
+mod one_time;
+mod shares;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +13,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use one_time::OneTimeWork;
+pub use shares::{Details, Ranking};
+
 use super::growth::{self, is_active};
 use super::{CallSite, Grouper, Part, SelectedTest, TestSites, Types, estimates};
 use crate::profile::{Inspected, Metric, Series, Site, Uncertainty};
@@ -20,7 +25,7 @@ use crate::support::text::grouped;
 pub struct Ranked<'t> {
     pub site: Rc<CallSite>,
     metric: Metric,
-    /// The sum over the tests. Peaks do not add up, so for `peak` it is the largest, and the types, regions
+    /// The sum over the tests, with one-time work in it once. Peaks do not add up, so for `peak` it is the largest, and the types, regions
     /// and margin are those of that test. For a site that shrinks, `growth` is 0: see [`Self::figure`].
     pub value: u64,
     /// The label and value of each test that reaches the site, heaviest first.
@@ -35,6 +40,9 @@ pub struct Ranked<'t> {
     /// The site's history, summed over the tests. It is empty unless the metric is `live` or `growth`.
     pub series: Series,
     inspected: Option<Box<Inspected>>,
+    one_time: OneTimeWork,
+    /// Only the rows of a [`Ranking`] have these.
+    details: Option<Box<Details<'t>>>,
 }
 
 /// Whether a stack bears on a ranking by `metric`. One whose figure is 0 does for some metrics: advice must
@@ -44,7 +52,7 @@ fn bears_on(metric: Metric, site: &Site) -> bool {
 }
 
 impl<'t> Ranked<'t> {
-    fn new(site: &Rc<CallSite>, metric: Metric) -> Self {
+    fn new(site: &Rc<CallSite>, metric: Metric, has_details: bool) -> Self {
         let (value, tests, types, regions, is_estimated, recurs, uncertainty, series, inspected) =
             Default::default();
         let site = Rc::clone(site);
@@ -60,6 +68,8 @@ impl<'t> Ranked<'t> {
             uncertainty,
             series,
             inspected,
+            one_time: OneTimeWork::default(),
+            details: has_details.then(Box::default),
         }
     }
 
@@ -125,29 +135,52 @@ impl<'t> Ranked<'t> {
         if value > 0 || metric == Metric::Growth && is_active(&series) {
             self.tests.push((&test.test.label, value));
         }
-        if metric == Metric::Peak {
+        let is_peak = metric == Metric::Peak;
+        self.details.iter_mut().filter(|_| is_peak).for_each(|details| {
+            parts.clone().for_each(|part| details.add(test, part.figures, metric.of(part.figures)));
+        });
+        if is_peak {
             if value <= self.value {
                 return;
             }
             (self.value, self.types, self.regions, self.uncertainty) = Default::default();
         }
-        self.value = net_growth(&self.series).unwrap_or(self.value.saturating_add(value));
         let uncertainties = parts.clone().filter_map(|part| metric.uncertainty(part.figures));
         self.uncertainty = uncertainties.chain(self.uncertainty).reduce(Uncertainty::and);
+        self.one_time.start_test();
         for part in parts {
-            let value = metric.of(part.figures);
+            let value =
+                match test.one_time_number(part.figures).filter(|_| !is_peak && !metric.needs_history()) {
+                    Some(work) => self.one_time.count(work, metric.of(part.figures)),
+                    None => metric.of(part.figures),
+                };
+            self.value = self.value.saturating_add(value);
             self.types.add(part, metric, value);
             if let Some(region) = part.region.filter(|_| !test.are_regions && value > 0) {
                 let share = self.regions.entry(Arc::clone(region)).or_default();
                 *share = share.saturating_add(value);
             }
+            let is_repeat = part.figures.once && value == 0;
+            self.details
+                .iter_mut()
+                .filter(|_| !is_peak && !is_repeat)
+                .for_each(|it| it.add(test, part.figures, value));
         }
+        self.value = net_growth(&self.series).unwrap_or(self.value);
     }
 }
 
 /// Ranks the call sites of `tests`, heaviest first. Equal ones are in the order of their keys. A test that
 /// does not know the metric adds nothing. All must come from one [`Grouper`].
 pub fn rank<'t>(tests: impl IntoIterator<Item: Borrow<TestSites<'t>>>, metric: Metric) -> Vec<Ranked<'t>> {
+    rank_rows(tests, metric, false)
+}
+
+fn rank_rows<'t>(
+    tests: impl IntoIterator<Item: Borrow<TestSites<'t>>>,
+    metric: Metric,
+    has_details: bool,
+) -> Vec<Ranked<'t>> {
     let (mut sites, mut positions) = (Vec::<Ranked>::new(), FxHashMap::default());
     for test in tests.into_iter().filter(|test| metric.is_known(test.borrow().test.coverage)) {
         for parts in test.borrow().sites() {
@@ -155,7 +188,7 @@ pub fn rank<'t>(tests: impl IntoIterator<Item: Borrow<TestSites<'t>>>, metric: M
             let Some(Part { site, .. }) = parts.clone().next() else { continue };
             let at = *positions.entry(Rc::as_ptr(&site.key)).or_insert(sites.len());
             if at == sites.len() {
-                sites.push(Ranked::new(site, metric));
+                sites.push(Ranked::new(site, metric, has_details));
             }
             sites[at].add(test.borrow(), parts);
         }
@@ -173,7 +206,7 @@ impl<'t> Grouper<'t> {
         tests: impl IntoIterator<Item = &'t SelectedTest<'t>>,
         metric: Metric,
     ) -> Vec<Ranked<'t>> {
-        let group = |test| self.group_some(test, |site| bears_on(metric, site));
+        let group = |test| self.group_some(test, |site| bears_on(metric, site), false);
         rank(tests.into_iter().map(group), metric)
     }
 }

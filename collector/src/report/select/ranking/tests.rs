@@ -149,3 +149,57 @@ fn sampled_growth_ranks_a_sure_leak_above_a_cache_that_may_not_have_grown() {
     assert_eq!(by_growth(None), ["20000 a.rs:1", "10000 a.rs:2"]);
     assert_eq!(by_growth(Some(100)), ["10000 a.rs:2", "20000 a.rs:1"]);
 }
+
+#[test]
+fn by_call_a_stack_counts_once_for_each_of_its_lines() {
+    let sites: &[SampleSite] = &[
+        (&["demo::t@t.rs:1", "demo::walk@p.rs:2", "demo::walk@p.rs:2", "demo::walk@p.rs:3", PUSH], 1, 0),
+        (&["demo::t@t.rs:1", "demo::walk@p.rs:2", "demo::walk::{{closure}}@p.rs:2", CLONE], 2, 0),
+        (&["demo::t@t.rs:1", "demo::walk@p.rs:4", "dep::run@dep-1.0.0/src/lib.rs:9", PUSH], 4, 0),
+        (&[], 8, 0),
+    ];
+    let profile = sample::profile(&[("t", sites)]);
+    let expected = ["8 (no stack)", "7 t.rs:1", "4 p.rs:4", "3 p.rs:2", "1 p.rs:3"];
+    assert_eq!(rows(&profile, (Grouping::Call, None), Metric::Calls, summary), expected);
+    assert_eq!(with_shares(&profile, Grouping::Call, |it| it.total.map(|it| it.value)), Some(15));
+}
+
+fn with_shares<T>(profile: &Profile, grouping: Grouping, read: impl FnOnce(Ranking) -> T) -> T {
+    let (view, selected) = (View::new(profile, Detail::Trimmed), SelectedProfile::whole(profile));
+    read(Ranking::new(&Grouper::new(&view, grouping), &Vec::from_iter(&selected.tests), Metric::Calls))
+}
+
+#[test]
+fn each_static_counts_once_even_where_they_share_a_line() {
+    const FORCE: &str = "std::sync::lazy_lock::LazyLock<T,F>::force";
+    let names = |test| [test, FORCE, "demo::NAMES::{{closure}}@p.rs:1", "demo::table@p.rs:9", PUSH];
+    let (in_a, in_b) = (names("demo::a@t.rs:1"), names("demo::b@t.rs:2"));
+    let words = ["demo::b@t.rs:3", FORCE, "demo::WORDS::{{closure}}@p.rs:2", "demo::table@p.rs:9", PUSH];
+    let each: SampleSite = (&["demo::work@p.rs:5", PUSH], 70, 0);
+    let mut profile =
+        sample::profile(&[("a", &[(&in_a, 100, 0), each]), ("b", &[(&in_b, 101, 0), (&words, 20, 0), each])]);
+    profile.mark_one_time_work();
+    assert_eq!(
+        rows(&profile, BY_LINE, Metric::Calls, summary),
+        ["140 p.rs:5 Vec::push", "121 p.rs:9 Vec::push"]
+    );
+    assert_eq!(with_shares(&profile, Grouping::Line, |it| it.total.map(|it| it.value)), Some(261));
+}
+
+#[test]
+fn a_stress_test_is_named_and_can_be_outweighed() {
+    let usual: &[SampleSite] = &[(&["demo::f@p.rs:1", PUSH], 9, 0), (&["demo::f@p.rs:2", PUSH], 1, 0)];
+    let stress: &[SampleSite] = &[(&["demo::f@p.rs:2", PUSH], 970, 0)];
+    let profile = sample::profile(&[("a", usual), ("b", usual), ("c", usual), ("stress", stress)]);
+    with_shares(&profile, Grouping::Line, |mut ranking| {
+        assert_eq!(ranking.dominant_tests(), Some((vec!["stress"], 0.97)));
+        assert_eq!(ranking.share(&ranking.rows[0]), Some(0.973));
+        ranking.weigh_tests_equally();
+        let mean = |row| (summary(row), (ranking.mean_share(row).unwrap() * 1000.0).round());
+        let expected =
+            [("27 p.rs:1 Vec::push".to_owned(), 675.0), ("973 p.rs:2 Vec::push".to_owned(), 325.0)];
+        assert_eq!(Vec::from_iter(ranking.rows.iter().map(mean)), expected);
+    });
+    let even = sample::profile(&[("a", usual), ("b", usual), ("c", usual)]);
+    assert!(with_shares(&even, Grouping::Line, |ranking| ranking.dominant_tests().is_none()));
+}

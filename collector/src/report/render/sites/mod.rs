@@ -1,19 +1,18 @@
-//! Ranked call sites, as text or JSON. The field names are a public contract.
+//! Ranked call sites, as text or as `json`.
 
-use std::collections::BTreeSet;
+mod json;
+
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
 
 use super::Request;
-use super::json::{Seconds, pretty, seconds};
-use crate::profile::{History, Metric, Quality};
+use crate::profile::{History, Metric};
 use crate::report::advice::{Advised, idle_bytes};
 use crate::report::select::estimates::column_width;
-use crate::report::select::growth::{self, Trend};
-use crate::report::select::wording::{first_few, plain};
-use crate::report::select::{CallSite, Detail, Grouper, Grouping, Ranked, UNKNOWN_TYPE};
+use crate::report::select::growth;
+use crate::report::select::wording::{first_few, plain, unit};
+use crate::report::select::{CallSite, Detail, Details, Grouper, Grouping, Ranked, Ranking, UNKNOWN_TYPE};
 use crate::support::text::{counted, grouped, printable};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -23,86 +22,6 @@ pub enum Format {
     Text,
     /// Each site with every test that reaches it
     Json,
-}
-
-#[derive(Serialize)]
-struct Document<'a> {
-    metric: &'static str,
-    #[serde(flatten)]
-    quality: Quality,
-    sample_bytes: Option<u64>,
-    warnings: &'a BTreeSet<String>,
-    /// The tests that ran and do not know the metric.
-    unknown_tests: Vec<&'a str>,
-    /// The moments that `live` and `growth` are read at.
-    #[serde(flatten)]
-    window: Option<Seconds>,
-    sites: Vec<Entry<'a>>,
-}
-
-#[derive(Serialize)]
-struct Entry<'a> {
-    file: Option<&'a str>,
-    line: Option<u32>,
-    function: Option<&'a str>,
-    call: Option<&'a str>,
-    /// The largest of `types`.
-    #[serde(rename = "type")]
-    type_: Option<&'a str>,
-    types: Vec<Share<'a>>,
-    #[serde(rename = "crate")]
-    krate: Option<&'a str>,
-    /// Only growth can be negative.
-    value: i128,
-    #[serde(flatten)]
-    over_time: Option<OverTime>,
-    /// All of its calls are one-time work, such as the initialiser of a static.
-    once: bool,
-    estimated: bool,
-    /// Under `--sample`, how far `value` may be off.
-    margin: Option<u64>,
-    advice: Vec<String>,
-    tests: Vec<&'a str>,
-    regions: Vec<InRegion<'a>>,
-}
-
-#[derive(Serialize)]
-struct InRegion<'a> {
-    name: &'a str,
-    value: u64,
-}
-
-#[derive(Serialize)]
-struct OverTime {
-    trend: Option<Trend>,
-    live_bytes: u64,
-    median_age_seconds: Option<f64>,
-    oldest_age_seconds: Option<f64>,
-    pinned_bytes: Option<u64>,
-    unjoined_stack_bytes: Option<u64>,
-    kept_bytes: Option<u64>,
-}
-
-impl OverTime {
-    fn of(Ranked { series, .. }: &Ranked, history: &History) -> Self {
-        let (median, oldest) = growth::ages(series, history).unzip();
-        Self {
-            trend: growth::trend(series, &history.times),
-            live_bytes: series.live(),
-            median_age_seconds: median.map(seconds),
-            oldest_age_seconds: oldest.map(seconds),
-            pinned_bytes: growth::pinned(series, history),
-            unjoined_stack_bytes: Some(growth::outside(series).stacks).filter(|&bytes| bytes > 0),
-            kept_bytes: Some(growth::outside(series).kept).filter(|&bytes| bytes > 0),
-        }
-    }
-}
-
-#[derive(Serialize)]
-struct Share<'a> {
-    #[serde(rename = "type")]
-    type_: Option<&'a str>,
-    value: u64,
 }
 
 /// The history that the metric is read from. `None` for a metric that needs none.
@@ -115,27 +34,6 @@ fn advice(ranked: &Ranked, advised: Option<&Advised>, metric: Metric) -> Vec<Str
     let Some(advised) = advised else { return Vec::new() };
     let fixes = advised.at(&ranked.site.key).iter().map(|advice| plain(&advice.sentence()));
     idle_bytes(&ranked.inspected(), metric).into_iter().chain(fixes).collect()
-}
-
-fn entry<'a>(ranked: &'a Ranked, advised: Option<&Advised>, request: &Request) -> Entry<'a> {
-    let CallSite { key, function, krate } = &*ranked.site;
-    Entry {
-        file: key.file.as_deref(),
-        line: key.line,
-        function: function.as_deref(),
-        call: key.call.as_deref(),
-        type_: ranked.types.largest(),
-        types: ranked.types.shares().into_iter().map(|(type_, value)| Share { type_, value }).collect(),
-        krate: krate.as_deref(),
-        value: ranked.figure(),
-        over_time: history(request).map(|history| OverTime::of(ranked, history)),
-        once: !ranked.recurs,
-        estimated: ranked.is_estimated,
-        margin: ranked.margin(),
-        advice: advice(ranked, advised, request.metric),
-        tests: ranked.tests.iter().map(|&(label, _)| label).collect(),
-        regions: ranked.regions().into_iter().map(|(name, value)| InRegion { name, value }).collect(),
-    }
 }
 
 /// `a (3), b (2), c (2) and 5 more`, for some parts of a site's figure.
@@ -161,17 +59,54 @@ pub(super) fn name(CallSite { key, function, krate }: &CallSite) -> String {
     [location, Some(name.to_owned()), call].into_iter().flatten().collect()
 }
 
-fn row(ranked: &Ranked, grouping: Grouping, advised: Option<&Advised>, request: &Request) -> String {
+/// A share from 0 to 1. Only the whole is shown as `100%`.
+fn percent(share: f64) -> String {
+    match (share * 100.0).round() as u64 {
+        0 => "under 1%".to_owned(),
+        100 if share < 1.0 => "over 99%".to_owned(),
+        percent => format!("{percent}%"),
+    }
+}
+
+/// `blocks of 4 to 23 bytes, 11 on average`.
+fn sizes(details: &Details) -> Option<String> {
+    let ((least, most), noun) = (details.sizes?, if details.blocks == 1 { "a block" } else { "blocks" });
+    let mean = details.mean_bytes().map(|mean| format!(", {} on average", grouped(mean))).unwrap_or_default();
+    Some(match counted(most, "byte") {
+        most_bytes if least == most => format!("{noun} of {most_bytes}"),
+        most_bytes => format!("{noun} of {} to {most_bytes}{mean}", grouped(least)),
+    })
+}
+
+/// The row's share, and what its blocks are like.
+fn facts(ranked: &Ranked, ranking: &Ranking, options: &Options) -> Option<String> {
+    let share = ranking.share(ranked).map(|share| format!("{} of the total", percent(share)));
+    let mean = ranking.mean_share(ranked).filter(|_| options.weighs_tests_equally);
+    let mean = mean.map(|share| format!("{} of an average test", percent(share)));
+    let once = (!ranked.recurs).then(|| "one-time work, counted once".to_owned());
+    let facts = Vec::from_iter([mean, share, ranked.details().and_then(sizes), once].into_iter().flatten());
+    (!facts.is_empty()).then(|| facts.join("; "))
+}
+
+fn row(
+    ranked: &Ranked,
+    ranking: &Ranking,
+    options: &Options,
+    advised: Option<&Advised>,
+    request: &Request,
+) -> String {
     let title = match ranked.types.phrase() {
-        _ if grouping == Grouping::Type => ranked.types.largest().unwrap_or(UNKNOWN_TYPE).to_owned(),
+        _ if options.grouping == Grouping::Type => ranked.types.largest().unwrap_or(UNKNOWN_TYPE).to_owned(),
         Some(types) => format!("{}; {types}", name(&ranked.site)),
         None => name(&ranked.site),
     };
     let over_time = history(request).map(|history| growth::remarks(&ranked.series, history).join("; "));
     let tests = format!("in {}", heaviest(ranked, &ranked.tests));
     let tests = Some(tests).filter(|_| over_time.is_none() || request.tests.len() > 1);
+    let facts = facts(ranked, ranking, options).filter(|_| over_time.is_none());
     let below = over_time
         .into_iter()
+        .chain(facts)
         .chain(advice(ranked, advised, request.metric))
         .chain(in_regions(ranked))
         .chain(tests);
@@ -180,18 +115,29 @@ fn row(ranked: &Ranked, grouping: Grouping, advised: Option<&Advised>, request: 
     format!("{:>width$}  {}\n{below}", ranked.text(), printable(&title))
 }
 
+#[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
     pub grouping: Grouping,
     pub callers_of: Option<(&'a str, u32)>,
+    pub weighs_tests_equally: bool,
     pub format: Format,
 }
 
-pub fn report(request: &Request, Options { grouping, callers_of, format }: Options) -> Result<Vec<u8>> {
+pub fn report(request: &Request, options: Options) -> Result<Vec<u8>> {
+    let Options { grouping, callers_of, weighs_tests_equally, format } = options;
     let (view, metric) = (&request.view, request.metric);
     let ran = request.ran();
     let mut grouper = Grouper::new(view, grouping);
     grouper.callers_of = callers_of;
-    let sites = grouper.rank(ran.iter().copied(), metric);
+    let mut ranking = Ranking::new(&grouper, &ran, metric);
+    if weighs_tests_equally {
+        ensure!(
+            metric != Metric::Growth,
+            "growth has no shares to weigh, since some sites shrink; leave out --weigh-equally"
+        );
+        ranking.weigh_tests_equally();
+    }
+    let sites = &ranking.rows;
     if let Some((file, line)) = callers_of {
         ensure!(
             !sites.is_empty(),
@@ -204,28 +150,14 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
         ran.iter().filter(|it| !metric.is_known(it.coverage)).map(|it| &*it.label).collect();
     let advised = (grouping == Grouping::Line && callers_of.is_none())
         .then(|| super::advice::find(view, ran.iter().copied(), None));
-    let recording = &view.profile.recording;
     if format == Format::Json {
-        let (quality, warnings, sites) = (
-            recording.overall_quality(),
-            &request.profile.warnings,
-            shown.iter().map(|it| entry(it, advised.as_ref(), request)).collect(),
-        );
-        let window = history(request).map(Seconds::of);
-        return pretty(&Document {
-            metric: metric.name(),
-            quality,
-            sample_bytes: recording.sample_bytes,
-            warnings,
-            unknown_tests,
-            window,
-            sites,
-        });
+        return json::document(request, &ranking, shown, advised.as_ref(), unknown_tests);
     }
 
     let noun = match grouping {
         _ if view.detail() == Detail::Regions => "region",
         Grouping::Line => "call site",
+        Grouping::Call => "line",
         Grouping::Function => "function",
         Grouping::Type => "type",
         Grouping::Crate => "crate",
@@ -237,18 +169,43 @@ pub fn report(request: &Request, Options { grouping, callers_of, format }: Optio
         calling.unwrap_or_default(),
         counted(ran.iter().filter(|it| it.parent.is_none()).count() as u64, "test"),
         request.ranked_by(),
-        if metric == Metric::Peak { " in any one test" } else { "" }
+        match metric {
+            _ if weighs_tests_equally => ", with every test weighed equally",
+            Metric::Peak => " in any one test",
+            _ => "",
+        }
     );
+    if let Some(total) = ranking.total.as_ref().filter(|_| !metric.needs_history()) {
+        let _ = writeln!(text, "total: {} {}", total.text(), unit(metric, total.value));
+    }
+    let nested = (grouping == Grouping::Call)
+        .then(|| "each line has all that is allocated under it, so the shares overlap".to_owned());
+    let dominant = ranking.dominant_tests().filter(|_| !weighs_tests_equally).map(|(tests, share)| {
+        let (names, make) =
+            (first_few(&tests, |it| (*it).to_owned()), if tests.len() == 1 { "makes" } else { "make" });
+        let (tests, share) = (counted(tests.len() as u64, "test"), percent(share));
+        format!(
+            "{tests} {make} {share} of the total ({names}); --weigh-equally gives every test the same weight"
+        )
+    });
     let unknown = Some(unknown_tests.len() as u64).filter(|&count| count > 0);
     let unknown =
         unknown.map(|count| format!("{} left out: {} unknown", counted(count, "test"), metric.name()));
-    for note in request.profile.notes().iter().chain(&unknown).chain(&request.estimate()) {
+    for note in request
+        .profile
+        .notes()
+        .iter()
+        .chain(&unknown)
+        .chain(&request.estimate())
+        .chain(&nested)
+        .chain(&dominant)
+    {
         let _ = writeln!(text, "note: {}", printable(note));
     }
     text.extend(
         request.overviews().iter().filter(|_| metric.needs_history()).map(|line| format!("{line}\n")),
     );
-    text.extend(shown.iter().map(|ranked| row(ranked, grouping, advised.as_ref(), request)));
+    text.extend(shown.iter().map(|ranked| row(ranked, &ranking, &options, advised.as_ref(), request)));
     if sites.len() > shown.len() {
         let _ = writeln!(text, "and {} more", grouped((sites.len() - shown.len()) as u64));
     }
