@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::Request;
 use crate::profile::{History, Metric};
-use crate::report::advice::{Advised, idle_bytes};
+use crate::report::advice::{Advised, Kind, idle_bytes};
 use crate::report::select::estimates::column_width;
 use crate::report::select::growth;
 use crate::report::select::wording::{first_few, plain, unit};
@@ -115,6 +115,21 @@ fn row(
     format!("{:>width$}  {}\n{below}", ranked.text(), printable(&title))
 }
 
+/// `unused` counts only bytes that were never written. This names the lines with spare room that it misses.
+fn other_spare_room(advised: &Advised, shown: &[Ranked], top: Option<usize>) -> String {
+    let missed = advised.sites.iter().filter(|it| !shown.iter().any(|row| row.site.key == it.made_at));
+    let lines = missed.filter_map(|it| {
+        let advice = it.advice.iter().find(|advice| advice.kind == Kind::Shrink)?;
+        Some(format!("  {}\n", printable(&format!("{}  {}", it.site.key.location()?, advice.sentence()))))
+    });
+    match String::from_iter(lines.take(top.unwrap_or(usize::MAX))) {
+        lines if lines.is_empty() => lines,
+        lines => format!(
+            "These lines also keep spare room, which is not `unused` if it was once written:\n{lines}"
+        ),
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
     pub grouping: Grouping,
@@ -209,5 +224,8 @@ pub fn report(request: &Request, options: Options) -> Result<Vec<u8>> {
     if sites.len() > shown.len() {
         let _ = writeln!(text, "and {} more", grouped((sites.len() - shown.len()) as u64));
     }
+    text.extend(
+        advised.filter(|_| metric == Metric::Unused).map(|it| other_spare_room(&it, shown, request.top)),
+    );
     Ok(text.into_bytes())
 }
