@@ -39,7 +39,8 @@ pub fn note_followed_block() {
 #[inline(always)]
 fn is_counted() -> bool {
     let thread = tls::thread();
-    !thread.is_muted.get() && !(thread.serial.get().is_of_main_thread() && SKIPS_MAIN_THREAD.load(Relaxed))
+    let is_harness = thread.serial.get().is_of_main_thread() && SKIPS_MAIN_THREAD.load(Relaxed);
+    !(is_harness || thread.is_muted.get())
 }
 
 /// Call it before an allocator call changes anything.
