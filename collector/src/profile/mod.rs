@@ -59,7 +59,7 @@ pub use site::{Growth, LIFETIME_BUCKETS, Mapped, Site};
 pub use sites::Sites;
 pub use stacks::{ByFrame, ByStack, Frame, FrameId, Origin, StackId, StackMap, Stacks};
 pub use totals::{Runs, Totals};
-pub use writes::{Copies, InUse, Original, Writes};
+pub use writes::{Copies, Element, InUse, Original, Writes};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

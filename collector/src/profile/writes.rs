@@ -18,6 +18,17 @@ pub struct Writes {
     pub in_use: Vec<InUse>,
     #[serde(skip_serializing_if = "is_default")]
     pub copies: Copies,
+    /// For a list: what the debug info says about its elements.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub element: Option<Element>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Element {
+    pub bytes: u64,
+    /// It has a vector of elements of its own size, as the node of a tree does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_recursive: bool,
 }
 
 /// The blocks that ended with their last written byte at one offset.
@@ -86,6 +97,7 @@ impl Writes {
     }
 
     pub(super) fn absorb(&mut self, other: &Self) {
+        self.element = self.element.or(other.element);
         self.unwritten.add(other.unwritten);
         other.in_use.iter().for_each(|&more| self.add_in_use(more));
         let (own, more) = (&mut self.copies, &other.copies);

@@ -255,7 +255,8 @@ impl Inspector {
     }
 
     pub fn finish(self, ledger: &Ledger) -> InspectionResults {
-        let Self { heaps, mut accounts, writes, stops, .. } = self;
+        let Self { heaps, mut accounts, mut writes, stops, .. } = self;
+        writes.finish(ledger);
         for heap in heaps.values() {
             heap.blocks(ledger)
                 .for_each(|(at, block)| _ = stop_following(&mut accounts, ledger, heap, at, block));

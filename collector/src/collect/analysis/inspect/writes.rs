@@ -2,6 +2,7 @@
 //! needless copy.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use probe_alloc::wire::written::Written;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,7 +13,8 @@ use crate::collect::event::inspect::Serial;
 use crate::collect::event::{Address, ProcessId, RawStack, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Ledger, TallyId};
 use crate::collect::symbolize::Resolver;
-use crate::profile::{Counted, Frame, InUse, Origin, Original, Site, Writes};
+use crate::collect::symbolize::layout::{Part, Shape};
+use crate::profile::{Counted, Element, Frame, InUse, Origin, Original, Site, Writes};
 use crate::support::toolchain::stdlib;
 
 /// With this many blocks of equal contents, a tally is checked for an inlined copy of a string literal.
@@ -22,6 +24,8 @@ const MAX_SOURCE_BYTES: u64 = 16 << 20;
 /// What is known of one tally's blocks.
 #[derive(Default)]
 struct Figures {
+    /// It is known once the recording has ended.
+    stack: Option<RawStack>,
     writes: Writes,
     /// The addresses of the constants that it has copied.
     constants: FxHashSet<u64>,
@@ -47,6 +51,8 @@ pub type PeakOf<'a> = &'a dyn Fn(AccountId) -> Option<(u64, Serial)>;
 pub struct WriteCounts {
     programs: BTreeMap<ProcessId, Program>,
     tallies: FxHashMap<TallyId, Figures>,
+    /// By the name of the list's type.
+    elements: FxHashMap<Arc<str>, Option<Element>>,
 }
 
 impl WriteCounts {
@@ -152,6 +158,12 @@ impl WriteCounts {
         }
     }
 
+    /// Takes from the ledger what [`Self::add_to`] needs.
+    pub fn finish(&mut self, ledger: &Ledger) {
+        self.programs.clear();
+        self.tallies.iter_mut().for_each(|(&tally, figures)| figures.stack = Some(ledger.stack_of(tally)));
+    }
+
     /// Gives a site the figures of its tally. `peak_number` is that of its account's last peak.
     pub fn add_to(
         &mut self,
@@ -161,7 +173,7 @@ impl WriteCounts {
         trace: &Trace,
         resolver: &mut Resolver,
     ) {
-        let Some(Figures { mut writes, originals, equal, peak_number: own_peak, .. }) =
+        let Some(Figures { mut writes, originals, equal, stack, peak_number: own_peak, .. }) =
             self.tallies.remove(&tally)
         else {
             return;
@@ -184,8 +196,29 @@ impl WriteCounts {
         {
             (copies.traced, copies.constant, copies.constants) = (equal.blocks, equal, 1);
         }
+        // `vec![a, b]` allocates a boxed array.
+        if let Some(list) = site.type_.as_ref().filter(|it| it.starts_with("Vec<") || it.starts_with("Box<["))
+        {
+            writes.element = *self.elements.entry(Arc::clone(list)).or_insert_with(|| {
+                let (_, layout) = resolver.layout_of(trace, stack?)?;
+                Some(Element {
+                    bytes: layout.bytes,
+                    is_recursive: has_vector_of(&layout.parts, layout.bytes),
+                })
+            });
+        }
         site.writes = (writes != Writes::default()).then(|| Box::new(writes));
     }
+}
+
+/// Whether a value with these parts has, in itself, a vector whose elements have so many `bytes`.
+fn has_vector_of(parts: &[Part], bytes: u64) -> bool {
+    parts.iter().any(|part| match &part.shape {
+        Shape::Vector { element_bytes, .. } => *element_bytes == bytes,
+        Shape::Enum(enum_) => enum_.variants.iter().any(|variant| has_vector_of(&variant.parts, bytes)),
+        Shape::Array { element, .. } | Shape::Uninit(element) => has_vector_of(&element.parts, bytes),
+        Shape::Slice { .. } => false,
+    })
 }
 
 /// An optimised build copies a short constant without a call to `memcpy`. This says whether the site copies a

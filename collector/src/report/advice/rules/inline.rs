@@ -4,7 +4,7 @@
 //! upper bound on that.
 
 use super::types::Container;
-use super::{Evidence, Found, Rule, Words, is_nearly_all};
+use super::{Evidence, Found, Rule, Words, is_nearly_all, reuse};
 use crate::profile::{Counted, InUse, SHORT_BYTES, Site};
 use crate::report::advice::blocks::Blocks;
 use crate::report::advice::saving::portion;
@@ -56,8 +56,23 @@ fn fitting(site: &Site, room: u64) -> (Counted, u64) {
     if by_use.0.blocks >= by_size.0.blocks { by_use } else { by_size }
 }
 
+/// Whether the elements have such a list themselves, which then cannot be inline. `None` if that is unknown.
+fn is_recursive(blocks: &Blocks) -> Option<bool> {
+    /// An element that has a list is at least as large as one.
+    const LIST_BYTES: u64 = 24;
+    let Container::List(name) = blocks.container() else { return Some(false) };
+    let at_most = blocks.element_bytes().or(blocks.sum.sizes.map(|(smallest, _)| smallest))?;
+    // A function's own buffer is no field of its elements, whatever their type.
+    if at_most < LIST_BYTES || name == "String" || reuse::are_scratch(&blocks.sum) {
+        return Some(false);
+    }
+    blocks.element().map(|element| element.is_recursive)
+}
+
 fn find(blocks: &Blocks) -> Option<Found> {
     let (container, element, of) = (blocks.container(), blocks.element_bytes(), blocks.sum.allocations);
+    let is_recursive = is_recursive(blocks);
+    (is_recursive != Some(true)).then_some(())?;
     let fit = |room| blocks.total(|stack| fitting(stack.figures, room).0.blocks);
     let unit = element.unwrap_or(1);
     let most = MOST_BYTES.max(unit * FEW_ELEMENTS).min(InUse::MAX_BYTES);
@@ -93,7 +108,8 @@ fn find(blocks: &Blocks) -> Option<Found> {
         Container::List(name) => Some((printable(name).replace('`', "'"), element)),
         _ => None,
     };
-    Some(Found { evidence: Box::new(Small { room, element, is_always: seen >= of }), seen, of, savings })
+    let evidence = Small { room, element, is_always: seen >= of, may_be_recursive: is_recursive.is_none() };
+    Some(Found { evidence: Box::new(evidence), seen, of, savings })
 }
 
 struct Small {
@@ -101,6 +117,7 @@ struct Small {
     /// For a list: the type of its elements, and their size if that is known.
     element: Option<(String, Option<u64>)>,
     is_always: bool,
+    may_be_recursive: bool,
 }
 
 impl Evidence for Small {
@@ -120,6 +137,8 @@ impl Evidence for Small {
                 (bytes, format!("use an array or a `SmallVec<[{name}; {count}]>`"))
             }
         };
+        let fix =
+            if self.may_be_recursive { fix + ", unless the list is a part of its own elements" } else { fix };
         let how_often = if self.is_always { "never" } else { "hardly ever" };
         Words { message: format!("this {noun} {how_often} holds more than {amount}"), notes: Vec::new(), fix }
     }

@@ -52,11 +52,16 @@ impl Evidence for Grown {
             1 => "once".to_owned(),
             times => format!("{} times", grouped(times)),
         };
-        let (mut notes, largest) = (Vec::new(), size(self.largest));
+        let (mean, largest) = (size(self.mean), size(self.largest));
+        let notes = (self.mean < self.largest / 10 * 9).then(|| {
+            format!(
+                "those that grow end with room for {mean} on average, so one capacity for all costs bytes"
+            )
+        });
+        let notes = Vec::from_iter(notes);
         let capacity = if self.mean >= self.largest / 2 {
             format!("room for {largest}")
         } else {
-            notes.push(format!("those that grow end with room for {} on average", size(self.mean)));
             "the final length".to_owned()
         };
         let limit = if self.mean < self.largest { "at most " } else { "" };

@@ -33,12 +33,24 @@ fn reusable(stacks: &[Stack]) -> u64 {
     sum(stacks, |site| site.patterns().successors).max(temporary.saturating_sub(1))
 }
 
+/// Whether the blocks are nearly all freed within a few operations, as a function's own buffer is.
+pub fn are_scratch(all: &Site) -> bool {
+    is_nearly_all(lives(&all.lifetimes[..BRIEF_LIVES]), ended(all).max(all.allocations))
+}
+
+fn lives(buckets: &[u64]) -> u64 {
+    buckets.iter().copied().fold(0, u64::saturating_add)
+}
+
+fn ended(site: &Site) -> u64 {
+    lives(&site.lifetimes).saturating_add(site.leaked_blocks)
+}
+
 fn find(blocks: &Blocks) -> Option<Found> {
     let (all, of) = (&blocks.sum, blocks.sum.allocations);
     let firsts = blocks.total(|stack| stack.figures.allocations.min(1));
     let seen = all.patterns().successors.saturating_add(firsts).max(all.temporary).min(of);
-    let lives = |buckets: &[u64]| buckets.iter().copied().fold(0, u64::saturating_add);
-    let ended = lives(&all.lifetimes).saturating_add(all.leaked_blocks);
+    let ended = ended(all);
     // A block that has grown ends its life at the line that reallocated it.
     let is_short_lived = ended == 0 || is_nearly_all(lives(&all.lifetimes[..SHORT_LIVES]), ended);
     (is_nearly_all(seen, of) && is_short_lived).then_some(())?;
@@ -54,9 +66,8 @@ fn find(blocks: &Blocks) -> Option<Found> {
     let reused = blocks.stacks.chunk_by(|a, b| a.test == b.test).map(reusable).fold(0, u64::saturating_add);
     (reused >= of.div_ceil(2)).then_some(())?;
     // A result that a few tests ask for in a loop is no buffer. One that is freed at once is, wherever the loop is.
-    let is_brief = is_nearly_all(lives(&all.lifetimes[..BRIEF_LIVES]), ended.max(of));
     let repeating = savings.iter().filter(|(_, saving)| saving.calls > 0).count();
-    (is_brief || 2 * repeating >= savings.len()).then_some(())?;
+    (are_scratch(all) || 2 * repeating >= savings.len()).then_some(())?;
     let largest = all.sizes?.1.max(all.patterns().chains.largest);
     Some(Found { evidence: Box::new(OneAtATime { largest }), seen, of, savings })
 }

@@ -1,5 +1,6 @@
 //! What the name of a block's type tells about the fixes that it allows.
 
+use crate::profile::Element;
 use crate::report::advice::blocks::{Blocks, Stack};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +46,10 @@ impl<'a> Blocks<'a> {
         Container::of(Self::type_of(self.stacks).map(|type_| &**type_))
     }
 
+    pub fn element(&self) -> Option<Element> {
+        self.sum.writes.as_ref()?.element
+    }
+
     /// The size of an element, if all the blocks are lists of one type and the run shows it.
     pub fn element_bytes(&self) -> Option<u64> {
         /// The first `push` makes room for this many elements of 2 to 1,024 bytes.
@@ -59,7 +64,8 @@ impl<'a> Blocks<'a> {
             (is_push && (9..=1024).contains(&size) && made.all(|sizes| sizes == Some((size, size))))
                 .then_some(size / FIRST_CAPACITY)
         };
-        primitive_bytes(element).or_else(first_push)
+        let by_debug_info = self.element().map(|element| element.bytes).filter(|&bytes| bytes > 0);
+        by_debug_info.or_else(|| primitive_bytes(element)).or_else(first_push)
     }
 }
 
