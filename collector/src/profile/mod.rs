@@ -2,6 +2,7 @@
 //!
 //! It is symbolized and self-contained. `docs/profile-format.md` describes the stored form.
 
+mod census;
 mod entry;
 mod errors;
 mod file;
@@ -36,6 +37,7 @@ mod writes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use census::{Census, Duplicates, EnumValues, Slack, SlackCause, VariantValues};
 pub use entry::{Hook, Role, Status, Test, TestKey, Timeline};
 pub use errors::{ErrorKind, HeapError, Layout, ProtectKey};
 pub use file::{from_bytes, load, to_bytes};
@@ -57,7 +59,7 @@ pub use site::{Growth, LIFETIME_BUCKETS, Mapped, Site};
 pub use sites::Sites;
 pub use stacks::{ByFrame, ByStack, Frame, FrameId, Origin, StackId, StackMap, StackSet, Stacks};
 pub use totals::{Runs, Totals};
-pub use writes::{Copies, InUse, Original, Writes};
+pub use writes::{Copies, Element, InUse, Original, Writes};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
