@@ -61,8 +61,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "--metric chooses what a graph shows; add --format svg, or leave it out"
     );
     ensure!(
-        format == Format::Text || args.top.get().is_none(),
-        "--top shortens a text report; use --format text, or leave it out"
+        matches!(format, Format::Text | Format::Json) || args.top.get().is_none(),
+        "--top shortens text or JSON; use one of those formats, or leave it out"
     );
     ensure!(
         !(input::is_stdin(&args.base) && input::is_stdin(&args.head)),

@@ -35,7 +35,7 @@ pub mod stdlib {
     ];
 
     pub fn is_clone(function: &str) -> bool {
-        function.contains("core::clone::Clone") && function.ends_with("::clone")
+        function.ends_with("::clone") && function.contains("core::clone::Clone")
     }
 
     /// Whether the function makes one level of a deep copy. A vector or string has several `clone`s on its way to

@@ -64,7 +64,9 @@ fn the_sarif_passes_its_schema() {
     let (scratch, workspace) = profiled();
     let ran = scratch.command(&["advise", "--format=sarif"]).current_dir(workspace).run().exits(0);
     let check = |text: &str| {
-        Command::new("check-jsonschema").arg("--schemafile").arg(&schema).arg("-").run_with_input(text)
+        // One of the schema's own patterns is no valid regular expression in JavaScript's Unicode mode.
+        let flags = ["-", "--regex-variant=nonunicode", "--schemafile"];
+        Command::new("check-jsonschema").args(flags).arg(&schema).run_with_input(text)
     };
     check(&ran.stdout).exits(0);
     check(&ran.stdout.replace("\"note\"", "\"remark\"")).exits(1);

@@ -31,6 +31,8 @@ pub struct Class {
     pub delegates_test: bool,
     /// The stack has frames of the workspace.
     pub has_user_code: bool,
+    /// The stack is inside an implementation of `Clone::clone`.
+    pub is_cloning: bool,
     pub case_part: CasePart,
     /// The first function that libtest calls in the test, spelled as libtest names tests.
     pub test_name: Option<Arc<str>>,
@@ -81,6 +83,7 @@ impl Class {
             return;
         }
         self.case_part = self.case_part.enter(frame);
+        self.is_cloning |= stdlib::is_clone(name);
         self.has_user_code |= frame.origin == Origin::User;
         let is_backtrace_start = name.contains(stdlib::BACKTRACE_START);
         let is_start = is_backtrace_start || system::starts_thread(name) || name.contains(system::LIBC_START);

@@ -12,8 +12,9 @@ use indicatif::ProgressBar;
 
 use super::case::Plan;
 use super::entries::{Recorded, Recorder};
+use super::nextest::{self, Turn};
 use super::slow_tests::SlowTests;
-use super::{Case, Filter, Part, Suite, failures, nextest};
+use super::{Case, Filter, Part, Suite, failures};
 use crate::collect::symbolize::Symbols;
 use crate::collect::{Draft, Mode, Tracer};
 use crate::profile::{Partition, Profile, Quality, Test};
@@ -103,8 +104,10 @@ impl Suite {
                 symbols.forget(program);
             }
         };
+        let turn =
+            if options.shows_failures { Turn::First } else { Turn::Further { is_serial: options.jobs == 1 } };
         let retries = if let Some(nextest) = &self.nextest {
-            nextest.record_all(self, &cases, options, &recorder, take)?;
+            nextest.record_all(&self.binaries, &cases, turn, &recorder, take)?;
             nextest::join(failed)
         } else {
             self.record_all(&mut cases, options, &recorder, take)?;
@@ -129,7 +132,7 @@ impl Suite {
             all.absorb(recorded.draft);
         }
         if self.nextest.is_some() {
-            let ignored = nextest::ignored(&cases, &all.profile, options);
+            let ignored = nextest::ignored(&cases, &all.profile, turn);
             all.profile.tests.extend(ignored);
         }
         let mut profile = all.into_profile(Some(symbols));

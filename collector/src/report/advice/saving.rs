@@ -8,7 +8,7 @@ use crate::support::text::counted;
 /// A saving is worth a change if it reaches one of these, and is also [`LEAST_SHARE`] of that figure.
 const LEAST: Saving = Saving { calls: 10, bytes: 16 << 10, peak_bytes: 16 << 10 };
 const LEAST_SHARE: f64 = 0.001;
-/// This much is worth a change whatever else the tests do, so that a stress test hides nothing.
+/// This much is worth a change whatever else the tests do.
 const PLENTY: Saving = Saving { calls: 1000, bytes: 1 << 20, peak_bytes: 1 << 20 };
 
 /// Calls and bytes are sums over the tests. The peak is that of one test, and an upper bound, because another
@@ -55,6 +55,17 @@ impl Saving {
     pub fn across(tests: impl IntoIterator<Item = Self>) -> Self {
         let add = |sum: Self, more: Self| Self { peak_bytes: sum.or(more).peak_bytes, ..sum.plus(more) };
         tests.into_iter().fold(Self::default(), add)
+    }
+
+    /// Like [`Self::across`], but no test counts for more than the one that nine in ten stay within. So a few
+    /// stress tests do not make every other saving look small.
+    pub(super) fn without_outliers(tests: &[Self]) -> Self {
+        let [calls, bytes, peak_bytes] = std::array::from_fn(|at| {
+            let mut figures = Vec::from_iter(tests.iter().map(|test| test.figures()[at]));
+            figures.sort_unstable();
+            figures.get(figures.len() * 9 / 10).copied().unwrap_or_default()
+        });
+        Self::across(tests.iter().map(|test| test.join(Self { calls, bytes, peak_bytes }, u64::min)))
     }
 
     fn shares(self, whole: Self) -> [f64; 3] {

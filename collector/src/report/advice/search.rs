@@ -50,14 +50,15 @@ impl<'a> Advisor<'a> {
         sites.values_mut().for_each(|(_, uses)| count_one_time_work_once(uses));
         let costs =
             sites.values().flat_map(|(_, uses)| uses).map(|&(test, site)| (test, Saving::all_of(site)));
-        let whole = sum(costs, labels.len());
+        let costs = by_test(costs, labels.len());
+        let (whole, usual) = (Saving::across(costs.iter().copied()), Saving::without_outliers(&costs));
         let stacks = sites.values().flat_map(|(_, uses)| uses).map(|&(_, site)| site);
         let boxings = Boxing::choose(&self.profile.stacks, stacks);
 
         let (mut advised, mut savings) = (Vec::new(), Savings::new());
         for (site, uses) in sites.into_values() {
             let (advice, best) =
-                self.advise_site(&site.key, &uses, &labels, &|saving| saving.is_worth(whole), &boxings);
+                self.advise_site(&site.key, &uses, &labels, &|saving| saving.is_worth(usual), &boxings);
             advised.extend(SiteAdvice::by_line(site, advice, Saving::across(best.values().copied())));
             savings.extend(best);
         }
@@ -65,7 +66,7 @@ impl<'a> Advisor<'a> {
         advised.sort_by(|a, b| {
             weight(b).total_cmp(&weight(a)).then((b.saves, &a.site.key).cmp(&(a.saves, &b.site.key)))
         });
-        Advised { sites: advised, saves: sum(savings, labels.len()), whole }
+        Advised { sites: advised, saves: Saving::across(by_test(savings, labels.len())), whole }
     }
 
     /// The simplest fix for a line whose calls have risen in one test. `stacks` are those of the line in that test.
@@ -175,9 +176,9 @@ fn count_one_time_work_once(uses: &mut Uses) {
     uses.retain(|&(test, site)| !site.once || Some(test) == kept);
 }
 
-/// Adds up figures that each belong to one of so many `tests`.
-fn sum(figures: impl IntoIterator<Item = (usize, Saving)>, tests: usize) -> Saving {
+/// Adds up the figures of each of so many `tests`.
+fn by_test(figures: impl IntoIterator<Item = (usize, Saving)>, tests: usize) -> Vec<Saving> {
     let mut sums = vec![Saving::default(); tests];
     figures.into_iter().for_each(|(test, more)| sums[test] = sums[test].plus(more));
-    Saving::across(sums)
+    sums
 }

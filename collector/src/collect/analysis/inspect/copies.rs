@@ -21,7 +21,7 @@ use crate::profile::Counted;
 const ALIGNMENT: u64 = 16;
 const MAX_SMALL_BYTES: u64 = 512;
 /// How many other blocks may be allocated between a copy and the free of its original, such as the node that takes
-/// the copy. A deep clone may add one for every two further copies.
+/// the copy. A deep copy may add one for every two further copies, and the parts of a `clone` do not count.
 const MAX_BLOCKS_BETWEEN: u64 = 2;
 
 /// The most allocations between two copies of one row.
@@ -51,10 +51,20 @@ pub enum Verdict {
 #[derive(Clone, Copy, Default)]
 struct Progress {
     serial: Serial,
-    blocks: u64,
     copies: u64,
+    /// The new blocks that are neither copies nor parts of a `clone`.
+    others: u64,
+    is_newest_among_others: bool,
 }
 
+impl Progress {
+    /// The thread's newest block has turned out to be a copy, or a part of one.
+    fn excuse_newest(&mut self) {
+        self.others -= u64::from(std::mem::take(&mut self.is_newest_among_others));
+    }
+}
+
+#[derive(Clone, Copy)]
 struct Copy {
     tally: TallyId,
     bytes: u64,
@@ -62,8 +72,11 @@ struct Copy {
     source: Source,
     thread: ThreadId,
     made_at: Progress,
+    /// The copy itself has been replaced by a copy of it, whose address this record now has.
+    is_handed_on: bool,
 }
 
+#[derive(Clone, Copy)]
 enum Source {
     Constant(u64),
     /// The original's address and number.
@@ -109,10 +122,16 @@ pub struct Copies {
 impl Copies {
     pub fn allocated(&mut self, thread: ThreadId, pointer: u64, size: u64, serial: Serial, is_new: bool) {
         let progress = self.threads.entry(thread).or_default();
-        (progress.serial, progress.blocks) = (serial, progress.blocks + u64::from(is_new));
+        (progress.serial, progress.is_newest_among_others) = (serial, is_new);
+        progress.others += u64::from(is_new);
         if size > MAX_SMALL_BYTES {
             self.large.insert(pointer, size);
         }
+    }
+
+    /// The thread's newest block was allocated inside a `clone`.
+    pub fn cloned(&mut self, thread: ThreadId) {
+        self.threads.entry(thread).or_default().excuse_newest();
     }
 
     fn block_around(&self, ledger: &Ledger, process: ProcessId, address: u64) -> Option<HeldBlock> {
@@ -150,12 +169,14 @@ impl Copies {
         };
         let progress = self.threads.entry(thread).or_default();
         progress.copies += 1;
+        progress.excuse_newest();
         let (made_at, serial) = (*progress, progress.serial.0);
         let row = self.rows.entry(tally).or_insert(Row { serials: serial..=serial, last_freed: 0 });
         // The other fields of each element of a list lie between the copies of one field.
         let is_in_row = row.last_freed == 0 && serial.wrapping_sub(*row.serials.end()) <= MAX_ROW_GAP;
         *row = Row { serials: if is_in_row { *row.serials.start() } else { serial }..=serial, last_freed: 0 };
-        self.copies.insert(pointer, Copy { tally, bytes, written, source, thread, made_at });
+        self.copies
+            .insert(pointer, Copy { tally, bytes, written, source, thread, made_at, is_handed_on: false });
         Some(())
     }
 
@@ -174,7 +195,8 @@ impl Copies {
         if size > MAX_SMALL_BYTES {
             self.large.remove(&pointer);
         }
-        if let Some(copy) = self.copies.remove(&pointer).filter(|copy| Some(copy.written) == written) {
+        let unchanged = self.copies.remove(&pointer).filter(|copy| Some(copy.written) == written);
+        if let Some(copy) = unchanged.filter(|copy| !copy.is_handed_on) {
             self.judge_unchanged(&copy, equals_source);
         }
         let followed = SLOT_ADDRESSES.contains(&pointer).then(|| self.followed.remove(&pointer)).flatten();
@@ -182,7 +204,21 @@ impl Copies {
             if let Some(followed) = followed.filter(|it| Some(it.written) == written) {
                 self.verdicts.extend(outlived(followed.outlived, original.tally));
             }
-            self.judge_latest_copy(thread, &original, written);
+            if let Some((successor, copy)) = self.judge_latest_copy(thread, &original, written).zip(unchanged)
+            {
+                self.hand_on(copy, pointer, successor);
+            }
+        }
+    }
+
+    /// The copy at `pointer` has been replaced by a copy of it, as in a recursive function. Its contents live on
+    /// at `successor`, so they can still replace the first original.
+    fn hand_on(&mut self, copy: Copy, pointer: u64, successor: u64) {
+        if let Source::Block(start, _) = copy.source
+            && let Some(first) = self.originals.get_mut(&start).filter(|it| it.latest_copy == Some(pointer))
+        {
+            first.latest_copy = Some(successor);
+            self.copies.insert(successor, Copy { is_handed_on: true, ..copy });
         }
     }
 
@@ -213,13 +249,13 @@ impl Copies {
         }
     }
 
-    /// `original` has just been freed by `thread`.
+    /// `original` has just been freed by `thread`. Returns the address of the copy that replaces it, if one does.
     fn judge_latest_copy(
         &mut self,
         thread: ThreadId,
         original: &Original,
         written: Option<Written>,
-    ) -> Option<()> {
+    ) -> Option<u64> {
         let (pointer, now) = (original.latest_copy?, *self.threads.get(&thread)?);
         let copy = self
             .copies
@@ -227,14 +263,14 @@ impl Copies {
             .filter(|copy| copy.thread == thread && Some(copy.written) == written)?;
         matches!(copy.source, Source::Block(_, number) if number == original.number).then_some(())?;
         let copies = now.copies - copy.made_at.copies;
-        let others = (now.blocks - copy.made_at.blocks).saturating_sub(copies);
+        let others = now.others.saturating_sub(copy.made_at.others);
         (others <= MAX_BLOCKS_BETWEEN + copies / 2).then_some(())?;
         let allocations = copy.made_at.serial.0..=now.serial.0;
         self.verdicts.push((
             copy.tally,
             Verdict::Replacing { bytes: copy.bytes, original: original.tally, allocations },
         ));
-        self.copies.remove(&pointer).map(drop)
+        self.copies.remove(&pointer).map(|_| pointer)
     }
 
     /// Judges the copies of the originals in slots that are still live. `read` takes a block's address and size.

@@ -101,6 +101,11 @@ impl Inspector {
             _ => {}
         }
         books.count(trace, thread, &[op]);
+        if let Op::Alloc { stack, .. } = op
+            && books.resolver.class(trace, stack).is_cloning
+        {
+            self.writes.copies(trace.memory_of(trace.thread(thread).process)).cloned(thread);
+        }
         if let Op::Alloc { block: Some(block), .. } | Op::Realloc { block: Some(block), .. } = op {
             self.note_allocation(trace, &books.ledger, thread, block);
         } else if matches!(op, Op::Mapping { mapping, .. } if mapping.change.has_stack() || mapping.change == Change::Touched)

@@ -97,7 +97,7 @@ impl<'a> Reviewer<'a> {
         self.build(from, to).with_context(|| format!("cannot build {} again", from.title()))?;
         let step =
             self.review([from, to], &keys).with_context(|| format!("cannot profile {}", to.title()))?;
-        let finding = Finding::Step(step);
+        let finding = Finding::Step(Box::new(step));
         self.store.keep_finding(&to.id, &key, &finding).map(|()| finding)
     }
 

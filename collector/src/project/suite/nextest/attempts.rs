@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
+use super::Turn;
 use crate::profile::{Metric, Profile, Status, Test};
+use crate::project::suite::Case;
 use crate::project::suite::failures::{Failure, Retries};
-use crate::project::suite::{Case, RunOptions};
 
 const PASSED_ON_RETRY: &str = "It is flaky: it failed, and passed when nextest tried it again.";
 
@@ -38,11 +39,11 @@ pub fn join(attempts: Vec<Failure<'_>>) -> Retries<'_> {
 
 /// The entries of the ignored tests among `cases` that did not run. There are none if the user's filters have left
 /// out other tests, since they may exclude these too.
-pub fn ignored(cases: &[&Case], ran: &Profile, options: RunOptions) -> Vec<Test> {
+pub fn ignored(cases: &[&Case], ran: &Profile, turn: Turn) -> Vec<Test> {
     let ran = FxHashSet::from_iter(ran.tests.iter().map(|test| &test.key));
     let (ignored, filtered): (Vec<&Case>, Vec<&Case>) =
         cases.iter().filter(|case| !ran.contains(&case.key)).partition(|case| case.is_ignored);
     let entry =
         |case: &Case| Test { key: case.key.clone(), status: Some(Status::Ignored), ..Test::default() };
-    ignored.into_iter().filter(|_| filtered.is_empty() || !options.shows_failures).map(entry).collect()
+    ignored.into_iter().filter(|_| filtered.is_empty() || turn != Turn::First).map(entry).collect()
 }

@@ -29,6 +29,14 @@ const JOBS: [(&str, bool); 3] = [("--test-threads", true), ("--jobs", true), ("-
 /// More tests than this are not named on the command line. The server then turns the others away.
 const MOST_NAMES: usize = 2000;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    /// The run that the user asked for.
+    First,
+    /// A run that a review needs: of the base, or of some tests again.
+    Further { is_serial: bool },
+}
+
 pub struct Nextest {
     /// The command without the user's arguments. Its flags make it find the suite already built.
     command: Command,

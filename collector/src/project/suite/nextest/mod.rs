@@ -17,5 +17,5 @@ mod proxy;
 mod server;
 
 pub(super) use attempts::{ignored, join};
-pub use command::{Nextest, config_file};
+pub use command::{Nextest, Turn, config_file};
 pub use proxy::stand_in_for_test;

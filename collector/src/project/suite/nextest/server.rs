@@ -14,11 +14,11 @@ use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashMap;
 use rustix::process::Pid;
 
-use super::Nextest;
 use super::proxy::{self, Answer, Request, SOCKET};
+use super::{Nextest, Turn};
 use crate::project::suite::case::{Plan, Run};
 use crate::project::suite::entries::{Recorded, Recorder};
-use crate::project::suite::{Case, RunOptions, Suite};
+use crate::project::suite::{Case, TestBinary};
 use crate::support::io::{child, interrupt, terminal};
 use crate::support::procfs;
 
@@ -29,7 +29,7 @@ const SET_FOR_TESTS: &str = "NEXTEST_BINARY_ID";
 
 struct Server<'a, 'c> {
     nextest: &'a Nextest,
-    suite: &'a Suite,
+    binaries: &'a [TestBinary],
     recorder: &'a Recorder<'a>,
     /// The tests to record, by their binaries and names.
     wanted: FxHashMap<(&'c OsStr, &'c OsStr), &'c Case>,
@@ -52,7 +52,7 @@ impl<'c> Server<'_, 'c> {
             return Ok(None);
         };
         // The words before the binary are those of a wrapper script.
-        let is_binary = |word: &OsString| self.suite.binaries.iter().any(|it| it.path() == word);
+        let is_binary = |word: &OsString| self.binaries.iter().any(|it| it.path() == word);
         let at = words.iter().position(is_binary);
         let found = at.and_then(|at| self.wanted.get(&(&*words[at], &**name)));
         let (Some(at), Some((&case, run))) = (at, found.and_then(|case| Some((case, case.run()?)))) else {
@@ -86,9 +86,9 @@ impl Nextest {
     /// Has nextest run those of `cases` that its filters select. `take` is given each attempt, on this thread.
     pub(in crate::project::suite) fn record_all<'c>(
         &self,
-        suite: &Suite,
+        binaries: &[TestBinary],
         cases: &[&'c Case],
-        options: RunOptions,
+        turn: Turn,
         recorder: &Recorder,
         mut take: impl FnMut(&'c Case, Recorded),
     ) -> Result<()> {
@@ -100,23 +100,23 @@ impl Nextest {
         let socket = procfs::own_fd_path(&folder).join("socket");
         let listener = UnixListener::bind(&socket).context("cannot make a socket; check TMPDIR")?;
 
-        let is_first_run = options.shows_failures;
-        let mut command = match is_first_run {
-            true => self.first_run(),
-            false => self.further_run(cases, options.jobs == 1, scratch.path())?,
+        let is_first_run = turn == Turn::First;
+        let mut command = match turn {
+            Turn::First => self.first_run(),
+            Turn::Further { is_serial } => self.further_run(cases, is_serial, scratch.path())?,
         };
         child::end_with_this_thread(command.env(SOCKET, &socket));
         let by_name =
             |&case: &&'c Case| Some(((case.run()?.launch.program.as_os_str(), case.key.name.as_ref()), case));
         let wanted = cases.iter().filter_map(by_name).collect();
-        let server = &Server { nextest: self, suite, recorder, wanted, skips_others: !is_first_run };
+        let server = &Server { nextest: self, binaries, recorder, wanted, skips_others: !is_first_run };
 
         let (is_over, (sender, results)) = (&AtomicBool::new(false), mpsc::channel());
         let (ended, served) = std::thread::scope(|scope| {
             scope.spawn(move || {
                 for stream in listener.incoming().take_while(|_| !is_over.load(SeqCst)).flatten() {
                     let sender = sender.clone();
-                    scope.spawn(move || sender.send(server.serve(stream)));
+                    scope.spawn(move || drop(sender.send(server.serve(stream))));
                 }
             });
             let nextest = scope.spawn(|| {

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::causes::CauseLists;
+use super::data::PerMetric;
 use super::data::{self, PageData};
 use super::findings::Review;
 use super::flags::Flag;
 use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
-use super::stacks::{PerMetric, StackReader, StackTables};
+use super::stacks::{StackReader, StackTables};
 use super::{profile, shrink};
 use crate::profile::Metric;
 use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, MatchedStep, Obstacle, TestDiff};

@@ -3,17 +3,20 @@
 //! `web-checks/declare-types.js` translates these types, so that the scripts are checked against them.
 
 use serde::Serialize;
+use smallvec::SmallVec;
 
 use super::findings::{Advice, Budgets, Finding};
 use super::flags::Flag;
 use super::rows::{Listing, RowTables};
-use super::stacks::PerMetric;
 use crate::profile::{Metric, Origin, Timeline};
 use crate::report::select::SelectedTest;
 use crate::support::tree::Tree;
 
 /// One figure per metric of the report; `None` where it is unknown. Only growth and changes can be negative.
 pub type Figures<T = i128> = Vec<Option<T>>;
+
+/// A figure for each metric of the page. Those of an ordinary profile need no allocation.
+pub type PerMetric = SmallVec<[u64; 6]>;
 
 /// A stack and its figure for each metric. In a comparison, the base's figures follow the head's.
 pub type StackFigures = (u32, PerMetric);

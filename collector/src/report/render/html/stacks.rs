@@ -1,7 +1,6 @@
 //! The frames and stacks that a page's flamegraphs share.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::data;
 use crate::profile::{Frame, FrameId, Metric, Origin, Test};
@@ -9,9 +8,6 @@ use crate::report::render::table::Table;
 use crate::report::select::wording::plain;
 use crate::report::select::{FoldMemory, View};
 use crate::support::tree::Tree;
-
-/// A figure for each metric of the page. Those of an ordinary profile need no allocation.
-pub type PerMetric = SmallVec<[u64; 6]>;
 
 #[derive(Default)]
 pub struct StackTables {

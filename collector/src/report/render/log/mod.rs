@@ -79,7 +79,7 @@ impl Step {
 
 #[derive(Serialize, Deserialize)]
 pub enum Finding {
-    Step(Step),
+    Step(Box<Step>),
     /// The commit does not build, for this reason.
     Gap(String),
 }
@@ -216,7 +216,7 @@ fn figures_follow_the_changes_and_not_the_sums() {
                 doubt: None,
                 selection: None,
             });
-            let finding = step.map_or(Finding::Gap(String::new()), Finding::Step);
+            let finding = step.map(Box::new).map_or(Finding::Gap(String::new()), Finding::Step);
             Entry { commit: Commit { id: String::new(), subject: String::new() }, finding }
         };
         Vec::from_iter(rows(&Vec::from_iter(steps.iter().map(entry))).iter().map(|row| row.figures[0]))
