@@ -69,6 +69,8 @@ pub mod stdlib {
         let module = function.trim_start_matches('<').strip_prefix("std::");
         module.is_some_and(|module| !CONTAINERS.iter().any(|start| module.starts_with(start)))
             || ["std::io::stdio::", "slice::sort::"].iter().any(|part| function.contains(part))
+            // These collect into a vector first, to sort it.
+            || function.contains("collections::btree::") && function.contains("from_iter")
     }
 
     pub fn starts_thread_or_main(function: &str) -> bool {

@@ -22,7 +22,7 @@ const ALIGNMENT: u64 = 16;
 const MAX_SMALL_BYTES: u64 = 512;
 /// How many other blocks may be allocated between a copy and the free of its original, such as the node that takes
 /// the copy. A deep copy may add one for every two further copies, and the parts of a `clone` do not count.
-const MAX_BLOCKS_BETWEEN: u64 = 2;
+const MAX_BLOCKS_BETWEEN: u64 = 8;
 
 /// The most allocations between two copies of one row.
 const MAX_ROW_GAP: u64 = 16;

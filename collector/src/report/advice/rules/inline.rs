@@ -19,6 +19,8 @@ pub const RULE: Rule = Rule {
         stack.route.is_direct
             && stack.route.clones < 2
             && matches!(stack.container(), Container::Text | Container::List(_))
+            // The usual inline strings cannot stand in for these.
+            && !matches!(stack.type_(), Some("PathBuf" | "OsString" | "CString"))
     },
     may_hold_by_caller: false,
     find,
