@@ -73,6 +73,12 @@ pub mod stdlib {
             || function.contains("collections::btree::") && function.contains("from_iter")
     }
 
+    /// Whether the function writes through a `fmt::Formatter` that it is given.
+    pub fn takes_formatter(function: &str) -> bool {
+        ["core::fmt::Formatter", "core::fmt::builders::"].iter().any(|part| function.contains(part))
+            || function.ends_with("::fmt")
+    }
+
     pub fn starts_thread_or_main(function: &str) -> bool {
         function.contains("::thread_start") || function.starts_with("std::rt::lang_start")
     }

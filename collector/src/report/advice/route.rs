@@ -25,6 +25,7 @@ pub struct Route {
 #[derive(Clone, Copy)]
 struct Step {
     is_indirect: bool,
+    takes_formatter: bool,
     is_clone: bool,
     is_rehash: bool,
 }
@@ -38,6 +39,7 @@ impl Step {
         };
         Self {
             is_indirect,
+            takes_formatter: stdlib::takes_formatter(function),
             is_clone: stdlib::copies_a_value(function),
             is_rehash: function.contains(stdlib::REHASH),
         }
@@ -60,6 +62,7 @@ impl<'a> Routes<'a> {
         let (mut route, mut frames) = (start, self.stacks.outwards(stack));
         let mut steps = self.steps.borrow_mut();
         let is_at_site = |frame: &Frame| frame.line == site.line && frame.file == site.file;
+        let mut calls_formatter = false;
         loop {
             let id = frames.next()?;
             let frame = self.stacks.frame(id);
@@ -68,12 +71,15 @@ impl<'a> Routes<'a> {
             }
             let step = steps.entry(id).or_insert_with(|| Step::of(frame));
             route.is_direct &= !step.is_indirect;
+            calls_formatter = step.takes_formatter;
             route.is_rehash |= step.is_rehash;
             route.clones = route.clones.saturating_add(step.is_clone.into());
             if frame.origin == Origin::Allocator {
                 route = start;
             }
         }
+        // An implementation of `Display` or `Debug` writes into a string that its caller has made.
+        route.is_direct &= !calls_formatter;
         let is_caller = |frame: &Frame| frame.origin == Origin::User && !is_at_site(frame);
         Some(Route { caller: frames.find(|&id| is_caller(self.stacks.frame(id))), ..route })
     }
