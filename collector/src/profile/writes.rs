@@ -71,6 +71,9 @@ pub struct Copies {
     /// How many copies were made in a row and freed in another order, as after a sort of their container.
     #[serde(skip_serializing_if = "is_default")]
     pub reordered: u64,
+    /// The clones that any line made of this site's blocks, and of those clones.
+    #[serde(skip_serializing_if = "is_default")]
+    pub clones: Counted,
     /// The line that made the most originals.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub original: Option<Original>,
@@ -104,6 +107,7 @@ impl Writes {
         own.outlived.add(more.outlived);
         own.replacing.add(more.replacing);
         own.constant.add(more.constant);
+        own.clones.add(more.clones);
         let sums = [
             (&mut own.traced, more.traced),
             (&mut own.replacing_at_peak, more.replacing_at_peak),

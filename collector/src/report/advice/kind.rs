@@ -16,6 +16,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether the fix leaves a value that can be cloned without allocating.
+    pub fn spares_clones(self) -> bool {
+        matches!(self, Self::Constant | Self::Borrow | Self::Inline)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Move => "move",

@@ -39,6 +39,8 @@ pub struct Advice<'t> {
     /// If it holds only for some callers of the site's function: their lines, heaviest first.
     pub callers: Vec<String>,
     pub saves: Saving,
+    /// How many of the calls that it saves are those of clones of the blocks, at any line.
+    clones: u64,
     /// The labels of the tests in which it saves something, heaviest first.
     pub tests: Vec<&'t str>,
 }
@@ -49,7 +51,13 @@ impl Advice<'_> {
     }
 
     pub fn words(&self) -> Words {
-        self.evidence.words(self.noun())
+        let mut words = self.evidence.words(self.noun());
+        if self.clones > 0 {
+            words
+                .notes
+                .push(format!("the saving includes {} of these blocks", counted(self.clones, "clone")));
+        }
+        words
     }
 
     /// `seen in 1,200 of 1,200 blocks, in 41 tests`.
@@ -111,16 +119,14 @@ pub struct SiteAdvice<'t> {
 }
 
 impl<'t> SiteAdvice<'t> {
-    /// Sorts the advice about one call site's blocks, which `saves` so much in all, by the lines to change.
-    fn by_line(site: Rc<CallSite>, mut advice: Vec<Advice<'t>>, mut saves: Saving) -> Vec<Self> {
+    /// Sorts the advice about one call site's blocks by the lines to change.
+    fn by_line(site: Rc<CallSite>, mut advice: Vec<Advice<'t>>) -> Vec<Self> {
         let elsewhere = advice.extract_if(.., |it| it.evidence.line().is_some()).filter_map(|it| {
             let (made_at, site) = (Rc::clone(&site.key), Rc::new(CallSite::at(it.evidence.line()?)));
             Some(Self { site, made_at, saves: it.saves, advice: vec![it] })
         });
         let mut all = Vec::from_iter(elsewhere);
-        if !all.is_empty() {
-            saves = advice.iter().map(|it| it.saves).fold(Saving::default(), Saving::or);
-        }
+        let saves = advice.iter().map(|it| it.saves).fold(Saving::default(), Saving::or);
         all.extend((!advice.is_empty()).then(|| Self { made_at: Rc::clone(&site.key), site, advice, saves }));
         all
     }

@@ -11,8 +11,9 @@ use super::blocks::{Blocks, Savings, Stack};
 use super::enums::Boxing;
 use super::route::{self, Routes};
 use super::rules::{Found, RULES, Rule};
+use super::saving::portion;
 use super::{Advice, Advised, Hint, Kind, Saving, SiteAdvice};
-use crate::profile::{Coverage, Frame, Metric, Profile, Site};
+use crate::profile::{Counted, Coverage, Frame, Metric, Profile, Site};
 use crate::report::select::{CallSite, SiteKey, TestSites};
 
 /// One call site's stacks, each with the position of its test.
@@ -59,14 +60,20 @@ impl<'a> Advisor<'a> {
         for (site, uses) in sites.into_values() {
             let (advice, best) =
                 self.advise_site(&site.key, &uses, &labels, &|saving| saving.is_worth(usual), &boxings);
-            advised.extend(SiteAdvice::by_line(site, advice, Saving::across(best.values().copied())));
+            advised.extend(SiteAdvice::by_line(site, advice));
             savings.extend(best);
         }
         let weight = |site: &SiteAdvice| site.saves.weight(whole, self.ranks_by);
         advised.sort_by(|a, b| {
             weight(b).total_cmp(&weight(a)).then((b.saves, &a.site.key).cmp(&(a.saves, &b.site.key)))
         });
-        Advised { sites: advised, saves: Saving::across(by_test(savings, labels.len())), whole }
+        // This leaves out the clones that a fix spares, because their own lines may have advice too.
+        let apart = Saving::across(by_test(savings, labels.len()));
+        Advised {
+            saves: advised.iter().map(|site| site.saves).fold(apart, Saving::or),
+            sites: advised,
+            whole,
+        }
     }
 
     /// The simplest fix for a line whose calls have risen in one test. `stacks` are those of the line in that test.
@@ -128,7 +135,9 @@ impl<'a> Advisor<'a> {
             }
             let tests = savings.iter().map(|&(test, _)| labels[test]).collect();
             let (&Rule { kind, .. }, type_) = (rule, Blocks::type_of(&stacks).cloned());
-            advice.push(Advice { kind, type_, evidence, seen, blocks: of, callers, saves, tests });
+            let clones = if kind.spares_clones() { clones_of(&stacks, seen, of) } else { Saving::default() };
+            let (saves, clones) = (saves.plus(clones), clones.calls);
+            advice.push(Advice { kind, type_, evidence, seen, blocks: of, callers, saves, clones, tests });
         }
         // A buffer for a few callers would only stand in front of a fix that does twice as much.
         let most = advice.iter().map(|it| it.saves).fold(Saving::default(), Saving::or);
@@ -163,6 +172,13 @@ impl<'a> Advisor<'a> {
             .map(|(file, line)| format!("{file}:{line}"))
             .collect()
     }
+}
+
+/// What the clones cost that were made of `seen` out `of` the blocks of these stacks.
+fn clones_of(stacks: &[Stack], seen: u64, of: u64) -> Saving {
+    let mut all = Counted::default();
+    stacks.iter().filter_map(|stack| stack.figures.writes.as_ref()).for_each(|it| all.add(it.copies.clones));
+    Saving { calls: portion(all.blocks, seen, of), bytes: portion(all.bytes, seen, of), peak_bytes: 0 }
 }
 
 /// Every test that needs a static initialises it again. This keeps that work only in the test that did most

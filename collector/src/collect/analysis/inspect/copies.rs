@@ -45,6 +45,10 @@ pub enum Verdict {
     },
     /// It was freed after a later copy of the same row.
     Reordered,
+    /// One of the tally's own blocks has been cloned, or a clone of one has.
+    Cloned {
+        bytes: u64,
+    },
 }
 
 /// What a thread has allocated so far.
@@ -55,6 +59,7 @@ struct Progress {
     /// The new blocks that are neither copies nor parts of a `clone`.
     others: u64,
     is_newest_among_others: bool,
+    is_newest_in_clone: bool,
 }
 
 impl Progress {
@@ -112,6 +117,8 @@ pub struct Copies {
     copies: FxHashMap<u64, Copy>,
     originals: FxHashMap<u64, Original>,
     originals_seen: u64,
+    /// For each live clone, the tally whose block began its line of clones.
+    ancestors: FxHashMap<u64, TallyId>,
     followed: FxHashMap<u64, Followed>,
     rows: FxHashMap<TallyId, Row>,
     threads: FxHashMap<ThreadId, Progress>,
@@ -122,7 +129,8 @@ pub struct Copies {
 impl Copies {
     pub fn allocated(&mut self, thread: ThreadId, pointer: u64, size: u64, serial: Serial, is_new: bool) {
         let progress = self.threads.entry(thread).or_default();
-        (progress.serial, progress.is_newest_among_others) = (serial, is_new);
+        (progress.serial, progress.is_newest_among_others, progress.is_newest_in_clone) =
+            (serial, is_new, false);
         progress.others += u64::from(is_new);
         if size > MAX_SMALL_BYTES {
             self.large.insert(pointer, size);
@@ -131,7 +139,9 @@ impl Copies {
 
     /// The thread's newest block was allocated inside a `clone`.
     pub fn cloned(&mut self, thread: ThreadId) {
-        self.threads.entry(thread).or_default().excuse_newest();
+        let progress = self.threads.entry(thread).or_default();
+        progress.is_newest_in_clone = true;
+        progress.excuse_newest();
     }
 
     fn block_around(&self, ledger: &Ledger, process: ProcessId, address: u64) -> Option<HeldBlock> {
@@ -161,6 +171,13 @@ impl Copies {
             Source::Constant(address)
         } else {
             let block = self.block_around(ledger, process, address)?;
+            if address == block.address.get()
+                && self.threads.get(&thread).is_some_and(|it| it.is_newest_in_clone)
+            {
+                let ancestor = self.ancestors.get(&address).copied().unwrap_or(block.tally);
+                self.ancestors.insert(pointer, ancestor);
+                self.verdicts.push((ancestor, Verdict::Cloned { bytes }));
+            }
             self.originals_seen += 1;
             let new = Original { number: self.originals_seen, tally: block.tally, latest_copy: None };
             let original = self.originals.entry(block.address.get()).or_insert(new);
@@ -195,6 +212,7 @@ impl Copies {
         if size > MAX_SMALL_BYTES {
             self.large.remove(&pointer);
         }
+        self.ancestors.remove(&pointer);
         let unchanged = self.copies.remove(&pointer).filter(|copy| Some(copy.written) == written);
         if let Some(copy) = unchanged.filter(|copy| !copy.is_handed_on) {
             self.judge_unchanged(&copy, equals_source);

@@ -153,6 +153,7 @@ impl WriteCounts {
                     copies.constant.add(Counted::one(bytes));
                     copies.constants += u64::from(constants.insert(address));
                 }
+                Verdict::Cloned { bytes } => copies.clones.add(Counted::one(bytes)),
                 Verdict::Reordered => copies.reordered += 1,
             }
         }

@@ -69,19 +69,27 @@ fn find(blocks: &Blocks) -> Option<Found> {
     let repeating = savings.iter().filter(|(_, saving)| saving.calls > 0).count();
     (are_scratch(all) || 2 * repeating >= savings.len()).then_some(())?;
     let largest = all.sizes?.1.max(all.patterns().chains.largest);
-    Some(Found { evidence: Box::new(OneAtATime { largest }), seen, of, savings })
+    let calls = of.saturating_add(all.patterns().chains.steps);
+    Some(Found { evidence: Box::new(OneAtATime { largest, calls }), seen, of, savings })
 }
 
 struct OneAtATime {
     largest: u64,
+    calls: u64,
 }
 
 impl Evidence for OneAtATime {
     fn words(&self, noun: &str) -> Words {
         Words {
             message: format!("this {noun} is made again and again, and only one is alive at a time"),
-            notes: vec![format!("the largest has {}", counted(self.largest, "byte"))],
-            fix: "keep one buffer and clear it, or write straight into the destination".to_owned(),
+            notes: vec![
+                format!("the largest has {}", counted(self.largest, "byte")),
+                format!(
+                    "writing straight into the destination instead would save all {}",
+                    counted(self.calls, "call")
+                ),
+            ],
+            fix: "keep one buffer and clear it".to_owned(),
         }
     }
 }
