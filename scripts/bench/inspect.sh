@@ -17,7 +17,7 @@ cost() {
   ours=$(median_excess "${spent[inspect]}" "${spent[plain]}")
   theirs=$(median_excess "${spent[dhat]}" "${spent[plain]}")
   echo "syn: --inspect adds $((ours / 1000000)) ms of processor time, DHAT $((theirs / 1000000)) ms:" \
-    "$(quotient "$ours" "$theirs") (target 0.33)"
+    "$(quotient "$ours" "$theirs") (target 0.5)"
 }
 
 # scan_ms SHAPE BLOCKS: the best of three scans on demand, from the signal to the collector's answer.

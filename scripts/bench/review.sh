@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# `alloc-flame test` and `test --base` against `cargo nextest run`, in clean git checkouts of large suites.
+# `alloc-flame test`, `nextest` and `test --base` against `cargo nextest run`, in clean git checkouts of large suites.
 #   [ROUNDS=3] [PACKAGES=--workspace] scripts/bench/review.sh CHECKOUT FILE:LINE [CHECKOUT FILE:LINE]...
 # Each round inserts other allocations after that line, which most tests should reach. The file is restored at the end.
 set -euo pipefail
@@ -16,6 +16,7 @@ edit() {
 
 ours() { "$alloc_flame" test "$packages"; }
 nextest() { cargo nextest run "$packages"; }
+under_nextest() { "$alloc_flame" nextest "$packages"; }
 nextest_after_edit() { edit && nextest; }
 review() { edit && "$alloc_flame" test "$packages" --base HEAD; }
 review_with_alarm() {
@@ -39,8 +40,9 @@ while (($#)); do
   pushd "$1" >/dev/null
   race 1 nextest ours
   echo "$1: $(grep -o '^[0-9,]* tests' "$scratch/log")"
-  race "${ROUNDS:-3}" ours nextest
+  race "${ROUNDS:-3}" ours nextest under_nextest
   compare test ours nextest 0.6
+  compare nextest under_nextest nextest 1.3
   # The first review builds the base, which later ones find in the cache.
   race 1 nextest_after_edit review
   echo "  the first review, in which $(grep -o '[0-9,]* of [0-9,]* tests changed' "$scratch/log" | head -n 1): $(quotient "${best[review]}" 1e9) s"

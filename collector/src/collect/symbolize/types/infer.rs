@@ -28,6 +28,10 @@ pub fn infer(clues: &[&Clue]) -> Option<String> {
         Part::Box => boxed(clues),
         Part::Arc => shared("Arc", clues),
         Part::Rc => shared("Rc", clues),
+        // A `collect` that reuses its source's buffer shrinks it to a whole number of the new elements.
+        Part::Relay if clues[0].function() == "from_iter_in_place" => {
+            Some(format!("Vec<{}>", clues[0].arguments().get(1)?))
+        }
         _ => None,
     }
 }
