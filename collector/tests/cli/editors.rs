@@ -115,7 +115,8 @@ fn rust_analyzer_marks_the_line() {
     let parameters = json!({"rootUri": root, "capabilities": {}, "initializationOptions": options});
     send(json!({"id": 1, "method": "initialize", "params": parameters}));
     send(json!({"method": "initialized", "params": {}}));
-    let is_ours = |diagnostic: &&Value| diagnostic["source"] == "alloc_flame" && diagnostic["code"] == "reserve";
+    let is_ours =
+        |diagnostic: &&Value| diagnostic["source"] == "alloc_flame" && diagnostic["code"] == "reserve";
     let found =
         std::iter::from_fn(|| messages.recv_timeout(Duration::from_secs(120)).ok()).find_map(|message| {
             let published = &message["params"];
