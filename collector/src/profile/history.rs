@@ -38,6 +38,15 @@ pub struct ResidentParts {
     pub unexplained: u64,
 }
 
+/// The most that a value lies below an earlier one.
+pub fn deepest_fall(values: impl Iterator<Item = u64>) -> u64 {
+    values
+        .fold((0, 0), |(high, fall): (u64, u64), value| {
+            (high.max(value), fall.max(high.saturating_sub(value)))
+        })
+        .1
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct History {
@@ -45,6 +54,9 @@ pub struct History {
     pub times: Vec<u64>,
     /// The process's memory at each of `times`, where it could be read.
     pub resident: Vec<Option<Resident>>,
+    /// How many of the last moments caught the program as it gave its memory back on its way out.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub ending_moments: usize,
     /// The process ran before the recording, so it has blocks that were not seen.
     #[serde(skip_serializing_if = "super::is_default")]
     pub is_attached: bool,
@@ -69,15 +81,17 @@ impl History {
             && self.times[0] == 0
             && self.times.is_sorted_by(|earlier, later| earlier < later)
             && self.resident.len() == self.times.len()
+            && self.ending_moments < self.times.len() - 1
     }
 
     /// The window between the recorded moments nearest to two times. By default it ends at the last moment
-    /// and starts halfway there, which leaves out a program's warm-up.
+    /// before the program's ending, and starts halfway there, which leaves out its warm-up.
     pub fn nearest(&self, from: Option<u64>, to: Option<u64>) -> Window {
         let nearest = |times: &[u64], wanted: u64| {
             times.iter().copied().min_by_key(|time| time.abs_diff(wanted)).unwrap_or(0)
         };
-        let to = nearest(self.times.get(1..).unwrap_or_default(), to.unwrap_or(u64::MAX));
+        let last = self.times.iter().copied().nth_back(self.ending_moments).filter(|&last| from < Some(last));
+        let to = nearest(self.times.get(1..).unwrap_or_default(), to.or(last).unwrap_or(u64::MAX));
         let before = &self.times[..self.times.partition_point(|&time| time < to)];
         Window { from: nearest(before, from.unwrap_or(to / 2)), to }
     }

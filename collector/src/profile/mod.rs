@@ -41,7 +41,7 @@ pub use census::{Census, Duplicates, EnumValues, Slack, SlackCause, VariantValue
 pub use entry::{Hook, Role, Status, Test, TestKey, Timeline};
 pub use errors::{ErrorKind, HeapError, Layout, ProtectKey};
 pub use file::{from_bytes, load, to_bytes};
-pub use history::{History, Resident, ResidentParts};
+pub use history::{History, Resident, ResidentParts, deepest_fall};
 pub use holders::{Holder, Moment, Root, RootKind, Snapshot};
 pub use inspected::Inspected;
 pub use margins::Uncertainty;

@@ -94,6 +94,14 @@ impl RunningProcesses {
         Some(running).filter(|running| !running.is_empty())
     }
 
+    /// Whether a process that a snapshot has seen has ended by now.
+    pub fn is_gone(&self, process: ProcessId) -> bool {
+        self.states.get(process.0 as usize).is_some_and(|state| match *state {
+            State::Running { pid, start_time } => procfs::start_time(pid) != Some(start_time),
+            State::Ended(_) => true,
+        })
+    }
+
     pub fn end_of(&self, process: ProcessId) -> Option<u64> {
         match self.states.get(process.0 as usize)? {
             State::Running { .. } => None,

@@ -1,7 +1,9 @@
 //! What a history says of a site or a process, as a trend and in words.
 
 use super::estimates::with_margin;
-use crate::profile::{History, Metric, Outside, Point, Resident, ResidentParts, Series, Test, Window};
+use crate::profile::{
+    History, Metric, Outside, Point, Resident, ResidentParts, Series, Test, Window, deepest_fall,
+};
 use crate::support::text::{counted, size, time};
 
 /// A window needs at least this many moments to show a trend.
@@ -38,15 +40,6 @@ impl Trend {
             Self::Shrinking => "shrinking",
         }
     }
-}
-
-/// The most that a value lies below an earlier one.
-fn deepest_fall(values: impl Iterator<Item = u64>) -> u64 {
-    values
-        .fold((0, 0), |(high, fall): (u64, u64), value| {
-            (high.max(value), fall.max(high.saturating_sub(value)))
-        })
-        .1
 }
 
 /// The times, up to the window's end, at which the series passed its previous high by more than `noise`.

@@ -38,7 +38,10 @@ impl Period {
         );
         let histories = profile.tests.iter().filter_map(|test| test.history.as_ref());
         let Some(longest) = histories.max_by_key(|history| history.end()) else { bail!(NO_HISTORY) };
-        let (end, window) = (longest.end(), longest.nearest(from, to));
+        // Calls count to the last moment. Only what is held stops before the program's ending.
+        let end = longest.end();
+        let to = to.or((!metric.needs_history()).then_some(end));
+        let window = longest.nearest(from, to);
         // The program may have run for up to one step after the last moment, so such a time is accepted.
         let step = longest.times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
         ensure!(

@@ -3,7 +3,8 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::Recording;
+use super::{Recording, site};
+use crate::kernel::eventually;
 use crate::recorder::build;
 use crate::support::entry;
 
@@ -45,4 +46,21 @@ fn a_crash_on_the_way_out_is_still_a_crash() {
             .iter()
             .any(|test| test["status"] == "crashed")
     );
+}
+
+#[test]
+fn a_moment_on_the_way_out_hides_nothing_that_was_held() {
+    let program = build("phases", &[]);
+    let mut recording = Recording::start(["--every=3s", "--", program.text()]);
+    let held = |recording: &Recording, flags: &[&str]| {
+        site(&recording.json("sites", &[&["--metric=live"], flags].concat()), "fill")["value"].clone()
+    };
+    recording.tell("f");
+    recording.snapshot();
+    recording.tell("t");
+    // While the program runs, its latest moment is the one to show.
+    eventually("a step has seen the frees", || (held(&recording, &[]) == 1_000_000).then_some(()));
+    assert_eq!(recording.end(), Some(0));
+    assert_eq!(held(&recording, &[]), 50_000_000);
+    assert_eq!(held(&recording, &["--at=3s"]), 1_000_000);
 }

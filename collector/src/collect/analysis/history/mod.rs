@@ -3,8 +3,10 @@
 //! Each snapshot of the ledger is added to the `moments`, with the `touches` and the `residence` of each process
 //! that still runs.
 //! Resident memory outside the live blocks gets sites too: `unjoined` charges the stacks of ended threads, and
-//! `kept` what the allocator keeps. `turnover` takes back growth that the kernel's figures rule out.
+//! `kept` what the allocator keeps. `turnover` takes back growth that the kernel's figures rule out, and
+//! `ending` finds the moments at which a program was already on its way out.
 
+mod ending;
 mod kept;
 mod moments;
 mod residence;
@@ -148,9 +150,14 @@ impl HistoryRecorder {
                 site.series =
                     (series != Series::default()).then(|| Box::new(Series { sample_bytes, ..series }));
             }
+            let resident = moments.resident(*process).into_iter();
+            let resident = Vec::from_iter(resident.map(|(time, it)| (time, it.map(|it| it.resident))));
+            let ending = if self.processes.is_gone(*process) { ending::count(&resident) } else { 0 };
+            let (times, resident) = resident.into_iter().unzip();
             let mut history = History {
-                times: moments.times().collect(),
-                resident: moments.resident(*process).into_iter().map(|(_, it)| Some(it?.resident)).collect(),
+                times,
+                resident,
+                ending_moments: ending.min(moments.since_asked_for()),
                 is_attached: *is_attached,
                 ..History::default()
             };

@@ -86,6 +86,11 @@ impl Moments {
         self.all.iter().map(|moment| moment.time)
     }
 
+    /// The number of moments after the last one that the user asked for.
+    pub fn since_asked_for(&self) -> usize {
+        self.all.iter().rev().take_while(|moment| !moment.is_asked_for).count()
+    }
+
     pub fn first_from(&self, time: u64) -> Option<u64> {
         self.times().find(|&at| at >= time)
     }
