@@ -73,7 +73,7 @@ impl Censuses {
 
     /// The program is about to exit.
     pub fn note_exit(&mut self, id: ProcessId, heap: &Heap) {
-        if let Some((mut suspects, space)) = self.suspects.remove(&id).zip(heap.identity.open().ok()) {
+        if let Some((suspects, space)) = self.suspects.remove(&id).zip(heap.identity.open().ok()) {
             self.add(suspects.judge_rest(&space));
         }
     }

@@ -107,16 +107,19 @@ impl<'a> TypedHeap<'a> {
                 (line, Written::of(contents).hash)
             });
             let has_room = elements.container == Container::Vector || owner.is_some_and(|it| it.is_sliced);
-            let room = (has_room && used != Some(block.size)).then(|| Room {
-                element_bytes: elements.layout.bytes,
-                used,
-                used_earlier: earlier.map_or(used, |earlier| earlier.get(&address).copied()),
-                field: owner.and_then(|owner| owner.field.clone()),
-                cause,
+            let room = (has_room && used != Some(block.size)).then(|| {
+                Box::new(Room {
+                    element_bytes: elements.layout.bytes,
+                    used,
+                    used_earlier: earlier.map_or(used, |earlier| earlier.get(&address).copied()),
+                    field: owner.and_then(|owner| owner.field.clone()),
+                    cause,
+                })
             });
             let is_immutable = elements.container == Container::Counted;
             if room.is_some() || contents.is_some() {
-                suspects.add(address, Suspect { tally, block, written, room, contents, is_immutable });
+                suspects
+                    .add(address, Suspect { tally, size: block.size, written, room, contents, is_immutable });
             }
         }
         (censuses, suspects)

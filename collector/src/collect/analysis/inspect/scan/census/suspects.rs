@@ -9,7 +9,6 @@ use std::sync::Arc;
 use probe_alloc::wire::written::Written;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::collect::analysis::inspect::heap::HeapBlock;
 use crate::collect::ledger::TallyId;
 use crate::profile::{Census, Duplicates, Slack, SlackCause};
 use crate::support::procfs::AddressSpace;
@@ -17,11 +16,12 @@ use crate::support::procfs::AddressSpace;
 /// How many bytes of each block its owner has in use, by the block's address.
 pub type UsedBytes = FxHashMap<u64, u64>;
 
+/// A large heap has millions of these, so the part that few of them need is boxed.
 pub struct Suspect {
     pub tally: TallyId,
-    pub block: HeapBlock,
+    pub size: u64,
     pub written: Written,
-    pub room: Option<Room>,
+    pub room: Option<Box<Room>>,
     /// A number for the line that allocated it, and a hash of its contents.
     pub contents: Option<(usize, NonZeroU64)>,
     /// Only its reference counts can change.
@@ -41,56 +41,71 @@ pub struct Room {
 
 #[derive(Default)]
 pub struct Suspects {
-    by_address: FxHashMap<u64, Suspect>,
+    /// In the order of their addresses. A block that has been judged or acquitted leaves `None`.
+    list: Vec<(u64, Option<Suspect>)>,
     seen_contents: FxHashSet<(usize, NonZeroU64)>,
 }
 
 impl Suspects {
+    /// Suspects must be added in the order of their addresses.
     pub(super) fn add(&mut self, address: u64, suspect: Suspect) {
-        self.by_address.insert(address, suspect);
+        self.list.push((address, Some(suspect)));
+    }
+
+    fn take(&mut self, address: u64) -> Option<Suspect> {
+        let at = self.list.binary_search_by_key(&address, |&(address, _)| address).ok()?;
+        self.list[at].1.take()
     }
 
     /// A block that is reallocated has either outgrown its room, or is already being shrunk.
     pub fn acquit(&mut self, address: u64) {
-        self.by_address.remove(&address);
+        self.take(address);
     }
 
     /// Judges a block by its `last` contents, and returns what that adds to its tally's census.
     pub fn judge(&mut self, address: u64, last: Written) -> Option<(TallyId, Census)> {
-        let suspect = self.by_address.remove(&address)?;
+        self.take(address).map(|suspect| self.verdict(&suspect, last))
+    }
+
+    fn verdict(&mut self, suspect: &Suspect, last: Written) -> (TallyId, Census) {
         let is_unchanged = suspect.is_immutable || last == suspect.written;
         let is_duplicate = is_unchanged && suspect.contents.is_some_and(|it| !self.seen_contents.insert(it));
-        let duplicates = is_duplicate.then_some(Duplicates { blocks: 1, bytes: suspect.block.size });
+        let duplicates = is_duplicate.then_some(Duplicates { blocks: 1, bytes: suspect.size });
         let slack = suspect.slack(last.length.max(suspect.written.length), is_unchanged);
         let (slack, duplicates) = (slack.unwrap_or_default(), duplicates.unwrap_or_default());
-        Some((suspect.tally, Census { slack, duplicates, ..Census::default() }))
+        (suspect.tally, Census { slack, duplicates, ..Census::default() })
+    }
+
+    /// Judges each remaining block by what `last` finds in it.
+    fn judge_all(
+        mut self,
+        mut last: impl FnMut(u64, &Suspect) -> Option<Written>,
+    ) -> impl Iterator<Item = (TallyId, Census)> {
+        std::mem::take(&mut self.list).into_iter().filter_map(move |(address, suspect)| {
+            let suspect = suspect?;
+            Some(self.verdict(&suspect, last(address, &suspect)?))
+        })
     }
 
     /// Judges the blocks that the program has at its end.
-    pub fn judge_rest(&mut self, space: &AddressSpace) -> Vec<(TallyId, Census)> {
-        let mut rest = Vec::from_iter(self.by_address.iter().map(|(&address, it)| (address, it.block)));
-        rest.sort_unstable_by_key(|&(address, _)| address);
+    pub fn judge_rest(self, space: &AddressSpace) -> impl Iterator<Item = (TallyId, Census)> {
         let mut bytes = Vec::new();
-        let judge = |(address, block): (u64, HeapBlock)| {
-            bytes.resize(block.size as usize, 0);
-            (space.read(address, &mut bytes) == bytes.len()).then_some(())?;
-            self.judge(address, Written::of(&bytes))
-        };
-        rest.into_iter().filter_map(judge).collect()
+        self.judge_all(move |address, suspect| {
+            bytes.resize(suspect.size as usize, 0);
+            (space.read(address, &mut bytes) == bytes.len()).then(|| Written::of(&bytes))
+        })
     }
 
     /// Judges all blocks as the scan found them, for a scan at the program's end.
-    pub fn judge_as_scanned(mut self) -> impl Iterator<Item = (TallyId, Census)> {
-        let mut all = Vec::from_iter(self.by_address.iter().map(|(&address, it)| (address, it.written)));
-        all.sort_unstable_by_key(|&(address, _)| address);
-        all.into_iter().filter_map(move |(address, written)| self.judge(address, written))
+    pub fn judge_as_scanned(self) -> impl Iterator<Item = (TallyId, Census)> {
+        self.judge_all(|_, suspect| Some(suspect.written))
     }
 }
 
 impl Suspect {
     /// `written` is the offset after the last byte that was ever written.
     fn slack(&self, written: u64, is_unchanged: bool) -> Option<Slack> {
-        let (room, bytes) = (self.room.as_ref()?, self.block.size);
+        let (room, bytes) = (self.room.as_ref()?, self.size);
         let written = written.checked_next_multiple_of(room.element_bytes)?.min(bytes);
         // An empty vector with room that was once written is a buffer that is kept for reuse.
         let by_owner =
