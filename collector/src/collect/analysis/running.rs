@@ -17,6 +17,14 @@ enum State {
     Ended(u64),
 }
 
+impl State {
+    /// The process's id, if it runs at this instant. The start time tells it from a later one with the same id.
+    fn pid_now(self) -> Option<Pid> {
+        let Self::Running { pid, start_time } = self else { return None };
+        (procfs::start_time(pid) == Some(start_time)).then_some(pid)
+    }
+}
+
 pub struct RunningProcesses {
     /// The process that all recorded ones descend from.
     root: Pid,
@@ -82,11 +90,11 @@ impl RunningProcesses {
         let mut taken = Vec::new();
         // An `exec` keeps the id, so only the newest entry with an id can still be running.
         for (at, state) in self.states.iter_mut().enumerate().rev() {
-            let State::Running { pid, start_time } = *state else { continue };
-            if procfs::start_time(pid) != Some(start_time) || taken.contains(&pid) {
+            let State::Running { .. } = state else { continue };
+            let Some(pid) = state.pid_now().filter(|pid| !taken.contains(pid)) else {
                 *state = State::Ended(time);
                 continue;
-            }
+            };
             taken.push(pid);
             let is_same = runs_its_program(pid, &trace.processes[at]) != Some(false);
             running.push((ProcessId(at as u32), is_same.then_some(pid)));
@@ -96,10 +104,7 @@ impl RunningProcesses {
 
     /// Whether a process that a snapshot has seen has ended by now.
     pub fn is_gone(&self, process: ProcessId) -> bool {
-        self.states.get(process.0 as usize).is_some_and(|state| match *state {
-            State::Running { pid, start_time } => procfs::start_time(pid) != Some(start_time),
-            State::Ended(_) => true,
-        })
+        self.states.get(process.0 as usize).is_some_and(|state| state.pid_now().is_none())
     }
 
     pub fn end_of(&self, process: ProcessId) -> Option<u64> {

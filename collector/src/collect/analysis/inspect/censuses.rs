@@ -65,9 +65,7 @@ impl Censuses {
     }
 
     pub fn note_free(&mut self, id: ProcessId, address: u64, last: Option<Written>) {
-        let Some(suspects) = self.suspects.get_mut(&id) else { return };
-        let judged = last.and_then(|last| suspects.judge(address, last));
-        suspects.acquit(address);
+        let judged = self.suspects.get_mut(&id).and_then(|suspects| suspects.judge(address, last));
         self.add(judged);
     }
 

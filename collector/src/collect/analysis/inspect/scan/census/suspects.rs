@@ -62,9 +62,11 @@ impl Suspects {
         self.take(address);
     }
 
-    /// Judges a block by its `last` contents, and returns what that adds to its tally's census.
-    pub fn judge(&mut self, address: u64, last: Written) -> Option<(TallyId, Census)> {
-        self.take(address).map(|suspect| self.verdict(&suspect, last))
+    /// Judges a block by its `last` contents, and returns what that adds to its tally's census. A block whose
+    /// last contents are unknown is acquitted.
+    pub fn judge(&mut self, address: u64, last: Option<Written>) -> Option<(TallyId, Census)> {
+        let suspect = self.take(address)?;
+        Some(self.verdict(&suspect, last?))
     }
 
     fn verdict(&mut self, suspect: &Suspect, last: Written) -> (TallyId, Census) {
