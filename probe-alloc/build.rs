@@ -5,7 +5,7 @@ use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=probes.d");
-    println!("cargo::rustc-check-cfg=cfg(traced)");
+    println!("cargo::rustc-check-cfg=cfg(traced, attached)");
     println!("cargo::metadata=root={}", var("CARGO_MANIFEST_DIR")?);
     println!("cargo::metadata=generated={}", var("OUT_DIR")?);
 

@@ -26,7 +26,7 @@ trap '"${sudo[@]}" "$alloc_flame" probes remove "$tests" >/dev/null; rm -rf "$sc
   -e 'sdt_LockedAllocator:*_locked' -- "$tests" --show-output >"$scratch/tests.txt"
 
 mkdir -p "$out"
-"${sudo[@]}" perf script -i "$scratch/perf.data" --show-lost-events --no-inline | "$alloc_flame" collect -o "$out/profile.json"
+"${sudo[@]}" cat "$scratch/perf.data" | "$alloc_flame" collect -o "$out/profile.json"
 "$alloc_flame" render "$out/profile.json" --out-dir "$out"
 
 # The tests print the `Stats` that they assert. One that allocates nothing fires no probe.

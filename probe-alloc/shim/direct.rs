@@ -11,7 +11,7 @@ macro_rules! direct {
             // SAFETY: the arguments must be valid for libc's function of this name, and go on unchanged.
             unsafe {
                 match start::next().and_then(|next| next.bypassed_libc.as_ref()) {
-                    // The caller may be the other allocator, whose own calls are counted already.
+                    // libc's functions are patched then, and count the call unless it is the other allocator's.
                     Some(libc) => (libc.$field)($($argument),*),
                     None => $traced($($argument),*),
                 }

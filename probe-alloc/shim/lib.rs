@@ -1,17 +1,20 @@
 //! The preload shim: it records a program that has no `LockedAllocator`, by standing in for `malloc`.
 //! It also stands in for the calls that start and end threads and programs, so that none goes unseen.
 //!
-//! The collector's build script compiles this with one `rustc` call and embeds the results: a shared
-//! library, and an object file for static executables.
+//! The collector's build script compiles this with bare `rustc` calls and embeds the results: a shared
+//! library, an object file for static executables, and with `cfg(attached)` a library to [`attach`].
 
 #![cfg(traced)]
 #![allow(clippy::missing_safety_doc, reason = "each exported function has the contract of libc's")]
 
+#[cfg(target_arch = "x86_64")]
+mod attach;
 mod direct;
 mod environment;
 mod files;
 mod footprint;
 mod fork_server;
+mod gate;
 mod guard;
 mod heap;
 mod host;
@@ -31,6 +34,7 @@ mod rebind;
 mod recorder;
 mod start;
 mod stragglers;
+mod thread_blocks;
 mod threads;
 mod tls;
 

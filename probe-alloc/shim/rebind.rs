@@ -27,6 +27,14 @@ pub struct Symbol {
 }
 
 impl Symbol {
+    /// Makes this the symbol of a plain function. If it stayed an IFUNC, as `malloc` is with memory tagging, the
+    /// loader would call that function to ask it for an address.
+    fn lead_to(&mut self, value: u64) {
+        const TYPE_BITS: u16 = 0xf;
+        const STT_FUNC: u16 = 2;
+        (self.value, self.info_and_visibility) = (value, self.info_and_visibility & !TYPE_BITS | STT_FUNC);
+    }
+
     pub fn is_undefined(&self) -> bool {
         const SHN_UNDEF: u16 = 0;
         self.section == SHN_UNDEF
@@ -141,7 +149,7 @@ pub fn redirect_libc_symbols(next: &Next) -> Option<()> {
     for name in ALLOCATOR_NAMES.iter().chain(&LIBC_NAMES).chain(&OTHER_NAMES) {
         let ours = libc.file_address(sys::global_symbol(name) as u64);
         // SAFETY: libc is never unloaded, its table is writable now, and no other thread runs yet.
-        unsafe { symbols.look_up(name, |symbol| (*symbol).value = ours) };
+        unsafe { symbols.look_up(name, |symbol| (*symbol).lead_to(ours)) };
     }
     protect(access)
 }

@@ -101,13 +101,17 @@ fn find_and_bind() -> Option<(RealFunctions, bool, patch::Watched)> {
     let is_linked = modules::is_in_executable();
     let is_ours = is_linked || stands_in_for_malloc()?;
     let is_libc_reachable = !is_linked && is_ours && next.bypassed_libc.is_none();
-    let escapes = is_libc_reachable && rebind::redirect_libc_symbols(&next).is_none();
+    let mut escapes = is_libc_reachable && rebind::redirect_libc_symbols(&next).is_none();
     sample::read_settings(environment::own(ENVIRONMENT));
+    // A static executable has one C library, and no loader to ask. musl even lacks the function that does so.
     next.can_measure_blocks = next.usable_size.is_some_and(|usable_size| {
-        locate(usable_size as Pointer).0.file_name == locate(next.allocator.malloc as Pointer).0.file_name
+        is_linked
+            || locate(usable_size as Pointer).0.file_name
+                == locate(next.allocator.malloc as Pointer).0.file_name
     });
     if is_ours && !is_linked {
         patch::libraries::watch_provider(&mut next, mode::is_guard_asked_for);
+        escapes |= next.bypassed_libc.is_some() && patch::libraries::watch_bypassed_libc(&mut next).is_none();
         next = mode::choose(next);
     }
     let watched = patch::install(&mut next, mode::layouts_handler());

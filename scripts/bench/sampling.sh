@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What `--sample 512KiB` costs: syn's time beside a plain run, and the throughput of examples/leaky-server
-# with and without `--pid`, which needs root. Each figure is the median of the rounds' ratios.
+# with and without `--backend ebpf --pid`, which needs root. Each figure is the median of the rounds' ratios.
 #   [ROUNDS=N] [REPEATS=200] scripts/bench/sampling.sh [syn] [server]
 set -euo pipefail
 # shellcheck source=scripts/bench/common.sh
@@ -60,7 +60,7 @@ load() { "$root/target/release/leaky-server" load "${port[$1]}" 1 | cut -d ' ' -
 
 # Two servers are loaded in turn, for a second each. Probes belong to a file, so each is a copy.
 server() {
-  cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p leaky-server
+  cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p leaky-server --features probes
   trap 'kill "${pid[@]}"; rm -rf "$scratch"' EXIT
   for name in alone traced; do
     cp "$root/target/release/leaky-server" "$scratch/$name"
@@ -69,7 +69,7 @@ server() {
     until_said "$scratch/$name.log" listening
     port[$name]=$(grep -oE '[0-9]+$' "$scratch/$name.log")
   done
-  "$alloc_flame" collect --pid "${pid[traced]}" --sample 512KiB -o "$scratch/server.json" 2>"$scratch/said" &
+  "$alloc_flame" collect --backend ebpf --pid "${pid[traced]}" --sample 512KiB -o "$scratch/server.json" 2>"$scratch/said" &
   pid[tracer]=$!
   until_said "$scratch/said" Tracing
   for name in alone traced; do load "$name" >/dev/null; done

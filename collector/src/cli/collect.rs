@@ -42,7 +42,7 @@ pub struct Args {
     /// The recorded executable, if it is no longer at the recorded path
     #[arg(long, value_name = "PATH", conflicts_with_all = ["command", "pid"])]
     binary: Option<PathBuf>,
-    /// How to trace [default: builtin; with --pid, ebpf]
+    /// How to trace [default: builtin; ebpf for a --pid that is static, or has a LockedAllocator and takes root]
     #[arg(long, value_enum, value_name = "B")]
     backend: Option<Backend>,
     /// Also find unused bytes, holders and idle blocks; SIGUSR1 scans the heap on demand
@@ -86,8 +86,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Args { guard: true, .. } => Setup::Guard { protect: &args.protect },
         _ => Setup::Exact,
     };
-    let usual_backend = if args.pid.is_some() { Backend::Ebpf } else { Backend::Builtin };
-    let mode = Mode::new(args.backend.unwrap_or(usual_backend), setup)?;
+    let backend = match (args.backend, args.pid) {
+        (None, Some(pid)) => collect::backend_for(pid)?,
+        (backend, _) => backend.unwrap_or_default(),
+    };
+    let mode = Mode::new(backend, setup)?;
     let (draft, mut code) = if let Some((program, arguments)) = args.command.split_first() {
         trace_command(&args, mode, program, arguments)?
     } else if let Some(pid) = args.pid {

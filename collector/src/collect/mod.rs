@@ -20,4 +20,6 @@ pub use assemble::{Draft, hidden_allocator, unseen_entries};
 pub use ledger::sum_of_processes;
 #[cfg(fuzzing)]
 pub use session::Spool;
-pub use session::{Backend, Collector, Mode, Plan, Requests, RunningProfile, Tracer, attach, read_recording};
+pub use session::{
+    Backend, Collector, Mode, Plan, Requests, RunningProfile, Tracer, attach, backend_for, read_recording,
+};

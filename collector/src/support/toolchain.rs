@@ -163,16 +163,18 @@ pub mod libtest {
     pub const MANGLED_TEST_START: [&str; 2] =
         ["4test28___rust_begin_short_backtrace", "4test28__rust_begin_short_backtrace"];
     /// Part of the mangled name of the function that a test binary's `main` calls, even in a shared libtest.
-    pub const MANGLED_MAIN: &str = "4test16test_main_static";
+    /// Newer releases have the second.
+    pub const MANGLED_MAIN: [&str; 2] = ["4test16test_main_static", "4test18test_main_env_args"];
     pub const SHARED_LIBRARY_PREFIX: &str = "libtest-";
     /// A user's `tests/test.rs` is a crate named `test` too, so libtest is recognized by its top-level items.
-    const ITEMS: [&str; 12] = [
+    const ITEMS: [&str; 13] = [
         super::stdlib::BACKTRACE_START,
         "run_test",
         "run_tests",
         "run_test_in_process",
         "test_main",
         "test_main_static",
+        "test_main_env_args",
         "test_main_with_exit_callback",
         "assert_test_result",
         "console",
@@ -337,6 +339,8 @@ pub mod system {
     pub const OUTERMOST_FUNCTIONS: [&str; 5] = ["_start", "clone", "clone3", "__clone", "__clone3"];
     /// Part of the names of glibc's functions that call `main`.
     pub const LIBC_START: &str = "__libc_start";
+    /// How the name of a frame in the loader starts if it has no symbol.
+    pub const UNNAMED_IN_LOADER: &str = "[ld-";
     /// Where distributions install sources and headers.
     pub const SOURCE_FOLDER: &str = "/usr/";
     /// Where distributions install separate debug info.
@@ -392,10 +396,54 @@ pub mod system {
         }
     }
 
+    /// Whether the file is the loader or a part of the C library, glibc's or musl's.
+    pub fn is_libc(file_name: &str) -> bool {
+        let prefixes =
+            ["libc.so", "libc-2.", "ld-linux", "ld-2.", "ld-musl", "libpthread.so", "libpthread-2."];
+        prefixes.iter().any(|prefix| file_name.starts_with(prefix))
+    }
+
     pub fn owns_file(file_name: &str) -> bool {
         let prefixes =
             ["libc.so", "libc-2.", "ld-", "libpthread", "libdl.so", "libm.so", "libgcc_s", "[", "vmlinux"];
         prefixes.iter().any(|prefix| file_name.starts_with(prefix))
+    }
+}
+
+/// The standard library of C++, and the functions of C that only stand in front of `malloc`.
+pub mod cxx {
+    /// Part of the path of the standard library's headers.
+    pub const HEADERS: &str = "/include/c++/";
+
+    pub fn owns_file(file_name: &str) -> bool {
+        ["libstdc++.so", "libc++.so", "libc++abi.so"].iter().any(|prefix| file_name.starts_with(prefix))
+    }
+
+    pub fn owns_function(function: &str) -> bool {
+        ["__gnu_cxx::", "operator new"].iter().any(|prefix| function.starts_with(prefix))
+    }
+
+    /// Whether the name is that of a usual wrapper, such as `xmalloc`, `g_malloc0` or `malloc_or_die`.
+    pub fn wraps_malloc(function: &str) -> bool {
+        const FUNCTIONS: [&str; 9] = [
+            "malloc",
+            "calloc",
+            "zalloc",
+            "realloc",
+            "reallocarray",
+            "strdup",
+            "strndup",
+            "memdup",
+            "memalign",
+        ];
+        const PREFIXES: &str = "x e z x_ g_ g_try_ av_ my_ safe_ checked_ must_ uv__ crypto_ openssl_ sqlite3 sqlite3_ \
+            pymem_ pymem_raw _pymem_raw pyobject_ _pyobject_ ruby_x git__";
+        const SUFFIXES: [&str; 7] = ["", "0", "z", "_n", "0_n", "64", "_or_die"];
+        let name = function.to_ascii_lowercase();
+        FUNCTIONS.iter().filter_map(|it| name.split_once(it)).any(|(prefix, suffix)| {
+            SUFFIXES.contains(&suffix)
+                && (suffix == "_or_die" || PREFIXES.split_whitespace().any(|it| it == prefix))
+        })
     }
 }
 

@@ -58,7 +58,12 @@ fn processes(count: u64) -> String {
 
 fn notes(job: &Job, measured: &Measurements, own: &Process, left_running: usize) -> Vec<String> {
     let mut notes = Vec::new();
-    if let Some(reason) = &measured.untraced {
+    if !procfs::keeps_peaks() {
+        notes.push(
+            "this kernel keeps no high-water marks, so a sampled peak misses a spike between samples"
+                .to_owned(),
+        );
+    } else if let Some(reason) = &measured.untraced {
         notes.push(format!("{reason}, so a sampled peak misses a spike after the last sample"));
     } else if own.execs > 1 {
         notes.push("the command called exec, so a sampled peak misses a spike just before that".to_owned());
@@ -94,7 +99,7 @@ pub fn report(job: &Job, mut measured: Measurements, status: ExitStatus, seconds
     let Measurements { tree, max_rss, series, had_children, .. } = measured;
     let mut peak = own.peak;
     let mut resident = peak.map(|peak| peak.resident_bytes).max(max_rss.own);
-    let mut virtual_sampled = own.execs > 1 || !own.read_at_exit;
+    let mut virtual_sampled = own.execs > 1 || !own.read_at_exit || !procfs::keeps_peaks();
     let mut resident_sampled = virtual_sampled && (resident.is_none() || resident < max_rss.ceiling);
 
     let mut processes = tree.heaviest;

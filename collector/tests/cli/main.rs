@@ -4,7 +4,10 @@ mod aarch64;
 mod action;
 mod advice;
 mod allocators;
+#[cfg(target_arch = "x86_64")]
+mod attach;
 mod builtin;
+mod deployed;
 mod editors;
 mod faults;
 mod growth;

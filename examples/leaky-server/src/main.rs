@@ -8,15 +8,13 @@
 mod load;
 mod server;
 
-use std::alloc::System;
 use std::io;
 use std::time::Duration;
 
-use probe_alloc::LockedAllocator;
-
-// Only `collect --pid` needs this line.
+// Only `collect --backend ebpf --pid` needs this.
+#[cfg(feature = "probes")]
 #[global_allocator]
-static GLOBAL: LockedAllocator<System> = LockedAllocator::system();
+static GLOBAL: probe_alloc::LockedAllocator<std::alloc::System> = probe_alloc::LockedAllocator::system();
 
 const USAGE: &str = "usage: leaky-server serve [PORT] | load PORT SECONDS [RATE]";
 

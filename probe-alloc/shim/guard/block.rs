@@ -23,6 +23,13 @@ pub const MAX_SIZE: usize = (1 << SIZE_BITS) - 1;
 /// How far before a block the start of its neighbour is looked for.
 const NEIGHBOUR_BYTES: usize = 1 << 17;
 
+/// How far a block that has been resized to `size` can be resized in place. That is at most an eighth more, and no more
+/// at all for a small block. A buffer that grows in small steps would otherwise be copied at each of them.
+pub fn room_for(size: usize) -> usize {
+    const LEAST_SIZE: usize = 4096;
+    if size > LEAST_SIZE { size.next_multiple_of(1 << (size.ilog2() - 3)) } else { size }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum State {
     Live = 1,
@@ -41,12 +48,14 @@ pub struct Block {
     /// The alignment, if Rust's global allocator has asked for it.
     pub align: Option<NonZeroU64>,
     pub is_protected: bool,
+    /// Its memory has [`room_for`] its size, so that it can be resized a little without moving.
+    pub has_room: bool,
 }
 
 impl Block {
     /// ```text
-    ///   61            56    55       54   53 52        47 46           42 41   0
-    ///  | 1 + log2 align | protected | state | log2 front | pointer % 32 | size |
+    ///    62   61            56    55       54   53 52        47 46           42 41   0
+    ///  | room | 1 + log2 align | protected | state | log2 front | pointer % 32 | size |
     /// ```
     #[inline(always)]
     fn to_word(self) -> u64 {
@@ -54,7 +63,8 @@ impl Block {
             | u64::from(self.front.trailing_zeros()) << 5
             | (self.state as u64) << 11
             | u64::from(self.is_protected) << 13
-            | self.align.map_or(0, |align| 1 + u64::from(align.trailing_zeros())) << 14;
+            | self.align.map_or(0, |align| 1 + u64::from(align.trailing_zeros())) << 14
+            | u64::from(self.has_room) << 20;
         self.size as u64 | rest << SIZE_BITS
     }
 
@@ -73,6 +83,7 @@ impl Block {
                 _ => State::Freed,
             },
             is_protected: rest >> 13 & 1 != 0,
+            has_room: rest >> 20 & 1 != 0,
             align: NonZeroU64::new(1 << (rest >> 14 & 63) >> 1),
         })
     }

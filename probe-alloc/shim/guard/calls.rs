@@ -5,12 +5,12 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::block::{Block, MAX_SIZE, State};
+use super::block::{Block, MAX_SIZE, State, room_for};
 use super::report::{address, send_with_stack};
 use super::{history, layouts, protect, quarantine, shared, sweep, table};
 use crate::heap::{self, Heap, USUAL_ALIGNMENT};
 use crate::next::{Allocator, Next, Pointer};
-use crate::patch::{self, Call};
+use crate::patch::{self, Call, Shape};
 use crate::recorder::wire::guard::{GuardReport, ZONE_BYTES};
 
 static REAL: OnceLock<Allocator> = OnceLock::new();
@@ -22,9 +22,22 @@ pub fn install(next: &mut Next) {
     patch::divert(serve_other_entry);
 }
 
+/// Reports a block from `malloc` that is given to another C allocator. A free is not passed on, as it would crash that.
+fn catch_misdirected(call: Call) -> Option<usize> {
+    let block = Block::live_at(call.block).filter(|_| call.needs_own_block())?;
+    shared::unmuted(|| {
+        block.report_deferred();
+        tell(GuardReport::Misdirected { pointer: address(block.pointer) });
+    });
+    (call.shape() == Shape::Free).then_some(0)
+}
+
 /// # Safety
-/// The call must be one to the library that provides `malloc`, and must not have been made yet.
+/// The call must be one to a C allocator, and must not have been made yet.
 unsafe fn serve_other_entry(call: Call) -> Option<usize> {
+    if !call.is_to_provider() {
+        return catch_misdirected(call);
+    }
     // SAFETY: the guarded block has `size` bytes, and `calloc` gives a block of that library with as many.
     // It is zeroed, since a call that zeroes the new part of a block starts at the end of the old one's room.
     unsafe {
@@ -46,7 +59,8 @@ fn least_alignment(size: usize, asked: usize, of_rust: Option<NonZeroU64>) -> us
 
 #[inline(always)]
 fn take_from_libc(block: Block, alignment: usize, is_zeroed: bool) -> Option<Block> {
-    let (real, bytes) = (REAL.get()?, block.front.checked_add(block.size + ZONE_BYTES)?);
+    let room = if block.has_room { room_for(block.size) } else { block.size };
+    let (real, bytes) = (REAL.get()?, block.front.checked_add(room + ZONE_BYTES)?);
     // SAFETY: these calls take any size. A block that they return has room for `front`, the size and a zone.
     unsafe {
         let start = match is_zeroed {
@@ -61,11 +75,11 @@ fn take_from_libc(block: Block, alignment: usize, is_zeroed: bool) -> Option<Blo
 }
 
 #[inline(never)]
-fn new_block(size: usize, alignment: usize, is_zeroed: bool) -> Option<Block> {
+fn new_block(size: usize, alignment: usize, is_zeroed: bool, has_room: bool) -> Option<Block> {
     sweep::if_due();
     let align = layouts::take_asked(size);
     let front = alignment.checked_next_power_of_two()?.max(ZONE_BYTES);
-    let wanted = Block { pointer: 0, size, front, state: State::Live, align, is_protected: false };
+    let wanted = Block { pointer: 0, size, front, state: State::Live, align, is_protected: false, has_room };
     if size > MAX_SIZE {
         // SAFETY: no machine has that much, so this only sets `errno`.
         unsafe { (REAL.get()?.malloc)(usize::MAX) };
@@ -148,19 +162,48 @@ fn free_block(pointer: usize) {
     quarantine::add(pointer, quarantine_bytes(block), |oldest| release(oldest).map_or(0, quarantine_bytes));
 }
 
+/// Returns `None`, and changes nothing, if the block has to move.
+#[inline(never)]
+fn resize_in_place(pointer: usize, size: usize) -> Option<()> {
+    let old = Block::live_at(pointer).filter(|it| it.has_room && !it.is_protected && size <= MAX_SIZE)?;
+    (size != old.size && room_for(size) == room_for(old.size)).then_some(())?;
+    (!protect::is_asked_for() || protect::wanted().is_none()).then_some(())?;
+    // The block is off the list meanwhile, or a sweep could take the bytes in its old zone for damage.
+    table::find(pointer)?.swap(0, SeqCst);
+    // SAFETY: the program is resizing the block, so nothing else releases it.
+    if sweep::is_reading(pointer) || unsafe { old.check() } {
+        return old.list().and(None);
+    }
+    let layout = layouts::take_returned(pointer);
+    if !history::is_deferred() || layout != old.layout() {
+        old.report_deferred();
+        tell(GuardReport::Freed { pointer: address(pointer), layout, has_zones: true });
+    }
+    let new = Block { size, align: layouts::take_asked(size), ..old };
+    // SAFETY: the block's memory has room for this size and a zone.
+    unsafe { new.write_zones() };
+    if !history::is_deferred() {
+        tell(new.as_made());
+    }
+    new.list()
+}
+
 impl Heap for Guarded {
     #[inline(always)]
     fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> Pointer {
-        new_block(size, alignment, is_zeroed).map_or(null_mut(), |block| block.pointer as Pointer)
+        new_block(size, alignment, is_zeroed, false).map_or(null_mut(), |block| block.pointer as Pointer)
     }
 
-    /// The block always moves, so that a write through the old pointer is caught.
+    /// The block moves wherever that is cheap enough, so that a write through the old pointer is caught.
     unsafe fn resize(old: Pointer, size: usize) -> Pointer {
         if let Some(real) = REAL.get().filter(|_| shared::is_unguarded(old)) {
             // SAFETY: the program has this block from the real allocator, by another of its entry points.
             return unsafe { (real.realloc)(old, size) };
         }
-        let Some(new) = new_block(size, USUAL_ALIGNMENT, false) else { return null_mut() };
+        if resize_in_place(old as usize, size).is_some() {
+            return old;
+        }
+        let Some(new) = new_block(size, USUAL_ALIGNMENT, false, true) else { return null_mut() };
         let kept = Block::live_at(old as usize).map_or(0, |old| old.size.min(size));
         // SAFETY: both blocks are live, and have that many bytes.
         unsafe { std::ptr::copy_nonoverlapping(old.cast::<u8>(), new.pointer as *mut u8, kept) };

@@ -22,7 +22,7 @@ pub fn is_unguarded(pointer: Pointer) -> bool {
 }
 
 /// The allocator is called with the thread muted, but the guard has to send its reports.
-fn unmuted<T>(work: impl FnOnce() -> T) -> T {
+pub fn unmuted<T>(work: impl FnOnce() -> T) -> T {
     let is_muted = tls::thread().is_muted.replace(false);
     let result = work();
     tls::thread().is_muted.set(is_muted);

@@ -83,3 +83,8 @@ pub fn move_start(onwards: &[u8], size: usize, from: usize, to: usize) -> Option
     };
     Some(bytes(&words))
 }
+
+/// A jump replaces one instruction, which [`move_start`] puts first.
+pub fn moved_offsets(_onwards: &[u8]) -> [Option<u8>; JUMP_BYTES] {
+    [Some(0), None, None, None]
+}

@@ -5,14 +5,15 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use super::code::JUMP_BYTES;
 use super::file::PatchedFile;
 use super::names::{Entry, Shape};
-use super::sizes;
+use super::{older, sizes};
 use crate::host::Shim;
 use crate::recorder::calls::{self, Listeners};
 use crate::recorder::process;
 use crate::recorder::wire::description::{Hook, Watch};
-use crate::tls;
+use crate::{gate, tls};
 
 /// The block that a call has allocated, or 0, and its size.
 pub type Outcome = (usize, usize);
@@ -58,6 +59,9 @@ pub struct Patch {
     pub level: Level,
     /// The function that jumps to the slot, or 0.
     pub function: usize,
+    /// The copy of that function's first instructions, and where in it each of them starts.
+    pub moved: usize,
+    pub offsets: [Option<u8>; JUMP_BYTES],
     pub file: &'static PatchedFile,
     /// The function has been reported to serve calls itself.
     pub has_kept_calls: AtomicBool,
@@ -205,6 +209,8 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
     patch: &Patch,
 ) -> usize {
     unmute_when_unwound!();
+    // SAFETY: the arguments are valid for the real function.
+    let Some(_inside) = gate::enter() else { return unsafe { (patch.real)(a, b, c, d, e) } };
     let request @ (_, size) = patch.entry.shape.request([a, b, c, d, e]);
     // SAFETY: the arguments are valid for the real function, and `outcome` gets what that has just returned.
     watch::<SAMPLES>(patch, request, b, |_| unsafe {
@@ -232,10 +238,12 @@ pub fn watch<const SAMPLES: bool>(
     let reallocates = old != 0 && size != 0;
 
     let to = Listeners { every_call: !SAMPLES, sampler: SAMPLES, is_measured: false };
+    let may_be_older = cfg!(attached) && !SAMPLES && records && old != 0;
+    let older_size = if may_be_older { older::releasing(patch, old, old_size, size) } else { 0 };
     let mut reallocation = None;
     if records && reallocates {
         let old_size = || if patch.level == Level::Rust { old_size } else { sizes::guess(old) };
-        reallocation = Some(calls::reallocating::<Shim>(to, old, 0, old_size));
+        reallocation = Some(calls::reallocating::<Shim>(to, old, older_size, old_size));
     } else if records && old != 0 {
         calls::freeing::<Shim>(to, old, 0);
     }
@@ -262,6 +270,9 @@ pub fn watch<const SAMPLES: bool>(
         sizes::remember(pointer, size);
     }
     if let Some(call) = reallocation {
+        if may_be_older {
+            older::reallocated(pointer);
+        }
         calls::reallocated::<Shim>(to, call, pointer, size);
     } else if records && pointer != 0 {
         calls::allocated::<Shim>(to, pointer, size);

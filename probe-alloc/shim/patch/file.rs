@@ -67,12 +67,22 @@ pub struct PatchedFile {
     /// A separate heap has been asked for more than the usual alignment. The program's pointer to such a
     /// block need not be the one that `visit_blocks` gives.
     pub has_overaligned_blocks: AtomicBool,
+    /// In an attached shim: what tells the file from any other, and the function that measures its blocks.
+    pub identity: u64,
+    pub measure: Option<usize>,
 }
 
 impl PatchedFile {
     pub fn new(loaded: Loaded) -> Self {
         let has_overaligned_blocks = AtomicBool::new(false);
-        Self { loaded, is_guarded: false, visit_blocks: None, has_overaligned_blocks }
+        Self {
+            loaded,
+            is_guarded: false,
+            visit_blocks: None,
+            has_overaligned_blocks,
+            identity: 0,
+            measure: None,
+        }
     }
 
     pub fn report(&self, fact: Watch) {

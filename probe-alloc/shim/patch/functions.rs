@@ -8,11 +8,10 @@ use super::names::Shape::*;
 use super::names::{self, Entry, Owner};
 use super::symbols::{self, Symbol};
 use crate::recorder::os::modules;
+use crate::recorder::wire::attach::{MAX_NAME_BYTES, is_worth_naming};
 
 /// This is more than all known allocators have together. If a file has still more, none of them is watched.
 pub const MAX_C_FUNCTIONS: usize = 320;
-/// No name that this module knows is longer than this.
-const MAX_NAME_BYTES: usize = 80;
 
 #[derive(Clone, Copy)]
 pub struct Function {
@@ -74,14 +73,12 @@ impl AllocatorFunctions {
 
     /// Looks through the symbols of `file`.
     pub fn read(&mut self, file: Loaded) {
-        // Nearly all names are in a namespace of Rust or C++, and each test's start pays for looking at them.
-        let is_nested = |name: &[u8]| matches!(name, [b'_', b'Z', b'N', ..] | [b'_', b'R', b'I', ..]);
-        if file.library.is_none() {
-            symbols::for_each_function(file, |name| !is_nested(name), &mut |symbol| self.consider(symbol));
-        } else {
-            let is_wanted = |name: &[u8]| !is_nested(name) || name.starts_with(names::TCMALLOC_CONSTRUCTOR);
-            symbols::for_each_function(file, is_wanted, &mut |symbol| self.consider(symbol));
-        }
+        symbols::for_each_function(file, is_worth_naming, &mut |symbol| self.consider(symbol));
+        self.conclude(file);
+    }
+
+    /// Call it once all of the file's symbols have been considered.
+    pub fn conclude(&mut self, file: Loaded) {
         let has = |is_wanted: fn(Entry) -> bool| self.c_functions().iter().any(|it| is_wanted(it.entry));
         // Where an allocator is the program's `malloc`, the linker may have dropped most of its own names.
         self.is_c_allocator = has(|entry| entry.owner == Owner::Allocator && entry.shape == Free)
@@ -101,13 +98,35 @@ impl AllocatorFunctions {
         self.is_c_allocator
     }
 
+    /// Takes any `malloc` of the file's for an allocator's, or with `false` takes none of its functions for one.
+    pub fn take_own_malloc(&mut self, is_wanted: bool) {
+        let has_free = self.c_functions().iter().any(|function| function.entry.shape == Free);
+        self.is_c_allocator = is_wanted && (self.is_c_allocator || self.has_malloc && has_free);
+    }
+
+    /// Takes the functions for libc's. Those that only call `malloc` or `realloc` are left out, so that stacks show them.
+    pub fn take_as_libc(&mut self) {
+        for index in (0..self.c_functions().len()).rev() {
+            if matches!(self.c_functions()[index].entry.shape, AllocText(_) | ReallocArray(_)) {
+                self.c_count -= 1;
+                self.c.swap(index, self.c_count);
+            }
+        }
+        self.take_own_malloc(true);
+    }
+
     pub fn describe(&self, file: Loaded) -> PatchedFile {
         PatchedFile { visit_blocks: self.visit_blocks, ..PatchedFile::new(file) }
     }
 
     fn consider(&mut self, symbol: Symbol) {
         let length = symbol.name_onwards.iter().take(MAX_NAME_BYTES).position(|&byte| byte == 0);
-        let Some(name) = length.and_then(|length| symbol.name_onwards.get(..length)) else { return };
+        if let Some(name) = length.and_then(|length| symbol.name_onwards.get(..length)) {
+            self.consider_named(name, symbol);
+        }
+    }
+
+    pub fn consider_named(&mut self, name: &[u8], symbol: Symbol) {
         let Symbol { address, size, is_internal, .. } = symbol;
         let function = |entry| Function { address, size, entry, is_internal };
         let of_rust = |shape| Some(function(Entry::new(shape)));

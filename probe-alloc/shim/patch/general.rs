@@ -1,20 +1,20 @@
 //! Handles the calls that [`calls::handle`] leaves out to stay fast: those with a heap, with more than five
-//! arguments or with an unusual result. Under `--guard` it also handles all calls to a shared library that
-//! provides `malloc`, since the guard may have to take those over.
+//! arguments or with an unusual result. Under `--guard` it also handles all calls to C allocators, since the
+//! guard may have to take those over.
 
 use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::calls::{self, Outcome, Patch};
+use super::calls::{self, Level, Outcome, Patch};
 use super::file::VisitBlocks;
-use super::names::Shape;
+use super::names::{OldSize, Owner, Shape};
 use crate::heap::USUAL_ALIGNMENT;
 use crate::host::{self, Shim};
 use crate::recorder;
 use crate::recorder::wire::description::Watch;
-use crate::tls;
+use crate::{gate, tls};
 
 /// No entry point has more arguments.
 type Arguments = [usize; 7];
@@ -37,7 +37,11 @@ pub type Diversion = unsafe fn(Call) -> Option<usize>;
 
 static DIVERSION: OnceLock<Diversion> = OnceLock::new();
 
-/// Offers `diversion` each call to the library that provides `malloc`.
+pub fn is_diverted() -> bool {
+    DIVERSION.get().is_some()
+}
+
+/// Offers `diversion` each call to the library that provides `malloc`, and to the C allocators that are patched later.
 pub fn divert(diversion: Diversion) {
     DIVERSION.get_or_init(|| diversion);
 }
@@ -60,6 +64,16 @@ impl<'a> Call<'a> {
             shape => shape.request([first, second, third, call.argument(3), call.argument(4)]),
         };
         Self { block, size, ..call }
+    }
+
+    pub fn is_to_provider(self) -> bool {
+        self.patch.file.is_guarded
+    }
+
+    /// Whether the function frees or resizes a block, which must be one of this very allocator.
+    pub fn needs_own_block(self) -> bool {
+        let entry = self.patch.entry;
+        entry.owner == Owner::Allocator && entry.old_size != OldSize::Unknown && entry.shape != Shape::Measure
     }
 
     pub fn shape(self) -> Shape {
@@ -210,6 +224,7 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
     unsafe {
         let patch = &*(patch.to_bits() as *const Patch);
         let call = Call::new(patch, [a, b, c, d, e, f, g]);
+        let Some(_inside) = gate::enter() else { return call.make() };
         let is_outermost = !tls::thread().is_muted.get();
         if call.shape() == Shape::FreeHeap && a != 0 && is_outermost {
             free_blocks_of(a, patch);
@@ -221,7 +236,7 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
         let request = (if is_kept { 0 } else { call.block }, call.size);
         let mut has_failed = false;
         let result = calls::watch::<SAMPLES>(patch, request, 0, |is_from_program| {
-            let diversion = DIVERSION.get().filter(|_| is_from_program && patch.file.is_guarded);
+            let diversion = DIVERSION.get().filter(|_| is_from_program && patch.level == Level::C);
             let make = || diversion.and_then(|divert| divert(call)).unwrap_or_else(|| call.make());
             let (result, outcome) = match call.shape() {
                 // Older versions of mimalloc take wide characters to have two bytes, so its own call decides.

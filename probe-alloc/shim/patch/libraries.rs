@@ -14,9 +14,10 @@ use super::slots::{self, Slots};
 use super::{executable, loader, pass_through_slots, prepare_allocators};
 use crate::next::Next;
 use crate::recorder::os::{modules, sys};
-use crate::recorder::process;
-use crate::recorder::wire::description::{Hook, Watch};
-use crate::tls;
+use crate::recorder::wire::description::{Hook, Watch, may_vanish};
+use crate::recorder::wire::entry::Entry;
+use crate::recorder::{builtin, process};
+use crate::{pause, tls};
 
 /// Has the shim's `malloc` use the functions that the argument makes out of its present ones.
 pub type ChangeNext = fn(&dyn Fn(&mut Next) -> Option<()>) -> Option<()>;
@@ -52,6 +53,24 @@ pub fn watch_provider(next: &mut Next, is_guarded: fn() -> bool) {
     });
 }
 
+/// Where another library provides `malloc`, a program can still call libc's own, as by `__libc_malloc` or from a
+/// library with `RTLD_DEEPBIND`. So that is patched like any other C allocator. Call it after [`watch_provider`].
+pub fn watch_bypassed_libc(next: &mut Next) -> Option<()> {
+    let (address, mut libc) = (next.bypassed_libc?.malloc as usize, None);
+    loader::for_each_library(0, |library| libc = libc.or(Some(library).filter(|it| it.holds(address))));
+    // An allocator that has taken over those names too has been dealt with as the provider.
+    if libc?.holds(next.allocator.malloc as usize) {
+        return Some(());
+    }
+    let mut found = AllocatorFunctions::new();
+    found.read(libc?);
+    found.take_as_libc();
+    let mut slots = Slots::near(found.describe(libc?), address)?;
+    found.c_allocator().iter().try_for_each(|function| slots.prepare(function, Level::C))?;
+    // The provider may pass its own calls on to libc, and those must not count twice.
+    if next.has_other_entries { slots.commit() } else { pass_through_slots(slots, next, Level::Muted) }
+}
+
 /// Watches the libraries that were loaded with the program. Call it once the shim is connected.
 pub fn watch_loaded(change_next: ChangeNext) {
     if !modules::is_in_executable() {
@@ -65,11 +84,13 @@ pub fn before_load() {
     /// # Safety
     /// Only the loader may call it, in the place of its function that does nothing.
     unsafe extern "C" fn changed(_: usize, _: usize, _: usize, _: usize, _: usize, _: &Patch) -> usize {
-        examine_new(true);
+        if examine_new(true) {
+            let announce = |ticket| builtin::write(tls::thread(), Entry::Loaded { ticket });
+            pause::until_resumed(announce);
+        }
         0
     }
-    if IS_TOLD_OF_LOADS.get().is_none() && CHANGE_NEXT.get().is_some() && process::is_hooked_at(Hook::Malloc)
-    {
+    if IS_TOLD_OF_LOADS.get().is_none() && CHANGE_NEXT.get().is_some() {
         let function = tls::thread().muted(loader::change_function);
         loader::locked(|| {
             IS_TOLD_OF_LOADS
@@ -86,9 +107,11 @@ pub fn report_missed() {
     }
 }
 
-fn examine_new(may_patch: bool) {
-    let is_muted = tls::thread().is_muted.replace(false);
-    let examine = |library: Loaded| {
+/// Returns whether the file of a new library may soon be gone, so that the collector must open it at once.
+fn examine_new(may_patch: bool) -> bool {
+    let (is_muted, mut is_urgent) = (tls::thread().is_muted.replace(false), false);
+    let mut examine = |library: Loaded| {
+        is_urgent |= may_vanish(library.library.unwrap_or_default().to_bytes());
         if process::is_hooked_at(Hook::Malloc) && loader::may_hold_allocator(library) {
             let facts = match PROVIDER.get() {
                 Some(&(header, fact)) if header == library.elf.header() => [Some(fact), None],
@@ -101,7 +124,7 @@ fn examine_new(may_patch: bool) {
     sys::keeping_errno(|| {
         loader::locked(|| {
             let before = EXAMINED.load(Relaxed);
-            let count = loader::for_each_library(before, examine);
+            let count = loader::for_each_library(before, &mut examine);
             EXAMINED.store(count, Relaxed);
             if count < before {
                 release_unloaded();
@@ -109,6 +132,7 @@ fn examine_new(may_patch: bool) {
         });
     });
     tls::thread().is_muted.set(is_muted);
+    is_urgent
 }
 
 fn release_unloaded() {

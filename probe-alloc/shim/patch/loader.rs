@@ -15,6 +15,7 @@ use super::slots::Slots;
 use crate::rebind;
 use crate::recorder::os::elf::Elf;
 use crate::recorder::os::sys;
+use crate::recorder::wire::description::gets_memory;
 
 /// A `struct dl_phdr_info`.
 #[repr(C)]
@@ -85,7 +86,6 @@ pub fn for_each_library(skipped: usize, mut visit: impl FnMut(Loaded)) -> usize 
 /// the imports in memory, so that the files of most libraries are never opened.
 pub fn may_hold_allocator(library: Loaded) -> bool {
     let is_vdso = library.library.is_some_and(|name| name.to_bytes().starts_with(b"linux-"));
-    let gets_memory = |name: &[u8]| matches!(name, b"mmap" | b"mmap64" | b"madvise" | b"sbrk" | b"__sbrk");
     !is_vdso
         && !library.holds(may_hold_allocator as *const () as usize)
         && rebind::imports_any(library.elf, gets_memory).unwrap_or(true)

@@ -17,6 +17,7 @@ mod calls;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod code;
+mod debug_file;
 #[cfg(target_arch = "x86_64")]
 mod decode;
 mod file;
@@ -25,9 +26,15 @@ mod general;
 pub mod libraries;
 mod loader;
 mod names;
+mod older;
+#[cfg(target_arch = "x86_64")]
+pub mod running;
+mod sections;
 mod sizes;
 mod slots;
 mod symbols;
+#[cfg(target_arch = "x86_64")]
+mod throwing;
 
 use std::mem::transmute_copy;
 

@@ -50,6 +50,28 @@ pub struct Entry {
     /// The argument after the size is an alignment, so the pointer may lie inside a larger block.
     pub is_aligned: bool,
     pub owner: Owner,
+    pub failure: Failure,
+    pub old_size: OldSize,
+}
+
+/// What a function does when there is no memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    ReturnsNull,
+    /// It is a form of `operator new`.
+    Throws,
+    /// It is a `nothrow` form of `operator new`, which returns null too.
+    Catches,
+}
+
+/// How to learn the size of the block that a function is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OldSize {
+    /// The allocator's function of the shape [`Shape::Measure`] tells.
+    Measurable,
+    SecondArgument,
+    /// The block may be another allocator's.
+    Unknown,
 }
 
 /// Whose name a function has. One of libc's or of C++'s does not show which allocator this is.
@@ -62,7 +84,17 @@ pub enum Owner {
 
 impl Entry {
     pub const fn new(shape: Shape) -> Self {
-        Self { shape, has_heap: false, is_aligned: false, owner: Owner::Allocator }
+        let (owner, failure, old_size) = (Owner::Allocator, Failure::ReturnsNull, OldSize::Measurable);
+        Self { shape, has_heap: false, is_aligned: false, owner, failure, old_size }
+    }
+
+    /// Whether this function does what `throwing` does with the same arguments, but without an exception.
+    pub fn is_nothrow_form_of(self, throwing: Self) -> bool {
+        let is_plain = |entry: Self| matches!(entry.shape, New | Alloc(0)) && !entry.has_heap;
+        self.failure == Failure::Catches
+            && self.is_aligned == throwing.is_aligned
+            && is_plain(self)
+            && is_plain(throwing)
     }
 
     /// Whether the function has at most five arguments, and one of the shapes that most calls have.
@@ -71,9 +103,6 @@ impl Entry {
             && matches!(self.shape, Alloc(_) | AllocArray | AllocWords | PosixMemalign | Realloc(_) | Free)
     }
 }
-
-/// The only name in this table that is in a namespace of C++.
-pub const TCMALLOC_CONSTRUCTOR: &[u8] = b"_ZN13TCMallocGuardC1Ev";
 
 /// The functions of libc and of common extensions.
 fn of_libc(name: &[u8]) -> Option<Shape> {
@@ -191,8 +220,26 @@ fn of_tcmalloc(name: &[u8]) -> Option<Shape> {
 
 /// What the function with this symbol does, if it is an allocator's.
 pub fn entry(name: &[u8]) -> Option<Entry> {
+    let entry = by_family(name)?;
+    let has = |part: &[u8]| name.windows(part.len()).any(|window| window == part);
+    let is_new =
+        [&b"_Zn"[..], b"mi_new", b"tc_new"].iter().any(|start| name.starts_with(start)) || has(b"alloc_new");
+    let failure = match is_new {
+        true if has(b"nothrow") => Failure::Catches,
+        true => Failure::Throws,
+        false => Failure::ReturnsNull,
+    };
+    let old_size = match name {
+        b"mi_cfree" => OldSize::Unknown,
+        _ if name.ends_with(b"sdallocx") => OldSize::SecondArgument,
+        _ => OldSize::Measurable,
+    };
+    Some(Entry { is_aligned: entry.is_aligned || is_new && has(b"align"), failure, old_size, ..entry })
+}
+
+fn by_family(name: &[u8]) -> Option<Entry> {
     let named_by = |owner| move |shape| Entry { owner, ..Entry::new(shape) };
-    if name == TCMALLOC_CONSTRUCTOR {
+    if name == b"_ZN13TCMallocGuardC1Ev" {
         Some(Entry::new(Housekeeping))
     } else if let Some(rest) = name.strip_prefix(b"_Z") {
         of_cpp(rest).map(named_by(Owner::Cpp))

@@ -1,6 +1,6 @@
 //! The code that patched functions jump to, and the writing of those jumps.
 
-use std::mem::{MaybeUninit, transmute};
+use std::mem::{ManuallyDrop, MaybeUninit, transmute};
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
@@ -48,14 +48,50 @@ impl Table {
     }
 }
 
+/// Call it only where no table can be released: before `main`, or in an attached shim.
+fn tables() -> impl Iterator<Item = &'static Table> {
+    // SAFETY: a link is null or points to a table, and none is being released.
+    let follow = |link: &AtomicPtr<Table>| unsafe { link.load(Acquire).as_ref() };
+    std::iter::successors(follow(&LATEST), move |table| follow(&table.earlier))
+}
+
+/// The patches that an attached shim has made for the file with this identity.
+#[allow(dead_code, reason = "only x86-64 has an attached shim")]
+pub fn patches_of(identity: u64) -> impl Iterator<Item = &'static Patch> {
+    tables().filter(move |table| table.file.identity == identity).flat_map(Table::patches)
+}
+
+/// Readies a patch of an attached shim for another recording, which may be of another kind.
+#[allow(dead_code, reason = "only x86-64 has an attached shim")]
+pub fn renew(patch: &Patch) {
+    patch.has_kept_calls.store(false, Relaxed);
+    let handler = handler(patch.entry, patch.level, patch.file);
+    // A patch with a handler in front keeps that.
+    if patch.behind.swap(handler, Relaxed) == patch.target.load(Relaxed) {
+        patch.target.store(handler, Relaxed);
+    }
+}
+
+fn is_general(entry: Entry, level: Level, file: &PatchedFile) -> bool {
+    !entry.is_common() || level == Level::C && (file.is_guarded || general::is_diverted())
+}
+
+fn handler(entry: Entry, level: Level, file: &PatchedFile) -> usize {
+    let handler = match (is_general(entry, level, file), sample::is_asked_for()) {
+        _ if level == Level::Muted => calls::handle_muted as *const (),
+        (false, false) => calls::handle::<false> as *const (),
+        (false, true) => calls::handle::<true> as *const (),
+        (true, false) => general::handle::<false> as *const (),
+        (true, true) => general::handle::<true> as *const (),
+    };
+    handler as usize
+}
+
 /// Has every slot stop recording, once a `LockedAllocator` does that. That is before `main`.
 pub fn step_aside() {
-    // SAFETY: a link is null or points to a table, and no library is being unloaded this early.
-    let follow = |link: &AtomicPtr<Table>| unsafe { link.load(Acquire).as_ref() };
-    let tables = std::iter::successors(follow(&LATEST), |table| follow(&table.earlier));
     // A mode's blocks must still be kept from the other entry points of the library behind `malloc`.
     let is_needed = |table: &Table| table.file.is_guarded;
-    for patch in tables.filter(|table| !is_needed(table)).flat_map(Table::patches) {
+    for patch in tables().filter(|table| !is_needed(table)).flat_map(Table::patches) {
         let handler = patch.behind.swap(patch.real as usize, Relaxed);
         let _ = patch.target.compare_exchange(handler, patch.real as usize, Relaxed, Relaxed);
     }
@@ -158,15 +194,9 @@ impl Slots {
         level: Level,
     ) -> Option<usize> {
         let (slot, table) = (self.next_slot()?, self.0.as_ptr());
-        let is_general = !entry.is_common() || level == Level::C && self.table().file.is_guarded;
-        let handler = match (is_general, sample::is_asked_for()) {
-            _ if level == Level::Muted => calls::handle_muted as *const (),
-            (false, false) => calls::handle::<false> as *const (),
-            (false, true) => calls::handle::<true> as *const (),
-            (true, false) => general::handle::<false> as *const (),
-            (true, true) => general::handle::<true> as *const (),
-        };
-        let [target, behind] = [handler as usize; 2].map(AtomicUsize::new);
+        let is_general = is_general(entry, level, &self.table().file);
+        let [target, behind] = [handler(entry, level, &self.table().file); 2].map(AtomicUsize::new);
+        let start = self.table().file.loaded.elf.bytes_from(function as u64).unwrap_or_default();
         // SAFETY: `next_slot` has checked that both mappings have room. `real` is a function's address. The
         // file's description lasts as long as its patches.
         unsafe {
@@ -179,6 +209,8 @@ impl Slots {
                 entry,
                 level,
                 function,
+                moved: slot as usize + STUB_BYTES,
+                offsets: code::moved_offsets(start),
                 file,
                 has_kept_calls: false.into(),
             });
@@ -196,6 +228,18 @@ impl Slots {
         if !is_needless && self.patch_of(function.address).is_none() {
             let real = self.next_slot()? as usize + STUB_BYTES;
             self.add(function.address, real, self.moved(function)?, function.entry, level)?;
+        }
+        Some(())
+    }
+
+    /// Like [`Self::prepare`] for an `operator new`, whose calls go to its `nothrow` form first.
+    #[cfg(target_arch = "x86_64")]
+    pub fn prepare_throwing(&mut self, function: &Function, nothrow: usize) -> Option<()> {
+        if self.patch_of(function.address).is_none() {
+            self.add(function.address, nothrow, self.moved(function)?, Entry::new(Shape::New), Level::C)?;
+            self.patch_of(function.address)?
+                .target
+                .store(super::throwing::handle as *const () as usize, Relaxed);
         }
         Some(())
     }
@@ -219,15 +263,20 @@ impl Slots {
         self.add(0, real, [0; _], Entry::new(shape), level)
     }
 
-    /// Writes the jumps, either all of them or none.
+    /// Writes the jumps, either all of them or none. An attached shim leaves that to the collector.
     pub fn commit(self) -> Option<()> {
-        let (table, start) = (self.table(), self.slot(0) as usize);
+        let start = self.slot(0) as usize;
         // SAFETY: `commit` consumes `self`, so the slots are not written again.
         unsafe { protect(start..start + CODE_BYTES, PROT_READ | PROT_EXEC) }?;
-        code::flush(start, table.count * size_of::<Slot>());
-        table.earlier.store(LATEST.load(Acquire), Relaxed);
-        LATEST.store(self.0.as_ptr(), Release);
+        let slots = ManuallyDrop::new(self);
+        code::flush(start, slots.table().count * size_of::<Slot>());
+        slots.table().earlier.store(LATEST.load(Acquire), Relaxed);
+        LATEST.store(slots.0.as_ptr(), Release);
+        if cfg!(attached) { Some(()) } else { slots.write_jumps() }
+    }
 
+    fn write_jumps(&self) -> Option<()> {
+        let table = self.table();
         let functions = table.patches().map(|patch| patch.function).enumerate().filter(|it| it.1 != 0);
         let addresses = functions.clone().map(|(_, function)| function);
         let Some((first, last)) = addresses.clone().min().zip(addresses.max()) else { return Some(()) };
@@ -249,5 +298,15 @@ impl Slots {
         }
         let _ = set_access(PROT_READ | PROT_EXEC);
         Some(())
+    }
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        // SAFETY: both are whole mappings, and no jump leads to slots that were never committed.
+        unsafe {
+            sys::unmap(self.table().slots.cast(), CODE_BYTES);
+            sys::unmap(self.0.cast(), size_of::<Table>());
+        }
     }
 }

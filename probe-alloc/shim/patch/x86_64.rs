@@ -106,3 +106,20 @@ pub fn move_start(onwards: &[u8], size: usize, from: usize, to: usize) -> Option
     writer.push_relative(&[JMP], from + at, &[])?;
     Some(writer.code)
 }
+
+/// For each of a function's first bytes that starts an instruction, where [`move_start`] puts that instruction.
+pub fn moved_offsets(onwards: &[u8]) -> [Option<u8>; JUMP_BYTES] {
+    let (mut offsets, mut at, mut moved) = ([None; JUMP_BYTES], 0, 0);
+    while let Some((offset, Instruction { bytes, relative })) =
+        offsets.get_mut(at).zip(onwards.get(at..).and_then(decode::first))
+    {
+        *offset = Some(moved as u8);
+        at += bytes.len();
+        moved += match (relative, bytes) {
+            (Relative::Branch8, [0xeb, _]) => JUMP_BYTES,
+            (Relative::Branch8, _) => JUMP_BYTES + 1,
+            _ => bytes.len(),
+        };
+    }
+    offsets
+}

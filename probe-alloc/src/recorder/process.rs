@@ -42,6 +42,8 @@ pub struct Process {
     pub sole_writer: AtomicU64,
     /// How many gaps between samples have been drawn.
     pub draws: AtomicU64,
+    /// The longer mappings of the shared file that the process has needed. A fork does not pass those on.
+    pub wider_views: [AtomicPtr<u8>; 2],
 }
 
 /// Used if no page can be mapped. The kernel does not zero it at a fork.

@@ -127,11 +127,12 @@ impl Thread {
         })
     }
 
-    /// Has `handler` called as the thread ends.
+    /// Has `handler` called as the thread ends. An attached shim is not told of that, since libc may allocate to
+    /// keep a destructor, and the thread may have been inside `malloc` since before the attach.
     pub fn call_at_end(&self, step: AtEnd, handler: EndHandler) {
         let is_first = self.at_end.iter().all(|handler| handler.get().is_none());
         self.at_end[step as usize].set(Some(handler));
-        if is_first {
+        if is_first && !cfg!(attached) {
             self.muted(|| self.set_destructor());
         }
     }

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, compiler_fence};
 
 use super::arch;
 use super::describe::SentStacks;
+use super::os::modules;
 use super::os::procfs::LineBuffer;
 use super::os::sys::{self, Advice, PAGE_BYTES};
 use super::table::Table;
@@ -37,6 +38,18 @@ pub struct Workspace {
     pub line: LineBuffer,
     /// A quicker `by_hash`, for stacks whose frames all have fixed sizes.
     pub sizes: FrameSizes,
+}
+
+impl Workspace {
+    /// Forgets which stacks the stream knows, and frees the tables of those.
+    #[cold]
+    pub fn forget_stacks(&mut self) {
+        self.unloads = modules::unloads();
+        self.sent_to_stream.clear();
+        self.by_hash.clear();
+        self.sizes.clear();
+        self.predictor.iter_mut().for_each(|predictor| predictor.clear());
+    }
 }
 
 /// A workspace with its link in the pool. The link lies outside the workspace, because a thread that
@@ -132,10 +145,35 @@ fn keep_or_release(thread: &Thread, workspace: NonNull<Pooled>) {
     if thread.has_had_workspace.replace(true) {
         return release(workspace);
     }
-    thread.call_at_end(AtEnd::ReturnWorkspace, |thread| {
-        thread.workspace.take().into_iter().for_each(|kept| release(kept.cast()));
-    });
+    thread.call_at_end(AtEnd::ReturnWorkspace, give_back);
     thread.workspace.set(Some(workspace.cast()));
+}
+
+/// Returns the workspace that the thread keeps to the pool.
+pub fn give_back(thread: &Thread) {
+    thread.workspace.take().into_iter().for_each(|kept| release(kept.cast()));
+}
+
+/// Frees every workspace in the pool.
+///
+/// # Safety
+/// No other thread may use the pool meanwhile.
+#[allow(dead_code, reason = "only the attached shim outlasts a recording")]
+pub unsafe fn unmap_all() {
+    let mut top = Top(POOL.swap(0, Acquire));
+    while let Some(pooled) = top.pooled() {
+        top = Top(below(pooled).load(Relaxed));
+        let predictor = lend(pooled, |workspace| {
+            workspace.forget_stacks();
+            workspace.walker.forget_rules();
+            workspace.predictor.take()
+        });
+        // SAFETY: both are whole mappings, and the pool had the only way to them.
+        unsafe {
+            predictor.into_iter().for_each(|it| sys::unmap(NonNull::from(it).cast(), size_of::<Predictor>()));
+            sys::unmap(pooled.cast(), size_of::<Pooled>());
+        }
+    }
 }
 
 /// Passes the calling function's stack to `read`. Returns `None` if the thread is muted, or if there is no

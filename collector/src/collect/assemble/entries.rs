@@ -126,8 +126,9 @@ fn about_mappings(test: &Test, process: &Process) -> Option<&'static str> {
 fn visibility_of(trace: &Trace, resolver: &mut Resolver, entry: &Entry, allocations: u64) -> Visibility {
     let process = trace.process(entry.process);
     let binary = resolver.program(trace, entry.process).filter(|_| process.hook == Some(Hook::Malloc));
-    let allocations = Some(allocations).filter(|_| !process.is_fork && trace.sample_bytes.is_none());
-    let elf = binary.as_ref().filter(|_| trace.sees_whole_processes).map(|binary| &binary.elf);
+    let is_from_start = !process.is_fork && !process.is_attached;
+    let allocations = Some(allocations).filter(|_| is_from_start && trace.sample_bytes.is_none());
+    let elf = binary.as_ref().filter(|_| trace.sees_whole_processes || process.is_attached).map(|it| &it.elf);
     match visibility::of(process, elf, allocations) {
         Visibility::Whole(caveat) => match libraries::visibility(process, |path| resolver.library(path)) {
             Visibility::Whole(None) => Visibility::Whole(caveat),

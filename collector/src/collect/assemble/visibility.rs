@@ -29,8 +29,8 @@ pub enum Visibility {
     Partial(String),
 }
 
-/// `binary` is the executable of a process that the shim watched from its start, and `allocations`
-/// are all that were seen since.
+/// `binary` is the executable of a process that the shim has looked into, and `allocations` are all that it
+/// has made since its start.
 pub fn of(process: &Process, binary: Option<&Elf>, allocations: Option<u64>) -> Visibility {
     let watched = process.watched_by_file.get(&None).copied().unwrap_or_default();
     let cause = match binary {

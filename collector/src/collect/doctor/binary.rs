@@ -42,11 +42,11 @@ fn probes(binary: &Binary, sites: &[(Probe, ProbeSite)]) -> Finding {
             problem("none, and it is linked statically, so the malloc shim cannot load", ADD_ALLOCATOR)
         }
         [] if allocator.in_c.is_some() || !allocator.has_default && !allocator.types.is_empty() => problem(
-            "none: `test` and `collect -- COMMAND` watch its own allocator where they can; --pid, perf record and bpftrace do not",
+            "none: `test` and `collect` watch its own allocator where they can; perf record and bpftrace do not",
             &format!("for those, {ADD_ALLOCATOR}, wrapping yours"),
         ),
         [] => problem(
-            "none: `test` and `collect -- COMMAND` work through malloc; --pid, perf record and bpftrace do not",
+            "none: `test` and `collect` work through malloc; perf record and bpftrace do not",
             &format!("for those, {ADD_ALLOCATOR}"),
         ),
         _ if semaphores.any(|semaphore| is_out_of_reach(&binary.elf, semaphore)) => problem(

@@ -24,12 +24,14 @@ impl Block {
     }
 }
 
-/// The sizes that a probe gives for a block that is freed or reallocated.
+/// The sizes of a block that is freed or reallocated. The old one is 0 if it is unknown.
 #[derive(Clone, Copy, Debug)]
 pub struct Release {
     pub block: Block,
     /// This is 0 for a free.
     pub new_size: u64,
+    /// The old size is the room that the allocator gave the block, and may be more than was asked for.
+    pub is_rounded: bool,
 }
 
 /// Indexes [`Trace::region_names`](super::Trace::region_names).

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
+use crate::support::elf::Elf;
 use crate::support::tree::Tree;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +24,8 @@ pub struct Module {
     pub recorded_by: Option<SystemTime>,
     /// The addresses, as printed, at which its probes fired.
     pub probe_addresses: BTreeSet<u64>,
+    /// The file itself, where the path may not lead to it.
+    pub held: Option<Elf>,
 }
 
 impl Module {
@@ -86,6 +89,7 @@ pub struct RawStacks {
     pub modules: Vec<Module>,
     pub codes: Vec<Code>,
     tree: Tree<{ RawStack::ROOTS }>,
+    /// Keyed by path and build id. A held file without a build id has its inode in that place.
     module_ids: FxHashMap<(PathBuf, Option<u64>), ModuleId>,
     code_ids: FxHashMap<Code, CodeId>,
 }
@@ -96,6 +100,13 @@ impl RawStacks {
             self.modules.push(Module { path: path.to_owned(), build_id, ..Module::default() });
             ModuleId(self.modules.len() as u32 - 1)
         })
+    }
+
+    pub fn held_module(&mut self, path: &Path, elf: &Elf) -> ModuleId {
+        let id = self.module(path, elf.short_build_id().or(Some(elf.inode)));
+        let module = self.module_mut(id);
+        (module.build_id, module.held) = (elf.short_build_id(), Some(elf.clone()));
+        id
     }
 
     pub fn module_mut(&mut self, id: ModuleId) -> &mut Module {

@@ -38,6 +38,8 @@ pub struct Process {
     pub hook: Option<Hook>,
     /// It was forked and has run no `exec`, so its stacks look like its parent's.
     pub is_fork: bool,
+    /// The shim was put into it, or into the process that it is a fork of, while that was running.
+    pub is_attached: bool,
     /// It has an allocator of its own, which the recorder cannot watch.
     pub is_hidden: bool,
     /// Some of its code can call `malloc` without going through the shim.
@@ -115,10 +117,10 @@ impl Trace {
         ThreadId(self.threads.len() as u32 - 1)
     }
 
-    /// Whether the process was recorded from its start, or sampled without probes. It may then be any
+    /// Whether the process was recorded from its start or through ptrace, or sampled without probes. It may then be any
     /// program, so its threads are not taken for tests merely because their stacks cannot be read.
     pub fn is_of_any_program(&self, process: ProcessId) -> bool {
-        self.sees_whole_processes || self.process(process).hook.is_none()
+        self.sees_whole_processes || self.process(process).is_attached || self.process(process).hook.is_none()
     }
 
     /// Names the address space that a process runs in. An entry that supersedes another has the same one.

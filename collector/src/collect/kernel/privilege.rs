@@ -35,8 +35,12 @@ fn helper(program: &Path, through_sudo: bool) -> Command {
 }
 
 impl Privilege {
+    pub fn is_own() -> bool {
+        rustix::process::geteuid().is_root() || procfs::has_ambient_capability(CapabilitySet::SYS_ADMIN)
+    }
+
     pub fn find() -> Result<Self> {
-        if rustix::process::geteuid().is_root() || procfs::has_ambient_capability(CapabilitySet::SYS_ADMIN) {
+        if Self::is_own() {
             return Ok(Self::Own);
         }
         // This is a harmless trial, since a helper that gets no request ends at once.

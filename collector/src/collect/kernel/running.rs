@@ -4,8 +4,11 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 
 use super::probed_file::{FileId, ProbedFile};
+use crate::support::io::terminal;
 use crate::support::procfs;
 use crate::support::toolchain::paths;
 
@@ -20,8 +23,15 @@ pub struct RunningProcess {
 impl RunningProcess {
     /// Finds a process by its own id or that of any of its threads.
     pub fn find(id: u32) -> Result<Self> {
-        let pid = procfs::process_of(id)
-            .with_context(|| format!("there is no process {id}; check the id with `ps`"))?;
+        let pid = procfs::process_of(id).with_context(|| {
+            match Pid::from_raw(id.cast_signed().max(0)).map(test_kill_process) {
+                Some(Ok(()) | Err(Errno::PERM)) => format!(
+                    "process {id} is hidden from this user, since /proc is mounted with hidepid; run `sudo {}`",
+                    terminal::this_command()
+                ),
+                _ => format!("there is no process {id}; check the id with `ps`"),
+            }
+        })?;
         let executable = File::open(procfs::executable(pid)).ok();
         let running = Self { pid, start_time: procfs::start_time(pid), executable };
         ensure!(running.is_alive(), "process {id} has ended");
@@ -57,7 +67,7 @@ impl RunningProcess {
     }
 
     /// The executable if it has probes, or else the loaded libraries that do.
-    pub(super) fn probed_files(&self) -> Result<Vec<ProbedFile>> {
+    pub fn probed_files(&self) -> Result<Vec<ProbedFile>> {
         let mut found = Vec::from_iter(ProbedFile::of(&procfs::executable(self.pid))?);
         if found.is_empty() {
             let libraries = procfs::mapped_code(self.pid)?.into_iter();

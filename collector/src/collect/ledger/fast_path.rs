@@ -52,7 +52,7 @@ pub fn count(
     mut change_own_peaks: impl FnMut(TallyId, u64),
 ) {
     // Once the compiler knows that no table is empty, it drops their bounds checks from the loop.
-    let has_tables = !numbered.slots.is_empty() && blocks.live.has_buckets() && blocks.recent.room() > 0;
+    let has_tables = !numbered.slots.is_empty() && blocks.live.has_buckets();
     if !has_tables || !account.is_within_step() {
         return;
     }

@@ -149,6 +149,11 @@ impl Ledger {
         self.remembered_frees = frees;
     }
 
+    /// Frees the memory of a process's latest frees, once it has ended.
+    pub fn forget_frees(&mut self, process: ProcessId) {
+        grow_to(&mut self.blocks, process.0).recent = RecentFrees::default();
+    }
+
     /// Says that the account's own thread has ended. What it holds now is what it leaked.
     pub fn close(&mut self, account: AccountId) {
         self.accounts.close(account);

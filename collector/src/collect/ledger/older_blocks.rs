@@ -1,6 +1,6 @@
 //! The frees of blocks from before an attach.
 //!
-//! A probe gives such a block's size, and not its site. A full cache would then seem to grow until it
+//! A recorder can give such a block's size, and not its site. A full cache would then seem to grow until it
 //! has replaced every entry. So the freed bytes are taken off the sites that now hold blocks of the
 //! same size, and then off those whose sizes vary around it. A site that frees its own blocks comes
 //! before one that never has. The total is exact; its split between the sites is an estimate.
@@ -22,6 +22,27 @@ struct Freed {
     bytes: u64,
     /// The bytes of whole blocks, by the blocks' size.
     by_size: FxHashMap<u64, u64>,
+    /// How many blocks it has freed whose size was rounded up, by that size.
+    by_room: BTreeMap<u64, u64>,
+    /// It has freed a block whose size is unknown.
+    has_unsized: bool,
+}
+
+impl Freed {
+    /// Like `by_size`, with the rounded blocks too. Each is taken to have had the size, of those that fit its room,
+    /// in which the most bytes are held now.
+    fn by_likely_size(&self, holdings: &[Holding]) -> FxHashMap<u64, u64> {
+        let (mut held, mut by_size) = (BTreeMap::<u64, u64>::new(), self.by_size.clone());
+        holdings.iter().for_each(|it| *held.entry(it.size).or_default() += it.bytes);
+        for (&room, &count) in &self.by_room {
+            // glibc's least block has 24 bytes, and no known allocator adds more than a quarter to a larger one.
+            let fitting = held.range(room.saturating_sub(23.max(room / 4))..=room);
+            let size = fitting.max_by_key(|&(_, bytes)| bytes).map_or(room, |(&size, _)| size);
+            let sum = by_size.entry(size).or_default();
+            *sum = sum.saturating_add(size.saturating_mul(count));
+        }
+        by_size
+    }
 }
 
 #[derive(Default)]
@@ -67,22 +88,31 @@ fn share(amount: u64, part: u64, whole: u64) -> u64 {
 
 impl OlderBlocks {
     /// `blocks` are those of the process, from before it released this one.
-    pub fn release(&mut self, process: ProcessId, blocks: &Blocks, Release { block, new_size }: Release) {
+    pub fn release(&mut self, process: ProcessId, blocks: &Blocks, release: Release) {
+        let Release { block, new_size, is_rounded } = release;
         // A known block has an older part if it began as the reallocation of an unknown one.
         let known = blocks.live.get(block.address);
         let older_bytes = known
             .map_or(block.size, |known| blocks.shared.get(&known.identity()).map_or(0, |shared| shared.base));
-        if older_bytes > 0 {
+        if known.is_none() && block.size == 0 {
+            self.0.entry(process).or_default().has_unsized = true;
+        } else if older_bytes > 0 {
             let freed = self.0.entry(process).or_default();
             freed.bytes = freed
                 .bytes
                 .saturating_add(block.size.min(older_bytes))
                 .saturating_sub(new_size.min(older_bytes));
-            if known.is_none() && new_size == 0 {
+            if known.is_none() && new_size == 0 && is_rounded {
+                *freed.by_room.entry(block.size).or_default() += 1;
+            } else if known.is_none() && new_size == 0 {
                 let sum = freed.by_size.entry(block.size).or_default();
                 *sum = sum.saturating_add(block.size);
             }
         }
+    }
+
+    pub fn has_unsized(&self) -> bool {
+        self.0.values().any(|freed| freed.has_unsized)
     }
 
     pub fn freed(&self) -> BTreeMap<ProcessId, u64> {
@@ -102,8 +132,8 @@ impl OlderBlocks {
                 let has_one_size = site.sizes.is_some_and(|(smallest, largest)| smallest == largest);
                 Holding { tally, size, bytes, replaced: 0, frees_its_own: site.frees > 0, has_one_size }
             };
-            let (mut holdings, mut left): (Vec<_>, _) =
-                (sums.into_iter().map(holding).collect(), freed.by_size.clone());
+            let mut holdings = Vec::from_iter(sums.into_iter().map(holding));
+            let mut left = freed.by_likely_size(&holdings);
             spread(&mut holdings, &mut left, |it| Some(it.size));
 
             let class = |size: u64| u64::from(size.max(1).ilog2());

@@ -146,6 +146,11 @@ impl Ledger {
         self.accounts.accounts.iter().map(|account| account.level.operations).collect()
     }
 
+    /// Whether a block from before an attach has been freed whose size is unknown.
+    pub fn has_freed_unsized(&self) -> bool {
+        self.older.has_unsized()
+    }
+
     /// How many bytes from before an attach each process has freed.
     pub fn older_freed(&self) -> BTreeMap<ProcessId, u64> {
         self.older.freed()

@@ -7,8 +7,10 @@ use crate::collect::event::Address;
 pub const USUAL_FREES: usize = 128;
 
 pub struct RecentFrees {
-    /// Its length is a power of two.
-    ring: Box<[(u64, TallyId)]>,
+    /// It grows to `room` entries, and is a ring from then on.
+    ring: Vec<(u64, TallyId)>,
+    /// This is a power of two.
+    room: usize,
     count: usize,
 }
 
@@ -20,26 +22,32 @@ impl Default for RecentFrees {
 
 impl RecentFrees {
     pub fn with_room(frees: usize) -> Self {
-        Self { ring: vec![(0, TallyId(0)); frees.next_power_of_two()].into(), count: 0 }
+        Self { ring: Vec::new(), room: frees.next_power_of_two(), count: 0 }
     }
 
     #[inline(always)]
     pub fn room(&self) -> usize {
-        self.ring.len()
+        self.room
     }
 
     #[inline(always)]
     pub fn add(&mut self, address: Address, tally: TallyId) {
-        if let Some(slot) = self.ring.get_mut(self.count & self.ring.len().wrapping_sub(1)) {
-            *slot = (address.get(), tally);
+        match self.ring.get_mut(self.count & (self.room - 1)) {
+            Some(slot) => *slot = (address.get(), tally),
+            None => self.append(address, tally),
         }
         self.count += 1;
+    }
+
+    #[cold]
+    fn append(&mut self, address: Address, tally: TallyId) {
+        self.ring.push((address.get(), tally));
     }
 
     /// The tally of the block that was last freed at `address`, among the latest `frees`. The address must
     /// not be live.
     pub fn tally_of(&self, address: Address, frees: usize) -> Option<TallyId> {
-        let (newer, older) = self.ring.split_at(self.count % self.ring.len());
+        let (newer, older) = self.ring.split_at(self.count % self.room);
         let mut latest_first = newer.iter().rev().chain(older.iter().rev()).take(frees);
         latest_first.find(|(found, _)| *found == address.get()).map(|&(_, tally)| tally)
     }

@@ -52,7 +52,7 @@ impl KernelTracer {
         let advice = match scope {
             Scope::Commands(_) => "`--backend builtin` needs no privileges and gives the same numbers",
             Scope::Process(_) => {
-                "`alloc-flame collect --backend builtin -- COMMAND` traces any new process, without privileges"
+                "`--backend builtin` needs no probes, and only the right to ptrace, which root has; it takes any dynamically linked program"
             }
         };
         let name = if method == Method::Perf { "perf" } else { "ebpf" };

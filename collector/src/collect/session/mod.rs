@@ -14,7 +14,7 @@ mod spool;
 mod sudo;
 mod tracer;
 
-pub use attach::attach;
+pub use attach::{attach, backend_for};
 pub use collector::Collector;
 pub use file::read_recording;
 pub use mode::{Backend, Mode};

@@ -60,6 +60,14 @@ impl<'a> Mode<'a> {
         }
     }
 
+    pub(super) fn sample(self) -> Option<Interval> {
+        match self {
+            Self::Builtin(Setup::Sample(interval)) => Some(interval),
+            Self::Ebpf { sample } => sample,
+            Self::Builtin(_) | Self::Perf => None,
+        }
+    }
+
     pub(super) fn recorder(self) -> Recorder<'a> {
         match self {
             Self::Builtin(setup) => Recorder::Builtin(setup),

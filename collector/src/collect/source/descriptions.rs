@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::held_files::HeldFiles;
 use super::wire::description::{
     COROUTINE_ENTRY, Description, FUTURE_DIGITS, MAX_FRAMES, MAX_TEXT_BYTES, Note, Watch, mix,
 };
@@ -59,6 +60,7 @@ pub struct Decoder {
     /// Paths with their links resolved. The loader names a library by the link that it found, not by the
     /// file.
     real_paths: FxHashMap<PathBuf, PathBuf>,
+    pub(super) held: HeldFiles,
 }
 
 impl Decoder {
@@ -94,7 +96,11 @@ impl Decoder {
                         .flatten()
                         .unwrap_or_else(|| path.clone())
                 });
-                let module = trace.stacks.module(path, partial.build_id.take().map(NonZeroU64::get));
+                let build_id = partial.build_id.take().map(NonZeroU64::get);
+                let module = match self.held.find(start, path, build_id) {
+                    Some(file) => trace.stacks.held_module(&file.path, &file.elf),
+                    None => trace.stacks.module(path, build_id),
+                };
                 self.spaces.entry(process).or_default().map(start, Mapping { end, file_offset, module });
             }
             Description::StackStart { shared } => {

@@ -4,6 +4,7 @@ pub mod bpftrace;
 pub mod builtin;
 mod descriptions;
 pub mod ebpf;
+mod held_files;
 pub mod lines;
 pub mod perf_data;
 pub mod perf_script;

@@ -13,12 +13,12 @@ use super::references::References;
 use super::symbol_table::SymbolTable;
 use super::types::layout::{Layout, TypeEntry};
 use super::types::{self, Closures, Clue, Layouts};
-use super::{debug_file, names, origin};
+use super::{debug_server, names, origin};
 use crate::profile::{Frame, Origin};
 use crate::support::elf::{Elf, TestEntry};
 use crate::support::locked;
 use crate::support::text::symbol;
-use crate::support::toolchain::paths;
+use crate::support::toolchain::{paths, system};
 
 /// A frame, with what the profile does not store about it.
 pub struct LocatedFrame {
@@ -51,12 +51,13 @@ pub struct Binary {
     has_user_debug_info: OnceLock<bool>,
     tests: OnceLock<Vec<TestEntry>>,
     references: OnceLock<References>,
+    /// The debug file from a server, or why the server could not be asked.
+    fetched: OnceLock<Result<Option<Elf>, String>>,
     lookup: Mutex<Lookup>,
 }
 
 #[derive(Default)]
 struct Lookup {
-    debug_file: OnceCell<Option<Elf>>,
     dwarf: OnceCell<Option<Dwarf>>,
     closures: Closures,
     layouts: Layouts,
@@ -94,14 +95,13 @@ impl Binary {
             has_user_debug_info: OnceLock::new(),
             tests: OnceLock::new(),
             references: OnceLock::new(),
+            fetched: OnceLock::new(),
             lookup: Mutex::default(),
         }
     }
 
     pub fn is_libtest(&self) -> bool {
-        *self.is_libtest.get_or_init(|| {
-            self.elf.is_libtest() || self.debug_file(&locked(&self.lookup)).is_some_and(Elf::is_libtest)
-        })
+        *self.is_libtest.get_or_init(|| self.elf.is_libtest())
     }
 
     /// std has debug info of its own, so a release build has some even when the user's code has none.
@@ -117,15 +117,34 @@ impl Binary {
 
     /// Warnings about the debug info that could not be read so far.
     pub fn problems(&self) -> BTreeSet<String> {
-        locked(&self.lookup).problems.clone()
+        let unfetched = self.fetched.get().and_then(|it| it.as_ref().err()).map(|cause| {
+            format!(
+                "cannot fetch the debug info of {}: {cause}; check DEBUGINFOD_URLS",
+                self.elf.path.display()
+            )
+        });
+        locked(&self.lookup).problems.iter().cloned().chain(unfetched).collect()
     }
 
-    fn debug_file<'a>(&self, lookup: &'a Lookup) -> Option<&'a Elf> {
-        lookup.debug_file.get_or_init(|| debug_file::find(&self.elf)).as_ref()
+    /// A server is not asked for libc's, whose frames reports hide.
+    fn debug_file(&self) -> Option<&Elf> {
+        let fetch = || {
+            let is_system =
+                system::owns_file(&self.elf.path.file_name().unwrap_or_default().to_string_lossy());
+            let id = self.elf.build_id().filter(|_| !is_system && !self.elf.has_debug_info());
+            id.map_or(Ok(None), debug_server::fetch).map_err(|error| error.root_cause().to_string())
+        };
+        self.elf.debug_file().or_else(|| self.fetched.get_or_init(fetch).as_ref().ok()?.as_ref())
+    }
+
+    /// Reads the symbols and opens the debug info now, and not at the first lookup.
+    pub fn prepare(&self) {
+        self.function_start(0);
+        self.dwarf_frames(&mut locked(&self.lookup), 0);
     }
 
     fn function<'a>(&self, lookup: &'a Lookup, address: u64) -> Option<(u64, &'a str)> {
-        let files = || [Some(&self.elf), self.debug_file(lookup)].into_iter().flatten();
+        let files = || [Some(&self.elf), self.debug_file()].into_iter().flatten();
         lookup.functions.get_or_init(|| SymbolTable::of(files(), SymbolKind::Text)).at(address)
     }
 
@@ -144,8 +163,16 @@ impl Binary {
         // libc's debug info takes longer to unpack than most suites take to run, and reports hide its frames.
         let mut found =
             if otherwise == Origin::System { Vec::new() } else { self.dwarf_frames(lookup, address) };
-        if found.is_empty() {
-            found.push(dwarf::Frame::default());
+        // Without the entries of inlined calls, the line may be that of any function that was inlined.
+        let is_foreign = |file: &String| {
+            origin::by_file(file, self.root.as_deref()).1.is_some_and(|it| it != Origin::User)
+        };
+        let is_misplaced = matches!(&found[..], [only] if only.name.is_none() && only.file.as_ref().is_some_and(is_foreign))
+            && self
+                .function(lookup, address)
+                .is_some_and(|(_, name)| !origin::is_of_std(&names::readable(name)));
+        if found.is_empty() || is_misplaced {
+            found = vec![dwarf::Frame::default()];
         }
         let mut frames = Vec::new();
         for dwarf::Frame { name, generic_name, file, line } in found.into_iter().rev() {
@@ -155,6 +182,8 @@ impl Binary {
                 Some(names::with_async_body(names::readable(mangled), || name.clone()))
             };
             let is_whole = |name: &String| !frames.is_empty() || symbol::segments(name).len() > 1;
+            // The symbol names only the outermost frame. An inlined one without a name is left out.
+            let by_symbol = || frames.is_empty().then(by_symbol).flatten();
             let Some(function) = name.clone().filter(is_whole).or_else(by_symbol).or(name) else { continue };
             let clue = Clue::new(&function, file.as_deref(), generic_name);
             let file = file.map(|file| {
@@ -164,7 +193,8 @@ impl Binary {
                     SourceFile { short: short.into(), origin, path }
                 })
             });
-            let is_bare = file.is_none() && otherwise == Origin::User && self.has_user_debug_info();
+            let is_bare =
+                file.is_none() && !is_misplaced && otherwise == Origin::User && self.has_user_debug_info();
             let otherwise =
                 if is_bare { origin::without_debug_info(&function, self.elf.is_static()) } else { otherwise };
             let frame = Frame {
@@ -221,8 +251,21 @@ impl Binary {
     fn dwarf_frames(&self, lookup: &mut Lookup, address: u64) -> Vec<dwarf::Frame> {
         let mut problem = None;
         let dwarf = lookup.dwarf.get_or_init(|| {
-            let path = &self.debug_file(lookup).unwrap_or(&self.elf).path;
-            Dwarf::open(path).map_err(|error| problem = Some(error.root_cause().to_string())).ok()
+            let file = self.debug_file().unwrap_or(&self.elf);
+            let link = file.supplement_link();
+            let supplement =
+                link.and_then(|(_, id)| file.supplement().or_else(|| debug_server::fetch(id).ok()?));
+            if let Some((name, _)) = link.filter(|_| supplement.is_none()) {
+                problem =
+                    Some(format!("its supplement {} is missing, so inlined frames are too", name.display()));
+            }
+            // A package of split parts lies beside the binary or beside its debug file.
+            let package = [&self.elf, file]
+                .into_iter()
+                .find_map(|it| Elf::open(&it.path.with_added_extension("dwp")).ok());
+            Dwarf::open(file.clone(), supplement, package)
+                .map_err(|error| problem = Some(error.root_cause().to_string()))
+                .ok()
         });
         let found = dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| dwarf.frames(address, types::is_container));
         let found = found.map_err(|error| problem = Some(error.to_string())).unwrap_or_default();
@@ -233,7 +276,9 @@ impl Binary {
         }
         if let Some(problem) = problem {
             let path = self.elf.path.display();
-            let warning = format!("cannot read all debug info of {path}: {problem}; build it again");
+            let warning = format!(
+                "cannot read all debug info of {path}: {problem}; install the missing part, or build it again"
+            );
             lookup.problems.insert(warning);
         }
         found

@@ -77,6 +77,9 @@ impl Class {
 
     pub(super) fn enter(&mut self, frame: &Frame, is_named: bool) {
         let name = &*frame.function;
+        // The loader runs the libraries' constructors, from an entry that has no unwind table.
+        self.reaches_start |=
+            self.is_known_cut && !self.has_frames && name.starts_with(system::UNNAMED_IN_LOADER);
         self.has_frames = true;
         self.has_names |= is_named && frame.origin != Origin::System;
         if self.is_in_allocator {

@@ -1,4 +1,4 @@
-//! A binary's debug info, wherever its parts are: in the file, in `.dwo` files or in a `.dwp`.
+//! A binary's debug info, wherever its parts are: in the file, in a `dwz` supplement, in `.dwo` files or in a `.dwp`.
 //!
 //! addr2line's own loader hides the debugging entries, and a function's generic arguments are only there.
 
@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
@@ -43,8 +43,7 @@ struct Storage {
 
 impl Storage {
     /// A function that gives the file's sections by name, and no bytes for a missing one.
-    fn open(&self, path: &Path) -> Result<impl Fn(Option<&str>) -> Result<Bytes>> {
-        let elf = Elf::open(path)?;
+    fn open(&self, elf: Elf) -> Result<impl Fn(Option<&str>) -> Result<Bytes>> {
         // SAFETY: the mapping lasts as long as `self`, and `Dwarf` drops that after all that borrows from it.
         let bytes: &'static [u8] = unsafe { &*std::ptr::from_ref(elf.bytes()) };
         self.files.borrow_mut().push(elf);
@@ -76,14 +75,14 @@ pub struct Dwarf {
 }
 
 impl Dwarf {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(file: Elf, supplement: Option<Elf>, package: Option<Elf>) -> Result<Self> {
         let storage = Storage::default();
-        let mut sections = {
-            let section = storage.open(path)?;
-            gimli::Dwarf::load(|id| section(Some(id.name())))?
-        };
+        let load =
+            |file| storage.open(file).and_then(|section| gimli::Dwarf::load(|id| section(Some(id.name()))));
+        let mut sections = load(file)?;
+        sections.sup = supplement.map(load).transpose()?.map(Arc::new);
         sections.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        let package = storage.open(&path.with_added_extension("dwp")).ok().and_then(|section| {
+        let package = package.and_then(|file| storage.open(file).ok()).and_then(|section| {
             DwarfPackage::load(|id| section(id.dwo_name()), Bytes::new(&[], LittleEndian)).ok()
         });
         let sections = Arc::new(sections);
@@ -98,7 +97,7 @@ impl Dwarf {
         }
         let parts = [wanted.comp_dir, wanted.path].into_iter().flatten();
         let path: PathBuf = parts.map(|part| OsStr::from_bytes(part.slice())).collect();
-        let section = self.storage.open(&path)?;
+        let section = self.storage.open(Elf::open(&path)?)?;
         let mut part = gimli::Dwarf::load(|id| section(id.dwo_name()))?;
         let unit = part.unit(part.units().next()?.context("it is empty")?)?;
         anyhow::ensure!(unit.dwo_id == Some(wanted.dwo_id), "it is from another build");
@@ -126,9 +125,11 @@ impl Dwarf {
 
     /// Visits every compilation unit, except for split parts and units that cannot be read.
     pub fn for_each_unit(&self, mut visit: impl FnMut(UnitRef<Bytes>)) {
-        let mut headers = self.sections.units();
-        for header in std::iter::from_fn(|| headers.next().ok()?) {
-            self.sections.unit(header).iter().for_each(|unit| visit(unit.unit_ref(&self.sections)));
+        for sections in [Some(&*self.sections), self.sections.sup()].into_iter().flatten() {
+            let mut headers = sections.units();
+            for header in std::iter::from_fn(|| headers.next().ok()?) {
+                sections.unit(header).iter().for_each(|unit| visit(unit.unit_ref(sections)));
+            }
         }
     }
 
@@ -212,15 +213,15 @@ fn source_name(unit: UnitRef<Bytes>, offset: UnitOffset, references_left: usize)
     }
     let references_left = references_left.checked_sub(1)?;
     let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-    match origin.or_else(|| entry.attr_value(gimli::DW_AT_specification))? {
-        AttributeValue::UnitRef(offset) => source_name(unit, offset, references_left),
-        // Link-time optimisation inlines across units.
-        AttributeValue::DebugInfoRef(offset) => {
-            let mut headers = unit.dwarf.units();
-            let (offset, header) = std::iter::from_fn(|| headers.next().ok()?)
-                .find_map(|header| Some((offset.to_unit_offset(&header)?, header)))?;
-            source_name(unit.dwarf.unit(header).ok()?.unit_ref(unit.dwarf), offset, references_left)
-        }
-        _ => None,
-    }
+    let (sections, offset) = match origin.or_else(|| entry.attr_value(gimli::DW_AT_specification))? {
+        AttributeValue::UnitRef(offset) => return source_name(unit, offset, references_left),
+        // Link-time optimisation inlines across units, and `dwz` moves entries to shared ones.
+        AttributeValue::DebugInfoRef(offset) => (unit.dwarf, offset),
+        AttributeValue::DebugInfoRefSup(offset) => (unit.dwarf.sup()?, offset),
+        _ => return None,
+    };
+    let mut headers = sections.units();
+    let (offset, header) = std::iter::from_fn(|| headers.next().ok()?)
+        .find_map(|header| Some((offset.to_unit_offset(&header)?, header)))?;
+    source_name(sections.unit(header).ok()?.unit_ref(sections), offset, references_left)
 }

@@ -9,7 +9,7 @@ mod binary;
 mod case_part;
 mod class;
 mod class_cache;
-mod debug_file;
+mod debug_server;
 mod dwarf;
 mod excerpts;
 mod libc_caches;

@@ -1,7 +1,7 @@
 //! Symbols as people read them: demangled, and without what changes from build to build.
 
 use crate::support::runtimes::{ASYNC_BLOCK, ASYNC_FN};
-use crate::support::text::symbol;
+use crate::support::text::{cxx, symbol};
 use crate::support::toolchain::suffixes;
 
 /// Demangles legacy Rust, v0 and C++ names. Other text comes back with only its hashes removed.
@@ -14,11 +14,8 @@ fn demangled(symbol: &str) -> String {
     if let Ok(demangled) = rustc_demangle::try_demangle(symbol) {
         return format!("{demangled:#}");
     }
-    if symbol.starts_with("_Z")
-        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
-        && let Ok(demangled) = parsed.demangle()
-    {
-        return demangled;
+    if let Some(name) = cxx::short_name(symbol) {
+        return name;
     }
     // An old perf takes a legacy symbol for C++, which splits the path and leaves the escapes.
     let symbol = without_hash(symbol);
@@ -77,7 +74,7 @@ mod tests {
             ("_ZN4demo5parse17h0123456789abcdefE.llvm.123", "demo::parse"),
             ("_RNvCs1234_4demo5parse", "demo::parse"),
             ("_ZN4demo35B$LT$fn$LP$$RP$$u20$.$GT$$u20$T$GT$1f17h0123456789abcdefE", "demo::B<fn() -> T>::f"),
-            ("_ZN2ns1fEi", "ns::f(int)"),
+            ("_ZN2ns1fEi", "ns::f"),
             ("demo::parse::_$u7b$$u7b$closure$u7d$$u7d$::h0123456789abcdef", "demo::parse::{{closure}}"),
             ("core[c1f1a4ba060b9bfa]::drop::<[u8; 4]>", "core::drop::<[u8; 4]>"),
         ] {

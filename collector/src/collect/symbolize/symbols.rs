@@ -55,6 +55,17 @@ impl Symbols {
         binaries.entry(key).or_insert_with(|| open().map_err(|error| error.root_cause().to_string())).clone()
     }
 
+    /// The binary for a file that is open already, and that its process knows as `path`.
+    pub fn held(&self, path: &Path, elf: &Elf) -> Arc<Binary> {
+        let mut binaries = locked(&self.binaries);
+        let new = || Arc::new(Binary::new(elf.clone(), self.root.as_deref()));
+        let known = [None, Some(elf.inode)].into_iter().find_map(|version| {
+            let known = binaries.entry((path.to_owned(), version)).or_insert_with(|| Ok(new()));
+            known.clone().ok().filter(|binary| binary.elf.inode == elf.inode)
+        });
+        known.unwrap_or_else(new)
+    }
+
     /// Frees a binary's debug info once its tests have run.
     pub fn forget(&self, path: &Path) {
         locked(&self.binaries).retain(|(known, _), _| known != path);

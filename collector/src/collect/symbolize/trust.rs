@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Binary;
-use super::debug_file::hex;
 use crate::collect::event::{Code, Module};
 use crate::support::arch::{MIN_PAGE_BYTES, instructions};
+use crate::support::elf::hex;
 
 /// A binary that matches the recording.
 pub struct TrustedBinary {

@@ -21,7 +21,7 @@ pub struct Variables {
 impl Variables {
     pub fn of(elf: &Elf) -> Self {
         let Some(file) = elf.object() else { return Self::default() };
-        let table = |kind| SymbolTable::of([elf], kind);
+        let table = |kind| SymbolTable::of([elf.with_symbols()], kind);
         let start = file.segments().map(|it| it.address()).min().unwrap_or(0);
         let end = file.segments().map(|it| it.address().saturating_add(it.size())).max().unwrap_or(0);
         Self { extent: start..end, statics: table(SymbolKind::Data), thread_locals: table(SymbolKind::Tls) }

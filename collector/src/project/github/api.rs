@@ -2,11 +2,17 @@
 
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::environment::variable;
+
+/// How often one request is sent again, after a redirect or after a wait that GitHub has asked for.
+const MOST_REPEATS: usize = 5;
+/// The longest that all waits for one request may take together.
+const LONGEST_WAIT: Duration = Duration::from_secs(180);
 
 pub struct Api {
     /// The API's URL, without a final slash.
@@ -20,6 +26,8 @@ pub struct Response {
     pub body: Value,
     /// The address of the next page.
     pub next: Option<String>,
+    location: Option<String>,
+    retry_after: Option<Duration>,
 }
 
 impl Response {
@@ -41,11 +49,15 @@ impl Response {
     }
 }
 
+/// The values of the header fields with this name.
+fn values<'a>(headers: &'a str, name: &str) -> impl Iterator<Item = &'a str> {
+    let fields = headers.lines().filter_map(|line| line.split_once(':'));
+    fields.filter(move |field| field.0.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+}
+
 /// The address that the `link` header gives as `rel="next"`.
 fn next_page(headers: &str) -> Option<String> {
-    let fields = headers.lines().filter_map(|line| line.split_once(':'));
-    let links =
-        fields.filter(|(name, _)| name.eq_ignore_ascii_case("link")).flat_map(|(_, value)| value.split('<'));
+    let links = values(headers, "link").flat_map(|value| value.split('<'));
     let mut links = links.filter_map(|link| link.split_once('>'));
     links.find(|(_, parameters)| parameters.contains(r#"rel="next""#)).map(|(address, _)| address.to_owned())
 }
@@ -64,7 +76,28 @@ impl Api {
         format!("{}/{path}", self.root)
     }
 
+    /// GitHub redirects the requests for a renamed repository, and turns a request away while there are too many.
+    /// It has not acted on either, so even a POST is sent again.
     pub fn request(&self, method: &str, address: &str, body: Option<&Value>) -> Result<Response> {
+        let (mut address, mut waited) = (address.to_owned(), Duration::ZERO);
+        for _ in 0..MOST_REPEATS {
+            match self.send(method, &address, body)? {
+                Response { status: 301 | 302 | 307 | 308, location: Some(location), .. } => {
+                    address = location
+                }
+                Response { status: 403 | 429, retry_after: Some(wait), .. }
+                    if waited + wait <= LONGEST_WAIT =>
+                {
+                    waited += wait;
+                    std::thread::sleep(wait);
+                }
+                response => return Ok(response),
+            }
+        }
+        self.send(method, &address, body)
+    }
+
+    fn send(&self, method: &str, address: &str, body: Option<&Value>) -> Result<Response> {
         ensure!(
             address.starts_with(&self.address("")),
             "{address} is not part of {}, so it gets no token",
@@ -96,10 +129,17 @@ impl Api {
         let output = child.wait_with_output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
         written.transpose()?;
+        let headers = String::from_utf8_lossy(&std::fs::read(headers)?).into_owned();
+        let seconds = values(&headers, "retry-after").last().and_then(|value| value.parse::<u32>().ok());
+        // A redirect may leave out the scheme and the host.
+        let host = self.root.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        let absolute = |to: &str| if to.starts_with('/') { format!("{host}{to}") } else { to.to_owned() };
         Ok(Response {
             status: String::from_utf8_lossy(&output.stdout).parse().context("curl gave no status")?,
             body: serde_json::from_slice(&std::fs::read(received).unwrap_or_default()).unwrap_or_default(),
-            next: next_page(&String::from_utf8_lossy(&std::fs::read(headers)?)),
+            next: next_page(&headers),
+            location: values(&headers, "location").last().map(absolute),
+            retry_after: seconds.map(|seconds| Duration::from_secs(seconds.into())),
         })
     }
 }

@@ -5,13 +5,11 @@
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
 pub mod instructions;
-mod thread_registers;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 #[cfg(target_arch = "aarch64")]
 pub use aarch64::*;
-pub use thread_registers::Registers;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 

@@ -97,22 +97,33 @@ impl Elf {
     }
 
     fn symbol_size(&self, is_wanted: impl Fn(&str) -> bool) -> Option<u64> {
-        let file = self.object()?;
+        let file = self.with_symbols().object()?;
         let mut defined = file.symbols().filter(|symbol| !symbol.is_undefined());
         defined.find(|symbol| symbol.name().is_ok_and(&is_wanted)).map(|symbol| symbol.size())
     }
 
     fn uncompressed(&self, section: &str) -> Cow<'_, [u8]> {
-        self.object()
-            .and_then(|file| file.section_by_name(section)?.uncompressed_data().ok())
-            .unwrap_or_default()
+        let files = [Some(self), self.debug_file()].into_iter().flatten().filter_map(Self::object);
+        let mut found = files.filter_map(|file| file.section_by_name(section)?.uncompressed_data().ok());
+        found.next().unwrap_or_default()
     }
 
     /// A function that is inlined anywhere has an entry with `DW_AT_inline`, which its copies refer to.
     fn is_allocator_inlined(&self) -> gimli::Result<Option<bool>> {
         let sections =
             gimli::DwarfSections::load(|id: SectionId| gimli::Result::Ok(self.uncompressed(id.name())))?;
-        let dwarf = sections.borrow(|section| EndianSlice::new(section, LittleEndian));
+        // `dwz` moves the entries that several binaries share, and their names, to a supplement.
+        let supplement = self.debug_file().unwrap_or(self).supplement();
+        let shared = gimli::DwarfSections::load(|id: SectionId| {
+            gimli::Result::Ok(supplement.as_ref().map(|it| it.uncompressed(id.name())).unwrap_or_default())
+        })?;
+        let dwarf =
+            sections.borrow_with_sup(Some(&shared), |section| EndianSlice::new(section, LittleEndian));
+        let found = [Some(&dwarf), dwarf.sup()].into_iter().flatten().map(Self::has_inlined_allocator);
+        Ok(found.collect::<gimli::Result<Vec<_>>>()?.into_iter().flatten().max())
+    }
+
+    fn has_inlined_allocator(dwarf: &gimli::Dwarf<EndianSlice<LittleEndian>>) -> gimli::Result<Option<bool>> {
         let functions = [allocator::FUNCTIONS, allocator::OLD_FUNCTIONS].concat();
         let is_ours = |name: &[u8]| functions.iter().any(|function| function.as_bytes() == name);
         let (mut headers, mut is_described) = (dwarf.units(), false);

@@ -1,13 +1,16 @@
 //! What an ELF file says about itself: its identity, layout, probes, tests and allocator.
 
 mod allocator;
+mod debug_file;
+mod loaded;
 mod notes;
 mod test_table;
 
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
@@ -16,6 +19,8 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SegmentFlags};
 
 use crate::support::toolchain::libtest;
 pub use allocator::Allocator;
+pub use debug_file::hex;
+pub use loaded::{LoadedFile, loaded_files};
 pub use notes::ProbeSite;
 #[cfg(fuzzing)]
 pub use notes::parse as parse_probe_notes;
@@ -27,11 +32,23 @@ struct Segment {
     is_code: bool,
 }
 
+/// A clone shares the file's mapping, which keeps its contents even once the file is deleted.
+#[derive(Clone)]
 pub struct Elf {
     pub path: PathBuf,
-    bytes: Mmap,
-    segments: Vec<Segment>,
-    allocator: OnceLock<Allocator>,
+    /// The root of the file system that the file belongs to, which differs for one in a container.
+    root: PathBuf,
+    pub inode: u64,
+    bytes: Arc<Mmap>,
+    segments: Arc<[Segment]>,
+    allocator: Arc<OnceLock<Allocator>>,
+    debug_file: Arc<OnceLock<Option<Elf>>>,
+}
+
+impl std::fmt::Debug for Elf {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.path.fmt(formatter)
+    }
 }
 
 impl Elf {
@@ -39,18 +56,31 @@ impl Elf {
         let open = || {
             // Opening a named pipe would block until something writes to it.
             ensure!(path.metadata()?.is_file(), "it is not a file");
-            // SAFETY: the file must not change while it is mapped. Linkers replace a binary with a new file.
-            let bytes = unsafe { Mmap::map(&File::open(path)?) }?;
-            let file = object::File::parse(&*bytes).ok().context("it is not an ELF executable or library")?;
-            let segments = file.segments().map(|segment| Segment {
-                addresses: segment.address()..segment.address().saturating_add(segment.file_range().1),
-                file_offset: segment.file_range().0,
-                is_code: matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & PF_X != 0),
-            });
-            let segments = segments.collect();
-            Ok(Self { path: path.to_owned(), bytes, segments, allocator: OnceLock::new() })
+            Self::map(&File::open(path)?, path)
         };
         open().with_context(|| format!("cannot read the binary {}", path.display()))
+    }
+
+    fn map(opened: &File, path: &Path) -> Result<Self> {
+        // SAFETY: the file must not change while it is mapped. Linkers replace a binary with a new file.
+        let bytes = unsafe { Mmap::map(opened) }?;
+        let file = object::File::parse(&*bytes).ok().context("it is not an ELF executable or library")?;
+        let segments = file.segments().map(|segment| Segment {
+            addresses: segment.address()..segment.address().saturating_add(segment.file_range().1),
+            file_offset: segment.file_range().0,
+            is_code: matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & PF_X != 0),
+        });
+        let (segments, inode, (allocator, debug_file)) =
+            (segments.collect(), opened.metadata()?.ino(), Default::default());
+        Ok(Self {
+            path: path.into(),
+            root: "/".into(),
+            inode,
+            bytes: bytes.into(),
+            segments,
+            allocator,
+            debug_file,
+        })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -81,22 +111,28 @@ impl Elf {
 
     /// Whether part of the debug info is in `.dwo` or `.dwp` files.
     pub fn is_split(&self) -> bool {
-        self.section_holds(".debug_str", ".dwo\0")
+        self.debug_file().unwrap_or(self).section_holds(".debug_str", ".dwo\0")
     }
 
     /// Whether the debug info names `folder` as the working directory of a compilation.
     pub fn was_compiled_in(&self, folder: &Path) -> bool {
         let name = [folder.as_os_str().as_encoded_bytes(), b"\0"].concat();
-        self.section_holds(".debug_str", &name) || self.section_holds(".debug_line_str", &name)
+        let file = self.debug_file().unwrap_or(self);
+        file.section_holds(".debug_str", &name) || file.section_holds(".debug_line_str", &name)
+    }
+
+    /// The file that has the symbol table: this one or, if it is stripped, its debug file.
+    pub fn with_symbols(&self) -> &Self {
+        self.section(".strtab").map_or_else(|| self.debug_file().unwrap_or(self), |_| self)
     }
 
     pub fn has_symbols(&self) -> bool {
-        self.section(".strtab").is_some()
+        self.with_symbols().section(".strtab").is_some()
     }
 
     /// Whether any symbol's mangled name contains `part`.
     pub fn has_symbol_with(&self, part: &str) -> bool {
-        self.section_holds(".strtab", part)
+        self.with_symbols().section_holds(".strtab", part)
     }
 
     /// Whether the file defines this symbol for other files to use.
@@ -110,7 +146,7 @@ impl Elf {
     }
 
     pub fn is_libtest(&self) -> bool {
-        let mut symbols = libtest::MANGLED_TEST_START.into_iter().chain([libtest::MANGLED_MAIN]);
+        let mut symbols = libtest::MANGLED_TEST_START.into_iter().chain(libtest::MANGLED_MAIN);
         symbols.any(|name| self.has_symbol_with(name))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -69,12 +69,23 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
     // A symbolic link is kept, and its target is replaced.
     let target = if path.is_symlink() { fs::canonicalize(path).ok() } else { None };
     let path = target.as_deref().unwrap_or(path);
+    let old = fs::metadata(path).ok();
     let mut file = tempfile::Builder::new()
         .prefix(".alloc-flame-")
-        .permissions(Permissions::from_mode(0o666))
+        .permissions(Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 }))
         .tempfile_in(folder_of(path))?;
+    old.iter().for_each(|old| take_over_access(file.as_file(), old));
     buffered(file.as_file_mut(), write)?;
     file.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Gives a new file the owner, group and mode of the one that it replaces. Where that is refused, the new one is the
+/// more private of the two.
+fn take_over_access(new: &fs::File, old: &fs::Metadata) {
+    let has_same_group = fchown(new, None, Some(old.gid())).is_ok();
+    let _ =
+        new.set_permissions(Permissions::from_mode(old.mode() & if has_same_group { 0o777 } else { 0o707 }));
+    let _ = fchown(new, Some(old.uid()), None);
 }
 
 fn explain(error: io::Error, path: &Path) -> anyhow::Error {

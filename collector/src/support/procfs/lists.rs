@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::Pid;
+use super::memory::maps;
 use super::paths::{ROOT, entry, read};
 
 fn ids_in(folder: &Path) -> Vec<Pid> {
@@ -37,7 +38,6 @@ pub fn descendants(process: Pid) -> Vec<Pid> {
 
 /// The files whose code the process has mapped, by their paths in its own mount namespace.
 pub fn mapped_code(process: Pid) -> io::Result<BTreeSet<PathBuf>> {
-    let maps = read(process, "maps")?;
-    let code = maps.lines().filter(|line| line.contains(" r-xp "));
-    Ok(code.filter_map(|line| Some(Path::new("/").join(line.split_once(" /")?.1))).collect())
+    let code = maps(process)?.into_iter().filter(|it| it.access == "r-xp" && it.name.starts_with('/'));
+    Ok(code.map(|it| it.name.into()).collect())
 }

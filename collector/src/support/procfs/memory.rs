@@ -8,13 +8,14 @@ use std::os::unix::fs::FileExt;
 use super::Pid;
 use super::paths::entry;
 
-/// One entry of `/proc/PID/smaps`.
+/// One entry of `/proc/PID/smaps`. One of `/proc/PID/maps` has only the fields up to the name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mapping {
     pub addresses: Range<u64>,
     /// The permissions, such as `rw-p`.
     pub access: String,
     pub file_offset: u64,
+    pub inode: u64,
     /// A path, a name such as `[heap]`, or nothing.
     pub name: String,
     /// At least one of its pages is resident or in swap.
@@ -36,7 +37,8 @@ impl Mapping {
             addresses: hex(start)?..hex(end)?,
             access: fields.next()?.to_owned(),
             file_offset: hex(fields.next()?)?,
-            name: fields.nth(2).unwrap_or_default().trim().to_owned(),
+            inode: fields.nth(1).and_then(|it| it.parse().ok()).unwrap_or(0),
+            name: fields.next().unwrap_or_default().trim().to_owned(),
             ..Self::default()
         })
     }
@@ -75,6 +77,11 @@ fn read_mappings(smaps: impl Read, end: u64) -> io::Result<Vec<Mapping>> {
     }
 }
 
+/// The process's mappings, without the figures that take a walk over its pages.
+pub fn maps(process: Pid) -> io::Result<Vec<Mapping>> {
+    read_mappings(File::open(entry(process, "maps"))?, u64::MAX)
+}
+
 pub fn page_bytes() -> u64 {
     rustix::param::page_size() as u64
 }
@@ -82,14 +89,15 @@ pub fn page_bytes() -> u64 {
 /// Open handles to a process's memory. After an `exec` they still refer to the old program's address space.
 pub struct AddressSpace {
     bytes: File,
-    pages: File,
+    /// gVisor has no `pagemap`.
+    pages: Option<File>,
     smaps: File,
 }
 
 impl AddressSpace {
     pub fn open(process: Pid) -> io::Result<Self> {
         let open = |name| File::open(entry(process, name));
-        Ok(Self { bytes: open("mem")?, pages: open("pagemap")?, smaps: open("smaps")? })
+        Ok(Self { bytes: open("mem")?, pages: open("pagemap").ok(), smaps: open("smaps")? })
     }
 
     /// Returns how many bytes could be read.
@@ -105,7 +113,10 @@ impl AddressSpace {
     /// The entries of `/proc/PID/pagemap` for `count` pages, starting at page number `first`.
     pub fn page_words(&self, first: u64, count: usize) -> io::Result<Vec<u64>> {
         let mut words = vec![[0; 8]; count];
-        self.pages.read_exact_at(words.as_flattened_mut(), first * 8)?;
+        self.pages
+            .as_ref()
+            .ok_or(io::ErrorKind::Unsupported)?
+            .read_exact_at(words.as_flattened_mut(), first * 8)?;
         Ok(words.into_iter().map(u64::from_ne_bytes).collect())
     }
 
@@ -152,11 +163,12 @@ impl Touches {
 
     pub fn clear(&self) -> io::Result<()> {
         const ANONYMOUS_PAGES: &[u8] = b"2";
-        // Only this request flushes the TLB. An access through a cached TLB entry would not mark the page
-        // again.
-        const SOFT_DIRTY: &[u8] = b"4";
-        (&self.0).write_all(ANONYMOUS_PAGES)?;
-        (&self.0).write_all(SOFT_DIRTY)
+        (&self.0).write_all(ANONYMOUS_PAGES)
+    }
+
+    /// Only this request flushes the TLB. Where the kernel tracks soft-dirty pages, it also write-protects them all.
+    pub fn clear_soft_dirty(&self) -> io::Result<()> {
+        (&self.0).write_all(b"4")
     }
 }
 

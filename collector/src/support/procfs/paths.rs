@@ -23,8 +23,12 @@ pub(super) fn read(task: impl Display, name: &str) -> io::Result<String> {
     fs::read(entry(task, name)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
+pub fn folder(task: Pid) -> PathBuf {
+    entry(task, "")
+}
+
 pub fn exists(task: Pid) -> bool {
-    entry(task, "").exists()
+    folder(task).exists()
 }
 
 /// A path that opens the process's executable, even if that was rebuilt or deleted, or is in a container.

@@ -1,5 +1,7 @@
 //! `/proc/PID/stat`: one line of numbered fields. See proc_pid_stat(5).
 
+use std::time::Duration;
+
 use super::Pid;
 use super::paths::read;
 
@@ -10,6 +12,7 @@ enum Field {
     ChildMinorFaults = 11,
     Threads = 20,
     StartTime = 22,
+    Processor = 39,
 }
 
 /// The fields after the task's name, which may itself hold spaces and brackets.
@@ -52,4 +55,25 @@ pub fn start_time(process: Pid) -> Option<u64> {
 /// Whether the process is known never to have waited for a child. Any child would have added page faults.
 pub fn has_reaped_no_child(process: Pid) -> bool {
     Stat::of(process).is_some_and(|stat| stat.get(Field::ChildMinorFaults) == Some("0"))
+}
+
+/// When and where a thread last ran.
+pub struct LastRun {
+    /// The time on the scheduler's clock for that processor.
+    pub ended: Duration,
+    pub processor: usize,
+    /// How often the thread has gone to sleep.
+    pub sleeps: u64,
+}
+
+/// `None` where the kernel has no `/proc/PID/sched`.
+pub fn last_run(thread: Pid) -> Option<LastRun> {
+    let text = read(thread, "sched").ok()?;
+    let value = |name| Some(text.lines().find_map(|line| line.strip_prefix(name))?.split_once(':')?.1.trim());
+    Some(LastRun {
+        // These are milliseconds with six decimals.
+        ended: Duration::from_nanos(value("se.exec_start")?.replace('.', "").parse().ok()?),
+        processor: Stat::of(thread)?.get(Field::Processor)?.parse().ok()?,
+        sleeps: value("nr_voluntary_switches")?.parse().ok()?,
+    })
 }

@@ -1,5 +1,6 @@
 //! Pure functions on text: numbers for people, escaping, and the parts of a Rust symbol.
 
+pub mod cxx;
 mod escape;
 mod numbers;
 pub mod symbol;

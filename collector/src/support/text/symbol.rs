@@ -81,6 +81,12 @@ fn type_name(type_: &str) -> &str {
 
 /// A std function as its caller would write it: `Vec::push`, `String::clone`, `fmt::format`.
 pub fn short_name(function: &str) -> String {
+    // Only C++ has operators, and functions directly in `std`. Its names are short already.
+    if let Some(rest) = function.strip_prefix("std::")
+        && (segments(rest).len() == 1 || rest.contains("::operator"))
+    {
+        return rest.to_owned();
+    }
     let (mut names, mut owner): (Vec<&str>, _) = (Vec::new(), None);
     for (index, segment) in segments(function).into_iter().enumerate() {
         match impl_parts(segment) {

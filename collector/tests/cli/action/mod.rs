@@ -158,3 +158,19 @@ fn the_workflows_pass_actionlint() {
     }
     Command::new("actionlint").current_dir(project.path()).run().exits(0);
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_renamed_repository_and_a_rate_limit_still_give_one_comment() {
+    if !has_program("curl") {
+        return;
+    }
+    let mut runner = pull_request();
+    runner.server.state().is_renamed = true;
+    runner.server.state().is_busy = true;
+    runner.step("Install").exits(0);
+    runner.step("Compare").exits(0);
+    runner.step("Publish").exits(1);
+    assert!(runner.server.last_comment().contains("+100 calls"));
+    assert_eq!(runner.server.state().comments.len(), 1);
+}

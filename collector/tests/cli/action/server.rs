@@ -14,6 +14,10 @@ pub struct State {
     /// Method and path of each request.
     pub requests: Vec<String>,
     pub is_read_only: bool,
+    /// The repository has another name now, so requests under the old one are redirected.
+    pub is_renamed: bool,
+    /// The next POST is turned away, with a time after which to try again.
+    pub is_busy: bool,
     /// In characters; by default, GitHub's.
     pub longest_body: Option<usize>,
 }
@@ -31,6 +35,20 @@ impl State {
 
     /// Status, further header lines, and body.
     fn answer(&mut self, url: &str, method: &str, target: &str, body: &Value) -> (u16, String, Value) {
+        if let Some(rest) = target.strip_prefix("/repos/owner/name").filter(|_| self.is_renamed) {
+            let status = if method == "GET" { 301 } else { 307 };
+            return (
+                status,
+                format!("location: {url}/repositories/1{rest}\r\n"),
+                json!({"message": "Moved"}),
+            );
+        } else if method == "POST" && std::mem::take(&mut self.is_busy) {
+            return (
+                403,
+                "retry-after: 1\r\n".into(),
+                json!({"message": "You have exceeded a secondary rate limit"}),
+            );
+        }
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let number =
             |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok());

@@ -18,15 +18,15 @@ use crate::kernel::Running;
 use crate::support::{Run, alloc_flame};
 
 /// A `collect` that is still running.
-struct Recording {
-    collector: Running,
+pub struct Recording {
+    pub collector: Running,
     said: Lines<BufReader<ChildStderr>>,
-    profile: PathBuf,
+    pub profile: PathBuf,
     folder: TempDir,
 }
 
 impl Recording {
-    fn start<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Self {
+    pub fn start<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Self {
         let folder = TempDir::new().unwrap();
         let profile = folder.path().join("profile.json");
         let mut command = alloc_flame(["collect", "-o"]);
@@ -38,7 +38,7 @@ impl Recording {
 
     /// What follows `start` in the next line that has it.
     #[track_caller]
-    fn hear(&mut self, start: &str) -> String {
+    pub fn hear(&mut self, start: &str) -> String {
         let mut others = Vec::new();
         for line in self.said.by_ref().map(Result::unwrap) {
             match line.split_once(start) {
@@ -55,18 +55,18 @@ impl Recording {
         letters.chars().for_each(|_| drop(self.hear("done")));
     }
 
-    fn signal(&self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.collector.0), signal).unwrap();
     }
 
     /// Returns its time.
-    fn snapshot(&mut self) -> String {
+    pub fn snapshot(&mut self) -> String {
         self.signal(Signal::USR1);
         self.hear("--at ").trim_end_matches('`').to_owned()
     }
 
     /// Returns the exit status, once the program has read the end of its input.
-    fn end(&mut self) -> Option<i32> {
+    pub fn end(&mut self) -> Option<i32> {
         drop(self.collector.0.stdin.take());
         self.said.by_ref().for_each(drop);
         self.collector.0.wait().unwrap().code()
@@ -79,7 +79,7 @@ impl Recording {
     }
 
     #[track_caller]
-    fn json(&self, command: &str, flags: &[&str]) -> Value {
+    pub fn json(&self, command: &str, flags: &[&str]) -> Value {
         self.report(command, flags).args(["--format", "json"]).run().exits(0).json()
     }
 }

@@ -3,9 +3,8 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
 use rustix::process::Signal;
 
@@ -14,16 +13,26 @@ use crate::kernel::{Running, turn};
 use crate::support::{Run, cache_dir, has_program, repository};
 
 /// A copy of its own, as probes belong to a file.
-fn server(folder: &tempfile::TempDir) -> String {
-    static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    let built = BUILT.get_or_init(|| {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--locked", "-p", "leaky-server", "--target-dir"]).arg(cache_dir("kernel"));
-        cargo.env("RUSTFLAGS", "").current_dir(repository()).run().exits(0);
-        cache_dir("kernel").join("debug/leaky-server")
-    });
-    Command::new("cp").arg(built).arg(folder.path()).run().exits(0);
+fn server(folder: &tempfile::TempDir, features: &str) -> String {
+    static BUILDING: Mutex<()> = Mutex::new(());
+    let _turn = BUILDING.lock().unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--locked", "-p", "leaky-server", "--features", features, "--target-dir"]);
+    cargo.arg(cache_dir("kernel")).env("RUSTFLAGS", "").current_dir(repository()).run().exits(0);
+    Command::new("cp").arg(cache_dir("kernel").join("debug/leaky-server")).arg(folder.path()).run().exits(0);
     folder.path().join("leaky-server").to_str().unwrap().to_owned()
+}
+
+/// Runs `check` on a server with probes, which eBPF records, and on an unedited one, which gets the shim.
+fn with_each_running_server(check: impl Fn(&str, Client)) {
+    let Some(_turn) = turn(&[]) else { return };
+    for features in ["probes", ""] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = Command::new(server(&folder, features));
+        let mut service = Running(command.arg("serve").stdout(Stdio::piped()).spawn().unwrap());
+        let first_line = BufReader::new(service.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        check(&service.0.id().to_string(), Client::of(first_line.trim_start_matches("listening on ")));
+    }
 }
 
 struct Client(BufReader<TcpStream>);
@@ -65,7 +74,7 @@ fn assert_leak_beside_cache(recording: &Recording, times: &[String; 6]) {
 #[ignore = "slow"]
 fn the_leak_ranks_first_and_the_cache_is_a_plateau() {
     let folder = tempfile::tempdir().unwrap();
-    let mut recording = Recording::start(["--", &server(&folder), "serve"]);
+    let mut recording = Recording::start(["--", &server(&folder, "probes"), "serve"]);
     let mut client = Client::of(&recording.hear("listening on "));
     client.visit(0..2000, 0);
     let times = client.load(&mut recording);
@@ -79,7 +88,7 @@ fn the_leak_ranks_first_and_the_cache_is_a_plateau() {
 #[ignore = "slow"]
 fn sampled_the_leak_still_ranks_first() {
     let folder = tempfile::tempdir().unwrap();
-    let mut recording = Recording::start(["--sample=8KiB", "--", &server(&folder), "serve"]);
+    let mut recording = Recording::start(["--sample=8KiB", "--", &server(&folder, "probes"), "serve"]);
     let mut client = Client::of(&recording.hear("listening on "));
     client.visit(0..2000, 0);
     let from = recording.snapshot();
@@ -96,45 +105,36 @@ fn sampled_the_leak_still_ranks_first() {
 #[test]
 #[ignore = "slow"]
 fn after_an_attach_a_cache_that_turns_over_does_not_grow() {
-    let Some(_turn) = turn(&[]) else { return };
-    let folder = tempfile::tempdir().unwrap();
-    let mut service =
-        Running(Command::new(server(&folder)).arg("serve").stdout(Stdio::piped()).spawn().unwrap());
-    let first_line = BufReader::new(service.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let mut client = Client::of(first_line.trim_start_matches("listening on "));
-    client.visit(0..2000, 7);
-    let mut recording = Recording::start(["--every=1h", "--pid", &service.0.id().to_string()]);
-    recording.hear("Tracing process");
-    let times = client.load(&mut recording);
-    recording.signal(Signal::INT);
-    assert_eq!(recording.end(), Some(0));
-    assert_leak_beside_cache(&recording, &times);
-    assert_eq!(site(&recording.json("sites", &["--metric=live"]), "render")["value"], 600 * 16_000);
-    let leaked = recording.json("sites", &["--metric=leaked"]);
-    assert_eq!(leaked["sites"][0]["value"], 6 * 50 * 2000, "{leaked:#}");
+    with_each_running_server(|pid, mut client| {
+        client.visit(0..2000, 7);
+        let mut recording = Recording::start(["--every=1h", "--pid", pid]);
+        recording.hear("Tracing process");
+        let times = client.load(&mut recording);
+        recording.signal(Signal::INT);
+        assert_eq!(recording.end(), Some(0));
+        assert_leak_beside_cache(&recording, &times);
+        assert_eq!(site(&recording.json("sites", &["--metric=live"]), "render")["value"], 600 * 16_000);
+        let leaked = recording.json("sites", &["--metric=leaked"]);
+        assert_eq!(leaked["sites"][0]["value"], 6 * 50 * 2000, "{leaked:#}");
+    });
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_sampled_attach_shows_only_growth_that_the_kernel_shows_too() {
-    let Some(_turn) = turn(&[]) else { return };
-    let folder = tempfile::tempdir().unwrap();
-    let mut service =
-        Running(Command::new(server(&folder)).arg("serve").stdout(Stdio::piped()).spawn().unwrap());
-    let first_line = BufReader::new(service.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let mut client = Client::of(first_line.trim_start_matches("listening on "));
-    // The cache fills during the first attach, and turns over during the second.
-    for (first_page, trend) in [(0, "growth"), (2000, "plateau")] {
-        let mut recording =
-            Recording::start(["--every=1h", "--sample=32KiB", "--pid", &service.0.id().to_string()]);
-        recording.hear("Tracing process");
-        let [from, .., to] = [0, 400, 800, 1200, 1600].map(|page| {
-            client.visit(first_page + page..first_page + page + 400, 0);
-            recording.snapshot()
-        });
-        let report = recording.json("sites", &["--metric=growth", "--from", &from, "--to", &to]);
-        assert_eq!(site(&report, "render")["trend"], trend, "{report:#}");
-    }
+    with_each_running_server(|pid, mut client| {
+        // The cache fills during the first attach, and turns over during the second.
+        for (first_page, trend) in [(0, "growth"), (2000, "plateau")] {
+            let mut recording = Recording::start(["--every=1h", "--sample=32KiB", "--pid", pid]);
+            recording.hear("Tracing process");
+            let [from, .., to] = [0, 400, 800, 1200, 1600].map(|page| {
+                client.visit(first_page + page..first_page + page + 400, 0);
+                recording.snapshot()
+            });
+            let report = recording.json("sites", &["--metric=growth", "--from", &from, "--to", &to]);
+            assert_eq!(site(&report, "render")["trend"], trend, "{report:#}");
+        }
+    });
 }
 
 /// The status line and the body.
@@ -153,7 +153,7 @@ fn pprof_reads_both_endpoints_and_their_difference_shows_the_leak() {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    let mut recording = Recording::start(["--serve=0", "--", &server(&folder), "serve"]);
+    let mut recording = Recording::start(["--serve=0", "--", &server(&folder, "probes"), "serve"]);
     let address = recording.hear("Serving http://").split('/').next().unwrap().to_owned();
     assert!(address.starts_with("127.0.0.1:"), "{address}");
     let mut client = Client::of(&recording.hear("listening on "));
@@ -209,4 +209,22 @@ fn pprof_reads_both_endpoints_and_their_difference_shows_the_leak() {
         .says("cannot listen");
     recording.signal(Signal::TERM);
     assert_eq!(recording.end(), Some(0));
+}
+
+#[test]
+fn the_processes_of_one_program_share_their_labels() {
+    let built = crate::recorder::build("service", &[]);
+    let script = format!("printf ffw | {0}; printf f | {0}; echo finished >&2; cat", built.text());
+    let mut recording = Recording::start(["--serve=0", "--", "sh", "-c", &format!("exec >&2; {script}")]);
+    let address = recording.hear("Serving http://").split('/').next().unwrap().to_owned();
+    recording.hear("finished");
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(&scrape(&address, "/debug/pprof/allocs").1[..])
+        .read_to_end(&mut bytes)
+        .unwrap();
+    let text = String::from_utf8_lossy(&bytes);
+    assert!(
+        text.contains("counted") && !text.contains("forked child") && !text.contains("service #"),
+        "{text}"
+    );
 }

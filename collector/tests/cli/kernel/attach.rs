@@ -99,7 +99,9 @@ fn a_process_that_cannot_be_attached_to_gets_a_reason() {
     alloc_flame(["collect", "--pid", "4194305"]).run().exits(2).says("there is no process 4194305");
     let idler = Running(Command::new("cat").stdin(Stdio::piped()).spawn().unwrap());
     let pid = idler.0.id().to_string();
-    alloc_flame(["collect", "--backend", "builtin", "--pid", &pid]).run().exits(2).says("--backend ebpf");
     let Some(_turn) = turn(&[]) else { return };
-    alloc_flame(["collect", "--pid", &pid]).run().exits(2).says("has no LockedAllocator probes");
+    alloc_flame(["collect", "--backend=ebpf", "--pid", &pid])
+        .run()
+        .exits(2)
+        .says("has no LockedAllocator probes");
 }

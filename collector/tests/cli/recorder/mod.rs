@@ -15,11 +15,11 @@ use crate::zoo::{self, Profiled};
 
 /// A program of `fixtures/recorder`, in a folder that anyone can read.
 pub struct Built {
-    folder: TempDir,
-    path: PathBuf,
+    pub folder: TempDir,
+    pub path: PathBuf,
 }
 
-fn build_with(compiler: &str, name: &str, flags: &[&str]) -> Built {
+pub fn build_with(compiler: &str, name: &str, flags: &[&str]) -> Built {
     let folder = tempfile::Builder::new()
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))
         .tempdir()
@@ -36,7 +36,7 @@ pub fn build(name: &str, flags: &[&str]) -> Built {
 }
 
 impl Built {
-    fn collect(&self, arguments: &[&str]) -> Profiled {
+    pub fn collect(&self, arguments: &[&str]) -> Profiled {
         zoo::collect(&self.path, arguments)
     }
 

@@ -160,6 +160,15 @@ macro_rules! address_of_thread_local {
     }};
 }
 
+/// The address of libc's descriptor of the calling thread.
+#[allow(dead_code, reason = "only the attached shim asks")]
+pub fn thread_pointer() -> u64 {
+    unsafe extern "C" {
+        safe fn pthread_self() -> u64;
+    }
+    pthread_self()
+}
+
 #[allow(unused_macros, reason = "only the shim uses it")]
 macro_rules! call_with_argument_array {
     ($target:path) => {

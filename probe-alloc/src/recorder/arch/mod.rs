@@ -63,6 +63,7 @@ syscalls! {
     SIGPROCMASK = 14, 135;
     PREAD = 17, 67;
     PWRITE = 18, 68;
+    MREMAP = 25, 216;
     MSYNC = 26, 227;
     MINCORE = 27, 232;
     MADVISE = 28, 233;
@@ -74,6 +75,9 @@ syscalls! {
     CLOCK_GETTIME = 228, 113;
     OPENAT = 257, 56;
     READLINKAT = 267, 78;
+    FTRUNCATE = 77, 46;
+    PRLIMIT = 302, 261;
+    MEMFD_CREATE = 319, 279;
 }
 
 #[allow(dead_code, reason = "only the shim makes these")]
@@ -81,7 +85,7 @@ mod of_shim {
     use super::Syscall;
 
     syscalls! {
-        MREMAP = 25, 216;
+        TGKILL = 234, 131;
         PROCESS_VM_READV = 310, 270;
         NANOSLEEP = 35, 101;
         GETRUSAGE = 98, 165;

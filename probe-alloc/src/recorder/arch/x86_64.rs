@@ -204,6 +204,33 @@ macro_rules! address_of_thread_local {
     }};
 }
 
+/// The offset of a thread-local symbol among those of the file that holds this code.
+#[allow(unused_macros, reason = "only the attached shim uses it")]
+macro_rules! offset_of_thread_local {
+    ($symbol:literal) => {{
+        let offset: u64;
+        // SAFETY: this only loads a constant.
+        unsafe {
+            std::arch::asm!(
+                concat!("lea {}, [", $symbol, "@DTPOFF]"),
+                out(reg) offset,
+                options(pure, nomem, nostack, preserves_flags)
+            );
+        }
+        offset
+    }};
+}
+
+/// The address of libc's descriptor of the calling thread.
+#[inline(always)]
+#[allow(dead_code, reason = "only the attached shim asks")]
+pub fn thread_pointer() -> u64 {
+    let address;
+    // SAFETY: by the ABI, the word at the thread pointer holds that pointer.
+    unsafe { asm!("mov {}, fs:[0]", out(reg) address, options(pure, nomem, nostack, preserves_flags)) };
+    address
+}
+
 /// The body of a naked function `(first, ...)` whose arguments are all words. It returns
 /// `$target(first, rest)`, where `rest` points to the others, laid out as an array.
 #[allow(unused_macros, reason = "only the shim uses it")]
@@ -237,4 +264,7 @@ macro_rules! probe_arguments {
 }
 
 #[allow(unused_imports, reason = "only the shim uses some")]
-pub(crate) use {address_of_symbol, address_of_thread_local, call_with_argument_array, probe_arguments};
+pub(crate) use {
+    address_of_symbol, address_of_thread_local, call_with_argument_array, offset_of_thread_local,
+    probe_arguments,
+};

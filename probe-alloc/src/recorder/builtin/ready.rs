@@ -2,15 +2,15 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::stacks::{forget_stacks, update_short_name};
+use super::stacks::update_short_name;
 use crate::recorder::describe::Output;
 use crate::recorder::os::sys;
 use crate::recorder::process;
 use crate::recorder::thread::{AtEnd, Thread};
-use crate::recorder::transport::{Stream, connection};
+use crate::recorder::transport::Stream;
+use crate::recorder::transport::connection::{self, Shared};
 use crate::recorder::wire::description::Description;
 use crate::recorder::wire::entry::Entry;
-use crate::recorder::wire::shared::Shared;
 use crate::recorder::workspace::{self, Workspace};
 
 /// Runs `work` once the stream is ready for this thread's next event.
@@ -39,7 +39,7 @@ fn prepare(thread: &Thread, shared: &Shared, workspace: &mut Workspace) -> Optio
         workspace.stream.stamp(&shared.header, process)?;
     } else {
         if workspace.stream.has_ever_begun() {
-            forget_stacks(workspace);
+            workspace.forget_stacks();
         }
         workspace.stream.begin(process, token)?;
     }

@@ -25,15 +25,6 @@ pub fn update_short_name(thread: &Thread, stream: &mut Stream) -> Option<()> {
     if has_changed { stream.send_with_text(Description::ShortName, &name) } else { Some(()) }
 }
 
-#[cold]
-pub fn forget_stacks(workspace: &mut Workspace) {
-    workspace.unloads = modules::unloads();
-    workspace.sent_to_stream.clear();
-    workspace.by_hash.clear();
-    workspace.sizes.clear();
-    workspace.predictor.iter_mut().for_each(|predictor| predictor.clear());
-}
-
 /// Finds the stack without a walk: by prediction or, while stacks come in random order, by its frames' sizes.
 ///
 /// # Safety
@@ -56,7 +47,7 @@ pub unsafe fn known_stack(thread: &Thread, workspace: &mut Workspace, now: Regis
 #[inline(always)]
 fn forget_stale_stacks(workspace: &mut Workspace) -> Option<()> {
     if workspace.unloads != modules::unloads() || workspace.sent_to_stream.is_full() {
-        forget_stacks(workspace);
+        workspace.forget_stacks();
         workspace.stream.write(Entry::ForgetStacks)?;
     }
     Some(())
@@ -116,7 +107,8 @@ pub unsafe fn walked_stack(
     forget_stale_stacks(workspace)?;
     let Workspace { stream, predictor, walks, by_hash, sizes, sent_to_stream, walker, line, .. } = workspace;
     *walks = walks.saturating_add(1);
-    if *walks == WALKS_BEFORE_PREDICTING {
+    // Under a limit on address space, the predictor could take what the program needs.
+    if *walks == WALKS_BEFORE_PREDICTING && !sys::has_address_limit() {
         walker.forget_common_frames();
         // SAFETY: zeros are an empty predictor, and the mapping is never removed.
         *predictor = sys::map_advised(size_of::<Predictor>(), Advice::NoHugePages)

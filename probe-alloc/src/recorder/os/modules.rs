@@ -36,7 +36,14 @@ static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// Looks up `_dl_find_object`. Call it once, as the program starts: it takes a lock, and may allocate.
 pub fn use_loader() {
-    FIND_OBJECT.store(sys::global_symbol(c"_dl_find_object"), Relaxed);
+    // SAFETY: the loader gives that function or null.
+    unsafe { set_find_object(sys::global_symbol(c"_dl_find_object")) };
+}
+
+/// # Safety
+/// `function` must be null or `_dl_find_object`.
+pub unsafe fn set_find_object(function: *mut c_void) {
+    FIND_OBJECT.store(function, Relaxed);
 }
 
 static IN_UNWINDER: AtomicU64 = AtomicU64::new(0);
@@ -163,7 +170,10 @@ impl<'a> Module<'a> {
     where
         'a: 'b,
     {
-        self.known_path.or_else(|| Some(procfs::file_at(self.elf.header(), line)?.path))
+        // The collector can name the files of a process that it has attached to, which may have no `/proc`.
+        self.known_path
+            .or(cfg!(attached).then_some(b""))
+            .or_else(|| Some(procfs::file_at(self.elf.header(), line)?.path))
     }
 }
 

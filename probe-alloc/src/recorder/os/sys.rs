@@ -201,6 +201,8 @@ const MAP_POPULATE: usize = 0x8000;
 
 #[derive(Clone, Copy)]
 pub enum Advice {
+    /// The child of a `fork` does not get the mapping.
+    NotForChildren = 10,
     NoHugePages = 15,
     LeaveOutOfCoreDumps = 16,
     /// The child of a `fork` finds the memory zeroed.
@@ -214,6 +216,31 @@ pub enum Advice {
 pub unsafe fn advise(at: NonNull<u8>, length: usize, advice: Advice) {
     // SAFETY: the advice affects only this mapping, whose owner has asked for it.
     let _ = unsafe { call(Syscall::MADVISE, [at.as_ptr() as usize, length, advice as usize]) };
+}
+
+/// Whether the process has a limit on its address space or on its data, as `ulimit -v` and `ulimit -d` set.
+pub fn has_address_limit() -> bool {
+    const RLIMIT_DATA: usize = 2;
+    const RLIMIT_AS: usize = 9;
+    [RLIMIT_DATA, RLIMIT_AS].into_iter().any(|resource| {
+        let mut limits = [u64::MAX; 2];
+        // SAFETY: the call writes one `struct rlimit`, and sets no limit.
+        let _ = unsafe { call(Syscall::PRLIMIT, [0, resource, 0, limits.as_mut_ptr() as usize]) };
+        limits[0] != u64::MAX
+    })
+}
+
+/// Maps the first `length` bytes of a shared file once more, given a mapping of its start.
+///
+/// # Safety
+/// `start` must be the start of a shared mapping.
+pub unsafe fn map_again(start: NonNull<u8>, length: usize) -> Option<NonNull<u8>> {
+    const MREMAP_MAYMOVE: usize = 1;
+    // SAFETY: with an old length of 0 the call leaves that mapping as it is, and nothing knows of the new one.
+    unsafe {
+        let at = call(Syscall::MREMAP, [start.as_ptr() as usize, 0, length, MREMAP_MAYMOVE]).ok()?;
+        NonNull::new(at as *mut u8).inspect(|&at| advise(at, length, Advice::NotForChildren))
+    }
 }
 
 /// Maps memory for the recorder's own use. It reserves no swap and is left out of core dumps, and by those two
@@ -286,6 +313,22 @@ impl File {
         let flags = access as usize | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
         // SAFETY: `path` is a C string.
         unsafe { call(Syscall::OPENAT, [AT_FDCWD, path.as_ptr() as usize, flags]) }.ok().map(Self)
+    }
+
+    /// Makes a file of `length` zeros in memory.
+    pub fn in_memory(name: &CStr, length: usize) -> Option<Self> {
+        /// `MFD_CLOEXEC` and `MFD_ALLOW_SEALING`.
+        const FLAGS: usize = 1 | 2;
+        // SAFETY: `name` is a C string, and neither call touches any other memory.
+        unsafe {
+            let file = Self(call(Syscall::MEMFD_CREATE, [name.as_ptr() as usize, FLAGS]).ok()?);
+            call(Syscall::FTRUNCATE, [file.0, length]).ok().map(|_| file)
+        }
+    }
+
+    /// Leaves the closing to the caller.
+    pub fn into_descriptor(self) -> c_int {
+        std::mem::ManuallyDrop::new(self).0 as c_int
     }
 
     /// The number of bytes read, or `None` at the end or on an error.

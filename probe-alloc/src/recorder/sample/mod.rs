@@ -13,8 +13,8 @@ use std::num::NonZeroU64;
 use super::thread::Thread;
 use super::wire::sample::Sample;
 pub use blocks::may_hold;
-#[allow(unused_imports, reason = "only `LockedAllocator` reads requests")]
-pub use request::{BY_COLLECTOR, REQUEST_BITS, is_asked_for, read_settings};
+#[allow(unused_imports, reason = "only `LockedAllocator` reads requests, and only the shim sets them")]
+pub use request::{BY_COLLECTOR, REQUEST_BITS, is_asked_for, read_settings, set};
 
 /// Whether an allocation of `size` bytes is certainly not picked. If so, its bytes have been counted.
 #[inline(always)]

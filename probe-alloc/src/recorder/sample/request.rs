@@ -25,10 +25,15 @@ pub fn read_settings(path: Option<&CStr>) -> bool {
     let setting = |offset| path.and_then(|path| connection::peek(path, offset)).unwrap_or(0);
     let bytes = setting(offset_of!(Header, sample_bytes));
     if bytes != 0 {
-        INTERVAL.store(bytes, Relaxed);
-        SEED.store(setting(offset_of!(Header, sample_seed)), Relaxed);
+        set(bytes, setting(offset_of!(Header, sample_seed)));
     }
     bytes != 0
+}
+
+/// Takes the collector's settings. An interval of 0 asks for no samples.
+pub fn set(interval_bytes: u64, seed: u64) {
+    INTERVAL.store(interval_bytes, Relaxed);
+    SEED.store(seed, Relaxed);
 }
 
 #[inline(always)]

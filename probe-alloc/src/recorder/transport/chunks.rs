@@ -3,14 +3,15 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::time::Duration;
 
-use super::connection;
+use super::connection::{self, Shared};
 use crate::recorder::os::sys;
-use crate::recorder::wire::shared::{Chunk, Header, Shared, WINDOW};
+use crate::recorder::wire::shared::{Chunk, Header, WINDOW};
 
 /// How often a waiting writer looks whether the collector still lives.
 const PATIENCE: Duration = Duration::from_millis(250);
-/// After this many timeouts in a row, which is five minutes, the collector is taken for dead.
-const MAX_TIMEOUTS: u32 = 1200;
+/// After this many timeouts in a row the collector is taken for dead. That is five minutes for a command that it
+/// has started, and one second for a process that it has attached to, which may be serving others.
+const MAX_TIMEOUTS: u32 = if cfg!(attached) { 4 } else { 1200 };
 
 /// Returns a chunk and how many were taken before it. On `None`, the caller must count the entry as dropped.
 pub fn take(shared: &'static Shared) -> Option<(&'static Chunk, u32)> {
@@ -32,7 +33,7 @@ pub fn take(shared: &'static Shared) -> Option<(&'static Chunk, u32)> {
             if has_waited && left > WINDOW / 2 && header.waiters.0.load(SeqCst) > 0 {
                 sys::futex_wake_one(&header.offered.0);
             }
-            return Some((shared.chunks.get(index as usize)?, taken));
+            return Some((connection::chunk(shared, index as usize)?, taken));
         }
         if is_collector_gone(header) || timeouts == MAX_TIMEOUTS {
             connection::close();
@@ -54,6 +55,7 @@ pub fn wake_collector(header: &Header) {
     sys::futex_wake_one(&header.wake_ups.0);
 }
 
+#[inline(always)]
 pub fn is_collector_gone(header: &Header) -> bool {
     const FUTEX_OWNER_DIED: u32 = 1 << 30;
     header.is_closed.load(Relaxed) != 0 || header.collector.load(Relaxed) & FUTEX_OWNER_DIED != 0

@@ -103,6 +103,11 @@ impl Walker {
         }
     }
 
+    /// Frees the table of rules. The walker must not be used afterwards.
+    pub fn forget_rules(&mut self) {
+        self.rules.clear();
+    }
+
     /// Makes the next walks work out afresh which frame they all pass through.
     pub fn forget_common_frames(&mut self) {
         self.common = MAX_FRAMES;

@@ -302,3 +302,14 @@ impl Sequence {
         (word != 0).then_some(Self { in_thread: word as u32, in_process: (word >> 32) as u32 })
     }
 }
+
+/// Whether a library at this path may be gone soon after it is loaded. A program can delete a library that it has
+/// written, or load one from memory.
+pub fn may_vanish(path: &[u8]) -> bool {
+    !path.starts_with(b"/usr/") && !path.starts_with(b"/lib")
+}
+
+/// Whether a library that imports this function can get memory from the kernel, as any allocator must.
+pub fn gets_memory(import: &[u8]) -> bool {
+    matches!(import, b"mmap" | b"mmap64" | b"madvise" | b"sbrk" | b"__sbrk")
+}

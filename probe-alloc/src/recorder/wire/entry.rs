@@ -43,6 +43,8 @@ mod tag {
     pub const SAMPLE: u8 = 16;
     pub const MAPPING: u8 = 17;
     pub const FOOTPRINT: u8 = 18;
+    pub const RELEASING: u8 = 19;
+    pub const LOADED: u8 = 20;
 }
 
 /// The most words that follow an entry's first.
@@ -166,6 +168,18 @@ pub enum Entry {
     Sample(Sample, Option<StackIndex>),
     Mapping(Mapping, Option<StackIndex>),
     Footprint(Footprint, Option<StackIndex>),
+    /// Written by an attached shim before a free or reallocation of a block that may be older than the recording.
+    /// `size` is 0 if it is unknown, and `is_rounded` if it is the room that the allocator gave the block.
+    Releasing {
+        pointer: u64,
+        size: u64,
+        new_size: u64,
+        is_rounded: bool,
+    },
+    /// The thread has loaded libraries, and waits with this ticket until the collector has opened their files.
+    Loaded {
+        ticket: u32,
+    },
 }
 
 /// An entry in its compact form, as told by its first word.
@@ -243,6 +257,10 @@ impl Entry {
                 let (kind, fields) = description.encode();
                 set(tag::DESCRIPTION, kind, &fields)
             }
+            Self::Releasing { pointer, size, new_size, is_rounded } => {
+                set(tag::RELEASING, is_rounded.into(), &[pointer, size, new_size])
+            }
+            Self::Loaded { ticket } => set(tag::LOADED, 0, &[ticket.into()]),
             Self::ForgetStacks => set(tag::FORGET_STACKS, 0, &[]),
             Self::Lifecycle(step) => set(tag::LIFECYCLE, step as u8, &[]),
             Self::Inspection(it) => it.encode(|kind, fields| set(tag::INSPECTION, kind, fields)),
@@ -300,6 +318,10 @@ impl Entry {
             (tag::DESCRIPTION, &[first, second, third, ..]) => {
                 Self::Description(Description::decode(detail, [first, second, third])?)
             }
+            (tag::RELEASING, &[pointer, size, new_size, ..]) => {
+                Self::Releasing { pointer, size, new_size, is_rounded: detail != 0 }
+            }
+            (tag::LOADED, &[ticket, ..]) => Self::Loaded { ticket: ticket.try_into().ok()? },
             (tag::FORGET_STACKS, _) => Self::ForgetStacks,
             (tag::LIFECYCLE, _) => Self::Lifecycle(*Lifecycle::ALL.get(usize::from(detail))?),
             (tag::INSPECTION, _) => Self::Inspection(Inspection::decode(detail, fields)?),

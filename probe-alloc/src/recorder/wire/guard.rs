@@ -73,6 +73,10 @@ pub enum GuardReport {
     Refused {
         pointer: NonZeroU64,
     },
+    /// The program gave a live block from `malloc` to another allocator. It is sent with a stack.
+    Misdirected {
+        pointer: NonZeroU64,
+    },
     /// Bytes were overwritten. `first` and `last` are their offsets from the block's start.
     Damaged {
         pointer: NonZeroU64,
@@ -112,6 +116,7 @@ impl GuardReport {
             Self::Faulted { address } => (5, [address, 0, 0, 0]),
             Self::Finished => (6, [0; 4]),
             Self::Suspected { pointer, size } => (7, [pointer, size, 0, 0]),
+            Self::Misdirected { pointer } => (8, [pointer.get(), 0, 0, 0]),
         }
     }
 
@@ -139,6 +144,7 @@ impl GuardReport {
             5 => Self::Faulted { address: first },
             6 => Self::Finished,
             7 => Self::Suspected { pointer: first, size: second },
+            8 => Self::Misdirected { pointer: pointer? },
             _ => return None,
         })
     }

@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "only the collector imports it")]
 
+pub mod attach;
 pub mod description;
 pub mod entry;
 pub mod footprint;

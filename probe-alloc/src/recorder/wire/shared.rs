@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Holds the path of the shared file. When it is set but empty, only the probes are in use.
 pub const ENVIRONMENT: &CStr = c"ALLOC_FLAME_RECORDER";
+pub const FILE_NAME: &CStr = c"alloc-flame-streams";
 /// When it is set, a `LockedAllocator` leaves the recording to the shim.
 pub const FORCE_MALLOC: &CStr = c"ALLOC_FLAME_FORCE_MALLOC";
 
@@ -62,7 +63,7 @@ pub struct Header {
     pub nonce: AtomicU64,
     /// A [`Clock`].
     pub clock: AtomicU32,
-    /// Set when the collector has stopped reading.
+    /// Set when the collector has stopped reading, or has not finished attaching.
     pub is_closed: AtomicU32,
     /// Set while every chunk is held by some writer, so that waiting for one is no use.
     pub is_exhausted: AtomicU32,
@@ -139,8 +140,14 @@ impl Chunk {
     }
 }
 
+/// Pages that hold nothing. Under `--inspect` the collector has the kernel drop them, which flushes the program's TLB.
+#[repr(C, align(4096))]
+pub struct Spare([AtomicU64; 81 * 512]);
+
+/// The whole file, or as much of its start as has `COUNT` chunks.
 #[repr(C)]
-pub struct Shared {
+pub struct Shared<const COUNT: usize = CHUNKS> {
     pub header: Header,
-    pub chunks: [Chunk; CHUNKS],
+    pub spare: Spare,
+    pub chunks: [Chunk; COUNT],
 }

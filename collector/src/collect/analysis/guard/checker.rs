@@ -114,6 +114,12 @@ impl Checker {
         let counted = self.counted_frees.iter().position(|&it| it == thread);
         let was_counted = counted.map(|index| self.counted_frees.swap_remove(index)).is_some();
         let finding = self.judge(Caller { ledger, heap, thread, stack }, report, was_counted);
+        if was_counted && matches!(report, GuardReport::Misdirected { .. }) {
+            // This is the same free, and now it is proven.
+            self.findings.take_back_latest();
+        } else if report == GuardReport::Finished {
+            ledger.forget_frees(process);
+        }
         finding.into_iter().for_each(|finding| self.findings.add(finding));
     }
 
@@ -147,6 +153,11 @@ impl Checker {
                 return self.damage(caller, pointer, damage, (first, last));
             }
             GuardReport::Faulted { address } => _ = heap.faults.insert(address, caller.stack),
+            GuardReport::Misdirected { pointer } => {
+                let made = self.block(caller.heap, pointer, true).map(|block| block.made());
+                let finding = Finding::new(ErrorKind::WrongAllocator, caller.thread, made);
+                return Some(Finding { culprit: Some(caller.stack), ..finding });
+            }
             GuardReport::Finished => heap.is_finished = true,
             GuardReport::Started(_) | GuardReport::Refused { .. } | GuardReport::Suspected { .. } => {}
         }

@@ -62,15 +62,21 @@ type Key = (ErrorKind, ThreadId, Option<AccountId>, Option<RawStack>, Provisos);
 pub struct Findings {
     pub all: Vec<Finding>,
     places: FxHashMap<Key, usize>,
+    latest: usize,
 }
 
 impl Findings {
+    pub fn take_back_latest(&mut self) {
+        self.all.get_mut(self.latest).into_iter().for_each(|it| it.count = it.count.saturating_sub(1));
+    }
+
     pub fn add(&mut self, finding: Finding) {
         let (thread, stack) =
             finding.made.map_or((finding.thread, finding.culprit), |made| (made.thread, Some(made.stack)));
         let account = finding.made.and_then(|made| made.account);
         let key = (finding.kind, thread, account, stack, finding.provisos);
         let at = *self.places.entry(key).or_insert(self.all.len());
+        self.latest = at;
         match self.all.get_mut(at) {
             Some(first) => {
                 first.count += finding.count;

@@ -46,6 +46,8 @@ pub struct HistoryRecorder {
     pub is_attached: bool,
     /// That process's memory as the recording began.
     at_attach: Option<Residence>,
+    /// It has freed older blocks whose sizes are unknown.
+    has_freed_unsized: bool,
     pub sight: Sight,
     moments: Moments,
     processes: RunningProcesses,
@@ -96,6 +98,7 @@ impl HistoryRecorder {
         with_ids().for_each(|(process, pid)| _ = touches::count(trace, books, process, pid));
         let (operations, older_freed) = (books.ledger.operations(), books.ledger.older_freed());
         let mut moment = Moment { time, is_asked_for, operations, older_freed, ..Moment::default() };
+        self.has_freed_unsized = books.ledger.has_freed_unsized();
         self.pinned.clear();
         for (process, pid) in with_ids() {
             let (live, blocks) = live_in(&books.ledger, process)
@@ -181,7 +184,8 @@ impl HistoryRecorder {
         }
         for (process, sites) in by_process {
             let moments = self.moments.resident(process);
-            match self.at_attach.filter(|_| sites.iter().any(|site| site.sampled.is_some())) {
+            let misses_older = self.has_freed_unsized || sites.iter().any(|site| site.sampled.is_some());
+            match self.at_attach.filter(|_| misses_older) {
                 Some(start) => turnover::overrule(sites, start, &moments),
                 None => kept::charge(sites.into_iter(), &moments),
             }

@@ -1,6 +1,7 @@
 //! Lets the kernel's figures overrule growth that a sampled attach only seems to show.
 //!
 //! Under `--pid --sample` the frees of older blocks are not seen, so a full cache seems to grow as it turns over.
+//! The same goes for an allocator that cannot tell the sizes of its blocks.
 //! But live bytes cannot rise by much more than the process does. What they rise by beyond that has replaced
 //! older blocks. A site that frees its own blocks is taken for the cache before one that never has.
 

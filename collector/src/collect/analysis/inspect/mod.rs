@@ -12,6 +12,7 @@ mod freeze;
 mod heap;
 mod identity;
 mod inspector;
+mod marks;
 mod scan;
 mod stops;
 mod watcher;

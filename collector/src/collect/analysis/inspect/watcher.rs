@@ -11,10 +11,11 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::identity::Identity;
+use super::marks::Marks;
 use super::windows::{End, Life};
 use crate::collect::event::inspect::{Progress, SLOT_ADDRESSES};
 use crate::support::io::clock::now;
-use crate::support::procfs::{AddressSpace, Touches};
+use crate::support::procfs::AddressSpace;
 
 /// The clock ends windows once the program has made no operation for this long.
 const QUIET_AFTER: Duration = Duration::from_millis(10);
@@ -36,7 +37,7 @@ pub struct Seen {
     /// Keyed by the block's address. The shim does not use an address again within a short time.
     pub lives: FxHashMap<u64, Life>,
     /// The program's files in `/proc`. They are closed once it has ended.
-    files: Option<(Identity, AddressSpace, Touches)>,
+    files: Option<(Identity, AddressSpace, Marks)>,
 }
 
 impl Seen {
@@ -47,11 +48,11 @@ impl Seen {
 
     /// `quiet_since` is given if the clock ends the window.
     fn end(&mut self, quiet_since: Option<Duration>) -> Option<()> {
-        let (identity, space, touches) = self.files.take()?;
+        let (identity, space, marks) = self.files.take()?;
         let mut mappings = space.mappings(SLOT_ADDRESSES.end).ok()?;
         mappings.retain(|mapping| SLOT_ADDRESSES.contains(&mapping.addresses.start));
         if mappings.iter().any(|mapping| mapping.was_touched) {
-            touches.clear().ok()?;
+            marks.clear(&space).ok()?;
         }
         let at = Progress { time: now(), operations: identity.operations(&space)? };
         identity.matches(&space).then_some(())?;
@@ -65,7 +66,7 @@ impl Seen {
         }
         let start = self.ends.last().map_or(Duration::ZERO, |end| end.at.time);
         self.ends.push(End { at, quiet: quiet_since.map(|since| at.time.saturating_sub(since.max(start))) });
-        self.files = Some((identity, space, touches));
+        self.files = Some((identity, space, marks));
         Some(())
     }
 
@@ -81,7 +82,7 @@ impl Seen {
 
     /// Clears the marks that a scan has left. It reads every block, and that must not count as a use.
     pub fn forget_touches(&self) {
-        let _ = self.files.as_ref().map(|(_, _, touches)| touches.clear());
+        let _ = self.files.as_ref().map(|(_, space, marks)| marks.clear(space));
     }
 }
 
@@ -93,7 +94,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn start(identity: Identity) -> Option<Self> {
-        let files = Some((identity, identity.open().ok()?, Touches::open(identity.pid).ok()?));
+        let files = Some((identity, identity.open().ok()?, Marks::open(identity.pid).ok()?));
         let (seen, (stop, stopped)) =
             (Arc::new(Mutex::new(Seen { files, ..Seen::default() })), mpsc::channel());
         let watcher = Self { seen: Arc::clone(&seen), _stop: stop };

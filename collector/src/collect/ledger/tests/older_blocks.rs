@@ -29,7 +29,7 @@ impl Attached {
     }
 
     fn free(&mut self, block: Block) {
-        self.ledger.note_release(PROCESS, Release { block, new_size: 0 });
+        self.ledger.note_release(PROCESS, Release { block, new_size: 0, is_rounded: false });
         self.count(Op::Free { stack: RawStack::NONE, address: Some(block.address) });
     }
 
@@ -85,7 +85,7 @@ fn only_a_site_whose_sizes_vary_replaces_blocks_of_a_size_nearby() {
 fn an_older_block_that_grows_and_is_then_freed_counts_with_its_older_size() {
     let mut process = Attached::default();
     let (old, new) = (process.block(100), process.block(300));
-    process.ledger.note_release(PROCESS, Release { block: old, new_size: 300 });
+    process.ledger.note_release(PROCESS, Release { block: old, new_size: 300, is_rounded: false });
     process.count(Op::realloc_end(RawStack(5), Some(new), old.address, 100.try_into().ok()));
     assert_eq!(process.ledger.older_freed()[&PROCESS], 0);
     process.free(new);

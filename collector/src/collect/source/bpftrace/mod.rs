@@ -19,8 +19,11 @@ use super::probe::{Arguments, Hit, Hits, Probe, Who};
 use crate::collect::event::{RawStack, Sink, Trace};
 
 const MARK: &[u8] = b"alloc-flame: ";
-/// bpftrace prints the script's count of allocator operations when it ends.
+/// bpftrace prints the script's counts of allocator operations and of the other hits when it ends. Its own count of
+/// losses is not always in the same output: since version 0.24 it may go to stderr.
 const TOTAL: &[u8] = b"@alloc_flame_operations: ";
+const TOTAL_OF_OTHERS: &[u8] = b"@alloc_flame_descriptions: ";
+const TOTAL_LOST: &[u8] = b"Total lost event count: ";
 /// bpftrace prints one CPU's buffer after another, so up to this many lines are held back and sorted by time.
 const MAX_WAITING: usize = 1 << 20;
 const MAX_STRAY_BYTES: usize = 16 << 20;
@@ -61,6 +64,8 @@ struct Reader {
     latest: u64,
     operations: u64,
     total: Option<u64>,
+    other_hits: u64,
+    total_of_others: u64,
     reported_lost: u64,
     stray_bytes: usize,
 }
@@ -73,11 +78,14 @@ pub fn read(input: &mut dyn BufRead, sink: &mut impl Sink) -> Result<Trace> {
         reader.operations > 0,
         "it is bpftrace's output, but holds no allocation; run scripts/alloc-flame.bt on a binary that has a LockedAllocator"
     );
-    let Reader { mut hits, total, operations, reported_lost, .. } = reader;
+    let Reader { mut hits, total, operations, other_hits, total_of_others, reported_lost, .. } = reader;
     match total.filter(|_| ending != Ending::Broken) {
         Some(total) => {
             let lost = total.saturating_sub(operations);
-            hits.lost_exactly(lost, reported_lost.saturating_sub(lost));
+            hits.lost_exactly(
+                lost,
+                reported_lost.saturating_sub(lost).max(total_of_others.saturating_sub(other_hits)),
+            );
         }
         None => {
             hits.lost(reported_lost);
@@ -99,12 +107,19 @@ impl Reader {
         if let Some(line) = parse(text, self.lines) {
             self.stray_bytes = 0;
             self.operations += u64::from(line.probe.call().is_some());
+            self.other_hits += u64::from(line.probe.call().is_none());
             self.waiting.push(Reverse(line));
             return self.release(MAX_WAITING, sink);
         }
         let number = |digits: &[u8]| str::from_utf8(digits).ok()?.parse::<u64>().ok();
         if let Some(total) = text.strip_prefix(TOTAL).and_then(number) {
             self.total = Some(self.total.unwrap_or(0).saturating_add(total));
+        } else if let Some(total) = text.strip_prefix(TOTAL_OF_OTHERS).and_then(number) {
+            self.total_of_others = self.total_of_others.saturating_add(total);
+        } else if let Some(lost) =
+            memmem::find(text, TOTAL_LOST).and_then(|at| number(&text[at + TOTAL_LOST.len()..]))
+        {
+            self.reported_lost = self.reported_lost.max(lost);
         } else if let Some(lost) =
             text.strip_prefix(b"Lost ").and_then(|rest| number(rest.strip_suffix(b" events")?))
         {

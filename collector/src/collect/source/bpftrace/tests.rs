@@ -28,6 +28,15 @@ fn the_final_count_shows_lost_lines_and_its_absence_a_cut() {
 }
 
 #[test]
+fn lost_descriptions_show_without_bpftraces_own_message() {
+    for ending in ["@alloc_flame_descriptions: 2", "WARNING: Total lost event count: 2"] {
+        let (trace, _) =
+            read_text(&format!("{}\n{ending}\n@alloc_flame_operations: 1\n", allocation(1))).unwrap();
+        assert_eq!(trace.is_complete(), Some(false), "{ending}");
+    }
+}
+
+#[test]
 fn text_without_hits_is_refused() {
     assert!(read_text("Attaching 8 probes...\n").unwrap_err().to_string().contains("no allocation"));
     let endless = &mut std::io::BufReader::new(std::io::repeat(b'x'));

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -14,7 +15,7 @@ use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::thread::futex;
 
 use crate::collect::source::wire::entry::Key;
-use crate::collect::source::wire::shared::{Clock, Header, MAGIC, Shared};
+use crate::collect::source::wire::shared::{Clock, FILE_NAME, Header, MAGIC, Shared};
 use crate::support::{arch, procfs};
 
 pub struct Memory {
@@ -28,12 +29,16 @@ impl Memory {
     pub fn new(clock: Clock) -> Result<Self> {
         let create = || {
             let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-            let file = File::from(rustix::fs::memfd_create(c"alloc-flame-streams", flags)?);
-            file.set_len(size_of::<Shared>() as u64)?;
-            rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
-            std::io::Result::Ok(Self { mapping: MmapRaw::map_raw(&file)?, file, clock })
+            Self::in_file(rustix::fs::memfd_create(FILE_NAME, flags)?.into(), clock)
         };
-        let memory = create().context("cannot create the recorder's shared memory")?;
+        create().context("cannot create the recorder's shared memory")
+    }
+
+    /// Takes over a new file in memory that can be sealed.
+    pub fn in_file(file: File, clock: Clock) -> std::io::Result<Self> {
+        file.set_len(size_of::<Shared>() as u64)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
+        let memory = Self { mapping: MmapRaw::map_raw(&file)?, file, clock };
         memory.header().clock.store(clock as u32, Relaxed);
         memory.header().nonce.store(RandomState::new().hash_one(()), Relaxed);
         memory.header().magic.store(MAGIC, Release);
@@ -85,14 +90,26 @@ impl Memory {
         self.header().wake_ups.0.fetch_add(1, SeqCst);
         let _ = futex::wake(&self.header().wake_ups.0, futex::Flags::empty(), 1);
     }
-}
 
-impl Drop for Memory {
-    fn drop(&mut self) {
+    /// Tells the writers that nobody reads any more.
+    pub fn close(&self) {
         self.header().is_closed.store(1, SeqCst);
         if self.header().waiters.0.load(SeqCst) > 0 {
             let _ = futex::wake(&self.header().offered.0, futex::Flags::empty(), i32::MAX as u32);
         }
+    }
+
+    /// Whether any process but this one has the file mapped, of those that this user can see.
+    pub fn is_mapped_elsewhere(&self) -> bool {
+        let inode = self.file.metadata().map_or(0, |it| it.ino());
+        let others = procfs::processes().into_iter().filter(|&pid| pid != std::process::id());
+        others.flat_map(procfs::maps).flatten().any(|it| it.inode == inode && it.name.starts_with("/memfd:"))
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 

@@ -5,8 +5,11 @@
 //!                                            └─> processes: was each watched from its start to its end?
 //! ```
 //!
-//! `run` starts the command, through a `fork_server` where that is quicker.
+//! A `recording` drives those. `run` starts a command for it, through a `fork_server` where that is quicker, and
+//! `attach` puts the shim into a process that is already running.
 
+#[cfg(target_arch = "x86_64")]
+pub mod attach;
 mod chunks;
 mod compact;
 mod cursor;
@@ -15,6 +18,7 @@ mod memory;
 mod merge;
 mod processes;
 mod reader;
+mod recording;
 mod run;
 mod setup;
 pub mod shim;
@@ -23,5 +27,6 @@ mod tests;
 
 #[cfg(fuzzing)]
 pub use reader::read_words;
-pub use run::{Step, record};
+pub use recording::Step;
+pub use run::record;
 pub use setup::Setup;

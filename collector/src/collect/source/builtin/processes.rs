@@ -30,6 +30,8 @@ pub struct Processes {
     /// Programs that were launched and have not reported their start, by their file's name. Ids would
     /// not do to match the two, as they differ between namespaces.
     awaited: FxHashMap<OsString, Vec<Unseen>>,
+    /// What is known of the process that the shim was attached to. That does not report it, as a new one does.
+    pub attached: Option<Process>,
 }
 
 fn name_of(path: &Path) -> OsString {
@@ -50,11 +52,12 @@ impl Processes {
             return known.id;
         }
         let parent = origin.forked_from.and_then(|parent| self.known.get(&parent));
-        let source = earlier.or(parent).map(|known| trace.process(known.id));
+        let source = earlier.or(parent).map(|known| trace.process(known.id)).or(self.attached.as_ref());
         let watching = source.filter(|_| origin.hook == Hook::Malloc);
         let id = trace.add_process(Process {
             program: source.and_then(|source| source.program.clone()),
             is_fork: origin.forked_from.is_some(),
+            is_attached: self.attached.is_some(),
             first_entry: earlier.map(|known| trace.memory_of(known.id)),
             has_escaping_calls: origin.hook == Hook::Malloc
                 && source.is_some_and(|source| source.has_escaping_calls),

@@ -11,7 +11,8 @@ use super::processes::Processes;
 use crate::collect::event::footprint::Footprint;
 use crate::collect::event::sample::Sample;
 use crate::collect::event::{
-    Address, Block, Call, Event, Notice, NumberedStack, Op, ProcessId, RawStack, Sink, ThreadId, Trace,
+    Address, Block, Call, Event, Notice, NumberedStack, Op, ProcessId, RawStack, Release, Sink, ThreadId,
+    Trace,
 };
 use crate::collect::source::descriptions::{Decoded, Decoder, Unfinished};
 use crate::collect::source::wire::entry::{Entry, Key, Origin, StackIndex};
@@ -46,9 +47,9 @@ pub struct Reader<'a, S> {
     pub processes: Processes,
     /// Without `--inspect`, an entry of that mode can only be damage.
     pub inspects: bool,
-    /// The tickets of the processes that have paused at their end, and that the sink has looked at.
+    /// The tickets of the processes that have paused to be looked at, and that may go on.
     pub looked_at: Vec<u32>,
-    decoder: Decoder,
+    pub decoder: Decoder,
     threads: FxHashMap<Key, ThreadId>,
     /// The latest events, all of one thread. The sink is quicker with many at a time.
     run: Vec<Op>,
@@ -237,6 +238,19 @@ impl<'a, S: Sink> Reader<'a, S> {
                     return self.sink.notice(&self.trace, thread, Notice::Footprint(report, stack));
                 }
                 None
+            }
+            (Entry::Releasing { pointer, size, new_size, is_rounded }, _, Some(thread)) => {
+                if let Some(block) = Block::at(pointer, size) {
+                    self.flush()?;
+                    let release = Release { block, new_size, is_rounded };
+                    return self.sink.notice(&self.trace, thread, Notice::Release(release));
+                }
+                None
+            }
+            (Entry::Loaded { ticket }, Some((_, origin)), _) => {
+                self.decoder.held.take_new(origin.pid);
+                self.looked_at.push(ticket);
+                return Ok(());
             }
             (Entry::Sample(Sample::Dropped, _), ..) => {
                 self.trace.is_damaged = true;

@@ -12,7 +12,7 @@ use super::cursor::Consumer;
 use super::memory::{Memory, best_clock};
 use super::merge::Merger;
 use super::reader::read_words;
-use super::run::{self, record_in};
+use super::run::record_in;
 use super::setup::Setup;
 use crate::collect::event::{Address, Notice, Op, Sink, ThreadId, Trace};
 use crate::collect::source::wire::entry::{Compact, Entry, StackIndex};
@@ -64,7 +64,7 @@ fn record_load(memory: &Memory, arguments: &[&str]) -> BTreeMap<u64, u64> {
     let (mut command, mut heap) = (Command::new(program), Heap::default());
     command.args(arguments);
     let (trace, ended) =
-        record_in(memory, Setup::Exact, command, Settings::Foreground, &mut heap, |_, _| run::Step::Rest)
+        record_in(memory, Setup::Exact, command, Settings::Foreground, &mut heap, |_, _| super::Step::Rest)
             .unwrap();
     assert!(ended.exit.success() && !trace.is_damaged && trace.unseen.is_empty());
     heap.freed

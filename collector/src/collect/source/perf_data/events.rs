@@ -16,8 +16,11 @@ const MAX_IDS: usize = 1 << 22;
 /// The offset of the one-bit fields in a `perf_event_attr`, and the bit of `sample_id_all` among them.
 const FLAGS_OFFSET: usize = offset_of!(perf_event_attr, read_format) + WORD_BYTES;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
-/// A uprobe's raw data starts with the common tracepoint fields and the probe's address, one word each.
-const UPROBE_HEADER_BYTES: usize = 2 * WORD_BYTES;
+/// A uprobe's raw data starts with the common tracepoint fields and the probe's address. They take a word each, unless
+/// the event's format says otherwise, as it does on RHEL 9.3 and later.
+const USUAL_ARGUMENTS_AT: usize = 2 * WORD_BYTES;
+/// In a uprobe's format, this is followed by the offset of the probe's address.
+const ADDRESS_FIELD: &[u8] = b" __probe_ip;\toffset:";
 /// Arguments are usable if they include at least the pointer and the size.
 const MIN_ARGUMENT_BYTES: usize = 2 * WORD_BYTES;
 /// `PERF_CONTEXT_USER_DEFERRED`, which was added in Linux 6.19.
@@ -53,10 +56,10 @@ pub struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    pub fn arguments(&self) -> Option<Arguments> {
+    pub fn arguments(&self, events: &Events) -> Option<Arguments> {
         let mut arguments = Arguments::default();
-        let recorded =
-            self.raw.get(UPROBE_HEADER_BYTES..).filter(|recorded| recorded.len() >= MIN_ARGUMENT_BYTES)?;
+        let recorded = self.raw.get(events.arguments_at.unwrap_or(USUAL_ARGUMENTS_AT)..);
+        let recorded = recorded.filter(|recorded| recorded.len() >= MIN_ARGUMENT_BYTES)?;
         arguments.iter_mut().zip(words(recorded)).for_each(|(argument, word)| *argument = word);
         Some(arguments)
     }
@@ -163,6 +166,8 @@ impl Event {
 pub struct Events {
     pub all: Vec<Event>,
     by_id: FxHashMap<u64, usize>,
+    /// Where a probe's arguments start in its raw data. That is the same for all probes of one kernel.
+    arguments_at: Option<usize>,
 }
 
 impl Events {
@@ -202,6 +207,14 @@ impl Events {
             event.probe = event.name.split('/').next().and_then(Probe::from_event);
             bytes.words(ids.into())?;
         }
+        Some(())
+    }
+
+    /// Reads the tracing data, which has the text of each event's `format` file.
+    pub fn read_formats(&mut self, data: &[u8]) -> Option<()> {
+        let rest = &data[memchr::memmem::find(data, ADDRESS_FIELD)? + ADDRESS_FIELD.len()..];
+        let offset: u16 = str::from_utf8(rest.split(|&byte| byte == b';').next()?).ok()?.parse().ok()?;
+        self.arguments_at = Some(usize::from(offset) + WORD_BYTES);
         Some(())
     }
 

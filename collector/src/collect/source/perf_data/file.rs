@@ -26,6 +26,7 @@ mod field {
 }
 
 pub mod feature {
+    pub const TRACING_DATA: u64 = 1;
     pub const BUILD_ID: u64 = 2;
     pub const EVENT_DESC: u64 = 12;
     pub const DIR_FORMAT: u64 = 24;

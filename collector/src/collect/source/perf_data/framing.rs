@@ -45,6 +45,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 pub struct Record<'a> {
     pub kind: u32,
     pub misc: u16,
+    /// For tracing data, this is what follows the record.
     pub body: &'a [u8],
 }
 
@@ -112,15 +113,16 @@ pub fn for_each(input: &mut dyn Read, mut take: impl FnMut(Record) -> Result<()>
             }
             _ => 0,
         };
-        take(Record { kind, misc, body })?;
         ensure!(
             unlisted <= MAX_SECTION_BYTES,
             "a record holds {unlisted} bytes of tracing data, above the limit of {} MiB; record the probes alone",
             MAX_SECTION_BYTES >> 20
         );
-        if unlisted > 0 && io::copy(&mut input.take(unlisted), &mut io::sink())? < unlisted {
+        let mut data = Vec::new();
+        if unlisted > 0 && (input.take(unlisted).read_to_end(&mut data)? as u64) < unlisted {
             return Ok(false);
         }
+        take(Record { kind, misc, body: if kind == kind::TRACING_DATA { &data } else { body } })?;
     }
 }
 

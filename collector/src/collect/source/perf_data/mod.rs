@@ -30,7 +30,7 @@ use bytes::word_at;
 use file::{Header, feature};
 pub use options::Options;
 use reader::Reader;
-use stream::{CUT_OFF, FillerLimit, read_records};
+use stream::{CUT_OFF, FillerLimit, Layout, read_records};
 
 const MAGIC: &[u8] = b"PERFILE2";
 const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
@@ -60,7 +60,7 @@ pub fn read(input: &mut dyn BufRead, options: Options, sink: &mut impl Sink) -> 
         return read_file(&copy, options, sink);
     }
     let mut reader = Reader::new(options);
-    read_records(input, &mut reader, sink)?;
+    read_records(input, Layout::Stream, &mut reader, sink)?;
     reader.finish()
 }
 
@@ -74,11 +74,12 @@ pub fn read_file(mut file: &File, options: Options, sink: &mut impl Sink) -> Res
     if header.read_feature(file, feature::EVENT_DESC).and_then(|names| reader.events.name(&names)).is_none() {
         reader.hits.damaged(CUT_OFF);
     }
+    reader.events.read_formats(&header.read_feature(file, feature::TRACING_DATA).unwrap_or_default());
     for record in framing::bodies(&header.read_feature(file, feature::BUILD_ID).unwrap_or_default()) {
         address_space::note_build_id(record, &mut reader.hits.trace.stacks);
     }
     file.seek(SeekFrom::Start(header.data_offset))?;
     let mut data = BufReader::with_capacity(file::BUFFER_BYTES, file.take(header.data_limit()));
-    read_records(&mut data, &mut reader, sink)?;
+    read_records(&mut data, Layout::File, &mut reader, sink)?;
     reader.finish()
 }

@@ -195,7 +195,7 @@ impl<'a> Reader<'a> {
         if let Some((module, offset)) = place {
             stacks.module_mut(module).probe_addresses.insert(offset);
         }
-        let (arguments, module) = (sample.arguments(), place.map(|(module, _)| module));
+        let (arguments, module) = (sample.arguments(&self.events), place.map(|(module, _)| module));
         self.hits.hit(sink, Hit { probe, who, arguments, stack, module, nanoseconds: sample.time })
     }
 

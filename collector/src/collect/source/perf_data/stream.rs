@@ -43,11 +43,23 @@ impl FillerLimit {
     }
 }
 
-pub fn read_records(input: &mut dyn Read, reader: &mut Reader, sink: &mut impl Sink) -> Result<()> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    File,
+    Stream,
+}
+
+pub fn read_records(
+    input: &mut dyn Read,
+    layout: Layout,
+    reader: &mut Reader,
+    sink: &mut impl Sink,
+) -> Result<()> {
     let (mut order, mut filler) = (TimeOrder::default(), FillerLimit::default());
     let mut names = None;
     // perf ends each batch of samples with a marker, which is the only sign that a stream is complete.
-    let mut is_in_round = false;
+    // `perf inject -b` sorts the records and drops all markers. In a stream it adds build ids instead.
+    let (mut is_in_round, mut has_markers, mut may_be_sorted) = (false, false, layout == Layout::File);
     let is_whole = framing::for_each(input, |record| {
         filler.check(record)?;
         let mut bytes = Bytes(record.body);
@@ -59,9 +71,13 @@ pub fn read_records(input: &mut dyn Read, reader: &mut Reader, sink: &mut impl S
                 reader.events.add(attr, bytes.0)?;
             }
             kind::FEATURE if bytes.u64() == Some(feature::EVENT_DESC) => names = Some(bytes.0.to_vec()),
-            kind::BUILD_ID => _ = address_space::note_build_id(record.body, &mut reader.hits.trace.stacks),
+            kind::TRACING_DATA => _ = reader.events.read_formats(record.body),
+            kind::BUILD_ID => {
+                may_be_sorted = true;
+                address_space::note_build_id(record.body, &mut reader.hits.trace.stacks);
+            }
             kind::FINISHED_ROUND => {
-                is_in_round = false;
+                (is_in_round, has_markers) = (false, true);
                 order.end_round();
             }
             ..kind::ATTR => {
@@ -82,7 +98,7 @@ pub fn read_records(input: &mut dyn Read, reader: &mut Reader, sink: &mut impl S
         }
         order.release(|event, record| reader.record(Author::Kernel, event, record, sink))
     })?;
-    if !is_whole || is_in_round {
+    if !is_whole || is_in_round && (has_markers || !may_be_sorted) {
         reader.hits.damaged(CUT_OFF);
     }
     names.and_then(|names| reader.events.name(&names));

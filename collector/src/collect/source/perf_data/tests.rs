@@ -52,6 +52,17 @@ fn compressed(records: &[u8], piece_bytes: usize) -> Vec<u8> {
     packed.chunks(piece_bytes).flat_map(|piece| record(kind::COMPRESSED, piece)).collect()
 }
 
+#[test]
+fn arguments_start_where_the_events_format_says() {
+    let format = b"\tfield:unsigned long __probe_ip;\toffset:16;\tsize:8;\tsigned:0;\n";
+    let tracing_data = [&record(kind::TRACING_DATA, &bytes_of(&[format.len() as u64]))[..], format].concat();
+    let raw = bytes_of(&[0, 0, 0, 16, 24, 7, 0, 1 << 32 | 1, 0]);
+    let sample =
+        record(kind::SAMPLE, &[&bytes_of(&[PID, 100])[..], &76_u32.to_le_bytes(), &raw, &[0; 4]].concat());
+    let (trace, sizes) = read_bytes(&[start(), tracing_data, sample, round(&[])].concat()).unwrap();
+    assert_eq!((sizes, trace.is_complete()), (vec![24], Some(true)));
+}
+
 fn read_bytes(mut bytes: &[u8]) -> Result<(Trace, Vec<u64>)> {
     let mut events: Vec<Event> = Vec::new();
     let trace = read(&mut bytes, Options::default(), &mut events)?;

@@ -42,10 +42,12 @@ pub fn description(probe: Probe, [kind, first, second, third, ..]: Arguments) ->
 pub fn release(call: Call, [pointer, size, old, old_size, ..]: Arguments) -> Option<Release> {
     match call {
         Call::Alloc => None,
-        Call::Free => Block::at(pointer, size).map(|block| Release { block, new_size: 0 }),
-        Call::Realloc => {
-            Block::at(old, old_size).filter(|_| pointer != 0).map(|block| Release { block, new_size: size })
-        }
+        Call::Free => Block::at(pointer, size).map(|block| Release { block, new_size: 0, is_rounded: false }),
+        Call::Realloc => Block::at(old, old_size).filter(|_| pointer != 0).map(|block| Release {
+            block,
+            new_size: size,
+            is_rounded: false,
+        }),
     }
 }
 

@@ -163,7 +163,7 @@ impl Sink for Releases {
     }
 
     fn notice(&mut self, _: &Trace, _: ThreadId, notice: Notice) -> Result<()> {
-        let Notice::Release(Release { block, new_size }) = notice else { panic!("{notice:?}") };
+        let Notice::Release(Release { block, new_size, .. }) = notice else { panic!("{notice:?}") };
         self.released.push((self.events, [block.address.get(), block.size, new_size]));
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::profile::Origin;
 use crate::support::toolchain::paths::{self, without_cargo_hash};
-use crate::support::toolchain::{helpers, system};
+use crate::support::toolchain::{cxx, helpers, system};
 
 /// Follows the package's name in the short path of a file that a build script wrote.
 pub const GENERATED: &str = "/$OUT_DIR/";
@@ -46,6 +46,7 @@ pub fn by_file(file: &str, root: Option<&Path>) -> (String, Option<Origin>) {
     let origin = match (&downloaded, &inside) {
         _ if file.is_helpers() => Some(Origin::Helper),
         (Some(_), _) => Some(Origin::Dependency),
+        (None, _) if text.contains(cxx::HEADERS) => Some(Origin::Std),
         (None, Some(_)) => Some(Origin::User),
         // Such a file is a C header, or part of a library that the distribution has built.
         (None, None) if text.starts_with(system::SOURCE_FOLDER) && file.package().is_none() => {

@@ -6,7 +6,7 @@ mod tests;
 
 use crate::profile::Origin;
 use crate::support::text::symbol;
-use crate::support::toolchain::{allocator, helpers, libtest, stdlib, system};
+use crate::support::toolchain::{allocator, cxx, helpers, libtest, stdlib, system};
 pub use files::{GENERATED, by_file, located};
 
 /// What perf, and we, call a frame that has neither symbol nor file.
@@ -22,6 +22,11 @@ fn is_std(function: &str, crates: &[&str]) -> bool {
     function.starts_with(stdlib::RUNTIME_PREFIX) || is_in_std_crate || is_call_shim() || is_primitive_method
 }
 
+/// Whether the function's name shows it to be std's or libtest's.
+pub fn is_of_std(function: &str) -> bool {
+    matches!(by_name(function), Some(Origin::Std | Origin::Harness))
+}
+
 /// The origin that a function's name alone suggests.
 fn by_name(function: &str) -> Option<Origin> {
     let crates = symbol::home_crates(function);
@@ -31,7 +36,7 @@ fn by_name(function: &str) -> Option<Origin> {
         Some(Origin::Helper)
     } else if libtest::owns(function) {
         Some(Origin::Harness)
-    } else if is_std(function, &crates) {
+    } else if is_std(function, &crates) || cxx::owns_function(function) {
         Some(Origin::Std)
     } else if system::starts_thread(function)
         || function.starts_with(system::LIBC_START)
@@ -59,6 +64,8 @@ pub fn without_debug_info(function: &str, is_static: bool) -> Origin {
 pub fn of(function: &str, by_file: Option<Origin>, otherwise: Origin) -> Origin {
     match (by_name(function), by_file) {
         (Some(Origin::Helper), _) if helpers::is_own_test(function) => Origin::User,
+        // Like a call into std, a call to such a wrapper is charged to its caller.
+        (None, _) if !function.contains("::") && cxx::wraps_malloc(function) => Origin::Std,
         (Some(origin @ (Origin::Allocator | Origin::Helper)), _)
         | (_, Some(origin))
         | (Some(origin), None) => origin,

@@ -20,7 +20,7 @@ use super::trust::{self, TrustedBinary};
 use super::{Binary, Class, Symbols, printed_frames};
 use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, RegionLabel, Trace};
 use crate::profile::{Frame, FrameId, Origin, StackId, Stacks};
-use crate::support::toolchain::{libtest, ours, stdlib, system};
+use crate::support::toolchain::{cxx, libtest, ours, stdlib, system};
 
 /// The deepest stack that is kept, which is half of what a profile may hold.
 const MAX_FRAMES: usize = 32_768;
@@ -131,7 +131,8 @@ impl<'a> Resolver<'a> {
             })
         };
         let name = path.display();
-        let binary = (self.symbols.binary(path, module.build_id))
+        let held = module.held.as_ref().map(|elf| Ok(self.symbols.held(&module.path, elf)));
+        let binary = (held.unwrap_or_else(|| self.symbols.binary(path, module.build_id)))
             .map_err(|cause| warning(format!("the binary {name} is missing or unreadable ({cause})")))?;
         trust::check(binary, module, codes(), named.is_some()).map_err(|cause| {
             warning(format!("the binary {name} was rebuilt or changed since the recording ({cause})"))
@@ -164,7 +165,7 @@ impl<'a> Resolver<'a> {
         let file = module.map(Module::file_name).unwrap_or_default();
         let otherwise = match &*file {
             _ if system::owns_file(&file) => Origin::System,
-            _ if file.starts_with(stdlib::SHARED_LIBRARY_PREFIX) => Origin::Std,
+            _ if file.starts_with(stdlib::SHARED_LIBRARY_PREFIX) || cxx::owns_file(&file) => Origin::Std,
             _ if file.starts_with(libtest::SHARED_LIBRARY_PREFIX) && file.ends_with(".so") => Origin::Harness,
             _ if file.contains(".so") => Origin::Dependency,
             _ => Origin::User,

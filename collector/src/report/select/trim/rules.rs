@@ -13,6 +13,7 @@ pub struct Traits {
     pub starts_test: bool,
     /// The frame is one of std's `Fn` traits.
     calls_back: bool,
+    has_line: bool,
 }
 
 impl Traits {
@@ -22,6 +23,7 @@ impl Traits {
             role: Role::of(frame),
             starts_test: frame.origin == Origin::Harness && frame.function.contains(stdlib::BACKTRACE_START),
             calls_back: frame.function.contains(stdlib::FN_MODULE),
+            has_line: frame.line.is_some(),
         }
     }
 
@@ -85,7 +87,10 @@ pub fn entry_point<'a>(frames: &[Traits], function: impl Fn(usize) -> &'a str) -
     let mut index = test_start.unwrap_or(0);
     while let Some(frame) = frames.get(index) {
         let next = frames.get(index + 1);
-        let is_c_main = next.is_some_and(|next| next.origin == Origin::Std) && function(index) == "main";
+        // rustc makes a `main` without lines, which only calls std. One of C or C++ is the user's.
+        let is_c_main = !frame.has_line
+            && next.is_some_and(|next| next.origin == Origin::Std)
+            && function(index) == "main";
         // `#[test]` wraps each function in a closure that is named after it.
         let is_wrapper = test_start.is_some()
             && next.is_some()

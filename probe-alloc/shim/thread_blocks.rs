@@ -1,0 +1,86 @@
+//! Each thread's own storage in a process that the shim was attached to.
+//!
+//! The loader does not know of an attached shim, so that has no thread-locals. Each thread gets a page
+//! instead, which is found by the address of libc's descriptor of the thread. libc gives that address to a
+//! later thread, so a page is never freed.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+
+use crate::recorder::arch;
+use crate::recorder::os::sys::{self, Advice};
+
+const PLACES: usize = 1 << 16;
+/// A thread that finds no place within this many is not recorded.
+const MOST_PROBES: usize = 256;
+pub const LOCALS_BYTES: usize = 4080;
+
+/// All zeros is a block that no thread has used.
+#[repr(C, align(16))]
+pub struct Block {
+    /// The shim's thread-locals, at the offsets that the linker has given them.
+    pub locals: UnsafeCell<[u8; LOCALS_BYTES]>,
+    /// The kernel's id of the thread that last used the block.
+    pub tid: Cell<u32>,
+    /// The thread may be using the recording's memory.
+    pub is_inside: AtomicBool,
+}
+
+struct Place {
+    descriptor: AtomicU64,
+    block: AtomicPtr<Block>,
+}
+
+static TABLE: [Place; PLACES] =
+    [const { Place { descriptor: AtomicU64::new(0), block: AtomicPtr::new(null_mut()) } }; PLACES];
+
+#[inline(always)]
+fn places(descriptor: u64) -> impl Iterator<Item = &'static Place> {
+    let first = (descriptor.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PLACES.ilog2())) as usize;
+    (first..first + MOST_PROBES).map(|index| &TABLE[index % PLACES])
+}
+
+#[inline(always)]
+fn find() -> Option<&'static Block> {
+    let descriptor = arch::thread_pointer();
+    let mut taken = places(descriptor).map(|place| (place.descriptor.load(Relaxed), place));
+    let (owner, place) = taken.find(|&(owner, _)| owner == descriptor || owner == 0)?;
+    // SAFETY: the pointer is null or points to a block, which is never unmapped.
+    unsafe { place.block.load(Relaxed).as_ref() }.filter(|_| owner != 0)
+}
+
+/// The calling thread's block. `None` if there is no room for one.
+#[inline(always)]
+pub fn own_or_new() -> Option<&'static Block> {
+    find().or_else(add)
+}
+
+#[cold]
+fn add() -> Option<&'static Block> {
+    let descriptor = arch::thread_pointer();
+    let takes = |place: &&Place| {
+        let owner = place.descriptor.compare_exchange(0, descriptor, AcqRel, Acquire);
+        owner.err().is_none_or(|owner| owner == descriptor)
+    };
+    sys::map_once(&places(descriptor).find(takes)?.block, size_of::<Block>(), Advice::NoHugePages)?;
+    find()
+}
+
+/// The start of the calling thread's thread-locals.
+///
+/// # Safety
+/// [`own_or_new`] must have returned a block on this thread.
+#[inline(always)]
+#[allow(dead_code, reason = "only the attached shim has blocks")]
+pub unsafe fn own_locals() -> u64 {
+    // SAFETY: a block that was found once stays in the table.
+    unsafe { find().unwrap_unchecked() }.locals.get() as u64
+}
+
+/// The blocks of all threads, also of those that have ended.
+pub fn all() -> impl Iterator<Item = &'static Block> {
+    // SAFETY: each pointer is null or points to a block, which is never unmapped.
+    TABLE.iter().filter_map(|place| unsafe { place.block.load(Acquire).as_ref() })
+}
