@@ -8,4 +8,4 @@ mod losses;
 mod recordings;
 mod subject;
 
-pub use subject::{Running, Subject, eventually, turn};
+pub use subject::{Running, Subject, eventually, through, turn};
