@@ -74,8 +74,11 @@ fn set_up() -> Option<&'static Next> {
     let (found, escapes, watched) = thread.muted(find_and_bind)?;
     publish(&FOUND.get_or_init(|| found).next);
     let watches_mappings = mappings::watch();
-    // SAFETY: this runs before `main`, and `pthread_create` comes here before it starts a thread.
-    unsafe { crate::fork_server::serve() };
+    // A static executable is never a server, and with musl it could not find its arguments.
+    if !modules::is_in_executable() {
+        // SAFETY: this runs before `main`, and `pthread_create` comes here before it starts a thread.
+        unsafe { crate::fork_server::serve() };
+    }
     // SAFETY: `HAS_BEGUN` lets this run once, and `pthread_create` comes here before it starts a thread.
     if unsafe { builtin::start(thread, environment::own(ENVIRONMENT)) } {
         builtin::report(thread, Lifecycle::WillReportEnd, &[]);

@@ -110,6 +110,10 @@ impl AddressSpace {
         (self.read(address, &mut word) == word.len()).then(|| u64::from_ne_bytes(word))
     }
 
+    pub fn has_page_map(&self) -> bool {
+        self.pages.is_some()
+    }
+
     /// The entries of `/proc/PID/pagemap` for `count` pages, starting at page number `first`.
     pub fn page_words(&self, first: u64, count: usize) -> io::Result<Vec<u64>> {
         let mut words = vec![[0; 8]; count];
@@ -151,6 +155,11 @@ impl AddressSpace {
         (&self.smaps).rewind()?;
         read_mappings(&self.smaps, end)
     }
+}
+
+/// Whether the kernel has `/proc/PID/clear_refs`. gVisor does not.
+pub fn marks_touched_pages() -> bool {
+    entry(std::process::id(), "clear_refs").exists()
 }
 
 /// A handle to `/proc/PID/clear_refs`, which resets the kernel's record of which pages were accessed.

@@ -13,7 +13,7 @@ mod status;
 pub use files::{duplicate, open_mapped};
 pub use limits::{address_room, largest_file, memory_room};
 pub use lists::{children, descendants, mapped_code, processes, threads};
-pub use memory::{AddressSpace, Mapping, Touches, maps, page_bytes};
+pub use memory::{AddressSpace, Mapping, Touches, maps, marks_touched_pages, page_bytes};
 pub use paths::{
     DELETED_SUFFIX, descriptors, executable, exists, folder, own_fd_path, pid_namespace, seen_from,
 };

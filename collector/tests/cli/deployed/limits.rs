@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::recorder::{Built, build, build_with};
-use crate::support::{BINARY, Ran, Run, alloc_flame, entry, has_program, skip, totals};
+use crate::support::{BINARY, Ran, Run, alloc_flame, entry, has_program, is_root, skip, totals};
 
 /// Runs the words of `launcher`, and then `collect FLAG -- PROGRAM ARGUMENTS`.
 fn collect(launcher: &[&str], flag: &str, built: &Built, command: &[&str]) -> (Ran, Value) {
@@ -112,4 +112,33 @@ fn libcs_own_allocator_counts_beside_a_preloaded_one() {
             100
         );
     }
+}
+
+#[test]
+fn the_recorder_works_in_a_static_executable_on_musl() {
+    if has_program("musl-gcc") {
+        // This is how `test` links it. Debian's unwinder wants a function of glibc, which only a panic would call.
+        let wrapped = env!("WRAPPED_FUNCTIONS").replace(' ', ",--wrap=");
+        let options = format!("-Wl,--eh-frame-hdr,--gc-sections,--defsym=_dl_find_object=0,--wrap={wrapped}");
+        let built =
+            build_with("musl-gcc", "steps", &["-static", concat!(env!("OUT_DIR"), "/recorder.o"), &options]);
+        assert_eq!(built.collect(&["keep", "100"]).exits(0).under("steps", "counted", "calls"), 100);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn under_gvisor_the_heap_is_scanned_and_what_is_missing_has_its_true_cause() {
+    if !is_root() || !has_program("runsc") {
+        return;
+    }
+    let built = build("steps", &[]);
+    let script = format!(
+        "{BINARY} track -- sleep 1; {BINARY} collect --inspect -o /tmp/p.json -- {} keep 10; {BINARY} why /tmp/p.json",
+        built.text()
+    );
+    let mut runsc = Command::new("runsc");
+    let ran = runsc.args(["--network=none", "--ignore-cgroups", "do", "sh", "-c", &script]).run().exits(0);
+    assert!(ran.stdout.contains("steps::kept") || ran.stdout.contains("static kept"), "{ran:?}");
+    ran.says("this kernel keeps no high-water marks").says("this kernel has no /proc/PID/clear_refs");
 }

@@ -14,6 +14,7 @@ use crate::collect::ledger::{AccountId, TallyId};
 use crate::collect::symbolize::Resolver;
 use crate::collect::symbolize::layout::{Container, number_bytes};
 use crate::profile::{Census, Inspected, Mapped, Metric, Moment, NoteKind, Site, Snapshot, Test};
+use crate::support::procfs;
 
 const NOT_SCANNED: &str = "it was killed or ran another program, so its heap was not scanned then";
 const FOREIGN_BLOCKS: &str = "its allocator does not pass each call on to libc's malloc";
@@ -118,6 +119,13 @@ impl Findings {
             explain(test, "`unused`, `lag`, `drag` or `void` of its mappings", ONLY_HEAP);
         }
         test.coverage.uses = self.count_uses(heap, test, tallies).is_some();
+        if !procfs::marks_touched_pages() {
+            explain(
+                test,
+                "`lag`, `drag` or `void`",
+                "this kernel has no /proc/PID/clear_refs, which shows the uses",
+            );
+        }
         test.snapshots = self.scans.into_iter().map(symbolize).collect();
         let is_scanned = test.snapshots.iter().any(|snapshot| snapshot.at == Moment::End);
         if !is_scanned && test.value(Metric::Leaked) == Some(0) {

@@ -65,7 +65,7 @@ impl Survey {
         stacks: &Stacks,
         may_lag: bool,
     ) -> Option<Self> {
-        let space = AddressSpace::open(pid).ok()?;
+        let space = AddressSpace::open(pid).ok().filter(AddressSpace::has_page_map)?;
         let mappings = space.mappings(u64::MAX).ok().filter(|mappings| !mappings.is_empty())?;
         let mappings = glibc::with_arenas_apart(&space, mappings);
         let mut survey = Self {

@@ -100,15 +100,21 @@ impl<'a> Reader<'a> {
         let size = self.page_bytes;
         for piece in addresses.clone().step_by(PIECE_BYTES as usize) {
             let length = (addresses.end - piece).min(PIECE_BYTES);
-            let words = self.space.page_words(piece / size, length.div_ceil(size) as usize)?;
-            let is_touched = |word: &&u64| Page::decode(**word) != Page::Untouched;
-            for (index, word) in words.iter().enumerate() {
+            let count = length.div_ceil(size) as usize;
+            let states = match self.space.has_page_map() {
+                true => {
+                    Vec::from_iter(self.space.page_words(piece / size, count)?.into_iter().map(Page::decode))
+                }
+                false => vec![Page::Shared; count],
+            };
+            let is_touched = |state: &&Page| **state != Page::Untouched;
+            for (index, state) in states.iter().enumerate() {
                 let start = piece + index as u64 * size;
                 let page = start..addresses.end.min(start + size);
-                let ahead = || start + words[index..].iter().take_while(is_touched).count() as u64 * size;
+                let ahead = || start + states[index..].iter().take_while(is_touched).count() as u64 * size;
                 let bytes =
-                    if is_touched(&word) && !skips(&page) { self.bytes(page.clone(), ahead) } else { &[] };
-                visit(Page::decode(*word), page, bytes);
+                    if is_touched(&state) && !skips(&page) { self.bytes(page.clone(), ahead) } else { &[] };
+                visit(*state, page, bytes);
             }
         }
         Ok(())
