@@ -20,7 +20,7 @@ pub const LOCALS_BYTES: usize = 4080;
 /// All zeros is a block that no thread has used.
 #[repr(C, align(16))]
 pub struct Block {
-    /// The shim's thread-locals, at the offsets that the linker has given them.
+    /// The shim's thread-locals, at the offsets that the linker has given them. They must come first.
     pub locals: UnsafeCell<[u8; LOCALS_BYTES]>,
     /// The kernel's id of the thread that last used the block.
     pub tid: Cell<u32>,
@@ -28,6 +28,7 @@ pub struct Block {
     pub is_inside: AtomicBool,
 }
 
+#[repr(C)]
 struct Place {
     descriptor: AtomicU64,
     block: AtomicPtr<Block>,
@@ -37,8 +38,13 @@ static TABLE: [Place; PLACES] =
     [const { Place { descriptor: AtomicU64::new(0), block: AtomicPtr::new(null_mut()) } }; PLACES];
 
 #[inline(always)]
+fn first_place(descriptor: u64) -> usize {
+    (descriptor.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PLACES.ilog2())) as usize
+}
+
+#[inline(always)]
 fn places(descriptor: u64) -> impl Iterator<Item = &'static Place> {
-    let first = (descriptor.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PLACES.ilog2())) as usize;
+    let first = first_place(descriptor);
     (first..first + MOST_PROBES).map(|index| &TABLE[index % PLACES])
 }
 
@@ -68,15 +74,31 @@ fn add() -> Option<&'static Block> {
     find()
 }
 
-/// The start of the calling thread's thread-locals.
+/// The start of the calling thread's thread-locals. This is [`find`] in a form whose result the compiler can reuse.
 ///
 /// # Safety
 /// [`own_or_new`] must have returned a block on this thread.
+#[cfg(attached)]
 #[inline(always)]
-#[allow(dead_code, reason = "only the attached shim has blocks")]
 pub unsafe fn own_locals() -> u64 {
-    // SAFETY: a block that was found once stays in the table.
-    unsafe { find().unwrap_unchecked() }.locals.get() as u64
+    let descriptor = arch::thread_pointer();
+    let block;
+    // SAFETY: the thread has a place in the table, which ends the loop, and that place never changes again.
+    unsafe {
+        std::arch::asm!(
+            "2: and {offset}, {mask}",
+            "add {offset}, 16",
+            "cmp [{table} + {offset} - 16], {descriptor}",
+            "jne 2b",
+            "mov {offset}, [{table} + {offset} - 8]",
+            offset = inout(reg) first_place(descriptor) * size_of::<Place>() => block,
+            mask = const size_of::<[Place; PLACES]>() - 1,
+            table = in(reg) TABLE.as_ptr(),
+            descriptor = in(reg) descriptor,
+            options(pure, nomem, nostack),
+        );
+    }
+    block
 }
 
 /// The blocks of all threads, also of those that have ended.

@@ -4,6 +4,8 @@
     scripts/bench/attach.py ALLOC_FLAME [pause] [leak] [sampled] [exact]
 
 `exact` needs heaptrack and gdb. ROUNDS sets how many seconds of load each server gets.
+The servers share one core and are loaded at the same time, so that the machine's drift hits them alike. Throughput is
+then the number of requests for each second of processor time, the tool's included.
 """
 
 import json
@@ -16,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,18 +27,20 @@ SERVER = ROOT / "target/release/leaky-server"
 ROUNDS = int(os.environ.get("ROUNDS", "31"))
 # One request in ten leaves a session of 2,000 bytes behind.
 LEAK_PER_REQUEST = 200
+NO_GROUP = -1
 
 
 class Server:
     def __init__(self) -> None:
-        self.process = subprocess.Popen([SERVER, "serve"], stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(["taskset", "-c", "0", SERVER, "serve"], stdout=subprocess.PIPE, text=True)
         assert self.process.stdout
         self.port = self.process.stdout.readline().rsplit(":", 1)[1].strip()
         self.load(1)
 
     def load(self, *seconds_and_rate: int) -> float:
         """Returns the requests a second."""
-        return float(subprocess.check_output([SERVER, "load", self.port, *map(str, seconds_and_rate)]).split()[0])
+        command = ["taskset", "-c", "1", str(SERVER), "load", self.port, *map(str, seconds_and_rate)]
+        return float(subprocess.check_output(command).split()[0])
 
 
 @contextmanager
@@ -48,15 +53,15 @@ def serving() -> Iterator[Server]:
 
 
 @contextmanager
-def attached(command: list[str], when_ready: str) -> Iterator[int]:
+def attached(command: list[str], when_ready: str, end: signal.Signals = signal.SIGINT) -> Iterator[int]:
     """Gives the id of the tool's process group."""
     tool = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0)
     assert tool.stdout and any(when_ready in line for line in tool.stdout), f"{command[0]} did not attach"
     try:
         yield tool.pid
     finally:
-        os.killpg(tool.pid, signal.SIGINT)
-        tool.communicate()
+        os.killpg(tool.pid, end)
+        tool.communicate(timeout=60)
 
 
 def collect(server: Server, *flags: str) -> list[str]:
@@ -91,7 +96,7 @@ def pause() -> None:
 
 
 def leak() -> None:
-    for flags in [], ["--sample=16KiB"]:
+    for flags in [], ["--sample=2KiB"]:
         with serving() as server, attached(collect(server, *flags), "Tracing process"):
             rate = server.load(22, 2000) * LEAK_PER_REQUEST
         window = ["--metric=growth", "--from=2s", "--to=21s", "--format=json"]
@@ -99,29 +104,41 @@ def leak() -> None:
         print(f"growth {' '.join(flags)}: {first['function']} at {first['value'] / rate:.3f} of its rate (target: within 5%)")
 
 
+def costs(groups: dict[Server, int]) -> list[list[float]]:
+    """For each server, the microseconds of processor time that a request takes in each round, with its tool's."""
+    found: dict[Server, list[float]] = {server: [] for server in groups}
+    for _ in range(ROUNDS):
+        before = {server: processor_seconds(server, group) for server, group in groups.items()}
+        with ThreadPoolExecutor() as pool:
+            rates = list(pool.map(lambda server: server.load(1), groups))
+        for (server, group), rate in zip(groups.items(), rates):
+            found[server].append((processor_seconds(server, group) - before[server]) / rate * 1e6)
+    return list(found.values())
+
+
 def sampled() -> None:
-    ratios = []
-    with serving() as alone, serving() as traced, attached(collect(traced, "--sample=512KiB"), "Tracing process"):
-        for round_ in range(ROUNDS):
-            rates = {server: server.load(1) for server in [alone, traced][:: 1 if round_ % 2 else -1]}
-            ratios.append(rates[traced] / rates[alone])
-    low, middle, high = statistics.quantiles(ratios)
-    print(f"throughput, sampled: {middle:.3f} at the median, with quartiles of {low:.3f} and {high:.3f} (target: 0.97)")
+    with serving() as alone, serving() as twin, serving() as traced:
+        with attached(collect(traced, "--sample=512KiB"), "Tracing process") as collector:
+            plain, again, ours = costs({alone: NO_GROUP, twin: NO_GROUP, traced: collector})
+    for name, times in ("sampled", ours), ("of a second plain server", again):
+        low, middle, high = statistics.quantiles(a / b for a, b in zip(plain, times))
+        print(f"throughput {name}: {middle:.3f} at the median, with quartiles of {low:.3f} and {high:.3f}")
+    print("(target: 0.97)")
 
 
 def exact() -> None:
     with serving() as alone, serving() as ours, serving() as theirs:
         heaptrack = ["heaptrack", "-o", "heaptrack", "-p", str(theirs.process.pid)]
-        with attached(collect(ours), "Tracing process") as collector, attached(heaptrack, "finished") as peer:
-            groups = [(alone, -1), (ours, collector), (theirs, peer)]
-            costs: dict[Server, list[float]] = {server: [] for server, _ in groups}
-            for round_ in range(ROUNDS):
-                for server, group in groups[:: 1 if round_ % 2 else -1]:
-                    before, requests = processor_seconds(server, group), server.load(1)
-                    costs[server].append((processor_seconds(server, group) - before) / requests * 1e6)
-    added = [statistics.median(b - a for a, b in zip(costs[alone], costs[server])) for server in (ours, theirs)]
-    print(f"processor time for a request: {statistics.median(costs[alone]):.2f} µs alone;", end=" ")
-    print(f"we add {added[0]:.2f} and heaptrack {added[1]:.2f}: {added[0] / added[1]:.3f} (target: 0.125)")
+        with (
+            attached(collect(ours), "Tracing process") as collector,
+            attached(heaptrack, "injection finished", signal.SIGKILL) as peer,
+        ):
+            whole = costs({alone: NO_GROUP, ours: collector, theirs: peer})
+            inside = costs(dict.fromkeys([alone, ours, theirs], NO_GROUP))
+    for name, (plain, *traced) in ("with the tool's processes", whole), ("in the server", inside):
+        added = [statistics.median(b - a for a, b in zip(plain, times)) for times in traced]
+        print(f"a request takes {statistics.median(plain):.2f} µs; {name}, we add {added[0]:.2f}", end=" ")
+        print(f"and heaptrack {added[1]:.2f}: {added[0] / added[1]:.3f} (target: 0.125)")
 
 
 def main() -> None:

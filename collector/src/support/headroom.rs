@@ -1,32 +1,21 @@
 //! Notices that this process is about to run out of memory. An allocation that fails would abort it.
 
-use std::time::{Duration, Instant};
-
 use super::procfs;
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 /// Work that has taken less than this is not what fills the memory.
 const LEAST_GROWTH_BYTES: u64 = 8 << 20;
 /// What can be added between two looks, with some room to finish the work.
 const RESERVE_BYTES: u64 = 32 << 20;
 
+#[derive(Default)]
 pub struct Headroom {
-    next_look: Instant,
     /// The process's private resident memory at the first look.
     first_bytes: Option<u64>,
 }
 
 impl Headroom {
-    pub fn new() -> Self {
-        Self { next_look: Instant::now() + BETWEEN_LOOKS, first_bytes: None }
-    }
-
     /// A table that doubles needs as much address space again as it has, but fills only a part of that at once.
     pub fn is_nearly_gone(&mut self) -> bool {
-        if Instant::now() < self.next_look {
-            return false;
-        }
-        self.next_look = Instant::now() + BETWEEN_LOOKS;
         let Some(bytes) = procfs::status(std::process::id()).and_then(|it| it.anonymous_bytes) else {
             return false;
         };

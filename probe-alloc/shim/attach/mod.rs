@@ -88,6 +88,7 @@ fn clean_up() -> Result<(), Obstacle> {
     }
     process::wipe();
     patch::running::forget_frees();
+    sample::forget_blocks();
     Ok(())
 }
 

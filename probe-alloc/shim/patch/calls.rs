@@ -11,8 +11,8 @@ use super::names::{Entry, Shape};
 use super::{older, sizes};
 use crate::host::Shim;
 use crate::recorder::calls::{self, Listeners};
-use crate::recorder::process;
 use crate::recorder::wire::description::{Hook, Watch};
+use crate::recorder::{process, sample};
 use crate::{gate, tls};
 
 /// The block that a call has allocated, or 0, and its size.
@@ -140,8 +140,9 @@ fn compare_with_inner_call(patch: &Patch, old: usize, pointer: usize, size: usiz
         return asked;
     }
     let has_failed = pointer == 0 && size != 0;
-    let is_passed_on =
-        (pointer == 0 || given == pointer && is_same_size) && (old == 0 || inner_calls().freed.get() == old);
+    let sees_inner_frees = !(cfg!(attached) && sample::is_asked_for());
+    let is_passed_on = (pointer == 0 || given == pointer && is_same_size)
+        && (old == 0 || inner_calls().freed.get() == old || !sees_inner_frees);
     if !is_passed_on && !has_failed && !patch.has_kept_calls.load(Relaxed) {
         patch.has_kept_calls.store(true, Relaxed);
         patch.file.report(if patch.level == Level::Cpp { Watch::NewKeepsCalls } else { Watch::KeepsCalls });
@@ -200,6 +201,7 @@ pub unsafe extern "C" fn handle_muted(
 ///
 /// # Safety
 /// The arguments must be valid for `patch.real`.
+#[inline(never)]
 pub unsafe extern "C" fn handle<const SAMPLES: bool>(
     a: usize,
     b: usize,
@@ -217,6 +219,25 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
         let result = (patch.real)(a, b, c, d, e);
         (result, patch.entry.shape.outcome(a, size, result))
     })
+}
+
+/// Handles a free for an attached shim that samples. Nearly all are of blocks that were not picked, and those are passed
+/// on without the cost of the gate.
+///
+/// # Safety
+/// The arguments must be valid for `patch.real`.
+pub unsafe extern "C" fn handle_sampled_free(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    patch: &Patch,
+) -> usize {
+    // SAFETY: the arguments are valid for the real function.
+    unsafe {
+        if sample::may_hold(a) { handle::<true>(a, b, c, d, e, patch) } else { (patch.real)(a, b, c, d, e) }
+    }
 }
 
 /// Reports a call that frees `old`, unless that is 0, and asks for `size` bytes. Only Rust's allocator is told
@@ -238,7 +259,8 @@ pub fn watch<const SAMPLES: bool>(
     let reallocates = old != 0 && size != 0;
 
     let to = Listeners { every_call: !SAMPLES, sampler: SAMPLES, is_measured: false };
-    let may_be_older = cfg!(attached) && !SAMPLES && records && old != 0;
+    // A block that this thread has lately allocated is not from before an attach.
+    let may_be_older = cfg!(attached) && !SAMPLES && records && old != 0 && sizes::guess(old) == 0;
     let older_size = if may_be_older { older::releasing(patch, old, old_size, size) } else { 0 };
     let mut reallocation = None;
     if records && reallocates {
@@ -266,8 +288,8 @@ pub fn watch<const SAMPLES: bool>(
         inner_calls().allocated.update(|earlier| if pointer == 0 { earlier } else { (pointer, size) });
         inner_calls().freed.update(|earlier| if old == 0 { earlier } else { old });
     }
-    if SAMPLES && records && (reallocates || pointer != 0) {
-        sizes::remember(pointer, size);
+    if (SAMPLES || cfg!(attached)) && records && (reallocates || pointer != 0) {
+        sizes::remember(pointer, if may_be_older { 0 } else { size });
     }
     if let Some(call) = reallocation {
         if may_be_older {

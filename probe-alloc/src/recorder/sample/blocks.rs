@@ -49,6 +49,20 @@ pub fn may_hold(pointer: usize) -> bool {
 }
 
 /// The address's bucket in a table, or `None` while that table is not mapped.
+/// Forgets all blocks. No other thread may use the set meanwhile.
+#[allow(dead_code, reason = "only the attached shim outlasts a recording")]
+pub fn forget_all() {
+    for (table, start) in TABLES.iter().enumerate() {
+        if let Some(start) = std::ptr::NonNull::new(start.swap(null_mut(), Relaxed)) {
+            // SAFETY: this is the table's whole mapping, and nothing refers to it any more.
+            unsafe { sys::unmap(start.cast(), buckets_in(table) * size_of::<Bucket>()) };
+            // Pages of the filters that were never written are left so.
+            let counts = COARSE.0.iter().chain(&FINE.0).filter(|_| table == 0);
+            counts.filter(|count| count.load(Relaxed) != 0).for_each(|count| count.store(0, Relaxed));
+        }
+    }
+}
+
 fn bucket(table: usize, pointer: NonZeroU64) -> Option<&'static Bucket> {
     let (start, index) = (TABLES.get(table)?.load(Acquire), mix(table as u64, pointer.get()) as usize);
     // SAFETY: a table has that many buckets, is valid when zeroed, and is never unmapped.

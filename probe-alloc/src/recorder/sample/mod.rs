@@ -12,7 +12,8 @@ use std::num::NonZeroU64;
 
 use super::thread::Thread;
 use super::wire::sample::Sample;
-pub use blocks::may_hold;
+#[allow(unused_imports, reason = "only the attached shim forgets")]
+pub use blocks::{forget_all as forget_blocks, may_hold};
 #[allow(unused_imports, reason = "only `LockedAllocator` reads requests, and only the shim sets them")]
 pub use request::{BY_COLLECTOR, REQUEST_BITS, is_asked_for, read_settings, set};
 

@@ -51,6 +51,11 @@ impl<'a> Chunks<'a> {
         self.newly_taken() >= WINDOW as usize / 2
     }
 
+    /// How many chunks have ever been collected. It wraps around.
+    pub fn taken(&self) -> u32 {
+        self.taken
+    }
+
     pub fn spare(&self) -> usize {
         self.free.len() + self.never_used.len()
     }

@@ -21,6 +21,8 @@ use crate::support::io::clock;
 
 /// Writers wake the collector when there is much to read. Otherwise it looks this often.
 pub const PAUSE: Duration = Duration::from_millis(10);
+/// A sampled program writes little, and each look takes some of the processor from it.
+const SAMPLED_PAUSE: Duration = Duration::from_millis(40);
 /// The chunks of ended processes are taken back whenever this many more streams have begun.
 const STREAMS_PER_SWEEP: usize = 256;
 
@@ -70,14 +72,18 @@ impl<'a, S: Sink> Recording<'a, S> {
 
     /// Reads the streams until `is_over`, or until it has to give up.
     pub fn follow(&mut self, is_over: impl Fn() -> bool, attend: Attend<S>) -> Result<()> {
-        let (start, mut headroom) = (Instant::now(), Headroom::new());
+        let (start, mut headroom, mut looked_at) = (Instant::now(), Headroom::default(), 0);
+        let pause = if self.reader.trace.sample_bytes.is_some() { SAMPLED_PAUSE } else { PAUSE };
         loop {
             let wake_ups = self.memory.header().wake_ups.0.load(SeqCst);
             if is_over() {
                 return Ok(());
-            } else if headroom.is_nearly_gone() {
-                self.give_up(start.elapsed());
-                return Ok(());
+            } else if self.chunks.taken().wrapping_sub(looked_at) >= WINDOW / 2 {
+                looked_at = self.chunks.taken();
+                if headroom.is_nearly_gone() {
+                    self.give_up(start.elapsed());
+                    return Ok(());
+                }
             }
             self.round()?;
             // `--guard` spaces its checks by this, so that the program need not read a clock.
@@ -85,7 +91,7 @@ impl<'a, S: Sink> Recording<'a, S> {
             self.attend(attend)?;
             self.catch_up();
             if !self.chunks.is_behind() {
-                self.memory.sleep(wake_ups, PAUSE);
+                self.memory.sleep(wake_ups, pause);
             }
         }
     }
