@@ -42,7 +42,7 @@ pub struct Allocator {
 #[derive(Clone, Copy)]
 pub struct Next {
     pub allocator: Allocator,
-    /// libc's own allocator, if another one comes between it and the shim.
+    /// libc's own allocator, if another one comes between it and the shim and has not taken libc's names too.
     pub bypassed_libc: Option<Allocator>,
     pub posix_memalign: unsafe extern "C" fn(*mut Pointer, usize, usize) -> c_int,
     pub aligned_alloc: unsafe extern "C" fn(usize, usize) -> Pointer,
@@ -87,16 +87,6 @@ impl Allocator {
             memalign: find(memalign)?,
         })
     }
-
-    fn addresses(&self) -> [usize; 5] {
-        [
-            self.malloc as usize,
-            self.calloc as usize,
-            self.realloc as usize,
-            self.free as usize,
-            self.memalign as usize,
-        ]
-    }
 }
 
 pub const ALLOCATOR_NAMES: [&CStr; 5] = [c"malloc", c"calloc", c"realloc", c"free", c"memalign"];
@@ -108,7 +98,7 @@ impl Next {
         let allocator = Allocator::find(ALLOCATOR_NAMES)?;
         Some(Self {
             bypassed_libc: Allocator::find(LIBC_NAMES)
-                .filter(|libc| libc.addresses() != allocator.addresses()),
+                .filter(|libc| libc.malloc as usize != allocator.malloc as usize),
             allocator,
             posix_memalign: find(c"posix_memalign")?,
             aligned_alloc: find(c"aligned_alloc")?,

@@ -286,10 +286,12 @@ fn assert_agrees_with_inferno(name: &str, bytes: &[u8]) {
         depths
     };
     assert_eq!(depths(&ours), depths(&reference), "{name}");
-    // inferno also cuts parameters off a name, which can make it plain only there.
+    // inferno also cuts parameters off a name, which can make it plain only there. It leaves C++ names mangled.
     for stack in ours.keys() {
         let is_alike = |other: &Vec<String>| {
-            other.len() == stack.len() && stack.iter().zip(other).all(|(a, b)| a.is_empty() || a == b)
+            let is_same =
+                |(a, b): (&String, &String)| a.is_empty() || a == b || b.starts_with("_Z") && b.contains(a);
+            other.len() == stack.len() && stack.iter().zip(other).all(is_same)
         };
         assert!(reference.keys().any(is_alike), "{name}: {stack:?}");
     }

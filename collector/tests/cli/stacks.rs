@@ -114,7 +114,9 @@ fn a_debuglink_is_followed_only_to_the_right_file() {
         .exits(0);
     assert!(blamed_line(&binary).0);
 
-    let other_build = [std::fs::read(&debug).unwrap(), vec![0]].concat();
+    let mut other_build = std::fs::read(&debug).unwrap();
+    let build_id = other_build.windows(8).position(|note| note == b"\x03\0\0\0GNU\0").unwrap() + 8;
+    other_build[build_id] ^= 1;
     std::fs::write(&debug, other_build).unwrap();
     assert!(!blamed_line(&binary).0);
 }

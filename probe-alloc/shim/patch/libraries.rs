@@ -58,10 +58,6 @@ pub fn watch_provider(next: &mut Next, is_guarded: fn() -> bool) {
 pub fn watch_bypassed_libc(next: &mut Next) -> Option<()> {
     let (address, mut libc) = (next.bypassed_libc?.malloc as usize, None);
     loader::for_each_library(0, |library| libc = libc.or(Some(library).filter(|it| it.holds(address))));
-    // An allocator that has taken over those names too has been dealt with as the provider.
-    if libc?.holds(next.allocator.malloc as usize) {
-        return Some(());
-    }
     let mut found = AllocatorFunctions::new();
     found.read(libc?);
     found.take_as_libc();
