@@ -79,7 +79,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.regions.detail(profile.stored, if args.full { Detail::Full } else { Detail::Trimmed })?;
     let mut request = Request::new(&profile, metric, detail);
     request.select(args.tests.wanted.as_deref())?;
-    request.top = args.top.get();
+    (request.top, request.scope) = (args.top.get(), query.scope);
     request.keep_heaviest(request.top.unwrap_or(usize::MAX));
     if format != Format::Json {
         request.check_metric()?;

@@ -50,7 +50,10 @@ impl Output<'_> {
         meanwhile: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let (request, folder) = (|| Request::new(selected, Metric::Calls, Detail::Trimmed), self.folder);
-        let page = || output::write_file(&folder.join(PAGE), &render::render(&request(), Format::Html)?);
+        let page = || {
+            let request = Request { scope: self.flags.scope, ..request() };
+            output::write_file(&folder.join(PAGE), &render::render(&request, Format::Html)?)
+        };
         let graphs = || {
             self.write_profile(PROFILE, selected.stored)?;
             render::update_flamegraphs(request(), &folder.join(GRAPHS))

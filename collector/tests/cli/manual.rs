@@ -1,7 +1,8 @@
 //! The manual and the help agree with the program.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::support::{Run, alloc_flame, repository};
 
@@ -72,5 +73,51 @@ fn the_help_has_every_command_under_a_question() {
     for (text, flag) in [(&help, "  diff "), (&test, " --base ")] {
         let group = text.split("What did my change do:").nth(1).unwrap().split("\n\n").next().unwrap();
         assert!(group.contains(flag), "{text}");
+    }
+}
+
+/// The language and the text of each fenced block.
+fn code_blocks(page: &str) -> Vec<(&str, &str)> {
+    page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect()
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_tutorial_prints_what_it_shows() {
+    let read = |path| fs::read_to_string(repository().join(path)).unwrap();
+    let (tutorial, readme, folder) =
+        (read("docs/tutorial.md"), read("README.md"), tempfile::tempdir().unwrap());
+    let programs = Path::new(env!("CARGO_BIN_EXE_alloc-flame")).parent().unwrap();
+    let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+    let (mut here, mut printed, mut statuses) = (folder.path().to_owned(), vec![], vec![]);
+    for (language, text) in code_blocks(&tutorial) {
+        if language == "sh" {
+            let mut shell = Command::new("sh");
+            shell.args(["-ec", text]).current_dir(&here).env("PATH", &path).env_remove("CARGO_TARGET_DIR");
+            for role in ["AUTHOR", "COMMITTER"] {
+                shell
+                    .env(format!("GIT_{role}_NAME"), "test")
+                    .env(format!("GIT_{role}_EMAIL"), "test@localhost");
+            }
+            let ran = shell.run();
+            here = folder.path().join("tally");
+            statuses.push(ran.code.unwrap());
+            printed.push(ran.stdout);
+            printed.extend(
+                fs::read_to_string(here.join("target/alloc-flame/diff.md"))
+                    .ok()
+                    .filter(|_| ran.code == Some(1)),
+            );
+        } else if language == "text" {
+            assert!(printed.iter().rev().take(2).any(|it| it.contains(text)), "{text} in {printed:#?}");
+        }
+    }
+    assert_eq!(statuses, [0, 0, 0, 1, 0, 0]);
+
+    // The README's examples are from the same crate. It quotes a review's comment.
+    let shown =
+        code_blocks(&readme).into_iter().filter(|block| block.0 == "text").flat_map(|block| block.1.lines());
+    for line in shown.chain(readme.lines().filter_map(|line| line.strip_prefix("> "))) {
+        assert!(printed.iter().any(|it| it.contains(line)), "{line}");
     }
 }

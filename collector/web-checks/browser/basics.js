@@ -101,8 +101,8 @@ for (const file of ["head.html", "diff.html"]) {
 }
 
 scenario("a diff opens on the largest change and its line", "diff.html", async (page) => {
-  await shows(page, "h1", ["2 of 4 tests changed"]);
-  await shows(page, "tbody tr:nth-child(2) > :nth-child(-n+2) > *", ["parse_large", "+600", "400 → 1,000"]);
+  await shows(page, "h1", ["2 of 4 tests changed, 3 more not compared"]);
+  await shows(page, "tbody tr:nth-child(4) > :nth-child(-n+2) > *", ["parse_large", "+600", "400 → 1,000"]);
   await shows(page, "#causes .site:first-child .location", ["src/parser.rs:88"]);
   await follow(page.locator("tbody").getByRole("link", { name: "parse_large" }));
   await shows(page, ".frame.grew .name", ["parse_large", "demo::run", "demo::parse", "String::clone"]);

@@ -5,7 +5,7 @@ import assert from "node:assert/strict";
 import { follow, scenario, shows, visit } from "./harness.js";
 
 scenario("a diff says what changed, and where", "broken.html", async (page) => {
-  await shows(page, "h1", ["3 of 5 tests changed"]);
+  await shows(page, "h1", ["3 of 5 tests changed, 3 more not compared"]);
   const badges = [
     "3 changed",
     "1 over budget",
@@ -43,13 +43,14 @@ scenario("a diff says that its budgets are kept", "kept.html", async (page) => {
 
 scenario("a diff's table is sorted by what its column shows", "broken.html#metric=peak", async (page) => {
   await shows(page, "tbody .group th, tbody a", [
+    ...["Not compared: failed", "breaks"],
     ...["Changed in peak, by the size of the change", "shrinks", "grows"],
-    ...["Not compared: failed", "breaks", "Not compared: added", "new", "Not compared: removed", "old"],
+    ...["Not compared: added", "new", "Not compared: removed", "old"],
     ...["No change in peak, by the total", "same", "same_peak", "random"],
   ]);
   await follow(page.locator("#sort-peak"));
   await shows(page, "#tests h2", ["Smallest changes"]);
-  await shows(page, "tbody tr:nth-child(-n+3) a", ["grows", "shrinks"]);
+  await shows(page, "tbody tr:nth-child(-n+5) a", ["breaks", "grows", "shrinks"]);
 });
 
 scenario("a test of one side says which", "broken.html#test=old", async (page) => {

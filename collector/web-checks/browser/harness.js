@@ -6,14 +6,22 @@ import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { isDeepStrictEqual } from "node:util";
 
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
-export const { CHROMIUM, REPORTS, AWKWARD, ALLOC_FLAME } = process.env;
+export const { BROWSER, REPORTS, AWKWARD, ALLOC_FLAME } = process.env;
 const TIMEOUT_MS = 20_000;
-const browser = await chromium.launch({
-  executablePath: CHROMIUM,
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
-});
+const IS_FIREFOX = BROWSER.includes("firefox");
+const QUIET = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--disable-background-networking",
+  "--disable-component-update",
+];
+// This channel drives an ordinary Firefox, and not Playwright's own build of it. From version 1.65,
+// Playwright sends a command that Debian's Firefox lacks.
+const browser = await (IS_FIREFOX
+  ? firefox.launch({ executablePath: BROWSER, channel: "moz-firefox" })
+  : chromium.launch({ executablePath: BROWSER, args: QUIET }));
 after(() => browser.close());
 
 // All scenarios share one page, since a new one starts a process, which costs more than most scenarios.

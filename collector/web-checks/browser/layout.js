@@ -8,6 +8,7 @@ import { clippedParts, faintTexts, legibleReadout } from "./legibility.js";
 const VIEWS = {
   "inspected.html": ["metric=unused", "test=serve&by=type", "test=serve&find=copy&site=src/copy.rs:3"],
   "broken.html": ["metric=peak", "test=grows", "test=shrinks&metric=bytes"],
+  "suite.html": ["by=call", "by=once", "test=maps&metric=peak", "test=holds&site=src/index.rs:20"],
   "growing.html": ["metric=growth"],
   "sampled.html": ["metric=bytes"],
   "uneven.html": ["sort=name", "test=remarks"],

@@ -29,7 +29,7 @@ async function assertSameRows(page, profile, route, flags = []) {
   const tests = test ?? (search && `*${search}*`);
   const options = ["--metric", metric, "--scope", scope, ...(by === "type" ? ["--by", by] : [])];
   const { sites } = command("sites", profile, ...options, ...flags, ...(tests ? ["--test", tests] : []));
-  await visit(page, new URLSearchParams(route).toString());
+  await visit(page, new URLSearchParams({ scope, ...route }).toString());
   const rows = await page.locator("#sites .site > summary").evaluateAll(drawnRows);
   const expected = sites.map((site) => expectedRow(site, by, !search));
   assert.ok(expected.length > 0);

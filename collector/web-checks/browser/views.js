@@ -14,7 +14,9 @@ scenario("the first screen says what deserves attention, with its line", "inspec
     "~64,000 bytes of Vec<u8> are never written, in serve. Per block: room for 65,536 bytes, at most 1,536 used, unless it holds zeros.",
   ]);
   await shows(page, "#findings li:nth-child(4) .spot > *", ["src/index.rs:20", "all.push(key);"]);
-  assert.ok(await page.evaluate("document.getElementById('findings').getBoundingClientRect().bottom < 500"));
+  assert.ok(
+    await page.evaluate("document.getElementById('findings').getBoundingClientRect().bottom < innerHeight"),
+  );
   await follow(page.locator("#findings").getByRole("link", { name: "src/copy.rs:3" }));
   await shows(page, "#scope-library[aria-current]", ["Library"]);
   await shows(page, ".linked > summary > .amount", ["400"]);
@@ -27,7 +29,7 @@ scenario("a plain profile has none of those views", "head.html#test=parse_large"
   assert.equal(await page.locator(views).count(), 0);
 });
 
-scenario("the library's scope", "inspected.html", async (page) => {
+scenario("the library's scope", "inspected.html#scope=all", async (page) => {
   await shows(page, "tbody td:nth-child(2)", ["1,000", "100", "7"]);
   await follow(page.getByRole("link", { name: "Library", exact: true }));
   await shows(page, "tbody td:nth-child(2)", ["500", "100", "unknown"]);
@@ -41,14 +43,18 @@ scenario("the library's scope", "inspected.html", async (page) => {
   await assertWidth(page, "demo::copy", 0.4);
 });
 
-scenario("a type leads to its lines, and a line to its types", "inspected.html#test=serve", async (page) => {
-  await follow(page.getByRole("link", { name: "By type" }));
-  await shows(page, ".site:nth-child(-n+3) .type", ["String", "Vec<Token>", "Vec<u8>"]);
-  await page.locator("#sites summary").getByText("Vec<u8>").click();
-  await shows(page, "[open] .uses .location", ["src/copy.rs:3", "src/io.rs:5", "src/io.rs:6"]);
-  await follow(page.locator("[open] .uses a").first());
-  await shows(page, ".linked .uses li > *", ["300", "Vec<Token>", "100", "Vec<u8>"]);
-});
+scenario(
+  "a type leads to its lines, and a line to its types",
+  "inspected.html#test=serve&scope=all",
+  async (page) => {
+    await follow(page.getByRole("link", { name: "By type" }));
+    await shows(page, ".site:nth-child(-n+3) .type", ["String", "Vec<Token>", "Vec<u8>"]);
+    await page.locator("#sites summary").getByText("Vec<u8>").click();
+    await shows(page, "[open] .uses .location", ["src/copy.rs:3", "src/io.rs:5", "src/io.rs:6"]);
+    await follow(page.locator("[open] .uses a").first());
+    await shows(page, ".linked .uses li > *", ["300", "Vec<Token>", "100", "Vec<u8>"]);
+  },
+);
 
 scenario(
   "unused and idle bytes come with advice, as estimates or unknown",
@@ -91,7 +97,7 @@ scenario("holders are those of `why`", "inspected.html#test=serve", async (page)
 
 scenario("a heap error opens to its stacks", "inspected.html", async (page) => {
   await page.locator("#errors").getByText("1 byte written past its end").click();
-  await shows(page, "#errors pre", ["allocated at src/index.rs:20\n    demo::parse  src/index.rs:20"]);
+  await shows(page, "#errors pre", ["demo::parse  src/index.rs:20"]);
 });
 
 scenario("a line speaks only for its own blocks", "uneven.html#test=remarks", async (page) => {

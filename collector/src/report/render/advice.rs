@@ -98,7 +98,7 @@ pub(super) fn find<'t>(
 }
 
 /// The figures that savings are shares of, with the words for whose they are.
-fn whole<'t>(
+pub(super) fn whole<'t>(
     advised: &Advised,
     mut tests: impl Iterator<Item = &'t SelectedTest<'t>>,
 ) -> (Saving, &'static str) {
@@ -138,7 +138,7 @@ fn paragraph(
     lines.iter().map(|line| format!("{}\n", printable(line))).chain(["\n".to_owned()]).collect()
 }
 
-fn total(advised: &Advised, whole: (Saving, &str)) -> String {
+pub(super) fn total(advised: &Advised, whole: (Saving, &str)) -> String {
     let sites = counted(advised.sites.len() as u64, "call site");
     format!("Advice for {sites} saves {} in all", advised.saves.phrase(Some(whole)))
 }

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
 
-use crate::profile::{Metric, NoteKind};
+use crate::profile::{Metric, Scope};
 use crate::report::select::errors::LineError;
+use crate::report::select::unknown::{USE_INSPECT, not_inspected, why_unknown};
 use crate::report::select::{self, Detail, SelectedProfile, SelectedTest, View};
-use crate::support::text::printable;
 
 /// What to render: some of a profile's tests, by one metric.
 pub struct Request<'a> {
@@ -18,12 +18,21 @@ pub struct Request<'a> {
     pub metric: Metric,
     /// How many rows a list of lines may have.
     pub top: Option<usize>,
+    /// The scope that the user asked for, if any. A page opens on it.
+    pub scope: Option<Scope>,
 }
 
 impl<'a> Request<'a> {
     /// All of the profile's tests.
     pub fn new(profile: &'a SelectedProfile, metric: Metric, detail: Detail) -> Self {
-        Self { profile, view: profile.view(detail), tests: profile.tests.iter().collect(), metric, top: None }
+        Self {
+            profile,
+            view: profile.view(detail),
+            tests: profile.tests.iter().collect(),
+            metric,
+            top: None,
+            scope: None,
+        }
     }
 
     /// Keeps the tests that `--test` picks. Call it before any other narrowing.
@@ -60,9 +69,7 @@ impl<'a> Request<'a> {
     /// A phrase on why `--inspect` has no figures: the note that the recording left, or else the advice to
     /// use it.
     pub fn why_not_inspected(&self) -> String {
-        let mut notes = self.tests.iter().flat_map(|test| &test.notes);
-        let note = notes.find(|note| note.kind == NoteKind::NotInspected).map(|note| printable(&note.text));
-        note.as_deref().map_or("record it with --inspect", |note| note.trim_end_matches('.')).to_owned()
+        self.tests.iter().find_map(|test| not_inspected(test)).unwrap_or_else(|| USE_INSPECT.to_owned())
     }
 
     /// Says why the metric's figures are estimates, if some are.
@@ -77,29 +84,13 @@ impl<'a> Request<'a> {
 
     /// Fails if no requested test knows the metric, since an empty report would read as zero.
     pub fn check_metric(&self) -> Result<()> {
-        let mut seen = self.tests.iter().map(|test| test.coverage).filter(|coverage| coverage.calls);
-        if seen.clone().any(|coverage| self.metric.is_known(coverage)) {
-            return Ok(());
-        }
-        let metric = self.metric.name();
-        match seen.next() {
-            None => Ok(()),
-            Some(coverage) if self.metric.is_timed() && coverage.contents => bail!(
-                "`{metric}` is unknown: no run could be cut into windows, or /proc/PID/clear_refs is missing. A test with a harness of its own must work for a tenth of a second or more"
-            ),
-            Some(coverage) if self.metric == Metric::Temporary && coverage.sample_bytes.is_some() => {
-                bail!("`{metric}` is unknown: it takes every call, so record without --sample")
+        let seen = self.tests.iter().filter(|test| test.coverage.calls);
+        // A test that has a note on the recording can say most.
+        match seen.clone().min_by_key(|test| not_inspected(test).is_none()) {
+            Some(test) if !seen.clone().any(|test| self.metric.is_known(test.coverage)) => {
+                bail!("`{}` is unknown: {}", self.metric.name(), why_unknown(test, self.metric))
             }
-            Some(_) if self.metric.needs_history() => bail!("`{metric}` is unknown: {}", select::NO_HISTORY),
-            Some(_) if self.metric.needs_inspection() => {
-                bail!("`{metric}` is unknown: {}", self.why_not_inspected())
-            }
-            Some(coverage) if !coverage.sizes && self.metric != Metric::Frees => bail!(
-                "`{metric}` is unknown: the recorded events carry no sizes. Use `--metric calls`, or record probe-alloc's probes and keep their arguments (`trace` in `perf script -F`)"
-            ),
-            Some(_) => bail!(
-                "`{metric}` is unknown: no free was recorded. Use `--metric calls`, or record the dealloc probes too"
-            ),
+            _ => Ok(()),
         }
     }
 }

@@ -7,7 +7,7 @@
 //! | Find the call sites | `trim` shortens a stack, `blame` picks its frame, and `call_site` groups the stacks |
 //! | Rank them | `ranking`, with each row's `types` |
 //! | Read what a mode adds | `holders` and `scans` for `--inspect`, `growth` for `--every`, `estimates` for `--sample`, `errors` for `--guard` |
-//! | Put it in words | `caveats`, `remarks` and `wording` |
+//! | Put it in words | `caveats`, `remarks`, `unknown` and `wording` |
 
 pub mod blame;
 mod call_site;
@@ -26,6 +26,7 @@ pub mod scans;
 mod selected;
 mod trim;
 mod types;
+pub mod unknown;
 pub mod wording;
 
 pub use call_site::{CallSite, Grouper, Grouping, Part, SiteKey, TestSites};

@@ -17,7 +17,19 @@ pub type Shares<T> = SmallVec<[(T, u64); 2]>;
 
 /// Each type's share of the figure. `None` stands for blocks of unknown type.
 #[derive(Clone, Debug, Default)]
-pub struct Types<'t>(Shares<Option<&'t Arc<str>>>);
+pub struct Types<'t> {
+    parts: SmallVec<[TypePart<'t>; 2]>,
+    /// The figure is the growth of a site that does not grow. That is noise, so the types are named and ordered by
+    /// the bytes that they hold.
+    pub(super) go_by_live_bytes: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct TypePart<'t> {
+    type_: Option<&'t Arc<str>>,
+    value: u64,
+    live: u64,
+}
 
 impl<'t> Types<'t> {
     /// Adds a part, whose figure for `metric` is `value`. All parts must come from one grouper.
@@ -25,19 +37,32 @@ impl<'t> Types<'t> {
         // A ranking by growth also lists active sites that do not grow, and those need their types too.
         if value > 0 || metric == Metric::Growth && part.figures.series.as_deref().is_some_and(is_active) {
             let address = |type_: Option<&Arc<str>>| type_.map(std::ptr::from_ref);
-            match self.0.binary_search_by_key(&address(part.type_), |&(type_, _)| address(type_)) {
-                Ok(at) => self.0[at].1 = self.0[at].1.saturating_add(value),
-                Err(at) => self.0.insert(at, (part.type_, value)),
-            }
+            let found = self.parts.binary_search_by_key(&address(part.type_), |it| address(it.type_));
+            let at = found.unwrap_or_else(|at| {
+                self.parts.insert(at, TypePart { type_: part.type_, value: 0, live: 0 });
+                at
+            });
+            let sum = &mut self.parts[at];
+            sum.value = sum.value.saturating_add(value);
+            sum.live =
+                sum.live.saturating_add(if metric == Metric::Growth { part.figures.live() } else { 0 });
         }
     }
 
-    /// Each type with its share, largest first.
+    fn weight(&self, part: &TypePart) -> u64 {
+        if self.go_by_live_bytes { part.live } else { part.value }
+    }
+
+    /// Each type with its `figure`, heaviest first.
+    fn ranked(&self, figure: impl Fn(&TypePart) -> u64) -> Shares<Option<&'t str>> {
+        let mut parts = self.parts.clone();
+        parts.sort_by_key(|it| (Reverse(self.weight(it)), it.type_.is_none(), it.type_));
+        parts.iter().map(|it| (it.type_.map(|name| &**name), figure(it))).collect()
+    }
+
+    /// Each type with its part of the figure. The one that stands for the site comes first.
     pub fn shares(&self) -> Shares<Option<&'t str>> {
-        let mut shares: Shares<_> =
-            self.0.iter().map(|(type_, value)| (type_.map(|it| &**it), *value)).collect();
-        shares.sort_by_key(|&(type_, value)| (Reverse(value), type_.is_none(), type_));
-        shares
+        self.ranked(|part| part.value)
     }
 
     pub fn largest(&self) -> Option<&str> {
@@ -46,7 +71,7 @@ impl<'t> Types<'t> {
 
     /// `Vec<Token>`, or `String 80%, Vec<Token> 15% and 2 more`. `None` if no type is known.
     pub fn phrase(&self) -> Option<String> {
-        let shares = self.shares();
+        let shares = self.ranked(|part| self.weight(part));
         if let [] | [_] = shares[..] {
             return self.largest().map(str::to_owned);
         }

@@ -2,6 +2,7 @@
 
 pub mod profiles;
 mod views;
+mod workday;
 
 use std::fs;
 use std::process::Command;
@@ -11,11 +12,11 @@ use profiles::AWKWARD;
 
 #[test]
 #[ignore = "slow"]
-fn the_reports_work_in_chromium() {
+fn the_reports_work_in_chromium_and_firefox() {
     let checks = repository().join("collector/web-checks");
     let has_packages =
         || checks.join("node_modules").is_dir() || skip("needs `npm ci` in collector/web-checks");
-    if !(has_program("node") && has_program("chromium") && has_packages()) {
+    if !(has_program("node") && has_program("chromium") && has_program("firefox-esr") && has_packages()) {
         return;
     }
     let temporary = tempfile::tempdir().unwrap();
@@ -30,15 +31,22 @@ fn the_reports_work_in_chromium() {
         views::sampled,
         views::mixed,
         views::sampled_growth,
+        workday::suite,
+        workday::plateau,
     ]
     .map(|write| write(folder));
     for profile in others.iter().chain([&head]) {
         alloc_flame(["render", "-o"]).arg(profile.with_extension("html")).arg(profile).run().exits(0);
     }
-    alloc_flame(["render", "mixed.json", "--regions-only", "-o", "regions.html"])
-        .current_dir(folder)
-        .run()
-        .exits(0);
+    let _ = [false, true].map(|is_head| workday::crowded(folder, is_head));
+    for command in [
+        "render mixed.json --regions-only -o regions.html",
+        "render suite.json --top 3 -o top.html",
+        "render suite.json --scope all -o all.html",
+        "diff calm.json crowded.json -o crowded.html",
+    ] {
+        alloc_flame(command.split(' ')).current_dir(folder).run().exits(0);
+    }
     let sides = [false, true].map(|is_head| views::reviewed(folder, is_head));
     for (name, growth, code) in [("broken", "calls = 10", 1), ("kept", "calls = 600", 0)] {
         let tests = if code == 0 { "[[test]]\nname = \"grows\"" } else { "[default]" };
@@ -52,12 +60,22 @@ fn the_reports_work_in_chromium() {
         .run()
         .exits(0);
 
-    let chromium = Command::new("sh").args(["-c", "command -v chromium"]).run().exits(0).stdout;
-    let mut node = Command::new("node");
-    node.arg(checks.join("report.test.js")).env("CHROMIUM", chromium.trim());
-    node.env("ALLOC_FLAME", env!("CARGO_BIN_EXE_alloc-flame"));
-    let ran = node.env("REPORTS", folder).env("AWKWARD", AWKWARD).run();
-    assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
+    for (browser, scenarios) in [("chromium", "report.test.js"), ("firefox-esr", "browser/main-path.js")] {
+        let path = Command::new("sh").args(["-c", &format!("command -v {browser}")]).run().exits(0).stdout;
+        let mut node = Command::new("node");
+        node.arg(checks.join(scenarios)).env("BROWSER", path.trim());
+        node.env("ALLOC_FLAME", env!("CARGO_BIN_EXE_alloc-flame"));
+        let ran = node.env("REPORTS", folder).env("AWKWARD", AWKWARD).run();
+        assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
+    }
+}
+
+#[test]
+fn a_site_that_does_not_grow_is_named_by_the_types_that_it_holds() {
+    let folder = tempfile::tempdir().unwrap();
+    let ran =
+        alloc_flame(["sites", "--metric", "growth"]).arg(workday::plateau(folder.path())).run().exits(0);
+    ran.prints("demo::cache; Page 96%, Key 3%\n");
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl Writer {
         for frame in frames {
             let [function, file, line] = frame.split('@').collect::<Vec<_>>()[..] else { panic!("{frame}") };
             let (origin, name) =
-                (if function.starts_with("alloc::") { "std" } else { "user" }, self.strings.len());
+                (if file.starts_with("library/") { "std" } else { "user" }, self.strings.len());
             self.strings.extend([function.to_owned(), file.to_owned()]);
             self.frames.push(match file {
                 "" => json!([name, null, null, "region", false]),
@@ -135,7 +135,10 @@ pub fn deep(folder: &Path) -> PathBuf {
 pub fn wide(folder: &Path) -> PathBuf {
     let mut writer = Writer::default();
     let mut site = |callee: &str, allocations: u64| {
-        writer.site(&["demo::wide@src/lib.rs@1", callee], json!({"allocations": allocations}))
+        writer.site(
+            &["demo::wide@src/lib.rs@1", callee],
+            json!({"allocations": allocations, "bytes": allocations / 1000}),
+        )
     };
     let mut sites: Vec<Value> =
         (1..=25_000).map(|n| site(&format!("demo::light_{n:0200}@src/light.rs@{n}"), 1)).collect();

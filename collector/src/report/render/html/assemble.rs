@@ -16,8 +16,8 @@ const STYLES: &[&str] = page_files! {
 /// A script comes after those that it imports. They end up in one scope, so no two may declare the same name.
 const SCRIPTS: &[&str] = page_files! {
     "data.js" "dom.js" "format.js" "visit.js" "route.js" "widgets.js" "scope.js" "tree.js" "find.js"
-    "flamegraph.js" "flame-panel.js" "timeline.js" "history.js" "narrowing.js" "site-lists.js"
-    "site-details.js" "sites.js" "findings.js" "holders.js" "test-table.js" "errors.js" "overview.js"
+    "flamegraph.js" "flame-panel.js" "timeline.js" "history.js" "narrowing.js" "site-lists.js" "links.js"
+    "advice.js" "site-details.js" "site-rows.js" "sites.js" "findings.js" "holders.js" "test-table.js" "errors.js" "overview.js"
     "test-page.js" "main.js"
 };
 

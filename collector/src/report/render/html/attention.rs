@@ -11,7 +11,7 @@ use crate::report::select::wording::plain;
 use crate::report::select::{
     At, Detail, Link, Part, Ranked, TestSites, View, errors, growth, holders, rank, remarks, scans, snapshot,
 };
-use crate::support::text::{counted, grouped};
+use crate::support::text::{counted, grouped, size};
 
 const MOST_FINDINGS: usize = 6;
 /// Fewer bytes are not worth a finding: the buffer of stdout alone leaks 1 KiB.
@@ -100,8 +100,7 @@ impl<'a, 'v> Suite<'a, 'v> {
         let found = errors::across(self.view, self.tests.iter().map(|it| (&*it.test.label, &**it.test)));
         let kinds = Vec::from_iter(BTreeSet::from_iter(found.iter().map(|it| it.0.example.kind.phrase())));
         let (first, labels) = found.first()?;
-        let spot =
-            first.stacks().find_map(|stack| self.spot(stack.place?.file.as_deref(), stack.place?.line));
+        let spot = first.stacks().find_map(|stack| SourceLine::of_frame(self.view.profile, stack.place?));
         let sentence = format!("{}: {}.", counted(found.len() as u64, "heap error"), kinds.join(", "));
         Some(Finding { spot, ..fault(&sentence, labels.first()?) })
     }
@@ -116,6 +115,24 @@ impl<'a, 'v> Suite<'a, 'v> {
                 format!("{label} and {} failed; their figures cover what ran.", counted(more, "more test"))
             }
         };
+        Some(fault(&sentence, label))
+    }
+
+    fn flaky(&self) -> Option<Finding> {
+        let mut flaky = self.tests.iter().filter(|it| it.test.flaky && it.test.parent.is_none());
+        let label = &*flaky.next()?.test.label;
+        let others = match flaky.count() as u64 {
+            0 => String::new(),
+            more => format!(" and {}", counted(more, "more test")),
+        };
+        Some(fault(&format!("{label}{others} passed in one run and failed in another."), label))
+    }
+
+    fn unexplained(&self) -> Option<Finding> {
+        let found = self.tests.iter().filter_map(|it| Some((it.test.unexplained?.bytes, &*it.test.label)));
+        let (bytes, label) = found.max().filter(|&(bytes, _)| bytes > 0)?;
+        let sentence =
+            format!("{label} has {} of resident memory that no recorded block explains.", size(bytes));
         Some(fault(&sentence, label))
     }
 
@@ -208,7 +225,11 @@ impl<'a, 'v> Suite<'a, 'v> {
 
     /// The largest waste for which there is advice, with its bytes.
     fn waste(&self, metric: Metric, what: &str) -> Option<(u64, Finding)> {
-        let remark = |site: &Ranked| idle_bytes(&site.inspected(), metric);
+        // The bytes are those of one test, so the remark must be too.
+        let remark = |site: &Ranked| {
+            let (test, _) = self.heaviest(site)?;
+            idle_bytes(&Part::sum(test.parts(&site.site.key)).inspected(), metric)
+        };
         let site = self.worst(metric, |site| remark(site).is_some())?;
         let &(_, bytes) = site.tests.first().filter(|&&(_, bytes)| bytes >= MIN_BYTES)?;
         let (amount, advice) = (bytes_of(&site, bytes), remark(&site)?);
@@ -217,12 +238,14 @@ impl<'a, 'v> Suite<'a, 'v> {
     }
 }
 
-/// Returns faults first, then costs. `library` holds the same tests as `all`, in the library scope. The
-/// costs are the library's if it makes any call.
-pub fn findings<'a>(view: &View, all: &[GroupedTest<'a>], library: &[GroupedTest<'a>]) -> Vec<Finding> {
-    let (all, library) = (Suite::new(view, all, Scope::All), Suite::new(view, library, Scope::Library));
-    let has_library = library.tests.iter().any(|it| it.test.knows_library && !it.test.sites.is_empty());
-    let own = if has_library { &library } else { &all };
+/// Returns faults first, then costs. The costs are those of `own`, which holds the same tests as `all`, in `scope`.
+pub fn findings<'a>(
+    view: &View,
+    all: &[GroupedTest<'a>],
+    own: &[GroupedTest<'a>],
+    scope: Scope,
+) -> Vec<Finding> {
+    let (all, own) = (Suite::new(view, all, Scope::All), Suite::new(view, own, scope));
 
     let pinning = all.holding(|site, history| growth::pinned(&site.series, history).is_some());
     // What a long-running program holds at its end may be no leak, so its history is preferred.
@@ -236,7 +259,7 @@ pub fn findings<'a>(view: &View, all: &[GroupedTest<'a>], library: &[GroupedTest
     let unused = own.waste(Metric::Unused, "are never written").map(|it| it.1);
     let idle = [Metric::Lag, Metric::Drag, Metric::Void].map(|it| own.waste(it, "lie idle on average"));
     let idle = idle.into_iter().flatten().max_by_key(|it| it.0).map(|it| it.1);
-    let found =
-        [all.errors(), all.failures(), growing, unreachable, pinning, kept, own.calls(), unused, idle, peak];
-    found.into_iter().flatten().take(MOST_FINDINGS).collect()
+    let faults = [all.errors(), all.failures(), all.flaky(), all.unexplained(), growing, unreachable];
+    let costs = [pinning, kept, own.calls(), unused, idle, peak];
+    faults.into_iter().chain(costs).flatten().take(MOST_FINDINGS).collect()
 }

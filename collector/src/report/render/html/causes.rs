@@ -60,6 +60,7 @@ impl CauseLists<'_> {
                 figures: self.metrics.iter().map(|&metric| delta.get(metric)).collect(),
                 is_growth: cause.delta.is_growth(),
                 is_edited,
+                is_once: cause.is_once,
                 via: cause.via.as_ref().map(|via| self.place(cause, via, None)),
                 hint: cause.hint(plain),
             };

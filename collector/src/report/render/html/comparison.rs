@@ -15,6 +15,7 @@ use super::stacks::{StackReader, StackTables};
 use super::{profile, shrink};
 use crate::profile::Metric;
 use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, MatchedStep, Obstacle, TestDiff};
+use crate::report::render::table::Table;
 use crate::report::select::wording::plain;
 
 /// Each stack with the head's figures followed by the base's. Frames keep their lines, so that a search can
@@ -65,6 +66,8 @@ fn comparison<'a>(
 /// Replaces the flags and caveats of one side by those of both, and adds the base's notes.
 fn add_doubts(shown: &mut data::Test, test: &TestDiff) {
     let mut flags = vec![Flag::of_change(test.change)];
+    // A new test that fails is still new.
+    flags.extend((test.base.is_none() && test.change != Change::Added).then_some(Flag::Added));
     let mut caveats: Vec<String> =
         test.reason.iter().map(|reason| format!("not compared: {reason}")).collect();
     for (name, side) in [("base", test.base), ("head", test.head)] {
@@ -104,9 +107,10 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
     let over_budget: FxHashSet<&String> = breaches.flat_map(|breach| &breach.test).collect();
     let mut causes = CauseLists { tables: &mut rows, diff, metrics, estimated: FxHashMap::default() };
     let (mut tables, mut readers) = (StackTables::default(), views.map(StackReader::new));
-    let (mut tests, mut remarks) = (Vec::new(), remarks.into_iter());
+    let (mut tests, mut remarks, mut owners) = (Vec::new(), remarks.into_iter(), Table::default());
     for (&(test, own, side), listing) in newer.iter().zip(listings.into_iter().flatten()) {
-        let mut shown = profile::test(views[side], metrics, &test.label, own, listing);
+        let owner = (!test.is_one_time_work()).then(|| owners.insert(test.owner()));
+        let mut shown = profile::test(views[side], metrics, &test.label, own, owner, listing);
         readers[side].read(&mut tables, own, metrics, &mut shown);
         add_doubts(&mut shown, test);
         shown.flags.extend(over_budget.contains(&shown.label).then_some(Flag::OverBudget));
@@ -129,7 +133,11 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
         title: profile::title(diff.head.stored),
         about: profile::about(diff.head.stored),
         warnings,
-        errors: diff.errors().iter().map(|(error, labels)| profile::heap_error(error, labels)).collect(),
+        errors: diff
+            .errors()
+            .iter()
+            .map(|(error, labels)| profile::heap_error(diff.head.stored, error, labels))
+            .collect(),
         is_diff: true,
         metrics: profile::metric_infos(metrics, &sides),
         metric: metrics.iter().position(has_moved).unwrap_or(0),

@@ -5,11 +5,12 @@
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use super::findings::{Advice, Budgets, Finding};
+use super::findings::{Advice, Budgets, Finding, SourceLine};
 use super::flags::Flag;
 use super::rows::{Listing, RowTables};
-use crate::profile::{Metric, Origin, Timeline};
+use crate::profile::{Metric, Origin, Scope, Timeline};
 use crate::report::select::SelectedTest;
+use crate::report::select::unknown::why_unknown;
 use crate::support::tree::Tree;
 
 /// One figure per metric of the report; `None` where it is unknown. Only growth and changes can be negative.
@@ -31,6 +32,8 @@ pub struct PageData<'a> {
     pub findings: Vec<Finding>,
     /// The largest saving comes first.
     pub advice: Vec<Advice>,
+    /// What all of the advice saves.
+    pub savings: String,
     pub budgets: Option<Budgets>,
     /// How the profile was recorded.
     pub about: Vec<String>,
@@ -42,6 +45,8 @@ pub struct PageData<'a> {
     pub metrics: Vec<MetricInfo>,
     /// The index of the metric to open on.
     pub metric: usize,
+    /// The scope to open on.
+    pub scope: Scope,
     pub tests: Vec<Test<'a>>,
     pub frames: Vec<Frame>,
     /// Whether the frames' lines were left out to keep the page small.
@@ -52,15 +57,24 @@ pub struct PageData<'a> {
     pub rows: RowTables,
     /// The first page's lists for all calls, then for the library's. A page of one test has none.
     pub suite: Vec<Listing>,
+    /// The ranking of all tests by call, for the same scopes and for each metric. A large profile has only one.
+    pub calls: Vec<Vec<Option<u32>>>,
 }
 
 #[derive(Serialize)]
 pub struct HeapError {
     pub sentence: String,
-    /// A phrase such as `in a, b`. It is empty on a test's own page.
-    pub tests: String,
-    /// The heading and the frames of each stack.
-    pub stacks: Vec<(String, Vec<String>)>,
+    /// The tests that have it. There are none on a test's own page.
+    pub tests: Vec<String>,
+    pub stacks: Vec<ErrorStack>,
+}
+
+#[derive(Serialize)]
+pub struct ErrorStack {
+    pub heading: String,
+    /// The line that the heading names.
+    pub spot: Option<SourceLine>,
+    pub frames: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -79,11 +93,18 @@ pub struct MetricInfo {
 pub struct Test<'a> {
     pub label: String,
     pub target: String,
+    /// A test and the binaries that it spawned share this number, and count as one test. The entry for one-time
+    /// work has none.
+    pub owner: Option<u32>,
     pub flags: Vec<Flag>,
     /// Each caveat's phrase, and whether one of `flags` already says as much.
     pub caveats: Vec<(String, bool)>,
     pub notes: Vec<String>,
     pub errors: Vec<HeapError>,
+    /// The part of the peak of all its calls that is mapped, if mappings were recorded.
+    pub mapped: Option<u64>,
+    /// The resident bytes that the recording does not explain, if it was checked against the kernel.
+    pub unexplained: Option<u64>,
     pub timeline: Option<TimelineData<'a>>,
     #[serde(flatten)]
     pub selected: InScope,
@@ -126,6 +147,9 @@ impl<'a> TimelineData<'a> {
 #[derive(Serialize)]
 pub struct InScope {
     pub totals: Figures,
+    /// The index of each metric whose total is unknown, with the reason.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unknown: Vec<(usize, String)>,
     /// Whether each total is an estimate.
     pub estimated: Vec<bool>,
     /// How far each total may be off. `None` unless the test is sampled.
@@ -148,8 +172,10 @@ impl InScope {
     /// Leaves the stacks to be added later.
     pub fn new(metrics: &[Metric], test: &SelectedTest, listing: Listing) -> Self {
         let margins = Vec::from_iter(metrics.iter().map(|&metric| test.margin(metric)));
+        let unknown = metrics.iter().enumerate().filter(|&(_, &metric)| test.value(metric).is_none());
         Self {
             totals: totals(metrics, test),
+            unknown: unknown.map(|(at, &metric)| (at, why_unknown(test, metric))).collect(),
             estimated: metrics.iter().map(|&metric| test.is_estimated(metric)).collect(),
             margins: margins.iter().any(Option::is_some).then_some(margins),
             stacks: Vec::new(),
@@ -160,9 +186,9 @@ impl InScope {
 
 #[derive(Serialize)]
 pub struct Scan {
-    /// The words that follow "at", which also name the scan in the page's address.
+    /// The words that follow "at".
     pub moment: String,
-    /// The same as a label for the switch between scans.
+    /// What the switch between scans and the page's address call it.
     pub label: String,
     pub is_peak: bool,
     pub bytes: u64,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::profile::{Profile, Scope};
+use crate::profile::{Frame, Profile, Scope};
 use crate::support::text::printable;
 
 /// A line of source.
@@ -20,6 +20,10 @@ impl SourceLine {
             source: source.map(|source| printable(source.trim()).into_owned()),
         }
     }
+
+    pub fn of_frame(profile: &Profile, frame: &Frame) -> Option<Self> {
+        Some(Self::new(profile, frame.file.as_deref()?, frame.line?))
+    }
 }
 
 /// A sentence with its line, and the view that it links to.
@@ -34,10 +38,17 @@ pub struct Finding {
     pub scope: Scope,
 }
 
-/// One piece of advice for the whole suite. The finding has its sentence, and links to its heaviest test.
+/// One piece of advice for the whole suite. The finding says what is avoidable, and links to its heaviest test.
 #[derive(Serialize)]
 pub struct Advice {
     pub finding: Finding,
+    /// No other fix for its call site saves more.
+    pub is_best: bool,
+    pub kind: &'static str,
+    /// The fix, and the evidence for it.
+    pub fix: String,
+    pub evidence: String,
+    pub saves: String,
     /// The function that the line calls. With the finding's line, it tells the call site.
     pub call: Option<String>,
 }

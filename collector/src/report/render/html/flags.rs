@@ -22,6 +22,8 @@ pub enum Flag {
     Sampled,
     CutStacks,
     Unstable,
+    Unexplained,
+    MapsMemory,
 }
 
 impl Flag {
@@ -52,6 +54,8 @@ impl Flag {
             (Self::Sampled, test.coverage.sample_bytes.is_some()),
             (Self::CutStacks, quality.cut_stacks > 0),
             (Self::Unstable, test.runs.as_ref().is_some_and(|runs| runs.vary())),
+            (Self::Unexplained, test.unexplained.is_some_and(|it| it.bytes > 0)),
+            (Self::MapsMemory, test.maps_memory()),
         ];
         flags.into_iter().filter_map(|(flag, holds)| holds.then_some(flag)).collect()
     }

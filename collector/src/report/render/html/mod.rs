@@ -1,12 +1,13 @@
 //! The self-contained HTML report: the files in `page/`, with the figures as JSON.
 //!
-//! `profile` and `comparison` fill in the page's `data`. Its lists of `rows` come from `sites` and `causes`,
+//! `profile` and `comparison` fill in the page's `data`. Its lists of `rows` come from `sites`, `calls` and `causes`,
 //! its flamegraphs from `stacks`, and its first sentences from `attention`. `shrink` keeps the data small, and
 //! `assemble` writes the file.
 
 mod advice;
 mod assemble;
 mod attention;
+mod calls;
 mod causes;
 mod comparison;
 mod data;

@@ -5,18 +5,20 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 
 use super::data::{self, InScope, MetricInfo, PageData};
+use super::findings::SourceLine;
 use super::flags::Flag;
 use super::rows::Listing;
 use super::sites::{GroupedTest, SiteLists};
 use super::stacks::{StackReader, StackTables};
-use super::{advice, attention, history, holders, shrink};
+use super::{advice, attention, calls, history, holders, shrink};
 use crate::profile::{Hook, Metric, Profile, Scope, Status};
 use crate::report::render::Request;
-use crate::report::render::errors::{in_tests, stack_lines};
+use crate::report::render::errors::stack_lines;
+use crate::report::render::table::Table;
 use crate::report::select::errors::{self, LineError};
 use crate::report::select::wording::{first_few, meaning, plain, short_unit};
 use crate::report::select::{self, Caveat, SelectedTest, View, growth};
-use crate::support::text::counted;
+use crate::support::text::{counted, grouped};
 
 /// The data of one test. Its stacks are left for a [`StackReader`].
 pub fn test<'t>(
@@ -24,15 +26,22 @@ pub fn test<'t>(
     metrics: &[Metric],
     label: &str,
     test: &'t SelectedTest,
+    owner: Option<u32>,
     listing: Listing,
 ) -> data::Test<'t> {
     data::Test {
         label: plain(label),
         target: plain(&select::target_path(&test.key)),
+        owner,
         flags: Flag::of_test(test),
+        mapped: test.all_calls().mapped_bytes(),
+        unexplained: test.unexplained.map(|it| it.bytes),
         caveats: test.caveats().iter().map(|caveat| (caveat.to_string(), repeats_flag(caveat))).collect(),
         notes: test.notes.iter().map(|note| plain(&note.text)).collect(),
-        errors: errors::of_test(view, test).iter().map(|error| heap_error(error, &[])).collect(),
+        errors: errors::of_test(view, test)
+            .iter()
+            .map(|error| heap_error(view.profile, error, &[]))
+            .collect(),
         timeline: data::TimelineData::of(test),
         selected: InScope::new(metrics, test, listing),
         library: None,
@@ -43,11 +52,19 @@ pub fn test<'t>(
     }
 }
 
-pub fn heap_error(error: &LineError, labels: &[&str]) -> data::HeapError {
+pub fn heap_error(profile: &Profile, error: &LineError, labels: &[&str]) -> data::HeapError {
+    let stack = |stack| {
+        let (heading, frames) = stack_lines(stack);
+        data::ErrorStack {
+            heading,
+            spot: stack.place.and_then(|it| SourceLine::of_frame(profile, it)),
+            frames,
+        }
+    };
     data::HeapError {
         sentence: error.sentence(plain),
-        tests: if labels.is_empty() { String::new() } else { in_tests(labels, plain) },
-        stacks: error.stacks().map(stack_lines).collect(),
+        tests: labels.iter().map(|label| plain(label)).collect(),
+        stacks: error.stacks().map(stack).collect(),
     }
 }
 
@@ -58,6 +75,7 @@ fn repeats_flag(caveat: &Caveat) -> bool {
             | Caveat::HeapErrors
             | Caveat::Flaky
             | Caveat::Incomplete
+            | Caveat::Unexplained(_)
             | Caveat::Unstable(None)
     )
 }
@@ -129,19 +147,58 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
     let group = GroupedTest::maker(view, false);
     let mut scopes: Vec<Vec<_>> = vec![selected.iter().copied().map(&group).collect()];
     scopes.extend(has_scopes.then(|| libraries.iter().map(&group).collect()));
-    let findings = attention::findings(view, &scopes[0], &scopes[scopes.len() - 1]);
-    let advice = advice::list(view.profile, &scopes[0], &scopes[scopes.len() - 1]);
-    let (SiteLists { tables, tests: listings, suite }, joined) =
+    // The library's calls are the ones to work on, if it makes any.
+    let has_library = |it: &GroupedTest| it.by_line.test.knows_library && !it.by_line.test.sites.is_empty();
+    let (scope, own) = match scopes.last() {
+        Some(library) if request.scope != Some(Scope::All) && library.iter().any(has_library) => {
+            (Scope::Library, library)
+        }
+        _ => (Scope::All, &scopes[0]),
+    };
+    let findings = attention::findings(view, &scopes[0], own, scope);
+    let (advice, savings) = advice::list(view.profile, own, scope);
+    let (SiteLists { mut tables, tests: listings, suite }, joined) =
         shrink::lists_within(part_bytes, scopes, metrics, selected.len() > 1);
 
+    let in_scopes =
+        Vec::from_iter([selected.clone()].into_iter().chain(has_scopes.then(|| libraries.iter().collect())));
+    let metric = metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0);
+    let opening = (usize::from(has_scopes && scope == Scope::Library), metric);
+    let calls = calls::lists(&mut tables, view, &in_scopes, metrics, opening);
+
     let mut listings = listings.into_iter().flatten();
-    let shown = |(&it, listing): (&&'a SelectedTest, _)| test(view, metrics, &it.label, it, listing);
+    let mut owners = Table::default();
+    let shown = |(&it, listing): (&&'a SelectedTest, _)| {
+        test(view, metrics, &it.label, it, Some(owners.insert(it.owner())), listing)
+    };
     let mut tests = Vec::from_iter(selected.iter().zip(&mut listings).map(shown));
     for ((shown, test), listing) in tests.iter_mut().zip(&libraries).zip(listings) {
         shown.library = Some(InScope::new(metrics, test, listing));
     }
     let warnings = request.profile.notes().iter().map(|note| plain(note)).chain(joined).collect();
-    PageData { findings, advice, warnings, tests, rows: tables, suite, ..PageData::default() }
+    PageData {
+        findings,
+        advice,
+        savings,
+        scope,
+        metric,
+        calls,
+        warnings,
+        tests,
+        rows: tables,
+        suite,
+        ..PageData::default()
+    }
+}
+
+/// `40 tests`, or `3 of 40 tests` if the request leaves some out.
+fn headline(request: &Request) -> String {
+    let is_test = |test: &&SelectedTest| test.parent.is_none();
+    let shown = request.tests.iter().copied().filter(is_test).count() as u64;
+    match request.profile.tests.iter().filter(is_test).count() as u64 {
+        all if all > shown => format!("{} of {}", grouped(shown), counted(all, "test")),
+        _ => counted(shown, "test"),
+    }
 }
 
 /// The page of a profile. Its stacks and its call sites each get about `part_bytes`.
@@ -152,13 +209,16 @@ pub fn page<'a>(request: &'a Request, part_bytes: usize) -> PageData<'a> {
     let is_known = |metric: Metric| metric == request.metric || busy().any(|it| metric.is_known(it.coverage));
     let metrics = &shown_metrics(Metric::value_variants(), is_known);
     let mut page = PageData {
-        headline: counted(all.iter().filter(|test| test.parent.is_none()).count() as u64, "test"),
+        headline: headline(request),
         is_narrowed: all.iter().any(|test| test.whole_peak().is_some()),
         title: title(request.profile.stored),
         about: about(request.profile.stored),
-        errors: request.errors().iter().map(|(error, labels)| heap_error(error, labels)).collect(),
+        errors: request
+            .errors()
+            .iter()
+            .map(|(error, labels)| heap_error(request.view.profile, error, labels))
+            .collect(),
         metrics: metric_infos(metrics, all),
-        metric: metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0),
         ..without_stacks(request, metrics, part_bytes)
     };
     let (mut tables, mut reader) = (StackTables::default(), StackReader::new(&request.view));

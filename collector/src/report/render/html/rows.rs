@@ -63,6 +63,9 @@ pub struct Row {
     /// Each region's name and share, largest first.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub regions: Box<[(u32, u64)]>,
+    /// The number, type and figure of each piece of one-time work. A sum over tests must count each piece once.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub once: Box<[(usize, Option<u32>, u64)]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<u32>,
 }
@@ -92,6 +95,7 @@ pub struct Cause {
     pub figures: Vec<Option<i128>>,
     pub is_growth: bool,
     pub is_edited: bool,
+    pub is_once: bool,
     /// The place of the line that leads to the cause.
     pub via: Option<u32>,
     pub hint: Option<String>,

@@ -14,27 +14,18 @@ use crate::report::select::{
 pub struct GroupedTest<'t> {
     pub by_line: TestSites<'t>,
     by_type: TestSites<'t>,
-    profile: &'t Profile,
-    /// Whether `profile` is the base of a diff.
-    is_base: bool,
+    rows: Rows<'t>,
 }
 
-impl<'t> GroupedTest<'t> {
-    /// Returns a function that groups the tests of the profile behind `view`.
-    pub fn maker(view: &'t View, is_base: bool) -> impl Fn(&'t SelectedTest) -> Self {
-        let [lines, types] = [Grouping::Line, Grouping::Type].map(|grouping| Grouper::new(view, grouping));
-        move |test| Self {
-            by_line: lines.group(test),
-            by_type: types.group(test),
-            profile: view.profile,
-            is_base,
-        }
-    }
+/// Makes the rows of one profile.
+#[derive(Clone, Copy)]
+pub struct Rows<'t> {
+    pub profile: &'t Profile,
+    /// Whether `profile` is the base of a diff.
+    pub is_base: bool,
+}
 
-    fn has_types(&self) -> bool {
-        self.by_line.test.sites.iter().any(|site| site.type_.is_some())
-    }
-
+impl Rows<'_> {
     fn place(&self, tables: &mut RowTables, site: &Rc<CallSite>) -> u32 {
         let (CallSite { key, function, .. }, in_base) = (&**site, self.is_base);
         if let Some(&index) = tables.known_places.get(&(Rc::as_ptr(site), in_base)) {
@@ -52,7 +43,7 @@ impl<'t> GroupedTest<'t> {
         *tables.known_places.entry((Rc::as_ptr(site), in_base)).or_insert(index)
     }
 
-    fn row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
+    pub fn row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
         let place = self.place(tables, &ranked.site);
         let mut name = |name: &str| tables.name(name);
         let mut types = ranked.types.shares();
@@ -66,8 +57,28 @@ impl<'t> GroupedTest<'t> {
             margin: ranked.margin(),
             types: types.into_iter().map(|(type_, share)| (type_.map(&mut name), share)).collect(),
             regions: ranked.regions().into_iter().map(|(region, share)| (name(region), share)).collect(),
+            once: ranked
+                .one_time_work()
+                .map(|(work, type_, part)| (work, type_.map(&mut name), part))
+                .collect(),
             cause: None,
         }
+    }
+}
+
+impl<'t> GroupedTest<'t> {
+    /// Returns a function that groups the tests of the profile behind `view`.
+    pub fn maker(view: &'t View, is_base: bool) -> impl Fn(&'t SelectedTest) -> Self {
+        let [lines, types] = [Grouping::Line, Grouping::Type].map(|grouping| Grouper::new(view, grouping));
+        move |test| Self {
+            by_line: lines.group(test),
+            by_type: types.group(test),
+            rows: Rows { profile: view.profile, is_base },
+        }
+    }
+
+    fn has_types(&self) -> bool {
+        self.by_line.test.sites.iter().any(|site| site.type_.is_some())
     }
 
     fn details(&self, tables: &mut RowTables, parts: &[Part], metrics: &[Metric]) -> Option<u32> {
@@ -83,7 +94,7 @@ impl<'t> GroupedTest<'t> {
         };
         let advice = Vec::from_iter(metrics.iter().filter(|_| site.inspected.is_some()).map(advice));
         let details = Details {
-            place: self.place(tables, &parts.first()?.site),
+            place: self.rows.place(tables, &parts.first()?.site),
             sizes: site.sizes.filter(|_| test.coverage.sizes),
             fates: (Metric::Leaked.is_known(test.coverage) && site.sampled.is_none()).then_some(fates),
             remarks: remarks.map(|remark| plain(&remark)).collect(),
@@ -132,7 +143,7 @@ fn listing(tables: &mut RowTables, tests: &[&GroupedTest], metrics: &[Metric], w
     let mut list = |metric, by_type: bool| {
         let ranked =
             select::rank(tests.iter().map(|it| if by_type { &it.by_type } else { &it.by_line }), metric);
-        let rows = ranked.iter().map(|site| first.row(tables, site)).collect();
+        let rows = ranked.iter().map(|site| first.rows.row(tables, site)).collect();
         tables.list(rows)
     };
     Listing {

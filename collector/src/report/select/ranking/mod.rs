@@ -41,7 +41,7 @@ pub struct Ranked<'t> {
     /// The site's history, summed over the tests. It is empty unless the metric is `live` or `growth`.
     pub series: Series,
     inspected: Option<Box<Inspected>>,
-    one_time: OneTimeWork,
+    one_time: OneTimeWork<'t>,
     /// Only the rows of a [`Ranking`] have these.
     details: Option<Box<Details<'t>>>,
 }
@@ -106,6 +106,12 @@ impl<'t> Ranked<'t> {
         self.inspected.as_deref().copied().unwrap_or_default()
     }
 
+    /// The pieces of one-time work in `value`, each with its type and figure. A piece has the same number in
+    /// every test.
+    pub fn one_time_work(&self) -> impl Iterator<Item = (usize, Option<&'t str>, u64)> {
+        self.one_time.pieces()
+    }
+
     /// What the ranking sorts by. Sampled growth goes by the low end of its margin, because a large cache
     /// can seem to grow by chance.
     fn weight(&self) -> (Option<i64>, u64, i64, u64) {
@@ -151,13 +157,20 @@ impl<'t> Ranked<'t> {
         }
         let uncertainties = parts.clone().filter_map(|part| metric.uncertainty(part.figures));
         self.uncertainty = uncertainties.chain(self.uncertainty).reduce(Uncertainty::and);
+        if let Some(history) = test.test.history.as_ref().filter(|_| metric == Metric::Growth) {
+            let trend = growth::trend(&self.series, &history.times);
+            self.types.go_by_live_bytes =
+                self.series.rate() <= 0 || trend.is_some_and(|trend| trend != growth::Trend::Growth);
+        }
         self.one_time.start_test();
         for part in parts {
-            let value =
-                match test.one_time_number(part.figures).filter(|_| !is_peak && !metric.needs_history()) {
-                    Some(work) => self.one_time.count(work, metric.of(part.figures)),
-                    None => metric.of(part.figures),
-                };
+            let value = match test
+                .one_time_number(part.figures)
+                .filter(|_| !is_peak && !metric.needs_history())
+            {
+                Some(work) => self.one_time.count(work, part.type_.map(|it| &**it), metric.of(part.figures)),
+                None => metric.of(part.figures),
+            };
             self.value = self.value.saturating_add(value);
             self.types.add(part, metric, value);
             if let Some(region) = part.region.filter(|_| !test.are_regions && value > 0) {

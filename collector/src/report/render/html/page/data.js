@@ -49,3 +49,26 @@ export function sourceOf({ file, in_base: inBase }) {
 export function unitOf(metric, figure) {
   return report.metrics[metric].units[Math.abs(figure) === 1 ? 0 : 1];
 }
+
+/**
+ * How many tests these entries are. A test and the binaries that it spawned count as one.
+ * @param {Data.Test[]} entries
+ */
+export function testCount(entries) {
+  return new Set(entries.map(({ owner }) => owner).filter((owner) => owner !== null)).size;
+}
+
+/**
+ * Why a test lacks its figure for a metric, as a sentence.
+ * @param {Data.Test} test
+ * @param {number} metric
+ */
+export function whyUnknown(test, metric) {
+  const reason = test.unknown?.find(([index]) => index === metric)?.[1];
+  return reason && `Unknown: ${reason}.`;
+}
+
+/** @param {number | null} name The index of a type's or a region's name. */
+export function nameOf(name) {
+  return name === null ? "(unknown type)" : report.names[name];
+}

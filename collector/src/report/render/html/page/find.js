@@ -12,6 +12,15 @@ function folded(text) {
   return text.trim().toLowerCase().replace(/\s+/g, " ");
 }
 
+/**
+ * The names that a frame answers to. `<impl demo::Doc>::parse` and `<demo::Doc as Read>::parse` are `demo::Doc::parse`.
+ * @param {string} name
+ */
+function spellings(name) {
+  const method = name.replace(/<impl (?:.* for )?([\w:]+).*>::/, "$1::").replace(/^<([\w:]+).*>::/, "$1::");
+  return [name, withoutModules(name), method].map(folded);
+}
+
 export class Search {
   /**
    * @param {string} text
@@ -27,8 +36,7 @@ export class Search {
         : location.includes(wanted);
     this.frames = report.frames.map(
       ([name, location]) =>
-        folded(name).includes(wanted) ||
-        folded(withoutModules(name)).includes(wanted) ||
+        spellings(name).some((spelling) => spelling.includes(wanted)) ||
         (location !== null && isAt(folded(location))),
     );
     // The test's name matches only as a whole, since a part of it would match every stack and hide the figure

@@ -1,11 +1,12 @@
 // The panel around a test's flamegraph.
 
-import { report, unitOf } from "./data.js";
+import { report, unitOf, whyUnknown } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { Flamegraph } from "./flamegraph.js";
 import { currentRoute } from "./route.js";
+import { isLibraryScope } from "./scope.js";
 import { buildTree, descendants } from "./tree.js";
-import { emptyNote, legendKey, panel, routeSwitch, searchBox, warningList } from "./widgets.js";
+import { emptyNote, legendKey, panel, prose, routeSwitch, searchBox, warningList } from "./widgets.js";
 
 const ORIGIN_LEGEND = {
   user: "your code",
@@ -52,12 +53,16 @@ export function flamegraphPanel(test, metric) {
   const title = `${isDifferential ? "Change in" : "Flamegraph of"} ${unitOf(metric, 0)}`;
   const subtitle = span("muted meaning", meaning);
   if (test.totals[metric] === null) {
-    const why = "Unknown: the recording does not hold this figure for this test.";
-    return panel("flamegraph", [title, subtitle], emptyNote(why));
+    return panel(
+      "flamegraph",
+      [title, subtitle],
+      emptyNote(...prose(whyUnknown(test, metric) ?? "Unknown.")),
+    );
   }
   if (root.width === 0) {
     const seen = test.estimated[metric] ? " in the blocks that were sampled" : "";
-    const none = name === "calls" ? "No allocations." : `No ${unitOf(metric, 0)}${seen}.`;
+    const whose = isLibraryScope() ? " through the library; All calls has the test's own" : "";
+    const none = `No ${name === "calls" ? "allocations" : unitOf(metric, 0) + seen}${whose}.`;
     const why = test.margins ? "No sample adds to this figure, so it is within its margin of 0." : none;
     return panel("flamegraph", [title, subtitle], emptyNote(why));
   }

@@ -21,22 +21,22 @@ export function counted(count, noun) {
 }
 
 /**
- * `1536` as `1.5 KiB`.
- * @param {number} bytes
- */
-export function roundedSize(bytes) {
-  const power = Math.floor(Math.log2(Math.max(bytes, 1)) / 10);
-  const unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power];
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${unit}`;
-}
-
-/**
- * `1500` as `1.5 kB`, as the sentences about growth have it.
+ * `1500` as `1.5 kB`, as in the other reports.
  * @param {number} bytes
  */
 export function decimalSize(bytes) {
   const power = Math.min(4, Math.floor((String(bytes).length - 1) / 3));
   return power === 0 ? `${bytes} B` : `${(bytes / 1000 ** power).toFixed(1)} ${"kMGT"[power - 1]}B`;
+}
+
+/**
+ * Up to six round values from 0, the last of which is at least `highest`.
+ * @param {number} highest
+ */
+export function ticksTo(highest) {
+  const power = 10 ** Math.max(0, Math.floor(Math.log10(highest / 5)));
+  const step = power * ([1, 2, 5].find((factor) => 5 * factor * power >= highest) ?? 10);
+  return Array.from({ length: Math.ceil(highest / step) + 1 }, (_, count) => count * step);
 }
 
 /**

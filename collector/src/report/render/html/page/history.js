@@ -2,7 +2,7 @@
 
 import { metricNamed } from "./data.js";
 import { div, el, shape, span } from "./dom.js";
-import { decimalSize } from "./format.js";
+import { decimalSize, ticksTo } from "./format.js";
 import { isLibraryScope } from "./scope.js";
 import { legendKey, locationLink, panel } from "./widgets.js";
 
@@ -38,16 +38,6 @@ function curve(history, values, top) {
       : `${move}${across(history, history.times[at][0])} ${100 - (100 * value) / top}h0`;
   });
   return steps.join("");
-}
-
-/**
- * Up to six round values from 0, the last of which is at least `highest`.
- * @param {number} highest
- */
-function ticksTo(highest) {
-  const power = 10 ** Math.max(0, Math.floor(Math.log10(highest / 5)));
-  const step = power * ([1, 2, 5].find((factor) => 5 * factor * power >= highest) ?? 10);
-  return Array.from({ length: Math.ceil(highest / step) + 1 }, (_, count) => count * step);
 }
 
 /**
@@ -135,7 +125,7 @@ function trackItem(history, { location, types, rate, margin, remarks, live }, in
     span("amount", rate, margin && span("context", `± ${margin}`)),
     span(
       "what",
-      locationLink(location, "live", isListed),
+      locationLink(location, isListed, { metric: "live" }),
       types !== null && span("type code", types),
       span("context", remarks.join(" · ")),
     ),

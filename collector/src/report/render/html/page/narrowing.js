@@ -7,14 +7,14 @@ import { metricNamed } from "./data.js";
 /** @typedef {import("./data.js").Share} Share */
 
 /**
- * The sum of the known figures. Peaks of different tests do not add up, so of those it takes the largest.
+ * The sum of the known figures.
  * @param {(number | null)[]} figures
- * @param {number} metric
+ * @param {boolean} takesLargest The figures do not add up, as the peaks of different tests do not.
  */
-function total(figures, metric) {
+function total(figures, takesLargest) {
   const known = figures.filter((figure) => figure !== null);
   if (known.length === 0) return null;
-  return known.reduce((a, b) => (metric !== metricNamed("peak") ? a + b : Math.abs(b) > Math.abs(a) ? b : a));
+  return known.reduce((a, b) => (!takesLargest ? a + b : Math.abs(b) > Math.abs(a) ? b : a));
 }
 
 /** @param {Share[]} shares */
@@ -23,6 +23,20 @@ function sumByName(shares) {
   const sums = new Map();
   for (const [name, figure] of shares) sums.set(name, (sums.get(name) ?? 0) + figure);
   return [...sums].sort((a, b) => b[1] - a[1]);
+}
+
+/**
+ * What a sum over the rows has too much of each type, because their tests repeat the same one-time work.
+ * @param {Row[]} rows
+ * @returns {Share[]} Negative figures.
+ */
+function repeatedWork(rows) {
+  const pieces = Map.groupBy(
+    rows.flatMap((row) => row.once ?? []),
+    ([work]) => work,
+  );
+  const repeats = [...pieces.values()].flatMap((alike) => alike.sort((a, b) => b[2] - a[2]).slice(1));
+  return repeats.map(([, type, figure]) => [type, -figure]);
 }
 
 /**
@@ -35,20 +49,22 @@ export function addedUp(rows, metric) {
   const [first] = rows;
   if (rows.length === 1 || (metric === metricNamed("peak") && !first.cause)) return first;
   const ofCauses = (/** @type {number} */ index) => rows.map((row) => row.cause?.figures[index] ?? null);
+  // One-time work counts as in the test that did most of it, like a peak.
+  const sum = (/** @type {(number | null)[]} */ figures, /** @type {number} */ index) =>
+    total(figures, index === metricNamed("peak") || Boolean(first.cause?.is_once));
+  const repeats = repeatedWork(rows);
   const cause = first.cause && {
     ...first.cause,
-    figures: first.cause.figures.map((_, index) => total(ofCauses(index), index)),
+    figures: first.cause.figures.map((_, index) => sum(ofCauses(index), index)),
     is_edited: rows.some((row) => row.cause?.is_edited),
   };
-  const types = rows.some((row) => row.types)
-    ? sumByName(rows.flatMap((row) => row.types ?? [[null, row.figure ?? 0]]))
-    : undefined;
+  /** @type {(row: Row) => Share[]} */
+  const typesOf = (row) => row.types ?? [[null, row.figure ?? 0]];
+  const types = rows.some((row) => row.types) ? sumByName(rows.flatMap(typesOf).concat(repeats)) : undefined;
   return {
     place: first.place,
-    figure: total(
-      rows.map((row) => row.figure),
-      metric,
-    ),
+    figure: sum([...rows.map((row) => row.figure), ...repeats.map(([, figure]) => figure)], metric),
+    once: rows.find((row) => row.once)?.once,
     is_estimated: rows.some((row) => row.is_estimated),
     types: cause ? first.types : types,
     regions: sumByName(rows.flatMap((row) => row.regions ?? [])),

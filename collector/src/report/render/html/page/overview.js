@@ -1,9 +1,10 @@
 // The first page: the heaviest tests and call sites or, for a diff, the largest changes.
 
-import { metricNamed, report } from "./data.js";
+import { advicePanel } from "./advice.js";
+import { metricNamed, report, testCount } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { errorsPanel } from "./errors.js";
-import { advicePanel, budgetsPanel, findingsPanel } from "./findings.js";
+import { budgetsPanel, findingsPanel } from "./findings.js";
 import { grouped } from "./format.js";
 import { currentRoute, linkWith } from "./route.js";
 import { metricLabel, scopeSwitch } from "./scope.js";
@@ -12,8 +13,14 @@ import { tableTitle, testTable } from "./test-table.js";
 import { FLAGS, panel, routeSwitch, searchBox, warningList } from "./widgets.js";
 
 function headline() {
-  const idle = report.tests.filter((test) => test.totals[0] === 0 && test.flags.length === 0).length;
-  return [report.headline, idle > 0 && span("muted", `, ${grouped(idle)} without allocations`)];
+  const isBusy = (/** @type {Data.Test} */ test) => test.totals[0] !== 0 || test.flags.length > 0;
+  const isCompared = (/** @type {Data.Test} */ test) => test.comparison?.ranges.some(Boolean);
+  // A diff's headline counts the tests that were compared, and the table lists the others too.
+  const [isCounted, rest] = report.is_diff
+    ? [isCompared, "more not compared"]
+    : [isBusy, "without allocations"];
+  const others = testCount(report.tests) - testCount(report.tests.filter(isCounted));
+  return [report.headline, others > 0 && span("muted", `, ${grouped(others)} ${rest}`)];
 }
 
 /** The flag that the tests are filtered by. A link may spell it with spaces. */
@@ -22,12 +29,9 @@ function chosenFlag() {
 }
 
 function flagFilters() {
-  const counts = Map.groupBy(
-    report.tests.flatMap((test) => test.flags),
-    String,
-  );
   return Object.entries(FLAGS).map(([flag, [words, tone, afterCount = words]]) => {
-    const [count, isCurrent] = [counts.get(flag)?.length, flag === chosenFlag()];
+    const count = testCount(report.tests.filter((test) => test.flags.some((own) => own === flag)));
+    const isCurrent = flag === chosenFlag();
     const attributes = { id: `only-${flag}`, class: `badge ${tone}`, "aria-current": isCurrent && "true" };
     const link = { ...attributes, ...linkWith({ only: isCurrent ? "" : flag }) };
     return count ? el("a", link, `${grouped(count)} ${afterCount}`) : null;
@@ -50,16 +54,20 @@ function matchingTests(tests) {
   });
 }
 
+export function shownMetric() {
+  const chosen = metricNamed(currentRoute().metric);
+  return chosen < 0 ? report.metric : chosen;
+}
+
 /** @param {Data.Test[]} all */
 export function overviewPage(all) {
-  const chosen = metricNamed(currentRoute().metric);
-  const metric = chosen < 0 ? report.metric : chosen;
+  const metric = shownMetric();
   const columns = div("columns");
   const count = el("output", { class: "muted", for: "search" });
   const update = () => {
     const tests = matchingTests(all);
     count.textContent =
-      tests.length < report.tests.length ? `${grouped(tests.length)} of ${grouped(report.tests.length)}` : "";
+      tests.length < report.tests.length ? `${grouped(testCount(tests))} of ${grouped(testCount(all))}` : "";
     const listing = { metric, areCauses: report.is_diff, acrossTests: true };
     columns.replaceChildren(
       panel("tests", [tableTitle(), count], testTable(tests, metric)),
@@ -78,8 +86,8 @@ export function overviewPage(all) {
   return [
     div("title", el("h1", { tabindex: -1 }, headline()), flagFilters()),
     warningList(report.warnings),
-    findingsPanel(),
     advicePanel(),
+    findingsPanel(),
     budgetsPanel(),
     errorsPanel(report.errors),
     div("toolbar", metricSwitch(metric), span("muted", report.metrics[metric].meaning)),

@@ -2,12 +2,19 @@
 
 import { enterVisit, leaveVisit, visit } from "./visit.js";
 
-/** @typedef {"test" | "metric" | "search" | "only" | "sort" | "view" | "zoom" | "find" | "site" | "scope" | "by" | "at"} Parameter */
+/** @typedef {"test" | "metric" | "search" | "only" | "sort" | "view" | "zoom" | "find" | "site" | "scope" | "by" | "type" | "at"} Parameter */
 /** @typedef {Partial<Record<Parameter, string>>} Route */
 
-/** @returns {Route} */
+/**
+ * @param {string} hash
+ * @returns {Route}
+ */
+export function routeOf(hash) {
+  return Object.fromEntries(new URLSearchParams(hash.slice(1)));
+}
+
 export function currentRoute() {
-  return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  return routeOf(location.hash);
 }
 
 /**

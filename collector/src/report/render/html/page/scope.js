@@ -1,4 +1,4 @@
-// The tests in the scope that the route names: all their calls, or the library's.
+// The tests in the scope that the route names, or else the report: all their calls, or the library's.
 
 import { report } from "./data.js";
 import { currentRoute } from "./route.js";
@@ -7,7 +7,7 @@ import { routeSwitch } from "./widgets.js";
 const HAS_SCOPES = report.tests.some((test) => test.library);
 
 export function isLibraryScope() {
-  return HAS_SCOPES && currentRoute().scope === "library";
+  return HAS_SCOPES && (currentRoute().scope || report.scope) === "library";
 }
 
 /** Whether the figures are those of only some calls. */
@@ -17,7 +17,7 @@ export function isNarrowed() {
 
 /** @returns {Data.Test[]} */
 export function testsInScope() {
-  if (isLibraryScope()) return report.tests.map((test) => ({ ...test, ...test.library }));
+  if (isLibraryScope()) return report.tests.map((test) => ({ ...test, unknown: [], ...test.library }));
   return report.tests.map((test) => ({ ...test, stacks: test.stacks.concat(test.library?.stacks ?? []) }));
 }
 
@@ -33,9 +33,9 @@ export function metricLabel(metric) {
 export function scopeSwitch() {
   return (
     HAS_SCOPES &&
-    routeSwitch("scope", isLibraryScope() ? "library" : "", [
-      ["", "All calls"],
+    routeSwitch("scope", isLibraryScope() ? "library" : "all", [
       ["library", "Library", "Calls that pass through the workspace's own code, other than its tests"],
+      ["all", "All calls"],
     ])
   );
 }

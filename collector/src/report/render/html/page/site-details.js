@@ -4,7 +4,7 @@ import { locationOf, report, sourceOf } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { detailsOf, figuresOf } from "./site-lists.js";
-import { bar } from "./widgets.js";
+import { bar, prose } from "./widgets.js";
 
 /** @typedef {import("./site-lists.js").Use} Use */
 
@@ -93,24 +93,14 @@ export function blockFacts(use) {
  * @param {number} metric
  */
 export function adviceOf(use, metric) {
-  return (detailsOf(use)?.advice?.[metric] ?? []).map((text) => span("context hint", text));
-}
-
-/**
- * The suite's advice for a call site.
- * @param {Data.Place} place
- */
-export function fixesAt(place) {
-  return report.advice
-    .filter(({ finding, call }) => finding.spot?.location === locationOf(place) && call === place.call)
-    .map(({ finding }) => el("p", { class: "hint" }, finding.sentence));
+  return (detailsOf(use)?.advice?.[metric] ?? []).map((text) => span("context hint", prose(text)));
 }
 
 /** @param {Data.Cause} cause */
 export function causeFacts({ via, hint }) {
   const caller = via !== null && report.places[via];
   return [
-    hint ? el("p", { class: "hint" }, `Hint: ${hint}`) : null,
+    hint ? el("p", { class: "hint" }, prose(`Hint: ${hint}`)) : null,
     caller &&
       el("p", {}, "Reached through ", span("code", locationOf(caller)), caller.in_base && " of the base"),
     caller && sourceExcerpt(caller),

@@ -16,11 +16,27 @@ import { isLibraryScope } from "./scope.js";
  * @returns {Row[]}
  */
 function rowsOf(listing, kind, metric) {
-  const list = report.lists[(kind === "types" ? listing?.types : listing?.sites)?.[metric] ?? -1] ?? [];
-  return list.map((index) => ({
+  return listed((kind === "types" ? listing?.types : listing?.sites)?.[metric] ?? -1);
+}
+
+/**
+ * @param {number} list
+ * @returns {Row[]}
+ */
+function listed(list) {
+  return (report.lists[list] ?? []).map((index) => ({
     ...report.rows[index],
     cause: report.causes[report.rows[index].cause ?? -1],
   }));
+}
+
+/**
+ * The ranking of all tests by call, or `null` if the page lacks it for this metric and scope.
+ * @param {number} metric
+ */
+export function costliestCalls(metric) {
+  const list = report.calls[Number(isLibraryScope())]?.[metric] ?? null;
+  return list === null ? null : listed(list);
 }
 
 /**

@@ -1,11 +1,12 @@
 // One test's page.
 
-import { metricNamed, report } from "./data.js";
+import { advicePanel } from "./advice.js";
+import { metricNamed, report, whyUnknown } from "./data.js";
 import { div, el, span } from "./dom.js";
 import { errorsPanel } from "./errors.js";
-import { advicePanel, budgetsPanel, findingsPanel } from "./findings.js";
+import { budgetsPanel, findingsPanel } from "./findings.js";
 import { flamegraphPanel } from "./flame-panel.js";
-import { beforeAndAfter, grouped, roundedSize } from "./format.js";
+import { beforeAndAfter, decimalSize, grouped } from "./format.js";
 import { historyPanel } from "./history.js";
 import { holdersPanel } from "./holders.js";
 import { currentRoute, linkWith } from "./route.js";
@@ -38,11 +39,12 @@ function metricTiles(test, metric) {
     const rounded =
       isBytes &&
       total !== null &&
-      total >= 1024 &&
-      (isRough ? "~" : "") + roundedSize(total) + (name === "growth" ? "/s" : "");
+      total >= 1000 &&
+      (isRough ? "~" : "") + decimalSize(total) + (name === "growth" ? "/s" : "");
     const plain = span(total ? "" : "muted", grouped(total, isRough));
     const figure = comparison && ranges ? changeText(comparison.delta[index], ranges, isRough) : plain;
-    const attributes = { id: `metric-${name}`, title: meaning, "aria-current": index === metric && "true" };
+    const title = whyUnknown(test, index) ?? meaning;
+    const attributes = { id: `metric-${name}`, title, "aria-current": index === metric && "true" };
     return el(
       "a",
       { ...attributes, ...linkWith({ metric: name }) },
@@ -52,6 +54,31 @@ function metricTiles(test, metric) {
   });
   const columns = Math.ceil(tiles.length / Math.ceil(tiles.length / 7));
   return el("nav", { class: "tiles", "aria-label": "Metric", style: `--columns:${columns}` }, tiles);
+}
+
+/**
+ * The memory that did not come from an allocator: what the test mapped, and what only the kernel saw.
+ * @param {Data.Test} test
+ */
+function otherMemory({ mapped, unexplained, flags, comparison }) {
+  if (comparison || flags.includes("ignored")) return null;
+  const amount = (/** @type {number | null} */ bytes) =>
+    bytes === null ? "unknown" : bytes ? decimalSize(bytes) : "none";
+  const lines = linkWith({
+    scope: "all",
+    metric: "peak",
+    by: "type",
+    type: "mapped memory",
+    site: "",
+    zoom: "",
+  });
+  return el(
+    "p",
+    { class: "muted", id: "other-memory" },
+    "Mapped memory at the peak: ",
+    mapped ? el("a", lines, amount(mapped)) : amount(mapped),
+    ` · Resident memory that no block explains: ${amount(unexplained)}`,
+  );
 }
 
 /** @param {Data.Test} test */
@@ -88,12 +115,13 @@ export function testPage(test) {
         ...notes,
       ]),
     ]),
-    report.tests.length === 1 && findingsPanel(),
     report.tests.length === 1 && advicePanel(),
+    report.tests.length === 1 && findingsPanel(),
     budgetsPanel(report.tests.length === 1 ? undefined : test.label),
     errorsPanel(test.errors),
     historyPanel(test),
     metricTiles(test, metric),
+    otherMemory(test),
     flamegraphPanel(test, metric),
     div(
       "columns wide-first",

@@ -1,6 +1,6 @@
 // The ranked table of tests.
 
-import { metricNamed, report } from "./data.js";
+import { metricNamed, report, whyUnknown } from "./data.js";
 import { el, span } from "./dom.js";
 import { beforeAndAfter, grouped } from "./format.js";
 import { currentRoute, fragment, linkWith } from "./route.js";
@@ -13,8 +13,8 @@ const BY_NAME = new Intl.Collator("en", { numeric: true });
 const CHANGES = Object.keys(FLAGS);
 
 /**
- * In a diff, the tests whose figure moved come first, and those where it stayed last. Each such group
- * is ranked by itself: the first by the size of the change, and the others by their totals.
+ * In a diff, the tests that failed come first, then those whose figure moved, and last those where it stayed.
+ * Each group is ranked by itself: the moved ones by the size of the change, and the others by their totals.
  * @param {Data.Test} test
  * @param {number} metric
  */
@@ -26,7 +26,7 @@ function groupOf({ comparison }, metric) {
   const isCompared = comparison.ranges.some(Boolean);
   if (isCompared) return { order: CHANGES.length + 1, heading: `Unknown in ${name}` };
   return {
-    order: CHANGES.indexOf(comparison.change),
+    order: comparison.change === "failed" ? -2 : CHANGES.indexOf(comparison.change),
     heading: `Not compared: ${FLAGS[comparison.change][0]}`,
   };
 }
@@ -70,7 +70,7 @@ function figureCell(test, metric, heaviest) {
   const { comparison, totals, flags } = test;
   const [total, ranges, isRough] = [totals[metric], comparison?.ranges[metric], test.estimated[metric]];
   const cell = (/** @type {import("./dom.js").Child[]} */ ...children) =>
-    el("td", { class: heaviest === null && "other" }, children);
+    el("td", { class: heaviest === null && "other", title: whyUnknown(test, metric) }, children);
   if (comparison && ranges) {
     const difference = comparison.delta[metric];
     const context = span("context", isRough && "~", beforeAndAfter(ranges));

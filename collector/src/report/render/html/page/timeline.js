@@ -1,7 +1,7 @@
 // Live bytes over a test's life.
 
 import { div, el, shape, span } from "./dom.js";
-import { counted, grouped, roundedSize } from "./format.js";
+import { counted, decimalSize, grouped, ticksTo } from "./format.js";
 import { isNarrowed } from "./scope.js";
 import { legendKey, panel } from "./widgets.js";
 
@@ -29,13 +29,15 @@ function chart(head, base) {
   // A step shows its highest total, so without this a test would seem to end on its last high.
   const ending = (/** @type {number} */ bytes) => `V${y(Math.min(bytes, highest))}`;
 
-  const tick = 2 ** Math.max(0, Math.ceil(Math.log2(highest / 4)));
-  const grid = [0, 1, 2, 3, 4]
-    .map((count) => count * tick)
+  const grid = ticksTo(highest)
     .filter((bytes) => bytes <= highest)
     .flatMap((bytes) => [
       shape("path", { class: "grid", d: `M${left} ${y(bytes)}H${right}` }),
-      shape("text", { x: left - 6, y: y(bytes) + 4, "text-anchor": "end" }, roundedSize(bytes)),
+      shape(
+        "text",
+        { x: left - 6, y: y(bytes) + 4, "text-anchor": "end" },
+        decimalSize(bytes).replace(".0", ""),
+      ),
     ]);
   const peakX = x(Math.max(0, head.peak_at - 0.5));
   const anchor = peakX < left + 70 ? "start" : peakX > right - 70 ? "end" : "middle";

@@ -22,6 +22,8 @@ export const FLAGS = {
   sampled: ["sampled", "doubt"],
   cut_stacks: ["cut stacks", "doubt", "with cut stacks"],
   unstable: ["unstable", "doubt"],
+  unexplained: ["unexplained memory", "doubt", "with unexplained memory"],
+  maps_memory: ["maps memory", "plain", "with mapped memory"],
   added: ["added", "plain"],
   removed: ["removed", "plain"],
   ignored: ["ignored", "plain"],
@@ -39,9 +41,17 @@ export function warningList(warnings) {
   return items.length > 0 && el("ul", { class: "warnings", "aria-label": "Warnings" }, items);
 }
 
-/** @param {string} text */
-export function emptyNote(text) {
-  return el("p", { class: "empty" }, text);
+/**
+ * One of our own sentences, with what it has in backticks as code.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 === 1 ? span("code", part) : part));
+}
+
+/** @param {...Child} parts */
+export function emptyNote(...parts) {
+  return el("p", { class: "empty" }, parts);
 }
 
 /**
@@ -89,13 +99,13 @@ export function locationText(location) {
 }
 
 /**
- * A location, as a link to its call site under a metric if the page lists it there.
+ * A location, as a link to its call site among all calls if the page lists it there.
  * @param {string} site
- * @param {string} metric
  * @param {boolean} isListed
+ * @param {import("./route.js").Route} view The other parameters that the link sets.
  */
-export function locationLink(site, metric, isListed) {
-  const link = linkWith({ site, metric, scope: "", by: "", zoom: "" });
+export function locationLink(site, isListed, view) {
+  const link = linkWith({ site, scope: "all", by: "", type: "", zoom: "", ...view });
   return isListed ? el("a", link, locationText(site)) : locationText(site);
 }
 
