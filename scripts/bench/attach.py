@@ -117,9 +117,13 @@ def costs(groups: dict[Server, int]) -> list[list[float]]:
 
 
 def sampled() -> None:
-    with serving() as alone, serving() as twin, serving() as traced:
-        with attached(collect(traced, "--sample=512KiB"), "Tracing process") as collector:
-            plain, again, ours = costs({alone: NO_GROUP, twin: NO_GROUP, traced: collector})
+    with (
+        serving() as alone,
+        serving() as twin,
+        serving() as traced,
+        attached(collect(traced, "--sample=512KiB"), "Tracing process") as collector,
+    ):
+        plain, again, ours = costs({alone: NO_GROUP, twin: NO_GROUP, traced: collector})
     for name, times in ("sampled", ours), ("of a second plain server", again):
         low, middle, high = statistics.quantiles(a / b for a, b in zip(plain, times))
         print(f"throughput {name}: {middle:.3f} at the median, with quartiles of {low:.3f} and {high:.3f}")

@@ -51,7 +51,7 @@ impl Output<'_> {
     ) -> Result<T> {
         let (request, folder) = (|| Request::new(selected, Metric::Calls, Detail::Trimmed), self.folder);
         let page = || {
-            let request = Request { scope: self.flags.scope, ..request() };
+            let request = Request { scope: self.flags.scope, is_hurried: true, ..request() };
             output::write_file(&folder.join(PAGE), &render::render(&request, Format::Html)?)
         };
         let graphs = || {

@@ -20,6 +20,8 @@ pub struct Request<'a> {
     pub top: Option<usize>,
     /// The scope that the user asked for, if any. A page opens on it.
     pub scope: Option<Scope>,
+    /// The user is waiting for a run of tests, and may never open this report. It leaves out what is slow to work out.
+    pub is_hurried: bool,
 }
 
 impl<'a> Request<'a> {
@@ -32,6 +34,7 @@ impl<'a> Request<'a> {
             metric,
             top: None,
             scope: None,
+            is_hurried: false,
         }
     }
 

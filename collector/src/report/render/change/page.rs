@@ -17,7 +17,7 @@ fn spot(diff: &Diff, place: &Place) -> Option<SourceLine> {
 }
 
 fn cause(diff: &Diff, shared: &SharedCause) -> Finding {
-    let hint = shared.cause.hint(plain).map(|hint| format!(" Hint: {hint}."));
+    let hint = shared.cause.hint(plain).map(|hint| format!(" {hint}."));
     Finding {
         sentence: format!("{}.{}", phrases::sentence(shared, plain), hint.unwrap_or_default()),
         spot: spot(diff, shared.route().0),

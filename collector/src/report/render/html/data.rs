@@ -57,7 +57,7 @@ pub struct PageData<'a> {
     pub rows: RowTables,
     /// The first page's lists for all calls, then for the library's. A page of one test has none.
     pub suite: Vec<Listing>,
-    /// The ranking of all tests by call, for the same scopes and for each metric. A large profile has only one.
+    /// The ranking of all tests by call, for the same scopes and for each metric. A large profile lacks some.
     pub calls: Vec<Vec<Option<u32>>>,
 }
 

@@ -164,7 +164,7 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
         Vec::from_iter([selected.clone()].into_iter().chain(has_scopes.then(|| libraries.iter().collect())));
     let metric = metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0);
     let opening = (usize::from(has_scopes && scope == Scope::Library), metric);
-    let calls = calls::lists(&mut tables, view, &in_scopes, metrics, opening);
+    let calls = calls::lists(&mut tables, request, &in_scopes, metrics, opening);
 
     let mut listings = listings.into_iter().flatten();
     let mut owners = Table::default();

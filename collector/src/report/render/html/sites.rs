@@ -43,25 +43,32 @@ impl Rows<'_> {
         *tables.known_places.entry((Rc::as_ptr(site), in_base)).or_insert(index)
     }
 
-    pub fn row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
-        let place = self.place(tables, &ranked.site);
+    /// A row with only its place and its figure.
+    pub fn bare_row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
+        Row {
+            place: self.place(tables, &ranked.site),
+            figure: Some(ranked.figure()),
+            is_estimated: ranked.is_estimated,
+            margin: ranked.margin(),
+            ..Row::default()
+        }
+    }
+
+    fn row(&self, tables: &mut RowTables, ranked: &Ranked) -> Row {
+        let bare = self.bare_row(tables, ranked);
         let mut name = |name: &str| tables.name(name);
         let mut types = ranked.types.shares();
         if let [(None, _)] = types[..] {
             types.clear();
         }
         Row {
-            place,
-            figure: Some(ranked.figure()),
-            is_estimated: ranked.is_estimated,
-            margin: ranked.margin(),
             types: types.into_iter().map(|(type_, share)| (type_.map(&mut name), share)).collect(),
             regions: ranked.regions().into_iter().map(|(region, share)| (name(region), share)).collect(),
             once: ranked
                 .one_time_work()
                 .map(|(work, type_, part)| (work, type_.map(&mut name), part))
                 .collect(),
-            cause: None,
+            ..bare
         }
     }
 }

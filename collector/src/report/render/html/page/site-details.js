@@ -100,7 +100,7 @@ export function adviceOf(use, metric) {
 export function causeFacts({ via, hint }) {
   const caller = via !== null && report.places[via];
   return [
-    hint ? el("p", { class: "hint" }, prose(`Hint: ${hint}`)) : null,
+    hint ? el("p", { class: "hint" }, prose(hint)) : null,
     caller &&
       el("p", {}, "Reached through ", span("code", locationOf(caller)), caller.in_base && " of the base"),
     caller && sourceExcerpt(caller),

@@ -101,7 +101,10 @@ function siteSummary({ row, uses }, { metric, acrossTests }, heaviest) {
       remarks.length > 0 && span("context remarks", remarks.join(" · ")),
       isAlone && adviceOf(uses[0], metric),
     ),
-    span("context", acrossTests && counted(testCount(uses.map((use) => use.test)), "test")),
+    span(
+      "context",
+      acrossTests && uses.length > 0 && counted(testCount(uses.map((use) => use.test)), "test"),
+    ),
   ];
 }
 
@@ -201,7 +204,7 @@ export function siteRow(site, options, { heaviest, isLinked, isOpen }) {
  * @param {number} heaviest
  */
 export function callRow(row, options, heaviest) {
-  const summary = siteSummary({ row, uses: [] }, { ...options, acrossTests: false }, heaviest);
+  const summary = siteSummary({ row, uses: [] }, options, heaviest);
   const body = () => div("site-body", sourceExcerpt(report.places[row.place]));
   return disclosure(`call ${row.place}`, "site", summary, body);
 }

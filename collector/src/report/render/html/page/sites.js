@@ -53,10 +53,12 @@ function heaviestOf(entries) {
 function callList(options) {
   const rows = costliestCalls(options.metric);
   if (!rows) {
-    const flags = `--metric ${report.metrics[options.metric].name}${isLibraryScope() ? " --scope library" : ""}`;
+    const flags = `--metric ${report.metrics[options.metric].name} --scope ${isLibraryScope() ? "library" : "all"}`;
     const command = `\`alloc-flame sites --by call ${flags}\``;
     return emptyNote(
-      ...prose(`A report this large has this list only for the view that it opens on. ${command} prints it.`),
+      ...prose(
+        `This list is left out, since it is slow to work out for so many stacks. ${command} prints it.`,
+      ),
     );
   }
   const heaviest = heaviestOf(rows.map((row) => ({ row })));
