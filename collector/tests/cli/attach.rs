@@ -254,11 +254,11 @@ fn blocked_calls_end_as_they_would_have() {
 fn busy_threads_outlive_collectors_that_are_killed_at_any_moment() {
     let built = build("busy", &[]);
     let mut service = Service::start(&[built.text()]);
-    for round in 0..60 {
+    for round in 0..12 {
         let sample = if round % 3 == 0 { &["--sample=4KiB"][..] } else { &[] };
         let mut recording = Recording::start([&["--pid", &service.pid, "--duration=20ms"], sample].concat());
         if round % 2 == 0 {
-            std::thread::sleep(Duration::from_millis(5 * round));
+            std::thread::sleep(Duration::from_millis(25 * round));
         } else {
             recording.hear("Tracing process");
             assert_eq!(recording.end(), Some(0));

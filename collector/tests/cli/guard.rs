@@ -172,7 +172,8 @@ fn the_page_lists_each_error_with_its_stacks() {
     assert_eq!(page.matches(r#"<details class="heap-error">"#).count(), FAULTS.len() + 2);
     assert!(
         page.contains("the Vec&lt;u8&gt; of 13 bytes")
-            && page.contains("written at src/careless.c:19\n    c_write")
+            && page.contains("<b>written at src/careless.c:19</b>")
+            && page.contains(">c_write  src/careless.c:19\n")
     );
 }
 

@@ -36,11 +36,10 @@ fn files_and_streams_read_alike_compressed_or_not_and_without_perf() {
             assert_eq!(through(&profile, "bytes", "descend;load::churn"), 500 * 24, "{flags:?}");
         }
 
-        if !flags.contains(&"-z") {
-            let output =
-                if flags.contains(&"-") { "-o - <perf.data >injected" } else { "-i perf.data -o injected" };
-            let script = format!("perf --buildid-dir cache inject -b {output}");
-            Command::new("sh").args(["-c", &script]).current_dir(&subject.folder).run().exits(0);
+        // perf 6.1 cannot inject into a stream that has probes.
+        if flags == ["-o", "perf.data"] {
+            let script = "perf --buildid-dir cache inject -b -i perf.data -o injected";
+            Command::new("sh").args(["-c", script]).current_dir(&subject.folder).run().exits(0);
             let (ran, injected) = subject.collect("injected");
             ran.exits(0);
             assert_complete(&injected);

@@ -30,6 +30,7 @@ pub mod feature {
     pub const BUILD_ID: u64 = 2;
     pub const EVENT_DESC: u64 = 12;
     pub const DIR_FORMAT: u64 = 24;
+    pub const COMPRESSED: u64 = 27;
 }
 
 #[derive(Clone, Copy)]

@@ -30,7 +30,7 @@ use bytes::word_at;
 use file::{Header, feature};
 pub use options::Options;
 use reader::Reader;
-use stream::{CUT_OFF, FillerLimit, Layout, read_records};
+use stream::{CUT_OFF, FillerLimit, Proof, read_records};
 
 const MAGIC: &[u8] = b"PERFILE2";
 const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
@@ -60,7 +60,7 @@ pub fn read(input: &mut dyn BufRead, options: Options, sink: &mut impl Sink) -> 
         return read_file(&copy, options, sink);
     }
     let mut reader = Reader::new(options);
-    read_records(input, Layout::Stream, &mut reader, sink)?;
+    read_records(input, Proof::Marker, &mut reader, sink)?;
     reader.finish()
 }
 
@@ -78,8 +78,9 @@ pub fn read_file(mut file: &File, options: Options, sink: &mut impl Sink) -> Res
     for record in framing::bodies(&header.read_feature(file, feature::BUILD_ID).unwrap_or_default()) {
         address_space::note_build_id(record, &mut reader.hits.trace.stacks);
     }
+    let proof = header.read_feature(file, feature::COMPRESSED).map_or(Proof::Header, |_| Proof::Marker);
     file.seek(SeekFrom::Start(header.data_offset))?;
     let mut data = BufReader::with_capacity(file::BUFFER_BYTES, file.take(header.data_limit()));
-    read_records(&mut data, Layout::File, &mut reader, sink)?;
+    read_records(&mut data, proof, &mut reader, sink)?;
     reader.finish()
 }

@@ -43,23 +43,25 @@ impl FillerLimit {
     }
 }
 
+/// What shows that a recording has all of its records.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
-    File,
-    Stream,
+pub enum Proof {
+    /// The file's header, which perf fills in last. Markers do not do, since `perf inject` moves samples behind them.
+    Header,
+    /// The marker with which perf ends each batch of samples. A stream has no header, and with `-z` perf can fill one in
+    /// after it has failed.
+    Marker,
 }
 
 pub fn read_records(
     input: &mut dyn Read,
-    layout: Layout,
+    proof: Proof,
     reader: &mut Reader,
     sink: &mut impl Sink,
 ) -> Result<()> {
     let (mut order, mut filler) = (TimeOrder::default(), FillerLimit::default());
     let mut names = None;
-    // perf ends each batch of samples with a marker, which is the only sign that a stream is complete.
-    // `perf inject -b` sorts the records and drops all markers. In a stream it adds build ids instead.
-    let (mut is_in_round, mut has_markers, mut may_be_sorted) = (false, false, layout == Layout::File);
+    let mut is_in_round = false;
     let is_whole = framing::for_each(input, |record| {
         filler.check(record)?;
         let mut bytes = Bytes(record.body);
@@ -72,12 +74,9 @@ pub fn read_records(
             }
             kind::FEATURE if bytes.u64() == Some(feature::EVENT_DESC) => names = Some(bytes.0.to_vec()),
             kind::TRACING_DATA => _ = reader.events.read_formats(record.body),
-            kind::BUILD_ID => {
-                may_be_sorted = true;
-                address_space::note_build_id(record.body, &mut reader.hits.trace.stacks);
-            }
+            kind::BUILD_ID => _ = address_space::note_build_id(record.body, &mut reader.hits.trace.stacks),
             kind::FINISHED_ROUND => {
-                (is_in_round, has_markers) = (false, true);
+                is_in_round = false;
                 order.end_round();
             }
             ..kind::ATTR => {
@@ -98,7 +97,7 @@ pub fn read_records(
         }
         order.release(|event, record| reader.record(Author::Kernel, event, record, sink))
     })?;
-    if !is_whole || is_in_round && (has_markers || !may_be_sorted) {
+    if !is_whole || is_in_round && proof == Proof::Marker {
         reader.hits.damaged(CUT_OFF);
     }
     names.and_then(|names| reader.events.name(&names));
