@@ -87,13 +87,14 @@ impl<'a> Request<'a> {
 
     /// Fails if no requested test knows the metric, since an empty report would read as zero.
     pub fn check_metric(&self) -> Result<()> {
-        let seen = self.tests.iter().filter(|test| test.coverage.calls);
+        let seen = || self.tests.iter().filter(|test| test.coverage.calls);
+        if seen().any(|test| self.metric.is_known(test.coverage)) {
+            return Ok(());
+        }
         // A test that has a note on the recording can say most.
-        match seen.clone().min_by_key(|test| not_inspected(test).is_none()) {
-            Some(test) if !seen.clone().any(|test| self.metric.is_known(test.coverage)) => {
-                bail!("`{}` is unknown: {}", self.metric.name(), why_unknown(test, self.metric))
-            }
-            _ => Ok(()),
+        match seen().min_by_key(|test| not_inspected(test).is_none()) {
+            Some(test) => bail!("`{}` is unknown: {}", self.metric.name(), why_unknown(test, self.metric)),
+            None => Ok(()),
         }
     }
 }

@@ -113,7 +113,7 @@ impl Elf {
         let sections =
             gimli::DwarfSections::load(|id: SectionId| gimli::Result::Ok(self.uncompressed(id.name())))?;
         // `dwz` moves the entries that several binaries share, and their names, to a supplement.
-        let supplement = self.debug_file().unwrap_or(self).supplement();
+        let supplement = self.with_debug_info().supplement();
         let shared = gimli::DwarfSections::load(|id: SectionId| {
             gimli::Result::Ok(supplement.as_ref().map(|it| it.uncompressed(id.name())).unwrap_or_default())
         })?;

@@ -21,6 +21,11 @@ impl Elf {
         self.debug_file.get_or_init(|| if self.has_debug_info() { None } else { find() }).as_ref()
     }
 
+    /// The separate debug file if there is one, or else this file.
+    pub(super) fn with_debug_info(&self) -> &Self {
+        self.debug_file().unwrap_or(self)
+    }
+
     /// The name and the build id of the file to which `dwz` has moved a part of this one's debug info.
     pub fn supplement_link(&self) -> Option<(&Path, &[u8])> {
         // DWARF 5 has a version and a flag before the name, and a length before the checksum.

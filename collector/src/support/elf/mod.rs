@@ -111,19 +111,19 @@ impl Elf {
 
     /// Whether part of the debug info is in `.dwo` or `.dwp` files.
     pub fn is_split(&self) -> bool {
-        self.debug_file().unwrap_or(self).section_holds(".debug_str", ".dwo\0")
+        self.with_debug_info().section_holds(".debug_str", ".dwo\0")
     }
 
     /// Whether the debug info names `folder` as the working directory of a compilation.
     pub fn was_compiled_in(&self, folder: &Path) -> bool {
         let name = [folder.as_os_str().as_encoded_bytes(), b"\0"].concat();
-        let file = self.debug_file().unwrap_or(self);
+        let file = self.with_debug_info();
         file.section_holds(".debug_str", &name) || file.section_holds(".debug_line_str", &name)
     }
 
     /// The file that has the symbol table: this one or, if it is stripped, its debug file.
     pub fn with_symbols(&self) -> &Self {
-        self.section(".strtab").map_or_else(|| self.debug_file().unwrap_or(self), |_| self)
+        self.section(".strtab").map_or_else(|| self.with_debug_info(), |_| self)
     }
 
     pub fn has_symbols(&self) -> bool {

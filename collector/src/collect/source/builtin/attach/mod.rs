@@ -41,6 +41,7 @@ const ATTACH_PATIENCE: Duration = Duration::from_secs(5);
 const DETACH_PATIENCE: Duration = Duration::from_secs(2);
 /// The pause before each new try is twice that before the last.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const IS_TAKEN: &str = "another alloc-flame is recording it; end that first";
 
 /// A process that can be attached to, as far as that can be told without stopping it.
 pub struct Target {
@@ -89,7 +90,7 @@ impl Target {
     pub fn new(pid: Pid) -> Result<Self> {
         refusals::check_right_to_trace(pid)?;
         let lock = File::open(procfs::folder(pid))?;
-        lock.try_lock().ok().context("another alloc-flame is recording it; end that first")?;
+        lock.try_lock().ok().context(IS_TAKEN)?;
         Ok(Self { pid, files: Files::of(pid)?, _lock: lock })
     }
 
@@ -175,7 +176,7 @@ impl Target {
                 )));
             }
             Some(Reply::Refused(Obstacle::Taken)) => {
-                bail!("another alloc-flame is recording it; end that first")
+                bail!(IS_TAKEN)
             }
             Some(Reply::Refused(Obstacle::Unpatchable)) => bail!(
                 "its C library cannot be patched, as when another tracer has probes there, or it may not map code"
