@@ -48,7 +48,6 @@ pub fn may_hold(pointer: usize) -> bool {
     COARSE.count_of(pointer).load(Relaxed) != 0 && FINE.count_of(pointer).load(Relaxed) != 0
 }
 
-/// The address's bucket in a table, or `None` while that table is not mapped.
 /// Forgets all blocks. No other thread may use the set meanwhile.
 #[allow(dead_code, reason = "only the attached shim outlasts a recording")]
 pub fn forget_all() {
@@ -63,6 +62,7 @@ pub fn forget_all() {
     }
 }
 
+/// The address's bucket in a table, or `None` while that table is not mapped.
 fn bucket(table: usize, pointer: NonZeroU64) -> Option<&'static Bucket> {
     let (start, index) = (TABLES.get(table)?.load(Acquire), mix(table as u64, pointer.get()) as usize);
     // SAFETY: a table has that many buckets, is valid when zeroed, and is never unmapped.

@@ -7,8 +7,8 @@ use crate::report::render::Request;
 use crate::report::select::{Grouper, Grouping, SelectedTest};
 
 const MOST_ROWS: usize = 100;
-/// Each list walks every stack, and walking this many takes about a fifth of a second. If all lists together need
-/// more, a page gets only the one that it opens on.
+/// Each list walks every stack, and sqlparser's 210,000 take about a second. If all lists together need
+/// more than this many, a page gets only the one that it opens on.
 const MOST_STACKS: usize = 60_000;
 
 /// The lists by scope, and then by metric. `opening` holds the indexes of the first view's scope and metric.
