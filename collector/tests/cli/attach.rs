@@ -136,6 +136,17 @@ fn shared_allocators_count_alike_and_a_full_cache_is_no_leak() {
 }
 
 #[test]
+fn a_full_pool_of_mappings_is_no_leak_and_a_mapping_beside_it_is() {
+    let built = build("service", &[]);
+    let mut service = Service::start(&[built.text()]);
+    service.tell(&"p".repeat(10));
+    let recording = service.record(&[], "ppmpp");
+    let pool = ["bytes", "leaked"].map(|metric| through(&recording.profile, metric, "pooled"));
+    assert_eq!(pool, [4 << 16, 0]);
+    assert_eq!(through(&recording.profile, "leaked", "mapped"), 1 << 20);
+}
+
+#[test]
 fn a_program_on_musl_is_counted() {
     if has_program("musl-gcc") {
         let headers = ["-idirafter", "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu"];

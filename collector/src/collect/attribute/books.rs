@@ -1,9 +1,9 @@
 //! The path of every event: attribution picks its account, and the ledger counts it there.
 
 use super::attribution::Attribution;
-use super::mappings::{self, OlderReservations};
+use super::mappings::{self, OlderMappings};
 use crate::collect::event::mapping::Mapping;
-use crate::collect::event::{Call, Op, RawStack, ThreadId, Trace};
+use crate::collect::event::{Call, Op, RawStack, Release, ThreadId, Trace};
 use crate::collect::ledger::{AccountId, Kind, Ledger, TallyId};
 use crate::collect::symbolize::Resolver;
 
@@ -12,8 +12,8 @@ pub struct Books<'a> {
     pub resolver: Resolver<'a>,
     pub attribution: Attribution,
     pub ledger: Ledger,
-    /// They are entered when their process first changes a mapping.
-    pub older_reservations: Option<OlderReservations>,
+    /// They are entered when their process first frees a block or changes a mapping.
+    pub older_mappings: Option<OlderMappings>,
 }
 
 impl<'a> Books<'a> {
@@ -22,7 +22,7 @@ impl<'a> Books<'a> {
         if resolver.can_tell_library() {
             ledger.follow_own_peaks();
         }
-        Self { resolver, attribution: Attribution::default(), ledger, older_reservations: None }
+        Self { resolver, attribution: Attribution::default(), ledger, older_mappings: None }
     }
 
     /// Counts consecutive events of one thread. Only the last can be the thread's end.
@@ -38,14 +38,33 @@ impl<'a> Books<'a> {
         }
     }
 
+    /// See [`Ledger::note_release`].
+    pub fn note_release(&mut self, trace: &Trace, thread: ThreadId, release: Release) {
+        self.enter_older_mappings(trace, thread);
+        self.ledger.note_release(trace.thread(thread).process, release);
+    }
+
+    fn enter_older_mappings(&mut self, trace: &Trace, thread: ThreadId) {
+        let process = trace.thread(thread).process;
+        let Some(older) = self.older_mappings.take_if(|it| trace.process(process).pid == Some(it.pid)) else {
+            return;
+        };
+        for reservation in older.reservations {
+            self.count_mapping(trace, thread, RawStack::NONE, reservation);
+        }
+        // A sampled recording misses the frees that show which of the ranges were `malloc`'s.
+        if trace.sample_bytes.is_none() {
+            self.ledger.older.set_mappings(process, older.writable);
+        }
+    }
+
     #[inline(never)]
     fn count_mapping(&mut self, trace: &Trace, thread: ThreadId, stack: RawStack, mapping: Mapping) {
         let process = trace.thread(thread).process;
-        let older = self.older_reservations.take_if(|older| trace.process(process).pid == Some(older.pid));
-        for reservation in older.into_iter().flat_map(|older| older.reservations) {
-            self.count_mapping(trace, thread, RawStack::NONE, reservation);
-        }
+        self.enter_older_mappings(trace, thread);
         let Self { attribution, resolver, ledger, .. } = self;
+        let is_own = || !resolver.is_in_allocator(trace, process, stack);
+        ledger.older.change_mapping(process, mapping, is_own);
         let Some(mapping) = mappings::of_program(trace, resolver, process, stack, mapping) else { return };
         if let Some(original) = mappings::original(trace, thread) {
             ledger.inherit_mappings(process, original);

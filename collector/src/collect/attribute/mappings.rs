@@ -5,33 +5,44 @@
 //! inside a `LockedAllocator` or a preloaded `malloc`, nor when an allocator works on its own, as in its
 //! constructor. The stack shows all of those.
 
+use std::ops::Range;
+
 use crate::collect::event::mapping::{Change, Mapping};
 use crate::collect::event::{ProcessId, RawStack, ThreadId, Trace};
 use crate::collect::symbolize::Resolver;
 use crate::profile::Hook;
 use crate::support::procfs::{self, AddressSpace, Pid};
 
-/// The address space that a process had reserved before an attach. What it makes writable of that counts.
-pub struct OlderReservations {
+/// The anonymous memory that a process had mapped before an attach.
+pub struct OlderMappings {
     /// The id that the process has in its own namespace, and so reports.
     pub pid: Pid,
+    /// What the process makes writable of these counts as new.
     pub reservations: Vec<Mapping>,
+    /// The ranges that would have counted in full, had they been recorded. Unmapping them offsets new mappings.
+    pub writable: Vec<Range<u64>>,
 }
 
-impl OlderReservations {
+impl OlderMappings {
     pub fn of(pid: Pid) -> Option<Self> {
-        let all = AddressSpace::open(pid).ok()?.mappings(u64::MAX).ok()?;
-        let reserved = all.into_iter().filter(|it| it.name.is_empty() && it.access.starts_with("---"));
-        let as_change = |it: procfs::Mapping| {
-            Mapping::new(
-                if it.has_flag("nr") { Change::ReservedSparse } else { Change::Reserved },
-                it.addresses,
-            )
-        };
-        Some(Self {
+        let mut older = Self {
             pid: procfs::innermost_pid(pid).unwrap_or(pid),
-            reservations: reserved.map(as_change).collect(),
-        })
+            reservations: Vec::new(),
+            writable: Vec::new(),
+        };
+        let all = AddressSpace::open(pid).ok()?.mappings(u64::MAX).ok()?;
+        // The kernel gives shared anonymous memory the name of this file.
+        for mapping in all.into_iter().filter(|it| it.name.is_empty() || it.name.starts_with("/dev/zero")) {
+            // `MAP_NORESERVE` shows as `nr`, and `MAP_STACK` as `nh`.
+            let (is_sparse, is_stack) = (mapping.has_flag("nr"), mapping.has_flag("nh"));
+            if mapping.access.starts_with("---") {
+                let change = if is_sparse { Change::ReservedSparse } else { Change::Reserved };
+                older.reservations.push(Mapping::new(change, mapping.addresses));
+            } else if mapping.access.starts_with("rw") && !is_sparse && !is_stack {
+                older.writable.push(mapping.addresses);
+            }
+        }
+        Some(older)
     }
 }
 

@@ -20,5 +20,5 @@ mod tests;
 
 pub use attribution::Attribution;
 pub use books::Books;
-pub use mappings::{OlderReservations, knows_mappings};
+pub use mappings::{OlderMappings, knows_mappings};
 pub use naming::{Named, name_accounts};

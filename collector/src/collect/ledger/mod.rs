@@ -62,7 +62,7 @@ pub struct Ledger {
     blocks: Vec<Blocks>,
     threads: Vec<ThreadState>,
     regions: Regions,
-    older: OlderBlocks,
+    pub older: OlderBlocks,
     /// How many runs have been counted. A run is some consecutive events of one thread.
     runs: u64,
     remembered_frees: usize,

@@ -1,4 +1,4 @@
-//! The frees of blocks from before an attach.
+//! The frees of blocks from before an attach. Memory that the program had mapped for itself counts as such blocks.
 //!
 //! A recorder can give such a block's size, and not its site. A full cache would then seem to grow until it
 //! has replaced every entry. So the freed bytes are taken off the sites that now hold blocks of the
@@ -6,14 +6,21 @@
 //! before one that never has. The total is exact; its split between the sites is an estimate.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::account::Amount;
 use super::blocks::Blocks;
+use super::pieces::Pieces;
 use super::tally::{Tally, TallyId};
+use crate::collect::event::mapping::{Change, Mapping};
 use crate::collect::event::{ProcessId, Release};
 use crate::profile::{Point, Site};
+
+/// libc's `malloc` gives a block of this size or more a mapping of its own, and unmaps that unseen.
+const LEAST_MAPPED_BLOCK_BYTES: u64 = 128 << 10;
+const PAGE_BYTES: u64 = 4096;
 
 /// What one process has freed of its older blocks.
 #[derive(Default)]
@@ -46,7 +53,11 @@ impl Freed {
 }
 
 #[derive(Default)]
-pub struct OlderBlocks(BTreeMap<ProcessId, Freed>);
+pub struct OlderBlocks {
+    freed: BTreeMap<ProcessId, Freed>,
+    /// The attached process, and what it still has of its older mappings. Some of those are its allocator's.
+    mapped: Option<(ProcessId, Pieces<()>)>,
+}
 
 /// One site's live blocks of one size.
 struct Holding {
@@ -87,17 +98,48 @@ fn share(amount: u64, part: u64, whole: u64) -> u64 {
 }
 
 impl OlderBlocks {
+    pub fn set_mappings(&mut self, process: ProcessId, ranges: Vec<Range<u64>>) {
+        let (_, pieces) = self.mapped.insert((process, Pieces::default()));
+        ranges.into_iter().for_each(|range| pieces.put(range, ()));
+    }
+
+    /// Forgets the older mappings in `range`, and returns how many bytes they had.
+    fn take_mapped(&mut self, process: ProcessId, range: Range<u64>) -> u64 {
+        let Some((_, pieces)) = self.mapped.as_mut().filter(|(own, _)| *own == process) else { return 0 };
+        pieces.take(range).into_iter().map(|(range, ())| range.end - range.start).sum()
+    }
+
+    /// Call it for each change to a mapping. `is_own` says whether the program made it, and not its allocator.
+    pub fn change_mapping(&mut self, process: ProcessId, mapping: Mapping, is_own: impl FnOnce() -> bool) {
+        if matches!(mapping.change, Change::Opened | Change::Touched | Change::Discarded) {
+            return;
+        }
+        let bytes = self.take_mapped(process, mapping.range());
+        if bytes > 0 && matches!(mapping.change, Change::Unmapped | Change::Closed) && is_own() {
+            let freed = self.freed.entry(process).or_default();
+            for sum in [&mut freed.bytes, freed.by_size.entry(bytes).or_default()] {
+                *sum = sum.saturating_add(bytes);
+            }
+        }
+    }
+
     /// `blocks` are those of the process, from before it released this one.
     pub fn release(&mut self, process: ProcessId, blocks: &Blocks, release: Release) {
         let Release { block, new_size, is_rounded } = release;
+        if block.size >= LEAST_MAPPED_BLOCK_BYTES {
+            // Its addresses may be mapped again for another use, and it must not count a second time then.
+            let start = block.address.get();
+            let end = start.saturating_add(block.size).checked_next_multiple_of(PAGE_BYTES);
+            self.take_mapped(process, start - start % PAGE_BYTES..end.unwrap_or(u64::MAX));
+        }
         // A known block has an older part if it began as the reallocation of an unknown one.
         let known = blocks.live.get(block.address);
         let older_bytes = known
             .map_or(block.size, |known| blocks.shared.get(&known.identity()).map_or(0, |shared| shared.base));
         if known.is_none() && block.size == 0 {
-            self.0.entry(process).or_default().has_unsized = true;
+            self.freed.entry(process).or_default().has_unsized = true;
         } else if older_bytes > 0 {
-            let freed = self.0.entry(process).or_default();
+            let freed = self.freed.entry(process).or_default();
             freed.bytes = freed
                 .bytes
                 .saturating_add(block.size.min(older_bytes))
@@ -112,19 +154,22 @@ impl OlderBlocks {
     }
 
     pub fn has_unsized(&self) -> bool {
-        self.0.values().any(|freed| freed.has_unsized)
+        self.freed.values().any(|freed| freed.has_unsized)
     }
 
     pub fn freed(&self) -> BTreeMap<ProcessId, u64> {
-        self.0.iter().map(|(&process, freed)| (process, freed.bytes)).collect()
+        self.freed.iter().map(|(&process, freed)| (process, freed.bytes)).collect()
     }
 
     /// How much of each tally's live memory has taken the place of older blocks. `blocks` are by process.
     pub fn replaced(&self, blocks: &[Blocks], tallies: &[Tally]) -> FxHashMap<TallyId, Amount> {
         let mut replaced: FxHashMap<TallyId, Amount> = FxHashMap::default();
-        for (process, freed) in &self.0 {
+        for (process, freed) in &self.freed {
             let mut sums: BTreeMap<_, u64> = BTreeMap::new();
-            for block in blocks[process.0 as usize].iter().filter(|block| block.bytes > 0) {
+            let Some(own) = blocks.get(process.0 as usize) else { continue };
+            for block in
+                own.iter().copied().chain(own.mapped().map(|it| it.1)).filter(|block| block.bytes > 0)
+            {
                 *sums.entry((block.tally, block.bytes)).or_default() += block.bytes;
             }
             let holding = |((tally, size), bytes): ((TallyId, u64), u64)| {

@@ -11,7 +11,7 @@ use crate::collect::analysis::history::{HistoryRecorder, Sight};
 use crate::collect::analysis::inspect::Inspector;
 use crate::collect::analysis::reconcile::Reconciler;
 use crate::collect::assemble::{self, Draft};
-use crate::collect::attribute::{Books, OlderReservations};
+use crate::collect::attribute::{Books, OlderMappings};
 use crate::collect::event::{Call, Notice, Op, Sink, ThreadId, Trace};
 use crate::collect::source::builtin::{Setup, Step};
 use crate::collect::symbolize::{Resolver, Symbols};
@@ -69,7 +69,7 @@ impl<'a> Collector<'a> {
     /// Says that the recorded process was running before the recording began.
     pub(super) fn attach_to(&mut self, pid: u32) {
         self.history = HistoryRecorder::attached_to(pid);
-        self.books.older_reservations = OlderReservations::of(pid);
+        self.books.older_mappings = OlderMappings::of(pid);
     }
 
     /// Takes a last snapshot of a process that runs on after the recording.
@@ -162,7 +162,7 @@ impl Sink for Collector<'_> {
         let ledger = &mut self.books.ledger;
         match notice {
             Notice::Release(release) if self.history.is_attached => {
-                ledger.note_release(trace.thread(thread).process, release);
+                self.books.note_release(trace, thread, release)
             }
             // Figures are net of older blocks only after an attach, whose profile says so.
             Notice::Release(_) => {}
