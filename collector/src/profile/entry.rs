@@ -22,6 +22,13 @@ pub struct TestKey {
     pub name: String,
 }
 
+impl TestKey {
+    /// The key without its name, which all tests of one binary share.
+    pub fn of_binary(&self) -> Self {
+        Self { name: String::new(), ..self.clone() }
+    }
+}
+
 /// What an entry of a profile stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,19 +1,20 @@
 //! Runs the merge base beside the head's first run, and repeats tests until the two can be compared fairly.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::base::Base;
-use super::cache::{self, Cache, SteadyRuns};
+use super::cache::{self, Cache};
+use super::cached_base::Reruns;
 use super::crowding;
 use super::first_runs::{self, FirstRuns};
-use super::reruns::{self, Keys, Rerun};
+use super::replace::{keys, replace};
+use super::reruns::{self, Keys};
 use super::runner::Runner;
-use super::suspects::{Rules, is_steady};
-use crate::profile::{Hook, Metric, Profile, Recording, Runs, Status, Test, TestKey, Totals};
+use super::suspects::Rules;
+use crate::profile::{Hook, Profile, Recording, Status, Test};
 use crate::project::suite::{Filter, RunOptions, Suite};
 use crate::report::diff::{self, BASE, Change, Diff, HEAD};
 use crate::report::select::SelectedProfile;
@@ -35,32 +36,6 @@ fn get_or_make<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Resul
         Some(made) => Ok(made),
         None => make().map(|made| cell.get_or_init(|| made)),
     }
-}
-
-/// The keys of the tests that produce these entries. A child process's entry maps to its test.
-fn keys<'a>(tests: impl IntoIterator<Item = &'a Test>) -> Keys {
-    tests.into_iter().map(Test::owner).collect()
-}
-
-/// Replaces tests of one side with their complete, passed runs in `again`, and returns their keys. A run that
-/// has evidence which the new one may lack stays.
-fn replace(sides: &mut [Profile; 2], side: usize, mut again: Profile) -> Keys {
-    let profile = &mut sides[side];
-    reruns::keep_faults(profile, &again, reruns::STANDS_IN_REVIEW[side]);
-    let loses_evidence = |new: &Test| {
-        profile.namesake(new).is_some_and(|old| {
-            let has_more = |metric| old.value(metric) > new.value(metric);
-            let may_be_worse = old.changes_files || old.flaky && side == HEAD;
-            !old.errors.is_empty() || may_be_worse && (has_more(Metric::Calls) || has_more(Metric::Bytes))
-        })
-    };
-    let is_usable = reruns::is_usable(&again);
-    let replaced = keys(
-        again.tests.iter().filter(|test| test.parent.is_none() && is_usable(test) && !loses_evidence(test)),
-    );
-    again.tests.retain(|test| replaced.contains(&test.owner()));
-    reruns::substitute(profile, again);
-    replaced
 }
 
 /// The tests of a cached base that cannot be compared with the head. They run again, since the machine may have
@@ -95,59 +70,6 @@ fn with_mismatched_hooks(sides: &[Profile; 2]) -> [Keys; 2] {
     [(BASE, HEAD), (HEAD, BASE)].map(|(side, other)| {
         keys(pairs().filter(|pair| differs(pair[side], pair[other])).map(|pair| pair[side]))
     })
-}
-
-/// A remembered count of runs grows by one in each review, up to this, which is more than any verdict needs.
-const MOST_REMEMBERED_RUNS: usize = 24;
-
-/// The reruns of a review whose base may come from the cache.
-struct Reruns<F> {
-    run: F,
-    /// The base's tests that have not run in this review.
-    unchecked: Keys,
-    /// The figures of the base's entries as they are in the cache.
-    cached_totals: BTreeMap<TestKey, Totals>,
-    steady_runs: SteadyRuns,
-}
-
-impl<F> Reruns<F> {
-    fn is_as_cached(&self, test: &Test) -> bool {
-        is_steady(test) && self.cached_totals.get(&test.key) == Some(&test.totals())
-    }
-
-    /// Notes which of the base's tests have now been steady, and which have not.
-    fn remember(&mut self, base: &Profile) {
-        for test in &base.tests {
-            if !self.is_as_cached(test) {
-                self.steady_runs.remove(&test.key);
-            } else if test.run_count() > 1 {
-                self.steady_runs.insert(test.key.clone(), test.run_count().min(MOST_REMEMBERED_RUNS));
-            }
-        }
-    }
-}
-
-impl<F: FnMut(usize, &Keys) -> Result<Profile>> Rerun for Reruns<F> {
-    fn run(&mut self, side: usize, keys: &Keys) -> Result<Profile> {
-        (self.run)(side, keys)
-    }
-
-    /// A cached test runs afresh, since the machine may have changed. If it gives the same figures, the runs of
-    /// earlier reviews count too.
-    fn prepare(&mut self, tests: &mut [Profile; 2]) -> Result<()> {
-        let count = counted(keys(&tests[HEAD].tests).len() as u64, "test");
-        terminal::say(format_args!("running {count} again on both sides, to tell a change from chance"));
-        let stale = &keys(&tests[BASE].tests) & &self.unchecked;
-        self.unchecked.retain(|key| !stale.contains(key));
-        let fresh = replace(tests, BASE, (self.run)(BASE, &stale)?);
-        let differs = |test: &&Test| !self.is_as_cached(test) || !self.steady_runs.contains_key(&test.key);
-        let known = &fresh - &keys(tests[BASE].tests.iter().filter(differs));
-        for test in tests[BASE].tests.iter_mut().filter(|test| known.contains(&test.owner())) {
-            test.runs =
-                Some(Runs(vec![test.totals(); self.steady_runs[&test.key].min(MOST_REMEMBERED_RUNS) + 1]));
-        }
-        Ok(())
-    }
 }
 
 impl Comparison<'_> {

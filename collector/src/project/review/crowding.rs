@@ -6,8 +6,8 @@
 use anyhow::Result;
 
 use super::reruns::{self, Keys};
-use super::suspects::{Rules, binary};
-use crate::profile::{Metric, Profile, Test};
+use super::suspects::Rules;
+use crate::profile::{Metric, Profile, Test, TestKey};
 use crate::report::diff::{BASE, Change, Diff, HEAD, METRICS, Range};
 
 /// How many of the base's tests are tried alone. Each costs several runs, one after the other.
@@ -66,8 +66,8 @@ pub fn judge_alone(
         return Ok(());
     }
     let mut keys = suspects(sides, rules);
-    let binaries: Keys = keys[BASE].iter().map(binary).collect();
-    let witnesses = varying.into_iter().filter(|key| binaries.contains(&binary(key)));
+    let binaries: Keys = keys[BASE].iter().map(TestKey::of_binary).collect();
+    let witnesses = varying.into_iter().filter(|key| binaries.contains(&key.of_binary()));
     let witnesses: Keys = witnesses.take(MOST_WITNESSES).collect();
     if witnesses.is_empty() {
         return Ok(());
@@ -79,8 +79,8 @@ pub fn judge_alone(
         return Ok(());
     }
 
-    let binaries: Keys = witnesses.iter().map(binary).collect();
-    keys.iter_mut().for_each(|keys| keys.retain(|key| binaries.contains(&binary(key))));
+    let binaries: Keys = witnesses.iter().map(TestKey::of_binary).collect();
+    keys.iter_mut().for_each(|keys| keys.retain(|key| binaries.contains(&key.of_binary())));
     let mut alone = [run_alone(BASE, &keys[BASE])?, run_alone(HEAD, &keys[HEAD])?];
     reruns::repeat_changed(&mut alone, rules, &mut run_alone)?;
     for (side, alone) in alone.into_iter().enumerate() {

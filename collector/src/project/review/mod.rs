@@ -11,6 +11,7 @@
 pub mod acceptance;
 mod base;
 mod cache;
+mod cached_base;
 mod checkout;
 mod compare;
 mod crowding;
@@ -23,6 +24,7 @@ mod lfs;
 pub mod log;
 mod manifest;
 mod places;
+mod replace;
 pub mod reruns;
 mod runner;
 mod saved_review;

@@ -55,11 +55,6 @@ pub fn is_steady(test: &Test) -> bool {
     !test.flaky && !test.changes_files && test.runs.as_ref().is_none_or(|runs| !runs.vary())
 }
 
-/// The key of a test without its name.
-pub fn binary(key: &TestKey) -> TestKey {
-    TestKey { name: String::new(), ..key.clone() }
-}
-
 fn shifts_in_both_scopes(test: &TestDiff) -> impl Iterator<Item = Shift> {
     [Scope::Library, Scope::All].into_iter().flat_map(|scope| test.shifts_in(scope)).flatten()
 }
@@ -113,8 +108,9 @@ impl Rules<'_> {
             |it: &TestDiff| over.contains(&*it.label) || is_suite_over && it.change == Change::Changed;
         let one_time_work = diff.tests.iter().find(|test| test.is_one_time_work());
         let one_time_runs = one_time_work.map_or(1, |work| self.runs_for(work, is_over(work), false));
-        let noisy =
-            BTreeSet::from_iter(diff.tests.iter().filter(|test| test.varies()).map(|test| binary(test.key)));
+        let noisy = BTreeSet::from_iter(
+            diff.tests.iter().filter(|test| test.varies()).map(|test| test.key.of_binary()),
+        );
 
         let mut suspects = Suspects::new();
         for test in diff.tests.iter().filter(|test| !test.is_one_time_work()) {
@@ -123,7 +119,7 @@ impl Rules<'_> {
             let once = Some(stored).filter(|_| one_time_runs > 1).map(|stored| stored.map(one_time_figures));
             let once = once.filter(|&figures| figures != [[0; 2]; 2]);
             let runs = self
-                .runs_for(test, is_over(test), noisy.contains(&binary(test.key)))
+                .runs_for(test, is_over(test), noisy.contains(&test.key.of_binary()))
                 .max(once.map_or(1, |_| one_time_runs));
             let Some(head) = stored[HEAD].filter(|_| runs > 1) else { continue };
 

@@ -133,7 +133,7 @@ fn of_files(
     }
     let mut binaries: BTreeMap<TestKey, BTreeSet<TestKey>> = BTreeMap::new();
     for key in profile.tests.iter().map(Test::owner) {
-        binaries.entry(TestKey { name: String::new(), ..key.clone() }).or_default().insert(key);
+        binaries.entry(key.of_binary()).or_default().insert(key);
     }
     let (units, root) = (&suite.units[..], workspace.root.canonicalize()?);
     let library = units.iter().flat_map(|unit| &unit.library_files).collect();
