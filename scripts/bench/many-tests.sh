@@ -9,7 +9,8 @@ samples=200
 ours() { "$alloc_flame" test; }
 repeat() { for ((sample = 0; sample < samples; sample++)); do "$binary" "$@"; done; }
 one_test() { repeat --exact t1 --nocapture --test-threads=1; }
-no_test() { repeat --help; }
+# The loader relocates the program and exits. `--help` would not do, since libtest copies its list before it reads a flag.
+no_test() { LD_TRACE_LOADED_OBJECTS=1 LD_WARN=1 repeat; }
 
 declare -A whole own
 for count in 1000 10000; do

@@ -19,6 +19,7 @@ use crate::report::diff::{BASE, Diff, HEAD};
 use crate::report::render::change::DiffReport;
 use crate::report::select::{Query, SelectedProfile};
 use crate::support::io::{interrupt, output, terminal};
+use crate::support::spare;
 
 /// Build a crate's tests and profile each one; needs no edits and no root
 #[derive(clap::Args)]
@@ -117,7 +118,10 @@ pub fn profile(job: Job) -> Result<ExitCode> {
         output.write(&profile)?;
         let verdict = budgets.map(|budgets| check::apply(&budgets, &flags, &profile, false)).transpose()?;
         output.write_junit(verdict.as_ref(), None)?;
-        return Ok(status(&suite, &profile, verdict.as_ref()));
+        let status = status(&suite, &profile, verdict.as_ref());
+        // Freeing a large suite's figures takes tenths of a second, and the process is about to end.
+        std::mem::forget(profile);
+        return Ok(status);
     };
     let record = SavedReview {
         impact: impact::since(&base.commit, &workspace, &suite, &profile)?,
@@ -141,6 +145,7 @@ pub fn profile(job: Job) -> Result<ExitCode> {
             edits: &edits,
         },
     };
+    spare::map_large_blocks();
     let mut sides = [Profile::default(), profile];
     if let Err(error) = comparison.run(&mut sides) {
         // The head's profile is worth keeping even if the base does not build.

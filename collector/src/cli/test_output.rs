@@ -13,8 +13,8 @@ use crate::report::render::change::{self, DiffReport};
 use crate::report::render::{self, Format, Request};
 use crate::report::select::{self, Detail, Query, SelectedProfile};
 use crate::support::io::{output, terminal};
-use crate::support::side_by_side;
 use crate::support::text::{counted, grouped, printable};
+use crate::support::threads::side_by_side;
 
 pub const PROFILE: &str = SavedReview::HEAD_PROFILE;
 const PAGE: &str = "index.html";

@@ -18,6 +18,7 @@ pub mod stack_size;
 #[cfg(test)]
 pub mod testing;
 pub mod text;
+pub mod threads;
 pub mod toolchain;
 pub mod tree;
 
@@ -26,12 +27,4 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// Locks a mutex even if another thread panicked while it held the lock.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Runs `first` on a new thread and `second` on this one, and returns both results.
-pub fn side_by_side<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
-    std::thread::scope(|scope| {
-        let (first, second) = (scope.spawn(first), second());
-        (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
-    })
 }

@@ -1,8 +1,18 @@
-//! Gives the memory behind a vector's spare capacity back to the kernel.
+//! Gives memory that holds nothing back to the kernel.
 
 use rustix::mm::{Advice, madvise};
 
-/// Use this for over-aligned items, where `shrink_to_fit` would copy them and briefly hold both copies.
+/// From now on, each large block gets a mapping of its own, which goes when the block is freed. glibc would otherwise
+/// serve ever larger blocks from its heaps, where tables that grow on several threads leave gaps.
+pub fn map_large_blocks() {
+    // SAFETY: `mallopt` takes no pointer, and may be called at any time.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
+/// Releases a vector's spare capacity. Use this for over-aligned items, where `shrink_to_fit` would copy them and briefly hold both copies.
 pub fn release<T>(items: &mut Vec<T>) {
     let (spare, page) = (items.spare_capacity_mut().as_mut_ptr_range(), rustix::param::page_size());
     let start = spare.start.map_addr(|start| start.next_multiple_of(page));

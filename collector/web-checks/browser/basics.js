@@ -120,7 +120,7 @@ scenario("a very deep stack can be explored", "deep.html", async (page) => {
 });
 
 scenario("what a large page leaves out is counted, and said", "wide.html#test=wide", async (page) => {
-  await page.getByText("light stacks end early").waitFor();
+  await page.getByText("light stacks end in a").waitFor();
   await page.getByText("call sites are summed under (smaller call sites)").waitFor();
   await assertWidth(page, "demo::heavy", 0.75);
   await assertWidth(page, "(smaller stacks)", 0.25);

@@ -42,6 +42,17 @@ scenario("one-time work counts once, whichever tests are listed", "suite.html", 
   await shows(page, "#sites summary > .amount", ["40"]);
 });
 
+scenario("one-time work has only the part of a line that runs once", "once.html#by=once", async (page) => {
+  await shows(page, "#sites summary > .amount", ["40", "3"]);
+});
+
+scenario("a deep recursion is cut short from the bottom up", "once.html#view=bottom-up", async (page) => {
+  await page.locator(".frame").last().click();
+  await page.locator(".undrawn summary").click();
+  await page.locator(".undrawn li button").click();
+  await frame(page, "(outer frames)").waitFor();
+});
+
 scenario("the ranking by call is that of `sites`", "suite.html", async (page) => {
   for (const [metric, scope] of [
     ["calls", "library"],

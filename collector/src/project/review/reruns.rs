@@ -8,7 +8,7 @@ use super::suspects::{self, Rules, Suspect, Suspects, WITNESSES, is_steady};
 use crate::profile::{Note, Profile, Status, Test, TestKey};
 use crate::report::diff::{self, BASE, HEAD};
 use crate::report::select::{SelectedProfile, SelectedTest};
-use crate::support::side_by_side;
+use crate::support::threads::side_by_side;
 
 pub const DEFAULT_RUNS: usize = 5;
 

@@ -11,7 +11,7 @@ use super::harness::Harness;
 use super::harness_list::{self, Listed};
 use super::{Case, Filter, Part, Suite, TestBinary};
 use crate::profile::TestKey;
-use crate::support::side_by_side;
+use crate::support::threads::side_by_side;
 
 impl TestBinary {
     fn cases_of(&self, harness: Harness, filter: &Filter) -> Result<Vec<Case>> {

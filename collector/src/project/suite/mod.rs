@@ -25,6 +25,7 @@ mod harness_list;
 mod launch;
 mod list;
 mod nextest;
+mod queue;
 mod run;
 mod runners;
 mod selection;

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ use indicatif::ProgressBar;
 use super::case::Plan;
 use super::entries::{Recorded, Recorder};
 use super::nextest::{self, Turn};
+use super::queue::Queue;
 use super::slow_tests::SlowTests;
 use super::{Case, Filter, Part, Suite, failures};
 use crate::collect::symbolize::Symbols;
@@ -152,20 +153,23 @@ impl Suite {
     ) -> Result<()> {
         let mut slow = SlowTests::read(&self.target_dir);
         // One at a time, tests may count on the order of their names, as under libtest.
-        if options.jobs > 1 {
-            slow.put_first(cases);
-        }
+        let slow_count = if options.jobs > 1 { slow.put_first(cases) } else { 0 };
         let progress =
             if self.is_quiet { ProgressBar::hidden() } else { terminal::progress("Profiling", cases.len())? };
-        in_parallel(cases, options.jobs, recorder, |case, recorded, time| {
-            slow.note(&case.key, time);
-            progress.set_message(case.key.name.clone());
-            progress.inc(1);
-            if options.shows_failures && options.shows_output && !recorded.status.is_failure() {
-                progress.suspend(|| terminal::relay(&recorded.ended.output));
-            }
-            take(case, recorded);
-        })?;
+        in_parallel(
+            Queue::new(cases, slow_count),
+            options.jobs.min(cases.len()),
+            recorder,
+            |case, recorded, time| {
+                slow.note(&case.key, time);
+                progress.set_message(case.key.name.clone());
+                progress.inc(1);
+                if options.shows_failures && options.shows_output && !recorded.status.is_failure() {
+                    progress.suspend(|| terminal::relay(&recorded.ended.output));
+                }
+                take(case, recorded);
+            },
+        )?;
         progress.finish_and_clear();
         slow.save();
         Ok(())
@@ -189,19 +193,19 @@ fn settled_entry(case: &Case, options: RunOptions) -> Option<Test> {
 
 /// Records `jobs` cases at a time. `take` is given each on this thread, with the time that it took.
 fn in_parallel<'a>(
-    cases: &[&'a Case],
+    queue: Queue<&'a Case>,
     jobs: usize,
     recorder: &Recorder,
     mut take: impl FnMut(&'a Case, Recorded, Duration),
 ) -> Result<()> {
-    let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let has_failed = AtomicBool::new(false);
     let (sender, results) = mpsc::channel();
     std::thread::scope(|scope| {
-        for sender in vec![sender; jobs.min(cases.len())] {
-            let (next, has_failed) = (&next, &has_failed);
+        for (job, sender) in vec![sender; jobs].into_iter().enumerate() {
+            let (queue, has_failed) = (&queue, &has_failed);
             scope.spawn(move || {
-                let is_wanted = |_: &&&Case| !has_failed.load(Relaxed) && !interrupt::requested();
-                while let Some(&case) = cases.get(next.fetch_add(1, Relaxed)).filter(is_wanted) {
+                let is_wanted = |_: &&Case| !has_failed.load(Relaxed) && !interrupt::requested();
+                while let Some(case) = queue.take(job).filter(is_wanted) {
                     let start = Instant::now();
                     let result = recorder.case(case);
                     has_failed.fetch_or(result.is_err(), Relaxed);

@@ -26,9 +26,10 @@ impl SlowTests {
         Self { path, times: stored.into_iter().flatten().collect() }
     }
 
-    /// Moves the slow tests to the front, slowest first. The others keep their order.
-    pub fn put_first(&self, cases: &mut [&Case]) {
+    /// Moves the slow tests to the front, slowest first, and returns their number. The others keep their order.
+    pub fn put_first(&self, cases: &mut [&Case]) -> usize {
         cases.sort_by_cached_key(|case| Reverse(self.times.get(&case.key)));
+        cases.partition_point(|case| self.times.contains_key(&case.key))
     }
 
     pub fn note(&mut self, key: &TestKey, time: Duration) {

@@ -5,14 +5,19 @@ use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
 use super::{Format, Request, folded, render, svg};
 use crate::support::io::output;
+use crate::support::locked;
+use crate::support::threads::on_each_core;
 
 const MAX_STEM_BYTES: usize = 180;
+/// Each thread needs the memory for one file, and more of them would only wait for the folder.
+const MOST_THREADS: usize = 8;
 
 /// One distinct file name per label, even on a file system that ignores case.
 fn file_names<'a>(labels: impl IntoIterator<Item = &'a str>, format: Format) -> Vec<String> {
@@ -48,19 +53,23 @@ pub fn emit(request: &Request, format: Format, path: Option<&Path>) -> Result<()
 
 /// Calls `write` with a request for each test alone, and its file in `folder`. Returns the files' names.
 fn for_each_test(
-    mut request: Request,
+    request: Request,
     format: Format,
     folder: &Path,
-    write: impl Fn(&Request, &Path) -> Result<()>,
+    write: impl Fn(&Request, &Path) -> Result<()> + Sync,
 ) -> Result<Vec<String>> {
     output::create_dir(folder)?;
-    let tests = std::mem::take(&mut request.tests);
-    let names = file_names(tests.iter().map(|test| &*test.label), format);
-    for (test, name) in tests.into_iter().zip(&names) {
-        request.tests = vec![test];
-        write(&request, &folder.join(name))?;
-    }
-    Ok(names)
+    let names = file_names(request.tests.iter().map(|test| &*test.label), format);
+    let (waiting, copy) = (Mutex::new(request.tests.iter().zip(&names)), request.copier());
+    let next = || locked(&waiting).next();
+    let results = on_each_core(names.len().min(MOST_THREADS), || {
+        let mut request = copy();
+        std::iter::from_fn(next).try_for_each(|(test, name)| {
+            request.tests = vec![test];
+            write(&request, &folder.join(name))
+        })
+    });
+    results.into_iter().collect::<Result<()>>().map(|()| names)
 }
 
 /// Writes each requested test to its own file in `folder`, and returns the files' names.

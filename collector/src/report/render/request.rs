@@ -38,6 +38,19 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Returns a function that makes copies of this request. Other threads can call it, though they cannot share a view.
+    pub fn copier(&self) -> impl Fn() -> Self + Sync {
+        let Self { profile, tests, metric, top, scope, is_hurried, view } = self;
+        let detail = view.detail();
+        move || Self {
+            tests: tests.clone(),
+            top: *top,
+            scope: *scope,
+            is_hurried: *is_hurried,
+            ..Self::new(profile, *metric, detail)
+        }
+    }
+
     /// Keeps the tests that `--test` picks. Call it before any other narrowing.
     pub fn select(&mut self, wanted: Option<&str>) -> Result<()> {
         if let Some(wanted) = wanted {

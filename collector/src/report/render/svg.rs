@@ -56,6 +56,8 @@ pub(super) struct Captions {
     pub title: String,
     pub subtitle: String,
     pub unit: String,
+    /// Figures follow each frame's name, so a narrow frame shows the start of its text, and not the end.
+    pub ends_with_figures: bool,
 }
 
 /// `colours` has one for each of the names, and the first that a name gets stays. `root` is the colour of the
@@ -64,7 +66,7 @@ pub(super) fn draw(
     folded: &Folded,
     colours: impl IntoIterator<Item = Color>,
     root: Color,
-    Captions { title, subtitle, unit }: Captions,
+    Captions { title, subtitle, unit, ends_with_figures }: Captions,
 ) -> Result<Vec<u8>> {
     let texts = Vec::from_iter(folded.names.iter().map(|(name, _)| protect(name)));
     let (mut palette, mut lines) = (PaletteMap::default(), String::new());
@@ -80,7 +82,8 @@ pub(super) fn draw(
     options.title = protect(&title);
     options.subtitle = (!subtitle.is_empty()).then(|| protect(&subtitle));
     options.count_name = unit;
-    options.text_truncate_direction = TextTruncateDirection::Left;
+    options.text_truncate_direction =
+        if ends_with_figures { TextTruncateDirection::Right } else { TextTruncateDirection::Left };
     options.deterministic = true;
     options.palette_map = Some(&mut palette);
     let mut svg = Vec::new();
@@ -195,5 +198,5 @@ pub(super) fn flamegraph(request: &Request) -> Result<Drawing> {
     let mut folded = Box::new(Folded::new(request));
     caveats.extend(fit(&mut folded, MAX_FRAMES, &unit));
     let (title, subtitle) = (format!("{subject}: {figure}"), caveats.join("; "));
-    Ok(Drawing::Graph(folded, Captions { title, subtitle, unit }))
+    Ok(Drawing::Graph(folded, Captions { title, subtitle, unit, ends_with_figures: false }))
 }

@@ -20,6 +20,9 @@ use crate::support::procfs;
 const KEPT_OUTPUT_BYTES: usize = 256 << 10;
 /// How much output is read at a time, so that a talkative test cannot delay the check of its time limit.
 const READ_STEP_BYTES: u64 = 1 << 20;
+/// A test's output is left in its pipe for this long. Most tests have ended by then, and a wake-up for each of their
+/// writes would cost more than the write.
+const UNREAD_START: Duration = Duration::from_millis(5);
 /// After an interrupt, a command that still runs gets SIGTERM and then SIGKILL after these delays.
 const TERMINATE_AFTER: Duration = Duration::from_secs(1);
 const KILL_AFTER: Duration = Duration::from_secs(5);
@@ -133,7 +136,10 @@ impl Child {
 
     /// Waits for at most `pause`, and returns how the child ended if it has.
     pub fn wait(&mut self, pause: Duration) -> Result<Option<Ended>> {
-        let descriptors = [self.pidfd.as_ref().map(AsFd::as_fd), self.pipe.as_ref().map(AsFd::as_fd)];
+        let is_starting = self.pidfd.is_some() && self.started.elapsed() < UNREAD_START;
+        let pause = if is_starting { pause.min(UNREAD_START) } else { pause };
+        let pipe = self.pipe.as_ref().filter(|_| !is_starting);
+        let descriptors = [self.pidfd.as_ref().map(AsFd::as_fd), pipe.map(AsFd::as_fd)];
         let mut watched: Vec<_> =
             descriptors.into_iter().flatten().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         // `poll` fails if a signal interrupts it, which only shortens the pause.

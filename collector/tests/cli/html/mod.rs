@@ -33,6 +33,7 @@ fn the_reports_work_in_chromium_and_firefox() {
         views::sampled_growth,
         workday::suite,
         workday::plateau,
+        workday::partly_once,
     ]
     .map(|write| write(folder));
     for profile in others.iter().chain([&head]) {

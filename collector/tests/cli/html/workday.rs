@@ -60,6 +60,20 @@ pub fn suite(folder: &Path) -> PathBuf {
     std::mem::take(writer).save(folder.join("suite.json"), 0)
 }
 
+/// A line that makes 3 calls in a static's initialiser and 500 outside it, and a recursion 1,000 frames deep.
+pub fn partly_once(folder: &Path) -> PathBuf {
+    let (writer, word) = (&mut Writer::default(), "demo::word@src/long.rs@3");
+    let recursion = [vec!["demo::descend@src/deep.rs@2"; 1000], vec![BOX]].concat();
+    let sites = [
+        site(writer, &[LAZY, word, CLONE], "String", json!({"allocations": 3})),
+        site(writer, &[PARSE, word, CLONE], "String", json!({"allocations": 500})),
+        site(writer, &[LAZY, "demo::TABLE@src/table.rs@2", BOX], "Box<Entry>", json!({"allocations": 40})),
+        site(writer, &recursion, "Box<Node>", json!({"allocations": 600})),
+    ];
+    test(writer, "mixed", &sites, json!({}));
+    std::mem::take(writer).save(folder.join("once.json"), 0)
+}
+
 /// One side of a change to 60 tests, one of which spawns a binary. The head adds a test that fails.
 pub fn crowded(folder: &Path, is_head: bool) -> PathBuf {
     let writer = &mut Writer::default();

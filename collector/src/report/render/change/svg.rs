@@ -1,6 +1,8 @@
 //! Differential flamegraphs. inferno's own mode for these drops removed stacks and colours a frame only by
 //! its own change, so widths, labels and colours are worked out here.
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, ensure};
 use inferno::flamegraph::color::Color;
 use inferno::flamegraph::defaults::MIN_WIDTH;
@@ -11,12 +13,17 @@ use crate::profile::Metric;
 use crate::report::diff::{CallNode, Change, Diff, TestDiff};
 use crate::report::render::folded::Folded;
 use crate::report::render::svg::{Captions, draw, fit, notice};
+use crate::report::select::SelectedTest;
 use crate::report::select::wording::short_unit;
 use crate::support::text::grouped;
 
 /// A graph with more frames than this loses its narrowest. Its labels hold figures, so it has far more text than
 /// a plain graph of as many frames.
 const MAX_FRAMES: usize = 20_000;
+
+/// With more tests side by side than this, no frame is wide enough to show its name, so only a few are drawn.
+const MOST_TESTS: usize = 20;
+const FEW_TESTS: usize = 5;
 
 const LEGEND: &str = "red grew, blue shrank; a stack is as wide as its larger side";
 
@@ -65,7 +72,7 @@ fn add_tree(folded: &mut Folded, colours: &mut Vec<Color>, nodes: &[CallNode], l
     }
 }
 
-/// Draws the test `only`, or else all the tests that changed. The metric defaults to the first that changed.
+/// Draws the test `only`, or else the tests that changed most. The metric defaults to the first that changed.
 pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Result<Vec<u8>> {
     let mut tests = only.map_or_else(|| diff.ranked(), |test| vec![test]);
     let first_moved =
@@ -75,7 +82,7 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
     tests.retain(|test| is_drawable(test, metric));
 
     let mut caveats = diff.warnings.clone();
-    caveats.extend(diff.selection());
+    caveats.extend(diff.selection().map(|sentence| sentence.trim_end_matches('.').to_owned()));
     let subject = if let Some(test) = only {
         caveats.extend(test.reason.as_ref().map(ToString::to_string).or_else(|| phrases::instability(test)));
         caveats.extend(
@@ -93,15 +100,20 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
         ));
     }
 
+    let width_of = |side: Option<&SelectedTest>| side.and_then(|it| it.width(metric)).map_or(0, i128::from);
+    let change = tests.iter().map(|test| width_of(test.head) - width_of(test.base)).sum();
+    if tests.len() > MOST_TESTS {
+        caveats.push(format!("only the {FEW_TESTS} that changed most are drawn"));
+        tests.sort_by_key(|test| Reverse((width_of(test.head) - width_of(test.base)).abs()));
+        tests.truncate(FEW_TESTS);
+    }
+
     // The graph is at least as wide as either side, so inferno would not draw a frame narrower than this.
-    let of_side =
-        |test: &&TestDiff| test.base.iter().chain(&test.head).filter_map(|it| it.width(metric)).max();
-    let least = tests.iter().filter_map(of_side).map(|it| it as f64).sum::<f64>() * MIN_WIDTH / 100.0;
-    let (mut folded, mut colours, mut change) = (Folded::default(), Vec::new(), 0);
+    let wider_side = |test: &&TestDiff| width_of(test.base).max(width_of(test.head)) as f64;
+    let least = tests.iter().map(wider_side).sum::<f64>() * MIN_WIDTH / 100.0;
+    let (mut folded, mut colours) = (Folded::default(), Vec::new());
     for test in &tests {
-        let nodes = diff.call_tree(test, metric);
-        add_tree(&mut folded, &mut colours, &nodes, least);
-        change += nodes[0].change();
+        add_tree(&mut folded, &mut colours, &diff.call_tree(test, metric), least);
     }
     let (width, name) = (folded.total(), metric.name());
     if width == 0 {
@@ -115,6 +127,6 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
         &folded,
         colours,
         colour(0, 0),
-        Captions { title, subtitle: caveats.join("; "), unit: "wide".into() },
+        Captions { title, subtitle: caveats.join("; "), unit: "wide".into(), ends_with_figures: true },
     )
 }

@@ -92,6 +92,22 @@ fn frames_of(svg: &str) -> Vec<(String, String)> {
 }
 
 #[test]
+fn a_graph_of_many_tests_has_those_that_changed_most_and_the_change_of_all() {
+    let names = Vec::from_iter((1..=30).map(|number| format!("t{number}")));
+    let profile = |growth: u64| {
+        let sites = Vec::from_iter((1..=30).map(|at| [(&["demo::t", PUSH][..], 1 + growth * at, 8)]));
+        sample::profile(&Vec::from_iter(names.iter().zip(&sites).map(|(name, sites)| (&**name, &sites[..]))))
+    };
+    let svg = shown(&profile(0), &profile(1), Format::Svg);
+    let tests =
+        frames_of(&svg).into_iter().filter_map(|(title, _)| title.strip_prefix('t')?[..2].parse().ok());
+    let mut tests: Vec<u32> = tests.collect();
+    tests.sort_unstable();
+    assert_eq!(tests, [26, 27, 28, 29, 30]);
+    assert!(svg.contains("+465 calls") && svg.contains("only the 5 that changed most"));
+}
+
+#[test]
 fn the_graph_shows_removed_stacks_and_a_parent_its_childrens_change() {
     let kept: SampleSite = (&["demo::t", "demo::kept", PUSH], 10, 10);
     let base = sample::profile(&[("t", &[kept, (&["demo::t", "demo::gone", PUSH], 30, 30)])]);

@@ -3,19 +3,19 @@
 use std::cmp::Reverse;
 
 use super::findings::{Advice, Finding, SourceLine};
-use super::sites::GroupedTest;
-use crate::profile::{Metric, Profile, Scope};
-use crate::report::advice::{Advisor, SiteAdvice, Words};
-use crate::report::render::advice::{total, whole};
+use crate::profile::{Metric, Scope};
+use crate::report::advice::{SiteAdvice, Words};
+use crate::report::render::advice::{find, total, whole};
 use crate::report::select::wording::plain;
+use crate::report::select::{SelectedTest, View};
 
 const MOST_SITES: usize = 200;
 
 /// The advice for `tests`, which are in `scope`, and a sentence on what all of it saves.
-pub fn list(profile: &Profile, tests: &[GroupedTest], scope: Scope) -> (Vec<Advice>, String) {
-    let ran = || tests.iter().map(|it| &it.by_line).filter(|it| it.test.ran());
-    let advised = Advisor::new(profile).advise(ran());
-    let whole = whole(&advised, ran().map(|it| it.test));
+pub fn list(view: &View, tests: &[&SelectedTest], scope: Scope) -> (Vec<Advice>, String) {
+    let (profile, ran) = (view.profile, || tests.iter().copied().filter(|test| test.ran()));
+    let advised = find(view, ran(), None);
+    let whole = whole(&advised, ran());
     let mut list = Vec::new();
     for SiteAdvice { site, advice, .. } in advised.sites.iter().take(MOST_SITES) {
         let line = site.key.file.as_deref().zip(site.key.line);

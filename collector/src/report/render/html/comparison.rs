@@ -90,7 +90,7 @@ fn add_doubts(shown: &mut data::Test, test: &TestDiff) {
 
 /// The page of a diff. Its stacks and its call sites each get about `part_bytes`.
 pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<'a> {
-    let Review { headline, findings, mut warnings, budgets, remarks } = review;
+    let Review { headline, findings, warnings, budgets, remarks } = review;
     let metrics =
         &profile::shown_metrics(&METRICS, |it| diff.tests.iter().any(|test| test.shift(it).is_some()));
     let views = diff.views();
@@ -101,7 +101,6 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
     let grouped = newer.iter().map(|&(_, own, side)| group[side](own));
     let (SiteLists { tables: mut rows, tests: listings, .. }, joined) =
         shrink::lists_within(part_bytes, vec![grouped.collect()], metrics, false);
-    warnings.extend(joined);
 
     let breaches = budgets.iter().flat_map(|budgets| &budgets.findings).filter(|it| it.is_fault);
     let over_budget: FxHashSet<&String> = breaches.flat_map(|breach| &breach.test).collect();
@@ -129,7 +128,9 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
         headline,
         findings,
         budgets,
-        is_narrowed: sides.iter().any(|test| test.whole_peak().is_some()),
+        is_narrowed: profile::is_narrowed(&sides),
+        shares_peak: vec![profile::shares_peak(&sides)],
+        joined_sites: joined,
         title: profile::title(diff.head.stored),
         about: profile::about(diff.head.stored),
         warnings,

@@ -42,6 +42,10 @@ pub struct PageData<'a> {
     pub is_diff: bool,
     /// Whether a query has left out some of the tests' calls.
     pub is_narrowed: bool,
+    /// Whether `peak` is only a share of the tests' peaks: for all calls, and then for the library's.
+    pub shares_peak: Vec<bool>,
+    /// Says how many call sites were summed in one row, if any were.
+    pub joined_sites: Option<String>,
     pub metrics: Vec<MetricInfo>,
     /// The index of the metric to open on.
     pub metric: usize,

@@ -19,6 +19,7 @@ use crate::report::select::errors::{self, LineError};
 use crate::report::select::wording::{first_few, meaning, plain, short_unit};
 use crate::report::select::{self, Caveat, SelectedTest, View, growth};
 use crate::support::text::{counted, grouped};
+use crate::support::threads::side_by_side;
 
 /// The data of one test. Its stacks are left for a [`StackReader`].
 pub fn test<'t>(
@@ -137,6 +138,14 @@ pub fn about(profile: &Profile) -> Vec<String> {
     about
 }
 
+pub fn shares_peak(tests: &[&SelectedTest]) -> bool {
+    tests.iter().any(|test| test.coverage.calls && test.whole_peak().is_some())
+}
+
+pub fn is_narrowed(tests: &[&SelectedTest]) -> bool {
+    shares_peak(tests) || tests.iter().any(|test| test.scope() == Scope::Library)
+}
+
 /// All of the page that does not come from its stacks. This holds every test's groups of call sites,
 /// which are dropped before the stacks take their memory.
 fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usize) -> PageData<'a> {
@@ -144,27 +153,30 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
     let has_scopes = selected.iter().any(|test| test.knows_library && test.scope() == Scope::All);
     let libraries =
         Vec::from_iter(selected.iter().filter(|_| has_scopes).map(|it| it.in_scope(Scope::Library)));
-    let group = GroupedTest::maker(view, false);
-    let mut scopes: Vec<Vec<_>> = vec![selected.iter().copied().map(&group).collect()];
-    scopes.extend(has_scopes.then(|| libraries.iter().map(&group).collect()));
-    // The library's calls are the ones to work on, if it makes any.
-    let has_library = |it: &GroupedTest| it.by_line.test.knows_library && !it.by_line.test.sites.is_empty();
-    let (scope, own) = match scopes.last() {
-        Some(library) if request.scope != Some(Scope::All) && library.iter().any(has_library) => {
-            (Scope::Library, library)
-        }
-        _ => (Scope::All, &scopes[0]),
-    };
-    let findings = attention::findings(view, &scopes[0], own, scope);
-    let (advice, savings) = advice::list(view.profile, own, scope);
-    let (SiteLists { mut tables, tests: listings, suite }, joined) =
-        shrink::lists_within(part_bytes, scopes, metrics, selected.len() > 1);
-
     let in_scopes =
         Vec::from_iter([selected.clone()].into_iter().chain(has_scopes.then(|| libraries.iter().collect())));
+    // The library's calls are the ones to work on, if it makes any.
+    let has_library = |test: &&SelectedTest| test.knows_library && !test.sites.is_empty();
+    let (scope, own) = match in_scopes.len() - 1 {
+        last if request.scope != Some(Scope::All) && in_scopes[last].iter().any(has_library) => {
+            (Scope::Library, last)
+        }
+        _ => (Scope::All, 0),
+    };
+    let (copy, group) = (request.copier(), GroupedTest::maker(view, false));
+    let ((advice, savings), (findings, (SiteLists { mut tables, tests: listings, suite }, joined))) =
+        side_by_side(
+            || advice::list(&copy().view, &in_scopes[own], scope),
+            || {
+                let scopes =
+                    Vec::from_iter(in_scopes.iter().map(|it| Vec::from_iter(it.iter().copied().map(&group))));
+                let findings = attention::findings(view, &scopes[0], &scopes[own], scope);
+                (findings, shrink::lists_within(part_bytes, scopes, metrics, selected.len() > 1))
+            },
+        );
+
     let metric = metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0);
-    let opening = (usize::from(has_scopes && scope == Scope::Library), metric);
-    let calls = calls::lists(&mut tables, request, &in_scopes, metrics, opening);
+    let calls = calls::lists(&mut tables, request, &in_scopes, metrics, (own, metric));
 
     let mut listings = listings.into_iter().flatten();
     let mut owners = Table::default();
@@ -175,7 +187,6 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
     for ((shown, test), listing) in tests.iter_mut().zip(&libraries).zip(listings) {
         shown.library = Some(InScope::new(metrics, test, listing));
     }
-    let warnings = request.profile.notes().iter().map(|note| plain(note)).chain(joined).collect();
     PageData {
         findings,
         advice,
@@ -183,7 +194,9 @@ fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usiz
         scope,
         metric,
         calls,
-        warnings,
+        warnings: request.profile.notes().iter().map(|note| plain(note)).collect(),
+        shares_peak: in_scopes.iter().map(|tests| shares_peak(tests)).collect(),
+        joined_sites: joined,
         tests,
         rows: tables,
         suite,
@@ -210,7 +223,7 @@ pub fn page<'a>(request: &'a Request, part_bytes: usize) -> PageData<'a> {
     let metrics = &shown_metrics(Metric::value_variants(), is_known);
     let mut page = PageData {
         headline: headline(request),
-        is_narrowed: all.iter().any(|test| test.whole_peak().is_some()),
+        is_narrowed: is_narrowed(all),
         title: title(request.profile.stored),
         about: about(request.profile.stored),
         errors: request

@@ -54,3 +54,12 @@ export function span(className, ...children) {
 export function div(className, ...children) {
   return el("div", { class: className }, ...children);
 }
+
+/**
+ * A name or path that wraps between its words, where it would otherwise be cut at any letter.
+ * @param {string} name
+ * @returns {Child[]}
+ */
+export function breakable(name) {
+  return name.split(/(?<=_|::|\/)/).flatMap((word, at) => (at > 0 ? [el("wbr"), word] : [word]));
+}

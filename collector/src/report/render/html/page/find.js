@@ -58,7 +58,7 @@ export class Search {
       all += weight;
       if (this.frames[frame]) matched += weight;
     }
-    return matched / all;
+    return all && matched / all;
   }
 
   /**

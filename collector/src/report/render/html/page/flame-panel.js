@@ -6,7 +6,7 @@ import { Flamegraph } from "./flamegraph.js";
 import { currentRoute } from "./route.js";
 import { isLibraryScope } from "./scope.js";
 import { buildTree, descendants } from "./tree.js";
-import { emptyNote, legendKey, panel, prose, routeSwitch, searchBox, warningList } from "./widgets.js";
+import { emptyNote, legendKey, panel, prose, routeSwitch, searchBox } from "./widgets.js";
 
 const ORIGIN_LEGEND = {
   user: "your code",
@@ -22,11 +22,10 @@ const DIRECTIONS = [
 ];
 
 const JOINED_NOTE =
-  "To keep this page small, light stacks end early, in a (smaller stacks) frame that holds their figures. " +
-  "A function that is missing here may be inside one, and a search or the bottom-up view gives only a lower bound. " +
-  "The folded and pprof exports have every stack.";
+  "To keep this page small, light stacks end in a (smaller stacks) frame, so a search and the bottom-up view " +
+  "give lower bounds. `--test` makes a page for one test, with more detail.";
 const GROWTH_NOTE = "Only the stacks that grow are drawn, so the graph can be wider than the net figure.";
-const NO_LINES_NOTE = "To keep this page small, frames have no file or line.";
+const NO_LINES_NOTE = "Frames have no file or line on a page of this size.";
 
 /**
  * @param {import("./tree.js").TreeNode} root
@@ -68,11 +67,14 @@ export function flamegraphPanel(test, metric) {
   }
   const graph = new Flamegraph(root, { test, metric, isDifferential });
   const find = searchBox("find", "Find a frame", () => graph.highlight());
+  const notes = [test.has_joined_stacks && JOINED_NOTE, report.lacks_frame_lines && NO_LINES_NOTE].filter(
+    Boolean,
+  );
   return panel(
     "flamegraph",
     [title, subtitle, graph.reset, find, routeSwitch("view", view, DIRECTIONS, { zoom: "" })],
     name === "growth" && emptyNote(GROWTH_NOTE),
-    warningList([test.has_joined_stacks && JOINED_NOTE, report.lacks_frame_lines && NO_LINES_NOTE]),
+    notes.length > 0 && emptyNote(...prose(notes.join(" "))),
     graph.matches,
     graph.canvas,
     div("flame-foot", graph.readout, flameLegend(root, isDifferential)),

@@ -22,12 +22,12 @@ export function testsInScope() {
 }
 
 /**
- * The metric's name. A selection of a test's calls has no peak of its own, only a share of the test's.
+ * The metric's name. Some selections of a test's calls have no peak of their own, only a share of the test's.
  * @param {number} metric
  */
 export function metricLabel(metric) {
   const { name } = report.metrics[metric];
-  return name === "peak" && isNarrowed() ? "share of peak" : name;
+  return name === "peak" && report.shares_peak[Number(isLibraryScope())] ? "share of peak" : name;
 }
 
 export function scopeSwitch() {

@@ -84,6 +84,35 @@ export function entriesOf(tests, kind, metric) {
 }
 
 /**
+ * The part of a row that is one-time work.
+ * @param {Row} row
+ * @returns {Row}
+ */
+function oneTimePart(row) {
+  const byType = Map.groupBy(row.once ?? [], ([, type]) => type);
+  const sum = (/** @type {NonNullable<Row["once"]>} */ pieces) =>
+    pieces.reduce((all, [, , part]) => all + part, 0);
+  /** @type {[number | null, number][]} */
+  const types = [...byType].map(([type, pieces]) => [type, sum(pieces)]);
+  const known = row.types && types.sort((a, b) => b[1] - a[1]);
+  return { ...row, figure: sum(row.once ?? []), types: known, regions: undefined };
+}
+
+/**
+ * The one-time work at some call sites, heaviest first.
+ * @param {Entry[]} entries
+ * @returns {Entry[]}
+ */
+export function oneTimeWork(entries) {
+  /** @type {<T extends {row: Row}>(list: T[]) => T[]} */
+  const parts = (list) =>
+    list
+      .flatMap((item) => (item.row.once ? [{ ...item, row: oneTimePart(item.row) }] : []))
+      .sort(heaviestFirst);
+  return parts(entries).map(({ row, uses }) => ({ row, uses: parts(uses) }));
+}
+
+/**
  * A call site's figure for every metric in one test.
  * @param {Use} use
  * @returns {Pick<Row, "figure" | "is_estimated">[]}

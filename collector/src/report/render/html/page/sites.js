@@ -5,7 +5,7 @@ import { div, span } from "./dom.js";
 import { counted } from "./format.js";
 import { currentRoute } from "./route.js";
 import { isLibraryScope } from "./scope.js";
-import { addressOf, costliestCalls, entriesOf } from "./site-lists.js";
+import { addressOf, costliestCalls, entriesOf, oneTimeWork } from "./site-lists.js";
 import { callRow, siteRow, typeRow } from "./site-rows.js";
 import { emptyNote, paged, panel, prose, routeSwitch } from "./widgets.js";
 
@@ -96,7 +96,7 @@ export function sitesPanel(title, tests, options) {
   const { metric, areCauses } = options;
   const id = areCauses ? "causes" : "sites";
   const lines = entriesOf(tests, id, metric);
-  const oneTime = lines.filter(({ row }) => row.once);
+  const oneTime = oneTimeWork(lines);
   const groupings = [
     ["", "By line"],
     ...(report.calls.length > 0 && tests.length === report.tests.length ? [["call", "By call"]] : []),
@@ -122,6 +122,9 @@ export function sitesPanel(title, tests, options) {
       span("muted", remarks.filter(Boolean).join("; ")),
       groupings.length > 1 && routeSwitch("by", by, groupings, { site: "", type: "" }),
     ],
+    by === "once" &&
+      emptyNote("Each figure is the part of its line that runs in the initialiser of a static."),
     sites.length > 0 ? list() : emptyNote(none),
+    !areCauses && by === "" && sites.length > 0 && report.joined_sites && emptyNote(report.joined_sites),
   );
 }

@@ -2,11 +2,11 @@
 
 import { advicePanel } from "./advice.js";
 import { metricNamed, report, whyUnknown } from "./data.js";
-import { div, el, span } from "./dom.js";
+import { breakable, div, el, span } from "./dom.js";
 import { errorsPanel } from "./errors.js";
 import { budgetsPanel, findingsPanel } from "./findings.js";
 import { flamegraphPanel } from "./flame-panel.js";
-import { beforeAndAfter, decimalSize, grouped } from "./format.js";
+import { beforeAndAfter, counted, decimalSize, grouped } from "./format.js";
 import { historyPanel } from "./history.js";
 import { holdersPanel } from "./holders.js";
 import { currentRoute, linkWith } from "./route.js";
@@ -63,7 +63,7 @@ function metricTiles(test, metric) {
 function otherMemory({ mapped, unexplained, flags, comparison }) {
   if (comparison || flags.includes("ignored")) return null;
   const amount = (/** @type {number | null} */ bytes) =>
-    bytes === null ? "unknown" : bytes ? decimalSize(bytes) : "none";
+    bytes === null ? "not recorded in this mode" : bytes ? decimalSize(bytes) : "none";
   const lines = linkWith({
     scope: "all",
     metric: "peak",
@@ -77,7 +77,17 @@ function otherMemory({ mapped, unexplained, flags, comparison }) {
     { class: "muted", id: "other-memory" },
     "Mapped memory at the peak: ",
     mapped ? el("a", lines, amount(mapped)) : amount(mapped),
-    ` · Resident memory that no block explains: ${amount(unexplained)}`,
+    ` · Resident memory that no block explains: ${unexplained === 0 ? "too little to tell" : amount(unexplained)}`,
+  );
+}
+
+/** The first page shows these in full. Most of them are about other tests, so here they are folded. */
+function recordingWarnings() {
+  const { warnings } = report;
+  const summary = `${counted(warnings.length, "note")} on the whole ${report.is_diff ? "review" : "recording"}`;
+  return (
+    warnings.length > 0 &&
+    el("details", { class: "muted" }, el("summary", {}, summary), warningList(warnings))
   );
 }
 
@@ -100,7 +110,7 @@ export function testPage(test) {
   return [
     div(
       "title",
-      el("h1", { class: "code", tabindex: -1 }, test.label),
+      el("h1", { class: "code", tabindex: -1 }, breakable(test.label)),
       test.flags.map(flagBadge),
       span("muted target", test.target !== test.label && test.target),
       scopeSwitch(),
@@ -111,10 +121,11 @@ export function testPage(test) {
     warningList([
       ...new Set([
         ...test.caveats.filter(([, repeatsFlag]) => !repeatsFlag).map(([phrase]) => phrase),
-        ...report.warnings.map((warning) => `Whole recording: ${warning}`),
+        ...(report.tests.length === 1 ? report.warnings : []),
         ...notes,
       ]),
     ]),
+    report.tests.length > 1 && recordingWarnings(),
     report.tests.length === 1 && advicePanel(),
     report.tests.length === 1 && findingsPanel(),
     budgetsPanel(report.tests.length === 1 ? undefined : test.label),

@@ -1,7 +1,7 @@
 // The ranked table of tests.
 
 import { metricNamed, report, whyUnknown } from "./data.js";
-import { el, span } from "./dom.js";
+import { breakable, el, span } from "./dom.js";
 import { beforeAndAfter, grouped } from "./format.js";
 import { currentRoute, fragment, linkWith } from "./route.js";
 import { metricLabel } from "./scope.js";
@@ -135,7 +135,7 @@ export function testTable(tests, metric) {
     const name = el(
       "th",
       { scope: "row", title: test.caveats.map(([phrase]) => phrase).join("\n") },
-      el("a", { href, id: `test-${test.label}`, class: "code" }, test.label),
+      el("a", { href, id: `test-${test.label}`, class: "code" }, breakable(test.label)),
       flags,
     );
     return el(

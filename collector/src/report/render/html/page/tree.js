@@ -2,6 +2,10 @@
 
 import { framesOf, report } from "./data.js";
 
+/** Seen from the bottom up, the stacks of a recursion share few frames, so their tree would be huge. */
+const MOST_CALLERS = 300;
+const OUTER_FRAMES = "(outer frames)";
+
 /**
  * @typedef {object} TreeNode
  * @property {string} name
@@ -44,12 +48,18 @@ export function buildTree(label, stacks, metric, bottomUp) {
     const [value, base] = [figures[metric], figures[report.metrics.length + metric] ?? 0];
     if (value === 0 && base === 0) continue;
     let leaf = root;
-    for (const frame of bottomUp ? framesOf(stack) : framesOf(stack).reverse()) {
+    const frames = framesOf(stack);
+    for (const frame of bottomUp ? frames.slice(0, MOST_CALLERS) : frames.reverse()) {
       const [name, , origin] = report.frames[frame];
       const child = leaf.children.get(name) ?? treeNode(name, origin, leaf);
       leaf.children.set(name, child);
       child.frames.set(frame, (child.frames.get(frame) ?? 0) + value + base);
       leaf = child;
+    }
+    if (bottomUp && frames.length > MOST_CALLERS) {
+      const rest = leaf.children.get(OUTER_FRAMES) ?? treeNode(OUTER_FRAMES, "marker", leaf);
+      leaf.children.set(OUTER_FRAMES, rest);
+      leaf = rest;
     }
     leaf.ends.push([stack, value, base]);
     leaf.value += value;

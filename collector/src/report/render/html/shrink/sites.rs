@@ -38,7 +38,7 @@ fn heaviest_first(tests: &[GroupedTest], metrics: &[Metric]) -> Vec<(Rc<SiteKey>
     ranked.into_iter().map(|(key, _, count)| (Rc::clone(key), count)).collect()
 }
 
-/// Builds the lists as [`SiteLists::new`] does, in about `max_bytes`. Also returns a warning if call sites
+/// Builds the lists as [`SiteLists::new`] does, in about `max_bytes`. Also returns a sentence if call sites
 /// had to be joined for that. The first page sums a call site over all tests, so each is kept in all tests or
 /// in none.
 pub fn lists_within(
@@ -63,10 +63,8 @@ pub fn lists_within(
         let lists = SiteLists::new(&scopes, metrics, has_suite);
         if kept <= FEWEST_SITES || fits_in(max_bytes, &(&lists.tables, &lists.tests)) {
             let count = counted(light.len() as u64, "call site");
-            let warning = format!(
-                "to keep this page small, {count} are summed under {JOINED_SITES}; they are not zero"
-            );
-            return (lists, (!light.is_empty()).then_some(warning));
+            let note = format!("To keep this page small, {count} are summed under {JOINED_SITES}.");
+            return (lists, (!light.is_empty()).then_some(note));
         }
         kept = (kept * 2 / 3).max(FEWEST_SITES);
     }

@@ -8,6 +8,8 @@ use crate::report::render::table::Table;
 use crate::support::tree::Tree;
 
 const JOINED_STACKS: &str = "(smaller stacks)";
+/// The reader of a diff has come for the stacks that changed, so those are the last to be joined.
+const CHANGE_WEIGHT: f32 = 100.0;
 
 /// Gives each of a test's stacks a new number, and sums those that then have the same one.
 fn renumber_stacks(test: &mut Test, mut new: impl FnMut(u32) -> u32) {
@@ -75,9 +77,15 @@ pub fn join_stacks(report: &mut PageData, max_frames: usize) {
     let tree = &report.stacks;
     let ends = report.tests.iter().flat_map(|test| {
         let totals = &test.selected.totals;
-        // A compared stack weighs as much as its two sides together.
-        let weight = |figures: &[u64]| {
-            figures.chunks(totals.len()).map(|side| share(side.iter().copied(), totals)).sum()
+        let delta = test.comparison.as_ref().map_or(&[][..], |comparison| &comparison.delta);
+        // A compared stack weighs as much as its two sides together, and as its part in the test's change.
+        let weight = move |figures: &[u64]| {
+            let (head, base) = figures.split_at(totals.len());
+            let moved = head.iter().zip(base).zip(delta);
+            let moved =
+                moved.map(|((head, &base), by)| by.filter(|&by| by != 0).map_or(0, |_| head.abs_diff(base)));
+            [head, base].map(|side| share(side.iter().copied(), totals)).iter().sum::<f32>()
+                + CHANGE_WEIGHT * share(moved, delta).min(1.0)
         };
         test.stack_lists().flatten().map(move |(stack, figures)| (*stack, weight(figures)))
     });

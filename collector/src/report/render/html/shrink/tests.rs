@@ -45,7 +45,7 @@ fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
     let profile = SelectedProfile::whole(&profile);
     let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
     let report = profile::page(&request, usize::MAX);
-    assert!(!report.lacks_frame_lines && report.warnings.is_empty());
+    assert!(!report.lacks_frame_lines && report.joined_sites.is_none());
     let report = profile::page(&request, ROOM);
     assert!(serde_json::to_vec(&report).unwrap().len() < 2 * ROOM);
 
@@ -70,9 +70,9 @@ fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
     assert_eq!([calls_at("busy"), calls_at("large"), calls_at("light") + joined], [900, 1, LIGHT]);
     let count = crate::support::text::grouped(joined);
     assert!(
-        joined > 0 && report.warnings[0].contains(&format!(" {count} call sites")),
+        joined > 0 && report.joined_sites.as_ref().unwrap().contains(&format!(" {count} call sites")),
         "{:?}",
-        report.warnings
+        report.joined_sites
     );
 }
 
@@ -110,4 +110,31 @@ fn each_scope_keeps_its_sums() {
     let [others, library] = [&many.selected.stacks, &many.library.as_ref().unwrap().stacks]
         .map(|stacks| stacks.iter().map(|(_, figures)| figures[0]).sum::<u64>());
     assert_eq!((of_lines, [others + library, library]), (expected, expected));
+}
+
+#[test]
+fn a_light_stack_that_changed_is_not_joined() {
+    let (base, mut head) = (suite(2), suite(2));
+    let changed = &mut head.tests[0].sites[LIGHT as usize / 2];
+    (changed.allocations, changed.frees) = (1, 1);
+    let [base, head] = [&base, &head].map(SelectedProfile::whole);
+    let diff = Diff::new(&base, &head, &Edits::default());
+    let report = comparison::page(&diff, Review::default(), ROOM);
+    let many = report.tests.iter().find(|test| test.label == "many").unwrap();
+    let stacks = &many.comparison.as_ref().unwrap().stacks;
+    let moved =
+        Vec::from_iter(stacks.iter().filter(|(_, figures)| figures[0] != figures[report.metrics.len()]));
+    assert!(many.has_joined_stacks && moved.len() == 1);
+    assert!(names(&report, moved[0].0).starts_with("light_"));
+}
+
+#[test]
+fn the_library_has_a_share_of_the_peak_only_if_it_has_none_of_its_own() {
+    for has_own in [true, false] {
+        let mut profile = sample::profile(&[("t", &[(&["only@src/b.rs:1"], 1, 1)])]);
+        (profile.tests[0].knows_library, profile.tests[0].coverage.own_peaks) = (true, has_own);
+        let profile = SelectedProfile::whole(&profile);
+        let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
+        assert_eq!(profile::page(&request, ROOM).shares_peak, [false, !has_own]);
+    }
 }
