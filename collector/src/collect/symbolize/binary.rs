@@ -252,7 +252,8 @@ impl Binary {
         let mut problem = None;
         let dwarf = lookup.dwarf.get_or_init(|| {
             let file = self.debug_file().unwrap_or(&self.elf);
-            let link = file.supplement_link();
+            // Debian's stripped programs still name their supplement, which is of no use by itself.
+            let link = file.supplement_link().filter(|_| file.has_debug_info());
             let supplement =
                 link.and_then(|(_, id)| file.supplement().or_else(|| debug_server::fetch(id).ok()?));
             if let Some((name, _)) = link.filter(|_| supplement.is_none()) {

@@ -58,6 +58,8 @@ fn a_supplement_is_read_and_a_missing_part_is_no_worse_than_none() {
         shell(&folder, "rm common.dwz");
         assert_site(&folder, &[], "").says("its supplement common.dwz is missing");
         assert_eq!(crate::kernel::through(&folder.path().join("profile.json"), "calls", "app::work"), 1000);
+        shell(&folder, "objcopy --remove-section='.debug_[a-r]*' app");
+        assert!(!assert_site(&folder, &[], "").stderr.contains("supplement"));
     }
     assert_site(&app(&["-O", "-Csplit-debuginfo=packed"], "rm app.dwp"), &[], "app::work")
         .says(".dwp file is missing");
