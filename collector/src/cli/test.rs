@@ -92,6 +92,9 @@ pub fn profile(job: Job) -> Result<ExitCode> {
         let config = config.strip_prefix(&here).unwrap_or(&config).display();
         terminal::say(format_args!("note: `test` does not read {config}; `alloc-flame nextest` follows it"));
     }
+    if base.is_some() {
+        spare::map_large_blocks();
+    }
     let options = schedule.options(mode, &suite);
     let mut profile = suite.run_selected(filter, partition, options)?;
 
@@ -145,7 +148,6 @@ pub fn profile(job: Job) -> Result<ExitCode> {
             edits: &edits,
         },
     };
-    spare::map_large_blocks();
     let mut sides = [Profile::default(), profile];
     if let Err(error) = comparison.run(&mut sides) {
         // The head's profile is worth keeping even if the base does not build.
@@ -154,6 +156,7 @@ pub fn profile(job: Job) -> Result<ExitCode> {
             .and(Err(error));
     }
     suite.forget_debug_info();
+    spare::trim_heaps();
     let [before, mut after] = selection.of_both(&sides[BASE], &sides[HEAD]);
     let trimming = Some(after.trimming.insert(Default::default()).clone());
     let (diff, verdict) =

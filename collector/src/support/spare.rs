@@ -12,6 +12,15 @@ pub fn map_large_blocks() {
     }
 }
 
+/// Releases the free pages in glibc's heaps. Each thread has its own heap, so another would not use them again.
+pub fn trim_heaps() {
+    // SAFETY: `malloc_trim` takes no pointer, and leaves every live block as it is.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Releases a vector's spare capacity. Use this for over-aligned items, where `shrink_to_fit` would copy them and briefly hold both copies.
 pub fn release<T>(items: &mut Vec<T>) {
     let (spare, page) = (items.spare_capacity_mut().as_mut_ptr_range(), rustix::param::page_size());
