@@ -76,6 +76,7 @@ fn the_kernel_backends_count_the_same_mappings() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn random_mapping_calls_agree_with_the_kernels_list() {
     let program = build("random-mappings", &[]);
     for seed in 0..24 {

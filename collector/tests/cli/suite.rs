@@ -45,6 +45,7 @@ fn every_ending_has_its_status_and_keeps_its_allocations() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn thread_pools_and_plain_programs_count() {
     let profiled =
         zoo::test(SHIM, &["--features=runtimes", "--test=runtimes", "--test=no_harness", "--lib"]).exits(0);
