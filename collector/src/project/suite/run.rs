@@ -154,22 +154,19 @@ impl Suite {
         let mut slow = SlowTests::read(&self.target_dir);
         // One at a time, tests may count on the order of their names, as under libtest.
         let slow_count = if options.jobs > 1 { slow.put_first(cases) } else { 0 };
+        let (urgent, rest) = cases.split_at(slow_count);
+        let queue = Queue::new(urgent, rest, |a, b| a.key.of_binary() == b.key.of_binary());
         let progress =
             if self.is_quiet { ProgressBar::hidden() } else { terminal::progress("Profiling", cases.len())? };
-        in_parallel(
-            Queue::new(cases, slow_count),
-            options.jobs.min(cases.len()),
-            recorder,
-            |case, recorded, time| {
-                slow.note(&case.key, time);
-                progress.set_message(case.key.name.clone());
-                progress.inc(1);
-                if options.shows_failures && options.shows_output && !recorded.status.is_failure() {
-                    progress.suspend(|| terminal::relay(&recorded.ended.output));
-                }
-                take(case, recorded);
-            },
-        )?;
+        in_parallel(queue, options.jobs.min(cases.len()), recorder, |case, recorded, time| {
+            slow.note(&case.key, time);
+            progress.set_message(case.key.name.clone());
+            progress.inc(1);
+            if options.shows_failures && options.shows_output && !recorded.status.is_failure() {
+                progress.suspend(|| terminal::relay(&recorded.ended.output));
+            }
+            take(case, recorded);
+        })?;
         progress.finish_and_clear();
         slow.save();
         Ok(())
