@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 # No test of these contacts another host.
@@ -39,8 +38,7 @@ def unpack(folder: Path, crate: str) -> Path:
         archive = next(home.glob(f"registry/cache/*/{source.name}.crate"), None)
         if archive is None:
             sys.exit(f"cargo did not download {crate}:\n{said}")
-        with tarfile.open(archive) as files:
-            files.extractall(folder, filter="data")
+        subprocess.run(["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", folder], check=True)
         # With the newest dependencies, the crates share most of their builds.
         (source / "Cargo.lock").unlink(missing_ok=True)
     return source
