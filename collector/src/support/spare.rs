@@ -21,7 +21,8 @@ pub fn trim_heaps() {
     }
 }
 
-/// Releases a vector's spare capacity. Use this for over-aligned items, where `shrink_to_fit` would copy them and briefly hold both copies.
+/// Releases a vector's spare capacity. Use this for over-aligned items, where `shrink_to_fit` would copy them and
+/// briefly hold both copies.
 pub fn release<T>(items: &mut Vec<T>) {
     let (spare, page) = (items.spare_capacity_mut().as_mut_ptr_range(), rustix::param::page_size());
     let start = spare.start.map_addr(|start| start.next_multiple_of(page));

@@ -17,10 +17,10 @@ use super::tally::{Tally, TallyId};
 use crate::collect::event::mapping::{Change, Mapping};
 use crate::collect::event::{ProcessId, Release};
 use crate::profile::{Point, Site};
+use crate::support::procfs;
 
 /// libc's `malloc` gives a block of this size or more a mapping of its own, and unmaps that unseen.
 const LEAST_MAPPED_BLOCK_BYTES: u64 = 128 << 10;
-const PAGE_BYTES: u64 = 4096;
 
 /// What one process has freed of its older blocks.
 #[derive(Default)]
@@ -128,9 +128,9 @@ impl OlderBlocks {
         let Release { block, new_size, is_rounded } = release;
         if block.size >= LEAST_MAPPED_BLOCK_BYTES {
             // Its addresses may be mapped again for another use, and it must not count a second time then.
-            let start = block.address.get();
-            let end = start.saturating_add(block.size).checked_next_multiple_of(PAGE_BYTES);
-            self.take_mapped(process, start - start % PAGE_BYTES..end.unwrap_or(u64::MAX));
+            let (start, page) = (block.address.get(), procfs::page_bytes());
+            let end = start.saturating_add(block.size).checked_next_multiple_of(page);
+            self.take_mapped(process, start - start % page..end.unwrap_or(u64::MAX));
         }
         // A known block has an older part if it began as the reallocation of an unknown one.
         let known = blocks.live.get(block.address);

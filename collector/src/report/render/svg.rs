@@ -56,17 +56,16 @@ pub(super) struct Captions {
     pub title: String,
     pub subtitle: String,
     pub unit: String,
-    /// Figures follow each frame's name, so a narrow frame shows the start of its text, and not the end.
-    pub ends_with_figures: bool,
 }
 
 /// `colours` has one for each of the names, and the first that a name gets stays. `root` is the colour of the
-/// frame that holds all the others.
+/// frame that holds all the others. A name that is too long for its frame loses the side that `cut` says.
 pub(super) fn draw(
     folded: &Folded,
     colours: impl IntoIterator<Item = Color>,
     root: Color,
-    Captions { title, subtitle, unit, ends_with_figures }: Captions,
+    cut: TextTruncateDirection,
+    Captions { title, subtitle, unit }: Captions,
 ) -> Result<Vec<u8>> {
     let texts = Vec::from_iter(folded.names.iter().map(|(name, _)| protect(name)));
     let (mut palette, mut lines) = (PaletteMap::default(), String::new());
@@ -82,8 +81,7 @@ pub(super) fn draw(
     options.title = protect(&title);
     options.subtitle = (!subtitle.is_empty()).then(|| protect(&subtitle));
     options.count_name = unit;
-    options.text_truncate_direction =
-        if ends_with_figures { TextTruncateDirection::Right } else { TextTruncateDirection::Left };
+    options.text_truncate_direction = cut;
     options.deterministic = true;
     options.palette_map = Some(&mut palette);
     let mut svg = Vec::new();
@@ -150,7 +148,7 @@ impl Drawing {
             Self::Notice(svg) => Ok(svg),
             Self::Graph(folded, captions) => {
                 let colours = folded.names.iter().map(|(name, origin)| colour(name, *origin));
-                draw(&folded, colours, colour("", Origin::Marker), captions)
+                draw(&folded, colours, colour("", Origin::Marker), TextTruncateDirection::Left, captions)
             }
         }
     }
@@ -198,5 +196,5 @@ pub(super) fn flamegraph(request: &Request) -> Result<Drawing> {
     let mut folded = Box::new(Folded::new(request));
     caveats.extend(fit(&mut folded, MAX_FRAMES, &unit));
     let (title, subtitle) = (format!("{subject}: {figure}"), caveats.join("; "));
-    Ok(Drawing::Graph(folded, Captions { title, subtitle, unit, ends_with_figures: false }))
+    Ok(Drawing::Graph(folded, Captions { title, subtitle, unit }))
 }

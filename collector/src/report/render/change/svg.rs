@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
+use inferno::flamegraph::TextTruncateDirection;
 use inferno::flamegraph::color::Color;
 use inferno::flamegraph::defaults::MIN_WIDTH;
 
@@ -127,6 +128,8 @@ pub fn graph(diff: &Diff, only: Option<&TestDiff>, metric: Option<Metric>) -> Re
         &folded,
         colours,
         colour(0, 0),
-        Captions { title, subtitle: caveats.join("; "), unit: "wide".into(), ends_with_figures: true },
+        // The labels end with figures, and a narrow frame should show its name.
+        TextTruncateDirection::Right,
+        Captions { title, subtitle: caveats.join("; "), unit: "wide".into() },
     )
 }

@@ -156,11 +156,7 @@ fn graph(sections: &[Section], notes: &[String], top: Option<usize>) -> Result<V
     }
     ensure!(total < u64::MAX, "the profile's holders add up to more than can be drawn; record it again");
     let title = format!("{subject}: {} {verb}", counted(total, "byte"));
-    svg::Drawing::Graph(
-        folded,
-        svg::Captions { title, subtitle, unit: "bytes".into(), ends_with_figures: false },
-    )
-    .draw()
+    svg::Drawing::Graph(folded, svg::Captions { title, subtitle, unit: "bytes".into() }).draw()
 }
 
 /// Reports the holders at `at`. With `from`, it reports those that grew between the two moments.

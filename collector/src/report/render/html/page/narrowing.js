@@ -18,7 +18,7 @@ function total(figures, takesLargest) {
 }
 
 /** @param {Share[]} shares */
-function sumByName(shares) {
+export function sumByName(shares) {
   /** @type {Map<number | null, number>} */
   const sums = new Map();
   for (const [name, figure] of shares) sums.set(name, (sums.get(name) ?? 0) + figure);

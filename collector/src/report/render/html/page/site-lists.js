@@ -1,7 +1,7 @@
 // Looks up the lists of call sites, types and causes, which come ranked from `sites.rs` and `causes.rs`.
 
 import { locationOf, metricNamed, report } from "./data.js";
-import { addedUp, heaviestFirst } from "./narrowing.js";
+import { addedUp, heaviestFirst, sumByName } from "./narrowing.js";
 import { isLibraryScope } from "./scope.js";
 
 /** @typedef {import("./data.js").Row} Row */
@@ -89,13 +89,9 @@ export function entriesOf(tests, kind, metric) {
  * @returns {Row}
  */
 function oneTimePart(row) {
-  const byType = Map.groupBy(row.once ?? [], ([, type]) => type);
-  const sum = (/** @type {NonNullable<Row["once"]>} */ pieces) =>
-    pieces.reduce((all, [, , part]) => all + part, 0);
-  /** @type {[number | null, number][]} */
-  const types = [...byType].map(([type, pieces]) => [type, sum(pieces)]);
-  const known = row.types && types.sort((a, b) => b[1] - a[1]);
-  return { ...row, figure: sum(row.once ?? []), types: known, regions: undefined };
+  const types = sumByName((row.once ?? []).map(([, type, part]) => [type, part]));
+  const figure = types.reduce((sum, [, part]) => sum + part, 0);
+  return { ...row, figure, types: row.types && types, regions: undefined };
 }
 
 /**

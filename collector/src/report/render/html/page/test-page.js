@@ -13,7 +13,7 @@ import { currentRoute, linkWith } from "./route.js";
 import { isLibraryScope, metricLabel, scopeSwitch } from "./scope.js";
 import { sitesPanel } from "./sites.js";
 import { timelinePanel } from "./timeline.js";
-import { differenceText, flagBadge, marginText, warningList } from "./widgets.js";
+import { differenceText, disclosure, flagBadge, marginText, warningList } from "./widgets.js";
 
 /**
  * The change in a figure. No change is put in words, since a 0 would read as the figure itself.
@@ -85,10 +85,8 @@ function otherMemory({ mapped, unexplained, flags, comparison }) {
 function recordingWarnings() {
   const { warnings } = report;
   const summary = `${counted(warnings.length, "note")} on the whole ${report.is_diff ? "review" : "recording"}`;
-  return (
-    warnings.length > 0 &&
-    el("details", { class: "muted" }, el("summary", {}, summary), warningList(warnings))
-  );
+  const list = warningList(warnings);
+  return list && disclosure("warnings", "muted", [summary], () => list);
 }
 
 /** @param {Data.Test} test */

@@ -37,6 +37,18 @@ function treeNode(name, origin, parent) {
 }
 
 /**
+ * Finds or adds the child that has this name.
+ * @param {TreeNode} parent
+ * @param {string} name
+ * @param {string} origin
+ */
+function childOf(parent, name, origin) {
+  const child = parent.children.get(name) ?? treeNode(name, origin, parent);
+  parent.children.set(name, child);
+  return child;
+}
+
+/**
  * @param {string} label
  * @param {Data.StackFigures[]} stacks
  * @param {number} metric
@@ -51,16 +63,10 @@ export function buildTree(label, stacks, metric, bottomUp) {
     const frames = framesOf(stack);
     for (const frame of bottomUp ? frames.slice(0, MOST_CALLERS) : frames.reverse()) {
       const [name, , origin] = report.frames[frame];
-      const child = leaf.children.get(name) ?? treeNode(name, origin, leaf);
-      leaf.children.set(name, child);
-      child.frames.set(frame, (child.frames.get(frame) ?? 0) + value + base);
-      leaf = child;
+      leaf = childOf(leaf, name, origin);
+      leaf.frames.set(frame, (leaf.frames.get(frame) ?? 0) + value + base);
     }
-    if (bottomUp && frames.length > MOST_CALLERS) {
-      const rest = leaf.children.get(OUTER_FRAMES) ?? treeNode(OUTER_FRAMES, "marker", leaf);
-      leaf.children.set(OUTER_FRAMES, rest);
-      leaf = rest;
-    }
+    if (bottomUp && frames.length > MOST_CALLERS) leaf = childOf(leaf, OUTER_FRAMES, "marker");
     leaf.ends.push([stack, value, base]);
     leaf.value += value;
     leaf.base += base;
