@@ -46,6 +46,12 @@ scenario("one-time work has only the part of a line that runs once", "once.html#
   await shows(page, "#sites summary > .amount", ["40", "3"]);
 });
 
+scenario("a search keeps the one-time work of every listed test", "statics.html#by=once", async (page) => {
+  await page.getByLabel("Search tests").fill("uses_");
+  await shows(page, "#tests output", ["2 of 3"]);
+  await shows(page, "#sites summary > .amount", ["7"]);
+});
+
 scenario("a deep recursion is cut short from the bottom up", "once.html#view=bottom-up", async (page) => {
   await page.locator(".frame").last().click();
   await page.locator(".undrawn summary").click();

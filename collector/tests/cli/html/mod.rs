@@ -34,6 +34,7 @@ fn the_reports_work_in_chromium_and_firefox() {
         workday::suite,
         workday::plateau,
         workday::partly_once,
+        workday::two_statics,
     ]
     .map(|write| write(folder));
     for profile in others.iter().chain([&head]) {

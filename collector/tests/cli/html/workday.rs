@@ -74,6 +74,20 @@ pub fn partly_once(folder: &Path) -> PathBuf {
     std::mem::take(writer).save(folder.join("once.json"), 0)
 }
 
+/// Two tests that reach one line from different statics, with 3 and 4 calls, and a test that a search can leave out.
+pub fn two_statics(folder: &Path) -> PathBuf {
+    let writer = &mut Writer::default();
+    for (name, initialiser, calls) in
+        [("uses_a", "demo::A@src/a.rs@1", 3), ("uses_b", "demo::B@src/b.rs@1", 4)]
+    {
+        let frames = [LAZY, initialiser, "demo::word@src/long.rs@3", CLONE];
+        let sites = [site(writer, &frames, "String", json!({"allocations": calls}))];
+        test(writer, name, &sites, json!({}));
+    }
+    test(writer, "other", &[], json!({}));
+    std::mem::take(writer).save(folder.join("statics.json"), 0)
+}
+
 /// One side of a change to 60 tests, one of which spawns a binary. The head adds a test that fails.
 pub fn crowded(folder: &Path, is_head: bool) -> PathBuf {
     let writer = &mut Writer::default();

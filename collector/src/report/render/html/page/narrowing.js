@@ -26,17 +26,20 @@ export function sumByName(shares) {
 }
 
 /**
- * What a sum over the rows has too much of each type, because their tests repeat the same one-time work.
+ * Splits the rows' one-time work. Each piece counts as in the test that did most of it, and the rest are repeats.
  * @param {Row[]} rows
- * @returns {Share[]} Negative figures.
+ * @returns {{once: Row["once"], repeats: Share[]}} The repeats' figures are negative.
  */
-function repeatedWork(rows) {
-  const pieces = Map.groupBy(
+function splitOneTimeWork(rows) {
+  const byWork = Map.groupBy(
     rows.flatMap((row) => row.once ?? []),
     ([work]) => work,
   );
-  const repeats = [...pieces.values()].flatMap((alike) => alike.sort((a, b) => b[2] - a[2]).slice(1));
-  return repeats.map(([, type, figure]) => [type, -figure]);
+  const pieces = [...byWork.values()].map((alike) => alike.sort((a, b) => b[2] - a[2]));
+  return {
+    once: pieces.length > 0 ? pieces.map(([largest]) => largest) : undefined,
+    repeats: pieces.flatMap((alike) => alike.slice(1)).map(([, type, figure]) => [type, -figure]),
+  };
 }
 
 /**
@@ -52,7 +55,7 @@ export function addedUp(rows, metric) {
   // One-time work counts as in the test that did most of it, like a peak.
   const sum = (/** @type {(number | null)[]} */ figures, /** @type {number} */ index) =>
     total(figures, index === metricNamed("peak") || Boolean(first.cause?.is_once));
-  const repeats = repeatedWork(rows);
+  const { once, repeats } = splitOneTimeWork(rows);
   const cause = first.cause && {
     ...first.cause,
     figures: first.cause.figures.map((_, index) => sum(ofCauses(index), index)),
@@ -64,7 +67,7 @@ export function addedUp(rows, metric) {
   return {
     place: first.place,
     figure: sum([...rows.map((row) => row.figure), ...repeats.map(([, figure]) => figure)], metric),
-    once: rows.find((row) => row.once)?.once,
+    once,
     is_estimated: rows.some((row) => row.is_estimated),
     types: cause ? first.types : types,
     regions: sumByName(rows.flatMap((row) => row.regions ?? [])),

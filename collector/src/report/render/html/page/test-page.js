@@ -63,7 +63,7 @@ function metricTiles(test, metric) {
 function otherMemory({ mapped, unexplained, flags, comparison }) {
   if (comparison || flags.includes("ignored")) return null;
   const amount = (/** @type {number | null} */ bytes) =>
-    bytes === null ? "not recorded in this mode" : bytes ? decimalSize(bytes) : "none";
+    bytes === null ? "not recorded" : bytes ? decimalSize(bytes) : "none";
   const lines = linkWith({
     scope: "all",
     metric: "peak",
