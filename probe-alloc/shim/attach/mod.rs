@@ -87,7 +87,6 @@ fn clean_up() -> Result<(), Obstacle> {
         connection::unmap();
     }
     process::wipe();
-    patch::running::forget_frees();
     sample::forget_blocks();
     Ok(())
 }

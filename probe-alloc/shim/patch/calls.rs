@@ -197,12 +197,28 @@ pub unsafe extern "C" fn handle_muted(
     result
 }
 
-/// Handles a call to a function of a [common](Entry::is_common) shape.
+/// The shapes of `malloc`, `free` and `realloc`. In a C allocator, each has a copy of [`handle`] to itself, from which
+/// the compiler has removed the tests of shape and level.
+const USUAL_SHAPES: [Shape; 3] = [Shape::Alloc(0), Shape::Free, Shape::Realloc(1)];
+/// The index that selects the copy of [`handle`] for every other function.
+const ANY_SHAPE: usize = USUAL_SHAPES.len();
+
+/// The handler for a function of a [common](Entry::is_common) shape.
+pub fn handler<const SAMPLES: bool>(shape: Shape, level: Level) -> Handler {
+    let copies = [handle::<SAMPLES, 0>, handle::<SAMPLES, 1>, handle::<SAMPLES, 2>];
+    match USUAL_SHAPES.into_iter().zip(copies).find(|&(usual, _)| (usual, Level::C) == (shape, level)) {
+        _ if cfg!(attached) && SAMPLES && shape == Shape::Free => handle_sampled_free,
+        Some((_, copy)) => copy,
+        None => handle::<SAMPLES, ANY_SHAPE>,
+    }
+}
+
+/// `SHAPE` is an index into [`USUAL_SHAPES`], or [`ANY_SHAPE`].
 ///
 /// # Safety
 /// The arguments must be valid for `patch.real`.
 #[inline(never)]
-pub unsafe extern "C" fn handle<const SAMPLES: bool>(
+unsafe extern "C" fn handle<const SAMPLES: bool, const SHAPE: usize>(
     a: usize,
     b: usize,
     c: usize,
@@ -213,11 +229,12 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
     unmute_when_unwound!();
     // SAFETY: the arguments are valid for the real function.
     let Some(_inside) = gate::enter() else { return unsafe { (patch.real)(a, b, c, d, e) } };
-    let request @ (_, size) = patch.entry.shape.request([a, b, c, d, e]);
+    let (shape, level) = USUAL_SHAPES.get(SHAPE).map_or((patch.entry.shape, patch.level), |&it| (it, Level::C));
+    let request @ (_, size) = shape.request([a, b, c, d, e]);
     // SAFETY: the arguments are valid for the real function, and `outcome` gets what that has just returned.
-    watch::<SAMPLES>(patch, request, b, |_| unsafe {
+    watch::<SAMPLES>((patch, level), request, b, |_| unsafe {
         let result = (patch.real)(a, b, c, d, e);
-        (result, patch.entry.shape.outcome(a, size, result))
+        (result, shape.outcome(a, size, result))
     })
 }
 
@@ -226,7 +243,7 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
 ///
 /// # Safety
 /// The arguments must be valid for `patch.real`.
-pub unsafe extern "C" fn handle_sampled_free(
+unsafe extern "C" fn handle_sampled_free(
     a: usize,
     b: usize,
     c: usize,
@@ -236,25 +253,26 @@ pub unsafe extern "C" fn handle_sampled_free(
 ) -> usize {
     // SAFETY: the arguments are valid for the real function.
     unsafe {
-        if sample::may_hold(a) { handle::<true>(a, b, c, d, e, patch) } else { (patch.real)(a, b, c, d, e) }
+        if sample::may_hold(a) { handle::<true, ANY_SHAPE>(a, b, c, d, e, patch) } else { (patch.real)(a, b, c, d, e) }
     }
 }
 
 /// Reports a call that frees `old`, unless that is 0, and asks for `size` bytes. Only Rust's allocator is told
 /// `old_size`. `make` makes the call, and is told whether it comes from the program and not from a C allocator.
-/// The thread is muted meanwhile, so that nothing which the real function calls is counted again.
+/// The thread is muted meanwhile, so that nothing which the real function calls is counted again. `level` is the
+/// patch's, and comes apart from it so that a caller can give a constant.
 #[inline(always)]
 pub fn watch<const SAMPLES: bool>(
-    patch: &Patch,
+    (patch, level): (&Patch, Level),
     (old, size): (usize, usize),
     old_size: usize,
     make: impl FnOnce(bool) -> (usize, Outcome),
 ) -> usize {
     let thread = tls::thread();
     let is_nested = thread.is_muted.get();
-    let is_libc = matches!(patch.level, Level::Libc | Level::LibcOrC);
+    let is_libc = matches!(level, Level::Libc | Level::LibcOrC);
     let records = !is_nested && !is_libc && process::is_hooked_at(Hook::Malloc);
-    let is_outer = matches!(patch.level, Level::Rust | Level::RustSizes | Level::Cpp);
+    let is_outer = matches!(level, Level::Rust | Level::RustSizes | Level::Cpp);
     // A reallocation to nothing is a free. Some allocators then hand out an empty block.
     let reallocates = old != 0 && size != 0;
 
@@ -264,7 +282,7 @@ pub fn watch<const SAMPLES: bool>(
     let older_size = if may_be_older { older::releasing(patch, old, old_size, size) } else { 0 };
     let mut reallocation = None;
     if records && reallocates {
-        let old_size = || if patch.level == Level::Rust { old_size } else { sizes::guess(old) };
+        let old_size = || if level == Level::Rust { old_size } else { sizes::guess(old) };
         reallocation = Some(calls::reallocating::<Shim>(to, old, older_size, old_size));
     } else if records && old != 0 {
         calls::freeing::<Shim>(to, old, 0);
@@ -276,7 +294,7 @@ pub fn watch<const SAMPLES: bool>(
 
     let is_in_outer = inner_calls().is_in_outer.replace(records && is_outer);
     // A mode's allocator lies beneath libc's slots and sends reports of its own, so it must run unmuted.
-    let is_open = patch.level == Level::Libc && (is_in_outer || !is_nested);
+    let is_open = level == Level::Libc && (is_in_outer || !is_nested);
     thread.is_muted.set(!is_open);
     let (result, (pointer, mut size)) = make(is_in_outer || !is_nested);
     thread.is_muted.set(is_nested);
@@ -292,9 +310,6 @@ pub fn watch<const SAMPLES: bool>(
         sizes::remember(pointer, if may_be_older { 0 } else { size });
     }
     if let Some(call) = reallocation {
-        if may_be_older {
-            older::reallocated(pointer);
-        }
         calls::reallocated::<Shim>(to, call, pointer, size);
     } else if records && pointer != 0 {
         calls::allocated::<Shim>(to, pointer, size);

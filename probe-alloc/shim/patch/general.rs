@@ -235,7 +235,7 @@ pub unsafe extern "C" fn handle<const SAMPLES: bool>(
             || call.size == 0 && matches!(call.shape(), Shape::Expand | Shape::ExpandUpTo);
         let request = (if is_kept { 0 } else { call.block }, call.size);
         let mut has_failed = false;
-        let result = calls::watch::<SAMPLES>(patch, request, 0, |is_from_program| {
+        let result = calls::watch::<SAMPLES>((patch, patch.level), request, 0, |is_from_program| {
             let diversion = DIVERSION.get().filter(|_| is_from_program && patch.level == Level::C);
             let make = || diversion.and_then(|divert| divert(call)).unwrap_or_else(|| call.make());
             let (result, outcome) = match call.shape() {

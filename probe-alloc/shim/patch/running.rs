@@ -10,7 +10,6 @@ use super::code;
 use super::file::{Loaded, PatchedFile};
 use super::functions::{AllocatorFunctions, Function};
 use super::names::{Entry, Failure, Shape};
-pub use super::older::forget as forget_frees;
 use super::slots::{self, Slots};
 use super::symbols::Symbol;
 use crate::recorder::os::elf::Elf;

@@ -79,11 +79,8 @@ fn is_general(entry: Entry, level: Level, file: &PatchedFile) -> bool {
 fn handler(entry: Entry, level: Level, file: &PatchedFile) -> usize {
     let handler = match (is_general(entry, level, file), sample::is_asked_for()) {
         _ if level == Level::Muted => calls::handle_muted as *const (),
-        (false, false) => calls::handle::<false> as *const (),
-        (false, true) if cfg!(attached) && entry.shape == Shape::Free => {
-            calls::handle_sampled_free as *const ()
-        }
-        (false, true) => calls::handle::<true> as *const (),
+        (false, false) => calls::handler::<false>(entry.shape, level) as *const (),
+        (false, true) => calls::handler::<true>(entry.shape, level) as *const (),
         (true, false) => general::handle::<false> as *const (),
         (true, true) => general::handle::<true> as *const (),
     };

@@ -48,7 +48,7 @@ unsafe extern "C" fn without_throwing(size: usize, alignment: usize, patch: &Pat
         (block, (block, size))
     };
     match sample::is_asked_for() {
-        true => calls::watch::<true>(patch, (0, size), 0, make),
-        false => calls::watch::<false>(patch, (0, size), 0, make),
+        true => calls::watch::<true>((patch, patch.level), (0, size), 0, make),
+        false => calls::watch::<false>((patch, patch.level), (0, size), 0, make),
     }
 }

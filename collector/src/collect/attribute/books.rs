@@ -12,7 +12,7 @@ pub struct Books<'a> {
     pub resolver: Resolver<'a>,
     pub attribution: Attribution,
     pub ledger: Ledger,
-    /// They are entered when their process first frees a block or changes a mapping.
+    /// They are entered when their process first calls its allocator or changes a mapping.
     pub older_mappings: Option<OlderMappings>,
 }
 
@@ -85,6 +85,9 @@ impl<'a> Books<'a> {
         thread: ThreadId,
         calls: &mut (impl Iterator<Item = Call> + Clone),
     ) {
+        if self.older_mappings.is_some() {
+            self.enter_older_mappings(trace, thread);
+        }
         let Self { attribution, resolver, ledger, .. } = self;
         let mut owner = |stack| owner_of(trace, attribution, resolver, thread, stack);
         ledger.apply_calls(thread, trace.thread(thread).process, calls, &mut owner);

@@ -156,14 +156,18 @@ pub enum Call {
     Alloc { stack: NumberedStack, block: Block },
     AllocAndFree { stack: NumberedStack, block: Block },
     Free { address: Address },
+    /// The start of a reallocation, and its successful end as the very next event.
+    Realloc { stack: NumberedStack, block: Block, old: Address, old_size: Option<NonZeroU64> },
+    /// See [`Notice::Release`](super::Notice::Release).
+    Release(Release),
 }
 
 impl Call {
     #[inline(always)]
     pub fn stack(self) -> Option<NumberedStack> {
         match self {
-            Self::Alloc { stack, .. } | Self::AllocAndFree { stack, .. } => Some(stack),
-            Self::Free { .. } => None,
+            Self::Alloc { stack, .. } | Self::AllocAndFree { stack, .. } | Self::Realloc { stack, .. } => Some(stack),
+            Self::Free { .. } | Self::Release(_) => None,
         }
     }
 
@@ -171,19 +175,24 @@ impl Call {
     #[inline(always)]
     pub fn listed_address(self) -> Option<Address> {
         match self {
-            Self::Alloc { block: Block { address, .. }, .. } | Self::Free { address } => Some(address),
-            Self::AllocAndFree { .. } => None,
+            Self::Alloc { block, .. } | Self::Realloc { block, .. } => Some(block.address),
+            Self::Free { address } => Some(address),
+            Self::AllocAndFree { .. } | Self::Release(_) => None,
         }
     }
-}
 
-impl From<Call> for Op {
-    fn from(call: Call) -> Self {
-        match call {
-            Call::Alloc { stack, block } => Self::Alloc { stack: stack.stack, block: Some(block) },
-            Call::AllocAndFree { stack, block } => Self::AllocAndFree { stack: stack.stack, block },
-            Call::Free { address } => Self::Free { stack: RawStack::NONE, address: Some(address) },
-        }
+    /// The same call as general events. A release has none, since it is a notice.
+    pub fn ops(self) -> impl Iterator<Item = Op> {
+        let (start, op) = match self {
+            Self::Alloc { stack, block } => (None, Some(Op::Alloc { stack: stack.stack, block: Some(block) })),
+            Self::AllocAndFree { stack, block } => (None, Some(Op::AllocAndFree { stack: stack.stack, block })),
+            Self::Free { address } => (None, Some(Op::Free { stack: RawStack::NONE, address: Some(address) })),
+            Self::Realloc { stack, block, old, old_size } => {
+                (Some(Op::ReallocStart { old }), Some(Op::realloc_end(stack.stack, Some(block), old, old_size)))
+            }
+            Self::Release(_) => (None, None),
+        };
+        start.into_iter().chain(op)
     }
 }
 

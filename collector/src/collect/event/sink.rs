@@ -50,7 +50,15 @@ pub trait Sink {
 
     /// Takes a single call that comes between other threads' calls.
     fn call(&mut self, trace: &Trace, thread: ThreadId, call: Call) -> Result<()> {
-        self.events(trace, thread, &[call.into()])
+        self.call_in_general_form(trace, thread, call)
+    }
+
+    /// Passes a call to [`Self::events`] or [`Self::notice`].
+    fn call_in_general_form(&mut self, trace: &Trace, thread: ThreadId, call: Call) -> Result<()> {
+        match call {
+            Call::Release(release) => self.notice(trace, thread, Notice::Release(release)),
+            _ => call.ops().try_for_each(|op| self.events(trace, thread, &[op])),
+        }
     }
 }
 

@@ -10,12 +10,13 @@ use super::blocks::{Blocks, LiveBlock, Shared};
 use super::chain::Chain;
 use super::fast_path::{self, NumberedTallies};
 use super::mapping_table::Moving;
+use super::older_blocks::OlderBlocks;
 use super::own_peaks::Kind;
 use super::recent_frees::USUAL_FREES;
 use super::regions::{Nest, RegionPath, Regions};
 use super::tally::{AccountId, Tally, TallyId, Whereabouts};
 use super::tally_cache::{Place, TallyCache};
-use crate::collect::event::{Address, Block, Call, Op, RawStack, ThreadId};
+use crate::collect::event::{Address, Block, Call, Op, ProcessId, RawStack, ThreadId};
 use crate::profile::Counted;
 
 #[derive(Default)]
@@ -49,6 +50,7 @@ impl ThreadState {
 /// The parts of the ledger that a run of one thread's events can touch.
 pub struct Calls<'a> {
     pub thread_id: ThreadId,
+    pub process: ProcessId,
     /// The number of this run.
     pub run: u64,
     pub thread: &'a mut ThreadState,
@@ -56,6 +58,7 @@ pub struct Calls<'a> {
     pub blocks: &'a mut Blocks,
     pub regions: &'a mut Regions,
     pub accounts: &'a mut Accounts,
+    pub older: &'a mut OlderBlocks,
     pub owner: Owner<'a>,
 }
 
@@ -103,6 +106,11 @@ impl Calls<'_> {
             Call::Free { address } => self.free(RawStack::NONE, Some(address)),
             Call::Alloc { stack, block } => self.allocate(stack.stack, Some(block)),
             Call::AllocAndFree { stack, block } => self.allocate_and_free(stack.stack, block),
+            Call::Realloc { stack, block, old, old_size } => {
+                let old = self.blocks.remove(old);
+                self.resize(stack.stack, Some(block), (old, old_size));
+            }
+            Call::Release(release) => self.older.release(self.process, self.blocks, release),
         }
     }
 
@@ -136,8 +144,9 @@ impl Calls<'_> {
 
     #[inline(never)]
     fn count_unusual(&mut self, call: Call) {
-        self.count(call.into());
-        if let Some(stack) = call.stack().filter(|_| !self.is_untracked() && !self.regions.are_used()) {
+        self.count_call(call);
+        let can_be_quick = !matches!(call, Call::Realloc { .. }) && !self.is_untracked() && !self.regions.are_used();
+        if let Some(stack) = call.stack().filter(|_| can_be_quick) {
             let tally = self.tally(stack.stack);
             self.thread.numbered.insert(stack, tally, self.thread.known.len());
             self.thread.numbered.account = Some(self.accounts.open(tally).1.account);
@@ -304,6 +313,11 @@ impl Calls<'_> {
             self.take_released(old)
                 .or_else(|| self.blocks.remove_reallocated(old, told_size, self.thread_id, silent_since))
         });
+        self.resize(stack, block, (old, told_size));
+    }
+
+    /// Counts a reallocation whose `old` block has left the table.
+    fn resize(&mut self, stack: RawStack, block: Option<Block>, (old, told_size): (Option<LiveBlock>, Option<NonZeroU64>)) {
         let Shared { size: old_size, base } = match old {
             Some(old) => self.subtract(old).2.unwrap_or(Shared { size: old.bytes, base: 0 }),
             None => told_size

@@ -3,6 +3,7 @@
 
 use super::blocks::{Blocks, LiveBlock};
 use super::level::Level;
+use super::older_blocks;
 use super::tally::{AccountId, Tally, TallyId};
 use crate::collect::event::{Call, NumberedStack, RawStack};
 
@@ -68,6 +69,8 @@ pub fn count(
         }
         match rest.next() {
             None => break rest,
+            Some(Call::Release(release)) if older_blocks::is_of_new_block(release, blocks) => {}
+            Some(Call::Release(_) | Call::Realloc { .. }) => break from_here,
             Some(Call::Free { address }) => {
                 let tallies = &mut *tallies;
                 let removed = blocks

@@ -77,7 +77,7 @@ impl Ledger {
     /// Runs `count` on consecutive events of one thread.
     #[inline(always)]
     fn run(&mut self, id: ThreadId, process: ProcessId, owner: Owner, count: impl FnOnce(&mut Calls)) {
-        let Self { accounts, regions, runs, .. } = self;
+        let Self { accounts, regions, older, runs, .. } = self;
         let (thread, blocks) = (grow_to(&mut self.threads, id.0), grow_to(&mut self.blocks, process.0));
         if std::mem::replace(&mut thread.closed_accounts, accounts.closed) != accounts.closed {
             thread.forget_tallies();
@@ -86,7 +86,7 @@ impl Ledger {
             blocks.recent = RecentFrees::with_room(self.remembered_frees);
         }
         *runs += 1;
-        count(&mut Calls { thread_id: id, run: *runs, thread, blocks, regions, accounts, owner });
+        count(&mut Calls { thread_id: id, process, run: *runs, thread, blocks, regions, accounts, older, owner });
         thread.previous_run = *runs;
     }
 
@@ -95,7 +95,7 @@ impl Ledger {
         self.run(id, process, owner, |run| ops.iter().for_each(|&op| run.count(op)));
     }
 
-    /// Does the same as [`Self::apply`] for plain allocations and frees, more quickly.
+    /// Does the same as [`Self::apply`] for the most frequent events, more quickly.
     #[inline(always)]
     pub fn apply_calls(
         &mut self,
@@ -112,7 +112,7 @@ impl Ledger {
         });
     }
 
-    /// Counts a single allocation or free.
+    /// Counts a single call.
     #[inline(always)]
     pub fn apply_call(&mut self, id: ThreadId, process: ProcessId, call: Call, owner: Owner) {
         self.run(

@@ -22,6 +22,12 @@ use crate::support::procfs;
 /// libc's `malloc` gives a block of this size or more a mapping of its own, and unmaps that unseen.
 const LEAST_MAPPED_BLOCK_BYTES: u64 = 128 << 10;
 
+/// Whether [`OlderBlocks::release`] has nothing to note, in a process that has no shared blocks.
+#[inline(always)]
+pub fn is_of_new_block(Release { block, .. }: Release, blocks: &Blocks) -> bool {
+    block.size < LEAST_MAPPED_BLOCK_BYTES && blocks.live.get(block.address).is_some()
+}
+
 /// What one process has freed of its older blocks.
 #[derive(Default)]
 struct Freed {

@@ -143,7 +143,7 @@ impl Sink for Collector<'_> {
         calls: &mut (impl Iterator<Item = Call> + Clone),
     ) -> Result<()> {
         if self.inspector.is_some() {
-            return calls.try_for_each(|call| self.events(trace, thread, &[call.into()]));
+            return calls.try_for_each(|call| self.call_in_general_form(trace, thread, call));
         }
         self.books.count_calls(trace, thread, calls);
         Ok(())
@@ -152,7 +152,7 @@ impl Sink for Collector<'_> {
     #[inline(always)]
     fn call(&mut self, trace: &Trace, thread: ThreadId, call: Call) -> Result<()> {
         if self.inspector.is_some() {
-            return self.events(trace, thread, &[call.into()]);
+            return self.call_in_general_form(trace, thread, call);
         }
         self.books.count_call(trace, thread, call);
         Ok(())

@@ -227,6 +227,25 @@ impl Compact {
     }
 }
 
+/// The kinds of entry in the general form that a program writes for ordinary calls.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Frequent {
+    ReallocStart = tag::REALLOC_START,
+    Realloc = tag::REALLOC,
+    Releasing = tag::RELEASING,
+}
+
+impl Frequent {
+    /// A quicker [`Entry::decode`], which gives `None` unless the entry is of this kind and has these fields.
+    #[inline(always)]
+    pub fn decode<const FIELDS: usize>(self, first: u64, fields: [u64; FIELDS]) -> Option<Entry> {
+        (first as u8 == self as u8 && Entry::length(first) == FIELDS).then_some(())?;
+        // With a constant tag, the compiler keeps only that kind's arm of the match.
+        Entry::decode(first & !0xff | self as u64, &fields)
+    }
+}
+
 impl Entry {
     /// Passes the words of the general form to `write`.
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
-use crate::collect::event::{Address, Block, Call, Event, NumberedStack, Op, ProcessId, RawStack, ThreadId};
+use crate::collect::event::{Address, Block, Call, Event, NumberedStack, Release, Op, ProcessId, RawStack, ThreadId};
 use crate::collect::ledger::{AccountId, Ledger};
 use crate::profile::Site;
 
@@ -174,7 +174,7 @@ proptest! {
     #[test]
     fn runs_of_calls_count_as_they_do_one_by_one(
         runs in proptest::collection::vec(
-            (0..2_u32, proptest::collection::vec((0..4, 0..4_u32, 1..40_u64, 0..100_u64), 0..300)),
+            (0..2_u32, proptest::collection::vec((0..6, 0..4_u32, 1..40_u64, 0..100_u64), 0..300)),
             0..12,
         ),
     ) {
@@ -186,18 +186,22 @@ proptest! {
                 match kind {
                     0 => Call::Alloc { stack, block },
                     1 => Call::AllocAndFree { stack, block },
+                    2 => Call::Realloc { stack, block, old: at(16 + size % 40 * 16), old_size: None },
+                    3 => Call::Release(Release { block, new_size: 0, is_rounded: false }),
                     _ => Call::Free { address: block.address },
                 }
             });
-            let ops: Vec<_> = calls.clone().map(Op::from).collect();
             let owner = &mut |_| (AccountId(thread + 1), Default::default());
             calls.clone().for_each(|call| single.apply_call(ThreadId(thread), ProcessId(0), call, owner));
-            quick.apply_calls(ThreadId(thread), ProcessId(0), &mut { calls }, owner);
-            general.apply(ThreadId(thread), ProcessId(0), &ops, owner);
+            quick.apply_calls(ThreadId(thread), ProcessId(0), &mut calls.clone(), owner);
+            calls.for_each(|call| match call {
+                Call::Release(release) => general.note_release(ProcessId(0), release),
+                _ => general.apply(ThreadId(thread), ProcessId(0), &Vec::from_iter(call.ops()), owner),
+            });
         }
         let [quick, single, general] = [quick, single, general].map(|ledger| {
             let statements = ledger.finish(|_| None);
-            (statements.allocations, Vec::from_iter(statements.by_account.into_iter().map(|it| (it.sites, it.timeline))))
+            (statements.allocations, statements.older_freed, Vec::from_iter(statements.by_account.into_iter().map(|it| (it.sites, it.timeline))))
         });
         prop_assert_eq!(&quick, &general);
         prop_assert_eq!(&single, &general);

@@ -1,11 +1,11 @@
-//! Compact allocations and frees, decoded as the sink takes them.
+//! The entries of ordinary allocator calls, decoded as the sink takes them.
 
 use std::slice;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::collect::event::{Address, Block, Call, NumberedStack, RawStack};
-use crate::collect::source::wire::entry::Compact;
+use crate::collect::event::{Address, Block, Call, NumberedStack, RawStack, Release};
+use crate::collect::source::wire::entry::{Compact, Entry, Frequent, StackIndex};
 use crate::support::arch::rarely;
 
 #[inline(always)]
@@ -13,7 +13,8 @@ pub fn starts_compact(words: &[AtomicU64]) -> bool {
     words.first().is_some_and(|first| Compact::decode(first.load(Relaxed)).is_some())
 }
 
-/// The compact calls at the front of `words`. It stops before any other entry, and before a damaged one.
+/// The calls at the front of `words`. It stops before any other entry, before a damaged one, and before a
+/// reallocation that has failed or whose end is not there yet.
 #[derive(Clone)]
 pub struct CompactCalls<'w, 's> {
     pub words: slice::Iter<'w, AtomicU64>,
@@ -36,6 +37,40 @@ impl CompactCalls<'_, '_> {
             _ => Some(word),
         }
     }
+
+    #[inline(always)]
+    fn stack(&self, StackIndex(number): StackIndex) -> Option<NumberedStack> {
+        Some(NumberedStack { stack: *self.stacks.get(number as usize)?, number })
+    }
+
+    /// Reads a call whose first entry is in the general form, and starts with the word `first`.
+    #[inline(always)]
+    fn general_call(&self, first: u64, words: &mut slice::Iter<AtomicU64>) -> Option<Call> {
+        if let Some(Entry::Releasing { pointer, size, new_size, is_rounded }) =
+            take::<3>(Frequent::Releasing, first, words)
+        {
+            return Some(Call::Release(Release { block: Block::at(pointer, size)?, new_size, is_rounded }));
+        }
+        let Entry::ReallocStart { old: started } = take::<1>(Frequent::ReallocStart, first, words)? else {
+            return None;
+        };
+        match take::<5>(Frequent::Realloc, self.first_word(words)?, words)? {
+            Entry::Realloc { pointer: Some(address), size, stack, old, old_size } if old == started => {
+                let (stack, old) = (self.stack(stack)?, Address::new(old)?);
+                Some(Call::Realloc { stack, block: Block { address, size }, old, old_size })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// If `first` starts an entry of this kind, takes the rest of that entry from `words`.
+#[inline(always)]
+fn take<const FIELDS: usize>(kind: Frequent, first: u64, words: &mut slice::Iter<AtomicU64>) -> Option<Entry> {
+    let (fields, rest) = words.as_slice().split_first_chunk::<FIELDS>()?;
+    let entry = kind.decode(first, fields.each_ref().map(|field| field.load(Relaxed)))?;
+    *words = rest.iter();
+    Some(entry)
 }
 
 impl Iterator for CompactCalls<'_, '_> {
@@ -44,11 +79,11 @@ impl Iterator for CompactCalls<'_, '_> {
     #[inline(always)]
     fn next(&mut self) -> Option<Call> {
         let mut words = self.words.clone();
-        let call = match Compact::decode(self.first_word(&mut words)?)? {
-            Compact::Free { pointer } => Call::Free { address: Address::new(pointer)? },
-            Compact::Alloc { size, stack } => {
-                let block = Block::at(words.next()?.load(Relaxed), size)?;
-                let stack = NumberedStack { stack: *self.stacks.get(stack.0 as usize)?, number: stack.0 };
+        let first = self.first_word(&mut words)?;
+        let call = match Compact::decode(first) {
+            Some(Compact::Free { pointer }) => Call::Free { address: Address::new(pointer)? },
+            Some(Compact::Alloc { size, stack }) => {
+                let (block, stack) = (Block::at(words.next()?.load(Relaxed), size)?, self.stack(stack)?);
                 self.words = words.clone();
                 match self.first_word(&mut words).and_then(Compact::decode) {
                     Some(Compact::Free { pointer }) if pointer == block.address.get() => {
@@ -57,7 +92,11 @@ impl Iterator for CompactCalls<'_, '_> {
                     _ => return Some(Call::Alloc { stack, block }),
                 }
             }
-            Compact::Time(_) => return None,
+            Some(Compact::Time(_)) => return None,
+            None => {
+                rarely();
+                self.general_call(first, &mut words)?
+            }
         };
         self.words = words;
         Some(call)
