@@ -48,8 +48,9 @@ fn places(descriptor: u64) -> impl Iterator<Item = &'static Place> {
     (first..first + MOST_PROBES).map(|index| &TABLE[index % PLACES])
 }
 
+/// The calling thread's block, if it has one.
 #[inline(always)]
-fn find() -> Option<&'static Block> {
+pub fn own() -> Option<&'static Block> {
     let descriptor = arch::thread_pointer();
     let mut taken = places(descriptor).map(|place| (place.descriptor.load(Relaxed), place));
     let (owner, place) = taken.find(|&(owner, _)| owner == descriptor || owner == 0)?;
@@ -60,7 +61,7 @@ fn find() -> Option<&'static Block> {
 /// The calling thread's block. `None` if there is no room for one.
 #[inline(always)]
 pub fn own_or_new() -> Option<&'static Block> {
-    find().or_else(add)
+    own().or_else(add)
 }
 
 #[cold]
@@ -71,10 +72,10 @@ fn add() -> Option<&'static Block> {
         owner.err().is_none_or(|owner| owner == descriptor)
     };
     sys::map_once(&places(descriptor).find(takes)?.block, size_of::<Block>(), Advice::NoHugePages)?;
-    find()
+    own()
 }
 
-/// The start of the calling thread's thread-locals. This is [`find`] in a form whose result the compiler can reuse.
+/// The start of the calling thread's thread-locals. This is [`own`] in a form whose result the compiler can reuse.
 ///
 /// # Safety
 /// [`own_or_new`] must have returned a block on this thread.

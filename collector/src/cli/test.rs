@@ -159,7 +159,7 @@ pub fn profile(job: Job) -> Result<ExitCode> {
     spare::trim_heaps();
     let [before, mut after] = selection.of_both(&sides[BASE], &sides[HEAD]);
     let trimming = Some(after.trimming.insert(Default::default()).clone());
-    let (diff, verdict) =
+    let ((diff, verdict), _) =
         output.write_files(&SelectedProfile { trimming, ..flags.apply(&sides[HEAD]) }, || {
             let diff = Diff::new(&before, &after, &edits);
             let verdict = budgets.as_ref().map(|budgets| budgets.review(&diff));

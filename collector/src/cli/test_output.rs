@@ -10,7 +10,7 @@ use crate::profile::{self, Metric, NoteKind, Profile, Status, Test};
 use crate::project::review::SavedReview;
 use crate::report::budget::Verdict;
 use crate::report::render::change::{self, DiffReport};
-use crate::report::render::{self, Format, Request};
+use crate::report::render::{self, Request};
 use crate::report::select::{self, Detail, Query, SelectedProfile};
 use crate::support::io::{output, terminal};
 use crate::support::text::{counted, grouped, printable};
@@ -43,23 +43,26 @@ impl Output<'_> {
         output::write_file(&self.folder.join(name), &profile::to_bytes(profile)?)
     }
 
-    /// Writes the profile and its reports on other threads, while `meanwhile` runs on this one.
+    /// Writes the profile and its reports on other threads, while `meanwhile` runs on this one. Also returns
+    /// the best advice, which the page has worked out.
     pub fn write_files<T>(
         &self,
         selected: &SelectedProfile,
         meanwhile: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
+    ) -> Result<(T, String)> {
         let (request, folder) = (|| Request::new(selected, Metric::Calls, Detail::Trimmed), self.folder);
         let page = || {
             let request = Request { scope: self.flags.scope, is_hurried: true, ..request() };
-            output::write_file(&folder.join(PAGE), &render::render(&request, Format::Html)?)
+            let (page, advice) = render::page_and_advice(&request)?;
+            output::write_file(&folder.join(PAGE), &page).map(|()| advice)
         };
         let graphs = || {
             self.write_profile(PROFILE, selected.stored)?;
             render::update_flamegraphs(request(), &folder.join(GRAPHS))
         };
-        let ((graphs, page), rest) = side_by_side(|| side_by_side(graphs, page), meanwhile);
-        graphs.and(page).and(rest)
+        let ((graphs, advice), rest) = side_by_side(|| side_by_side(graphs, page), meanwhile);
+        let advice = graphs.and(advice)?;
+        Ok((rest?, advice))
     }
 
     /// Says how the tests went and where the files are.
@@ -87,12 +90,11 @@ impl Output<'_> {
 
     pub fn write(&self, profile: &Profile) -> Result<()> {
         let selected = SelectedProfile { trimming: Some(Default::default()), ..self.flags.apply(profile) };
-        let summary = self.write_files(&selected, || {
+        let (table, advice) = self.write_files(&selected, || {
             let request = Request::new(&selected, Metric::Calls, Detail::Trimmed);
-            let table = render::summary(&request, self.flags.scope, self.top.unwrap_or(TABLE_ROWS));
-            let advice = render::advice::summary(&request, self.flags.scope);
-            Ok(table + &advice + &render::errors::of_profile(profile))
+            Ok(render::summary(&request, self.flags.scope, self.top.unwrap_or(TABLE_ROWS)))
         })?;
+        let summary = table + &advice + &render::errors::of_profile(profile);
         selected.warnings.iter().chain(&select::profile_caveats(profile)).for_each(terminal::warn);
         if profile.tests.iter().any(|test| test.status != Some(Status::Ignored)) {
             output::emit(None, summary.as_bytes())?;

@@ -31,7 +31,7 @@ impl Profile {
     /// Like [`Self::absorb`] and then [`Self::sorted`], for two profiles that are sorted. It is much quicker if
     /// `other` has no new stack, and may then leave some that are no longer used.
     pub fn absorb_sorted(&mut self, other: Self) {
-        let size = |stacks: &Stacks| (stacks.frames.len(), stacks.tree.count());
+        let size = |stacks: &Stacks| (stacks.frames().len(), stacks.tree.count());
         let before = size(&self.stacks);
         self.absorb(other);
         if size(&self.stacks) == before {
@@ -52,7 +52,7 @@ enum Use {
 /// Rebuilds the tree depth first, with frames and siblings in sorted order. Returns the new ids of `used`.
 fn renumber(old: &Stacks, used: impl Iterator<Item = StackId>) -> (Stacks, FxHashMap<StackId, StackId>) {
     let mut uses = vec![Use::Unused; old.tree.count()];
-    let mut frames = vec![None; old.frames.len()];
+    let mut frames = vec![None; old.frames().len()];
     for site in used {
         let mut stack = site;
         while let Some((caller, frame)) = old.split(stack).filter(|_| uses[stack.0 as usize] == Use::Unused) {
@@ -66,7 +66,7 @@ fn renumber(old: &Stacks, used: impl Iterator<Item = StackId>) -> (Stacks, FxHas
     let mut frames: Vec<FrameId> = frames.into_iter().flatten().collect();
     frames.sort_unstable_by_key(|&id| old.frame(id));
     let mut new = Stacks::default();
-    let mut new_frames = vec![FrameId(0); old.frames.len()];
+    let mut new_frames = vec![FrameId(0); old.frames().len()];
     for id in frames {
         new_frames[id.0 as usize] = new.intern(old.frame(id));
     }

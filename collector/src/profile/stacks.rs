@@ -82,13 +82,19 @@ impl StackId {
     pub const EMPTY: Self = Self(0);
 }
 
+#[derive(Clone, Debug, Default)]
+struct Frames {
+    list: Vec<Frame>,
+    ids: FxHashMap<Frame, FrameId>,
+}
+
 /// Interned frames and stacks. A caller's id is always lower than its callee's.
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
-    pub(super) frames: Vec<Frame>,
+    /// Copies share them until one adds a frame.
+    frames: Arc<Frames>,
     /// Copies share it until one adds a stack.
     pub(super) tree: Arc<Tree<1>>,
-    frame_ids: FxHashMap<Frame, FrameId>,
 }
 
 /// A value for each stack that existed when it was made.
@@ -107,7 +113,7 @@ pub struct ByFrame<T>(Vec<OnceCell<T>>);
 
 impl<T> ByFrame<T> {
     pub fn new(stacks: &Stacks) -> Self {
-        Self(stacks.frames.iter().map(|_| OnceCell::new()).collect())
+        Self(stacks.frames().iter().map(|_| OnceCell::new()).collect())
     }
 
     #[inline]
@@ -153,13 +159,19 @@ impl StackSet {
 }
 
 impl Stacks {
+    /// The same frames under the same ids, and no stack.
+    pub fn only_frames(&self) -> Self {
+        Self { frames: Arc::clone(&self.frames), tree: Arc::default() }
+    }
+
     pub fn intern(&mut self, frame: &Frame) -> FrameId {
-        if let Some(&id) = self.frame_ids.get(frame) {
+        if let Some(&id) = self.frames.ids.get(frame) {
             return id;
         }
-        let id = FrameId(self.frames.len() as u32);
-        self.frames.push(frame.clone());
-        self.frame_ids.insert(frame.clone(), id);
+        let Frames { list, ids } = Arc::make_mut(&mut self.frames);
+        let id = FrameId(list.len() as u32);
+        list.push(frame.clone());
+        ids.insert(frame.clone(), id);
         id
     }
 
@@ -169,15 +181,15 @@ impl Stacks {
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
-        &self.frames[id.0 as usize]
+        &self.frames.list[id.0 as usize]
     }
 
     pub fn frames(&self) -> &[Frame] {
-        &self.frames
+        &self.frames.list
     }
 
     pub fn frames_with_ids(&self) -> impl Iterator<Item = (FrameId, &Frame)> {
-        (0..).map(FrameId).zip(&self.frames)
+        (0..).map(FrameId).zip(self.frames())
     }
 
     /// The caller's stack and the innermost frame, or `None` for the empty stack.
@@ -211,8 +223,11 @@ impl Stacks {
 
     /// Copies in every stack of `other`, and returns what their ids have become.
     pub(super) fn import(&mut self, other: &Self) -> impl Fn(StackId) -> StackId + use<> {
-        let frames: Vec<_> = other.frames.iter().map(|frame| self.intern(frame)).collect();
-        let ids = other.fold(StackId::EMPTY, |caller, frame| self.push(caller, frames[frame.0 as usize]));
+        let frames = ByFrame::new(other);
+        let ids = other.fold(StackId::EMPTY, |caller, id| {
+            let frame = *frames.get_or_init(id, || self.intern(other.frame(id)));
+            self.push(caller, frame)
+        });
         move |stack| ids[stack]
     }
 }

@@ -13,7 +13,7 @@ use crate::host::Shim;
 use crate::recorder::calls::{self, Listeners};
 use crate::recorder::wire::description::{Hook, Watch};
 use crate::recorder::{process, sample};
-use crate::{gate, tls};
+use crate::{gate, thread_blocks, tls};
 
 /// The block that a call has allocated, or 0, and its size.
 pub type Outcome = (usize, usize);
@@ -208,6 +208,7 @@ pub fn handler<const SAMPLES: bool>(shape: Shape, level: Level) -> Handler {
     let copies = [handle::<SAMPLES, 0>, handle::<SAMPLES, 1>, handle::<SAMPLES, 2>];
     match USUAL_SHAPES.into_iter().zip(copies).find(|&(usual, _)| (usual, Level::C) == (shape, level)) {
         _ if cfg!(attached) && SAMPLES && shape == Shape::Free => handle_sampled_free,
+        Some((Shape::Alloc(0), _)) if cfg!(attached) && SAMPLES => handle_sampled_malloc,
         Some((_, copy)) => copy,
         None => handle::<SAMPLES, ANY_SHAPE>,
     }
@@ -229,13 +230,41 @@ unsafe extern "C" fn handle<const SAMPLES: bool, const SHAPE: usize>(
     unmute_when_unwound!();
     // SAFETY: the arguments are valid for the real function.
     let Some(_inside) = gate::enter() else { return unsafe { (patch.real)(a, b, c, d, e) } };
-    let (shape, level) = USUAL_SHAPES.get(SHAPE).map_or((patch.entry.shape, patch.level), |&it| (it, Level::C));
+    let (shape, level) =
+        USUAL_SHAPES.get(SHAPE).map_or((patch.entry.shape, patch.level), |&it| (it, Level::C));
     let request @ (_, size) = shape.request([a, b, c, d, e]);
     // SAFETY: the arguments are valid for the real function, and `outcome` gets what that has just returned.
     watch::<SAMPLES>((patch, level), request, b, |_| unsafe {
         let result = (patch.real)(a, b, c, d, e);
         (result, shape.outcome(a, size, result))
     })
+}
+
+/// Handles `malloc` for an attached shim that samples. A call that is not picked needs only the thread's own storage,
+/// which outlasts every recording, so it is spared the gate.
+///
+/// # Safety
+/// The arguments must be valid for `patch.real`.
+unsafe extern "C" fn handle_sampled_malloc(
+    size: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    patch: &Patch,
+) -> usize {
+    unmute_when_unwound!();
+    let thread = thread_blocks::own().map(|_| tls::thread());
+    let Some(thread) = thread.filter(|it| !it.is_muted.get() && sample::passes_over(it, size)) else {
+        // SAFETY: the arguments are valid for the real function.
+        return unsafe { handle::<true, 0>(size, b, c, d, e, patch) };
+    };
+    thread.is_muted.set(true);
+    // SAFETY: the arguments are valid for the real function.
+    let pointer = unsafe { (patch.real)(size, b, c, d, e) };
+    thread.is_muted.set(false);
+    sizes::remember(pointer, size);
+    pointer
 }
 
 /// Handles a free for an attached shim that samples. Nearly all are of blocks that were not picked, and those are passed
@@ -253,7 +282,11 @@ unsafe extern "C" fn handle_sampled_free(
 ) -> usize {
     // SAFETY: the arguments are valid for the real function.
     unsafe {
-        if sample::may_hold(a) { handle::<true, ANY_SHAPE>(a, b, c, d, e, patch) } else { (patch.real)(a, b, c, d, e) }
+        if sample::may_hold(a) {
+            handle::<true, ANY_SHAPE>(a, b, c, d, e, patch)
+        } else {
+            (patch.real)(a, b, c, d, e)
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::collect::event::inspect::Serial;
 use crate::collect::event::{Cause, Trace, Unseen};
 use crate::collect::symbolize::{self, Resolver, Symbols};
 use crate::profile::{
-    Metric, Note, NoteKind, Profile, Quality, Recording, Role, Source, Stacks, Status, Test, TestKey,
+    Metric, Note, NoteKind, Profile, Quality, Recording, Role, Source, Status, Test, TestKey,
 };
 use crate::support::text::counted;
 use crate::support::toolchain::paths::without_cargo_hash;
@@ -45,16 +45,11 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// `stacks` are those that the resolver has made for the entries.
-    pub fn new(
-        entries: Vec<Entry>,
-        stacks: Stacks,
-        source: Source,
-        trace: &Trace,
-        resolver: &Resolver,
-    ) -> Self {
+    /// `resolver` has made the entries' stacks.
+    pub fn new(entries: Vec<Entry>, source: Source, trace: &Trace, resolver: &Resolver) -> Self {
         let (pids, peak_allocations) =
             entries.iter().map(|entry| (trace.process(entry.process).pid, entry.peak_allocation)).unzip();
+        let stacks = resolver.stacks.clone();
         let tests: Vec<Test> = entries.into_iter().map(|entry| entry.test).collect();
         let sites = || tests.iter().flat_map(|test| &test.sites).filter(|site| Metric::Calls.of(site) > 0);
         let lacks_stacks = sites().next().is_some() && sites().all(|site| stacks.split(site.stack).is_none());

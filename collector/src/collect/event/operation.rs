@@ -153,11 +153,24 @@ pub struct NumberedStack {
 /// The most frequent events, with all their arguments.
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
-    Alloc { stack: NumberedStack, block: Block },
-    AllocAndFree { stack: NumberedStack, block: Block },
-    Free { address: Address },
+    Alloc {
+        stack: NumberedStack,
+        block: Block,
+    },
+    AllocAndFree {
+        stack: NumberedStack,
+        block: Block,
+    },
+    Free {
+        address: Address,
+    },
     /// The start of a reallocation, and its successful end as the very next event.
-    Realloc { stack: NumberedStack, block: Block, old: Address, old_size: Option<NonZeroU64> },
+    Realloc {
+        stack: NumberedStack,
+        block: Block,
+        old: Address,
+        old_size: Option<NonZeroU64>,
+    },
     /// See [`Notice::Release`](super::Notice::Release).
     Release(Release),
 }
@@ -166,7 +179,9 @@ impl Call {
     #[inline(always)]
     pub fn stack(self) -> Option<NumberedStack> {
         match self {
-            Self::Alloc { stack, .. } | Self::AllocAndFree { stack, .. } | Self::Realloc { stack, .. } => Some(stack),
+            Self::Alloc { stack, .. } | Self::AllocAndFree { stack, .. } | Self::Realloc { stack, .. } => {
+                Some(stack)
+            }
             Self::Free { .. } | Self::Release(_) => None,
         }
     }
@@ -184,12 +199,19 @@ impl Call {
     /// The same call as general events. A release has none, since it is a notice.
     pub fn ops(self) -> impl Iterator<Item = Op> {
         let (start, op) = match self {
-            Self::Alloc { stack, block } => (None, Some(Op::Alloc { stack: stack.stack, block: Some(block) })),
-            Self::AllocAndFree { stack, block } => (None, Some(Op::AllocAndFree { stack: stack.stack, block })),
-            Self::Free { address } => (None, Some(Op::Free { stack: RawStack::NONE, address: Some(address) })),
-            Self::Realloc { stack, block, old, old_size } => {
-                (Some(Op::ReallocStart { old }), Some(Op::realloc_end(stack.stack, Some(block), old, old_size)))
+            Self::Alloc { stack, block } => {
+                (None, Some(Op::Alloc { stack: stack.stack, block: Some(block) }))
             }
+            Self::AllocAndFree { stack, block } => {
+                (None, Some(Op::AllocAndFree { stack: stack.stack, block }))
+            }
+            Self::Free { address } => {
+                (None, Some(Op::Free { stack: RawStack::NONE, address: Some(address) }))
+            }
+            Self::Realloc { stack, block, old, old_size } => (
+                Some(Op::ReallocStart { old }),
+                Some(Op::realloc_end(stack.stack, Some(block), old, old_size)),
+            ),
             Self::Release(_) => (None, None),
         };
         start.into_iter().chain(op)

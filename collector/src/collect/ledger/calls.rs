@@ -145,7 +145,8 @@ impl Calls<'_> {
     #[inline(never)]
     fn count_unusual(&mut self, call: Call) {
         self.count_call(call);
-        let can_be_quick = !matches!(call, Call::Realloc { .. }) && !self.is_untracked() && !self.regions.are_used();
+        let can_be_quick =
+            !matches!(call, Call::Realloc { .. }) && !self.is_untracked() && !self.regions.are_used();
         if let Some(stack) = call.stack().filter(|_| can_be_quick) {
             let tally = self.tally(stack.stack);
             self.thread.numbered.insert(stack, tally, self.thread.known.len());
@@ -317,7 +318,12 @@ impl Calls<'_> {
     }
 
     /// Counts a reallocation whose `old` block has left the table.
-    fn resize(&mut self, stack: RawStack, block: Option<Block>, (old, told_size): (Option<LiveBlock>, Option<NonZeroU64>)) {
+    fn resize(
+        &mut self,
+        stack: RawStack,
+        block: Option<Block>,
+        (old, told_size): (Option<LiveBlock>, Option<NonZeroU64>),
+    ) {
         let Shared { size: old_size, base } = match old {
             Some(old) => self.subtract(old).2.unwrap_or(Shared { size: old.bytes, base: 0 }),
             None => told_size

@@ -86,7 +86,17 @@ impl Ledger {
             blocks.recent = RecentFrees::with_room(self.remembered_frees);
         }
         *runs += 1;
-        count(&mut Calls { thread_id: id, process, run: *runs, thread, blocks, regions, accounts, older, owner });
+        count(&mut Calls {
+            thread_id: id,
+            process,
+            run: *runs,
+            thread,
+            blocks,
+            regions,
+            accounts,
+            older,
+            owner,
+        });
         thread.previous_run = *runs;
     }
 

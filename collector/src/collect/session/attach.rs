@@ -115,7 +115,8 @@ impl<'a> Visit<'a> {
             started.get_or_init(|| self.begin(collector));
         };
         let is_over = || started.get().is_some_and(|&started| self.time_left(started).is_zero());
-        let (trace, end) = target.record(self.sample, &mut collector, Collector::attend, begin, is_over)?;
+        let (trace, end) =
+            target.record(self.sample, self.plan.every, &mut collector, Collector::attend, begin, is_over)?;
         Ok((collector, trace, end))
     }
 

@@ -14,15 +14,17 @@ use crate::collect::assemble::{self, Draft};
 use crate::collect::attribute::{Books, OlderMappings};
 use crate::collect::event::{Call, Notice, Op, Sink, ThreadId, Trace};
 use crate::collect::source::builtin::{Setup, Step};
-use crate::collect::symbolize::{Resolver, Symbols};
+use crate::collect::symbolize::{Resolver, Shelf, Symbols};
 use crate::profile::Source;
 use crate::support::io::{clock, interrupt};
+use crate::support::locked;
 
 /// Counts events as they come. That needs a source which says who started each thread, so the events
 /// of other sources first go through a [`Spool`](super::spool::Spool).
 pub struct Collector<'a> {
     source: Source,
     pub(super) books: Books<'a>,
+    shelf: Option<&'a Shelf>,
     /// It is there without `--guard` too, since any recording can prove some heap errors.
     checker: Checker,
     inspector: Option<Inspector>,
@@ -34,16 +36,17 @@ pub struct Collector<'a> {
 impl<'a> Collector<'a> {
     /// `binary` stands in for the recording's executable.
     pub fn new(source: Source, symbols: &'a Symbols, binary: Option<PathBuf>) -> Self {
+        Self::with(source, Resolver::new(symbols, binary), None)
+    }
+
+    /// A collector for one of many tests of a binary. It starts from what those before it have left in `shelf`.
+    pub fn for_test(source: Source, symbols: &'a Symbols, shelf: &'a Shelf) -> Self {
+        Self::with(source, Resolver::knowing(symbols, locked(shelf).pop().unwrap_or_default()), Some(shelf))
+    }
+
+    fn with(source: Source, resolver: Resolver<'a>, shelf: Option<&'a Shelf>) -> Self {
         let (checker, inspector, history, reconciler, schedule) = Default::default();
-        Self {
-            source,
-            books: Books::new(Resolver::new(symbols, binary)),
-            checker,
-            inspector,
-            history,
-            reconciler,
-            schedule,
-        }
+        Self { source, books: Books::new(resolver), shelf, checker, inspector, history, reconciler, schedule }
     }
 
     /// Says that `program` is a harness that runs one case, and that its entry is to be that case's.
@@ -94,7 +97,7 @@ impl<'a> Collector<'a> {
     }
 
     pub fn finish(self, trace: &Trace) -> Draft {
-        let Self { source, mut books, checker, inspector, history, reconciler, .. } = self;
+        let Self { source, mut books, shelf, checker, inspector, history, reconciler, .. } = self;
         let inspected = inspector.map(|inspector| inspector.finish(&books.ledger));
         let errors = checker.finish(trace, &mut books);
         let Books { mut resolver, mut attribution, ledger, .. } = books;
@@ -106,8 +109,12 @@ impl<'a> Collector<'a> {
         reconciler.add_to(&mut entries);
         inspected.into_iter().for_each(|results| results.add_to(&mut entries, trace, &mut resolver));
         errors.add_to(&mut entries, trace, &mut resolver);
-        let stacks = std::mem::take(&mut resolver.stacks);
-        Draft::new(entries, stacks, source, trace, &resolver)
+        let draft = Draft::new(entries, source, trace, &resolver);
+        if let Some(shelf) = shelf {
+            let known = resolver.into_known();
+            locked(shelf).push(known);
+        }
+        draft
     }
 
     /// The profile until now. It has the heap scans so far, and no heap errors, which are judged at the end.
@@ -118,7 +125,7 @@ impl<'a> Collector<'a> {
         self.history.add_to(&mut entries);
         self.reconciler.add_to(&mut entries);
         self.inspector.iter().for_each(|inspector| inspector.add_scans_to(&mut entries, trace, resolver));
-        Draft::new(entries, resolver.stacks.clone(), self.source, trace, resolver)
+        Draft::new(entries, self.source, trace, resolver)
     }
 }
 

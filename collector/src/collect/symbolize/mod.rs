@@ -31,7 +31,7 @@ pub use class::Class;
 pub use excerpts::excerpts;
 pub use libc_caches::cached_by_libc;
 pub use references::{Reference, References};
-pub use resolver::Resolver;
+pub use resolver::{Resolver, Shelf};
 pub use symbols::Symbols;
 pub use types::layout;
 #[cfg(fuzzing)]

@@ -10,10 +10,17 @@ use crate::support::arch::{MIN_PAGE_BYTES, instructions};
 use crate::support::elf::hex;
 
 /// A binary that matches the recording.
+#[derive(Clone)]
 pub struct TrustedBinary {
     pub binary: Arc<Binary>,
     /// The offsets at which processes loaded it, if the recording has absolute addresses.
     biases: Vec<u64>,
+}
+
+impl PartialEq for TrustedBinary {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.binary, &other.binary) && self.biases == other.biases
+    }
 }
 
 impl TrustedBinary {

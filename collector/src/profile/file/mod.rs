@@ -128,7 +128,7 @@ fn check(profile: &Profile) -> Result<()> {
     let stacks = &profile.stacks;
     let mut depths = NarrowVec::default();
     for (stack, (caller, frame)) in (1..).zip(stacks.tree.edges()) {
-        ensure!((frame as usize) < stacks.frames.len(), "no frame {frame}");
+        ensure!((frame as usize) < stacks.frames().len(), "no frame {frame}");
         let depth = depths.get(caller) + 1;
         ensure!(depth <= MAX_DEPTH, "a stack is deeper than the limit of {MAX_DEPTH} frames");
         depths.set(stack, depth);

@@ -8,7 +8,7 @@ use super::{cost, from_bytes, packed, to_bytes};
 use crate::profile::{Frame, Growth, Note, NoteKind, Origin, Profile, Site, StackId, Test, sample};
 
 fn assert_same(read: &Profile, written: &Profile) {
-    assert_eq!(read.stacks.frames, written.stacks.frames);
+    assert_eq!(read.stacks.frames(), written.stacks.frames());
     assert!(read.stacks.tree.edges().eq(written.stacks.tree.edges()));
     assert!(read.tests == written.tests);
     assert_eq!((&read.recording, &read.excerpts), (&written.recording, &written.excerpts));

@@ -35,7 +35,7 @@ struct Body<'a> {
 
 pub fn write(profile: &Profile) -> Result<Vec<u8>> {
     let body = Body {
-        frames: Cow::Borrowed(&profile.stacks.frames),
+        frames: Cow::Borrowed(profile.stacks.frames()),
         tests: Cow::Borrowed(&profile.tests),
         excerpts: Cow::Borrowed(&profile.excerpts),
     };

@@ -1,6 +1,6 @@
 //! Recording one test's process, and making its entries out of all that the recording holds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use rustix::process::Pid;
 use super::case::Run;
 use super::harness::{CasesRun, Harness};
 use super::{Case, beside, children};
-use crate::collect::symbolize::Symbols;
+use crate::collect::symbolize::{Shelf, Symbols};
 use crate::collect::{Collector, Draft, Tracer, sum_of_processes, unseen_entries};
 use crate::profile::{Metric, Note, NoteKind, Role, Site, Status, Test};
 use crate::support::io::child::{Ended, Settings};
@@ -121,6 +121,8 @@ fn cause_of_absence(run: &Run, draft: &Draft, ended: &Ended, beside: &[Test]) ->
 pub struct Recorder<'a> {
     pub tracer: &'a Tracer<'a>,
     pub symbols: &'a Symbols,
+    /// One for each program.
+    pub shelves: &'a BTreeMap<PathBuf, Shelf>,
     pub timeout: Duration,
     /// The programs that have enough tests to run for a fork server to pay off.
     pub with_many_tests: &'a BTreeSet<PathBuf>,
@@ -137,7 +139,10 @@ impl Recorder<'_> {
         let path = &run.launch.program;
         let is_one_of_many = run.launch.runner.is_empty() && self.with_many_tests.contains(path);
         let collector = || {
-            let mut collector = Collector::new(tracer.source(), symbols, None);
+            let mut collector = match self.shelves.get(path) {
+                Some(shelf) => Collector::for_test(tracer.source(), symbols, shelf),
+                None => Collector::new(tracer.source(), symbols, None),
+            };
             if run.harness.shows_its_case() {
                 collector.keep_to_case_of(path);
             }

@@ -16,11 +16,12 @@ use super::nextest::{self, Turn};
 use super::queue::Queue;
 use super::slow_tests::SlowTests;
 use super::{Case, Filter, Part, Suite, failures};
-use crate::collect::symbolize::Symbols;
+use crate::collect::symbolize::{Shelf, Symbols};
 use crate::collect::{Draft, Mode, Tracer};
 use crate::profile::{Partition, Profile, Quality, Test};
 use crate::report::select::qualified_label;
 use crate::support::io::{interrupt, terminal};
+use crate::support::locked;
 
 /// A run of up to this many test binaries keeps their debug info, since reruns of a few tests come in series.
 const KEPT_BINARIES: usize = 8;
@@ -83,9 +84,11 @@ impl Suite {
         let has_many = |count: usize| count >= TESTS_PER_SERVER * options.jobs && self.nextest.is_none();
         let with_many_tests = remaining.iter().filter(|&(_, &count)| has_many(count));
         let with_many_tests = &with_many_tests.map(|(program, _)| program.clone()).collect();
+        let shelves = &paths.iter().map(|program| (program.clone(), Shelf::default())).collect();
         let recorder = Recorder {
             tracer: &tracer,
             symbols,
+            shelves,
             timeout: options.timeout,
             with_many_tests,
             on_behalf_of: None,
@@ -101,6 +104,9 @@ impl Suite {
             let Some(program) = case.run().map(|run| &run.launch.program) else { return };
             let count = remaining.entry(program.clone()).or_default();
             *count = count.saturating_sub(1);
+            if *count == 0 {
+                recorder.shelves.get(program).into_iter().for_each(|shelf| locked(shelf).clear());
+            }
             if *count == 0 && paths.len() > KEPT_BINARIES {
                 symbols.forget(program);
             }

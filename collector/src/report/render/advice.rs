@@ -202,17 +202,12 @@ pub fn report(
     Ok(text.into_bytes())
 }
 
-/// The best few pieces of advice, for the end of `test`. It is empty if there is none. `scope` defaults to the
-/// library's, if the profile knows it.
-pub fn summary(request: &Request, scope: Option<Scope>) -> String {
-    let scope = scope.unwrap_or_else(|| default_scope(request.view.profile));
-    let tests = Vec::from_iter(request.ran().into_iter().map(|test| test.in_scope(scope)));
-    let advised = find(&request.view, &tests, None);
+/// The best few pieces of advice, for the end of `test`. It is empty if there is none.
+pub(super) fn summary(advised: &Advised, whole: (Saving, &str)) -> String {
     if advised.sites.is_empty() {
         return String::new();
     }
-    let mut text =
-        format!("\n{}; see `alloc-flame advise`:\n", total(&advised, whole(&advised, tests.iter())));
+    let mut text = format!("\n{}; see `alloc-flame advise`:\n", total(advised, whole));
     for SiteAdvice { site, advice, .. } in advised.sites.iter().take(SITES_IN_SUMMARY) {
         let Some(best) = advice.iter().rev().max_by_key(|advice| advice.saves) else { continue };
         let (place, kind) = (site.key.location().unwrap_or_default(), best.kind.name());

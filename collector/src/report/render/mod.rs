@@ -29,6 +29,7 @@ use anyhow::Result;
 
 pub use files::{emit, update_flamegraphs, write_per_test};
 pub use format::Format;
+pub use html::page_and_advice;
 pub use pprof::scrape;
 pub use request::Request;
 pub use text::summary;
@@ -36,7 +37,7 @@ pub use text::summary;
 pub fn render(request: &Request, format: Format) -> Result<Vec<u8>> {
     match format {
         Format::Svg => svg::flamegraph(request)?.draw(),
-        Format::Html => html::report(request),
+        Format::Html => Ok(page_and_advice(request)?.0),
         Format::Folded => {
             let mut text = Vec::new();
             folded::write(request, &mut text)?;

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
-use crate::collect::event::{Address, Block, Call, Event, NumberedStack, Release, Op, ProcessId, RawStack, ThreadId};
+use crate::collect::event::{
+    Address, Block, Call, Event, NumberedStack, Op, ProcessId, RawStack, Release, ThreadId,
+};
 use crate::collect::ledger::{AccountId, Ledger};
 use crate::profile::Site;
 

@@ -66,7 +66,11 @@ impl CompactCalls<'_, '_> {
 
 /// If `first` starts an entry of this kind, takes the rest of that entry from `words`.
 #[inline(always)]
-fn take<const FIELDS: usize>(kind: Frequent, first: u64, words: &mut slice::Iter<AtomicU64>) -> Option<Entry> {
+fn take<const FIELDS: usize>(
+    kind: Frequent,
+    first: u64,
+    words: &mut slice::Iter<AtomicU64>,
+) -> Option<Entry> {
     let (fields, rest) = words.as_slice().split_first_chunk::<FIELDS>()?;
     let entry = kind.decode(first, fields.each_ref().map(|field| field.load(Relaxed)))?;
     *words = rest.iter();

@@ -21,8 +21,9 @@ use crate::support::io::clock;
 
 /// Writers wake the collector when there is much to read. Otherwise it looks this often.
 pub const PAUSE: Duration = Duration::from_millis(10);
-/// A sampled program writes little, and each look takes some of the processor from it.
-const SAMPLED_PAUSE: Duration = Duration::from_millis(40);
+/// Each look takes some of the processor from the program, since it starts with cold caches. So a program that is
+/// sampled or attached to, and may be in production, is looked at only this often.
+pub const LONG_PAUSE: Duration = Duration::from_millis(40);
 /// The chunks of ended processes are taken back whenever this many more streams have begun.
 const STREAMS_PER_SWEEP: usize = 256;
 
@@ -45,6 +46,8 @@ pub struct Recording<'a, S> {
     merger: Merger<'a, Stream>,
     pub reader: Reader<'a, S>,
     sweep_at: usize,
+    /// How long to rest between two looks.
+    pub pause: Duration,
     /// The time until which the streams have been read.
     pub read_until: Duration,
     /// The collector was about to run out of memory, and has stopped reading.
@@ -65,6 +68,7 @@ impl<'a, S: Sink> Recording<'a, S> {
             merger: Merger::default(),
             reader,
             sweep_at: STREAMS_PER_SWEEP,
+            pause: if matches!(setup, Setup::Sample(_)) { LONG_PAUSE } else { PAUSE },
             read_until: Duration::ZERO,
             is_given_up: false,
         }
@@ -73,7 +77,6 @@ impl<'a, S: Sink> Recording<'a, S> {
     /// Reads the streams until `is_over`, or until it has to give up.
     pub fn follow(&mut self, is_over: impl Fn() -> bool, attend: Attend<S>) -> Result<()> {
         let (start, mut headroom, mut looked_at) = (Instant::now(), Headroom::default(), 0);
-        let pause = if self.reader.trace.sample_bytes.is_some() { SAMPLED_PAUSE } else { PAUSE };
         loop {
             let wake_ups = self.memory.header().wake_ups.0.load(SeqCst);
             if is_over() {
@@ -91,7 +94,7 @@ impl<'a, S: Sink> Recording<'a, S> {
             self.attend(attend)?;
             self.catch_up();
             if !self.chunks.is_behind() {
-                self.memory.sleep(wake_ups, pause);
+                self.memory.sleep(wake_ups, self.pause);
             }
         }
     }

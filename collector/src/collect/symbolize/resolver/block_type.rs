@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{ResolvedCode, Resolver};
 use crate::collect::event::{CodeId, RawStack, Trace};
 use crate::collect::symbolize::binary::LocatedFrame;
@@ -12,15 +14,18 @@ use crate::profile::Origin;
 /// How many of a stack's innermost addresses are searched for the allocator's and the container's frames.
 const MAX_TYPE_DEPTH: usize = 32;
 
+type Deciding<T> = SmallVec<[T; MAX_TYPE_DEPTH]>;
+
 impl Resolver<'_> {
     /// The type that the stack allocates, if its innermost container reveals one.
     pub fn type_of(&mut self, trace: &Trace, stack: RawStack) -> Option<Arc<str>> {
         let codes = self.deciding_codes(trace, stack);
-        if let Some(known) = self.types.get(&codes) {
+        let key: Deciding<_> = codes.iter().map(|&code| self.known_id(trace, code)).collect();
+        if let Some(known) = self.known.types.get(&*key) {
             return known.clone();
         }
         let type_ = self.spelled_type(trace, &codes);
-        self.types.entry(codes).or_insert(type_).clone()
+        self.known.types.entry(key.to_vec()).or_insert(type_).clone()
     }
 
     /// How the stack's blocks hold their elements, and the layout of those, if the debug info has it.
@@ -36,18 +41,18 @@ impl Resolver<'_> {
     }
 
     /// The addresses from the allocator's to the first outside the container, innermost first.
-    fn deciding_codes(&mut self, trace: &Trace, stack: RawStack) -> Vec<CodeId> {
-        let (mut codes, mut is_decided) = (Vec::new(), false);
+    fn deciding_codes(&mut self, trace: &Trace, stack: RawStack) -> Deciding<CodeId> {
+        let (mut codes, mut is_decided) = (Deciding::new(), false);
         let outwards = std::iter::successors(trace.stacks.split(stack), |it| trace.stacks.split(it.0));
         for (_, code) in outwards.take(MAX_TYPE_DEPTH) {
-            let ResolvedCode { frames, has_allocator, .. } = self.resolve(trace, code);
+            let ResolvedCode { has_allocator, ends_clues, .. } = self.resolve(trace, code);
             if *has_allocator {
                 codes.clear();
                 codes.push(code);
                 is_decided = false;
             } else if !is_decided {
                 codes.push(code);
-                is_decided = frames.iter().any(LocatedFrame::ends_clues);
+                is_decided = *ends_clues;
             }
         }
         codes

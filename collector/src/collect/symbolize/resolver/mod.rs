@@ -3,19 +3,21 @@
 mod allocator;
 mod block_type;
 mod kind;
+mod known;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use self::kind::Kind;
+pub use self::known::{Known, Shelf};
+use self::known::{KnownId, ResolvedCode};
 use super::binary::LocatedFrame;
 use super::class::is_region;
-use super::class_cache::ClassCache;
+use super::class_cache::{ClassCache, ClassId};
 use super::trust::{self, TrustedBinary};
 use super::{Binary, Class, Symbols, printed_frames};
 use crate::collect::event::{Code, CodeId, Module, ModuleId, ProcessId, RawStack, RegionLabel, Trace};
@@ -31,15 +33,6 @@ const CUT_STEP: usize = MAX_FRAMES / 2;
 /// does.
 const REMEMBER_EVERY: u32 = 16;
 
-#[derive(Default)]
-struct ResolvedCode {
-    frames: Arc<[LocatedFrame]>,
-    is_named: bool,
-    has_allocator: bool,
-    ids: Option<Rc<[FrameId]>>,
-    kind: Option<Kind>,
-}
-
 /// A stack as the profile holds it.
 pub struct Symbolized {
     pub id: StackId,
@@ -52,12 +45,13 @@ pub struct Resolver<'a> {
     /// The file given with `--binary`, which is used in place of the recording's executable.
     named_binary: Option<PathBuf>,
     modules: FxHashMap<ModuleId, Option<TrustedBinary>>,
-    codes: Vec<Option<ResolvedCode>>,
+    known: Known,
+    /// The numbers that this recording's modules and codes have in `known`.
+    known_modules: FxHashMap<ModuleId, ModuleId>,
+    codes: Vec<Option<KnownId>>,
     classes: ClassCache,
     /// The cached profile stacks and their depths, first for complete stacks and then for cut ones.
     built: [Vec<Option<(StackId, u32)>>; 2],
-    /// Inferred types, keyed by the addresses that decide them, innermost first.
-    types: FxHashMap<Vec<CodeId>, Option<Arc<str>>>,
     /// The kind of each raw stack that has been asked about, and of its callers.
     kinds: Vec<Option<Kind>>,
     in_allocator: FxHashMap<allocator::Question, bool>,
@@ -73,16 +67,28 @@ impl<'a> Resolver<'a> {
             symbols,
             named_binary,
             modules: FxHashMap::default(),
+            known: Known::default(),
+            known_modules: FxHashMap::default(),
             codes: Vec::new(),
             classes: ClassCache::default(),
             built: Default::default(),
-            types: FxHashMap::default(),
             kinds: Vec::new(),
             in_allocator: FxHashMap::default(),
             stacks: Stacks::default(),
             source_paths: FxHashMap::default(),
             warnings: BTreeSet::new(),
         }
+    }
+
+    /// A resolver that starts from what [`Self::into_known`] gave for an earlier recording with the same `symbols`.
+    pub fn knowing(symbols: &'a Symbols, mut known: Known) -> Self {
+        let (stacks, source_paths) =
+            (std::mem::take(&mut known.frames), std::mem::take(&mut known.source_paths));
+        Self { known, stacks, source_paths, ..Self::new(symbols, None) }
+    }
+
+    pub fn into_known(self) -> Known {
+        Known { frames: self.stacks.only_frames(), source_paths: self.source_paths, ..self.known }
     }
 
     pub fn warnings(&self) -> BTreeSet<String> {
@@ -140,21 +146,36 @@ impl<'a> Resolver<'a> {
     }
 
     #[inline]
+    fn known_id(&mut self, trace: &Trace, id: CodeId) -> KnownId {
+        self.codes.get(id.0 as usize).copied().flatten().unwrap_or_else(|| self.meet(trace, id))
+    }
+
+    /// Resolves a code that is new to this recording, unless an earlier recording had it.
+    fn meet(&mut self, trace: &Trace, id: CodeId) -> KnownId {
+        let code = &trace.stacks.codes[id.0 as usize];
+        let key = Code { module: code.module.map(|id| self.known_module(trace, id)), ..code.clone() };
+        let known = self.known.ids.get(&key).copied().unwrap_or_else(|| {
+            let (frames, is_named) = self.look_up(trace, code);
+            let known = KnownId(self.known.codes.len() as u32);
+            self.known.codes.push(ResolvedCode::new(frames, is_named));
+            *self.known.ids.entry(key).or_insert(known)
+        });
+        self.codes.resize(trace.stacks.codes.len(), None);
+        *self.codes[id.0 as usize].insert(known)
+    }
+
+    fn known_module(&mut self, trace: &Trace, id: ModuleId) -> ModuleId {
+        self.known_modules.get(&id).copied().unwrap_or_else(|| {
+            let module = &trace.stacks.modules[id.0 as usize];
+            let trusted = if module.is_shim() { None } else { self.trusted(trace, id).cloned() };
+            *self.known_modules.entry(id).or_insert(self.known.module(module, trusted.as_ref()))
+        })
+    }
+
+    #[inline]
     fn resolve(&mut self, trace: &Trace, id: CodeId) -> &mut ResolvedCode {
-        let index = id.0 as usize;
-        if self.codes.get(index).is_none_or(Option::is_none) {
-            let (frames, is_named) = self.look_up(trace, &trace.stacks.codes[index]);
-            let has_allocator = frames.iter().any(|it| it.frame.origin == Origin::Allocator);
-            self.codes.resize_with(trace.stacks.codes.len(), || None);
-            return self.codes[index].insert(ResolvedCode {
-                frames,
-                is_named,
-                has_allocator,
-                ids: None,
-                kind: None,
-            });
-        }
-        self.codes[index].get_or_insert_default()
+        let KnownId(index) = self.known_id(trace, id);
+        &mut self.known.codes[index as usize]
     }
 
     fn look_up(&mut self, trace: &Trace, code: &Code) -> (Arc<[LocatedFrame]>, bool) {
@@ -209,32 +230,41 @@ impl<'a> Resolver<'a> {
 
     pub fn class(&mut self, trace: &Trace, stack: RawStack) -> &Class {
         let (outer, pending) = Self::pending(trace, stack, |stack| self.classes.known(stack).is_some());
+        let root = || Class::of_root(outer);
         let mut class =
-            self.classes.known(outer).unwrap_or_else(|| self.classes.intern(Class::of_root(outer)));
+            self.classes.known(outer).unwrap_or_else(|| self.classes.intern(root(), &mut self.known.shapes));
         for (stack, code) in pending {
-            class = self.classes.step(class, code).unwrap_or_else(|| {
-                let mut inner = self.classes.get(class).clone();
-                let resolved = self.resolve(trace, code);
-                resolved.frames.iter().for_each(|it| inner.enter(&it.frame, resolved.is_named));
-                self.classes.add_step(class, code, inner)
-            });
+            if !self.resolve(trace, code).keeps.meets(self.classes.shape(class)) {
+                class = self.classes.step(class, code).unwrap_or_else(|| self.enter(trace, class, code));
+            }
             self.classes.set(stack, class);
         }
         self.classes.get(class)
     }
 
-    fn frame_ids(&mut self, trace: &Trace, code: CodeId) -> Rc<[FrameId]> {
+    /// Works out what the class `outer` becomes by a call into `code`, and caches that.
+    fn enter(&mut self, trace: &Trace, outer: ClassId, code: CodeId) -> ClassId {
+        let (mut inner, shape) = (self.classes.get(outer).clone(), self.classes.shape(outer));
         let resolved = self.resolve(trace, code);
-        if let Some(ids) = &resolved.ids {
-            return ids.clone();
+        resolved.frames.iter().for_each(|it| inner.enter(&it.frame, resolved.is_named));
+        let inner = self.classes.intern(inner, &mut self.known.shapes);
+        if inner == outer {
+            self.resolve(trace, code).keeps.add(shape);
         }
-        let frames = Arc::clone(&resolved.frames);
-        for LocatedFrame { frame, path, .. } in &*frames {
-            self.source_paths
-                .extend(frame.file.clone().zip(path.clone()).filter(|_| frame.origin.is_blamable()));
-        }
-        let ids: Rc<[FrameId]> = frames.iter().map(|it| self.stacks.intern(&it.frame)).collect();
-        self.resolve(trace, code).ids.insert(ids).clone()
+        self.classes.add_step(outer, code, inner);
+        inner
+    }
+
+    #[inline]
+    fn frame_ids(&mut self, trace: &Trace, code: CodeId) -> SmallVec<[FrameId; 4]> {
+        let KnownId(index) = self.known_id(trace, code);
+        let ResolvedCode { frames, ids, .. } = &mut self.known.codes[index as usize];
+        let intern = |LocatedFrame { frame, path, .. }: &LocatedFrame| {
+            let source = frame.file.clone().zip(path.clone()).filter(|_| frame.origin.is_blamable());
+            self.source_paths.extend(source);
+            self.stacks.intern(frame)
+        };
+        SmallVec::from_slice(ids.get_or_insert_with(|| frames.iter().map(intern).collect()))
     }
 
     /// `regions` are the names of the open regions, outermost first.
@@ -260,7 +290,7 @@ impl<'a> Resolver<'a> {
         let (outer, pending) = Self::pending(trace, stack, |stack| remembered(stack).is_some());
         let (mut id, mut depth) = remembered(outer).unwrap_or((root, 0));
         for (stack, code) in pending {
-            for &frame in &*self.frame_ids(trace, code) {
+            for frame in self.frame_ids(trace, code) {
                 (id, depth) = (self.stacks.push(id, frame), depth + 1);
             }
             if let Some(slot) = slot(stack) {

@@ -2,17 +2,17 @@
 
 use std::cmp::Reverse;
 
-use super::findings::{Advice, Finding, SourceLine};
+use super::findings::{Advice, AdviceList, Finding, SourceLine};
 use crate::profile::{Metric, Scope};
 use crate::report::advice::{SiteAdvice, Words};
-use crate::report::render::advice::{find, total, whole};
+use crate::report::render::advice::{find, summary, total, whole};
 use crate::report::select::wording::plain;
 use crate::report::select::{SelectedTest, View};
 
 const MOST_SITES: usize = 200;
 
-/// The advice for `tests`, which are in `scope`, and a sentence on what all of it saves.
-pub fn list(view: &View, tests: &[&SelectedTest], scope: Scope) -> (Vec<Advice>, String) {
+/// The advice for `tests`, which are in `scope`.
+pub fn list(view: &View, tests: &[&SelectedTest], scope: Scope) -> AdviceList {
     let (profile, ran) = (view.profile, || tests.iter().copied().filter(|test| test.ran()));
     let advised = find(view, ran(), None);
     let whole = whole(&advised, ran());
@@ -43,5 +43,5 @@ pub fn list(view: &View, tests: &[&SelectedTest], scope: Scope) -> (Vec<Advice>,
             }
         }));
     }
-    (list, total(&advised, whole))
+    AdviceList { advice: list, savings: total(&advised, whole), summary: summary(&advised, whole) }
 }

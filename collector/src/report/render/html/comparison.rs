@@ -124,7 +124,7 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
         diff.with(Change::Changed).any(|test| test.delta().get(*metric).is_some_and(|by| by != 0))
     };
     let sides: Vec<_> = diff.tests.iter().flat_map(|it| it.base.into_iter().chain(it.head)).collect();
-    let mut page = PageData {
+    PageData {
         headline,
         findings,
         budgets,
@@ -142,11 +142,9 @@ pub fn page<'a>(diff: &Diff<'a>, review: Review, part_bytes: usize) -> PageData<
         is_diff: true,
         metrics: profile::metric_infos(metrics, &sides),
         metric: metrics.iter().position(has_moved).unwrap_or(0),
-        tests,
+        graphs: shrink::graphs_within(part_bytes, tests, tables),
         suite: vec![causes.of_suite()],
         rows,
         ..PageData::default()
-    };
-    shrink::shrink(&mut page, tables, part_bytes);
-    page
+    }
 }

@@ -5,7 +5,7 @@
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use super::findings::{Advice, Budgets, Finding, SourceLine};
+use super::findings::{AdviceList, Budgets, Finding, SourceLine};
 use super::flags::Flag;
 use super::rows::{Listing, RowTables};
 use crate::profile::{Metric, Origin, Scope, Timeline};
@@ -30,10 +30,8 @@ pub struct PageData<'a> {
     pub title: String,
     pub headline: String,
     pub findings: Vec<Finding>,
-    /// The largest saving comes first.
-    pub advice: Vec<Advice>,
-    /// What all of the advice saves.
-    pub savings: String,
+    #[serde(flatten)]
+    pub advice: AdviceList,
     pub budgets: Option<Budgets>,
     /// How the profile was recorded.
     pub about: Vec<String>,
@@ -51,18 +49,25 @@ pub struct PageData<'a> {
     pub metric: usize,
     /// The scope to open on.
     pub scope: Scope,
-    pub tests: Vec<Test<'a>>,
-    pub frames: Vec<Frame>,
-    /// Whether the frames' lines were left out to keep the page small.
-    pub lacks_frame_lines: bool,
-    /// The call tree, serialized as pairs of caller and frame. Entry `n` is stack `n + 1`, and stack 0 is empty.
-    pub stacks: Tree<1>,
+    #[serde(flatten)]
+    pub graphs: Graphs<'a>,
     #[serde(flatten)]
     pub rows: RowTables,
     /// The first page's lists for all calls, then for the library's. A page of one test has none.
     pub suite: Vec<Listing>,
     /// The ranking of all tests by call, for the same scopes and for each metric. A large profile lacks some.
     pub calls: Vec<Vec<Option<u32>>>,
+}
+
+/// The tests, with the stacks of their flamegraphs.
+#[derive(Default, Serialize)]
+pub struct Graphs<'a> {
+    pub tests: Vec<Test<'a>>,
+    pub frames: Vec<Frame>,
+    /// Whether the frames' lines were left out to keep the page small.
+    pub lacks_frame_lines: bool,
+    /// The call tree, serialized as pairs of caller and frame. Entry `n` is stack `n + 1`, and stack 0 is empty.
+    pub stacks: Tree<1>,
 }
 
 #[derive(Serialize)]

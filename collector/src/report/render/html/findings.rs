@@ -72,3 +72,14 @@ pub struct Review {
     /// The remarks on each of the diff's tests, in the same order.
     pub remarks: Vec<Vec<String>>,
 }
+
+#[derive(Default, Serialize)]
+pub struct AdviceList {
+    /// The largest saving comes first.
+    pub advice: Vec<Advice>,
+    /// What all of the advice saves.
+    pub savings: String,
+    /// The best of it, as text for the terminal.
+    #[serde(skip)]
+    pub summary: String,
+}

@@ -29,8 +29,10 @@ use super::Request;
 use crate::report::diff::Diff;
 use shrink::PART_BYTES;
 
-pub fn report(request: &Request) -> Result<Vec<u8>> {
-    assemble::page(&profile::page(request, PART_BYTES))
+/// The page, and the best of its advice as text for the terminal.
+pub fn page_and_advice(request: &Request) -> Result<(Vec<u8>, String)> {
+    let page = profile::page(request, PART_BYTES);
+    Ok((assemble::page(&page)?, page.advice.summary))
 }
 
 pub fn comparison(diff: &Diff, review: Review) -> Result<Vec<u8>> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use clap::ValueEnum;
 
-use super::data::{self, InScope, MetricInfo, PageData};
+use super::data::{self, Graphs, InScope, MetricInfo, PageData};
 use super::findings::SourceLine;
 use super::flags::Flag;
 use super::rows::Listing;
@@ -146,62 +146,64 @@ pub fn is_narrowed(tests: &[&SelectedTest]) -> bool {
     shares_peak(tests) || tests.iter().any(|test| test.scope() == Scope::Library)
 }
 
-/// All of the page that does not come from its stacks. This holds every test's groups of call sites,
-/// which are dropped before the stacks take their memory.
-fn without_stacks<'a>(request: &'a Request, metrics: &[Metric], part_bytes: usize) -> PageData<'a> {
-    let (view, selected) = (&request.view, &request.tests);
-    let has_scopes = selected.iter().any(|test| test.knows_library && test.scope() == Scope::All);
-    let libraries =
-        Vec::from_iter(selected.iter().filter(|_| has_scopes).map(|it| it.in_scope(Scope::Library)));
-    let in_scopes =
-        Vec::from_iter([selected.clone()].into_iter().chain(has_scopes.then(|| libraries.iter().collect())));
-    // The library's calls are the ones to work on, if it makes any.
-    let has_library = |test: &&SelectedTest| test.knows_library && !test.sites.is_empty();
-    let (scope, own) = match in_scopes.len() - 1 {
-        last if request.scope != Some(Scope::All) && in_scopes[last].iter().any(has_library) => {
-            (Scope::Library, last)
-        }
-        _ => (Scope::All, 0),
-    };
-    let (copy, group) = (request.copier(), GroupedTest::maker(view, false));
-    let ((advice, savings), (findings, (SiteLists { mut tables, tests: listings, suite }, joined))) =
-        side_by_side(
-            || advice::list(&copy().view, &in_scopes[own], scope),
-            || {
-                let scopes =
-                    Vec::from_iter(in_scopes.iter().map(|it| Vec::from_iter(it.iter().copied().map(&group))));
-                let findings = attention::findings(view, &scopes[0], &scopes[own], scope);
-                (findings, shrink::lists_within(part_bytes, scopes, metrics, selected.len() > 1))
-            },
-        );
+/// The requested tests in each scope that the page offers: as they were selected, and then the library's calls alone.
+struct Scopes<'t> {
+    tests: Vec<Vec<&'t SelectedTest<'t>>>,
+    /// The scope that the page opens on, and its index.
+    opening: (Scope, usize),
+}
 
+impl<'t> Scopes<'t> {
+    fn new(request: &Request<'t>, libraries: &'t [SelectedTest<'t>]) -> Self {
+        let of_library = (!libraries.is_empty()).then(|| libraries.iter().collect());
+        let tests = Vec::from_iter([request.tests.clone()].into_iter().chain(of_library));
+        // The library's calls are the ones to work on, if it makes any.
+        let has_library = |test: &&SelectedTest| test.knows_library && !test.sites.is_empty();
+        let last = tests.len() - 1;
+        let opens_on_library = request.scope != Some(Scope::All) && tests[last].iter().any(has_library);
+        Self { tests, opening: if opens_on_library { (Scope::Library, last) } else { (Scope::All, 0) } }
+    }
+}
+
+/// The tests with their stacks, and without their lists.
+fn graphs<'a>(
+    view: &View,
+    (selected, libraries): (&[&'a SelectedTest], &[SelectedTest]),
+    metrics: &[Metric],
+    part_bytes: usize,
+) -> Graphs<'a> {
+    let (mut tables, mut reader, mut owners) =
+        (StackTables::default(), StackReader::new(view), Table::default());
+    let mut libraries = libraries.iter().map(|test| InScope::new(metrics, test, Listing::default()));
+    let shown = |&it: &&'a SelectedTest| {
+        let mut shown =
+            test(view, metrics, &it.label, it, Some(owners.insert(it.owner())), Listing::default());
+        shown.library = libraries.next();
+        reader.read(&mut tables, it, metrics, &mut shown);
+        shown
+    };
+    let tests = selected.iter().map(shown).collect();
+    drop(reader);
+    shrink::graphs_within(part_bytes, tests, tables)
+}
+
+/// The parts of the page that rank call sites, and each test's lists by scope.
+fn rankings<'a>(
+    request: &Request,
+    scopes: &Scopes,
+    metrics: &[Metric],
+    part_bytes: usize,
+) -> (PageData<'a>, Vec<Vec<Listing>>) {
+    let (view, (scope, own)) = (&request.view, scopes.opening);
+    let group = GroupedTest::maker(view, false);
+    let grouped =
+        Vec::from_iter(scopes.tests.iter().map(|it| Vec::from_iter(it.iter().copied().map(&group))));
+    let findings = attention::findings(view, &grouped[0], &grouped[own], scope);
+    let (SiteLists { tables: mut rows, tests, suite }, joined_sites) =
+        shrink::lists_within(part_bytes, grouped, metrics, request.tests.len() > 1);
     let metric = metrics.iter().position(|&metric| metric == request.metric).unwrap_or(0);
-    let calls = calls::lists(&mut tables, request, &in_scopes, metrics, (own, metric));
-
-    let mut listings = listings.into_iter().flatten();
-    let mut owners = Table::default();
-    let shown = |(&it, listing): (&&'a SelectedTest, _)| {
-        test(view, metrics, &it.label, it, Some(owners.insert(it.owner())), listing)
-    };
-    let mut tests = Vec::from_iter(selected.iter().zip(&mut listings).map(shown));
-    for ((shown, test), listing) in tests.iter_mut().zip(&libraries).zip(listings) {
-        shown.library = Some(InScope::new(metrics, test, listing));
-    }
-    PageData {
-        findings,
-        advice,
-        savings,
-        scope,
-        metric,
-        calls,
-        warnings: request.profile.notes().iter().map(|note| plain(note)).collect(),
-        shares_peak: in_scopes.iter().map(|tests| shares_peak(tests)).collect(),
-        joined_sites: joined,
-        tests,
-        rows: tables,
-        suite,
-        ..PageData::default()
-    }
+    let calls = calls::lists(&mut rows, request, &scopes.tests, metrics, (own, metric));
+    (PageData { findings, scope, metric, calls, joined_sites, rows, suite, ..PageData::default() }, tests)
 }
 
 /// `40 tests`, or `3 of 40 tests` if the request leaves some out.
@@ -221,24 +223,38 @@ pub fn page<'a>(request: &'a Request, part_bytes: usize) -> PageData<'a> {
     let busy = || all.iter().filter(|test| !test.sites.is_empty());
     let is_known = |metric: Metric| metric == request.metric || busy().any(|it| metric.is_known(it.coverage));
     let metrics = &shown_metrics(Metric::value_variants(), is_known);
-    let mut page = PageData {
+    let has_scopes = all.iter().any(|test| test.knows_library && test.scope() == Scope::All);
+    let libraries = Vec::from_iter(all.iter().filter(|_| has_scopes).map(|it| it.in_scope(Scope::Library)));
+    let (scopes, copy) = (Scopes::new(request, &libraries), request.copier());
+    let ((advice, mut graphs), (page, listings)) = side_by_side(
+        || {
+            let (view, (scope, own)) = (&copy().view, scopes.opening);
+            (
+                advice::list(view, &scopes.tests[own], scope),
+                graphs(view, (all, &libraries), metrics, part_bytes),
+            )
+        },
+        || rankings(request, &scopes, metrics, part_bytes),
+    );
+    let mut listings = listings.into_iter().flatten();
+    graphs.tests.iter_mut().zip(&mut listings).for_each(|(test, listing)| test.selected.listing = listing);
+    let in_library = graphs.tests.iter_mut().flat_map(|test| &mut test.library);
+    in_library.zip(listings).for_each(|(scope, listing)| scope.listing = listing);
+    PageData {
         headline: headline(request),
         is_narrowed: is_narrowed(all),
         title: title(request.profile.stored),
         about: about(request.profile.stored),
+        warnings: request.profile.notes().iter().map(|note| plain(note)).collect(),
         errors: request
             .errors()
             .iter()
             .map(|(error, labels)| heap_error(request.view.profile, error, labels))
             .collect(),
+        shares_peak: scopes.tests.iter().map(|tests| shares_peak(tests)).collect(),
         metrics: metric_infos(metrics, all),
-        ..without_stacks(request, metrics, part_bytes)
-    };
-    let (mut tables, mut reader) = (StackTables::default(), StackReader::new(&request.view));
-    for (shown, test) in page.tests.iter_mut().zip(all) {
-        reader.read(&mut tables, test, metrics, shown);
+        advice,
+        graphs,
+        ..page
     }
-    drop(reader);
-    shrink::shrink(&mut page, tables, part_bytes);
-    page
 }

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::memory::{self, DeathNotice, Memory};
-use super::recording::{Attend, Recording};
+use super::recording::{Attend, LONG_PAUSE, PAUSE, Recording};
 use super::setup::Setup;
 use crate::collect::event::sample::Interval;
 use crate::collect::event::{Process, Sink, Trace};
@@ -100,10 +100,11 @@ impl Target {
     }
 
     /// Records until `is_over`, or until the process ends or becomes another program. `on_start` is called as the
-    /// recording begins. Returns the time at which it ended too.
+    /// recording begins, and snapshots are due `every` so often. Returns the time at which it ended too.
     pub fn record<S: Sink>(
         mut self,
         sample: Option<Interval>,
+        every: Option<Duration>,
         sink: &mut S,
         attend: Attend<S>,
         on_start: impl FnOnce(&mut S, &mut Trace),
@@ -120,6 +121,7 @@ impl Target {
                 (Memory::in_file(shared, memory::best_clock())?, AddressSpace::open(self.pid)?);
             let _notice = DeathNotice::arrange(&memory.header().collector);
             let mut recording = Recording::new(&memory, sample.map_or(Setup::Exact, Setup::Sample), sink);
+            recording.pause = every.unwrap_or(LONG_PAUSE).clamp(PAUSE, LONG_PAUSE);
             recording.reader.processes.attached = Some(process);
             recording.reader.decoder.held = HeldFiles::of_attached(self.pid, &self.files.all);
             memory.header().is_closed.store(0, SeqCst);

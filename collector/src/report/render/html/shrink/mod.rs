@@ -12,7 +12,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::data::PageData;
+use super::data::{Graphs, Test};
 use super::holders::MOST_HOLDERS;
 use super::stacks::StackTables;
 pub use sites::lists_within;
@@ -29,30 +29,36 @@ const FEWEST: usize = 1000;
 /// At most this many tests keep their histories, since each history takes up to 12 kB.
 const MOST_HISTORIES: usize = 50;
 
-/// Gives the page its stacks, and shrinks those, its histories and its holders. Its call sites are fitted by
-/// [`lists_within`].
-pub fn shrink(report: &mut PageData, tables: StackTables, part_bytes: usize) {
-    (report.frames, report.stacks) = (tables.frames.values().into_iter().cloned().collect(), tables.stacks);
-    if !stacks_fit(report, part_bytes) {
-        merge_frames_by_name(report);
-        let mut max_frames = (part_bytes / FRAME_BYTES).min(report.stacks.count());
-        while !stacks_fit(report, part_bytes) && max_frames >= FEWEST {
+/// Joins the tests with their stacks, and shrinks those, their histories and their holders. Their call sites are
+/// fitted by [`lists_within`].
+pub fn graphs_within(part_bytes: usize, tests: Vec<Test>, tables: StackTables) -> Graphs {
+    let frames = tables.frames.values().into_iter().cloned().collect();
+    let mut graphs = Graphs { tests, frames, stacks: tables.stacks, lacks_frame_lines: false };
+    shrink(&mut graphs, part_bytes);
+    graphs
+}
+
+fn shrink(graphs: &mut Graphs, part_bytes: usize) {
+    if !stacks_fit(graphs, part_bytes) {
+        merge_frames_by_name(graphs);
+        let mut max_frames = (part_bytes / FRAME_BYTES).min(graphs.stacks.count());
+        while !stacks_fit(graphs, part_bytes) && max_frames >= FEWEST {
             max_frames = max_frames * 2 / 3;
-            join_stacks(report, max_frames);
+            join_stacks(graphs, max_frames);
         }
     }
-    drop_small_histories(report);
+    drop_small_histories(graphs);
     let mut max_holders = MOST_HOLDERS;
     while max_holders > 1
-        && !fits_in(part_bytes / 4, &Vec::from_iter(report.tests.iter().map(|it| &it.scans)))
+        && !fits_in(part_bytes / 4, &Vec::from_iter(graphs.tests.iter().map(|it| &it.scans)))
     {
         max_holders /= 2;
-        report.tests.iter_mut().flat_map(|test| &mut test.scans).for_each(|it| it.keep_largest(max_holders));
+        graphs.tests.iter_mut().flat_map(|test| &mut test.scans).for_each(|it| it.keep_largest(max_holders));
     }
 }
 
-fn drop_small_histories(report: &mut PageData) {
-    let mut tests: Vec<_> = report.tests.iter_mut().filter(|test| test.history.is_some()).collect();
+fn drop_small_histories(graphs: &mut Graphs) {
+    let mut tests: Vec<_> = graphs.tests.iter_mut().filter(|test| test.history.is_some()).collect();
     tests
         .sort_by_cached_key(|test| Reverse(test.history.iter().flat_map(|it| it.live.iter().copied()).max()));
     for test in tests.into_iter().skip(MOST_HISTORIES) {
@@ -83,9 +89,9 @@ fn fits_in(bytes: usize, part: &impl Serialize) -> bool {
     serde_json::to_writer(ByteLimit(bytes), part).is_ok()
 }
 
-fn stacks_fit(report: &PageData, bytes: usize) -> bool {
-    let stacks = report.tests.iter().flat_map(|test| test.stack_lists());
-    fits_in(bytes, &(&report.frames, &report.stacks, stacks.collect::<Vec<_>>()))
+fn stacks_fit(graphs: &Graphs, bytes: usize) -> bool {
+    let stacks = graphs.tests.iter().flat_map(|test| test.stack_lists());
+    fits_in(bytes, &(&graphs.frames, &graphs.stacks, stacks.collect::<Vec<_>>()))
 }
 
 /// The largest share that `figures` have of their `totals`, over all metrics. Weighing by this makes a small

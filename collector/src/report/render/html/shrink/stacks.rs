@@ -2,7 +2,7 @@
 
 use super::share;
 use crate::profile::Origin;
-use crate::report::render::html::data::{Frame, PageData, Test};
+use crate::report::render::html::data::{Frame, Graphs, Test};
 use crate::report::render::prune::Pruning;
 use crate::report::render::table::Table;
 use crate::support::tree::Tree;
@@ -64,18 +64,18 @@ impl Rebuilt {
 
 /// Merges the frames that have the same name. The graph does that anyway, so only their lines are lost. It
 /// must come before [`join_stacks`], or a name could be shown with the figures of only some of its lines.
-pub fn merge_frames_by_name(report: &mut PageData) {
+pub fn merge_frames_by_name(graphs: &mut Graphs) {
     let mut new = Rebuilt::default();
-    for test in &mut report.tests {
-        renumber_stacks(test, |stack| new.copy(&report.frames, &report.stacks, stack));
+    for test in &mut graphs.tests {
+        renumber_stacks(test, |stack| new.copy(&graphs.frames, &graphs.stacks, stack));
     }
-    (report.frames, report.stacks, report.lacks_frame_lines) = (new.frames, new.tree, true);
+    (graphs.frames, graphs.stacks, graphs.lacks_frame_lines) = (new.frames, new.tree, true);
 }
 
 /// Cuts each light stack short at its nearest heavy caller, and ends it there with a marker frame.
-pub fn join_stacks(report: &mut PageData, max_frames: usize) {
-    let tree = &report.stacks;
-    let ends = report.tests.iter().flat_map(|test| {
+pub fn join_stacks(graphs: &mut Graphs, max_frames: usize) {
+    let tree = &graphs.stacks;
+    let ends = graphs.tests.iter().flat_map(|test| {
         let totals = &test.selected.totals;
         let delta = test.comparison.as_ref().map_or(&[][..], |comparison| &comparison.delta);
         // A compared stack weighs as much as its two sides together, and as its part in the test's change.
@@ -91,11 +91,11 @@ pub fn join_stacks(report: &mut PageData, max_frames: usize) {
     });
     let pruning = Pruning::new(tree, ends, max_frames);
     let mut new = Rebuilt::default();
-    for test in &mut report.tests {
+    for test in &mut graphs.tests {
         let mut is_joined = false;
         renumber_stacks(test, |stack| {
             let kept = pruning.nearest_kept(tree, stack);
-            let copy = new.copy(&report.frames, tree, kept);
+            let copy = new.copy(&graphs.frames, tree, kept);
             if kept == stack {
                 return copy;
             }
@@ -105,5 +105,5 @@ pub fn join_stacks(report: &mut PageData, max_frames: usize) {
         });
         test.has_joined_stacks |= is_joined;
     }
-    (report.frames, report.stacks) = (new.frames, new.tree);
+    (graphs.frames, graphs.stacks) = (new.frames, new.tree);
 }

@@ -21,8 +21,8 @@ fn suite(calls: u64) -> Profile {
 
 /// A stack's names, innermost first.
 fn names(report: &PageData, stack: u32) -> String {
-    let frames = report.stacks.labels_upwards(stack);
-    frames.map(|frame| &*report.frames[frame as usize].0).collect::<Vec<_>>().join(" ")
+    let frames = report.graphs.stacks.labels_upwards(stack);
+    frames.map(|frame| &*report.graphs.frames[frame as usize].0).collect::<Vec<_>>().join(" ")
 }
 
 fn calls_by_stack(report: &PageData, test: &Test) -> Vec<(String, u64)> {
@@ -45,15 +45,15 @@ fn light_stacks_and_sites_are_joined_and_every_call_is_still_there() {
     let profile = SelectedProfile::whole(&profile);
     let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
     let report = profile::page(&request, usize::MAX);
-    assert!(!report.lacks_frame_lines && report.joined_sites.is_none());
+    assert!(!report.graphs.lacks_frame_lines && report.joined_sites.is_none());
     let report = profile::page(&request, ROOM);
     assert!(serde_json::to_vec(&report).unwrap().len() < 2 * ROOM);
 
-    let [many, tiny] = &report.tests[..] else { panic!("two tests") };
+    let [many, tiny] = &report.graphs.tests[..] else { panic!("two tests") };
     let expected = [("(smaller stacks) outer", LIGHT), ("busy outer", 900), ("large", 1)];
     assert_eq!(calls_by_stack(&report, many), expected.map(|(names, calls)| (names.to_owned(), calls)));
     assert_eq!(calls_by_stack(&report, tiny), [("only".to_owned(), 1)]);
-    assert!(report.lacks_frame_lines && many.has_joined_stacks && !tiny.has_joined_stacks);
+    assert!(report.graphs.lacks_frame_lines && many.has_joined_stacks && !tiny.has_joined_stacks);
 
     let calls_at = |start: &str| -> u64 {
         let [own, of_suite] = [&many.selected.listing, &report.suite[0]].map(|listing| {
@@ -84,7 +84,7 @@ fn both_sides_of_a_diff_keep_their_sums() {
     let [whole, report] = [usize::MAX, ROOM].map(|room| comparison::page(&diff, Review::default(), room));
     let causes = calls_by_site(&report, &report.suite[0]);
     assert_eq!((causes.len(), causes), (LIGHT as usize, calls_by_site(&whole, &whole.suite[0])));
-    let many = report.tests.iter().find(|test| test.label == "many").unwrap();
+    let many = report.graphs.tests.iter().find(|test| test.label == "many").unwrap();
     let stacks = &many.comparison.as_ref().unwrap().stacks;
     let joined =
         stacks.iter().find(|(stack, ..)| names(&report, *stack) == "(smaller stacks) outer").unwrap();
@@ -103,7 +103,7 @@ fn each_scope_keeps_its_sums() {
     let request = Request::new(&profile, Metric::Calls, Detail::Trimmed);
     let report = profile::page(&request, ROOM);
 
-    let many = &report.tests[0];
+    let many = &report.graphs.tests[0];
     assert!(many.has_joined_stacks && many.selected.listing.details.len() < LIGHT as usize);
     let of_lines = [&many.selected.listing, &many.library.as_ref().unwrap().listing]
         .map(|listing| calls_by_site(&report, listing).iter().map(|row| row.1).sum::<u64>());
@@ -120,7 +120,7 @@ fn a_light_stack_that_changed_is_not_joined() {
     let [base, head] = [&base, &head].map(SelectedProfile::whole);
     let diff = Diff::new(&base, &head, &Edits::default());
     let report = comparison::page(&diff, Review::default(), ROOM);
-    let many = report.tests.iter().find(|test| test.label == "many").unwrap();
+    let many = report.graphs.tests.iter().find(|test| test.label == "many").unwrap();
     let stacks = &many.comparison.as_ref().unwrap().stacks;
     let moved =
         Vec::from_iter(stacks.iter().filter(|(_, figures)| figures[0] != figures[report.metrics.len()]));
