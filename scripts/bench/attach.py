@@ -5,7 +5,8 @@
 
 `exact` needs heaptrack and gdb. ROUNDS sets how many seconds of load each server gets.
 The servers share one core and are loaded at the same time, so that the machine's drift hits them alike. Throughput is
-then the number of requests for each second of processor time, the tool's included.
+then the number of requests for each second of processor time, the tool's included. Two equal servers differ
+by a few percent for as long as they run, so the rounds of SETS sets of new servers are pooled.
 """
 
 import json
@@ -17,14 +18,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 SERVER = ROOT / "target/release/leaky-server"
 ROUNDS = int(os.environ.get("ROUNDS", "31"))
+SETS = int(os.environ.get("SETS", "6"))
 # One request in ten leaves a session of 2,000 bytes behind.
 LEAK_PER_REQUEST = 200
 NO_GROUP = -1
@@ -41,6 +44,10 @@ class Server:
         """Returns the requests a second."""
         command = ["taskset", "-c", "1", str(SERVER), "load", self.port, *map(str, seconds_and_rate)]
         return float(subprocess.check_output(command).split()[0])
+
+
+# It attaches to a server, and gives the id of its own process group.
+Tool = Callable[[Server], AbstractContextManager[int]]
 
 
 @contextmanager
@@ -68,16 +75,17 @@ def collect(server: Server, *flags: str) -> list[str]:
     return [sys.argv[1], "collect", f"--pid={server.process.pid}", "-oprofile.json", *flags]
 
 
-def processor_seconds(server: Server, group: int) -> float:
-    """The time that the server and a group of processes have run, from the scheduler's exact figures."""
-    nanoseconds = 0
+def processor_seconds(server: Server, group: int) -> tuple[float, float]:
+    """The times that the server and a group of processes have run, from the scheduler's exact figures."""
+
+    def of_process(folder: Path) -> float:
+        return sum(int(it.read_text().split()[0]) for it in folder.glob("task/*/schedstat")) / 1e9
+
+    of_group = 0.0
     for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            if int(folder.name) == server.process.pid or os.getpgid(int(folder.name)) == group:
-                nanoseconds += sum(int(it.read_text().split()[0]) for it in folder.glob("task/*/schedstat"))
-        except OSError:
-            continue
-    return nanoseconds / 1e9
+        with suppress(OSError):
+            of_group += of_process(folder) if os.getpgid(int(folder.name)) == group else 0
+    return of_process(Path(f"/proc/{server.process.pid}")), of_group
 
 
 def pause() -> None:
@@ -104,45 +112,68 @@ def leak() -> None:
         print(f"growth {' '.join(flags)}: {first['function']} at {first['value'] / rate:.3f} of its rate (target: within 5%)")
 
 
-def costs(groups: dict[Server, int]) -> list[list[float]]:
-    """For each server, the microseconds of processor time that a request takes in each round, with its tool's."""
-    found: dict[Server, list[float]] = {server: [] for server in groups}
+class Cost(NamedTuple):
+    """The microseconds of processor time that a request takes in one round."""
+
+    server: float
+    tool: float
+
+
+def rounds(groups: dict[Server, int]) -> Iterator[dict[Server, Cost]]:
     for _ in range(ROUNDS):
-        before = {server: processor_seconds(server, group) for server, group in groups.items()}
+        before = [processor_seconds(server, group) for server, group in groups.items()]
         with ThreadPoolExecutor() as pool:
             rates = list(pool.map(lambda server: server.load(1), groups))
-        for (server, group), rate in zip(groups.items(), rates):
-            found[server].append((processor_seconds(server, group) - before[server]) / rate * 1e6)
-    return list(found.values())
+        after = [processor_seconds(server, group) for server, group in groups.items()]
+        yield {
+            server: Cost(*((end - start) / rate * 1e6 for start, end in zip(starts, ends)))
+            for server, rate, starts, ends in zip(groups, rates, before, after)
+        }
+
+
+def costs(*tools: Tool) -> list[list[Cost]]:
+    """For each tool, its cost in each round. Each set of servers starts its loads in another order."""
+    found: list[list[Cost]] = [[] for _ in tools]
+    for turn in range(SETS):
+        with ExitStack() as stack:
+            servers = [stack.enter_context(serving()) for _ in tools]
+            chosen = servers[turn % len(tools) :] + servers[: turn % len(tools)]
+            groups = {server: stack.enter_context(tool(server)) for server, tool in zip(chosen, tools)}
+            for result in rounds({server: groups[server] for server in servers}):
+                for of_tool, server in zip(found, chosen):
+                    of_tool.append(result[server])
+    return found
+
+
+def no_tool(_: Server) -> AbstractContextManager[int]:
+    return nullcontext(NO_GROUP)
+
+
+def alloc_flame(*flags: str) -> Tool:
+    return lambda server: attached(collect(server, *flags), "Tracing process")
+
+
+def heaptrack(server: Server) -> AbstractContextManager[int]:
+    return attached(["heaptrack", "-o", "heaptrack", "-p", str(server.process.pid)], "injection finished", signal.SIGKILL)
 
 
 def sampled() -> None:
-    with (
-        serving() as alone,
-        serving() as twin,
-        serving() as traced,
-        attached(collect(traced, "--sample=512KiB"), "Tracing process") as collector,
-    ):
-        plain, again, ours = costs({alone: NO_GROUP, twin: NO_GROUP, traced: collector})
+    plain, again, ours = costs(no_tool, no_tool, alloc_flame("--sample=512KiB"))
     for name, times in ("sampled", ours), ("of a second plain server", again):
-        low, middle, high = statistics.quantiles(a / b for a, b in zip(plain, times))
+        low, middle, high = statistics.quantiles(sum(a) / sum(b) for a, b in zip(plain, times))
         print(f"throughput {name}: {middle:.3f} at the median, with quartiles of {low:.3f} and {high:.3f}")
     print("(target: 0.97)")
 
 
 def exact() -> None:
-    with serving() as alone, serving() as ours, serving() as theirs:
-        heaptrack = ["heaptrack", "-o", "heaptrack", "-p", str(theirs.process.pid)]
-        with (
-            attached(collect(ours), "Tracing process") as collector,
-            attached(heaptrack, "injection finished", signal.SIGKILL) as peer,
-        ):
-            whole = costs({alone: NO_GROUP, ours: collector, theirs: peer})
-            inside = costs(dict.fromkeys([alone, ours, theirs], NO_GROUP))
-    for name, (plain, *traced) in ("with the tool's processes", whole), ("in the server", inside):
-        added = [statistics.median(b - a for a, b in zip(plain, times)) for times in traced]
-        print(f"a request takes {statistics.median(plain):.2f} µs; {name}, we add {added[0]:.2f}", end=" ")
-        print(f"and heaptrack {added[1]:.2f}: {added[0] / added[1]:.3f} (target: 0.125)")
+    plain, *traced = costs(no_tool, alloc_flame(), heaptrack)
+    print(f"a request takes {statistics.median(it.server for it in plain):.2f} µs")
+    for name, tools_share in ("with the tool's processes", 1), ("in the server", 0):
+        added = [
+            statistics.median(b.server + tools_share * b.tool - a.server for a, b in zip(plain, times))
+            for times in traced
+        ]
+        print(f"{name}, we add {added[0]:.2f} and heaptrack {added[1]:.2f}: {added[0] / added[1]:.3f} (target: 0.125)")
 
 
 def main() -> None:

@@ -168,6 +168,20 @@ fn the_recording_ends_when_the_process_runs_another_program() {
 }
 
 #[test]
+fn a_process_that_is_slow_to_end_has_not_run_another_program() {
+    let built = build("service", &[]);
+    let mut service = Service::start(&[built.text()]);
+    // The kernel takes a while to free a gigabyte.
+    service.tell("x");
+    let mut recording = service.attach(&["--every=10ms"]);
+    service.tell("w");
+    drop(service.process.0.stdin.take());
+    assert_eq!(recording.end(), Some(0));
+    let warnings = totals(&recording.profile)["warnings"].to_string();
+    assert!(warnings.contains("already running") && !warnings.contains("another program"), "{warnings}");
+}
+
+#[test]
 fn another_users_process_in_a_container_has_its_names() {
     if !is_root() || !has_program("unshare") {
         return;

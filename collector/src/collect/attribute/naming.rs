@@ -28,9 +28,11 @@ pub struct Named {
 }
 
 fn agrees(name: &str, thread: &Thread) -> bool {
+    let kept = &name.as_bytes()[..name.len().min(SHORT_NAME_BYTES)];
     // The cut may fall inside a character.
-    let kept = || String::from_utf8_lossy(&name.as_bytes()[..name.len().min(SHORT_NAME_BYTES)]);
-    thread.short_name.as_deref().is_none_or(|short| kept() == short)
+    let is_it =
+        |short: &str| kept == short.as_bytes() || !short.is_ascii() && String::from_utf8_lossy(kept) == short;
+    thread.short_name.as_deref().is_none_or(is_it)
 }
 
 fn by_thread_id(thread: &Thread) -> String {
@@ -46,8 +48,11 @@ fn possible_names<'a>(thread: &'a Thread, from_stacks: &[&'a str], table: &'a [T
     }
     let agreeing: Vec<&TestEntry> = table.iter().filter(|test| agrees(&test.name, thread)).collect();
     // libtest prints a raw identifier with its `r#`, and a symbol has none.
-    let on_stack = table.iter().find(|test| from_stacks.contains(&&*test.name.replace("r#", "")));
-    match (on_stack, &agreeing[..]) {
+    let is_on_stack = |TestEntry { name, .. }: &&TestEntry| match name.contains('#') {
+        true => from_stacks.contains(&&*name.replace("r#", "")),
+        false => from_stacks.contains(&&**name),
+    };
+    match (table.iter().find(is_on_stack), &agreeing[..]) {
         (_, [only]) if thread.short_name.is_some() => vec![&only.name],
         (Some(seen), _) => {
             let twins = agreeing.iter().filter(|test| test.function_address == seen.function_address);

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::support::elf::Elf;
 use crate::support::tree::Tree;
@@ -87,11 +88,10 @@ impl RawStack {
 #[derive(Debug, Default)]
 pub struct RawStacks {
     pub modules: Vec<Module>,
-    pub codes: Vec<Code>,
+    pub codes: IndexSet<Code, FxBuildHasher>,
     tree: Tree<{ RawStack::ROOTS }>,
     /// Keyed by path and build id. A held file without a build id has its inode in that place.
     module_ids: FxHashMap<(PathBuf, Option<u64>), ModuleId>,
-    code_ids: FxHashMap<Code, CodeId>,
 }
 
 impl RawStacks {
@@ -114,10 +114,7 @@ impl RawStacks {
     }
 
     pub fn code(&mut self, code: Code) -> CodeId {
-        *self.code_ids.entry(code).or_insert_with_key(|code| {
-            self.codes.push(code.clone());
-            CodeId(self.codes.len() as u32 - 1)
-        })
+        CodeId(self.codes.insert_full(code).0 as u32)
     }
 
     /// The stack `caller` with `code` as its new innermost frame.

@@ -71,11 +71,20 @@ impl<V: Copy + Default> LiveMap<V> {
     #[inline(always)]
     pub fn prefetch_entry(&self, pointer: Address) {
         if let Some(&first) = self.buckets.get(bucket_of(pointer.get(), self.buckets.len())) {
-            let index = std::hint::select_unpredictable(first == NONE, 0, first);
-            let entry = self.entries.as_ptr().wrapping_add(index as usize);
-            prefetch(entry);
-            prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
+            self.prefetch_at(std::hint::select_unpredictable(first == NONE, 0, first));
         }
+    }
+
+    /// Prefetches the entries that the next `count` insertions will take, unless others are freed first.
+    pub fn prefetch_unused(&self, count: usize) {
+        self.unused.upcoming().take(count).for_each(|index| self.prefetch_at(index));
+    }
+
+    #[inline(always)]
+    fn prefetch_at(&self, index: u32) {
+        let entry = self.entries.as_ptr().wrapping_add(index as usize);
+        prefetch(entry);
+        prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
     }
 
     /// Returns the value that `pointer` had before.

@@ -34,6 +34,8 @@ mod tally_cache;
 mod tests;
 mod vacancies;
 
+use smallvec::SmallVec;
+
 use accounts::{Accounts, Owner};
 use blocks::Blocks;
 use calls::{Calls, ThreadState};
@@ -50,7 +52,7 @@ pub use sum::sum_of_processes;
 use tally::grow_to;
 pub use tally::{AccountId, TallyId};
 
-use crate::collect::event::{Call, Op, ProcessId, RawStack, Release, ThreadId};
+use crate::collect::event::{Address, Call, Op, ProcessId, RawStack, Release, ThreadId};
 
 /// With fewer tallies than this, prefetching them costs as much as it saves.
 const MANY_TALLIES: usize = 1 << 16;
@@ -197,13 +199,18 @@ impl Ledger {
 #[inline(never)]
 fn warm_caches(calls: &(impl Iterator<Item = Call> + Clone), run: &Calls) {
     let (live, has_many_tallies) = (&run.blocks.live, run.accounts.tallies.len() > MANY_TALLIES);
+    let mut addresses = SmallVec::<[Address; 512]>::new();
     for call in calls.clone() {
-        call.listed_address().into_iter().for_each(|address| live.prefetch_bucket(address));
+        if let Some(address) = call.listed_address() {
+            live.prefetch_bucket(address);
+            addresses.push(address);
+        }
         let tally =
             call.stack().filter(|_| has_many_tallies).and_then(|stack| run.thread.numbered.get(stack));
         tally.into_iter().for_each(|tally| run.accounts.prefetch(tally));
     }
     if live.is_large() {
-        calls.clone().filter_map(Call::listed_address).for_each(|address| live.prefetch_entry(address));
+        live.prefetch_unused(addresses.len() / 4);
+        addresses.iter().for_each(|&address| live.prefetch_entry(address));
     }
 }

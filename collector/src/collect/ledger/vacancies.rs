@@ -31,6 +31,16 @@ impl Vacancies {
         }
     }
 
+    /// The first of the indexes that [`Self::take`] will give in this sweep. It looks only a short way ahead.
+    pub fn upcoming(&self) -> impl Iterator<Item = u32> {
+        const MOST_WORDS: usize = 64;
+        let words = (self.cursor as u32..).zip(self.words.iter().skip(self.cursor)).take(MOST_WORDS);
+        words.flat_map(|(at, &word)| {
+            let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+            rests.take_while(|&rest| rest != 0).map(move |rest| at * WORD_BITS + rest.trailing_zeros())
+        })
+    }
+
     #[inline(always)]
     pub fn give_back(&mut self, index: u32) {
         self.mark(index);

@@ -114,9 +114,10 @@ impl<'a> Visit<'a> {
             trace.warnings.extend(caveats(self.sample));
             started.get_or_init(|| self.begin(collector));
         };
+        let precision = self.plan.every.into_iter().chain(self.duration).min().unwrap_or(Duration::MAX) / 10;
         let is_over = || started.get().is_some_and(|&started| self.time_left(started).is_zero());
         let (trace, end) =
-            target.record(self.sample, self.plan.every, &mut collector, Collector::attend, begin, is_over)?;
+            target.record(self.sample, precision, &mut collector, Collector::attend, begin, is_over)?;
         Ok((collector, trace, end))
     }
 

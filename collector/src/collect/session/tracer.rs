@@ -82,10 +82,12 @@ impl<'a> Tracer<'a> {
                 builtin::record(setup, command, settings, &mut collector, Collector::attend)?;
             Ok((collector.finish(&trace), ended))
         };
-        let again = copy_of(&command);
+        let may_run_again = matches!(setup, Setup::Inspect { .. } | Setup::Guard { .. });
+        let again = may_run_again.then(|| copy_of(&command));
         let (mut draft, ended) = run(setup, command)?;
         // The shim sees only the files that are opened through libc.
         draft.leaves_files_alone &= !ended.wrote_to_disk;
+        let Some(again) = again else { return Ok((draft, ended)) };
         let run_again = |setup: Setup| run(setup, again);
         match (setup, settings) {
             (Setup::Inspect { .. }, Settings::Test { .. }) => {

@@ -2,22 +2,22 @@
 
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 use serde::{Serialize, Serializer};
 
 /// Values are numbered in the order of their first insertion.
-pub struct Table<T>(FxHashMap<T, u32>);
+pub struct Table<T>(IndexSet<T, FxBuildHasher>);
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self(FxHashMap::default())
+        Self(IndexSet::default())
     }
 }
 
 impl<T: Eq + Hash> Table<T> {
     pub fn insert(&mut self, value: T) -> u32 {
-        let next = self.len();
-        *self.0.entry(value).or_insert(next)
+        self.0.insert_full(value).0 as u32
     }
 
     pub fn len(&self) -> u32 {
@@ -25,21 +25,19 @@ impl<T: Eq + Hash> Table<T> {
     }
 
     pub fn values(&self) -> Vec<&T> {
-        let mut entries: Vec<_> = self.0.iter().collect();
-        entries.sort_unstable_by_key(|&(_, index)| index);
-        entries.into_iter().map(|(value, _)| value).collect()
+        self.0.iter().collect()
     }
 }
 
 impl Table<String> {
     /// Like [`Self::insert`], but copies the text only if it is new.
     pub fn insert_copy(&mut self, text: &str) -> u32 {
-        self.0.get(text).copied().unwrap_or_else(|| self.insert(text.to_owned()))
+        self.0.get_index_of(text).map_or_else(|| self.insert(text.to_owned()), |index| index as u32)
     }
 }
 
-impl<T: Eq + Hash + Serialize> Serialize for Table<T> {
+impl<T: Serialize> Serialize for Table<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.values().serialize(serializer)
+        serializer.collect_seq(&self.0)
     }
 }

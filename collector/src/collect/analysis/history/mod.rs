@@ -119,12 +119,15 @@ impl HistoryRecorder {
         let ledger = &books.ledger;
         self.moments.push(moment, ledger.points());
 
-        self.born.clear();
-        for block in running.iter().flat_map(|&(process, _)| live_in(ledger, process)) {
+        let mut sums = FxHashMap::<_, u64>::default();
+        running.iter().flat_map(|&(process, _)| live_in(ledger, process)).for_each(|block| {
             let seen = self.moments.first_with(ledger.account_of(block.tally), block.born);
-            let sum = self.born.entry(block.tally).or_default().entry(seen).or_default();
+            let sum = sums.entry((block.tally, seen)).or_default();
             *sum = sum.saturating_add(block.bytes);
-        }
+        });
+        self.born.clear();
+        sums.into_iter()
+            .for_each(|((tally, seen), sum)| _ = self.born.entry(tally).or_default().insert(seen, sum));
     }
 
     /// Gives each entry its history, and each site its series.

@@ -1,11 +1,11 @@
 //! Starts tests by asking a waiting copy of their binary to fork, which is quicker than an `exec`.
 
 use std::cell::RefCell;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
@@ -17,25 +17,16 @@ use crate::support::io::{child, spawn};
 use crate::support::procfs;
 use crate::support::toolchain::system;
 
-/// What all the tests of one server have in common.
-#[derive(PartialEq, Eq)]
-struct Shape {
-    program: OsString,
-    argument_count: usize,
-    folder: Option<PathBuf>,
-    /// Without the path of the shared file.
-    environment: Vec<(OsString, Option<OsString>)>,
-}
+/// A server's first test. The others may differ from it only in their arguments, and in the path of the shared file.
+struct Shape(Command);
 
 impl Shape {
-    fn of(command: &Command) -> Self {
-        let others = command.get_envs().filter(|(name, _)| name.as_bytes() != ENVIRONMENT.to_bytes());
-        Self {
-            program: command.get_program().to_owned(),
-            argument_count: command.get_args().len(),
-            folder: command.get_current_dir().map(Path::to_owned),
-            environment: others.map(|(name, value)| (name.to_owned(), value.map(OsStr::to_owned))).collect(),
-        }
+    fn fits(&self, other: &Command) -> bool {
+        let Self(own) = self;
+        let is_common = |(name, _): &(&OsStr, &OsStr)| name.as_bytes() != ENVIRONMENT.to_bytes();
+        (own.get_program(), own.get_args().len(), own.get_current_dir())
+            == (other.get_program(), other.get_args().len(), other.get_current_dir())
+            && child::variables_of(own).filter(is_common).eq(child::variables_of(other).filter(is_common))
     }
 }
 
@@ -113,11 +104,10 @@ pub fn start(command: &Command, shared_file: &Path, output: &PipeWriter) -> Opti
     let texts = request.iter().filter(|&&byte| byte == 0).count();
     (request.len() <= MAX_REQUEST_BYTES && texts == command.get_args().len() + 2).then_some(())?;
 
-    let shape = Shape::of(command);
     LATEST.with_borrow_mut(|latest| {
-        latest.take_if(|(known, _)| *known != shape);
+        latest.take_if(|(known, _)| !known.fits(command));
         let start = || (!may_run_code_early(command)).then(|| Server::start(command, shared_file)).flatten();
-        let (_, server) = latest.get_or_insert_with(|| (shape, start()));
+        let (_, server) = latest.get_or_insert_with(|| (Shape(child::copy_of(command)), start()));
         let pid =
             server.as_mut().and_then(|it| it.requests.write_all(&request).ok().and_then(|()| it.answer()));
         server.take_if(|_| pid.is_none());

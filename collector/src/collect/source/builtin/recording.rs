@@ -21,9 +21,8 @@ use crate::support::io::clock;
 
 /// Writers wake the collector when there is much to read. Otherwise it looks this often.
 pub const PAUSE: Duration = Duration::from_millis(10);
-/// Each look takes some of the processor from the program, since it starts with cold caches. So a program that is
-/// sampled or attached to, and may be in production, is looked at only this often.
-pub const LONG_PAUSE: Duration = Duration::from_millis(40);
+/// A sampled program writes little, and each look takes some of the processor from it.
+const SAMPLED_PAUSE: Duration = Duration::from_millis(40);
 /// The chunks of ended processes are taken back whenever this many more streams have begun.
 const STREAMS_PER_SWEEP: usize = 256;
 
@@ -68,7 +67,7 @@ impl<'a, S: Sink> Recording<'a, S> {
             merger: Merger::default(),
             reader,
             sweep_at: STREAMS_PER_SWEEP,
-            pause: if matches!(setup, Setup::Sample(_)) { LONG_PAUSE } else { PAUSE },
+            pause: if matches!(setup, Setup::Sample(_)) { SAMPLED_PAUSE } else { PAUSE },
             read_until: Duration::ZERO,
             is_given_up: false,
         }

@@ -256,7 +256,7 @@ impl<'a> Resolver<'a> {
     }
 
     #[inline]
-    fn frame_ids(&mut self, trace: &Trace, code: CodeId) -> SmallVec<[FrameId; 4]> {
+    fn frame_ids(&mut self, trace: &Trace, code: CodeId) -> SmallVec<[FrameId; 16]> {
         let KnownId(index) = self.known_id(trace, code);
         let ResolvedCode { frames, ids, .. } = &mut self.known.codes[index as usize];
         let intern = |LocatedFrame { frame, path, .. }: &LocatedFrame| {

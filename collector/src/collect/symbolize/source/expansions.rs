@@ -7,6 +7,7 @@
 //! ```
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::{Files, Paths};
 use crate::collect::symbolize::types;
@@ -44,7 +45,7 @@ impl Renamer<'_> {
     }
 
     fn stack(&mut self, stacks: &mut Stacks, stack: StackId, may_change: &ByStack<bool>) -> StackId {
-        let (mut outer, mut inner) = (stack, Vec::new());
+        let (mut outer, mut inner) = (stack, SmallVec::<[_; 32]>::new());
         while let Some((caller, frame)) = stacks.split(outer).filter(|_| may_change[outer]) {
             if let Some(renamed) = self.renamed.get(outer) {
                 outer = renamed;

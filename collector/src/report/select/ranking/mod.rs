@@ -202,6 +202,9 @@ fn rank_rows<'t>(
     for test in tests.into_iter().filter(|test| metric.is_known(test.borrow().test.coverage)) {
         // Only the rows of earlier tests can be met again, so a ranking of one test needs no map.
         positions.extend((positions.len()..sites.len()).map(|at| (Rc::as_ptr(&sites[at].site.key), at)));
+        if sites.is_empty() {
+            sites.reserve(test.borrow().sites().count());
+        }
         for parts in test.borrow().sites() {
             let parts = parts.iter().filter(|part| bears_on(metric, part.figures));
             let Some(Part { site, .. }) = parts.clone().next() else { continue };

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::memory::{self, DeathNotice, Memory};
-use super::recording::{Attend, LONG_PAUSE, PAUSE, Recording};
+use super::recording::{Attend, PAUSE, Recording};
 use super::setup::Setup;
 use crate::collect::event::sample::Interval;
 use crate::collect::event::{Process, Sink, Trace};
@@ -41,6 +41,8 @@ const ATTACH_PATIENCE: Duration = Duration::from_secs(5);
 const DETACH_PATIENCE: Duration = Duration::from_secs(2);
 /// The pause before each new try is twice that before the last.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
+/// Each look at the streams starts with cold caches, and takes the processor from a program that may be in production.
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 const IS_TAKEN: &str = "another alloc-flame is recording it; end that first";
 
 /// A process that can be attached to, as far as that can be told without stopping it.
@@ -100,11 +102,11 @@ impl Target {
     }
 
     /// Records until `is_over`, or until the process ends or becomes another program. `on_start` is called as the
-    /// recording begins, and snapshots are due `every` so often. Returns the time at which it ended too.
+    /// recording begins. A snapshot or the end may be late by `precision`. Returns the time at which it ended too.
     pub fn record<S: Sink>(
         mut self,
         sample: Option<Interval>,
-        every: Option<Duration>,
+        precision: Duration,
         sink: &mut S,
         attend: Attend<S>,
         on_start: impl FnOnce(&mut S, &mut Trace),
@@ -121,7 +123,7 @@ impl Target {
                 (Memory::in_file(shared, memory::best_clock())?, AddressSpace::open(self.pid)?);
             let _notice = DeathNotice::arrange(&memory.header().collector);
             let mut recording = Recording::new(&memory, sample.map_or(Setup::Exact, Setup::Sample), sink);
-            recording.pause = every.unwrap_or(LONG_PAUSE).clamp(PAUSE, LONG_PAUSE);
+            recording.pause = precision.clamp(PAUSE, LONGEST_PAUSE);
             recording.reader.processes.attached = Some(process);
             recording.reader.decoder.held = HeldFiles::of_attached(self.pid, &self.files.all);
             memory.header().is_closed.store(0, SeqCst);
@@ -135,7 +137,9 @@ impl Target {
                 recording.count_losses();
             }
             let mut trace = recording.reader.trace;
-            if is_gone() && procfs::start_time(self.pid).is_some() {
+            // A process that is ending has no memory any more, but it is listed until the kernel has freed that.
+            let is_ending = || procfs::maps(self.pid).is_ok_and(|mappings| mappings.is_empty());
+            if is_gone() && !is_ending() && procfs::start_time(self.pid).is_some() {
                 trace.warnings.insert("the recording ended when the process ran another program".into());
             }
             anyhow::Ok((trace, recording.read_until))

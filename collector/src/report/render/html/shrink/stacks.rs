@@ -1,5 +1,7 @@
 //! Makes the flamegraphs' data smaller, by merging frames and joining light stacks.
 
+use smallvec::SmallVec;
+
 use super::share;
 use crate::profile::Origin;
 use crate::report::render::html::data::{Frame, Graphs, Test};
@@ -47,7 +49,7 @@ impl Rebuilt {
     /// Copies a stack of the old `tree`, whose labels are indexes into the old `frames`.
     fn copy(&mut self, frames: &[Frame], tree: &Tree<1>, mut stack: u32) -> u32 {
         self.by_old_stack.resize(tree.count(), 0);
-        let mut uncopied = Vec::new();
+        let mut uncopied = SmallVec::<[_; 32]>::new();
         while let Some((caller, frame)) = tree.split(stack).filter(|_| self.by_old_stack[stack as usize] == 0)
         {
             uncopied.push((stack, frame));
