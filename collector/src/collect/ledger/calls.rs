@@ -107,8 +107,7 @@ impl Calls<'_> {
             Call::Alloc { stack, block } => self.allocate(stack.stack, Some(block)),
             Call::AllocAndFree { stack, block } => self.allocate_and_free(stack.stack, block),
             Call::Realloc { stack, block, old, old_size } => {
-                let old = self.blocks.remove(old);
-                self.resize(stack.stack, Some(block), (old, old_size));
+                self.reallocate_at_once(stack.stack, block, old, old_size)
             }
             Call::Release(release) => self.older.release(self.process, self.blocks, release),
         }
@@ -139,15 +138,18 @@ impl Calls<'_> {
                 }
             }
         }
-        calls.next().map(|call| self.count_unusual(call)).is_some()
+        match calls.next() {
+            Some(call @ Call::Realloc { .. }) => self.count_call(call),
+            Some(call) => self.count_unusual(call),
+            None => return false,
+        }
+        true
     }
 
     #[inline(never)]
     fn count_unusual(&mut self, call: Call) {
         self.count_call(call);
-        let can_be_quick =
-            !matches!(call, Call::Realloc { .. }) && !self.is_untracked() && !self.regions.are_used();
-        if let Some(stack) = call.stack().filter(|_| can_be_quick) {
+        if let Some(stack) = call.stack().filter(|_| !self.is_untracked() && !self.regions.are_used()) {
             let tally = self.tally(stack.stack);
             self.thread.numbered.insert(stack, tally, self.thread.known.len());
             self.thread.numbered.account = Some(self.accounts.open(tally).1.account);
@@ -317,7 +319,21 @@ impl Calls<'_> {
         self.resize(stack, block, (old, told_size));
     }
 
+    /// Counts a reallocation whose start and end have no event between them.
+    #[inline(never)]
+    fn reallocate_at_once(
+        &mut self,
+        stack: RawStack,
+        block: Block,
+        old: Address,
+        told_size: Option<NonZeroU64>,
+    ) {
+        let old = self.blocks.remove(old);
+        self.resize(stack, Some(block), (old, told_size));
+    }
+
     /// Counts a reallocation whose `old` block has left the table.
+    #[inline(always)]
     fn resize(
         &mut self,
         stack: RawStack,

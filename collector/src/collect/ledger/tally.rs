@@ -105,6 +105,7 @@ impl Tally {
         }
     }
 
+    #[inline(always)]
     pub fn rare(&mut self) -> &mut Rare {
         self.rare.get_or_insert_default()
     }
@@ -147,6 +148,7 @@ impl Tally {
         self.prompt_frees += 1;
     }
 
+    #[inline(always)]
     pub fn count_reallocation(&mut self, size: u64, old_size: u64, growth_steps: u32) {
         let rare = self.rare();
         rare.reallocations += 1;
