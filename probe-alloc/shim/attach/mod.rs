@@ -17,7 +17,7 @@ use crate::recorder::transport::{chunks, connection};
 use crate::recorder::wire::attach::{Obstacle, RECORD_WORDS, REPLY_WORDS, Reply, Request};
 use crate::recorder::wire::description::Hook;
 use crate::recorder::{process, sample, workspace};
-use crate::{gate, host, patch};
+use crate::{gate, host};
 
 #[repr(C)]
 struct Replies {

@@ -68,6 +68,8 @@ pub struct Ledger {
     /// How many runs have been counted. A run is some consecutive events of one thread.
     runs: u64,
     remembered_frees: usize,
+    /// Events come at long intervals, so even a small table has left the processor's caches each time.
+    pub has_cold_caches: bool,
 }
 
 impl Ledger {
@@ -116,9 +118,11 @@ impl Ledger {
         calls: &mut (impl Iterator<Item = Call> + Clone),
         owner: Owner,
     ) {
+        let has_cold_caches = self.has_cold_caches;
         self.run(id, process, owner, |run| {
-            if run.blocks.live.is_large() || run.accounts.tallies.len() > MANY_TALLIES {
-                warm_caches(calls, run);
+            let has_cold_entries = has_cold_caches || run.blocks.live.is_large();
+            if has_cold_entries || run.accounts.tallies.len() > MANY_TALLIES {
+                warm_caches(calls, run, has_cold_entries);
             }
             while run.count_some(calls) {}
         });
@@ -197,7 +201,7 @@ impl Ledger {
 /// Prefetches the table entries that `calls` will need. Counted one after another, each call would wait
 /// for memory by itself. This way the waits overlap.
 #[inline(never)]
-fn warm_caches(calls: &(impl Iterator<Item = Call> + Clone), run: &Calls) {
+fn warm_caches(calls: &(impl Iterator<Item = Call> + Clone), run: &Calls, has_cold_entries: bool) {
     let (live, has_many_tallies) = (&run.blocks.live, run.accounts.tallies.len() > MANY_TALLIES);
     let mut addresses = SmallVec::<[Address; 512]>::new();
     for call in calls.clone() {
@@ -209,7 +213,7 @@ fn warm_caches(calls: &(impl Iterator<Item = Call> + Clone), run: &Calls) {
             call.stack().filter(|_| has_many_tallies).and_then(|stack| run.thread.numbered.get(stack));
         tally.into_iter().for_each(|tally| run.accounts.prefetch(tally));
     }
-    if live.is_large() {
+    if has_cold_entries {
         live.prefetch_unused(addresses.len() / 4);
         addresses.iter().for_each(|&address| live.prefetch_entry(address));
     }

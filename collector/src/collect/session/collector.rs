@@ -73,6 +73,7 @@ impl<'a> Collector<'a> {
     pub(super) fn attach_to(&mut self, pid: u32) {
         self.history = HistoryRecorder::attached_to(pid);
         self.books.older_mappings = OlderMappings::of(pid);
+        self.books.ledger.has_cold_caches = true;
     }
 
     /// Takes a last snapshot of a process that runs on after the recording.

@@ -181,6 +181,7 @@ proptest! {
         ),
     ) {
         let [mut quick, mut single, mut general] = <[Ledger; 3]>::default();
+        quick.has_cold_caches = runs.len() % 2 == 1;
         for (thread, steps) in runs {
             let calls = steps.into_iter().map(|(kind, number, pointer, size)| {
                 let stack = NumberedStack { stack: RawStack(number), number };
