@@ -268,6 +268,8 @@ impl Calls<'_> {
     }
 
     pub fn start_reallocation(&mut self, old: Address) {
+        // The thread is not late with this report, so no block that was displaced before it can be its own.
+        self.thread.previous_run = self.run;
         self.thread.released.extend(self.blocks.remove(old).map(|block| (old, block)));
     }
 

@@ -60,7 +60,7 @@ impl<V: Copy + Default> LiveMap<V> {
 
     /// Whether the map is so large that prefetching its entries saves more than it costs.
     pub fn is_large(&self) -> bool {
-        self.entries.len() > 1 << 13
+        self.entries.len() > 1 << 18
     }
 
     #[inline(always)]
