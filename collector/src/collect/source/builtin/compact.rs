@@ -106,3 +106,38 @@ impl Iterator for CompactCalls<'_, '_> {
         Some(call)
     }
 }
+
+#[test]
+fn a_reallocation_is_one_call_only_if_its_successful_end_follows_in_time() {
+    use crate::collect::event::Op;
+
+    let words_of = |entry: Entry| entry.encode(<[u64]>::to_vec);
+    let end = |pointer, old| {
+        words_of(Entry::Realloc {
+            pointer: Address::new(pointer),
+            size: 9,
+            stack: StackIndex(0),
+            old,
+            old_size: None,
+        })
+    };
+    let time = |time| Compact::time(time).unwrap().to_vec();
+    let (old, stack) = (Address::new(16).unwrap(), RawStack(7));
+    let whole = [Op::ReallocStart { old }, Op::realloc_end(stack, Block::at(32, 9), old, None)];
+    for (rest, is_whole) in [
+        (end(32, 16), true),
+        ([time(5), end(32, 16)].concat(), true),
+        ([time(6), end(32, 16)].concat(), false),
+        (end(0, 16), false),
+        (end(32, 48), false),
+        (end(32, 16)[..5].to_vec(), false),
+        (Vec::new(), false),
+    ] {
+        let words = [words_of(Entry::ReallocStart { old: 16 }), rest].concat();
+        let words = Vec::from_iter(words.into_iter().map(AtomicU64::new));
+        let mut calls = CompactCalls { words: words.iter(), stacks: &[stack], limit: 5 };
+        let ops = Vec::from_iter(calls.by_ref().flat_map(Call::ops));
+        let expected = if is_whole { (&whole[..], 0) } else { (&[][..], words.len()) };
+        assert_eq!((&ops[..], calls.words.len()), expected);
+    }
+}
