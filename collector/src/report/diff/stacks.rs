@@ -44,8 +44,8 @@ impl CallNode {
 }
 
 impl<'a> Diff<'a> {
-    /// Works out a value for each of a test's trimmed stacks, by one `step` for each frame that it does not share
-    /// with an earlier stack. Returns the head's sites and then the base's, each with its side and its value.
+    /// Works out a value for each of a test's trimmed stacks, with `step` as in `View::fold`.
+    /// Returns the head's sites and then the base's, each with its side and its value.
     pub fn fold_stacks<'t, T: Copy + Default>(
         &self,
         test: &TestDiff<'t>,

@@ -46,6 +46,10 @@ pub enum Detail {
     Full,
 }
 
+/// A [`FoldMemory`] that has this many values keeps only one new value in [`KEEP_EVERY`].
+const MOST_KEPT_DENSELY: usize = 1 << 16;
+const KEEP_EVERY: usize = 16;
+
 /// The values that [`View::fold`] has worked out.
 #[derive(Default)]
 pub struct FoldMemory<T> {
@@ -125,7 +129,8 @@ impl<'a> View<'a> {
     }
 
     /// Works out a value for `stack` from `outermost` and the frames to show, by one `step` for each. Stacks
-    /// that are folded with the same `memory` take no step twice for the callers that they share.
+    /// that are folded with the same `memory` repeat few steps for the callers that they share, and a step that is
+    /// repeated must give the same value.
     pub fn fold<T: Copy>(
         &self,
         stack: StackId,
@@ -144,7 +149,11 @@ impl<'a> View<'a> {
         }
         while let Some((stack, frame)) = memory.pending.pop() {
             value = step(value, frame);
-            memory.values.insert(stack, value);
+            if memory.values.len() < MOST_KEPT_DENSELY
+                || (memory.pending.len() + 1).is_multiple_of(KEEP_EVERY)
+            {
+                memory.values.insert(stack, value);
+            }
         }
         value
     }

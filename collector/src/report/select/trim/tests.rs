@@ -97,3 +97,22 @@ proptest::proptest! {
         }
     }
 }
+
+#[test]
+fn folding_very_many_stacks_keeps_few_values_and_gives_the_same_ones() {
+    let stack = |number: u32| {
+        Vec::from_iter((0..48).map(|bit| ["a@a.rs:1", "b@a.rs:2"][(number >> (bit % 13) & 1) as usize]))
+    };
+    let stacks = Vec::from_iter((0..1 << 13).map(stack));
+    let profile = sample::profile(&[("t", &Vec::from_iter(stacks.iter().map(|it| (&it[..], 1, 1))))]);
+    let (view, mut memory) = (View::new(&profile, Detail::Full), FoldMemory::default());
+    let step = |bits: u64, id| bits << 1 | u64::from(view.frame(id).line == Some(2));
+    for site in &profile.tests[0].sites {
+        assert_eq!(
+            view.fold(site.stack, &mut memory, 1, step),
+            view.frame_ids(site.stack).into_iter().fold(1, step)
+        );
+    }
+    // The stacks have 35 frames each that no other has.
+    assert!(memory.values.len() < MOST_KEPT_DENSELY + 3 * stacks.len());
+}
